@@ -1,0 +1,217 @@
+//! A decoded instruction. Operands sit in slots named by their role, so that users of this type
+//! need to know neither the encoding nor the order in which the assembler writes them.
+
+use crate::{Target, WaveSize};
+
+/// A scalar register, in one numbering for all generations. SGPRs keep their own numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sreg(pub u8);
+
+impl Sreg {
+    /// Registers of their own on gfx8 and gfx9 only; later these numbers are plain SGPRs.
+    pub const FLAT_SCRATCH: Sreg = Sreg(102);
+    pub const XNACK_MASK: Sreg = Sreg(104);
+    pub const VCC: Sreg = Sreg(106);
+    /// The first of 16. gfx8 has TBA and TMA in the first four places, then its 12 TTMPs.
+    pub const TTMP: Sreg = Sreg(108);
+    /// M0 and NULL swap codes at gfx11; the decoder undoes that.
+    pub const M0: Sreg = Sreg(124);
+    pub const NULL: Sreg = Sreg(125);
+    pub const EXEC: Sreg = Sreg(126);
+}
+
+/// A vector register: VGPRs are 0 to 255, and AGPRs follow from 256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Vreg(pub u16);
+
+impl Vreg {
+    pub const FIRST_AGPR: Vreg = Vreg(256);
+}
+
+/// A read-only source that is neither a register nor a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Special {
+    SharedBase,
+    SharedLimit,
+    PrivateBase,
+    PrivateLimit,
+    PopsExitingWaveId,
+    Vccz,
+    Execz,
+    Scc,
+    LdsDirect,
+}
+
+/// An inline floating-point constant. Its bits depend on the type of the operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InlineFloat {
+    Half,
+    MinusHalf,
+    One,
+    MinusOne,
+    Two,
+    MinusTwo,
+    Four,
+    MinusFour,
+    InverseTwoPi,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Operand {
+    /// The slot is unused, or reads `off`.
+    #[default]
+    None,
+    /// `count` consecutive registers.
+    Scalar {
+        first: Sreg,
+        count: u8,
+    },
+    /// `count` consecutive registers. The half of a 16-bit operand is in [`Modifiers::op_sel`].
+    Vector {
+        first: Vreg,
+        count: u8,
+    },
+    Special(Special),
+    /// An inline integer constant, -16 to 64.
+    Int(i8),
+    Float(InlineFloat),
+    /// The 32 bits that follow the instruction, unchanged.
+    Literal(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    Sop1,
+    Sop2,
+    Sopc,
+    Sopk,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    Vop3p,
+    Vopd,
+    Ds,
+    Flat,
+    Global,
+    Scratch,
+    Buffer,
+    TypedBuffer,
+    Image,
+    Export,
+    Interpolate,
+    LdsDirect,
+}
+
+/// How DPP picks the lane from which each lane reads its first source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dpp {
+    /// The flags are the encoded bits, whatever the text calls them.
+    Row { control: u16, row_mask: u8, bank_mask: u8, bound_ctrl: bool, fetch_inactive: bool },
+    /// DPP8: three bits for each of eight lanes.
+    Eight { selectors: u32, fetch_inactive: bool },
+}
+
+/// Selectors are 0 to 3 for a byte, 4 and 5 for a word, and 6 for the whole register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sdwa {
+    pub src_sel: [u8; 2],
+    pub sign_extend: [bool; 2],
+    pub dst_sel: u8,
+    /// 0 pads with zeros, 1 extends the sign, 2 keeps the other bits.
+    pub dst_unused: u8,
+}
+
+/// Modifiers of vector ALU instructions. In the masks, bit `n` belongs to `src[n]`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Modifiers {
+    /// In VOP3P this is `neg_lo`.
+    pub neg: u8,
+    /// In VOP3P this is `neg_hi`, which the mixed-precision operations read as `abs`.
+    pub abs: u8,
+    /// Bit 3 belongs to the destination. The `.h` of a true16 operand is here in every encoding.
+    pub op_sel: u8,
+    pub op_sel_hi: u8,
+    pub clamp: bool,
+    /// 1 doubles the result, 2 quadruples it, 3 halves it.
+    pub omod: u8,
+    pub dpp: Option<Dpp>,
+    pub sdwa: Option<Sdwa>,
+    /// The broadcast controls of MFMA.
+    pub cbsz: u8,
+    pub abid: u8,
+    pub blgp: u8,
+}
+
+/// The addressing of a memory instruction. Its data is in `dst` (loaded) and `src` (stored).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Addressing {
+    /// The per-lane part: `vaddr`, or the `addr` of a DS instruction.
+    pub vector: Operand,
+    /// The uniform base: `saddr`, `sbase`, or a buffer's descriptor.
+    pub base: Operand,
+    /// `soffset` of buffer and scalar instructions.
+    pub scalar_offset: Operand,
+    /// The immediate offset in bytes, sign-extended where the target does so.
+    /// For DS it is the 16-bit field: `offset0` in the low byte and `offset1` in the high byte.
+    pub offset: i32,
+    pub offen: bool,
+    pub idxen: bool,
+    /// The data goes straight to LDS.
+    pub lds: bool,
+    pub gds: bool,
+    pub tfe: bool,
+    /// The encoded format of a typed buffer instruction: `dfmt | nfmt << 4` before gfx10.
+    pub format: u8,
+    pub cache: CachePolicy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CachePolicy {
+    /// Also spelt `sc0`.
+    pub glc: bool,
+    /// Also spelt `nt`.
+    pub slc: bool,
+    pub dlc: bool,
+    /// Also spelt `sc1`.
+    pub scc: bool,
+    /// gfx12's temporal hint and scope.
+    pub th: u8,
+    pub scope: u8,
+}
+
+/// The second operation of a VOPD pair.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DualHalf {
+    pub mnemonic: &'static str,
+    pub dst: Operand,
+    pub src: [Operand; 3],
+}
+
+/// Slots hold the operands that the assembly text shows, and no implicit ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub target: Target,
+    pub wave_size: WaveSize,
+    /// LLVM's name on this target, without `_e32`, `_e64`, `_dpp` or `_sdwa`.
+    pub mnemonic: &'static str,
+    pub encoding: Encoding,
+    /// In bytes, with any literal.
+    pub size: u8,
+    /// The result. Also the returned value of an atomic, which is `None` when nothing returns.
+    pub dst: Operand,
+    /// The lane mask that a compare or a carry writes (VCC in the short encodings).
+    pub mask_dst: Operand,
+    /// Sources in the text's order: with the VCC of `v_cndmask` and carries, and the constant of
+    /// `v_fmamk` and `v_fmaak`. The register of `s_cmpk` and `s_setreg` is `src[0]`.
+    /// Scaled MFMAs have their scales in `src[3]` and `src[4]`.
+    pub src: [Operand; 5],
+    /// The 16-bit field of SOPK and SOPP, the message of `s_sendmsg_rtn`, the mode of
+    /// `s_set_gpr_idx_on`, or the truth table of `v_bitop3`.
+    pub immediate: u16,
+    pub modifiers: Modifiers,
+    pub addressing: Addressing,
+    pub dual: Option<DualHalf>,
+}
