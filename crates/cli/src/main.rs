@@ -1,11 +1,53 @@
 //! The `wavetrap` command: arguments, files and exit codes. The work is done in the other crates.
 
-use clap::Parser;
+mod commands;
+mod console;
+
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use commands::{bus, disasm, stats, umr, waves};
 
 #[derive(Parser)]
-#[command(version, about, arg_required_else_help = true)]
-struct Cli {}
+#[command(name = "wavetrap", version, about, arg_required_else_help = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
 
-fn main() {
-    Cli::parse();
+#[derive(Subcommand)]
+enum Command {
+    /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
+    Waves(waves::Args),
+    /// Disassemble the GPU code in a code object, an executable or a library
+    Disasm(disasm::Args),
+    /// Show the registers, LDS, spills and occupancy of kernels
+    Stats(stats::Args),
+    /// Check AXI ports in a waveform, or read an FPGA card's bus monitors
+    Bus(bus::Args),
+    /// Dump the waves of a live card with umr's command line
+    Umr(umr::Args),
+}
+
+fn main() -> ExitCode {
+    console::exit_code(match Cli::parse_from(arguments()).command {
+        Command::Waves(args) => waves::run(args),
+        Command::Disasm(args) => disasm::run(args),
+        Command::Stats(args) => stats::run(args),
+        Command::Bus(args) => bus::run(args),
+        Command::Umr(args) => umr::run(args),
+    })
+}
+
+/// Through a link named `umr`, the whole command line belongs to `wavetrap umr`.
+fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = env::args_os().collect();
+    if arguments.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
+        arguments.insert(1, "umr".into());
+    }
+    arguments
 }

@@ -1,0 +1,10 @@
+//! `wavetrap bus`
+
+use crate::console::Status;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("`bus` is not built yet")
+}

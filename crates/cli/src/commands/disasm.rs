@@ -1,0 +1,10 @@
+//! `wavetrap disasm`
+
+use crate::console::Status;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("`disasm` is not built yet")
+}

@@ -1,0 +1,1 @@
+//! The options and the scan behind `wavetrap waves --live`.

@@ -1,0 +1,10 @@
+//! `wavetrap stats`
+
+use crate::console::Status;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Status> {
+    anyhow::bail!("`stats` is not built yet")
+}

@@ -1,0 +1,48 @@
+//! What every command shares: exit codes, error messages, and whether to use colour.
+
+use std::fmt;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+/// The exit status of a command that did its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub u8);
+
+impl Status {
+    pub const CLEAN: Status = Status(0);
+    pub const FAILED: Status = Status(1);
+    pub const WRONG_USAGE: Status = Status(2);
+    pub const FINDINGS: Status = Status(3);
+}
+
+/// An error in the command line that the argument parser cannot see.
+#[derive(Debug)]
+pub struct WrongUsage(pub String);
+
+impl fmt::Display for WrongUsage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongUsage {}
+
+pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
+    let status = result.unwrap_or_else(|error| {
+        // The reader has seen enough, as with `| head`.
+        let is_closed_pipe = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
+        if error.chain().filter_map(|cause| cause.downcast_ref()).any(is_closed_pipe) {
+            return Status::CLEAN;
+        }
+        // Messages quote users' symbols and paths, which must not drive the terminal.
+        let message = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+        let _ = writeln!(io::stderr(), "error: {message}");
+        if error.is::<WrongUsage>() { Status::WRONG_USAGE } else { Status::FAILED }
+    });
+    ExitCode::from(status.0)
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    stream.is_terminal() && !refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}

@@ -1,0 +1,15 @@
+//! Tests that drive the built command as a user does.
+
+mod bus;
+mod disasm;
+mod dumps;
+mod kernels;
+mod live;
+mod stats;
+mod waves;
+
+use std::process::Command;
+
+fn wavetrap() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_wavetrap"))
+}

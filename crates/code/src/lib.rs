@@ -1,0 +1,3 @@
+//! AMD GPU code objects: ELF, offload bundles, metadata, descriptors and DWARF.
+//!
+//! This crate is internal to wavetrap and has no stable interface.

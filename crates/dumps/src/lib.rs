@@ -1,0 +1,3 @@
+//! Readers of the dumps that other tools write.
+//!
+//! This crate is internal to wavetrap and has no stable interface.

@@ -1,0 +1,3 @@
+//! From a snapshot to groups of waves and a verdict.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
