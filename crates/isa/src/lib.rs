@@ -3,6 +3,7 @@
 //! This crate does no I/O. It is internal to wavetrap and has no stable interface.
 
 mod instruction;
+pub mod op;
 mod target;
 
 pub use instruction::*;
