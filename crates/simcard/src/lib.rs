@@ -1,0 +1,1 @@
+//! A simulated amdgpu debugfs, for tests of the live path. The product does not depend on it.
