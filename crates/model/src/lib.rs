@@ -1,3 +1,29 @@
 //! Waves, snapshots, findings and dispatches, and their JSON forms.
 //!
-//! This crate is internal to wavetrap and has no stable interface.
+//! The emulator, a live card and the dump readers all fill in these types, and every view reads only them.
+//! They are plain data with `Default`: what a source does not know stays `None` or empty.
+//!
+//! This crate is internal to wavetrap and has no stable interface. The serialised forms do: their field
+//! names are the report and snapshot formats.
+
+mod code;
+mod driver;
+mod family;
+mod finding;
+mod numbers;
+mod registers;
+mod report;
+mod snapshot;
+mod snapshot_file;
+mod wave;
+
+pub use code::*;
+pub use driver::*;
+pub use family::*;
+pub use finding::*;
+pub use numbers::*;
+pub use registers::*;
+pub use report::*;
+pub use snapshot::*;
+pub use snapshot_file::*;
+pub use wave::*;

@@ -1,0 +1,150 @@
+//! A defect in a kernel, and where it is.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, LaneMask};
+
+/// One cause, however many lanes and waves ran into it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// One line, with no full stop.
+    pub message: String,
+    pub kernel: Option<String>,
+    /// How often it happened.
+    pub count: u64,
+    /// In how many waves.
+    pub wave_count: u64,
+    pub location: Location,
+    /// The work-group, wave and lanes of the first time.
+    pub workgroup: Option<[u32; 3]>,
+    pub wave: Option<u32>,
+    pub lanes: Option<LaneMask>,
+    /// The memory that was accessed, where that matters.
+    pub address: Option<Address>,
+    pub related: Vec<Related>,
+    pub notes: Vec<String>,
+    pub host_stacks: Vec<HostStack>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FindingKind {
+    #[default]
+    OutOfBounds,
+    UseAfterFree,
+    StackOverflow,
+    Race,
+    MissingWait,
+    Uninitialized,
+    BarrierDivergence,
+    Deadlock,
+    Timeout,
+    Trap,
+    IllegalInstruction,
+}
+
+impl FindingKind {
+    pub const ALL: [FindingKind; 11] = {
+        use FindingKind::*;
+        [
+            OutOfBounds,
+            UseAfterFree,
+            StackOverflow,
+            Race,
+            MissingWait,
+            Uninitialized,
+            BarrierDivergence,
+            Deadlock,
+            Timeout,
+            Trap,
+            IllegalInstruction,
+        ]
+    };
+
+    /// As in JSON, and in `error[...]`.
+    pub fn name(self) -> &'static str {
+        match self {
+            FindingKind::OutOfBounds => "out-of-bounds",
+            FindingKind::UseAfterFree => "use-after-free",
+            FindingKind::StackOverflow => "stack-overflow",
+            FindingKind::Race => "race",
+            FindingKind::MissingWait => "missing-wait",
+            FindingKind::Uninitialized => "uninitialized",
+            FindingKind::BarrierDivergence => "barrier-divergence",
+            FindingKind::Deadlock => "deadlock",
+            FindingKind::Timeout => "timeout",
+            FindingKind::Trap => "trap",
+            FindingKind::IllegalInstruction => "illegal-instruction",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<FindingKind> {
+        FindingKind::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// An instruction, and the source line that it came from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Location {
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    /// The function that holds the source line, which may have been inlined. Demangled.
+    pub function: Option<String>,
+    pub pc: Option<Address>,
+    /// The function in the machine code that holds the PC. Demangled.
+    pub symbol: Option<String>,
+    /// Of the PC from that symbol, in bytes.
+    pub offset: Option<u64>,
+    /// As the disassembler prints it.
+    pub instruction: Option<String>,
+    /// The text of the source line.
+    pub source: Option<String>,
+    /// The calls that led here, innermost first.
+    pub frames: Vec<Frame>,
+}
+
+/// A place in a call stack, on the GPU or on the host.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    /// In a caller's frame, the return address.
+    pub pc: Option<Address>,
+    /// The call at this place was inlined.
+    pub inlined: bool,
+}
+
+/// Another place that is part of the story, such as the other access of a race.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Related {
+    pub message: String,
+    pub location: Location,
+    pub workgroup: Option<[u32; 3]>,
+    pub wave: Option<u32>,
+    pub lanes: Option<LaneMask>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HostStack {
+    /// What the host did there, such as `allocated` or `freed`.
+    pub message: String,
+    /// Innermost first.
+    pub frames: Vec<Frame>,
+}
