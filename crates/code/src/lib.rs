@@ -1,3 +1,31 @@
-//! AMD GPU code objects: ELF, offload bundles, metadata, descriptors and DWARF.
+//! AMD GPU code objects, versions 3 to 6: where they hide, what they declare, and their source lines.
+//!
+//! [`find_images`] lists the code objects in a file's bytes, whatever wraps them. [`CodeObject`] is one of them,
+//! parsed. [`load`], [`load_all`] and [`load_kernel`] do both steps for one target. Addresses are the ELF file's own.
+//! Nothing here does I/O.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
+
+mod code_object;
+mod container;
+mod debug;
+mod descriptor;
+mod elf;
+mod error;
+mod inflate;
+mod kernel;
+mod loader;
+mod metadata;
+mod names;
+mod select;
+
+pub use code_object::CodeObject;
+pub use container::{Image, Images, find_images};
+pub use debug::{DebugInfo, Frame, SourceLine};
+pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};
+pub use elf::{Section, Segment, Symbol, SymbolKind};
+pub use error::Error;
+pub use kernel::Kernel;
+pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
+pub use names::{bare_name, demangle};
+pub use select::{load, load_all, load_kernel};

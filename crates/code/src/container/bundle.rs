@@ -1,0 +1,129 @@
+//! clang's offload bundles, plain and compressed.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use crate::Error;
+use crate::inflate::{Method, inflate};
+
+pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+
+const PLAIN: &str = "offload bundle";
+const COMPRESSED: &str = "compressed offload bundle";
+const MAX_ENTRIES: u64 = 4096;
+const MAX_ID_LENGTH: u64 = 4096;
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+
+struct Cursor<'a> {
+    what: &'static str,
+    bytes: &'a [u8],
+    position: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Error> {
+        let range = within(self.what, self.bytes, self.position as u64, length as u64)?;
+        self.position = range.end;
+        Ok(&self.bytes[range])
+    }
+
+    fn number(&mut self, width: usize) -> Result<u64, Error> {
+        Ok(self.take(width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+}
+
+fn within(what: &'static str, bytes: &[u8], offset: u64, size: u64) -> Result<Range<usize>, Error> {
+    let (has, needs) = (bytes.len() as u64, offset.saturating_add(size));
+    if needs > has { Err(Error::Truncated { what, has, needs }) } else { Ok(offset as usize..needs as usize) }
+}
+
+struct Entry<'a> {
+    /// Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
+    id: &'a [u8],
+    offset: u64,
+    size: u64,
+}
+
+fn entry_count(cursor: &mut Cursor) -> Result<u64, Error> {
+    if cursor.take(MAGIC.len())? != MAGIC {
+        return Err(Error::damaged(PLAIN, "its signature is missing"));
+    }
+    match cursor.number(8)? {
+        count @ 1..=MAX_ENTRIES => Ok(count),
+        count => Err(Error::damaged(PLAIN, format!("it claims {count} entries (the limit is {MAX_ENTRIES})"))),
+    }
+}
+
+fn entry<'a>(cursor: &mut Cursor<'a>) -> Result<Entry<'a>, Error> {
+    let (offset, size, id_length) = (cursor.number(8)?, cursor.number(8)?, cursor.number(8)?);
+    if !(1..=MAX_ID_LENGTH).contains(&id_length) {
+        return Err(Error::damaged(PLAIN, format!("an entry's name claims {id_length} bytes")));
+    }
+    Ok(Entry { id: cursor.take(id_length as usize)?, offset, size })
+}
+
+pub(super) fn is_plausible(bytes: &[u8]) -> bool {
+    let mut cursor = Cursor { what: PLAIN, bytes, position: 0 };
+    entry_count(&mut cursor).is_ok() && entry(&mut cursor).is_ok_and(|first| first.id.is_ascii())
+}
+
+/// Where the bundle's AMD GPU machine code lies. Host code, bitcode and other vendors' entries are left out.
+pub(super) fn device_entries(bytes: &[u8]) -> Result<Vec<Result<Range<usize>, Error>>, Error> {
+    let mut cursor = Cursor { what: PLAIN, bytes, position: 0 };
+    let mut found = Vec::new();
+    for _ in 0..entry_count(&mut cursor)? {
+        let Entry { id, offset, size } = entry(&mut cursor)?;
+        if size > 0 && memmem::find(id, b"amdgcn-").is_some() {
+            let range = within(PLAIN, bytes, offset, size);
+            if !range.as_ref().is_ok_and(|range| bytes[range.clone()].starts_with(BITCODE_MAGIC)) {
+                found.push(range);
+            }
+        }
+    }
+    Ok(found)
+}
+
+struct CompressedHeader {
+    method: Method,
+    length: usize,
+    /// With the header. Version 1 does not record it.
+    packed_size: Option<u64>,
+    unpacked_size: u64,
+}
+
+fn compressed_header(bytes: &[u8]) -> Result<CompressedHeader, Error> {
+    let mut cursor = Cursor { what: COMPRESSED, bytes, position: COMPRESSED_MAGIC.len() };
+    let (version, method) = (cursor.number(2)? as u16, cursor.number(2)?);
+    let (packed_size, unpacked_size) = match version {
+        1 => (None, cursor.number(4)?),
+        2 => (Some(cursor.number(4)?), cursor.number(4)?),
+        3 => (Some(cursor.number(8)?), cursor.number(8)?),
+        _ => return Err(Error::UnsupportedBundle(version)),
+    };
+    let _hash = cursor.take(8)?;
+    let method = match method {
+        0 => Method::Zlib,
+        1 => Method::Zstd,
+        _ => return Err(Error::damaged(COMPRESSED, format!("compression method {method} is unknown"))),
+    };
+    Ok(CompressedHeader { method, length: cursor.position, packed_size, unpacked_size })
+}
+
+/// Four letters turn up by chance, so the stream's own signature has to follow.
+pub(super) fn is_plausibly_compressed(bytes: &[u8]) -> bool {
+    compressed_header(bytes).is_ok_and(|header| match header.method {
+        Method::Zlib => bytes[header.length..].starts_with(&[0x78]),
+        Method::Zstd => bytes[header.length..].starts_with(&[0x28, 0xb5, 0x2f, 0xfd]),
+    })
+}
+
+/// Gives the plain bundle, and the length of the compressed one.
+pub(super) fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize), Error> {
+    let header = compressed_header(bytes)?;
+    let end = within(COMPRESSED, bytes, 0, header.packed_size.unwrap_or(bytes.len() as u64))?.end;
+    let stream = bytes.get(header.length..end).unwrap_or_default();
+    let (unpacked, taken) = inflate(COMPRESSED, header.method, stream, header.unpacked_size)?;
+    Ok((unpacked, header.length + taken))
+}

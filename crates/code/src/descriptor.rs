@@ -1,0 +1,174 @@
+//! The 64-byte kernel descriptor, which tells the hardware how to start a kernel's waves.
+
+use wavetrap_isa::{Generation, Target, WaveSize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RoundingMode {
+    NearestEven,
+    Up,
+    Down,
+    TowardZero,
+}
+
+/// Which denormal numbers are replaced by zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DenormalMode {
+    FlushBoth,
+    FlushResults,
+    FlushInputs,
+    Keep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FloatMode {
+    pub rounding: RoundingMode,
+    pub denormals: DenormalMode,
+}
+
+/// The SGPRs that the command processor fills, from s0 up in the order of these fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UserSgprs {
+    /// Four SGPRs.
+    pub private_segment_buffer: bool,
+    /// Two SGPRs, as are the next four.
+    pub dispatch_pointer: bool,
+    pub queue_pointer: bool,
+    pub kernarg_pointer: bool,
+    pub dispatch_id: bool,
+    pub flat_scratch_init: bool,
+    /// One SGPR. Preloaded arguments follow it.
+    pub private_segment_size: bool,
+}
+
+/// The SGPRs that follow the user SGPRs, one each, in the order of these fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SystemSgprs {
+    pub group_id: [bool; 3],
+    pub group_info: bool,
+    /// Never set where scratch is architected.
+    pub scratch_wave_offset: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// Static LDS for each work-group.
+    pub lds_bytes: u32,
+    /// Fixed private memory for each work-item.
+    pub scratch_bytes: u32,
+    /// Zero where the producer left it out, as version 3 does.
+    pub kernarg_bytes: u32,
+    /// From the descriptor to the first instruction.
+    pub entry_offset: i64,
+    pub wave_size: WaveSize,
+    /// Rounded up to the unit of the encoding. Includes the AGPRs where the two share a file.
+    pub vgpr_count: u32,
+    /// Rounded up to 8. From gfx10 every wave has all SGPRs, and the descriptor gives no count.
+    pub sgpr_count: Option<u32>,
+    /// The register of a unified file that is a0.
+    pub accumulation_offset: Option<u32>,
+    pub f32_mode: FloatMode,
+    pub f16_f64_mode: FloatMode,
+    /// gfx12 has no such bit and behaves as if it were set.
+    pub ieee_mode: bool,
+    /// gfx12 has no such bit and behaves as if it were set.
+    pub dx10_clamp: bool,
+    /// An f16 result that overflows becomes the largest number, and not infinity.
+    pub clamps_f16_overflow: bool,
+    /// From gfx10: a work-group may spread over both compute units of a work-group processor.
+    pub wgp_mode: bool,
+    /// gfx90a and later CDNA: the waves of a work-group may run on different compute units.
+    pub splits_groups: bool,
+    pub user_sgprs: UserSgprs,
+    /// Where the system SGPRs start. Includes preloaded arguments, and may exceed what is enabled.
+    pub user_sgpr_count: u32,
+    pub system_sgprs: SystemSgprs,
+    /// How many work-item ids the kernel gets: 1 for x, 2 for x and y, or 3.
+    pub item_id_count: u32,
+    /// How many dwords of the arguments arrive in SGPRs.
+    pub preload_dwords: u32,
+    /// The first of those dwords.
+    pub preload_offset_dwords: u32,
+    pub enables_scratch: bool,
+    /// The stack may grow beyond `scratch_bytes`: recursion, indirect calls or `alloca`.
+    pub uses_dynamic_stack: bool,
+    pub rsrc1: u32,
+    pub rsrc2: u32,
+    pub rsrc3: u32,
+    pub code_properties: u16,
+}
+
+fn field(word: u32, low: u32, width: u32) -> u32 {
+    word >> low & ((1 << width) - 1)
+}
+
+fn bit(word: u32, index: u32) -> bool {
+    field(word, index, 1) != 0
+}
+
+fn float_mode(rounding: u32, denormals: u32) -> FloatMode {
+    use {DenormalMode::*, RoundingMode::*};
+    FloatMode {
+        rounding: [NearestEven, Up, Down, TowardZero][rounding as usize],
+        denormals: [FlushBoth, FlushResults, FlushInputs, Keep][denormals as usize],
+    }
+}
+
+impl Descriptor {
+    pub const SIZE: usize = 64;
+
+    pub fn parse(bytes: &[u8; Self::SIZE], target: Target) -> Descriptor {
+        let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
+        let (rsrc3, rsrc1, rsrc2, properties) = (word(44), word(48), word(52), word(56));
+        let is_rdna = target.generation() >= Generation::Gfx10;
+        let has_mode_bits = target.generation() < Generation::Gfx12;
+        let is_unified = target.has_unified_vgprs();
+        let wave_size = if is_rdna && bit(properties, 10) { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        let vgpr_unit = if is_unified || wave_size == WaveSize::Wave32 { 8 } else { 4 };
+        Descriptor {
+            lds_bytes: word(0),
+            scratch_bytes: word(4),
+            kernarg_bytes: word(8),
+            entry_offset: i64::from_le_bytes(bytes.as_chunks().0[2]),
+            wave_size,
+            vgpr_count: (field(rsrc1, 0, 6) + 1) * vgpr_unit,
+            sgpr_count: (!is_rdna).then(|| (field(rsrc1, 6, 4) + 1) * 8),
+            accumulation_offset: is_unified.then(|| (field(rsrc3, 0, 6) + 1) * 4),
+            f32_mode: float_mode(field(rsrc1, 12, 2), field(rsrc1, 16, 2)),
+            f16_f64_mode: float_mode(field(rsrc1, 14, 2), field(rsrc1, 18, 2)),
+            ieee_mode: !has_mode_bits || bit(rsrc1, 23),
+            dx10_clamp: !has_mode_bits || bit(rsrc1, 21),
+            clamps_f16_overflow: bit(rsrc1, 26),
+            wgp_mode: is_rdna && bit(rsrc1, 29),
+            splits_groups: is_unified && bit(rsrc3, 16),
+            user_sgprs: UserSgprs {
+                private_segment_buffer: bit(properties, 0),
+                dispatch_pointer: bit(properties, 1),
+                queue_pointer: bit(properties, 2),
+                kernarg_pointer: bit(properties, 3),
+                dispatch_id: bit(properties, 4),
+                flat_scratch_init: bit(properties, 5),
+                private_segment_size: bit(properties, 6),
+            },
+            user_sgpr_count: field(rsrc2, 1, 5),
+            system_sgprs: SystemSgprs {
+                group_id: [7, 8, 9].map(|index| bit(rsrc2, index)),
+                group_info: bit(rsrc2, 10),
+                scratch_wave_offset: bit(rsrc2, 0) && !target.has_architected_scratch(),
+            },
+            item_id_count: (field(rsrc2, 11, 2) + 1).min(3),
+            preload_dwords: field(properties, 16, 7),
+            preload_offset_dwords: field(properties, 23, 9),
+            enables_scratch: bit(rsrc2, 0),
+            uses_dynamic_stack: bit(properties, 11),
+            rsrc1,
+            rsrc2,
+            rsrc3,
+            code_properties: properties as u16,
+        }
+    }
+
+    /// The low byte of the MODE register at launch: the two rounding modes, then the two denormal modes.
+    pub fn float_mode_bits(&self) -> u8 {
+        field(self.rsrc1, 12, 8) as u8
+    }
+}
