@@ -1,0 +1,197 @@
+//! Loads, stores and atomics, in every address space.
+
+use super::types::Type;
+use crate::{Encoding, Generation, Instruction};
+
+/// How an instruction forms its addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Scalar,
+    ScalarBuffer,
+    Lds,
+    /// Global memory, LDS or scratch, chosen by each lane's address.
+    Flat,
+    Global,
+    Scratch,
+    Buffer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomic {
+    Swap,
+    /// The new value comes first and the expected one second, unless `expected_first`.
+    CompareSwap {
+        expected_first: bool,
+    },
+    Add,
+    /// Adds both 16-bit halves.
+    PackedAdd,
+    Sub,
+    ReverseSub,
+    SubClamp,
+    SubIfEnough,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    MaskOr,
+    /// These three wrap round at a limit.
+    Increment,
+    Decrement,
+    Wrap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Load,
+    Store,
+    Atomic(Atomic, Type),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Half {
+    Low,
+    High,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryOp {
+    pub space: Space,
+    pub action: Action,
+    /// What one lane moves at one address.
+    pub bytes: u8,
+    /// A short load extends its sign.
+    pub signed: bool,
+    /// The data is this half of its register, and a load keeps the other.
+    pub half: Option<Half>,
+    /// An LDS instruction with two addresses: the bytes in one unit of its offsets.
+    pub pair_scale: Option<u16>,
+    /// Four times the lane's number is added to the address.
+    pub adds_lane: bool,
+    /// A load that writes to LDS, at M0, and to no register.
+    pub to_lds: bool,
+}
+
+impl MemoryOp {
+    pub(super) fn of(instruction: &Instruction) -> Option<MemoryOp> {
+        let (space, prefix) = match instruction.encoding {
+            Encoding::Smem if instruction.mnemonic.starts_with("s_buffer_") => (Space::ScalarBuffer, "s_buffer_"),
+            Encoding::Smem => (Space::Scalar, "s_"),
+            Encoding::Ds if !instruction.addressing.gds => (Space::Lds, "ds_"),
+            Encoding::Flat => (Space::Flat, "flat_"),
+            Encoding::Global => (Space::Global, "global_"),
+            Encoding::Scratch => (Space::Scratch, "scratch_"),
+            Encoding::Buffer => (Space::Buffer, "buffer_"),
+            _ => return None,
+        };
+        let name = instruction.mnemonic.strip_prefix(prefix)?;
+        let mut op = MemoryOp {
+            space,
+            action: Action::Load,
+            bytes: 4,
+            signed: false,
+            half: None,
+            pair_scale: None,
+            adds_lane: false,
+            to_lds: instruction.addressing.lds,
+        };
+        let (mut verb, mut ty, mut pair_stride) = (Vec::new(), Type::U32, None);
+        for word in name.split('_') {
+            let (word, stride) = split_pair_suffix(word);
+            pair_stride = stride.or(pair_stride);
+            if let Some((bytes, signed)) = size(word) {
+                (op.bytes, op.signed) = (bytes, signed);
+                ty = Type::from_suffix(word).unwrap_or(if bytes == 8 { Type::U64 } else { ty });
+                continue;
+            }
+            match word {
+                "" | "atomic" | "rtn" | "num" => {}
+                "d16" => op.half = op.half.or(Some(Half::Low)),
+                "hi" => op.half = Some(Half::High),
+                "addtid" => op.adds_lane = true,
+                "lds" => op.to_lds = true,
+                _ => verb.push(word),
+            }
+        }
+        op.action = action(&verb.join("_"), ty, instruction.target.generation())?;
+        if matches!(op.action, Action::Atomic(Atomic::PackedAdd, _)) {
+            op.bytes = 4;
+        }
+        op.pair_scale = pair_stride.map(|stride| stride * u16::from(op.bytes));
+        (!op.to_lds || op.action == Action::Load).then_some(op)
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.space, Space::Scalar | Space::ScalarBuffer)
+    }
+
+    /// How many registers the data at one address fills.
+    pub fn dwords(&self) -> usize {
+        usize::from(self.bytes).div_ceil(4)
+    }
+}
+
+/// Takes `2` or `2st64` off a verb, and knows the words that gfx11 has in their place.
+fn split_pair_suffix(word: &str) -> (&str, Option<u16>) {
+    match word {
+        "2addr" => ("", Some(1)),
+        "stride64" => ("", Some(64)),
+        "read2" | "write2" | "wrxchg2" => (&word[..word.len() - 1], Some(1)),
+        _ => word.strip_suffix("2st64").map_or((word, None), |verb| (verb, Some(64))),
+    }
+}
+
+/// The bytes that a word of a mnemonic stands for, and whether they are signed.
+fn size(word: &str) -> Option<(u8, bool)> {
+    Some(match word {
+        "byte" | "ubyte" => (1, false),
+        "sbyte" => (1, true),
+        "short" | "ushort" | "bf16" => (2, false),
+        "sshort" => (2, true),
+        "dword" => (4, false),
+        "x2" => (8, false),
+        _ => match word.strip_prefix("dwordx") {
+            Some(count) => (count.parse::<u8>().ok()? * 4, false),
+            None => {
+                let bits: u16 = word.strip_prefix(['b', 'u', 'i', 'f'])?.parse().ok()?;
+                (u8::try_from(bits / 8).ok()?, word.starts_with('i'))
+            }
+        },
+    })
+}
+
+fn action(verb: &str, ty: Type, generation: Generation) -> Option<Action> {
+    let wide = ty.bits() == 64;
+    let signed = if wide { Type::I64 } else { Type::I32 };
+    let float = if wide { Type::F64 } else { Type::F32 };
+    let (atomic, ty) = match verb {
+        "load" | "read" => return Some(Action::Load),
+        "store" | "write" => return Some(Action::Store),
+        "swap" | "wrxchg" | "storexchg" => (Atomic::Swap, ty),
+        "cmpswap" => (Atomic::CompareSwap { expected_first: false }, ty),
+        "fcmpswap" => (Atomic::CompareSwap { expected_first: false }, float),
+        "cmpst" | "cmpstore" => (Atomic::CompareSwap { expected_first: generation < Generation::Gfx11 }, ty),
+        "add" => (Atomic::Add, ty),
+        "pk_add" => (Atomic::PackedAdd, ty),
+        "sub" => (Atomic::Sub, ty),
+        "rsub" => (Atomic::ReverseSub, ty),
+        "csub" | "sub_clamp" => (Atomic::SubClamp, ty),
+        "cond_sub" => (Atomic::SubIfEnough, ty),
+        "min" | "umin" => (Atomic::Min, ty),
+        "max" | "umax" => (Atomic::Max, ty),
+        "smin" => (Atomic::Min, signed),
+        "smax" => (Atomic::Max, signed),
+        "fmin" => (Atomic::Min, float),
+        "fmax" => (Atomic::Max, float),
+        "and" => (Atomic::And, ty),
+        "or" => (Atomic::Or, ty),
+        "xor" => (Atomic::Xor, ty),
+        "mskor" => (Atomic::MaskOr, ty),
+        "inc" => (Atomic::Increment, ty),
+        "dec" => (Atomic::Decrement, ty),
+        "wrap" => (Atomic::Wrap, ty),
+        _ => return None,
+    };
+    Some(Action::Atomic(atomic, ty))
+}
