@@ -96,6 +96,17 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// The numbers from the die down to the wave.
+    pub fn levels(self) -> [u8; 6] {
+        [self.xcc.unwrap_or(0), self.se, self.sh, self.cu, self.simd, self.wave]
+    }
+
+    /// Which of [`Slot::levels`] a word of a slot's name stands for.
+    pub fn level(word: &str) -> Option<usize> {
+        let words: [&[&str]; 6] = [&["xcc"], &["se"], &["sh", "sa"], &["cu", "wgp"], &["simd"], &["wave"]];
+        words.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(word)))
+    }
+
     /// Such as `se0.sh0.cu2.simd0.wave0`, or `xcc1.se0...`, or from gfx10 `se0.sa0.wgp3.simd1.wave0`.
     pub fn name(self, family: Family) -> String {
         let Slot { xcc, se, sh, cu, simd, wave } = self;

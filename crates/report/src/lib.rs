@@ -1,7 +1,21 @@
 //! Every rendering of the model.
 //!
+//! Text from users' files (symbols, paths, source and dump lines) passes through [`clean`] or [`html::escape`] on its
+//! way out, so that it can drive neither a terminal nor a browser.
+//!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod finding;
+pub mod html;
+mod numbers;
+mod report_page;
+mod sarif;
 mod save;
+mod text;
+mod waves;
 
-pub use save::write_atomically;
+pub use finding::{write_finding, write_report, write_tally};
+pub use numbers::{NumberFormat, write_lanes};
+pub use save::{read_source, save_report, save_snapshot, with_process_id, write_atomically};
+pub use text::{Style, Tone, clean, short_path};
+pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};

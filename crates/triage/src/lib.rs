@@ -1,3 +1,52 @@
 //! From a snapshot to groups of waves and a verdict.
 //!
+//! The same code serves the emulator, a live card and every dump: it reads only the model, and says no more than
+//! the snapshot supports. Nothing here does I/O.
+//!
 //! This crate is internal to wavetrap and has no stable interface.
+
+mod code;
+mod group;
+mod state;
+mod words;
+
+use wavetrap_model::{Snapshot, State};
+
+pub use code::{CodeLine, CodeMap, Reach, attach_source_lines, locate};
+pub use group::Group;
+pub use words::{counted, file_name, number_ranges, place};
+
+/// A snapshot, and what follows from it.
+pub struct Triage<'a> {
+    pub snapshot: &'a Snapshot,
+    pub code: CodeMap<'a>,
+    /// One for each of the snapshot's waves.
+    pub states: Vec<State>,
+    /// One for each PC, largest first.
+    pub groups: Vec<Group>,
+}
+
+impl<'a> Triage<'a> {
+    pub fn of(snapshot: &'a Snapshot) -> Triage<'a> {
+        let code = CodeMap::new(snapshot);
+        let (groups, states) = group::by_pc(snapshot, &code);
+        Triage { snapshot, code, states, groups }
+    }
+
+    /// Narrows the groups to some of their waves. They keep their numbers.
+    pub fn keep(&mut self, wanted: impl Fn(usize, State, &Group) -> bool) {
+        for group in &mut self.groups {
+            group.waves = group.waves.iter().copied().filter(|&wave| wanted(wave, self.states[wave], group)).collect();
+            group.recount(&self.snapshot.waves, &self.states);
+        }
+        self.groups.retain(|group| !group.waves.is_empty());
+        self.groups.sort_by_key(|group| std::cmp::Reverse(group.count));
+    }
+
+    /// The indices of the waves that are in some group, in the snapshot's order.
+    pub fn waves(&self) -> Vec<usize> {
+        let mut waves: Vec<usize> = self.groups.iter().flat_map(|group| &group.waves).copied().collect();
+        waves.sort_unstable();
+        waves
+    }
+}

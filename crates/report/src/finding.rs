@@ -1,0 +1,160 @@
+//! A finding as a compiler's diagnostic.
+
+use std::io::{self, Write};
+
+use wavetrap_model::{Finding, Frame, LaneMask, Location, Report};
+use wavetrap_triage::counted;
+
+use crate::text::clipped;
+use crate::{Style, Tone, clean, short_path};
+
+pub(crate) const LONGEST_SOURCE_LINE: usize = 200;
+/// A runaway recursion has thousands of frames, and the first few tell it.
+const MOST_FRAMES: usize = 16;
+
+/// Ends with a line break, and with no empty line.
+pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io::Result<()> {
+    let lines = finding.related.iter().map(|related| &related.location).chain([&finding.location]);
+    let width = lines.filter_map(|location| location.line).max().unwrap_or(0).to_string().len().max(2);
+    let mut page = Diagnostic { out, style, width };
+    page.headline(Tone::Error, &format!("error[{}]", finding.kind), &finding.message)?;
+    let who = who(finding.workgroup, finding.wave, finding.lanes);
+    page.excerpt(&finding.location, finding.kernel.as_deref(), &who)?;
+    match (finding.count, finding.wave_count) {
+        (0 | 1, _) => {}
+        (count, 0) => page.remark(&format!("seen {count} times"))?,
+        (count, waves) => page.remark(&format!("seen {count} times in {}", counted(waves, "wave")))?,
+    }
+    for related in &finding.related {
+        page.headline(Tone::Good, "note", &related.message)?;
+        page.excerpt(&related.location, None, &self::who(related.workgroup, related.wave, related.lanes))?;
+    }
+    for stack in &finding.host_stacks {
+        page.remark(&format!("{} on the host:", stack.message))?;
+        for (depth, frame) in stack.frames.iter().enumerate().take(MOST_FRAMES) {
+            writeln!(page.out, "{:width$}     #{depth} {}", "", clean(&describe_frame(frame)))?;
+        }
+    }
+    finding.notes.iter().try_for_each(|note| page.remark(note))
+}
+
+/// Every finding, then the tally.
+pub fn write_report(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+    for finding in &report.findings {
+        write_finding(out, finding, style)?;
+        writeln!(out)?;
+    }
+    write_tally(out, report, style)
+}
+
+/// The report's notes, and one line that says what ran, what was checked and how much was found.
+pub fn write_tally(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+    for note in notes(report) {
+        writeln!(out, "{}: {}", style.paint(Tone::Strong, "note"), clean(&note))?;
+    }
+    let (tone, outcome, extent) = tally(report);
+    writeln!(out, "{} {}", style.paint(tone, outcome), clean(&extent))
+}
+
+pub(crate) fn notes(report: &Report) -> Vec<String> {
+    let approximate = report.approximate_instructions.join(", ");
+    let approximate = (!approximate.is_empty()).then(|| format!("a card may differ in the last bits of {approximate}"));
+    report.notes.iter().cloned().chain(approximate).collect()
+}
+
+/// The outcome, and the rest of its sentence.
+pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
+    let (tone, outcome) = match report.findings.len() {
+        0 if report.checks.is_empty() || report.dispatches.is_empty() => (Tone::Warning, "nothing checked".into()),
+        0 => (Tone::Good, "no findings".into()),
+        count => (Tone::Error, counted(count as u64, "finding")),
+    };
+    let dispatches = report.dispatches.len();
+    let instructions = report.dispatches.iter().fold(0, |sum: u64, dispatch| sum.saturating_add(dispatch.instructions));
+    let checks = if report.checks.is_empty() { "none".into() } else { report.checks.join(", ") };
+    let extent = format!(
+        "in {dispatches} dispatch{} ({}; checks: {checks})",
+        if dispatches == 1 { "" } else { "es" },
+        counted(instructions, "wave-instruction")
+    );
+    (tone, outcome, extent)
+}
+
+pub(crate) fn who(workgroup: Option<[u32; 3]>, wave: Option<u32>, lanes: Option<LaneMask>) -> String {
+    let workgroup = workgroup.map(|[x, y, z]| format!(", work-group ({x},{y},{z})"));
+    let wave = wave.map(|wave| format!(", wave {wave}"));
+    let lanes = lanes.filter(|lanes| !lanes.is_empty());
+    let lanes = lanes.map(|lanes| format!(", lane{} {lanes}", if lanes.count() == 1 { "" } else { "s" }));
+    [workgroup, wave, lanes].into_iter().flatten().collect()
+}
+
+/// `file:line in function`, with the whole path, or as much of that as is known.
+pub(crate) fn describe_location(location: &Location) -> String {
+    match (&location.file, location.line) {
+        (Some(file), Some(line)) => {
+            let function = location.function.as_ref().or(location.symbol.as_ref());
+            format!("{}:{line}{}", short_path(file), function.map(|name| format!(" in {name}")).unwrap_or_default())
+        }
+        _ => wavetrap_triage::place(location),
+    }
+}
+
+fn describe_frame(frame: &Frame) -> String {
+    let Frame { function, file, line, pc, .. } = frame.clone();
+    describe_location(&Location { function, file, line, pc, ..Location::default() })
+}
+
+/// A line for each caller.
+pub(crate) fn describe_callers(frames: &[Frame]) -> Vec<String> {
+    let line = |frame: &Frame| {
+        format!("{} {}", if frame.inlined { "inlined at" } else { "called from" }, describe_frame(frame))
+    };
+    let rest = (frames.len() > MOST_FRAMES).then(|| format!("and {} more", frames.len() - MOST_FRAMES));
+    frames.iter().take(MOST_FRAMES).map(line).chain(rest).collect()
+}
+
+struct Diagnostic<'a> {
+    out: &'a mut dyn Write,
+    style: Style,
+    /// Of the line numbers.
+    width: usize,
+}
+
+impl Diagnostic<'_> {
+    fn headline(&mut self, tone: Tone, label: &str, message: &str) -> io::Result<()> {
+        let message = format!(": {}", clean(message));
+        writeln!(self.out, "{}{}", self.style.paint(tone, label), self.style.paint(Tone::Strong, message))
+    }
+
+    fn margin(&mut self, number: &str, sign: &str, text: &str) -> io::Result<()> {
+        let margin = format!("{number:>0$}{sign}", self.width);
+        writeln!(self.out, "{}{text}", self.style.paint(Tone::Margin, margin))
+    }
+
+    fn remark(&mut self, text: &str) -> io::Result<()> {
+        self.margin("", " =", &format!(" {}", clean(text)))
+    }
+
+    fn excerpt(&mut self, location: &Location, kernel: Option<&str>, who: &str) -> io::Result<()> {
+        let is_known = location.file.is_some() || location.pc.is_some() || location.function.is_some();
+        let place = if is_known { Some(describe_location(location)) } else { kernel.map(String::from) };
+        if place.is_some() || !who.is_empty() {
+            let line = format!("{}{who}", clipped(&place.unwrap_or_default(), 400));
+            self.margin("", "-->", &format!(" {}", line.trim_start_matches(", ")))?;
+        }
+        let source = location.line.zip(location.source.as_ref());
+        if source.is_some() || location.instruction.is_some() {
+            self.margin("", " |", "")?;
+        }
+        if let Some((line, text)) = source {
+            self.margin(&line.to_string(), " |", &format!("   {}", clipped(text.trim(), LONGEST_SOURCE_LINE)))?;
+        }
+        if let Some(instruction) = &location.instruction {
+            let at =
+                location.offset.map(|offset| format!("+{offset:#x}  ")).or(location.pc.map(|pc| format!("{pc}  ")));
+            let text = format!("{}{}", at.unwrap_or_default(), clean(instruction));
+            self.margin("", " |", &format!("   {}", self.style.paint(Tone::Value, text)))?;
+        }
+        describe_callers(&location.frames).iter().try_for_each(|caller| self.remark(caller))
+    }
+}

@@ -1,0 +1,64 @@
+//! A report as one HTML page.
+
+use std::io::{self, Write};
+
+use wavetrap_model::{Dispatch, Finding, Report};
+
+use crate::html::{Page, escape};
+use crate::{Style, Tone, finding};
+
+/// A long program launches millions of kernels. The JSON form has them all.
+const MOST_DISPATCHES: usize = 1000;
+
+pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let (tone, outcome, extent) = finding::tally(report);
+    Page { title: &format!("wavetrap: {outcome}"), ..Page::default() }.write(out, |out| {
+        writeln!(out, "<h1 class=\"{}\">{outcome}</h1>\n<p class=\"muted\">{}</p>", class(tone), escape(&extent))?;
+        finding::notes(report).iter().try_for_each(|note| writeln!(out, "<p>Note: {}</p>", escape(note)))?;
+        report.findings.iter().try_for_each(|finding| write_finding(out, finding))?;
+        write_dispatches(out, &report.dispatches)
+    })
+}
+
+pub(crate) fn class(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Error => "bad",
+        Tone::Good => "good",
+        _ => "warn",
+    }
+}
+
+pub(crate) fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    let mut text = Vec::new();
+    finding::write_finding(&mut text, finding, Style::PLAIN)?;
+    let message = escape(&finding.message);
+    write!(
+        out,
+        "<section class=\"card finding\">\n<h2><span class=\"bad\">{}</span>: {message}</h2>\n<pre>",
+        finding.kind
+    )?;
+    String::from_utf8_lossy(&text).lines().skip(1).try_for_each(|line| writeln!(out, "{}", escape(line)))?;
+    writeln!(out, "</pre>\n</section>")
+}
+
+fn write_dispatches(out: &mut dyn Write, dispatches: &[Dispatch]) -> io::Result<()> {
+    if dispatches.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "<section class=\"card scroll\">\n<h2>Dispatches</h2>\n<table>")?;
+    writeln!(out, "<tr><th>Kernel<th>Target<th>Grid<th>Block<th class=\"number\">Wave-instructions")?;
+    for dispatch in dispatches.iter().take(MOST_DISPATCHES) {
+        let [grid, block] = [dispatch.grid, dispatch.block].map(|[x, y, z]| format!("{x} × {y} × {z}"));
+        let (kernel, target) = (escape(&dispatch.kernel), escape(dispatch.target.as_deref().unwrap_or_default()));
+        let instructions = dispatch.instructions;
+        writeln!(
+            out,
+            "<tr><td><code>{kernel}</code><td>{target}<td>{grid}<td>{block}<td class=\"number\">{instructions}"
+        )?;
+    }
+    writeln!(out, "</table>")?;
+    if dispatches.len() > MOST_DISPATCHES {
+        writeln!(out, "<p class=\"muted\">and {} more</p>", dispatches.len() - MOST_DISPATCHES)?;
+    }
+    writeln!(out, "</section>")
+}

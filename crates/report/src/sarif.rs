@@ -1,0 +1,119 @@
+//! A report as SARIF 2.1.0, which code hosts and editors show beside the source.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use wavetrap_model::{Finding, FindingKind, Frame, Location, Report};
+
+use crate::{finding, short_path};
+
+pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    let kinds: BTreeSet<FindingKind> = report.findings.iter().map(|finding| finding.kind).collect();
+    let rules = kinds.iter().map(|&kind| json!({"id": kind.name(), "shortDescription": {"text": meaning(kind)}}));
+    let notes = finding::notes(report).into_iter().map(|text| json!({"level": "note", "message": {"text": text}}));
+    let document = json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": "wavetrap",
+                "version": env!("CARGO_PKG_VERSION"),
+                "rules": rules.collect::<Vec<_>>(),
+            }},
+            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notes.collect::<Vec<_>>()}],
+            "results": report.findings.iter().map(result).collect::<Vec<_>>(),
+            "properties": {"checks": report.checks, "seed": report.seed},
+        }],
+    });
+    serde_json::to_writer_pretty(&mut *out, &without_nulls(document))?;
+    writeln!(out)
+}
+
+fn meaning(kind: FindingKind) -> &'static str {
+    match kind {
+        FindingKind::OutOfBounds => "An access outside every allocation",
+        FindingKind::UseAfterFree => "An access to memory that was freed",
+        FindingKind::StackOverflow => "A work-item needs more stack than it has",
+        FindingKind::Race => "Two unordered accesses to one place, of which one writes",
+        FindingKind::MissingWait => "A result is used before the wait that completes it",
+        FindingKind::Uninitialized => "A value that was never written is used",
+        FindingKind::BarrierDivergence => "Only part of a work-group reaches a barrier",
+        FindingKind::Deadlock => "No wave can make progress",
+        FindingKind::Timeout => "The kernel did not end in time",
+        FindingKind::Trap => "A trap, an abort or a failed assertion",
+        FindingKind::IllegalInstruction => "A wave reached bytes that are no instruction",
+    }
+}
+
+fn result(finding: &Finding) -> Value {
+    let related = finding.related.iter().enumerate().map(|(id, related)| {
+        let mut place = location(&related.location);
+        (place["id"], place["message"]) = (id.into(), json!({"text": related.message}));
+        place
+    });
+    let frame = |frame: &Frame| {
+        let Frame { function, file, line, column, pc, .. } = frame.clone();
+        json!({"location": location(&Location { function, file, line, column, pc, ..Location::default() })})
+    };
+    let mut stacks = Vec::new();
+    if !finding.location.frames.is_empty() {
+        let innermost = json!({"location": location(&finding.location)});
+        let frames: Vec<_> = [innermost].into_iter().chain(finding.location.frames.iter().map(frame)).collect();
+        stacks.push(json!({"message": {"text": "on the GPU"}, "frames": frames}));
+    }
+    for stack in &finding.host_stacks {
+        stacks.push(
+            json!({"message": {"text": stack.message}, "frames": stack.frames.iter().map(frame).collect::<Vec<_>>()}),
+        );
+    }
+    json!({
+        "ruleId": finding.kind.name(),
+        "level": "error",
+        "message": {"text": finding.message},
+        "occurrenceCount": finding.count.max(1),
+        "locations": [location(&finding.location)],
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "stacks": stacks,
+        "properties": {
+            "kernel": finding.kernel, "workgroup": finding.workgroup, "wave": finding.wave, "lanes": finding.lanes,
+            "notes": finding.notes,
+        },
+    })
+}
+
+fn location(location: &Location) -> Value {
+    let region = location.line.filter(|&line| line > 0).map(|line| {
+        let snippet = location.source.as_ref().map(|text| json!({"text": text}));
+        json!({"startLine": line, "startColumn": location.column.filter(|&column| column > 0), "snippet": snippet})
+    });
+    let physical = location.file.as_ref().map(|file| json!({"artifactLocation": {"uri": uri(file)}, "region": region}));
+    let function = location.function.as_ref().or(location.symbol.as_ref());
+    json!({
+        "physicalLocation": physical,
+        "logicalLocations": function.map(|name| json!([{"name": name, "kind": "function"}])),
+        "properties": {"pc": location.pc, "instruction": location.instruction},
+    })
+}
+
+/// Relative where it can be, since that is how a code host finds the file in its repository.
+fn uri(file: &str) -> String {
+    let path = short_path(file);
+    let encode = |byte: u8| match byte {
+        b'/' | b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    format!("{}{}", if path.starts_with('/') { "file://" } else { "" }, path.bytes().map(encode).collect::<String>())
+}
+
+/// SARIF has no null: what is unknown is left out.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let known = fields.into_iter().filter(|(_, value)| !value.is_null());
+            Value::Object(known.map(|(name, value)| (name, without_nulls(value))).collect())
+        }
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
+        other => other,
+    }
+}

@@ -1,0 +1,37 @@
+//! Phrases that verdicts and views share.
+
+use wavetrap_model::Location;
+
+/// `1 wave`, `2 waves`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Ascending numbers as `0-2,5`.
+pub fn number_ranges(numbers: &[u64]) -> String {
+    let range = |run: &[u64]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// The shortest name by which a user finds a location: `scan.hip:57 in scan`, `scan+0x40` or the PC.
+pub fn place(location: &Location) -> String {
+    let function = location.function.as_ref().or(location.symbol.as_ref());
+    match (&location.file, location.line, function, location.offset, location.pc) {
+        (Some(file), Some(line), Some(function), ..) => format!("{}:{line} in {function}", file_name(file)),
+        (Some(file), Some(line), None, ..) => format!("{}:{line}", file_name(file)),
+        (_, _, Some(function), Some(offset), _) => {
+            format!("{}+{offset:#x}", location.symbol.as_ref().unwrap_or(function))
+        }
+        (_, _, Some(function), None, Some(pc)) => format!("{pc} in {function}"),
+        (_, _, Some(function), ..) => function.clone(),
+        (.., Some(pc)) => pc.to_string(),
+        _ => "an unknown place".into(),
+    }
+}
