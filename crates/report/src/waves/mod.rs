@@ -46,6 +46,10 @@ pub struct View {
     /// Shows the whole function or shader, and not only the code round the PC.
     pub full_shader: bool,
     pub no_code: bool,
+    /// umr's layouts give the code's words without their text.
+    pub raw_words: bool,
+    /// umr's layouts say that the code was found from the PC alone, since the ring was not halted.
+    pub code_is_guessed: bool,
     /// The block layout adds `Register Bits`.
     pub bit_fields: bool,
     /// Leaves out the findings that the snapshot holds, for a caller that has printed them.

@@ -42,7 +42,7 @@ impl<'a> Program<'a> {
         let [first, _, ..] = &lines[..] else { return Ok(()) };
         let (shader, vmid) = (triage.code.shader_of(wave), wave.vmid.unwrap_or(0));
         if view.format != Format::Table {
-            write!(out, "\n\nPGM_MEM:")?;
+            write!(out, "\n\nPGM_MEM{}:", if view.code_is_guessed { " (guess based on PC)" } else { "" })?;
             if let Some(shader) = shader {
                 let vmid = shader.vmid.unwrap_or(vmid);
                 write!(out, " (found shader at: {vmid}@{} of {} bytes)", shader.address, shader.size)?;
@@ -52,7 +52,7 @@ impl<'a> Program<'a> {
         let base = shader.map_or(first.address, |shader| shader.address.min(first.address));
         for line in &lines {
             let is_pc = Some(line.address) == wave.pc;
-            let text = line.text.as_deref().map_or("...".into(), clean);
+            let text = line.text.as_deref().filter(|_| !view.raw_words).map_or("...".into(), clean);
             for index in 0..line.words.len().max(1) {
                 let offset = line.address.0.wrapping_sub(base.0) + 4 * index as u64;
                 let word = line.words.get(index).map_or("----------".into(), |word| format!("{word:#010x}"));
