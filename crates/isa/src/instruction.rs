@@ -1,7 +1,7 @@
 //! A decoded instruction. Operands sit in slots named by their role, so that users of this type
 //! need to know neither the encoding nor the order in which the assembler writes them.
 
-use crate::{Target, WaveSize};
+use crate::{Encoded, Target, WaveSize};
 
 /// A scalar register, in one numbering for all generations. SGPRs keep their own numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -61,7 +61,7 @@ pub enum Operand {
     /// The slot is unused, or reads `off`.
     #[default]
     None,
-    /// `count` consecutive registers.
+    /// `count` consecutive registers. A lane mask has one in wave32 and two in wave64.
     Scalar {
         first: Sreg,
         count: u8,
@@ -132,27 +132,38 @@ pub struct Modifiers {
     /// In VOP3P this is `neg_hi`, which the mixed-precision operations read as `abs`.
     pub abs: u8,
     /// Bit 3 belongs to the destination. The `.h` of a true16 operand is here in every encoding.
+    /// The `v_permlane` family keeps FI in bit 0 and BOUND_CTRL in bit 1.
     pub op_sel: u8,
+    /// All ones in a VOP3P instruction that has no such modifier. In a scaled MFMA, bits 0 and 1 of this and of
+    /// `op_sel` choose the bytes of the two scales.
     pub op_sel_hi: u8,
+    /// The byte that an FP8 conversion of gfx12 reads or writes.
+    pub byte_sel: u8,
+    /// Which part of its index register a sparse WMMA reads.
+    pub index_key: u8,
     pub clamp: bool,
     /// 1 doubles the result, 2 quadruples it, 3 halves it.
     pub omod: u8,
     pub dpp: Option<Dpp>,
     pub sdwa: Option<Sdwa>,
-    /// The broadcast controls of MFMA.
+    /// The broadcast controls of MFMA. `blgp` is also the `neg` of those on doubles.
     pub cbsz: u8,
     pub abid: u8,
     pub blgp: u8,
 }
 
 /// The addressing of a memory instruction. Its data is in `dst` (loaded) and `src` (stored).
+///
+/// The data of a store or an atomic is `src[0]`, and a DS instruction's second is `src[1]`. A buffer, image or scalar
+/// atomic that returns has the same registers in `dst`: the first half of them, for a compare-and-swap.
+/// A part that reads `off` or is left out is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Addressing {
-    /// The per-lane part: `vaddr`, or the `addr` of a DS instruction.
+    /// The per-lane part: `vaddr`, or the `addr` of a DS instruction. Of an image's list of addresses, the first.
     pub vector: Operand,
     /// The uniform base: `saddr`, `sbase`, or a buffer's descriptor.
     pub base: Operand,
-    /// `soffset` of buffer and scalar instructions.
+    /// `soffset` of buffer and scalar instructions, or an image's sampler.
     pub scalar_offset: Operand,
     /// The immediate offset in bytes, sign-extended where the target does so.
     /// For DS it is the 16-bit field: `offset0` in the low byte and `offset1` in the high byte.
@@ -203,15 +214,19 @@ pub struct Instruction {
     /// The result. Also the returned value of an atomic, which is `None` when nothing returns.
     pub dst: Operand,
     /// The lane mask that a compare or a carry writes (VCC in the short encodings).
+    /// From gfx10 `v_cmpx` writes only EXEC, and has none.
     pub mask_dst: Operand,
     /// Sources in the text's order: with the VCC of `v_cndmask` and carries, and the constant of
     /// `v_fmamk` and `v_fmaak`. The register of `s_cmpk` and `s_setreg` is `src[0]`.
     /// Scaled MFMAs have their scales in `src[3]` and `src[4]`.
     pub src: [Operand; 5],
     /// The 16-bit field of SOPK and SOPP, the message of `s_sendmsg_rtn`, the mode of
-    /// `s_set_gpr_idx_on`, or the truth table of `v_bitop3`.
+    /// `s_set_gpr_idx_on`, the truth table of `v_bitop3`, an image's channel mask, an export's target, or an
+    /// interpolation's attribute and channel as they are encoded.
     pub immediate: u16,
     pub modifiers: Modifiers,
     pub addressing: Addressing,
     pub dual: Option<DualHalf>,
+    /// The bytes, and what prints them.
+    pub encoded: Encoded,
 }

@@ -1,0 +1,114 @@
+//! The first step of decoding: recognising an instruction, which is all that printing it needs.
+
+use std::fmt;
+
+use crate::form::{Bits, Item, Role};
+use crate::table::{Row, Table};
+use crate::{Encoding, Target, WaveSize};
+
+/// An image instruction with all of its address words.
+pub const MAX_INSTRUCTION_BYTES: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecodeError {
+    /// The bytes end inside the instruction.
+    Truncated,
+    /// No instruction of the target begins with these bytes, of which `word` is the first four.
+    Invalid { word: u32 },
+}
+
+impl fmt::Display for DecodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            DecodeError::Truncated => f.write_str("the code ends inside an instruction"),
+            DecodeError::Invalid { word } => write!(f, "{word:#010x} begins no instruction of this target"),
+        }
+    }
+}
+
+impl std::error::Error for DecodeError {}
+
+/// A valid instruction whose operands have not been taken apart. It prints as `llvm-objdump` does.
+#[derive(Clone, Copy)]
+pub struct Encoded {
+    pub(crate) target: Target,
+    pub(crate) table: &'static Table,
+    pub(crate) row: &'static Row,
+    pub(crate) bits: Bits,
+    size: u8,
+}
+
+impl Encoded {
+    /// Recognises the instruction at the start of `bytes`.
+    #[inline]
+    pub fn read(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Encoded, DecodeError> {
+        let mut bits = Bits([0; _]);
+        match bytes.first_chunk::<MAX_INSTRUCTION_BYTES>() {
+            Some(longest) => bits.0[..MAX_INSTRUCTION_BYTES].copy_from_slice(longest),
+            None if bytes.len() < 4 => return Err(DecodeError::Truncated),
+            None => bits.0[..bytes.len()].copy_from_slice(bytes),
+        }
+        let table = Table::of(target, wave_size);
+        match table.find(&bits) {
+            Some((row, size)) if usize::from(size) <= bytes.len() => Ok(Encoded { target, table, row, bits, size }),
+            Some(_) => Err(DecodeError::Truncated),
+            None => Err(DecodeError::Invalid { word: bits.get(0, 32) }),
+        }
+    }
+
+    /// One instruction for each form of each opcode of a target, with a different register in each operand.
+    pub fn samples(target: Target, wave_size: WaveSize) -> impl Iterator<Item = Encoded> {
+        let table = Table::of(target, wave_size);
+        table.rows.iter().filter_map(move |row| {
+            let mut bits = Bits([0; _]);
+            bits.0[..16].copy_from_slice(&row.sample.to_le_bytes());
+            Some(Encoded { target, table, row, bits, size: row.form.measure(&bits)? })
+        })
+    }
+
+    /// In bytes, with any literal.
+    pub fn size(&self) -> usize {
+        self.size.into()
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bits.0[..self.size()]
+    }
+
+    pub fn mnemonic(&self) -> &'static str {
+        self.row.mnemonic
+    }
+
+    pub fn encoding(&self) -> Encoding {
+        self.row.encoding
+    }
+
+    /// Where a relative branch or call at `address` goes. Its distance is the last operand of the text.
+    #[inline]
+    pub fn branch_target(&self, address: u64) -> Option<u64> {
+        match self.row.form.operands.last()? {
+            Item::Value(value) if value.role == Role::Branch => {
+                Some(address.wrapping_add_signed(4 + 4 * i64::from(value.field.get_signed(&self.bits))))
+            }
+            _ => None,
+        }
+    }
+
+    pub(crate) fn literal(&self) -> u32 {
+        self.bits.get(8 * self.row.form.size, 32)
+    }
+}
+
+impl PartialEq for Encoded {
+    fn eq(&self, other: &Encoded) -> bool {
+        self.target == other.target && std::ptr::eq(self.row, other.row) && self.bytes() == other.bytes()
+    }
+}
+
+impl Eq for Encoded {}
+
+impl fmt::Debug for Encoded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{self}`")
+    }
+}

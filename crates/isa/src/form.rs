@@ -1,0 +1,387 @@
+//! The vocabulary of the generated tables.
+//!
+//! A *form* is one way to read the bits of an opcode: which fields it has, which slot of an
+//! [`Instruction`](crate::Instruction) each one fills, and how LLVM prints it. Opcodes with the same
+//! operands share a form, and an opcode whose operands depend on some of its bits has several.
+
+/// The bytes of one instruction, then zeros. Bits are numbered from the first byte's lowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bits(pub [u8; 36]);
+
+/// The position of a bit that is always clear.
+pub const ABSENT: u8 = 255;
+
+impl Bits {
+    /// `width` is at most 32, and at most 25 unless the field starts on a byte.
+    #[inline]
+    pub fn get(&self, shift: u8, width: u8) -> u32 {
+        let word = self.0[usize::from(shift / 8)..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+        word >> (shift % 8) & u32::MAX >> (32 - width)
+    }
+
+    #[inline]
+    pub fn is_set(&self, position: u8) -> bool {
+        self.0[usize::from(position / 8)] >> (position % 8) & 1 != 0
+    }
+
+    #[inline]
+    pub fn start(&self) -> u128 {
+        self.0.first_chunk().map_or(0, |bytes| u128::from_le_bytes(*bytes))
+    }
+}
+
+/// A number made of `(shift, width)` runs of bits, the least significant run first.
+#[derive(Clone, Copy)]
+pub struct Field(pub &'static [(u8, u8)]);
+
+impl Field {
+    #[inline]
+    pub fn get(self, bits: &Bits) -> u32 {
+        match self.0 {
+            &[(shift, width)] => bits.get(shift, width),
+            runs => runs.iter().rev().fold(0, |high, &(shift, width)| high << width | bits.get(shift, width)),
+        }
+    }
+
+    pub fn get_signed(self, bits: &Bits) -> i32 {
+        let unused = 32 - self.0.iter().map(|&(_, width)| u32::from(width)).sum::<u32>();
+        (self.get(bits) << unused) as i32 >> unused
+    }
+
+    /// The bits of a word that has `value` in this field.
+    pub fn place(self, mut value: u128) -> u128 {
+        let mut word = 0;
+        for &(shift, width) in self.0 {
+            word |= (value & ((1 << width) - 1)) << shift;
+            value >>= width;
+        }
+        word
+    }
+}
+
+/// An operand's number as a nine-bit source has it: scalar registers and constants, then the VGPRs.
+pub type Code = u16;
+
+pub const VCC: Code = 106;
+pub const LITERAL: Code = 255;
+pub const FIRST_VECTOR: Code = 256;
+
+pub struct CodeSet(pub [u64; 8]);
+
+impl CodeSet {
+    #[inline]
+    pub fn contains(&self, code: Code) -> bool {
+        self.0[usize::from(code / 64 % 8)] >> (code % 64) & 1 != 0
+    }
+}
+
+/// How a 16-bit operand chooses its half of a VGPR.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Halves {
+    /// The text names no half.
+    Whole,
+    /// By the operand's `high` switch.
+    Switched,
+    /// By the top bit of the register's number.
+    InNumber,
+}
+
+/// LLVM marks a literal that could have been an inline constant, and what could depends on the operand's type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LiteralStyle {
+    Bits32,
+    Int16,
+    Float16,
+    BrainFloat16,
+    PackedFloat16,
+    PackedBrainFloat16,
+    Int64,
+    Float64,
+    /// Never marked.
+    Hex,
+    /// Printed as the inline constant would be.
+    AsInline,
+}
+
+/// Which registers and constants an operand accepts, and how they are printed.
+pub struct Class {
+    pub count: u8,
+    pub agpr: bool,
+    pub halves: Halves,
+    /// These make the whole instruction invalid.
+    pub rejected: CodeSet,
+    /// These are printed with one of the two notes after them.
+    pub noted: CodeSet,
+    pub register_note: &'static str,
+    pub constant_note: &'static str,
+    /// The texts of the inline floating-point constants.
+    pub floats: &'static [&'static str; 9],
+    pub literal: LiteralStyle,
+}
+
+/// Where in an `Instruction` an operand goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Slot {
+    Dst,
+    MaskDst,
+    Src(u8),
+    DualDst,
+    DualSrc(u8),
+    Address,
+    Base,
+    ScalarOffset,
+    Sampler,
+    /// An atomic's data, which the returned value overwrites.
+    Atomic,
+    /// Likewise, but only the first half is overwritten.
+    CompareSwap,
+}
+
+/// How a field's value becomes a [`Code`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Coding {
+    Source,
+    Vector,
+    /// SGPRs, counted in twos or fours.
+    Pair,
+    Quad,
+    /// VCC unless the top bit is set.
+    SdwaMask,
+    /// Lacks its lowest bit, which is the inverse of the first destination's.
+    DualDestination,
+    /// These two have no field.
+    Vcc,
+    Literal,
+    /// VGPRs, as many as the [`ImageShape`] says.
+    ImageData,
+    ImageAddress,
+}
+
+/// The positions of the bits that modify an operand.
+pub struct Switches {
+    pub neg: u8,
+    pub abs: u8,
+    /// An `abs` whose bars LLVM also puts round the next operand.
+    pub long_abs: u8,
+    pub sext: u8,
+    pub high: u8,
+    pub agpr: u8,
+    /// Makes an SDWA source scalar.
+    pub scalar: u8,
+}
+
+/// An operand that is a register or a constant.
+pub struct RegisterField {
+    pub slot: Slot,
+    pub coding: Coding,
+    shift: u8,
+    width: u8,
+    pub class: &'static Class,
+    pub switches: Switches,
+}
+
+pub const fn register(
+    slot: Slot,
+    coding: Coding,
+    shift: u8,
+    width: u8,
+    class: &'static Class,
+    switches: Switches,
+) -> Item {
+    Item::Register(RegisterField { slot, coding, shift, width, class, switches })
+}
+
+impl RegisterField {
+    #[inline]
+    pub fn code(&self, bits: &Bits) -> Code {
+        const FIRST_DESTINATION: u8 = 56;
+        let raw = bits.get(self.shift, self.width.max(1)) as Code;
+        match self.coding {
+            Coding::Source => raw,
+            Coding::Vector if bits.is_set(self.switches.scalar) => raw,
+            Coding::Vector | Coding::ImageData | Coding::ImageAddress => FIRST_VECTOR + raw,
+            Coding::Pair => 2 * raw,
+            Coding::Quad => 4 * raw,
+            Coding::SdwaMask => raw.checked_sub(0x80).unwrap_or(VCC),
+            Coding::DualDestination => FIRST_VECTOR + 2 * raw + Code::from(!bits.is_set(FIRST_DESTINATION)),
+            Coding::Vcc => VCC,
+            Coding::Literal => LITERAL,
+        }
+    }
+}
+
+/// What a field that is not a register means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Printed, and kept in no slot.
+    None,
+    Immediate,
+    Branch,
+    ExportTarget,
+    Offset,
+    Offset1,
+    Offen,
+    Idxen,
+    Lds,
+    /// The opcode loads to LDS, and has no bit for it.
+    AlwaysLds,
+    Gds,
+    Tfe,
+    Format,
+    Glc,
+    Slc,
+    Dlc,
+    Scc,
+    CacheHint,
+    Clamp,
+    Omod,
+    OpSel,
+    OpSelHi,
+    Neg,
+    NegHi,
+    ByteSel,
+    IndexKey,
+    Cbsz,
+    Abid,
+    Blgp,
+    DppControl,
+    RowMask,
+    BankMask,
+    BoundControl,
+    FetchInactive,
+    LaneSelectors,
+    /// The low bits of the source code that announces DPP8, which hold its FI.
+    Dpp8Code,
+    DstSel,
+    DstUnused,
+    Src0Sel,
+    Src1Sel,
+}
+
+/// In [`Style::Words`], a value that makes the instruction invalid.
+pub const INVALID: &str = "\0";
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    /// The text of each value.
+    Words(&'static [&'static str]),
+    Number {
+        prefix: &'static str,
+        signed: bool,
+        hex: bool,
+        omit_zero: bool,
+    },
+    /// Decimal if it could be an inline constant.
+    SmallOrHex,
+    WaitCounts,
+    Dependencies,
+    Delay,
+    Message,
+    HardwareRegister,
+    Version,
+    IndexMode,
+    LaneSelectors,
+    Swizzle,
+}
+
+pub struct Value {
+    pub role: Role,
+    pub field: Field,
+    pub style: Style,
+}
+
+pub const fn value(role: Role, field: Field, style: Style) -> Value {
+    Value { role, field, style }
+}
+
+impl Value {
+    #[inline]
+    pub fn is_valid(&self, bits: &Bits) -> bool {
+        !matches!(self.style, Style::Words(words) if words[self.field.get(bits) as usize] == INVALID)
+    }
+}
+
+/// One of the operands in the text.
+pub enum Item {
+    Register(RegisterField),
+    Value(Value),
+    Off,
+    /// The second mnemonic of a VOPD pair.
+    SecondHalf,
+}
+
+/// How many registers an image instruction's data has, and each part of its address.
+pub struct ImageShape {
+    pub data: u8,
+    pub addresses: &'static [u8],
+    /// The address is printed as a list in brackets.
+    pub listed: bool,
+}
+
+pub struct ImageShapes {
+    pub data_selector: Field,
+    pub address_selector: Field,
+    /// Where the register number of each part of the address is.
+    pub address_shifts: &'static [u8],
+    /// By address selector, then by data selector.
+    pub shapes: &'static [&'static [Option<&'static ImageShape>]],
+}
+
+impl ImageShapes {
+    pub fn shape(&self, bits: &Bits) -> Option<&'static ImageShape> {
+        self.shapes[self.address_selector.get(bits) as usize][self.data_selector.get(bits) as usize]
+    }
+}
+
+pub struct Form {
+    /// Follows the mnemonic, such as `_e64`.
+    pub suffix: &'static str,
+    /// In bytes, without a literal.
+    pub size: u8,
+    /// A valid instruction, but for its opcode. An instruction has this form if its `fixed` bits are the sample's.
+    pub sample: u128,
+    pub fixed: u128,
+    pub operands: &'static [Item],
+    /// Printed after the operands. Their texts begin with a space.
+    pub modifiers: &'static [Value],
+    pub image: Option<&'static ImageShapes>,
+}
+
+pub const fn form(
+    suffix: &'static str,
+    size: u8,
+    sample: u128,
+    fixed: u128,
+    operands: &'static [Item],
+    modifiers: &'static [Value],
+) -> Form {
+    Form { suffix, size, sample, fixed, operands, modifiers, image: None }
+}
+
+impl Form {
+    pub const fn with_image(self, image: &'static ImageShapes) -> Form {
+        Form { image: Some(image), ..self }
+    }
+
+    /// The size of the instruction in `bits` with any literal, if it is valid in this form.
+    #[inline]
+    pub fn measure(&self, bits: &Bits) -> Option<u8> {
+        if (bits.start() ^ self.sample) & self.fixed != 0 || self.image.is_some_and(|image| image.shape(bits).is_none())
+        {
+            return None;
+        }
+        let mut size = self.size;
+        for item in self.operands {
+            match item {
+                Item::Register(field) => match field.code(bits) {
+                    code if field.class.rejected.contains(code) => return None,
+                    LITERAL => size = self.size + 4,
+                    _ => {}
+                },
+                Item::Value(value) if !value.is_valid(bits) => return None,
+                _ => {}
+            }
+        }
+        self.modifiers.iter().all(|value| value.is_valid(bits)).then_some(size)
+    }
+}

@@ -1,0 +1,163 @@
+//! Finds an instruction's form among the opcodes of one chip and wave size.
+//!
+//! Opcodes are generated as text, which costs nothing to compile, and indexed when a table is first used.
+//! A table's lines replace those of the table that it extends, and a line with only a key removes one:
+//!
+//! ```text
+//! LAYOUT OPCODE MNEMONIC [SECOND-MNEMONIC] FORM... [MNEMONIC FORM...]
+//! hwreg NUMBER NAME
+//! message NUMBER TEXT
+//! ```
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use crate::form::{Bits, Field, Form};
+use crate::generated::{FORMS, SOURCES};
+use crate::{Encoding, Target, WaveSize};
+
+/// An encoding, or a variant such as its DPP: the words in which `word & mask == pattern`.
+pub struct Layout {
+    encoding: Encoding,
+    mask: u128,
+    pattern: u128,
+    opcode: Field,
+}
+
+pub const fn layout(encoding: Encoding, mask: u128, pattern: u128, opcode: Field) -> Layout {
+    Layout { encoding, mask, pattern, opcode }
+}
+
+pub struct Source {
+    pub chip: &'static str,
+    pub wave_size: WaveSize,
+    /// In the order in which they must be tried.
+    pub layouts: &'static [Layout],
+    /// An index into `SOURCES`.
+    pub extends: Option<usize>,
+    pub text: &'static str,
+}
+
+/// One form of one opcode.
+pub struct Row {
+    pub mnemonic: &'static str,
+    /// Empty unless this is a VOPD pair.
+    pub second_mnemonic: &'static str,
+    pub encoding: Encoding,
+    pub form: &'static Form,
+    pub sample: u128,
+}
+
+/// The top nine bits of the first word narrow the layouts down to a few.
+const PREFIX_SHIFT: u8 = 23;
+const PREFIXES: usize = 1 << 9;
+
+pub struct Table {
+    pub wave_size: WaveSize,
+    layouts: &'static [Layout],
+    /// By prefix, a bit for each layout that may match.
+    candidates: [u64; PREFIXES],
+    /// By layout and opcode, a range of `rows`.
+    opcodes: Vec<Vec<(u16, u16)>>,
+    pub rows: Vec<Row>,
+    pub hardware_registers: BTreeMap<u32, &'static str>,
+    pub messages: BTreeMap<u32, &'static str>,
+}
+
+impl Table {
+    /// A target that has only wave64 gets that table, whatever `wave_size` is.
+    pub fn of(target: Target, wave_size: WaveSize) -> &'static Table {
+        static TABLES: [OnceLock<Table>; SOURCES.len()] = [const { OnceLock::new() }; SOURCES.len()];
+        let first = target.first_table();
+        let index = first + usize::from(SOURCES[first].wave_size == WaveSize::Wave32 && wave_size == WaveSize::Wave64);
+        TABLES[index].get_or_init(|| Table::new(&SOURCES[index]))
+    }
+
+    fn new(source: &Source) -> Table {
+        let mut table = Table {
+            wave_size: source.wave_size,
+            layouts: source.layouts,
+            candidates: [0; PREFIXES],
+            opcodes: vec![Vec::new(); source.layouts.len()],
+            rows: Vec::new(),
+            hardware_registers: BTreeMap::new(),
+            messages: BTreeMap::new(),
+        };
+        for (index, layout) in source.layouts.iter().enumerate() {
+            let (mask, pattern) = (layout.mask as u32 >> PREFIX_SHIFT, layout.pattern as u32 >> PREFIX_SHIFT);
+            for prefix in (0..PREFIXES).filter(|&prefix| prefix as u32 & mask == pattern) {
+                table.candidates[prefix] |= 1 << index;
+            }
+        }
+        for ((kind, number), text) in lines(source).into_iter().filter(|(_, text)| !text.is_empty()) {
+            match kind {
+                "hwreg" => _ = table.hardware_registers.insert(number, text),
+                "message" => _ = table.messages.insert(number, text),
+                layout => table.add_opcode(layout.parse().expect("a generated layout number"), number as usize, text),
+            }
+        }
+        table
+    }
+
+    fn add_opcode(&mut self, layout: usize, opcode: usize, text: &'static str) {
+        let Layout { encoding, opcode: field, .. } = self.layouts[layout];
+        let first = self.rows.len() as u16;
+        let (mut mnemonic, mut second_mnemonic, mut follows_mnemonic) = ("", "", false);
+        for word in text.split(' ') {
+            let form = word.parse().map(|index: usize| &FORMS[index]);
+            match form {
+                Ok(form) => {
+                    let sample = form.sample | field.place(opcode as u128);
+                    self.rows.push(Row { mnemonic, second_mnemonic, encoding, form, sample });
+                }
+                Err(_) if follows_mnemonic => second_mnemonic = word,
+                Err(_) => mnemonic = word,
+            }
+            follows_mnemonic = form.is_err();
+        }
+        let ranges = &mut self.opcodes[layout];
+        ranges.resize(ranges.len().max(opcode + 1), (0, 0));
+        ranges[opcode] = (first, self.rows.len() as u16);
+    }
+
+    /// The row and size of the instruction in `bits`.
+    #[inline]
+    pub fn find(&self, bits: &Bits) -> Option<(&Row, u8)> {
+        let mut candidates = self.candidates[bits.get(PREFIX_SHIFT, 9) as usize];
+        while candidates != 0 {
+            let index = candidates.trailing_zeros() as usize;
+            candidates &= candidates - 1;
+            let layout = &self.layouts[index];
+            if bits.start() & layout.mask != layout.pattern {
+                continue;
+            }
+            let Some(&(first, end)) = self.opcodes[index].get(layout.opcode.get(bits) as usize) else { continue };
+            for row in &self.rows[first.into()..end.into()] {
+                if let Some(size) = row.form.measure(bits) {
+                    return Some((row, size));
+                }
+            }
+        }
+        None
+    }
+}
+
+/// The lines of a table and of those that it extends, by their first two words.
+fn lines(source: &Source) -> BTreeMap<(&'static str, u32), &'static str> {
+    let mut found = source.extends.map(|base| lines(&SOURCES[base])).unwrap_or_default();
+    for line in source.text.lines().filter(|line| !line.starts_with('#')) {
+        let mut parts = line.splitn(3, ' ');
+        let [kind, number, text] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        found.insert((kind, number.parse().expect("a generated number")), text);
+    }
+    found
+}
+
+/// The index in `SOURCES` of a chip's first table. If that is for wave32, the one for wave64 follows it.
+pub const fn first_table(chip: &str) -> usize {
+    let mut index = 0;
+    while !SOURCES[index].chip.eq_ignore_ascii_case(chip) {
+        index += 1;
+    }
+    index
+}

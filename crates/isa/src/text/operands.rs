@@ -1,0 +1,178 @@
+//! Registers and constants, with the modifiers that are written round them.
+
+use super::Text;
+use crate::form::{Class, Coding, Halves, LiteralStyle, RegisterField};
+use crate::{Encoded, Generation, Operand, Special, Sreg, Vreg};
+
+/// The inline floating-point constants, in the order of their codes.
+const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
+const F32_BITS: [u32; 9] =
+    [0x3f000000, 0xbf000000, 0x3f800000, 0xbf800000, 0x40000000, 0xc0000000, 0x40800000, 0xc0800000, 0x3e22f983];
+const F16_BITS: [u32; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
+const BF16_BITS: [u32; 9] = [0x3f00, 0xbf00, 0x3f80, 0xbf80, 0x4000, 0xc000, 0x4080, 0xc080, 0x3e22];
+const F64_HIGH_BITS: [u32; 8] =
+    [0x3fe00000, 0xbfe00000, 0x3ff00000, 0xbff00000, 0x40000000, 0xc0000000, 0x40100000, 0xc0100000];
+
+impl Encoded {
+    pub(super) fn write_register(&self, out: &mut Vec<u8>, field: &RegisterField) {
+        let (bits, switches, class) = (&self.bits, &field.switches, field.class);
+        if field.coding == Coding::ImageAddress {
+            return self.write_image_address(out);
+        }
+        let code = field.code(bits);
+        let (operand, high) = self.operand(field, code);
+        let is_constant = matches!(operand, Operand::Int(_) | Operand::Float(_) | Operand::Literal(_));
+        let [neg, abs, long_abs, sext] =
+            [switches.neg, switches.abs, switches.long_abs, switches.sext].map(|position| bits.is_set(position));
+        // `-1.0` would be another constant.
+        let neg_is_spelt =
+            neg && !abs && is_constant && !matches!(operand, Operand::Literal(bits) if is_marked(class.literal, bits));
+        if neg {
+            out.text(if neg_is_spelt { "neg(" } else { "-" });
+        }
+        if abs || long_abs {
+            out.push(b'|');
+        }
+        if sext {
+            out.text("sext(");
+        }
+        match operand {
+            Operand::Vector { first, count } => {
+                write_vector(out, first, count);
+                if class.halves != Halves::Whole {
+                    out.text(if high { ".h" } else { ".l" });
+                }
+            }
+            Operand::Scalar { first, count } => write_scalar(out, first, count, self.target.generation()),
+            Operand::Special(special) => out.text(special_name(special)),
+            Operand::Int(value) => write_signed(out, value.into()),
+            Operand::Float(value) => out.text(class.floats[value as usize]),
+            Operand::Literal(bits) => write_literal(out, class, bits),
+            Operand::None => {}
+        }
+        if class.noted.contains(code) {
+            out.text(if is_constant { class.constant_note } else { class.register_note });
+        }
+        if abs {
+            out.push(b'|');
+        }
+        if sext || neg_is_spelt {
+            out.push(b')');
+        }
+    }
+
+    fn write_image_address(&self, out: &mut Vec<u8>) {
+        let Some((image, shape)) = self.row.form.image.and_then(|image| Some((image, image.shape(&self.bits)?))) else {
+            return;
+        };
+        let mut before = if shape.listed { "[" } else { "" };
+        for (&shift, &count) in image.address_shifts.iter().zip(shape.addresses) {
+            out.text(std::mem::replace(&mut before, ", "));
+            write_vector(out, Vreg(self.bits.get(shift, 8) as u16), count);
+        }
+        out.text(if shape.listed { "]" } else { "" });
+    }
+}
+
+#[inline]
+fn write_range(out: &mut Vec<u8>, first: u32, count: u8) {
+    if count == 1 {
+        return out.decimal(first);
+    }
+    out.push(b'[');
+    out.decimal(first);
+    out.push(b':');
+    out.decimal(first + u32::from(count) - 1);
+    out.push(b']');
+}
+
+#[inline]
+fn write_vector(out: &mut Vec<u8>, first: Vreg, count: u8) {
+    out.push(if first < Vreg::FIRST_AGPR { b'v' } else { b'a' });
+    write_range(out, u32::from(first.0 % Vreg::FIRST_AGPR.0), count);
+}
+
+fn write_scalar(out: &mut Vec<u8>, first: Sreg, count: u8, generation: Generation) {
+    let number = u32::from(first.0);
+    let pair = match (number, generation) {
+        (102 | 103, Generation::Gfx8 | Generation::Gfx9) => "flat_scratch",
+        (104 | 105, Generation::Gfx8 | Generation::Gfx9) => "xnack_mask",
+        (0..106, _) => {
+            out.push(b's');
+            return write_range(out, number, count);
+        }
+        (106 | 107, _) => "vcc",
+        (108 | 109, Generation::Gfx8) => "tba",
+        (110 | 111, Generation::Gfx8) => "tma",
+        (108..124, _) => {
+            out.text("ttmp");
+            return write_range(out, number - if generation == Generation::Gfx8 { 112 } else { 108 }, count);
+        }
+        (124, _) => return out.text("m0"),
+        (125, _) => return out.text("null"),
+        _ => "exec",
+    };
+    out.text(pair);
+    if count == 1 {
+        out.text(if number % 2 == 0 { "_lo" } else { "_hi" });
+    }
+}
+
+fn special_name(special: Special) -> &'static str {
+    match special {
+        Special::SharedBase => "src_shared_base",
+        Special::SharedLimit => "src_shared_limit",
+        Special::PrivateBase => "src_private_base",
+        Special::PrivateLimit => "src_private_limit",
+        Special::PopsExitingWaveId => "src_pops_exiting_wave_id",
+        Special::Vccz => "src_vccz",
+        Special::Execz => "src_execz",
+        Special::Scc => "src_scc",
+        Special::LdsDirect => "src_lds_direct",
+    }
+}
+
+fn write_signed(out: &mut Vec<u8>, value: i32) {
+    if value < 0 {
+        out.push(b'-');
+    }
+    out.decimal(value.unsigned_abs());
+}
+
+fn is_small(value: i32) -> bool {
+    (-16..=64).contains(&value)
+}
+
+/// Whether LLVM writes `lit(..)` round a literal, so that assembling it does not give an inline constant.
+fn is_marked(style: LiteralStyle, bits: u32) -> bool {
+    let low = bits & 0xffff;
+    match style {
+        LiteralStyle::Bits32 | LiteralStyle::Int16 => is_small(bits as i32) || F32_BITS.contains(&bits),
+        LiteralStyle::Float16 => is_small((low as i16).into()) || F16_BITS.contains(&low),
+        LiteralStyle::BrainFloat16 => is_small((low as i16).into()) || BF16_BITS.contains(&low),
+        LiteralStyle::PackedFloat16 => is_small(bits as i32) || F16_BITS.contains(&bits),
+        LiteralStyle::PackedBrainFloat16 => is_small(bits as i32) || BF16_BITS.contains(&bits),
+        LiteralStyle::Int64 => bits <= 64,
+        LiteralStyle::Float64 | LiteralStyle::Hex | LiteralStyle::AsInline => false,
+    }
+}
+
+fn write_literal(out: &mut Vec<u8>, class: &Class, bits: u32) {
+    if is_marked(class.literal, bits) {
+        out.text("lit(");
+        out.hex(bits.into());
+        return out.push(b')');
+    }
+    let (bits, floats) = match class.literal {
+        LiteralStyle::AsInline if is_small(bits as i32) => return write_signed(out, bits as i32),
+        LiteralStyle::Float64 if bits == 0 => return out.push(b'0'),
+        LiteralStyle::AsInline => (bits, &F32_BITS[..]),
+        LiteralStyle::Float64 => (bits, &F64_HIGH_BITS[..]),
+        LiteralStyle::Int16 | LiteralStyle::Float16 | LiteralStyle::BrainFloat16 => (bits & 0xffff, &[][..]),
+        _ => (bits, &[][..]),
+    };
+    match floats.iter().position(|&float| float == bits) {
+        Some(index) => out.text(FLOAT_TEXTS[index]),
+        None => out.hex(bits.into()),
+    }
+}

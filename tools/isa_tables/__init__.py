@@ -1,0 +1,1 @@
+"""Derives the decoder's tables from what LLVM's disassembler prints for chosen bit patterns."""

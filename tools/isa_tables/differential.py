@@ -1,0 +1,77 @@
+"""Compares the decoder with LLVM's on mutations of every opcode and on random words."""
+
+import argparse
+import collections
+import random
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from .chips import Table, tables
+from .llvm import CRASHED, LONGEST_INSTRUCTION, Disassembler
+
+_BITS = 8 * LONGEST_INSTRUCTION
+# Literals that are, or nearly are, an inline constant of some type.
+_LITERALS = (0, 1, 64, 65, 0xFFFFFFF0, 0xFFFF, 0xFFF0, 0x10001, 0x3C00, 0x3118, 0x3F80, 0x3E22, 0x4000, 0x13C00)
+_LITERALS += (0x3F800000, 0x3E22F983, 0x3FF00000, 0x3FC45F30, 0xC0100000, 0x40000000, 0xFFFFBC00, 0x80000000)
+# The places of sources in the scalar, short and long encodings.
+_SOURCES = ((0, 8), (8, 8), (0, 9), (32, 9), (41, 9), (50, 9))
+
+
+def _ours(table: Table, *mode: str, records: bytes = b"") -> list[str]:
+    command = ["cargo", "run", "--quiet", "-p", "wavetrap-isa", "--example", "print_words", "--"]
+    command += [table.chip, str(table.lanes), *mode]
+    root = Path(__file__).resolve().parents[2]
+    return subprocess.run(command, input=records, stdout=subprocess.PIPE, check=True, cwd=root).stdout.decode().splitlines()
+
+
+def _words(table: Table, rounds: int, chance: random.Random) -> Iterator[int]:
+    for sample in map(bytes.fromhex, _ours(table, "samples")):
+        start, bits = int.from_bytes(sample, "little"), 8 * len(sample)
+        yield start
+        for _ in range(rounds):
+            for flips in (1, 2, 4, 8):
+                yield start ^ sum(1 << at for at in chance.sample(range(bits), flips)) | chance.getrandbits(32) << bits
+            shift, width = chance.choice(_SOURCES)
+            code = chance.choice((255, chance.randrange(96, 256)))
+            yield start & ~((1 << width) - 1 << shift) ^ 1 << chance.randrange(bits) | code << shift | chance.choice(_LITERALS) << bits
+            yield chance.getrandbits(_BITS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/suites/disasm", description=__doc__)
+    parser.add_argument("chips", nargs="*", help="default: every chip that has a table")
+    parser.add_argument("--rounds", type=int, default=5, help="six words for each form of each opcode make a round")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--show", type=int, default=10, help="differences to show for each table")
+    options = parser.parse_args()
+    total: collections.Counter[str] = collections.Counter()
+    for table in tables():
+        if options.chips and table.chip not in options.chips:
+            continue
+        llvm = Disassembler(table.chip, table.features)
+        words = list(_words(table, options.rounds, random.Random(options.seed)))
+        records = b"".join(word.to_bytes(LONGEST_INSTRUCTION, "little") for word in words)
+        counts: collections.Counter[str] = collections.Counter()
+        for word, ours in zip(words, _ours(table, records=records), strict=True):
+            text, size = llvm(word)
+            if size == CRASHED:
+                outcome = "crash LLVM"
+            else:
+                outcome = "differ" if ours != f"{size} {text}" else "print alike" if size else "are rejected by both"
+            counts[outcome] += 1
+            if outcome == "differ" and counts[outcome] <= options.show:
+                print(f"  {word & (1 << 8 * max(size, int(ours.split()[0]))) - 1:#x}\n    LLVM {size} {text}\n    ours {ours}")
+        print(f"{table.chip} wave{table.lanes}: {_summary(counts)}", flush=True)
+        total += counts
+    print(f"all: {_summary(total)}")
+    sys.exit(1 if total["differ"] or not total else 0)
+
+
+def _summary(counts: collections.Counter[str]) -> str:
+    return ", ".join(f"{counts[kind]} {kind}" for kind in ("print alike", "are rejected by both", "crash LLVM", "differ"))
+
+
+if __name__ == "__main__":
+    main()

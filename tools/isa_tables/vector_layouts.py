@@ -1,0 +1,160 @@
+"""The vector ALU encodings, with their DPP and SDWA extensions, and interpolation."""
+
+from dataclasses import replace
+
+from .layout import Layout, RegisterField, ValueField, either, flag, named, prefix, scalar, source, vector
+from .model import FIRST_VECTOR, Field, bits
+
+_OMOD = r"mul:\d|div:2"
+_DPP_CONTROL = r"(?:quad_perm|wave_\w+|row_(?:sh[lr]|ror|bcast|share|xmask|newbcast)):\S+|row_\w*mirror|/\* .*? \*/"
+_SOURCES = (source("Src", 40, 32), source("Src", 49, 41), source("Src", 58, 50))
+_VECTOR_SOURCES = tuple(sum(FIRST_VECTOR << 32 + 9 * n for n in range(count)) for count in range(4))
+_OP_SEL_HI = bits(60, 59) + bits(14)
+
+
+def _extend(layout: Layout, code: int, code_mask: int, values: tuple[ValueField, ...]) -> Layout:
+    """`layout` with a further word, which the first source's `code` announces and which names that source."""
+    first = next(register for register in layout.registers if register.slot == "Src")
+    moved = vector("Src", 8 * layout.size)
+    return replace(
+        layout,
+        size=layout.size + 4,
+        mask=first.field.put(layout.mask, code_mask),
+        match=first.field.put(layout.match, code & code_mask),
+        registers=tuple(moved if register is first else register for register in layout.registers),
+        values=layout.values + values,
+        seeds=tuple(first.field.put(seed, code) for seed in layout.seeds),
+    )
+
+
+def _dpp(layout: Layout, generation: int) -> list[Layout]:
+    at = 8 * layout.size
+    rows = (
+        ValueField("DppControl", bits(at + 16, at + 8), _DPP_CONTROL),
+        named("RowMask", bits(at + 31, at + 28), "row_mask"),
+        named("BankMask", bits(at + 27, at + 24), "bank_mask"),
+        named("BoundControl", bits(at + 19), "bound_ctrl"),
+        named("FetchInactive", bits(at + 18), "fi"),
+    )
+    eight = (
+        named("LaneSelectors", bits(at + 31, at + 8), "dpp8", "LaneSelectors"),
+        named("Dpp8Code", bits(at - 31, at - 32), "fi"),
+    )
+    return [_extend(layout, 0xFA, 0x1FF, rows)] + ([_extend(layout, 0xE9, 0x1FC, eight)] if generation >= 10 else [])
+
+
+def _sdwa(layout: Layout, generation: int) -> Layout:
+    result = (
+        flag("Clamp", 45),
+        ValueField("Omod", bits(47, 46), _OMOD),
+        named("DstSel", bits(42, 40), "dst_sel", limit=7),
+        named("DstUnused", bits(44, 43), "dst_unused", limit=3),
+    )
+    sources = (named("Src0Sel", bits(50, 48), "src0_sel", limit=7), named("Src1Sel", bits(58, 56), "src1_sel", limit=7))
+    extended = _extend(layout, 0xF9, 0x1FF, result + sources)
+    if layout.encoding == "Vopc" and generation >= 9:
+        mask = RegisterField("MaskDst", bits(47, 40), ("SdwaMask",))
+        return replace(extended, registers=(mask, *extended.registers), values=sources)
+    return extended
+
+
+def _short(generation: int) -> list[Layout]:
+    destination, first, second = either("Dst", 17), source("Src", 8, 0), either("Src", 9)
+    seeds = (0, FIRST_VECTOR)
+    found = []
+    for layout in (
+        Layout("Vop1", 4, *prefix(25, 0x3F), bits(16, 9), (destination, first), seeds=seeds),
+        Layout("Vopc", 4, *prefix(25, 0x3E), bits(24, 17), (first, second), seeds=seeds),
+        Layout("Vop2", 4, *prefix(31, 0), bits(30, 25), (destination, first, second), seeds=seeds),
+    ):
+        found += [*_dpp(layout, generation), *([_sdwa(layout, generation)] if generation <= 10 else []), layout]
+    return found
+
+
+def _long(generation: int) -> Layout:
+    values = (
+        ValueField("Immediate", bits(39, 38) + bits(37, 32), only="^v_interp"),
+        ValueField("None", bits(49, 41), only="^v_interp_mov"),
+        flag("None", 40, "high"),
+        named("Immediate", bits(63, 61) + bits(10, 8) + bits(60, 59), "bitop3"),
+        named("OpSel", bits(14, 11), "op_sel"),
+        ValueField("OpSel", bits(12), r"bound_ctrl:1", only="^v_permlane.._swap"),
+        ValueField("OpSel", bits(11), r"fi:1", only="^v_permlane.._swap"),
+        ValueField("ByteSel", bits(12) + bits(11), r"byte_sel:\d", only="^v_cvt_f32_"),
+        ValueField("ByteSel", bits(14, 13), r"byte_sel:\d", only="^v_cvt_sr_"),
+        flag("Clamp", 15),
+        ValueField("Omod", bits(60, 59), _OMOD),
+    )
+    registers = (either("Dst", 0), scalar("MaskDst", 14, 8), *_SOURCES)
+    seeds = _VECTOR_SOURCES + tuple(seed | 0x7E for seed in _VECTOR_SOURCES)
+    return Layout("Vop3", 8, *prefix(26, 0x35 if generation >= 10 else 0x34), bits(25, 16), registers, values, seeds)
+
+
+def _packed(generation: int) -> Layout:
+    values = (
+        named("OpSel", bits(13, 11), "op_sel"),
+        named("OpSelHi", _OP_SEL_HI, "op_sel_hi"),
+        named("IndexKey", bits(12, 11), "index_key"),
+        named("Neg", bits(63, 61), "neg_lo"),
+        named("NegHi", bits(10, 8), "neg_hi"),
+        flag("Clamp", 15),
+        named("Cbsz", bits(10, 8), "cbsz"),
+        named("Abid", bits(14, 11), "abid"),
+        named("Blgp", bits(63, 61), "(?:blgp|neg)"),
+    )
+    seeds = tuple(seed | _OP_SEL_HI.put(0, high) for high in (0, 7, 3, 4) for seed in _VECTOR_SOURCES)
+    top = prefix(23, 0x198 if generation >= 10 else 0x1A7)
+    # On gfx950, CBSZ and BLGP choose the element types of some MFMAs, and so the sizes of A and B.
+    splits = (8, 9, 10, 61, 62, 63) if generation == 9 else ()
+    return Layout("Vop3p", 8, *top, bits(22, 16), (vector("Dst", 0), *_SOURCES), values, seeds, splits=splits)
+
+
+def _scaled_matrix() -> Layout:
+    """gfx950 fuses `v_mfma_ld_scale_b32` with the MFMA after it."""
+    plain = _packed(9)
+
+    def moved(field: Field) -> Field:
+        return Field(tuple((shift + 64, width) for shift, width in field.runs))
+
+    registers = tuple(replace(register, field=moved(register.field)) for register in plain.registers) + _SOURCES[:2]
+    values = plain.values[:2] + tuple(replace(value, field=moved(value.field)) for value in plain.values[-3:])
+    mask, match = prefix(16, 0xD3AC)
+    mask, match = mask | plain.mask << 64, match | plain.match << 64
+    sources = _VECTOR_SOURCES[2] | _VECTOR_SOURCES[3] << 64
+    seeds = tuple(sources | abid << 75 | unused << 50 for abid in (0, 1) for unused in (0, FIRST_VECTOR))
+    splits = tuple(position + 64 for position in plain.splits)
+    return Layout("Vop3p", 16, mask, match, moved(plain.opcode), registers, values, seeds, splits=splits)
+
+
+def _dual() -> Layout:
+    registers = (
+        vector("Dst", 56),
+        source("Src", 8, 0),
+        vector("Src", 9),
+        RegisterField("DualDst", bits(55, 49), ("DualDestination",)),
+        source("Src", 40, 32),
+        vector("Src", 41),
+    )
+    return Layout("Vopd", 8, *prefix(26, 0x32), bits(25, 17), registers)
+
+
+def _interpolation(generation: int) -> list[Layout]:
+    attribute = ValueField("Immediate", bits(15, 8), only="interp|param")
+    if generation <= 10:
+        values = (attribute, ValueField("None", bits(7, 0), only="^v_interp_mov"))
+        top = prefix(26, 0x32 if generation == 10 else 0x35)
+        return [Layout("Interpolate", 4, *top, bits(17, 16), (vector("Dst", 18), vector("Src", 0)), values)]
+    modifiers = (flag("Clamp", 15), named("OpSel", bits(14, 11), "op_sel"), named("None", bits(10, 8), "wait_exp"))
+    waits = (attribute, named("None", bits(19, 16), "wait_(?:va_)?vdst"), named("None", bits(23), "wait_vm_vsrc"))
+    result = vector("Dst", 0)
+    return [
+        Layout("Interpolate", 8, *prefix(24, 0xCD), bits(22, 16), (result, *_SOURCES), modifiers, _VECTOR_SOURCES[3:]),
+        Layout("LdsDirect", 4, *prefix(24, 0xCE), bits(21, 20), (result,), waits),
+    ]
+
+
+def layouts(generation: int) -> list[Layout]:
+    found = _short(generation) + ([_scaled_matrix()] if generation == 9 else [])
+    for layout in ([_packed(generation)] if generation >= 9 else []) + [_long(generation)]:
+        found += [*(_dpp(layout, generation) if generation >= 11 else []), layout]
+    return found + ([_dual()] if generation >= 11 else []) + _interpolation(generation)
