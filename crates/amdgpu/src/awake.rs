@@ -133,9 +133,7 @@ fn resume(card: &Card, xccs: &[u32]) -> io::Result<()> {
 /// Drops our hold if we have it, and never twice: a surplus release would drop someone else's.
 fn release(card: &Card, position_before: Option<u64>) -> io::Result<()> {
     with_retries(|| match (&card.gfxoff, position_before) {
-        (Some(gfxoff), Some(before)) if card.gfxoff_position() == Some(before + 4) => {
-            gfxoff.file.write_word(1)
-        }
+        (Some(gfxoff), Some(before)) if card.gfxoff_position() == Some(before + 4) => gfxoff.file.write_word(1),
         _ => Ok(()),
     })
 }

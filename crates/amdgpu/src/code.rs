@@ -94,7 +94,9 @@ impl<'a, M: ReadWords> CodeReader<'a, M> {
         let (start, has_room) = (address / BLOCK * BLOCK, self.blocks.len() < MOST_BLOCKS);
         match self.blocks.entry((vmid, start)) {
             Entry::Occupied(known) => Some(known.into_mut()),
-            Entry::Vacant(new) => has_room.then(|| &*new.insert(self.memory.read_words(vmid, start, BLOCK as usize / 4))),
+            Entry::Vacant(new) => {
+                has_room.then(|| &*new.insert(self.memory.read_words(vmid, start, BLOCK as usize / 4)))
+            }
         }
     }
 

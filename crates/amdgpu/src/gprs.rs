@@ -64,7 +64,7 @@ impl GprReader {
         Ok((left_out > 0).then(|| match has_vgpr_reader {
             true => format!(
                 "the vector registers of {left_out} of {} halted waves were left out, to keep the halt short; \
-                 `--registers all` reads them",
+                 `--gprs all` reads them",
                 halted.len()
             ),
             false => "the driver cannot read vector registers before gfx9".into(),

@@ -305,7 +305,8 @@ mod tests {
     #[test]
     fn a_loop_is_named_and_a_second_call_is_not_one() {
         let bind = packet(opcode::SET_SH_REG, &[8, 1, 0]);
-        let (shaders, problems) = search(Generation::Gfx9, call(0x1000), |at| [call(at ^ 0x3000), bind.clone()].concat());
+        let (shaders, problems) =
+            search(Generation::Gfx9, call(0x1000), |at| [call(at ^ 0x3000), bind.clone()].concat());
         assert_eq!(shaders, [0x100, 0x100]);
         assert!(matches!(&problems[..], [only] if only.contains("3@0x1000.0x100 leads back to itself")));
 

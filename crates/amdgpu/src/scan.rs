@@ -95,7 +95,9 @@ fn take_samples(awake: &Awake, options: &Options, rings: &[&str]) -> Result<Scan
         snapshot.device.awake = if census.powered { awake.holds_gfxoff().then_some(true) } else { Some(false) };
         snapshot.queues = queues(card, rings);
         snapshot.waves = census.residents.into_iter().map(|resident| resident.wave).collect();
-        snapshot.samples.push(Sample { queues: snapshot.queues.clone(), ..Sample::of(&snapshot.waves, Some(milliseconds)) });
+        snapshot
+            .samples
+            .push(Sample { queues: snapshot.queues.clone(), ..Sample::of(&snapshot.waves, Some(milliseconds)) });
         Ok::<_, Error>(notes)
     };
     for _ in 0..options.earlier_samples {
@@ -142,7 +144,13 @@ fn describe(card: &Card) -> Snapshot {
         shape: Some(shape),
         ..Device::default()
     };
-    Snapshot { source: Source::Live, target: chip.target_name(), family: Some(chip.family), device, ..Snapshot::default() }
+    Snapshot {
+        source: Source::Live,
+        target: chip.target_name(),
+        family: Some(chip.family),
+        device,
+        ..Snapshot::default()
+    }
 }
 
 /// Halts what it can, given how the waves were `before`, and returns how they are then.

@@ -13,7 +13,8 @@ use crate::console::Status;
 #[derive(clap::Args)]
 pub struct Args {
     /// A snapshot
-    file: PathBuf,
+    #[arg(required_unless_present = "live", conflicts_with = "live")]
+    file: Option<PathBuf>,
     #[arg(long, short, value_enum, default_value = "summary")]
     format: FormatName,
     /// Show only these waves: numbers (0-3,7), a slot or part of one (se0.sh0.cu2), pc=0x..., group=N, wg=X,Y,Z,
@@ -35,6 +36,8 @@ pub struct Args {
     /// Show no code
     #[arg(long, conflicts_with = "full_shader")]
     no_code: bool,
+    #[command(flatten)]
+    live: super::live::Args,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -74,8 +77,13 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let name = || args.file.display().to_string();
-    let snapshot = Snapshot::read(&fs::read(&args.file).with_context(name)?).with_context(name)?;
+    let snapshot = match &args.file {
+        Some(file) => {
+            let name = || file.display().to_string();
+            Snapshot::read(&fs::read(file).with_context(name)?).with_context(name)?
+        }
+        None => super::live::snapshot(&args.live)?,
+    };
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     write_waves(&mut out, &snapshot, &args.view())?;
     out.flush()?;
