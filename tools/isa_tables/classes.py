@@ -8,21 +8,21 @@ from .model import FIRST_VECTOR, LITERAL, OperandClass
 # Operands that agree on these codes are taken to agree on all of them.
 _TELLING_CODES = (8, 9, 96, 102, 104, 106, 107, 108, 112, 124, 125, 126, 127, 129, 235, 242, 248, 251, 253, 254, 255)
 _TELLING_CODES += (264, 265, 456)
-_FLOAT_CODES = range(240, 249)
-_CONSTANT_CODES = {*range(128, 209), *_FLOAT_CODES, LITERAL}
+_CONSTANT_CODES = {*range(128, 209), *range(240, 249), LITERAL}
 
-_TELLING_LITERALS = (0x1, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000)
+_TELLING_LITERALS = (0x1, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000, 0x10001)
 _LITERAL_STYLES = {
-    "lit(0x1) 0x3c00 0x3f80 lit(0x3f800000) 0x3ff00000": "Bits32",
-    "lit(0x1) 0x3c00 0x3f80 lit(0x3f800000) 0x0": "Int16",
-    "lit(0x1) lit(0x3c00) 0x3f80 lit(0x3f800000) lit(0x3ff00000)": "Float16",
-    "lit(0x1) 0x3c00 lit(0x3f80) lit(0x3f800000) lit(0x3ff00000)": "BrainFloat16",
-    "lit(0x1) lit(0x3c00) 0x3f80 0x3f800000 0x3ff00000": "PackedFloat16",
-    "lit(0x1) 0x3c00 lit(0x3f80) 0x3f800000 0x3ff00000": "PackedBrainFloat16",
-    "lit(0x1) 0x3c00 0x3f80 0x3f800000 0x3ff00000": "Int64",
-    "0x1 0x3c00 0x3f80 0x3f800000 1.0": "Float64",
-    "0x1 0x3c00 0x3f80 0x3f800000 0x3ff00000": "Hex",
-    "1 0x3c00 0x3f80 1.0 0x3ff00000": "AsInline",
+    "lit(0x1) 0x3c00 0x3f80 lit(0x3f800000) 0x3ff00000 0x10001": "Bits32",
+    "lit(0x1) 0x3c00 0x3f80 lit(0x3f800000) 0x0 0x1": "Int16",
+    "lit(0x1) lit(0x3c00) 0x3f80 lit(0x3f800000) lit(0x3ff00000) lit(0x10001)": "Float16",
+    "lit(0x1) 0x3c00 lit(0x3f80) lit(0x3f800000) lit(0x3ff00000) lit(0x10001)": "BrainFloat16",
+    "lit(0x1) lit(0x3c00) 0x3f80 0x3f800000 0x3ff00000 0x10001": "PackedFloat16",
+    "lit(0x1) 0x3c00 lit(0x3f80) 0x3f800000 0x3ff00000 0x10001": "PackedBrainFloat16",
+    "lit(0x1) 0x3c00 0x3f80 0x3f800000 0x3ff00000 lit(0x10001)": "RepeatedFloat16",
+    "lit(0x1) 0x3c00 0x3f80 0x3f800000 0x3ff00000 0x10001": "Int64",
+    "0x1 0x3c00 0x3f80 0x3f800000 1.0 0x10001": "Float64",
+    "0x1 0x3c00 0x3f80 0x3f800000 0x3ff00000 0x10001": "Hex",
+    "1 0x3c00 0x3f80 1.0 0x3ff00000 0x10001": "AsInline",
 }
 
 # Puts an operand code into the instruction, if its field can hold that code.
@@ -86,6 +86,6 @@ def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: 
         noted=sum(1 << code for code in notes),
         register_note=next((text for code, text in notes.items() if code not in _CONSTANT_CODES), ""),
         constant_note=next((text for code, text in notes.items() if code in _CONSTANT_CODES), ""),
-        floats=tuple(without_note(texts[code] or "") for code in _FLOAT_CODES),
+        scalars=tuple(without_note(text or "") for text in texts[:LITERAL]) + ("",),
         literal=_LITERAL_STYLES.get(literal_texts, "Hex"),
     )

@@ -3,6 +3,7 @@
 import argparse
 import collections
 import random
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -23,7 +24,11 @@ def _ours(table: Table, *mode: str, records: bytes = b"") -> list[str]:
     command = ["cargo", "run", "--quiet", "-p", "wavetrap-isa", "--example", "print_words", "--"]
     command += [table.chip, str(table.lanes), *mode]
     root = Path(__file__).resolve().parents[2]
-    return subprocess.run(command, input=records, stdout=subprocess.PIPE, check=True, cwd=root).stdout.decode().splitlines()
+    return (
+        subprocess.run(command, input=records, stdout=subprocess.PIPE, check=True, cwd=root)
+        .stdout.decode()
+        .splitlines()
+    )
 
 
 def _words(table: Table, rounds: int, chance: random.Random) -> Iterator[int]:
@@ -35,14 +40,35 @@ def _words(table: Table, rounds: int, chance: random.Random) -> Iterator[int]:
                 yield start ^ sum(1 << at for at in chance.sample(range(bits), flips)) | chance.getrandbits(32) << bits
             shift, width = chance.choice(_SOURCES)
             code = chance.choice((255, chance.randrange(96, 256)))
-            yield start & ~((1 << width) - 1 << shift) ^ 1 << chance.randrange(bits) | code << shift | chance.choice(_LITERALS) << bits
+            yield (
+                start & ~((1 << width) - 1 << shift) ^ 1 << chance.randrange(bits)
+                | code << shift
+                | chance.choice(_LITERALS) << bits
+            )
             yield chance.getrandbits(_BITS)
+            yield start & 0xFFFF0000 | chance.getrandbits(_BITS) & ~0xFFFF0000
+            yield start | chance.getrandbits(_BITS) & chance.getrandbits(_BITS) & ~0xFFFF0000
+
+
+def _is_documented(table: Table, word: int, theirs: str, ours: str) -> bool:
+    """The faults of LLVM that we do not copy (docs/disasm.md)."""
+    ranges = [(int(first), int(last)) for first, last in re.findall(r"\b[va]\[(\d+):(\d+)\]", ours)]
+    needs_alignment = table.chip == "gfx90a"
+    has_no_such_registers = any(last > 255 or (needs_alignment and first % 2) for first, last in ranges)
+    small_selectors = re.search(r"^\d+ (.* dpp8:)\[\d,\d,[23],0,0,0,0,0\]", ours)
+    return bool(
+        (small_selectors and theirs.startswith(small_selectors.group(1)))
+        or (theirs and re.search(r"mk_f16 .*, 0x[89a-f][0-9a-f],", ours))
+        or (has_no_such_registers and re.search(" image_|f8f6f4 ", ours))
+        or (ours == "0 " and re.search(r"f8f6f4 .*Invalid immediate|^v_fmac_f.._e64_dpp .*0xff", theirs))
+        or (table.generation >= 10 and word >> 23 & 0x1FF == 0x1A7 and theirs.startswith("v_fma_mix"))
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/suites/disasm", description=__doc__)
     parser.add_argument("chips", nargs="*", help="default: every chip that has a table")
-    parser.add_argument("--rounds", type=int, default=5, help="six words for each form of each opcode make a round")
+    parser.add_argument("--rounds", type=int, default=5, help="eight words for each form of each opcode make a round")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--show", type=int, default=10, help="differences to show for each table")
     options = parser.parse_args()
@@ -58,11 +84,15 @@ def main() -> None:
             text, size = llvm(word)
             if size == CRASHED:
                 outcome = "crash LLVM"
+            elif ours == f"{size} {text}":
+                outcome = "print alike" if size else "are rejected by both"
             else:
-                outcome = "differ" if ours != f"{size} {text}" else "print alike" if size else "are rejected by both"
+                outcome = "differ as documented" if _is_documented(table, word, text, ours) else "differ"
             counts[outcome] += 1
             if outcome == "differ" and counts[outcome] <= options.show:
-                print(f"  {word & (1 << 8 * max(size, int(ours.split()[0]))) - 1:#x}\n    LLVM {size} {text}\n    ours {ours}")
+                print(
+                    f"  {word & (1 << 8 * max(size, int(ours.split()[0]))) - 1:#x}\n    LLVM {size} {text}\n    ours {ours}"
+                )
         print(f"{table.chip} wave{table.lanes}: {_summary(counts)}", flush=True)
         total += counts
     print(f"all: {_summary(total)}")
@@ -70,7 +100,8 @@ def main() -> None:
 
 
 def _summary(counts: collections.Counter[str]) -> str:
-    return ", ".join(f"{counts[kind]} {kind}" for kind in ("print alike", "are rejected by both", "crash LLVM", "differ"))
+    kinds = ("print alike", "are rejected by both", "crash LLVM", "differ as documented", "differ")
+    return ", ".join(f"{counts[kind]} {kind}" for kind in kinds)
 
 
 if __name__ == "__main__":

@@ -64,15 +64,10 @@ class Prober:
             except ProbeError as error:
                 raise ProbeError(f"{self.llvm(word)[0]} ({word:#x}): {error}") from error
             rows += [] if row in rows else [row]
-        # A mode that changes nothing but its own pinned field adds nothing to the general one.
-        general = [(row.name, row.form.operands, row.form.modifiers) for row in rows]
-        return [
-            row
-            for at, row in enumerate(rows)
-            if not any(
-                general[at] == general[later] and _covers(rows[later].form, row.form) for later in range(at + 1, len(rows))
-            )
-        ]
+        for at in reversed(range(len(rows))):
+            if _adds_nothing(rows[at], rows[at + 1 :]):
+                del rows[at]
+        return rows
 
     def _variants(self, layout: Layout, number: int) -> Iterator[tuple[int, int]]:
         """A valid word for each set of operands that the opcode can have, and the bits that choose that set."""
@@ -81,7 +76,7 @@ class Prober:
         for mode in layout.modes:
             pinned = sum(field.mask for field, _ in mode)
             for seed in layout.seeds:
-                word = start | seed
+                word = start | seed & ~layout.opcode.mask
                 for field, value in mode:
                     word = field.put(word, value)
                 if variants := self._split(layout, word):
@@ -115,7 +110,7 @@ class Prober:
         word, immediates = _place_immediates(opcode, word, pinned | taken)
         taken |= sum(spec.field.mask for spec in immediates.values())
         image = images.probe(opcode, word)
-        taken |= images.address_bits(image) if image else 0
+        address_bits = images.address_bits(image) if image else 0
         shape_bits = image.data_selector.mask | image.address_selector.mask if image else 0
         text = opcode.text(word)
         texts = opcode.operands(text)
@@ -137,7 +132,12 @@ class Prober:
         for operand in operands:
             if isinstance(operand, Value):
                 # LLVM may read fewer bits of an immediate than its field has, and reject the others.
-                unread = (at for spec in immediates.values() for at in spec.field.positions if at not in operand.field.positions)
+                unread = (
+                    at
+                    for spec in immediates.values()
+                    for at in spec.field.positions
+                    if at not in operand.field.positions
+                )
                 fixed |= sum(1 << at for at in unread if operand.role == "Offset" and not opcode.text(word ^ 1 << at))
         for at, other in flipped.items():
             if pinned >> at & 1 or other == text:
@@ -146,10 +146,19 @@ class Prober:
                 fixed |= (1 << at) & ~modifier_bits
             elif (changed := opcode.operands(other)) != texts:
                 # On gfx90a the place of TFE holds the bit that chooses AGPRs.
-                if not (shape_bits & modifier_bits) >> at & 1:
+                if not (shape_bits & modifier_bits | address_bits) >> at & 1:
                     _add_switches(operands, texts, changed, at)
             elif not modifier_bits >> at & 1:
                 raise ProbeError(f"bit {at} belongs to no field: {other}")
+
+        for at, operand in enumerate(operands):
+            if isinstance(operand, Register) and (position := dict(operand.switches).get("agpr")) is not None:
+                switched = word ^ 1 << position
+                other_file = self._operand(
+                    opcode, switched, at, opcode.operands(opcode.text(switched)), placed, immediates
+                )
+                assert isinstance(other_file, Register)
+                operands[at] = replace(operand, agpr_class=other_file.operand_class)
 
         suffix = _SUFFIX.search(opcode.mnemonic)
         name = opcode.mnemonic[: suffix.start()] if suffix else opcode.mnemonic
@@ -180,7 +189,7 @@ class Prober:
         if text in ("off", SECOND_HALF):
             return "Off" if text == "off" else "SecondHalf"
         if opcode.layout.image and index < 2:
-            return images.operand(opcode, index)
+            return images.operand(opcode, index, text)
         if text in ("vcc", "vcc_lo", hex(_SAMPLE_LITERAL), hex(_SAMPLE_LITERAL & 0xFFFF)):
             coding, own = ("Vcc", VCC) if text.startswith("vcc") else ("Literal", LITERAL)
             operand_class = self._classes.find(opcode, word, index, lambda code: word if code == own else None)
@@ -208,8 +217,13 @@ class Prober:
         return Register(spec.slot, coding, shift, width, operand_class)
 
 
-def _covers(general: Form, special: Form) -> bool:
-    return not general.fixed & ~special.fixed and not (general.sample ^ special.sample) & general.fixed
+def _adds_nothing(row: Row, later: list[Row]) -> bool:
+    """Whether the words of `row` would all fall to a later row that reads them in the same way."""
+    for other in later:
+        if not (row.form.sample ^ other.form.sample) & row.form.fixed & other.form.fixed:
+            same = replace(other.form, sample=row.form.sample, fixed=row.form.fixed) == row.form
+            return same and other.name == row.name and not other.form.fixed & ~row.form.fixed
+    return False
 
 
 def _place_registers(opcode: Opcode, word: int, pinned: int) -> tuple[int, list[_Placed]]:

@@ -1,9 +1,11 @@
 """Image instructions, whose modifiers decide how many data and address registers they have."""
 
+from dataclasses import replace
+
 from .listing import Opcode, ProbeError, register_name
 from .model import Field, ImageShape, ImageShapes, OperandClass, Register
 
-_ANY_REGISTER = OperandClass(1, False, "Whole", 0, 0, "", "", ("",) * 9, "Hex")
+_ANY_REGISTER = OperandClass(1, False, "Whole", 0, 0, "", "", ("",) * 256, "Hex")
 # Address selectors that agree under these data selectors are taken to agree under all of them.
 _TELLING_DATA = (0x01, 0x03, 0x0F, 0x37)
 
@@ -41,7 +43,8 @@ def address_bits(image: ImageShapes) -> int:
     return Field(tuple((shift, 8) for shift in image.address_shifts)).mask
 
 
-def operand(opcode: Opcode, index: int) -> Register:
+def operand(opcode: Opcode, index: int, text: str) -> Register:
     """The data, which comes first, or the address."""
     spec = opcode.layout.registers[index]
-    return Register(spec.slot, ("ImageData", "ImageAddress")[index], spec.field.positions[0], 8, _ANY_REGISTER)
+    operand_class = replace(_ANY_REGISTER, agpr=text.startswith("a"))
+    return Register(spec.slot, ("ImageData", "ImageAddress")[index], spec.field.positions[0], 8, operand_class)

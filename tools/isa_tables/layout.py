@@ -60,8 +60,6 @@ class ValueField:
     style: str = "Words"
     # Restricts the field to the mnemonics that match.
     only: str = ""
-    # Values from here on are reserved, and LLVM's printer has undefined behaviour on them.
-    limit: int = 1 << 32
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -75,9 +73,9 @@ def flag(role: str, position: int, pattern: str = "") -> ValueField:
     return ValueField(role, bits(position), pattern or role.lower())
 
 
-def named(role: str, field: Field, name: str, style: str = "Words", limit: int = 1 << 32) -> ValueField:
+def named(role: str, field: Field, name: str, style: str = "Words") -> ValueField:
     """A modifier that is written `name:value`."""
-    return ValueField(role, field, rf"{name}:\S+", style, limit=limit)
+    return ValueField(role, field, rf"{name}:\S+", style)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Takes one line of LLVM's assembly text apart."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -36,6 +37,7 @@ def note(operand: str) -> str:
     return found.group() if found else ""
 
 
+@functools.cache
 def register_name(operand: str) -> RegisterName | None:
     found = _REGISTER.match(without_note(operand))
     if not found:

@@ -123,7 +123,14 @@ def _image_before_gfx12(generation: int) -> Layout:
         early += (_plain(17, "lwe"), _plain(14, "da"), _plain(63, "d16"))
         fields = ImageFields(channels.field + bits(63) + bits(16), Field(()), (32,))
         return Layout("Image", 8, *prefix(26, 0x3C), bits(24, 18) + bits(0), registers, early, image=fields)
-    values = (channels, named("None", dimension, "dim"), *middle, flag("Tfe", tfe), _plain(lwe, "lwe"), _plain(d16, "d16"))
+    values = (
+        channels,
+        named("None", dimension, "dim"),
+        *middle,
+        flag("Tfe", tfe),
+        _plain(lwe, "lwe"),
+        _plain(d16, "d16"),
+    )
     fields = ImageFields(channels.field + bits(d16) + bits(tfe), dimension + bits(a16), (32, *range(64, 160, 8)))
     # Ray tracing has a fixed channel mask, UNORM and R128.
     seeds = (0, 0xF00 | middle[0].field.mask | 1 << 15)

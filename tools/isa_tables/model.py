@@ -51,7 +51,7 @@ class OperandClass:
     noted: int
     register_note: str
     constant_note: str
-    floats: tuple[str, ...]
+    scalars: tuple[str, ...]
     literal: str
 
 
@@ -64,6 +64,7 @@ class Register:
     operand_class: OperandClass
     # The position of each bit that modifies the operand, by the name of its effect.
     switches: tuple[tuple[str, int], ...] = ()
+    agpr_class: OperandClass | None = None
 
 
 @dataclass(frozen=True)

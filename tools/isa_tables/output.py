@@ -47,20 +47,25 @@ class _Constants:
         return self._name("F", "Field", f"Field({_list(map(str, field.runs))})")
 
     def _class(self, of: OperandClass) -> str:
-        floats = self._name("N", "&[&str; 9]", _list(map(_rust, of.floats)))
+        blocks = (
+            self._name("N", "&[&str; 16]", _list(map(_rust, of.scalars[at : at + 16]))) for at in range(0, 256, 16)
+        )
+        scalars = self._name("B", "&[&[&str; 16]; 16]", _list(blocks))
         return self._name(
             "C",
             "Class",
             f"Class {{ count: {of.count}, agpr: {_rust(of.agpr)}, halves: Halves::{of.halves}, "
             f"rejected: {self._name('S', 'CodeSet', _codes(of.rejected))}, "
             f"noted: {self._name('S', 'CodeSet', _codes(of.noted))}, register_note: {_rust(of.register_note)}, "
-            f"constant_note: {_rust(of.constant_note)}, floats: {floats}, literal: LiteralStyle::{of.literal} }}",
+            f"constant_note: {_rust(of.constant_note)}, scalars: {scalars}, literal: LiteralStyle::{of.literal} }}",
         )
 
     def _value(self, value: Value) -> str:
         style = value.style
         if isinstance(style, Words):
-            words = self._name("W", "&[&str]", _list("INVALID" if text is None else _rust(text) for text in style.texts))
+            words = self._name(
+                "W", "&[&str]", _list("INVALID" if text is None else _rust(text) for text in style.texts)
+            )
             style = f"Words({words})"
         elif isinstance(style, Number):
             style = (
@@ -73,9 +78,10 @@ class _Constants:
         if isinstance(operand, Register):
             positions = dict(operand.switches)
             switches = ", ".join(f"{name}: {positions.get(name, 'ABSENT')}" for name in _SWITCHES)
+            classes = ", ".join(f"&{self._class(of or operand.operand_class)}" for of in (None, operand.agpr_class))
             definition = (
                 f"register(Slot::{operand.slot}, Coding::{operand.coding}, {operand.shift}, {operand.width}, "
-                f"&{self._class(operand.operand_class)}, {self._name('X', 'Switches', f'Switches {{ {switches} }}')})"
+                f"[{classes}], {self._name('X', 'Switches', f'Switches {{ {switches} }}')})"
             )
         else:
             definition = f"Item::Value({self._value(operand)})" if isinstance(operand, Value) else f"Item::{operand}"

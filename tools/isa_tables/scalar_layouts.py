@@ -43,7 +43,8 @@ def _memory(generation: int) -> Layout:
         12: (flag("None", 56, "scale_offset"), cache_hint(24, 21), flag("None", 20, "nv")),
     }[generation]
     opcode = bits(18, 13) if generation >= 12 else bits(25, 18)
-    modes = (((offset, 0),), ((soffset.field, null_code(generation)),), ())
+    # The text leaves out a null SOFFSET and, before gfx12, an offset of zero.
+    modes = (*((((offset, 0),),) if generation < 12 else ()), ((soffset.field, null_code(generation)),), ())
     seeds = (1 << 32, 1 << 32 | 1 << 16, 0)
     return Layout("Smem", 8, *prefix(26, 0x3D), opcode, registers, values + cache, seeds, modes)
 

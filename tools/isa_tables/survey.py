@@ -37,8 +37,9 @@ def _survey(table: Table, relative: Survey | None) -> Survey:
             word = layout.opcode.put(layout.match, number)
             if any(word & other.mask == other.match for other in rivals):
                 continue
-            found = relative.rows.get((layout, number), []) if relative and not layout.image else []
-            samples = (layout.opcode.put(row.form.sample, number) for row in found)
+            found = relative.rows.get((layout, number), []) if relative else []
+            samples = [layout.opcode.put(row.form.sample, number) for row in found]
+            samples += [sample | layout.image.data_selector.mask for sample in samples] if layout.image else []
             if not found or any(relative and relative.llvm(sample) != llvm(sample) for sample in samples):
                 try:
                     found = prober.rows(layout, number)

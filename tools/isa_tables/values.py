@@ -52,7 +52,7 @@ class ValueFinder:
         key = (spec, word & spec.field.mask, signature)
         if key not in self._known:
             values = range(1 << spec.field.width)
-            self._known[key] = Words(tuple(read(spec.field.put(word, n)) if n < spec.limit else None for n in values))
+            self._known[key] = Words(tuple(read(spec.field.put(word, n)) for n in values))
         return Value(spec.role, spec.field, self._known[key])
 
 
@@ -70,4 +70,6 @@ def _number(spec: ValueField, word: int, read: Reader) -> Value:
     if small.group(3) == "1" and large.group(3) == "0x64":
         return Value(spec.role, field, "SmallOrHex")
     is_hex = small.group(3) == "0x1"
-    return Value(spec.role, field, Number(small.group(1), bool(top.group(2)), is_hex, bool(spec.pattern) and not text(0)))
+    return Value(
+        spec.role, field, Number(small.group(1), bool(top.group(2)), is_hex, bool(spec.pattern) and not text(0))
+    )

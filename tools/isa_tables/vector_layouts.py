@@ -6,7 +6,7 @@ from .layout import Layout, RegisterField, ValueField, either, flag, named, pref
 from .model import FIRST_VECTOR, Field, bits
 
 _OMOD = r"mul:\d|div:2"
-_DPP_CONTROL = r"(?:quad_perm|wave_\w+|row_(?:sh[lr]|ror|bcast|share|xmask|newbcast)):\S+|row_\w*mirror|/\* .*? \*/"
+_DPP_CONTROL = r"(?:quad_perm|wave_\w+|row_(?:sh[lr]|ror|bcast|share|xmask|newbcast)):\S+|row_\w*mirror| ?/\* .*? \*/"
 _SOURCES = (source("Src", 40, 32), source("Src", 49, 41), source("Src", 58, 50))
 _VECTOR_SOURCES = tuple(sum(FIRST_VECTOR << 32 + 9 * n for n in range(count)) for count in range(4))
 _OP_SEL_HI = bits(60, 59) + bits(14)
@@ -47,10 +47,10 @@ def _sdwa(layout: Layout, generation: int) -> Layout:
     result = (
         flag("Clamp", 45),
         ValueField("Omod", bits(47, 46), _OMOD),
-        named("DstSel", bits(42, 40), "dst_sel", limit=7),
-        named("DstUnused", bits(44, 43), "dst_unused", limit=3),
+        named("DstSel", bits(42, 40), "dst_sel"),
+        named("DstUnused", bits(44, 43), "dst_unused"),
     )
-    sources = (named("Src0Sel", bits(50, 48), "src0_sel", limit=7), named("Src1Sel", bits(58, 56), "src1_sel", limit=7))
+    sources = (named("Src0Sel", bits(50, 48), "src0_sel"), named("Src1Sel", bits(58, 56), "src1_sel"))
     extended = _extend(layout, 0xF9, 0x1FF, result + sources)
     if layout.encoding == "Vopc" and generation >= 9:
         mask = RegisterField("MaskDst", bits(47, 40), ("SdwaMask",))

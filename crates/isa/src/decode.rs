@@ -62,18 +62,17 @@ impl Encoded {
     /// The operand in a field, and whether it is the high half of its register.
     #[inline]
     pub(crate) fn operand(&self, field: &RegisterField, code: Code) -> (Operand, bool) {
-        let high = self.bits.is_set(field.switches.high);
-        let Some(number) = code.checked_sub(FIRST_VECTOR) else { return (self.scalar(field.class, code), high) };
+        let (class, high) = (field.class(&self.bits), self.bits.is_set(field.switches.high));
+        let Some(number) = code.checked_sub(FIRST_VECTOR) else { return (self.scalar(class, code), high) };
         let (number, high) =
-            if field.class.halves == Halves::InNumber { (number & 127, number > 127) } else { (number, high) };
-        let is_agpr = field.class.agpr || self.bits.is_set(field.switches.agpr);
+            if class.halves == Halves::InNumber { (number & 127, number > 127) } else { (number, high) };
         let shape = || self.row.form.image?.shape(&self.bits);
         let count = match field.coding {
             Coding::ImageData => shape().map_or(1, |shape| shape.data),
             Coding::ImageAddress => shape().map_or(1, |shape| shape.addresses[0]),
-            _ => field.class.count,
+            _ => class.count,
         };
-        (Operand::Vector { first: Vreg(number + if is_agpr { Vreg::FIRST_AGPR.0 } else { 0 }), count }, high)
+        (Operand::Vector { first: Vreg(number + if class.agpr { Vreg::FIRST_AGPR.0 } else { 0 }), count }, high)
     }
 
     #[inline]
@@ -105,6 +104,7 @@ impl Encoded {
             ),
             251..=254 => Operand::Special([Vccz, Execz, Scc, LdsDirect][usize::from(code - 251)]),
             LITERAL => Operand::Literal(self.literal()),
+            // Sources of later chips, which LLVM prints on these too.
             _ => Operand::None,
         }
     }
@@ -202,15 +202,22 @@ impl Encoded {
                     (_, None) => {}
                 }
             }
-            Role::DstSel => sdwa(modifiers).dst_sel = byte,
-            Role::DstUnused => sdwa(modifiers).dst_unused = byte,
-            Role::Src0Sel => sdwa(modifiers).src_sel[0] = byte,
-            Role::Src1Sel => sdwa(modifiers).src_sel[1] = byte,
+            // Reserved values mean what LLVM prints for them.
+            Role::DstSel => sdwa(modifiers).dst_sel = byte.min(WHOLE_REGISTER),
+            Role::DstUnused => sdwa(modifiers).dst_unused = byte % 3,
+            Role::Src0Sel => sdwa(modifiers).src_sel[0] = byte.min(WHOLE_REGISTER),
+            Role::Src1Sel => sdwa(modifiers).src_sel[1] = byte.min(WHOLE_REGISTER),
         }
     }
 }
 
+const WHOLE_REGISTER: u8 = 6;
+
 fn sdwa(modifiers: &mut Modifiers) -> &mut Sdwa {
-    const WHOLE: u8 = 6;
-    modifiers.sdwa.get_or_insert(Sdwa { src_sel: [WHOLE; 2], sign_extend: [false; 2], dst_sel: WHOLE, dst_unused: 0 })
+    modifiers.sdwa.get_or_insert(Sdwa {
+        src_sel: [WHOLE_REGISTER; 2],
+        sign_extend: [false; 2],
+        dst_sel: WHOLE_REGISTER,
+        dst_unused: 0,
+    })
 }

@@ -95,6 +95,8 @@ pub enum LiteralStyle {
     BrainFloat16,
     PackedFloat16,
     PackedBrainFloat16,
+    /// An inline constant fills both halves.
+    RepeatedFloat16,
     Int64,
     Float64,
     /// Never marked.
@@ -114,8 +116,8 @@ pub struct Class {
     pub noted: CodeSet,
     pub register_note: &'static str,
     pub constant_note: &'static str,
-    /// The texts of the inline floating-point constants.
-    pub floats: &'static [&'static str; 9],
+    /// The texts of the codes below [`LITERAL`], in blocks of 16.
+    pub scalars: &'static [&'static [&'static str; 16]; 16],
     pub literal: LiteralStyle,
 }
 
@@ -176,7 +178,8 @@ pub struct RegisterField {
     pub coding: Coding,
     shift: u8,
     width: u8,
-    pub class: &'static Class,
+    /// With the `agpr` switch clear, and set.
+    classes: [&'static Class; 2],
     pub switches: Switches,
 }
 
@@ -185,13 +188,18 @@ pub const fn register(
     coding: Coding,
     shift: u8,
     width: u8,
-    class: &'static Class,
+    classes: [&'static Class; 2],
     switches: Switches,
 ) -> Item {
-    Item::Register(RegisterField { slot, coding, shift, width, class, switches })
+    Item::Register(RegisterField { slot, coding, shift, width, classes, switches })
 }
 
 impl RegisterField {
+    #[inline]
+    pub fn class(&self, bits: &Bits) -> &'static Class {
+        self.classes[usize::from(bits.is_set(self.switches.agpr))]
+    }
+
     #[inline]
     pub fn code(&self, bits: &Bits) -> Code {
         const FIRST_DESTINATION: u8 = 56;
@@ -374,7 +382,7 @@ impl Form {
         for item in self.operands {
             match item {
                 Item::Register(field) => match field.code(bits) {
-                    code if field.class.rejected.contains(code) => return None,
+                    code if field.class(bits).rejected.contains(code) => return None,
                     LITERAL => size = self.size + 4,
                     _ => {}
                 },

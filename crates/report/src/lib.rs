@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod disasm;
 mod finding;
 pub mod html;
 mod numbers;
@@ -14,6 +15,7 @@ mod save;
 mod text;
 mod waves;
 
+pub use disasm::{ListedFunction, ListingOptions, write_listing, write_listing_json};
 pub use finding::{write_finding, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
 pub use save::{read_source, save_report, save_snapshot, with_process_id, write_atomically};

@@ -1,10 +1,107 @@
 //! `wavetrap disasm`
 
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use wavetrap_code::{CodeObject, Error, bare_name, find_images, load_all, load_kernel};
+use wavetrap_isa::{Target, WaveSize};
+use wavetrap_report::{ListedFunction, ListingOptions, Style, clean, write_listing, write_listing_json};
+
 use crate::console::Status;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A code object, an offload bundle, or an executable or library with GPU code
+    file: PathBuf,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// The target to show, of a file that has several [default: the first]
+    #[arg(long, value_name = "NAME", value_parser = parse_target)]
+    target: Option<Target>,
+    /// Show only this kernel or function
+    #[arg(long, visible_alias = "function", value_name = "NAME")]
+    kernel: Option<String>,
+    /// Decode for this wave size [default: what the kernels declare]
+    #[arg(long, value_name = "LANES", value_parser = ["32", "64"])]
+    wave_size: Option<String>,
+    /// Show each instruction's words in the text
+    #[arg(long)]
+    encodings: bool,
+    /// Leave source lines out of the text
+    #[arg(long)]
+    no_source: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Status> {
-    anyhow::bail!("`disasm` is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+fn parse_target(name: &str) -> Result<Target, Error> {
+    Target::from_name(name).ok_or_else(|| Error::UnsupportedTarget(name.to_owned()))
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let in_file = || args.file.display().to_string();
+    let file = std::fs::read(&args.file).with_context(|| format!("cannot read {}", in_file()))?;
+    let objects = load_all(&file, args.target).with_context(in_file)?;
+    let mut functions: Vec<_> = objects.iter().flat_map(ListedFunction::all).collect();
+    if let Some(name) = &args.kernel {
+        // Any function can be shown, but kernels have more spellings, and a better error.
+        match load_kernel(&file, args.target, name) {
+            Ok((object, index)) => {
+                let kernel = &object.kernels()[index];
+                functions.retain(|function| {
+                    function.address == kernel.entry_address && function.object.bytes() == object.bytes()
+                });
+            }
+            Err(error) => {
+                functions.retain(|function| function.name == name || bare_name(function.name) == *name);
+                if functions.is_empty() {
+                    return Err(error).with_context(in_file);
+                }
+            }
+        }
+    }
+    if let Some(lanes) = &args.wave_size
+        && objects[0].target().default_wave_size() == WaveSize::Wave32
+    {
+        let wave_size = if lanes == "32" { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        functions.iter_mut().for_each(|function| function.wave_size = wave_size);
+    }
+    say_what_is_left_out(&file, &objects, &args);
+
+    let mut out = io::stdout().lock();
+    match args.format {
+        Format::Json => write_listing_json(&mut out, &functions)?,
+        Format::Text => {
+            let options = ListingOptions { style: Style::of(&out), encodings: args.encodings, source: !args.no_source };
+            write_listing(&mut out, &functions, options)?;
+        }
+    }
+    Ok(Status::CLEAN)
+}
+
+fn say_what_is_left_out(file: &[u8], shown: &[CodeObject], args: &Args) {
+    let mut others = Vec::new();
+    for image in find_images(file) {
+        let damage = match image {
+            Ok(image) if image.target == Some(shown[0].target()) => {
+                if shown.iter().any(|object| object.bytes() == image.bytes()) { None } else { image.parse().err() }
+            }
+            Ok(image) => {
+                others.extend((!others.contains(&image.target_id)).then_some(image.target_id));
+                None
+            }
+            Err(damage) => Some(damage),
+        };
+        if let Some(damage) = damage {
+            eprintln!("warning: part of the file is left out: {}", clean(&damage.to_string()));
+        }
+    }
+    if args.target.is_none() && !others.is_empty() {
+        eprintln!("note: showing {}; --target can choose {}", shown[0].target(), clean(&others.join(", ")));
+    }
 }

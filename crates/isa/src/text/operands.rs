@@ -2,7 +2,7 @@
 
 use super::Text;
 use crate::form::{Class, Coding, Halves, LiteralStyle, RegisterField};
-use crate::{Encoded, Generation, Operand, Special, Sreg, Vreg};
+use crate::{Encoded, Operand, Vreg};
 
 /// The inline floating-point constants, in the order of their codes.
 const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
@@ -15,7 +15,7 @@ const F64_HIGH_BITS: [u32; 8] =
 
 impl Encoded {
     pub(super) fn write_register(&self, out: &mut Vec<u8>, field: &RegisterField) {
-        let (bits, switches, class) = (&self.bits, &field.switches, field.class);
+        let (bits, switches, class) = (&self.bits, &field.switches, field.class(&self.bits));
         if field.coding == Coding::ImageAddress {
             return self.write_image_address(out);
         }
@@ -43,12 +43,8 @@ impl Encoded {
                     out.text(if high { ".h" } else { ".l" });
                 }
             }
-            Operand::Scalar { first, count } => write_scalar(out, first, count, self.target.generation()),
-            Operand::Special(special) => out.text(special_name(special)),
-            Operand::Int(value) => write_signed(out, value.into()),
-            Operand::Float(value) => out.text(class.floats[value as usize]),
             Operand::Literal(bits) => write_literal(out, class, bits),
-            Operand::None => {}
+            _ => out.text(class.scalars[usize::from(code / 16 % 16)][usize::from(code % 16)]),
         }
         if class.noted.contains(code) {
             out.text(if is_constant { class.constant_note } else { class.register_note });
@@ -75,61 +71,17 @@ impl Encoded {
 }
 
 #[inline]
-fn write_range(out: &mut Vec<u8>, first: u32, count: u8) {
-    if count == 1 {
-        return out.decimal(first);
-    }
-    out.push(b'[');
-    out.decimal(first);
-    out.push(b':');
-    out.decimal(first + u32::from(count) - 1);
-    out.push(b']');
-}
-
-#[inline]
 fn write_vector(out: &mut Vec<u8>, first: Vreg, count: u8) {
     out.push(if first < Vreg::FIRST_AGPR { b'v' } else { b'a' });
-    write_range(out, u32::from(first.0 % Vreg::FIRST_AGPR.0), count);
-}
-
-fn write_scalar(out: &mut Vec<u8>, first: Sreg, count: u8, generation: Generation) {
-    let number = u32::from(first.0);
-    let pair = match (number, generation) {
-        (102 | 103, Generation::Gfx8 | Generation::Gfx9) => "flat_scratch",
-        (104 | 105, Generation::Gfx8 | Generation::Gfx9) => "xnack_mask",
-        (0..106, _) => {
-            out.push(b's');
-            return write_range(out, number, count);
-        }
-        (106 | 107, _) => "vcc",
-        (108 | 109, Generation::Gfx8) => "tba",
-        (110 | 111, Generation::Gfx8) => "tma",
-        (108..124, _) => {
-            out.text("ttmp");
-            return write_range(out, number - if generation == Generation::Gfx8 { 112 } else { 108 }, count);
-        }
-        (124, _) => return out.text("m0"),
-        (125, _) => return out.text("null"),
-        _ => "exec",
-    };
-    out.text(pair);
+    let number = u32::from(first.0 % Vreg::FIRST_AGPR.0);
     if count == 1 {
-        out.text(if number % 2 == 0 { "_lo" } else { "_hi" });
+        return out.decimal(number);
     }
-}
-
-fn special_name(special: Special) -> &'static str {
-    match special {
-        Special::SharedBase => "src_shared_base",
-        Special::SharedLimit => "src_shared_limit",
-        Special::PrivateBase => "src_private_base",
-        Special::PrivateLimit => "src_private_limit",
-        Special::PopsExitingWaveId => "src_pops_exiting_wave_id",
-        Special::Vccz => "src_vccz",
-        Special::Execz => "src_execz",
-        Special::Scc => "src_scc",
-        Special::LdsDirect => "src_lds_direct",
-    }
+    out.push(b'[');
+    out.decimal(number);
+    out.push(b':');
+    out.decimal(number + u32::from(count) - 1);
+    out.push(b']');
 }
 
 fn write_signed(out: &mut Vec<u8>, value: i32) {
@@ -152,6 +104,9 @@ fn is_marked(style: LiteralStyle, bits: u32) -> bool {
         LiteralStyle::BrainFloat16 => is_small((low as i16).into()) || BF16_BITS.contains(&low),
         LiteralStyle::PackedFloat16 => is_small(bits as i32) || F16_BITS.contains(&bits),
         LiteralStyle::PackedBrainFloat16 => is_small(bits as i32) || BF16_BITS.contains(&bits),
+        LiteralStyle::RepeatedFloat16 => {
+            is_small(bits as i32) || bits >> 16 == low && is_marked(LiteralStyle::Float16, low)
+        }
         LiteralStyle::Int64 => bits <= 64,
         LiteralStyle::Float64 | LiteralStyle::Hex | LiteralStyle::AsInline => false,
     }
