@@ -1,11 +1,13 @@
-//! Copies the code that the waves are in: the whole shader where a packet gave its start, else the PC's surroundings.
+//! Copies the code that the waves are in: the whole shader where a packet or a symbol gives its start, else the
+//! PC's surroundings.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 
 use wavetrap_isa::Generation;
-use wavetrap_model::{Address, CodeBytes, Shader, Snapshot, Wave};
+use wavetrap_model::{Address, CodeBytes, CodeObject, Shader, Snapshot, Wave};
 
+use crate::image::{Function, Images};
 use crate::memory::{ReadWords, Unreadable};
 use crate::{Awake, Commands, Error, Memory, ShaderSearch};
 
@@ -18,64 +20,54 @@ const MOST_BLOCKS: usize = (16 << 20) / BLOCK as usize;
 /// `s_code_end`. Mesa pads with this word before gfx10 too.
 const CODE_END: u32 = 0xbf9f_0000;
 
+/// Each VMID and PC, with an XCC that has a wave there.
+type Places = BTreeMap<(u32, u64), u32>;
 type Block = Result<Vec<u32>, Unreadable>;
 
 /// Adds the code of the snapshot's waves to it, with the shaders that hold that code and notes on what is missing.
 pub(crate) fn read(awake: &Awake, commands: &Commands, snapshot: &mut Snapshot) -> Result<(), Error> {
-    // Each XCC has page-table registers of its own, which differ when a card is split into partitions.
-    for &xcc in &awake.xccs {
-        let is_read = |&(vmid, pc): &(u32, u64)| {
-            let holds_pc = |run: &CodeBytes| Address(pc).offset_in(run.address, run.bytes.len() as u64).is_some();
-            snapshot.code.iter().any(|run| run.vmid == Some(vmid as u8) && holds_pc(run))
-        };
-        let is_here = |wave: &&Wave| wave.slot.is_some_and(|slot| u32::from(slot.xcc.unwrap_or(0)) == xcc);
-        let place = |wave: &Wave| Some((u32::from(wave.vmid?), wave.pc?.0));
-        let mut pcs: BTreeSet<(u32, u64)> = snapshot.waves.iter().filter(is_here).filter_map(place).collect();
-        pcs.retain(|place| !is_read(place));
-        // The commands are searched once even without waves: a loop in them may be the hang.
-        if pcs.is_empty() && xcc != awake.xccs[0] {
-            continue;
-        }
-        let has_registers = awake.card.chip.register_address(xcc, 0).is_some();
-        let mut memory = Memory::new(awake, if has_registers { xcc } else { 0 });
-        let search = commands.search(awake.card, &mut memory, &Vec::from_iter(pcs.iter().map(|place| place.0)))?;
-        CodeReader::new(&mut memory, awake.card.chip.generation).read(&pcs, &search, snapshot);
-    }
-    let mut seen = BTreeSet::new();
-    snapshot.notes.retain(|note| seen.insert(note.clone()));
+    let place = |wave: &Wave| Some(((u32::from(wave.vmid?), wave.pc?.0), u32::from(wave.slot?.xcc.unwrap_or(0))));
+    let places: Places = snapshot.waves.iter().filter_map(place).collect();
+    let mut memory = Memory::new(awake, awake.xccs[0]);
+    // The commands are searched even without waves: a loop in them may be the hang.
+    let search = commands.search(awake.card, &mut memory, &Vec::from_iter(places.keys().map(|place| place.0)))?;
+    CodeReader::new(memory, awake.card.chip.generation).read(&places, &search, snapshot);
     Ok(())
 }
 
-struct CodeReader<'a, M> {
-    memory: &'a mut M,
+struct CodeReader<'a> {
+    memory: Memory<'a>,
     end_program: u32,
     blocks: BTreeMap<(u32, u64), Block>,
     sizes: BTreeMap<(u32, u64), u64>,
+    images: Images,
 }
 
-impl<'a, M: ReadWords> CodeReader<'a, M> {
-    fn new(memory: &'a mut M, generation: Generation) -> Self {
+impl<'a> CodeReader<'a> {
+    fn new(memory: Memory<'a>, generation: Generation) -> Self {
         let end_program = if generation >= Generation::Gfx11 { 0xbfb0_0000 } else { 0xbf81_0000 };
-        CodeReader { memory, end_program, blocks: BTreeMap::new(), sizes: BTreeMap::new() }
+        CodeReader { memory, end_program, blocks: BTreeMap::new(), sizes: BTreeMap::new(), images: Images::default() }
     }
 
-    fn read(mut self, pcs: &BTreeSet<(u32, u64)>, search: &ShaderSearch, snapshot: &mut Snapshot) {
+    fn read(mut self, places: &Places, search: &ShaderSearch, snapshot: &mut Snapshot) {
         let mut shaders = BTreeMap::new();
         let (mut unreadable, mut homeless) = (Vec::new(), false);
-        for &(vmid, pc) in pcs {
+        for (&(vmid, pc), &xcc) in places {
+            self.memory.look_from(xcc);
             match self.block(vmid, pc) {
                 Some(Ok(_)) => {}
                 Some(Err(cause)) => unreadable.push(format!("{pc:#x} in VMID {vmid} cannot be read: {cause}")),
                 None => unreadable.push(format!("{pc:#x} in VMID {vmid} was not read: 16 MiB of code is the limit")),
             }
-            if let Some(shader) = self.shader_at(search, vmid, pc) {
-                shaders.insert((vmid, shader.address), shader);
-                continue;
+            let shader = self.shader_at(search, vmid, pc).or_else(|| self.kernel_at(vmid, pc, snapshot));
+            let whole = shader.as_ref().filter(|shader| shader.size <= LONGEST_SHADER);
+            let surroundings = pc.saturating_sub(SURROUNDINGS)..pc + SURROUNDINGS;
+            let wanted = whole.map_or(surroundings, |shader| shader.address.0..shader.address.0 + shader.size);
+            for block in wanted.start / BLOCK..wanted.end.div_ceil(BLOCK) {
+                self.block(vmid, block * BLOCK);
             }
-            homeless = true;
-            for address in (pc.saturating_sub(SURROUNDINGS)..=pc + SURROUNDINGS).step_by(BLOCK as usize) {
-                self.block(vmid, address);
-            }
+            homeless |= shader.is_none();
+            shaders.extend(shader.map(|shader| ((vmid, shader.address), shader)));
         }
         let first_of = |list: &[String]| match list {
             [] => None,
@@ -108,6 +100,22 @@ impl<'a, M: ReadWords> CodeReader<'a, M> {
         self.sizes.insert((vmid, start), size);
         let (vmid, stage) = (Some(vmid as u8), Some(stage.into()));
         (pc < start + size).then(|| Shader { vmid, address: Address(start), size, stage, registers: Vec::new() })
+    }
+
+    /// Also gives the snapshot the code object's load address, and its waves at `pc` the kernel's name.
+    fn kernel_at(&mut self, vmid: u32, pc: u64, snapshot: &mut Snapshot) -> Option<Shader> {
+        let (base, function) = self.images.find(&mut self.memory, vmid, pc)?;
+        let object =
+            CodeObject { name: format!("memory at {vmid}@{base:#x}"), load_base: Address(base), bytes: Vec::new() };
+        if !snapshot.code_objects.contains(&object) {
+            snapshot.code_objects.push(object);
+        }
+        let (Function { name, range }, vmid) = (function?, Some(vmid as u8));
+        for wave in snapshot.waves.iter_mut().filter(|wave| wave.vmid == vmid && wave.pc == Some(Address(pc))) {
+            wave.kernel = Some(name.clone());
+        }
+        let (address, size) = (Address(range.start), range.end - range.start);
+        Some(Shader { vmid, address, size, stage: Some("compute".into()), registers: Vec::new() })
     }
 
     /// No packet gives a shader's size. Drivers pad its end; without padding, the last `s_endpgm` has to do.

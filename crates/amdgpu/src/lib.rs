@@ -13,6 +13,7 @@ mod discover;
 mod error;
 mod file;
 mod gprs;
+mod image;
 mod memory;
 mod os;
 mod pm4;

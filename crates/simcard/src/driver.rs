@@ -13,7 +13,6 @@ use crate::gpu::{Bank, bytes_of};
 
 /// The card's folder, below the root of the simulated `/sys`.
 pub const CARD: &str = "kernel/debug/dri/1";
-const PCI_ADDRESS: &str = "0000:03:00.0";
 const DEVICE_FILES: [&str; 10] =
     ["gca_config", "regs", "regs2", "wave", "gpr", "gprwave", "gfxoff", "gfxoff_status", "vram", "iomem"];
 
@@ -39,6 +38,7 @@ pub struct Faults {
 pub struct State {
     pub gpu: Gpu,
     pub faults: Faults,
+    pub pci_address: &'static str,
     /// The driver's count of holds that keep the graphics block powered.
     pub gfxoff_holds: u32,
     /// Reads, writes and ioctls of the driver's files so far.
@@ -64,7 +64,17 @@ pub struct Driver(Arc<Mutex<State>>);
 impl Driver {
     pub fn new(gpu: Gpu) -> Driver {
         let (faults, misuses, open_files) = Default::default();
-        Driver(Arc::new(Mutex::new(State { gpu, faults, gfxoff_holds: 0, calls: 0, misuses, reads: 0, open_files })))
+        let pci_address = "0000:03:00.0";
+        Driver(Arc::new(Mutex::new(State {
+            gpu,
+            faults,
+            pci_address,
+            gfxoff_holds: 0,
+            calls: 0,
+            misuses,
+            reads: 0,
+            open_files,
+        })))
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -91,14 +101,14 @@ impl Driver {
 impl State {
     /// Every file's path, with its text unless the driver serves it.
     pub(crate) fn tree(&self) -> BTreeMap<String, Option<String>> {
-        let chip = &self.gpu.chip;
-        let name = format!("amdgpu dev={PCI_ADDRESS} unique={PCI_ADDRESS}\n");
+        let (chip, address) = (&self.gpu.chip, self.pci_address);
+        let name = format!("amdgpu dev={address} unique={address}\n");
         let mut texts = vec![
             ("kernel/debug/dri/0/name".into(), "i915 dev=0000:00:02.0 unique=0000:00:02.0\n".into()),
             ("kernel/debug/dri/129/name".into(), name.clone()),
             (format!("{CARD}/name"), name),
         ];
-        for device in [format!("bus/pci/devices/{PCI_ADDRESS}"), "class/drm/card1/device".into()] {
+        for device in [format!("bus/pci/devices/{address}"), "class/drm/card1/device".into()] {
             texts.push((format!("{device}/device"), format!("{:#06x}\n", chip.pci_device)));
             for xcc in (0..chip.shape.xccs.into()).filter(|_| chip.family >= Family::Gfx9) {
                 let [major, minor, revision] = chip.version;

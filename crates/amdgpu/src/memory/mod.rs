@@ -62,17 +62,26 @@ pub trait ReadWords {
 pub struct Memory<'a> {
     awake: &'a Awake<'a>,
     xcc: u32,
-    spaces: HashMap<u32, AddressSpace>,
+    /// By XCC and VMID.
+    spaces: HashMap<(u32, u32), AddressSpace>,
     entries: HashMap<Physical, u64>,
 }
 
 impl<'a> Memory<'a> {
     pub fn new(awake: &'a Awake<'a>, xcc: u32) -> Memory<'a> {
-        Memory { awake, xcc, spaces: HashMap::new(), entries: HashMap::new() }
+        let mut memory = Memory { awake, xcc: 0, spaces: HashMap::new(), entries: HashMap::new() };
+        memory.look_from(xcc);
+        memory
+    }
+
+    /// Each XCC has page-table registers of its own, which differ when a card is split into partitions. Where we do
+    /// not know their address, the first XCC's have to do.
+    pub(crate) fn look_from(&mut self, xcc: u32) {
+        self.xcc = if self.awake.card.chip.register_address(xcc, 0).is_some() { xcc } else { 0 };
     }
 
     fn translate(&mut self, vmid: u32, address: u64) -> Result<(Physical, u64), Unreadable> {
-        let space = match self.spaces.entry(vmid) {
+        let space = match self.spaces.entry((self.xcc, vmid)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => new.insert(AddressSpace::read(self.awake.card, self.xcc, vmid)?),
         };

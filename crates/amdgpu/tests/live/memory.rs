@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::process::Command;
 
 use flate2::read::GzDecoder;
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestRunner};
 use wavetrap_amdgpu::{Awake, Commands, Memory, Options, ReadWords, Unreadable};
-use wavetrap_model::{Family, Register, Shader, Wave};
+use wavetrap_model::{Address, CodeObject, Family, Register, Shader, Snapshot, Wave};
 use wavetrap_simcard::{Chip, Driver, Gpu, example};
-use wavetrap_testkit::shared;
+use wavetrap_testkit::{Build, output_of, shared};
 
 use crate::{assert_note, example_driver, halting, open, scan};
 
@@ -155,4 +158,52 @@ fn code_that_cannot_be_read_does_not_cost_the_waves() {
     driver.state().faults.before_call = Some(Box::new(move |_, file| refuse(file)));
     let snapshot = scan(&driver, &halting());
     assert_eq!((snapshot.waves.len(), snapshot.shaders.len(), snapshot.code.len()), (2, 0, 1));
+}
+
+const LOAD_BASE: u64 = 0x7f00_1234_5000;
+
+/// A card with a wave in the second kernel of a loaded code object, and that kernel's place as `llvm-nm` gives it.
+fn card_in_a_kernel() -> (Driver, u64, u64) {
+    let source = "constant int table[3000] = {1, 2};
+        kernel void first(global int *p) { *p = table[*p]; }
+        kernel void second(global volatile int *p) { while (*p) {} }";
+    let path = Build::opencl(source).compile("gfx942");
+    let symbols = output_of(Command::new("llvm-nm-22").args(["--print-size", "--radix=d"]).arg(&path));
+    let line = symbols.lines().find(|line| line.ends_with(" second")).unwrap();
+    let [start, size] = [0, 1].map(|column| line.split(' ').nth(column).unwrap().parse::<u64>().unwrap());
+    let object = CodeObject { load_base: Address(LOAD_BASE), bytes: fs::read(path).unwrap(), ..CodeObject::default() };
+    let waves = vec![moved(example(Family::Gfx942, 1).waves.remove(0), 8, LOAD_BASE + start + 8)];
+    let snapshot = Snapshot { family: Some(Family::Gfx942), waves, code_objects: vec![object], ..Snapshot::default() };
+    (Driver::new(Gpu::from_snapshot(&snapshot)), LOAD_BASE + start, size)
+}
+
+#[test]
+fn a_kernel_without_a_ring_is_found_from_the_symbols_in_memory() {
+    let (driver, start, size) = card_in_a_kernel();
+    let snapshot = scan(&driver, &halting());
+    assert_eq!(snapshot.waves[0].kernel.as_deref(), Some("second"));
+    assert!(matches!(&snapshot.shaders[..], [only] if (only.address.0, only.size) == (start, size)));
+    assert!(matches!(&snapshot.code_objects[..], [only] if only.load_base.0 == LOAD_BASE));
+}
+
+#[test]
+fn a_damaged_code_object_in_memory_still_leaves_the_code_at_the_pc() {
+    let config =
+        ProptestConfig { rng_seed: RngSeed::Fixed(4), cases: 60, failure_persistence: None, ..Default::default() };
+    let (driver, start, _) = card_in_a_kernel();
+    let card = open(&driver).unwrap();
+    let read_image = || Memory::new(&Awake::new(&card, None).unwrap(), 0).read_words(8, LOAD_BASE, 1024).unwrap();
+    let whole: Vec<u8> = read_image().into_iter().flat_map(u32::to_le_bytes).collect();
+    let value = prop_oneof![Just(u64::MAX), Just(0), 0..20_000_u64, any::<u64>()];
+    let damage = prop::collection::vec((prop_oneof![1..64_u64, 1..512_u64], value), 1..30);
+    let outcome = TestRunner::new(config).run(&damage, |damage| {
+        driver.state().gpu.map(8, LOAD_BASE, &whole);
+        damage.iter().for_each(|(place, value)| driver.state().gpu.map(8, LOAD_BASE + place * 8, &value.to_le_bytes()));
+        let code = wavetrap_amdgpu::scan(&card, &Options { xcc: Some(7), ..Options::default() }).unwrap().snapshot.code;
+        prop_assert!(
+            code.iter().any(|run| Address(start + 8).offset_in(run.address, run.bytes.len() as u64).is_some())
+        );
+        Ok(())
+    });
+    outcome.unwrap();
 }

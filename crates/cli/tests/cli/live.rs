@@ -76,6 +76,24 @@ fn a_live_scan_covers_every_xcc() {
 }
 
 #[test]
+fn of_several_cards_the_one_with_the_most_waves_is_halted() {
+    let drivers = [card(Family::Gfx9, 1), card(Family::Gfx1030, 2), card(Family::Gfx9, 0)];
+    drivers[1].state().pci_address = "0000:04:00.0";
+    drivers[2].state().pci_address = "0000:05:00.0";
+    drivers[2].state().faults.open_error = Some(libc::EIO);
+    let Some(mounts) = drivers.iter().map(mounted).collect::<Option<Vec<_>>>() else { return };
+    let dri = tempfile::tempdir().unwrap();
+    for (number, mount) in mounts.iter().enumerate() {
+        std::os::unix::fs::symlink(mount.sys().join(CARD), dri.path().join(number.to_string())).unwrap();
+    }
+    let output = wavetrap().args(["waves", "--live", "--halt", "--samples", "1", "--debugfs"]).arg(dri.path()).output();
+    let [summary, _] = texts(output.unwrap());
+    assert!(summary.contains("card 1 (0000:04:00.0) has the most waves"), "{summary}");
+    assert_eq!(drivers.each_ref().map(|driver| driver.state().gpu.resumes), [0, 1, 0]);
+    drivers.iter().for_each(|driver| driver.assert_restored("after choosing a card"));
+}
+
+#[test]
 fn umrs_options_shape_the_listing() {
     let driver = card(Family::Gfx1030, 1);
     let Some(mount) = mounted(&driver) else { return };
