@@ -1,0 +1,56 @@
+//! Reading a waveform in a child process.
+//!
+//! On a damaged file, `wellen` can panic, abort on an absurd allocation, or spin, and it prints warnings to standard
+//! output. So the command runs itself again with limits that grow with the file, and takes the child's answer from the
+//! last line of its output.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::verdict::VerdictKind;
+
+/// A rendered report, and what the exit status depends on.
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub output: String,
+    pub verdict: VerdictKind,
+}
+
+/// In the parent: runs `child`, which must end in [`answer`].
+pub fn ask(child: &mut Command) -> Result<Answer> {
+    let program = Path::new(child.get_program()).to_owned();
+    let output = child.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).output().map_err(Error::reading(&program))?;
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    if let Some(times) = stdout.lines().find_map(|line| line.strip_prefix("WARN: time decreased ")) {
+        let times = times.trim_end_matches(". Skipping!");
+        return Err(Error::Damaged(format!("the trace is damaged or cut short: its time goes back {times}")));
+    }
+    if let Some(answer) = stdout.lines().next_back().and_then(|line| serde_json::from_str(line).ok()) {
+        return answer;
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let is_cause = |line: &&str| !line.is_empty() && !line.starts_with("thread ") && !line.starts_with("note: ");
+    let cause = stderr.lines().find(is_cause).map_or(output.status.to_string(), str::to_owned);
+    Err(crate::trace::damaged(&cause))
+}
+
+/// In the child: runs `work` on the waveform at `path`, within limits, and hands its result to the parent.
+pub fn answer(path: &Path, work: impl FnOnce() -> Result<Answer>) -> io::Result<()> {
+    // FST can pack a trace to a thousandth, so the limits are far above what a sound file needs.
+    let bytes = path.metadata()?.len();
+    let limits = [
+        (libc::RLIMIT_CPU, 20 + bytes / 20_000),
+        (libc::RLIMIT_DATA, (4u64 << 30).saturating_add(bytes.saturating_mul(4000))),
+        (libc::RLIMIT_CORE, 0),
+    ];
+    for (resource, limit) in limits {
+        // SAFETY: the pointer is to a whole `rlimit` that outlives the call. If it fails, a lower limit is in force.
+        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
+    }
+    let line = serde_json::to_string(&work())?;
+    writeln!(io::stdout(), "\n{line}")
+}

@@ -1,0 +1,226 @@
+//! One VALID and READY pair, with the rules that hold on every channel: stability, reset, X and Z, and the time limit.
+
+use super::super::find::Found;
+use super::super::timeline::Cycle;
+use super::super::wire::{Probe, Signals, Step};
+use super::Tick;
+use crate::axi::{Channel, Field, Role};
+use crate::rules::Check;
+use crate::text::counted;
+
+/// What a channel does in one cycle.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Handshake {
+    pub valid: bool,
+    pub ready: bool,
+    /// This is the first cycle in which the transfer is offered.
+    pub is_new: bool,
+}
+
+impl Handshake {
+    pub fn fires(self) -> bool {
+        self.valid && self.ready
+    }
+
+    pub fn stalls(self) -> bool {
+        self.valid && !self.ready
+    }
+
+    /// Whether the transfer is stalled, or was up to this edge.
+    pub fn is_held_up(self) -> bool {
+        self.stalls() || self.valid && !self.is_new
+    }
+}
+
+/// Counts the cycles for which one side has been waiting for the other without a break.
+#[derive(Default)]
+pub(super) struct Patience {
+    pub waited: u64,
+    /// The longest wait that came to an end.
+    pub longest: u64,
+    /// The part of this wait that says nothing about how long an answer usually takes.
+    excused: u64,
+}
+
+impl Patience {
+    /// A new request has been made, and the answer that ends this wait may be to that one.
+    pub fn excuse(&mut self) {
+        self.excused = self.waited;
+    }
+
+    #[inline]
+    pub fn advance(&mut self, tick: &mut Tick<'_>, is_waiting: bool, channel: Channel, check: Check) {
+        if !is_waiting {
+            self.longest = self.longest.max(self.waited.saturating_sub(self.excused));
+            (self.waited, self.excused) = (0, 0);
+            return;
+        }
+        if self.waited == tick.time_limit {
+            let (since, limit) = (tick.cycle - self.waited, counted(self.waited, "cycle"));
+            let since = tick.timeline.text(since);
+            tick.flag(channel, check, || format!("waiting since {since}, for more than {limit} (see --max-wait)"));
+        }
+        self.waited += 1;
+    }
+}
+
+pub(super) struct Link<'a> {
+    pub channel: Channel,
+    /// By [`Field`].
+    probes: [Option<Probe<'a>>; Field::ALL.len()],
+    /// The payload signals that the port has.
+    payload: Vec<Field>,
+    /// For VALID and READY: whether X or Z counts yet. At power-up, before any reset, it does not.
+    is_settled: [bool; 2],
+    was_unknown: [bool; 2],
+    pub last: Handshake,
+    pub stall: Patience,
+    /// The step of the latest transfer.
+    pub last_transfer: Option<Step>,
+}
+
+impl<'a> Link<'a> {
+    /// Optional signals that are never driven are left out, as if the port did not have them.
+    pub fn new(channel: Channel, port: &'a Found, signals: &'a Signals) -> Link<'a> {
+        let probes: [_; Field::ALL.len()] = std::array::from_fn(|index| {
+            let field = Field::ALL[index];
+            let probe = Probe::new(port.wires.get(&Role(channel, field))?, signals);
+            let is_needed = field.is_handshake() || matches!(field, Field::Addr | Field::Data);
+            (is_needed || probe.is_ever_known()).then_some(probe)
+        });
+        let payload = channel.payload().iter().copied().filter(|&field| probes[field as usize].is_some()).collect();
+        let is_settled = [0, 1].map(|index| probes[index].as_ref().is_some_and(|probe| !probe.is_ever_known()));
+        let (last, stall) = Default::default();
+        Link { channel, probes, payload, is_settled, was_unknown: [false; 2], last, stall, last_transfer: None }
+    }
+
+    pub fn probe(&self, field: Field) -> Option<&Probe<'a>> {
+        self.probes[field as usize].as_ref()
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.probe(field).is_some()
+    }
+
+    /// `None` if the signal is absent, X or Z.
+    #[inline]
+    pub fn get(&self, field: Field, step: Step) -> Option<u64> {
+        self.probe(field)?.value(step).map(|value| value as u64)
+    }
+
+    /// The width of the data bus in bytes, if the trace shows it.
+    pub fn bus_bytes(&self) -> Option<u64> {
+        let by_data = self.probe(Field::Data).map(|data| data.width.div_ceil(8));
+        by_data.or(self.probe(Field::Keep).or(self.probe(Field::Strb)).map(|lanes| lanes.width)).map(u64::from)
+    }
+
+    pub fn last_data(&self) -> Option<String> {
+        Some(self.probe(Field::Data)?.text(self.last_transfer?))
+    }
+
+    pub fn reset(&mut self) {
+        (self.last, self.stall.waited, self.was_unknown) = (Handshake::default(), 0, [false; 2]);
+    }
+
+    /// Samples the channel. `lanes` gives the bytes of the data that must hold still, if it is not all of them.
+    #[inline]
+    pub fn sample(&mut self, tick: &mut Tick<'_>, lanes: impl FnOnce(&Self) -> Option<u128>) -> Handshake {
+        if !self.has(Field::Valid) {
+            return Handshake::default();
+        }
+        let valid = self.level(tick, Field::Valid);
+        let ready = !self.has(Field::Ready) || self.level(tick, Field::Ready) == Some(true);
+        let mut now = Handshake { valid: valid == Some(true), ready, is_new: false };
+        // A simulator that stops at an edge may not have written what that edge did: this can be the same transfer.
+        if tick.is_tail && self.last.fires() {
+            now.valid = false;
+        }
+        now.is_new = now.valid && !self.last.stalls();
+        if tick.leaves_reset {
+            self.check_release(tick, now);
+        }
+        if self.last.stalls() {
+            match valid {
+                Some(true) => self.check_stability(tick, lanes),
+                Some(false) => {
+                    let (c, waited) = (self.channel, counted(self.stall.waited, "cycle"));
+                    tick.flag(c, Check::Stable(Field::Valid), || {
+                        format!("{c}VALID fell after {waited} without {c}READY")
+                    });
+                }
+                None => {}
+            }
+        }
+        if now.is_new {
+            self.check_known(tick);
+        }
+        if now.fires() {
+            self.last_transfer = Some(tick.step);
+        }
+        self.stall.advance(tick, now.stalls(), self.channel, Check::ReadyWait);
+        self.last = now;
+        now
+    }
+
+    #[inline]
+    fn level(&mut self, tick: &mut Tick<'_>, field: Field) -> Option<bool> {
+        let (index, value) = (field as usize, self.get(field, tick.step));
+        let is_reported = value.is_none() && (self.is_settled[index] || tick.has_been_reset);
+        if is_reported && !self.was_unknown[index] {
+            self.flag_unknown(tick, field);
+        }
+        self.was_unknown[index] = is_reported;
+        self.is_settled[index] |= value.is_some();
+        value.map(|value| value != 0)
+    }
+
+    fn flag_unknown(&self, tick: &mut Tick<'_>, field: Field) {
+        let (role, step) = (Role(self.channel, field), tick.step);
+        let value = || self.probe(field).map(|probe| probe.text(step)).unwrap_or_default();
+        tick.flag(self.channel, Check::Unknown(field), || format!("{role} is {}", value()));
+    }
+
+    fn check_known(&self, tick: &mut Tick<'_>) {
+        for &field in &self.payload {
+            if field.is_control() && self.get(field, tick.step).is_none() {
+                self.flag_unknown(tick, field);
+            }
+        }
+    }
+
+    fn check_release(&self, tick: &mut Tick<'_>, now: Handshake) {
+        let c = self.channel;
+        if now.valid {
+            tick.flag(c, Check::ValidAfterReset, || format!("{c}VALID is high as reset ends"));
+        }
+        if tick.options.xilinx_reset && now.ready && self.has(Field::Ready) && c != Channel::T {
+            tick.flag(c, Check::ReadyAfterReset, || format!("{c}READY is high as reset ends"));
+        }
+    }
+
+    fn check_stability(&self, tick: &mut Tick<'_>, lanes: impl FnOnce(&Self) -> Option<u128>) {
+        let (before, now) = (tick.previous_step, tick.step);
+        let mut lanes = Some(lanes);
+        for &field in &self.payload {
+            let Some(probe) = self.probe(field).filter(|probe| probe.is_touched(before, now)) else { continue };
+            let lanes = if field == Field::Data { lanes.take().and_then(|lanes| lanes(self)) } else { None };
+            let matters = |byte: usize| lanes.is_none_or(|lanes| byte >= 128 || lanes >> byte & 1 == 1);
+            let (old, new) = (probe.bits(before), probe.bits(now));
+            if old.chunks(8).zip(new.chunks(8)).enumerate().any(|(byte, (old, new))| old != new && matters(byte)) {
+                let role = Role(self.channel, field);
+                let detail = || format!("{role} went from {} to {}", probe.text(before), probe.text(now));
+                tick.flag(self.channel, Check::Stable(field), detail);
+            }
+        }
+    }
+
+    /// The byte lanes that `field` enables, if it has one bit for each byte of the data.
+    pub fn lanes(&self, field: Field, step: Step) -> Option<u128> {
+        self.probe(field).filter(|mask| Some(mask.width.into()) == self.bus_bytes())?.value(step)
+    }
+
+    /// The cycle in which the transfer that is stalled after cycle `end` was first offered.
+    pub fn offered(&self, end: Cycle) -> Cycle {
+        (end + 1).saturating_sub(self.stall.waited)
+    }
+}

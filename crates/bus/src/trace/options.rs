@@ -1,0 +1,64 @@
+//! What the user can say about a trace: which ports, their clocks and resets, and which rules apply.
+
+use crate::rules::Rule;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Patterns for the names of the ports to check. None means all.
+    pub ports: Vec<String>,
+    /// `[PORT=]SIGNAL[:falling]`
+    pub clocks: Vec<String>,
+    /// `[PORT=]SIGNAL[:low|:high]`, or `[PORT=]none`
+    pub resets: Vec<String>,
+    /// `PORT.ROLE=SIGNAL[MSB:LSB]`, where the slice is optional.
+    pub signals: Vec<String>,
+    /// Patterns for the names of the rules to leave out.
+    pub ignored: Vec<String>,
+    /// The time limit in clock cycles. Zero turns timeouts and hangs off.
+    pub max_wait: Option<u64>,
+    /// The longest burst that the link is configured for.
+    pub max_burst: Option<u64>,
+    pub no_narrow: bool,
+    /// Apply AMD's demands on reset, which go beyond the protocol.
+    pub xilinx_reset: bool,
+}
+
+impl Options {
+    pub const DEFAULT_MAX_WAIT: u64 = 1024;
+
+    pub(super) fn time_limit(&self) -> u64 {
+        match self.max_wait {
+            Some(0) => u64::MAX,
+            limit => limit.unwrap_or(Self::DEFAULT_MAX_WAIT),
+        }
+    }
+
+    /// How long a wait that is open at the end must have lasted to be a hang, if the longest that ended took `usual`.
+    ///
+    /// A test bench often gives up long before the time limit, so by default a wait is also compared with the others.
+    pub(super) fn hang_limit(&self, usual: u64) -> u64 {
+        match self.max_wait {
+            Some(_) => self.time_limit(),
+            None => usual.saturating_mul(4).clamp(64, Self::DEFAULT_MAX_WAIT),
+        }
+    }
+
+    pub(super) fn ignores(&self, rule: Rule) -> bool {
+        self.ignored.iter().any(|pattern| matches(pattern, &rule.name(), '_'))
+    }
+}
+
+/// Whether `pattern` is the whole of `name`, or its end after a `separator`. `*` is any text, and case is ignored.
+pub(super) fn matches(pattern: &str, name: &str, separator: char) -> bool {
+    let pattern = pattern.trim_start_matches(['/', '.']).trim_end_matches('_').replace('/', ".").to_lowercase();
+    let name = name.to_lowercase();
+    let mut starts = std::iter::once(0).chain(name.match_indices(separator).map(|(at, _)| at + 1));
+    starts.any(|start| glob(&pattern, &name[start..]))
+}
+
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    inner.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+}
