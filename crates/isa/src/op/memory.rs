@@ -74,6 +74,10 @@ pub struct MemoryOp {
 }
 
 impl MemoryOp {
+    pub const fn plain(space: Space, action: Action, bytes: u8) -> MemoryOp {
+        MemoryOp { space, action, bytes, signed: false, half: None, pair_scale: None, adds_lane: false, to_lds: false }
+    }
+
     pub(super) fn of(instruction: &Instruction) -> Option<MemoryOp> {
         let (space, prefix) = match instruction.encoding {
             Encoding::Smem if instruction.mnemonic.starts_with("s_buffer_") => (Space::ScalarBuffer, "s_buffer_"),
@@ -86,16 +90,7 @@ impl MemoryOp {
             _ => return None,
         };
         let name = instruction.mnemonic.strip_prefix(prefix)?;
-        let mut op = MemoryOp {
-            space,
-            action: Action::Load,
-            bytes: 4,
-            signed: false,
-            half: None,
-            pair_scale: None,
-            adds_lane: false,
-            to_lds: instruction.addressing.lds,
-        };
+        let mut op = MemoryOp { to_lds: instruction.addressing.lds, ..MemoryOp::plain(space, Action::Load, 4) };
         let (mut verb, mut ty, mut pair_stride) = (Vec::new(), Type::U32, None);
         for word in name.split('_') {
             let (word, stride) = split_pair_suffix(word);

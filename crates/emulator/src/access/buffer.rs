@@ -1,0 +1,104 @@
+//! Buffer descriptors: their range check and their address.
+//!
+//! An access that fails the check is no fault. It loads zero or stores nothing, and kernels rely on that.
+
+use wavetrap_isa::{Generation, Sreg};
+
+use crate::Wave;
+use crate::code::Uop;
+
+pub(super) struct Buffer {
+    pub base: u64,
+    pub records: u32,
+    pub stride: u32,
+    pub scalar_offset: u32,
+    /// Where swizzled: the bytes of one element, and how many indices lie side by side.
+    pub swizzle: Option<(u32, u32)>,
+    pub adds_lane: bool,
+    check: Check,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Check {
+    Bytes,
+    Index,
+    IndexAndStride,
+    /// Only an empty buffer refuses.
+    Nothing,
+}
+
+impl Buffer {
+    #[inline(always)]
+    pub fn of(wave: &Wave, uop: &Uop) -> Buffer {
+        let instruction = &uop.site().instruction;
+        let generation = instruction.target.generation();
+        let [low, high, records, format] = [0, 1, 2, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
+        let (stride, adds_lane) = (high >> 16 & 0x3fff, format >> 23 & 1 != 0);
+        let element = match generation {
+            Generation::Gfx11 | Generation::Gfx12 => (high >> 30 != 0).then_some(2 << (high >> 30)),
+            Generation::Gfx8 => (high >> 31 != 0).then_some(2 << (format >> 19 & 3)),
+            _ => (high >> 31 != 0).then_some(4),
+        };
+        let is_structured = stride != 0 && (element.is_some() || generation > Generation::Gfx8);
+        let check = match format >> 28 & 3 {
+            _ if generation < Generation::Gfx10 => match (is_structured, instruction.addressing.idxen || adds_lane) {
+                (true, true) => Check::Index,
+                _ => Check::Bytes,
+            },
+            0 => Check::IndexAndStride,
+            1 => Check::Index,
+            2 => Check::Nothing,
+            _ if stride != 0 && element.is_some() => Check::IndexAndStride,
+            _ => Check::Bytes,
+        };
+        Buffer {
+            base: u64::from(high & 0xffff) << 32 | u64::from(low),
+            records,
+            stride,
+            scalar_offset: uop.src[3].word(wave),
+            swizzle: element.map(|element| (element, 8 << (format >> 21 & 3))),
+            adds_lane,
+            check,
+        }
+    }
+
+    /// Where it is the wave's own private memory: the offset of each work-item's frame.
+    #[inline(always)]
+    pub fn scratch_frame(&self, wave: &Wave) -> Option<u32> {
+        let (lanes, scratch) = (wave.lanes() as u32, wave.scratch.as_ref().map_or(0, |scratch| scratch.address));
+        let is_scratch = self.adds_lane && self.swizzle == Some((4, lanes)) && self.base == scratch && self.stride == 0;
+        (is_scratch && self.scalar_offset.is_multiple_of(4 * lanes))
+            .then(|| (self.scalar_offset as i32 / lanes as i32) as u32)
+    }
+
+    /// Addresses are the base plus an offset, which is checked against a size in bytes.
+    #[inline(always)]
+    pub fn is_raw(&self) -> bool {
+        self.swizzle.is_none() && self.check == Check::Bytes && (self.stride == 0 || !self.adds_lane)
+    }
+
+    /// `soffset` takes no part in the check.
+    pub fn allows(&self, index: u32, offset: u32, bytes: u32) -> bool {
+        let end = u64::from(offset) + u64::from(bytes);
+        match self.check {
+            Check::Bytes if self.swizzle.is_some() => end <= self.records.into(),
+            Check::Bytes => u64::from(index) * u64::from(self.stride) + end <= self.records.into(),
+            Check::Index => index < self.records,
+            Check::IndexAndStride => index < self.records && end <= self.stride.into(),
+            Check::Nothing => self.records != 0,
+        }
+    }
+
+    pub fn address(&self, index: u32, offset: u32) -> u64 {
+        let [index, offset, stride] = [index, offset, self.stride].map(u64::from);
+        let within = match self.swizzle.map(|(element, count)| (u64::from(element), u64::from(count))) {
+            None => index * stride + offset,
+            Some((element, count)) => {
+                (index / count * stride + offset / element * element) * count
+                    + index % count * element
+                    + offset % element
+            }
+        };
+        self.base + u64::from(self.scalar_offset) + within
+    }
+}

@@ -1,0 +1,232 @@
+//! Loads, stores and atomics.
+//!
+//! An access is located, announced, and only then carried out, so a wave that is stopped or faults in between has
+//! changed nothing. `fast` handles the usual case, in which all lanes fall into one allocation, as offsets from one
+//! base. Everything else goes lane by lane through `general`.
+
+mod atomic;
+mod buffer;
+mod fast;
+mod general;
+mod scalar;
+
+use std::sync::Arc;
+
+use wavetrap_isa::op::{Action, Atomic, Func, Half, MemoryOp, Space, Type};
+use wavetrap_isa::{Generation, Operand, Sreg};
+
+use crate::alu::integer;
+use crate::code::{Context, Lowered, Lowering, Next, Source, Uop};
+use crate::{Allocation, Fault, Wave, lanes_of};
+
+/// Flat addresses with these high words are in LDS and in scratch. No host address has them.
+pub const SHARED_APERTURE: u64 = 0x0001_0000_0000_0000;
+pub const PRIVATE_APERTURE: u64 = 0x0002_0000_0000_0000;
+/// After this many reads that saw nothing new, a wave gives up its turn.
+const POLLS_BEFORE_WAITING: u8 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AddressSpace {
+    Global,
+    /// Addresses count from the start of the work-group's LDS.
+    Lds,
+    /// The wave's own private memory, through instructions that interleave the lanes.
+    Scratch,
+}
+
+/// Lanes of one instruction that touch one allocation, or LDS. A scalar access is lane 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Access<'a> {
+    pub space: AddressSpace,
+    pub action: Action,
+    pub lanes: u64,
+    /// A lane's address is this plus its offset.
+    pub base: u64,
+    pub offsets: &'a [u32; 64],
+    /// For each lane.
+    pub bytes: u8,
+    /// From one dword of a lane's data to the next: 4, unless the lanes are interleaved.
+    pub dword_stride: u32,
+    /// Where these bytes lie in the data of `source` and `destination`. Not 0 only for a part of a split access.
+    pub first_byte: u8,
+    /// The first register that is stored, and the first that is loaded. A load to LDS is a load with no
+    /// destination, and then a store with no source.
+    pub source: Operand,
+    pub destination: Operand,
+    /// `None` for LDS.
+    pub allocation: Option<&'a Arc<Allocation>>,
+}
+
+impl Access<'_> {
+    #[inline(always)]
+    pub fn address(&self, lane: usize) -> u64 {
+        self.base.wrapping_add(self.offsets[lane].into())
+    }
+
+    pub fn writes(&self) -> bool {
+        self.action != Action::Load
+    }
+
+    /// The runs of bytes that a lane touches, as address and length, in the order of its data.
+    pub fn ranges(&self, lane: usize) -> impl Iterator<Item = (u64, u8)> + use<> {
+        let (address, bytes, stride) = (self.address(lane), self.bytes, u64::from(self.dword_stride));
+        let run = if stride == 4 { bytes } else { bytes.min(4) };
+        (0..u64::from(bytes / run)).map(move |index| (address + index * stride, run))
+    }
+}
+
+/// Lanes of one instruction that are outside all that they may use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stray {
+    pub space: AddressSpace,
+    pub action: Action,
+    pub lanes: u64,
+    /// In scratch, these are offsets into one work-item's private memory.
+    pub addresses: [u64; 64],
+    pub bytes: u8,
+}
+
+/// What a memory micro-operation does.
+///
+/// Its sources are the vector address, the scalar base (for LDS, a limit), the data, and then a buffer's or scalar
+/// load's `soffset`, or LDS's second data.
+#[derive(Clone, Copy)]
+pub(crate) struct Plan {
+    op: MemoryOp,
+    /// Added to every address. The second is for the other address of an LDS pair.
+    offsets: [i32; 2],
+    /// The vector address is 64 bits wide, and there is no scalar base.
+    is_wide: bool,
+}
+
+impl Plan {
+    pub const NONE: Plan =
+        Plan { op: MemoryOp::plain(Space::Global, Action::Load, 4), offsets: [0; 2], is_wide: false };
+
+    fn parts(&self) -> usize {
+        1 + usize::from(self.op.pair_scale.is_some())
+    }
+
+    /// The data for the address numbered `part`.
+    fn data(uop: &Uop, part: usize) -> &Source {
+        &uop.src[2 + part]
+    }
+}
+
+pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
+    let instruction = &lowering.site.instruction;
+    let addressing = &instruction.addressing;
+    if addressing.tfe {
+        return Err(Fault::Unsupported("the `tfe` modifier"));
+    }
+    if op.is_scalar() {
+        return scalar::lower(lowering, op);
+    }
+    let is_wide = matches!(op.space, Space::Flat | Space::Global) && addressing.base == Operand::None;
+    let has_two_words = is_wide || addressing.idxen && addressing.offen;
+    let mut vector = lowering.source(addressing.vector, if has_two_words { Type::U64 } else { Type::U32 })?;
+    if op.adds_lane {
+        vector = lane_offsets(lowering, 2, op.space == Space::Lds)?;
+    }
+    let base = match op.space {
+        Space::Lds if instruction.target.generation() == Generation::Gfx8 => Source::scalar(Sreg::M0.0),
+        Space::Lds => Source::constant(u32::MAX.into()),
+        _ => lowering.scalar_source(addressing.base, Type::U64)?,
+    };
+
+    let offsets = match op.pair_scale {
+        Some(scale) => [0, 8].map(|shift| (addressing.offset >> shift & 0xff) * i32::from(scale)),
+        None => [addressing.offset, 0],
+    };
+    let (plan, dwords) = (Plan { op: *op, offsets, is_wide }, op.dwords() as u16);
+    let compares = matches!(op.action, Action::Atomic(Atomic::CompareSwap { .. }, _)) && op.space != Space::Lds;
+    let data = |operand: Operand, count: u16| match operand {
+        Operand::None if op.action == Action::Load => Ok(Source::ZERO),
+        _ => lowering.row(operand, count).map(Source::vector),
+    };
+    let first = data(instruction.src[0], dwords << u16::from(compares))?;
+    let last = match instruction.src[1] {
+        _ if op.space == Space::Buffer => lowering.scalar_source(addressing.scalar_offset, Type::U32)?,
+        Operand::None if op.pair_scale.is_none() => Source::ZERO,
+        second => data(second, dwords)?,
+    };
+    let returns = instruction.dst != Operand::None && !op.to_lds;
+    let words = dwords * plan.parts() as u16;
+    let dst = if returns { lowering.row(instruction.dst, words)? } else { lowering.temporary(words)? };
+    lowering.emit(fast::handler(lowering.simd, &plan), &[vector, base, first, last]).to(dst).plan = plan;
+
+    if op.to_lds {
+        // Each lane has a slot of a dword, or of four.
+        let slots = lane_offsets(lowering, if dwords > 1 { 4 } else { 2 }, true)?;
+        let store = MemoryOp { to_lds: true, ..MemoryOp::plain(Space::Lds, Action::Store, 4 * dwords as u8) };
+        let plan = Plan { op: store, offsets, is_wide: false };
+        let sources = [slots, Source::constant(u32::MAX.into()), Source::vector(dst)];
+        lowering.emit(fast::handler(lowering.simd, &plan), &sources).plan = plan;
+    } else if returns && may_poll(lowering, op) {
+        lowering.emit(note_poll, &[Source::vector(dst)]);
+    }
+    Ok(())
+}
+
+/// Each lane's number, shifted, and added to M0 if `from_m0`.
+fn lane_offsets(lowering: &mut Lowering, shift: u64, from_m0: bool) -> Lowered<Source> {
+    let mut base = Source::ZERO;
+    if from_m0 {
+        let lds_bits = lowering.site.instruction.target.max_lds_bytes().next_power_of_two().ilog2();
+        let sources = [Source::scalar(Sreg::M0.0), Source::ZERO, Source::constant(lds_bits.into())];
+        base = lowering.compute(integer::extract(lowering.simd, false), &sources, 1)?;
+    }
+    let add =
+        integer::handler(lowering.simd, Func::ShiftLeftAdd, Type::U32).ok_or(Fault::Unsupported("this instruction"))?;
+    lowering.compute(add, &[lowering.lane_numbers(), Source::constant(shift), base], 1)
+}
+
+/// Compilers make atomic and volatile loads bypass the nearest cache.
+fn may_poll(lowering: &Lowering, op: &MemoryOp) -> bool {
+    let cache = lowering.site.instruction.addressing.cache;
+    op.space != Space::Scratch && (op.action != Action::Load || cache.glc || cache.dlc || cache.scc || cache.scope != 0)
+}
+
+fn note_poll(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let Some(lane) = lanes_of(wave.exec()).next().or((!uop.src[0].is_vector).then_some(0)) else { return uop.next() };
+    let seen = context.last_address.rotate_left(32) ^ uop.site().pc << 8 ^ u64::from(uop.src[0].lane(wave, 0, lane));
+    let polls = &mut wave.polls;
+    if !polls.seen.contains(&seen) {
+        polls.seen.rotate_right(1);
+        (polls.seen[0], polls.repeats) = (seen, 0);
+        return uop.next();
+    }
+    polls.repeats += 1;
+    if polls.repeats < POLLS_BEFORE_WAITING {
+        return uop.next();
+    }
+    (polls.repeats, wave.is_waiting) = (0, true);
+    context.leave_after(wave, uop)
+}
+
+/// The registers of the data at the address numbered `part`.
+fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
+    let (instruction, op) = (&uop.site().instruction, &uop.plan.op);
+    if op.to_lds {
+        return (Operand::None, Operand::None);
+    }
+    (instruction.src[part].part(0), instruction.dst.part((part * op.dwords()) as u8))
+}
+
+/// Extends a loaded byte or short, and merges it with `old` where it fills half a register.
+#[inline(always)]
+fn placed(op: &MemoryOp, raw: u32, old: u32) -> u32 {
+    let unused = 32 - 8 * u32::from(op.bytes.min(4));
+    let value = if op.signed { ((raw << unused) as i32 >> unused) as u32 } else { raw };
+    match op.half {
+        None => value,
+        Some(Half::Low) => old & 0xffff_0000 | value & 0xffff,
+        Some(Half::High) => old & 0xffff | value << 16,
+    }
+}
+
+/// A data register, with the half that is stored at the bottom.
+#[inline(always)]
+fn stored(op: &MemoryOp, word: u32) -> u32 {
+    if op.half == Some(Half::High) { word >> 16 } else { word }
+}

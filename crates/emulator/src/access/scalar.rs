@@ -1,0 +1,140 @@
+//! The scalar unit's loads, stores and atomics.
+
+use wavetrap_isa::op::{Action, Atomic, MemoryOp, Space, Type};
+use wavetrap_isa::{Operand, Sreg};
+
+use super::{Access, AddressSpace, Plan, Stray, atomic, data_operands, may_poll, note_poll, placed};
+use crate::code::{Context, Handler, Lowered, Lowering, Next, Source, Uop};
+use crate::wave::Announced;
+use crate::{At, Fault, Flow, Wave};
+
+pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
+    let instruction = &lowering.site.instruction;
+    let addressing = &instruction.addressing;
+    let base = lowering.scalar_source(addressing.base, Type::U64)?;
+    let data = lowering.scalar_source(instruction.src[0], Type::U64)?;
+    let offset = lowering.scalar_source(addressing.scalar_offset, Type::U32)?;
+    let dst = lowering.scalar_dst(instruction.dst, op.dwords() as u8)?;
+    let handler: Handler = match (op.space, op.action, op.bytes) {
+        (Space::Scalar, Action::Load, 4) => load::<1>,
+        (Space::Scalar, Action::Load, 8) => load::<2>,
+        (Space::Scalar, Action::Load, 12) => load::<3>,
+        (Space::Scalar, Action::Load, 16) => load::<4>,
+        (Space::Scalar, Action::Load, 32) => load::<8>,
+        (Space::Scalar, Action::Load, 64) => load::<16>,
+        _ => general,
+    };
+    let plan = Plan { op: *op, offsets: [addressing.offset, 0], is_wide: false };
+    lowering.emit(handler, &[Source::ZERO, base, data, offset]).to_scalar(dst).plan = plan;
+    if instruction.dst != Operand::None && may_poll(lowering, op) {
+        lowering.emit(note_poll, &[Source::scalar(dst)]);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn offset(wave: &Wave, uop: &Uop) -> u64 {
+    u64::from(uop.src[3].word(wave)).wrapping_add_signed(uop.plan.offsets[0].into())
+}
+
+fn load<const WORDS: usize>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let address = uop.src[1].pair(wave).wrapping_add(offset(wave, uop)) & !3;
+    let extent = context.core.allocations.find(address, &uop.hint);
+    if context.core.observers.want_accesses() || extent.is_none_or(|extent| address + 4 * WORDS as u64 > extent.end) {
+        return general(wave, uop, context);
+    }
+    context.last_address = address;
+    // SAFETY: the words lie inside a live allocation.
+    let words = unsafe { (address as *const [u32; WORDS]).read_unaligned() };
+    wave.scalars[usize::from(uop.scalar_dst)..][..WORDS].copy_from_slice(&words);
+    uop.next()
+}
+
+/// The address, and how many bytes a buffer's range check allows.
+fn request(wave: &Wave, uop: &Uop) -> (u64, u8) {
+    let (op, base, offset) = (&uop.plan.op, uop.src[1].pair(wave), offset(wave, uop));
+    let alignment = u64::from(op.bytes.min(4));
+    if op.space == Space::Scalar {
+        return (base.wrapping_add(offset) & !(alignment - 1), op.bytes);
+    }
+    let records = u64::from(wave.scalar(Sreg(uop.src[1].at as u8 + 2)));
+    let (size, offset) = (records * (base >> 48 & 0x3fff).max(1), offset & !(alignment - 1));
+    let allowed = size.saturating_sub(offset).min(op.bytes.into()) / alignment * alignment;
+    ((base & 0xffff_ffff_ffff).wrapping_add(offset) & !(alignment - 1), allowed as u8)
+}
+
+/// Compilers widen an aligned scalar load, to a dword or from three to four, since that cannot fault on a card.
+fn is_widened(address: u64, bytes: u8, inside: u8) -> bool {
+    bytes - inside < 4 || bytes == 16 && inside == 12 && address.is_multiple_of(16)
+}
+
+#[inline(never)]
+fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let (op, (address, mut bytes)) = (&uop.plan.op, request(wave, uop));
+    let is_atomic = matches!(op.action, Action::Atomic(..));
+    if is_atomic && !address.is_multiple_of(op.bytes.into()) {
+        return context.fault(wave, uop, Fault::MisalignedAtomic { address, bytes: op.bytes });
+    }
+    let extent = context.core.allocations.find(address, &uop.hint);
+    let extent = extent.filter(|extent| address >= extent.start_for(op.action != Action::Load));
+    let inside = extent.map_or(0, |extent| (extent.end - address).min(bytes.into()) as u8);
+    let is_valid = inside == bytes || op.action == Action::Load && inside > 0 && is_widened(address, bytes, inside);
+    let stray = (!is_valid).then(|| {
+        Box::new(Stray { space: AddressSpace::Global, action: op.action, lanes: 1, addresses: [address; 64], bytes })
+    });
+    let stray = match stray {
+        Some(stray) if !context.core.exact_bounds => return context.fault(wave, uop, Fault::Memory(stray)),
+        stray => stray,
+    };
+    bytes = if is_valid || op.action == Action::Load { inside } else { 0 };
+
+    if wave.announced != Announced::Accesses {
+        let (at, core) = (At { wave, group: context.group, site: uop.site() }, &mut *context.core);
+        let mut flow = stray.map_or(Flow::Continue, |stray| core.observers.stray(at, &stray));
+        if let Some(extent) = extent.filter(|_| bytes > 0) {
+            let ((source, destination), allocation) =
+                (data_operands(uop, 0), core.allocations.allocation(extent.entry));
+            let (space, action, offsets) = (AddressSpace::Global, op.action, &[0; 64]);
+            let (lanes, base, dword_stride, first_byte) = (1, address, 4, 0);
+            let access = Access {
+                space,
+                action,
+                lanes,
+                base,
+                offsets,
+                bytes,
+                dword_stride,
+                first_byte,
+                source,
+                destination,
+                allocation,
+            };
+            flow = flow.max(core.observers.access(at, &access));
+        }
+        if flow == Flow::Stop {
+            return context.hold(wave, uop, Announced::Accesses);
+        }
+    }
+
+    context.last_address = address;
+    let (place, data, mut words) = (address as *mut u8, usize::from(uop.src[2].at), [0u32; 16]);
+    // SAFETY: `bytes` from `place` lie inside a live allocation, and no instruction moves more than 16 registers.
+    unsafe {
+        match op.action {
+            Action::Load if bytes > 0 => place.copy_to_nonoverlapping(words.as_mut_ptr().cast(), bytes.into()),
+            Action::Store if bytes > 0 => {
+                place.copy_from_nonoverlapping(wave.scalars[data..][..16].as_ptr().cast(), bytes.into())
+            }
+            Action::Atomic(atomic, ty) if bytes == op.bytes => {
+                let value = |first: usize| wave.scalar_pair(Sreg((data + first) as u8)) & u64::MAX >> (64 - 8 * bytes);
+                let second = if matches!(atomic, Atomic::CompareSwap { .. }) { value(op.dwords()) } else { 0 };
+                let old = atomic::update(place, bytes == 8, true, (atomic, ty), [value(0), second]);
+                words[..2].copy_from_slice(&[old as u32, (old >> 32) as u32]);
+            }
+            _ => {}
+        }
+    }
+    words[0] = placed(op, words[0], 0);
+    wave.scalars[usize::from(uop.scalar_dst)..][..op.dwords()].copy_from_slice(&words[..op.dwords()]);
+    uop.next()
+}

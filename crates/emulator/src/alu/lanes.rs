@@ -1,0 +1,145 @@
+//! Runs a function of one lane's values across a wave.
+//!
+//! The function is applied to all 32 lanes of a chunk, active or not, so it must be free of panics and, to become
+//! vector code, of branches that cannot be turned into selects.
+
+use std::marker::PhantomData;
+
+use super::value::{Function, Input, Output, Shape};
+use crate::code::{Context, Handler, Next, Source, Uop};
+use crate::simd::{Chunk, Routine, Simd};
+use crate::{SimdLevel, Wave};
+
+/// The handler for a closure, compiled for each level of host CPU.
+macro_rules! fast {
+    ($simd:expr, $function:expr) => {
+        $crate::alu::lanes::vectorised(
+            $simd,
+            #[inline(always)]
+            $function,
+        )
+    };
+}
+pub(crate) use fast;
+
+pub(crate) fn vectorised<F: Function<Arguments>, Arguments>(simd: SimdLevel, _: F) -> Handler {
+    simd.handler::<Lanewise<F, Arguments>>()
+}
+
+/// The handler for a rare operation, compiled once, and run on the active lanes one by one.
+pub(crate) fn plain<F: Function<Arguments>, Arguments>(_: F) -> Handler {
+    |wave, uop, _| {
+        let shapes = [F::A::SHAPE, F::B::SHAPE, F::C::SHAPE, F::D::SHAPE];
+        let call: fn([[u32; 2]; 4]) -> (u64, bool) =
+            |[a, b, c, d]| F::call(input(a), input(b), input(c), input(d)).split();
+        one_by_one(wave, uop, shapes, (F::Result::WORDS, F::Result::HAS_FLAG), call)
+    }
+}
+
+#[inline(always)]
+fn input<T: Input>([low, high]: [u32; 2]) -> T {
+    T::from_words(low, high)
+}
+
+#[inline(never)]
+fn one_by_one(
+    wave: &mut Wave,
+    uop: &Uop,
+    shapes: [Shape; 4],
+    (words, has_flag): (usize, bool),
+    call: fn([[u32; 2]; 4]) -> (u64, bool),
+) -> Next {
+    let mut flags = 0;
+    for half in 0..wave.halves() {
+        let exec = wave.scalars[usize::from(uop.exec) + half];
+        let inputs: [_; 4] =
+            std::array::from_fn(|at| read::<crate::simd::Baseline>(wave, &uop.src[at], shapes[at], half));
+        for lane in crate::lanes_of(exec.into()) {
+            let (value, flag) = call(std::array::from_fn(|at| [inputs[at][0].0[lane], inputs[at][1].0[lane]]));
+            flags |= u64::from(flag ^ (uop.extra[0] != 0)) << (32 * half + lane);
+            for word in 0..words {
+                wave.lanes_mut(uop.dst, word)[32 * half + lane] = (value >> (32 * word)) as u32;
+            }
+        }
+    }
+    if has_flag {
+        wave.set_mask(uop.scalar_dst, flags);
+    }
+    uop.next()
+}
+
+/// The low and high words of a source, for one half of the wave.
+#[inline(always)]
+pub(crate) fn read<S: Simd>(wave: &Wave, source: &Source, shape: Shape, half: usize) -> [Chunk; 2] {
+    let scalar = |word: usize| wave.scalars[usize::from(source.at as u8) + word];
+    let vector = |word: usize| wave.chunk(usize::from(source.at) + word * wave.halves() + half);
+    let [low_flip, high_flip] = source.flip;
+    match shape {
+        Shape::Absent => [Chunk::ZERO; 2],
+        Shape::Flag => [S::spread(scalar(half) ^ source.flip[half % 2]), Chunk::ZERO],
+        Shape::Word if source.is_vector => [S::and_xor(vector(0), !0, 0), Chunk::ZERO],
+        Shape::Word => [S::splat(scalar(0) ^ low_flip), Chunk::ZERO],
+        Shape::Float if source.is_vector => [S::and_xor(vector(0), source.keep, low_flip), Chunk::ZERO],
+        Shape::Float => [S::splat(scalar(0) & source.keep ^ low_flip), Chunk::ZERO],
+        Shape::Pair if source.is_vector => [S::and_xor(vector(0), !0, 0), S::and_xor(vector(1), !0, 0)],
+        Shape::Double if source.is_vector => {
+            [S::and_xor(vector(0), !0, 0), S::and_xor(vector(1), source.keep, high_flip)]
+        }
+        Shape::Pair | Shape::Double => [S::splat(scalar(0) ^ low_flip), S::splat(scalar(1) & source.keep ^ high_flip)],
+    }
+}
+
+/// Writes the result to `dst`, and the flags, flipped by `extra[0]` and zero for inactive lanes, to `scalar_dst`.
+struct Lanewise<F, Arguments>(PhantomData<(F, Arguments)>);
+
+impl<F: Function<Arguments>, Arguments> Lanewise<F, Arguments> {
+    #[inline(always)]
+    fn half<S: Simd>(wave: &mut Wave, uop: &Uop, half: usize, exec: u32) -> u32 {
+        let a = read::<S>(wave, &uop.src[0], F::A::SHAPE, half);
+        let b = read::<S>(wave, &uop.src[1], F::B::SHAPE, half);
+        let c = read::<S>(wave, &uop.src[2], F::C::SHAPE, half);
+        let d = read::<S>(wave, &uop.src[3], F::D::SHAPE, half);
+        let [mut low, mut high, mut flags] = [Chunk::ZERO; 3];
+        for lane in 0..32 {
+            let (value, flag) = F::call(
+                Input::from_words(a[0].0[lane], a[1].0[lane]),
+                Input::from_words(b[0].0[lane], b[1].0[lane]),
+                Input::from_words(c[0].0[lane], c[1].0[lane]),
+                Input::from_words(d[0].0[lane], d[1].0[lane]),
+            )
+            .split();
+            (low.0[lane], high.0[lane], flags.0[lane]) =
+                (value as u32, (value >> 32) as u32, if flag { !0 } else { 0 });
+        }
+        let first = uop.dst.chunk() + half;
+        if F::Result::WORDS > 0 {
+            write::<S>(wave.chunk_mut(first), &low, exec);
+        }
+        if F::Result::WORDS > 1 {
+            write::<S>(wave.chunk_mut(first + wave.halves()), &high, exec);
+        }
+        if F::Result::HAS_FLAG { (S::mask_of(&flags) ^ uop.extra[0]) & exec } else { 0 }
+    }
+}
+
+#[inline(always)]
+fn write<S: Simd>(into: &mut Chunk, value: &Chunk, exec: u32) {
+    if exec == !0 { *into = S::and_xor(value, !0, 0) } else { S::merge(into, value, exec) }
+}
+
+impl<F: Function<Arguments>, Arguments> Routine for Lanewise<F, Arguments> {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+        let mut flags = 0;
+        for half in 0..wave.halves() {
+            let exec = wave.scalars[usize::from(uop.exec) + half];
+            if exec != 0 {
+                flags |= u64::from(Self::half::<S>(wave, uop, half, exec)) << (32 * half);
+            }
+        }
+        if F::Result::HAS_FLAG {
+            wave.set_mask(uop.scalar_dst, flags);
+        }
+        uop.next()
+    }
+}

@@ -1,0 +1,115 @@
+//! One range of memory that kernels may use.
+
+use std::any::Any;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::arena::{PAGE, Slot};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AllocationKind {
+    /// Only kernels and the runtime's copies touch it.
+    #[default]
+    Device,
+    /// The host reads and writes it with plain instructions, at any time.
+    HostVisible,
+    /// The runtime's own: kernel arguments, queues, signals, print buffers. Host-visible too.
+    Runtime,
+    /// A loaded code object, with its constants and variables.
+    Code,
+    /// One wave's private memory.
+    Scratch,
+}
+
+/// What an allocation is for.
+#[derive(Clone, Debug, Default)]
+pub struct Purpose {
+    pub kind: AllocationKind,
+    /// The kernel argument or variable, for messages.
+    pub name: Option<String>,
+    /// Its position among the kernel's arguments, from 0.
+    pub argument: Option<u32>,
+    /// This many bytes at the start cannot be written by a kernel.
+    pub read_only_bytes: u64,
+    /// It has defined content from the start.
+    pub is_written: bool,
+}
+
+impl Purpose {
+    /// Memory that the runtime fills in and names itself.
+    pub fn runtime(name: &str) -> Purpose {
+        Purpose { kind: AllocationKind::Runtime, name: Some(name.into()), is_written: true, ..Purpose::default() }
+    }
+}
+
+#[derive(Debug)]
+pub struct Allocation {
+    /// Counts the allocations of one [`Memory`](super::Memory), from 0.
+    pub id: u64,
+    pub address: u64,
+    pub size: u64,
+    pub purpose: Purpose,
+    /// What the observers of all workers keep about this allocation.
+    pub shadow: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// `None` for memory that belongs to the host program.
+    pub(super) slot: Option<Slot>,
+    pub(super) freed: AtomicBool,
+}
+
+impl Allocation {
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    pub fn is_freed(&self) -> bool {
+        self.freed.load(Ordering::Relaxed)
+    }
+
+    /// Whether the host may change it while a kernel runs.
+    pub fn is_host_visible(&self) -> bool {
+        matches!(self.purpose.kind, AllocationKind::HostVisible | AllocationKind::Runtime)
+    }
+
+    pub fn contains(&self, address: u64, bytes: u64) -> bool {
+        address >= self.address && address.checked_add(bytes).is_some_and(|end| end <= self.end())
+    }
+
+    /// How far `address` is outside; 0 inside and at the end.
+    pub fn distance_to(&self, address: u64) -> u64 {
+        self.address.saturating_sub(address).max(address.saturating_sub(self.end()))
+    }
+
+    /// Where a card's mapping would end.
+    pub(crate) fn page_end(&self) -> u64 {
+        self.end().next_multiple_of(PAGE)
+    }
+
+    /// Fails, and copies nothing, unless the whole range is inside.
+    pub fn read(&self, address: u64, out: &mut [u8]) -> Option<()> {
+        self.is_usable(address, out.len()).then(|| {
+            // SAFETY: the range is inside this allocation, which is mapped, and `out` is no guest memory.
+            unsafe { std::ptr::copy_nonoverlapping(address as *const u8, out.as_mut_ptr(), out.len()) }
+        })
+    }
+
+    /// Fails, and copies nothing, unless the whole range is inside. The host may write read-only parts.
+    pub fn write(&self, address: u64, data: &[u8]) -> Option<()> {
+        self.is_usable(address, data.len()).then(|| {
+            // SAFETY: as in `read`.
+            unsafe { std::ptr::copy_nonoverlapping(data.as_ptr(), address as *mut u8, data.len()) }
+        })
+    }
+
+    /// Lends all of it as a slice, to be filled or saved without a copy.
+    ///
+    /// # Safety
+    /// It must be live, and nothing else may use it meanwhile: no kernel, and no other thread.
+    pub unsafe fn with_bytes<T>(&self, action: impl FnOnce(&mut [u8]) -> T) -> T {
+        // SAFETY: the range is mapped, and the caller vouches that this is the only access.
+        action(unsafe { std::slice::from_raw_parts_mut(self.address as *mut u8, self.size as usize) })
+    }
+
+    fn is_usable(&self, address: u64, bytes: usize) -> bool {
+        self.contains(address, bytes as u64) && !self.is_freed()
+    }
+}

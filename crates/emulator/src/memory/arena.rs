@@ -1,0 +1,111 @@
+//! The address range from which every allocation comes.
+//!
+//! The range is mapped once, with no memory behind it until it is touched, and never unmapped. So a kernel that
+//! races with a free reads zeros and cannot crash the process. Allocations lie far apart, so that a stray access
+//! lands in no other buffer, and freed places are held back, so that a stale pointer is recognised.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{LazyLock, Mutex};
+
+pub(super) const PAGE: u64 = 4096;
+/// Fixed, so that addresses are the same from run to run.
+const BASE: u64 = 0x2000_0000_0000;
+const LARGEST_ARENA: u64 = 1 << 45;
+const SMALLEST_ARENA: u64 = 1 << 28;
+/// An allocation starts a quarter of the way into its slot: no signed or unsigned 32-bit offset leaves a far one.
+const FAR_SLOT: u64 = 8 << 30;
+const NEAREST_SLOT: u64 = 1 << 20;
+/// How many freed slots of one size wait before the oldest is used again.
+const QUARANTINE: usize = 1024;
+const HUGE_PAGE: u64 = 2 << 20;
+
+/// A power-of-two range that holds one allocation.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Slot {
+    pub start: u64,
+    pub size: u64,
+}
+
+impl Slot {
+    pub fn address(self) -> u64 {
+        self.start + self.size / 4
+    }
+}
+
+struct Arena {
+    base: u64,
+    next: u64,
+    end: u64,
+    freed: BTreeMap<u64, VecDeque<Slot>>,
+}
+
+static ARENA: LazyLock<Mutex<Arena>> = LazyLock::new(|| Mutex::new(Arena::map()));
+
+impl Arena {
+    /// Takes less where the address space is limited, as under `ulimit -v`.
+    fn map() -> Arena {
+        let mut size = LARGEST_ARENA;
+        while size >= SMALLEST_ARENA {
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: without MAP_FIXED the address is a hint, so no existing mapping is replaced.
+            let base =
+                unsafe { libc::mmap(BASE as _, size as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+            if base != libc::MAP_FAILED {
+                advise(base as u64, size, libc::MADV_DONTDUMP);
+                let base = base as u64;
+                return Arena { base, next: base, end: base + size, freed: BTreeMap::new() };
+            }
+            size /= 2;
+        }
+        Arena { base: 0, next: 0, end: 0, freed: BTreeMap::new() }
+    }
+
+    /// Takes a slot of `size` bytes, leaving the addresses from `ceiling` up for smaller ones.
+    fn take(&mut self, size: u64, ceiling: u64, quarantine: usize) -> Option<Slot> {
+        let freed = self.freed.entry(size).or_default();
+        if freed.len() > quarantine {
+            return freed.pop_front();
+        }
+        let start = self.next.next_multiple_of(size.min(4 * HUGE_PAGE));
+        (start + size <= ceiling).then(|| {
+            self.next = start + size;
+            Slot { start, size }
+        })
+    }
+}
+
+/// `far` asks for the wide spacing, which is given while three quarters of the arena last.
+pub(super) fn reserve(bytes: u64, far: bool) -> Option<Slot> {
+    let needed = bytes.checked_mul(2)?.checked_next_power_of_two()?.max(NEAREST_SLOT);
+    let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let (end, far_end) = (arena.end, arena.end - (arena.end - arena.base) / 4);
+    let slot = far.then(|| arena.take(needed.max(FAR_SLOT), far_end, QUARANTINE)).flatten();
+    let slot = slot.or_else(|| arena.take(needed, end, QUARANTINE)).or_else(|| arena.take(needed, end, 0))?;
+    if bytes >= HUGE_PAGE {
+        advise(slot.address(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
+    }
+    Some(slot)
+}
+
+/// Gives the pages back to the system. They read as zeros afterwards.
+pub(super) fn release(slot: Slot, bytes: u64) {
+    advise(slot.address(), bytes.next_multiple_of(PAGE), libc::MADV_DONTNEED);
+    let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    arena.freed.entry(slot.size).or_default().push_back(slot);
+}
+
+/// The machine's RAM and swap. A larger allocation could only end with the process being killed.
+pub(super) fn capacity() -> u64 {
+    // SAFETY: the structure is plain integers, and `sysinfo` writes nothing beyond it.
+    let info = unsafe {
+        let mut info: libc::sysinfo = std::mem::zeroed();
+        libc::sysinfo(&mut info);
+        info
+    };
+    (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+}
+
+fn advise(address: u64, bytes: u64, advice: i32) {
+    // SAFETY: the range lies in the arena, to which no Rust reference points.
+    unsafe { libc::madvise(address as _, bytes as usize, advice) };
+}

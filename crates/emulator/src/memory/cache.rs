@@ -1,0 +1,97 @@
+//! A worker's few recent allocations, so that an access takes no lock.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::{Allocation, Memory};
+
+const ENTRIES: usize = 32;
+
+/// The addresses of one allocation that a kernel may use.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Extent {
+    pub start: u64,
+    pub writable_start: u64,
+    pub end: u64,
+    /// For [`AllocationCache::allocation`].
+    pub entry: u8,
+}
+
+impl Extent {
+    #[inline(always)]
+    fn holds(&self, address: u64) -> bool {
+        address >= self.start && address < self.end
+    }
+
+    #[inline(always)]
+    pub fn start_for(&self, writes: bool) -> u64 {
+        if writes { self.writable_start } else { self.start }
+    }
+}
+
+pub(crate) struct AllocationCache {
+    extents: [Extent; ENTRIES],
+    allocations: [Option<Arc<Allocation>>; ENTRIES],
+    victim: usize,
+    generation: u64,
+    /// Otherwise the rest of an allocation's last page is usable, as on a card.
+    is_exact: bool,
+    pub memory: Arc<Memory>,
+}
+
+impl AllocationCache {
+    pub fn new(memory: Arc<Memory>, is_exact: bool) -> AllocationCache {
+        let generation = memory.generation.load(Ordering::Acquire);
+        let (extents, allocations) = Default::default();
+        AllocationCache { extents, allocations, victim: 0, generation, is_exact, memory }
+    }
+
+    /// Forgets everything if the host has freed something.
+    pub fn refresh(&mut self) {
+        if self.memory.generation.load(Ordering::Acquire) != self.generation {
+            *self = AllocationCache::new(self.memory.clone(), self.is_exact);
+        }
+    }
+
+    /// `hint` remembers the entry that one instruction used last.
+    #[inline(always)]
+    pub fn find(&mut self, address: u64, hint: &Cell<u8>) -> Option<Extent> {
+        let mut entry = usize::from(hint.get()) % ENTRIES;
+        if !self.extents[entry].holds(address) {
+            hint.set(self.search(address)?);
+            entry = usize::from(hint.get()) % ENTRIES;
+        }
+        Some(self.extents[entry])
+    }
+
+    #[inline(never)]
+    fn search(&mut self, address: u64) -> Option<u8> {
+        if let Some(extent) = self.extents.iter().find(|extent| extent.holds(address)) {
+            return Some(extent.entry);
+        }
+        let end = if self.is_exact { Allocation::end } else { Allocation::page_end };
+        let allocation = self.memory.find_by(address, end)?;
+        let entry = self.victim;
+        self.victim = (entry + 1) % ENTRIES;
+        let read_only = allocation.purpose.read_only_bytes;
+        self.extents[entry] = Extent {
+            start: allocation.address,
+            writable_start: if read_only > 0 && read_only >= allocation.size {
+                end(&allocation)
+            } else {
+                allocation.address + read_only
+            },
+            end: end(&allocation),
+            entry: entry as u8,
+        };
+        self.allocations[entry] = Some(allocation);
+        Some(entry as u8)
+    }
+
+    /// Of an extent that [`Self::find`] has just given.
+    #[inline(always)]
+    pub fn allocation(&self, entry: u8) -> Option<&Arc<Allocation>> {
+        self.allocations[usize::from(entry) % ENTRIES].as_ref()
+    }
+}

@@ -1,0 +1,131 @@
+//! What the emulator announces.
+//!
+//! Each worker has observers of its own, so they need no locks for state by wave or work-group; a work-group stays
+//! on one worker. Announcements are compiled into the lowered code, so what nobody asks for costs nothing.
+//! An instruction and its accesses are announced before they take effect, and once only, even if the wave is stopped
+//! in between. Loads complete at issue: what would still be pending on a card is for an observer to track.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+
+use crate::{Access, Group, Site, Stray, Wave};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flow {
+    #[default]
+    Continue,
+    /// Holds the wave before this instruction, and ends [`Execution::run`](crate::Execution::run).
+    Stop,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Instructions {
+    #[default]
+    None,
+    At(BTreeSet<u64>),
+    All,
+}
+
+/// Which of the frequent events an observer wants. It gets the others in any case.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Interest {
+    pub instructions: Instructions,
+    pub accesses: bool,
+}
+
+impl Instructions {
+    pub fn contains(&self, pc: u64) -> bool {
+        match self {
+            Instructions::None => false,
+            Instructions::At(places) => places.contains(&pc),
+            Instructions::All => true,
+        }
+    }
+}
+
+/// A wave that is about to execute an instruction.
+#[derive(Clone, Copy)]
+pub struct At<'a> {
+    pub wave: &'a Wave,
+    pub group: &'a Group,
+    pub site: &'a Site,
+}
+
+#[allow(unused_variables)]
+pub trait Observer: Any + Send {
+    /// Asked at the start, and again after [`Execution::observers_changed`](crate::Execution::observers_changed).
+    fn interest(&self) -> Interest {
+        Interest::default()
+    }
+
+    /// The waves have their first registers, and none has run.
+    fn group_started(&mut self, group: &Group, waves: &[Wave]) {}
+
+    fn instruction(&mut self, at: At) -> Flow {
+        Flow::Continue
+    }
+
+    /// Valid lanes only. One instruction can make several: one for each allocation, address space or LDS offset.
+    fn access(&mut self, at: At, access: &Access) -> Flow {
+        Flow::Continue
+    }
+
+    /// With exact bounds: lanes whose load will give zero, or whose store will be dropped.
+    fn stray(&mut self, at: At, stray: &Stray) -> Flow {
+        Flow::Continue
+    }
+
+    /// `s_sendmsg`, such as the interrupt that follows a change of a signal.
+    fn message(&mut self, at: At) {}
+
+    /// Every live wave has arrived. On gfx12 they may not all be waiting yet.
+    fn barrier_released(&mut self, group: &Group) {}
+
+    fn wave_ended(&mut self, wave: &Wave, group: &Group) {}
+
+    fn group_ended(&mut self, group: &Group) {}
+
+    /// The dispatch has ended or was abandoned: the time to hand over results.
+    fn finished(&mut self) {}
+}
+
+/// One worker's observers, sorted by what they want.
+#[derive(Default)]
+pub(crate) struct Observers {
+    pub all: Vec<Box<dyn Observer>>,
+    pub interests: Vec<Interest>,
+    of_accesses: Vec<usize>,
+}
+
+impl Observers {
+    pub fn new(all: Vec<Box<dyn Observer>>) -> Observers {
+        let interests: Vec<_> = all.iter().map(|observer| observer.interest()).collect();
+        let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
+        Observers { all, interests, of_accesses }
+    }
+
+    #[inline(always)]
+    pub fn want_accesses(&self) -> bool {
+        !self.of_accesses.is_empty()
+    }
+
+    #[inline]
+    pub fn instruction(&mut self, at: At) -> Flow {
+        let interested = self.all.iter_mut().zip(&self.interests);
+        let interested = interested.filter(|(_, interest)| interest.instructions.contains(at.site.pc));
+        interested.fold(Flow::Continue, |flow, (observer, _)| flow.max(observer.instruction(at)))
+    }
+
+    pub fn access(&mut self, at: At, access: &Access) -> Flow {
+        self.of_accesses.iter().fold(Flow::Continue, |flow, &index| flow.max(self.all[index].access(at, access)))
+    }
+
+    pub fn stray(&mut self, at: At, stray: &Stray) -> Flow {
+        self.all.iter_mut().fold(Flow::Continue, |flow, observer| flow.max(observer.stray(at, stray)))
+    }
+
+    #[inline]
+    pub fn each(&mut self, mut tell: impl FnMut(&mut dyn Observer)) {
+        self.all.iter_mut().for_each(|observer| tell(observer.as_mut()));
+    }
+}

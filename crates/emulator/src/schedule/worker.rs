@@ -1,0 +1,434 @@
+//! One thread's share of a dispatch: its resident work-groups, whose waves take turns.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::{Limit, Options, Shared, Stop};
+use crate::code::{CodeCache, Context, Core, MAX_BLOCK_INSTRUCTIONS, Next};
+use crate::memory::AllocationCache;
+use crate::observer::Observers;
+use crate::start::Starter;
+use crate::wave::Announced;
+use crate::{Allocation, Dispatch, DispatchError, Fault, Group, Memory, Observer, SimdLevel, Wave, WaveId, WaveState};
+
+/// The longest turn, in instructions.
+const TURN: u64 = 1 << 15;
+/// A wave may wait for another group in a way that we do not recognise. So after this many instructions in which no
+/// group ended, more are started anyway.
+const PATIENCE: u64 = 1 << 24;
+/// How many groups are resident when the waves are shuffled.
+const SHUFFLED_GROUPS: usize = 4;
+const GATHER_INSTRUCTIONS: u64 = 1 << 22;
+const INSTRUCTIONS_BETWEEN_CLOCK_READINGS: u64 = 1 << 12;
+
+#[derive(Clone)]
+pub(super) struct Resident {
+    group: Group,
+    waves: Vec<Wave>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Turn {
+    group: usize,
+    wave: usize,
+    /// Instructions. Zero once the turn is over.
+    left: u64,
+}
+
+/// All of a worker's state that decides what it does next.
+#[derive(Clone, Default)]
+pub(super) struct Schedule {
+    pub groups: Vec<Resident>,
+    pub waves_started: u64,
+    pub groups_finished: u64,
+    /// Ended groups, whose registers and slots are used again.
+    spare: Vec<Resident>,
+    claimed: Range<u64>,
+    /// How much of the target's room it has taken.
+    places: usize,
+    turn: Turn,
+    /// Some wave in this round of turns did more than wait.
+    has_progress: bool,
+    idle_rounds: u64,
+    /// The instruction count at which a group last started or ended.
+    last_change: u64,
+    /// `None` for the usual order.
+    random: Option<u64>,
+}
+
+pub(super) struct Worker {
+    pub core: Core,
+    pub schedule: Schedule,
+    starter: Starter,
+    simd: SimdLevel,
+    entry: Next,
+    /// By wave slot. It is not in the schedule, so that a slot has the same after a checkpoint is restored.
+    scratch: Vec<Arc<Allocation>>,
+}
+
+impl Worker {
+    pub fn new(
+        memory: &Arc<Memory>,
+        dispatch: &Arc<Dispatch>,
+        options: &Options,
+        observers: Vec<Box<dyn Observer>>,
+    ) -> Worker {
+        let observers = Observers::new(observers);
+        let core = Core {
+            allocations: AllocationCache::new(memory.clone(), options.exact_bounds),
+            code: CodeCache::take(&dispatch.kernel, options.simd, &observers.interests),
+            observers,
+            dispatch: dispatch.clone(),
+            exact_bounds: options.exact_bounds,
+            is_deterministic: options.seed.is_some(),
+            executed: 0,
+        };
+        let schedule = Schedule { random: options.seed.filter(|&seed| seed != 0), ..Schedule::default() };
+        let starter = Starter::new(dispatch, memory, options.exact_bounds);
+        Worker { core, schedule, starter, simd: options.simd, entry: Next::LEAVE, scratch: Vec::new() }
+    }
+
+    pub fn run(&mut self, shared: &Shared, limit: Limit) -> Stop {
+        let end =
+            if let Limit::Instructions(count) = limit { self.core.executed.saturating_add(count) } else { u64::MAX };
+        let mut next_reading = self.core.executed;
+        let stop = loop {
+            match self.choose_turn(shared) {
+                Ok(true) => {}
+                Ok(false) => return Stop::Finished,
+                Err(error) => break Stop::Failed(error),
+            }
+            if self.core.executed >= next_reading || self.schedule.idle_rounds > 0 {
+                let is_late = matches!(limit, Limit::Time(deadline) if Instant::now() >= deadline);
+                if is_late || shared.is_stopping.load(Relaxed) {
+                    return Stop::Paused;
+                }
+                self.core.allocations.refresh();
+                next_reading = self.core.executed + INSTRUCTIONS_BETWEEN_CLOCK_READINGS;
+            }
+            if self.core.executed == end {
+                return Stop::Paused;
+            }
+            if let Some(stop) = self.take_turn(shared, end - self.core.executed) {
+                break stop;
+            }
+        };
+        shared.is_stopping.store(true, Relaxed);
+        stop
+    }
+
+    /// Runs the current turn for at most `budget` instructions.
+    #[inline(always)]
+    fn take_turn(&mut self, shared: &Shared, budget: u64) -> Option<Stop> {
+        let Turn { group, wave, left } = self.schedule.turn;
+        let resident = &mut self.schedule.groups[group];
+        let (executed, has_yielded) = interpret(&mut self.core, resident, wave, left.min(budget));
+        self.schedule.turn.left = if has_yielded { 0 } else { left - executed };
+        self.schedule.has_progress |= self.schedule.turn.left == 0 && !resident.waves[wave].is_waiting;
+        self.settle(shared, group, wave)
+    }
+
+    /// Deals with the state in which a wave has left.
+    #[inline(always)]
+    fn settle(&mut self, shared: &Shared, group: usize, wave: usize) -> Option<Stop> {
+        let resident = &self.schedule.groups[group];
+        let wave = &resident.waves[wave];
+        match wave.state {
+            WaveState::Held => return Some(Stop::Held(wave.id)),
+            WaveState::Faulted(_) => return Some(Stop::Faulted(wave.id)),
+            WaveState::Ended if resident.group.barrier.live == 0 => self.end_group(shared, group),
+            _ => {}
+        }
+        None
+    }
+
+    /// Makes sure that there is a turn to take. Gives false when this worker has no more work.
+    #[inline(always)]
+    fn choose_turn(&mut self, shared: &Shared) -> Result<bool, DispatchError> {
+        let Turn { group, wave, left } = self.schedule.turn;
+        if left > 0 && self.schedule.groups[group].can_run(wave) {
+            return Ok(true);
+        }
+        if self.schedule.random.is_none() && self.schedule.find_turn(group, wave + 1) {
+            return Ok(true);
+        }
+        self.start_round(shared)
+    }
+
+    fn start_round(&mut self, shared: &Shared) -> Result<bool, DispatchError> {
+        let schedule = &mut self.schedule;
+        let (resident, is_idle) = (schedule.groups.len(), !std::mem::take(&mut schedule.has_progress));
+        let least = if schedule.random.is_some() { SHUFFLED_GROUPS } else { 1 };
+        // Growing by half keeps the cost of filling the target in proportion to its size.
+        let grown = resident + 1 + resident / 2;
+        let is_impatient = self.core.executed - schedule.last_change > PATIENCE * resident as u64;
+        schedule.idle_rounds = if is_idle && resident > 0 { schedule.idle_rounds + 1 } else { 0 };
+        let is_stuck = schedule.idle_rounds > if schedule.random.is_some() { 2 * resident as u64 } else { 0 };
+        let wanted = if is_stuck || is_impatient { grown } else { least };
+        while self.schedule.groups.len() < wanted && self.start_group(shared)? {}
+        if self.schedule.groups.len() == resident {
+            rest(self.schedule.idle_rounds);
+        }
+        let schedule = &mut self.schedule;
+        if schedule.groups.is_empty() {
+            shared.room.fetch_add(std::mem::take(&mut schedule.places) as u64, Relaxed);
+            return Ok(false);
+        }
+        let Some(random) = schedule.next_random() else { return Ok(schedule.find_turn(0, 0)) };
+        let (group, wave) = (random as u16 as usize % schedule.groups.len(), (random >> 16) as u16 as usize);
+        let found = schedule.find_turn(group, wave % schedule.groups[group].waves.len()) || schedule.find_turn(0, 0);
+        // Short turns interleave finely, and long ones let one wave get far ahead.
+        schedule.turn.left = u64::from(found) * (1 + (random >> 32) % (2 << ((random >> 60) % 12)));
+        Ok(found)
+    }
+
+    fn start_group(&mut self, shared: &Shared) -> Result<bool, DispatchError> {
+        let schedule = &mut self.schedule;
+        if schedule.places == schedule.groups.len() {
+            if shared.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(1)).is_err() {
+                return Ok(false);
+            }
+            schedule.places += 1;
+        }
+        if schedule.claimed.is_empty() {
+            let more = |next: u64| (next < shared.group_count).then(|| next + shared.batch);
+            let Ok(first) = shared.next_group.try_update(Relaxed, Relaxed, more) else {
+                schedule.places -= 1;
+                shared.room.fetch_add(1, Relaxed);
+                return Ok(false);
+            };
+            schedule.claimed = first..shared.group_count.min(first + shared.batch);
+        }
+        let mut resident = match schedule.spare.pop() {
+            Some(spare) => spare,
+            None => self.new_resident()?,
+        };
+        let (core, schedule) = (&mut self.core, &mut self.schedule);
+        let (index, Resident { group, waves }) = (schedule.claimed.start, &mut resident);
+        self.starter.start(&core.dispatch, index, group, waves, self.entry);
+        if self.entry == Next::LEAVE {
+            self.entry = core.code.block(&core.allocations.memory, waves[0].pc, waves[0].mode).unwrap_or(Next::LEAVE);
+        }
+        core.observers.each(|observer| observer.group_started(group, &waves[..group.wave_count as usize]));
+        (schedule.claimed.start, schedule.last_change) = (index + 1, core.executed);
+        schedule.waves_started += u64::from(group.wave_count);
+        schedule.groups.push(resident);
+        Ok(true)
+    }
+
+    fn new_resident(&mut self) -> Result<Resident, DispatchError> {
+        let (dispatch, slot) = (&self.core.dispatch, self.schedule.groups.len());
+        let (count, file) = (dispatch.waves_per_group(), dispatch.kernel.registers());
+        let scratch_bytes = u64::from(dispatch.scratch_bytes.next_multiple_of(4)) * dispatch.lanes() as u64;
+        while scratch_bytes > 0 && self.scratch.len() < (slot + 1) * count {
+            self.scratch.push(self.core.allocations.memory.take_scratch(scratch_bytes)?);
+        }
+        let wave = |slot: usize| Wave { scratch: self.scratch.get(slot).cloned(), ..Wave::new(file, slot) };
+        Ok(Resident {
+            group: Group { slot, ..Group::default() },
+            waves: (slot * count..(slot + 1) * count).map(wave).collect(),
+        })
+    }
+
+    fn end_group(&mut self, shared: &Shared, index: usize) {
+        let schedule = &mut self.schedule;
+        let resident = schedule.groups.remove(index);
+        self.core.observers.each(|observer| observer.group_ended(&resident.group));
+        schedule.spare.push(resident);
+        (schedule.groups_finished, schedule.last_change) = (schedule.groups_finished + 1, self.core.executed);
+        // The first place is kept for the next group, which saves the workers from contending.
+        if schedule.places > 1 {
+            schedule.places -= 1;
+            shared.room.fetch_add(1, Relaxed);
+        }
+        if schedule.turn.group > index {
+            schedule.turn.group -= 1;
+        } else if schedule.turn.group == index {
+            schedule.turn = Turn { group: index, wave: 0, left: 0 };
+        }
+    }
+
+    pub fn gather(&mut self, shared: &Shared, mut room: usize) {
+        let (end, per_group) = (self.core.executed + GATHER_INSTRUCTIONS, self.core.dispatch.waves_per_group());
+        while self.core.executed < end {
+            let Turn { group, wave, .. } = self.schedule.turn;
+            if self.schedule.find_turn(group, wave + 1) || self.schedule.find_turn(0, 0) {
+                self.take_turn(shared, TURN);
+            } else if room >= per_group && self.start_group(shared).unwrap_or(false) {
+                room -= per_group;
+            } else {
+                break;
+            }
+        }
+    }
+
+    pub fn run_alone(&mut self, shared: &Shared, id: WaveId, instructions: u64) -> Option<(Stop, u64)> {
+        let (group, wave) = self.position_of(id)?;
+        let (resident, start) = (&mut self.schedule.groups[group], self.core.executed);
+        resident.waves[wave].release();
+        self.core.allocations.refresh();
+        while self.core.executed - start < instructions && resident.can_run(wave) {
+            let left = instructions - (self.core.executed - start);
+            interpret(&mut self.core, resident, wave, left);
+        }
+        Some((self.settle(shared, group, wave).unwrap_or(Stop::Paused), self.core.executed - start))
+    }
+
+    pub fn next_wave(&mut self, shared: &Shared) -> Option<WaveId> {
+        self.choose_turn(shared)
+            .ok()?
+            .then(|| self.schedule.groups[self.schedule.turn.group].waves[self.schedule.turn.wave].id)
+    }
+
+    fn position_of(&self, id: WaveId) -> Option<(usize, usize)> {
+        let group = self.schedule.groups.iter().position(|resident| resident.group.index == id.group)?;
+        let wave = self.schedule.groups[group].waves.get(id.index as usize)?;
+        (wave.state != WaveState::Ended).then_some((group, id.index as usize))
+    }
+
+    pub fn waves(&self) -> impl Iterator<Item = (&Group, &Wave)> {
+        let all =
+            self.schedule.groups.iter().flat_map(|resident| resident.waves.iter().map(|wave| (&resident.group, wave)));
+        all.filter(|(_, wave)| wave.state != WaveState::Ended)
+    }
+
+    pub fn wave_mut(&mut self, id: WaveId) -> Option<(&mut Group, &mut Wave)> {
+        let (group, wave) = self.position_of(id)?;
+        let resident = &mut self.schedule.groups[group];
+        Some((&mut resident.group, &mut resident.waves[wave]))
+    }
+
+    pub fn release_held_waves(&mut self) {
+        self.schedule.groups.iter_mut().flat_map(|resident| &mut resident.waves).for_each(Wave::release);
+    }
+
+    pub fn observers_changed(&mut self) {
+        self.core.observers = Observers::new(std::mem::take(&mut self.core.observers.all));
+        self.forget_places_in_code();
+        self.core.code.adapt(self.simd, &self.core.observers.interests);
+    }
+
+    pub fn restore(&mut self, schedule: Schedule, executed: u64) {
+        (self.schedule, self.core.executed) = (schedule, executed);
+        self.forget_places_in_code();
+    }
+
+    fn forget_places_in_code(&mut self) {
+        self.entry = Next::LEAVE;
+        self.schedule
+            .groups
+            .iter_mut()
+            .flat_map(|resident| &mut resident.waves)
+            .for_each(|wave| wave.resume = Next::LEAVE);
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let kernel = &self.core.dispatch.kernel;
+        let code = std::mem::replace(&mut self.core.code, CodeCache::new(kernel, self.simd));
+        kernel.idle_code.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(code);
+        self.scratch.drain(..).rev().for_each(|scratch| self.core.allocations.memory.return_scratch(scratch));
+    }
+}
+
+impl Schedule {
+    /// Gives the turn to the first wave that can run, from this one on.
+    #[inline(always)]
+    fn find_turn(&mut self, first_group: usize, mut first_wave: usize) -> bool {
+        for (group, resident) in self.groups.iter().enumerate().skip(first_group) {
+            if let Some(wave) = (first_wave..resident.waves.len()).find(|&wave| resident.can_run(wave)) {
+                self.turn = Turn { group, wave, left: TURN };
+                return true;
+            }
+            first_wave = 0;
+        }
+        false
+    }
+
+    /// SplitMix64, so that a seed means the same on every host.
+    fn next_random(&mut self) -> Option<u64> {
+        let state = self.random.as_mut()?;
+        *state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (*state ^ *state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Some(mixed ^ mixed >> 31)
+    }
+}
+
+impl Resident {
+    #[inline(always)]
+    fn can_run(&self, wave: usize) -> bool {
+        matches!(self.waves[wave].state, WaveState::Ready)
+    }
+}
+
+impl Wave {
+    fn release(&mut self) {
+        if self.state == WaveState::Held {
+            self.state = WaveState::Ready;
+        }
+    }
+}
+
+/// Leaves the CPU to whoever the waves are waiting for.
+fn rest(idle_rounds: u64) {
+    match idle_rounds {
+        _ if idle_rounds % 32 != 31 => {}
+        0..4096 => std::thread::yield_now(),
+        _ => std::thread::sleep(Duration::from_micros(50)),
+    }
+}
+
+/// Runs a wave for exactly `count` instructions, unless it leaves sooner. Gives how many ran, and whether it gave up
+/// its turn.
+#[inline(always)]
+fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) -> (u64, bool) {
+    let (generation, wave) = (resident.group.barrier.generation, &mut resident.waves[wave]);
+    let mut context =
+        Context { executed: 0, chain_limit: 0, last_address: 0, has_yielded: false, core, group: &mut resident.group };
+    wave.is_waiting = false;
+    while context.executed < count && !context.has_yielded && matches!(wave.state, WaveState::Ready) {
+        // Announcements that were made before the wave was held are skipped for one instruction only.
+        let is_resuming = wave.announced != Announced::Nothing;
+        let has_room = count - context.executed >= MAX_BLOCK_INSTRUCTIONS && !is_resuming;
+        let (next, is_block) = match std::mem::replace(&mut wave.resume, Next::LEAVE) {
+            known if known != Next::LEAVE && has_room => (known, true),
+            _ => match fetch(context.core, wave, has_room) {
+                Some(found) => found,
+                None => break,
+            },
+        };
+        context.chain_limit = if is_block { count - MAX_BLOCK_INSTRUCTIONS } else { 0 };
+        context.run(wave, next);
+        if is_resuming && wave.state != WaveState::Held {
+            wave.announced = Announced::Nothing;
+        }
+    }
+    let (executed, has_yielded) = (context.executed, context.has_yielded || wave.state == WaveState::Ended);
+    core.executed += executed;
+    if resident.group.barrier.generation != generation {
+        let released = resident.group.barrier.generation;
+        for wave in resident.waves.iter_mut().filter(|wave| wave.awaited_barrier <= released) {
+            if matches!(wave.state, WaveState::AtBarrier { .. }) {
+                wave.state = WaveState::Ready;
+            }
+        }
+    }
+    (executed, has_yielded)
+}
+
+/// The code at the wave's PC, and whether it is a block and not a step. Where there is none, the wave faults.
+#[inline(never)]
+fn fetch(core: &mut Core, wave: &mut Wave, wants_block: bool) -> Option<(Next, bool)> {
+    let (code, memory) = (&mut core.code, &core.allocations.memory);
+    let is_block = wants_block && (!wave.is_mid_block || code.existing_block(wave.pc, wave.mode).is_some());
+    match if is_block { code.block(memory, wave.pc, wave.mode) } else { code.step(memory, wave.pc, wave.mode) } {
+        Ok(next) => return Some((next, is_block)),
+        Err(Fault::NoCode { .. }) => wave.state = WaveState::Faulted(Fault::NoCode { from: wave.last_jump }),
+        Err(fault) => wave.state = WaveState::Faulted(fault),
+    }
+    None
+}

@@ -1,0 +1,126 @@
+//! The primitives with AVX2: a chunk is four vectors.
+//!
+//! The type is private, and only [`run`] names it, so its methods run only where the CPU has these instructions.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::{Baseline, Chunk, Routine, Simd, Words};
+use crate::Wave;
+use crate::code::{Context, Next, Uop};
+
+pub(super) fn is_available() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+        && is_x86_feature_detected!("popcnt")
+}
+
+#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    R::run::<Avx2>(wave, uop, context)
+}
+
+struct Avx2;
+
+#[inline(always)]
+fn vectors(chunk: &Chunk) -> [__m256i; 4] {
+    // SAFETY: both types are 128 bytes of plain bits.
+    unsafe { transmute(*chunk) }
+}
+
+#[inline(always)]
+fn chunk(vector: impl Fn(usize) -> __m256i) -> Chunk {
+    // SAFETY: both types are 128 bytes of plain bits.
+    unsafe { transmute([vector(0), vector(1), vector(2), vector(3)]) }
+}
+
+/// Whether all 32 lanes follow each other in memory.
+#[inline(always)]
+fn is_contiguous(offsets: &Chunk, mask: u32) -> bool {
+    mask == !0 && (0..32).fold(0, |odd, lane| odd | offsets.0[lane] ^ (offsets.0[0] + 4 * lane as u32)) == 0
+}
+
+impl Simd for Avx2 {
+    #[inline(always)]
+    fn splat(word: u32) -> Chunk {
+        // SAFETY: see the module's note.
+        let vector = unsafe { _mm256_set1_epi32(word as i32) };
+        chunk(|_| vector)
+    }
+
+    #[inline(always)]
+    fn and_xor(value: &Chunk, keep: u32, flip: u32) -> Chunk {
+        let (value, keep, flip) = (vectors(value), vectors(&Self::splat(keep)), vectors(&Self::splat(flip)));
+        chunk(
+            #[inline(always)]
+            // SAFETY: see the module's note.
+            |part| unsafe { _mm256_xor_si256(_mm256_and_si256(value[part], keep[part]), flip[part]) },
+        )
+    }
+
+    #[inline(always)]
+    fn spread(mask: u32) -> Chunk {
+        let (mask, bits) = (vectors(&Self::splat(mask)), vectors(&Chunk::from_fn(|lane| 1 << lane)));
+        chunk(
+            #[inline(always)]
+            // SAFETY: see the module's note.
+            |part| unsafe { _mm256_cmpeq_epi32(_mm256_and_si256(mask[part], bits[part]), bits[part]) },
+        )
+    }
+
+    #[inline(always)]
+    fn mask_of(flags: &Chunk) -> u32 {
+        let mut mask = 0;
+        for (part, vector) in vectors(flags).into_iter().enumerate() {
+            // SAFETY: see the module's note.
+            mask |= (unsafe { _mm256_movemask_ps(_mm256_castsi256_ps(vector)) } as u32) << (8 * part);
+        }
+        mask
+    }
+
+    #[inline(always)]
+    fn merge(into: &mut Chunk, value: &Chunk, mask: u32) {
+        let (old, new, chosen) = (vectors(into), vectors(value), vectors(&Self::spread(mask)));
+        *into = chunk(
+            #[inline(always)]
+            // SAFETY: see the module's note.
+            |part| unsafe { _mm256_blendv_epi8(old[part], new[part], chosen[part]) },
+        );
+    }
+
+    #[inline(always)]
+    unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
+        let (is_contiguous, chosen) = (is_contiguous(offsets, mask), vectors(&Self::spread(mask)));
+        for word in 0..words.count {
+            // SAFETY: the caller vouches for the active lanes, and a masked gather touches no others.
+            unsafe {
+                let (row, base) = (rows.add(word * words.row_stride), base.wrapping_add(word * words.memory_stride));
+                if is_contiguous {
+                    *row = base.add(offsets.0[0] as usize).cast::<Chunk>().read_unaligned();
+                    continue;
+                }
+                for (part, offsets) in vectors(offsets).into_iter().enumerate() {
+                    let vector = row.cast::<__m256i>().add(part);
+                    *vector = _mm256_mask_i32gather_epi32::<1>(*vector, base.cast(), offsets, chosen[part]);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
+        // SAFETY: the caller vouches for the active lanes, which are all lanes where they are contiguous.
+        unsafe {
+            if !is_contiguous(offsets, mask) {
+                return Baseline::store(base, offsets, mask, rows, words);
+            }
+            for word in 0..words.count {
+                let to = base.add(offsets.0[0] as usize + word * words.memory_stride);
+                to.cast::<Chunk>().write_unaligned(*rows.add(word * words.row_stride));
+            }
+        }
+    }
+}

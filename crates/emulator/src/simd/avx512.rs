@@ -1,0 +1,163 @@
+//! The primitives with AVX-512: a chunk is two vectors.
+//!
+//! The type is private, and only [`run`] names it, so its methods run only where the CPU has these instructions.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::{Chunk, Routine, Simd, Words};
+use crate::Wave;
+use crate::code::{Context, Next, Uop};
+
+pub(super) fn is_available() -> bool {
+    is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512bw")
+        && is_x86_feature_detected!("avx512cd")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vl")
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,fma,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    R::run::<Avx512>(wave, uop, context)
+}
+
+struct Avx512;
+
+#[inline(always)]
+fn vectors(chunk: &Chunk) -> [__m512i; 2] {
+    // SAFETY: both types are 128 bytes of plain bits.
+    unsafe { transmute(*chunk) }
+}
+
+#[inline(always)]
+fn chunk(vectors: [__m512i; 2]) -> Chunk {
+    // SAFETY: both types are 128 bytes of plain bits.
+    unsafe { transmute(vectors) }
+}
+
+#[inline(always)]
+fn halves(mask: u32) -> [u16; 2] {
+    [mask as u16, (mask >> 16) as u16]
+}
+
+/// How 16 lanes' offsets relate, and the offset that lane 0 has or would have.
+enum Pattern {
+    Contiguous(isize),
+    Uniform(isize),
+    Scattered,
+}
+
+/// # Safety
+/// Needs AVX-512. `mask` must not be empty.
+#[inline(always)]
+unsafe fn pattern(offsets: &[u32], vector: __m512i, mask: u16) -> Pattern {
+    let lane = mask.trailing_zeros() as usize % 16;
+    let first = offsets[lane] as i32;
+    let origin = first - 4 * lane as i32;
+    // SAFETY: the caller vouches for the CPU.
+    unsafe {
+        let steps = _mm512_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60);
+        if _mm512_mask_cmpneq_epi32_mask(mask, _mm512_sub_epi32(vector, steps), _mm512_set1_epi32(origin)) == 0 {
+            Pattern::Contiguous(origin as isize)
+        } else if _mm512_mask_cmpneq_epi32_mask(mask, vector, _mm512_set1_epi32(first)) == 0 {
+            Pattern::Uniform(first as isize)
+        } else {
+            Pattern::Scattered
+        }
+    }
+}
+
+impl Simd for Avx512 {
+    #[inline(always)]
+    fn splat(word: u32) -> Chunk {
+        // SAFETY: see the module's note.
+        chunk([unsafe { _mm512_set1_epi32(word as i32) }; 2])
+    }
+
+    #[inline(always)]
+    fn and_xor(value: &Chunk, keep: u32, flip: u32) -> Chunk {
+        let [low, high] = vectors(value);
+        // SAFETY: see the module's note.
+        unsafe {
+            let (keep, flip) = (_mm512_set1_epi32(keep as i32), _mm512_set1_epi32(flip as i32));
+            chunk([
+                _mm512_xor_si512(_mm512_and_si512(low, keep), flip),
+                _mm512_xor_si512(_mm512_and_si512(high, keep), flip),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn spread(mask: u32) -> Chunk {
+        let [low, high] = halves(mask);
+        // SAFETY: see the module's note.
+        unsafe { chunk([_mm512_movm_epi32(low), _mm512_movm_epi32(high)]) }
+    }
+
+    #[inline(always)]
+    fn mask_of(flags: &Chunk) -> u32 {
+        let [low, high] = vectors(flags);
+        // SAFETY: see the module's note.
+        unsafe { u32::from(_mm512_movepi32_mask(low)) | u32::from(_mm512_movepi32_mask(high)) << 16 }
+    }
+
+    #[inline(always)]
+    fn merge(into: &mut Chunk, value: &Chunk, mask: u32) {
+        let (old, new, mask) = (vectors(into), vectors(value), halves(mask));
+        // SAFETY: see the module's note. A whole store, unlike a masked one, is forwarded to the next load.
+        *into = unsafe {
+            chunk([_mm512_mask_mov_epi32(old[0], mask[0], new[0]), _mm512_mask_mov_epi32(old[1], mask[1], new[1])])
+        };
+    }
+
+    #[inline(always)]
+    unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
+        for part in 0..2 {
+            let (vector, mask) = (vectors(offsets)[part], halves(mask)[part]);
+            if mask == 0 {
+                continue;
+            }
+            // SAFETY: the caller vouches for the active lanes, and masked loads touch no others.
+            unsafe {
+                let pattern = pattern(&offsets.0[16 * part..], vector, mask);
+                for word in 0..words.count {
+                    let row = rows.add(word * words.row_stride).cast::<__m512i>().add(part);
+                    let base = base.wrapping_add(word * words.memory_stride);
+                    *row = match pattern {
+                        Pattern::Contiguous(at) => _mm512_mask_loadu_epi32(*row, mask, base.wrapping_offset(at).cast()),
+                        Pattern::Uniform(at) => {
+                            _mm512_mask_set1_epi32(*row, mask, base.offset(at).cast::<i32>().read_unaligned())
+                        }
+                        Pattern::Scattered => _mm512_mask_i32gather_epi32::<1>(*row, mask, vector, base.cast()),
+                    };
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
+        for part in 0..2 {
+            let (vector, mask) = (vectors(offsets)[part], halves(mask)[part]);
+            if mask == 0 {
+                continue;
+            }
+            // SAFETY: the caller vouches for the active lanes, and masked stores touch no others.
+            unsafe {
+                let pattern = pattern(&offsets.0[16 * part..], vector, mask);
+                for word in 0..words.count {
+                    let value = *rows.add(word * words.row_stride).cast::<__m512i>().add(part);
+                    let base = base.wrapping_add(word * words.memory_stride);
+                    match pattern {
+                        Pattern::Contiguous(at) if mask == !0 => _mm512_storeu_si512(base.offset(at).cast(), value),
+                        Pattern::Contiguous(at) => {
+                            _mm512_mask_storeu_epi32(base.wrapping_offset(at).cast(), mask, value)
+                        }
+                        _ => _mm512_mask_i32scatter_epi32::<1>(base.cast(), mask, vector, value),
+                    }
+                }
+            }
+        }
+    }
+}
