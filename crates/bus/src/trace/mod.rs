@@ -31,7 +31,8 @@ const THREADED_BYTES: u64 = 16 << 20;
 pub(crate) fn damaged(cause: &str) -> Error {
     let cause: String = cause.replace('\n', " ").chars().take(200).collect();
     Error::Damaged(format!(
-        "the trace is damaged or cut short ({cause}): write it again, and let the simulator close it"
+        "the trace is damaged or cut short ({cause}): write it again and let the simulator close it, or \
+         convert it to VCD if a viewer can open it"
     ))
 }
 

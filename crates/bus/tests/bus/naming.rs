@@ -66,6 +66,8 @@ fn memory_mapped_ports_are_found_under_every_habit() {
         ("axi_{m2s|s2m}/@/%", "top.axi"),
         ("axi_{mosi|miso}.@%", "top.axi"),
         ("axi{Master|Slave}/@%", "top.axi"),
+        ("axi{master|slave}s[0]/@%", "top.axi[0]"),
+        ("\\axi_{req|rsp}_in[1][@(][|_)%]", "top.axi_in[1]"),
         ("mem_@%^", "top.mem"),
         ("cpu_@%^_M0", "top.cpu_M0"),
         ("MAXIGP0@%^", "top.MAXIGP0"),
@@ -122,6 +124,21 @@ fn ports_that_share_vectors_are_taken_apart() {
         report.ports.iter().map(|port| (port.name.as_str(), port.read_bytes, port.outstanding)).collect();
     assert_eq!(seen, [("top.s[0]", Some(0), Some(1)), ("top.s[1]", Some(4), Some(0))]);
     assert_eq!(report.ports[1].last_read_address.unwrap().0, 0x10);
+}
+
+#[test]
+fn arrays_of_signals_are_arrays_of_ports() {
+    let element =
+        |index: usize| vars("tvalid tready tdata:16", move |channel, field| format!("top/u_{channel}{field}[{index}]"));
+    let mut all = element(1);
+    all.extend(element(2).into_iter().map(|whole| Var { signal: format!("_{}", whole.signal), ..whole }));
+    let report = check_text(&vcd(&with_controls(all), "; t tdata=5; _t; _t _tdata=6;"), &Options::default()).unwrap();
+    let seen: Vec<_> = report
+        .ports
+        .iter()
+        .map(|port| (port.name.as_str(), port.write_bytes, port.last_write_data.as_deref()))
+        .collect();
+    assert_eq!(seen, [("top.u[1]", Some(2), Some("0x5")), ("top.u[2]", Some(4), Some("0x6"))]);
 }
 
 #[test]

@@ -163,7 +163,11 @@ impl Debt {
 
     pub fn into_wait(self, end: &Tick<'_>) -> Wait {
         let subject = self.burst.map_or("a transfer".into(), |burst| burst.to_string());
-        let (side, since, waited) = (self.owed.driver(), end.timeline.text(self.since), counted(self.waited, "cycle"));
+        let (side, since) = (self.owed.driver(), end.timeline.text(self.since));
+        let debt = match self.waited {
+            0 => format!("owes {}", self.owed),
+            cycles => format!("has owed {} for {}", self.owed, counted(cycles, "cycle")),
+        };
         Wait {
             hang: self.waited > end.options.hang_limit(self.usual),
             side: Some(side),
@@ -172,7 +176,7 @@ impl Debt {
             id: self.burst.and_then(|burst| burst.id),
             since: Some(end.timeline.time(self.since)),
             cycles: Some(self.waited),
-            message: format!("{subject} at {since} {}; the {side} has owed {} for {waited}", self.state, self.owed),
+            message: format!("{subject} at {since} {}; the {side} {debt}", self.state),
         }
     }
 }

@@ -51,5 +51,6 @@ fn carry_the_same(one: &Wire, other: &Wire, signals: &Signals) -> bool {
         return true;
     }
     let (one, other) = (Probe::new(one, signals), Probe::new(other, signals));
-    one.width == other.width && one.changes().eq(other.changes())
+    // An address or an ID may be padded on the way.
+    one.changes().eq(other.changes())
 }

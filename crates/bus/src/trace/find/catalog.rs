@@ -18,10 +18,12 @@ pub(super) struct Entry {
     /// The scopes and then the signal's own name.
     pub path: Vec<String>,
     pub wire: Wire,
+    /// The index that the design gives its lowest bit.
+    pub lowest: i64,
     pub is_text: bool,
 }
 
-/// The signals whose own name passes `is_wanted`.
+/// The signals whose path passes `is_wanted`.
 pub(super) fn entries(hierarchy: &Hierarchy, is_wanted: &dyn Fn(&[String]) -> bool) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     walk(hierarchy, hierarchy.items().collect(), &mut Vec::new(), is_wanted, &mut entries)?;
@@ -92,9 +94,15 @@ fn within<T>(path: &mut Vec<String>, name: &str, work: impl FnOnce(&mut Vec<Stri
     result
 }
 
-/// Without the marks of an escaped identifier.
+/// Without the marks of an escaped identifier, and with a dot where Vivado writes a struct's member as `[member]`.
 fn plain(name: &str) -> String {
-    name.replace(['\\', ' '], "")
+    let name = name.replace(['\\', ' '], "");
+    let mut pieces = name.split('[');
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |all, piece| match piece.starts_with(char::is_alphabetic) {
+        true => all + "." + &piece.replacen(']', "", 1),
+        false => all + "[" + piece,
+    })
 }
 
 fn piece_of(hierarchy: &Hierarchy, var: &Var) -> Option<(String, Piece)> {
@@ -122,8 +130,8 @@ fn entry_of(path: &[String], mut pieces: Vec<Piece>) -> Option<Entry> {
     pieces.sort_by_key(|piece| (piece.position, std::cmp::Reverse(piece.slice.width)));
     pieces.dedup_by(|next, kept| next.position < kept.position.map(|at| at.saturating_add(kept.slice.width.into())));
     let wire = Wire { name: path.join("."), slices: pieces.iter().map(|piece| piece.slice).collect() };
-    let is_text = pieces.first()?.is_text;
-    (wire.width() <= MAX_WIDTH && !path.is_empty()).then(|| Entry { path: path.to_vec(), wire, is_text })
+    let (lowest, is_text) = pieces.first().map(|piece| (piece.position.unwrap_or(0), piece.is_text))?;
+    (wire.width() <= MAX_WIDTH && !path.is_empty()).then(|| Entry { path: path.to_vec(), wire, lowest, is_text })
 }
 
 /// The signals that the user may mean by `name`, which can end in a slice such as `[7:4]`.

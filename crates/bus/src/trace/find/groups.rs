@@ -10,6 +10,9 @@ use super::catalog::Entry;
 use super::names::{self, DIRECTIONS};
 use crate::axi::{Channel, Field, Role, Side};
 
+/// The most ports that one set of vectors is taken to hold.
+const MAX_LANES: u32 = 1024;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct Group {
     /// The scopes, and then the start of the signals' own names.
@@ -18,6 +21,8 @@ pub(super) struct Group {
     pub wires: BTreeMap<Role, Wire>,
     /// The words of direction that were dropped to join its parts.
     dropped: Vec<&'static str>,
+    /// The index of the first port, if the signals hold several.
+    first_lane: i64,
 }
 
 impl Group {
@@ -82,13 +87,14 @@ impl Group {
         !self.usable_channels().is_empty()
     }
 
-    /// Removes the channels that cannot be followed, and says so if one of them has a VALID.
-    pub fn trim(&mut self) -> Option<String> {
+    /// Removes the channels that cannot be followed. Gives notes on those, and on each READY that is assumed.
+    pub fn trim(&mut self) -> Vec<String> {
         let (channels, lack) = (self.usable_channels(), self.lack());
         let is_lost = |role: &Role| role.1 == Field::Valid && !channels.contains(&role.0);
-        let note = self.wires.keys().any(is_lost).then(|| format!("only partly checked, as it lacks {lack}"));
+        let lost = self.wires.keys().any(is_lost).then(|| format!("only partly checked, as it lacks {lack}"));
         self.wires.retain(|role, _| channels.contains(&role.0));
-        note
+        let unready = channels.iter().filter(|&&channel| !self.has(channel, Field::Ready));
+        lost.into_iter().chain(unready.map(|c| format!("no {c}READY was found, so it is taken to be high"))).collect()
     }
 
     /// The handshake signals that the channels in use would need.
@@ -116,12 +122,13 @@ impl Group {
     }
 
     /// Splits a group whose signals each hold several ports side by side, as those of an interconnect do.
-    fn unpacked(self) -> Vec<Group> {
-        let mut widths = self.wires.iter().filter(|(role, _)| role.1 == Field::Valid).map(|(_, wire)| wire.width());
-        let count = widths.next().unwrap_or(1);
+    fn unpacked(mut self) -> Vec<Group> {
+        let count = self.wires.iter().find(|(role, _)| role.1 == Field::Valid).map_or(1, |(_, wire)| wire.width());
         let fits = |(role, wire): (&Role, &Wire)| !role.1.is_handshake() || wire.width() == count;
-        if !self.wires.iter().all(fits) || count > 256 {
-            return Vec::new();
+        if !self.wires.iter().all(fits) || count > MAX_LANES {
+            // What is left is listed as a near miss.
+            self.wires.retain(|role, wire| !role.1.is_handshake() || wire.width() == 1);
+            return vec![self];
         }
         if count == 1 {
             return vec![self];
@@ -130,7 +137,11 @@ impl Group {
             let wires = self.wires.iter().filter(|(_, wire)| wire.width() % count == 0);
             let wires =
                 wires.map(|(&role, wire)| (role, wire.part(index * (wire.width() / count), wire.width() / count)));
-            Group { suffix: format!("{}[{index}]", self.suffix), wires: wires.collect(), ..self.clone() }
+            Group {
+                suffix: format!("{}[{}]", self.suffix, self.first_lane.saturating_add(index.into())),
+                wires: wires.collect(),
+                ..self.clone()
+            }
         };
         (0..count).map(lane).collect()
     }
@@ -150,6 +161,7 @@ pub(super) fn gather(entries: &[Entry], marks_directions: &dyn Fn(&[String]) -> 
             suffix: parsed.suffix,
             wires: [(parsed.role, wire)].into(),
             dropped: Vec::new(),
+            first_lane: if parsed.role.1.is_handshake() { entry.lowest } else { 0 },
         })
     });
     let mut groups: Vec<Group> = buckets(singles.collect(), &[]).into_iter().map(united).collect();
@@ -165,7 +177,9 @@ pub(super) fn gather(entries: &[Entry], marks_directions: &dyn Fn(&[String]) -> 
         };
         groups = buckets(groups, &dropped).into_iter().flat_map(join).collect();
     }
-    groups.into_iter().flat_map(|group| if group.is_port() { group.unpacked() } else { vec![group] }).collect()
+    let lanes = groups.into_iter().flat_map(|group| if group.is_port() { group.unpacked() } else { vec![group] });
+    // An array of single bits reads as one vector, but an array of vectors as one signal for each port.
+    buckets(lanes.collect(), &dropped).into_iter().flat_map(|bucket| joined(bucket, &dropped)).collect()
 }
 
 /// The groups by key, in the order of the file.
@@ -184,7 +198,7 @@ fn united(groups: Vec<Group>) -> Group {
     let unite = |mut all: Group, mut group: Group| {
         group.wires.append(&mut all.wires);
         all.dropped.append(&mut group.dropped);
-        Group { wires: group.wires, ..all }
+        Group { wires: group.wires, first_lane: all.first_lane.max(group.first_lane), ..all }
     };
     groups.into_iter().reduce(unite).unwrap_or_default()
 }

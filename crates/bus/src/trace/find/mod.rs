@@ -97,7 +97,7 @@ pub(super) fn by_name(hierarchy: &Hierarchy, options: &Options) -> Result<Findin
         words: clocks::port_words(&group),
         is_scope: group.own_words().is_empty(),
         aliases: Vec::new(),
-        notes: group.trim().into_iter().collect(),
+        notes: group.trim(),
         wires: group.wires,
     };
     let mut ports: Vec<Found> = ports.into_iter().map(found).collect();

@@ -39,7 +39,19 @@ fn words_in(element: usize, name: &str) -> Vec<Word> {
         }
         previous = letter;
     }
-    words
+    words.into_iter().flat_map(unglued).collect()
+}
+
+/// VHDL simulators lose the capitals that part `axisMaster`, so the words that pair two records are cut off here.
+fn unglued(word: Word) -> Vec<Word> {
+    let endings = ["masters", "master", "slaves", "slave", "m2s", "s2m", "mosi", "miso"];
+    match endings.iter().find_map(|ending| word.text.strip_suffix(ending)).map(str::len) {
+        Some(cut @ 1..) => vec![
+            Word { text: word.text[..cut].into(), end: word.start + cut, ..word },
+            Word { text: word.text[cut..].into(), start: word.start + cut, ..word },
+        ],
+        _ => vec![word],
+    }
 }
 
 pub(super) fn words(name: &str) -> Vec<String> {
@@ -123,7 +135,7 @@ pub(super) const DIRECTIONS: [&[&str]; 5] = [
     &["i", "o", "pi", "po"],
     &["req", "resp", "rsp", "request", "response", "m2s", "s2m", "mosi", "miso", "ms", "sm", "fwd", "bwd"],
     &["in", "out", "input", "output"],
-    &["master", "slave", "mst", "slv", "src", "dst", "source", "sink"],
+    &["master", "slave", "masters", "slaves", "mst", "slv", "src", "dst", "source", "sink"],
     &["m", "s"],
 ];
 
