@@ -45,3 +45,17 @@ pub fn output_of(command: &mut Command) -> String {
     assert!(output.status.success(), "{command:?} ended with {}:\n{stdout}{stderr}", output.status);
     stdout.into_owned()
 }
+
+/// Opens a file in headless Chromium, and gives its markup once its scripts have run.
+pub fn page_after_scripts(page: &Path) -> String {
+    use std::os::unix::fs::MetadataExt;
+    let profile = tempfile::tempdir().expect("a temporary folder can be made");
+    let mut chromium = Command::new("chromium");
+    chromium.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]);
+    chromium.args(["--disable-background-networking", "--disable-component-update", "--dump-dom"]);
+    // Chromium refuses to start its sandbox as root.
+    if profile.path().metadata().is_ok_and(|folder| folder.uid() == 0) {
+        chromium.arg("--no-sandbox");
+    }
+    output_of(chromium.arg(format!("--user-data-dir={}", profile.path().display())).arg(page))
+}

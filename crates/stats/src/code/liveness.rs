@@ -1,0 +1,224 @@
+//! Which registers hold a value that is still needed, at each instruction of a function.
+//!
+//! A register is live where some path leads to a read of it with no write in between, and some path from the entry has
+//! written it. The graph is the wave's, so a write ends the old value even if EXEC leaves some lanes out. The halves
+//! of a vector register are followed apart.
+
+use serde::Serialize;
+use wavetrap_code::Kernel;
+use wavetrap_isa::op::{Control, LaneOp, Op, Register, Use};
+use wavetrap_isa::{Dpp, Sreg, Vreg};
+
+use super::function::{Decoded, Step};
+
+/// The calling convention passes arguments and results in v0 to v31.
+const ARGUMENT_VGPRS: u32 = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Live {
+    pub vgprs: u16,
+    pub agprs: u16,
+    pub sgprs: u16,
+}
+
+impl Live {
+    pub fn vector(self) -> u16 {
+        self.vgprs + self.agprs
+    }
+}
+
+pub(super) struct Liveness {
+    /// For each step, the larger of before and after it.
+    pub live: Vec<Live>,
+    pub peak: usize,
+    /// For each vector register that is live at the peak, the nearest earlier step that writes it.
+    pub writers_at_peak: Vec<Option<usize>>,
+    pub is_approximate: bool,
+}
+
+/// Eight words for the low halves of the vector registers, eight for the high halves, and two for the SGPRs.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Set([u64; 18]);
+
+impl Set {
+    const HIGH: usize = 512;
+    const SCALAR: usize = 1024;
+
+    fn first_vgprs(count: u32) -> Set {
+        let mut set = Set::default();
+        set.add(
+            &Use {
+                first: Register::Vector(Vreg(0)),
+                count: count as u8,
+                role: wavetrap_isa::op::Role::Value,
+                bits: !0,
+            },
+            false,
+        );
+        set
+    }
+
+    /// With `whole_halves`, only the halves that `usage` covers in full.
+    fn add(&mut self, usage: &Use, whole_halves: bool) {
+        let has = |half: u32| if whole_halves { usage.bits & half == half } else { usage.bits & half != 0 };
+        let mut insert = |bit: usize| self.0[bit / 64] |= 1 << (bit % 64);
+        for register in usage.registers() {
+            match register {
+                Register::Vector(Vreg(number)) if usize::from(number) < Set::HIGH => {
+                    for (start, _) in [(0, 0xffff), (Set::HIGH, 0xffff_0000)].into_iter().filter(|&(_, half)| has(half))
+                    {
+                        insert(start + usize::from(number));
+                    }
+                }
+                Register::Scalar(number) if number < Sreg::TTMP => insert(Set::SCALAR + usize::from(number.0)),
+                _ => {}
+            }
+        }
+    }
+
+    fn combine(mut self, other: Set, how: impl Fn(u64, u64) -> u64) -> Set {
+        self.0.iter_mut().zip(other.0).for_each(|(word, other)| *word = how(*word, other));
+        self
+    }
+
+    fn union(self, other: Set) -> Set {
+        self.combine(other, |a, b| a | b)
+    }
+
+    fn vector_word(&self, index: usize) -> u64 {
+        self.0[index] | self.0[Set::HIGH / 64 + index]
+    }
+
+    fn has_vector(&self, number: usize) -> bool {
+        self.vector_word(number / 64) >> (number % 64) & 1 != 0
+    }
+
+    fn count(&self) -> Live {
+        let vector =
+            |words: std::ops::Range<usize>| words.map(|index| self.vector_word(index).count_ones() as u16).sum();
+        Live {
+            vgprs: vector(0..4),
+            agprs: vector(4..8),
+            sgprs: (self.0[16].count_ones() + self.0[17].count_ones()) as u16,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Transfer {
+    reads: Set,
+    writes: Set,
+    /// The writes that leave nothing of the old value.
+    kills: Set,
+}
+
+fn keeps_some_lanes(step: &Step) -> bool {
+    let is_partial = |dpp| match dpp {
+        Dpp::Row { control, row_mask, bank_mask, bound_ctrl, .. } => {
+            const ROW_SHIFTS: std::ops::Range<u16> = 0x101..0x120;
+            row_mask & bank_mask != 0xf || !bound_ctrl && ROW_SHIFTS.contains(&control)
+        }
+        Dpp::Eight { .. } => false,
+    };
+    step.op == Op::Lane(LaneOp::WriteLane) || step.instruction.and_then(|own| own.modifiers.dpp).is_some_and(is_partial)
+}
+
+fn transfers(steps: &[Step]) -> Vec<Transfer> {
+    let (arguments, mut unread) = (Set::first_vgprs(ARGUMENT_VGPRS), Set::default());
+    let transfer = |step: &Step| {
+        let mut transfer = Transfer::default();
+        step.effects.reads.iter().for_each(|usage| transfer.reads.add(usage, false));
+        for usage in &step.effects.writes {
+            transfer.writes.add(usage, false);
+            if !step.effects.is_relative && !keeps_some_lanes(step) {
+                transfer.kills.add(usage, true);
+            }
+        }
+        // What was put in an argument register and not used since is taken to be for the callee, or the caller.
+        if matches!(step.control(), Some(Control::Call | Control::Jump)) && step.jumps_to.is_none() {
+            transfer.reads = transfer.reads.union(std::mem::take(&mut unread).combine(arguments, |a, b| a & b));
+        }
+        unread = unread.combine(transfer.reads, |a, b| a & !b).union(transfer.writes);
+        transfer
+    };
+    steps.iter().map(transfer).collect()
+}
+
+/// Repeats `visit` until a whole round changes nothing. Sets only grow, so that happens.
+fn settle(order: impl Iterator<Item = usize> + Clone, mut visit: impl FnMut(usize) -> bool) {
+    while order.clone().fold(false, |changed, index| visit(index) | changed) {}
+}
+
+fn grow(set: &mut Set, more: Set) -> bool {
+    let old = std::mem::replace(set, set.union(more));
+    old != *set
+}
+
+/// Without `kernel`, the function is a called one, and any register may hold something at its entry.
+pub(super) fn analyse(function: &Decoded, kernel: Option<&Kernel>) -> Liveness {
+    let steps = &function.steps;
+    let transfers = transfers(steps);
+    let successors = |index: usize| {
+        let next = Some(index + 1).filter(|&next| next < steps.len() && steps[index].falls_through());
+        next.into_iter().chain(steps[index].jumps_to)
+    };
+
+    let mut needed = vec![Set::default(); steps.len()];
+    let needed_after =
+        |needed: &[Set], index| successors(index).fold(Set::default(), |all, next| all.union(needed[next]));
+    settle((0..steps.len()).rev(), |index| {
+        let Transfer { reads, kills, .. } = transfers[index];
+        let before = needed_after(&needed, index).combine(kills, |a, b| a & !b).union(reads);
+        grow(&mut needed[index], before)
+    });
+
+    let at_entry = kernel.map_or(Set([!0; 18]), |kernel| {
+        let (mut set, sgprs) = (Set::first_vgprs(kernel.descriptor.item_id_count), kernel.descriptor.user_sgpr_count);
+        // Up to five system SGPRs follow the user's.
+        set.0[Set::SCALAR / 64] = (1 << (sgprs + 5)) - 1;
+        set
+    });
+    let mut written = vec![at_entry; steps.len()];
+    let results = Set::first_vgprs(ARGUMENT_VGPRS);
+    let written_by = |index: usize| match steps[index].control() {
+        Some(Control::Call) => transfers[index].writes.union(results),
+        _ => transfers[index].writes,
+    };
+    settle(0..steps.len(), |index| {
+        let after = written[index].union(written_by(index));
+        successors(index).fold(false, |changed, next| grow(&mut written[next], after) | changed)
+    });
+
+    let before = |index: usize| needed[index].combine(written[index], |a, b| a & b);
+    let after = |index: usize| {
+        let held = needed_after(&needed, index).combine(written[index].union(written_by(index)), |a, b| a & b);
+        held.union(transfers[index].writes)
+    };
+    let larger = |index| {
+        if after(index).count().vector() > before(index).count().vector() {
+            (after(index), index + 1)
+        } else {
+            (before(index), index)
+        }
+    };
+    let live: Vec<_> = (0..steps.len())
+        .map(|index| Live {
+            sgprs: before(index).count().sgprs.max(after(index).count().sgprs),
+            ..larger(index).0.count()
+        })
+        .collect();
+    let peak = (0..live.len()).rev().max_by_key(|&index| live[index].vector()).unwrap_or(0);
+    let (at_peak, done) = if steps.is_empty() { Default::default() } else { larger(peak) };
+    let writer = |number| (0..done).rev().find(|&index| transfers[index].writes.has_vector(number));
+    let hides_registers = |step: &Step| {
+        step.effects.is_relative
+            || step.is_computed_jump()
+            || matches!(step.control(), Some(Control::Call | Control::IndexingOn))
+    };
+    Liveness {
+        live,
+        peak,
+        writers_at_peak: (0..Set::HIGH).filter(|&number| at_peak.has_vector(number)).map(writer).collect(),
+        is_approximate: steps.iter().any(hides_registers),
+    }
+}

@@ -1,0 +1,113 @@
+//! What a target offers to the waves of one kernel.
+//!
+//! A "unit" is what the waves of a work-group share: a compute unit, or from gfx10 a work-group processor (two of
+//! them) unless the kernel was built for CU mode. The figures are LLVM's, but for RDNA's LDS granule, which is Mesa's.
+
+use wavetrap_isa::{Generation, Isa, Target, WaveSize};
+
+pub const MAX_GROUP_SIZE: u32 = 1024;
+/// For one wave, and as many AGPRs where there are any.
+pub(crate) const MAX_VGPRS: u32 = 256;
+/// With VCC and the other pairs that compilers count.
+pub(crate) const MAX_SGPRS: u32 = 108;
+/// Each of gfx8's and gfx9's SIMDs has this many SGPRs, handed out in blocks. Later, every wave has its own.
+pub(crate) const SGPR_FILE: u32 = 800;
+pub(crate) const SGPR_GRANULE: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hardware {
+    pub target: Target,
+    pub wave_size: WaveSize,
+    pub wgp_mode: bool,
+}
+
+impl Hardware {
+    /// What compilers choose unless told otherwise.
+    pub fn usual(target: Target) -> Hardware {
+        Hardware { target, wave_size: target.default_wave_size(), wgp_mode: target.generation() >= Generation::Gfx10 }
+    }
+
+    pub fn is_rdna(self) -> bool {
+        self.target.generation() >= Generation::Gfx10
+    }
+
+    pub fn lanes(self) -> u32 {
+        self.wave_size.lanes() as u32
+    }
+
+    pub fn unit_name(self) -> &'static str {
+        if self.wgp_mode { "WGP" } else { "CU" }
+    }
+
+    pub fn compute_units_per_unit(self) -> u32 {
+        1 + u32::from(self.wgp_mode)
+    }
+
+    pub fn simds(self) -> u32 {
+        if self.is_rdna() && !self.wgp_mode { 2 } else { 4 }
+    }
+
+    pub fn waves_per_simd(self) -> u32 {
+        match self.target.isa() {
+            _ if self.target.has_unified_vgprs() => 8,
+            _ if !self.is_rdna() => 10,
+            Isa::Gfx1010 => 20,
+            _ => 16,
+        }
+    }
+
+    pub fn wave_slots(self) -> u32 {
+        self.simds() * self.waves_per_simd()
+    }
+
+    /// A work-group of several waves holds one for as long as it runs.
+    pub fn barriers(self) -> u32 {
+        16 * self.compute_units_per_unit()
+    }
+
+    pub fn lds_bytes(self) -> u32 {
+        self.target.max_lds_bytes() * self.compute_units_per_unit()
+    }
+
+    pub fn lds_granule(self) -> u32 {
+        match self.target.isa() {
+            Isa::Gfx950 => 1280,
+            Isa::Gfx1010 => 512,
+            _ if self.is_rdna() => 1024,
+            _ => 512,
+        }
+    }
+
+    /// How many VGPRs a SIMD has for each lane, and how many it hands out at a time.
+    pub fn vgpr_file(self) -> (u32, u32) {
+        const LARGE_FILES: [&str; 6] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"];
+        let (file, granule) = match self.target.isa() {
+            _ if self.target.has_unified_vgprs() => return (512, 8),
+            _ if !self.is_rdna() => return (256, 4),
+            Isa::Gfx1010 => (1024, 8),
+            _ if LARGE_FILES.contains(&self.target.name()) => (1536, 24),
+            _ => (1024, 16),
+        };
+        (file * 32 / self.lanes(), granule * 32 / self.lanes())
+    }
+
+    /// The most that one wave can take of the file. Where AGPRs share it, they count too.
+    pub fn max_vector_registers(self) -> u32 {
+        if self.target.has_unified_vgprs() { 2 * MAX_VGPRS } else { MAX_VGPRS }
+    }
+
+    /// For each work-item. A wave's scratch size is a register field: 13, 15 or 18 bits, in units of 1024 or 256 bytes.
+    pub fn max_scratch_bytes(self) -> u32 {
+        let for_wave = match self.target.generation() {
+            Generation::Gfx12 => 256 * ((1 << 18) - 1),
+            Generation::Gfx11 => 256 * ((1 << 15) - 1),
+            _ => 1024 * ((1 << 13) - 1),
+        };
+        for_wave / self.lanes()
+    }
+
+    /// Of the first-level vector cache.
+    pub fn cache_line_bytes(self) -> u32 {
+        if self.is_rdna() || matches!(self.target.isa(), Isa::Gfx942 | Isa::Gfx950) { 128 } else { 64 }
+    }
+}

@@ -1,0 +1,225 @@
+//! Reads files and folders into kernel statistics.
+//!
+//! Files are mapped and only their symbols and notes are touched, so a library of gigabytes costs little. Whatever is
+//! damaged is listed beside the result and hides nothing else. In a folder, a file without GPU code is passed over.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use wavetrap_code::{CodeObject, find_images};
+
+use crate::tables::rocprof::{self, Trace};
+use crate::{Error, Filter, KernelStats, Launch, Listing, Name, Origin};
+
+const MAX_PIPED_BYTES: u64 = 4 << 30;
+
+#[derive(Default)]
+pub struct Scan {
+    pub kernels: Vec<KernelStats>,
+    /// Before the filter.
+    pub kernels_seen: usize,
+    pub traces: Vec<Trace>,
+    /// Named files that gave nothing.
+    pub failures: Vec<Error>,
+    /// Code objects, and files in folders, that had to be left out.
+    pub damage: Vec<Error>,
+    names: HashMap<String, Arc<Name>>,
+    /// A pipe cannot be read again for the listings.
+    piped: Vec<(Arc<Path>, Arc<Content>)>,
+}
+
+pub(crate) enum Content {
+    Mapped(memmap2::Mmap),
+    Read(Vec<u8>),
+}
+
+impl Deref for Content {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Content::Mapped(map) => map,
+            Content::Read(bytes) => bytes,
+        }
+    }
+}
+
+impl Content {
+    pub fn of(path: &Path) -> io::Result<Content> {
+        let file = File::open(path)?;
+        let about = file.metadata()?;
+        if about.is_file() && about.len() > 0 {
+            // SAFETY: the map is only read. As for any tool that maps its input, the file must not shrink meanwhile.
+            return unsafe { memmap2::Mmap::map(&file) }.map(Content::Mapped);
+        }
+        if std::os::unix::fs::FileTypeExt::is_char_device(&about.file_type()) {
+            return Err(io::Error::other("this is a device or a terminal; give a file"));
+        }
+        let mut bytes = Vec::new();
+        if file.take(MAX_PIPED_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PIPED_BYTES {
+            return Err(io::Error::other("more than 4 GiB came through the pipe; save it as a file first"));
+        }
+        Ok(Content::Read(bytes))
+    }
+}
+
+impl Scan {
+    pub fn of(paths: &[PathBuf], filter: &Filter, launch: Launch) -> Scan {
+        let mut scan = Scan::default();
+        for path in paths {
+            let read =
+                if path.is_dir() { scan.folder(path, filter, launch) } else { scan.named_file(path, filter, launch) };
+            scan.failures.extend(read.err());
+        }
+        scan
+    }
+
+    fn named_file(&mut self, path: &Path, filter: &Filter, launch: Launch) -> Result<(), Error> {
+        let content = Content::of(path).map_err(|cause| Error::new(path, cause))?;
+        self.content(path, content, filter, launch)
+    }
+
+    pub(crate) fn content(
+        &mut self,
+        path: &Path,
+        content: Content,
+        filter: &Filter,
+        launch: Launch,
+    ) -> Result<(), Error> {
+        let damage_before = self.damage.len();
+        if self.objects(path, &content, filter, launch) > 0 {
+            if matches!(content, Content::Read(_)) {
+                self.piped.push((path.into(), Arc::new(content)));
+            }
+            Ok(())
+        } else if self.damage.len() > damage_before {
+            Err(self.damage.remove(damage_before))
+        } else if rocprof::is_meant(path, &content) {
+            self.traces.push(Trace::read(path, &content)?);
+            Ok(())
+        } else {
+            Err(Error::new(path, wavetrap_code::Error::no_gpu_code(&content)))
+        }
+    }
+
+    /// Links to folders are not followed, and a file that has several names is read once.
+    fn folder(&mut self, root: &Path, filter: &Filter, launch: Launch) -> Result<(), Error> {
+        let (mut waiting, mut objects, mut seen) = (vec![root.to_owned()], 0, std::collections::HashSet::new());
+        while let Some(path) = waiting.pop() {
+            let outcome = if path == root || path.is_dir() && !path.is_symlink() {
+                fs::read_dir(&path).map(|entries| {
+                    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+                    paths.sort_by(|a, b| b.cmp(a));
+                    waiting.extend(paths);
+                })
+            } else if path.is_file() && seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
+                Content::of(&path).map(|content| objects += self.objects(&path, &content, filter, launch))
+            } else {
+                Ok(())
+            };
+            self.damage.extend(outcome.err().map(|cause| Error::new(&path, cause)));
+        }
+        if objects == 0 {
+            return Err(Error::new(root, "no file in this folder holds AMD GPU code that can be read"));
+        }
+        Ok(())
+    }
+
+    /// Gives the number of code objects that could be read.
+    fn objects(&mut self, path: &Path, content: &[u8], filter: &Filter, launch: Launch) -> usize {
+        let (shared_path, mut readable): (Arc<Path>, _) = (path.into(), 0);
+        for (index, image) in find_images(content).enumerate() {
+            let found = image.and_then(|image| match image.target {
+                Some(target) => Ok((image.kernels()?, target, image.target_id)),
+                None => Err(wavetrap_code::Error::UnsupportedTarget(image.target_id)),
+            });
+            let (kernels, target, target_id) = match found {
+                Ok(found) => found,
+                Err(cause) => {
+                    self.damage.push(Error::new(path, format!("code object {}: {cause}", index + 1)));
+                    continue;
+                }
+            };
+            readable += 1;
+            self.kernels_seen += kernels.len();
+            if !filter.takes_target(&target_id) {
+                continue;
+            }
+            let origin = Arc::new(Origin { path: shared_path.clone(), image: index, target_id });
+            for kernel in &kernels {
+                let name = self.name(&kernel.name);
+                if filter.takes_name(&name.demangled, &name.symbol) {
+                    let mut stats = KernelStats::new(kernel, target, name, origin.clone(), launch);
+                    if kernels.len() == 1
+                        && let Some(launch) = triton_launch(path, &stats)
+                    {
+                        stats.learn(launch);
+                    }
+                    self.kernels.push(stats);
+                }
+            }
+        }
+        readable
+    }
+
+    fn name(&mut self, symbol: &str) -> Arc<Name> {
+        if !self.names.contains_key(symbol) {
+            self.names.insert(symbol.to_owned(), Name::of(symbol));
+        }
+        self.names[symbol].clone()
+    }
+
+    /// Decodes the first `most` kernels and follows their registers. This reads the files again.
+    pub fn add_listings(&mut self, most: usize) {
+        let count = most.min(self.kernels.len());
+        let mut wanted: Vec<_> = self.kernels[..count].iter_mut().collect();
+        wanted.sort_by_cached_key(|kernel| (kernel.origin.path.clone(), kernel.origin.image));
+        for in_file in wanted.chunk_by_mut(|a, b| a.origin.path == b.origin.path) {
+            let path = in_file[0].origin.path.clone();
+            let piped = self.piped.iter().find(|(known, _)| *known == path).map(|(_, content)| content.clone());
+            let content = match piped.map_or_else(|| Content::of(&path).map(Arc::new), Ok) {
+                Ok(content) => content,
+                Err(cause) => {
+                    self.damage.push(Error::new(&path, cause));
+                    continue;
+                }
+            };
+            let mut images = find_images(&content).enumerate();
+            for in_image in in_file.chunk_by_mut(|a, b| a.origin.image == b.origin.image) {
+                let image = images.find(|(index, _)| *index == in_image[0].origin.image);
+                match image.map(|(_, image)| image?.parse()) {
+                    Some(Ok(code)) => in_image.iter_mut().for_each(|stats| add_listing(stats, &code)),
+                    Some(Err(cause)) => self.damage.push(Error::new(&path, cause)),
+                    None => self.damage.push(Error::new(&path, "the file changed while it was read; try again")),
+                }
+            }
+        }
+    }
+}
+
+fn add_listing(stats: &mut KernelStats, code: &CodeObject) {
+    if let Some(kernel) = code.kernels().iter().find(|kernel| kernel.name == stats.name.symbol) {
+        stats.listing = Some(Box::new(Listing::of(code, kernel)));
+    }
+}
+
+/// Triton allocates all its LDS at launch, and keeps the size in a JSON file beside the code object.
+fn triton_launch(path: &Path, stats: &KernelStats) -> Option<Launch> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        name: String,
+        shared: u32,
+        num_warps: u32,
+    }
+    let beside = Some(path.with_extension("json")).filter(|beside| beside.is_file())?;
+    let metadata: Metadata = serde_json::from_slice(&Content::of(&beside).ok()?).ok()?;
+    (metadata.name == stats.name.symbol).then(|| Launch {
+        group_size: Some(metadata.num_warps.saturating_mul(stats.hardware.lanes())),
+        dynamic_lds_bytes: Some(metadata.shared),
+    })
+}
