@@ -6,8 +6,8 @@ from .listing import Opcode, ProbeError, note, register_name, without_note
 from .model import FIRST_VECTOR, LITERAL, OperandClass
 
 # Operands that agree on these codes are taken to agree on all of them.
-_TELLING_CODES = (8, 9, 96, 102, 104, 106, 107, 108, 112, 124, 125, 126, 127, 129, 235, 242, 248, 251, 253, 254, 255)
-_TELLING_CODES += (264, 265, 456)
+_TELLING_REGISTERS = (8, 9, 96, 102, 104, 106, 107, 108, 112, 124, 125, 126, 127, 264, 265, 456)
+_TELLING_CODES = (*_TELLING_REGISTERS, 129, 235, 242, 248, 251, 253, 254, LITERAL)
 _CONSTANT_CODES = {*range(128, 209), *range(240, 249), LITERAL}
 
 _TELLING_LITERALS = (0x1, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000, 0x10001)
@@ -86,6 +86,6 @@ def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: 
         noted=sum(1 << code for code in notes),
         register_note=next((text for code, text in notes.items() if code not in _CONSTANT_CODES), ""),
         constant_note=next((text for code, text in notes.items() if code in _CONSTANT_CODES), ""),
-        scalars=tuple(without_note(text or "") for text in texts[:LITERAL]) + ("",),
+        scalars=(*(without_note(text or "") for text in texts[:LITERAL]), ""),
         literal=_LITERAL_STYLES.get(literal_texts, "Hex"),
     )

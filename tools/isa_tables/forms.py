@@ -14,11 +14,13 @@ from .classes import ClassFinder
 from .layout import Layout, RegisterField, ValueField
 from .listing import SECOND_HALF, Opcode, ProbeError, note, register_name, without_note
 from .llvm import Disassembler
-from .model import FIRST_VECTOR, LITERAL, VCC, Field, Form, Operand, Register, Row, Value, Words
+from .model import FIRST_VECTOR, LITERAL, VCC, Field, Form, Operand, Register, Row, Value, Words, bits
 from .slots import assign_slots
 from .values import ValueFinder
 
 _SAMPLE_LITERAL = 0x12345678
+_THIRD_SOURCE = bits(58, 50)
+_READS_MASK = re.compile(r"v_(cndmask|addc|subb|\w+_co_ci)")
 _SUFFIX = re.compile(r"(_e32|_e64)?(_dpp|_sdwa)?$")
 
 
@@ -110,6 +112,11 @@ class Prober:
         word, immediates = _place_immediates(opcode, word, pinned | taken)
         taken |= sum(spec.field.mask for spec in immediates.values())
         image = images.probe(opcode, word)
+        if image and "bvh" in opcode.mnemonic and image.address_selector.runs:
+            # With A16, ray tracing has one address field fewer, which must then be zero.
+            a16 = image.address_selector.positions[-1]
+            if not pinned >> a16 & 1 and opcode.text(word ^ 1 << a16):
+                raise _Decides(a16)
         address_bits = images.address_bits(image) if image else 0
         shape_bits = image.data_selector.mask | image.address_selector.mask if image else 0
         text = opcode.text(word)
@@ -121,10 +128,10 @@ class Prober:
         modifiers: list[Value] = []
         modifier_bits = 0
         for spec in opcode.values:
-            if spec.pattern and not spec.field.mask & modifier_bits:
-                if modifier := self._values.modifier(opcode, word, spec, flipped):
-                    modifiers.append(modifier)
-                    modifier_bits |= modifier.field.mask
+            is_candidate = spec.pattern and not spec.field.mask & modifier_bits
+            if is_candidate and (modifier := self._values.modifier(opcode, word, spec, flipped)):
+                modifiers.append(modifier)
+                modifier_bits |= modifier.field.mask
         if "_lds_" in opcode.mnemonic and layout.encoding in ("Global", "Scratch", "Buffer"):
             modifiers.append(Value("AlwaysLds", Field(()), Words(("",))))
 
@@ -234,7 +241,9 @@ def _place_registers(opcode: Opcode, word: int, pinned: int) -> tuple[int, list[
             continue
         number = 8 * (index + 1) + (spec.codings == ("DualDestination",))
         found = []
-        for coding, code in itertools.product(spec.codings, (FIRST_VECTOR + number, number)):
+        # LLVM does not object to a lane mask in VGPRs, but samples should be able to run.
+        is_mask = spec.field == _THIRD_SOURCE and _READS_MASK.match(opcode.mnemonic)
+        for coding, code in itertools.product(spec.codings, (number,) if is_mask else (FIRST_VECTOR + number, number)):
             probe = spec.encode(word, coding, code)
             for operand in opcode.operands(opcode.text(probe)) if probe is not None else ():
                 name = register_name(operand)

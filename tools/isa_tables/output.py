@@ -113,8 +113,8 @@ class _Constants:
 
     def layouts(self, layouts: list[Layout]) -> str:
         entries = (
-            f"    layout(Encoding::{layout.encoding}, {layout.mask:#x}, {layout.match:#x}, {self.field(layout.opcode)}),\n"
-            for layout in layouts
+            f"    layout(Encoding::{it.encoding}, {it.mask:#x}, {it.match:#x}, {self.field(it.opcode)}),\n"
+            for it in layouts
         )
         return self._name("L", "&[Layout]", f"&[\n{''.join(entries)}]")
 

@@ -27,8 +27,9 @@ def _immediates() -> tuple[ValueField, ...]:
 def _memory(generation: int) -> Layout:
     offset = bits(55, 32) if generation >= 12 else bits(52, 32)
     soffset = scalar("ScalarOffset", 63, 57)
-    registers = (scalar("Data", 12, 6), RegisterField("Base", bits(5, 0), ("Pair",)), soffset)
-    values = (
+    base = RegisterField("Base", bits(5, 0), ("Pair",))
+    registers: tuple[RegisterField, ...] = (scalar("Data", 12, 6), base, soffset)
+    values: tuple[ValueField, ...] = (
         ValueField("Immediate", bits(12, 6), only="^s_(atc_probe|(buffer_)?prefetch)"),
         ValueField("Offset", offset, style="Number"),
         ValueField("Offset", offset, r"offset:\S+", style="Number"),

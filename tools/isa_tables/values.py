@@ -30,8 +30,8 @@ class ValueFinder:
         """`flipped` has the text of `word` with each one bit inverted. None if the opcode lacks the modifier."""
         own = modifier_text(spec, opcode.text(word))
         near = tuple(modifier_text(spec, flipped.get(position, "")) for position in spec.field.positions)
-        if spec.field.width == 2:
-            # The two codes that announce DPP8 differ in both bits.
+        if spec.field.width > 1:
+            # Single bits do not tell all: the two codes that announce DPP8 differ in both of theirs.
             near += (modifier_text(spec, opcode.text(word ^ spec.field.mask)),)
         if not own and not any(near):
             return None

@@ -72,18 +72,20 @@ def _short(generation: int) -> list[Layout]:
 
 
 def _long(generation: int) -> Layout:
+    op_sel = named("OpSel", bits(14, 11), "op_sel")
     values = (
         ValueField("Immediate", bits(39, 38) + bits(37, 32), only="^v_interp"),
         ValueField("None", bits(49, 41), only="^v_interp_mov"),
         flag("None", 40, "high"),
         named("Immediate", bits(63, 61) + bits(10, 8) + bits(60, 59), "bitop3"),
-        named("OpSel", bits(14, 11), "op_sel"),
+        replace(op_sel, only="^(?!v_interp)"),
         ValueField("OpSel", bits(12), r"bound_ctrl:1", only="^v_permlane.._swap"),
         ValueField("OpSel", bits(11), r"fi:1", only="^v_permlane.._swap"),
         ValueField("ByteSel", bits(12) + bits(11), r"byte_sel:\d", only="^v_cvt_f32_"),
         ValueField("ByteSel", bits(14, 13), r"byte_sel:\d", only="^v_cvt_sr_"),
         flag("Clamp", 15),
         ValueField("Omod", bits(60, 59), _OMOD),
+        replace(op_sel, only="^v_interp"),
     )
     registers = (either("Dst", 0), scalar("MaskDst", 14, 8), *_SOURCES)
     seeds = _VECTOR_SOURCES + tuple(seed | 0x7E for seed in _VECTOR_SOURCES)

@@ -59,23 +59,23 @@ impl Encoded {
         instruction
     }
 
-    /// The operand in a field, and whether it is the high half of its register.
-    #[inline]
-    pub(crate) fn operand(&self, field: &RegisterField, code: Code) -> (Operand, bool) {
-        let (class, high) = (field.class(&self.bits), self.bits.is_set(field.switches.high));
-        let Some(number) = code.checked_sub(FIRST_VECTOR) else { return (self.scalar(class, code), high) };
-        let (number, high) =
-            if class.halves == Halves::InNumber { (number & 127, number > 127) } else { (number, high) };
+    /// The first register of a vector operand, how many it has, and whether it is a high half.
+    #[inline(always)]
+    pub(crate) fn vector(&self, field: &RegisterField, code: Code) -> (Vreg, u8, bool) {
+        let (class, number) = (field.class(&self.bits), code - FIRST_VECTOR);
+        let (number, high) = match class.halves {
+            Halves::InNumber => (number & 127, number > 127),
+            _ => (number, self.bits.is_set(field.switches.high)),
+        };
         let shape = || self.row.form.image?.shape(&self.bits);
         let count = match field.coding {
             Coding::ImageData => shape().map_or(1, |shape| shape.data),
             Coding::ImageAddress => shape().map_or(1, |shape| shape.addresses[0]),
             _ => class.count,
         };
-        (Operand::Vector { first: Vreg(number + if class.agpr { Vreg::FIRST_AGPR.0 } else { 0 }), count }, high)
+        (Vreg(number + if class.agpr { Vreg::FIRST_AGPR.0 } else { 0 }), count, high)
     }
 
-    #[inline]
     fn scalar(&self, class: &Class, code: Code) -> Operand {
         use InlineFloat::*;
         use Special::*;
@@ -110,7 +110,13 @@ impl Encoded {
     }
 
     fn fill_register(&self, instruction: &mut Instruction, field: &RegisterField) {
-        let (operand, high) = self.operand(field, field.code(&self.bits));
+        let (operand, high) = match field.code(&self.bits) {
+            code @ FIRST_VECTOR.. => {
+                let (first, count, high) = self.vector(field, code);
+                (Operand::Vector { first, count }, high)
+            }
+            code => (self.scalar(field.class(&self.bits), code), self.bits.is_set(field.switches.high)),
+        };
         let (modifiers, addressing) = (&mut instruction.modifiers, &mut instruction.addressing);
         let is_set = |position| u8::from(self.bits.is_set(position));
         match field.slot {

@@ -40,7 +40,7 @@ pub struct Encoded {
 
 impl Encoded {
     /// Recognises the instruction at the start of `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn read(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Encoded, DecodeError> {
         let mut bits = Bits([0; _]);
         match bytes.first_chunk::<MAX_INSTRUCTION_BYTES>() {
@@ -67,6 +67,7 @@ impl Encoded {
     }
 
     /// In bytes, with any literal.
+    #[inline]
     pub fn size(&self) -> usize {
         self.size.into()
     }

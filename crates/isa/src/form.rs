@@ -176,8 +176,14 @@ pub struct Switches {
 pub struct RegisterField {
     pub slot: Slot,
     pub coding: Coding,
+    /// For most codings, the code is `(field & mask) * scale + base`. That needs no branch.
     shift: u8,
-    width: u8,
+    mask: Code,
+    scale: Code,
+    base: Code,
+    is_irregular: bool,
+    /// The bits of the switches that put something round the operand's text.
+    pub wrappers: u128,
     /// With the `agpr` switch clear, and set.
     classes: [&'static Class; 2],
     pub switches: Switches,
@@ -191,7 +197,22 @@ pub const fn register(
     classes: [&'static Class; 2],
     switches: Switches,
 ) -> Item {
-    Item::Register(RegisterField { slot, coding, shift, width, classes, switches })
+    const fn bit(position: u8) -> u128 {
+        if position == ABSENT { 0 } else { 1 << position }
+    }
+    let (scale, base) = match coding {
+        Coding::Source | Coding::SdwaMask => (1, 0),
+        Coding::Vector | Coding::ImageData | Coding::ImageAddress => (1, FIRST_VECTOR),
+        Coding::Pair => (2, 0),
+        Coding::Quad => (4, 0),
+        Coding::DualDestination => (2, FIRST_VECTOR),
+        Coding::Vcc => (0, VCC),
+        Coding::Literal => (0, LITERAL),
+    };
+    let is_irregular = matches!(coding, Coding::SdwaMask | Coding::DualDestination) || switches.scalar != ABSENT;
+    let wrappers = bit(switches.neg) | bit(switches.abs) | bit(switches.long_abs) | bit(switches.sext);
+    let mask = (1 << width) - 1;
+    Item::Register(RegisterField { slot, coding, shift, mask, scale, base, is_irregular, wrappers, classes, switches })
 }
 
 impl RegisterField {
@@ -203,17 +224,13 @@ impl RegisterField {
     #[inline]
     pub fn code(&self, bits: &Bits) -> Code {
         const FIRST_DESTINATION: u8 = 56;
-        let raw = bits.get(self.shift, self.width.max(1)) as Code;
+        let code = (bits.get(self.shift, 9) as Code & self.mask) * self.scale + self.base;
         match self.coding {
-            Coding::Source => raw,
-            Coding::Vector if bits.is_set(self.switches.scalar) => raw,
-            Coding::Vector | Coding::ImageData | Coding::ImageAddress => FIRST_VECTOR + raw,
-            Coding::Pair => 2 * raw,
-            Coding::Quad => 4 * raw,
-            Coding::SdwaMask => raw.checked_sub(0x80).unwrap_or(VCC),
-            Coding::DualDestination => FIRST_VECTOR + 2 * raw + Code::from(!bits.is_set(FIRST_DESTINATION)),
-            Coding::Vcc => VCC,
-            Coding::Literal => LITERAL,
+            _ if !self.is_irregular => code,
+            Coding::SdwaMask => code.checked_sub(0x80).unwrap_or(VCC),
+            Coding::DualDestination => code + Code::from(!bits.is_set(FIRST_DESTINATION)),
+            _ if bits.is_set(self.switches.scalar) => code - FIRST_VECTOR,
+            _ => code,
         }
     }
 }
@@ -296,10 +313,18 @@ pub struct Value {
     pub role: Role,
     pub field: Field,
     pub style: Style,
+    has_invalid_words: bool,
 }
 
 pub const fn value(role: Role, field: Field, style: Style) -> Value {
-    Value { role, field, style }
+    let mut has_invalid_words = false;
+    if let Style::Words(mut words) = style {
+        while let [word, rest @ ..] = words {
+            has_invalid_words |= word.eq_ignore_ascii_case(INVALID);
+            words = rest;
+        }
+    }
+    Value { role, field, style, has_invalid_words }
 }
 
 impl Value {
@@ -353,6 +378,8 @@ pub struct Form {
     /// Printed after the operands. Their texts begin with a space.
     pub modifiers: &'static [Value],
     pub image: Option<&'static ImageShapes>,
+    /// Lets most forms skip their modifiers when they are checked.
+    has_invalid_modifiers: bool,
 }
 
 pub const fn form(
@@ -363,7 +390,12 @@ pub const fn form(
     operands: &'static [Item],
     modifiers: &'static [Value],
 ) -> Form {
-    Form { suffix, size, sample, fixed, operands, modifiers, image: None }
+    let (mut index, mut has_invalid_modifiers) = (0, false);
+    while index < modifiers.len() {
+        has_invalid_modifiers |= modifiers[index].has_invalid_words;
+        index += 1;
+    }
+    Form { suffix, size, sample, fixed, operands, modifiers, image: None, has_invalid_modifiers }
 }
 
 impl Form {
@@ -390,6 +422,6 @@ impl Form {
                 _ => {}
             }
         }
-        self.modifiers.iter().all(|value| value.is_valid(bits)).then_some(size)
+        (!self.has_invalid_modifiers || self.modifiers.iter().all(|value| value.is_valid(bits))).then_some(size)
     }
 }

@@ -66,6 +66,7 @@ pub struct Table {
 
 impl Table {
     /// A target that has only wave64 gets that table, whatever `wave_size` is.
+    #[inline]
     pub fn of(target: Target, wave_size: WaveSize) -> &'static Table {
         static TABLES: [OnceLock<Table>; SOURCES.len()] = [const { OnceLock::new() }; SOURCES.len()];
         let first = target.first_table();

@@ -135,6 +135,7 @@ impl Target {
         self.0.compute_units
     }
 
+    #[inline]
     pub(crate) fn first_table(self) -> usize {
         self.0.first_table
     }

@@ -184,6 +184,39 @@ fn branches_count_from_the_next_instruction() {
 }
 
 #[test]
+fn every_opcode_keeps_the_conventions_of_the_slots() {
+    for target in Target::all() {
+        for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
+            for it in Encoded::samples(target, wave_size).map(|sample| sample.decode()) {
+                let (name, mask_count) = (it.mnemonic, it.wave_size.lanes() as u8 / 32);
+                let is_mask = |operand| matches!(operand, Operand::Scalar { count, .. } if count == mask_count);
+                let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+                let is_memory = matches!(it.encoding, Encoding::Smem | Encoding::Ds | Encoding::Buffer)
+                    || matches!(it.encoding, Encoding::Flat | Encoding::Global | Encoding::Scratch);
+                let holds = if name.starts_with("v_cmp") {
+                    let writes_only_exec = has(&["cmpx"]) && target.generation() >= Generation::Gfx10;
+                    it.dst == NONE && is_mask(it.mask_dst) != writes_only_exec && it.src[1] != NONE && it.src[2] == NONE
+                } else if name.starts_with("v_") && has(&["addc", "subb", "_co_ci"]) {
+                    is_mask(it.mask_dst) && is_mask(it.src[2])
+                } else if name.starts_with("v_cndmask") {
+                    it.mask_dst == NONE && is_mask(it.src[2])
+                } else if is_memory && has(&["_load", "_read"]) {
+                    (it.dst == NONE) == it.addressing.lds && it.src[0] == NONE
+                } else if is_memory && has(&["_store_", "_write"]) && !has(&["src2"]) {
+                    it.dst == NONE && (it.src[0] == NONE) == it.addressing.lds
+                } else if has(&["_atomic_"]) {
+                    it.src[0] != NONE
+                        && (it.dst != NONE) == (it.addressing.cache.glc || it.addressing.cache.th & 1 != 0)
+                } else {
+                    true
+                };
+                assert!(holds, "{it:?}");
+            }
+        }
+    }
+}
+
+#[test]
 fn every_sample_decodes_to_itself_and_no_shorter_part_of_it_does() {
     for target in Target::all() {
         let wave_size = target.default_wave_size();

@@ -1,8 +1,8 @@
 //! Registers and constants, with the modifiers that are written round them.
 
 use super::Text;
-use crate::form::{Class, Coding, Halves, LiteralStyle, RegisterField};
-use crate::{Encoded, Operand, Vreg};
+use crate::form::{Class, Code, Coding, Halves, LITERAL, LiteralStyle, RegisterField};
+use crate::{Encoded, Vreg};
 
 /// The inline floating-point constants, in the order of their codes.
 const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
@@ -14,19 +14,26 @@ const F64_HIGH_BITS: [u32; 8] =
     [0x3fe00000, 0xbfe00000, 0x3ff00000, 0xbff00000, 0x40000000, 0xc0000000, 0x40100000, 0xc0100000];
 
 impl Encoded {
+    #[inline]
     pub(super) fn write_register(&self, out: &mut Vec<u8>, field: &RegisterField) {
-        let (bits, switches, class) = (&self.bits, &field.switches, field.class(&self.bits));
-        if field.coding == Coding::ImageAddress {
-            return self.write_image_address(out);
+        if self.bits.start() & field.wrappers == 0 {
+            self.write_bare(out, field)
+        } else {
+            self.write_wrapped(out, field)
         }
-        let code = field.code(bits);
-        let (operand, high) = self.operand(field, code);
-        let is_constant = matches!(operand, Operand::Int(_) | Operand::Float(_) | Operand::Literal(_));
+    }
+
+    #[inline(never)]
+    fn write_wrapped(&self, out: &mut Vec<u8>, field: &RegisterField) {
+        let (bits, switches) = (&self.bits, &field.switches);
         let [neg, abs, long_abs, sext] =
             [switches.neg, switches.abs, switches.long_abs, switches.sext].map(|position| bits.is_set(position));
+        let is_number = match field.code(bits) {
+            LITERAL => !is_marked(field.class(bits).literal, self.literal()),
+            code => is_constant(code),
+        };
         // `-1.0` would be another constant.
-        let neg_is_spelt =
-            neg && !abs && is_constant && !matches!(operand, Operand::Literal(bits) if is_marked(class.literal, bits));
+        let neg_is_spelt = neg && !abs && is_number;
         if neg {
             out.text(if neg_is_spelt { "neg(" } else { "-" });
         }
@@ -36,24 +43,32 @@ impl Encoded {
         if sext {
             out.text("sext(");
         }
-        match operand {
-            Operand::Vector { first, count } => {
-                write_vector(out, first, count);
-                if class.halves != Halves::Whole {
-                    out.text(if high { ".h" } else { ".l" });
-                }
-            }
-            Operand::Literal(bits) => write_literal(out, class, bits),
-            _ => out.text(class.scalars[usize::from(code / 16 % 16)][usize::from(code % 16)]),
-        }
-        if class.noted.contains(code) {
-            out.text(if is_constant { class.constant_note } else { class.register_note });
-        }
+        self.write_bare(out, field);
         if abs {
             out.push(b'|');
         }
         if sext || neg_is_spelt {
             out.push(b')');
+        }
+    }
+
+    #[inline(always)]
+    fn write_bare(&self, out: &mut Vec<u8>, field: &RegisterField) {
+        let (code, class) = (field.code(&self.bits), field.class(&self.bits));
+        match code {
+            ..LITERAL => out.text(class.scalars[usize::from(code / 16)][usize::from(code % 16)]),
+            LITERAL => write_literal(out, class, self.literal()),
+            _ if field.coding == Coding::ImageAddress => self.write_image_address(out),
+            _ => {
+                let (first, count, high) = self.vector(field, code);
+                write_vector(out, first, count);
+                if class.halves != Halves::Whole {
+                    out.extend_from_slice(if high { b".h" } else { b".l" });
+                }
+            }
+        }
+        if class.noted.contains(code) {
+            out.text(if is_constant(code) { class.constant_note } else { class.register_note });
         }
     }
 
@@ -70,7 +85,11 @@ impl Encoded {
     }
 }
 
-#[inline]
+fn is_constant(code: Code) -> bool {
+    matches!(code, 128..=208 | 240..=248 | LITERAL)
+}
+
+#[inline(always)]
 fn write_vector(out: &mut Vec<u8>, first: Vreg, count: u8) {
     out.push(if first < Vreg::FIRST_AGPR { b'v' } else { b'a' });
     let number = u32::from(first.0 % Vreg::FIRST_AGPR.0);
@@ -105,7 +124,7 @@ fn is_marked(style: LiteralStyle, bits: u32) -> bool {
         LiteralStyle::PackedFloat16 => is_small(bits as i32) || F16_BITS.contains(&bits),
         LiteralStyle::PackedBrainFloat16 => is_small(bits as i32) || BF16_BITS.contains(&bits),
         LiteralStyle::RepeatedFloat16 => {
-            is_small(bits as i32) || bits >> 16 == low && is_marked(LiteralStyle::Float16, low)
+            is_small(bits as i32) || bits >> 16 == low && (low <= 64 || F16_BITS.contains(&low))
         }
         LiteralStyle::Int64 => bits <= 64,
         LiteralStyle::Float64 | LiteralStyle::Hex | LiteralStyle::AsInline => false,
@@ -123,7 +142,7 @@ fn write_literal(out: &mut Vec<u8>, class: &Class, bits: u32) {
         LiteralStyle::Float64 if bits == 0 => return out.push(b'0'),
         LiteralStyle::AsInline => (bits, &F32_BITS[..]),
         LiteralStyle::Float64 => (bits, &F64_HIGH_BITS[..]),
-        LiteralStyle::Int16 | LiteralStyle::Float16 | LiteralStyle::BrainFloat16 => (bits & 0xffff, &[][..]),
+        LiteralStyle::Int16 | LiteralStyle::Float16 => (bits & 0xffff, &[][..]),
         _ => (bits, &[][..]),
     };
     match floats.iter().position(|&float| float == bits) {

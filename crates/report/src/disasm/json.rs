@@ -33,7 +33,10 @@ pub fn write_listing_json(out: &mut dyn Write, functions: &[ListedFunction]) -> 
             let label = line.branch_target().and_then(|target| function.label_at(target));
             // Only a label or the pattern of a swizzle can hold a character that JSON escapes.
             if label.is_some()
-                || line.instruction.is_some_and(|it| it.encoding() == Encoding::Ds && it.mnemonic() == "ds_swizzle_b32")
+                || line
+                    .instruction
+                    .as_ref()
+                    .is_some_and(|it| it.encoding() == Encoding::Ds && it.mnemonic() == "ds_swizzle_b32")
             {
                 let mut text = Vec::new();
                 line.write_text(&mut text, label);

@@ -81,6 +81,10 @@ impl<'a> ListedFunction<'a> {
         functions
     }
 
+    fn contains(&self, address: u64) -> bool {
+        (self.address..self.end).contains(&address)
+    }
+
     fn labels(&self) -> impl Iterator<Item = &'a Symbol> + use<'a> {
         let start = self.address;
         self.symbols.iter().filter(move |symbol| symbol.kind == SymbolKind::Label && symbol.address > start)
@@ -88,15 +92,14 @@ impl<'a> ListedFunction<'a> {
 
     /// The symbol without a type at `address`, which `llvm-objdump` prints in place of a branch's distance.
     fn label_at(&self, address: u64) -> Option<&'a str> {
-        let is_inside = (self.address..self.end).contains(&address);
-        let symbols = if is_inside { self.symbols } else { self.object.symbols() };
+        let symbols = if self.contains(address) { self.symbols } else { self.object.symbols() };
         let here =
             symbols[symbols.partition_point(|s| s.address < address)..].iter().take_while(|s| s.address == address);
         here.filter(|symbol| symbol.kind == SymbolKind::Label).map(|symbol| &*symbol.name).min()
     }
 
     #[inline]
-    fn for_each_line(&self, mut visit: impl FnMut(Line) -> io::Result<()>) -> io::Result<()> {
+    fn for_each_line(&self, mut visit: impl FnMut(&Line<'a>) -> io::Result<()>) -> io::Result<()> {
         /// Linkers fill the gaps between their inputs with zeros, and `llvm-objdump` leaves out this many or more.
         const SKIPPED_ZEROS: usize = 8;
         let (target, code) = (self.object.target(), self.object.bytes_from(self.address));
@@ -111,9 +114,9 @@ impl<'a> ListedFunction<'a> {
                         continue;
                     }
                 }
-                let instruction = Encoded::read(target, self.wave_size, rest);
+                let instruction = Encoded::read(target, self.wave_size, rest).ok();
                 let size = instruction.as_ref().map_or(rest.len().min(4), Encoded::size);
-                visit(Line { address, bytes: &rest[..size], instruction: instruction.as_ref().ok() })?;
+                visit(&Line { address, bytes: &rest[..size], instruction })?;
                 address += size as u64;
             }
             address = stop;
@@ -123,21 +126,23 @@ impl<'a> ListedFunction<'a> {
 }
 
 /// An instruction, or up to four bytes that are none.
+#[derive(Clone, Copy)]
 struct Line<'a> {
     address: u64,
     bytes: &'a [u8],
-    instruction: Option<&'a Encoded>,
+    instruction: Option<Encoded>,
 }
 
 impl Line<'_> {
+    #[inline]
     fn branch_target(&self) -> Option<u64> {
-        self.instruction?.branch_target(self.address)
+        self.instruction.as_ref()?.branch_target(self.address)
     }
 
     /// `label` takes the place of a branch's distance.
     #[inline]
     fn write_text(&self, out: &mut Vec<u8>, label: Option<&str>) {
-        match (self.instruction, self.bytes) {
+        match (&self.instruction, self.bytes) {
             (Some(instruction), _) => instruction.write_text(out),
             (None, &[a, b, c, d]) => out.text(&format!(".long {:#010x}", u32::from_le_bytes([a, b, c, d]))),
             (None, bytes) => {

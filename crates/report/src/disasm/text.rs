@@ -1,16 +1,17 @@
 //! The listing for people: with source lines, a label at every branch target, and no padding.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::io::{self, Write};
 
 use wavetrap_code::{SourceLine, demangle};
-use wavetrap_isa::Text;
+use wavetrap_isa::{Encoded, Text};
 
 use super::{Line, ListedFunction, drain_if_full};
 use crate::text::clipped;
 use crate::{Style, Tone, clean, read_source, short_path};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct ListingOptions {
     pub style: Style,
     /// Show each instruction's words after its text.
@@ -19,7 +20,7 @@ pub struct ListingOptions {
 }
 
 pub fn write_listing(out: &mut dyn Write, functions: &[ListedFunction], options: ListingOptions) -> io::Result<()> {
-    let mut writer = Writer { options, buffer: Vec::new(), sources: HashMap::new() };
+    let mut writer = Writer { options, ..Default::default() };
     for of_object in functions.chunk_by(|a, b| std::ptr::eq(a.object, b.object)) {
         let object = of_object[0].object;
         let gap = if std::ptr::eq(object, functions[0].object) { "" } else { "\n" };
@@ -32,10 +33,16 @@ pub fn write_listing(out: &mut dyn Write, functions: &[ListedFunction], options:
     out.write_all(&writer.buffer)
 }
 
+#[derive(Default)]
 struct Writer<'a> {
     options: ListingOptions,
     buffer: Vec<u8>,
     sources: HashMap<&'a str, SourceFile>,
+    /// The last source line that was shown.
+    shown: Option<SourceLine<'a>>,
+    /// Lines that have been decoded, and the addresses of labels that have not been written.
+    waiting: VecDeque<Line<'a>>,
+    labels: BinaryHeap<Reverse<u64>>,
 }
 
 /// The lines of the listing that introduce a file's lines. Optimised code returns to each of them many times.
@@ -45,54 +52,54 @@ struct SourceFile {
     headings: HashMap<u32, String>,
 }
 
-/// The addresses in a function that have a label, in order. Those with no symbol are numbered.
-struct Labels(Vec<(u64, String)>);
-
-impl Labels {
-    fn of(function: &ListedFunction) -> io::Result<Labels> {
-        let mut addresses: Vec<u64> = function.labels().map(|label| label.address).collect();
-        function.for_each_line(|line| {
-            addresses.extend(line.branch_target().filter(|target| (function.address..function.end).contains(target)));
-            Ok(())
-        })?;
-        addresses.sort_unstable();
-        addresses.dedup();
-        let name =
-            |index, address| function.label_at(address).map_or_else(|| format!(".L{index}"), |name| clean(name).into());
-        Ok(Labels((1..).zip(addresses).map(|(index, address)| (address, name(index, address))).collect()))
-    }
-
-    fn at(&self, address: u64) -> Option<&str> {
-        Some(&self.0[self.0.binary_search_by_key(&address, |label| label.0).ok()?].1)
-    }
-}
-
 impl<'a> Writer<'a> {
     fn function(&mut self, out: &mut dyn Write, function: &ListedFunction<'a>) -> io::Result<()> {
-        let style = self.options.style;
+        /// No branch reaches further back, so a line that is this far behind the decoder has all its labels.
+        const REACH: u64 = 4 << 15;
         self.heading(function)?;
-        let labels = Labels::of(function)?;
-        let mut unplaced = labels.0.iter().peekable();
-        let debug_info = self.options.source.then(|| function.object.debug_info()).filter(|info| !info.is_empty());
-        let mut shown: Option<SourceLine> = None;
+        self.shown = None;
+        self.labels = function.labels().map(|label| Reverse(label.address)).collect();
+        let mut waiting = std::mem::take(&mut self.waiting);
         function.for_each_line(|line| {
-            let is_filler = || line.instruction.is_some_and(|it| matches!(it.mnemonic(), "s_nop" | "s_code_end"));
-            // A branch may land inside an instruction, and then its label comes before the next one.
-            while let Some((_, label)) = unplaced.next_if(|(address, _)| *address <= line.address) {
-                writeln!(self.buffer, "{}:", style.paint(Tone::Margin, label))?;
+            let target = line.branch_target().filter(|&target| function.contains(target));
+            self.labels.extend(target.map(Reverse));
+            while let Some(oldest) = waiting.pop_front_if(|oldest| line.address - oldest.address > REACH) {
+                self.line(out, function, &oldest)?;
             }
-            if line.address >= function.code_end && is_filler() {
-                return Ok(());
+            waiting.push_back(*line);
+            Ok(())
+        })?;
+        waiting.iter().try_for_each(|line| self.line(out, function, line))?;
+        waiting.clear();
+        self.waiting = waiting;
+        Ok(())
+    }
+
+    fn line(&mut self, out: &mut dyn Write, function: &ListedFunction<'a>, line: &Line) -> io::Result<()> {
+        // A branch may land inside an instruction, and then its label comes before the next one.
+        while let Some(&Reverse(address)) = self.labels.peek().filter(|label| label.0 <= line.address) {
+            self.labels.pop();
+            if self.labels.peek() != Some(&Reverse(address)) {
+                match function.label_at(address) {
+                    Some(name) => self.buffer.text(&clean(name)),
+                    None => write_local_label(&mut self.buffer, function, address),
+                }
+                self.buffer.text(":\n");
             }
-            if let Some(source) = debug_info.and_then(|info| info.line_at(line.address))
-                && shown.is_none_or(|shown| shown.line != source.line || shown.file != source.file)
-            {
-                shown = Some(source);
-                self.source_line(source);
-            }
-            self.instruction(function, &labels, &line)?;
-            drain_if_full(&mut self.buffer, out)
-        })
+        }
+        let is_filler = |instruction: &Encoded| matches!(instruction.mnemonic(), "s_nop" | "s_code_end");
+        if line.address >= function.code_end && line.instruction.as_ref().is_some_and(is_filler) {
+            return Ok(());
+        }
+        if self.options.source
+            && let Some(source) = function.object.debug_info().line_at(line.address)
+            && self.shown.is_none_or(|shown| shown.line != source.line || shown.file != source.file)
+        {
+            self.shown = Some(source);
+            self.source_line(source);
+        }
+        self.instruction(function, line)?;
+        drain_if_full(&mut self.buffer, out)
     }
 
     fn heading(&mut self, function: &ListedFunction) -> io::Result<()> {
@@ -127,7 +134,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn instruction(&mut self, function: &ListedFunction, labels: &Labels, line: &Line) -> io::Result<()> {
+    fn instruction(&mut self, function: &ListedFunction, line: &Line) -> io::Result<()> {
         const COMMENT_COLUMN: usize = 72;
         let out = &mut self.buffer;
         let start = out.len();
@@ -139,10 +146,12 @@ impl<'a> Writer<'a> {
         line.write_text(out, symbol.as_deref());
         if let (Some(target), None) = (target, symbol) {
             out.text("  ; -> ");
-            match (labels.at(target), function.object.symbol_at(target)) {
-                (Some(label), _) => out.text(label),
-                (None, Some(other)) => write!(out, "{}+{:#x}", clean(&other.name), target - other.address)?,
-                (None, None) => out.hex(target),
+            if function.contains(target) {
+                write_local_label(out, function, target);
+            } else if let Some(other) = function.object.symbol_at(target) {
+                write!(out, "{}+{:#x}", clean(&other.name), target - other.address)?;
+            } else {
+                out.hex(target);
             }
         }
         if self.options.encodings && line.instruction.is_some() {
@@ -155,4 +164,10 @@ impl<'a> Writer<'a> {
         out.push(b'\n');
         Ok(())
     }
+}
+
+/// Named after its offset, as a breakpoint or a finding is: `.L_0x1a4` is `kernel+0x1a4`.
+fn write_local_label(out: &mut Vec<u8>, function: &ListedFunction, address: u64) {
+    out.text(".L_");
+    out.hex(address - function.address);
 }
