@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use wavetrap_code::{CodeObject, Kernel, Symbol};
-use wavetrap_isa::op::{BranchIf, Control, Effects, Op};
+use wavetrap_isa::op::{BranchIf, Control, Effects, Op, Register};
 use wavetrap_isa::{Encoded, Instruction, Operand, Sreg, WaveSize};
 
 use crate::Class;
@@ -52,6 +52,11 @@ impl Step {
 
     pub fn falls_through(&self) -> bool {
         !matches!(self.control(), Some(Control::End | Control::Jump | Control::Branch(BranchIf::Always)))
+    }
+
+    pub fn writes_exec(&self) -> bool {
+        let is_exec = |register| matches!(register, Register::Scalar(number) if number >= Sreg::EXEC);
+        self.effects.writes.iter().any(|written| is_exec(written.first))
     }
 
     /// A jump that is no return, and whose target is not known.
@@ -130,6 +135,18 @@ pub(crate) fn reachable(code: &CodeObject, kernel: &Kernel) -> Vec<Decoded> {
             functions.extend(symbol.map(|symbol| Decoded::of_symbol(code, kernel, symbol)));
         }
         next += 1;
+    }
+    functions
+}
+
+/// The kernel and, if it calls or jumps anywhere, every function that is no kernel: a pointer can lead to any of them.
+pub(crate) fn callable(code: &CodeObject, kernel: &Kernel) -> Vec<Decoded> {
+    let mut functions = vec![own_function(code, kernel)];
+    let leaves = |step: &Step| matches!(step.control(), Some(Control::Call | Control::Jump)) && step.jumps_to.is_none();
+    if functions[0].steps.iter().any(leaves) {
+        let mut seen: HashSet<_> = code.kernels().iter().map(|kernel| kernel.entry_address).collect();
+        let others = code.functions().filter(|symbol| seen.insert(symbol.address));
+        functions.extend(others.map(|symbol| Decoded::of_symbol(code, kernel, symbol)));
     }
     functions
 }

@@ -1,5 +1,10 @@
 //! Exact counts of what a kernel did, by instruction and by buffer. They are counts of events, never times.
 
+mod banks;
+mod observer;
+mod plan;
+mod recorder;
+
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
@@ -7,6 +12,7 @@ use serde::Serialize;
 
 use crate::render::json::optional_hex;
 use crate::{Class, Listing, Source};
+pub use recorder::{Recorder, Recording};
 
 /// Of one instruction, or summed over several.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use wavetrap_report::clean;
 
 const MAX_BYTES: usize = 2 << 30;
+const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
 const MAX_ROWS_ABOVE_HEADER: usize = 200;
 
 /// Names under which a column may appear, in lower case and without punctuation.
@@ -34,7 +35,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err("this is a workbook or an archive; save the sheet as CSV".into());
     }
-    Ok(encoding_rs::UTF_8.decode(bytes).0)
+    // Text that was copied from a web page has no-break spaces, in numbers and names alike.
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    Ok(if text.contains(NO_BREAK_SPACES) { text.replace(NO_BREAK_SPACES, " ").into() } else { text })
 }
 
 fn plain(title: &str) -> String {
@@ -67,13 +70,16 @@ impl<'a> Table<'a> {
         position(&self.header, column)
     }
 
-    /// Passes over empty rows and repeats of the header. An error gets its line number.
+    /// Passes over empty rows, comments, Markdown's fences and repeats of the header. An error gets its line number.
     pub fn for_each_row(&mut self, mut take: impl FnMut(Row) -> Result<(), String>) -> Result<(), String> {
         let mut cells = csv::StringRecord::new();
         while self.reader.read_record(&mut cells).map_err(|cause| cause.to_string())? {
             let is_header = cells.len() == self.header.len()
                 && cells.iter().zip(&self.header).all(|(cell, title)| cell.trim_start_matches('\u{feff}') == title);
-            if is_header || cells.iter().all(|cell| cell.trim_matches('\x1a').is_empty()) || cells[0].starts_with('#') {
+            if is_header
+                || cells.iter().all(|cell| cell.trim_matches('\x1a').is_empty())
+                || cells[0].starts_with(['#', '`'])
+            {
                 continue;
             }
             let outcome = if cells.iter().skip(self.header.len()).any(|cell| !cell.is_empty()) {
@@ -152,7 +158,7 @@ fn whole_number(text: &str) -> Result<u64, &'static str> {
             digits = before;
         }
     }
-    let groups: Vec<_> = digits.split(['.', ',', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}']).collect();
+    let groups: Vec<_> = digits.split(['.', ',', ' ', '\'', '\u{2019}']).collect();
     let is_grouped = (1..=3).contains(&groups[0].len())
         && !groups[0].starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
@@ -162,7 +168,7 @@ fn whole_number(text: &str) -> Result<u64, &'static str> {
 /// A cell that no spreadsheet takes for a formula. [`Row::text`] removes the guard again.
 pub(crate) fn guarded(text: &str) -> Cow<'_, str> {
     let text = clean(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@', '\'', '#']) { format!("'{text}").into() } else { text }
+    if text.trim_start().starts_with(['=', '+', '-', '@', '\'', '#', '`']) { format!("'{text}").into() } else { text }
 }
 
 pub(crate) fn optional(value: Option<impl ToString>) -> String {

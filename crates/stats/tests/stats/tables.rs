@@ -32,9 +32,15 @@ fn with_semicolons(text: &str) -> String {
     format!("\u{feff}Messung, März;;\r\n;;\r\n{};;\r\n", rows.collect::<String>())
 }
 
-fn saved_again(text: &str) -> [Vec<u8>; 3] {
+fn saved_again(text: &str) -> [Vec<u8>; 4] {
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [with_semicolons(text).into(), utf16, text.replace('\n', " \n\n").replace("\" ", "\"").trim_end().into()]
+    let pasted = format!("```csv\n{}```\n", text.replace(' ', "\u{a0}"));
+    [
+        with_semicolons(text).into(),
+        utf16,
+        pasted.into(),
+        text.replace('\n', " \n\n").replace("\" ", "\"").trim_end().into(),
+    ]
 }
 
 #[test]

@@ -1,0 +1,309 @@
+//! Counts on one worker, and adds to the kernel's totals when the dispatch ends.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use wavetrap_emulator::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest};
+use wavetrap_emulator::{Kernel, Observer, Wave};
+use wavetrap_isa::op::{Action, Half, Op};
+use wavetrap_isa::{Operand, Target, Vreg};
+
+use super::banks::{Footprint, Memo, Seen};
+use super::plan::{Allowance, NO_WAIT, Plan, QUEUES};
+use crate::{BufferCounters, Counts, Direction, Hardware};
+
+/// A wave's counters reach no higher: it would stall until the oldest operation had completed.
+const MOST_IN_FLIGHT: usize = 63;
+const UNKNOWN: u32 = u32::MAX;
+
+#[derive(Clone)]
+pub(super) struct Buffer {
+    pub counters: BufferCounters,
+    /// The dispatch and the work-group of the last read, and of the last write.
+    last_by: [(u64, u64); 2],
+}
+
+/// Of all dispatches of one kernel and launch shape.
+pub(super) struct Totals {
+    pub counts: Vec<Counts>,
+    /// By allocation id.
+    pub buffers: BTreeMap<u64, Buffer>,
+}
+
+#[derive(Default)]
+struct WaveState {
+    /// The run that it is in, and its EXEC there.
+    run: Option<(u32, u64)>,
+    /// A buffer's index, or `UNKNOWN`, and a number of transactions.
+    in_flight: [VecDeque<(u32, u32)>; QUEUES],
+    by_buffer: Vec<u32>,
+}
+
+impl WaveState {
+    #[inline]
+    fn complete(&mut self, queue: usize, allowed: usize) {
+        while self.in_flight[queue].len() > allowed {
+            if let Some((buffer, transactions)) =
+                self.in_flight[queue].pop_front().filter(|(buffer, _)| *buffer != UNKNOWN)
+            {
+                self.by_buffer[buffer as usize] -= transactions;
+            }
+        }
+    }
+
+    #[inline]
+    fn wait(&mut self, allowance: Allowance) {
+        if allowance != NO_WAIT {
+            (0..QUEUES).for_each(|queue| self.complete(queue, allowance[queue].into()));
+        }
+    }
+}
+
+/// What is kept for an instruction that accesses memory.
+#[derive(Default)]
+struct Accessor {
+    /// For LDS and for global memory, since a flat access can reach both.
+    memos: [Option<Box<Memo>>; 2],
+    /// The id and the index of the buffer that it last touched.
+    buffer: Option<(u64, u32)>,
+}
+
+pub(super) struct Profiler {
+    plan: Arc<Plan>,
+    totals: Arc<Mutex<Totals>>,
+    sequence: u64,
+    base: u64,
+    target: Target,
+    line_bytes: u32,
+    /// From the emulator's site ids to the plan's indices.
+    indices: Vec<u32>,
+    counts: Vec<Counts>,
+    accessors: Vec<Accessor>,
+    /// By slot.
+    waves: Vec<WaveState>,
+    buffers: Vec<Buffer>,
+    buffer_indices: HashMap<u64, u32>,
+    seen: Seen,
+}
+
+#[inline]
+fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
+    if index >= items.len() {
+        items.resize_with(index + 1, T::default);
+    }
+    &mut items[index]
+}
+
+impl Profiler {
+    pub fn new(kernel: &Kernel, sequence: u64, plan: Arc<Plan>, totals: Arc<Mutex<Totals>>) -> Profiler {
+        let (indices, accessors, waves, buffers, buffer_indices, seen) = Default::default();
+        let (base, target) = (kernel.program.base, kernel.target());
+        let line_bytes = Hardware::usual(target).cache_line_bytes();
+        let counts = vec![Counts::default(); plan.instructions.len()];
+        Profiler {
+            plan,
+            totals,
+            sequence,
+            base,
+            target,
+            line_bytes,
+            indices,
+            counts,
+            accessors,
+            waves,
+            buffers,
+            buffer_indices,
+            seen,
+        }
+    }
+
+    /// `None` for code in another code object.
+    #[inline]
+    fn index(&mut self, at: At) -> Option<usize> {
+        match self.indices.get(at.site.id) {
+            Some(&index) if index != UNKNOWN => Some(index as usize),
+            _ => self.look_up(at),
+        }
+    }
+
+    #[cold]
+    fn look_up(&mut self, at: At) -> Option<usize> {
+        let index = self.plan.index_of(at.site.pc.wrapping_sub(self.base))?;
+        self.indices.resize(self.indices.len().max(at.site.id + 1), UNKNOWN);
+        self.indices[at.site.id] = index;
+        Some(index as usize)
+    }
+
+    #[cold]
+    fn buffer_index(&mut self, allocation: &Allocation) -> u32 {
+        let purpose = &allocation.purpose;
+        if matches!(purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch) {
+            return UNKNOWN;
+        }
+        *self.buffer_indices.entry(allocation.id).or_insert_with(|| {
+            let name = purpose.name.clone().or((purpose.kind == AllocationKind::Code).then(|| "(variables)".into()));
+            let (argument, address, size) = (purpose.argument, allocation.address, allocation.size);
+            let counters = BufferCounters { name, argument, address, size, ..BufferCounters::default() };
+            self.buffers.push(Buffer { counters, last_by: [(self.sequence, 0); 2] });
+            self.buffers.len() as u32 - 1
+        })
+    }
+
+    /// Gives the buffer's index and the number of transactions.
+    #[inline]
+    fn global_access(&mut self, index: usize, at: At, access: &Access, footprint: &Footprint) -> (u32, u32) {
+        let (accessor, seen, line_bytes) = (grown(&mut self.accessors, at.site.id), &mut self.seen, self.line_bytes);
+        let lines = if matches!(at.site.op, Op::Memory(op) if op.is_scalar()) {
+            footprint.cache_lines(line_bytes, seen)
+        } else {
+            let memo = accessor.memos[1].get_or_insert_default();
+            let lines = memo.cost(footprint, line_bytes, || footprint.cache_lines(line_bytes, seen));
+            let counts = &mut self.counts[index];
+            counts.global_accesses += 1;
+            counts.cache_lines += u64::from(lines.actual);
+            counts.fewest_cache_lines += u64::from(lines.least);
+            lines
+        };
+        let Some(allocation) = access.allocation else { return (UNKNOWN, 0) };
+        let buffer = match accessor.buffer {
+            Some((id, buffer)) if id == allocation.id => buffer,
+            _ => self.buffer_index(allocation),
+        };
+        self.accessors[at.site.id].buffer = Some((allocation.id, buffer));
+        if let Some(Buffer { counters, last_by }) = self.buffers.get_mut(buffer as usize) {
+            let lane = 63 - access.lanes.leading_zeros() as usize;
+            let count = |way: &mut Direction, last_group: &mut u64, data: &dyn Fn() -> Option<u32>| {
+                way.bytes += u64::from(access.lanes.count_ones()) * u64::from(access.bytes);
+                way.transactions += u64::from(lines.actual);
+                if at.group.index >= *last_group {
+                    let kept = u32::MAX >> (32 - 8 * u32::from(access.bytes.clamp(1, 4)));
+                    (*last_group, way.last_address) = (at.group.index, Some(access.address(lane)));
+                    way.last_data = data().map(|data| (data & kept).into());
+                }
+            };
+            if access.action != Action::Store {
+                count(&mut counters.read, &mut last_by[0].1, &|| loaded(allocation, access, lane));
+            }
+            if access.action != Action::Load {
+                count(&mut counters.written, &mut last_by[1].1, &|| stored(at, access, lane));
+            }
+        }
+        (buffer, lines.actual.into())
+    }
+}
+
+#[inline]
+fn loaded(allocation: &Allocation, access: &Access, lane: usize) -> Option<u32> {
+    let mut data = [0; 4];
+    if access.bytes >= 4 {
+        allocation.read(access.address(lane), &mut data)?;
+    } else {
+        allocation.read(access.address(lane), &mut data[..access.bytes.into()])?;
+    }
+    Some(u32::from_le_bytes(data))
+}
+
+/// Of an atomic, this is its operand.
+#[inline]
+fn stored(at: At, access: &Access, lane: usize) -> Option<u32> {
+    let dword = access.first_byte / 4;
+    let value = match access.source.part(dword) {
+        Operand::Vector { first: Vreg(number), .. } => *at.wave.vector(Vreg(number))?.get(lane)?,
+        Operand::Scalar { first, .. } => at.wave.scalar(first),
+        _ => return None,
+    };
+    Some(if matches!(at.site.op, Op::Memory(op) if op.half == Some(Half::High)) { value >> 16 } else { value })
+}
+
+impl Observer for Profiler {
+    fn interest(&self) -> Interest {
+        let starts = self.plan.instructions.iter().filter(|planned| planned.starts_run);
+        Interest {
+            instructions: Instructions::At(starts.map(|planned| self.base + planned.address).collect()),
+            accesses: true,
+        }
+    }
+
+    fn instruction(&mut self, at: At) -> Flow {
+        let Some(index) = self.index(at) else { return Flow::Continue };
+        let (wave, exec) = (grown(&mut self.waves, at.wave.slot), at.wave.exec());
+        if let Some((run, before)) = wave.run.replace((index as u32, exec)) {
+            let left = &self.plan.instructions[run as usize];
+            wave.wait(left.closing_waits);
+            if let Some(condition) = left.condition.filter(|_| exec != 0 && exec != before && exec & !before == 0) {
+                self.counts[condition as usize].divergent_branches += 1;
+            }
+        }
+        self.counts[index].executions += 1;
+        self.counts[index].active_lanes += u64::from(exec.count_ones());
+        Flow::Continue
+    }
+
+    fn access(&mut self, at: At, access: &Access) -> Flow {
+        let Some(index) = self.index(at).filter(|_| access.lanes != 0) else { return Flow::Continue };
+        let footprint =
+            Footprint { lanes: access.lanes, shift: access.base as u32, offsets: access.offsets, bytes: access.bytes };
+        let (buffer, transactions) = match access.space {
+            AddressSpace::Global => self.global_access(index, at, access, &footprint),
+            AddressSpace::Scratch => (UNKNOWN, 0),
+            AddressSpace::Lds => {
+                let memo = grown(&mut self.accessors, at.site.id).memos[0].get_or_insert_default();
+                let cycles =
+                    memo.cost(&footprint, 4, || footprint.lds_cycles(self.target, access.action, &mut self.seen));
+                let counts = &mut self.counts[index];
+                counts.lds_accesses += 1;
+                counts.lds_cycles += u64::from(cycles.actual);
+                counts.lds_conflict_cycles += u64::from(cycles.actual - cycles.least);
+                (UNKNOWN, 0)
+            }
+        };
+        let planned = &self.plan.instructions[index];
+        if let Some(queue) = planned.queue.map(usize::from) {
+            let wave = grown(&mut self.waves, at.wave.slot);
+            wave.wait(planned.waits_before);
+            wave.complete(queue, MOST_IN_FLIGHT - 1);
+            wave.in_flight[queue].push_back((buffer, transactions));
+            if let Some(Buffer { counters, .. }) = self.buffers.get_mut(buffer as usize) {
+                let in_flight = grown(&mut wave.by_buffer, buffer as usize);
+                *in_flight += transactions;
+                counters.most_outstanding = counters.most_outstanding.max((*in_flight).into());
+            }
+        }
+        Flow::Continue
+    }
+
+    fn wave_ended(&mut self, wave: &Wave, _: &Group) {
+        let state = grown(&mut self.waves, wave.slot);
+        state.wait([0; QUEUES]);
+        state.run = None;
+    }
+
+    fn finished(&mut self) {
+        let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
+        totals.counts.iter_mut().zip(&mut self.counts).for_each(|(total, own)| *total += &std::mem::take(own));
+        for (id, index) in self.buffer_indices.drain() {
+            let mut own = self.buffers[index as usize].clone();
+            let in_flight = self.waves.iter().filter_map(|wave| wave.by_buffer.get(index as usize));
+            own.counters.outstanding = in_flight.map(|&count| u64::from(count)).sum();
+            totals.buffers.entry(id).and_modify(|total| total.add(&own)).or_insert(own);
+        }
+    }
+}
+
+impl Buffer {
+    fn add(&mut self, other: &Buffer) {
+        let (own, more) = (&mut self.counters, &other.counters);
+        own.outstanding += more.outstanding;
+        own.most_outstanding = own.most_outstanding.max(more.most_outstanding);
+        for (index, (way, added)) in
+            [(&mut own.read, more.read), (&mut own.written, more.written)].into_iter().enumerate()
+        {
+            if added.bytes > 0 && (way.bytes == 0 || other.last_by[index] > self.last_by[index]) {
+                (way.last_address, way.last_data) = (added.last_address, added.last_data);
+                self.last_by[index] = other.last_by[index];
+            }
+            way.bytes += added.bytes;
+            way.transactions += added.transactions;
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What a profile needs to know of a kernel's code, worked out once.
+//!
+//! The code is cut into runs: stretches that are entered only at their start, and in which EXEC does not change. All
+//! instructions of a run have the same count and the same lanes, so the emulator announces only the first.
+
+use std::collections::BTreeSet;
+
+use wavetrap_code::{CodeObject, Kernel};
+use wavetrap_isa::op::{Control, Counter, Logic, Op, ScalarFunc};
+use wavetrap_isa::{Generation, Operand};
+
+use crate::code::function::{self, Step};
+use crate::{Counts, Listing};
+
+/// Vector loads, vector stores and scalar loads: the kinds of operation that a wave counts apart while in flight.
+pub(super) const QUEUES: usize = 3;
+const SCALAR_QUEUE: usize = 2;
+
+/// For each queue, how many operations may stay in flight.
+pub(super) type Allowance = [u8; QUEUES];
+pub(super) const NO_WAIT: Allowance = [u8::MAX; QUEUES];
+
+#[derive(Clone, Copy)]
+pub(super) struct Planned {
+    pub address: u64,
+    pub starts_run: bool,
+    /// Of a run's first instruction: the index of its last, if that applies a condition to EXEC.
+    pub condition: Option<u32>,
+    /// Of a run's first instruction: the waits after its last access.
+    pub closing_waits: Allowance,
+    /// Of an access: its queue, and the waits since the access before it in the run.
+    pub queue: Option<u8>,
+    pub waits_before: Allowance,
+}
+
+pub(super) struct Plan {
+    listing: Listing,
+    /// In the order of the listing's instructions.
+    pub instructions: Vec<Planned>,
+    by_address: Vec<(u64, u32)>,
+}
+
+fn waits_of(step: &Step, generation: Generation) -> Allowance {
+    let Some(Control::Wait(waits)) = step.control() else { return NO_WAIT };
+    // Scalar loads return in any order, so only a wait for all of them says anything.
+    let scalar = waits.get(if generation >= Generation::Gfx12 { Counter::Scalar } else { Counter::Lds });
+    [waits.get(Counter::VectorLoad), waits.get(Counter::VectorStore), scalar.filter(|&count| count == 0)]
+        .map(|count| count.unwrap_or(u8::MAX))
+}
+
+fn queue_of(step: &Step) -> Option<u8> {
+    let Op::Memory(memory) = step.op else { return None };
+    let is_counted_by = |counter| step.effects.counters.contains(counter);
+    let vector = [Counter::VectorLoad, Counter::VectorStore].iter().position(is_counted_by);
+    vector.or(memory.is_scalar().then_some(SCALAR_QUEUE)).map(|queue| queue as u8)
+}
+
+fn has_constant_source(step: &Step) -> bool {
+    step.instruction.is_some_and(|instruction| matches!(instruction.src[0], Operand::Int(_) | Operand::Literal(_)))
+}
+
+/// Compilers also narrow EXEC to turn to an `else`, and to end code that needed all lanes. Neither is a new divergence.
+fn applies_condition(step: &Step, earlier_exec_write: Option<&Step>) -> bool {
+    let turns_to_else = matches!(step.op, Op::Scalar(op) if op.func == ScalarFunc::Logic(Logic::Xor));
+    let is_move = matches!(step.op, Op::Scalar(op) if op.func == ScalarFunc::Move);
+    !(turns_to_else || is_move && (has_constant_source(step) || earlier_exec_write.is_some_and(has_constant_source)))
+}
+
+impl Plan {
+    pub fn new(code: &CodeObject, kernel: &Kernel) -> Plan {
+        let functions = function::callable(code, kernel);
+        // The hardware skips the code that stands in for preloading.
+        let entry = kernel.entry_address + if kernel.descriptor.preload_dwords > 0 { 256 } else { 0 };
+        let mut instructions: Vec<Planned> = Vec::new();
+        for steps in functions.iter().map(|function| &function.steps) {
+            let targets: BTreeSet<_> = steps.iter().filter_map(|step| step.jumps_to).collect();
+            let can_go_anywhere = steps.iter().any(Step::is_computed_jump);
+            let (mut run, mut has_ended, mut exec_write) = (0, true, None);
+            for (index, step) in steps.iter().enumerate() {
+                let starts_run = has_ended || can_go_anywhere || targets.contains(&index) || step.address == entry;
+                let (address, queue, here) = (step.address, queue_of(step), instructions.len());
+                let (closing_waits, waits_before) = (NO_WAIT, NO_WAIT);
+                instructions.push(Planned { address, starts_run, condition: None, closing_waits, queue, waits_before });
+                run = if starts_run { here } else { run };
+                let (so_far, own) = (instructions[run].closing_waits, waits_of(step, code.target().generation()));
+                instructions[run].closing_waits = std::array::from_fn(|queue| so_far[queue].min(own[queue]));
+                if queue.is_some() {
+                    instructions[here].waits_before = std::mem::replace(&mut instructions[run].closing_waits, NO_WAIT);
+                }
+                if step.writes_exec() {
+                    instructions[run].condition =
+                        applies_condition(step, exec_write.replace(step)).then_some(here as u32);
+                }
+                let leaves = matches!(step.control(), Some(Control::Branch(_) | Control::Call | Control::Trap));
+                has_ended = leaves || !step.falls_through() || step.writes_exec();
+            }
+        }
+        let mut by_address: Vec<_> = instructions.iter().map(|planned| planned.address).zip(0..).collect();
+        by_address.sort_unstable();
+        Plan { listing: Listing::of_decoded(code, kernel, &functions), instructions, by_address }
+    }
+
+    pub fn index_of(&self, address: u64) -> Option<u32> {
+        let place = self.by_address.binary_search_by_key(&address, |(own, _)| *own).ok()?;
+        Some(self.by_address[place].1)
+    }
+
+    /// `counts` has executions and lanes only at the start of each run. Functions that never ran are left out.
+    pub fn listing_with(&self, counts: &[Counts]) -> Listing {
+        let (mut listing, mut run) = (self.listing.clone(), Counts::default());
+        let all = listing.functions.iter_mut().flat_map(|function| &mut function.instructions);
+        for ((listed, planned), own) in all.zip(&self.instructions).zip(counts) {
+            run = if planned.starts_run { *own } else { run };
+            let only_if = |condition: bool, count: u64| if condition { count } else { 0 };
+            listed.counts = Some(Box::new(Counts {
+                executions: run.executions,
+                vector_executions: only_if(listed.class.has_lanes(), run.executions),
+                active_lanes: only_if(listed.class.has_lanes(), run.active_lanes),
+                spills: only_if(listed.spill.is_some(), run.executions),
+                ..*own
+            }));
+        }
+        let has_run = |listed: &crate::Listed| listed.counts.as_ref().is_some_and(|counts| counts.executions > 0);
+        listing.functions.retain(|function| function.instructions.iter().any(has_run));
+        listing
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps the record of every dispatch of a process, from any thread, and their profiles if those are wanted.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use wavetrap_emulator::{Dispatch, Kernel, Observer};
+
+use super::observer::{Profiler, Totals};
+use super::plan::Plan;
+use crate::{Counts, DispatchRecord, KernelStats, Launch, Name, Origin, Profile, Run};
+
+/// A loaded code object's id, and a kernel's address in it.
+type KernelKey = (u64, u64);
+
+#[derive(Clone)]
+struct Counting {
+    plan: Arc<Plan>,
+    totals: Arc<Mutex<Totals>>,
+}
+
+#[derive(Default)]
+struct State {
+    plans: HashMap<KernelKey, Arc<Plan>>,
+    /// With the group size and LDS, to an index into `kernels`.
+    shapes: HashMap<(KernelKey, u32, u32), usize>,
+    kernels: Vec<(KernelStats, Option<Counting>)>,
+    dispatches: Vec<DispatchRecord>,
+}
+
+pub struct Recorder {
+    profiles: bool,
+    started: Instant,
+    state: Mutex<State>,
+}
+
+/// One dispatch, from [`Recorder::begin`] to [`Recorder::end`].
+#[derive(Clone)]
+pub struct Recording {
+    index: usize,
+    kernel: Arc<Kernel>,
+    counting: Option<Counting>,
+}
+
+impl Recording {
+    /// One for each worker, if there is to be a profile.
+    pub fn observer(&self) -> Option<Box<dyn Observer>> {
+        let Counting { plan, totals } = self.counting.clone()?;
+        Some(Box::new(Profiler::new(&self.kernel, self.index as u64, plan, totals)))
+    }
+}
+
+impl Recorder {
+    pub fn new(profiles: bool) -> Recorder {
+        Recorder { profiles, started: Instant::now(), state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn now(&self) -> u64 {
+        self.started.elapsed().as_nanos() as u64
+    }
+
+    pub fn begin(&self, dispatch: &Dispatch, dimensions: u8, host_thread: u64) -> Recording {
+        let (program, info) = (&dispatch.kernel.program, dispatch.kernel.info());
+        let group_size = dispatch.group_size.into_iter().fold(1, u32::saturating_mul);
+        let key = (program.image.id, info.entry_address);
+        let State { plans, shapes, kernels, dispatches } = &mut *self.state();
+        let kernel = *shapes.entry((key, group_size, dispatch.lds_bytes)).or_insert_with(|| {
+            let origin =
+                Origin { path: Path::new(&program.name).into(), image: 0, target_id: program.code.target_id().into() };
+            let dynamic_lds_bytes = Some(dispatch.lds_bytes.saturating_sub(info.descriptor.lds_bytes));
+            let launch = Launch { group_size: Some(group_size), dynamic_lds_bytes };
+            let stats = KernelStats::new(info, program.code.target(), Name::of(&info.name), origin.into(), launch);
+            let counting = self.profiles.then(|| {
+                let plan = plans.entry(key).or_insert_with(|| Plan::new(&program.code, info).into()).clone();
+                let totals =
+                    Totals { counts: vec![Counts::default(); plan.instructions.len()], buffers: Default::default() };
+                Counting { plan, totals: Arc::new(Mutex::new(totals)) }
+            });
+            kernels.push((stats, counting));
+            kernels.len() - 1
+        });
+        dispatches.push(DispatchRecord {
+            kernel,
+            sequence: dispatches.len() as u64 + 1,
+            host_thread,
+            queue: dispatch.queue,
+            dimensions,
+            global_size: dispatch.grid_size,
+            group_size: dispatch.group_size,
+            start_ns: self.now(),
+            duration_ns: 0,
+            instructions: 0,
+        });
+        Recording { index: dispatches.len() - 1, kernel: dispatch.kernel.clone(), counting: kernels[kernel].1.clone() }
+    }
+
+    pub fn end(&self, recording: &Recording, instructions: u64) {
+        let record = &mut self.state().dispatches[recording.index];
+        (record.duration_ns, record.instructions) = (self.now() - record.start_ns, instructions);
+    }
+
+    /// All that has been recorded. A profile has only the dispatches whose observers have been told that they finished.
+    pub fn run(&self, command: Vec<String>) -> Run {
+        let state = self.state();
+        let (mut dispatches, mut queues) = (state.dispatches.clone(), HashMap::new());
+        let mut launches = vec![0; state.kernels.len()];
+        for record in &mut dispatches {
+            // Queues are known by their addresses, and shown by number.
+            let next = queues.len() as u64 + 1;
+            record.queue = *queues.entry(record.queue).or_insert(next);
+            launches[record.kernel] += 1;
+        }
+        let kernels = state.kernels.iter().zip(launches).map(|((stats, counting), dispatches)| {
+            let mut stats = stats.clone();
+            if let Some(Counting { plan, totals }) = counting {
+                let totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
+                let buffers = totals.buffers.values().map(|buffer| buffer.counters.clone()).collect();
+                stats.listing = Some(Box::new(plan.listing_with(&totals.counts)));
+                stats.profile = Some(Box::new(Profile { dispatches, buffers }));
+            }
+            stats
+        });
+        Run { command, kernels: kernels.collect(), dispatches }
+    }
+}
