@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod terminal;
 
 use std::env;
 use std::ffi::OsString;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{bus, disasm, stats, umr, waves};
+use commands::{bus, demo, disasm, launch, stats, umr, waves};
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true)]
@@ -21,6 +22,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a small kernel that has a bug, and show what wavetrap finds
+    Demo,
+    /// Run one kernel on the CPU, and check it
+    Launch(launch::Args),
     /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
     Waves(waves::Args),
     /// Disassemble the GPU code in a code object, an executable or a library
@@ -35,6 +40,8 @@ enum Command {
 
 fn main() -> ExitCode {
     console::exit_code(match Cli::parse_from(arguments()).command {
+        Command::Demo => demo::run(),
+        Command::Launch(args) => launch::run(args),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),

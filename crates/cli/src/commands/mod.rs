@@ -1,7 +1,10 @@
 //! One module for each subcommand, with its `Args` and its `run`.
 
 pub mod bus;
+pub mod demo;
 pub mod disasm;
+pub mod emulation;
+pub mod launch;
 pub mod live;
 pub mod stats;
 pub mod umr;

@@ -173,7 +173,7 @@ impl Located {
         }
         let known = self.strays.iter().position(|stray| stray.space == space);
         let index = known.unwrap_or_else(|| {
-            self.strays.push(Stray { space, action, lanes: 0, addresses: [0; 64], bytes });
+            self.strays.push(Stray { space, action, lanes: 0, addresses: [0; 64], bytes, is_scalar: false });
             self.strays.len() - 1
         });
         let stray = &mut self.strays[index];

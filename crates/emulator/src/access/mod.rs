@@ -83,6 +83,8 @@ pub struct Stray {
     pub lanes: u64,
     /// In scratch, these are offsets into one work-item's private memory.
     pub addresses: [u64; 64],
+    /// The scalar unit made it, for the whole wave. Its address is lane 0's.
+    pub is_scalar: bool,
     pub bytes: u8,
 }
 

@@ -80,7 +80,14 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let inside = extent.map_or(0, |extent| (extent.end - address).min(bytes.into()) as u8);
     let is_valid = inside == bytes || op.action == Action::Load && inside > 0 && is_widened(address, bytes, inside);
     let stray = (!is_valid).then(|| {
-        Box::new(Stray { space: AddressSpace::Global, action: op.action, lanes: 1, addresses: [address; 64], bytes })
+        Box::new(Stray {
+            space: AddressSpace::Global,
+            action: op.action,
+            lanes: 1,
+            addresses: [address; 64],
+            bytes,
+            is_scalar: true,
+        })
     });
     let stray = match stray {
         Some(stray) if !context.core.exact_bounds => return context.fault(wave, uop, Fault::Memory(stray)),

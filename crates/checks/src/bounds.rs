@@ -1,0 +1,221 @@
+//! Accesses outside their allocation, LDS or stack.
+//!
+//! The emulator finds them, since it looks up every access anyway. This module says which buffer was meant and how
+//! far off the access was.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use wavetrap_emulator::{
+    AddressSpace, Allocation, AllocationKind, At, Dispatch, Flow, Group, Observer, Stray, Wave, lanes_of,
+};
+use wavetrap_isa::op::Action;
+use wavetrap_model::{Address, FindingKind};
+
+use crate::{Cause, Findings, Occurrence};
+
+/// A kernel that reads zeros where it expects data may never end.
+const MOST_STRAYS: u64 = 250_000;
+const NULL_PAGES: u64 = 1 << 24;
+
+pub(crate) struct Shared {
+    findings: Arc<Findings>,
+    dispatch: Dispatch,
+    strays: AtomicU64,
+    /// By finding: the least and the greatest distance so far.
+    spans: Mutex<HashMap<usize, (u64, u64)>>,
+}
+
+pub(crate) struct Bounds(pub Arc<Shared>);
+
+impl Observer for Bounds {
+    fn stray(&mut self, at: At, stray: &Stray) -> Flow {
+        let flow = self.0.report(at.group, at.wave, at.site.pc, stray);
+        if self.0.strays.fetch_add(1, Relaxed) >= MOST_STRAYS { Flow::Stop } else { flow }
+    }
+}
+
+/// How an address misses what it was meant for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Miss {
+    Before,
+    Past,
+    /// It starts inside and ends outside.
+    Across,
+    ReadOnly,
+    Freed,
+    Null,
+    Wild,
+}
+
+/// One lane's miss. Lanes are reported together if `miss` and `allocation` are the same.
+struct Diagnosis {
+    miss: Miss,
+    distance: u64,
+    allocation: Option<Arc<Allocation>>,
+}
+
+impl Diagnosis {
+    fn key(&self) -> (Miss, Option<u64>) {
+        (self.miss, self.allocation.as_ref().map(|allocation| allocation.id))
+    }
+}
+
+impl Shared {
+    pub fn new(findings: &Arc<Findings>, dispatch: &Dispatch) -> Arc<Shared> {
+        let (findings, dispatch) = (findings.clone(), dispatch.clone());
+        Arc::new(Shared { findings, dispatch, strays: AtomicU64::new(0), spans: Mutex::default() })
+    }
+
+    pub fn reason_to_give_up(&self) -> Option<String> {
+        let reason = || format!("the kernel was stopped after {MOST_STRAYS} instructions that went out of bounds");
+        (self.strays.load(Relaxed) > MOST_STRAYS).then(reason)
+    }
+
+    pub fn report(&self, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
+        let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, self.diagnose(stray, lane))).collect();
+        let mut flow = Flow::Continue;
+        while let Some(key) = diagnoses.first().map(|(_, diagnosis)| diagnosis.key()) {
+            let alike: Vec<_> = diagnoses.extract_if(.., |(_, other)| other.key() == key).collect();
+            let (first_lane, first) = &alike[0];
+            let lanes = (!stray.is_scalar).then(|| alike.iter().fold(0, |lanes, (lane, _)| lanes | 1 << lane));
+            let cause = Cause { kind: kind(stray, first), pc, detail: self.detail(stray, first) };
+            let occurrence = Occurrence { dispatch: &self.dispatch, group, wave, lanes };
+            flow = flow.max(self.findings.record(cause, occurrence, |finding, number, is_example| {
+                let mut spans = self.spans.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+                // A finding of an earlier dispatch keeps its words.
+                if !is_example && !spans.contains_key(&number) {
+                    return;
+                }
+                let span = spans.entry(number).or_insert((u64::MAX, 0));
+                let before = *span;
+                *span = alike
+                    .iter()
+                    .fold(before, |(low, high), (_, lane)| (low.min(lane.distance), high.max(lane.distance)));
+                if *span != before {
+                    finding.message = self.message(stray, first, *span);
+                }
+                if is_example {
+                    finding.address = Some(Address(stray.addresses[*first_lane]));
+                    finding.notes = self.advice(stray, first).into_iter().collect();
+                }
+            }));
+        }
+        flow
+    }
+
+    fn diagnose(&self, stray: &Stray, lane: usize) -> Diagnosis {
+        let address = stray.addresses[lane];
+        let size = match stray.space {
+            AddressSpace::Lds => self.dispatch.lds_bytes,
+            AddressSpace::Scratch => self.dispatch.scratch_bytes,
+            AddressSpace::Global => {
+                let allocation = self.findings.locator.memory.nearest(address);
+                let (miss, distance) = match &allocation {
+                    Some(near) if near.is_freed() && near.contains(address, 1) => (Miss::Freed, address - near.address),
+                    Some(near) if near.contains(address, stray.bytes.into()) => {
+                        (Miss::ReadOnly, address - near.address)
+                    }
+                    Some(near) => miss_of(address.wrapping_sub(near.address) as i64, stray.bytes, near.size),
+                    None => (if address < NULL_PAGES { Miss::Null } else { Miss::Wild }, address),
+                };
+                return Diagnosis { miss, distance, allocation };
+            }
+        };
+        let (miss, distance) = miss_of((address as i32).into(), stray.bytes, size.into());
+        Diagnosis { miss, distance, allocation: None }
+    }
+
+    /// The same line overrunning the same argument of a later dispatch is the same cause.
+    fn detail(&self, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
+        let own = diagnosis.allocation.as_ref().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
+        let buffer =
+            own.map_or(0, |allocation| self.argument_for(allocation).map_or(1 << 20, |(index, _)| 1 + index as u64));
+        let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
+        buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
+    }
+
+    /// The argument that points into `allocation`: its position, and its name if the metadata has one.
+    fn argument_for(&self, allocation: &Allocation) -> Option<(usize, Option<&str>)> {
+        let mut arguments = self.dispatch.kernel.info().explicit_arguments().enumerate();
+        let (index, argument) = arguments.find(|(_, argument)| {
+            let (mut bytes, address) = ([0; 8], self.dispatch.arguments + u64::from(argument.offset));
+            let is_read = argument.size == 8 && self.findings.locator.memory.read(address, &mut bytes).is_some();
+            is_read && allocation.distance_to(u64::from_le_bytes(bytes)) == 0
+        })?;
+        Some((index, argument.name.as_deref()))
+    }
+
+    fn name(&self, stray: &Stray, allocation: Option<&Allocation>) -> String {
+        let Some(allocation) = allocation.filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch)
+        else {
+            return match stray.space {
+                AddressSpace::Lds => format!("the work-group's LDS ({} bytes)", self.dispatch.lds_bytes),
+                _ => format!("the stack ({} bytes for each work-item)", self.dispatch.scratch_bytes),
+            };
+        };
+        let (size, purpose) = (allocation.size, &allocation.purpose);
+        let argument = self.argument_for(allocation).or(purpose.argument.map(|index| (index as usize, None)));
+        match (argument, purpose.name.as_deref(), purpose.kind) {
+            (Some((index, Some(name))), ..) | (Some((index, None)), Some(name), _) => {
+                format!("`{name}` (argument {index}, {size} bytes)")
+            }
+            (Some((index, None)), None, _) => format!("argument {index} ({size} bytes)"),
+            (None, Some(name), AllocationKind::Runtime) => format!("the {name} ({size} bytes)"),
+            (None, Some(name), _) => format!("`{name}` ({size} bytes)"),
+            (None, None, AllocationKind::Code) => "the code object's constants and variables".into(),
+            (None, None, _) => format!("the allocation at {:#x} ({size} bytes)", allocation.address),
+        }
+    }
+
+    fn message(&self, stray: &Stray, diagnosis: &Diagnosis, (low, high): (u64, u64)) -> String {
+        let verb = match stray.action {
+            Action::Load => "read",
+            Action::Store => "write",
+            Action::Atomic(..) => "atomic update",
+        };
+        let what = format!("{verb} of {} byte{}", stray.bytes, if stray.bytes == 1 { "" } else { "s" });
+        let span = if low == high { low.to_string() } else { format!("{low} to {high}") };
+        let name = self.name(stray, diagnosis.allocation.as_deref());
+        match diagnosis.miss {
+            Miss::Before => format!("{what}, {span} bytes before {name}"),
+            Miss::Across if high == 0 => format!("{what}, across the end of {name}"),
+            Miss::Past | Miss::Across => format!("{what}, {span} bytes past {name}"),
+            Miss::ReadOnly => format!("{what} to read-only memory, {span} bytes into {name}"),
+            Miss::Freed => format!("{what}, {span} bytes into {name}, which was freed"),
+            Miss::Null => format!("{what}, {span} bytes past a null pointer"),
+            Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
+        }
+    }
+
+    fn advice(&self, stray: &Stray, diagnosis: &Diagnosis) -> Option<String> {
+        let is_dynamic = self.dispatch.kernel.descriptor().uses_dynamic_stack;
+        Some(match (stray.space, diagnosis.miss) {
+            (AddressSpace::Scratch, Miss::Past | Miss::Across) if is_dynamic => {
+                "the kernel recurses or calls through pointers, so the launch decides its stack size".into()
+            }
+            (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
+                "a miss of this size often comes from an index that overflowed 32 bits".into()
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn miss_of(offset: i64, bytes: u8, size: u64) -> (Miss, u64) {
+    match u64::try_from(offset) {
+        Err(_) => (Miss::Before, offset.unsigned_abs()),
+        Ok(offset) if offset < size && offset + u64::from(bytes) > size => (Miss::Across, 0),
+        Ok(offset) => (Miss::Past, offset.saturating_sub(size)),
+    }
+}
+
+fn kind(stray: &Stray, diagnosis: &Diagnosis) -> FindingKind {
+    let near_stack = diagnosis.allocation.as_ref().is_some_and(|near| near.purpose.kind == AllocationKind::Scratch);
+    match diagnosis.miss {
+        Miss::Freed => FindingKind::UseAfterFree,
+        Miss::Past | Miss::Across if stray.space == AddressSpace::Scratch || near_stack => FindingKind::StackOverflow,
+        _ => FindingKind::OutOfBounds,
+    }
+}

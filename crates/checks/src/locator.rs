@@ -1,0 +1,107 @@
+//! From a PC on the device to the place in the user's source.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use wavetrap_code::demangle;
+use wavetrap_emulator::{Memory, Program};
+use wavetrap_isa::WaveSize;
+use wavetrap_model::{Address, Frame, Location};
+
+/// Code from paths with these parts is blamed on the line that called it.
+const LIBRARY_PATHS: [&str; 7] =
+    ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/triton/language/", "/wavetrap.h"];
+/// How many callers are looked up.
+const MOST_CALLS: usize = 64;
+/// clang's name for the body of an OpenCL kernel.
+const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+
+pub struct Locator {
+    pub memory: Arc<Memory>,
+    sources: Mutex<HashMap<String, Option<String>>>,
+}
+
+impl Locator {
+    /// `sources` gives the text of files that are not on disk, by their names in the line table.
+    pub fn new(memory: Arc<Memory>, sources: &[(String, String)]) -> Locator {
+        let sources = sources.iter().map(|(name, text)| (name.clone(), Some(text.clone()))).collect();
+        Locator { memory, sources: Mutex::new(sources) }
+    }
+
+    /// `calls` are a wave's return addresses, outermost first.
+    pub fn location(&self, pc: u64, calls: &[u64], wave_size: WaveSize) -> Location {
+        let Some(program) = self.memory.program_at(pc) else {
+            return Location { pc: Some(Address(pc)), ..Location::default() };
+        };
+        let (code, address) = (&program.code, pc - program.base);
+        let mut frames = self.frames(pc, calls);
+        let is_users = |frame: &Frame| {
+            frame.file.as_ref().is_some_and(|file| !LIBRARY_PATHS.iter().any(|part| file.contains(part)))
+        };
+        let own = frames.drain(..=frames.iter().position(is_users).unwrap_or(0)).next_back().unwrap_or_default();
+        let (symbol, instruction) =
+            (code.symbol_at(address), wavetrap_isa::decode(code.target(), wave_size, code.bytes_from(address)));
+        Location {
+            source: own.file.as_ref().zip(own.line).and_then(|(file, line)| self.source_line(file, line)),
+            file: own.file,
+            line: own.line,
+            column: own.column,
+            function: own.function,
+            pc: Some(Address(pc)),
+            symbol: symbol.map(|symbol| shown_name(&symbol.name)),
+            offset: symbol.map(|symbol| address - symbol.address),
+            instruction: instruction.ok().map(|instruction| instruction.to_string()),
+            frames,
+        }
+    }
+
+    /// The call stack with its inlined calls, innermost first. Never empty.
+    pub fn frames(&self, pc: u64, calls: &[u64]) -> Vec<Frame> {
+        // A return address can belong to the line after the call.
+        let callers = calls.iter().rev().take(MOST_CALLS).map(|&return_address| (return_address, return_address - 4));
+        let mut frames = Vec::new();
+        for (pc, inside) in [(pc, pc)].into_iter().chain(callers) {
+            match self.memory.program_at(inside) {
+                Some(program) => frames.extend(inlined_frames(&program, pc, inside - program.base)),
+                None => frames.push(Frame { pc: Some(Address(pc)), ..Frame::default() }),
+            }
+        }
+        // The kernel that only calls its own body is no caller to its author.
+        if let [.., body, kernel] = &frames[..]
+            && body.function == kernel.function
+        {
+            frames.pop();
+        }
+        frames
+    }
+
+    pub fn source_line(&self, file: &str, line: u32) -> Option<String> {
+        let mut sources = self.sources.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        let text = sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file));
+        text.as_ref()?.lines().nth(line.checked_sub(1)? as usize).map(String::from)
+    }
+}
+
+fn shown_name(symbol: &str) -> String {
+    demangle(symbol.strip_prefix(KERNEL_BODY_PREFIX).unwrap_or(symbol)).into_owned()
+}
+
+fn inlined_frames(program: &Program, pc: u64, address: u64) -> Vec<Frame> {
+    let (debug_info, symbol) = (program.code.debug_info(), program.code.symbol_at(address));
+    let mut levels = debug_info.frames(address);
+    if levels.is_empty() {
+        levels.push(wavetrap_code::Frame { function: None, source: None });
+    }
+    if levels.iter().all(|level| level.source.is_none()) || levels.len() == 1 {
+        levels[0].source = debug_info.nearest_line(address);
+    }
+    let frame = |(depth, level): (usize, &wavetrap_code::Frame)| Frame {
+        function: level.function.or(symbol.map(|symbol| symbol.name.as_str())).map(shown_name),
+        file: level.source.map(|source| source.file.to_owned()),
+        line: level.source.map(|source| source.line),
+        column: level.source.map(|source| source.column).filter(|&column| column != 0),
+        pc: Some(Address(pc)),
+        inlined: depth > 0,
+    };
+    levels.iter().enumerate().map(frame).collect()
+}

@@ -1,0 +1,73 @@
+//! The options that every command has which runs kernels.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use wavetrap_device::{Checks, Options, Place, SimdLevel};
+use wavetrap_isa::Target;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Checking and stopping")]
+#[group(id = "emulation")]
+pub struct Args {
+    /// all, none, or a list of checks. A fault stops the kernel even with none
+    #[arg(long, value_name = "LIST", default_value = "all")]
+    pub check: Checks,
+    /// Save the findings as JSON, or as SARIF or HTML by the file's ending. %p becomes the process id
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Show the waves when they first reach `kernel`, `file:line` or `kernel+0x10`, then go on. Can be repeated
+    #[arg(long = "break", value_name = "LOCATION")]
+    pub breakpoints: Vec<Place>,
+    /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
+    #[arg(long, value_name = "FILE")]
+    pub snapshot: Option<PathBuf>,
+    /// Which of the file's targets to run, such as gfx942 [default: its first]
+    #[arg(long, value_name = "NAME", value_parser = target)]
+    pub target: Option<Target>,
+    /// [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Run repeatably, on one thread. 0 keeps the usual order of waves; any other seed shuffles them
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Stop a dispatch that runs longer, and show where its waves are
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Use no vector instructions of the host beyond these
+    #[arg(long, value_enum, hide_short_help = true)]
+    simd: Option<Simd>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Simd {
+    Baseline,
+    Avx2,
+    Avx512,
+}
+
+impl Args {
+    pub fn device_options(&self) -> Options {
+        Options {
+            checks: self.check,
+            breakpoints: self.breakpoints.clone(),
+            stops_at_finding: self.snapshot.is_some(),
+            threads: self.threads.map(usize::from),
+            seed: self.seed,
+            timeout: self.timeout,
+            simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
+            ..Options::default()
+        }
+    }
+}
+
+fn target(name: &str) -> Result<Target, String> {
+    let known = || Target::all().map(Target::name).collect::<Vec<_>>().join(", ");
+    Target::from_name(name).ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("write a number of seconds above 0, such as 2.5")
+}

@@ -1,0 +1,179 @@
+//! `wavetrap launch`
+
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use wavetrap_device::launch::{Argument, Grid, Launch, Prepared};
+use wavetrap_device::{Device, Outcome};
+use wavetrap_report::{Style, save_report, write_atomically, write_report};
+
+use super::emulation;
+use crate::console::{Status, WrongUsage};
+use crate::terminal::Terminal;
+
+const ARGUMENT_FORMS: &str = "\
+Kernel arguments:
+  42  -1.5  0x10  f16:2.5   A value. Its size comes from the kernel's metadata
+  1,2,3,4  i32:1,f64:2.5    A vector or a structure
+  in.npy                    A buffer with this content. The file is not changed
+  f32[1024]  u8[64,64]      A buffer of zeros (i8...u64, f16, bf16, f32, f64)
+  BUFFER:out.npy            Either of those, saved afterwards
+  lds[512]                  That many bytes of LDS, for a `local` pointer
+  null                      A null pointer
+
+Example:
+  wavetrap launch kernels.hsaco saxpy --grid 4 --block 256 y.npy:result.npy x.npy 1.5";
+
+#[derive(clap::Args)]
+#[command(after_help = ARGUMENT_FORMS, allow_negative_numbers = true)]
+pub struct Args {
+    /// A code object, an offload bundle, or an executable or library with device code
+    file: PathBuf,
+    /// The kernel's name, mangled or not
+    kernel: String,
+    /// The kernel's arguments
+    #[arg(value_name = "ARG")]
+    arguments: Vec<Argument>,
+    /// How many work-groups, as in HIP and Triton
+    #[arg(long, value_name = "X[,Y[,Z]]", required_unless_present = "global")]
+    grid: Option<Extents>,
+    /// How many work-items in all, as in OpenCL. The last work-groups may be partial
+    #[arg(long, value_name = "X[,Y[,Z]]", conflicts_with = "grid")]
+    global: Option<Extents>,
+    /// How many work-items in a work-group
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    block: Extents,
+    /// Dynamic LDS for each work-group
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    lds: u32,
+    /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
+    #[arg(long, value_name = "BYTES")]
+    stack: Option<u32>,
+    #[command(flatten)]
+    pub emulation: emulation::Args,
+}
+
+#[derive(Clone, Copy)]
+struct Extents {
+    sizes: [u32; 3],
+    count: u16,
+}
+
+impl FromStr for Extents {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Extents, String> {
+        let sizes: Result<Vec<u32>, _> = text.split(',').map(|size| size.trim().parse()).collect();
+        let sizes = sizes.ok().filter(|sizes| sizes.len() <= 3);
+        let sizes =
+            sizes.ok_or_else(|| format!("write one to three counts up to {}, such as 256 or 16,16", u32::MAX))?;
+        Ok(Extents {
+            sizes: std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)),
+            count: sizes.len() as u16,
+        })
+    }
+}
+
+impl Args {
+    /// Loads the kernel and its arguments into `device`.
+    pub fn prepare(&self, device: &Device) -> anyhow::Result<Prepared> {
+        self.check_outputs()?;
+        let name = self.file.display().to_string();
+        let file = fs::read(&self.file).context(name.clone())?;
+        let (code, kernel) =
+            wavetrap_code::load_kernel(&file, self.emulation.target, &self.kernel).context(name.clone())?;
+        let extents = self.grid.or(self.global).context("give --grid or --global")?;
+        let launch = Launch {
+            grid: if self.grid.is_some() { Grid::Groups(extents.sizes) } else { Grid::Items(extents.sizes) },
+            block: self.block.sizes,
+            dimensions: extents.count.max(self.block.count),
+            dynamic_lds_bytes: self.lds,
+            stack_bytes: self.stack,
+            arguments: self.arguments.clone(),
+        };
+        Ok(launch.prepare(device, &name, code, kernel)?)
+    }
+
+    /// Refuses, before a long run, an output that cannot be written or that would replace another file of this launch.
+    fn check_outputs(&self) -> anyhow::Result<()> {
+        let identity =
+            |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+        let inputs = self.arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
+        let inputs: Vec<_> = inputs.filter_map(identity).collect();
+        let documents = [&self.emulation.report, &self.emulation.snapshot].into_iter().filter_map(Option::as_deref);
+        let mut seen = Vec::new();
+        for path in self.arguments.iter().filter_map(Argument::output).chain(documents) {
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            let folder =
+                folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
+            let place = folder.join(path.file_name().unwrap_or_default());
+            if identity(path).is_some_and(|file| inputs.contains(&file)) {
+                bail!(WrongUsage(format!("{} is an input of this launch; save to another name", path.display())));
+            } else if path.is_dir() {
+                bail!("cannot write {}: it is a folder; name a file in it", path.display());
+            } else if seen.contains(&place) && !path.starts_with("/dev") {
+                bail!(WrongUsage(format!("{} is named for two outputs; give each its own", path.display())));
+            }
+            seen.push(place);
+        }
+        Ok(())
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let device = Device::new(args.emulation.device_options());
+    let prepared = args.prepare(&device)?;
+    let mut terminal = Terminal::default();
+    terminal.snapshot_path = args.emulation.snapshot.clone();
+    execute(&device, prepared, terminal, args.emulation.report.as_deref())
+}
+
+/// Runs the dispatch, saves what it made, and prints the report.
+pub fn execute(
+    device: &Arc<Device>,
+    prepared: Prepared,
+    mut terminal: Terminal,
+    report_path: Option<&Path>,
+) -> anyhow::Result<Status> {
+    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    terminal.catch_interrupt();
+    let outcome = device.run(prepared.dispatch, &mut terminal);
+    if let Some(path) = &terminal.snapshot_path {
+        device.note(format!("nothing stopped the waves, so {} was not written; add --break", path.display()));
+    }
+    let shown = terminal.finish();
+    for output in &prepared.outputs {
+        if matches!(outcome, Ok(Outcome::Completed)) {
+            write_atomically(&output.path, |out| output.write(out)).with_context(|| cannot_write(&output.path))?;
+        } else {
+            device.note(format!("{} was not written, since the kernel did not finish", output.path.display()));
+        }
+    }
+    let mut report = device.report();
+    report.notes.extend(outcome.as_ref().err().map(|error| format!("the run failed: {error}")));
+    if let Some(path) = report_path {
+        save_report(path, &report).with_context(|| cannot_write(path))?;
+    }
+    let (mut out, style) = (io::stdout().lock(), Style::of(&io::stdout()));
+    let printed = match &outcome {
+        Ok(_) => write_report(&mut out, &report, style),
+        Err(_) => {
+            report.findings.iter().try_for_each(|finding| wavetrap_report::write_finding(&mut out, finding, style))
+        }
+    };
+    // A reader that has gone must not turn findings into success.
+    printed
+        .and_then(|()| out.flush())
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    shown?;
+    Ok(match outcome? {
+        _ if !report.findings.is_empty() => Status::FINDINGS,
+        Outcome::Completed => Status::CLEAN,
+        Outcome::Aborted | Outcome::Interrupted => Status::FAILED,
+    })
+}

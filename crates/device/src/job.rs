@@ -1,0 +1,193 @@
+//! One dispatch on a device: its observers, and what happens each time that it stops.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use wavetrap_checks::{Cause, Check, Checkers, Occurrence, report_fault};
+use wavetrap_emulator::{
+    self as emulator, Dispatch, Execution, Fault, Limit, Observer, SimdLevel, Stop, WaveId, WaveState,
+};
+use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
+
+use crate::breakpoints::Breakpoints;
+use crate::{Console, Device, Error, Outcome, Progress, snapshot};
+
+/// How often the console hears from a running dispatch.
+const PULSE: Duration = Duration::from_millis(100);
+/// At a stop, further work-groups are run up to it while there are fewer waves than this.
+const GATHERED_WAVES: usize = 64;
+
+pub struct Job {
+    pub device: Arc<Device>,
+    pub execution: Execution,
+    checkers: Arc<Checkers>,
+    breakpoints: Breakpoints,
+    /// How many findings earlier dispatches had.
+    earlier_findings: usize,
+}
+
+impl Job {
+    /// `more` makes the caller's own observers, for each worker.
+    pub fn new(
+        device: &Arc<Device>,
+        dispatch: Dispatch,
+        mut more: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
+    ) -> Result<Job, Error> {
+        let options = &device.options;
+        let checkers = Arc::new(Checkers::new(options.checks, &device.findings, &dispatch));
+        let breakpoints = Breakpoints::new(&device.breakpoints, &options.breakpoints, &dispatch.kernel);
+        let (for_checks, for_breaks) =
+            (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
+        let observers = move |worker| {
+            let breakpoints = for_breaks.clone().map(|breakpoints| Box::new(breakpoints) as Box<dyn Observer>);
+            breakpoints.into_iter().chain(for_checks.observers()).chain(more(worker)).collect()
+        };
+        let options = emulator::Options {
+            threads: options.threads.unwrap_or(1),
+            seed: options.seed,
+            exact_bounds: options.checks.has(Check::Bounds),
+            simd: options.simd.unwrap_or_else(SimdLevel::detect),
+        };
+        let execution = Execution::new(device.memory.clone(), dispatch, options, observers)?;
+        Ok(Job { device: device.clone(), execution, checkers, breakpoints, earlier_findings: device.findings.count() })
+    }
+
+    pub fn run(&mut self, console: &mut dyn Console) -> Result<Outcome, Error> {
+        let (start, timeout) = (Instant::now(), self.device.options.timeout);
+        let mut pulse = start + PULSE.min(timeout.unwrap_or(PULSE));
+        loop {
+            match self.execution.run(Limit::Time(pulse)) {
+                Stop::Finished => return Ok(Outcome::Completed),
+                Stop::Failed(error) => return Err(error.into()),
+                Stop::Faulted(wave) => return self.abort_at_fault(wave, console),
+                Stop::Held(wave) => {
+                    if let Some(reason) = self.checkers.reason_to_give_up() {
+                        self.device.note(reason);
+                        return Ok(Outcome::Aborted);
+                    }
+                    self.show_held_waves(wave, console);
+                }
+                Stop::Paused => {
+                    if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
+                        return Ok(self.abort_at_timeout(timeout, console));
+                    }
+                    if !console.progress(self.progress(start.elapsed())) {
+                        console.stopped(&self.snapshot(StopReason::Interrupted, None, None));
+                        self.device.note(format!("the run was interrupted, with {}", self.groups_done()));
+                        return Ok(Outcome::Interrupted);
+                    }
+                    pulse = Instant::now() + PULSE;
+                }
+            }
+        }
+    }
+
+    fn progress(&self, elapsed: Duration) -> Progress<'_> {
+        let (execution, dispatch) = (&self.execution, self.execution.dispatch());
+        let (kernel, groups) = (dispatch.kernel.info().demangled_name(), dispatch.group_count());
+        Progress {
+            kernel,
+            groups_finished: execution.groups_finished(),
+            groups,
+            instructions: execution.instructions(),
+            elapsed,
+        }
+    }
+
+    fn groups_done(&self) -> String {
+        format!("{} of {} work-groups done", self.execution.groups_finished(), self.execution.dispatch().group_count())
+    }
+
+    fn show_held_waves(&mut self, first: WaveId, console: &mut dyn Console) {
+        let breakpoint = self.execution.wave(first).and_then(|(_, wave)| self.breakpoints.at(wave.pc));
+        // A finding on the way to a breakpoint gets no stop of its own.
+        let holds_findings = self.device.findings.holds_waves.fetch_and(breakpoint.is_none(), Relaxed);
+        self.execution.gather(GATHERED_WAVES);
+        self.device.findings.holds_waves.store(holds_findings && breakpoint.is_some(), Relaxed);
+        let place = breakpoint.map(|index| self.device.options.breakpoints[index].to_string());
+        let reason = if place.is_some() { StopReason::Breakpoint } else { StopReason::Finding };
+        console.stopped(&self.snapshot(reason, place, Some(first)));
+        let held = self.execution.waves().filter(|(_, wave)| wave.state == WaveState::Held);
+        held.for_each(|(_, wave)| self.breakpoints.mark_shown(wave.pc));
+        self.execution.observers_changed();
+    }
+
+    /// Turns the fault of every wave that has one into a finding, and says what kind of stop `first`'s is.
+    pub fn report_faults(&self, first: WaveId) -> Result<StopReason, Error> {
+        let (dispatch, mut reason) = (self.execution.dispatch(), StopReason::Fault);
+        for (group, wave) in self.execution.waves() {
+            let WaveState::Faulted(fault) = &wave.state else { continue };
+            let reported = report_fault(&self.device.findings, dispatch, group, wave, fault);
+            reported.map_err(|unsupported| Error::unsupported(unsupported, dispatch.kernel.target()))?;
+            reason = match fault {
+                _ if wave.id != first => reason,
+                Fault::Memory(_) | Fault::MisalignedAtomic { .. } => StopReason::Fault,
+                Fault::Trap(_) | Fault::Halt => StopReason::Trap,
+                _ => StopReason::IllegalInstruction,
+            };
+        }
+        Ok(reason)
+    }
+
+    fn abort_at_fault(&mut self, first: WaveId, console: &mut dyn Console) -> Result<Outcome, Error> {
+        let reason = self.report_faults(first)?;
+        self.device.note(format!("the fault stopped the kernel, with {}", self.groups_done()));
+        console.stopped(&self.snapshot(reason, None, Some(first)));
+        Ok(Outcome::Aborted)
+    }
+
+    /// Blames the place where most of the waves are that could run.
+    fn abort_at_timeout(&mut self, timeout: Duration, console: &mut dyn Console) -> Outcome {
+        let mut by_pc: BTreeMap<u64, Vec<_>> = BTreeMap::new();
+        for (group, wave) in self.execution.waves().filter(|(_, wave)| wave.state == WaveState::Ready) {
+            by_pc.entry(wave.pc).or_default().push((group, wave));
+        }
+        let (pc, waves) = by_pc.into_iter().max_by_key(|(_, waves)| waves.len()).unwrap_or_default();
+        let message = format!("the kernel still ran after {} s, with {}", timeout.as_secs_f64(), self.groups_done());
+        for &(group, wave) in &waves {
+            let occurrence = Occurrence { dispatch: self.execution.dispatch(), group, wave, lanes: None };
+            self.device.findings.record(
+                Cause { kind: FindingKind::Timeout, pc, detail: 0 },
+                occurrence,
+                |finding, _, _| {
+                    finding.message.clone_from(&message);
+                },
+            );
+        }
+        console.stopped(&self.snapshot(StopReason::Timeout, None, waves.first().map(|(_, wave)| wave.id)));
+        Outcome::Aborted
+    }
+
+    pub fn snapshot(&self, reason: StopReason, detail: Option<String>, wave: Option<WaveId>) -> Snapshot {
+        let mut snapshot = snapshot::take(&self.execution, &self.device.findings.locator, reason, detail, wave);
+        snapshot.findings = self.device.findings.since(self.earlier_findings);
+        snapshot.dispatches = vec![self.record()];
+        snapshot
+    }
+
+    fn record(&self) -> model::Dispatch {
+        let dispatch = self.execution.dispatch();
+        model::Dispatch {
+            kernel: dispatch.kernel.info().demangled_name().into(),
+            target: Some(dispatch.kernel.target().name().into()),
+            grid: dispatch.group_counts(),
+            block: dispatch.group_size,
+            wave_size: Some(dispatch.lanes() as u8),
+            lds_bytes: Some(dispatch.lds_bytes),
+            waves: Some(self.execution.waves_started()),
+            instructions: self.execution.instructions(),
+        }
+    }
+
+    /// Adds the dispatch to the device's report, whether or not it ran to its end.
+    pub fn finish(mut self) {
+        self.execution.finish();
+        self.device.findings.end_dispatch();
+        let approximate = self.execution.sites().filter(|site| site.op.is_approximate());
+        let mut history = self.device.history();
+        history.approximate_instructions.extend(approximate.map(|site| site.instruction.mnemonic));
+        history.dispatches.push(self.record());
+    }
+}

@@ -1,0 +1,192 @@
+//! Matches the arguments on the command line to the kernel's parameters, and makes their buffers.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use wavetrap_code::{self as code, ValueKind};
+use wavetrap_emulator::{Allocation, Memory, Purpose};
+
+use super::argument::{Argument, Content};
+use super::element::{Element, Kind, integer};
+use super::npy::Header;
+use crate::Error;
+
+/// A buffer that is to be saved after the kernel.
+pub struct Output {
+    pub path: PathBuf,
+    header: Header,
+    allocation: Arc<Allocation>,
+}
+
+impl Output {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut block = vec![0; self.allocation.size.min(1 << 20) as usize];
+        self.header.write(out, &[])?;
+        for address in (self.allocation.address..self.allocation.end()).step_by(1 << 20) {
+            let length = block.len().min((self.allocation.end() - address) as usize);
+            self.allocation.read(address, &mut block[..length]).ok_or(io::ErrorKind::NotFound)?;
+            out.write_all(&block[..length])?;
+        }
+        Ok(())
+    }
+}
+
+/// The explicit arguments in place, and what they need.
+pub(super) struct Bound {
+    pub bytes: Vec<u8>,
+    /// With the kernel's own.
+    pub lds_bytes: u32,
+    pub outputs: Vec<Output>,
+}
+
+pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument]) -> Result<Bound, Error> {
+    let refuse = |problem: String| Error::Arguments { problem, signature: signature(kernel) };
+    let parameters: Vec<_> = kernel.explicit_arguments().collect();
+    if kernel.metadata.is_some() && parameters.len() != arguments.len() {
+        let are_tritons =
+            parameters.len() == arguments.len() + 2 && parameters.iter().all(|parameter| parameter.type_name.is_none());
+        let hint = if are_tritons { " (Triton adds two pointers of its own; pass `null null` for them)" } else { "" };
+        let (wanted, given) = (wavetrap_triage::counted(parameters.len() as u64, "argument"), arguments.len());
+        return Err(refuse(format!("the kernel takes {wanted}, and the command line gives {given}{hint}")));
+    }
+    let mut bound = Bound { bytes: Vec::new(), lds_bytes: kernel.descriptor.lds_bytes, outputs: Vec::new() };
+    for (index, argument) in arguments.iter().enumerate() {
+        let parameter = parameters.get(index).copied();
+        let name = parameter.and_then(|parameter| parameter.name.clone());
+        let refuse = |problem: String| {
+            refuse(format!(
+                "argument {index}{}: {problem}",
+                name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default()
+            ))
+        };
+        let (kind, size) =
+            (parameter.map(|parameter| parameter.kind), parameter.map(|parameter| parameter.size as usize));
+        let value = match (argument, kind) {
+            (Argument::Lds(bytes), Some(ValueKind::DynamicSharedPointer) | None) => {
+                let alignment = parameter.and_then(|parameter| parameter.pointee_alignment).unwrap_or(16).max(1);
+                let start = bound.lds_bytes.checked_next_multiple_of(alignment).unwrap_or(u32::MAX);
+                bound.lds_bytes = start.saturating_add(*bytes);
+                start.to_le_bytes().to_vec()
+            }
+            (_, Some(ValueKind::DynamicSharedPointer)) => {
+                return Err(refuse("this points to LDS; write `lds[BYTES]`".into()));
+            }
+            (Argument::Lds(_), _) => {
+                return Err(refuse("this is no `local` pointer; `--lds BYTES` gives dynamic LDS".into()));
+            }
+            (Argument::Null, _) => vec![0; 8],
+            (Argument::Value(numbers), Some(ValueKind::GlobalBuffer)) if numbers[0].0.is_none() => {
+                return Err(refuse("this is a pointer; write a buffer (`in.npy`, `f32[1024]`) or `null`".into()));
+            }
+            (Argument::Value(numbers), _) => encode(numbers, parameter).map_err(refuse)?,
+            (Argument::Buffer { content, save_to }, _) => {
+                let purpose = Purpose {
+                    name: name.clone(),
+                    argument: Some(index as u32),
+                    is_written: true,
+                    ..Purpose::default()
+                };
+                let (header, allocation) = make_buffer(memory, content, purpose)?;
+                // A structure that is passed by value is easiest to give as a file.
+                let is_structure =
+                    kind == Some(ValueKind::ByValue) && size.is_some_and(|size| size > 8) && save_to.is_none();
+                let mut value = allocation.address.to_le_bytes().to_vec();
+                if is_structure && size == Some(allocation.size as usize) {
+                    value.resize(allocation.size as usize, 0);
+                    allocation.read(allocation.address, &mut value);
+                } else if size.is_some_and(|size| size != 8) {
+                    return Err(refuse(format!("this is a value of {} bytes, and no buffer", size.unwrap_or(0))));
+                }
+                bound.outputs.extend(save_to.clone().map(|path| Output { path, header, allocation }));
+                value
+            }
+        };
+        if let Some(size) = size.filter(|&size| size != value.len()) {
+            return Err(refuse(format!("this takes {size} bytes, and was given {}", value.len())));
+        }
+        let unnamed_offset = bound.bytes.len().next_multiple_of(value.len().next_power_of_two().min(16));
+        super::put(&mut bound.bytes, parameter.map_or(unnamed_offset, |parameter| parameter.offset as usize), &value)?;
+    }
+    Ok(bound)
+}
+
+/// Several numbers are laid out as a C structure.
+fn encode(numbers: &[(Option<Element>, String)], parameter: Option<&code::Argument>) -> Result<Vec<u8>, String> {
+    let declared = parameter.and_then(|parameter| Element::from_opencl(parameter.type_name.as_ref()?));
+    let size = parameter.map(|parameter| parameter.size as usize);
+    // A vector of three has the size of four.
+    let slots = if numbers.len() == 3 && size.is_some_and(|size| size % 3 != 0) { 4 } else { numbers.len() };
+    let (mut bytes, mut alignment) = (Vec::new(), 1);
+    for (given, text) in numbers {
+        let element = match (given.or(declared), size.map_or(4, |size| size / slots)) {
+            (Some(element), _) => element,
+            (None, bytes @ (1 | 2 | 4 | 8)) => {
+                Element { kind: if integer(text).is_some() { Kind::Signed } else { Kind::Float }, bytes: bytes as u8 }
+            }
+            _ => {
+                return Err(
+                    "give each member with its type, as in `i32:1,f32:2.5`, or all the bytes as an .npy file".into()
+                );
+            }
+        };
+        alignment = alignment.max(element.bytes.into());
+        bytes.resize(bytes.len().next_multiple_of(element.bytes.into()), 0);
+        bytes.extend(element.encode(text)?);
+    }
+    let is_three_of_four = slots != numbers.len() && size == Some(bytes.len() / 3 * 4);
+    bytes.resize(if is_three_of_four { bytes.len() / 3 * 4 } else { bytes.len().next_multiple_of(alignment) }, 0);
+    Ok(bytes)
+}
+
+fn make_buffer(memory: &Memory, content: &Content, purpose: Purpose) -> Result<(Header, Arc<Allocation>), Error> {
+    match content {
+        Content::File(path) => load(memory, path, purpose),
+        Content::Zeros { element, shape } => {
+            let header = Header::new(*element, shape.clone());
+            let allocation = memory.allocate(header.data_bytes().unwrap_or(u64::MAX), purpose)?;
+            Ok((header, allocation))
+        }
+    }
+}
+
+fn load(memory: &Memory, path: &Path, purpose: Purpose) -> Result<(Header, Arc<Allocation>), Error> {
+    let refuse = |problem: String| Error::Array { path: path.into(), problem };
+    let mut file = File::open(path).map_err(|error| refuse(error.to_string()))?;
+    let mut header = Header::read(&mut file).map_err(refuse)?;
+    let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+    let rest = length.zip(file.stream_position().ok()).map(|(length, position)| length.saturating_sub(position));
+    let size =
+        header.data_bytes().or(rest).ok_or_else(|| refuse("an array of structures must be a regular file".into()))?;
+    let cut_short = || refuse(format!("it is cut short: its header promises {size} bytes of data; save it again"));
+    if rest.is_some_and(|rest| rest < size) {
+        return Err(cut_short());
+    }
+    let allocation = memory.allocate(size, purpose)?;
+    // SAFETY: the allocation is new, so nothing else knows its address.
+    unsafe {
+        allocation.with_bytes(|bytes| {
+            file.read_exact(bytes).map_err(|_| cut_short())?;
+            header.normalise(bytes).map_err(refuse)
+        })
+    }?;
+    Ok((header, allocation))
+}
+
+fn signature(kernel: &code::Kernel) -> String {
+    let parameters = kernel.explicit_arguments().map(|parameter| {
+        let what = match (parameter.kind, &parameter.type_name) {
+            (ValueKind::DynamicSharedPointer, name) => format!("local {}", name.as_deref().unwrap_or("pointer")),
+            (ValueKind::ByValue, Some(name)) if Element::from_opencl(name).is_none() => {
+                format!("{name} of {} bytes", parameter.size)
+            }
+            (_, Some(name)) => name.clone(),
+            (ValueKind::GlobalBuffer, None) => "pointer".into(),
+            (_, None) => format!("{} bytes", parameter.size),
+        };
+        [Some(what), parameter.name.clone()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    });
+    let (name, parameters) = (kernel.demangled_name(), parameters.collect::<Vec<_>>().join(", "));
+    if name.contains('(') { format!("{name}, which takes ({parameters})") } else { format!("{name}({parameters})") }
+}

@@ -1,0 +1,83 @@
+//! The types of numbers in arguments and buffers.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Signed,
+    Unsigned,
+    Float,
+    BrainFloat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Element {
+    pub kind: Kind,
+    pub bytes: u8,
+}
+
+/// Ours, then OpenCL C's, then NumPy's. NumPy has no bf16, so its bits are saved as integers.
+const NAMES: [(&str, &str, &str, Kind, u8); 12] = [
+    ("i8", "char", "|i1", Kind::Signed, 1),
+    ("u8", "uchar", "|u1", Kind::Unsigned, 1),
+    ("i16", "short", "<i2", Kind::Signed, 2),
+    ("u16", "ushort", "<u2", Kind::Unsigned, 2),
+    ("i32", "int", "<i4", Kind::Signed, 4),
+    ("u32", "uint", "<u4", Kind::Unsigned, 4),
+    ("i64", "long", "<i8", Kind::Signed, 8),
+    ("u64", "ulong", "<u8", Kind::Unsigned, 8),
+    ("f16", "half", "<f2", Kind::Float, 2),
+    ("bf16", "__bf16", "<u2", Kind::BrainFloat, 2),
+    ("f32", "float", "<f4", Kind::Float, 4),
+    ("f64", "double", "<f8", Kind::Float, 8),
+];
+
+impl Element {
+    pub const ALL_NAMES: &str = "i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32 or f64";
+
+    pub fn from_name(name: &str) -> Option<Element> {
+        NAMES.iter().find(|row| row.0 == name).map(|&(.., kind, bytes)| Element { kind, bytes })
+    }
+
+    /// The element of a scalar or vector type of OpenCL C, such as `float4`.
+    pub fn from_opencl(name: &str) -> Option<Element> {
+        let scalar = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        NAMES.iter().find(|row| row.1 == scalar).map(|&(.., kind, bytes)| Element { kind, bytes })
+    }
+
+    pub fn numpy_name(self) -> &'static str {
+        NAMES.iter().find(|row| (row.3, row.4) == (self.kind, self.bytes)).map_or("|V1", |row| row.2)
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self.kind, Kind::Float | Kind::BrainFloat)
+    }
+
+    /// An integer may be written in either signedness, as C allows. For a float, `0x...` is a number and not bits.
+    pub fn encode(self, text: &str) -> Result<Vec<u8>, String> {
+        let (integer, bits) = (integer(text), 8 * u32::from(self.bytes));
+        let value = match (self.is_float(), integer) {
+            (false, Some(value)) if (-1 << (bits - 1)..1 << bits).contains(&value) => value as u64,
+            (false, Some(_)) => return Err(format!("{text} does not fit in {bits} bits")),
+            (false, None) => return Err(format!("{text} is not an integer")),
+            (true, _) => {
+                let real = text.parse().ok().or(integer.map(|value| value as f64));
+                let real: f64 = real.ok_or_else(|| format!("{text} is not a number"))?;
+                match (self.kind, self.bytes) {
+                    (Kind::BrainFloat, _) => half::bf16::from_f64(real).to_bits().into(),
+                    (_, 2) => half::f16::from_f64(real).to_bits().into(),
+                    (_, 4) => text.parse().unwrap_or(real as f32).to_bits().into(),
+                    (_, 8) => real.to_bits(),
+                    _ => return Err(format!("there is no float of {bits} bits")),
+                }
+            }
+        };
+        Ok(value.to_le_bytes()[..self.bytes.into()].to_vec())
+    }
+}
+
+/// Decimal or `0x` hexadecimal, with a sign.
+pub fn integer(text: &str) -> Option<i128> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text.strip_prefix('+').unwrap_or(text)), |rest| (-1, rest));
+    let (digits, radix) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).map_or((digits, 10), |hex| (hex, 16));
+    digits.starts_with(|first: char| first.is_ascii_hexdigit()).then_some(())?;
+    Some(sign * i128::from_str_radix(&digits.replace('_', ""), radix).ok()?)
+}

@@ -1,0 +1,171 @@
+//! Plays the host for one kernel: its arguments, the hidden ones, the dispatch packet and the queue.
+
+mod argument;
+mod binding;
+mod element;
+mod npy;
+
+use std::sync::Arc;
+
+use wavetrap_code::{CodeObject, ValueKind};
+use wavetrap_emulator::{Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE};
+
+pub use argument::{Argument, Content};
+pub use binding::Output;
+
+use crate::{Device, Error};
+
+/// For a kernel whose stack the compiler could not bound.
+const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
+/// Runtimes round the arguments up, and compilers read past the declared ones.
+const ARGUMENT_SLACK: usize = 256;
+const MAX_ARGUMENT_BYTES: usize = 1 << 20;
+/// Where `amd_queue_t` keeps the high words of the LDS and scratch apertures, and its size.
+const QUEUE_APERTURES: usize = 64;
+const QUEUE_BYTES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grid {
+    Groups([u32; 3]),
+    Items([u32; 3]),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub grid: Grid,
+    pub block: [u32; 3],
+    /// How many axes the user wrote, which OpenCL kernels can ask for.
+    pub dimensions: u16,
+    pub dynamic_lds_bytes: u32,
+    /// For each work-item, in place of what the kernel asks for.
+    pub stack_bytes: Option<u32>,
+    pub arguments: Vec<Argument>,
+}
+
+/// A dispatch that is ready to run, and the buffers to save afterwards.
+pub struct Prepared {
+    pub dispatch: Dispatch,
+    pub outputs: Vec<Output>,
+}
+
+impl Launch {
+    /// Loads `code`, which came from the file `name`, and sets up its kernel number `kernel`.
+    pub fn prepare(&self, device: &Device, name: &str, code: CodeObject, kernel: usize) -> Result<Prepared, Error> {
+        let memory = &device.memory;
+        let kernel = Kernel::new(Program::load(memory, name, Arc::new(code), |_| None)?, kernel);
+        for place in &device.options.breakpoints {
+            place.addresses(&kernel)?;
+        }
+        let (grid_size, descriptor) = (self.grid_size(&kernel, device)?, kernel.descriptor());
+        let bound = binding::bind(memory, kernel.info(), &self.arguments)?;
+        let dynamic_stack = if descriptor.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
+        let mut dispatch = Dispatch {
+            grid_size,
+            group_size: self.block,
+            lds_bytes: bound.lds_bytes.saturating_add(self.dynamic_lds_bytes),
+            scratch_bytes: self.stack_bytes.unwrap_or(descriptor.scratch_bytes.saturating_add(dynamic_stack)),
+            arguments: 0,
+            packet: 0,
+            queue: place(memory, "queue", &queue())?,
+            id: 0,
+            kernel,
+        };
+        dispatch.validate()?;
+        dispatch.arguments = place(memory, "kernel arguments", &self.with_hidden_arguments(bound.bytes, &dispatch)?)?;
+        dispatch.packet = place(memory, "dispatch packet", &self.packet(&dispatch))?;
+        Ok(Prepared { dispatch, outputs: bound.outputs })
+    }
+
+    /// In work-items. Refuses what a runtime would refuse.
+    fn grid_size(&self, kernel: &Kernel, device: &Device) -> Result<[u32; 3], Error> {
+        let (Grid::Groups(counts) | Grid::Items(counts), block) = (self.grid, self.block);
+        if counts.contains(&0) || block.contains(&0) {
+            return Err(Error::Shape("the grid and the block need at least 1 on every axis".into()));
+        }
+        let mut size = counts;
+        for axis in (0..3).filter(|_| matches!(self.grid, Grid::Groups(_))) {
+            let too_large =
+                || format!("the grid has more than {} work-items on one axis; spread it over two", u32::MAX);
+            size[axis] = counts[axis].checked_mul(block[axis]).ok_or_else(|| Error::Shape(too_large()))?;
+        }
+        let Some(metadata) = &kernel.info().metadata else { return Ok(size) };
+        let items: u128 = block.iter().map(|&extent| u128::from(extent)).product();
+        if let Some([x, y, z]) = metadata.required_group_size.filter(|&required| required != block) {
+            return Err(Error::Shape(format!("the kernel was compiled for one block size; use `--block {x},{y},{z}`")));
+        }
+        if let Some(most) = metadata.max_group_size.filter(|&most| items > most.into()) {
+            return Err(Error::Shape(format!(
+                "the block has {items} work-items, and the kernel was compiled for at most {most}; use a smaller one, or \
+                 raise the limit (up to 1024) with `__launch_bounds__` or `amdgpu_flat_work_group_size`"
+            )));
+        }
+        if metadata.uniform_group_size != 0 && (0..3).any(|axis| size[axis] % block[axis] != 0) {
+            device.note("the last work-groups are partial, and the kernel was compiled to assume that none is".into());
+        }
+        Ok(size)
+    }
+
+    fn with_hidden_arguments(&self, mut bytes: Vec<u8>, dispatch: &Dispatch) -> Result<Vec<u8>, Error> {
+        use ValueKind::*;
+        let (kernel, grid, block) = (dispatch.kernel.info(), dispatch.grid_size, dispatch.group_size);
+        for argument in kernel.arguments() {
+            let axis = |x: ValueKind| argument.kind as usize - x as usize;
+            let value: u64 = match argument.kind {
+                HiddenBlockCountX | HiddenBlockCountY | HiddenBlockCountZ => {
+                    (grid[axis(HiddenBlockCountX)] / block[axis(HiddenBlockCountX)]).into()
+                }
+                HiddenGroupSizeX | HiddenGroupSizeY | HiddenGroupSizeZ => block[axis(HiddenGroupSizeX)].into(),
+                HiddenRemainderX | HiddenRemainderY | HiddenRemainderZ => {
+                    (grid[axis(HiddenRemainderX)] % block[axis(HiddenRemainderX)]).into()
+                }
+                HiddenGridDims => self.dimensions.into(),
+                HiddenDynamicLdsSize => (dispatch.lds_bytes - kernel.descriptor.lds_bytes).into(),
+                HiddenPrivateBase => PRIVATE_APERTURE >> 32,
+                HiddenSharedBase => SHARED_APERTURE >> 32,
+                HiddenQueuePtr => dispatch.queue,
+                _ => continue,
+            };
+            put(&mut bytes, argument.offset as usize, &value.to_le_bytes()[..argument.size.min(8) as usize])?;
+        }
+        let end = bytes.len().max(kernel.kernarg_bytes() as usize);
+        put(&mut bytes, end, &[0; ARGUMENT_SLACK])?;
+        Ok(bytes)
+    }
+
+    /// An AQL kernel dispatch packet.
+    fn packet(&self, dispatch: &Dispatch) -> Vec<u8> {
+        /// A kernel dispatch, with system-wide acquire and release.
+        const HEADER: u16 = 2 | 2 << 9 | 2 << 11;
+        let ([x, y, z], kernel) = (dispatch.group_size.map(|extent| extent as u16), &dispatch.kernel);
+        let shorts = [HEADER, self.dimensions, x, y, z, 0].into_iter().flat_map(u16::to_le_bytes);
+        let words = dispatch.grid_size.into_iter().chain([dispatch.scratch_bytes, dispatch.lds_bytes]);
+        let pointers = [kernel.program.base + kernel.info().descriptor_address, dispatch.arguments, 0, 0];
+        shorts.chain(words.flat_map(u32::to_le_bytes)).chain(pointers.into_iter().flat_map(u64::to_le_bytes)).collect()
+    }
+}
+
+fn queue() -> Vec<u8> {
+    let mut queue = vec![0; QUEUE_BYTES];
+    let apertures = SHARED_APERTURE >> 32 | PRIVATE_APERTURE;
+    queue[QUEUE_APERTURES..][..8].copy_from_slice(&apertures.to_le_bytes());
+    queue
+}
+
+/// Copies `bytes` into new memory of the runtime, and gives its address.
+fn place(memory: &Memory, name: &str, bytes: &[u8]) -> Result<u64, Error> {
+    let allocation = memory.allocate(bytes.len() as u64, Purpose::runtime(name))?;
+    allocation.write(allocation.address, bytes);
+    Ok(allocation.address)
+}
+
+fn put(arguments: &mut Vec<u8>, offset: usize, value: &[u8]) -> Result<(), Error> {
+    let end = offset + value.len();
+    if end > MAX_ARGUMENT_BYTES {
+        return Err(Error::Shape(format!(
+            "the kernel claims over {MAX_ARGUMENT_BYTES} bytes of arguments; build it again"
+        )));
+    }
+    arguments.resize(arguments.len().max(end), 0);
+    arguments[offset..end].copy_from_slice(value);
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! An emulated GPU: the emulator, the checkers and the breakpoints, put together from the options.
+//!
+//! A [`Device`] runs dispatches and keeps their report. It does no I/O of its own: what there is to show goes to a
+//! [`Console`]. [`launch`] plays the host for one kernel; the HSA runtime lets a whole program do that.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+mod breakpoints;
+mod error;
+mod job;
+pub mod launch;
+mod snapshot;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+pub use breakpoints::Place;
+pub use error::Error;
+pub use job::Job;
+pub use wavetrap_checks::{Check, Checks};
+use wavetrap_checks::{Findings, Locator};
+pub use wavetrap_emulator::SimdLevel;
+use wavetrap_emulator::{Dispatch, Memory};
+use wavetrap_model::{Report, Snapshot};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub checks: Checks,
+    pub breakpoints: Vec<Place>,
+    /// Also stop at the first finding after which the kernel goes on.
+    pub stops_at_finding: bool,
+    /// `None` for one on each core.
+    pub threads: Option<usize>,
+    pub seed: Option<u64>,
+    /// For each dispatch.
+    pub timeout: Option<Duration>,
+    /// `None` for the best that the CPU has.
+    pub simd: Option<SimdLevel>,
+    /// Source files that are not on disk, as name and text.
+    pub sources: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress<'a> {
+    pub kernel: &'a str,
+    pub groups_finished: u64,
+    pub groups: u64,
+    pub instructions: u64,
+    pub elapsed: Duration,
+}
+
+/// The person who is watching.
+pub trait Console {
+    /// The waves at a breakpoint, a finding, a fault, a hang or an interruption.
+    fn stopped(&mut self, snapshot: &Snapshot);
+
+    /// Called a few times a second. Gives false to interrupt the dispatch.
+    fn progress(&mut self, progress: Progress) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every wave ended. There may be findings.
+    Completed,
+    /// A finding ended it.
+    Aborted,
+    Interrupted,
+}
+
+#[derive(Default)]
+struct History {
+    dispatches: Vec<wavetrap_model::Dispatch>,
+    approximate_instructions: BTreeSet<&'static str>,
+    notes: Vec<String>,
+}
+
+pub struct Device {
+    pub options: Options,
+    pub memory: Arc<Memory>,
+    pub findings: Arc<Findings>,
+    breakpoints: Arc<breakpoints::Hits>,
+    history: Mutex<History>,
+}
+
+impl Device {
+    pub fn new(mut options: Options) -> Arc<Device> {
+        options.threads.get_or_insert_with(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let memory = Memory::new();
+        let findings = Arc::new(Findings::new(Locator::new(memory.clone(), &options.sources)));
+        findings.holds_waves.store(options.stops_at_finding, Relaxed);
+        let breakpoints = breakpoints::Hits::new(options.breakpoints.len());
+        Arc::new(Device { options, memory, findings, breakpoints, history: Mutex::default() })
+    }
+
+    /// Runs a dispatch to its end.
+    pub fn run(self: &Arc<Self>, dispatch: Dispatch, console: &mut dyn Console) -> Result<Outcome, Error> {
+        let mut job = Job::new(self, dispatch, |_| Vec::new())?;
+        let outcome = job.run(console);
+        job.finish();
+        outcome
+    }
+
+    /// Of all dispatches so far.
+    pub fn report(&self) -> Report {
+        let history = self.history();
+        let unreached =
+            self.options.breakpoints.iter().enumerate().filter(|(index, _)| !self.breakpoints.was_shown(*index));
+        let unreached = unreached.map(|(_, place)| format!("no wave reached the breakpoint at {place}"));
+        Report {
+            findings: self.findings.since(0),
+            dispatches: history.dispatches.clone(),
+            checks: self.options.checks.names(),
+            approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
+            seed: self.options.seed,
+            notes: history.notes.iter().cloned().chain(self.findings.notes()).chain(unreached).collect(),
+        }
+    }
+
+    /// Adds a line to the report, once.
+    pub fn note(&self, note: String) {
+        let notes = &mut self.history().notes;
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
