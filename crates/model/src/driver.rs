@@ -92,6 +92,12 @@ pub enum EventKind {
     FirmwareHang,
     /// The runtime stopped a queue, for the reason in the message.
     QueueError,
+    /// These three are exceptions of a wave that the log does not identify.
+    Trap,
+    IllegalInstruction,
+    MemoryViolation,
+    /// A tool looked for waves and found none.
+    NoWaves,
     Reset,
     ResetFailed,
     VramLost,

@@ -27,3 +27,8 @@ pub use report::*;
 pub use snapshot::*;
 pub use snapshot_file::*;
 pub use wave::*;
+
+/// Two facts agree unless both are known and differ.
+pub fn may_match<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a == b)
+}

@@ -96,13 +96,28 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// The numbers that a name such as `se0.sa1.wgp2` gives, in the order of [`Slot::levels`].
+    pub fn parse_levels<'a>(parts: impl Iterator<Item = &'a str>) -> Option<[Option<u8>; 6]> {
+        let mut levels = [None; 6];
+        for part in parts {
+            let (word, number) = part.split_at(part.find(|c: char| c.is_ascii_digit())?);
+            levels[Slot::level(word)?] = Some(number.parse().ok()?);
+        }
+        Some(levels)
+    }
+
+    /// Only the die may be missing.
+    pub fn from_levels([xcc, se, sh, cu, simd, wave]: [Option<u8>; 6]) -> Option<Slot> {
+        Some(Slot { xcc, se: se?, sh: sh?, cu: cu?, simd: simd?, wave: wave? })
+    }
+
     /// The numbers from the die down to the wave.
     pub fn levels(self) -> [u8; 6] {
         [self.xcc.unwrap_or(0), self.se, self.sh, self.cu, self.simd, self.wave]
     }
 
     /// Which of [`Slot::levels`] a word of a slot's name stands for.
-    pub fn level(word: &str) -> Option<usize> {
+    fn level(word: &str) -> Option<usize> {
         let words: [&[&str]; 6] = [&["xcc"], &["se"], &["sh", "sa"], &["cu", "wgp"], &["simd"], &["wave"]];
         words.iter().position(|names| names.iter().any(|name| name.eq_ignore_ascii_case(word)))
     }
@@ -194,6 +209,22 @@ pub struct VectorRegisters {
 impl VectorRegisters {
     pub fn new(lanes: u8, words: Vec<u32>) -> VectorRegisters {
         VectorRegisters { lanes, words, ..VectorRegisters::default() }
+    }
+
+    /// Stores a register, in any order. The first one sets the number of lanes, and one with another number is refused.
+    pub fn set(&mut self, number: u16, values: &[u32]) -> bool {
+        if self.words.is_empty() && values.len() <= 64 {
+            self.lanes = values.len() as u8;
+        }
+        if values.is_empty() || values.len() != usize::from(self.lanes) {
+            return false;
+        }
+        self.missing_registers.retain(|&missing| missing != number);
+        self.missing_registers.extend(self.len() as u16..number);
+        let start = usize::from(number) * values.len();
+        self.words.resize(self.words.len().max(start + values.len()), 0);
+        self.words[start..][..values.len()].copy_from_slice(values);
+        true
     }
 
     pub fn len(&self) -> usize {

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 
 use wavetrap_model::{Address, Location, Snapshot, State, Wave};
 
-use crate::{CodeMap, state};
+use crate::{CodeMap, Loop, Reach, state};
+
+/// Waves at more PCs than this are not stuck.
+const GROUPS_SEARCHED_FOR_LOOPS: usize = 256;
 
 #[derive(Clone, Debug, Default)]
 pub struct Group {
@@ -20,6 +23,8 @@ pub struct Group {
     /// The most common first.
     pub states: Vec<(State, u64)>,
     pub location: Location,
+    /// The loop round its PC, if that is endless or polls memory.
+    pub endless: Option<Loop>,
 }
 
 impl Group {
@@ -72,15 +77,19 @@ pub(crate) fn by_pc(snapshot: &Snapshot, code: &CodeMap) -> (Vec<Group>, Vec<Sta
     }
     let mut states = vec![State::Unknown; waves.len()];
     let stopped = snapshot.stop.as_ref().and_then(|stop| stop.wave);
-    for group in &mut groups {
+    groups.sort_by_key(|group| Reverse(group.waves.len()));
+    for (position, group) in groups.iter_mut().enumerate() {
         let merit = |&index: &usize| {
             let wave = &waves[index];
             (wave.torn, Some(index) != stopped, wave.halted != Some(true), wave.gprs.is_none())
         };
         group.example = group.waves.iter().copied().min_by_key(merit).unwrap_or_default();
         group.location = code.locate(&waves[group.example]);
+        if let Some(pc) = group.location.pc.filter(|_| position < GROUPS_SEARCHED_FOR_LOOPS) {
+            group.endless = Loop::find(&code.around(&waves[group.example], Reach::of(64)), pc);
+        }
         for &index in &group.waves {
-            states[index] = state::of(&waves[index], group.location.instruction.as_deref());
+            states[index] = state::of(&waves[index], group.location.instruction.as_deref(), group.endless.as_ref());
         }
         group.recount(waves, &states);
     }

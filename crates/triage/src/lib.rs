@@ -7,13 +7,19 @@
 
 mod code;
 mod group;
+mod loops;
+mod ranks;
 mod state;
+mod verdict;
 mod words;
 
 use wavetrap_model::{Snapshot, State};
 
-pub use code::{CodeLine, CodeMap, Reach, attach_source_lines, locate};
+pub use code::{CodeLine, CodeMap, Reach, add_code, attach_source_lines, locate};
 pub use group::Group;
+pub use loops::Loop;
+pub use ranks::RankSet;
+pub use verdict::{Cause, Verdict, describe_event, describe_fault, describe_queue};
 pub use words::{counted, file_name, number_ranges, place};
 
 /// A snapshot, and what follows from it.
@@ -24,16 +30,21 @@ pub struct Triage<'a> {
     pub states: Vec<State>,
     /// One for each PC, largest first.
     pub groups: Vec<Group>,
+    /// Largest first. Empty unless the snapshot has several ranks.
+    pub ranks: Vec<RankSet>,
+    pub verdict: Verdict,
 }
 
 impl<'a> Triage<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Triage<'a> {
         let code = CodeMap::new(snapshot);
         let (groups, states) = group::by_pc(snapshot, &code);
-        Triage { snapshot, code, states, groups }
+        let ranks = ranks::compare(snapshot, &groups, &states);
+        let verdict = verdict::Case { snapshot, code: &code, groups: &groups, states: &states }.verdict(&ranks);
+        Triage { snapshot, code, states, groups, ranks, verdict }
     }
 
-    /// Narrows the groups to some of their waves. They keep their numbers.
+    /// Narrows the groups to some of their waves. They keep their numbers, and the verdict stays that of all.
     pub fn keep(&mut self, wanted: impl Fn(usize, State, &Group) -> bool) {
         for group in &mut self.groups {
             group.waves = group.waves.iter().copied().filter(|&wave| wanted(wave, self.states[wave], group)).collect();

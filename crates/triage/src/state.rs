@@ -4,8 +4,20 @@
 
 use wavetrap_model::{Register, State, Wave};
 
-/// `instruction` is the text of the one at the PC, if it is known.
-pub(crate) fn of(wave: &Wave, instruction: Option<&str>) -> State {
+use crate::Loop;
+
+/// `instruction` is the text of the one at the PC, if it is known, and `endless` the loop round it.
+pub(crate) fn of(wave: &Wave, instruction: Option<&str>, endless: Option<&Loop>) -> State {
+    let state = at_this_instruction(wave, instruction);
+    let is_free = match state {
+        State::Running | State::Sleeping | State::Unknown => true,
+        State::WaitingOnMemory => wave.halted != Some(true) || accesses_in_flight(wave) == 0,
+        _ => false,
+    };
+    if is_free && endless.is_some_and(|found| found.holds(wave)) { State::Spinning } else { state }
+}
+
+fn at_this_instruction(wave: &Wave, instruction: Option<&str>) -> State {
     if wave.torn {
         return State::Torn;
     }

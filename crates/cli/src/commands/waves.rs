@@ -1,20 +1,22 @@
 //! `wavetrap waves`
 
-use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use wavetrap_model::Snapshot;
+use wavetrap_dumps::Dumps;
+use wavetrap_model::{Address, Family, Snapshot};
 use wavetrap_report::{Format, NumberFormat, RegisterFilter, Style, View, WaveFilter, write_waves};
 
-use crate::console::Status;
+use crate::console::{Status, WrongUsage};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A snapshot
-    #[arg(required_unless_present = "live", conflicts_with = "live")]
-    file: Option<PathBuf>,
+    /// Snapshots and dumps, which are merged; `-` is standard input. Formats are found from the content
+    #[arg(value_name = "FILE", conflicts_with = "live")]
+    files: Vec<PathBuf>,
     #[arg(long, short, value_enum, default_value = "summary")]
     format: FormatName,
     /// Show only these waves: numbers (0-3,7), a slot or part of one (se0.sh0.cu2), pc=0x..., group=N, wg=X,Y,Z,
@@ -22,7 +24,7 @@ pub struct Args {
     #[arg(long, short, value_name = "WHICH")]
     wave: Vec<WaveFilter>,
     /// Show these registers, such as v3,s[4:7],exec,status; or `all` or `none`
-    #[arg(long, short, value_name = "LIST", visible_alias = "registers")]
+    #[arg(long, short, value_name = "LIST")]
     register: Option<RegisterFilter>,
     /// Show registers as hex, int, uint, float, f16 or bf16, or pairs as hex64, i64, u64 or f64
     #[arg(long = "as", value_name = "TYPE", default_value = "hex")]
@@ -36,8 +38,21 @@ pub struct Args {
     /// Show no code
     #[arg(long, conflicts_with = "full_shader")]
     no_code: bool,
+    /// Take symbols and source lines from this code object, program or library. Can be repeated
+    #[arg(long, value_name = "FILE[@LOAD_ADDRESS]")]
+    code: Vec<String>,
+    /// The chip, such as gfx90a, for a dump that does not name it [default: inferred]
+    #[arg(long, value_name = "NAME", value_parser = processor, conflicts_with = "live")]
+    target: Option<String>,
+    /// Save everything that was read as one file, to attach to a bug report
+    #[arg(long, value_name = "FILE")]
+    snapshot: Option<PathBuf>,
     #[command(flatten)]
     live: super::live::Args,
+}
+
+fn processor(name: &str) -> Result<String, &'static str> {
+    Family::from_name(name).map(|_| name.into()).ok_or("give a processor from gfx6 to gfx12, such as gfx90a or gfx1100")
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -52,6 +67,8 @@ enum FormatName {
     Umr,
     /// Everything, for programs
     Json,
+    /// One page with the verdict, a map of the chip, and each group's code and waves
+    Html,
 }
 
 impl Args {
@@ -63,6 +80,7 @@ impl Args {
                 FormatName::Bits => Format::Bits,
                 FormatName::Umr => Format::Umr,
                 FormatName::Json => Format::Json,
+                FormatName::Html => Format::Html,
             },
             style: Style::of(&io::stdout()),
             waves: self.wave.clone(),
@@ -77,15 +95,74 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let snapshot = match &args.file {
-        Some(file) => {
-            let name = || file.display().to_string();
-            Snapshot::read(&fs::read(file).with_context(name)?).with_context(name)?
-        }
-        None => super::live::snapshot(&args.live)?,
-    };
+    if let Some(output) = &args.snapshot {
+        refuse_to_overwrite(
+            output,
+            args.files.iter().map(PathBuf::as_path).chain(args.code.iter().map(|code| split_code(code).0)),
+        )?;
+    }
+    // Read first, so that a wrong path is found before a card is halted.
+    let read_code = |code| fs::read(split_code(code).0).with_context(|| format!("cannot read {code}"));
+    let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
+    let mut snapshot = if args.live.live { super::live::snapshot(&args.live)? } else { read_dumps(&args)? };
+    for (code, bytes) in args.code.iter().zip(code_files) {
+        let (path, base) = split_code(code);
+        let name = path.display().to_string();
+        wavetrap_triage::add_code(&mut snapshot, &name, &bytes, base).with_context(|| name.clone())?;
+    }
+    // A snapshot from a stranger does not get to name files on this machine.
+    if !args.code.is_empty() {
+        wavetrap_triage::attach_source_lines(&mut snapshot, wavetrap_report::read_source);
+    }
+    if let Some(path) = &args.snapshot {
+        let saved = wavetrap_report::save_snapshot(path, &snapshot);
+        let path = saved.with_context(|| format!("cannot write {}", path.display()))?;
+        let _ = writeln!(io::stderr(), "saved {}", wavetrap_report::clean(&path.to_string_lossy()));
+    }
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     write_waves(&mut out, &snapshot, &args.view())?;
     out.flush()?;
     Ok(Status::CLEAN)
+}
+
+fn read_dumps(args: &Args) -> anyhow::Result<Snapshot> {
+    let standard_input = [PathBuf::from("-")];
+    if args.files.is_empty() && io::stdin().is_terminal() {
+        return Err(WrongUsage("give a FILE, `-` to paste a dump, or --live".into()).into());
+    }
+    let files = if args.files.is_empty() { &standard_input[..] } else { &args.files };
+    let name = |path: &Path| if path == "-" { "standard input".into() } else { path.display().to_string() };
+    let mut dumps = Dumps::default();
+    for path in files {
+        if path == "-" {
+            dumps.read(&name(path), io::stdin().lock()).with_context(|| name(path))?;
+        } else if path.is_dir() {
+            anyhow::bail!(
+                "{0} is a folder; give the files in it, as in `wavetrap waves {0}/*`",
+                name(path).trim_end_matches('/')
+            );
+        } else {
+            let file = File::open(path).with_context(|| format!("cannot read {}", name(path)))?;
+            dumps.read(&name(path), file).with_context(|| name(path))?;
+        }
+    }
+    let names = || if let [file] = files { name(file) } else { format!("{} files", files.len()) };
+    dumps.finish(args.target.as_deref()).with_context(names)
+}
+
+/// `FILE` or `FILE@0x7f0000000000`.
+fn split_code(argument: &str) -> (&Path, Option<Address>) {
+    let placed = argument.rsplit_once("@0x").and_then(|(file, base)| Some((file, u64::from_str_radix(base, 16).ok()?)));
+    placed.map_or((Path::new(argument), None), |(file, base)| (Path::new(file), Some(Address(base))))
+}
+
+fn refuse_to_overwrite<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<(), WrongUsage> {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    if identity(output).is_some_and(|output| inputs.any(|input| identity(input) == Some(output))) {
+        return Err(WrongUsage(format!(
+            "--snapshot would overwrite the input {}; give another name",
+            output.display()
+        )));
+    }
+    Ok(())
 }

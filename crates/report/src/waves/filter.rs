@@ -43,7 +43,7 @@ impl FromStr for WaveFilter {
             None if text.starts_with(|c: char| c.is_ascii_digit()) => {
                 text.split(',').map(range).collect::<Option<_>>().map(Self::Numbers)
             }
-            None => slot(text).map(Self::Slot),
+            None => Slot::parse_levels(text.split('.')).map(Self::Slot),
         };
         let forms = "numbers (0-3,7), a slot or part of one (se0.sh0.cu2), pc=0x..., group=N, wg=X,Y,Z, state=NAME, \
                      vmid=N or rank=N";
@@ -62,15 +62,6 @@ fn workgroup(text: &str) -> Option<[u32; 3]> {
         *ids.get_mut(axis)? = id.trim().parse().ok()?;
     }
     Some(ids)
-}
-
-fn slot(text: &str) -> Option<[Option<u8>; 6]> {
-    let mut parts = [None; 6];
-    for part in text.split('.') {
-        let (name, number) = part.split_at(part.find(|c: char| c.is_ascii_digit())?);
-        parts[Slot::level(name)?] = Some(number.parse().ok()?);
-    }
-    Some(parts)
 }
 
 impl WaveFilter {

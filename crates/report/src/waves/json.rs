@@ -18,6 +18,7 @@ const GROUPS_WITH_CODE: usize = 200;
 pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Result<()> {
     let snapshot = triage.snapshot;
     write!(out, "{{\n  \"version\": {JSON_VERSION}")?;
+    field(out, "verdict", &triage.verdict)?;
     field(out, "source", &snapshot.source)?;
     field(out, "target", &snapshot.target)?;
     field(out, "family", &snapshot.family())?;
@@ -27,6 +28,7 @@ pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Re
     field(out, "wave_count", &triage.groups.iter().map(|group| group.count).sum::<u64>())?;
     field(out, "skipped_lines", &snapshot.parts.iter().map(|part| part.skipped_lines).sum::<u64>())?;
     list(out, "parts", &snapshot.parts)?;
+    list(out, "ranks", &triage.ranks)?;
     list(out, "notes", &snapshot.notes)?;
     list(out, "findings", &snapshot.findings)?;
     list(out, "faults", &snapshot.faults)?;

@@ -5,6 +5,7 @@ mod filter;
 mod gprs;
 mod json;
 mod lanes;
+mod page;
 mod program;
 mod summary;
 mod table;
@@ -30,6 +31,8 @@ pub enum Format {
     /// umr's block layout, which Mesa parses.
     Umr,
     Json,
+    /// One page with the verdict, a map of the chip, and each group's code and waves.
+    Html,
 }
 
 /// What to show of a snapshot, and how. The default is a plain summary of everything.
@@ -66,6 +69,7 @@ pub fn write_waves(out: &mut dyn Write, snapshot: &Snapshot, view: &View) -> io:
         Format::Table => table::write(out, &triage, view),
         Format::Bits => blocks::write_bits(out, &triage, view),
         Format::Umr => blocks::write_umr(out, &triage, view),
+        Format::Html => page::write(out, &triage, view),
         Format::Json => json::write(out, &triage, view),
     }
 }

@@ -1,11 +1,12 @@
-//! One screen that says where the waves are.
+//! One screen that says what is stuck and why: the verdict, the waves by PC, and what the logs add.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use wavetrap_model::{LaneMask, Snapshot, Source, State, Wave};
-use wavetrap_triage::{CodeLine, Group, Reach, Triage, counted, file_name, number_ranges};
+use wavetrap_model::{Family, LaneMask, Snapshot, Source, State, Wave};
+use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, counted, file_name, number_ranges};
+use wavetrap_triage::{describe_event, describe_fault, describe_queue};
 
 use super::{View, wave_name};
 use crate::finding::{LONGEST_SOURCE_LINE, describe_callers, describe_location};
@@ -14,6 +15,7 @@ use crate::{Tone, clean, write_finding};
 
 const GROUPS_IN_FULL: usize = 3;
 const GROUPS_IN_BRIEF: usize = 10;
+const MOST_OF_A_KIND: usize = 6;
 const MOST_MASKS: usize = 3;
 
 pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Result<()> {
@@ -22,13 +24,66 @@ pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Re
         write_finding(out, finding, view.style)?;
         writeln!(out)?;
     }
-    writeln!(out, "{}", view.style.paint(Tone::Strong, clean(&headline(triage))))?;
+    let (verdict, style) = (&triage.verdict, view.style);
+    let (tone, label) = verdict_label(verdict);
+    writeln!(
+        out,
+        "{}{}",
+        style.paint(tone, label),
+        style.paint(Tone::Strong, format!(": {}", clipped(&verdict.message, 600)))
+    )?;
+    verdict
+        .evidence
+        .iter()
+        .try_for_each(|line| writeln!(out, "   {} {}", style.paint(Tone::Margin, "="), clipped(line, 600)))?;
+    verdict
+        .next_steps
+        .iter()
+        .try_for_each(|line| writeln!(out, "   {} {}", style.paint(Tone::Good, "next:"), clean(line)))?;
+    writeln!(out, "\n{}", style.paint(Tone::Strong, clean(&headline(triage))))?;
     write_groups(out, triage, view)?;
-    for (position, note) in snapshot.notes.iter().enumerate() {
+    for (position, (label, text)) in
+        background(triage, if view.all_groups { usize::MAX } else { MOST_OF_A_KIND }).iter().enumerate()
+    {
         let gap = if position == 0 { "\n" } else { "" };
-        writeln!(out, "{gap}{}: {}", view.style.paint(Tone::Strong, "note"), clean(note))?;
+        writeln!(out, "{gap}{}: {}", style.paint(Tone::Strong, label), clipped(text, 600))?;
     }
     Ok(())
+}
+
+pub(super) fn verdict_label(verdict: &Verdict) -> (Tone, String) {
+    let tone = match verdict.kind {
+        Cause::Busy | Cause::Breakpoint => Tone::Good,
+        Cause::CannotTell | Cause::NoWaves | Cause::Timeout => Tone::Warning,
+        _ => Tone::Error,
+    };
+    (tone, format!("verdict[{}]{}", verdict.kind.name(), if verdict.certain { "" } else { ", likely" }))
+}
+
+/// What is known beside the waves, as labelled lines: at most `most` of each kind.
+pub(super) fn background(triage: &Triage, most: usize) -> Vec<(&'static str, String)> {
+    let snapshot = triage.snapshot;
+    let mut lines = Vec::new();
+    let mut add = |label, texts: &mut dyn Iterator<Item = String>| {
+        lines.extend(texts.take(most).map(|text| (label, text)));
+        lines.extend(
+            Some(texts.count())
+                .filter(|&rest| rest > 0)
+                .map(|rest| (label, format!("and {rest} more (--all shows them)"))),
+        );
+    };
+    let rank =
+        |set: &RankSet| format!("{}{}: {}", set.name, if set.differs { " (differs)" } else { "" }, set.description);
+    add("compared", &mut triage.ranks.iter().map(rank));
+    add("fault", &mut snapshot.faults.iter().map(describe_fault));
+    add("log", &mut snapshot.events.iter().map(describe_event));
+    add("queue", &mut snapshot.queues.iter().filter_map(describe_queue));
+    let objects = snapshot.code_objects.iter().filter(|_| snapshot.source != Source::Emulator);
+    add("code", &mut objects.map(|object| format!("{}, loaded at {}", object.name, object.load_base)));
+    lines.extend(snapshot.notes.iter().map(|note| ("note", note.clone())));
+    let skipped = snapshot.parts.iter().map(|part| part.skipped_lines).sum();
+    lines.extend((skipped > 0).then(|| ("note", format!("skipped {} that no reader knew", counted(skipped, "line")))));
+    lines
 }
 
 /// How many waves there are, on what, and from where.
@@ -40,9 +95,10 @@ pub(super) fn headline(triage: &Triage) -> String {
     if places > 0 {
         text += &format!(" at {}", counted(places, "PC"));
     }
-    let family = snapshot
-        .family()
-        .map(|family| format!("{family}{}", if snapshot.family_inferred { " (inferred)" } else { "" }));
+    let family = snapshot.family().map(Family::name).map(|name| match snapshot.family_inferred {
+        true => format!("{} (inferred)", name.split('.').next().unwrap_or(name)),
+        false => name.into(),
+    });
     let device = &snapshot.device;
     let pci_id = device.pci_device_id.filter(|_| device.name.is_none()).map(|id| format!("device {id:#x}"));
     let chip = [device.name.clone(), snapshot.target.clone().or(family), pci_id, device.pci_address.clone()];
@@ -63,7 +119,10 @@ fn write_groups(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Result
     // The waves that went wrong are often a few among thousands that are well.
     let mut urgent: Vec<&Group> = real().collect();
     urgent.sort_by_key(|group| {
-        group.states.iter().map(|entry| entry.0).min().unwrap_or(State::Unknown).min(State::AtBarrier)
+        (
+            !triage.verdict.groups.contains(&group.number),
+            group.states.iter().map(|entry| entry.0).fold(State::AtBarrier, State::min),
+        )
     });
     let mut places = HashSet::new();
     let in_full = urgent.iter().filter(|group| {

@@ -1,7 +1,7 @@
 //! Bytes to lines of code. Instructions vary in length, so what lies before a PC is found from a known start, or else
 //! from the point where every reading of the bytes agrees.
 
-use wavetrap_isa::{Instruction, Target, WaveSize};
+use wavetrap_isa::{Encoded, Target, WaveSize};
 use wavetrap_model::Address;
 
 use super::{CodeLine, Reach};
@@ -19,17 +19,12 @@ pub(super) fn words(bytes: &[u8], size: usize) -> Vec<u32> {
 }
 
 impl Decoder {
-    fn instruction(self, bytes: &[u8]) -> Option<(Instruction, String)> {
-        let _ = (bytes, self.target, self.wave_size);
-        None
-    }
-
-    fn size(self, bytes: &[u8]) -> Option<usize> {
-        self.instruction(bytes).map(|(instruction, _)| instruction.size.into())
+    fn encoded(self, bytes: &[u8]) -> Option<Encoded> {
+        Encoded::read(self.target?, self.wave_size, bytes).ok()
     }
 
     pub fn line(self, bytes: &[u8], address: Address) -> Option<CodeLine> {
-        let (instruction, text) = self.instruction(bytes).unzip();
+        let (instruction, text) = self.encoded(bytes).map(|encoded| (encoded.decode(), encoded.to_string())).unzip();
         let words = words(bytes, instruction.map_or(4, |instruction| instruction.size.into()));
         (!words.is_empty()).then_some(CodeLine { address, words, text, instruction, source: None })
     }
@@ -63,7 +58,7 @@ impl Decoder {
         let (mut offsets, mut offset) = (Vec::new(), from);
         while offset < to {
             offsets.push(offset);
-            offset += self.size(&bytes[offset..]).unwrap_or(4);
+            offset += self.encoded(&bytes[offset..]).map_or(4, |encoded| encoded.size());
         }
         (offset == to).then_some(offsets)
     }

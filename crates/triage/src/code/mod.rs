@@ -5,15 +5,19 @@
 
 mod decode;
 mod object;
+mod placing;
 
 use std::collections::{BTreeMap, HashMap};
 
 use wavetrap_code::CodeObject;
-use wavetrap_isa::{Instruction, WaveSize};
-use wavetrap_model::{Address, CodeBytes, ListedInstruction, Location, Register, Shader, Snapshot, Wave};
+use wavetrap_isa::{Instruction, Target, WaveSize};
+use wavetrap_model::{
+    Address, CodeBytes, Family, ListedInstruction, Location, Register, Shader, Snapshot, Wave, may_match,
+};
 
 use decode::Decoder;
 pub use object::{attach_source_lines, locate};
+pub use placing::add_code;
 
 /// One instruction, or one word that is none.
 #[derive(Clone, Debug, Default)]
@@ -113,9 +117,7 @@ impl<'a> CodeMap<'a> {
                 None => location.frames.push(caller.clone()),
             }
         }
-        if location.function.is_none() && location.symbol.is_none() {
-            location.function.clone_from(&wave.kernel);
-        }
+        location.function = location.function.or(location.symbol.clone()).or(wave.kernel.clone());
         let source = location.file.as_deref().zip(location.line).and_then(|(file, line)| self.source_text(file, line));
         Location { source: source.map(String::from), ..location }
     }
@@ -149,7 +151,7 @@ impl<'a> CodeMap<'a> {
     /// The code round a wave's PC, from a true instruction boundary. Empty if the snapshot has none.
     pub fn around(&self, wave: &Wave, reach: Reach) -> Vec<CodeLine> {
         let Some(pc) = wave.pc.filter(|_| !wave.torn) else { return Vec::new() };
-        let decoder = Decoder { target: self.snapshot.decoding_target(), wave_size: self.wave_size(wave) };
+        let decoder = Decoder { target: self.target(wave), wave_size: self.wave_size(wave) };
         if let Some((base, object)) = self.object_at(pc) {
             return object::around(object, base, pc, decoder.wave_size, reach);
         }
@@ -221,6 +223,13 @@ impl<'a> CodeMap<'a> {
             .map(|(run, _)| run)
     }
 
+    /// One paste can hold the waves of two machines.
+    fn target(&self, wave: &Wave) -> Option<Target> {
+        let own = Some(wave.registers.family)
+            .filter(|&own| !wave.registers.is_empty() && Some(own) != self.snapshot.family());
+        own.map_or_else(|| self.snapshot.decoding_target(), Family::typical_target)
+    }
+
     fn wave_size(&self, wave: &Wave) -> WaveSize {
         match wave.wave_size {
             Some(32) => WaveSize::Wave32,
@@ -228,9 +237,4 @@ impl<'a> CodeMap<'a> {
             None => self.snapshot.decoding_target().map_or(WaveSize::Wave64, |target| target.default_wave_size()),
         }
     }
-}
-
-/// Two facts agree unless both are known and differ.
-pub(crate) fn may_match<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
-    a.zip(b).is_none_or(|(a, b)| a == b)
 }

@@ -1,0 +1,29 @@
+//! People run umr several times into one file, to see whether the waves move. A slot that comes again starts a scan.
+
+use std::collections::HashSet;
+
+use wavetrap_model::{Sample, Snapshot};
+
+/// Fills in the snapshot's samples if one file holds several scans, and gives their number.
+pub fn count_scans(snapshot: &mut Snapshot) -> Option<usize> {
+    const MOST_SAMPLES: usize = 16;
+    let waves = &snapshot.waves;
+    if waves.iter().any(|wave| wave.part != waves[0].part) {
+        return None;
+    }
+    let (mut seen, mut starts) = (HashSet::new(), vec![0]);
+    for (index, wave) in waves.iter().enumerate().filter(|(_, wave)| !wave.registers.is_empty()) {
+        if wave.slot.is_some_and(|slot| !seen.insert(slot)) {
+            seen.clear();
+            seen.extend(wave.slot);
+            starts.push(index);
+        }
+    }
+    let ends = starts.iter().skip(1).copied().chain([waves.len()]);
+    let scans: Vec<_> = starts.iter().zip(ends).map(|(&start, end)| &waves[start..end]).collect();
+    let last = &scans[scans.len().saturating_sub(MOST_SAMPLES)..];
+    (scans.len() > 1).then(|| {
+        snapshot.samples = last.iter().map(|scan| Sample::of(scan, None)).collect();
+        scans.len()
+    })
+}

@@ -1,0 +1,134 @@
+//! Causes outside the waves: the command stream, firmware and power.
+
+use wavetrap_model::{Event, EventKind, Queue, Source};
+
+use super::{CAPTURE_WAVES, Case, Cause, Verdict};
+use crate::counted;
+
+pub(super) fn describe_process(name: Option<&str>, pid: Option<u32>) -> Option<String> {
+    match (name, pid) {
+        (Some(name), Some(pid)) => Some(format!("process {name} (pid {pid})")),
+        (name, pid) => name.map(|name| format!("process {name}")).or(pid.map(|pid| format!("pid {pid}"))),
+    }
+}
+
+pub fn describe_event(event: &Event) -> String {
+    let details = [
+        event.outstanding.map(|jobs| format!("{} outstanding", counted(jobs, "job"))),
+        describe_process(event.process.as_deref(), event.pid),
+        (event.count > 1).then(|| format!("logged {} times", event.count)),
+    ];
+    details.into_iter().flatten().fold(event.message.clone(), |text, detail| format!("{text}, {detail}"))
+}
+
+/// `None` for a queue with nothing to do.
+pub fn describe_queue(queue: &Queue) -> Option<String> {
+    let pointers = queue.read_pointer.zip(queue.write_pointer).filter(|_| queue.has_pending_work());
+    let buffers: Vec<String> =
+        (1..).zip(&queue.indirect_buffers).map(|(level, at)| format!("IB{level} {at}")).collect();
+    (pointers.is_some() || !buffers.is_empty()).then_some(())?;
+    let details = [
+        queue.vmid.map(|vmid| format!("VMID {vmid}")),
+        (queue.aql == Some(true)).then(|| "AQL".into()),
+        pointers.map(|(read, write)| format!("has work pending (read pointer {read:#x}, write pointer {write:#x})")),
+        (!buffers.is_empty()).then(|| format!("is in {}", buffers.join(" and "))),
+    ];
+    Some(details.into_iter().flatten().fold(queue.name.clone(), |text, detail| format!("{text}, {detail}")))
+}
+
+pub(super) fn bad_command(case: &Case) -> Option<Verdict> {
+    let event = case.event(EventKind::BadCommand)?;
+    // The command processor also reads rubbish after it has faulted on its own buffer.
+    let after_fault =
+        case.snapshot.faults.iter().any(|fault| fault.client.as_deref().is_some_and(|client| client.starts_with("CP")));
+    let verdict = Verdict::new(
+        Cause::CommandStream,
+        format!("the command processor refused the command stream: {}", event.message),
+    );
+    let timeout = case
+        .event(EventKind::RingTimeout)
+        .map(|event| format!("that stalls the ring, which explains: {}", describe_event(event)));
+    let step = "no shader is at fault: run with the API's validation layers, look for a stray write into a command buffer, and try another version of the user-space driver";
+    (!after_fault).then(|| verdict.because(timeout).next(step))
+}
+
+pub(super) fn without_waves(case: &Case) -> Option<Verdict> {
+    if !case.snapshot.waves.is_empty() {
+        return None;
+    }
+    let snapshot = case.snapshot;
+    let was_scanned = snapshot.source != Source::Dump || case.event(EventKind::NoWaves).is_some();
+    // A reset after a time-out often fails in the firmware too, so it is the first that counts.
+    let first =
+        snapshot.events.iter().find(|event| matches!(event.kind, EventKind::FirmwareHang | EventKind::RingTimeout));
+    Some(match first {
+        Some(event) if event.kind == EventKind::FirmwareHang => firmware(event),
+        _ if was_scanned => empty_scan(case),
+        Some(event) => timeout(event),
+        None => {
+            let verdict =
+                Verdict::new(Cause::CannotTell, "cannot tell: this lists no waves, and reports no fault or time-out");
+            let pending = snapshot.queues.iter().filter(|queue| queue.has_pending_work()).count() as u64;
+            let pending = (pending > 0)
+                .then(|| format!("{} with work pending may be running or stuck", counted(pending, "queue")));
+            verdict
+                .because(pending)
+                .next("give wavetrap all of `sudo dmesg`, from before the first error")
+                .next(CAPTURE_WAVES)
+        }
+    })
+}
+
+fn firmware(event: &Event) -> Verdict {
+    let verdict = Verdict::new(Cause::Firmware, format!("the GPU's firmware stopped answering: {}", event.message))
+        .certain_if(false);
+    let caveat = "MES schedules the queues; a wave that cannot be preempted also keeps it from answering".to_owned();
+    verdict
+        .because(["no fault and no ring time-out came before".to_owned()])
+        .because(event.message.contains("MES").then_some(caveat))
+        .next("try other versions of linux-firmware and the kernel, and report the versions in amdgpu_firmware_info")
+        .next(CAPTURE_WAVES)
+}
+
+fn timeout(event: &Event) -> Verdict {
+    let ring = event.ring.as_deref().unwrap_or_default();
+    let runs_waves = ring.starts_with("gfx") || ring.starts_with("comp");
+    let doubt = if runs_waves {
+        "without the waves, cannot tell a hung shader from a long job"
+    } else {
+        "that engine runs no shaders, and the dump cannot tell why it stalled"
+    };
+    let verdict = Verdict::new(Cause::Timeout, format!("ring {ring} timed out, and no fault was recorded; {doubt}"));
+    if !runs_waves {
+        return verdict.next("report it to the kernel driver's tracker, with all of `sudo dmesg` and the devcoredump");
+    }
+    verdict.next("if the job may only be long, split it or raise amdgpu.lockup_timeout").next(CAPTURE_WAVES)
+}
+
+fn empty_scan(case: &Case) -> Verdict {
+    let snapshot = case.snapshot;
+    let no_waves = |why: &str| Verdict::new(Cause::NoWaves, format!("no waves: {why}"));
+    let stood_still = |queue: &&Queue| {
+        let mut sightings =
+            snapshot.samples.iter().flat_map(|sample| &sample.queues).filter(|seen| seen.name == queue.name);
+        sightings.all(|seen| seen.read_pointer == queue.read_pointer)
+    };
+    let stalled = snapshot
+        .queues
+        .iter()
+        .filter(|queue| queue.has_pending_work())
+        .find(stood_still)
+        .map(|queue| queue.name.as_str());
+    let stalled = stalled.or(case.event(EventKind::RingTimeout).and_then(|event| event.ring.as_deref()));
+    match (snapshot.source, stalled, snapshot.device.awake) {
+        (Source::Emulator, ..) => no_waves("none is running"),
+        (_, Some(ring), Some(true)) => no_waves(&format!("{ring} has work pending, so it is stuck in the command stream or in firmware"))
+            .certain_if(false)
+            .next("look for a fence or semaphore that is never signalled, and give wavetrap the output of `sudo dmesg` too"),
+        (_, None, Some(true)) => no_waves("the graphics block is awake and idle").next("scan while the job hangs, and check that this is its card; a reset clears the waves (amdgpu.gpu_recovery=0 prevents it)"),
+        (_, stalled, _) => no_waves("the graphics block may have been asleep (GFXOFF), idle or already reset, or stuck in firmware or the command stream")
+            .because(stalled.map(|ring| format!("{ring} has work pending, which points to the command stream")))
+            .next("keep it awake during the scan: `wavetrap waves --live` does, and umr needs `-go 0`")
+            .next(CAPTURE_WAVES),
+    }
+}

@@ -1,0 +1,186 @@
+//! Page faults, tied to the unit that made the access and to the waves that wait for it.
+
+use wavetrap_model::{Access, Address, EventKind, Fault, Source, State, Wave, may_match};
+
+use super::{CAPTURE_WAVES, CAPTURE_WITH_AGENT, Case, Cause, Verdict, Waves, describe_event};
+use crate::Reach;
+
+/// Such as `write at 0x80011e079000 by TCP, VMID 3, process game (pid 12): page not present`.
+pub fn describe_fault(fault: &Fault) -> String {
+    let mut text = access(fault);
+    let client = fault.client.clone().or(fault.client_id.map(|id| format!("client {id}")));
+    text.extend(client.map(|client| format!(" by {client}")));
+    let details = [
+        fault.vmid.map(|vmid| format!("VMID {vmid}")),
+        fault.node.map(|node| format!("GPU node {node}")),
+        super::driver::describe_process(fault.process.as_deref(), fault.pid),
+        (!fault.dies.is_empty()).then(|| format!("from {}", fault.dies.join(" and "))),
+        (fault.count > 1).then(|| format!("reported {} times", fault.count)),
+    ];
+    text.extend(details.into_iter().flatten().map(|detail| format!(", {detail}")));
+    text.extend(fault.reason.iter().map(|reason| format!(": {reason}")));
+    text
+}
+
+fn access(fault: &Fault) -> String {
+    let verb = match fault.access {
+        Some(Access::Read) => "read",
+        Some(Access::Write) => "write",
+        Some(Access::Execute) => "instruction fetch",
+        None => "access",
+    };
+    fault.address.map_or(format!("{verb} at an address that was not logged"), |address| format!("{verb} at {address}"))
+}
+
+/// What a client of the graphics hub does, and whether it acts for a wave.
+fn role(client: &str) -> Option<(&'static str, bool)> {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| client.starts_with(prefix));
+    Some(match client {
+        "SQC (inst)" => ("fetches instructions: a wild jump, or code that was freed while it ran", true),
+        "SQC (data)" => ("serves scalar loads: kernel arguments, descriptors, constants and uniform pointers", true),
+        _ if starts(&["TC"]) => ("serves the waves' vector loads, stores, atomics and textures", true),
+        _ if starts(&["CP"]) => ("is the command processor: a command buffer, queue or fence was not mapped", false),
+        _ if starts(&["GE", "IA", "WD"]) => {
+            ("is the geometry front end, which reads index buffers and its own rings", false)
+        }
+        _ if starts(&["CB", "DB"]) => ("reads and writes colour and depth targets", false),
+        _ if starts(&["SDMA"]) => ("is a copy engine", false),
+        _ => return None,
+    })
+}
+
+/// Some waves are flagged as having faulted.
+pub(super) fn of_waves(case: &Case) -> Option<Verdict> {
+    let waves = case.waves_in(State::MemoryFault)?;
+    let mut message = format!("{} a memory fault {}", waves.with_verb("hit", "hit"), waves.whereabouts());
+    if case.snapshot.source == Source::Emulator {
+        return Some(Verdict::new(Cause::MemoryFault, message).about(&waves));
+    }
+    let fault = own_fault(case);
+    message.extend(fault.map(|fault| format!(": {}", access(fault))));
+    let mut verdict = explain(case, Verdict::new(Cause::MemoryFault, message), fault, Some(&waves));
+    if fault.is_none() {
+        verdict = verdict.next("give wavetrap the output of `sudo dmesg` too, which has the address");
+    }
+    Some(verdict)
+}
+
+/// A log reports a fault, and any waves can only be seen to wait.
+pub(super) fn reported(case: &Case) -> Option<Verdict> {
+    let fault = own_fault(case)?;
+    let victims = [State::Exception, State::WaitingOnMemory].into_iter().find_map(|state| case.waves_in(state));
+    let mut message = format!("page fault: {}", access(fault));
+    message.extend(fault.client.iter().map(|client| format!(" by {client}")));
+    message.extend(
+        victims
+            .iter()
+            .map(|waves| format!("; {} {} {}", waves.with_verb("is", "are"), waves.state, waves.whereabouts())),
+    );
+    Some(explain(case, Verdict::new(Cause::MemoryFault, message), Some(fault), victims.as_ref()))
+}
+
+/// The first fault in an address space that has waves, or the first of all if there are none.
+fn own_fault<'a>(case: &Case<'a>) -> Option<&'a Fault> {
+    let mut vmids: Vec<Option<u8>> = Vec::new();
+    for (wave, _) in case.real_waves() {
+        if !vmids.contains(&wave.vmid) {
+            vmids.push(wave.vmid);
+        }
+    }
+    let own = || {
+        case.snapshot
+            .faults
+            .iter()
+            .filter(|fault| vmids.is_empty() || vmids.iter().any(|&vmid| may_match(vmid, fault.vmid)))
+    };
+    own().find(|fault| fault.address.is_some()).or(own().next())
+}
+
+fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Option<&Waves>) -> Verdict {
+    let client = fault.and_then(|fault| fault.client.as_deref());
+    let role = client.and_then(role);
+    verdict.evidence.extend(client.zip(role).map(|(client, (role, _))| format!("{client} {role}")));
+    let address = fault.and_then(|fault| fault.address).map(Address::low_48_bits);
+    verdict.evidence.extend(address.and_then(|address| describe_address(case, address)));
+    if let Some(waves) = waves {
+        let is_shared = fault
+            .and_then(|fault| fault.vmid)
+            .filter(|&vmid| case.snapshot.waves[waves.largest.example].vmid == Some(vmid));
+        verdict.evidence.extend(is_shared.map(|vmid| format!("the fault and the waves are both in VMID {vmid}")));
+        let suspect = suspect(case, waves);
+        verdict.evidence.extend(suspect.iter().map(|(text, is_at_pc)| match is_at_pc {
+            true => format!("the instruction at the PC is `{text}`"),
+            false => format!("a wave runs on past a faulting access; the last before the PC is `{text}`"),
+        }));
+        verdict
+            .evidence
+            .extend(address.and_then(|page| holder(case, waves, page, suspect.map(|(text, _)| text).as_deref())));
+        verdict.next_steps.extend(case.source_step(waves));
+        verdict = verdict.about(waves);
+    }
+    verdict.evidence.extend(
+        case.event(EventKind::RingTimeout)
+            .map(|event| format!("a fault stalls its job, which explains: {}", describe_event(event))),
+    );
+    // ROCm shares addresses with its process, and has the upper VMIDs on most chips.
+    let is_compute = address.is_some_and(|address| address.0 >> 44 == 7)
+        || fault.is_none_or(|fault| fault.node.is_some() || fault.vmid.is_none_or(|vmid| vmid >= 8));
+    match (role, waves) {
+        (Some((_, false)), _) => verdict.next("no shader made this access: look for a buffer that was freed or never bound, with the API's validation layers"),
+        (_, Some(_)) => verdict.next("check the index, and that the buffer is still allocated; `wavetrap run -- PROGRAM` names the buffer and the line, with no GPU"),
+        (_, None) if is_compute => verdict.next(CAPTURE_WITH_AGENT),
+        (_, None) => verdict.next("look for a buffer or descriptor that was freed, or is indexed past its end; RADV_DEBUG=hang logs every buffer's range").next(CAPTURE_WAVES),
+    }
+}
+
+fn describe_address(case: &Case, address: Address) -> Option<String> {
+    const NEAR: u64 = 1 << 20;
+    if address.0 < NEAR / 16 {
+        return Some("an address so low is usually a null pointer plus an offset".into());
+    }
+    let below = case.snapshot.allocations.iter().filter(|allocation| allocation.address <= address);
+    let allocation = below.max_by_key(|allocation| allocation.address)?;
+    let (name, offset) = (allocation.name.as_deref().unwrap_or("an allocation"), address.0 - allocation.address.0);
+    match offset.checked_sub(allocation.size) {
+        None => Some(format!(
+            "the address is {offset} bytes into `{name}`{}",
+            if allocation.freed { ", which was freed" } else { "" }
+        )),
+        Some(past) => (past < NEAR).then(|| format!("the address is {past} bytes past `{name}`")),
+    }
+}
+
+/// The last access to memory at or before the PC, and whether it is at the PC.
+fn suspect(case: &Case, waves: &Waves) -> Option<(String, bool)> {
+    const ACCESSES: [&str; 8] =
+        ["global_", "flat_", "buffer_", "tbuffer_", "scratch_", "image_", "s_load", "s_buffer_load"];
+    let wave = &case.snapshot.waves[waves.largest.example];
+    let lines = case.code.around(wave, Reach { before: 24, after: 0 });
+    let is_access = |mnemonic: &str| {
+        ACCESSES.iter().any(|start| mnemonic.starts_with(start))
+            && !mnemonic.contains("inv")
+            && !mnemonic.contains("_wb")
+    };
+    let line = lines.into_iter().rfind(|line| is_access(line.mnemonic()))?;
+    Some((line.text?, Some(line.address) == wave.pc))
+}
+
+/// Looks for the faulting page in pairs of VGPRs, and first in those that the suspect names.
+fn holder(case: &Case, waves: &Waves, page: Address, suspect: Option<&str>) -> Option<String> {
+    const MOST_WAVES: usize = 256;
+    let search = |index: usize, wave: &Wave| {
+        let vgprs = &wave.gprs.as_ref()?.vgprs;
+        let in_pair = |first: usize| {
+            wave.exec?.lanes().find_map(|lane| {
+                let address = Address::from_halves(vgprs.lane(first + 1, lane)?, vgprs.lane(first, lane)?);
+                (address.0 >> 12 == page.0 >> 12).then(|| (format!("v[{first}:{}]", first + 1), lane, address))
+            })
+        };
+        let pairs = (0..vgprs.len()).filter_map(in_pair);
+        let (pair, lane, address) = pairs.min_by_key(|(pair, ..)| !suspect.is_some_and(|text| text.contains(pair)))?;
+        Some(format!("{pair} of wave #{index}, lane {lane}, holds {address}, which is on the faulting page"))
+    };
+    // Any pair of small numbers is on page 0.
+    let candidates = waves.largest.waves.iter().take(MOST_WAVES).filter(|_| page.0 >= 1 << 20);
+    candidates.into_iter().find_map(|&index| search(index, &case.snapshot.waves[index]))
+}
