@@ -55,11 +55,16 @@ pub struct Dumps {
 }
 
 impl Dumps {
+    /// Takes a snapshot that is in no file, such as a live card's.
+    pub fn add(&mut self, name: &str, snapshot: Snapshot) {
+        self.snapshots.push((name.into(), snapshot));
+    }
+
     /// Reads one file to its end. `name` is for messages, and may give its rank, as in `rank3.log`.
     pub fn read(&mut self, name: &str, file: impl Read) -> Result<(), Error> {
         let text = match Input::open(file)? {
             Input::Snapshot(bytes) => {
-                self.snapshots.push((name.into(), Snapshot::read(&bytes)?));
+                self.add(name, Snapshot::read(&bytes)?);
                 return Ok(());
             }
             Input::Text(text) => text,

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use wavetrap_isa::Sreg;
-use wavetrap_isa::op::{Action, Atomic, Control, Effects, Op, Register};
+use wavetrap_isa::op::{Action, Atomic, Control, DataFlow, Effects, Op, Register};
 use wavetrap_model::{Address, Wave};
 
 use crate::CodeLine;
@@ -120,7 +120,8 @@ impl Loop {
 }
 
 struct Flow {
-    written: HashSet<Register>,
+    /// Registers that can hold different values from one look to the next.
+    varying: HashSet<Register>,
     /// Each round does what the last did, unless memory has changed.
     repeats_itself: bool,
 }
@@ -129,7 +130,7 @@ impl Flow {
     /// `None` unless the effects of every instruction are known.
     fn of(body: &[CodeLine]) -> Option<Flow> {
         let (mut written, mut inputs, mut computed) = (HashSet::new(), HashSet::new(), HashSet::new());
-        let mut has_effect = false;
+        let (mut has_effect, mut steps) = (false, Vec::new());
         for line in body {
             let instruction = line.instruction.as_ref()?;
             let op = Op::of(instruction);
@@ -156,18 +157,37 @@ impl Flow {
             if !["s_or_", "s_orn2_", "s_and_", "s_andn2_"].iter().any(|start| instruction.mnemonic.starts_with(start)) {
                 computed.extend(writes());
             }
+            steps.push((matches!(op, Op::Scalar(_) | Op::Alu(_)), effects));
         }
-        Some(Flow { written, repeats_itself: !has_effect && inputs.is_disjoint(&computed) })
+        // A register is steady if all that the loop does is to compute it, once, from registers that it leaves alone.
+        let (mut varying, mut seen) = (HashSet::new(), HashSet::new());
+        for (is_pure, effects) in &steps {
+            let is_steady = *is_pure
+                && effects
+                    .reads
+                    .iter()
+                    .flat_map(|read| read.registers())
+                    .all(|read| !written.contains(&read) || is_copy_to_itself(effects));
+            let writes = effects.writes.iter().flat_map(|write| write.registers());
+            varying.extend(writes.filter(|&write| !seen.insert(write) || !is_steady));
+        }
+        Some(Flow { varying, repeats_itself: !has_effect && inputs.is_disjoint(&computed) })
     }
 
     fn changes(&self, flag: Flag) -> bool {
         let pair = |Sreg(first)| {
-            [first, first + 1].iter().any(|&number| self.written.contains(&Register::Scalar(Sreg(number))))
+            [first, first + 1].iter().any(|&number| self.varying.contains(&Register::Scalar(Sreg(number))))
         };
         match flag {
-            Flag::Scc => self.written.contains(&Register::Scc),
+            Flag::Scc => self.varying.contains(&Register::Scc),
             Flag::VccZero => pair(Sreg::VCC),
             Flag::ExecZero => pair(Sreg::EXEC),
         }
     }
+}
+
+/// LLVM writes VCC to itself before a branch, to bring VCCZ up to date.
+fn is_copy_to_itself(effects: &Effects) -> bool {
+    let (reads, writes) = (&effects.reads[..], &effects.writes[..]);
+    effects.flow == DataFlow::Copies && matches!((reads, writes), ([read], [write]) if read.first == write.first)
 }

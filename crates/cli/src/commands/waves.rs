@@ -15,7 +15,7 @@ use crate::console::{Status, WrongUsage};
 #[derive(clap::Args)]
 pub struct Args {
     /// Snapshots and dumps, which are merged; `-` is standard input. Formats are found from the content
-    #[arg(value_name = "FILE", conflicts_with = "live")]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[arg(long, short, value_enum, default_value = "summary")]
     format: FormatName,
@@ -104,7 +104,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     // Read first, so that a wrong path is found before a card is halted.
     let read_code = |code| fs::read(split_code(code).0).with_context(|| format!("cannot read {code}"));
     let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
-    let mut snapshot = if args.live.live { super::live::snapshot(&args.live)? } else { read_dumps(&args)? };
+    let mut snapshot = gather(&args)?;
     for (code, bytes) in args.code.iter().zip(code_files) {
         let (path, base) = split_code(code);
         let name = path.display().to_string();
@@ -125,12 +125,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(Status::CLEAN)
 }
 
-fn read_dumps(args: &Args) -> anyhow::Result<Snapshot> {
+fn gather(args: &Args) -> anyhow::Result<Snapshot> {
+    let reads_standard_input = args.files.is_empty() && !args.live.live;
     let standard_input = [PathBuf::from("-")];
-    if args.files.is_empty() && io::stdin().is_terminal() {
+    if reads_standard_input && io::stdin().is_terminal() {
         return Err(WrongUsage("give a FILE, `-` to paste a dump, or --live".into()).into());
     }
-    let files = if args.files.is_empty() { &standard_input[..] } else { &args.files };
+    let files = if reads_standard_input { &standard_input[..] } else { &args.files };
     let name = |path: &Path| if path == "-" { "standard input".into() } else { path.display().to_string() };
     let mut dumps = Dumps::default();
     for path in files {
@@ -145,6 +146,9 @@ fn read_dumps(args: &Args) -> anyhow::Result<Snapshot> {
             let file = File::open(path).with_context(|| format!("cannot read {}", name(path)))?;
             dumps.read(&name(path), file).with_context(|| name(path))?;
         }
+    }
+    if args.live.live {
+        dumps.add("the card", super::live::snapshot(&args.live)?);
     }
     let names = || if let [file] = files { name(file) } else { format!("{} files", files.len()) };
     dumps.finish(args.target.as_deref()).with_context(names)

@@ -211,7 +211,8 @@ impl KernelLog {
             Meaning::FaultAddress => self.set_address(padded(16)?, line, out),
             Meaning::FaultPageNumber => self.set_address(padded(8)? << 12, line, out),
             Meaning::FaultStatus => {
-                let status = padded(if self.is_mesa { 0 } else { 8 }).filter(|&status| status != 0)? as u32;
+                // Mesa does not pad, but its VMIDs are never 0.
+                let status = padded(if self.is_mesa { 6 } else { 8 }).filter(|&status| status != 0)? as u32;
                 let is_old = line.contains("VM_CONTEXT");
                 let fits = |fault: &&mut Fault| {
                     fault.status.is_none() && (is_old || may_match(fault.vmid, Some(fault_status::vmid(status))))

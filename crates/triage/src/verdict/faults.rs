@@ -2,7 +2,8 @@
 
 use wavetrap_model::{Access, Address, EventKind, Fault, Source, State, Wave, may_match};
 
-use super::{CAPTURE_WAVES, CAPTURE_WITH_AGENT, Case, Cause, Verdict, Waves, describe_event};
+use super::progress::Progress;
+use super::{CAPTURE_WAVES, CAPTURE_WITH_AGENT, Case, Cause, Verdict, Waves, describe_event, hangs};
 use crate::Reach;
 
 /// Such as `write at 0x80011e079000 by TCP, VMID 3, process game (pid 12): page not present`.
@@ -79,6 +80,17 @@ pub(super) fn reported(case: &Case) -> Option<Verdict> {
     Some(explain(case, Verdict::new(Cause::MemoryFault, message), Some(fault), victims.as_ref()))
 }
 
+/// A log reaches back to boot, so its fault need not be what holds waves that are proven to loop.
+pub(super) fn beside_a_loop(case: &Case, progress: Option<&Progress>) -> Option<Verdict> {
+    let fault = own_fault(case)
+        .filter(|_| case.waves_in(State::WaitingOnMemory).or(case.waves_in(State::Exception)).is_none())?;
+    let verdict = hangs::endless_loop(case, progress).filter(|verdict| verdict.certain)?;
+    Some(verdict.because([format!(
+        "a page fault was logged too ({}); a load that faults gives zero, which can keep a loop from ending",
+        access(fault)
+    )]))
+}
+
 /// The first fault in an address space that has waves, or the first of all if there are none.
 fn own_fault<'a>(case: &Case<'a>) -> Option<&'a Fault> {
     let mut vmids: Vec<Option<u8>> = Vec::new();
@@ -107,7 +119,7 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
             .and_then(|fault| fault.vmid)
             .filter(|&vmid| case.snapshot.waves[waves.largest.example].vmid == Some(vmid));
         verdict.evidence.extend(is_shared.map(|vmid| format!("the fault and the waves are both in VMID {vmid}")));
-        let suspect = suspect(case, waves);
+        let suspect = suspect(case, waves, client);
         verdict.evidence.extend(suspect.iter().map(|(text, is_at_pc)| match is_at_pc {
             true => format!("the instruction at the PC is `{text}`"),
             false => format!("a wave runs on past a faulting access; the last before the PC is `{text}`"),
@@ -150,14 +162,20 @@ fn describe_address(case: &Case, address: Address) -> Option<String> {
     }
 }
 
-/// The last access to memory at or before the PC, and whether it is at the PC.
-fn suspect(case: &Case, waves: &Waves) -> Option<(String, bool)> {
+/// The last access to memory through `client` at or before the PC, and whether it is at the PC.
+fn suspect(case: &Case, waves: &Waves, client: Option<&str>) -> Option<(String, bool)> {
     const ACCESSES: [&str; 8] =
         ["global_", "flat_", "buffer_", "tbuffer_", "scratch_", "image_", "s_load", "s_buffer_load"];
+    let accesses = match client {
+        None => &ACCESSES[..],
+        Some("SQC (data)") => &ACCESSES[6..],
+        Some(client) if client.starts_with("TC") => &ACCESSES[..6],
+        Some(_) => return None,
+    };
     let wave = &case.snapshot.waves[waves.largest.example];
     let lines = case.code.around(wave, Reach { before: 24, after: 0 });
     let is_access = |mnemonic: &str| {
-        ACCESSES.iter().any(|start| mnemonic.starts_with(start))
+        accesses.iter().any(|start| mnemonic.starts_with(start))
             && !mnemonic.contains("inv")
             && !mnemonic.contains("_wb")
     };

@@ -161,6 +161,7 @@ impl<'a> Case<'a> {
             .or_else(|| stops::trap(self))
             .or_else(|| stops::finding(self))
             .or_else(|| driver::bad_command(self))
+            .or_else(|| faults::beside_a_loop(self, progress))
             .or_else(|| faults::reported(self))
             .or_else(|| stops::logged_exception(self))
             .or_else(|| stops::exception(self))

@@ -132,7 +132,8 @@ fn signs_of_movement(case: &Case) -> Vec<String> {
     let is_spread = places >= MANY_PCS && 4 * case.groups[0].count <= case.real_count();
     // A desktop's own waves come and go beside any that are stuck.
     let is_notable = |count: u64| count > 0 && 10 * count >= case.snapshot.wave_count();
-    let is_mixed = is_notable(halted.min(running) as u64) && case.snapshot.parts.len() <= 1;
+    let is_mixed =
+        is_notable(halted.min(running) as u64) && scanned().all(|wave| wave.part == case.snapshot.waves[0].part);
     let signs = [
         case.waves_in(State::Torn)
             .filter(|torn| is_notable(torn.count))

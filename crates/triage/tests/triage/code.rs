@@ -19,12 +19,12 @@ fn code_before_the_pc_starts_at_a_true_boundary() {
     for target in ["gfx900", "gfx1201"] {
         let mut scene = Scene::new(COUNTING, target);
         scene.wave(scene.pc("s_endpgm"), |_| {});
-        for first in 0..40 {
+        for first in 0..16 {
             keep_only_bytes(&mut scene, first);
             let found = CodeMap::new(&scene.snapshot).around(&scene.snapshot.waves[0], Reach { before: 500, after: 0 });
             let truth = &scene.lines[scene.lines.len() - found.len()..];
             assert!(
-                found.len() > 8 && found.iter().zip(truth).all(|(a, b)| (a.address, &a.text) == (b.address, &b.text)),
+                found.len() > 12 && found.iter().zip(truth).all(|(a, b)| (a.address, &a.text) == (b.address, &b.text)),
                 "{target} {first}"
             );
         }

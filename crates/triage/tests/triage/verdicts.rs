@@ -41,7 +41,8 @@ fn a_loop_is_endless_only_on_proof() {
         ] {
             let mut scene = Scene::new(source, target);
             scene.wave(scene.pc(start), |_| {});
-            assert_eq!(verdict(&scene.snapshot), expected, "{target}: {source}");
+            let code = Vec::from_iter(scene.lines.iter().map(|line| line.display_text()));
+            assert_eq!(verdict(&scene.snapshot), expected, "{target}: {code:#?}");
         }
     }
 }

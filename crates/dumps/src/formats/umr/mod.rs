@@ -39,6 +39,8 @@ pub struct Waves {
     program: Program,
     last_family: Option<Family>,
     is_gputool: bool,
+    /// gputool pads no number, so one counts only when a line follows it.
+    unconfirmed: Option<(Register, u32)>,
     words: Vec<u32>,
 }
 
@@ -58,6 +60,9 @@ impl Reader for Waves {
     fn finish(&mut self, out: &mut Collector) {
         self.section = Section::Main;
         let Some(mut wave) = self.wave.take() else { return };
+        if let Some((M0, value)) = self.unconfirmed.take() {
+            wave.registers.set(M0, value);
+        }
         if wave.registers.pc().is_none() {
             return out.note("a wave was cut off before its PC, and is left out");
         }
@@ -146,8 +151,9 @@ impl Waves {
             let (name, value) =
                 line.split_once(':').zip(line.rsplit_once(" 0x")).map(|((name, _), (_, value))| (name, value))?;
             (!name.contains(' ') && name.starts_with(char::is_uppercase) && !name.contains("FAULT")).then_some(())?;
+            self.unconfirmed.take().into_iter().for_each(|(register, value)| registers.set(register, value));
             if name.starts_with("SQ_WAVE_") {
-                registers.set(register(name)?, leading_hex(value)?.0 as u32);
+                self.unconfirmed = Some((register(name)?, leading_hex(value)?.0 as u32));
             }
         } else if self.section == Section::Main {
             line.contains('|').then_some(()).or(line.starts_with("ix").then_some(()))?;
