@@ -24,6 +24,7 @@ pub struct Job {
     pub execution: Execution,
     checkers: Arc<Checkers>,
     breakpoints: Breakpoints,
+    recording: Option<wavetrap_stats::Recording>,
     /// How many findings earlier dispatches had.
     earlier_findings: usize,
 }
@@ -40,9 +41,12 @@ impl Job {
         let breakpoints = Breakpoints::new(&device.breakpoints, &options.breakpoints, &dispatch.kernel);
         let (for_checks, for_breaks) =
             (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
+        let recording = device.begin_recording(&dispatch);
+        let for_profile = recording.clone();
         let observers = move |worker| {
+            let profiler = for_profile.as_ref().and_then(wavetrap_stats::Recording::observer);
             let breakpoints = for_breaks.clone().map(|breakpoints| Box::new(breakpoints) as Box<dyn Observer>);
-            breakpoints.into_iter().chain(for_checks.observers()).chain(more(worker)).collect()
+            breakpoints.into_iter().chain(for_checks.observers()).chain(profiler).chain(more(worker)).collect()
         };
         let options = emulator::Options {
             threads: options.threads.unwrap_or(1),
@@ -51,7 +55,14 @@ impl Job {
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
         };
         let execution = Execution::new(device.memory.clone(), dispatch, options, observers)?;
-        Ok(Job { device: device.clone(), execution, checkers, breakpoints, earlier_findings: device.findings.count() })
+        Ok(Job {
+            device: device.clone(),
+            recording,
+            execution,
+            checkers,
+            breakpoints,
+            earlier_findings: device.findings.count(),
+        })
     }
 
     pub fn run(&mut self, console: &mut dyn Console) -> Result<Outcome, Error> {
@@ -184,6 +195,7 @@ impl Job {
     /// Adds the dispatch to the device's report, whether or not it ran to its end.
     pub fn finish(mut self) {
         self.execution.finish();
+        self.device.end_recording(self.recording.as_ref(), self.execution.instructions());
         self.device.findings.end_dispatch();
         let approximate = self.execution.sites().filter(|site| site.op.is_approximate());
         let mut history = self.device.history();

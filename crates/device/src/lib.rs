@@ -10,6 +10,7 @@ mod error;
 mod job;
 pub mod launch;
 mod snapshot;
+mod statistics;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use breakpoints::Place;
 pub use error::Error;
 pub use job::Job;
+pub use statistics::StatisticsOptions;
 pub use wavetrap_checks::{Check, Checks};
 use wavetrap_checks::{Findings, Locator};
 pub use wavetrap_emulator::SimdLevel;
@@ -40,6 +42,7 @@ pub struct Options {
     pub simd: Option<SimdLevel>,
     /// Source files that are not on disk, as name and text.
     pub sources: Vec<(String, String)>,
+    pub statistics: StatisticsOptions,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,6 +85,7 @@ pub struct Device {
     pub findings: Arc<Findings>,
     breakpoints: Arc<breakpoints::Hits>,
     history: Mutex<History>,
+    recorder: Option<wavetrap_stats::Recorder>,
 }
 
 impl Device {
@@ -91,7 +95,8 @@ impl Device {
         let findings = Arc::new(Findings::new(Locator::new(memory.clone(), &options.sources)));
         findings.holds_waves.store(options.stops_at_finding, Relaxed);
         let breakpoints = breakpoints::Hits::new(options.breakpoints.len());
-        Arc::new(Device { options, memory, findings, breakpoints, history: Mutex::default() })
+        let recorder = options.statistics.recorder();
+        Arc::new(Device { recorder, options, memory, findings, breakpoints, history: Mutex::default() })
     }
 
     /// Runs a dispatch to its end.

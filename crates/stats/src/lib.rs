@@ -28,7 +28,7 @@ pub use hardware::{Hardware, MAX_GROUP_SIZE};
 pub use kernel::{KernelStats, Launch, Name, Origin};
 pub use occupancy::{Demand, Limit, NextStep, Occupancy, Room, WavesPerSimd};
 pub use profile::{BufferCounters, Counts, Direction, Profile, Recorder, Recording};
-pub use render::{Detail, Format, MAX_KERNELS_IN_DETAIL, RunFormat, Statistics, write_profiles};
+pub use render::{Detail, Format, MAX_KERNELS_IN_DETAIL, RunFormat, Statistics};
 pub use run::{DispatchRecord, Run};
 pub use scan::Scan;
 pub use select::{Filter, SortKey};

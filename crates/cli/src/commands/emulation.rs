@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wavetrap_device::{Checks, Options, Place, SimdLevel};
+use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions};
 use wavetrap_isa::Target;
 
 #[derive(clap::Args)]
@@ -35,6 +35,13 @@ pub struct Args {
     /// Stop a dispatch that runs longer, and show where its waves are
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<Duration>,
+    /// Save a record of each dispatch. Can be repeated. The ending chooses the format: .json, .html, .txt, trace.json
+    /// (Perfetto), trace.csv (rocprofv3), .csv or .occupancy (CodeXL)
+    #[arg(long, value_name = "FILE", value_parser = statistics_file, help_heading = "Measuring")]
+    pub stats: Vec<PathBuf>,
+    /// Count executions, lanes, divergence, spills, cache lines and bank conflicts by source line
+    #[arg(long, help_heading = "Measuring")]
+    pub profile: bool,
     /// Use no vector instructions of the host beyond these
     #[arg(long, value_enum, hide_short_help = true)]
     simd: Option<Simd>,
@@ -57,6 +64,7 @@ impl Args {
             seed: self.seed,
             timeout: self.timeout,
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
+            statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
             ..Options::default()
         }
     }
@@ -65,6 +73,10 @@ impl Args {
 fn target(name: &str) -> Result<Target, String> {
     let known = || Target::all().map(Target::name).collect::<Vec<_>>().join(", ");
     Target::from_name(name).ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
+}
+
+fn statistics_file(name: &str) -> Result<PathBuf, String> {
+    wavetrap_stats::RunFormat::of(name.as_ref()).map(|_| name.into())
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -106,6 +106,7 @@ impl Args {
         let inputs = self.arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
         let inputs: Vec<_> = inputs.filter_map(identity).collect();
         let documents = [&self.emulation.report, &self.emulation.snapshot].into_iter().filter_map(Option::as_deref);
+        let documents = documents.chain(self.emulation.stats.iter().map(PathBuf::as_path));
         let mut seen = Vec::new();
         for path in self.arguments.iter().filter_map(Argument::output).chain(documents) {
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -159,9 +160,13 @@ pub fn execute(
     if let Some(path) = report_path {
         save_report(path, &report).with_context(|| cannot_write(path))?;
     }
+    let statistics = device.statistics().unwrap_or_default();
+    for path in &device.options.statistics.files {
+        statistics.save(path).with_context(|| cannot_write(path))?;
+    }
     let (mut out, style) = (io::stdout().lock(), Style::of(&io::stdout()));
     let printed = match &outcome {
-        Ok(_) => write_report(&mut out, &report, style),
+        Ok(_) => statistics.write_profiles(&mut out, style).and_then(|()| write_report(&mut out, &report, style)),
         Err(_) => {
             report.findings.iter().try_for_each(|finding| wavetrap_report::write_finding(&mut out, finding, style))
         }

@@ -5,6 +5,7 @@ mod disasm;
 mod dumps;
 mod kernels;
 mod live;
+mod profile;
 mod stats;
 mod waves;
 

@@ -12,10 +12,9 @@ mod text;
 use std::io::{self, Write};
 use std::path::Path;
 
-use wavetrap_report::Style;
+use wavetrap_report::{Style, with_process_id, write_atomically};
 
 use crate::{Comparison, Error, KernelStats, Run, Unjoined};
-pub use text::write_profiles;
 
 /// An HTML page has curves and listings for this many kernels, the first in its order.
 pub const MAX_KERNELS_IN_DETAIL: usize = 100;
@@ -101,7 +100,18 @@ impl RunFormat {
 }
 
 impl Run {
-    pub fn write(&self, out: &mut dyn Write, format: RunFormat) -> io::Result<()> {
+    /// The ending chooses the format, and `%p` becomes the process id.
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        let format = RunFormat::of(path).map_err(io::Error::other)?;
+        write_atomically(&with_process_id(path), |out| self.write(out, format))
+    }
+
+    /// What `--profile` prints. Without profiles, nothing.
+    pub fn write_profiles(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
+        text::write_profiles(out, self, style)
+    }
+
+    fn write(&self, out: &mut dyn Write, format: RunFormat) -> io::Result<()> {
         match format {
             RunFormat::Text => text::write_run(out, self),
             RunFormat::Json => json::write_run(out, self),

@@ -143,10 +143,13 @@ pub(super) fn write_comparison(out: &mut dyn Write, comparison: &Comparison, sty
     writeln!(out, "{}", sheets::tally(comparison))
 }
 
-/// What `--profile` prints.
-pub fn write_profiles(out: &mut dyn Write, run: &Run, style: Style) -> io::Result<()> {
+pub(super) fn write_profiles(out: &mut dyn Write, run: &Run, style: Style) -> io::Result<()> {
     let mut printer = Printer::new(out, style);
-    run.kernels.iter().try_for_each(|kernel| printer.profile(kernel, Detail::Row))
+    run.kernels.iter().try_for_each(|kernel| printer.profile(kernel, Detail::Row))?;
+    if run.kernels.iter().any(|kernel| kernel.profile.is_some()) {
+        writeln!(printer.out)?;
+    }
+    Ok(())
 }
 
 pub(super) fn write_run(out: &mut dyn Write, run: &Run) -> io::Result<()> {
