@@ -6,9 +6,9 @@ use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
 
 use serde_json::Value;
-use wavetrap_model::Family;
+use wavetrap_model::{Family, Snapshot, Wave};
 use wavetrap_simcard::{CARD, Driver, Gpu, Mount, example, umr_listing};
-use wavetrap_testkit::{output_of, shared, skip};
+use wavetrap_testkit::{Build, output_of, shared, skip};
 
 use crate::wavetrap;
 
@@ -76,6 +76,31 @@ fn a_live_scan_covers_every_xcc() {
 }
 
 #[test]
+fn the_emulators_waves_on_a_card_give_the_same_registers_and_a_verdict_with_its_source_line() {
+    let code =
+        Build::opencl("kernel void wait_for(global volatile int *flag) {\n while (!*flag) {}\n}").compile("gfx1201");
+    let folder = tempfile::tempdir().unwrap();
+    let [emulated, live] = ["emulated", "live"].map(|name| folder.path().join(name));
+    let mut launch = wavetrap();
+    launch.args(["launch", "--timeout", "0.5", "--snapshot"]).args([&emulated, &code]);
+    launch.args(["wait_for", "--grid", "1", "--block", "64", "i32[1]"]).output().unwrap();
+    let read = |path| Snapshot::read(&fs::read(path).unwrap()).unwrap();
+    let driver = Driver::new(Gpu::from_snapshot(&read(&emulated)));
+    let Some(mount) = mounted(&driver) else { return };
+
+    output_of(on(&mount, "waves --live --halt --interval 1").arg("--snapshot").arg(&live));
+    let facts = |wave: &Wave| {
+        let first_vgpr = wave.gprs.as_ref().unwrap().vgprs.get(0).unwrap().to_vec();
+        (wave.pc, wave.exec, wave.sgpr(0).unwrap(), first_vgpr, wave.kernel.clone())
+    };
+    let [placed, found] = [&emulated, &live].map(|path| Vec::from_iter(read(path).waves.iter().map(facts)));
+    assert!(!found.is_empty());
+    assert_eq!(found, placed);
+    let summary = output_of(wavetrap().arg("waves").arg(&live).arg("--code").arg(&code));
+    assert!(summary.starts_with("verdict[endless-loop]") && summary.contains("kernel.cl:2 in wait_for"), "{summary}");
+}
+
+#[test]
 fn of_several_cards_the_one_with_the_most_waves_is_halted() {
     let drivers = [card(Family::Gfx9, 1), card(Family::Gfx1030, 2), card(Family::Gfx9, 0)];
     drivers[1].state().pci_address = "0000:04:00.0";
@@ -103,6 +128,7 @@ fn umrs_options_shape_the_listing() {
     for (option, text, is_in_plain) in [
         ("bits", "Register Bits:", false),
         ("skip_gprs", ">SGPRS", true),
+        ("no_disasm", "s_branch", true),
         ("full_shader", "+ 0x0 ", false),
         ("use_colour", "\x1b[", false),
     ] {
