@@ -1,7 +1,7 @@
-//! What every command shares: exit codes, error messages, and whether to use colour.
+//! What every command shares: exit codes and error messages.
 
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 /// The exit status of a command that did its job.
@@ -40,9 +40,4 @@ pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
         if error.is::<WrongUsage>() { Status::WRONG_USAGE } else { Status::FAILED }
     });
     ExitCode::from(status.0)
-}
-
-pub fn wants_colour(stream: &impl IsTerminal) -> bool {
-    let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    stream.is_terminal() && !refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }

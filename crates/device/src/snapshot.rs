@@ -93,7 +93,7 @@ fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, rea
     let (dispatch, pc) = (execution.dispatch(), wave.shown_pc());
     let state = match &wave.state {
         WaveState::Held if reason == StopReason::Breakpoint => State::Breakpoint,
-        WaveState::Held => State::Exception,
+        WaveState::Held => State::AtFinding,
         WaveState::AtBarrier { .. } => State::AtBarrier,
         WaveState::Faulted(Fault::Memory(_) | Fault::MisalignedAtomic { .. }) => State::MemoryFault,
         WaveState::Faulted(Fault::Trap(_) | Fault::Halt) => State::Trapped,

@@ -174,7 +174,9 @@ impl Collector {
         let family = self.snapshot.family();
         self.snapshot.faults.iter_mut().for_each(|fault| crate::formats::name_client(fault, family));
         if let Some(scans) = crate::formats::count_scans(&mut self.snapshot) {
-            self.note(format!("the dump holds {scans} scans of the card, and a wave is counted once for each"));
+            self.note(format!(
+                "the same slots come up to {scans} times, as from several scans or XCCs; each record counts as a wave"
+            ));
         }
     }
 

@@ -141,6 +141,8 @@ pub enum State {
     Trapped,
     /// Stopped by some other exception, or by the hardware for a reason that it does not record.
     Exception,
+    /// Held at an instruction in which one of the emulator's checks found something.
+    AtFinding,
     Breakpoint,
     /// In a loop that cannot end, or that polls memory without effect.
     Spinning,
@@ -162,6 +164,7 @@ impl fmt::Display for State {
             State::MemoryFault => "stopped by a memory fault",
             State::Trapped => "trapped",
             State::Exception => "stopped by an exception",
+            State::AtFinding => "stopped at a finding",
             State::Breakpoint => "at a breakpoint",
             State::Spinning => "spinning",
             State::AtBarrier => "at a barrier",

@@ -3,7 +3,7 @@
 //! A wave can be named many times in one session, and what is said last holds. gdb wraps frames at the terminal's
 //! width, so a frame stays open until a line comes that is not part of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use wavetrap_model::{Address, Family, Frame, State, Stop, StopReason, Wave};
 
@@ -22,6 +22,8 @@ pub struct Rocgdb {
     frame: Option<(Option<usize>, usize, String)>,
     /// A stop, and the thread that had it. It counts once that thread turns out to be a wave.
     stop: Option<(Option<u32>, String)>,
+    /// The PCs at which some wave has its frame.
+    places: HashSet<u64>,
     listing: Listing,
     is_open: bool,
 }
@@ -50,6 +52,17 @@ impl Reader for Rocgdb {
 
     fn finish(&mut self, out: &mut Collector) {
         let Some((Some(index), depth, text)) = self.frame.take() else { return };
+        // In a very long listing only the first wave at each PC keeps its frame, which halves the memory.
+        const WAVES_WITH_FRAMES: usize = 100_000;
+        if let Some((pc, _)) =
+            text.strip_prefix("0x").and_then(leading_hex).filter(|(_, rest)| depth == 0 && rest.starts_with(" in "))
+            && !self.places.insert(pc)
+            && index >= WAVES_WITH_FRAMES
+            && self.current != Some(index)
+        {
+            out.snapshot.waves[index].pc = Some(Address(pc));
+            return;
+        }
         let (wave, Some(frame)) = (&mut out.snapshot.waves[index], parse_frame(&text)) else { return };
         if depth == 0 {
             // gdb leaves out the address at the start of a line, and for a function that was inlined.

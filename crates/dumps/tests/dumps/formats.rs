@@ -101,6 +101,19 @@ fn a_slot_that_comes_again_starts_a_new_sample() {
 }
 
 #[test]
+fn a_newer_umr_warns_of_taint_and_runs_its_lines_together() {
+    let snapshot = read(
+        "se0.sa0.wgp0.simd0.wave0
+        [WARNING]: THIS WAVE DATA IS POSSIBLY TAINTED BY A RACE CONDITION
+        Main Registers:
+        ixSQ_WAVE_STATUS: 00012000 | ixSQ_WAVE_PC_LO: 00001000 | ixSQ_WAVE_PC_HI: 00000001 |
+        PGM_MEM: (found shader at: 8@0x100001000 of 4 bytes) *  pgm[8@0x100001000 + 0x0   ] = 0xbfb00000  s_endpgm",
+    );
+    assert_eq!((snapshot.waves.len(), snapshot.waves[0].torn), (1, true));
+    assert_eq!((snapshot.shaders[0].size, &*snapshot.listing[0].text), (4, "s_endpgm"));
+}
+
+#[test]
 fn a_newer_debug_agent() {
     let snapshot = read(AGENT);
     let [stopped, running] = &snapshot.waves[..] else { panic!() };

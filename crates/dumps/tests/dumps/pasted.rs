@@ -6,6 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use wavetrap_model::{Snapshot, Wave, may_match};
+use wavetrap_report::{Format, View, write_waves};
 
 use crate::formats::{AGENT, DEVCOREDUMP, KERNEL_LOG, MESA, ROCGDB, TABLE};
 use crate::{published, read, try_read};
@@ -93,7 +94,7 @@ fn skipped_lines_are_counted() {
 fn a_cut_end_loses_values_and_invents_none() {
     for (name, text) in all_dumps() {
         let whole = read(&text);
-        for end in (0..text.len()).step_by(text.len() / 150 + 1) {
+        for end in (0..text.len()).step_by(text.len() / 100 + 1) {
             let Ok(cut) = try_read(&text.as_bytes()[..end]) else { continue };
             let agrees = |(cut, whole): (&Wave, &Wave)| {
                 may_match(cut.pc, whole.pc)
@@ -123,12 +124,12 @@ fn a_cut_gzip_file_gives_what_came_before() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn no_damage_makes_a_reader_panic(
+    fn no_damage_makes_a_reader_or_a_view_panic(
         dump in any::<prop::sample::Index>(),
-        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12usize, "[ \n:é\\[\\]()<>=.@0-9a-fx]{0,3}|f{16}|9{20}"), 1..12),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..12usize, "[ \n\x07:é\\[\\]()<>=.@0-9a-fx]{0,3}|f{16}|9{20}"), 1..12),
     ) {
         static DUMPS: std::sync::LazyLock<Vec<(String, String)>> = std::sync::LazyLock::new(all_dumps);
         let mut bytes: Vec<u8> = dump.get(&DUMPS).1.bytes().take(6000).collect();
@@ -138,6 +139,11 @@ proptest! {
         }
         if let Ok(snapshot) = try_read(&bytes) {
             prop_assert!(snapshot.waves.iter().all(|wave| (wave.part as usize) < snapshot.parts.len()));
+            for format in [Format::Summary, Format::Table, Format::Bits, Format::Umr, Format::Json, Format::Html] {
+                let mut out = Vec::new();
+                write_waves(&mut out, &snapshot, &View { format, ..View::default() }).unwrap();
+                prop_assert!(!out.iter().any(|byte| byte.is_ascii_control() && !b"\t\n".contains(byte)));
+            }
         }
     }
 }

@@ -175,7 +175,7 @@ pub(super) fn describe_place(triage: &Triage, group: &Group) -> String {
 }
 
 fn title(triage: &Triage, group: &Group, view: &View) -> String {
-    let is_bad = group.states.iter().any(|&(state, _)| state <= State::Exception || state == State::Spinning);
+    let is_bad = group.states.iter().any(|&(state, _)| state < State::Breakpoint || state == State::Spinning);
     format!(
         "{} {} at {}: {}",
         view.style.paint(Tone::Margin, format!("[{}]", group.number)),

@@ -59,7 +59,12 @@ pub(super) fn finding(case: &Case) -> Option<Verdict> {
         StopReason::IllegalInstruction => Cause::IllegalInstruction,
         _ => return None,
     };
-    let Some(finding) = case.snapshot.findings.first() else {
+    let held = case.waves_in(State::AtFinding);
+    let findings = &case.snapshot.findings;
+    let at_pc = findings
+        .iter()
+        .find(|finding| held.as_ref().is_some_and(|held| held.largest.location.pc == finding.location.pc));
+    let Some(finding) = at_pc.or(findings.first()) else {
         return Some(Verdict::new(kind, "the kernel was stopped"));
     };
     let kind = match finding.kind {
@@ -67,7 +72,8 @@ pub(super) fn finding(case: &Case) -> Option<Verdict> {
         FindingKind::BarrierDivergence => Cause::Barrier,
         _ => kind,
     };
-    Some(Verdict::new(kind, format!("{} at {}", finding.kind, place(&finding.location))))
+    let verdict = Verdict::new(kind, format!("{}, at {}", finding.message, place(&finding.location)));
+    Some(held.iter().fold(verdict, Verdict::about))
 }
 
 /// The driver or the runtime reported a wave's exception, and did not say which wave.

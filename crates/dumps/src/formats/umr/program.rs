@@ -26,17 +26,23 @@ impl Program {
             return take_word(rest, out);
         }
         if line.starts_with("PGM_MEM") {
-            let found = after(line, "found shader at").and_then(vm_address).filter(|_| line.ends_with(')'));
+            let found = after(line, "found shader at").and_then(vm_address).filter(|_| line.contains("bytes)"));
             let shader = |(vmid, address, rest)| {
                 let size = decimal_after(rest, "of").unwrap_or(0);
                 out.shader(Shader { vmid: Some(vmid), address: Address(address), size, ..Shader::default() })
             };
             (self.shader, self.is_open) = (found.map(shader), true);
+            // Later versions start the code on this line when the shader has no registers.
+            line.split_once("pgm[").and_then(|(_, rest)| take_word(rest, out));
             return Some(());
         }
         self.is_open.then_some(())?;
-        if line == "End of disassembly." || line == "Shader registers:" {
+        if line == "End of disassembly." || line.ends_with("Shader registers:") {
             self.is_open = line.ends_with(':');
+            return Some(());
+        }
+        if line.contains("] == 0x") {
+            // A bit field of the register above.
             return Some(());
         }
         // `gfx1201.regCOMPUTE_PGM_RSRC1(0@0x7a0944aa4540) == 0xe00f0000`

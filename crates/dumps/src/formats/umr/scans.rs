@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use wavetrap_model::{Sample, Snapshot};
+use wavetrap_model::{Family, Sample, Snapshot};
 
 /// Fills in the snapshot's samples if one file holds several scans, and gives their number.
 pub fn count_scans(snapshot: &mut Snapshot) -> Option<usize> {
-    const MOST_SAMPLES: usize = 16;
+    const MOST_SAMPLES: usize = 32;
     let waves = &snapshot.waves;
     if waves.iter().any(|wave| wave.part != waves[0].part) {
         return None;
@@ -21,9 +21,11 @@ pub fn count_scans(snapshot: &mut Snapshot) -> Option<usize> {
     }
     let ends = starts.iter().skip(1).copied().chain([waves.len()]);
     let scans: Vec<_> = starts.iter().zip(ends).map(|(&start, end)| &waves[start..end]).collect();
-    let last = &scans[scans.len().saturating_sub(MOST_SAMPLES)..];
-    (scans.len() > 1).then(|| {
-        snapshot.samples = last.iter().map(|scan| Sample::of(scan, None)).collect();
-        scans.len()
-    })
+    let sizes = || scans.iter().map(|scan| scan.len());
+    // A stray repeat is an unnoticed tear, and on a chip with several XCCs umr is run once for each.
+    let are_alike = sizes().max()? <= 2 * sizes().min()? && snapshot.family() != Some(Family::Gfx942);
+    if (2..=MOST_SAMPLES).contains(&scans.len()) && are_alike {
+        snapshot.samples = scans.iter().map(|scan| Sample::of(scan, None)).collect();
+    }
+    (scans.len() > 1).then_some(scans.len())
 }
