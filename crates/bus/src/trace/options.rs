@@ -23,23 +23,28 @@ pub struct Options {
     pub xilinx_reset: bool,
 }
 
-impl Options {
-    pub const DEFAULT_MAX_WAIT: u64 = 1024;
+/// Without `max_wait`, a wait is measured against the longest of its kind that came to an end, times this factor, and
+/// against these floors. The one for a hang is low because a test bench often gives up early.
+const PATIENCE: u64 = 4;
+const MIN_TIMEOUT_CYCLES: u64 = 1024;
+const MIN_HANG_CYCLES: u64 = 64;
 
-    pub(super) fn time_limit(&self) -> u64 {
-        match self.max_wait {
-            Some(0) => u64::MAX,
-            limit => limit.unwrap_or(Self::DEFAULT_MAX_WAIT),
-        }
+impl Options {
+    /// How long a wait may last before it breaks a rule, if the longest that ended took `usual`.
+    pub(super) fn time_limit(&self, usual: u64) -> u64 {
+        self.limit(usual, MIN_TIMEOUT_CYCLES)
     }
 
-    /// How long a wait that is open at the end must have lasted to be a hang, if the longest that ended took `usual`.
-    ///
-    /// A test bench often gives up long before the time limit, so by default a wait is also compared with the others.
+    /// How long a wait that is open at the end may have lasted without being a hang.
     pub(super) fn hang_limit(&self, usual: u64) -> u64 {
+        self.limit(usual, MIN_HANG_CYCLES)
+    }
+
+    fn limit(&self, usual: u64, floor: u64) -> u64 {
         match self.max_wait {
-            Some(_) => self.time_limit(),
-            None => usual.saturating_mul(4).clamp(64, Self::DEFAULT_MAX_WAIT),
+            Some(0) => u64::MAX,
+            Some(limit) => limit,
+            None => usual.saturating_mul(PATIENCE).max(floor),
         }
     }
 

@@ -69,6 +69,16 @@ fn a_wait_as_long_as_the_others_is_no_hang() {
 }
 
 #[test]
+fn by_default_only_a_wait_that_never_ends_times_out() {
+    let slow = check(STREAM, "2000* tvalid; t; 3000* tvalid");
+    assert_eq!((slow.verdict.kind, slow.ports[0].violations.len()), (VerdictKind::Unfinished, 0));
+    assert!(slow.ports[0].notes[0].contains("a wait of 2000 cycles from 5 ns"));
+    for script in ["2000* tvalid", "2000* tvalid; rst; ; t;"] {
+        assert_eq!(broken_rules(&check(STREAM, script).ports[0]), ["AXI4STREAM_RECS_TREADY_MAX_WAIT"]);
+    }
+}
+
+#[test]
 fn a_hang_is_followed_through_an_interconnect() {
     let mut all = plain(LITE);
     let mut inner = vars(LITE, |channel, field| format!("top/m_{channel}{field}"));

@@ -78,7 +78,7 @@ struct WaveformArgs {
     /// Leave out these rules: the end of a name, with * for any text
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// The cycles that one side may keep the other waiting; 0 is no limit [default: 1024]
+    /// The cycles that one side may keep the other waiting; 0 is no limit [default: judge only waits that never end]
     #[arg(long, value_name = "CYCLES")]
     max_wait: Option<u64>,
     /// The longest burst that the link is configured for

@@ -43,6 +43,10 @@ pub(super) struct Patience {
 }
 
 impl Patience {
+    pub fn reset(&mut self) {
+        (self.waited, self.excused) = (0, 0);
+    }
+
     /// A new request has been made, and the answer that ends this wait may be to that one.
     pub fn excuse(&mut self) {
         self.excused = self.waited;
@@ -50,12 +54,20 @@ impl Patience {
 
     #[inline]
     pub fn advance(&mut self, tick: &mut Tick<'_>, is_waiting: bool, channel: Channel, check: Check) {
+        if !is_waiting && self.waited == 0 {
+            return;
+        }
+        let limit = tick.options.time_limit(self.longest);
         if !is_waiting {
+            // The protocol sets no limit, so a wait that ends is at fault only against the user's.
+            if self.waited > limit && tick.options.max_wait.is_none() {
+                tick.log.forgive(tick.cycle - self.waited, channel, check, self.waited);
+            }
             self.longest = self.longest.max(self.waited.saturating_sub(self.excused));
             (self.waited, self.excused) = (0, 0);
             return;
         }
-        if self.waited == tick.time_limit {
+        if self.waited == limit {
             let (since, limit) = (tick.cycle - self.waited, counted(self.waited, "cycle"));
             let since = tick.timeline.text(since);
             tick.flag(channel, check, || format!("waiting since {since}, for more than {limit} (see --max-wait)"));
@@ -119,7 +131,8 @@ impl<'a> Link<'a> {
     }
 
     pub fn reset(&mut self) {
-        (self.last, self.stall.waited, self.was_unknown) = (Handshake::default(), 0, [false; 2]);
+        (self.last, self.was_unknown) = (Handshake::default(), [false; 2]);
+        self.stall.reset();
     }
 
     /// Samples the channel. `lanes` gives the bytes of the data that must hold still, if it is not all of them.

@@ -15,6 +15,8 @@ pub(super) struct Entry {
 #[derive(Default)]
 pub(super) struct Log {
     pub entries: BTreeMap<Rule, Entry>,
+    /// The length and the start of the longest wait that passed the default limit and then ended.
+    pub forgiven: BTreeMap<Rule, (u64, Cycle)>,
     /// Requests may have been made before the recording began, so responses and beats cannot be matched with them.
     pub is_blind: bool,
 }
@@ -30,6 +32,16 @@ impl Log {
         }
         let entry = self.entries.entry(Rule { channel, check });
         entry.or_insert_with(|| Entry { cycle, count: 0, detail: detail() }).count += 1;
+    }
+
+    /// Takes back the latest timeout.
+    #[cold]
+    pub fn forgive(&mut self, start: Cycle, channel: Channel, check: Check, waited: u64) {
+        let rule = Rule { channel, check };
+        self.entries.entry(rule).and_modify(|entry| entry.count -= 1);
+        self.entries.retain(|_, entry| entry.count > 0);
+        let longest = self.forgiven.entry(rule).or_default();
+        *longest = (waited, start).max(*longest);
     }
 }
 

@@ -38,7 +38,7 @@ struct Tick<'a> {
     is_tail: bool,
     leaves_reset: bool,
     has_been_reset: bool,
-    time_limit: u64,
+
     timeline: Timeline<'a>,
     options: &'a Options,
     log: Log,
@@ -127,6 +127,10 @@ impl<'a> Replay<'a> {
         }
         (port.checked, port.cycles) = (true, Some(cycles));
         checker.finish(&end, &mut port);
+        for (rule, &(waited, start)) in &end.log.forgiven {
+            let (name, start) = (rule.name(), self.timeline.text(start));
+            port.notes.push(format!("a wait of {waited} cycles from {start} did end: --max-wait would make it {name}"));
+        }
         port.violations = self.violations(end.log, &checker.links());
         port
     }
@@ -141,7 +145,7 @@ impl<'a> Replay<'a> {
             is_tail: false,
             leaves_reset: false,
             has_been_reset: false,
-            time_limit: options.time_limit(),
+
             timeline,
             options,
             log: Log { is_blind: timeline.starts_late(), ..Log::default() },

@@ -33,7 +33,7 @@ impl<'a> Reads<'a> {
         self.r.reset();
         self.ledger.clear();
         self.exclusive.clear();
-        self.silence.waited = 0;
+        self.silence.reset();
     }
 
     /// Data is judged before this cycle's address counts, and taken after, so that data in the same cycle as its

@@ -84,7 +84,9 @@ impl<'a> Writes<'a> {
         self.filling.clear();
         self.early.clear();
         self.early_bursts = 0;
-        (self.address_silence.waited, self.data_silence.waited, self.response_silence.waited) = (0, 0, 0);
+        [&mut self.address_silence, &mut self.data_silence, &mut self.response_silence]
+            .into_iter()
+            .for_each(Patience::reset);
     }
 
     /// As with reads, a response is judged before this cycle's address and data count, and taken after.
