@@ -128,6 +128,19 @@ fn a_recording_that_starts_late_does_not_blame_what_it_missed() {
 }
 
 #[test]
+fn a_pause_in_the_recording_raises_nothing() {
+    // `$dumpoff` writes X for every signal, and `$dumpon` their values again.
+    let mut all = plain(STREAM);
+    all.iter_mut().filter(|var| var.signal == "clk").for_each(|var| var.signal = "tick".into());
+    let cycle = |state: &str| format!("{state}; {state} tick;");
+    let script =
+        [cycle("rst"), cycle(""), cycle("tvalid"), "9* tick=x tvalid=x tready=x;".into(), cycle(""), cycle("t")];
+    let options = Options::default();
+    let report = check_text(&vcd(&all, &script.concat()), &options).unwrap();
+    assert_eq!((report.verdict.kind, report.ports[0].write_bytes), (VerdictKind::Clean, Some(4)));
+}
+
+#[test]
 fn a_wide_bus_is_followed_in_full() {
     let wide = AXI4.replace("data:32", "data:1024").replace("strb:4", "strb:128");
     let report = check(&wide, "aw awsize=7 w wstrb=0xff0000000000000000000000000000ff; b; ar arsize=7 araddr=8; r;");

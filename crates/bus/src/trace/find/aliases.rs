@@ -43,7 +43,7 @@ fn is_alias(port: &Found, known: &Found, signals: &Signals) -> bool {
     let is_used = |(_, wire): (_, &Wire)| Probe::new(wire, signals).changes().any(|(_, value)| value == Some(1));
     let is_active = || handshakes().filter(|(role, _)| role.1 == Field::Valid).any(is_used);
     let is_namesake = port.words == known.words && port.scopes.starts_with(known.module());
-    pairs().all(|(one, other)| carry_the_same(one, other, signals)) && (is_namesake || is_active())
+    (is_namesake || is_active()) && pairs().all(|(one, other)| carry_the_same(one, other, signals))
 }
 
 fn carry_the_same(one: &Wire, other: &Wire, signals: &Signals) -> bool {

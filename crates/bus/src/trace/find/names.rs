@@ -7,6 +7,9 @@ use crate::axi::{Channel, Field, Role};
 
 /// What generators put between a channel and its field.
 const FILLERS: [&str; 5] = ["bits", "payload", "param", "p", "chan"];
+/// Other words for a field.
+const SPELLINGS: [(&str, Field); 4] =
+    [("address", Field::Addr), ("strobe", Field::Strb), ("vld", Field::Valid), ("rdy", Field::Ready)];
 /// The number of path elements that a role can be spread over, as in `aw.payload.addr`.
 const ROLE_DEPTH: usize = 3;
 
@@ -77,6 +80,13 @@ pub(super) struct Parsed {
 }
 
 pub(super) fn parse(path: &[String]) -> Option<Parsed> {
+    // Most of a design's signals are ruled out here, before their path is taken apart.
+    let leaf = path.last()?.to_ascii_lowercase();
+    Field::ALL
+        .iter()
+        .map(|field| field.word())
+        .chain(SPELLINGS.map(|(word, _)| word))
+        .find(|word| leaf.contains(word))?;
     let first = path.len().saturating_sub(ROLE_DEPTH);
     let words: Vec<Word> = (first..path.len()).flat_map(|element| words_in(element, &path[element])).collect();
     let in_leaf = || (0..words.len()).rev().take_while(|&at| words[at].element + 1 == path.len());
@@ -120,14 +130,12 @@ pub(super) fn parse(path: &[String]) -> Option<Parsed> {
 }
 
 fn field_named(word: &str) -> Option<Field> {
-    let word = match word {
-        "address" => "addr",
-        "strobe" => "strb",
-        "vld" => "valid",
-        "rdy" => "ready",
-        word => word,
-    };
-    Field::ALL.iter().copied().find(|field| field.word() == word)
+    Field::ALL
+        .iter()
+        .map(|&field| (field.word(), field))
+        .chain(SPELLINGS)
+        .find(|known| known.0 == word)
+        .map(|known| known.1)
 }
 
 /// Words that tell a signal's direction, and so differ within one port. Each list is tried after those before it.
