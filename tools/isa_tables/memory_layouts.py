@@ -132,8 +132,9 @@ def _image_before_gfx12(generation: int) -> Layout:
         _plain(d16, "d16"),
     )
     fields = ImageFields(channels.field + bits(d16) + bits(tfe), dimension + bits(a16), (32, *range(64, 160, 8)))
-    # Ray tracing has a fixed channel mask, UNORM and R128.
-    seeds = (0, 0xF00 | middle[0].field.mask | 1 << 15)
+    # Ray tracing has a fixed channel mask, UNORM and R128. Some of its lengths exist only with A16.
+    rays = 0xF00 | middle[0].field.mask | 1 << 15
+    seeds = (0, rays, rays | 1 << a16)
     modes = tuple(((extra_words, count),) for count in range(1 << extra_words.width))
     return Layout("Image", 8, *prefix(26, 0x3C), opcode, registers, values, seeds, modes, image=fields)
 
