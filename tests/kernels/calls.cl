@@ -57,7 +57,13 @@ kernel void structs_by_value(global uint *out, global const uint *in) {
     out[i] = pick(series, in[i]) ^ series.terms[in[i] % 20];
 }
 
-CALLED void gather(private uint *sum, local const uint *tile, global const uint *in) {
+// PoCL 3.1 loses the sums if this one is not inlined.
+#ifdef __AMDGCN__
+CALLED
+#else
+static __attribute__((always_inline))
+#endif
+void gather(private uint *sum, local const uint *tile, global const uint *in) {
     *sum += tile[63 - get_local_id(0)] * in[get_global_id(0)] + get_group_id(0);
 }
 
