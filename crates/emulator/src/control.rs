@@ -31,9 +31,10 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Lowered {
         lowering.emit(handler, &[source]).to_scalar(dst);
     };
     match op {
-        Hint | Wait(_) | Branch(BranchIf::Never) => {}
+        // A release is a wait and then a plain store, which x86 keeps in order by itself.
+        Wait(_) | Invalidate | WriteBack if !cfg!(target_arch = "x86_64") => _ = lowering.emit(order_memory, &[]),
+        Hint | Wait(_) | Invalidate | WriteBack | Branch(BranchIf::Never) => {}
         Trap if immediate & 0xff == DEBUG_TRAP => {}
-        Invalidate | WriteBack => _ = lowering.emit(order_memory, &[]),
         Branch(BranchIf::Always) => ending(lowering, |wave, uop, context| take_branch(wave, uop, context), relative),
         Branch(condition) => {
             let (tested, if_zero) = match condition {
@@ -200,7 +201,7 @@ fn wait_at_barrier(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     context.leave_after(wave, uop)
 }
 
-fn order_memory(_: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+pub(crate) fn order_memory(_: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     fence(Ordering::SeqCst);
     uop.next()
 }

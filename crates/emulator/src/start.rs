@@ -93,9 +93,10 @@ impl Starter {
         } else {
             [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32)
         };
-        group.size = std::array::from_fn(|axis| {
-            dispatch.group_size[axis].min(dispatch.grid_size[axis] - group.id[axis] * dispatch.group_size[axis])
-        });
+        for (axis, size) in group.size.iter_mut().enumerate() {
+            let whole = dispatch.group_size[axis];
+            *size = whole.min(dispatch.grid_size[axis] - group.id[axis] * whole);
+        }
         let (items, lanes) = (group.size.iter().product::<u32>(), waves[0].lanes() as u32);
         group.wave_count = items.div_ceil(lanes);
         group.barrier = Barrier { live: group.wave_count, ..Barrier::default() };

@@ -11,7 +11,7 @@ use super::{
 use crate::alu::lanes::read;
 use crate::alu::value::Shape;
 use crate::code::{Context, Handler, Next, Uop};
-use crate::simd::{Chunk, Routine, Simd, Words};
+use crate::simd::{Chunk, Routine, Simd, Words, prefetch};
 use crate::wave::Announced;
 use crate::{Flow, SimdLevel, Wave, lanes_of};
 
@@ -198,7 +198,8 @@ impl Form for Pointers {
         exec: u64,
         offsets: &mut Offsets,
     ) -> Option<Window> {
-        let [low, high] = [0, 1].map(|word| u64::from(uop.src[0].lane(wave, word, first_lane(exec))));
+        let (low, high) = (uop.src[0].lane(wave, 0, first_lane(exec)), uop.src[0].lane(wave, 1, first_lane(exec)));
+        let (low, high) = (u64::from(low), u64::from(high));
         let (aperture, immediate) = (high << 32, i64::from(uop.plan.offsets[0]));
         if uop.plan.op.space == Space::Flat && (aperture == SHARED_APERTURE || aperture == PRIVATE_APERTURE) {
             for (half, highs) in offsets.iter_mut().enumerate().take(wave.halves()) {
@@ -341,6 +342,11 @@ impl<F: Form, const KIND: u8> Routine for Fast<F, KIND> {
             }
         }
         context.last_address = window.host as u64 + u64::from(Chunk::words(&offsets)[first_lane(window.lanes)]);
+        if KIND != BY_LANE && window.space == AddressSpace::Global {
+            // The next waves usually go on where this one ends, and an interpreter hides no cache miss.
+            let span = 32 * wave.halves() as u64 * u64::from(op.bytes.min(8));
+            (2 * span..3 * span).step_by(64).for_each(|ahead| prefetch(context.last_address + ahead));
+        }
         if context.core.observers.want_accesses() && announce(wave, uop, context, &window, &offsets) == Flow::Stop {
             return context.hold(wave, uop, Announced::Accesses);
         }

@@ -155,6 +155,10 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
     let returns = instruction.dst != Operand::None && !op.to_lds;
     let words = dwords * plan.parts() as u16;
     let dst = if returns { lowering.row(instruction.dst, words)? } else { lowering.temporary(words)? };
+    if op.action == Action::Load && may_poll(lowering, op) {
+        // An atomic load must not pass an earlier store.
+        lowering.emit(crate::control::order_memory, &[]);
+    }
     lowering.emit(fast::handler(lowering.simd, &plan), &[vector, base, first, last]).to(dst).plan = plan;
 
     if op.to_lds {

@@ -4,6 +4,7 @@ use wavetrap_isa::op::{Condition, Type};
 
 use super::lanes::{fast, plain};
 use super::value::Input;
+use super::wide;
 use crate::SimdLevel;
 use crate::code::Handler;
 
@@ -23,8 +24,11 @@ pub(super) fn of(s: SimdLevel, condition: Condition, ty: Type) -> Comparison {
         (true, false, true, _) => fast!(s, |a: f32, b: f32| (a != b) & !a.is_nan() & !b.is_nan()),
         (true, true, true, _) => fast!(s, |a: f32, b: f32| !a.is_nan() & !b.is_nan()),
         (.., Type::F64) => ordered::<f64>(s, less || greater, equal),
-        (.., Type::U64) => ordered::<u64>(s, less || greater, equal),
-        (.., Type::I64) => ordered::<i64>(s, less || greater, equal),
+        (false, true, false, Type::U64 | Type::I64) => fast!(s, |a: u64, b: u64| wide::is_equal(a, b)),
+        (_, false, _, Type::U64) => fast!(s, |a: u64, b: u64| wide::is_less(a, b, false)),
+        (_, false, _, Type::I64) => fast!(s, |a: u64, b: u64| wide::is_less(a, b, true)),
+        (.., Type::U64) => fast!(s, |a: u64, b: u64| !wide::is_less(b, a, false)),
+        (.., Type::I64) => fast!(s, |a: u64, b: u64| !wide::is_less(b, a, true)),
         _ if ty.is_float() => ordered::<f32>(s, less || greater, equal),
         _ if ty.is_signed() => ordered::<i32>(s, less || greater, equal),
         _ => ordered::<u32>(s, less || greater, equal),

@@ -3,6 +3,7 @@
 use wavetrap_isa::op::{Func, Type};
 
 use super::lanes::{fast, plain};
+use super::wide;
 use crate::SimdLevel;
 use crate::code::Handler;
 
@@ -11,11 +12,11 @@ pub(crate) fn handler(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
     use {Func::*, Type::*};
     Some(match (func, ty) {
         (Move, U64) => fast!(s, |a: u64| a),
-        (Add, U64 | I64) => fast!(s, |a: u64, b: u64| a.wrapping_add(b)),
-        (ShiftLeft, U64) => fast!(s, |a: u64, count: u32| a << (count & 63)),
-        (ShiftRight, U64) => fast!(s, |a: u64, count: u32| a >> (count & 63)),
-        (ShiftRight, I64) => fast!(s, |a: i64, count: u32| a >> (count & 63)),
-        (ShiftLeftAdd, U64) => fast!(s, |a: u64, count: u32, c: u64| (a << (count & 7)).wrapping_add(c)),
+        (Add, U64 | I64) => fast!(s, |a: u64, b: u64| wide::add(a, b).0),
+        (ShiftLeft, U64) => fast!(s, |a: u64, count: u32| wide::shift_left(a, count)),
+        (ShiftRight, U64) => fast!(s, |a: u64, count: u32| wide::shift_right(a, count, false)),
+        (ShiftRight, I64) => fast!(s, |a: u64, count: u32| wide::shift_right(a, count, true)),
+        (ShiftLeftAdd, U64) => fast!(s, |a: u64, count: u32, c: u64| wide::add(wide::shift_left(a, count & 7), c).0),
         (_, U64 | I64) => return None,
 
         (Move, _) => copy(s),
@@ -76,15 +77,23 @@ pub(crate) fn handler(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
     })
 }
 
+/// The two halves of a 64-bit addition, which every address needs: one has no carry in, and the other's carry out
+/// often goes to `null`.
+pub(super) fn add_carry(s: SimdLevel, has_carry_in: bool, needs_flag: bool) -> Option<Handler> {
+    match (has_carry_in, needs_flag) {
+        (false, _) => Some(fast!(s, |a: u32, b: u32| (a.wrapping_add(b), a.wrapping_add(b) < a))),
+        (true, false) => Some(fast!(s, |a: u32, b: u32, carry: bool| a.wrapping_add(b).wrapping_add(carry.into()))),
+        (true, true) => handler(s, Func::AddCarry, Type::U32),
+    }
+}
+
 /// `v_mad_u64_u32` and `v_mad_i64_i32`. The flag is bit 64 of the exact result.
 pub(super) fn wide_multiply_add(s: SimdLevel, ty: Type, needs_flag: bool) -> Handler {
     match (ty.is_signed(), needs_flag) {
-        (false, false) => fast!(s, |a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b)).wrapping_add(c)),
-        (false, true) => fast!(s, |a: u32, b: u32, c: u64| {
-            let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
-            (sum, sum < c)
-        }),
-        (true, _) => fast!(s, |a: i32, b: i32, c: i64| {
+        (false, false) => fast!(s, |a: u32, b: u32, c: u64| wide::add(u64::from(a) * u64::from(b), c).0),
+        (false, true) => fast!(s, |a: u32, b: u32, c: u64| wide::add(u64::from(a) * u64::from(b), c)),
+        (true, false) => fast!(s, |a: i32, b: i32, c: u64| wide::add((i64::from(a) * i64::from(b)) as u64, c).0),
+        (true, true) => fast!(s, |a: i32, b: i32, c: i64| {
             let product = i64::from(a) * i64::from(b);
             let sum = product.wrapping_add(c);
             (sum, (product & c | (product | c) & !sum) < 0)
@@ -171,7 +180,7 @@ fn i24(value: i32) -> i32 {
 }
 
 #[inline(always)]
-fn funnel_shift(high: u32, low: u32, count: u32) -> u32 {
+pub(super) fn funnel_shift(high: u32, low: u32, count: u32) -> u32 {
     low >> count | (high << 1) << (31 - count)
 }
 

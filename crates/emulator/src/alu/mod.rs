@@ -14,6 +14,7 @@ mod operands;
 pub(crate) mod real;
 mod transcendental;
 pub(crate) mod value;
+mod wide;
 
 use wavetrap_isa::op::{Alu, Func, Type};
 use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
@@ -307,6 +308,7 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
         Fract => Some(float_constant(1.0 - 0.5f64.powi(precision(ty)), ty)),
         _ => None,
     });
+    let needs_flag = lowering.scalar_dst(instruction.mask_dst, 1)? != hidden::SINK;
     let saturating = integer::saturating(s, alu.func, widened(ty));
     let handler = match alu.func {
         Convert | ConvertFloor | ConvertNearest | ConvertByte(_) => {
@@ -314,9 +316,9 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
         }
         _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
         Mad if alu.result.bits() == 64 => {
-            let needs_flag = lowering.scalar_dst(instruction.mask_dst, 1)? != hidden::SINK;
             (!instruction.modifiers.clamp).then(|| integer::wide_multiply_add(s, ty, needs_flag))
         }
+        AddCarry if !instruction.modifiers.clamp => integer::add_carry(s, sources.len() > 2, needs_flag),
         _ if instruction.modifiers.clamp && alu.result.bits() == 32 && saturating.is_some() => saturating,
         _ => integer::handler(s, alu.func, widened(ty)),
     };

@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Baseline, Chunk, Routine, Simd, Words};
+use super::{Chunk, Routine, Simd, Words, transfer};
 use crate::Wave;
 use crate::code::{Context, Next, Uop};
 
@@ -35,12 +35,6 @@ fn vectors(chunk: &Chunk) -> [__m256i; 4] {
 fn chunk(vector: impl Fn(usize) -> __m256i) -> Chunk {
     // SAFETY: both types are 128 bytes of plain bits.
     unsafe { transmute([vector(0), vector(1), vector(2), vector(3)]) }
-}
-
-/// Whether all 32 lanes follow each other in memory.
-#[inline(always)]
-fn is_contiguous(offsets: &Chunk, mask: u32) -> bool {
-    mask == !0 && (0..32).fold(0, |odd, lane| odd | offsets.0[lane] ^ (offsets.0[0] + 4 * lane as u32)) == 0
 }
 
 impl Simd for Avx2 {
@@ -93,34 +87,13 @@ impl Simd for Avx2 {
 
     #[inline(always)]
     unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
-        let (is_contiguous, chosen) = (is_contiguous(offsets, mask), vectors(&Self::spread(mask)));
-        for word in 0..words.count {
-            // SAFETY: the caller vouches for the active lanes, and a masked gather touches no others.
-            unsafe {
-                let (row, base) = (rows.add(word * words.row_stride), base.wrapping_add(word * words.memory_stride));
-                if is_contiguous {
-                    *row = base.add(offsets.0[0] as usize).cast::<Chunk>().read_unaligned();
-                    continue;
-                }
-                for (part, offsets) in vectors(offsets).into_iter().enumerate() {
-                    let vector = row.cast::<__m256i>().add(part);
-                    *vector = _mm256_mask_i32gather_epi32::<1>(*vector, base.cast(), offsets, chosen[part]);
-                }
-            }
-        }
+        // SAFETY: the caller vouches for the memory; see also the module's note.
+        unsafe { transfer::load(base, offsets, mask, rows, words) }
     }
 
     #[inline(always)]
     unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
-        // SAFETY: the caller vouches for the active lanes, which are all lanes where they are contiguous.
-        unsafe {
-            if !is_contiguous(offsets, mask) {
-                return Baseline::store(base, offsets, mask, rows, words);
-            }
-            for word in 0..words.count {
-                let to = base.add(offsets.0[0] as usize + word * words.memory_stride);
-                to.cast::<Chunk>().write_unaligned(*rows.add(word * words.row_stride));
-            }
-        }
+        // SAFETY: the caller vouches for the memory; see also the module's note.
+        unsafe { transfer::store(base, offsets, mask, rows, words) }
     }
 }

@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Chunk, Routine, Simd, Words};
+use super::{Chunk, Routine, Simd, Words, transfer};
 use crate::Wave;
 use crate::code::{Context, Next, Uop};
 
@@ -39,33 +39,6 @@ fn chunk(vectors: [__m512i; 2]) -> Chunk {
 #[inline(always)]
 fn halves(mask: u32) -> [u16; 2] {
     [mask as u16, (mask >> 16) as u16]
-}
-
-/// How 16 lanes' offsets relate, and the offset that lane 0 has or would have.
-enum Pattern {
-    Contiguous(isize),
-    Uniform(isize),
-    Scattered,
-}
-
-/// # Safety
-/// Needs AVX-512. `mask` must not be empty.
-#[inline(always)]
-unsafe fn pattern(offsets: &[u32], vector: __m512i, mask: u16) -> Pattern {
-    let lane = mask.trailing_zeros() as usize % 16;
-    let first = offsets[lane] as i32;
-    let origin = first - 4 * lane as i32;
-    // SAFETY: the caller vouches for the CPU.
-    unsafe {
-        let steps = _mm512_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28, 32, 36, 40, 44, 48, 52, 56, 60);
-        if _mm512_mask_cmpneq_epi32_mask(mask, _mm512_sub_epi32(vector, steps), _mm512_set1_epi32(origin)) == 0 {
-            Pattern::Contiguous(origin as isize)
-        } else if _mm512_mask_cmpneq_epi32_mask(mask, vector, _mm512_set1_epi32(first)) == 0 {
-            Pattern::Uniform(first as isize)
-        } else {
-            Pattern::Scattered
-        }
-    }
 }
 
 impl Simd for Avx512 {
@@ -113,51 +86,13 @@ impl Simd for Avx512 {
 
     #[inline(always)]
     unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
-        for part in 0..2 {
-            let (vector, mask) = (vectors(offsets)[part], halves(mask)[part]);
-            if mask == 0 {
-                continue;
-            }
-            // SAFETY: the caller vouches for the active lanes, and masked loads touch no others.
-            unsafe {
-                let pattern = pattern(&offsets.0[16 * part..], vector, mask);
-                for word in 0..words.count {
-                    let row = rows.add(word * words.row_stride).cast::<__m512i>().add(part);
-                    let base = base.wrapping_add(word * words.memory_stride);
-                    *row = match pattern {
-                        Pattern::Contiguous(at) => _mm512_mask_loadu_epi32(*row, mask, base.wrapping_offset(at).cast()),
-                        Pattern::Uniform(at) => {
-                            _mm512_mask_set1_epi32(*row, mask, base.offset(at).cast::<i32>().read_unaligned())
-                        }
-                        Pattern::Scattered => _mm512_mask_i32gather_epi32::<1>(*row, mask, vector, base.cast()),
-                    };
-                }
-            }
-        }
+        // SAFETY: the caller vouches for the memory; see also the module's note.
+        unsafe { transfer::load(base, offsets, mask, rows, words) }
     }
 
     #[inline(always)]
     unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
-        for part in 0..2 {
-            let (vector, mask) = (vectors(offsets)[part], halves(mask)[part]);
-            if mask == 0 {
-                continue;
-            }
-            // SAFETY: the caller vouches for the active lanes, and masked stores touch no others.
-            unsafe {
-                let pattern = pattern(&offsets.0[16 * part..], vector, mask);
-                for word in 0..words.count {
-                    let value = *rows.add(word * words.row_stride).cast::<__m512i>().add(part);
-                    let base = base.wrapping_add(word * words.memory_stride);
-                    match pattern {
-                        Pattern::Contiguous(at) if mask == !0 => _mm512_storeu_si512(base.offset(at).cast(), value),
-                        Pattern::Contiguous(at) => {
-                            _mm512_mask_storeu_epi32(base.wrapping_offset(at).cast(), mask, value)
-                        }
-                        _ => _mm512_mask_i32scatter_epi32::<1>(base.cast(), mask, vector, value),
-                    }
-                }
-            }
-        }
+        // SAFETY: the caller vouches for the memory; see also the module's note.
+        unsafe { transfer::store(base, offsets, mask, rows, words) }
     }
 }

@@ -7,6 +7,8 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "x86_64")]
+mod transfer;
 
 use crate::code::{Context, Handler, Next, Uop};
 use crate::{Wave, lanes_of};
@@ -150,6 +152,17 @@ pub(crate) trait Simd {
             }
         }
     }
+}
+
+/// Asks for the cache line at `address`, which need not be mapped.
+#[inline(always)]
+pub(crate) fn prefetch(address: u64) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8)
+    };
+    let _ = address;
 }
 
 pub(crate) struct Baseline;
