@@ -4,6 +4,7 @@ mod bus;
 mod disasm;
 mod dumps;
 mod kernels;
+mod launch;
 mod live;
 mod profile;
 mod stats;

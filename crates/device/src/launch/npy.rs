@@ -127,3 +127,31 @@ impl Header {
         out.write_all(data)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn a_header_reads_back_and_damage_never_panics(
+            shape in prop::collection::vec(0u64..5, 0..4),
+            damage in prop::collection::vec((0usize..128, prop::sample::select(&b"'\"[](),:<>|9\xff\0 T"[..])), 1..4),
+        ) {
+            let (header, mut file) = (Header::new(Element::from_name("f16").unwrap(), shape), Vec::new());
+            header.write(&mut file, &[]).unwrap();
+            prop_assert_eq!(Header::read(&mut &file[..]), Ok(header));
+            let length = file.len();
+            damage.into_iter().for_each(|(at, byte)| file[at % length] = byte);
+            if let Ok(mut header) = Header::read(&mut &file[..]) {
+                let mut data = vec![0; header.data_bytes().unwrap_or(8).min(4096) as usize];
+                let _ = header.normalise(&mut data);
+            }
+        }
+    }
+}
