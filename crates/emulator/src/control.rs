@@ -35,7 +35,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Lowered {
         Wait(_) | Invalidate | WriteBack if !cfg!(target_arch = "x86_64") => _ = lowering.emit(order_memory, &[]),
         Hint | Wait(_) | Invalidate | WriteBack | Branch(BranchIf::Never) => {}
         Trap if immediate & 0xff == DEBUG_TRAP => {}
-        Branch(BranchIf::Always) => ending(lowering, |wave, uop, context| take_branch(wave, uop, context), relative),
+        Branch(BranchIf::Always) => ending(lowering, take_branch, relative),
         Branch(condition) => {
             let (tested, if_zero) = match condition {
                 BranchIf::VccZero(if_zero) => (Sreg::VCC.0, if_zero),

@@ -188,8 +188,11 @@ pub(crate) fn dpp_routes(instruction: &Instruction) -> Option<Box<Routes>> {
 fn apply(wave: &mut Wave, from: &Source, dst: Row, register: usize, routes: &Routes, written: u64) {
     // A lane with no source reads the entry after the wave's own.
     let mut values = [0; 256];
-    for lane in 0..wave.lanes() {
-        values[lane] = from.lane(wave, register, lane);
+    if from.is_vector {
+        let first = usize::from(from.at) + register * wave.halves();
+        values[..wave.lanes()].copy_from_slice(crate::simd::Chunk::words(&wave.vectors[first..][..wave.halves()]));
+    } else {
+        values[..wave.lanes()].fill(from.lane(wave, register, 0));
     }
     for (lane, word) in wave.lanes_mut(dst, register).iter_mut().enumerate() {
         *word = if written >> lane & 1 != 0 { values[usize::from(routes[lane])] } else { *word };

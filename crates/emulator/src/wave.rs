@@ -77,7 +77,7 @@ pub struct Wave {
     pub launched: u64,
     /// Return addresses, outermost first.
     pub calls: Vec<u64>,
-    /// It gave up its last turn by sleeping, or by reading the same value again and again.
+    /// It has just slept, or read the same value again and again.
     pub is_waiting: bool,
     /// Private memory, interleaved by dword across the lanes.
     pub scratch: Option<Arc<Allocation>>,
@@ -89,6 +89,8 @@ pub struct Wave {
     pub(crate) awaited_barrier: u64,
     pub(crate) announced: Announced,
     pub(crate) polls: Polls,
+    /// For how many more instructions `is_waiting` holds.
+    pub(crate) waiting_for: u64,
     /// The lowered code at the PC, if known.
     pub(crate) resume: Next,
     /// Single steps brought it to a place where no block should start.
@@ -125,6 +127,7 @@ impl Wave {
             awaited_barrier: 0,
             announced: Announced::Nothing,
             polls: Polls::default(),
+            waiting_for: 0,
             resume: Next::LEAVE,
             is_mid_block: false,
             last_jump: None,

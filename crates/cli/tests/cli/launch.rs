@@ -64,7 +64,10 @@ impl Folder {
 
     fn run(&self, code: &Path, words: &str) -> Run {
         let output = self.command(code, words).output().unwrap();
-        Run { status: output.status.code().unwrap(), text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap() }
+        Run {
+            status: output.status.code().unwrap(),
+            text: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        }
     }
 
     fn expect(&self, code: &Path, words: &str, status: i32, phrases: &[&str]) {
@@ -89,14 +92,18 @@ fn code(target: &str) -> PathBuf {
 
 fn assembly(body: &str) -> PathBuf {
     let descriptor = ".amdhsa_kernel k\n.amdhsa_next_free_vgpr 4\n.amdhsa_next_free_sgpr 8\n.end_amdhsa_kernel";
-    let text = format!(".text\n.globl k\n.p2align 8\n.type k,@function\nk:\n{body}\ns_endpgm\n.rodata\n.p2align 6\n{descriptor}\n");
+    let text = format!(
+        ".text\n.globl k\n.p2align 8\n.type k,@function\nk:\n{body}\ns_endpgm\n.rodata\n.p2align 6\n{descriptor}\n"
+    );
     Build::assembly(&text).compile("gfx900")
 }
 
 #[test]
 fn the_demo_finds_its_bug_and_shows_exec() {
     let text = output_of(wavetrap().arg("demo").current_dir("/"));
-    for phrase in ["error[out-of-bounds]", "past `matrix` (argument 1, 3200 bytes)", "sum += matrix[", "EXEC 0x0000001fffffffff"] {
+    for phrase in
+        ["error[out-of-bounds]", "past `matrix` (argument 1, 3200 bytes)", "sum += matrix[", "EXEC 0x0000001fffffffff"]
+    {
         assert!(text.contains(phrase), "no `{phrase}` in:\n{text}");
     }
 }
@@ -105,7 +112,9 @@ fn the_demo_finds_its_bug_and_shows_exec() {
 fn the_demos_code_object_is_built_from_its_source() {
     let folder = Folder::new();
     output_of(Command::new(repository().join("examples/build-demo")).arg(folder.path("fresh.hsaco")));
-    let listing = |path: PathBuf| output_of(wavetrap().current_dir(repository()).arg("disasm").arg(path)).split_once('\n').unwrap().1.to_owned();
+    let listing = |path: PathBuf| {
+        output_of(wavetrap().current_dir(repository()).arg("disasm").arg(path)).split_once('\n').unwrap().1.to_owned()
+    };
     assert_eq!(listing(folder.path("fresh.hsaco")), listing(repository().join("examples/row_sums.hsaco")));
 }
 
@@ -143,7 +152,12 @@ fn an_unrolled_overread_is_one_finding() {
     for target in ["gfx803", "gfx942", "gfx1201"] {
         let folder = Folder::new();
         let message = "read of 4 bytes, 0 to 220 bytes past `matrix` (argument 1, 1024 bytes)";
-        folder.expect(&code(target), "tile --grid 1 --block 64 --report r.json f32[64] f32[256] 8", 3, &[message, "kernel.cl:11"]);
+        folder.expect(
+            &code(target),
+            "tile --grid 1 --block 64 --report r.json f32[64] f32[256] 8",
+            3,
+            &[message, "kernel.cl:11"],
+        );
         let report = folder.json("r.json");
         let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report}") };
         assert_eq!((&finding["kind"], &finding["count"]), (&"out-of-bounds".into(), &224.into()));
@@ -155,7 +169,12 @@ fn an_unrolled_overread_is_one_finding() {
 fn without_bounds_the_last_page_is_usable_and_the_next_faults() {
     let (folder, code) = (Folder::new(), code("gfx942"));
     folder.expect(&code, "far --check none --grid 1 --block 1 i32[4] 1023", 0, &[]);
-    folder.expect(&code, "far --check none --grid 1 --block 1 i32[4]:out.npy 1024", 3, &["4080 bytes past `data`", "was not written"]);
+    folder.expect(
+        &code,
+        "far --check none --grid 1 --block 1 i32[4]:out.npy 1024",
+        3,
+        &["4080 bytes past `data`", "was not written"],
+    );
     assert!(!folder.path("out.npy").exists());
     folder.expect(&code, "far --grid 1 --block 1 i32[4] -536870912", 3, &["2147483648 bytes before `data`"]);
     folder.expect(&code, "far --grid 1 --block 1 null 3", 3, &["12 bytes past a null pointer"]);
@@ -167,8 +186,13 @@ fn a_break_shows_every_wave_and_goes_on() {
     for place in ["scale", "kernel.cl:3", "scale+0x8"] {
         let words = format!("scale --grid 3 --block 128 --break {place} --snapshot s.wave f32[384]:out.npy f32[384] 1");
         folder.expect(&code("gfx942"), &words, 0, &["6 waves", "breakpoint"]);
-        let waves: Value = serde_json::from_str(&output_of(wavetrap().args(["waves", "--format", "json"]).arg(folder.path("s.wave")))).unwrap();
-        assert_eq!((&waves["groups"][0]["count"], &waves["waves"][5]["exec"]), (&6.into(), &"0xffffffffffffffff".into()));
+        let waves: Value =
+            serde_json::from_str(&output_of(wavetrap().args(["waves", "--format", "json"]).arg(folder.path("s.wave"))))
+                .unwrap();
+        assert_eq!(
+            (&waves["groups"][0]["count"], &waves["waves"][5]["exec"]),
+            (&6.into(), &"0xffffffffffffffff".into())
+        );
         fs::remove_file(folder.path("out.npy")).unwrap();
     }
 }
@@ -183,7 +207,12 @@ fn traps_and_illegal_code_stop_the_kernel_under_any_checks() {
         ("v_mov_b32 v200, 0", "beyond the 4"),
     ];
     for (body, phrase) in illegal {
-        folder.expect(&assembly(body), "k --check none --grid 1 --block 64", 3, &["error[illegal-instruction]", phrase]);
+        folder.expect(
+            &assembly(body),
+            "k --check none --grid 1 --block 64",
+            3,
+            &["error[illegal-instruction]", phrase],
+        );
     }
     let image = assembly("image_load v[0:3], v0, s[0:7] dmask:0xf");
     folder.expect(&image, "k --grid 1 --block 64", 1, &["does not run", "image_load v[0:3]", "k+0x0"]);
@@ -192,9 +221,15 @@ fn traps_and_illegal_code_stop_the_kernel_under_any_checks() {
 #[test]
 fn a_timeout_and_an_interrupt_say_where_the_waves_are() {
     let (folder, code) = (Folder::new(), code("gfx1100"));
-    folder.expect(&code, "spin --check none --timeout 0.2 --grid 2 --block 64 i32[1]", 3, &["error[timeout]", "kernel.cl:15"]);
+    folder.expect(
+        &code,
+        "spin --check none --timeout 0.2 --grid 2 --block 64 i32[1]",
+        3,
+        &["error[timeout]", "kernel.cl:15"],
+    );
 
-    let mut command = folder.command(&code, "spin --check none --break spin --snapshot s.wave --grid 1 --block 32 i32[1]");
+    let mut command =
+        folder.command(&code, "spin --check none --break spin --snapshot s.wave --grid 1 --block 32 i32[1]");
     let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     // The snapshot shows that the kernel has started, and so that the signal will be caught.
     while !folder.path("s.wave").exists() {
@@ -210,7 +245,7 @@ fn a_timeout_and_an_interrupt_say_where_the_waves_are() {
 #[test]
 fn work_groups_that_wait_for_each_other_all_start() {
     for options in ["--threads 1", "--threads 3", "--seed 5"] {
-        let words = format!("meet --check none --timeout 60 {options} --grid 300 --block 64 i32[1] 300");
+        let words = format!("meet --check none --timeout 30 {options} --grid 300 --block 64 i32[1] 300");
         Folder::new().expect(&code("gfx942"), &words, 0, &[]);
     }
 }
@@ -219,7 +254,12 @@ fn work_groups_that_wait_for_each_other_all_start() {
 fn a_seed_fixes_the_order_of_the_waves() {
     let folder = Folder::new();
     let order = |seed: u32| {
-        folder.expect(&code("gfx942"), &format!("order --seed {seed} --grid 8 --block 256 i32[1] i32[32]:o.npy"), 0, &[]);
+        folder.expect(
+            &code("gfx942"),
+            &format!("order --seed {seed} --grid 8 --block 256 i32[1] i32[32]:o.npy"),
+            0,
+            &[],
+        );
         fs::read(folder.path("o.npy")).unwrap()
     };
     assert_eq!(order(1), order(1));
@@ -240,7 +280,12 @@ fn division_equals_the_hosts_at_every_exponent_and_vector_level() {
     for level in ["baseline", "avx2", "avx512"] {
         for (kernel, ours, theirs) in [("divide", "f32", "f4"), ("divide_doubles", "f64", "f8")] {
             let buffers = format!("{ours}[65536]:{level}{theirs}.npy a{theirs}.npy b{theirs}.npy");
-            folder.expect(&code("gfx1100"), &format!("{kernel} --check none --simd {level} --grid 256 --block 256 {buffers}"), 0, &[]);
+            folder.expect(
+                &code("gfx1100"),
+                &format!("{kernel} --check none --simd {level} --grid 256 --block 256 {buffers}"),
+                0,
+                &[],
+            );
         }
     }
     folder.python(

@@ -162,6 +162,7 @@ impl Uop {
         self
     }
 
+    #[expect(clippy::wrong_self_convention, reason = "it names the destination, and converts nothing")]
     pub fn to_scalar(&mut self, at: u8) -> &mut Uop {
         self.scalar_dst = at;
         self

@@ -18,6 +18,8 @@ const TURN: u64 = 1 << 15;
 /// A wave may wait for another group in a way that we do not recognise. So after this many instructions in which no
 /// group ended, more are started anyway.
 const PATIENCE: u64 = 1 << 24;
+/// A wave counts as waiting for this many instructions after it slept or polled: about one pass of its loop.
+const WAITING_SPELL: u64 = 1 << 12;
 /// How many groups are resident when the waves are shuffled.
 const SHUFFLED_GROUPS: usize = 4;
 const GATHER_INSTRUCTIONS: u64 = 1 << 22;
@@ -49,8 +51,9 @@ pub(super) struct Schedule {
     /// How much of the target's room it has taken.
     places: usize,
     turn: Turn,
-    /// Some wave in this round of turns did more than wait.
+    /// In this round of turns, some wave ended or used up its turn; some wave waited. A barrier is neither.
     has_progress: bool,
+    has_waiting: bool,
     idle_rounds: u64,
     /// The instruction count at which a group last started or ended.
     last_change: u64,
@@ -100,7 +103,7 @@ impl Worker {
                 Ok(false) => return Stop::Finished,
                 Err(error) => break Stop::Failed(error),
             }
-            if self.core.executed >= next_reading || self.schedule.idle_rounds > 0 {
+            if self.core.executed >= next_reading {
                 let is_late = matches!(limit, Limit::Time(deadline) if Instant::now() >= deadline);
                 if is_late || shared.is_stopping.load(Relaxed) {
                     return Stop::Paused;
@@ -126,7 +129,11 @@ impl Worker {
         let resident = &mut self.schedule.groups[group];
         let (executed, has_yielded) = interpret(&mut self.core, resident, wave, left.min(budget));
         self.schedule.turn.left = if has_yielded { 0 } else { left - executed };
-        self.schedule.has_progress |= self.schedule.turn.left == 0 && !resident.waves[wave].is_waiting;
+        if self.schedule.turn.left == 0 {
+            let wave = &resident.waves[wave];
+            self.schedule.has_progress |= wave.state == WaveState::Ended || !has_yielded && !wave.is_waiting;
+            self.schedule.has_waiting |= wave.is_waiting;
+        }
         self.settle(shared, group, wave)
     }
 
@@ -159,16 +166,17 @@ impl Worker {
 
     fn start_round(&mut self, shared: &Shared) -> Result<bool, DispatchError> {
         let schedule = &mut self.schedule;
-        let (resident, is_idle) = (schedule.groups.len(), !std::mem::take(&mut schedule.has_progress));
+        let (resident, has_progress) = (schedule.groups.len(), std::mem::take(&mut schedule.has_progress));
+        let is_idle = std::mem::take(&mut schedule.has_waiting) && !has_progress && resident > 0;
         let least = if schedule.random.is_some() { SHUFFLED_GROUPS } else { 1 };
         // Growing by half keeps the cost of filling the target in proportion to its size.
         let grown = resident + 1 + resident / 2;
         let is_impatient = self.core.executed - schedule.last_change > PATIENCE * resident as u64;
-        schedule.idle_rounds = if is_idle && resident > 0 { schedule.idle_rounds + 1 } else { 0 };
-        let is_stuck = schedule.idle_rounds > if schedule.random.is_some() { 2 * resident as u64 } else { 0 };
+        schedule.idle_rounds = if has_progress { 0 } else { schedule.idle_rounds + u64::from(is_idle) };
+        let is_stuck = is_idle && schedule.idle_rounds > if schedule.random.is_some() { resident as u64 } else { 0 };
         let wanted = if is_stuck || is_impatient { grown } else { least };
         while self.schedule.groups.len() < wanted && self.start_group(shared)? {}
-        if self.schedule.groups.len() == resident {
+        if is_idle && self.schedule.groups.len() == resident {
             rest(self.schedule.idle_rounds);
         }
         let schedule = &mut self.schedule;
@@ -409,6 +417,8 @@ fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) 
     }
     let (executed, has_yielded) = (context.executed, context.has_yielded || wave.state == WaveState::Ended);
     core.executed += executed;
+    wave.waiting_for = if wave.is_waiting { WAITING_SPELL } else { wave.waiting_for.saturating_sub(executed) };
+    wave.is_waiting = wave.waiting_for > 0;
     if resident.group.barrier.generation != generation {
         let released = resident.group.barrier.generation;
         for wave in resident.waves.iter_mut().filter(|wave| wave.awaited_barrier <= released) {
