@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{bus, demo, disasm, launch, stats, umr, waves};
+use commands::{bus, demo, disasm, include_dir, launch, stats, umr, waves};
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true)]
@@ -34,6 +34,8 @@ enum Command {
     Stats(stats::Args),
     /// Check AXI ports in a waveform, or read an FPGA card's bus monitors
     Bus(bus::Args),
+    /// Print the folder that holds wavetrap.h, for a compiler's -I
+    IncludeDir,
     /// Dump the waves of a live card with umr's command line
     Umr(umr::Args),
 }
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),
         Command::Bus(args) => bus::run(args),
+        Command::IncludeDir => include_dir::run(),
         Command::Umr(args) => umr::run(args),
     })
 }

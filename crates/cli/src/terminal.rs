@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
-use wavetrap_device::{Console, Progress};
+use wavetrap_device::{Console, Progress, printing};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_report::{Style, View, clean, save_snapshot, write_waves};
 
@@ -49,7 +49,7 @@ impl Terminal {
     }
 
     fn erase_progress(&mut self) {
-        if std::mem::take(&mut self.has_progress_line) {
+        if std::mem::take(&mut self.has_progress_line) && !printing::has_printed() {
             let _ = write!(io::stderr(), "{ERASE_LINE}");
         }
     }
@@ -61,6 +61,7 @@ impl Terminal {
             let _ = writeln!(io::stderr(), "saved the waves; `wavetrap waves {}` shows them", clean(&saved));
         }
         if self.shows_findings || snapshot.stop.as_ref().is_none_or(|stop| stop.reason != StopReason::Finding) {
+            printing::end_line();
             // The findings are printed once, with their final counts, when the dispatch is over.
             let (mut out, view) =
                 (io::stdout().lock(), View { style: Style::of(&io::stdout()), no_findings: true, ..View::default() });
@@ -79,7 +80,7 @@ impl Console for Terminal {
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
-        if elapsed >= QUIET_TIME && io::stderr().is_terminal() {
+        if elapsed >= QUIET_TIME && io::stderr().is_terminal() && !printing::has_printed() {
             let name: String = clean(kernel).chars().take(24).collect();
             let (millions, seconds) = (instructions / 1_000_000, elapsed.as_secs());
             let line =

@@ -168,11 +168,11 @@ impl PrintfFormat {
         let mut rest = entry;
         let mut number = || {
             let (digits, tail) = rest.split_once(':')?;
-            rest = tail;
-            digits.parse::<u32>().ok()
+            digits.parse::<u32>().ok().inspect(|_| rest = tail)
         };
         let (id, count) = (number()?, number()?);
-        let argument_sizes = (0..count).map(|_| number()).collect::<Option<_>>()?;
+        // The count includes arguments that the format does not use, and those have no size.
+        let argument_sizes = (0..count).map_while(|_| number()).collect();
         Some(PrintfFormat { id, argument_sizes, format: rest.to_owned() })
     }
 }
@@ -227,7 +227,7 @@ mod tests {
     fn a_format_keeps_its_own_colons() {
         let format = PrintfFormat::parse("3:2:4:8:at %d: %f").unwrap();
         assert_eq!((format.id, &format.argument_sizes[..], &format.format[..]), (3, &[4, 8][..], "at %d: %f"));
-        assert_eq!(PrintfFormat::parse("1:4000000000:4:x"), None);
+        assert_eq!(PrintfFormat::parse("1:4000000000:4:x").unwrap().argument_sizes, [4]);
     }
 
     #[test]

@@ -22,6 +22,8 @@ pub enum Error {
     Array { path: PathBuf, problem: String },
     #[error("cannot stop at {place}: {problem}")]
     Place { place: String, problem: String },
+    #[error("cannot print {probe}: {problem}")]
+    Probe { probe: String, problem: String },
     #[error(
         "the emulator does not run {what}: `{instruction}` for {target}, at {place}\n\
          nothing after it was run or checked; build the kernel for another target, or report the instruction"

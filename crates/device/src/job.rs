@@ -12,6 +12,7 @@ use wavetrap_emulator::{
 use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
 
 use crate::breakpoints::Breakpoints;
+use crate::printing::Watcher;
 use crate::{Console, Device, Error, Outcome, Progress, snapshot};
 
 /// How often the console hears from a running dispatch.
@@ -24,6 +25,7 @@ pub struct Job {
     pub execution: Execution,
     checkers: Arc<Checkers>,
     breakpoints: Breakpoints,
+    pub(crate) watcher: Option<Watcher>,
     recording: Option<wavetrap_stats::Recording>,
     /// How many findings earlier dispatches had.
     earlier_findings: usize,
@@ -43,10 +45,19 @@ impl Job {
             (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
         let recording = device.begin_recording(&dispatch);
         let for_profile = recording.clone();
+        let watcher = Watcher::new(device, &dispatch);
+        let for_prints = watcher.clone();
         let observers = move |worker| {
+            let prints = for_prints.clone().map(|watcher| Box::new(watcher) as Box<dyn Observer>);
             let profiler = for_profile.as_ref().and_then(wavetrap_stats::Recording::observer);
             let breakpoints = for_breaks.clone().map(|breakpoints| Box::new(breakpoints) as Box<dyn Observer>);
-            breakpoints.into_iter().chain(for_checks.observers()).chain(profiler).chain(more(worker)).collect()
+            breakpoints
+                .into_iter()
+                .chain(for_checks.observers())
+                .chain(profiler)
+                .chain(prints)
+                .chain(more(worker))
+                .collect()
         };
         let options = emulator::Options {
             threads: options.threads.unwrap_or(1),
@@ -58,6 +69,7 @@ impl Job {
         Ok(Job {
             device: device.clone(),
             recording,
+            watcher,
             execution,
             checkers,
             breakpoints,
@@ -69,7 +81,9 @@ impl Job {
         let (start, timeout) = (Instant::now(), self.device.options.timeout);
         let mut pulse = start + PULSE.min(timeout.unwrap_or(PULSE));
         loop {
-            match self.execution.run(Limit::Time(pulse)) {
+            let stop = self.execution.run(Limit::Time(pulse));
+            self.device.printer.show();
+            match stop {
                 Stop::Finished => return Ok(Outcome::Completed),
                 Stop::Failed(error) => return Err(error.into()),
                 Stop::Faulted(wave) => return self.abort_at_fault(wave, console),
@@ -78,7 +92,12 @@ impl Job {
                         self.device.note(reason);
                         return Ok(Outcome::Aborted);
                     }
-                    self.show_held_waves(wave, console);
+                    if !self.has_failed_assertion(wave) {
+                        self.show_held_waves(wave, console);
+                    }
+                    if let Some(outcome) = self.abort_at_assertion(console) {
+                        return Ok(outcome);
+                    }
                 }
                 Stop::Paused => {
                     if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
@@ -107,19 +126,22 @@ impl Job {
         }
     }
 
-    fn groups_done(&self) -> String {
+    pub(crate) fn groups_done(&self) -> String {
         format!("{} of {} work-groups done", self.execution.groups_finished(), self.execution.dispatch().group_count())
     }
 
     fn show_held_waves(&mut self, first: WaveId, console: &mut dyn Console) {
         let breakpoint = self.execution.wave(first).and_then(|(_, wave)| self.breakpoints.at(wave.pc));
-        // A finding on the way to a breakpoint gets no stop of its own.
-        let holds_findings = self.device.findings.holds_waves.fetch_and(breakpoint.is_none(), Relaxed);
-        self.execution.gather(GATHERED_WAVES);
-        self.device.findings.holds_waves.store(holds_findings && breakpoint.is_some(), Relaxed);
         let place = breakpoint.map(|index| self.device.options.breakpoints[index].to_string());
+        let place = place.or_else(|| self.marker_break(first));
+        // A finding on the way to a breakpoint gets no stop of its own.
+        let holds_findings = self.device.findings.holds_waves.fetch_and(place.is_none(), Relaxed);
+        self.execution.gather(GATHERED_WAVES);
+        self.device.findings.holds_waves.store(holds_findings && place.is_some(), Relaxed);
         let reason = if place.is_some() { StopReason::Breakpoint } else { StopReason::Finding };
-        console.stopped(&self.snapshot(reason, place, Some(first)));
+        let snapshot = self.snapshot(reason, place, Some(first));
+        self.announce_marker_breaks(&snapshot);
+        console.stopped(&snapshot);
         let held = self.execution.waves().filter(|(_, wave)| wave.state == WaveState::Held);
         held.for_each(|(_, wave)| self.breakpoints.mark_shown(wave.pc));
         self.execution.observers_changed();
@@ -130,8 +152,10 @@ impl Job {
         let (dispatch, mut reason) = (self.execution.dispatch(), StopReason::Fault);
         for (group, wave) in self.execution.waves() {
             let WaveState::Faulted(fault) = &wave.state else { continue };
-            let reported = report_fault(&self.device.findings, dispatch, group, wave, fault);
-            reported.map_err(|unsupported| Error::unsupported(unsupported, dispatch.kernel.target()))?;
+            if !self.report_assertion(group, wave) {
+                let reported = report_fault(&self.device.findings, dispatch, group, wave, fault);
+                reported.map_err(|unsupported| Error::unsupported(unsupported, dispatch.kernel.target()))?;
+            }
             reason = match fault {
                 _ if wave.id != first => reason,
                 Fault::Memory(_) | Fault::MisalignedAtomic { .. } => StopReason::Fault,
@@ -195,6 +219,7 @@ impl Job {
     /// Adds the dispatch to the device's report, whether or not it ran to its end.
     pub fn finish(mut self) {
         self.execution.finish();
+        self.finish_printing();
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());
         self.device.findings.end_dispatch();
         let approximate = self.execution.sites().filter(|site| site.op.is_approximate());

@@ -1,7 +1,7 @@
 //! An emulated GPU: the emulator, the checkers and the breakpoints, put together from the options.
 //!
-//! A [`Device`] runs dispatches and keeps their report. It does no I/O of its own: what there is to show goes to a
-//! [`Console`]. [`launch`] plays the host for one kernel; the HSA runtime lets a whole program do that.
+//! A [`Device`] runs dispatches and keeps their report. What there is to show goes to a [`Console`], and what
+//! kernels print to [`printing`]. [`launch`] plays the host for one kernel; the HSA runtime lets a whole program do that.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
@@ -9,6 +9,7 @@ mod breakpoints;
 mod error;
 mod job;
 pub mod launch;
+pub mod printing;
 mod snapshot;
 mod statistics;
 
@@ -43,6 +44,7 @@ pub struct Options {
     /// Source files that are not on disk, as name and text.
     pub sources: Vec<(String, String)>,
     pub statistics: StatisticsOptions,
+    pub print: printing::PrintOptions,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +85,7 @@ pub struct Device {
     pub options: Options,
     pub memory: Arc<Memory>,
     pub findings: Arc<Findings>,
+    pub printer: printing::Printer,
     breakpoints: Arc<breakpoints::Hits>,
     history: Mutex<History>,
     recorder: Option<wavetrap_stats::Recorder>,
@@ -96,7 +99,15 @@ impl Device {
         findings.holds_waves.store(options.stops_at_finding, Relaxed);
         let breakpoints = breakpoints::Hits::new(options.breakpoints.len());
         let recorder = options.statistics.recorder();
-        Arc::new(Device { recorder, options, memory, findings, breakpoints, history: Mutex::default() })
+        Arc::new(Device {
+            recorder,
+            options,
+            memory,
+            findings,
+            breakpoints,
+            printer: Default::default(),
+            history: Mutex::default(),
+        })
     }
 
     /// Runs a dispatch to its end.
@@ -119,7 +130,14 @@ impl Device {
             checks: self.options.checks.names(),
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
             seed: self.options.seed,
-            notes: history.notes.iter().cloned().chain(self.findings.notes()).chain(unreached).collect(),
+            notes: history
+                .notes
+                .iter()
+                .cloned()
+                .chain(self.findings.notes())
+                .chain(unreached)
+                .chain(self.printing_notes())
+                .collect(),
         }
     }
 

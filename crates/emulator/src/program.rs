@@ -84,6 +84,11 @@ impl Kernel {
         self.program.base + self.info().entry_address + skipped
     }
 
+    /// How many VGPRs and how many AGPRs its waves have.
+    pub fn vector_counts(&self) -> (u16, u16) {
+        self.registers().counts()
+    }
+
     pub(crate) fn registers(&self) -> RegisterFile {
         let descriptor = self.descriptor();
         let count = descriptor.vgpr_count as u16;
@@ -107,6 +112,10 @@ pub(crate) struct RegisterFile {
 }
 
 impl RegisterFile {
+    pub fn counts(&self) -> (u16, u16) {
+        (self.first_agpr.min(self.vgprs), self.rows - self.first_agpr)
+    }
+
     /// The row of `first`, if the kernel has `count` registers from there on.
     pub fn row(&self, first: Vreg, count: u16) -> Option<u16> {
         let (row, end) = match first.0.checked_sub(Vreg::FIRST_AGPR.0) {

@@ -199,7 +199,7 @@ impl Wave {
 
     /// How many VGPRs and how many AGPRs it has.
     pub fn vector_counts(&self) -> (u16, u16) {
-        (self.file.first_agpr.min(self.file.vgprs), self.file.rows - self.file.first_agpr)
+        self.file.counts()
     }
 
     /// Moves a stopped wave, or takes note of a changed `mode`.

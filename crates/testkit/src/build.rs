@@ -90,7 +90,26 @@ impl Build {
         self.run_clang(flags.split(' ').map(String::from).chain([header]).collect(), "library.so")
     }
 
+    /// HIP device code from Debian's `hipcc`, with ROCm's headers and device libraries.
+    pub fn with_hipcc(&self, target: &str) -> PathBuf {
+        self.run(
+            "hipcc",
+            ["--genco", "-O2", "-g", &format!("--offload-arch={target}")].map(String::from).into(),
+            "code.co",
+        )
+    }
+
+    /// A C source as a stand-alone program from GCC 12.
+    pub fn gcc_program(&self, target: &str) -> PathBuf {
+        let script = ["-euc", include_str!("gcc_program.sh"), "gcc_program", target];
+        self.run("sh", script.map(String::from).into(), "program.elf")
+    }
+
     fn run_clang(&self, defaults: Vec<String>, output_name: &str) -> PathBuf {
+        self.run(CLANG, defaults, output_name)
+    }
+
+    fn run(&self, compiler: &str, defaults: Vec<String>, output_name: &str) -> PathBuf {
         static VERSION: LazyLock<String> = LazyLock::new(|| output_of(Command::new(CLANG).arg("--version")));
         let mut hasher = DefaultHasher::new();
         (self, &defaults, HEADERS, &*VERSION).hash(&mut hasher);
@@ -110,8 +129,8 @@ impl Build {
             publish(&folder.join(&self.path), &|path| fs::write(path, &self.text).expect("target/ is writable"));
         }
         publish(&output, &|path| {
-            let mut clang = Command::new(CLANG);
-            output_of(clang.current_dir(&folder).args(&defaults).args(&self.flags).arg(&self.path).arg("-o").arg(path));
+            let mut build = Command::new(compiler);
+            output_of(build.current_dir(&folder).args(&defaults).args(&self.flags).arg(&self.path).arg("-o").arg(path));
         });
         output
     }

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use wavetrap_device::printing::{PrintOptions, Probe};
 use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions};
 use wavetrap_isa::Target;
 
@@ -20,6 +21,10 @@ pub struct Args {
     /// Show the waves when they first reach `kernel`, `file:line` or `kernel+0x10`, then go on. Can be repeated
     #[arg(long = "break", value_name = "LOCATION")]
     pub breakpoints: Vec<Place>,
+    /// Show a register whenever a wave passes, such as `kernel+0x10:v2/float` or `file:line:s[4:5]`. The formats are
+    /// hex, int, uint, float, f16, bf16, hex64, i64, u64 and f64. Can be repeated
+    #[arg(long = "print", value_name = "LOCATION:REGISTER[/FORMAT]")]
+    pub probes: Vec<Probe>,
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
     #[arg(long, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
@@ -65,6 +70,7 @@ impl Args {
             timeout: self.timeout,
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
+            print: PrintOptions { probes: self.probes.clone(), buffer_bytes: None },
             ..Options::default()
         }
     }

@@ -8,8 +8,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use wavetrap_device::launch::{Argument, Grid, Launch, Prepared};
-use wavetrap_device::{Device, Outcome};
+use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, Prepared};
+use wavetrap_device::{Device, Outcome, printing};
 use wavetrap_report::{Style, save_report, write_atomically, write_report};
 
 use super::emulation;
@@ -26,34 +26,38 @@ Kernel arguments:
   lds[512]                  That many bytes of LDS, for a `local` pointer
   null                      A null pointer
 
-Example:
-  wavetrap launch kernels.hsaco saxpy --grid 4 --block 256 y.npy:result.npy x.npy 1.5";
+Examples:
+  wavetrap launch kernels.hsaco saxpy --grid 4 --block 256 y.npy:result.npy x.npy 1.5
+  wavetrap launch program.elf main -- --verbose input    (a stand-alone program from GCC)";
 
 #[derive(clap::Args)]
 #[command(after_help = ARGUMENT_FORMS, allow_negative_numbers = true)]
 pub struct Args {
     /// A code object, an offload bundle, or an executable or library with device code
     file: PathBuf,
-    /// The kernel's name, mangled or not
-    kernel: String,
+    /// The kernel's name, mangled or not. A stand-alone GCC program needs none, and no grid or block
+    kernel: Option<String>,
     /// The kernel's arguments
     #[arg(value_name = "ARG")]
-    arguments: Vec<Argument>,
+    arguments: Vec<String>,
     /// How many work-groups, as in HIP and Triton
-    #[arg(long, value_name = "X[,Y[,Z]]", required_unless_present = "global")]
+    #[arg(long, value_name = "X[,Y[,Z]]")]
     grid: Option<Extents>,
     /// How many work-items in all, as in OpenCL. The last work-groups may be partial
     #[arg(long, value_name = "X[,Y[,Z]]", conflicts_with = "grid")]
     global: Option<Extents>,
     /// How many work-items in a work-group
     #[arg(long, value_name = "X[,Y[,Z]]")]
-    block: Extents,
+    block: Option<Extents>,
     /// Dynamic LDS for each work-group
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     lds: u32,
     /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
     #[arg(long, value_name = "BYTES")]
     stack: Option<u32>,
+    /// The size of the buffer for OpenCL's printf and HIP's buffered one [default: 16 MiB]
+    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 30))]
+    print_buffer: Option<u32>,
     #[command(flatten)]
     pub emulation: emulation::Args,
 }
@@ -80,35 +84,59 @@ impl FromStr for Extents {
 }
 
 impl Args {
+    pub fn device_options(&self) -> wavetrap_device::Options {
+        let mut options = self.emulation.device_options();
+        options.print.buffer_bytes = self.print_buffer;
+        options
+    }
+
     /// Loads the kernel and its arguments into `device`.
     pub fn prepare(&self, device: &Device) -> anyhow::Result<Prepared> {
-        self.check_outputs()?;
-        let name = self.file.display().to_string();
+        let (name, kernel) = (self.file.display().to_string(), self.kernel.as_deref().unwrap_or("main"));
+        let launch = self.launch();
+        // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
+        let launch = if kernel == "main" { launch } else { Ok(launch?) };
+        self.check_outputs(launch.as_ref().map_or(&[], |launch| &launch.arguments))?;
         let file = fs::read(&self.file).context(name.clone())?;
-        let (code, kernel) =
-            wavetrap_code::load_kernel(&file, self.emulation.target, &self.kernel).context(name.clone())?;
-        let extents = self.grid.or(self.global).context("give --grid or --global")?;
-        let launch = Launch {
+        let (code, kernel) = match wavetrap_code::load_kernel(&file, self.emulation.target, kernel) {
+            Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
+                let words = [&[name], &self.arguments[..]].concat();
+                return Ok(GccProgram::prepare(device, code, &words, self.stack)?);
+            }
+            Ok(_) | Err(wavetrap_code::Error::UnknownKernel { .. }) if self.kernel.is_none() => {
+                bail!(WrongUsage(format!("name a kernel after the file; `wavetrap stats {name}` lists them")))
+            }
+            loaded => loaded.context(name.clone())?,
+        };
+        Ok(launch?.prepare(device, &name, code, kernel)?)
+    }
+
+    fn launch(&self) -> Result<Launch, WrongUsage> {
+        let missing = || WrongUsage("give --block, and --grid or --global, such as `--grid 4 --block 256`".into());
+        let (extents, block) = self.grid.or(self.global).zip(self.block).ok_or_else(missing)?;
+        let argument = |text: &String| {
+            text.parse().map_err(|problem| WrongUsage(format!("invalid kernel argument '{text}': {problem}")))
+        };
+        Ok(Launch {
             grid: if self.grid.is_some() { Grid::Groups(extents.sizes) } else { Grid::Items(extents.sizes) },
-            block: self.block.sizes,
-            dimensions: extents.count.max(self.block.count),
+            block: block.sizes,
+            dimensions: extents.count.max(block.count),
             dynamic_lds_bytes: self.lds,
             stack_bytes: self.stack,
-            arguments: self.arguments.clone(),
-        };
-        Ok(launch.prepare(device, &name, code, kernel)?)
+            arguments: self.arguments.iter().map(argument).collect::<Result<_, _>>()?,
+        })
     }
 
     /// Refuses, before a long run, an output that cannot be written or that would replace another file of this launch.
-    fn check_outputs(&self) -> anyhow::Result<()> {
+    fn check_outputs(&self, arguments: &[Argument]) -> anyhow::Result<()> {
         let identity =
             |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-        let inputs = self.arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
+        let inputs = arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
         let inputs: Vec<_> = inputs.filter_map(identity).collect();
         let documents = [&self.emulation.report, &self.emulation.snapshot].into_iter().filter_map(Option::as_deref);
         let documents = documents.chain(self.emulation.stats.iter().map(PathBuf::as_path));
         let mut seen = Vec::new();
-        for path in self.arguments.iter().filter_map(Argument::output).chain(documents) {
+        for path in arguments.iter().filter_map(Argument::output).chain(documents) {
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             let folder =
                 folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
@@ -127,7 +155,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let device = Device::new(args.emulation.device_options());
+    let device = Device::new(args.device_options());
     let prepared = args.prepare(&device)?;
     let mut terminal = Terminal::default();
     terminal.snapshot_path = args.emulation.snapshot.clone();
@@ -143,7 +171,8 @@ pub fn execute(
 ) -> anyhow::Result<Status> {
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
     terminal.catch_interrupt();
-    let outcome = device.run(prepared.dispatch, &mut terminal);
+    let ending = prepared.run(device, &mut terminal);
+    let (own_status, outcome) = (ending.as_ref().ok().and_then(|ending| ending.1), ending.map(|ending| ending.0));
     if let Some(path) = &terminal.snapshot_path {
         device.note(format!("nothing stopped the waves, so {} was not written; add --break", path.display()));
     }
@@ -164,7 +193,13 @@ pub fn execute(
     for path in &device.options.statistics.files {
         statistics.save(path).with_context(|| cannot_write(path))?;
     }
-    let (mut out, style) = (io::stdout().lock(), Style::of(&io::stdout()));
+    // As under `run`, a program keeps standard output to itself.
+    let (mut out, style): (Box<dyn Write>, _) = if prepared.program.is_some() {
+        (Box::new(io::stderr().lock()), Style::of(&io::stderr()))
+    } else {
+        printing::end_line();
+        (Box::new(io::stdout().lock()), Style::of(&io::stdout()))
+    };
     let printed = match &outcome {
         Ok(_) => statistics.write_profiles(&mut out, style).and_then(|()| write_report(&mut out, &report, style)),
         Err(_) => {
@@ -176,9 +211,10 @@ pub fn execute(
         .and_then(|()| out.flush())
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     shown?;
+    device.printer.take_failure().map_or(Ok(()), Err).context("cannot write what the kernel printed")?;
     Ok(match outcome? {
         _ if !report.findings.is_empty() => Status::FINDINGS,
-        Outcome::Completed => Status::CLEAN,
+        Outcome::Completed => own_status.map_or(Status::CLEAN, Status),
         Outcome::Aborted | Outcome::Interrupted => Status::FAILED,
     })
 }

@@ -4,6 +4,7 @@ pub mod bus;
 pub mod demo;
 pub mod disasm;
 pub mod emulation;
+pub mod include_dir;
 pub mod launch;
 pub mod live;
 pub mod stats;

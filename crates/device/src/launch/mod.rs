@@ -3,6 +3,7 @@
 mod argument;
 mod binding;
 mod element;
+mod gcc_program;
 mod npy;
 
 use std::sync::Arc;
@@ -12,8 +13,10 @@ use wavetrap_emulator::{Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Pur
 
 pub use argument::{Argument, Content};
 pub use binding::Output;
+pub use gcc_program::GccProgram;
 
-use crate::{Device, Error};
+use crate::printing::{DEFAULT_BUFFER_BYTES, Host};
+use crate::{Console, Device, Error, Outcome};
 
 /// For a kernel whose stack the compiler could not bound.
 const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
@@ -46,6 +49,18 @@ pub struct Launch {
 pub struct Prepared {
     pub dispatch: Dispatch,
     pub outputs: Vec<Output>,
+    /// What runs before and after it, if it is a program's `main`.
+    pub program: Option<GccProgram>,
+}
+
+impl Prepared {
+    /// Also gives a program's exit status.
+    pub fn run(&self, device: &Arc<Device>, console: &mut dyn Console) -> Result<(Outcome, Option<u8>), Error> {
+        match &self.program {
+            Some(program) => program.run(device, self.dispatch.clone(), console),
+            None => Ok((device.run(self.dispatch.clone(), console)?, None)),
+        }
+    }
 }
 
 impl Launch {
@@ -53,9 +68,7 @@ impl Launch {
     pub fn prepare(&self, device: &Device, name: &str, code: CodeObject, kernel: usize) -> Result<Prepared, Error> {
         let memory = &device.memory;
         let kernel = Kernel::new(Program::load(memory, name, Arc::new(code), |_| None)?, kernel);
-        for place in &device.options.breakpoints {
-            place.addresses(&kernel)?;
-        }
+        check_places(device, &kernel)?;
         let (grid_size, descriptor) = (self.grid_size(&kernel, device)?, kernel.descriptor());
         let bound = binding::bind(memory, kernel.info(), &self.arguments)?;
         let dynamic_stack = if descriptor.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
@@ -71,9 +84,13 @@ impl Launch {
             kernel,
         };
         dispatch.validate()?;
-        dispatch.arguments = place(memory, "kernel arguments", &self.with_hidden_arguments(bound.bytes, &dispatch)?)?;
+        let host =
+            Host::for_dispatch(memory, &dispatch, device.options.print.buffer_bytes.unwrap_or(DEFAULT_BUFFER_BYTES))?;
+        dispatch.arguments =
+            place(memory, "kernel arguments", &self.with_hidden_arguments(bound.bytes, &dispatch, &host)?)?;
+        device.printer.attach(host, &dispatch.kernel);
         dispatch.packet = place(memory, "dispatch packet", &self.packet(&dispatch))?;
-        Ok(Prepared { dispatch, outputs: bound.outputs })
+        Ok(Prepared { dispatch, outputs: bound.outputs, program: None })
     }
 
     /// In work-items. Refuses what a runtime would refuse.
@@ -105,7 +122,7 @@ impl Launch {
         Ok(size)
     }
 
-    fn with_hidden_arguments(&self, mut bytes: Vec<u8>, dispatch: &Dispatch) -> Result<Vec<u8>, Error> {
+    fn with_hidden_arguments(&self, mut bytes: Vec<u8>, dispatch: &Dispatch, host: &Host) -> Result<Vec<u8>, Error> {
         use ValueKind::*;
         let (kernel, grid, block) = (dispatch.kernel.info(), dispatch.grid_size, dispatch.group_size);
         for argument in kernel.arguments() {
@@ -123,6 +140,7 @@ impl Launch {
                 HiddenPrivateBase => PRIVATE_APERTURE >> 32,
                 HiddenSharedBase => SHARED_APERTURE >> 32,
                 HiddenQueuePtr => dispatch.queue,
+                kind if let Some(address) = host.hidden_argument(kind) => address,
                 _ => continue,
             };
             put(&mut bytes, argument.offset as usize, &value.to_le_bytes()[..argument.size.min(8) as usize])?;
@@ -142,6 +160,12 @@ impl Launch {
         let pointers = [kernel.program.base + kernel.info().descriptor_address, dispatch.arguments, 0, 0];
         shorts.chain(words.flat_map(u32::to_le_bytes)).chain(pointers.into_iter().flat_map(u64::to_le_bytes)).collect()
     }
+}
+
+/// Refuses a `--break` or `--print` that no wave could reach.
+fn check_places(device: &Device, kernel: &Kernel) -> Result<(), Error> {
+    device.options.breakpoints.iter().try_for_each(|place| place.addresses(kernel).map(drop))?;
+    device.options.print.probes.iter().try_for_each(|probe| probe.check(kernel))
 }
 
 fn queue() -> Vec<u8> {

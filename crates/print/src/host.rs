@@ -1,0 +1,142 @@
+//! The protocols of one kernel together: which it needs, and where its waves need the host.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use wavetrap_code::{CodeObject, ValueKind};
+use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError};
+
+use crate::buffer::Buffer;
+use crate::hostcall::Hostcall;
+use crate::region::Region;
+use crate::ring::Ring;
+use crate::{Assertion, Ending, Exit, Transcript};
+
+/// Where GCC's kernels find the ring among their arguments.
+const RING_ARGUMENT: u64 = 16;
+/// The tables of HIP's `malloc`, which start as zeros.
+const HEAP_TABLE_BYTES: u64 = 128 << 10;
+
+/// A copy has the same buffers, and the host's state at that moment.
+#[derive(Clone, Default)]
+pub struct Host {
+    ring: Option<Ring>,
+    buffer: Option<Buffer>,
+    hostcall: Option<Hostcall>,
+    heap_tables: Option<Region>,
+}
+
+/// GCC's start-up code brings these two kernels.
+pub fn is_from_gcc(code: &CodeObject) -> bool {
+    ["_init_array", "_fini_array"].iter().all(|name| code.kernels().iter().any(|kernel| kernel.name == *name))
+}
+
+fn argument_offset(kernel: &Kernel, kind: ValueKind) -> Option<u64> {
+    kernel.info().arguments().iter().find(|argument| argument.kind == kind).map(|argument| argument.offset.into())
+}
+
+impl Host {
+    /// Sets up what the kernel's hidden arguments ask for.
+    pub fn for_dispatch(memory: &Arc<Memory>, dispatch: &Dispatch, buffer_bytes: u32) -> Result<Host, MemoryError> {
+        let (kernel, formats) = (&dispatch.kernel, dispatch.kernel.program.code.printf_formats());
+        let has = |kind| argument_offset(kernel, kind).is_some();
+        let waves = dispatch.group_count().min(dispatch.residency().groups) * dispatch.waves_per_group() as u64;
+        let heap_tables = || Region::allocate(memory, "device heap tables", HEAP_TABLE_BYTES);
+        Ok(Host {
+            ring: None,
+            buffer: has(ValueKind::HiddenPrintfBuffer)
+                .then(|| Buffer::new(memory, formats, buffer_bytes))
+                .transpose()?,
+            hostcall: has(ValueKind::HiddenHostcallBuffer).then(|| Hostcall::new(memory, waves)).transpose()?,
+            heap_tables: has(ValueKind::HiddenHeapV1).then(heap_tables).transpose()?,
+        })
+    }
+
+    /// Also gives the ring's address.
+    pub fn for_gcc(memory: &Memory) -> Result<(Host, u64), MemoryError> {
+        let ring = Ring::new(memory)?;
+        let address = ring.region.address;
+        Ok((Host { ring: Some(ring), ..Host::default() }, address))
+    }
+
+    /// Takes over the buffers that a program's own runtime gave to a dispatch that died. That runtime would read
+    /// them only once the kernel had ended. Its hostcalls it has answered already.
+    pub fn adopt(memory: &Memory, dispatch: &Dispatch) -> Host {
+        let code = &dispatch.kernel.program.code;
+        let pointer = |offset: u64| {
+            let mut bytes = [0; 8];
+            memory.read(dispatch.arguments.checked_add(offset)?, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+        };
+        let ring = pointer(RING_ARGUMENT).filter(|_| is_from_gcc(code));
+        let buffer = argument_offset(&dispatch.kernel, ValueKind::HiddenPrintfBuffer).and_then(pointer);
+        Host {
+            ring: ring.and_then(|address| Ring::adopt(memory, address)),
+            buffer: buffer.and_then(|address| Buffer::adopt(memory, code.printf_formats(), address)),
+            ..Host::default()
+        }
+    }
+
+    pub fn hidden_argument(&self, kind: ValueKind) -> Option<u64> {
+        let region = match kind {
+            ValueKind::HiddenPrintfBuffer => &self.buffer.as_ref()?.region,
+            ValueKind::HiddenHostcallBuffer => &self.hostcall.as_ref()?.region,
+            ValueKind::HiddenHeapV1 => self.heap_tables.as_ref()?,
+            _ => return None,
+        };
+        Some(region.address)
+    }
+
+    /// The instructions before which [`Host::serve`] is due: where a wave rings for the host, waits for it, or
+    /// reserves room.
+    pub fn serving_places(&self, kernel: &Kernel) -> BTreeSet<u64> {
+        let is_awaited = self.ring.is_some() || self.hostcall.is_some();
+        let is_due = |mnemonic: &str| {
+            is_awaited && mnemonic == "s_sleep"
+                || self.hostcall.is_some() && mnemonic == "s_sendmsg"
+                || self.buffer.is_some() && mnemonic.contains("_atomic_cmpswap")
+        };
+        let (code, mut places) = (&kernel.program.code, BTreeSet::new());
+        let sections = code.sections().iter().filter(|section| section.is_executable);
+        for section in sections.filter(|_| is_awaited || self.buffer.is_some()) {
+            let (bytes, mut at) = (code.bytes_at(section.address, section.size), 0);
+            while at < bytes.len() {
+                let instruction = wavetrap_isa::decode(code.target(), kernel.descriptor().wave_size, &bytes[at..]).ok();
+                if instruction.as_ref().is_some_and(|instruction| is_due(instruction.mnemonic)) {
+                    places.insert(kernel.program.base + section.address + at as u64);
+                }
+                at += instruction.map_or(4, |instruction| instruction.size.into());
+            }
+        }
+        places
+    }
+
+    /// Takes the prints that are complete, and changes nothing that a kernel can see.
+    pub fn show(&mut self, transcript: &mut Transcript) {
+        self.ring.iter_mut().for_each(|ring| ring.show(transcript));
+        self.buffer.iter_mut().for_each(|buffer| buffer.show(transcript));
+    }
+
+    /// Answers the waves that wait, and makes room for more.
+    pub fn serve(&mut self, transcript: &mut Transcript) {
+        self.ring.iter_mut().for_each(|ring| ring.serve(transcript));
+        self.buffer.iter_mut().for_each(|buffer| buffer.serve(transcript));
+        self.hostcall.iter_mut().for_each(|hostcall| hostcall.serve(transcript));
+    }
+
+    /// Takes all that is left, once no wave runs.
+    pub fn finish(&mut self, ending: Ending, transcript: &mut Transcript) {
+        self.ring.iter_mut().for_each(|ring| ring.finish(transcript));
+        self.buffer.iter_mut().for_each(|buffer| buffer.finish(ending, transcript));
+        self.hostcall.iter_mut().for_each(|hostcall| hostcall.finish(transcript));
+    }
+
+    /// Those that have failed so far, the latest last.
+    pub fn assertions(&self) -> &[Assertion] {
+        self.hostcall.as_ref().map_or(&[], |hostcall| &hostcall.assertions)
+    }
+
+    /// Only for a GCC program.
+    pub fn exit(&self) -> Option<Exit> {
+        self.ring.as_ref().map(Ring::exit)
+    }
+}

@@ -1,0 +1,32 @@
+//! The host's side of the protocols by which kernels print, and the markers of `wavetrap.h`.
+//!
+//! A [`Host`] has no thread of its own. It is called at the instructions where a wave needs it, so a seeded run
+//! repeats exactly. For the same reason reading is kept apart from answering: [`Host::show`] changes nothing that a
+//! kernel can see, and may be called at any moment.
+//!
+//! A kernel can write anything into these buffers. Nothing in them is trusted, and damage is reported.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+mod arguments;
+mod buffer;
+mod format;
+mod host;
+mod hostcall;
+mod markers;
+mod region;
+mod ring;
+mod transcript;
+
+pub use host::{Host, is_from_gcc};
+pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};
+pub use ring::Exit;
+pub use transcript::{Assertion, Stream, Transcript};
+
+/// How a dispatch came to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Completed,
+    /// Waves may have been stopped in the middle of a print.
+    CutShort,
+}
