@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use commands::{bus, demo, disasm, include_dir, launch, stats, umr, waves};
+use commands::{bus, demo, disasm, doctor, include_dir, launch, run, stats, umr, waves};
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true)]
@@ -26,6 +26,8 @@ enum Command {
     Demo,
     /// Run one kernel on the CPU, and check it
     Launch(launch::Args),
+    /// Run a HIP, OpenMP or OpenACC program with no GPU, and check its kernels
+    Run(run::Args),
     /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
     Waves(waves::Args),
     /// Disassemble the GPU code in a code object, an executable or a library
@@ -38,12 +40,16 @@ enum Command {
     IncludeDir,
     /// Dump the waves of a live card with umr's command line
     Umr(umr::Args),
+    /// Say which modes work on this machine, and what is missing
+    Doctor,
 }
 
 fn main() -> ExitCode {
     console::exit_code(match Cli::parse_from(arguments()).command {
         Command::Demo => demo::run(),
         Command::Launch(args) => launch::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Doctor => doctor::run(),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),

@@ -22,6 +22,8 @@ pub struct Terminal {
     pub snapshot_path: Option<PathBuf>,
     /// Also show the waves at a finding after which the kernel goes on.
     pub shows_findings: bool,
+    /// Standard output belongs to the program that is being run.
+    pub uses_stderr: bool,
     has_progress_line: bool,
     /// The first output that failed. The kernel runs on, so that its other results are not lost.
     failure: Option<anyhow::Error>,
@@ -48,7 +50,7 @@ impl Terminal {
         self.failure.map_or(Ok(()), Err)
     }
 
-    fn erase_progress(&mut self) {
+    pub fn erase_progress(&mut self) {
         if std::mem::take(&mut self.has_progress_line) && !printing::has_printed() {
             let _ = write!(io::stderr(), "{ERASE_LINE}");
         }
@@ -63,8 +65,12 @@ impl Terminal {
         if self.shows_findings || snapshot.stop.as_ref().is_none_or(|stop| stop.reason != StopReason::Finding) {
             printing::end_line();
             // The findings are printed once, with their final counts, when the dispatch is over.
-            let (mut out, view) =
-                (io::stdout().lock(), View { style: Style::of(&io::stdout()), no_findings: true, ..View::default() });
+            let (mut out, style): (Box<dyn Write>, _) = if self.uses_stderr {
+                (Box::new(io::BufWriter::new(io::stderr())), Style::of(&io::stderr()))
+            } else {
+                (Box::new(io::stdout().lock()), Style::of(&io::stdout()))
+            };
+            let view = View { style, no_findings: true, ..View::default() };
             let shown = write_waves(&mut out, snapshot, &view).and_then(|()| writeln!(out));
             shown.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
         }

@@ -11,7 +11,7 @@ use wavetrap_emulator::{At, Flow, Instructions, Interest, Kernel, Observer};
 
 use crate::Error;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Place {
     /// A kernel or function, and bytes from its start.
     Symbol { name: String, offset: Option<u64> },

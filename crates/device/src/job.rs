@@ -39,8 +39,9 @@ impl Job {
         mut more: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
     ) -> Result<Job, Error> {
         let options = &device.options;
-        let checkers = Arc::new(Checkers::new(options.checks, &device.findings, &dispatch));
-        let breakpoints = Breakpoints::new(&device.breakpoints, &options.breakpoints, &dispatch.kernel);
+        let (checks, places) = options.applied_to(&dispatch.kernel);
+        let checkers = Arc::new(Checkers::new(checks, &device.findings, &dispatch));
+        let breakpoints = Breakpoints::new(&device.breakpoints, places, &dispatch.kernel);
         let (for_checks, for_breaks) =
             (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
         let recording = device.begin_recording(&dispatch);
@@ -62,7 +63,7 @@ impl Job {
         let options = emulator::Options {
             threads: options.threads.unwrap_or(1),
             seed: options.seed,
-            exact_bounds: options.checks.has(Check::Bounds),
+            exact_bounds: checks.has(Check::Bounds),
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
         };
         let execution = Execution::new(device.memory.clone(), dispatch, options, observers)?;

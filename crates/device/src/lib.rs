@@ -9,7 +9,9 @@ mod breakpoints;
 mod error;
 mod job;
 pub mod launch;
+mod portable;
 pub mod printing;
+mod selection;
 mod snapshot;
 mod statistics;
 
@@ -21,6 +23,7 @@ use std::time::Duration;
 pub use breakpoints::Place;
 pub use error::Error;
 pub use job::Job;
+use serde::{Deserialize, Serialize};
 pub use statistics::StatisticsOptions;
 pub use wavetrap_checks::{Check, Checks};
 use wavetrap_checks::{Findings, Locator};
@@ -28,9 +31,13 @@ pub use wavetrap_emulator::SimdLevel;
 use wavetrap_emulator::{Dispatch, Memory};
 use wavetrap_model::{Report, Snapshot};
 
-#[derive(Clone, Debug, Default)]
+/// `run` sends these to each process of the program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
+    #[serde(with = "portable::checks")]
     pub checks: Checks,
+    /// Patterns for the kernels to check and break in. With none, all kernels.
+    pub kernels: Vec<String>,
     pub breakpoints: Vec<Place>,
     /// Also stop at the first finding after which the kernel goes on.
     pub stops_at_finding: bool,
@@ -40,6 +47,7 @@ pub struct Options {
     /// For each dispatch.
     pub timeout: Option<Duration>,
     /// `None` for the best that the CPU has.
+    #[serde(with = "portable::simd")]
     pub simd: Option<SimdLevel>,
     /// Source files that are not on disk, as name and text.
     pub sources: Vec<(String, String)>,
@@ -120,13 +128,18 @@ impl Device {
 
     /// Of all dispatches so far.
     pub fn report(&self) -> Report {
+        self.report_since(0)
+    }
+
+    /// The same, without the records of the first `skipped` dispatches.
+    pub fn report_since(&self, skipped: usize) -> Report {
         let history = self.history();
         let unreached =
             self.options.breakpoints.iter().enumerate().filter(|(index, _)| !self.breakpoints.was_shown(*index));
         let unreached = unreached.map(|(_, place)| format!("no wave reached the breakpoint at {place}"));
         Report {
             findings: self.findings.since(0),
-            dispatches: history.dispatches.clone(),
+            dispatches: history.dispatches.get(skipped..).unwrap_or_default().to_vec(),
             checks: self.options.checks.names(),
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
             seed: self.options.seed,

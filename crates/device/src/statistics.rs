@@ -10,7 +10,7 @@ use crate::Device;
 /// Where an AQL dispatch packet has its number of dimensions, in two bits.
 const PACKET_SETUP_OFFSET: u64 = 2;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct StatisticsOptions {
     /// For the caller to give to [`Run::save`].
     pub files: Vec<PathBuf>,

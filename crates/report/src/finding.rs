@@ -49,11 +49,13 @@ pub fn write_report(out: &mut dyn Write, report: &Report, style: Style) -> io::R
 
 /// The report's notes, and one line that says what ran, what was checked and how much was found.
 pub fn write_tally(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
-    for note in notes(report) {
-        writeln!(out, "{}: {}", style.paint(Tone::Strong, "note"), clean(&note))?;
-    }
+    write_notes(out, report, style)?;
     let (tone, outcome, extent) = tally(report);
     writeln!(out, "{} {}", style.paint(tone, outcome), clean(&extent))
+}
+
+pub fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+    notes(report).iter().try_for_each(|note| writeln!(out, "{}: {}", style.paint(Tone::Strong, "note"), clean(note)))
 }
 
 pub(crate) fn notes(report: &Report) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! The options that every command has which runs kernels.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use wavetrap_device::printing::{PrintOptions, Probe};
@@ -28,7 +28,7 @@ pub struct Args {
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
     #[arg(long, value_name = "FILE")]
     pub snapshot: Option<PathBuf>,
-    /// Which of the file's targets to run, such as gfx942 [default: its first]
+    /// Which of the code's targets to run, such as gfx942 [default: its first]
     #[arg(long, value_name = "NAME", value_parser = target)]
     pub target: Option<Target>,
     /// [default: one for each core]
@@ -60,6 +60,11 @@ enum Simd {
 }
 
 impl Args {
+    /// The files that these options name to be written.
+    pub fn outputs(&self) -> impl Iterator<Item = &Path> {
+        self.report.iter().chain(&self.snapshot).chain(&self.stats).map(PathBuf::as_path)
+    }
+
     pub fn device_options(&self) -> Options {
         Options {
             checks: self.check,

@@ -96,7 +96,9 @@ impl Args {
         let launch = self.launch();
         // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
         let launch = if kernel == "main" { launch } else { Ok(launch?) };
-        self.check_outputs(launch.as_ref().map_or(&[], |launch| &launch.arguments))?;
+        let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
+        let inputs = arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
+        check_outputs(inputs, arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()))?;
         let file = fs::read(&self.file).context(name.clone())?;
         let (code, kernel) = match wavetrap_code::load_kernel(&file, self.emulation.target, kernel) {
             Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
@@ -126,32 +128,30 @@ impl Args {
             arguments: self.arguments.iter().map(argument).collect::<Result<_, _>>()?,
         })
     }
+}
 
-    /// Refuses, before a long run, an output that cannot be written or that would replace another file of this launch.
-    fn check_outputs(&self, arguments: &[Argument]) -> anyhow::Result<()> {
-        let identity =
-            |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-        let inputs = arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
-        let inputs: Vec<_> = inputs.filter_map(identity).collect();
-        let documents = [&self.emulation.report, &self.emulation.snapshot].into_iter().filter_map(Option::as_deref);
-        let documents = documents.chain(self.emulation.stats.iter().map(PathBuf::as_path));
-        let mut seen = Vec::new();
-        for path in arguments.iter().filter_map(Argument::output).chain(documents) {
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            let folder =
-                folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
-            let place = folder.join(path.file_name().unwrap_or_default());
-            if identity(path).is_some_and(|file| inputs.contains(&file)) {
-                bail!(WrongUsage(format!("{} is an input of this launch; save to another name", path.display())));
-            } else if path.is_dir() {
-                bail!("cannot write {}: it is a folder; name a file in it", path.display());
-            } else if seen.contains(&place) && !path.starts_with("/dev") {
-                bail!(WrongUsage(format!("{} is named for two outputs; give each its own", path.display())));
-            }
-            seen.push(place);
+/// Refuses, before a long run, an output that cannot be written or that would replace another file of the command.
+pub fn check_outputs<'a>(
+    inputs: impl Iterator<Item = &'a Path>,
+    outputs: impl Iterator<Item = &'a Path>,
+) -> anyhow::Result<()> {
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
+    let (inputs, mut seen): (Vec<_>, _) = (inputs.filter_map(identity).collect(), Vec::new());
+    for path in outputs {
+        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
+        let place = folder.join(path.file_name().unwrap_or_default());
+        if identity(path).is_some_and(|file| inputs.contains(&file)) {
+            bail!(WrongUsage(format!("{} is an input of this command; save to another name", path.display())));
+        } else if path.is_dir() {
+            bail!("cannot write {}: it is a folder; name a file in it", path.display());
+        } else if seen.contains(&place) && !path.starts_with("/dev") {
+            bail!(WrongUsage(format!("{} is named for two outputs; give each its own", path.display())));
         }
-        Ok(())
+        seen.push(place);
     }
+    Ok(())
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

@@ -3,10 +3,12 @@
 pub mod bus;
 pub mod demo;
 pub mod disasm;
+pub mod doctor;
 pub mod emulation;
 pub mod include_dir;
 pub mod launch;
 pub mod live;
+pub mod run;
 pub mod stats;
 pub mod umr;
 pub mod waves;

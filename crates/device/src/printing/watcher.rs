@@ -62,7 +62,7 @@ impl Watcher {
             device: device.clone(),
             dispatch: dispatch.clone(),
             markers,
-            has_breaks: true,
+            has_breaks: device.options.selects(&dispatch.kernel),
             serving_places,
             probes,
             abort: abort.map(|symbol| program.base + symbol.address),

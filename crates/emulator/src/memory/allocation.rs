@@ -65,6 +65,11 @@ impl Allocation {
         self.freed.load(Ordering::Relaxed)
     }
 
+    /// Whether it belongs to the host program.
+    pub fn is_lent(&self) -> bool {
+        self.slot.is_none()
+    }
+
     /// Whether the host may change it while a kernel runs.
     pub fn is_host_visible(&self) -> bool {
         matches!(self.purpose.kind, AllocationKind::HostVisible | AllocationKind::Runtime)

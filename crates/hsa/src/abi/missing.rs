@@ -1,0 +1,47 @@
+//! The functions of AMD's runtime that we lack. They are exported, since some clients bind every symbol at load.
+
+use super::guard;
+use crate::link;
+use crate::status::Status;
+
+pub fn refuse(function: &str) -> Status {
+    let _ = guard(|| {
+        link::warn(format!("wavetrap does not have {function}, so the program got an error from it"));
+        Ok(())
+    });
+    Status::ERROR
+}
+
+/// In the C calling convention a function may ignore its arguments.
+macro_rules! missing {
+    ($($name:ident)+) => {$(
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name() -> Status {
+            refuse(stringify!($name))
+        }
+    )+};
+}
+
+missing! {
+    hsa_amd_agent_set_async_scratch_limit hsa_amd_deregister_deallocation_callback hsa_amd_enable_logging
+    hsa_amd_image_create hsa_amd_image_get_info_max_dim hsa_amd_interop_map_buffer hsa_amd_interop_unmap_buffer
+    hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach hsa_amd_ipc_signal_attach
+    hsa_amd_ipc_signal_create hsa_amd_memory_migrate hsa_amd_memory_pool_can_migrate hsa_amd_portable_close_dmabuf
+    hsa_amd_portable_export_dmabuf hsa_amd_queue_cu_get_mask hsa_amd_register_deallocation_callback hsa_amd_spm_acquire
+    hsa_amd_spm_release hsa_amd_spm_set_dest_buffer hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set
+    hsa_amd_svm_prefetch_async hsa_amd_vmem_address_free hsa_amd_vmem_address_reserve hsa_amd_vmem_address_reserve_align
+    hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_access hsa_amd_vmem_get_alloc_properties_from_handle
+    hsa_amd_vmem_handle_create hsa_amd_vmem_handle_release hsa_amd_vmem_import_shareable_handle hsa_amd_vmem_map
+    hsa_amd_vmem_retain_alloc_handle hsa_amd_vmem_set_access hsa_amd_vmem_unmap hsa_code_object_get_info
+    hsa_code_object_get_symbol hsa_code_object_get_symbol_from_name hsa_code_object_iterate_symbols
+    hsa_code_object_serialize hsa_code_symbol_get_info hsa_executable_load_program_code_object hsa_ext_image_clear
+    hsa_ext_image_copy hsa_ext_image_create hsa_ext_image_create_with_layout hsa_ext_image_data_get_info
+    hsa_ext_image_data_get_info_with_layout hsa_ext_image_destroy hsa_ext_image_export hsa_ext_image_get_capability
+    hsa_ext_image_get_capability_with_layout hsa_ext_image_import hsa_ext_program_add_module hsa_ext_program_create
+    hsa_ext_program_destroy hsa_ext_program_finalize hsa_ext_program_get_info hsa_ext_program_iterate_modules
+    hsa_ext_sampler_create hsa_ext_sampler_destroy hsa_extension_get_name hsa_isa_get_exception_policies
+    hsa_isa_get_round_method hsa_soft_queue_create hsa_ven_amd_loader_executable_iterate_loaded_code_objects
+    hsa_ven_amd_loader_loaded_code_object_get_info hsa_ven_amd_loader_query_segment_descriptors hsa_ven_amd_pcs_create
+    hsa_ven_amd_pcs_create_from_id hsa_ven_amd_pcs_destroy hsa_ven_amd_pcs_flush hsa_ven_amd_pcs_iterate_configuration
+    hsa_ven_amd_pcs_start hsa_ven_amd_pcs_stop
+}

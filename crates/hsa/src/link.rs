@@ -1,0 +1,138 @@
+//! The process's line to `wavetrap run`. Without one, findings and problems go straight to standard error.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::{env, process};
+
+use wavetrap_device::{Checks, Device, Options};
+use wavetrap_report::{Style, clean, write_finding};
+use wavetrap_run::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
+
+use crate::lock;
+
+/// A program that repeats a mistake with ever new addresses must not drown the findings.
+const MOST_WARNINGS: usize = 50;
+
+static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
+static LINK: Mutex<Link> = Mutex::new(Link { channel: None, said: BTreeSet::new(), dispatches: 0, findings: 0 });
+
+struct Link {
+    channel: Option<Channel>,
+    said: BTreeSet<String>,
+    /// How many have been passed on.
+    dispatches: usize,
+    findings: usize,
+}
+
+pub fn connect() -> Settings {
+    let program = env::args_os().next().unwrap_or_default().display().to_string();
+    let greet = |path| {
+        let mut channel = Channel::new(UnixStream::connect(path)?);
+        channel.send(&[Message::Hello { version: VERSION.into(), id: process::id(), program }])?;
+        let settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        DESCRIPTOR.store(channel.as_raw_fd(), Relaxed);
+        lock(&LINK).channel = Some(channel);
+        Ok(settings)
+    };
+    let greeted: Option<io::Result<Settings>> = env::var_os(SOCKET_VARIABLE).map(greet);
+    if let Some(Err(error)) = &greeted {
+        warn(format!("cannot reach `wavetrap run` ({error}), so its options and reports leave out this process"));
+    }
+    let alone = || Settings { options: Options { checks: Checks::ALL, ..Options::default() }, ..Settings::default() };
+    greeted.and_then(Result::ok).unwrap_or_else(alone)
+}
+
+/// For a forked child, whose copy of the socket would keep the session waiting.
+pub fn abandon() {
+    // SAFETY: a forked child never uses the link again.
+    unsafe { libc::close(DESCRIPTOR.swap(-1, Relaxed)) };
+}
+
+pub fn send(message: Message) {
+    lock(&LINK).send(vec![message]);
+}
+
+/// Returns once the user has seen it, after all that the program has printed.
+pub fn show(message: Message) {
+    flush_program_output();
+    lock(&LINK).send(vec![message, Message::Flush]);
+}
+
+/// Says it once.
+pub fn warn(text: String) {
+    let said = &mut lock(&LINK);
+    if said.said.len() < MOST_WARNINGS && said.said.insert(text.clone()) {
+        said.send(vec![Message::Warning(text), Message::Flush]);
+    }
+}
+
+pub fn fail(text: String) {
+    let link = &mut lock(&LINK);
+    if link.said.insert(text.clone()) {
+        link.send(vec![Message::Failure(text), Message::Flush]);
+    }
+}
+
+/// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth it.
+pub fn report(device: &Device, ended: Option<Message>) {
+    let has_news = device.findings.count() > lock(&LINK).findings;
+    if has_news && ended.is_some() {
+        flush_program_output();
+    } else if ended.is_none() && !has_news {
+        return;
+    }
+    let link = &mut lock(&LINK);
+    let count = device.findings.count();
+    let report = device.report_since(link.dispatches);
+    if link.channel.is_none() {
+        for finding in report.findings.iter().skip(link.findings) {
+            let _ = write_finding(&mut io::stderr(), finding, Style::of(&io::stderr()));
+        }
+    }
+    (link.dispatches, link.findings) = (link.dispatches + report.dispatches.len(), count);
+    let flush = (!report.findings.is_empty()).then_some(Message::Flush);
+    link.send([Message::Report(report.into())].into_iter().chain(ended).chain(flush).collect());
+}
+
+pub fn flush_program_output() {
+    unsafe extern "C" {
+        static stdout: *mut libc::FILE;
+        fn ftrylockfile(file: *mut libc::FILE) -> i32;
+        fn funlockfile(file: *mut libc::FILE);
+    }
+    // A thread may hold the stream while it waits for a kernel, so we cannot wait for it long.
+    for _ in 0..200 {
+        // SAFETY: the C library's stream lives as long as the process, and is unlocked only if we locked it.
+        unsafe {
+            if ftrylockfile(stdout) == 0 {
+                libc::fflush(stdout);
+                return funlockfile(stdout);
+            }
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+impl Link {
+    fn send(&mut self, messages: Vec<Message>) {
+        let is_answered = matches!(messages.last(), Some(Message::Flush));
+        let is_sent = self.channel.as_mut().is_some_and(|channel| {
+            channel.send(&messages).is_ok() && (!is_answered || matches!(channel.receive(), Ok(Some(()))))
+        });
+        if is_sent {
+            return;
+        }
+        DESCRIPTOR.store(-1, Relaxed);
+        // The program may have closed the descriptor, and its number may be in use again.
+        std::mem::forget(self.channel.take());
+        for message in messages {
+            if let Message::Warning(text) | Message::Failure(text) = message {
+                let _ = writeln!(io::stderr(), "wavetrap: {}", clean(&text));
+            }
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Executables: code objects that are loaded together, and their symbols.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use wavetrap_code::{CodeObject, SymbolKind};
+use wavetrap_emulator::{Kernel, LoadError, Program};
+
+use super::{Handles, Runtime};
+use crate::status::{Result, Status};
+use crate::topology::{Agent, Value};
+use crate::{link, lock};
+
+/// The bytes behind a reader or a deserialised code object.
+pub struct Source {
+    /// The file that they came from, for messages.
+    pub name: String,
+    pub bytes: Arc<[u8]>,
+}
+
+#[derive(Default)]
+pub struct Executable {
+    pub is_frozen: bool,
+    pub profile: u32,
+    pub rounding: u32,
+    /// The variables that the program has defined, and the global ones of the code.
+    variables: HashMap<String, u64>,
+    programs: Vec<Arc<Program>>,
+    /// The kernels and global variables.
+    pub symbols: Vec<u64>,
+    by_name: HashMap<String, u64>,
+}
+
+pub struct Symbol {
+    name: String,
+    address: u64,
+    size: u64,
+    is_constant: bool,
+    kernel: Option<Arc<Kernel>>,
+}
+
+#[derive(Default)]
+pub struct Code {
+    pub readers: Handles<Source>,
+    pub objects: Handles<Source>,
+    pub executables: Handles<Mutex<Executable>>,
+    pub symbols: Handles<Symbol>,
+    /// By the address of the descriptor, which is what a packet has.
+    pub(super) kernels: Handles<Kernel>,
+}
+
+impl Source {
+    pub fn parse(&self) -> Result<CodeObject> {
+        CodeObject::parse(self.bytes.clone()).map_err(|error| self.refuse(error, Status::ERROR_INVALID_CODE_OBJECT))
+    }
+
+    fn refuse(&self, problem: impl std::fmt::Display, status: Status) -> Status {
+        link::warn(format!("cannot load the code object in {}: {problem}", self.name));
+        status
+    }
+}
+
+impl Executable {
+    pub fn new(profile: u32, rounding: u32, is_frozen: bool) -> Executable {
+        Executable { is_frozen, profile, rounding, ..Executable::default() }
+    }
+
+    fn require_open(&self) -> Result {
+        if self.is_frozen { Err(Status::ERROR_FROZEN_EXECUTABLE) } else { Ok(()) }
+    }
+
+    pub fn freeze(&mut self) -> Result {
+        self.require_open().map(|()| self.is_frozen = true)
+    }
+
+    pub fn define(&mut self, name: &str, address: u64) -> Result {
+        self.require_open()?;
+        if self.variables.contains_key(name) {
+            return Err(Status::ERROR_VARIABLE_ALREADY_DEFINED);
+        }
+        self.variables.insert(name.into(), address);
+        Ok(())
+    }
+
+    pub fn symbol(&self, name: &str) -> Result<u64> {
+        self.by_name.get(name).copied().ok_or(Status::ERROR_INVALID_SYMBOL_NAME)
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        self.programs.iter().any(|program| program.image.contains(address, 1))
+    }
+}
+
+impl Symbol {
+    pub fn info(&self, attribute: u32) -> Option<Value> {
+        use Value::*;
+        let kernel = self.kernel.as_deref();
+        Some(match (attribute, kernel.map(Kernel::descriptor)) {
+            (0, _) => U32(kernel.is_some().into()),                             // TYPE
+            (1, _) => U32(self.name.len() as u32),                              // NAME_LENGTH
+            (2, _) => Bytes(self.name.clone().into()),                          // NAME
+            (3 | 6 | 18, _) => U32(0),         // no module; allocated by agent; convention 0
+            (4, _) => Bytes(Vec::new()),       // MODULE_NAME
+            (5, _) => U32(1),                  // LINKAGE: program
+            (17, _) => Bool(true),             // IS_DEFINITION
+            (20, _) => U64(Agent::Gpu as u64), // AGENT
+            (21, _) | (22, Some(_)) => U64(self.address), // VARIABLE_ADDRESS, KERNEL_OBJECT
+            (7, None) => U32(self.is_constant.into()), // VARIABLE_SEGMENT
+            (8, None) => U32(1 << self.address.trailing_zeros().min(8)), // VARIABLE_ALIGNMENT
+            (9, _) => U32(self.size as u32),   // VARIABLE_SIZE
+            (10, None) => Bool(self.is_constant), // VARIABLE_IS_CONST
+            (11, Some(descriptor)) => U32(descriptor.kernarg_bytes), // KERNARG_SEGMENT_SIZE
+            (12, Some(_)) => U32(16),          // KERNARG_SEGMENT_ALIGNMENT
+            (13, Some(descriptor)) => U32(descriptor.lds_bytes), // GROUP_SEGMENT_SIZE
+            (14, Some(descriptor)) => U32(descriptor.scratch_bytes), // PRIVATE_SEGMENT_SIZE
+            (15, Some(descriptor)) => Bool(descriptor.uses_dynamic_stack), // DYNAMIC_CALLSTACK
+            (19, Some(descriptor)) => U32(descriptor.wave_size.lanes() as u32), // WAVEFRONT_SIZE
+            _ => return None,
+        })
+    }
+}
+
+impl Runtime {
+    /// Gives the address at which it was loaded.
+    pub fn load(&self, executable: &mut Executable, agent: Agent, source: &Source) -> Result<u64> {
+        executable.require_open()?;
+        let code = Arc::new(source.parse()?);
+        if agent != Agent::Gpu || !self.chip.runs(code.target()) {
+            let (wanted, chosen) = (code.target(), self.chip.target);
+            let problem = format!("it is for {wanted}, and this process has a {chosen}; add `--target {wanted}`");
+            return Err(source.refuse(problem, Status::ERROR_INCOMPATIBLE_ARGUMENTS));
+        }
+        let resolve = |name: &str| executable.variables.get(name).copied();
+        let program = Program::load(&self.device.memory, &source.name, code.clone(), resolve).map_err(|error| {
+            let status = match error {
+                LoadError::Code(wavetrap_code::Error::UndefinedSymbol(_)) => Status::ERROR_VARIABLE_UNDEFINED,
+                LoadError::Code(_) => Status::ERROR_INVALID_CODE_OBJECT,
+                LoadError::Memory(_) => Status::ERROR_OUT_OF_RESOURCES,
+            };
+            source.refuse(error, status)
+        })?;
+        let kernels = code.kernels().iter().enumerate();
+        let kernels: HashMap<_, _> = kernels.map(|(index, kernel)| (kernel.descriptor_address, index)).collect();
+        for symbol in code.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Data) {
+            let index = kernels.get(&symbol.address).filter(|_| symbol.name.ends_with(".kd"));
+            let (name, address) = (symbol.name.clone(), program.base + symbol.address);
+            let kernel = index.map(|&index| Kernel::new(program.clone(), index));
+            match &kernel {
+                Some(kernel) => self.code.kernels.insert(address, kernel.clone()),
+                None if symbol.is_global => drop(executable.variables.entry(name.clone()).or_insert(address)),
+                None => continue,
+            }
+            let is_constant = symbol.address < program.image.purpose.read_only_bytes;
+            let handle =
+                self.code.symbols.add(Symbol { name: name.clone(), address, size: symbol.size, is_constant, kernel });
+            executable.symbols.push(handle);
+            executable.by_name.entry(name).or_insert(handle);
+        }
+        executable.programs.push(program.clone());
+        Ok(program.base)
+    }
+
+    pub fn destroy_executable(&self, handle: u64) -> Result {
+        let executable = self.code.executables.remove(handle).ok_or(Status::ERROR_INVALID_EXECUTABLE)?;
+        let Executable { symbols, programs, .. } = std::mem::take(&mut *lock(&executable));
+        for symbol in symbols.into_iter().filter_map(|handle| self.code.symbols.remove(handle)) {
+            self.code.kernels.remove(symbol.address);
+        }
+        programs.iter().for_each(|program| drop(self.device.memory.free(program.base)));
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! The runtime's state, which is made at the first `hsa_init` and lasts as long as the process.
+//!
+//! Each queue has a thread that takes its packets in order, so kernels run beside the host's threads and beside
+//! those of other queues. Copies and signal handlers have threads of their own. All of them sleep when idle.
+
+mod copies;
+mod executable;
+mod handlers;
+mod handles;
+mod host;
+mod memory;
+mod packet;
+mod processor;
+mod queue;
+mod shared;
+mod signal;
+mod sleepers;
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+
+use wavetrap_device::Device;
+use wavetrap_report::Style;
+use wavetrap_run::Message;
+
+pub use copies::Transfer;
+pub use executable::{Executable, Source};
+pub use handlers::Handler;
+pub use handles::Handles;
+pub use memory::Span;
+pub use queue::{ErrorHandler, Queue};
+pub use signal::{Condition, Signal};
+
+use crate::link;
+use crate::status::{Result, Status};
+use crate::target::{self, Chip};
+
+static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
+/// How many calls of `hsa_init` have not been matched by `hsa_shut_down`.
+static USERS: AtomicU32 = AtomicU32::new(0);
+static IS_FORKED: AtomicBool = AtomicBool::new(false);
+
+pub struct Runtime {
+    pub device: Arc<Device>,
+    pub chip: Chip,
+    pub signals: signal::Signals,
+    pub handlers: handlers::Handlers,
+    pub queues: queue::Queues,
+    pub memory: memory::Blocks,
+    pub code: executable::Code,
+    copies: copies::Engines,
+    style: Style,
+}
+
+impl Runtime {
+    pub fn init() -> Result {
+        RUNTIME.get_or_init(Runtime::new);
+        Runtime::existing()?;
+        let counted = USERS.try_update(SeqCst, SeqCst, |users| (users < i32::MAX as u32).then(|| users + 1));
+        counted.map(drop).map_err(|_| Status::ERROR_REFCOUNT_OVERFLOW)
+    }
+
+    fn new() -> Result<Runtime> {
+        let settings = link::connect();
+        let device = Device::new(settings.options);
+        let signals = signal::Signals::new(&device.memory).map_err(|error| {
+            link::fail(error.to_string());
+            Status::ERROR_OUT_OF_RESOURCES
+        })?;
+        extern "C" fn at_exit() {
+            let _ = Runtime::existing().map(Runtime::save_statistics);
+        }
+        extern "C" fn in_forked_child() {
+            IS_FORKED.store(true, SeqCst);
+            link::abandon();
+        }
+        // SAFETY: the library is never unloaded, so both functions stay.
+        unsafe {
+            libc::atexit(at_exit);
+            libc::pthread_atfork(None, None, Some(in_forked_child));
+        }
+        Ok(Runtime {
+            chip: target::choose(settings.target.as_deref()),
+            style: if settings.colour { Style::COLOUR } else { Style::PLAIN },
+            device,
+            signals,
+            handlers: Default::default(),
+            queues: Default::default(),
+            memory: Default::default(),
+            code: Default::default(),
+            copies: Default::default(),
+        })
+    }
+
+    /// Between `hsa_init` and `hsa_shut_down`.
+    pub fn get() -> Result<&'static Runtime> {
+        if USERS.load(SeqCst) == 0 { Err(Status::ERROR_NOT_INITIALIZED) } else { Runtime::existing() }
+    }
+
+    /// Also after `hsa_shut_down`, for the threads that clients leave waiting on a signal.
+    pub fn existing() -> Result<&'static Runtime> {
+        let runtime = RUNTIME.get().filter(|_| !Runtime::is_forked()).ok_or(Status::ERROR_NOT_INITIALIZED)?;
+        runtime.as_ref().map_err(|&status| status)
+    }
+
+    /// A forked child has none of the runtime's threads, and its locks may be held for ever.
+    pub fn is_forked() -> bool {
+        IS_FORKED.load(SeqCst)
+    }
+
+    pub fn shut_down(&self) -> Result {
+        let before = USERS.try_update(SeqCst, SeqCst, |users| users.checked_sub(1));
+        if before.map_err(|_| Status::ERROR_NOT_INITIALIZED)? == 1 {
+            self.destroy_queues();
+        }
+        Ok(())
+    }
+
+    fn save_statistics(&self) {
+        let Some(statistics) = self.device.statistics() else { return };
+        for path in &self.device.options.statistics.files {
+            if let Err(error) = statistics.save(path) {
+                link::fail(format!("cannot write {}: {error}", path.display()));
+            }
+        }
+        let mut profiles = Vec::new();
+        if statistics.write_profiles(&mut profiles, self.style).is_ok() {
+            link::send(Message::Profile(String::from_utf8_lossy(&profiles).into_owned()));
+        }
+    }
+}
+
+/// The system's timestamp, in nanoseconds. HIP compares it with its own readings of this clock.
+pub fn now() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call fills in the structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// Starts a thread that takes none of the program's signals and none of its floating-point modes: one that was linked
+/// with `-ffast-math` flushes denormals, and the emulator must not.
+fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    const STACK_BYTES: usize = 8 << 20;
+    const DEFAULT_ENVIRONMENT: isize = -1;
+    unsafe extern "C" {
+        fn fesetenv(environment: isize) -> i32;
+    }
+    let thread = std::thread::Builder::new().name(format!("wavetrap-{role}")).stack_size(STACK_BYTES).spawn(|| {
+        // SAFETY: the set is plain data, and the default environment is the one that Rust code assumes.
+        unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+            fesetenv(DEFAULT_ENVIRONMENT);
+        }
+        work();
+    });
+    thread.map_err(|_| Status::ERROR_OUT_OF_RESOURCES)
+}

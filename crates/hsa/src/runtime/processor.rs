@@ -1,0 +1,161 @@
+//! A queue's packet processor.
+//!
+//! Each packet ends before the next begins, as if all had the barrier bit. When a kernel is stopped or a packet is
+//! malformed, the queue's error handler is called, as on a card; most end the process. If it returns, the queue runs
+//! no more kernels, but still completes its packets, so that nobody waits for ever.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
+
+use wavetrap_device::{Checks, Console, Error, Job, Outcome, Progress};
+use wavetrap_emulator::{At, Dispatch, Observer};
+use wavetrap_model::{Snapshot, StopReason};
+use wavetrap_run::Message;
+
+use super::packet::{self, Malformed, Packet, Wait};
+use super::{Queue, Runtime, now, sleepers};
+use crate::link;
+use crate::status::{Result, Status};
+
+pub fn serve(runtime: &'static Runtime, queue: &Queue) {
+    let mut has_failed = false;
+    for index in 0.. {
+        let slot = queue.slot(index);
+        let is_there = || index < queue.write_index().load(SeqCst) && packet::is_written(slot);
+        let words = [queue.stop_flag().into(), queue.doorbell.counter().into()];
+        sleepers::wait(&words, None, |values| (values[0] != 0 || is_there()).then_some(()));
+        if is_stopping(queue) {
+            return;
+        }
+        let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
+        if has_failed {
+            link::warn("a queue has failed, so the packets that follow in it are dropped".into());
+        } else if let Err(status) = process(runtime, queue, index) {
+            has_failed = true;
+            fail(runtime, queue, status);
+        }
+        if is_stopping(queue) {
+            return;
+        }
+        packet::clear(slot);
+        queue.read_index().store(index + 1, SeqCst);
+        completion.map_or_else(sleepers::wake, |signal| signal.complete(start));
+    }
+}
+
+fn is_stopping(queue: &Queue) -> bool {
+    queue.stop_flag().load(SeqCst) != 0
+}
+
+fn process(runtime: &'static Runtime, queue: &Queue, index: u64) -> Result {
+    match packet::read(runtime, queue, index) {
+        Ok(Packet::Dispatch(dispatch)) => dispatch_kernel(runtime, queue, dispatch),
+        Ok(Packet::Barrier { waits, needs_all }) => {
+            pass_barrier(queue, waits, needs_all);
+            Ok(())
+        }
+        Err(Malformed(status, problem)) => {
+            link::warn(format!("packet {index} of a queue is malformed: {problem}"));
+            Err(status)
+        }
+    }
+}
+
+/// A signal counts once it has been seen to meet its condition.
+fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool) {
+    while !waits.is_empty() {
+        let words: Vec<_> = waits.iter().map(|wait| wait.signal.word()).chain([queue.stop_flag().into()]).collect();
+        let met = sleepers::wait(&words, None, |values| {
+            let met = waits.iter().zip(values).position(|(wait, value)| wait.condition.holds(value & wait.mask));
+            (met.is_some() || is_stopping(queue)).then_some(met)
+        });
+        let Some(index) = met.flatten() else { return };
+        waits.swap_remove(index);
+        if !needs_all {
+            return;
+        }
+    }
+}
+
+fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, dispatch: Dispatch) -> Result {
+    let kernel = dispatch.kernel.info().demangled_name().to_owned();
+    let is_checked = runtime.device.options.applied_to(&dispatch.kernel).0 != Checks::NONE;
+    link::send(Message::Began { kernel: kernel.clone() });
+    let mut relay = Relay { runtime, queue, reason: None };
+    let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, dispatch, &mut relay)));
+    let result = match outcome {
+        Ok(Ok(Outcome::Completed | Outcome::Interrupted)) => Ok(()),
+        Ok(Ok(Outcome::Aborted)) => Err(match relay.reason {
+            Some(StopReason::Fault) => Status::ERROR_MEMORY_FAULT,
+            Some(StopReason::IllegalInstruction) => Status::ERROR_ILLEGAL_INSTRUCTION,
+            _ => Status::ERROR_EXCEPTION,
+        }),
+        Ok(Err(error)) => {
+            link::fail(format!("cannot run `{kernel}`: {error}"));
+            Err(Status::ERROR)
+        }
+        Err(_) => {
+            link::fail(format!("wavetrap itself failed in `{kernel}`; please report this, with the message above"));
+            Err(Status::ERROR)
+        }
+    };
+    link::report(&runtime.device, Some(Message::Ended { kernel, is_checked }));
+    result
+}
+
+/// Every dispatch of the process runs here, on its queue's thread.
+fn execute(runtime: &Runtime, dispatch: Dispatch, console: &mut dyn Console) -> std::result::Result<Outcome, Error> {
+    let mut job = Job::new(&runtime.device, dispatch, |_| vec![Box::new(Interrupts)])?;
+    let outcome = job.run(console);
+    job.finish();
+    outcome
+}
+
+fn fail(runtime: &Runtime, queue: &Queue, status: Status) {
+    // The handler may abort the process.
+    runtime.save_statistics();
+    link::flush_program_output();
+    match &queue.on_error {
+        Some(handler) => handler(status, queue.address()),
+        None => {
+            link::warn("the queue has no error handler to tell, so the process ends here".into());
+            // SAFETY: the call only ends the process. `exit` would run destructors that wait for this queue.
+            unsafe { libc::_exit(1) }
+        }
+    }
+}
+
+/// Wakes the host when a wave has changed a signal.
+struct Interrupts;
+
+impl Observer for Interrupts {
+    fn message(&mut self, _: At) {
+        sleepers::wake();
+    }
+}
+
+/// The console of a dispatch, which is in `wavetrap run`.
+struct Relay<'a> {
+    runtime: &'static Runtime,
+    queue: &'a Queue,
+    /// Of the last stop.
+    reason: Option<StopReason>,
+}
+
+impl Console for Relay<'_> {
+    fn stopped(&mut self, snapshot: &Snapshot) {
+        self.reason = snapshot.stop.as_ref().map(|stop| stop.reason);
+        if self.reason != Some(StopReason::Interrupted) {
+            link::show(Message::Stopped(snapshot.clone().into()));
+        }
+    }
+
+    fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
+        // A kernel may change a signal and send no interrupt.
+        sleepers::wake();
+        // The process may end, or be killed, before the kernel does.
+        link::report(&self.runtime.device, None);
+        link::send(Message::Progress { kernel: kernel.into(), groups_finished, groups, instructions, elapsed });
+        !is_stopping(self.queue)
+    }
+}

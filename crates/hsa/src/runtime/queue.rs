@@ -1,0 +1,122 @@
+//! AQL queues, laid out as `amd_queue_t`, since kernels read the apertures there.
+
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
+
+use super::shared::Shared;
+use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn};
+use crate::lock;
+use crate::status::{Result, Status};
+
+const BYTES: u64 = 256;
+const TYPE: u64 = 0;
+const FEATURES: u64 = 4;
+const RING: u64 = 8;
+const DOORBELL: u64 = 16;
+const SIZE: u64 = 24;
+const ID: u64 = 32;
+const WRITE_INDEX: u64 = 56;
+const APERTURES: u64 = 64;
+const LAST_COMPUTE_UNIT: u64 = 72;
+const READ_INDEX: u64 = 128;
+const READ_INDEX_OFFSET: u64 = 136;
+/// Our own use of a reserved field.
+const IS_INACTIVE: u64 = 96;
+
+/// Gets the error and the queue's address.
+pub type ErrorHandler = Box<dyn Fn(Status, u64) + Send + Sync>;
+
+pub struct Queue {
+    header: Shared,
+    ring: Shared,
+    size: u64,
+    pub(super) doorbell: Signal,
+    pub(super) on_error: Option<ErrorHandler>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Default)]
+pub struct Queues {
+    all: Handles<Queue>,
+    created: AtomicU64,
+}
+
+impl Queues {
+    pub fn get(&self, address: u64) -> Result<Arc<Queue>> {
+        self.all.get(address).ok_or(Status::ERROR_INVALID_QUEUE)
+    }
+}
+
+impl Queue {
+    pub fn address(&self) -> u64 {
+        self.header.address
+    }
+
+    pub fn write_index(&self) -> &'static AtomicU64 {
+        self.header.u64(WRITE_INDEX)
+    }
+
+    pub fn read_index(&self) -> &'static AtomicU64 {
+        self.header.u64(READ_INDEX)
+    }
+
+    pub(super) fn slot(&self, index: u64) -> Shared {
+        self.ring.part(index % self.size * packet::BYTES, packet::BYTES).expect("the ring has this many slots")
+    }
+
+    /// Not 0 once the queue is to stop.
+    pub(super) fn stop_flag(&self) -> &'static AtomicI64 {
+        self.header.i64(IS_INACTIVE)
+    }
+
+    /// Abandons the running kernel and the packets after it.
+    pub fn inactivate(&self) {
+        sleepers::ring(self.stop_flag());
+        // The error handler, which runs on the queue's thread, may destroy the queue.
+        let thread = lock(&self.thread).take().filter(|thread| thread.thread().id() != std::thread::current().id());
+        drop(thread.map(JoinHandle::join));
+    }
+}
+
+impl Runtime {
+    /// `size` is a power of two.
+    pub fn create_queue(&'static self, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
+        let allocate =
+            |name, bytes| Shared::allocate(&self.device.memory, name, bytes).or(Err(Status::ERROR_OUT_OF_RESOURCES));
+        let (header, ring) =
+            (allocate("queue", BYTES)?, allocate("dispatch packets", u64::from(size) * packet::BYTES)?);
+        let (doorbell, id) = (self.signals.create_doorbell()?, self.queues.created.fetch_add(1, SeqCst));
+        let (kernel_dispatch, last_unit) = (1, self.chip.target.compute_units() - 1);
+        let words = [(TYPE, kind), (FEATURES, kernel_dispatch), (SIZE, size), (LAST_COMPUTE_UNIT, last_unit)];
+        for (field, value) in words.into_iter().chain([(READ_INDEX_OFFSET, READ_INDEX as u32)]) {
+            header.u32(field).store(value, SeqCst);
+        }
+        let apertures = SHARED_APERTURE >> 32 | PRIVATE_APERTURE;
+        for (field, value) in [(RING, ring.address), (DOORBELL, doorbell.handle()), (ID, id), (APERTURES, apertures)] {
+            header.u64(field).store(value, SeqCst);
+        }
+        let queue = Arc::new(Queue { header, ring, size: size.into(), doorbell, on_error, thread: Mutex::default() });
+        (0..queue.size).for_each(|index| packet::clear(queue.slot(index)));
+        let served = queue.clone();
+        *lock(&queue.thread) = Some(spawn("queue", move || processor::serve(self, &served))?);
+        self.queues.all.insert(header.address, queue);
+        Ok(header.address)
+    }
+
+    pub fn destroy_queue(&self, address: u64) -> Result {
+        let queue = self.queues.all.remove(address).ok_or(Status::ERROR_INVALID_QUEUE)?;
+        queue.inactivate();
+        // The header stays: it has the flag that a thread reads after its own error handler destroyed the queue.
+        let _ = self.device.memory.free(queue.ring.address);
+        self.signals.release(queue.doorbell)
+    }
+
+    pub(super) fn destroy_queues(&self) {
+        for (address, _) in self.queues.all.all() {
+            let _ = self.destroy_queue(address);
+        }
+    }
+}

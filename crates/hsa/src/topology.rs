@@ -1,0 +1,275 @@
+//! The machine that programs see: one CPU, one GPU on PCIe, their memory pools, and the attributes of each.
+//!
+//! Sizes that limit a launch are the target's. Clock rates and bus widths only have to be plausible: they describe
+//! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
+
+use wavetrap_emulator::AllocationKind;
+use wavetrap_isa::Generation;
+
+use crate::runtime::now;
+use crate::status::{Result, Status};
+use crate::target::Chip;
+use Value::*;
+
+pub const QUEUE_SIZES: std::ops::RangeInclusive<u32> = 64..=1 << 17;
+pub const LOADER_EXTENSION: u16 = 0x201;
+/// The handles of the GPU's instruction set and of its kind of wavefront.
+pub const ISA: u64 = 0x15a0;
+pub const WAVEFRONT: u64 = 0x15a1;
+const PAGE: u64 = 4096;
+const GROUP_ITEMS: u16 = 1024;
+const NANOSECONDS: u64 = 1_000_000_000;
+const KERNEL_CLOCK_HERTZ: u64 = 100_000_000;
+
+/// An attribute, in the type that the caller has made room for.
+pub enum Value {
+    Bool(bool),
+    U16(u16),
+    U32(u32),
+    U64(u64),
+    Bytes(Vec<u8>),
+}
+
+impl Value {
+    pub fn into_bytes(self) -> Vec<u8> {
+        match self {
+            Bool(value) => vec![value.into()],
+            U16(value) => value.to_ne_bytes().into(),
+            U32(value) => value.to_ne_bytes().into(),
+            U64(value) => value.to_ne_bytes().into(),
+            Bytes(bytes) => bytes,
+        }
+    }
+
+    fn text(text: &str, room: usize) -> Value {
+        Bytes(text.bytes().chain(std::iter::repeat(0)).take(room).collect())
+    }
+
+    fn words(words: &[u32]) -> Value {
+        Bytes(words.iter().flat_map(|word| word.to_ne_bytes()).collect())
+    }
+
+    fn extensions() -> Value {
+        let mut bits = vec![0; 128];
+        bits[usize::from(LOADER_EXTENSION / 8)] = 1 << (LOADER_EXTENSION % 8);
+        Bytes(bits)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Agent {
+    Cpu = 0xa9e0,
+    Gpu,
+}
+
+/// A pool's handle serves as a region's too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Pool {
+    HostFine = 0x9001,
+    Arguments,
+    HostCoarse,
+    Device,
+    DeviceFine,
+    Lds,
+}
+
+impl Agent {
+    pub const ALL: [Agent; 2] = [Agent::Cpu, Agent::Gpu];
+
+    pub fn of(handle: u64) -> Result<Agent> {
+        Agent::ALL.into_iter().find(|&agent| agent as u64 == handle).ok_or(Status::ERROR_INVALID_AGENT)
+    }
+
+    pub fn pools(self) -> &'static [Pool] {
+        match self {
+            Agent::Cpu => &[Pool::HostFine, Pool::Arguments, Pool::HostCoarse],
+            Agent::Gpu => &[Pool::Device, Pool::DeviceFine, Pool::Lds],
+        }
+    }
+
+    /// The older interface lists what an agent can reach, and not what it owns.
+    pub fn regions(self) -> &'static [Pool] {
+        match self {
+            Agent::Cpu => self.pools(),
+            Agent::Gpu => &[Pool::Device, Pool::Lds, Pool::HostFine, Pool::Arguments, Pool::HostCoarse],
+        }
+    }
+
+    pub fn info(self, chip: Chip, used_bytes: u64, attribute: u32) -> Option<Value> {
+        let (target, is_gpu) = (chip.target, self == Agent::Gpu);
+        let gpu = |value: u32| U32(if is_gpu { value } else { 0 });
+        let either = |for_gpu: u32, for_cpu: u32| U32(if is_gpu { for_gpu } else { for_cpu });
+        let is_rdna = target.generation() >= Generation::Gfx10;
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let product = || format!("wavetrap emulator ({target})");
+        Some(match attribute {
+            0 => Value::text(if is_gpu { target.name() } else { "host" }, 64), // NAME
+            1 => Value::text(if is_gpu { "AMD" } else { "CPU" }, 64),          // VENDOR_NAME
+            2 => gpu(1),                                                       // FEATURE: kernel dispatch
+            3 => U32(1),                                                       // MACHINE_MODEL: large
+            4 => either(0, 1),                                                 // PROFILE: base, full
+            5 | 23 => U32(2),                                                  // rounding: to nearest
+            6 => gpu(target.default_wave_size().lanes() as u32),               // WAVEFRONT_SIZE
+            7..=11 if is_gpu => limit(attribute - 7, U32(u32::MAX))?,
+            7 => Bytes(vec![0; 6]),
+            9 => Value::words(&[0; 3]),
+            8 | 10 | 11 => U32(0),
+            12 => gpu(128),                                           // QUEUES_MAX
+            13 => gpu(*QUEUE_SIZES.start()),                          // QUEUE_MIN_SIZE
+            14 => gpu(*QUEUE_SIZES.end()),                            // QUEUE_MAX_SIZE
+            15 => U32(0),                                             // QUEUE_TYPE: multi
+            16 | 17 | 0xa004 | 0xa112 => gpu(1),                      // NODE, DEVICE, DRIVER_NODE_ID, DRIVER_UID
+            18 => Value::words(&[16 << 10, 4 << 20, 0, 0]),           // CACHE_SIZE
+            19 => U64(if is_gpu { ISA } else { 0 }),                  // ISA
+            20 => Value::extensions(),                                // EXTENSIONS
+            21 | 22 => U16(1),                                        // VERSION_MAJOR, VERSION_MINOR
+            24 => Bool(is_gpu),                                       // FAST_F16_OPERATION
+            0xa001 => U32(64),                                        // CACHELINE_SIZE
+            0xa002 | 0xa014 if is_gpu => U32(target.compute_units()), // COMPUTE_UNIT_COUNT, and the cooperative one
+            0xa002 | 0xa014 => U32(cores()),
+            0xa003 | 0xa008 => U32(1000), // MAX_CLOCK_FREQUENCY, MEMORY_MAX_FREQUENCY
+            0xa006 => gpu(0x100),         // BDFID
+            0xa007 => gpu(256),           // MEMORY_WIDTH
+            0xa009 => Value::text(&if is_gpu { product() } else { "host".into() }, 64), // PRODUCT_NAME
+            0xa00a => gpu(if is_rdna || target.has_unified_vgprs() { 32 } else { 40 }), // MAX_WAVES_PER_CU
+            0xa00b => gpu(if is_rdna { 2 } else { 4 }), // NUM_SIMDS_PER_CU
+            0xa00c | 0xa00d | 0xa111 => gpu(1), // shader engines, their arrays, XCCs
+            0xa00e => Bytes(vec![0; 16]), // HDP_FLUSH: no registers
+            0xa010 | 0xa013 => Bool(false), // COOPERATIVE_QUEUES, SVM_DIRECT_HOST_ACCESS
+            0xa011 => Value::text(if is_gpu { "GPU-7761766574726170" } else { "CPU-XX" }, 21), // UUID
+            0xa015 => U64(capacity().saturating_sub(used_bytes)), // MEMORY_AVAIL
+            0xa016 => U64(if is_gpu { KERNEL_CLOCK_HERTZ } else { NANOSECONDS }), // TIMESTAMP_FREQUENCY
+            0xa10a => gpu(2),             // NUM_SDMA_ENG
+            0xa113 => U64(Agent::Cpu as u64), // NEAREST_CPU
+            0xa114 | 0xa115 => U64(0),    // MEMORY_PROPERTIES, AQL_EXTENSIONS
+            // Chip, watch points, PCI domain, revision, family, firmware, XGMI engines and IOMMU: none.
+            0xa000 | 0xa005 | 0xa00f | 0xa012 | 0xa107..=0xa109 | 0xa10b | 0xa110 => U32(0),
+            _ => return None,
+        })
+    }
+
+    pub fn pool_info(self, pool: Pool, attribute: u32) -> Option<Value> {
+        let (is_own, is_reachable) = (pool.owner() == self, pool.owner() == self || self == Agent::Gpu);
+        let is_default = is_own || pool != Pool::HostCoarse;
+        Some(match attribute {
+            0 => U32(if !is_reachable {
+                0
+            } else if is_default {
+                1
+            } else {
+                2
+            }), // ACCESS
+            1 => U32((is_reachable && !is_own).into()), // NUM_LINK_HOPS
+            // LINK_INFO: no latency or bandwidth; both sizes of atomics, and coherence; PCIe; the NUMA distance.
+            2 if is_reachable && !is_own => Value::words(&[0, 0, 0, 0, 0x01_0101, 2, 20]),
+            2 => Bytes(Vec::new()),
+            _ => return None,
+        })
+    }
+}
+
+impl Pool {
+    pub fn of(handle: u64) -> Option<Pool> {
+        Agent::ALL.into_iter().flat_map(Agent::pools).copied().find(|&pool| pool as u64 == handle)
+    }
+
+    pub fn owner(self) -> Agent {
+        if Agent::Cpu.pools().contains(&self) { Agent::Cpu } else { Agent::Gpu }
+    }
+
+    /// `None` if nothing can be allocated from it.
+    pub fn kind(self) -> Option<AllocationKind> {
+        match self {
+            Pool::HostFine | Pool::HostCoarse | Pool::DeviceFine => Some(AllocationKind::HostVisible),
+            Pool::Arguments => Some(AllocationKind::Runtime),
+            Pool::Device => Some(AllocationKind::Device),
+            Pool::Lds => None,
+        }
+    }
+
+    pub fn global_flags(self) -> u32 {
+        let (arguments, fine, coarse) = (1, 2, 4);
+        match self {
+            Pool::HostFine | Pool::DeviceFine => fine,
+            Pool::Arguments => arguments | fine,
+            Pool::HostCoarse | Pool::Device => coarse,
+            Pool::Lds => 0,
+        }
+    }
+
+    /// The attributes of pools and of regions have the same numbers where both have them.
+    pub fn info(self, chip: Chip, attribute: u32) -> Option<Value> {
+        let is_global = self != Pool::Lds;
+        let global = |value: u64| U64(if is_global { value } else { 0 });
+        Some(match attribute {
+            0 => U32(if is_global { 0 } else { 3 }),                    // SEGMENT
+            1 => U32(self.global_flags()),                              // GLOBAL_FLAGS
+            2 if !is_global => U64(chip.target.max_lds_bytes().into()), // SIZE
+            2 | 4 | 16 => global(capacity()),                           // SIZE, ALLOC_MAX_SIZE
+            5 => Bool(is_global),                                       // RUNTIME_ALLOC_ALLOWED
+            6 | 7 | 18 => global(PAGE),                                 // the granules and the alignment
+            15 | 0xa000 => Bool(self.owner() == Agent::Cpu),            // ACCESSIBLE_BY_ALL, HOST_ACCESSIBLE
+            17 => U32((self.owner() == Agent::Gpu).into()),             // LOCATION
+            0xa001 => U64(0),                                           // BASE
+            0xa002 => U32(256),                                         // BUS_WIDTH
+            0xa003 => U32(1000),                                        // MAX_CLOCK_FREQUENCY
+            _ => return None,
+        })
+    }
+}
+
+/// The work-group's extents and size, the grid's extents and size, and the number of fbarriers.
+fn limit(index: u32, grid_items: Value) -> Option<Value> {
+    let group_extents = Bytes([GROUP_ITEMS.to_ne_bytes(); 3].concat());
+    let limits = [group_extents, U32(GROUP_ITEMS.into()), Value::words(&[u32::MAX; 3]), grid_items, U32(32)];
+    limits.into_iter().nth(index as usize)
+}
+
+pub fn isa_name(chip: Chip) -> String {
+    format!("amdgcn-amd-amdhsa--{}", chip.id())
+}
+
+pub fn isa_info(chip: Chip, attribute: u32) -> Option<Value> {
+    let name = isa_name(chip);
+    let flags = |flags: &[bool]| Bytes(flags.iter().map(|&flag| flag.into()).collect());
+    Some(match attribute {
+        // AMD's counts and writes the terminator, and its clients rely on that.
+        0 => U32(name.len() as u32 + 1),         // NAME_LENGTH
+        1 => Value::text(&name, name.len() + 1), // NAME
+        2 => U32(1),                             // CALL_CONVENTION_COUNT
+        3 => Agent::Gpu.info(chip, 0, 6)?,       // its wavefront size
+        4 => Agent::Gpu.info(chip, 0, 0xa00a)?,  // its wavefronts for each compute unit
+        5 => flags(&[false, true]),              // MACHINE_MODELS
+        6 => flags(&[true, false]),              // PROFILES
+        7 | 8 => flags(&[false, false, true]),   // rounding modes
+        9 => Bool(true),                         // FAST_F16_OPERATION
+        12..=14 => limit(attribute - 12, U64(u64::MAX))?,
+        16 | 17 => limit(attribute - 13, U64(u64::MAX))?,
+        _ => return None,
+    })
+}
+
+pub fn system_info(chip: Chip, attribute: u32) -> Option<Value> {
+    Some(match attribute {
+        0 | 1 | 0x207 => U16(1), // the versions: 1.1, and AMD's 1.6
+        0x208 => U16(6),
+        2 => U64(now()),                           // TIMESTAMP
+        3 => U64(NANOSECONDS),                     // TIMESTAMP_FREQUENCY
+        4 => U64(u64::MAX),                        // SIGNAL_MAX_WAIT
+        5 => U32(0),                               // ENDIANNESS: little
+        6 => U32(1),                               // MACHINE_MODEL: large
+        7 => Value::extensions(),                  // EXTENSIONS
+        0x200 => U64(c"wavetrap".as_ptr() as u64), // BUILD_VERSION
+        0x201..=0x205 => Bool(false),              // SVM, MWAITX, dma-buf, virtual memory
+        0x206 => Bool(chip.xnack == Some(true)),   // XNACK_ENABLED
+        _ => return None,
+    })
+}
+
+/// The machine's RAM.
+fn capacity() -> u64 {
+    // SAFETY: the calls take plain numbers.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}

@@ -1,0 +1,66 @@
+//! The private folder and the environment through which a program gets our runtime in place of AMD's.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::Permissions;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Library, SOCKET_VARIABLE, library};
+
+const SONAME: &str = "libhsa-runtime64.so.1";
+/// What LLVM's OpenMP opens.
+const LINKER_NAME: &str = "libhsa-runtime64.so";
+/// A socket's whole path has at most 107 bytes.
+const LONGEST_PARENT: usize = 80;
+
+/// Set unless the user has.
+const DEFAULTS: [(&str, &str); 2] = [
+    // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
+    ("GCN_SUPPRESS_HOST_FALLBACK", "1"),
+    // LLVM's OpenMP would otherwise round allocations up and keep freed ones, which hides bad accesses.
+    ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
+];
+
+pub(crate) struct Folder(TempDir);
+
+impl Folder {
+    pub fn new(library: &Library) -> io::Result<Folder> {
+        // The loader splits its lists at these characters and expands `$`, with no way to escape them.
+        let is_usable = |path: &PathBuf| {
+            let bytes = path.as_os_str().as_bytes();
+            bytes.len() <= LONGEST_PARENT && !bytes.iter().any(|byte| b" :;$".contains(byte)) && library::is_safe(path)
+        };
+        let parent = env::temp_dir().canonicalize().ok().filter(is_usable).unwrap_or_else(|| "/tmp".into());
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("wavetrap-").permissions(private).tempdir_in(parent)?;
+        library.place_at(&folder.path().join(SONAME))?;
+        symlink(SONAME, folder.path().join(LINKER_NAME))?;
+        Ok(Folder(folder))
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.path().join("socket")
+    }
+
+    /// Preloading beats an RPATH, and the search path serves programs that open the library by another name.
+    pub fn apply_to(&self, command: &mut Command) {
+        let (folder, library): (&Path, _) = (self.0.path(), self.0.path().join(SONAME));
+        let user = |name| env::var_os(name).unwrap_or_default();
+        command.env("LD_PRELOAD", joined(&user("LD_PRELOAD"), library.as_ref()));
+        command.env("LD_LIBRARY_PATH", joined(folder.as_ref(), &user("LD_LIBRARY_PATH")));
+        command.env("ASAN_OPTIONS", joined("verify_asan_link_order=0".as_ref(), &user("ASAN_OPTIONS")));
+        command.env("HSA_RUNTIME_LIB", &library).env(SOCKET_VARIABLE, self.socket());
+        command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    }
+}
+
+/// An empty entry in a search path would mean the working directory.
+fn joined(first: &OsStr, second: &OsStr) -> OsString {
+    [first, second].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(":".as_ref())
+}

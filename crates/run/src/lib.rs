@@ -1,0 +1,41 @@
+//! Runs a program on the drop-in HSA runtime, and hears from its processes.
+//!
+//! The kernels run inside each process that calls `hsa_init`. Such a process connects to a socket of the [`Session`],
+//! gets its [`Settings`] and sends [`Message`]s. So all that the user sees and all reports come from one place, which
+//! outlives a process that aborts and is not silenced when a test driver captures its children's output.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+mod diagnosis;
+mod environment;
+mod library;
+mod process;
+mod protocol;
+mod session;
+mod signals;
+
+use std::io;
+
+pub use diagnosis::{clients, try_out};
+pub use library::Library;
+pub use process::{Process, Totals, with_process};
+pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
+pub use session::{Ending, Session, Watcher};
+pub use signals::die_of;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the runtime library {} is not beside this executable, which carries no copy; build both with `cargo build`",
+        library::FILE_NAME
+    )]
+    NoLibrary,
+    #[error("the runtime library cannot be loaded ({0}); is its folder mounted noexec?")]
+    Unloadable(String),
+    #[error("cannot run `{program}`: {problem}")]
+    Program { program: String, problem: String },
+    #[error("cannot make a folder for this run's files ({0}); set TMPDIR to a folder that you can write to")]
+    Folder(io::Error),
+    #[error("lost track of the program: {0}")]
+    System(#[from] io::Error),
+}

@@ -1,0 +1,128 @@
+//! What is known of each process that used the runtime, and of all together.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use wavetrap_model::Report;
+
+#[derive(Debug, Default)]
+pub struct Process {
+    pub id: u32,
+    pub program: String,
+    /// How many processes started the runtime before it.
+    pub rank: usize,
+    /// Whether the user needs to be told which process is meant.
+    pub has_company: bool,
+    pub report: Report,
+    pub unchecked: usize,
+    pub has_failed: bool,
+    pub profile: String,
+    /// Of the program's own dispatches: the kernels, and whether any was checked.
+    own_kernels: BTreeSet<String>,
+    has_checked_own: bool,
+    pub(crate) running: Vec<String>,
+    pub(crate) findings_shown: usize,
+    /// For the report's notes.
+    pub(crate) problems: Vec<String>,
+}
+
+/// The kernels with which HIP, GCC and LLVM set themselves up and copy memory. They do not show that the program's
+/// own code reached the device.
+fn is_housekeeping(kernel: &str) -> bool {
+    kernel.starts_with("__amd_rocclr_")
+        || ["_init_array", "_fini_array", "amdgcn.device.init", "amdgcn.device.fini"].contains(&kernel)
+}
+
+impl Process {
+    pub(crate) fn new(rank: usize) -> Process {
+        Process { rank, has_company: rank > 0, ..Process::default() }
+    }
+
+    pub(crate) fn update(&mut self, mut report: Report) {
+        self.report.dispatches.append(&mut report.dispatches);
+        self.report = Report { dispatches: std::mem::take(&mut self.report.dispatches), ..report };
+    }
+
+    pub(crate) fn end_dispatch(&mut self, kernel: String, is_checked: bool) {
+        if let Some(index) = self.running.iter().position(|running| *running == kernel) {
+            self.running.remove(index);
+        }
+        self.unchecked += usize::from(!is_checked);
+        if !is_housekeeping(&kernel) {
+            self.has_checked_own |= is_checked;
+            self.own_kernels.insert(kernel);
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.report.notes.append(&mut self.problems);
+        let cut_short = |kernel| format!("the process ended while `{kernel}` still ran, so that is not fully checked");
+        self.report.notes.extend(self.running.iter().map(cut_short));
+        if self.unchecked > 0 && !self.report.checks.is_empty() {
+            self.report.notes.push("the dispatches that --kernel did not select were not checked".into());
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Totals {
+    pub report: Report,
+    pub processes: usize,
+    pub unchecked: usize,
+    pub has_failed: bool,
+    own_kernels: BTreeSet<String>,
+    has_checked_own: bool,
+    was_cut_short: bool,
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, process: Process) {
+        let add_new = |all: &mut Vec<String>, more: Vec<String>| {
+            for item in more {
+                if !all.contains(&item) {
+                    all.push(item);
+                }
+            }
+        };
+        let (mut own, mut all) = (process.report, std::mem::take(&mut self.report));
+        all.findings.append(&mut own.findings);
+        all.dispatches.append(&mut own.dispatches);
+        add_new(&mut all.notes, std::mem::take(&mut own.notes));
+        add_new(&mut all.approximate_instructions, std::mem::take(&mut own.approximate_instructions));
+        let Report { findings, dispatches, notes, approximate_instructions, .. } = all;
+        self.report = Report { findings, dispatches, notes, approximate_instructions, ..own };
+        self.processes += 1;
+        self.unchecked += process.unchecked;
+        self.has_failed |= process.has_failed;
+        self.has_checked_own |= process.has_checked_own;
+        self.was_cut_short |= !process.running.is_empty();
+        self.own_kernels.extend(process.own_kernels);
+    }
+
+    /// Why this run says nothing about the program's kernels, if that is so.
+    pub fn why_nothing_ran(&self) -> Option<&'static str> {
+        self.own_kernels.is_empty().then_some(match (self.processes, self.report.dispatches.len()) {
+            (0, _) => {
+                "no process started the HSA runtime. Was the program built for an AMD GPU (--offload-arch, -foffload), \
+                 and is its runtime installed (GCC needs libgomp's amdgcn plugin)? A program that is linked \
+                 statically, is setuid or clears its environment cannot be followed"
+            }
+            _ if self.was_cut_short => "the program ended before its first kernel did",
+            (_, 0) => "the program started the HSA runtime and launched no kernel",
+            _ => "only the kernels with which the runtime sets itself up or copies memory were launched",
+        })
+    }
+
+    /// The program's kernels, if some ran and none of them was checked.
+    pub fn kernels_if_none_checked(&self) -> Option<Vec<&str>> {
+        let kernels = || self.own_kernels.iter().map(String::as_str).collect();
+        (!self.has_checked_own && !self.own_kernels.is_empty()).then(kernels)
+    }
+}
+
+/// Replaces `%p` with `id`, or gives `None` if there is none. `%%` is left for whoever saves the file.
+pub fn with_process(path: &Path, id: u32) -> Option<PathBuf> {
+    let text = path.to_str()?;
+    let pieces: Vec<_> = text.split("%%").map(|piece| piece.replace("%p", &id.to_string())).collect();
+    Some(pieces.join("%%")).filter(|replaced| replaced != text).map(PathBuf::from)
+}

@@ -1,0 +1,110 @@
+//! What a process and the session say to each other, as a line of JSON each.
+//!
+//! Both ends are of one build, and nothing here is stored, so the format is free to change.
+
+use std::io::{self, BufRead, BufReader};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use wavetrap_device::Options;
+use wavetrap_model::{Report, Snapshot};
+
+/// The environment variable that holds the path of the session's socket.
+pub const SOCKET_VARIABLE: &str = "WAVETRAP_SOCKET";
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The answer to [`Message::Hello`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub options: Options,
+    /// `None` lets the process choose from the code that it has.
+    pub target: Option<String>,
+    pub colour: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Hello {
+        version: String,
+        id: u32,
+        program: String,
+    },
+    Began {
+        kernel: String,
+    },
+    Progress {
+        kernel: String,
+        groups_finished: u64,
+        groups: u64,
+        instructions: u64,
+        elapsed: Duration,
+    },
+    Stopped(Box<Snapshot>),
+    /// The process's report, with only the dispatches that have not been sent before.
+    Report(Box<Report>),
+    /// It follows the report that has the dispatch.
+    Ended {
+        kernel: String,
+        is_checked: bool,
+    },
+    /// The program did something wrong, or asked for something that we lack, and was told so.
+    Warning(String),
+    /// We could not do what a card would have done, so the run is no success.
+    Failure(String),
+    /// All that `--profile` has to show so far.
+    Profile(String),
+    /// Is answered with `()` once everything before it has been shown.
+    Flush,
+}
+
+pub struct Channel(BufReader<UnixStream>);
+
+impl Channel {
+    pub fn new(stream: UnixStream) -> Channel {
+        Channel(BufReader::with_capacity(1 << 16, stream))
+    }
+
+    pub fn send<T: Serialize>(&mut self, values: &[T]) -> io::Result<()> {
+        let mut lines = Vec::with_capacity(1024);
+        for value in values {
+            serde_json::to_writer(&mut lines, value)?;
+            lines.push(b'\n');
+        }
+        let mut rest = &lines[..];
+        while !rest.is_empty() {
+            // A plain write would raise SIGPIPE in the user's program if the session has gone.
+            // SAFETY: the pointer and the length are those of one slice.
+            let sent = unsafe { libc::send(self.as_raw_fd(), rest.as_ptr().cast(), rest.len(), libc::MSG_NOSIGNAL) };
+            match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
+                Ok(sent) => rest = &rest[sent..],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `None` when the other end has gone, even in the middle of a line.
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        let mut line = Vec::new();
+        match self.0.read_until(b'\n', &mut line) {
+            Ok(_) if line.ends_with(b"\n") => Ok(Some(serde_json::from_slice(&line)?)),
+            Err(error) if error.kind() != io::ErrorKind::ConnectionReset => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    /// Whether more has been read from the socket than has been received.
+    pub(crate) fn has_more(&self) -> bool {
+        !self.0.buffer().is_empty()
+    }
+}
+
+impl AsRawFd for Channel {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.get_ref().as_raw_fd()
+    }
+}

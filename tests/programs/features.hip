@@ -1,0 +1,120 @@
+// What HIP programs commonly do. The argument chooses a mistake, or a number of empty launches.
+#include <hip/hip_runtime.h>
+#include <unistd.h>
+
+#include <cassert>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#define CHECK(call) \
+    if (hipError_t error = (call)) printf("%s: %s\n", #call, hipGetErrorString(error)), exit(9)
+
+__constant__ int factor;
+__device__ unsigned long long total;
+
+__global__ void scale(int *values, int count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) values[i] *= factor;
+}
+
+__global__ void add_up(const int *values) {
+    extern __shared__ int partial[];
+    partial[threadIdx.x] = values[blockIdx.x * blockDim.x + threadIdx.x];
+    for (unsigned half = blockDim.x / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half) partial[threadIdx.x] += partial[threadIdx.x + half];
+    }
+    if (threadIdx.x == 0) atomicAdd(&total, (unsigned long long)partial[0]);
+}
+
+__global__ void converse(int *flags) {
+    __atomic_store_n(&flags[0], 1, __ATOMIC_SEQ_CST);
+    while (!__atomic_load_n(&flags[1], __ATOMIC_SEQ_CST)) {
+    }
+}
+
+__global__ void greet(int limit) {
+    printf("hello from lane %d\n", (int)threadIdx.x);
+    assert(threadIdx.x < limit);
+}
+
+__global__ void empty() {}
+
+static int count_wrong() {
+    const int count = 4096, three = 3;
+    std::vector<int> host(count), back(count);
+    for (int i = 0; i < count; i++) host[i] = i;
+    int *values, *copy, *pinned, wrong = 0;
+    CHECK(hipMalloc(&values, count * sizeof(int)));
+    CHECK(hipMalloc(&copy, count * sizeof(int)));
+    CHECK(hipHostMalloc(&pinned, count * sizeof(int)));
+    CHECK(hipMemcpy(values, host.data(), count * sizeof(int), hipMemcpyHostToDevice));
+    CHECK(hipMemcpyToSymbol(HIP_SYMBOL(factor), &three, sizeof three));
+    CHECK(hipMemset(copy, 1, count * sizeof(int)));
+
+    hipStream_t first, second;
+    hipEvent_t start, scaled;
+    CHECK(hipStreamCreate(&first));
+    CHECK(hipStreamCreate(&second));
+    CHECK(hipEventCreate(&start));
+    CHECK(hipEventCreate(&scaled));
+    CHECK(hipEventRecord(start, first));
+    scale<<<count / 256, 256, 0, first>>>(values, count);
+    CHECK(hipEventRecord(scaled, first));
+    CHECK(hipStreamWaitEvent(second, scaled, 0));
+    CHECK(hipMemcpyAsync(copy, values, count / 2 * sizeof(int), hipMemcpyDeviceToDevice, second));
+    add_up<<<count / 128, 128, 128 * sizeof(int), second>>>(values);
+    CHECK(hipMemcpyAsync(pinned, copy, count * sizeof(int), hipMemcpyDeviceToHost, second));
+    bool was_called = false;
+    CHECK(hipStreamAddCallback(second, [](hipStream_t, hipError_t, void *flag) { *(bool *)flag = true; }, &was_called, 0));
+    CHECK(hipStreamSynchronize(second));
+    for (int i = 0; i < count; i++) wrong += pinned[i] != (i < count / 2 ? 3 * i : 0x01010101);
+
+    unsigned long long sum = 0;
+    float milliseconds = 0;
+    CHECK(hipMemcpyFromSymbol(&sum, HIP_SYMBOL(total), sizeof sum));
+    CHECK(hipEventElapsedTime(&milliseconds, start, scaled));
+    wrong += (sum != 3ull * count * (count - 1) / 2) + !(milliseconds > 0) + !was_called;
+    CHECK(hipMemcpy2D(back.data(), 16, values, 256, 16, 64, hipMemcpyDeviceToHost));
+    for (int i = 0; i < 256; i++) wrong += back[i] != 3 * (i / 4 * 64 + i % 4);
+
+    pinned[0] = pinned[1] = 0;
+    converse<<<1, 1, 0, first>>>(pinned);
+    while (!__atomic_load_n(&pinned[0], __ATOMIC_SEQ_CST)) usleep(100);
+    __atomic_store_n(&pinned[1], 1, __ATOMIC_SEQ_CST);
+    CHECK(hipDeviceSynchronize());
+    CHECK(hipFree(values));
+    CHECK(hipFree(copy));
+    CHECK(hipHostFree(pinned));
+    return wrong;
+}
+
+int main(int argc, char **argv) {
+    std::string mode = argc > 1 ? argv[1] : "";
+    int *values;
+    CHECK(hipMalloc(&values, 100 * sizeof(int)));
+    CHECK(hipMemset(values, 0, 100 * sizeof(int)));
+    if (mode == "") {
+        printf("on the device, %d wrong\n", count_wrong());
+    } else if (mode == "overrun" || mode == "stale") {
+        if (mode == "stale") CHECK(hipFree(values));
+        scale<<<1, 128>>>(values, mode == "stale" ? 100 : 128);
+        empty<<<1, 1>>>();
+    } else if (mode == "print" || mode == "assert") {
+        greet<<<1, 2>>>(mode == "print" ? 2 : 1);
+    } else if (mode == "hang") {
+        converse<<<1, 1>>>(values);
+    } else if (mode == "idle") {
+        empty<<<1, 1>>>();
+        CHECK(hipDeviceSynchronize());
+        printf("idle\n");
+        fflush(stdout);
+        getchar();
+    } else {
+        for (int i = 0; i < atoi(argv[1]); i++) empty<<<1, 1>>>();
+    }
+    CHECK(hipDeviceSynchronize());
+    return argc > 2 ? atoi(argv[2]) : 0;
+}
