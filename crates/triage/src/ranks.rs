@@ -20,6 +20,8 @@ pub struct RankSet {
     pub parts: Vec<usize>,
     /// What the first of them is doing.
     pub description: String,
+    /// The number of the group that the description is about.
+    pub group: Option<usize>,
     /// They are fewer than the largest set.
     pub differs: bool,
 }
@@ -98,6 +100,7 @@ pub(crate) fn compare(snapshot: &Snapshot, groups: &[Group], states: &[State]) -
         name: name(snapshot, parts),
         parts: parts.clone(),
         description: censuses[&parts[0]].describe(groups),
+        group: censuses[&parts[0]].main().map(|(position, ..)| groups[position].number),
         differs: parts.len() < sets[0].len(),
     };
     sets.iter().map(set).collect()

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use wavetrap_model::{Family, LaneMask, Snapshot, Source, State, Wave};
+use wavetrap_model::{Family, LaneMask, Location, Snapshot, Source, State, Wave};
 use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, counted, file_name, number_ranges};
 use wavetrap_triage::{describe_event, describe_fault, describe_queue};
 
@@ -126,9 +126,9 @@ fn write_groups(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Result
     });
     let mut places = HashSet::new();
     let in_full = urgent.iter().filter(|group| {
-        view.all_groups
-            || group.location.offset.is_none()
-            || places.insert((&group.location.symbol, group.location.offset))
+        // Each rank has the same place at another address, a whole number of pages away.
+        let Location { function, line, pc, .. } = &group.location;
+        view.all_groups || triage.ranks.is_empty() || places.insert((function, line, pc.map(|pc| pc.0 & 0xfff)))
     });
     let in_full: BTreeSet<usize> =
         in_full.take(if view.all_groups { usize::MAX } else { GROUPS_IN_FULL }).map(|group| group.number).collect();

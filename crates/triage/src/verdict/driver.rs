@@ -48,7 +48,8 @@ pub(super) fn bad_command(case: &Case) -> Option<Verdict> {
     let timeout = case
         .event(EventKind::RingTimeout)
         .map(|event| format!("that stalls the ring, which explains: {}", describe_event(event)));
-    let step = "no shader is at fault: run with the API's validation layers, look for a stray write into a command buffer, and try another version of the user-space driver";
+    let step = "no shader is at fault: run with the API's validation layers, look for a stray \
+        write into a command buffer, and try another version of the user-space driver";
     (!after_fault).then(|| verdict.because(timeout).next(step))
 }
 
@@ -122,13 +123,21 @@ fn empty_scan(case: &Case) -> Verdict {
     let stalled = stalled.or(case.event(EventKind::RingTimeout).and_then(|event| event.ring.as_deref()));
     match (snapshot.source, stalled, snapshot.device.awake) {
         (Source::Emulator, ..) => no_waves("none is running"),
-        (_, Some(ring), Some(true)) => no_waves(&format!("{ring} has work pending, so it is stuck in the command stream or in firmware"))
-            .certain_if(false)
-            .next("look for a fence or semaphore that is never signalled, and give wavetrap the output of `sudo dmesg` too"),
-        (_, None, Some(true)) => no_waves("the graphics block is awake and idle").next("scan while the job hangs, and check that this is its card; a reset clears the waves (amdgpu.gpu_recovery=0 prevents it)"),
-        (_, stalled, _) => no_waves("the graphics block may have been asleep (GFXOFF), idle or already reset, or stuck in firmware or the command stream")
-            .because(stalled.map(|ring| format!("{ring} has work pending, which points to the command stream")))
-            .next("keep it awake during the scan: `wavetrap waves --live` does, and umr needs `-go 0`")
+        (_, Some(ring), Some(true)) => {
+            let step = "look for a fence that is never signalled, and give wavetrap the output of `sudo dmesg` too";
+            let why = format!("{ring} has work pending, so it is stuck in the command stream or in firmware");
+            no_waves(&why).certain_if(false).next(step)
+        }
+        (_, None, Some(true)) => no_waves("the graphics block is awake and idle")
+            .next("check that this is the job's card")
             .next(CAPTURE_WAVES),
+        (_, stalled, _) => {
+            let why = "the graphics block may have been asleep (GFXOFF), idle or already reset, or stuck in firmware \
+                       or the command stream";
+            no_waves(why)
+                .because(stalled.map(|ring| format!("{ring} has work pending, which points to the command stream")))
+                .next("keep it awake during the scan: `wavetrap waves --live` does, and umr needs `-go 0`")
+                .next(CAPTURE_WAVES)
+        }
     }
 }

@@ -138,10 +138,21 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
     let is_compute = address.is_some_and(|address| address.0 >> 44 == 7)
         || fault.is_none_or(|fault| fault.node.is_some() || fault.vmid.is_none_or(|vmid| vmid >= 8));
     match (role, waves) {
-        (Some((_, false)), _) => verdict.next("no shader made this access: look for a buffer that was freed or never bound, with the API's validation layers"),
-        (_, Some(_)) => verdict.next("check the index, and that the buffer is still allocated; `wavetrap run -- PROGRAM` names the buffer and the line, with no GPU"),
+        (Some((_, false)), _) => verdict.next(
+            "no shader made this access: look for a buffer that was \
+            freed or never bound, with the API's validation layers",
+        ),
+        (_, Some(_)) => verdict.next(
+            "check the index, and that the buffer is still allocated; \
+            `wavetrap run -- PROGRAM` names the buffer and the line, with no GPU",
+        ),
         (_, None) if is_compute => verdict.next(CAPTURE_WITH_AGENT),
-        (_, None) => verdict.next("look for a buffer or descriptor that was freed, or is indexed past its end; RADV_DEBUG=hang logs every buffer's range").next(CAPTURE_WAVES),
+        (_, None) => verdict
+            .next(
+                "look for a buffer or descriptor that was freed, or is indexed past \
+            its end; RADV_DEBUG=hang logs every buffer's range",
+            )
+            .next(CAPTURE_WAVES),
     }
 }
 

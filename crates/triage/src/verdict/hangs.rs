@@ -104,7 +104,8 @@ pub(super) fn endless_loop(case: &Case, progress: Option<&Progress>) -> Option<V
         count => format!("the loop of {count} instructions from {} {}", found.start, found.reason()),
     });
     let step = if is_polling || found.is_none() {
-        "find who should write the value: a work-group that cannot start while these fill the chip, another rank, or the host"
+        "find who should write the value: a work-group that cannot start while these fill the chip, \
+            another rank, or the host"
     } else {
         "check the loop's exit condition, and the values that it starts with"
     };
@@ -151,7 +152,8 @@ pub(super) fn waiting_on_memory(case: &Case, progress: Option<&Progress>) -> Opt
         .certain_if(is_proven)
         .because(waves.instruction())
         .because(in_flight);
-    let step = "give wavetrap the output of `sudo dmesg` too: an access to an unmapped page is retried for ever, and the log has its address";
+    let step = "give wavetrap the output of `sudo dmesg` too: an access to an unmapped page is \
+        retried for ever, and the log has its address";
     Some(verdict.because(progress.map(Progress::describe)).next(step).about(&waves))
 }
 

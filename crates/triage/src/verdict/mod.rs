@@ -217,9 +217,12 @@ fn with_ranks(mut verdict: Verdict, ranks: &[RankSet]) -> Verdict {
     } else {
         verdict.message += &format!("; {difference}");
     }
+    verdict.groups.extend(first.group.filter(|group| !verdict.groups.contains(group)));
     verdict.next_steps.insert(0, format!("start with {}: the others may only be waiting", first.name));
     verdict
 }
 
-const CAPTURE_WAVES: &str = "while it hangs, run `sudo wavetrap waves --live --halt`; boot with amdgpu.gpu_recovery=0 so that a reset does not clear the waves first";
-const CAPTURE_WITH_AGENT: &str = "for a ROCm program, run it again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 and give wavetrap that output, to see the wave and its source line";
+const CAPTURE_WAVES: &str = "while it hangs, run `sudo wavetrap waves --live --halt`; boot \
+    with amdgpu.gpu_recovery=0 so that a reset does not clear the waves first";
+const CAPTURE_WITH_AGENT: &str = "for a ROCm program, run it again with \
+    HSA_TOOLS_LIB=librocm-debug-agent.so.2 and give wavetrap that output, to see the wave and its source line";

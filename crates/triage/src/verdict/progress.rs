@@ -7,7 +7,8 @@ use wavetrap_model::{EventKind, Register, Sighting, Slot, Snapshot, Source, Stat
 use super::{Case, Cause, Verdict, describe_event};
 use crate::{counted, place};
 
-pub(super) const SAMPLE_AGAIN: &str = "capture several samples, which tell slow progress from none: `sudo wavetrap waves --live --halt`, or run umr twice into one file";
+pub(super) const SAMPLE_AGAIN: &str = "capture several samples, which tell slow progress from \
+    none: `sudo wavetrap waves --live --halt`, or run umr twice into one file";
 
 /// What changed between samples.
 pub(super) struct Progress {
@@ -121,15 +122,12 @@ fn still_running(case: &Case) -> Option<Verdict> {
 }
 
 fn signs_of_movement(case: &Case) -> Vec<String> {
-    const MANY_PCS: usize = 8;
     let scanned =
         || case.real_waves().map(|(wave, _)| wave).filter(|wave| wave.registers.get(Register::PcLo).is_some());
     let (halted, running) = (
         scanned().filter(|wave| wave.halted == Some(true)).count(),
         scanned().filter(|wave| wave.halted == Some(false)).count(),
     );
-    let places = case.groups.iter().filter(|group| !group.is_torn()).count();
-    let is_spread = places >= MANY_PCS && 4 * case.groups[0].count <= case.real_count();
     // A desktop's own waves come and go beside any that are stuck.
     let is_notable = |count: u64| count > 0 && 10 * count >= case.snapshot.wave_count();
     let is_mixed =
@@ -144,9 +142,22 @@ fn signs_of_movement(case: &Case) -> Vec<String> {
                 halted + running
             )
         }),
-        is_spread.then(|| format!("the waves are spread over {places} PCs; stuck waves gather at a few")),
+        spread(case).map(|places| format!("the waves are spread over {places} PCs; stuck waves gather at a few")),
     ];
     signs.into_iter().flatten().collect()
+}
+
+/// The number of PCs, if the waves are all over their code. One rank is enough: each has the code at its own address.
+fn spread(case: &Case) -> Option<usize> {
+    const MANY_PCS: usize = 8;
+    let part = case.snapshot.waves.first()?.part;
+    let own = || case.real_waves().filter(|(wave, _)| wave.part == part);
+    let mut counts = HashMap::<u64, usize>::new();
+    own().filter_map(|(wave, _)| wave.pc).for_each(|pc| *counts.entry(pc.0).or_default() += 1);
+    let leaves_one_loop = counts.keys().max()? - counts.keys().min()? > Progress::LOOP_BYTES;
+    let all_wait = own().all(|(_, state)| !matches!(state, State::Running | State::Unknown));
+    let is_even = 4 * counts.values().max()? <= counts.values().sum();
+    (counts.len() >= MANY_PCS && leaves_one_loop && is_even && !all_wait).then_some(counts.len())
 }
 
 pub(super) fn cannot_tell(case: &Case, progress: Option<&Progress>) -> Verdict {
@@ -163,7 +174,10 @@ pub(super) fn cannot_tell(case: &Case, progress: Option<&Progress>) -> Verdict {
         verdict.evidence.push("waves stand at an export when the graphics pipeline behind them has stalled".into());
     }
     if largest.is_some_and(|group| group.location.instruction.is_none()) {
-        verdict = verdict.next("the code at the PC is unknown: add `--code FILE`, or capture with halting (`-O halt_waves` for umr, `x/16i $pc-32` in rocgdb)");
+        verdict = verdict.next(
+            "the code at the PC is unknown: add `--code FILE`, or capture with \
+            halting (`-O halt_waves` for umr, `x/16i $pc-32` in rocgdb)",
+        );
     }
     if progress.is_some() {
         let message = format!("the waves do not move ({whereabouts}), but cannot tell why");

@@ -96,7 +96,11 @@ pub(super) fn exception(case: &Case) -> Option<Verdict> {
     let waves = case.waves_in(State::Exception)?;
     let message = format!("{} stopped by an exception {}", waves.with_verb("was", "were"), waves.whereabouts());
     let is_fatal = case.real_waves().any(|(wave, _)| wave.registers.is_fatally_halted());
-    let fatal = is_fatal.then(|| "FATAL_HALT is set: the hardware stops a wave so after an error that no trap handler takes, most often a page fault".into());
+    let fatal = is_fatal.then(|| {
+        "FATAL_HALT is set: the hardware stops a wave so after an error \
+        that no trap handler takes, most often a page fault"
+            .into()
+    });
     let detail = case
         .snapshot
         .stop

@@ -138,6 +138,22 @@ fn an_empty_scan_says_why_it_may_be_empty() {
 }
 
 #[test]
+fn many_pcs_mean_busy_only_beyond_one_loop_and_within_one_rank() {
+    let judged = |stride: u64, ranks: u32| {
+        let wave = |index: u32| Wave {
+            part: index % ranks,
+            pc: Some(Address(0x1000 + stride * u64::from(index))),
+            ..Wave::default()
+        };
+        verdict(&Snapshot { source: Source::Dump, waves: (0..16).map(wave).collect(), ..Snapshot::default() }).0
+    };
+    assert_eq!(
+        [judged(0x100, 1), judged(8, 1), judged(0x1000, 16)],
+        [Cause::Busy, Cause::CannotTell, Cause::CannotTell]
+    );
+}
+
+#[test]
 fn the_odd_rank_is_found_whatever_the_load_addresses() {
     let mut snapshot = Snapshot { source: Source::Dump, ..Snapshot::default() };
     for rank in 0..4 {
@@ -151,6 +167,7 @@ fn the_odd_rank_is_found_whatever_the_load_addresses() {
         [("ranks 0-1,3", false), ("rank 2", true)]
     );
     assert!(triage.verdict.message.starts_with("rank 2 differs from 3 others"));
+    assert_eq!(triage.verdict.groups, [2]);
     snapshot.waves.retain(|wave| wave.part != 2);
     snapshot.parts[2].rank = None;
     assert_eq!(Triage::of(&snapshot).ranks.len(), 1);

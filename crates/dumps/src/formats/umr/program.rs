@@ -1,4 +1,5 @@
-//! umr's disassembly: `pgm[6@0x800000200900 + 0xdc  ] = 0xc40008cf  exp pos0 ...`, and in 2018 `pgm[4@100040a20] = 7e021101`.
+//! umr's disassembly: `pgm[6@0x800000200900 + 0xdc  ] = 0xc40008cf  exp pos0 ...`, and in 2018 `pgm[4@100040a20] =
+//! 7e021101`.
 
 use wavetrap_model::{Address, Shader, Word};
 

@@ -20,7 +20,8 @@ const GCN_COLUMNS: [Register; 19] = [
 ];
 #[rustfmt::skip]
 const RDNA_COLUMNS: [Register; 16] = [
-    Status, PcHi, PcLo, InstDw0, ExecHi, ExecLo, HwId1, HwId2, GprAlloc, LdsAlloc, Trapsts, IbSts, IbSts2, IbDbg1, M0, Mode,
+    Status, PcHi, PcLo, InstDw0, ExecHi, ExecLo, HwId1, HwId2, GprAlloc, LdsAlloc, Trapsts, IbSts, IbSts2, IbDbg1,
+    M0, Mode,
 ];
 
 impl Table {
