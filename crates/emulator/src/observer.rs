@@ -95,13 +95,17 @@ pub(crate) struct Observers {
     pub all: Vec<Box<dyn Observer>>,
     pub interests: Vec<Interest>,
     of_accesses: Vec<usize>,
+    /// Set if just one observer wants instructions. Then all that are announced are for it, and none is looked up.
+    only_of_instructions: Option<usize>,
 }
 
 impl Observers {
     pub fn new(all: Vec<Box<dyn Observer>>) -> Observers {
         let interests: Vec<_> = all.iter().map(|observer| observer.interest()).collect();
         let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
-        Observers { all, interests, of_accesses }
+        let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
+        let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
+        Observers { all, interests, of_accesses, only_of_instructions }
     }
 
     #[inline(always)]
@@ -111,6 +115,9 @@ impl Observers {
 
     #[inline]
     pub fn instruction(&mut self, at: At) -> Flow {
+        if let Some(only) = self.only_of_instructions {
+            return self.all[only].instruction(at);
+        }
         let interested = self.all.iter_mut().zip(&self.interests);
         let interested = interested.filter(|(_, interest)| interest.instructions.contains(at.site.pc));
         interested.fold(Flow::Continue, |flow, (observer, _)| flow.max(observer.instruction(at)))
