@@ -80,7 +80,11 @@ fn kernel_name(text: &str) -> String {
 fn comparable(name: &str) -> String {
     let mut name = name.to_owned();
     for cast in ["(unsigned int)", "(unsigned long)", "(long)", "(unsigned long long)", "(long long)"] {
-        name = name.replace(cast, "");
+        if !name.contains(cast) {
+            continue;
+        }
+        // Without a digit after it, this is a list of parameters.
+        name = ('0'..='9').fold(name, |name, digit| name.replace(&format!("{cast}{digit}"), &digit.to_string()));
     }
     let mut words = String::new();
     for word in name.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
@@ -237,4 +241,15 @@ pub fn join(traces: &[Trace], kernels: &mut [KernelStats], filter: &Filter) -> V
     let mut left: Vec<_> = left.collect();
     left.sort_by(|a, b| (b.times.total_ns, &a.name).cmp(&(a.times.total_ns, &b.name)));
     left
+}
+
+#[cfg(test)]
+mod tests {
+    use super::comparable;
+
+    #[test]
+    fn spellings_of_one_name_agree_and_overloads_do_not() {
+        assert_eq!(comparable("void k<(unsigned int)64, A<long> >(int*)"), comparable("void k<64u, A<long>>(int *)"));
+        assert_ne!(comparable("k(long)"), comparable("k(unsigned int)"));
+    }
 }

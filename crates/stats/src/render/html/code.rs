@@ -37,11 +37,17 @@ pub(super) fn write_side_by_side(out: &mut dyn Write, function: &Function, sourc
     }
 
     let sheet = sheets::instructions(function);
-    // The source pane stands in for the column of lines.
-    let columns: Vec<_> = sheet.columns().into_iter().filter(|column| column.title != "line").collect();
+    // The source pane stands in for the column of lines, and a profile's counts need the room of the SGPRs.
+    let is_shown = |title: &str| title != "line" && !(is_profile && title == "SGPRs");
+    let columns: Vec<_> = sheet.columns().into_iter().filter(|column| is_shown(column.title)).collect();
     write!(out, "<div class=\"pane assembly\"><table><thead><tr>")?;
     for column in &columns {
-        write!(out, "<th{}>{}</th>", if column.is_text { "" } else { " class=\"number\"" }, column.title)?;
+        write!(
+            out,
+            "<th{}>{}</th>",
+            if column.is_text { "" } else { " class=\"number\"" },
+            column.title.replace('/', "/<wbr>")
+        )?;
     }
     writeln!(out, "</tr></thead><tbody>")?;
     let most = function.instructions.iter().map(heat_of).max().unwrap_or(0);
