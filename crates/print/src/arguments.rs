@@ -1,7 +1,7 @@
 //! The arguments of one `printf`, as the device laid them out.
 
-/// Fills the printf buffer where nothing is written yet. It has no zero byte, so it ends no string.
-pub(crate) const BLANK: [u8; 4] = [0xd3, 0x9b, 0xf5, 0xff];
+/// Fills the printf buffer where nothing is written yet. It is an unlikely value, and its bytes end no string.
+pub(crate) const BLANK: [u8; 4] = [0xd3, 0x9b, 0xa5, 0x7f];
 
 pub(crate) fn before_nul(bytes: &[u8]) -> &[u8] {
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]

@@ -2,10 +2,13 @@
 //!
 //! A lane reserves its record by compare-and-swap on the count of used bytes, and drops the print if there is no
 //! room. Nothing marks a record as complete, so runtimes read the buffer only after the kernel. We fill it with
-//! [`BLANK`] first, which tells a finished record from an unfinished one. So prints appear while the kernel runs, and
-//! the buffer can start again from the front whenever all of it has been shown.
+//! [`BLANK`] first, which tells a finished record from an unfinished one. So prints appear while the kernel runs.
+//!
+//! To the device the count is only the place of the next record. When the room there runs out, we move it to a
+//! stretch that has been shown already. So the buffer overflows only if one unfinished print holds back most of it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use wavetrap_code::PrintfFormat;
@@ -79,17 +82,20 @@ impl Formats {
     }
 }
 
+/// Places and sizes are in bytes, from the first record.
 #[derive(Clone)]
 pub(crate) struct Buffer {
     pub region: Region,
     formats: Arc<Formats>,
-    /// In bytes of records, as are the others.
     capacity: u64,
-    /// With more than this used, a print may have been dropped.
+    /// With the count beyond this, a print may have been dropped.
     full: u64,
-    shown: u64,
-    /// How much of what was shown is blank again.
-    blanked: u64,
+    /// The room that is kept for the reservations that other threads are making.
+    margin: u64,
+    /// What is still to be shown of the stretches that the count has left, oldest first.
+    earlier: VecDeque<Range<u64>>,
+    /// The stretch that the count is in: from the first record not shown, to the end of the blanks.
+    current: Range<u64>,
 }
 
 impl Buffer {
@@ -98,7 +104,7 @@ impl Buffer {
         let region = Region::allocate(memory, "printf buffer", RECORDS + u64::from(capacity))?;
         region.store(CAPACITY, capacity);
         let buffer = Buffer::over(region, formats);
-        buffer.blank(0, buffer.capacity);
+        buffer.blank(0..buffer.capacity);
         Ok(buffer)
     }
 
@@ -111,11 +117,20 @@ impl Buffer {
         let (formats, capacity) = (Formats::new(formats), (region.size() - RECORDS).min(region.load(CAPACITY).into()));
         let largest = match &formats {
             Formats::OpenCl(by_id) => by_id.keys().filter_map(|&id| formats.record_bytes(id)).max().unwrap_or(0),
-            Formats::Hip(_) => LARGE_HIP_RECORD.min(capacity / 4),
+            Formats::Hip(_) => LARGE_HIP_RECORD.min(capacity / 16),
         };
         // The device counts the header against the capacity too.
         let full = capacity.saturating_sub(RECORDS + largest);
-        Buffer { region, formats: Arc::new(formats), capacity, full, shown: 0, blanked: 0 }
+        let margin = (capacity / 8).max(RECORDS + 2 * largest);
+        Buffer {
+            region,
+            formats: Arc::new(formats),
+            capacity,
+            full,
+            margin,
+            earlier: VecDeque::new(),
+            current: 0..capacity,
+        }
     }
 
     pub fn show(&mut self, transcript: &mut Transcript) {
@@ -124,62 +139,103 @@ impl Buffer {
 
     /// Makes room, if it is running out.
     pub fn serve(&mut self, transcript: &mut Transcript) {
-        if u64::from(self.region.load(USED)) > self.capacity / 2 {
-            self.show(transcript);
-            self.restart();
+        let needed = self.used() + self.margin;
+        if needed <= self.current.end {
+            return;
         }
+        self.show(transcript);
+        let ahead = self.earlier.iter().map(|stretch| stretch.start).filter(|&start| start >= self.current.end);
+        let obstacle = ahead.min().unwrap_or(self.capacity);
+        self.blank(self.current.end..obstacle);
+        self.current.end = obstacle;
+        if needed <= obstacle {
+            return;
+        }
+        let next = match self.largest_gap().filter(|gap| gap.end - gap.start >= 2 * self.margin) {
+            Some(gap) => gap,
+            // Better to drop new prints than to let them overwrite old ones.
+            None if obstacle < self.capacity => self.capacity..self.capacity,
+            None => return,
+        };
+        self.blank(next.clone());
+        let end = u64::from(self.region.swap(USED, next.start as u32));
+        self.check(end, transcript);
+        let left = std::mem::replace(&mut self.current, next);
+        self.earlier.push_back(left.start..(end & !3).clamp(left.start, left.end));
     }
 
     pub fn finish(&mut self, ending: Ending, transcript: &mut Transcript) {
         self.read(Some(ending), transcript);
-        self.restart();
+        self.region.store(USED, 0);
+        self.current = 0..0;
     }
 
-    fn restart(&mut self) {
-        self.blank(self.blanked, self.shown);
-        self.blanked = self.shown;
-        if self.region.replace(USED, self.shown as u32, 0) {
-            (self.shown, self.blanked) = (0, 0);
-        }
+    fn used(&self) -> u64 {
+        self.region.load(USED).into()
     }
 
-    fn blank(&self, start: u64, end: u64) {
+    fn largest_gap(&self) -> Option<Range<u64>> {
+        let taken = || self.earlier.iter().chain([&self.current]);
+        let gap_from = |start: u64| {
+            let after = taken().filter(|stretch| stretch.end > start).map(|stretch| stretch.start.max(start));
+            start..after.min().unwrap_or(self.capacity)
+        };
+        taken().map(|stretch| stretch.end).chain([0]).map(gap_from).max_by_key(|gap| gap.end - gap.start)
+    }
+
+    fn blank(&self, stretch: Range<u64>) {
         const BLANKS: [[u8; 4]; 1024] = [BLANK; 1024];
         let blanks = BLANKS.as_flattened();
-        for at in (start..end).step_by(blanks.len()) {
-            self.region.write(RECORDS + at, &blanks[..blanks.len().min((end - at) as usize)]);
+        for at in stretch.clone().step_by(blanks.len()) {
+            self.region.write(RECORDS + at, &blanks[..blanks.len().min((stretch.end - at) as usize)]);
         }
     }
 
-    /// While the dispatch runs (no `ending`), stops at the first record that is not finished.
-    fn read(&mut self, ending: Option<Ending>, transcript: &mut Transcript) {
-        let used = u64::from(self.region.load(USED));
-        if used > self.capacity || used < self.shown {
+    fn check(&self, used: u64, transcript: &mut Transcript) {
+        if used > self.capacity || used < self.current.start {
             transcript.damaged("the printf buffer");
-        } else if used > self.full {
+        } else if used > self.full.min(self.current.end) {
             transcript.problem(format!(
                 "the printf buffer of {} bytes overflowed, so prints may be missing; print less, or raise --print-buffer",
                 self.capacity
             ));
         }
-        let end = used.min(self.capacity) & !3;
-        while self.shown < end {
-            let head = self.region.load(RECORDS + self.shown);
-            let bytes = self.formats.record_bytes(head).filter(|bytes| self.shown + bytes <= end);
+    }
+
+    /// While the dispatch runs (no `ending`), stops at the first record that is not finished.
+    fn read(&mut self, ending: Option<Ending>, transcript: &mut Transcript) {
+        let used = self.used();
+        self.check(used, transcript);
+        while let Some(stretch) = self.earlier.pop_front() {
+            let rest = self.read_stretch(stretch.clone(), ending, transcript)..stretch.end;
+            if !rest.is_empty() {
+                return self.earlier.push_front(rest);
+            }
+        }
+        self.current.start = self.read_stretch(self.current.start..used.min(self.current.end) & !3, ending, transcript);
+    }
+
+    /// Gives how far it got.
+    fn read_stretch(&self, stretch: Range<u64>, ending: Option<Ending>, transcript: &mut Transcript) -> u64 {
+        let mut at = stretch.start;
+        while at < stretch.end {
+            let head = self.region.load(RECORDS + at);
+            let bytes = self.formats.record_bytes(head).filter(|bytes| at + bytes <= stretch.end);
             let record = bytes.and_then(|bytes| {
-                Some((bytes, self.formats.render(head, &self.region.read(RECORDS + self.shown + 4, bytes - 4))?))
+                Some((bytes, self.formats.render(head, &self.region.read(RECORDS + at + 4, bytes - 4))?))
             });
             match (&record, ending) {
                 // When every wave has ended, what looks like a blank is a value.
                 (Some((_, (stream, text, false))), _) | (Some((_, (stream, text, _))), Some(Ending::Completed)) => {
                     transcript.push(*stream, text);
                 }
-                (_, None) => return,
+                (_, None) => break,
                 (_, Some(Ending::CutShort)) => transcript.unfinished(),
                 (None, Some(Ending::Completed)) => transcript.damaged("the printf buffer"),
             }
-            self.shown += record.map_or(4, |(bytes, _)| bytes.next_multiple_of(4));
+            at += record.map_or(4, |(bytes, _)| bytes.next_multiple_of(4));
         }
+        at
     }
 }
 
@@ -220,6 +276,34 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        /// Some record is unfinished at every moment, as with many waves.
+        #[test]
+        fn records_that_finish_late_are_all_shown_in_order_or_reported(longest_delay in 1..200u32, seed: u32) {
+            let (memory, mut transcript) = (Memory::new(), Transcript::default());
+            let (mut buffer, mut unfinished, mut expected) = (filled(&memory, 1, &[]), Vec::new(), String::new());
+            let region = buffer.region.clone();
+            let write = |&(_, at, number): &(u32, u64, u32)| {
+                region.write(RECORDS + at, [1, number].map(u32::to_le_bytes).as_flattened());
+            };
+            for number in 0..600u32 {
+                buffer.serve(&mut transcript);
+                let at = buffer.used();
+                if RECORDS + at + 8 <= buffer.capacity {
+                    region.store(USED, at as u32 + 8);
+                    let delay = 1 + (number ^ seed).wrapping_mul(0x9e37_79b9) % longest_delay;
+                    unfinished.push((number + delay, at, number));
+                    expected += &format!("n:{number}\n");
+                }
+                unfinished.extract_if(.., |&mut (due, ..)| due <= number).for_each(|record| write(&record));
+            }
+            unfinished.iter().for_each(write);
+            buffer.finish(Ending::Completed, &mut transcript);
+            let is_whole = expected.lines().count() == 600;
+            prop_assert_eq!(transcript.text(), expected);
+            prop_assert!(is_whole || !transcript.problems.is_empty());
+            prop_assert!(longest_delay > 30 || transcript.problems.is_empty());
+        }
 
         #[test]
         fn garbage_is_printed_or_reported(

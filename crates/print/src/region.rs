@@ -46,9 +46,8 @@ impl Region {
         self.word(offset).inspect(|word| word.store(value, SeqCst));
     }
 
-    /// Gives whether the word still held `old`.
-    pub fn replace(&self, offset: u64, old: u32, new: u32) -> bool {
-        self.word(offset).is_some_and(|word| word.compare_exchange(old, new, SeqCst, SeqCst).is_ok())
+    pub fn swap(&self, offset: u64, value: u32) -> u32 {
+        self.word(offset).map_or(0, |word| word.swap(value, SeqCst))
     }
 
     pub fn load_long(&self, offset: u64) -> u64 {

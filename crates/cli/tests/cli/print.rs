@@ -87,6 +87,7 @@ fn the_printf_buffer_is_used_again_while_the_kernel_runs() {
     let file = with_buffer("printf.cl").compile("gfx942");
     assert_complete(&launch(&file, "count --grid 2 --block 16 --threads 1 --print-buffer 1024 50"), 32, 50);
     assert_complete(&launch(&file, "count --grid 8 --block 16 --threads 2 10"), 128, 10);
+    assert_complete(&launch(&file, "count --grid 2 --block 256 --seed 0 --print-buffer 65536 30"), 512, 30);
 }
 
 #[test]
