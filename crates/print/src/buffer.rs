@@ -274,6 +274,15 @@ mod tests {
         assert_eq!(transcript.text(), format!("n:{}\n", UNWRITTEN as i32));
     }
 
+    #[test]
+    fn a_runtimes_own_buffer_is_printed_and_left_empty() {
+        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let owner = filled(&memory, 0, &[(28 << 2) | 2, 7, 0, u32::from_le_bytes(*b"hi\0\0"), 0, 5, 0]);
+        let formats = [PrintfFormat { id: 0, argument_sizes: Vec::new(), format: "7,%s %d".into() }];
+        Buffer::adopt(&memory, &formats, owner.region.address).unwrap().finish(Ending::CutShort, &mut transcript);
+        assert_eq!((transcript.text().as_str(), owner.used()), ("hi 5", 0));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -76,6 +76,10 @@ impl Host {
         }
     }
 
+    pub fn has_buffer(&self) -> bool {
+        self.buffer.is_some()
+    }
+
     pub fn hidden_argument(&self, kind: ValueKind) -> Option<u64> {
         let region = match kind {
             ValueKind::HiddenPrintfBuffer => &self.buffer.as_ref()?.region,

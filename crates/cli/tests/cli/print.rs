@@ -94,6 +94,9 @@ fn the_printf_buffer_is_used_again_while_the_kernel_runs() {
 fn a_full_printf_buffer_is_reported() {
     let ran = launch(&with_buffer("printf.cl").compile("gfx942"), "count --grid 1 --block 64 --print-buffer 128 1");
     assert_eq!(ran.says("the printf buffer of 128 bytes overflowed").counted().len(), (128 - 8) / 12);
+    let ran =
+        launch(&with_buffer("printf.cl").compile("gfx942"), "count --grid 8 --block 64 --seed 0 --print-buffer 512 1");
+    assert!(ran.says("overflowed").counted().len() > 512 / 12, "later work-groups print again");
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub(crate) struct Watcher {
     /// `--kernel` has not left this kernel out.
     pub(super) has_breaks: bool,
     serving_places: Arc<BTreeSet<u64>>,
+    is_buffered: bool,
     probes: BTreeMap<u64, Vec<usize>>,
     /// Where `abort` starts in a GCC program that we host.
     abort: Option<u64>,
@@ -64,6 +65,7 @@ impl Watcher {
             markers,
             has_breaks: device.options.selects(&dispatch.kernel),
             serving_places,
+            is_buffered: state.host.as_ref().is_some_and(Host::has_buffer),
             probes,
             abort: abort.map(|symbol| program.base + symbol.address),
             style: state.style(),
@@ -150,5 +152,12 @@ impl Observer for Watcher {
             return self.report_abort(at);
         }
         marker.map_or(Flow::Continue, |_| self.stop_if_due(at))
+    }
+
+    /// A wave that finds the printf buffer full gives up before any serving place, so it must be emptied elsewhere.
+    fn group_ended(&mut self, _: &Group) {
+        if self.is_buffered {
+            self.device.printer.state().with_host(Host::serve);
+        }
     }
 }
