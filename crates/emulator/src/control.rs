@@ -136,7 +136,7 @@ fn take_branch(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
 fn branch_if<const IF_ZERO: bool, const IS_WIDE: bool>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let tested = Sreg(uop.src[1].at as u8);
     let is_zero = if IS_WIDE { wave.scalar_pair(tested) == 0 } else { wave.scalar(tested) == 0 };
-    if is_zero == IF_ZERO { take_branch(wave, uop, context) } else { uop.next() }
+    if is_zero == IF_ZERO { take_branch(wave, uop, context) } else { uop.run_next(wave, context) }
 }
 
 fn call(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

@@ -86,7 +86,11 @@ pub(crate) fn handler<F: Function<Arguments>, Arguments>(_: F) -> Handler {
 }
 
 /// With `SAVES_EXEC`, the result goes to EXEC, and what was there to the destination.
-fn run<F: Function<Arguments>, Arguments, const SAVES_EXEC: bool>(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+fn run<F: Function<Arguments>, Arguments, const SAVES_EXEC: bool>(
+    wave: &mut Wave,
+    uop: &Uop,
+    context: &mut Context,
+) -> Next {
     let [a, b, c, d] = &uop.src;
     let (value, flag) = F::call(read(wave, a), read(wave, b), read(wave, c), read(wave, d)).split();
     if SAVES_EXEC {
@@ -96,7 +100,7 @@ fn run<F: Function<Arguments>, Arguments, const SAVES_EXEC: bool>(wave: &mut Wav
     if F::Result::HAS_FLAG {
         wave.set_scc(flag);
     }
-    uop.next()
+    uop.run_next(wave, context)
 }
 
 /// Most operations set SCC if their result is not zero.

@@ -82,7 +82,8 @@ pub(super) unsafe fn update(
 }
 
 /// 32-bit values come extended with zeros.
-fn combine(op: Atomic, ty: Type, old: u64, [data, second]: [u64; 2]) -> u64 {
+#[inline(always)]
+pub(super) fn combine(op: Atomic, ty: Type, old: u64, [data, second]: [u64; 2]) -> u64 {
     use Atomic::*;
     let single = |bits: u64| f32::from_bits(bits as u32);
     let signed = |bits: u64| if ty == Type::I32 { i64::from(bits as i32) } else { bits as i64 };

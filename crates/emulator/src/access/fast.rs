@@ -2,12 +2,10 @@
 
 use std::marker::PhantomData;
 
-use wavetrap_isa::op::{Action, Atomic, Space, Type};
+use wavetrap_isa::op::{Action, Space, Type};
 
 use super::buffer::Buffer;
-use super::{
-    Access, AddressSpace, PRIVATE_APERTURE, Plan, SHARED_APERTURE, atomic, data_operands, general, placed, stored,
-};
+use super::{Access, AddressSpace, PRIVATE_APERTURE, Plan, SHARED_APERTURE, by_lane, data_operands, general, placed};
 use crate::alu::lanes::read;
 use crate::alu::value::Shape;
 use crate::code::{Context, Handler, Next, Uop};
@@ -39,11 +37,11 @@ type Offsets = [Chunk; 2];
 
 /// Where the offsets count from.
 #[derive(Clone, Copy)]
-struct Window {
-    space: AddressSpace,
-    host: *mut u8,
+pub(super) struct Window {
+    pub space: AddressSpace,
+    pub host: *mut u8,
     /// The active lanes, less those that a buffer's range check refused.
-    lanes: u64,
+    pub lanes: u64,
     dword_stride: usize,
     /// In the allocation cache.
     entry: u8,
@@ -62,7 +60,7 @@ trait Form {
 }
 
 #[inline(always)]
-fn half_of(mask: u64, half: usize) -> u32 {
+pub(super) fn half_of(mask: u64, half: usize) -> u32 {
     (mask >> (32 * half)) as u32
 }
 
@@ -353,7 +351,7 @@ impl<F: Form, const KIND: u8> Routine for Fast<F, KIND> {
         // SAFETY: `locate` has checked every lane of the window, at each address of a pair.
         unsafe {
             if KIND == BY_LANE {
-                by_lane(wave, uop, &window, Chunk::words(&offsets));
+                by_lane::run(wave, uop, &window, &offsets);
             } else {
                 move_words::<S, KIND>(wave, uop, &window, &offsets);
             }
@@ -365,7 +363,8 @@ impl<F: Form, const KIND: u8> Routine for Fast<F, KIND> {
     }
 }
 
-fn distance_to_part(uop: &Uop, part: usize) -> isize {
+#[inline(always)]
+pub(super) fn distance_to_part(uop: &Uop, part: usize) -> isize {
     (uop.plan.offsets[part] - uop.plan.offsets[0]) as isize
 }
 
@@ -408,8 +407,13 @@ fn announce(wave: &Wave, uop: &Uop, context: &mut Context, window: &Window, offs
 #[inline(always)]
 unsafe fn move_words<S: Simd, const KIND: u8>(wave: &mut Wave, uop: &Uop, window: &Window, offsets: &Offsets) {
     let (halves, count) = (wave.halves(), uop.plan.op.dwords());
-    let words = Words { count, memory_stride: window.dword_stride, row_stride: halves };
-    for part in 0..uop.plan.parts() {
+    let (mut words, mut parts) =
+        (Words { count, memory_stride: window.dword_stride, row_stride: halves }, uop.plan.parts());
+    if KIND == LOADS_WORDS && parts == 2 && count == 1 && distance_to_part(uop, 1) >= 0 {
+        // A pair of dwords is one access with a long stride.
+        (words.count, words.memory_stride, parts) = (2, distance_to_part(uop, 1) as usize, 1);
+    }
+    for part in 0..parts {
         let host = window.host.wrapping_offset(distance_to_part(uop, part));
         let first =
             if KIND == LOADS_WORDS { uop.dst.chunk() + part * count * halves } else { Plan::data(uop, part).at.into() };
@@ -421,61 +425,6 @@ unsafe fn move_words<S: Simd, const KIND: u8>(wave: &mut Wave, uop: &Uop, window
                     S::load(host, offsets, mask, rows, words)
                 } else {
                     S::store(host, offsets, mask, rows, words)
-                }
-            }
-        }
-    }
-}
-
-/// Bytes, shorts and atomics.
-///
-/// # Safety
-/// As for [`move_words`]. An atomic must be aligned.
-#[inline(never)]
-unsafe fn by_lane(wave: &mut Wave, uop: &Uop, window: &Window, offsets: &[u32]) {
-    let (op, lanes) = (uop.plan.op, lanes_of(window.lanes));
-    let place = |lane: usize| window.host.wrapping_add(offsets[lane] as usize);
-    let is_shared = window.space == AddressSpace::Global;
-    // SAFETY: the caller vouches for each lane's place.
-    unsafe {
-        match op.action {
-            Action::Load => {
-                let row = wave.lanes_mut(uop.dst, 0);
-                for lane in lanes {
-                    let raw = if op.bytes == 1 {
-                        place(lane).read().into()
-                    } else {
-                        place(lane).cast::<u16>().read_unaligned()
-                    };
-                    row[lane] = placed(&op, raw.into(), row[lane]);
-                }
-            }
-            Action::Store => {
-                let data = Chunk::words(&wave.vectors[uop.src[2].at.into()..][..wave.halves()]);
-                for lane in lanes {
-                    let value = stored(&op, data[lane]);
-                    if op.bytes == 1 {
-                        place(lane).write(value as u8)
-                    } else {
-                        place(lane).cast::<u16>().write_unaligned(value as u16)
-                    }
-                }
-            }
-            Action::Atomic(Atomic::Add, Type::U32) if !is_shared => {
-                let words = Chunk::words_mut(&mut wave.vectors);
-                let (data, result) = (32 * usize::from(uop.src[2].at), 32 * uop.dst.chunk());
-                for lane in lanes {
-                    let old = place(lane).cast::<u32>().read_unaligned();
-                    place(lane).cast::<u32>().write_unaligned(old.wrapping_add(words[data + lane]));
-                    words[result + lane] = old;
-                }
-            }
-            Action::Atomic(atomic, ty) => {
-                for lane in lanes {
-                    for part in 0..uop.plan.parts() {
-                        let place = place(lane).wrapping_offset(distance_to_part(uop, part));
-                        atomic::run_lane(wave, uop, (atomic, ty), part, lane, place, is_shared);
-                    }
                 }
             }
         }

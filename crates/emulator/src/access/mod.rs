@@ -6,6 +6,7 @@
 
 mod atomic;
 mod buffer;
+mod by_lane;
 mod fast;
 mod general;
 mod scalar;

@@ -47,7 +47,7 @@ fn load<const WORDS: usize>(wave: &mut Wave, uop: &Uop, context: &mut Context) -
     // SAFETY: the words lie inside a live allocation.
     let words = unsafe { (address as *const [u32; WORDS]).read_unaligned() };
     wave.scalars[usize::from(uop.scalar_dst)..][..WORDS].copy_from_slice(&words);
-    uop.next()
+    uop.run_next(wave, context)
 }
 
 /// The address, and how many bytes a buffer's range check allows.

@@ -89,27 +89,52 @@ pub(crate) fn read<S: Simd>(wave: &Wave, source: &Source, shape: Shape, half: us
     }
 }
 
+/// A source's values. Doubles are joined by shuffles, which the compiler does not find by itself.
+struct Lanes<T> {
+    words: [Chunk; 2],
+    doubles: [u64; 32],
+    value: PhantomData<T>,
+}
+
+impl<T: Input> Lanes<T> {
+    #[inline(always)]
+    fn read<S: Simd>(wave: &Wave, source: &Source, half: usize) -> Lanes<T> {
+        let words = read::<S>(wave, source, T::SHAPE, half);
+        let doubles = if matches!(T::SHAPE, Shape::Double) { S::join(&words) } else { [0; 32] };
+        Lanes { words, doubles, value: PhantomData }
+    }
+
+    #[inline(always)]
+    fn at(&self, lane: usize) -> T {
+        match T::SHAPE {
+            Shape::Double => T::from_words(self.doubles[lane] as u32, (self.doubles[lane] >> 32) as u32),
+            _ => T::from_words(self.words[0].0[lane], self.words[1].0[lane]),
+        }
+    }
+}
+
 /// Writes the result to `dst`, and the flags, flipped by `extra[0]` and zero for inactive lanes, to `scalar_dst`.
 struct Lanewise<F, Arguments>(PhantomData<(F, Arguments)>);
 
 impl<F: Function<Arguments>, Arguments> Lanewise<F, Arguments> {
     #[inline(always)]
     fn half<S: Simd>(wave: &mut Wave, uop: &Uop, half: usize, exec: u32) -> u32 {
-        let a = read::<S>(wave, &uop.src[0], F::A::SHAPE, half);
-        let b = read::<S>(wave, &uop.src[1], F::B::SHAPE, half);
-        let c = read::<S>(wave, &uop.src[2], F::C::SHAPE, half);
-        let d = read::<S>(wave, &uop.src[3], F::D::SHAPE, half);
-        let [mut low, mut high, mut flags] = [Chunk::ZERO; 3];
-        for lane in 0..32 {
-            let (value, flag) = F::call(
-                Input::from_words(a[0].0[lane], a[1].0[lane]),
-                Input::from_words(b[0].0[lane], b[1].0[lane]),
-                Input::from_words(c[0].0[lane], c[1].0[lane]),
-                Input::from_words(d[0].0[lane], d[1].0[lane]),
-            )
-            .split();
-            (low.0[lane], high.0[lane], flags.0[lane]) =
-                (value as u32, (value >> 32) as u32, if flag { !0 } else { 0 });
+        let (a, b) =
+            (Lanes::<F::A>::read::<S>(wave, &uop.src[0], half), Lanes::<F::B>::read::<S>(wave, &uop.src[1], half));
+        let (c, d) =
+            (Lanes::<F::C>::read::<S>(wave, &uop.src[2], half), Lanes::<F::D>::read::<S>(wave, &uop.src[3], half));
+        let ([mut low, mut high, mut flags], mut doubles) = ([Chunk::ZERO; 3], [0; 32]);
+        for (lane, double) in doubles.iter_mut().enumerate() {
+            let (value, flag) = F::call(a.at(lane), b.at(lane), c.at(lane), d.at(lane)).split();
+            if F::Result::IS_DOUBLE {
+                *double = value;
+            } else {
+                (low.0[lane], high.0[lane]) = (value as u32, (value >> 32) as u32);
+            }
+            flags.0[lane] = if flag { !0 } else { 0 };
+        }
+        if F::Result::IS_DOUBLE {
+            [low, high] = S::part(&doubles);
         }
         let first = uop.dst.chunk() + half;
         if F::Result::WORDS > 0 {
@@ -129,7 +154,7 @@ fn write<S: Simd>(into: &mut Chunk, value: &Chunk, exec: u32) {
 
 impl<F: Function<Arguments>, Arguments> Routine for Lanewise<F, Arguments> {
     #[inline(always)]
-    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let mut flags = 0;
         for half in 0..wave.halves() {
             let exec = wave.scalars[usize::from(uop.exec) + half];
@@ -140,6 +165,6 @@ impl<F: Function<Arguments>, Arguments> Routine for Lanewise<F, Arguments> {
         if F::Result::HAS_FLAG {
             wave.set_mask(uop.scalar_dst, flags);
         }
-        uop.next()
+        uop.run_next(wave, context)
     }
 }

@@ -22,6 +22,7 @@ pub(crate) trait Input: Copy {
 pub(crate) trait Output: Copy {
     const WORDS: usize;
     const HAS_FLAG: bool;
+    const IS_DOUBLE: bool = false;
     fn split(self) -> (u64, bool);
 }
 
@@ -38,6 +39,7 @@ macro_rules! values {
         impl Output for $ty {
             const WORDS: usize = $words;
             const HAS_FLAG: bool = false;
+            const IS_DOUBLE: bool = matches!(Shape::$shape, Shape::Double);
             #[inline(always)]
             fn split(self) -> (u64, bool) {
                 let $value = self;
@@ -81,6 +83,7 @@ impl Output for bool {
 
 impl<T: Output> Output for (T, bool) {
     const WORDS: usize = T::WORDS;
+    const IS_DOUBLE: bool = T::IS_DOUBLE;
     const HAS_FLAG: bool = true;
     #[inline(always)]
     fn split(self) -> (u64, bool) {

@@ -151,6 +151,15 @@ impl Uop {
         Next(std::ptr::from_ref(self).wrapping_add(1))
     }
 
+    /// As [`Self::next`], for the last line of a small and frequent handler. Optimised, this is a jump: it saves a
+    /// call and a return, and the host predicts each handler's successor apart. A taken branch always returns.
+    #[inline(always)]
+    pub fn run_next(&self, wave: &mut Wave, context: &mut Context) -> Next {
+        let next = self.next();
+        // SAFETY: as in `Context::run`.
+        if cfg!(debug_assertions) { next } else { unsafe { ((*next.0).handler)(wave, &*next.0, context) } }
+    }
+
     #[inline(always)]
     pub fn site(&self) -> &Site {
         // SAFETY: a code cache keeps its sites in boxes for as long as its blocks.

@@ -25,6 +25,9 @@ pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context)
 
 struct Avx2;
 
+/// Shuffles work within 128 bits, so the two middle quarters of a vector have to change places.
+const SWAP_MIDDLE: i32 = 0b11_01_10_00;
+
 #[inline(always)]
 fn vectors(chunk: &Chunk) -> [__m256i; 4] {
     // SAFETY: both types are 128 bytes of plain bits.
@@ -53,6 +56,37 @@ impl Simd for Avx2 {
             // SAFETY: see the module's note.
             |part| unsafe { _mm256_xor_si256(_mm256_and_si256(value[part], keep[part]), flip[part]) },
         )
+    }
+
+    #[inline(always)]
+    fn join([low, high]: &[Chunk; 2]) -> [u64; 32] {
+        let (low, high, mut joined) = (vectors(low), vectors(high), [vectors(low); 2]);
+        // SAFETY: see the module's note. Both types are 256 bytes of plain bits.
+        unsafe {
+            for part in 0..4 {
+                let low = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(low[part]);
+                let high = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(high[part]);
+                joined[part / 2][part % 2 * 2] = _mm256_unpacklo_epi32(low, high);
+                joined[part / 2][part % 2 * 2 + 1] = _mm256_unpackhi_epi32(low, high);
+            }
+            transmute(joined)
+        }
+    }
+
+    #[inline(always)]
+    fn part(values: &[u64; 32]) -> [Chunk; 2] {
+        // SAFETY: see the module's note. All the types are plain bits.
+        unsafe {
+            let values: [[__m256; 2]; 4] = transmute(*values);
+            let mut words = [[_mm256_setzero_si256(); 4]; 2];
+            for (part, [first, second]) in values.into_iter().enumerate() {
+                let low = _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(first, second));
+                let high = _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(first, second));
+                words[0][part] = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(low);
+                words[1][part] = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(high);
+            }
+            transmute(words)
+        }
     }
 
     #[inline(always)]

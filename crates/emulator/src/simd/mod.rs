@@ -100,6 +100,21 @@ pub(crate) trait Simd {
         Chunk::from_fn(|lane| chunk.0[lane] & keep ^ flip)
     }
 
+    /// The 64-bit values of a register pair.
+    #[inline(always)]
+    fn join([low, high]: &[Chunk; 2]) -> [u64; 32] {
+        let mut values = [0; 32];
+        for (lane, value) in values.iter_mut().enumerate() {
+            *value = u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]);
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn part(values: &[u64; 32]) -> [Chunk; 2] {
+        [Chunk::from_fn(|lane| values[lane] as u32), Chunk::from_fn(|lane| (values[lane] >> 32) as u32)]
+    }
+
     /// All ones in the lanes of `mask`.
     #[inline(always)]
     fn spread(mask: u32) -> Chunk {

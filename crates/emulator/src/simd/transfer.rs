@@ -31,13 +31,12 @@ impl Eight {
             let chosen = _mm256_cmpeq_epi32(_mm256_and_si256(_mm256_set1_epi32(mask as i32), bits), bits);
             let offsets = _mm256_blendv_epi8(first, *std::ptr::from_ref(offsets).cast::<__m256i>().add(part), chosen);
             let distances = _mm256_sub_epi32(offsets, first);
-            let uneven = _mm256_xor_si256(distances, _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
             Eight {
                 offsets: std::mem::transmute::<__m256i, [u32; 8]>(offsets),
                 chosen,
                 is_full: mask == 0xff,
-                is_uniform: _mm256_testz_si256(distances, distances) != 0,
-                is_contiguous: _mm256_testz_si256(uneven, uneven) != 0,
+                is_uniform: is_all(_mm256_cmpeq_epi32(offsets, first)),
+                is_contiguous: is_all(_mm256_cmpeq_epi32(distances, steps())),
             }
         }
     }
@@ -51,12 +50,38 @@ impl Eight {
     }
 }
 
+/// # Safety
+/// Needs AVX2.
 #[inline(always)]
-fn is_contiguous(offsets: &Chunk, mask: u32) -> bool {
-    let first = offsets.0[0];
-    mask == !0
-        && offsets.0[31] == first.wrapping_add(124)
-        && (0..32).fold(0, |odd, lane| odd | offsets.0[lane] ^ first.wrapping_add(4 * lane as u32)) == 0
+unsafe fn steps() -> __m256i {
+    // SAFETY: the caller vouches for the CPU.
+    unsafe { _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28) }
+}
+
+/// # Safety
+/// Needs AVX2.
+#[inline(always)]
+unsafe fn is_all(flags: __m256i) -> bool {
+    // SAFETY: the caller vouches for the CPU.
+    unsafe { _mm256_movemask_epi8(flags) == -1 }
+}
+
+/// Whether in each eight lanes, the offsets are the first one's plus `distances`.
+///
+/// # Safety
+/// Needs AVX2.
+#[inline(always)]
+unsafe fn all_eights_have(offsets: &Chunk, distances: __m256i) -> bool {
+    // SAFETY: the caller vouches for the CPU, and a chunk has four aligned vectors.
+    unsafe {
+        let mut alike = _mm256_set1_epi32(-1);
+        for part in 0..4 {
+            let eight = *std::ptr::from_ref(offsets).cast::<__m256i>().add(part);
+            let expected = _mm256_add_epi32(_mm256_set1_epi32(offsets.0[8 * part] as i32), distances);
+            alike = _mm256_and_si256(alike, _mm256_cmpeq_epi32(eight, expected));
+        }
+        is_all(alike)
+    }
 }
 
 /// Of four vectors, each with four words of lane `n` and four of lane `n + 4`: the four words' rows. And back.
@@ -84,12 +109,20 @@ unsafe fn transposed([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
 pub(super) unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
     // SAFETY: every address that is read belongs to an active lane, for which the caller vouches.
     unsafe {
-        if !is_contiguous(offsets, mask) {
+        let is_contiguous = mask == !0 && all_eights_have(offsets, steps());
+        if !is_contiguous && (mask != !0 || !all_eights_have(offsets, _mm256_setzero_si256())) {
             return load_by_eights(base, offsets, mask, rows, words);
         }
         for word in 0..words.count {
-            let from = base.wrapping_add(offsets.0[0] as usize + word * words.memory_stride);
-            *rows.add(word * words.row_stride) = from.cast::<Chunk>().read_unaligned();
+            let (base, row) = (base.wrapping_add(word * words.memory_stride), rows.add(word * words.row_stride));
+            for part in 0..4 {
+                let from = base.wrapping_add(offsets.0[8 * part] as usize);
+                *row.cast::<__m256i>().add(part) = if is_contiguous {
+                    _mm256_loadu_si256(from.cast())
+                } else {
+                    _mm256_set1_epi32(from.cast::<i32>().read_unaligned())
+                };
+            }
         }
     }
 }
@@ -105,7 +138,7 @@ unsafe fn load_by_eights(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut
             let eight = Eight::of(offsets, mask, part);
             let row = |word: usize| rows.add(word * words.row_stride).cast::<__m256i>().add(part);
             let at = |lane: usize| base.wrapping_add(eight.offsets[lane] as usize);
-            if words.memory_stride == 4 && words.count % 2 == 0 && !eight.is_uniform {
+            if words.memory_stride == 4 && words.count.is_multiple_of(2) && !eight.is_uniform {
                 let lanes = |lane: usize| match words.count {
                     2 => _mm256_set_m128i(_mm_loadu_si64(at(lane + 4)), _mm_loadu_si64(at(lane))),
                     _ => _mm256_loadu2_m128i(at(lane + 4).cast(), at(lane).cast()),
@@ -136,12 +169,15 @@ unsafe fn load_by_eights(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut
 pub(super) unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
     // SAFETY: every address that is written belongs to an active lane, for which the caller vouches.
     unsafe {
-        if !is_contiguous(offsets, mask) {
+        if mask != !0 || !all_eights_have(offsets, steps()) {
             return store_by_eights(base, offsets, mask, rows, words);
         }
         for word in 0..words.count {
-            let to = base.wrapping_add(offsets.0[0] as usize + word * words.memory_stride);
-            to.cast::<Chunk>().write_unaligned(*rows.add(word * words.row_stride));
+            let (base, row) = (base.wrapping_add(word * words.memory_stride), rows.add(word * words.row_stride));
+            for part in 0..4 {
+                let to = base.wrapping_add(offsets.0[8 * part] as usize);
+                _mm256_storeu_si256(to.cast(), *row.cast::<__m256i>().add(part));
+            }
         }
     }
 }

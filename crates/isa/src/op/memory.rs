@@ -117,11 +117,13 @@ impl MemoryOp {
         (!op.to_lds || op.action == Action::Load).then_some(op)
     }
 
+    #[inline]
     pub fn is_scalar(&self) -> bool {
         matches!(self.space, Space::Scalar | Space::ScalarBuffer)
     }
 
     /// How many registers the data at one address fills.
+    #[inline]
     pub fn dwords(&self) -> usize {
         usize::from(self.bytes).div_ceil(4)
     }

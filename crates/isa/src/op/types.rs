@@ -34,6 +34,7 @@ impl Type {
         })
     }
 
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Type::Mask => 1,
@@ -43,10 +44,12 @@ impl Type {
         }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Type::F16 | Type::Bf16 | Type::F32 | Type::F64)
     }
 
+    #[inline]
     pub fn is_signed(self) -> bool {
         matches!(self, Type::I16 | Type::I32 | Type::I64)
     }
