@@ -8,6 +8,7 @@ use wavetrap_isa::{Dpp, Encoding, Generation, Instruction, Operand, Sreg};
 
 use crate::alu::integer;
 use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
+use crate::simd::{Baseline, Simd};
 use crate::{Fault, Site, Wave, lanes_of, scalar};
 
 /// In a table of lanes: this lane gets zero, or keeps its value.
@@ -292,8 +293,12 @@ fn move_vectors(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
             source.at = place(source.at.into(), from, word).unwrap_or(0) as u16;
         }
         let Some(chunk) = place(uop.dst.chunk(), to, word) else { continue };
-        for lane in lanes_of(wave.mask(Sreg(uop.exec))) {
-            wave.vectors[chunk + lane / 32].0[lane % 32] = source.lane(wave, 0, lane);
+        for half in 0..wave.halves() {
+            let value = match source.is_vector {
+                true => wave.vectors[usize::from(source.at) + half],
+                false => Baseline::splat(source.word(wave)),
+            };
+            Baseline::merge(&mut wave.vectors[chunk + half], &value, wave.scalars[usize::from(uop.exec) + half]);
         }
     }
     uop.next()

@@ -64,7 +64,7 @@ fn of_either_width<T: Real>(s: SimdLevel, func: Func, is_ieee: bool) -> Option<H
         ReciprocalSqrt => fast!(s, |x: T| T::ONE / x.sqrt()),
         Sqrt => fast!(s, |x: T| x.sqrt()),
         DivScale => fast!(s, |x: T, denominator: T, numerator: T| divide::scale(x, denominator, numerator)),
-        DivFmas => fast!(s, |a: T, b: T, c: T, scaled: bool| divide::fma_and_unscale(a, b, c, scaled)),
+        DivFmas => super::lanes::with_shortcut(s, T::mul_add, divide::fma_and_unscale::<T>),
         DivFixup => {
             fast!(s, |quotient: T, denominator: T, numerator: T| divide::fix_up(quotient, denominator, numerator))
         }

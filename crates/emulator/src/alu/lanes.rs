@@ -68,6 +68,11 @@ fn one_by_one(
     uop.next()
 }
 
+#[inline(always)]
+fn mask_half(wave: &Wave, source: &Source, half: usize) -> u32 {
+    wave.scalars[usize::from(source.at as u8) + half] ^ source.flip[half % 2]
+}
+
 /// The low and high words of a source, for one half of the wave.
 #[inline(always)]
 pub(crate) fn read<S: Simd>(wave: &Wave, source: &Source, shape: Shape, half: usize) -> [Chunk; 2] {
@@ -76,7 +81,7 @@ pub(crate) fn read<S: Simd>(wave: &Wave, source: &Source, shape: Shape, half: us
     let [low_flip, high_flip] = source.flip;
     match shape {
         Shape::Absent => [Chunk::ZERO; 2],
-        Shape::Flag => [S::spread(scalar(half) ^ source.flip[half % 2]), Chunk::ZERO],
+        Shape::Flag => [S::spread(mask_half(wave, source, half)), Chunk::ZERO],
         Shape::Word if source.is_vector => [S::and_xor(vector(0), !0, 0), Chunk::ZERO],
         Shape::Word => [S::splat(scalar(0) ^ low_flip), Chunk::ZERO],
         Shape::Float if source.is_vector => [S::and_xor(vector(0), source.keep, low_flip), Chunk::ZERO],
@@ -98,9 +103,12 @@ struct Lanes<T> {
 
 impl<T: Input> Lanes<T> {
     #[inline(always)]
-    fn read<S: Simd>(wave: &Wave, source: &Source, half: usize) -> Lanes<T> {
-        let words = read::<S>(wave, source, T::SHAPE, half);
-        let doubles = if matches!(T::SHAPE, Shape::Double) { S::join(&words) } else { [0; 32] };
+    fn read<S: Simd>(wave: &Wave, source: &Source, half: usize, in_order: bool) -> Lanes<T> {
+        let words = match T::SHAPE {
+            Shape::Flag if !in_order => [S::spread(S::shuffled(mask_half(wave, source, half))), Chunk::ZERO],
+            shape => read::<S>(wave, source, shape, half),
+        };
+        let doubles = if matches!(T::SHAPE, Shape::Double) { S::join(&words, in_order) } else { [0; 32] };
         Lanes { words, doubles, value: PhantomData }
     }
 
@@ -117,12 +125,25 @@ impl<T: Input> Lanes<T> {
 struct Lanewise<F, Arguments>(PhantomData<(F, Arguments)>);
 
 impl<F: Function<Arguments>, Arguments> Lanewise<F, Arguments> {
+    /// A function of doubles and flags alone can take its lanes in any order.
+    const IN_ORDER: bool = {
+        const fn is_free(shape: Shape) -> bool {
+            matches!(shape, Shape::Double | Shape::Flag | Shape::Absent)
+        }
+        let are_sources_free = matches!(F::A::SHAPE, Shape::Double) && is_free(F::B::SHAPE) && is_free(F::C::SHAPE);
+        !(are_sources_free && is_free(F::D::SHAPE) && (F::Result::IS_DOUBLE || F::Result::WORDS == 0))
+    };
+
     #[inline(always)]
     fn half<S: Simd>(wave: &mut Wave, uop: &Uop, half: usize, exec: u32) -> u32 {
-        let (a, b) =
-            (Lanes::<F::A>::read::<S>(wave, &uop.src[0], half), Lanes::<F::B>::read::<S>(wave, &uop.src[1], half));
-        let (c, d) =
-            (Lanes::<F::C>::read::<S>(wave, &uop.src[2], half), Lanes::<F::D>::read::<S>(wave, &uop.src[3], half));
+        let (a, b) = (
+            Lanes::<F::A>::read::<S>(wave, &uop.src[0], half, Self::IN_ORDER),
+            Lanes::<F::B>::read::<S>(wave, &uop.src[1], half, Self::IN_ORDER),
+        );
+        let (c, d) = (
+            Lanes::<F::C>::read::<S>(wave, &uop.src[2], half, Self::IN_ORDER),
+            Lanes::<F::D>::read::<S>(wave, &uop.src[3], half, Self::IN_ORDER),
+        );
         let ([mut low, mut high, mut flags], mut doubles) = ([Chunk::ZERO; 3], [0; 32]);
         for (lane, double) in doubles.iter_mut().enumerate() {
             let (value, flag) = F::call(a.at(lane), b.at(lane), c.at(lane), d.at(lane)).split();
@@ -134,7 +155,7 @@ impl<F: Function<Arguments>, Arguments> Lanewise<F, Arguments> {
             flags.0[lane] = if flag { !0 } else { 0 };
         }
         if F::Result::IS_DOUBLE {
-            [low, high] = S::part(&doubles);
+            [low, high] = S::part(&doubles, Self::IN_ORDER);
         }
         let first = uop.dst.chunk() + half;
         if F::Result::WORDS > 0 {
@@ -143,7 +164,8 @@ impl<F: Function<Arguments>, Arguments> Lanewise<F, Arguments> {
         if F::Result::WORDS > 1 {
             write::<S>(wave.chunk_mut(first + wave.halves()), &high, exec);
         }
-        if F::Result::HAS_FLAG { (S::mask_of(&flags) ^ uop.extra[0]) & exec } else { 0 }
+        let flags = if Self::IN_ORDER { S::mask_of(&flags) } else { S::shuffled(S::mask_of(&flags)) };
+        if F::Result::HAS_FLAG { (flags ^ uop.extra[0]) & exec } else { 0 }
     }
 }
 
@@ -166,5 +188,23 @@ impl<F: Function<Arguments>, Arguments> Routine for Lanewise<F, Arguments> {
             wave.set_mask(uop.scalar_dst, flags);
         }
         uop.run_next(wave, context)
+    }
+}
+
+/// For a function whose fourth source is a lane mask that is nearly always empty: then `usual` gives the same.
+pub(crate) fn with_shortcut<F: Function<A>, A, Usual: Function<B>, B>(simd: SimdLevel, _: Usual, _: F) -> Handler {
+    simd.handler::<Shortcut<Lanewise<F, A>, Lanewise<Usual, B>>>()
+}
+
+struct Shortcut<Whole, Usual>(PhantomData<(Whole, Usual)>);
+
+impl<Whole: Routine, Usual: Routine> Routine for Shortcut<Whole, Usual> {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        if (0..wave.halves()).all(|half| mask_half(wave, &uop.src[3], half) == 0) {
+            Usual::run::<S>(wave, uop, context)
+        } else {
+            Whole::run::<S>(wave, uop, context)
+        }
     }
 }

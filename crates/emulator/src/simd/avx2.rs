@@ -25,8 +25,12 @@ pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context)
 
 struct Avx2;
 
-/// Shuffles work within 128 bits, so the two middle quarters of a vector have to change places.
-const SWAP_MIDDLE: i32 = 0b11_01_10_00;
+/// Shuffles work within 128 bits, so for lanes to stay in order, a vector's middle quarters must change places.
+#[inline(always)]
+fn ordered(vector: __m256i, in_order: bool) -> __m256i {
+    // SAFETY: see the module's note.
+    if in_order { unsafe { _mm256_permute4x64_epi64::<0b11_01_10_00>(vector) } } else { vector }
+}
 
 #[inline(always)]
 fn vectors(chunk: &Chunk) -> [__m256i; 4] {
@@ -59,13 +63,13 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn join([low, high]: &[Chunk; 2]) -> [u64; 32] {
+    fn join([low, high]: &[Chunk; 2], in_order: bool) -> [u64; 32] {
         let (low, high, mut joined) = (vectors(low), vectors(high), [vectors(low); 2]);
         // SAFETY: see the module's note. Both types are 256 bytes of plain bits.
         unsafe {
             for part in 0..4 {
-                let low = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(low[part]);
-                let high = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(high[part]);
+                let low = ordered(low[part], in_order);
+                let high = ordered(high[part], in_order);
                 joined[part / 2][part % 2 * 2] = _mm256_unpacklo_epi32(low, high);
                 joined[part / 2][part % 2 * 2 + 1] = _mm256_unpackhi_epi32(low, high);
             }
@@ -74,7 +78,7 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn part(values: &[u64; 32]) -> [Chunk; 2] {
+    fn part(values: &[u64; 32], in_order: bool) -> [Chunk; 2] {
         // SAFETY: see the module's note. All the types are plain bits.
         unsafe {
             let values: [[__m256; 2]; 4] = transmute(*values);
@@ -82,11 +86,16 @@ impl Simd for Avx2 {
             for (part, [first, second]) in values.into_iter().enumerate() {
                 let low = _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(first, second));
                 let high = _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(first, second));
-                words[0][part] = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(low);
-                words[1][part] = _mm256_permute4x64_epi64::<SWAP_MIDDLE>(high);
+                words[0][part] = ordered(low, in_order);
+                words[1][part] = ordered(high, in_order);
             }
             transmute(words)
         }
+    }
+
+    #[inline(always)]
+    fn shuffled(mask: u32) -> u32 {
+        mask & 0xc3c3_c3c3 | mask >> 2 & 0x0c0c_0c0c | mask << 2 & 0x3030_3030
     }
 
     #[inline(always)]

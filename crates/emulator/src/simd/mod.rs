@@ -100,9 +100,9 @@ pub(crate) trait Simd {
         Chunk::from_fn(|lane| chunk.0[lane] & keep ^ flip)
     }
 
-    /// The 64-bit values of a register pair.
+    /// The 64-bit values of a register pair. Unless `in_order`, they may come in the order of [`Self::shuffled`].
     #[inline(always)]
-    fn join([low, high]: &[Chunk; 2]) -> [u64; 32] {
+    fn join([low, high]: &[Chunk; 2], _in_order: bool) -> [u64; 32] {
         let mut values = [0; 32];
         for (lane, value) in values.iter_mut().enumerate() {
             *value = u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]);
@@ -111,8 +111,14 @@ pub(crate) trait Simd {
     }
 
     #[inline(always)]
-    fn part(values: &[u64; 32]) -> [Chunk; 2] {
+    fn part(values: &[u64; 32], _in_order: bool) -> [Chunk; 2] {
         [Chunk::from_fn(|lane| values[lane] as u32), Chunk::from_fn(|lane| (values[lane] >> 32) as u32)]
+    }
+
+    /// A lane mask in the order in which joining is cheapest. Applied twice, it changes nothing.
+    #[inline(always)]
+    fn shuffled(mask: u32) -> u32 {
+        mask
     }
 
     /// All ones in the lanes of `mask`.
