@@ -6,12 +6,12 @@ mod terminal;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use commands::{bus, demo, disasm, doctor, include_dir, launch, run, stats, umr, waves};
+use commands::{bus, demo, disasm, doctor, include_dir, launch, manual, run, stats, umr, waves};
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true)]
@@ -42,14 +42,27 @@ enum Command {
     Umr(umr::Args),
     /// Say which modes work on this machine, and what is missing
     Doctor,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
+    // SAFETY: these calls only read the process's own ids.
+    if unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() } {
+        // Some guides install umr that way. Here it would let any user run programs and write files as its owner.
+        let refusal = anyhow::anyhow!("wavetrap must not be setuid or setgid; remove that bit, and use sudo");
+        return console::exit_code(Err(refusal));
+    }
     console::exit_code(match Cli::parse_from(arguments()).command {
         Command::Demo => demo::run(),
         Command::Launch(args) => launch::run(args),
         Command::Run(args) => run::run(args),
         Command::Doctor => doctor::run(),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::ManPages { folder } => manual::pages(Cli::command(), &folder),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),

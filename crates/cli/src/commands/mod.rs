@@ -8,6 +8,7 @@ pub mod emulation;
 pub mod include_dir;
 pub mod launch;
 pub mod live;
+pub mod manual;
 pub mod run;
 pub mod stats;
 pub mod umr;

@@ -6,6 +6,7 @@ mod dumps;
 mod kernels;
 mod launch;
 mod live;
+mod manual;
 mod print;
 mod profile;
 mod stats;
