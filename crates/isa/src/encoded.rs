@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::form::{Bits, Item, Role};
 use crate::table::{Row, Table};
-use crate::{Encoding, Target, WaveSize};
+use crate::{Encoding, Generation, Target, WaveSize};
 
 /// An image instruction with all of its address words.
 pub const MAX_INSTRUCTION_BYTES: usize = 20;
@@ -49,7 +49,7 @@ impl Encoded {
             None => bits.0[..bytes.len()].copy_from_slice(bytes),
         }
         let table = Table::of(target, wave_size);
-        match table.find(&bits) {
+        match table.find(&bits).or_else(|| find_exec_compare(target, table, bits)) {
             Some((row, size)) if usize::from(size) <= bytes.len() => Ok(Encoded { target, table, row, bits, size }),
             Some(_) => Err(DecodeError::Truncated),
             None => Err(DecodeError::Invalid { word: bits.get(0, 32) }),
@@ -98,6 +98,16 @@ impl Encoded {
     pub(crate) fn literal(&self) -> u32 {
         self.bits.get(8 * self.row.form.size, 32)
     }
+}
+
+/// From gfx10 `v_cmpx` writes only EXEC, whatever the destination field of its long form says. The tables have it as
+/// today's compilers fill it in; LLVM 15, and so ROCm 5, left it zero.
+#[cold]
+fn find_exec_compare(target: Target, table: &'static Table, mut bits: Bits) -> Option<(&'static Row, u8)> {
+    const EXEC: u8 = 0x7e;
+    bits.0[0] = EXEC;
+    let is_exec_compare = |row: &Row| row.mnemonic.starts_with("v_cmpx_") && row.form.suffix.starts_with("_e64");
+    table.find(&bits).filter(|(row, _)| target.generation() >= Generation::Gfx10 && is_exec_compare(row))
 }
 
 impl PartialEq for Encoded {

@@ -176,6 +176,13 @@ fn a_dual_instruction_has_two_halves_and_one_literal() {
 }
 
 #[test]
+fn a_compare_to_exec_as_llvm_15_encodes_it_is_understood() {
+    let current = assembled("gfx1030", "v_cmpx_gt_u64_e64 s[18:19], v[0:1]");
+    let old = decode(current.target, current.wave_size, &[0x00, 0x00, 0xf4, 0xd4, 0x12, 0x00, 0x02, 0x00]).unwrap();
+    assert_eq!((old.op(), old.dst, old.mask_dst, old.src), (current.op(), current.dst, current.mask_dst, current.src));
+}
+
+#[test]
 fn branches_count_from_the_next_instruction() {
     assert_eq!(assembled("gfx900", "s_branch 65535").branch_target(0x100), Some(0x100));
     assert_eq!(assembled("gfx1201", "s_cbranch_execz 3").branch_target(0x100), Some(0x110));
