@@ -1,6 +1,7 @@
 // Compares rocRAND's own kernels with numbers that are computed on the host.
 #include <hip/hip_runtime.h>
 #include <rocrand/rocrand.h>
+#define FQUALIFIERS inline __host__ __device__
 #include <rocrand/rocrand_xorwow.h>
 
 #include <array>

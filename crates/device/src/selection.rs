@@ -11,8 +11,7 @@ use crate::{Checks, Options, Place};
 impl Options {
     pub fn selects(&self, kernel: &Kernel) -> bool {
         let is_name = |pattern: &str, kernel: &wavetrap_code::Kernel| {
-            let demangled = kernel.demangled_name();
-            [&*kernel.name, demangled, &*bare_name(demangled)].iter().any(|name| fits(pattern, name))
+            [&*kernel.name, kernel.demangled_name(), &*bare_name(&kernel.name)].iter().any(|name| fits(pattern, name))
         };
         let is_part = |pattern: &str| {
             [&*kernel.info().name, kernel.info().demangled_name()].iter().any(|name| name.contains(pattern))

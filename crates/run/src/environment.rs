@@ -20,7 +20,9 @@ const LINKER_NAME: &str = "libhsa-runtime64.so";
 const LONGEST_PARENT: usize = 80;
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 2] = [
+const DEFAULTS: [(&str, &str); 3] = [
+    // What a Fortran program has printed would otherwise be lost when a fault ends it.
+    ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
     ("GCN_SUPPRESS_HOST_FALLBACK", "1"),
     // LLVM's OpenMP would otherwise round allocations up and keep freed ones, which hides bad accesses.

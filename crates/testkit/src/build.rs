@@ -105,6 +105,12 @@ impl Build {
         self.run("sh", script.map(String::from).into(), "program.elf")
     }
 
+    /// A whole host program, from a compiler's command line such as `hipcc --offload-arch=gfx900`.
+    pub fn program(&self, command: &str) -> PathBuf {
+        let mut words = command.split(' ').map(String::from);
+        self.run(&words.next().unwrap_or_default(), words.collect(), "program")
+    }
+
     fn run_clang(&self, defaults: Vec<String>, output_name: &str) -> PathBuf {
         self.run(CLANG, defaults, output_name)
     }

@@ -9,6 +9,7 @@ mod live;
 mod manual;
 mod print;
 mod profile;
+mod run;
 mod stats;
 mod waves;
 

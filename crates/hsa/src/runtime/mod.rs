@@ -5,6 +5,7 @@
 
 mod copies;
 mod executable;
+mod failure;
 mod handlers;
 mod handles;
 mod host;

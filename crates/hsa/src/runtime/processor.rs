@@ -13,7 +13,7 @@ use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
 
 use super::packet::{self, Malformed, Packet, Wait};
-use super::{Queue, Runtime, now, sleepers};
+use super::{Queue, Runtime, failure, now, sleepers};
 use crate::link;
 use crate::status::{Result, Status};
 
@@ -32,7 +32,7 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
             link::warn("a queue has failed, so the packets that follow in it are dropped".into());
         } else if let Err(status) = process(runtime, queue, index) {
             has_failed = true;
-            fail(runtime, queue, status);
+            failure::announce(runtime, queue, status);
         }
         if is_stopping(queue) {
             return;
@@ -109,20 +109,6 @@ fn execute(runtime: &Runtime, dispatch: Dispatch, console: &mut dyn Console) -> 
     let outcome = job.run(console);
     job.finish();
     outcome
-}
-
-fn fail(runtime: &Runtime, queue: &Queue, status: Status) {
-    // The handler may abort the process.
-    runtime.save_statistics();
-    link::flush_program_output();
-    match &queue.on_error {
-        Some(handler) => handler(status, queue.address()),
-        None => {
-            link::warn("the queue has no error handler to tell, so the process ends here".into());
-            // SAFETY: the call only ends the process. `exit` would run destructors that wait for this queue.
-            unsafe { libc::_exit(1) }
-        }
-    }
 }
 
 /// Wakes the host when a wave has changed a signal.

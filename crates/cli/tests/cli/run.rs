@@ -1,0 +1,241 @@
+//! `run` and the HSA runtime, with the real clients: GCC's OpenMP, OpenACC and `gcn-run`, and Debian's HIP.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde_json::Value;
+use wavetrap_testkit::{Build, output_of};
+
+use crate::wavetrap;
+
+const CORRECT: &str = "on the device, 0 wrong\n";
+
+static HIP: LazyLock<PathBuf> =
+    LazyLock::new(|| source("features.hip").program("hipcc -O2 -g --offload-arch=gfx900 --offload-arch=gfx1030"));
+
+fn source(name: &str) -> Build {
+    Build::file(format!("tests/programs/{name}"))
+}
+
+fn gcc(compiler: &str, name: &str, target: &str) -> PathBuf {
+    let offload = format!("-foffload=amdgcn-amdhsa -foffload-options=-march={target} -foffload-options=-lm");
+    source(name).program(&format!("{compiler} -O2 -g -no-pie {offload} -Wl,--no-as-needed -lm"))
+}
+
+struct Ran {
+    status: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    fn expect(self, status: i32, messages: &[&str]) -> Ran {
+        assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
+        messages
+            .iter()
+            .for_each(|message| assert!(self.stderr.contains(message), "no {message:?} in\n{}", self.stderr));
+        self
+    }
+}
+
+fn command(options: &str, program: impl AsRef<OsStr>, words: &[&str]) -> Command {
+    let mut command = wavetrap();
+    command.arg("run").args(options.split_whitespace()).arg("--").arg(program).args(words);
+    command
+}
+
+fn finish(command: &mut Command) -> Ran {
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { status: output.status.code(), stdout, stderr }
+}
+
+fn run(options: &str, program: impl AsRef<OsStr>, words: &[&str]) -> Ran {
+    finish(&mut command(options, program, words))
+}
+
+/// Starts the command, and waits for its first line.
+fn started(command: &mut Command) -> Child {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    assert!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap() > 0);
+    child
+}
+
+fn json(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+#[test]
+fn gcc_programs_run_on_the_device() {
+    for (compiler, name, target) in [
+        ("gcc-12 -fopenmp", "openmp.c", "gfx900"),
+        ("g++-12 -fopenmp", "openmp.cpp", "gfx906"),
+        ("gfortran-12 -fopenmp -foffload-options=-lgfortran", "openmp.f90", "gfx900"),
+        ("gcc-12 -fopenacc", "openacc.c", "fiji"),
+    ] {
+        let ran = run("", gcc(compiler, name, target), &[]).expect(0, &[" run, 0 not checked, 0 findings\n"]);
+        assert_eq!(ran.stdout, CORRECT, "{name}");
+    }
+}
+
+#[test]
+fn gcn_run_gets_the_target_of_its_argument_and_loses_no_line() {
+    let text = r#"#include <stdio.h>
+        int main(int argc, char **argv) { for (int i = 0; i < 1100; i++) puts(argv[1 + i % 3]); return 5; }"#;
+    let program = Build::named("lines.c", text).gcc_program("gfx906");
+    let gcn_run = "/usr/lib/gcc/x86_64-linux-gnu/12/accel/amdgcn-amdhsa/gcn-run";
+    let ran = run("", gcn_run, &[program.to_str().unwrap(), "a", "b", "c"]).expect(5, &["3 dispatches run"]);
+    assert_eq!(ran.stdout, "a\nb\nc\n".repeat(367)[..2200]);
+    run("", program, &[]).expect(1, &["it is GPU code with no host program"]);
+}
+
+#[test]
+fn a_fault_ends_a_gcc_program_and_keeps_what_it_printed() {
+    let program = gcc("gcc-12 -fopenmp", "fault.c", "gfx900");
+    let ran = run("--check none", &program, &[]).expect(3, &["error[out-of-bounds]", "null pointer", "fault.c:10"]);
+    assert_eq!(ran.stdout, "from the host\nfrom the device\n");
+    // GCC would fall back to the host, where this program crashes.
+    run("--target gfx906", &program, &[]).expect(1, &["no code for gfx906, only for gfx900", "no dispatch ran"]);
+}
+
+#[test]
+fn a_hip_program_runs_on_each_of_its_targets() {
+    let folder = tempfile::tempdir().unwrap();
+    for target in ["gfx900", "gfx1030"] {
+        let options = format!("--target {target} --report report.json --stats stats.json --profile");
+        let ran = finish(command(&options, &*HIP, &[]).current_dir(&folder)).expect(0, &["add_up"]);
+        assert_eq!(ran.stdout, CORRECT);
+        assert!(!ran.stderr.contains("warning") && !ran.stderr.contains("version"), "{}", ran.stderr);
+        let report = json(&folder.path().join("report.json"));
+        let mut dispatches = report["dispatches"].as_array().unwrap().iter();
+        let add_up = dispatches.find(|dispatch| dispatch["kernel"] == "add_up(int const*)").unwrap();
+        assert_eq!((&add_up["target"], &add_up["grid"][0]), (&target.into(), &32.into()));
+        assert!(fs::read_to_string(folder.path().join("stats.json")).unwrap().contains("converse"));
+    }
+}
+
+#[test]
+fn hip_prints_and_asserts_by_hostcall() {
+    let lines = "hello from lane 0\nhello from lane 1\n";
+    assert_eq!(run("", &*HIP, &["print", "7"]).expect(7, &["0 findings"]).stdout, lines);
+    let ran = run("", &*HIP, &["assert"]).expect(3, &["assertion `threadIdx.x < limit' failed", "error[trap]"]);
+    assert_eq!(ran.stdout, lines);
+    run("--timeout 0.2", &*HIP, &["hang"]).expect(3, &["in converse", "1 finding\n"]);
+}
+
+#[test]
+fn kernel_limits_checks_and_breaks() {
+    let finding = "0 to 108 bytes past argument 0 (400 bytes)";
+    let ran = run("--kernel sc*e --break scale --break empty", &*HIP, &["overrun"]);
+    ran.expect(
+        3,
+        &[finding, "breakpoint", "no wave reached the breakpoint at empty", "3 dispatches run, 2 not checked"],
+    );
+    run("--kernel mpt", &*HIP, &["overrun"]).expect(0, &["3 dispatches run, 2 not checked, 0 findings"]);
+    run("--kernel absent", &*HIP, &["overrun"]).expect(1, &["--kernel selected none", "scale(int*, int)"]);
+}
+
+#[test]
+fn each_child_process_is_heard_and_can_have_its_own_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = r#"cd /; "$0" stale >/dev/null 2>&1 & echo $!; "$0" 4; wait"#;
+    let in_shell = |options| {
+        let ran = finish(command(options, "sh", &["-c", script, HIP.to_str().unwrap()]).current_dir(&folder));
+        ran.expect(3, &["error[use-after-free]", "8 dispatches run"]).stdout
+    };
+    let id = in_shell("--report %p.json");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+    let own = json(&folder.path().join(format!("{}.json", id.trim())));
+    assert_eq!(
+        (&own["findings"][0]["kind"], own["dispatches"].as_array().unwrap().len()),
+        (&"use-after-free".into(), 3)
+    );
+    in_shell("--report all.json");
+    assert_eq!(json(&folder.path().join("all.json"))["dispatches"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn an_idle_runtime_never_wakes() {
+    let script = r#"echo $$ >"$1"; exec "$0" idle"#;
+    let id = tempfile::NamedTempFile::new().unwrap();
+    let mut child =
+        started(&mut command("", "sh", &["-c", script, HIP.to_str().unwrap(), id.path().to_str().unwrap()]));
+    let switches = || {
+        let threads = fs::read_dir(format!("/proc/{}/task", fs::read_to_string(&id).unwrap().trim())).unwrap();
+        let status: String = threads.map(|it| fs::read_to_string(it.unwrap().path().join("status")).unwrap()).collect();
+        assert!(status.contains("wavetrap-queue"));
+        std::thread::sleep(Duration::from_millis(300));
+        status.lines().filter(|line| line.contains("ctxt_switches")).collect::<String>()
+    };
+    // The threads may still be on their way to sleep at first.
+    assert!((0..10).any(|_| switches() == switches()));
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn rocrand_philox_gives_the_published_sequence() {
+    let program = source("rocrand.hip").program("hipcc -O1 --offload-arch=gfx900 -lrocrand");
+    assert_eq!(run("--check bounds", program, &["philox"]).expect(0, &[]).stdout, CORRECT);
+}
+
+#[test]
+fn the_interface_follows_amds_headers_and_refuses_bad_input() {
+    let program = source("api.c").program("gcc -Wl,--no-as-needed -lhsa-runtime64");
+    let code = source("api.cl").flag("-cl-std=CL2.0").compile("gfx1100");
+    let ran = run("--check bounds", program, &[code.to_str().unwrap()]).expect(
+        0,
+        &[
+            "(64 bytes) is freed a second time",
+            "is malformed: it has type 77",
+            "forked after hsa_init",
+            "202 dispatches",
+        ],
+    );
+    assert_eq!(ran.stdout, "gfx1100\nall as specified\n");
+    assert_eq!(ran.stderr.matches("does not have hsa_amd_ipc_memory_detach").count(), 1);
+}
+
+#[test]
+fn every_function_of_amds_library_is_exported() {
+    let functions = |library: &str| -> Vec<String> {
+        let symbols =
+            output_of(Command::new("nm").args(["-Dj", "--defined-only", "--without-symbol-versions", library]));
+        symbols.lines().filter(|name| name.starts_with("hsa_")).map(String::from).collect()
+    };
+    let doctor = output_of(wavetrap().arg("doctor"));
+    let ours = functions(doctor.lines().find_map(|line| line.split_once("runtime library: ")).unwrap().1);
+    let theirs = functions(output_of(Command::new("gcc").arg("-print-file-name=libhsa-runtime64.so")).trim());
+    let absent: Vec<_> = theirs.iter().filter(|name| !ours.contains(name)).collect();
+    assert!(theirs.len() > 200 && absent.is_empty(), "{absent:?}");
+}
+
+#[test]
+fn a_run_without_a_dispatch_fails_and_says_why() {
+    run("", "true", &[]).expect(1, &["no process started the HSA runtime", "wavetrap: 0 dispatches run"]);
+    run("", &*HIP, &["0"]).expect(1, &["only the kernels with which the runtime sets itself up"]);
+    run("--allow-no-dispatch", "sh", &["-c", "exit 7"]).expect(7, &[]);
+    run("", "./absent", &[]).expect(1, &["cannot run `./absent`: there is no such file"]);
+    run("--report /absent/report.json", "true", &[]).expect(1, &["cannot write /absent/report.json"]);
+}
+
+#[test]
+fn input_and_signals_reach_the_program() {
+    let terminated = |script| {
+        let mut child = started(&mut command("--allow-no-dispatch", "sh", &["-c", script]));
+        child.stdin.take().unwrap().write_all(b"42\n").unwrap();
+        output_of(Command::new("sh").args(["-c", &format!("kill {}", child.id())]));
+        child.wait().unwrap()
+    };
+    let handled =
+        terminated("trap 'stop=1' TERM; echo; until read n; do :; done; until [ $stop ]; do :; done; exit $n");
+    assert_eq!(handled.code(), Some(42));
+    assert_eq!(terminated("echo; exec sleep 60").signal(), Some(libc::SIGTERM));
+}
