@@ -7,32 +7,32 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{
-    AddressSpace, Allocation, AllocationKind, At, Dispatch, Flow, Group, Observer, Stray, Wave, lanes_of,
-};
+use wavetrap_emulator::{AddressSpace, Allocation, AllocationKind, At, Flow, Group, Stray, Wave, lanes_of};
 use wavetrap_isa::op::Action;
 use wavetrap_model::{Address, FindingKind};
 
-use crate::{Cause, Findings, Occurrence};
+use crate::{Cause, Context, Occurrence, locked, names};
 
 /// A kernel that reads zeros where it expects data may never end.
 const MOST_STRAYS: u64 = 250_000;
 const NULL_PAGES: u64 = 1 << 24;
 
-pub(crate) struct Shared {
-    findings: Arc<Findings>,
-    dispatch: Dispatch,
+#[derive(Default)]
+pub struct Bounds {
     strays: AtomicU64,
     /// By finding: the least and the greatest distance so far.
     spans: Mutex<HashMap<usize, (u64, u64)>>,
 }
 
-pub(crate) struct Bounds(pub Arc<Shared>);
+impl Bounds {
+    pub fn stray(&self, context: &Context, at: At, stray: &Stray) -> Flow {
+        let flow = context.report_stray(at.group, at.wave, at.site.pc, stray);
+        if self.strays.fetch_add(1, Relaxed) >= MOST_STRAYS { Flow::Stop } else { flow }
+    }
 
-impl Observer for Bounds {
-    fn stray(&mut self, at: At, stray: &Stray) -> Flow {
-        let flow = self.0.report(at.group, at.wave, at.site.pc, stray);
-        if self.0.strays.fetch_add(1, Relaxed) >= MOST_STRAYS { Flow::Stop } else { flow }
+    pub fn reason_to_give_up(&self) -> Option<String> {
+        let reason = || format!("the kernel was stopped after {MOST_STRAYS} instructions that went out of bounds");
+        (self.strays.load(Relaxed) > MOST_STRAYS).then(reason)
     }
 }
 
@@ -62,18 +62,8 @@ impl Diagnosis {
     }
 }
 
-impl Shared {
-    pub fn new(findings: &Arc<Findings>, dispatch: &Dispatch) -> Arc<Shared> {
-        let (findings, dispatch) = (findings.clone(), dispatch.clone());
-        Arc::new(Shared { findings, dispatch, strays: AtomicU64::new(0), spans: Mutex::default() })
-    }
-
-    pub fn reason_to_give_up(&self) -> Option<String> {
-        let reason = || format!("the kernel was stopped after {MOST_STRAYS} instructions that went out of bounds");
-        (self.strays.load(Relaxed) > MOST_STRAYS).then(reason)
-    }
-
-    pub fn report(&self, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
+impl Context {
+    pub(crate) fn report_stray(&self, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
         let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, self.diagnose(stray, lane))).collect();
         let mut flow = Flow::Continue;
         while let Some(key) = diagnoses.first().map(|(_, diagnosis)| diagnosis.key()) {
@@ -83,7 +73,7 @@ impl Shared {
             let cause = Cause { kind: kind(stray, first), pc, detail: self.detail(stray, first) };
             let occurrence = Occurrence { dispatch: &self.dispatch, group, wave, lanes };
             flow = flow.max(self.findings.record(cause, occurrence, |finding, number, is_example| {
-                let mut spans = self.spans.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+                let mut spans = locked(&self.bounds.spans);
                 // A finding of an earlier dispatch keeps its words.
                 if !is_example && !spans.contains_key(&number) {
                     return;
@@ -98,6 +88,7 @@ impl Shared {
                 }
                 if is_example {
                     finding.address = Some(Address(stray.addresses[*first_lane]));
+                    finding.host_stacks = self.findings.host_stacks(first.allocation.as_deref());
                     finding.notes = self.advice(stray, first).into_iter().collect();
                 }
             }));
@@ -130,21 +121,11 @@ impl Shared {
     /// The same line overrunning the same argument of a later dispatch is the same cause.
     fn detail(&self, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
         let own = diagnosis.allocation.as_ref().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
-        let buffer =
-            own.map_or(0, |allocation| self.argument_for(allocation).map_or(1 << 20, |(index, _)| 1 + index as u64));
+        let buffer = own.map_or(0, |allocation| {
+            names::argument_for(self, allocation).map_or(1 << 20, |(index, _)| 1 + index as u64)
+        });
         let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
         buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
-    }
-
-    /// The argument that points into `allocation`: its position, and its name if the metadata has one.
-    fn argument_for(&self, allocation: &Allocation) -> Option<(usize, Option<&str>)> {
-        let mut arguments = self.dispatch.kernel.info().explicit_arguments().enumerate();
-        let (index, argument) = arguments.find(|(_, argument)| {
-            let (mut bytes, address) = ([0; 8], self.dispatch.arguments + u64::from(argument.offset));
-            let is_read = argument.size == 8 && self.findings.locator.memory.read(address, &mut bytes).is_some();
-            is_read && allocation.distance_to(u64::from_le_bytes(bytes)) == 0
-        })?;
-        Some((index, argument.name.as_deref()))
     }
 
     fn name(&self, stray: &Stray, allocation: Option<&Allocation>) -> String {
@@ -155,18 +136,7 @@ impl Shared {
                 _ => format!("the stack ({} bytes for each work-item)", self.dispatch.scratch_bytes),
             };
         };
-        let (size, purpose) = (allocation.size, &allocation.purpose);
-        let argument = self.argument_for(allocation).or(purpose.argument.map(|index| (index as usize, None)));
-        match (argument, purpose.name.as_deref(), purpose.kind) {
-            (Some((index, Some(name))), ..) | (Some((index, None)), Some(name), _) => {
-                format!("`{name}` (argument {index}, {size} bytes)")
-            }
-            (Some((index, None)), None, _) => format!("argument {index} ({size} bytes)"),
-            (None, Some(name), AllocationKind::Runtime) => format!("the {name} ({size} bytes)"),
-            (None, Some(name), _) => format!("`{name}` ({size} bytes)"),
-            (None, None, AllocationKind::Code) => "the code object's constants and variables".into(),
-            (None, None, _) => format!("the allocation at {:#x} ({size} bytes)", allocation.address),
-        }
+        names::allocation(self, allocation)
     }
 
     fn message(&self, stray: &Stray, diagnosis: &Diagnosis, (low, high): (u64, u64)) -> String {

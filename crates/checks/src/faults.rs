@@ -1,11 +1,9 @@
 //! What stopped a wave, as a finding. These are reported whichever checks are on.
 
-use std::sync::Arc;
-
-use wavetrap_emulator::{Dispatch, Fault, Group, Wave};
+use wavetrap_emulator::{Fault, Group, Wave};
 use wavetrap_model::{FindingKind, Location};
 
-use crate::{Cause, Findings, Occurrence, bounds};
+use crate::{Cause, Checkers, Occurrence};
 
 /// The kernel is not at fault: the emulator lacks something.
 #[derive(Debug)]
@@ -14,44 +12,45 @@ pub struct Unsupported {
     pub location: Box<Location>,
 }
 
-pub fn report_fault(
-    findings: &Arc<Findings>,
-    dispatch: &Dispatch,
-    group: &Group,
-    wave: &Wave,
-    fault: &Fault,
-) -> Result<(), Unsupported> {
-    use FindingKind::{IllegalInstruction, OutOfBounds, Trap};
-    let (target, mut pc) = (dispatch.kernel.target(), wave.pc);
-    let (kind, message) = match fault {
-        Fault::Memory(stray) => {
-            bounds::Shared::new(findings, dispatch).report(group, wave, pc, stray);
-            return Ok(());
-        }
-        Fault::Unsupported(what) => {
-            let location = findings.locator.location(pc, &wave.calls, dispatch.kernel.descriptor().wave_size);
-            return Err(Unsupported { what, location: Box::new(location) });
-        }
-        Fault::MisalignedAtomic { address, bytes } => {
-            (OutOfBounds, format!("atomic update of {bytes} bytes at {address:#x}, which is no multiple of {bytes}"))
-        }
-        Fault::Trap(number) => {
-            (Trap, format!("the kernel trapped (`s_trap {number}`): an abort, or a failed assertion"))
-        }
-        Fault::Halt => (Trap, "the wave halted itself, and nothing will resume it".into()),
-        Fault::NoCode { from } => {
-            pc = from.unwrap_or(pc);
-            (IllegalInstruction, format!("the wave went on at {:#x}, where there is no code", wave.pc))
-        }
-        Fault::Undecodable([first, second]) => {
-            (IllegalInstruction, format!("the words {first:#010x} {second:#010x} start no instruction of {target}"))
-        }
-        Fault::UnallocatedRegister => {
-            let count = dispatch.kernel.descriptor().vgpr_count;
-            (IllegalInstruction, format!("a vector register beyond the {count} that the kernel's descriptor allocates"))
-        }
-    };
-    let occurrence = Occurrence { dispatch, group, wave, lanes: Some(wave.exec()).filter(|&lanes| lanes != 0) };
-    findings.record(Cause { kind, pc, detail: u64::MAX }, occurrence, |finding, _, _| finding.message = message);
-    Ok(())
+impl Checkers {
+    pub fn report_fault(&self, group: &Group, wave: &Wave, fault: &Fault) -> Result<(), Unsupported> {
+        let (findings, dispatch) = (&self.0.findings, &self.0.dispatch);
+        use FindingKind::{IllegalInstruction, OutOfBounds, Trap};
+        let (target, mut pc) = (dispatch.kernel.target(), wave.pc);
+        let (kind, message) = match fault {
+            Fault::Memory(stray) => {
+                self.0.report_stray(group, wave, pc, stray);
+                return Ok(());
+            }
+            Fault::Unsupported(what) => {
+                let location = findings.locator.location(pc, &wave.calls, dispatch.kernel.descriptor().wave_size);
+                return Err(Unsupported { what, location: Box::new(location) });
+            }
+            Fault::MisalignedAtomic { address, bytes } => (
+                OutOfBounds,
+                format!("atomic update of {bytes} bytes at {address:#x}, which is no multiple of {bytes}"),
+            ),
+            Fault::Trap(number) => {
+                (Trap, format!("the kernel trapped (`s_trap {number}`): an abort, or a failed assertion"))
+            }
+            Fault::Halt => (Trap, "the wave halted itself, and nothing will resume it".into()),
+            Fault::NoCode { from } => {
+                pc = from.unwrap_or(pc);
+                (IllegalInstruction, format!("the wave went on at {:#x}, where there is no code", wave.pc))
+            }
+            Fault::Undecodable([first, second]) => {
+                (IllegalInstruction, format!("the words {first:#010x} {second:#010x} start no instruction of {target}"))
+            }
+            Fault::UnallocatedRegister => {
+                let count = dispatch.kernel.descriptor().vgpr_count;
+                (
+                    IllegalInstruction,
+                    format!("a vector register beyond the {count} that the kernel's descriptor allocates"),
+                )
+            }
+        };
+        let occurrence = Occurrence { dispatch, group, wave, lanes: Some(wave.exec()).filter(|&lanes| lanes != 0) };
+        findings.record(Cause { kind, pc, detail: u64::MAX }, occurrence, |finding, _, _| finding.message = message);
+        Ok(())
+    }
 }

@@ -1,39 +1,186 @@
-//! The checkers. Each is an observer of the emulator, in a module of its own, and reports to [`Findings`].
+//! The checkers. One observer feeds them all; each has a module of its own, and reports to [`Findings`].
+//!
+//! A false alarm costs more than a miss, so where machine code leaves a doubt, it gets the benefit.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod barriers;
 mod bounds;
 mod faults;
 mod findings;
+mod flight;
+mod hangs;
 mod locator;
+mod names;
+mod races;
+mod registers;
+mod runs;
 mod selection;
+mod shadow;
+mod suppressions;
+mod uninit;
+mod variables;
+mod waits;
+mod watcher;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use wavetrap_emulator::{Dispatch, Observer};
+use wavetrap_emulator::{At, Dispatch, Observer};
+use wavetrap_model::{Location, Related};
 
-pub use faults::{Unsupported, report_fault};
-pub use findings::{Cause, Findings, Occurrence};
+pub use faults::Unsupported;
+pub use findings::{Cause, Findings, HostTrace, Occurrence};
+pub use hangs::{Hang, Host};
 pub use locator::Locator;
+pub use races::{Ledger, Stream, Timeline};
 pub use selection::{Check, Checks};
+pub use suppressions::Suppressions;
 
-/// What the checkers of one dispatch share.
-pub struct Checkers {
-    bounds: Option<Arc<bounds::Shared>>,
+/// How the names of the runtimes' own kernels begin.
+const RUNTIME_KERNELS: [&str; 5] = ["__amd_rocclr_", "_init_array", "_fini_array", "amdgcn.device.", "__llvm_libc_"];
+
+/// Which checks one dispatch gets.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    pub checks: Checks,
+    /// Those of other dispatches, which may read what this one writes.
+    pub device_checks: Checks,
+    /// Only this many work-groups get more than their bounds checked.
+    pub sample_groups: Option<u64>,
 }
 
+/// What the checkers of one dispatch share.
+struct Context {
+    findings: Arc<Findings>,
+    ledger: Arc<Ledger>,
+    dispatch: Dispatch,
+    checks: Checks,
+    sample_groups: u64,
+    follows_writes: bool,
+    /// GCC runs one thread in each wave, with the lanes as its vector unit, and fences more loosely than LLVM.
+    is_from_gcc: bool,
+    is_muted: AtomicBool,
+    turn: races::Turn,
+    model: races::Model,
+    storing: Mutex<Vec<Arc<races::Storing>>>,
+    bounds: bounds::Bounds,
+    variables: Option<variables::Variables>,
+    probing: hangs::Probing,
+}
+
+impl Context {
+    fn follows_waves(&self) -> bool {
+        [Check::Races, Check::Waits, Check::Uninit, Check::Barriers].into_iter().any(|check| self.checks.has(check))
+    }
+
+    /// The first two groups, which can race with each other, and then evenly up to the last.
+    fn is_sampled(&self, group: u64) -> bool {
+        let (count, sample) = (u128::from(self.dispatch.group_count()), u128::from(self.sample_groups));
+        let (first, group) = (if sample > 2 { 2 } else { 1 }, u128::from(group));
+        let step = |group: u128| (group - first) * (sample - first) / (count - first);
+        sample >= count || group < first || step(group + 1) > step(group)
+    }
+
+    fn occurrence<'a>(&'a self, at: At<'a>, lanes: Option<u64>) -> Occurrence<'a> {
+        Occurrence { dispatch: &self.dispatch, group: at.group, wave: at.wave, lanes }
+    }
+
+    fn location(&self, pc: u64) -> Location {
+        self.findings.locator.location(pc, &[], self.dispatch.kernel.descriptor().wave_size)
+    }
+
+    fn related(&self, message: String, pc: u64) -> Related {
+        Related { message, location: self.location(pc), ..Related::default() }
+    }
+}
+
+/// The checkers of one dispatch.
+#[derive(Clone)]
+pub struct Checkers(Arc<Context>);
+
 impl Checkers {
-    pub fn new(checks: Checks, findings: &Arc<Findings>, dispatch: &Dispatch) -> Checkers {
-        Checkers { bounds: checks.has(Check::Bounds).then(|| bounds::Shared::new(findings, dispatch)) }
+    /// With no `stream`, the dispatch is ordered after everything.
+    pub fn new(
+        scope: Scope,
+        findings: &Arc<Findings>,
+        ledger: &Arc<Ledger>,
+        dispatch: &Dispatch,
+        stream: Option<&mut Stream>,
+    ) -> Checkers {
+        let kernel = dispatch.kernel.info();
+        let is_runtimes = RUNTIME_KERNELS.iter().any(|start| kernel.name.starts_with(start));
+        let checks = if is_runtimes { scope.checks.only(Check::Bounds) } else { scope.checks };
+        Checkers(Arc::new(Context {
+            findings: findings.clone(),
+            ledger: ledger.clone(),
+            dispatch: dispatch.clone(),
+            checks,
+            sample_groups: scope.sample_groups.unwrap_or(u64::MAX).max(1),
+            follows_writes: scope.device_checks.has(Check::Uninit),
+            is_from_gcc: dispatch.group_size[..2] == [1, 64] && kernel.arguments().is_empty(),
+            is_muted: AtomicBool::new(false),
+            turn: ledger.begin(stream, Some(dispatch)),
+            model: races::Model::of(dispatch),
+            storing: Mutex::default(),
+            bounds: bounds::Bounds::default(),
+            variables: checks.has(Check::Bounds).then(|| variables::Variables::of(&dispatch.kernel.program)).flatten(),
+            probing: hangs::Probing::default(),
+        }))
     }
 
     /// The observers for one worker.
     pub fn observers(&self) -> Vec<Box<dyn Observer>> {
-        self.bounds.iter().map(|shared| Box::new(bounds::Bounds(shared.clone())) as _).collect()
+        let context = &self.0;
+        let watcher = (context.checks != Checks::NONE || context.follows_writes)
+            .then(|| Box::new(watcher::Watcher::new(context.clone())) as _);
+        let probe = context.checks.has(Check::Hangs).then(|| Box::new(hangs::Probe::new(context.clone())) as _);
+        watcher.into_iter().chain(probe).collect()
+    }
+
+    /// Muted checkers ignore every event and keep their state, so a replay can come back to where they were.
+    pub fn mute(&self, is_muted: bool) {
+        self.0.is_muted.store(is_muted, Relaxed);
+    }
+
+    /// How many work-groups get all checks, if that is not all of them.
+    pub fn sampled_groups(&self) -> Option<u64> {
+        Some(self.0.sample_groups).filter(|&sample| sample < self.0.dispatch.group_count() && self.0.follows_waves())
     }
 
     /// Why the dispatch should not go on, after a checker has stopped a wave.
     pub fn reason_to_give_up(&self) -> Option<String> {
-        self.bounds.as_ref()?.reason_to_give_up()
+        self.0.bounds.reason_to_give_up()
     }
+}
+
+impl Ledger {
+    /// The host copies `bytes` from `source` to `target`, or fills them. Either may be memory that kernels cannot see.
+    pub fn copy(
+        &self,
+        findings: &Findings,
+        checks: Checks,
+        stream: &mut Stream,
+        target: u64,
+        source: Option<u64>,
+        bytes: u64,
+    ) {
+        let find = |start: u64| {
+            let allocation =
+                findings.locator.memory.find(start).filter(|found| found.contains(start, bytes) && bytes > 0)?;
+            Some((allocation, runs::Run { start, end: start + bytes, lane: 0 }))
+        };
+        let (target, source, turn) = (find(target), source.and_then(find), self.begin(Some(stream), None));
+        for (side, writes) in [(&source, false), (&target, true)].into_iter().filter(|_| checks.has(Check::Races)) {
+            side.iter().for_each(|(allocation, run)| races::copy(findings, self, &turn, allocation, *run, writes));
+        }
+        if let Some((allocation, run)) = target.filter(|_| checks.has(Check::Uninit)) {
+            uninit::copy(self, &allocation, run, source.as_ref().map(|(allocation, run)| (allocation, run.start)));
+        }
+    }
+}
+
+/// A worker that panics ends the run anyway.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -5,14 +5,25 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Check {
     Bounds,
+    Races,
+    Waits,
+    Uninit,
+    Barriers,
+    Hangs,
 }
 
 impl Check {
-    pub const ALL: [Check; 1] = [Check::Bounds];
+    pub const ALL: [Check; 6] =
+        [Check::Bounds, Check::Races, Check::Waits, Check::Uninit, Check::Barriers, Check::Hangs];
 
     pub fn name(self) -> &'static str {
         match self {
             Check::Bounds => "bounds",
+            Check::Races => "races",
+            Check::Waits => "waits",
+            Check::Uninit => "uninit",
+            Check::Barriers => "barriers",
+            Check::Hangs => "hangs",
         }
     }
 }
@@ -26,6 +37,10 @@ impl Checks {
 
     pub fn has(self, check: Check) -> bool {
         self.0 >> check as u8 & 1 != 0
+    }
+
+    pub fn only(self, check: Check) -> Checks {
+        Checks(self.0 & 1 << check as u8)
     }
 
     pub fn names(self) -> Vec<String> {

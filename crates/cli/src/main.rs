@@ -28,6 +28,8 @@ enum Command {
     Launch(launch::Args),
     /// Run a HIP, OpenMP or OpenACC program with no GPU, and check its kernels
     Run(run::Args),
+    /// Merge the reports of many processes or machines into one
+    Merge(commands::merge::Args),
     /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
     Waves(waves::Args),
     /// Disassemble the GPU code in a code object, an executable or a library
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
         Command::ManPages { folder } => manual::pages(Cli::command(), &folder),
+        Command::Merge(args) => commands::merge::run(args),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),

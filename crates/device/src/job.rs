@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use wavetrap_checks::{Cause, Check, Checkers, Occurrence, report_fault};
+use wavetrap_checks::{Cause, Check, Checkers, Hang, Host, Occurrence, Scope, Stream};
 use wavetrap_emulator::{
     self as emulator, Dispatch, Execution, Fault, Limit, Observer, SimdLevel, Stop, WaveId, WaveState,
 };
@@ -23,7 +23,8 @@ const GATHERED_WAVES: usize = 64;
 pub struct Job {
     pub device: Arc<Device>,
     pub execution: Execution,
-    checkers: Arc<Checkers>,
+    checkers: Checkers,
+    hang: Hang,
     breakpoints: Breakpoints,
     pub(crate) watcher: Option<Watcher>,
     recording: Option<wavetrap_stats::Recording>,
@@ -36,11 +37,23 @@ impl Job {
     pub fn new(
         device: &Arc<Device>,
         dispatch: Dispatch,
+        more: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
+    ) -> Result<Job, Error> {
+        Job::on(device, None, dispatch, more)
+    }
+
+    /// With no `stream`, the dispatch is ordered after all others.
+    pub fn on(
+        device: &Arc<Device>,
+        stream: Option<&mut Stream>,
+        dispatch: Dispatch,
         mut more: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
     ) -> Result<Job, Error> {
         let options = &device.options;
         let (checks, places) = options.applied_to(&dispatch.kernel);
-        let checkers = Arc::new(Checkers::new(checks, &device.findings, &dispatch));
+        dispatch.validate()?;
+        let scope = Scope { checks, device_checks: options.checks, sample_groups: options.sample_groups };
+        let checkers = Checkers::new(scope, &device.findings, &device.ledger, &dispatch, stream);
         let breakpoints = Breakpoints::new(&device.breakpoints, places, &dispatch.kernel);
         let (for_checks, for_breaks) =
             (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
@@ -73,6 +86,7 @@ impl Job {
             watcher,
             execution,
             checkers,
+            hang: Hang::default(),
             breakpoints,
             earlier_findings: device.findings.count(),
         })
@@ -101,6 +115,11 @@ impl Job {
                     }
                 }
                 Stop::Paused => {
+                    if let Some(wave) = self.look_for_hang(console.host()) {
+                        self.device.note(format!("the deadlock stopped the kernel, with {}", self.groups_done()));
+                        console.stopped(&self.snapshot(StopReason::Deadlock, None, Some(wave)));
+                        return Ok(Outcome::Aborted);
+                    }
                     if let Some(timeout) = timeout.filter(|&timeout| start.elapsed() >= timeout) {
                         return Ok(self.abort_at_timeout(timeout, console));
                     }
@@ -113,6 +132,16 @@ impl Job {
                 }
             }
         }
+    }
+
+    /// For each pause. Gives a wave once it is proven never to end, and then there is a finding.
+    pub fn look_for_hang(&mut self, host: Host) -> Option<WaveId> {
+        self.hang.look(&self.checkers, &mut self.execution, host)
+    }
+
+    /// Muted checkers keep their state, for a replay that comes back to where they were.
+    pub fn mute_checks(&self, is_muted: bool) {
+        self.checkers.mute(is_muted);
     }
 
     fn progress(&self, elapsed: Duration) -> Progress<'_> {
@@ -154,7 +183,7 @@ impl Job {
         for (group, wave) in self.execution.waves() {
             let WaveState::Faulted(fault) = &wave.state else { continue };
             if !self.report_assertion(group, wave) {
-                let reported = report_fault(&self.device.findings, dispatch, group, wave, fault);
+                let reported = self.checkers.report_fault(group, wave, fault);
                 reported.map_err(|unsupported| Error::unsupported(unsupported, dispatch.kernel.target()))?;
             }
             reason = match fault {
@@ -213,6 +242,7 @@ impl Job {
             wave_size: Some(dispatch.lanes() as u8),
             lds_bytes: Some(dispatch.lds_bytes),
             waves: Some(self.execution.waves_started()),
+            sampled_groups: self.checkers.sampled_groups(),
             instructions: self.execution.instructions(),
         }
     }

@@ -7,10 +7,12 @@
 
 mod breakpoints;
 mod error;
+mod host;
 mod job;
 pub mod launch;
 mod portable;
 pub mod printing;
+pub mod schedules;
 mod selection;
 mod snapshot;
 mod statistics;
@@ -25,8 +27,8 @@ pub use error::Error;
 pub use job::Job;
 use serde::{Deserialize, Serialize};
 pub use statistics::StatisticsOptions;
-pub use wavetrap_checks::{Check, Checks};
-use wavetrap_checks::{Findings, Locator};
+pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Stream, Suppressions, Timeline};
+use wavetrap_checks::{Findings, Ledger, Locator};
 pub use wavetrap_emulator::SimdLevel;
 use wavetrap_emulator::{Dispatch, Memory};
 use wavetrap_model::{Report, Snapshot};
@@ -36,6 +38,9 @@ use wavetrap_model::{Report, Snapshot};
 pub struct Options {
     #[serde(with = "portable::checks")]
     pub checks: Checks,
+    pub suppressions: Suppressions,
+    /// Only this many work-groups of a dispatch get more than their bounds checked.
+    pub sample_groups: Option<u64>,
     /// Patterns for the kernels to check and break in. With none, all kernels.
     pub kernels: Vec<String>,
     pub breakpoints: Vec<Place>,
@@ -71,6 +76,11 @@ pub trait Console {
 
     /// Called a few times a second. Gives false to interrupt the dispatch.
     fn progress(&mut self, progress: Progress) -> bool;
+
+    /// Decides whether waves that all poll global memory can still be helped.
+    fn host(&self) -> Host {
+        Host::Absent
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +105,7 @@ pub struct Device {
     pub findings: Arc<Findings>,
     pub printer: printing::Printer,
     breakpoints: Arc<breakpoints::Hits>,
+    ledger: Arc<Ledger>,
     history: Mutex<History>,
     recorder: Option<wavetrap_stats::Recorder>,
 }
@@ -103,7 +114,8 @@ impl Device {
     pub fn new(mut options: Options) -> Arc<Device> {
         options.threads.get_or_insert_with(|| std::thread::available_parallelism().map_or(1, usize::from));
         let memory = Memory::new();
-        let findings = Arc::new(Findings::new(Locator::new(memory.clone(), &options.sources)));
+        let findings =
+            Arc::new(Findings::new(Locator::new(memory.clone(), &options.sources), options.suppressions.clone()));
         findings.holds_waves.store(options.stops_at_finding, Relaxed);
         let breakpoints = breakpoints::Hits::new(options.breakpoints.len());
         let recorder = options.statistics.recorder();
@@ -114,6 +126,7 @@ impl Device {
             findings,
             breakpoints,
             printer: Default::default(),
+            ledger: Arc::default(),
             history: Mutex::default(),
         })
     }

@@ -1,10 +1,11 @@
 //! What a checked run found: the document behind `--report`.
 
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Finding;
+use crate::{Finding, Location};
 
 /// The `version` of every JSON document that wavetrap writes.
 pub const JSON_VERSION: u32 = 1;
@@ -39,6 +40,9 @@ pub struct Dispatch {
     pub lds_bytes: Option<u32>,
     /// How many waves were started.
     pub waves: Option<u64>,
+    /// How many work-groups had more than their bounds checked, if only a sample did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled_groups: Option<u64>,
     /// Wave-instructions executed.
     pub instructions: u64,
 }
@@ -51,7 +55,48 @@ pub enum ReportError {
     UnknownVersion(u32),
 }
 
+/// What stays the same from one process or machine to the next: no address, and no folder.
+fn place(location: &Location) -> (Option<String>, Option<String>, Option<u64>) {
+    let file = location.file.as_ref().and_then(|file| file.rsplit('/').next()).map(String::from);
+    (file, location.function.clone().or(location.symbol.clone()), location.line.map(u64::from).or(location.offset))
+}
+
 impl Report {
+    /// One finding for each cause, with the counts added up. The checks are those that ran everywhere.
+    pub fn merge(reports: Vec<Report>) -> Report {
+        let (mut merged, mut causes, mut notes) = (Report::default(), HashMap::new(), HashSet::new());
+        for (number, report) in reports.into_iter().enumerate() {
+            if number == 0 {
+                (merged.checks, merged.seed) = (report.checks.clone(), report.seed);
+            }
+            merged.checks.retain(|check| report.checks.contains(check));
+            merged.seed = merged.seed.filter(|_| merged.seed == report.seed);
+            merged.dispatches.extend(report.dispatches);
+            merged.approximate_instructions.extend(report.approximate_instructions);
+            merged.notes.extend(report.notes.into_iter().filter(|note| notes.insert(note.clone())));
+            let mut repeats = HashMap::new();
+            for finding in report.findings {
+                let others = finding.related.iter().take(1).map(|related| &related.location);
+                let mut places: Vec<_> = others.chain([&finding.location]).map(place).collect();
+                places.sort();
+                // One report may have several findings on a line, such as for two buffers.
+                let cause = (finding.kind, finding.kernel.clone(), places);
+                let repeat = *repeats.entry(cause.clone()).and_modify(|count| *count += 1).or_insert(0);
+                let index = *causes.entry((cause, repeat)).or_insert(merged.findings.len());
+                match merged.findings.get_mut(index) {
+                    Some(known) => {
+                        known.count = known.count.saturating_add(finding.count);
+                        known.wave_count = known.wave_count.saturating_add(finding.wave_count);
+                    }
+                    None => merged.findings.push(finding),
+                }
+            }
+        }
+        merged.approximate_instructions.sort();
+        merged.approximate_instructions.dedup();
+        merged
+    }
+
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         #[derive(Serialize)]
         struct Document<'a> {

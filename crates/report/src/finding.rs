@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use wavetrap_model::{Finding, Frame, LaneMask, Location, Report};
+use wavetrap_model::{Dispatch, Finding, Frame, LaneMask, Location, Report};
 use wavetrap_triage::counted;
 
 use crate::text::clipped;
@@ -74,8 +74,13 @@ pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let dispatches = report.dispatches.len();
     let instructions = report.dispatches.iter().fold(0, |sum: u64, dispatch| sum.saturating_add(dispatch.instructions));
     let checks = if report.checks.is_empty() { "none".into() } else { report.checks.join(", ") };
+    let groups = |dispatch: &Dispatch| dispatch.grid.iter().map(|&count| u128::from(count)).product::<u128>();
+    let all: u128 = report.dispatches.iter().map(groups).fold(0, u128::saturating_add);
+    let sampled = report.dispatches.iter().map(|dispatch| dispatch.sampled_groups.map_or(groups(dispatch), u128::from));
+    let sampled = sampled.fold(0, u128::saturating_add);
+    let sample = if sampled < all { format!("; only {sampled} of {all} work-groups sampled") } else { String::new() };
     let extent = format!(
-        "in {dispatches} dispatch{} ({}; checks: {checks})",
+        "in {dispatches} dispatch{} ({}; checks: {checks}{sample})",
         if dispatches == 1 { "" } else { "es" },
         counted(instructions, "wave-instruction")
     );

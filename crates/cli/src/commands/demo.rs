@@ -43,7 +43,13 @@ pub fn run() -> anyhow::Result<Status> {
     };
     let mut terminal = Terminal::default();
     terminal.shows_findings = true;
-    let status = super::launch::execute(&device, launch.prepare(&device, "row_sums.hsaco", code, 0)?, terminal, None)?;
+    let status = super::launch::execute(
+        &device,
+        launch.prepare(&device, "row_sums.hsaco", code, 0)?,
+        terminal,
+        None,
+        &Default::default(),
+    )?;
     // Finding the bug is the demo's success.
     Ok(if status == Status::FINDINGS { Status::CLEAN } else { Status::FAILED })
 }

@@ -1,12 +1,16 @@
 //! The options that every command has which runs kernels.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Context;
 use wavetrap_device::printing::{PrintOptions, Probe};
-use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions};
+use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions, Suppressions};
 use wavetrap_isa::Target;
+use wavetrap_model::Report;
+
+use crate::console::Status;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Checking and stopping")]
@@ -15,6 +19,11 @@ pub struct Args {
     /// all, none, or a list of checks. A fault stops the kernel even with none
     #[arg(long, value_name = "LIST", default_value = "all")]
     pub check: Checks,
+    /// Check more than bounds in only N work-groups of each dispatch. All of them still run
+    #[arg(long, value_name = "N")]
+    sample_groups: Option<NonZeroU64>,
+    #[command(flatten)]
+    pub gate: Gate,
     /// Save the findings as JSON, or as SARIF or HTML by the file's ending. %p becomes the process id
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
@@ -52,6 +61,53 @@ pub struct Args {
     simd: Option<Simd>,
 }
 
+/// Which findings count, and what they do to the exit status.
+#[derive(Default, clap::Args)]
+pub struct Gate {
+    /// The exit status if there are findings [default: 3]
+    #[arg(long, value_name = "N")]
+    error_exitcode: Option<u8>,
+    /// Leave out the findings that this file names, with a KIND:PATTERN on each line. Can be repeated
+    #[arg(long, value_name = "FILE", value_parser = suppressions)]
+    suppressions: Vec<(PathBuf, Suppressions)>,
+    /// Write a file that suppresses the findings of this run
+    #[arg(long, value_name = "FILE")]
+    gen_suppressions: Option<PathBuf>,
+}
+
+impl Gate {
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.suppressions.iter().map(|(path, _)| path.as_path())
+    }
+
+    pub fn output(&self) -> Option<&Path> {
+        self.gen_suppressions.as_deref()
+    }
+
+    pub fn suppressions(&self) -> Suppressions {
+        let mut all = Suppressions::default();
+        self.suppressions.iter().for_each(|(_, rules)| all.extend(rules.clone()));
+        all
+    }
+
+    /// Writes the suppressions that were asked for. Gives the exit status if findings decide it.
+    pub fn conclude(&self, report: &Report) -> anyhow::Result<Option<Status>> {
+        if let Some(path) = self.output() {
+            let text = Suppressions::text_for(&report.findings);
+            let written = wavetrap_report::write_atomically(path, |out| out.write_all(text.as_bytes()));
+            written.with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        // With 0 the findings are shown, and the status is what it would be without them.
+        let status = self.error_exitcode.map_or(Status::FINDINGS, Status);
+        Ok(Some(status).filter(|&status| !report.findings.is_empty() && status != Status::CLEAN))
+    }
+}
+
+fn suppressions(path: &str) -> Result<(PathBuf, Suppressions), String> {
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    Ok((path.into(), Suppressions::from_bytes(&bytes)?))
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Simd {
     Baseline,
@@ -62,12 +118,14 @@ enum Simd {
 impl Args {
     /// The files that these options name to be written.
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
-        self.report.iter().chain(&self.snapshot).chain(&self.stats).map(PathBuf::as_path)
+        self.report.iter().chain(&self.snapshot).chain(&self.stats).map(PathBuf::as_path).chain(self.gate.output())
     }
 
     pub fn device_options(&self) -> Options {
         Options {
             checks: self.check,
+            suppressions: self.gate.suppressions(),
+            sample_groups: self.sample_groups.map(u64::from),
             breakpoints: self.breakpoints.clone(),
             stops_at_finding: self.snapshot.is_some(),
             threads: self.threads.map(usize::from),

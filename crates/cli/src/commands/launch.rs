@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, Prepared};
-use wavetrap_device::{Device, Outcome, printing};
+use wavetrap_device::{Device, Outcome, printing, schedules};
 use wavetrap_report::{Style, save_report, write_atomically, write_report};
 
 use super::emulation;
@@ -58,6 +58,9 @@ pub struct Args {
     /// The size of the buffer for OpenCL's printf and HIP's buffered one [default: 16 MiB]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 30))]
     print_buffer: Option<u32>,
+    /// Try N seeded orders of the waves, and show the first that has findings or changes the result
+    #[arg(long, value_name = "N")]
+    schedules: Option<std::num::NonZeroU64>,
     #[command(flatten)]
     pub emulation: emulation::Args,
 }
@@ -97,7 +100,11 @@ impl Args {
         // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
         let launch = if kernel == "main" { launch } else { Ok(launch?) };
         let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
-        let inputs = arguments.iter().filter_map(Argument::input).chain([self.file.as_path()]);
+        let inputs = arguments
+            .iter()
+            .filter_map(Argument::input)
+            .chain([self.file.as_path()])
+            .chain(self.emulation.gate.inputs());
         check_outputs(inputs, arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()))?;
         let file = fs::read(&self.file).context(name.clone())?;
         let (code, kernel) = match wavetrap_code::load_kernel(&file, self.emulation.target, kernel) {
@@ -155,11 +162,15 @@ pub fn check_outputs<'a>(
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let device = Device::new(args.device_options());
+    let (mut options, mut terminal) = (args.device_options(), Terminal::default());
+    let explore = |count| schedules::explore(&options, u64::from(count), &mut terminal, |device| args.prepare(device));
+    let choice = args.schedules.map(explore).transpose()?;
+    options.seed = choice.as_ref().map(|choice| choice.seed).or(options.seed);
+    let device = Device::new(options);
+    choice.into_iter().for_each(|choice| choice.tell(&device));
     let prepared = args.prepare(&device)?;
-    let mut terminal = Terminal::default();
     terminal.snapshot_path = args.emulation.snapshot.clone();
-    execute(&device, prepared, terminal, args.emulation.report.as_deref())
+    execute(&device, prepared, terminal, args.emulation.report.as_deref(), &args.emulation.gate)
 }
 
 /// Runs the dispatch, saves what it made, and prints the report.
@@ -168,6 +179,7 @@ pub fn execute(
     prepared: Prepared,
     mut terminal: Terminal,
     report_path: Option<&Path>,
+    gate: &emulation::Gate,
 ) -> anyhow::Result<Status> {
     let cannot_write = |path: &Path| format!("cannot write {}", path.display());
     terminal.catch_interrupt();
@@ -212,8 +224,9 @@ pub fn execute(
         .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     shown?;
     device.printer.take_failure().map_or(Ok(()), Err).context("cannot write what the kernel printed")?;
+    let findings = gate.conclude(&report)?;
     Ok(match outcome? {
-        _ if !report.findings.is_empty() => Status::FINDINGS,
+        _ if let Some(status) = findings => status,
         Outcome::Completed => own_status.map_or(Status::CLEAN, Status),
         Outcome::Aborted | Outcome::Interrupted => Status::FAILED,
     })

@@ -9,6 +9,7 @@ pub mod include_dir;
 pub mod launch;
 pub mod live;
 pub mod manual;
+pub mod merge;
 pub mod run;
 pub mod stats;
 pub mod umr;

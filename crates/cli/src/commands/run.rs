@@ -75,7 +75,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
-    launch::check_outputs(args.command.iter().take(1).map(Path::new), args.emulation.outputs())?;
+    launch::check_outputs(
+        args.command.iter().take(1).map(Path::new).chain(args.emulation.gate.inputs()),
+        args.emulation.outputs(),
+    )?;
     let mut screen = Screen::new(&args.emulation);
     let session = Session::start(&library()?, settings, &args.command[0], &args.command[1..])?;
     let Ending { status, mut totals } = session.watch(&mut screen)?;
@@ -87,8 +90,9 @@ pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
         screen.save(path, &totals.report);
     }
     let has_failed = screen.conclude(&mut totals, shortfall.as_deref());
+    let findings = args.emulation.gate.conclude(&totals.report)?;
     Ok(match (status.signal(), status.code()) {
-        _ if !totals.report.findings.is_empty() => Status::FINDINGS,
+        _ if let Some(status) = findings => status,
         _ if has_failed => Status::FAILED,
         (Some(signal), _) if totals.processes == 0 || shortfall.is_none() => wavetrap_run::die_of(signal),
         (_, Some(code)) if shortfall.is_none() => Status(code as u8),

@@ -159,6 +159,14 @@ impl Execution {
         }
     }
 
+    /// For when all resident work-groups are known to wait: starts many more, as far as the target has room. A seeded
+    /// execution keeps its schedule, and finds that out by itself.
+    pub fn start_more_groups(&mut self) {
+        for worker in self.workers.iter_mut().filter(|_| self.options.seed.is_none()) {
+            worker.start_groups(&self.shared, 8 * worker.schedule.groups.len());
+        }
+    }
+
     /// Runs one wave alone, out of turn, for `instructions` or until it cannot go on. Gives `None` if it is not
     /// resident, and how many it executed.
     pub fn run_wave(&mut self, id: WaveId, instructions: u64) -> Option<(Stop, u64)> {

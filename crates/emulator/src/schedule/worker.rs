@@ -272,6 +272,10 @@ impl Worker {
         }
     }
 
+    pub fn start_groups(&mut self, shared: &Shared, wanted: usize) {
+        while self.schedule.groups.len() < wanted && self.start_group(shared).unwrap_or(false) {}
+    }
+
     pub fn run_alone(&mut self, shared: &Shared, id: WaveId, instructions: u64) -> Option<(Stop, u64)> {
         let (group, wave) = self.position_of(id)?;
         let (resident, start) = (&mut self.schedule.groups[group], self.core.executed);

@@ -1,0 +1,78 @@
+//! Which of a wave's memory operations would still be in flight on a card.
+//!
+//! The operations of one counter complete in order, so each gets a ticket, and a wait settles all up to some ticket.
+//! The scalar unit's complete in any order, and only a wait for zero settles them. They have a queue of their own here,
+//! even where they share `lgkmcnt` with LDS: they can delay such a wait, but never satisfy it early for an LDS operation.
+
+use wavetrap_emulator::Site;
+use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
+use wavetrap_isa::{Encoding, Generation};
+
+#[derive(Clone, Copy, Default)]
+pub struct Flight {
+    issued: [u32; 4],
+    settled: [u32; 4],
+}
+
+/// The queues that an instruction joins, a bit for each [`Counter`].
+pub fn queues(site: &Site) -> u8 {
+    let instruction = &site.instruction;
+    let is_cache_control = matches!(site.op, Op::Control(Control::Invalidate | Control::WriteBack));
+    if is_cache_control && instruction.encoding == Encoding::Buffer {
+        // Compilers disagree on whether these count. Counting them can only hide a missing wait.
+        return u8::from(instruction.target.generation() < Generation::Gfx10) << Counter::VectorLoad as u8;
+    }
+    let is_scalar = site.effects.routing == Routing::Scalar && !is_cache_control;
+    site.effects
+        .counters
+        .iter()
+        .fold(0, |set, &counter| set | 1 << if is_scalar { Counter::Scalar } else { counter } as u8)
+}
+
+impl Flight {
+    #[inline(always)]
+    pub fn issue(&mut self, queues: u8) {
+        for (queue, issued) in self.issued.iter_mut().enumerate() {
+            *issued = issued.saturating_add(u32::from(queues >> queue & 1));
+        }
+    }
+
+    pub fn wait(&mut self, waits: Waits, generation: Generation) {
+        for counter in [Counter::VectorLoad, Counter::VectorStore, Counter::Lds] {
+            if let Some(left) = waits.get(counter) {
+                let settled = &mut self.settled[counter as usize];
+                *settled = self.issued[counter as usize].saturating_sub(left.into()).max(*settled);
+            }
+        }
+        if waits.get(if generation < Generation::Gfx12 { Counter::Lds } else { Counter::Scalar }) == Some(0) {
+            self.settled[Counter::Scalar as usize] = self.issued[Counter::Scalar as usize];
+        }
+    }
+
+    /// The ticket of the newest operation. The first is 1.
+    #[inline(always)]
+    pub fn newest(&self, counter: Counter) -> u32 {
+        self.issued[counter as usize]
+    }
+
+    /// The newest ticket that is known to have completed.
+    #[inline(always)]
+    pub fn settled(&self, counter: Counter) -> u32 {
+        self.settled[counter as usize]
+    }
+
+    /// The loosest wait that settles `ticket`.
+    pub fn wait_for(&self, counter: Counter, ticket: u32, generation: Generation) -> String {
+        let later = if counter == Counter::Scalar { 0 } else { self.newest(counter).saturating_sub(ticket) };
+        wait_text(counter, later.min(u32::from(counter.limit(generation)) - 1), generation)
+    }
+}
+
+pub fn wait_text(counter: Counter, count: u32, generation: Generation) -> String {
+    let name = counter.name(generation);
+    match counter {
+        _ if generation >= Generation::Gfx12 => format!("`s_wait_{name} {count:#x}`"),
+        Counter::VectorStore => format!("`s_waitcnt_{name} null, {count:#x}`"),
+        _ => format!("`s_waitcnt {name}({count})`"),
+    }
+}

@@ -1,0 +1,229 @@
+//! Proves that a dispatch will never end, and says who waits for what.
+//!
+//! Nothing is watched while work-groups keep finishing. When they stop, `probe` looks for a while, at growing
+//! intervals. A group is stuck if each of its waves circles, or waits at a barrier for one that does. That is final
+//! if it reads no global memory. Otherwise all resident groups must be stuck, no more may fit, and the host must be
+//! unable to help.
+
+mod probe;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use wavetrap_emulator::{Execution, Group, Wave, WaveId, WaveState};
+use wavetrap_isa::Sreg;
+use wavetrap_isa::op::{Control, Effects, Op, Register};
+use wavetrap_model::{Address, Finding, FindingKind, LaneMask};
+
+pub(crate) use probe::Probe;
+
+use crate::races::{Code, last_writer};
+use crate::{Cause, Check, Checkers, Context, Occurrence, names};
+use probe::Orbit;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// How long a blocked host's other threads get to launch a kernel, and to store to memory that they can see.
+const GRACE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
+
+/// Whether anything outside the dispatch can still change memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Host {
+    #[default]
+    Absent,
+    /// It waits for this dispatch, and nothing else runs on the device.
+    Blocked,
+    Busy,
+}
+
+#[derive(Default)]
+pub(crate) struct Probing {
+    is_on: AtomicBool,
+    /// Memory has changed, or a wave has run long without circling.
+    is_spoiled: AtomicBool,
+}
+
+/// The search for a hang in one dispatch.
+#[derive(Default)]
+pub struct Hang {
+    groups_finished: u64,
+    pause: Duration,
+    next_look: Option<Instant>,
+    stuck_since: Option<Instant>,
+}
+
+type Members<'a> = Vec<(&'a Group, &'a Wave, Option<&'a Orbit>)>;
+
+impl Hang {
+    /// To be called whenever the execution has paused. Gives a wave that will never end, and records the finding.
+    pub fn look(&mut self, checkers: &Checkers, execution: &mut Execution, host: Host) -> Option<WaveId> {
+        let (context, finished) = (&*checkers.0, execution.groups_finished());
+        let has_advanced = std::mem::replace(&mut self.groups_finished, finished) != finished;
+        self.stuck_since = self.stuck_since.filter(|_| !has_advanced);
+        if !context.checks.has(Check::Hangs) {
+            return None;
+        } else if !context.probing.is_on.load(Relaxed) {
+            if !has_advanced && self.next_look.is_none_or(|time| Instant::now() >= time) {
+                switch(context, execution, true);
+            }
+            return None;
+        }
+        let mut probes: Vec<_> = execution
+            .observers::<Probe>()
+            .map(|probe| std::mem::replace(probe, Probe::new(checkers.0.clone())))
+            .collect();
+        execution.waves().for_each(|(group, _)| probes.iter_mut().for_each(|probe| probe.settle(group)));
+        let verdict = if context.probing.is_spoiled.load(Relaxed) {
+            Verdict::Moving
+        } else {
+            self.judge(context, execution, &probes, host)
+        };
+        execution.observers::<Probe>().zip(probes).for_each(|(place, probe)| *place = probe);
+        match verdict {
+            Verdict::Stuck(wave) => return Some(wave),
+            Verdict::Unknown => {}
+            Verdict::Again => switch(context, execution, true),
+            Verdict::NeedsMoreGroups => execution.start_more_groups(),
+            Verdict::Moving => {
+                self.pause = (2 * self.pause + Duration::from_millis(50)).min(LONGEST_PAUSE);
+                (self.next_look, self.stuck_since) = (Some(Instant::now() + self.pause), None);
+                switch(context, execution, false);
+            }
+        }
+        None
+    }
+
+    fn judge(&mut self, context: &Context, execution: &Execution, probes: &[Probe], host: Host) -> Verdict {
+        let orbits: HashMap<_, _> =
+            probes.iter().flat_map(|probe| &probe.orbits).filter(|(_, orbit)| orbit.is_closed).collect();
+        let mut groups: BTreeMap<u64, Members> = BTreeMap::new();
+        for (group, wave) in execution.waves() {
+            groups.entry(group.index).or_default().push((group, wave, orbits.get(&wave.id).copied()));
+        }
+        let is_stuck = |members: &Members| {
+            let is_blocked = members.iter().any(|(.., orbit)| orbit.is_some_and(|orbit| !orbit.has_barrier));
+            members.iter().all(|(_, wave, orbit)| {
+                orbit.is_some() || is_blocked && matches!(wave.state, WaveState::AtBarrier { .. })
+            })
+        };
+        let polled = |members: &Members| {
+            let polls = members.iter().flat_map(|(.., orbit)| orbit.iter().flat_map(|orbit| &orbit.polls));
+            polls.filter_map(|poll| poll.allocation.as_ref()).map(|memory| memory.is_host_visible()).max()
+        };
+        let mut stuck: Vec<_> =
+            groups.values().filter(|members| is_stuck(members) && polled(members).is_none()).collect();
+        let is_alone = !stuck.is_empty();
+        if !is_alone {
+            if groups.is_empty() || !groups.values().all(is_stuck) {
+                return Verdict::Unknown;
+            } else if execution.groups_not_started() > 0 && (groups.len() as u64) < context.dispatch.residency().groups
+            {
+                return Verdict::NeedsMoreGroups;
+            } else if host == Host::Busy {
+                return Verdict::Moving;
+            }
+            let grace = GRACE[usize::from(groups.values().any(|members| polled(members) == Some(true)))];
+            if host == Host::Blocked && self.stuck_since.get_or_insert_with(Instant::now).elapsed() < grace {
+                // The host may change memory unseen, so the orbits must close anew.
+                return Verdict::Again;
+            }
+            stuck = groups.values().collect();
+        }
+        let mut first = None;
+        for members in stuck {
+            for &(group, wave, orbit) in members {
+                let Some(orbit) = orbit.filter(|orbit| {
+                    !orbit.polls.is_empty()
+                        || !orbit.has_barrier
+                        || members.iter().all(|(.., other)| other.is_none_or(|other| other.polls.is_empty()))
+                }) else {
+                    continue;
+                };
+                first.get_or_insert(wave.id);
+                report(
+                    context,
+                    (group, wave, orbit),
+                    members,
+                    if is_alone { 0 } else { execution.groups_not_started() },
+                );
+            }
+        }
+        first.map_or(Verdict::Unknown, Verdict::Stuck)
+    }
+}
+
+enum Verdict {
+    Moving,
+    Unknown,
+    Again,
+    NeedsMoreGroups,
+    Stuck(WaveId),
+}
+
+fn switch(context: &Context, execution: &mut Execution, is_on: bool) {
+    context.probing.is_on.store(is_on, Relaxed);
+    context.probing.is_spoiled.store(false, Relaxed);
+    execution.observers::<Probe>().for_each(Probe::clear);
+    execution.observers_changed();
+}
+
+fn report(context: &Context, (group, wave, orbit): (&Group, &Wave, &Orbit), members: &Members, waiting_groups: u64) {
+    let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, poll.allocation.is_some()));
+    let last = orbit.trace.iter().copied().max().unwrap_or(wave.pc);
+    let cause = Cause { kind: FindingKind::Deadlock, pc: poll.map_or(last, |poll| poll.pc), detail: 0 };
+    let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: None };
+    context.findings.record(cause, occurrence, |finding: &mut Finding, _, is_example| {
+        if !is_example {
+            return;
+        }
+        let lanes = orbit.lanes | poll.map_or(0, |poll| poll.lanes);
+        (finding.lanes, finding.related, finding.notes) = (Some(LaneMask(lanes)), Vec::new(), Vec::new());
+        finding.message = "the wave is in a loop that nothing can end".into();
+        if let Some(poll) = poll {
+            let (place, value) = (names::place(context, poll.allocation.as_ref(), poll.address), poll.value(group));
+            finding.message = format!("the wave polls {place}, which holds {value:#x}, and no wave that can run will change it");
+            finding.address = Some(Address(poll.address));
+            finding.related.extend(poll.allocation.iter().flat_map(|memory| last_writer(context, memory, poll.address)));
+        }
+        let parked = LaneMask(wave.launched & !lanes);
+        if let Some(pc) = resumption(context, last).filter(|_| !parked.is_empty() && !context.is_from_gcc) {
+            let mut related = context.related("these lanes are parked until the others leave the loop, and would resume here".into(), pc);
+            (related.wave, related.lanes) = (Some(wave.id.index), Some(parked));
+            finding.related.push(related);
+        }
+        let waiting = members.iter().filter_map(|(_, other, orbit)| match other.state {
+            WaveState::AtBarrier { pc } if orbit.is_none() => Some(pc),
+            _ => None,
+        });
+        if let Some(pc) = waiting.clone().next() {
+            let message = format!("{} of its work-group's waves wait for it at this barrier", waiting.count());
+            finding.related.push(context.related(message, pc));
+        }
+        if waiting_groups > 0 {
+            let (residency, target) = (context.dispatch.residency(), context.dispatch.kernel.target());
+            finding.notes.push(format!(
+                "{waiting_groups} work-groups cannot start: a typical {target} holds {} of this kernel's at once, limited by {}",
+                residency.groups, residency.limited_by
+            ));
+        }
+    });
+}
+
+/// The first instruction after a loop that changes EXEC, or that ends the wave.
+fn resumption(context: &Context, mut pc: u64) -> Option<u64> {
+    let program = context.findings.locator.memory.program_at(pc)?;
+    let code = Code { program: &program, wave_size: context.dispatch.kernel.descriptor().wave_size };
+    pc += u64::from(code.at(pc)?.0.size);
+    for _ in 0..256 {
+        let (instruction, op) = code.at(pc)?;
+        let next = pc + u64::from(instruction.size);
+        if op == Op::Control(Control::End) {
+            return Some(pc);
+        } else if Effects::of(&instruction, &op).writes.iter().any(|usage| usage.first == Register::Scalar(Sreg::EXEC))
+        {
+            return Some(next);
+        }
+        pc = next;
+    }
+    None
+}

@@ -1,0 +1,176 @@
+//! Races in LDS, which one worker has to itself.
+//!
+//! A stamp holds its operation's ticket, and a barrier orders only the tickets that their wave had waited for.
+
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Counter, Op};
+
+use super::report::{Earlier, Reason, Verdict};
+use super::stamp::{Kind, Stamp, UNKNOWN_SITE, WIDE_LIMIT};
+use super::{GroupState, MOST_WAVES, Races, Visit};
+use crate::Check;
+use crate::runs::Runs;
+
+/// The counters of a wave's two ways into LDS: its own operations, and its loads to LDS.
+pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
+
+#[derive(Clone, Copy, Default)]
+struct Cell {
+    write: Stamp,
+    update: Stamp,
+    /// Of the last two waves.
+    reads: [Stamp; 2],
+}
+
+#[derive(Default)]
+pub struct Cells {
+    words: Vec<Cell>,
+    /// Tickets go on from group to group, so that the cells need no clearing.
+    pub base: u32,
+    pub highest: u32,
+    /// By maker: its newest write or update.
+    writes: Vec<u32>,
+    /// By wave: its newest atomic.
+    offered: [u32; MOST_WAVES],
+}
+
+impl Cells {
+    pub fn start(&mut self) -> u32 {
+        if self.highest > WIDE_LIMIT / 2 {
+            *self = Cells::default();
+        }
+        self.base = self.highest;
+        self.writes.clear();
+        self.base
+    }
+
+    /// Once the tickets are used up, all accesses get the one that is ordered before everything.
+    #[inline(always)]
+    pub fn ticket(&self, count: u32) -> u32 {
+        if count < WIDE_LIMIT - self.base { self.base + count } else { self.base }
+    }
+}
+
+impl Races {
+    pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
+        let (index, kind) = (visit.index, visit.stamp.kind());
+        let side = usize::from(matches!(visit.at.site.op, Op::Memory(op) if op.to_lds));
+        let (maker, cells) = (2 * index + side, &mut group.lds);
+        let ticket = cells.ticket(visit.flight.newest(COUNTERS[side]));
+        visit.stamp = Stamp::new(ticket, maker as u32, visit.at.site.id, kind);
+        cells.highest = cells.highest.max(ticket);
+        cells.words.resize(visit.at.group.lds.len().div_ceil(4), Cell::default());
+        cells.writes.resize(2 * group.waves.len(), 0);
+        let known = &mut group.waves[index].knows.lds;
+        known[2 * index] = cells.ticket(visit.flight.newest(COUNTERS[0]));
+        // Loads to LDS land in order among themselves.
+        known[2 * index + 1] = if side == 1 { ticket } else { cells.ticket(visit.flight.settled(COUNTERS[1])) };
+        let has_open_writes = cells.writes.iter().zip(&*known).any(|(write, known)| write > known);
+        if !kind.is_read() {
+            cells.writes[maker] = ticket;
+        }
+        let (known, mut sources) = (*known, 0u32);
+        // Other waves learn from this entry too, so it must not claim what is in flight.
+        group.waves[index].knows.lds[2 * index..][..2]
+            .copy_from_slice(&COUNTERS.map(|c| cells.ticket(visit.flight.settled(c))));
+        let is_open = |old: Stamp| old.wide() > known[old.narrow() as usize % known.len()];
+        for run in &runs.runs {
+            let words = (run.start / 4) as usize..run.end.div_ceil(4) as usize;
+            if kind.is_read() && !has_open_writes {
+                group.lds.words[words.clone()].iter_mut().zip(words).for_each(|(cell, word)| {
+                    cell.note_read(visit.stamp.clipped(4 * word as u64, run.start, run.end));
+                });
+                continue;
+            }
+            for word in words {
+                let (cell, mut stamp) =
+                    (group.lds.words[word], visit.stamp.clipped(4 * word as u64, run.start, run.end));
+                let olds = [cell.write, cell.update, cell.reads[0], cell.reads[1]];
+                for &old in &olds[..if kind.is_read() { 2 } else { 4 }] {
+                    if is_open(old) && old.bytes() & stamp.bytes() != 0 {
+                        let verdict = self.lds_pair(visit, group, old, word);
+                        if verdict == Verdict::Agrees {
+                            stamp = stamp.with_kind(Kind::Agreed);
+                            break;
+                        } else if visit.synchronises && !old.kind().is_read() {
+                            sources |= 1 << (old.narrow() / 2);
+                            self.read_flag(group, index, old, word);
+                        }
+                    }
+                }
+                let cell = &mut group.lds.words[word];
+                match kind {
+                    _ if kind.is_read() => cell.note_read(stamp),
+                    _ if kind.is_atomic() => cell.update = stamp,
+                    _ => cell.write = stamp.merged(cell.write),
+                }
+            }
+        }
+        if kind.is_atomic() {
+            group.lds.offered[index] = ticket;
+            group.waves[index].offered = group.waves[index].time;
+        }
+        if sources != 0 && visit.access.destination != Operand::None {
+            acquire(visit, group, sources);
+        }
+    }
+
+    fn read_flag(&mut self, group: &mut GroupState, index: usize, flag: Stamp, word: usize) {
+        if flag.kind().is_store() {
+            group.lds.words[word].write = flag.with_kind(Kind::Flag);
+            let known = &mut group.waves[index].knows.lds[flag.narrow() as usize];
+            *known = flag.wide().max(*known);
+        }
+    }
+
+    #[inline(never)]
+    fn lds_pair(&mut self, visit: &mut Visit, group: &mut GroupState, old: Stamp, word: usize) -> Verdict {
+        let (wave, side) = (old.narrow() / 2, old.narrow() as usize % 2);
+        let pc = self.sites.get(old.site()).filter(|_| old.site() != UNKNOWN_SITE).map(|site| site.pc);
+        let (who, place) = (Some((visit.at.group.id, wave)), 4 * word as u64);
+        let earlier = Earlier { pc, stamp: old, who, task: None, place, bytes: 4 };
+        if wave as usize == visit.index {
+            self.report_pending_load(visit, &earlier, old.wide() - group.lds.base);
+            return Verdict::Harmless;
+        } else if !old.kind().clashes_with(visit.stamp.kind(), false) || !visit.context.checks.has(Check::Races) {
+            return Verdict::Harmless;
+        }
+        let is_past_barrier = old.wide() <= group.waves[visit.index].knows.issued[old.narrow() as usize];
+        let reason = if is_past_barrier { Reason::InFlight(COUNTERS[side]) } else { Reason::NoBarrier };
+        let verdict = self.judge(visit, &earlier, reason, false);
+        group.has_raced |= verdict == Verdict::Race;
+        verdict
+    }
+}
+
+impl Cell {
+    #[inline(always)]
+    fn note_read(&mut self, stamp: Stamp) {
+        if self.reads[0].narrow() != stamp.narrow() {
+            self.reads[1] = self.reads[0];
+        }
+        self.reads[0] = stamp.merged(self.reads[0]);
+    }
+}
+
+/// Orders the wave after the waves in `sources`, and after every wave's atomics, which may have passed the flag on.
+fn acquire(visit: &Visit, group: &mut GroupState, sources: u32) {
+    let (count, mut knows) = (group.waves.len(), group.waves[visit.index].knows);
+    for (index, wave) in group.waves.iter_mut().enumerate() {
+        knows.lds[2 * index] = knows.lds[2 * index].max(group.lds.offered[index]);
+        if sources >> index & 1 != 0 || group.lds.offered[index] > group.lds.base {
+            // A wave knows of all its own operations, also of those that came after its flag.
+            let own = knows.lds[2 * index];
+            knows.join(&wave.knows, count);
+            knows.lds[2 * index] = own;
+        }
+        if sources >> index & 1 != 0 {
+            wave.offered = wave.time;
+        }
+        if wave.has_touched_global && (sources >> index & 1 != 0 || group.lds.offered[index] > group.lds.base) {
+            wave.release(visit.context, wave.offered, true);
+        }
+    }
+    knows.seen = visit.context.ledger.horizon();
+    group.waves[visit.index].knows = knows;
+}

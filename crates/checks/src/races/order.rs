@@ -1,0 +1,237 @@
+//! Order between dispatches and copies, and between waves that hand data over.
+//!
+//! Queues, signals and the host's waits order whole tasks, with vector clocks. Waves are too many for that. A release
+//! is entered in its task's list under a serial number, and an acquire that sees any other wave's flag takes the
+//! current serial number as its horizon. It is then ordered after every release so far, and not only those on its own
+//! flag. That can hide a race between the users of two locks, and never makes one up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+use wavetrap_emulator::{Allocation, Dispatch};
+
+use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE, WIDE_LIMIT};
+use crate::locked;
+use crate::shadow::Shadow;
+
+/// Older tasks count as ordered before everything.
+const REMEMBERED_TASKS: usize = 256;
+/// Leaves 0 free, for the empty stamp.
+const FIRST_WAVE: u32 = 32;
+
+/// How many tasks of each stream something is ordered after.
+#[derive(Clone, Debug, Default)]
+pub struct Timeline(BTreeMap<u64, u64>);
+
+impl Timeline {
+    pub fn join(&mut self, other: &Timeline) {
+        for (&stream, &count) in &other.0 {
+            let own = self.0.entry(stream).or_default();
+            *own = count.max(*own);
+        }
+    }
+}
+
+/// Something that does its tasks in order: a queue, a copy engine, or the host.
+#[derive(Debug)]
+pub struct Stream {
+    id: u64,
+    timeline: Timeline,
+}
+
+impl Default for Stream {
+    fn default() -> Stream {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Stream { id: COUNT.fetch_add(1, Relaxed), timeline: Timeline::default() }
+    }
+}
+
+impl Stream {
+    /// Its own tasks, and all that it has waited for.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    pub fn wait_for(&mut self, timeline: &Timeline) {
+        self.timeline.join(timeline);
+    }
+}
+
+/// Hands over what a wave did up to `time`, and what its work-group did before the last barrier.
+#[derive(Clone, Copy)]
+struct Release {
+    wave: u32,
+    time: Time,
+    /// Stores that may still be in flight count too.
+    is_local: bool,
+    serial: u64,
+}
+
+/// What the releases up to some horizon say about an access.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Handed {
+    No,
+    /// Its wave raised a flag without waiting for it.
+    InFlight,
+    Yes,
+}
+
+/// A dispatch or a copy.
+pub struct Task {
+    pub dispatch: Option<Dispatch>,
+    /// A work-group has a power of two of these.
+    pub waves: Range<u32>,
+    pub group_shift: u32,
+    /// Its stream, and its number there.
+    position: Option<(u64, u64)>,
+    sites: Mutex<(Vec<u64>, FxHashMap<u64, usize>)>,
+    /// By work-group.
+    releases: Mutex<FxHashMap<u32, Vec<Release>>>,
+}
+
+impl Task {
+    /// A small number for an instruction, the same on every worker.
+    pub fn site_number(&self, pc: u64) -> usize {
+        let (places, numbers) = &mut *locked(&self.sites);
+        *numbers.entry(pc).or_insert_with(|| {
+            places.push(pc);
+            places.len() - 1
+        })
+    }
+
+    pub fn site_pc(&self, number: usize) -> Option<u64> {
+        locked(&self.sites).0.get(number).copied().filter(|_| number != UNKNOWN_SITE)
+    }
+
+    pub fn handed(&self, access: Stamp, horizon: u64) -> Handed {
+        let (releases, time) = (locked(&self.releases), Time(access.narrow()));
+        let releases = releases.get(&(access.wide() >> self.group_shift)).into_iter().flatten();
+        let mut best = Handed::No;
+        for release in releases.rev() {
+            let is_own = release.wave == access.wide() && time <= release.time;
+            let has_landed =
+                time < release.time || release.is_local || access.kind() != Kind::Write || time.has_stopped();
+            let is_past_barrier = time.phase() < release.time.phase() || release.time.phase() == Time::LAST_PHASE;
+            if release.serial > horizon {
+                continue;
+            } else if is_past_barrier || is_own && has_landed {
+                return Handed::Yes;
+            } else if is_own {
+                best = Handed::InFlight;
+            }
+        }
+        best
+    }
+}
+
+/// A task, and what it is ordered after.
+pub struct Turn {
+    pub task: Arc<Task>,
+    /// Every wave with a lower number is ordered before it.
+    pub floor: u32,
+    /// `None` if it is ordered after everything.
+    after: Option<Timeline>,
+}
+
+impl Turn {
+    fn follows(after: &Option<Timeline>, task: &Task) -> bool {
+        let (Some(after), Some((stream, number))) = (after, task.position) else { return true };
+        after.0.get(&stream).is_some_and(|&count| count >= number)
+    }
+}
+
+#[derive(Default)]
+struct Tasks {
+    recent: VecDeque<Arc<Task>>,
+    waves: u32,
+}
+
+/// What the checkers keep from one dispatch to the next.
+#[derive(Default)]
+pub struct Ledger {
+    tasks: Mutex<Tasks>,
+    shadowed: Mutex<Vec<Arc<Allocation>>>,
+    releases: AtomicU64,
+}
+
+impl Ledger {
+    pub(crate) fn begin(&self, stream: Option<&mut Stream>, dispatch: Option<&Dispatch>) -> Turn {
+        let group_shift = dispatch.map_or(0, |dispatch| dispatch.waves_per_group().next_power_of_two().ilog2().min(5));
+        let wanted = dispatch.map_or(1, Dispatch::group_count).min(WIDE_LIMIT.into()) << group_shift;
+        let mut tasks = locked(&self.tasks);
+        let is_idle = || tasks.recent.iter().all(|task| Arc::strong_count(task) == 1);
+        let starts_again = u64::from(tasks.waves) + wanted > WIDE_LIMIT.into() && tasks.waves > FIRST_WAVE && is_idle();
+        if starts_again {
+            *tasks = Tasks::default();
+        }
+        self.sweep(starts_again);
+        let first = tasks.waves.next_multiple_of(FIRST_WAVE).max(FIRST_WAVE);
+        tasks.waves = (u64::from(first) + wanted).min(WIDE_LIMIT.into()) as u32;
+        let (position, after) = stream
+            .map(|stream| {
+                let count = stream.timeline.0.entry(stream.id).or_default();
+                *count += 1;
+                ((stream.id, *count), stream.timeline.clone())
+            })
+            .unzip();
+        let floor =
+            tasks.recent.iter().find(|task| !Turn::follows(&after, task)).map_or(first, |task| task.waves.start);
+        let (dispatch, waves, (sites, releases)) = (dispatch.cloned(), first..tasks.waves, Default::default());
+        let task = Arc::new(Task { dispatch, waves, group_shift, position, sites, releases });
+        if tasks.recent.len() == REMEMBERED_TASKS {
+            tasks.recent.pop_front();
+        }
+        tasks.recent.push_back(task.clone());
+        Turn { task, floor, after }
+    }
+
+    /// Drops the shadows of freed allocations, and all stamps if the waves' numbers start again.
+    fn sweep(&self, forgets_stamps: bool) {
+        locked(&self.shadowed).retain(|allocation| {
+            let Some(shadow) = Shadow::of(allocation) else { return false };
+            if allocation.is_freed() {
+                shadow.discard();
+            } else if forgets_stamps {
+                super::global::forget(shadow);
+            }
+            !allocation.is_freed()
+        });
+    }
+
+    #[inline(always)]
+    pub(crate) fn shadow<'a>(&self, allocation: &'a Arc<Allocation>) -> Option<&'a Shadow> {
+        if allocation.shadow.get().is_some() {
+            return Shadow::of(allocation);
+        }
+        locked(&self.shadowed).push(allocation.clone());
+        Shadow::create(allocation)
+    }
+
+    /// The task of a wave, unless that is another one and ordered before `turn`.
+    pub(crate) fn unordered_task(&self, turn: &Turn, wave: u32) -> Option<Arc<Task>> {
+        if turn.task.waves.contains(&wave) {
+            return Some(turn.task.clone());
+        }
+        let tasks = locked(&self.tasks);
+        let task = tasks.recent.get(tasks.recent.partition_point(|task| task.waves.end <= wave))?;
+        (task.waves.contains(&wave) && !Turn::follows(&turn.after, task)).then(|| task.clone())
+    }
+
+    pub(crate) fn release(&self, task: &Task, wave: u32, time: Time, is_local: bool) {
+        let mut releases = locked(&task.releases);
+        let releases = releases.entry(wave >> task.group_shift).or_default();
+        let last = releases.iter().rev().find(|release| release.wave == wave);
+        if last.is_none_or(|last| (last.time, last.is_local) < (time, is_local)) {
+            releases.reserve_exact(usize::from(releases.is_empty()));
+            releases.push(Release { wave, time, is_local, serial: self.releases.fetch_add(1, SeqCst) + 1 });
+        }
+    }
+
+    /// Covers every release so far.
+    pub(crate) fn horizon(&self) -> u64 {
+        self.releases.load(SeqCst)
+    }
+}

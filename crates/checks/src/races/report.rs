@@ -1,0 +1,223 @@
+//! The last look at two unordered accesses, and the words for them.
+
+use std::sync::Arc;
+
+use wavetrap_emulator::{Dispatch, lanes_of};
+use wavetrap_isa::op::Counter;
+use wavetrap_model::{Address, Finding, FindingKind, Related};
+
+use super::order::Task;
+use super::stamp::{Kind, Stamp};
+use super::{Races, Visit};
+use crate::flight::wait_text;
+use crate::runs::{current_byte, lanes_touching, stored_byte};
+use crate::{Cause, Check, Context, Findings, names};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Ordered,
+    /// Unordered, and allowed to be.
+    Harmless,
+    /// Two writes of the same value.
+    Agrees,
+    Race,
+}
+
+/// What is missing.
+#[derive(Clone, Copy)]
+pub enum Reason {
+    NoBarrier,
+    InFlight(Counter),
+    NoHandOver,
+    NoRelease,
+    NoAcquire,
+    NoEvent,
+}
+
+pub struct Earlier {
+    pub pc: Option<u64>,
+    pub stamp: Stamp,
+    /// The work-group and the wave.
+    pub who: Option<([u32; 3], u32)>,
+    pub task: Option<Arc<Task>>,
+    /// The word or line that the stamp stands for.
+    pub place: u64,
+    pub bytes: u64,
+}
+
+const NO_EVENT: &str =
+    "they come from different queues, or from a queue and a copy, with no signal or wait between them";
+
+impl Earlier {
+    pub fn in_task(stamp: Stamp, task: Arc<Task>, place: u64, bytes: u64) -> Earlier {
+        let number = stamp.wide() - task.waves.start;
+        let who = task.dispatch.as_ref().map(Dispatch::group_counts).map(|[columns, rows, _]| {
+            let group = number >> task.group_shift;
+            ([group % columns, group / columns % rows, group / columns / rows], number % (1 << task.group_shift))
+        });
+        Earlier { pc: task.site_pc(stamp.site()), stamp, who, task: Some(task), place, bytes }
+    }
+
+    pub fn related(&self, context: &Context, message: String) -> Related {
+        let location = self.pc.map(|pc| context.location(pc)).unwrap_or_default();
+        let (workgroup, wave) = self.who.unzip();
+        Related { message, location, workgroup, wave, lanes: None }
+    }
+}
+
+impl Races {
+    pub(super) fn judge(
+        &mut self,
+        visit: &mut Visit,
+        earlier: &Earlier,
+        reason: Reason,
+        stores_are_marked: bool,
+    ) -> Verdict {
+        let Visit { context, at, access, .. } = *visit;
+        let (old, new, end) = (earlier.stamp.kind(), visit.stamp.kind(), earlier.place + earlier.bytes);
+        if self.reported.contains(&earlier.pc.unwrap_or(0)) {
+            return Verdict::Race;
+        }
+        let lanes = lanes_touching(access, earlier.place, end);
+        let is_same = || {
+            let mut bytes =
+                lanes_of(lanes).flat_map(|lane| (0..usize::from(access.bytes)).map(move |byte| (lane, byte)));
+            bytes.all(|(lane, byte)| {
+                let address = access.address(lane) + byte as u64;
+                let is_shared =
+                    (earlier.place..end).contains(&address) && earlier.stamp.bytes() >> (address % 4) & 1 != 0;
+                !is_shared
+                    || stored_byte(at, access, lane, byte)
+                        .is_none_or(|new| Some(new) == current_byte(at, access, address))
+            })
+        };
+        if old.is_store() && new.is_store() {
+            if is_same() {
+                return Verdict::Agrees;
+            } else if earlier.task.is_some() && matches!(reason, Reason::NoHandOver | Reason::NoRelease) {
+                self.mark_storing(context, false);
+                context.await_stores(self.storing.as_ref());
+                self.mark_storing(context, true);
+                if is_same() {
+                    return Verdict::Agrees;
+                }
+            }
+        }
+        let (true_old, true_new) =
+            (self.true_kind(context, earlier.pc, old), self.true_kind(context, Some(at.site.pc), new));
+        if !true_old.clashes_with(true_new, stores_are_marked) {
+            visit.synchronises |= true_new == Kind::MarkedRead;
+            return Verdict::Harmless;
+        }
+        self.reported.push(earlier.pc.unwrap_or(0));
+        let cause = Cause { kind: FindingKind::Race, pc: at.site.pc, detail: 0 };
+        let flow = context.findings.record_pair(cause, earlier.pc, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
+            if !is_example {
+                return;
+            }
+            let address = access.address(lanes.trailing_zeros() as usize % 64).max(earlier.place);
+            let by = match (reason, earlier.who) {
+                (_, None) => "a copy or fill",
+                (Reason::NoEvent, _) => "another dispatch",
+                (Reason::NoBarrier | Reason::InFlight(_), _) => "another wave",
+                _ => "another work-group",
+            };
+            let (place, article) = (names::place(context, access.allocation, address), if old.is_atomic() { "an" } else { "a" });
+            finding.message = format!("{} of {place} races with {article} {} by {by}", new.noun(), old.noun());
+            finding.address = Some(Address(address));
+            finding.related = vec![earlier.related(context, format!("the other {}", old.noun()))];
+            finding.related.retain(|_| earlier.who.is_some());
+            let generation = at.site.instruction.target.generation();
+            finding.notes = vec![match reason {
+                Reason::NoBarrier => "no barrier lies between them".into(),
+                Reason::InFlight(counter) => format!(
+                    "a barrier lies between them, but the other {} was still in flight there: {} is missing before it",
+                    old.noun(),
+                    wait_text(counter, 0, generation)
+                ),
+                Reason::NoHandOver => "only atomics, or a release and an acquire, order work-groups".into(),
+                Reason::NoRelease => "a flag lies between them, but the write was not complete when it was raised: a release is missing".into(),
+                Reason::NoAcquire => "a flag lies between them, but this read may hit a stale cache line: an acquire is missing".into(),
+                Reason::NoEvent => NO_EVENT.into(),
+            }];
+            finding.host_stacks = context.findings.host_stacks(access.allocation.map(Arc::as_ref));
+        });
+        self.flow = self.flow.max(flow);
+        Verdict::Race
+    }
+
+    /// The wave touches LDS that its own load to LDS, with this ticket, has yet to fill.
+    pub(super) fn report_pending_load(&mut self, visit: &Visit, load: &Earlier, ticket: u32) {
+        let Visit { context, at, .. } = *visit;
+        if !context.checks.has(Check::Waits) || self.reported.contains(&u64::MAX) {
+            return;
+        }
+        self.reported.push(u64::MAX);
+        let cause = Cause { kind: FindingKind::MissingWait, pc: at.site.pc, detail: 1 };
+        self.flow =
+            self.flow.max(context.findings.record(cause, context.occurrence(at, None), |finding, _, is_example| {
+                if is_example {
+                    let wait =
+                        visit.flight.wait_for(Counter::VectorLoad, ticket, at.site.instruction.target.generation());
+                    let (verb, place) = (visit.stamp.kind().noun(), names::place(context, None, load.place));
+                    finding.message = format!("{verb} of {place} while a load to it is in flight: {wait} is missing");
+                    finding.related = vec![load.related(context, "the load to LDS".into())];
+                }
+            }));
+    }
+
+    /// Which lane wins is undefined where several store to one address.
+    pub(super) fn compare_lanes(&mut self, visit: &Visit) {
+        let Visit { context, at, access, .. } = *visit;
+        let (mut lanes, mut count) = ([(0, 0); 64], 0);
+        for lane in lanes_of(access.lanes) {
+            (lanes[count], count) = ((access.offsets[lane], lane), count + 1);
+        }
+        lanes[..count].sort_unstable();
+        let differ = |[(low, first), (high, second)]: &[(u32, usize); 2]| {
+            let gap = (high - low) as usize;
+            (gap..access.bytes.into())
+                .any(|byte| stored_byte(at, access, *first, byte) != stored_byte(at, access, *second, byte - gap))
+        };
+        let Some(&[(_, first), (_, second)]) = lanes[..count].array_windows().find(|pair| differ(pair)) else { return };
+        if !context.checks.has(Check::Races)
+            || context.is_from_gcc
+            || self.true_kind(context, Some(at.site.pc), Kind::Write) != Kind::Write
+        {
+            return;
+        }
+        let (cause, address) = (Cause { kind: FindingKind::Race, pc: at.site.pc, detail: 1 }, access.address(second));
+        let occurrence = context.occurrence(at, Some(lanes_touching(access, address, address + 1)));
+        self.flow = context.findings.record(cause, occurrence, |finding, _, is_example| {
+            if is_example {
+                let place = names::place(context, access.allocation, address);
+                finding.message =
+                    format!("lanes {first} and {second} of one instruction write different values to {place}");
+                finding.address = Some(Address(address));
+            }
+        });
+    }
+}
+
+pub fn report_copy(findings: &Findings, earlier: &Earlier, writes: bool) {
+    let Some((pc, dispatch)) = earlier.pc.zip(earlier.task.as_ref().and_then(|task| task.dispatch.as_ref())) else {
+        return;
+    };
+    let (workgroup, wave) = earlier.who.unzip();
+    findings.record_alone(Cause { kind: FindingKind::Race, pc, detail: 0 }, || Finding {
+        message: format!(
+            "{} at {:#x} races with a copy or fill that {} it",
+            earlier.stamp.kind().noun(),
+            earlier.place,
+            if writes { "writes" } else { "reads" }
+        ),
+        kernel: Some(dispatch.kernel.info().demangled_name().into()),
+        location: findings.locator.location(pc, &[], dispatch.kernel.descriptor().wave_size),
+        workgroup,
+        wave,
+        address: Some(Address(earlier.place)),
+        notes: vec![NO_EVENT.into()],
+        host_stacks: findings.host_stacks(findings.locator.memory.find(earlier.place).as_deref()),
+        ..Finding::default()
+    });
+}

@@ -1,0 +1,169 @@
+//! The record of one access, and which pairs of accesses need an order between them.
+//!
+//! Machine code does not always show what was atomic in the source. An atomic load bypasses a cache and so is marked,
+//! except in LDS and within a work-group on GCN. An atomic store is marked on gfx942, gfx950 and gfx12 only.
+
+use wavetrap_emulator::Site;
+use wavetrap_isa::op::{Action, Atomic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Read,
+    Write,
+    /// Atomic or volatile.
+    MarkedRead,
+    MarkedWrite,
+    /// An atomic that computes.
+    Update,
+    /// A swap or a compare-and-swap. Locks are built of them, and compilers pair them with plain loads.
+    Exchange,
+    /// A write that repeated what an unordered one had written.
+    Agreed,
+    /// A write that an atomic has read: it hands something over.
+    Flag,
+}
+
+impl Kind {
+    const ALL: [Kind; 8] = {
+        use Kind::*;
+        [Read, Write, MarkedRead, MarkedWrite, Update, Exchange, Agreed, Flag]
+    };
+
+    pub fn of(site: &Site, action: Action) -> Kind {
+        let cache = site.instruction.addressing.cache;
+        // Streaming accesses set the same bits, and `slc` as well.
+        let is_marked = (cache.glc || cache.dlc) && !cache.slc || cache.scc || cache.scope != 0;
+        match action {
+            Action::Load if is_marked => Kind::MarkedRead,
+            Action::Load => Kind::Read,
+            Action::Store if is_marked => Kind::MarkedWrite,
+            Action::Store => Kind::Write,
+            Action::Atomic(Atomic::Swap | Atomic::CompareSwap { .. }, _) => Kind::Exchange,
+            Action::Atomic(..) => Kind::Update,
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_read(self) -> bool {
+        matches!(self, Kind::Read | Kind::MarkedRead)
+    }
+
+    #[inline(always)]
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Kind::Update | Kind::Exchange)
+    }
+
+    pub fn is_store(self) -> bool {
+        !self.is_read() && !self.is_atomic()
+    }
+
+    /// `stores_are_marked`: a plain store cannot be an atomic one.
+    #[inline]
+    pub fn clashes_with(self, other: Kind, stores_are_marked: bool) -> bool {
+        use Kind::*;
+        match (self, other) {
+            (Exchange | Flag, _) | (_, Exchange | Flag) => false,
+            (Read | MarkedRead | Agreed, Read | MarkedRead | Agreed) => false,
+            (MarkedRead | MarkedWrite | Update, MarkedRead | MarkedWrite | Update) => false,
+            (MarkedRead, Write) | (Write, MarkedRead) => stores_are_marked,
+            _ => true,
+        }
+    }
+
+    pub fn noun(self) -> &'static str {
+        match self {
+            _ if self.is_read() => "read",
+            _ if self.is_atomic() => "atomic update",
+            _ => "write",
+        }
+    }
+}
+
+/// From the top: the maker, the time, the instruction, the kind, and which bytes of the word. Zero is no access.
+///
+/// In global memory the maker is a wave's number among all dispatches, and the time a [`Time`]. In LDS the two fields
+/// change places: the wide one holds a ticket, and the narrow one a wave of the work-group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stamp(pub u64);
+
+pub const WIDE_LIMIT: u32 = 1 << 27;
+/// An instruction beyond those that a stamp can number.
+pub const UNKNOWN_SITE: usize = (1 << 13) - 1;
+
+impl Stamp {
+    #[inline(always)]
+    pub fn new(wide: u32, narrow: u32, site: usize, kind: Kind) -> Stamp {
+        let site = site.min(UNKNOWN_SITE) as u64;
+        Stamp(u64::from(wide) << 37 | u64::from(narrow) << 20 | site << 7 | (kind as u64) << 4 | 15)
+    }
+
+    #[inline(always)]
+    pub fn wide(self) -> u32 {
+        (self.0 >> 37) as u32
+    }
+
+    #[inline(always)]
+    pub fn narrow(self) -> u32 {
+        (self.0 >> 20) as u32 & 0x1_ffff
+    }
+
+    pub fn site(self) -> usize {
+        (self.0 >> 7) as usize & UNKNOWN_SITE
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> Kind {
+        Kind::ALL[(self.0 >> 4) as usize & 7]
+    }
+
+    #[inline(always)]
+    pub fn with_kind(self, kind: Kind) -> Stamp {
+        Stamp(self.0 & !0x70 | (kind as u64) << 4)
+    }
+
+    #[inline(always)]
+    pub fn bytes(self) -> u64 {
+        self.0 & 15
+    }
+
+    /// For the word at `address`, of an access from `start` to `end`.
+    #[inline(always)]
+    pub fn clipped(self, address: u64, start: u64, end: u64) -> Stamp {
+        let (low, high) = (start.saturating_sub(address), (end - address).min(4));
+        Stamp(self.0 & !15 | (1 << high) - (1 << low))
+    }
+
+    /// Keeps the bytes that the same instruction of the same wave has just touched.
+    #[inline(always)]
+    pub fn merged(self, old: Stamp) -> Stamp {
+        if (self.0 ^ old.0) >> 4 == 0 { Stamp(self.0 | old.0) } else { self }
+    }
+}
+
+/// Of a wave: how many barriers it has reached, and how often its stores have all completed since the last one.
+///
+/// Both counts stop at their limits, and an access with a stopped count gets the benefit of the doubt.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(pub u32);
+
+impl Time {
+    pub const NEVER: Time = Time(u32::MAX);
+    pub const LAST_PHASE: u32 = (1 << 12) - 1;
+    const LAST_TICK: u32 = 31;
+
+    pub fn phase(self) -> u32 {
+        self.0 >> 5
+    }
+
+    pub fn next_phase(self) -> Time {
+        if self.phase() < Time::LAST_PHASE { Time((self.phase() + 1) << 5) } else { Time(self.0 | Time::LAST_TICK) }
+    }
+
+    pub fn next_tick(self) -> Time {
+        Time(self.0 + u32::from(!self.has_stopped()))
+    }
+
+    pub fn has_stopped(self) -> bool {
+        self.0 & Time::LAST_TICK == Time::LAST_TICK
+    }
+}

@@ -1,0 +1,94 @@
+//! An access as runs of adjacent bytes, so that a checker's cost follows the runs and not the lanes.
+
+use wavetrap_emulator::{Access, At, lanes_of};
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Half, Op};
+
+#[derive(Clone, Copy, Default)]
+pub struct Run {
+    pub start: u64,
+    pub end: u64,
+    /// The lane at `start`. Its neighbours follow.
+    pub lane: usize,
+}
+
+#[derive(Default)]
+pub struct Runs {
+    /// Lanes and runs that repeat the one before them are left out.
+    pub runs: Vec<Run>,
+    /// No two lanes touch the same byte.
+    pub is_disjoint: bool,
+}
+
+impl Runs {
+    /// Not for interleaved scratch.
+    #[inline]
+    pub fn split(&mut self, access: &Access) {
+        let (bytes, first) = (u32::from(access.bytes), access.lanes.trailing_zeros() as usize % 64);
+        let (start, count) = (access.offsets[first], access.lanes.count_ones() as usize);
+        let run = |lane: usize, start: u32, end: u32| {
+            let address = access.base.wrapping_add(start.into());
+            Run { start: address, end: address + u64::from(end.wrapping_sub(start)), lane }
+        };
+        self.runs.clear();
+        self.is_disjoint = true;
+        if access.lanes >> first == u64::MAX >> (64 - count.max(1)) {
+            let offsets = &access.offsets[first..first + count];
+            let steps = offsets.iter().zip(&offsets[1..]);
+            if steps.fold(0, |odd, (low, high)| odd | high.wrapping_sub(*low) ^ bytes) == 0 {
+                return self.runs.push(run(first, start, start.wrapping_add(bytes * count as u32)));
+            }
+        }
+        let (mut open, mut next_lane, mut closed) = ((first, start, start), first, (0, 0));
+        for lane in lanes_of(access.lanes) {
+            let offset = access.offsets[lane];
+            if offset == open.2 && lane == next_lane {
+                (open.2, next_lane) = (offset.wrapping_add(bytes), lane + 1);
+                continue;
+            }
+            self.is_disjoint &= offset >= open.2;
+            if offset.wrapping_add(bytes) != open.2 {
+                if (open.1, open.2) != closed {
+                    self.runs.push(run(open.0, open.1, open.2));
+                }
+                (closed, open, next_lane) = ((open.1, open.2), (lane, offset, offset.wrapping_add(bytes)), lane + 1);
+            }
+        }
+        if (open.1, open.2) != closed {
+            self.runs.push(run(open.0, open.1, open.2));
+        }
+    }
+}
+
+/// The lanes that touch any of these bytes.
+pub fn lanes_touching(access: &Access, start: u64, end: u64) -> u64 {
+    let touches = |&lane: &usize| access.address(lane) < end && start < access.address(lane) + u64::from(access.bytes);
+    lanes_of(access.lanes).filter(touches).fold(0, |lanes, lane| lanes | 1 << lane)
+}
+
+/// Where a byte of an access lies in its data registers: which register, and how many bits up.
+#[inline]
+pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
+    let is_high = matches!(at.site.op, Op::Memory(op) if op.half == Some(Half::High));
+    let byte = usize::from(access.first_byte) + byte + 2 * usize::from(is_high);
+    (byte / 4, 8 * (byte % 4) as u32)
+}
+
+/// A byte that a lane is about to store. Unknown for a load to LDS, and for a store that converts its data.
+pub fn stored_byte(at: At, access: &Access, lane: usize, byte: usize) -> Option<u8> {
+    let (register, shift) = place_in_data(at, access, byte);
+    let word = match access.source.part(register as u8) {
+        _ if !matches!(at.site.op, Op::Memory(_)) => return None,
+        Operand::Vector { first, .. } => *at.wave.vector(first)?.get(lane)?,
+        Operand::Scalar { first, .. } => at.wave.scalar(first),
+        _ => return None,
+    };
+    Some((word >> shift) as u8)
+}
+
+/// What memory holds before the access takes effect.
+pub fn current_byte(at: At, access: &Access, address: u64) -> Option<u8> {
+    let Some(allocation) = access.allocation else { return at.group.lds.get(address as usize).copied() };
+    let mut byte = [0];
+    allocation.read(address, &mut byte).map(|()| byte[0])
+}

@@ -1,0 +1,100 @@
+//! What the checkers keep about the bytes of one allocation, for all workers.
+//!
+//! It is one mapping of zeros, so only the pages that a kernel's accesses reach take memory. Workers use it without
+//! locks. Two of them can then overwrite each other's entry, which may hide a finding and never makes one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+
+use wavetrap_emulator::Allocation;
+
+/// An access that covers a whole line is noted once for all its words.
+pub const LINE: u64 = 64;
+pub const WORDS_IN_LINE: usize = LINE as usize / 4;
+/// Two stamps for the line, three for each word, a mark for each byte, and flags.
+const BYTES_FOR_LINE: usize = 2 * 8 + 3 * 8 * WORDS_IN_LINE + LINE as usize + 1;
+
+pub struct Shadow {
+    /// The address of the first line.
+    pub origin: u64,
+    /// Bytes with no mark are unwritten.
+    pub is_blank: AtomicBool,
+    pub has_marks: AtomicBool,
+    lines: usize,
+    mapping: *mut u8,
+}
+
+// SAFETY: the mapping is reached only through atomics.
+unsafe impl Send for Shadow {}
+// SAFETY: as above.
+unsafe impl Sync for Shadow {}
+
+impl Shadow {
+    #[inline(always)]
+    pub fn of(allocation: &Allocation) -> Option<&Shadow> {
+        allocation.shadow.get()?.downcast_ref()
+    }
+
+    /// Gives `None` where the address space is used up.
+    pub fn create(allocation: &Arc<Allocation>) -> Option<&Shadow> {
+        allocation.shadow.get_or_init(|| {
+            let origin = allocation.address / LINE * LINE;
+            let lines = (allocation.end() - origin).div_ceil(LINE) as usize + 1;
+            let (protection, flags) =
+                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
+            // SAFETY: a new anonymous mapping disturbs nothing.
+            let mapping = unsafe { libc::mmap(std::ptr::null_mut(), lines * BYTES_FOR_LINE, protection, flags, -1, 0) };
+            if mapping == libc::MAP_FAILED {
+                return Box::new(());
+            }
+            let is_blank = AtomicBool::new(!allocation.purpose.is_written);
+            Box::new(Shadow { origin, is_blank, has_marks: AtomicBool::new(false), lines, mapping: mapping.cast() })
+        });
+        Shadow::of(allocation)
+    }
+
+    /// `start` and `count` are for one line.
+    #[inline(always)]
+    fn part<T>(&self, start: usize, count: usize) -> &[T] {
+        debug_assert!(start + count * size_of::<T>() <= BYTES_FOR_LINE);
+        // SAFETY: the callers name parts of the mapping that lie apart, the wide ones first, and zeros are valid atomics.
+        unsafe { std::slice::from_raw_parts(self.mapping.add(start * self.lines).cast(), count * self.lines) }
+    }
+
+    /// For each line, its last whole write and a whole read.
+    #[inline(always)]
+    pub fn line_stamps(&self) -> &[[AtomicU64; 2]] {
+        self.part(0, 1)
+    }
+
+    /// One of the three stamps of each word.
+    #[inline(always)]
+    pub fn word_stamps(&self, which: usize) -> &[AtomicU64] {
+        self.part(16 + which % 3 * 8 * WORDS_IN_LINE, WORDS_IN_LINE)
+    }
+
+    /// For each byte, whether it has been written.
+    #[inline(always)]
+    pub fn marks(&self) -> &[AtomicU8] {
+        self.part(16 + 3 * 8 * WORDS_IN_LINE, LINE as usize)
+    }
+
+    /// For each line, which of its words' stamps are in use.
+    #[inline(always)]
+    pub fn line_flags(&self) -> &[AtomicU8] {
+        self.part(BYTES_FOR_LINE - 1, 1)
+    }
+
+    /// Gives the memory of a freed allocation's shadow back.
+    pub fn discard(&self) {
+        // SAFETY: the range is this mapping, which then reads as zeros again.
+        unsafe { libc::madvise(self.mapping.cast(), self.lines * BYTES_FOR_LINE, libc::MADV_DONTNEED) };
+    }
+}
+
+impl Drop for Shadow {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing borrows it any more.
+        unsafe { libc::munmap(self.mapping.cast(), self.lines * BYTES_FOR_LINE) };
+    }
+}

@@ -1,0 +1,231 @@
+//! Which bytes of memory have been written.
+//!
+//! LDS and stacks also keep where a stored undefined value came from. Global memory needs not: a computed value is
+//! reported as it arrives there.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use wavetrap_emulator::{Access, Allocation, AllocationKind, lanes_of};
+use wavetrap_isa::op::{Action, Atomic, Op};
+
+use super::table::{Origin, Taint};
+use super::{Sink, Source, Step};
+use crate::Ledger;
+use crate::registers::{self, TRANSIT};
+use crate::runs::{Run, place_in_data};
+use crate::shadow::Shadow;
+
+/// A byte's state: one of these, or an [`Origin`], which is never so small.
+pub const UNWRITTEN: u16 = 0;
+pub const WRITTEN: u16 = 1;
+
+/// In a [`Shadow`], where 0 means as the allocation began.
+const MARKED_WRITTEN: u8 = 1;
+const MARKED_UNWRITTEN: u8 = 2;
+
+pub enum Marks<'a> {
+    /// From this address on. It grows as it is written.
+    Private(&'a mut Vec<u16>, u64),
+    Global(&'a Shadow),
+    /// Memory that is always defined, since the host may write it unseen.
+    Untracked,
+}
+
+impl<'a> Marks<'a> {
+    /// Makes no shadow for an allocation that is all written, unless it `may_lose_bytes`.
+    #[inline(always)]
+    pub fn of(ledger: &Ledger, allocation: &'a std::sync::Arc<Allocation>, may_lose_bytes: bool) -> Marks<'a> {
+        let shadow = match allocation.purpose.kind {
+            AllocationKind::Device if may_lose_bytes || !allocation.purpose.is_written => ledger.shadow(allocation),
+            AllocationKind::Device => Shadow::of(allocation),
+            _ => None,
+        };
+        let is_needed =
+            |shadow: &&Shadow| may_lose_bytes || shadow.is_blank.load(Relaxed) || shadow.has_marks.load(Acquire);
+        shadow.filter(is_needed).map_or(Marks::Untracked, Marks::Global)
+    }
+
+    fn get(&self, address: u64) -> u16 {
+        match self {
+            Marks::Private(marks, start) => marks.get((address - start) as usize).copied().unwrap_or(UNWRITTEN),
+            Marks::Global(shadow) => match shadow.marks()[(address - shadow.origin) as usize].load(Relaxed) {
+                0 => u16::from(!shadow.is_blank.load(Relaxed)),
+                mark => u16::from(mark == MARKED_WRITTEN),
+            },
+            Marks::Untracked => WRITTEN,
+        }
+    }
+
+    #[inline]
+    fn is_written(&self, run: &Run) -> bool {
+        match self {
+            Marks::Private(marks, start) => {
+                let marks = marks.get((run.start - start) as usize..(run.end - start) as usize);
+                marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ WRITTEN) == 0)
+            }
+            Marks::Global(shadow) => {
+                let marks = &shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize];
+                let odd = marks.iter().fold(0, |odd, mark| odd | mark.load(Relaxed) ^ MARKED_WRITTEN);
+                odd & MARKED_UNWRITTEN == 0 && (odd == 0 || !shadow.is_blank.load(Relaxed))
+            }
+            Marks::Untracked => true,
+        }
+    }
+
+    #[inline]
+    pub fn fill(&mut self, start: u64, end: u64, state: u16) {
+        match self {
+            Marks::Private(marks, first) => {
+                let range = (start - *first) as usize..(end - *first) as usize;
+                marks.resize(marks.len().max(range.end), UNWRITTEN);
+                marks[range].fill(state);
+            }
+            Marks::Global(shadow) => {
+                let mark = if state == WRITTEN { MARKED_WRITTEN } else { MARKED_UNWRITTEN };
+                let marks = &shadow.marks()[(start - shadow.origin) as usize..(end - shadow.origin) as usize];
+                marks.iter().for_each(|own| own.store(mark, Relaxed));
+                if !shadow.has_marks.load(Relaxed) {
+                    shadow.has_marks.store(true, Release);
+                }
+            }
+            Marks::Untracked => {}
+        }
+    }
+}
+
+/// The host's copy or fill. `source` is where in which allocation the bytes come from.
+pub fn copy(
+    ledger: &Ledger,
+    target: &std::sync::Arc<Allocation>,
+    run: Run,
+    source: Option<(&std::sync::Arc<Allocation>, u64)>,
+) {
+    let source = source.map(|(allocation, start)| (Marks::of(ledger, allocation, false), start));
+    let source = source.filter(|(marks, start)| {
+        !marks.is_written(&Run { start: *start, end: start + (run.end - run.start), lane: 0 })
+    });
+    match (Marks::of(ledger, target, source.is_some()), source) {
+        (Marks::Global(shadow), None) if run.end - run.start == target.size && !shadow.has_marks.load(Relaxed) => {
+            shadow.is_blank.store(false, Relaxed);
+        }
+        (Marks::Untracked, _) => {}
+        (mut marks, None) => marks.fill(run.start, run.end, WRITTEN),
+        (mut marks, Some((from, start))) => {
+            (run.start..run.end).zip(start..).for_each(|(to, address)| marks.fill(to, to + 1, from.get(address)));
+        }
+    }
+}
+
+impl Step<'_> {
+    /// The first register of the data, and whether any of it is undefined.
+    #[inline(always)]
+    pub(super) fn stored_data(&self, access: &Access) -> (usize, bool) {
+        let first = registers::of_operand(access.source).unwrap_or(TRANSIT);
+        let words = usize::from(access.first_byte / 4)..usize::from(access.first_byte + access.bytes).div_ceil(4);
+        let undefined = words.fold(0, |lanes, word| lanes | self.table.lanes.get(first + word).copied().unwrap_or(0));
+        (first, undefined & access.lanes != 0 && matches!(self.at.site.op, Op::Memory(_)))
+    }
+
+    #[inline]
+    pub(super) fn access(&mut self, access: &Access, runs: &[Run], marks: &mut Marks) {
+        let is_written = |marks: &Marks| runs.iter().all(|run| marks.is_written(run));
+        match access.action {
+            Action::Load if is_written(marks) => {}
+            Action::Load => self.load(access, marks),
+            Action::Store if self.stored_data(access).1 => self.store(access, marks),
+            Action::Store => runs.iter().for_each(|run| marks.fill(run.start, run.end, WRITTEN)),
+            Action::Atomic(..) if self.operand.0 & access.lanes == 0 && is_written(marks) => {}
+            Action::Atomic(atomic, _) => self.atomic(access, atomic, marks),
+        }
+    }
+
+    fn origin_of(&mut self, access: &Access, state: u16) -> Origin {
+        match (state, access.allocation) {
+            (UNWRITTEN, None) => self.origin(Source::Lds),
+            (UNWRITTEN, Some(stack)) if stack.purpose.kind == AllocationKind::Scratch => self.origin(Source::Stack),
+            (UNWRITTEN, Some(allocation)) => self.origin(Source::Global(allocation.clone())),
+            _ => Origin(state),
+        }
+    }
+
+    #[inline(never)]
+    fn load(&mut self, access: &Access, marks: &Marks) {
+        let first = match (registers::of_operand(access.destination), self.at.site.op) {
+            (Some(first), Op::Memory(_)) => first,
+            (None, Op::Memory(op)) if op.to_lds => TRANSIT,
+            _ => return,
+        };
+        let mut fresh = None;
+        for lane in lanes_of(access.lanes) {
+            for byte in 0..usize::from(access.bytes) {
+                let origin = match marks.get(access.address(lane) + byte as u64) {
+                    WRITTEN => continue,
+                    UNWRITTEN => *fresh.get_or_insert_with(|| self.origin_of(access, UNWRITTEN)),
+                    state => Origin(state),
+                };
+                let (word, shift) = place_in_data(self.at, access, byte);
+                self.table.set_bits(first + word, 1 << lane, 0xff << shift, Taint { bits: !0, origin });
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn store(&mut self, access: &Access, marks: &mut Marks) {
+        let (first, is_private) = (self.stored_data(access).0, matches!(marks, Marks::Private(..)));
+        let is_result = !is_private
+            && access.allocation.is_some_and(|memory| {
+                !matches!(memory.purpose.kind, AllocationKind::Scratch | AllocationKind::Runtime)
+            });
+        let (mut reported, mut cause) = (0, Origin(0));
+        for lane in lanes_of(access.lanes) {
+            for byte in 0..usize::from(access.bytes) {
+                let (word, shift) = place_in_data(self.at, access, byte);
+                let (Taint { bits, origin }, address) =
+                    (self.table.get(first + word, lane), access.address(lane) + byte as u64);
+                let is_reported = is_result && bits >> shift & 0xff != 0 && origin.is_computed();
+                if is_reported {
+                    (reported, cause) = (reported | 1 << lane, cause.or(origin));
+                }
+                // A byte with some defined bits counts as written, unless it is a truth value.
+                let is_lost =
+                    (bits >> shift & 0xff == 0xff || bits == 1 && shift == 0 && origin.is_computed()) && !is_reported;
+                marks.fill(address, address + 1, if is_lost { origin.0 } else { WRITTEN });
+            }
+        }
+        if reported != 0 {
+            self.report(Sink::Result, cause, Some(reported));
+        }
+    }
+
+    #[inline(never)]
+    fn atomic(&mut self, access: &Access, atomic: Atomic, marks: &mut Marks) {
+        let computes = !matches!(
+            atomic,
+            Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::Or | Atomic::Xor | Atomic::MaskOr
+        );
+        let (mut reported, mut cause) = (0, Origin(0));
+        for lane in lanes_of(access.lanes) {
+            let (start, end) = (access.address(lane), access.address(lane) + u64::from(access.bytes));
+            // Narrow atomics are built on their word, whose other bytes may be unwritten.
+            let old = (start..end)
+                .all(|address| marks.get(address) != WRITTEN)
+                .then(|| self.origin_of(access, marks.get(start)));
+            if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)).filter(|_| computes) {
+                (0..usize::from(access.bytes) / 4)
+                    .for_each(|word| self.table.set(first + word, 1 << lane, Taint { bits: !0, origin }));
+            }
+            let new = old.or((self.operand.0 >> lane & 1 != 0).then_some(self.operand.1)).filter(|_| computes);
+            match new.map(|origin| origin.computed_if(true)) {
+                Some(origin) if matches!(marks, Marks::Private(..)) => marks.fill(start, end, origin.0),
+                Some(origin) => {
+                    (reported, cause) = (reported | 1 << lane, origin);
+                    marks.fill(start, end, WRITTEN);
+                }
+                None => marks.fill(start, end, WRITTEN),
+            }
+        }
+        if reported != 0 {
+            self.report(Sink::Result, cause, Some(reported));
+        }
+    }
+}

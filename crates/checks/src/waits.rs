@@ -1,0 +1,168 @@
+//! Registers that are read or overwritten while their load is in flight.
+//!
+//! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
+//! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
+
+use wavetrap_emulator::{AddressSpace, At, Flow, Site};
+use wavetrap_isa::Generation;
+use wavetrap_isa::op::{Counter, Op, Routing, Space, Use};
+use wavetrap_model::FindingKind;
+
+use crate::flight::Flight;
+use crate::{Cause, Context, registers};
+
+/// A wave that never waits would otherwise make the list, and each search of it, grow without end.
+const MOST_PENDING: usize = 128;
+
+/// A set of registers that may have false members.
+#[derive(Clone, Copy, Default)]
+pub struct Filter([u64; 4]);
+
+impl Filter {
+    fn of<'a>(uses: impl IntoIterator<Item = &'a Use>) -> Filter {
+        let mut filter = Filter::default();
+        for number in uses.into_iter().flat_map(registers::numbers) {
+            let word = if registers::is_vector(number) { 1 + number / 64 % 3 } else { 0 };
+            // EXEC, which nearly every instruction reads, must not share a bit with a register that gets loaded.
+            filter.0[word] |= 1 << if word == 0 { if number > 123 { 63 } else { number % 63 } } else { number % 64 };
+        }
+        filter
+    }
+
+    #[inline(always)]
+    fn meets(&self, other: &Filter) -> bool {
+        (0..4).fold(0, |common, word| common | self.0[word] & other.0[word]) != 0
+    }
+
+    #[inline(always)]
+    fn add(&mut self, other: &Filter) {
+        (0..4).for_each(|word| self.0[word] |= other.0[word]);
+    }
+}
+
+/// What is worked out once for an instruction.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    touched: Filter,
+    written: Filter,
+}
+
+impl Plan {
+    pub fn of(site: &Site) -> Plan {
+        let effects = &site.effects;
+        Plan { touched: Filter::of(effects.reads.iter().chain(&effects.writes)), written: Filter::of(&effects.writes) }
+    }
+}
+
+struct Load {
+    pc: u64,
+    destination: Use,
+    filter: Filter,
+    lanes: u64,
+    /// By counter; 0 where it needs no wait.
+    tickets: [u32; 4],
+    /// The queues that it joined. A flat load joins two, and needs only those of the memories that it touches.
+    queues: u8,
+}
+
+impl Load {
+    #[inline(always)]
+    fn missing(&self, flight: &Flight) -> impl Iterator<Item = Counter> {
+        Counter::ALL.into_iter().filter(move |&counter| self.tickets[counter as usize] > flight.settled(counter))
+    }
+}
+
+/// Of one wave.
+#[derive(Default)]
+pub struct Pending {
+    filter: Filter,
+    loads: Vec<Load>,
+}
+
+impl Pending {
+    pub fn reset(&mut self) {
+        self.filter = Filter::default();
+        self.loads.clear();
+    }
+
+    #[inline(always)]
+    pub fn may_clash(&self, plan: &Plan) -> bool {
+        self.filter.meets(&plan.touched)
+    }
+
+    /// After the instruction has joined `queues`.
+    pub fn issued(&mut self, at: At, plan: &Plan, queues: u8, flight: &Flight) {
+        let Some(&destination) = at.site.effects.writes.first() else { return };
+        let is_flat = matches!(at.site.op, Op::Memory(op) if op.space == Space::Flat);
+        let needs = |counter: Counter| queues >> counter as u8 & 1 != 0 && !is_flat;
+        let tickets = Counter::ALL.map(|counter| if needs(counter) { flight.newest(counter) } else { 0 });
+        let lanes = if at.site.effects.routing == Routing::Scalar { !0 } else { at.wave.exec() };
+        // On gfx11 a load disturbs the inactive lanes of its register too.
+        let lanes = if lanes != 0 && at.site.instruction.target.generation() == Generation::Gfx11 { !0 } else { lanes };
+        if self.loads.len() == MOST_PENDING {
+            self.loads.remove(0);
+        }
+        self.loads.push(Load { pc: at.site.pc, destination, filter: plan.written, lanes, tickets, queues });
+        self.filter.add(&plan.written);
+    }
+
+    pub fn flat_access(&mut self, at: At, space: AddressSpace, flight: &Flight) {
+        let counter = if space == AddressSpace::Lds { Counter::Lds } else { Counter::VectorLoad };
+        if let Some(load) = self.loads.last_mut().filter(|load| load.pc == at.site.pc) {
+            load.tickets[counter as usize] = flight.newest(counter);
+        }
+    }
+
+    /// Forgets the loads that have landed.
+    #[inline(always)]
+    pub fn waited(&mut self, flight: &Flight) {
+        self.loads.retain(|load| load.missing(flight).next().is_some());
+        self.filter = Filter::default();
+        self.loads.iter().for_each(|load| self.filter.add(&load.filter));
+    }
+
+    /// Before the instruction joins `queues`.
+    #[inline(never)]
+    pub fn check(&mut self, context: &Context, at: At, queues: u8, flight: &Flight) -> Flow {
+        let effects = &at.site.effects;
+        let lanes = if effects.routing == Routing::PerLane { at.wave.exec() } else { !0 };
+        let uses =
+            effects.reads.iter().map(|usage| (usage, true)).chain(effects.writes.iter().map(|usage| (usage, false)));
+        let mut flow = Flow::Continue;
+        for (usage, is_read) in uses {
+            let used = registers::numbers(usage);
+            for load in &mut self.loads {
+                let loaded = registers::numbers(&load.destination);
+                let register = used.start.max(loaded.start);
+                let overlaps = register < used.end.min(loaded.end) && usage.bits & load.destination.bits != 0;
+                // Two loads of one queue land in order.
+                let follows = !is_read && queues & load.queues & !(1 << Counter::Scalar as u8) != 0;
+                if overlaps && !follows && lanes & load.lanes != 0 && load.missing(flight).next().is_some() {
+                    flow = flow.max(report(context, at, load, register, is_read, flight));
+                    // One wait mends all later uses, so they are not reported.
+                    load.lanes = 0;
+                }
+            }
+        }
+        flow
+    }
+}
+
+#[cold]
+fn report(context: &Context, at: At, load: &Load, register: usize, is_read: bool, flight: &Flight) -> Flow {
+    let cause = Cause { kind: FindingKind::MissingWait, pc: at.site.pc, detail: 0 };
+    context.findings.record(cause, context.occurrence(at, None), |finding, _, is_example| {
+        if !is_example {
+            return;
+        }
+        let (name, generation) = (registers::name(register), at.site.instruction.target.generation());
+        let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], generation);
+        let waits: Vec<_> = load.missing(flight).map(wait).collect();
+        let verb = if is_read { "read" } else { "overwritten" };
+        finding.message = format!("{name} is {verb} while its load is in flight: {} is missing", waits.join(" with "));
+        finding.related = vec![context.related(format!("{name} is loaded here"), load.pc)];
+        let is_scalar = load.tickets[Counter::Scalar as usize] != 0;
+        let note = "scalar loads return in any order, so only a count of 0 shows that one has landed";
+        finding.notes = is_scalar.then(|| note.into()).into_iter().collect();
+    })
+}

@@ -1,0 +1,276 @@
+//! The observer that feeds all checkers, so that an instruction costs one call and an access is taken apart once.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavetrap_emulator::{
+    Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Wave,
+};
+use wavetrap_isa::op::{Control, Op, Space};
+
+use crate::flight::{self, Flight};
+use crate::races::{self, Races};
+use crate::runs::Runs;
+use crate::uninit::{self, Marks, Uninit};
+use crate::{Check, Context, barriers, waits};
+
+struct Plan {
+    queues: u8,
+    /// It is a wait, a barrier or a cache control.
+    orders: bool,
+    waits: waits::Plan,
+    uninit: uninit::Plan,
+}
+
+#[derive(Default)]
+struct WaveState {
+    is_checked: bool,
+    flight: Flight,
+    pending: waits::Pending,
+    skipped: barriers::Skipped,
+    uninit: uninit::WaveState,
+}
+
+#[derive(Default)]
+struct GroupState {
+    races: races::GroupState,
+    meetings: barriers::Meetings,
+    lds_marks: Vec<u16>,
+    /// For each wave, the address of its stack and its marks. With GCC, waves use each other's.
+    stacks: Vec<(u64, Vec<u16>)>,
+}
+
+pub struct Watcher {
+    context: Arc<Context>,
+    /// By `Site::id`.
+    plans: Vec<Option<Plan>>,
+    waves: Vec<WaveState>,
+    groups: Vec<GroupState>,
+    runs: Runs,
+    races: Races,
+    uninit: Uninit,
+    /// Waits alone need the LDS shadow only for loads to LDS.
+    shadows_lds: bool,
+}
+
+impl Watcher {
+    pub fn new(context: Arc<Context>) -> Watcher {
+        let (plans, waves, groups, runs, races, uninit) = Default::default();
+        Watcher { shadows_lds: context.checks.has(Check::Races), context, plans, waves, groups, runs, races, uninit }
+    }
+
+    #[inline(always)]
+    fn is_muted(&self) -> bool {
+        self.context.is_muted.load(Relaxed)
+    }
+
+    #[cold]
+    fn plan(&mut self, at: At) {
+        use Control::*;
+        let site = at.site;
+        let orders = matches!(
+            site.op,
+            Op::Control(Wait(_) | Barrier | BarrierSignal { .. } | BarrierWait | Invalidate | WriteBack)
+        );
+        self.shadows_lds |= matches!(site.op, Op::Memory(op) if op.to_lds);
+        self.plans.resize_with(self.plans.len().max(site.id + 1), || None);
+        let (queues, waits, uninit) = (flight::queues(site), waits::Plan::of(site), uninit::Plan::of(site, at.wave));
+        self.plans[site.id] = Some(Plan { queues, orders, waits, uninit });
+    }
+
+    #[inline(never)]
+    fn finish_instruction(&mut self) {
+        let groups = &mut self.groups;
+        self.races.finish_instruction(&self.context, |slot| &mut groups[slot].races);
+    }
+
+    #[inline(never)]
+    fn order(&mut self, at: At) -> Flow {
+        let (context, index, Op::Control(op)) = (&*self.context, at.wave.id.index as usize, at.site.op) else {
+            return Flow::Continue;
+        };
+        let (wave, group) = (&mut self.waves[at.wave.slot], &mut self.groups[at.group.slot]);
+        match op {
+            Control::Wait(waits) => {
+                wave.flight.wait(waits, at.site.instruction.target.generation());
+                wave.pending.waited(&wave.flight);
+            }
+            Control::Invalidate => {
+                group.races.invalidate(index, at.site);
+            }
+            Control::WriteBack => group.races.write_back(index),
+            Control::BarrierWait => group.races.pass(index),
+            _ => {
+                group.races.arrive(&context.model, index, Some(&wave.flight));
+                if op == Control::Barrier {
+                    group.races.pass(index);
+                }
+                // GCC's EXEC says how wide the next instruction is, and not which work-items run.
+                if context.checks.has(Check::Barriers) && !context.is_from_gcc {
+                    return wave.skipped.arrive(context, at, &mut group.meetings);
+                }
+            }
+        }
+        Flow::Continue
+    }
+
+    fn follow_values(&mut self, at: At, access: &Access) -> Flow {
+        let (context, group) = (&*self.context, &mut self.groups[at.group.slot]);
+        let marks = move |may_lose_bytes| match (access.allocation, group) {
+            (None, group) => Marks::Private(&mut group.lds_marks, 0),
+            (Some(stack), group) if stack.purpose.kind == AllocationKind::Scratch => {
+                let own = group.stacks.iter_mut().find(|(address, _)| *address == stack.address);
+                own.map_or(Marks::Untracked, |(address, marks)| Marks::Private(marks, *address))
+            }
+            (Some(allocation), _) => Marks::of(&context.ledger, allocation, may_lose_bytes),
+        };
+        self.uninit.access(context, at, &mut self.waves[at.wave.slot].uninit.table, (access, &self.runs.runs), marks)
+    }
+
+    /// A wave that is not checked still writes what checked ones read.
+    fn note_unchecked(&mut self, access: &Access) {
+        let Some(allocation) = access.allocation.filter(|_| access.writes() && self.context.follows_writes) else {
+            return;
+        };
+        let mut marks = Marks::of(&self.context.ledger, allocation, false);
+        if !matches!(marks, Marks::Untracked) {
+            self.runs.split(access);
+            self.runs.runs.iter().for_each(|run| marks.fill(run.start, run.end, uninit::WRITTEN));
+        }
+    }
+}
+
+impl Observer for Watcher {
+    fn interest(&self) -> Interest {
+        let is_deep = self.context.follows_waves();
+        let instructions = if is_deep { Instructions::All } else { Instructions::None };
+        Interest { instructions, accesses: is_deep || self.context.follows_writes || self.context.variables.is_some() }
+    }
+
+    fn group_started(&mut self, group: &Group, waves: &[Wave]) {
+        let context = &*self.context;
+        self.groups.resize_with(self.groups.len().max(group.slot + 1), Default::default);
+        self.waves.resize_with(self.waves.len().max(waves.last().map_or(0, |wave| wave.slot + 1)), Default::default);
+        if self.is_muted() {
+            return;
+        }
+        let is_checked = context.follows_waves() && context.is_sampled(group.index);
+        waves.iter().for_each(|wave| self.waves[wave.slot].is_checked = is_checked);
+        if !is_checked {
+            return;
+        }
+        let state = &mut self.groups[group.slot];
+        state.races.start(context, group);
+        state.meetings = Default::default();
+        state.lds_marks.clear();
+        state.stacks.resize_with(waves.len(), Default::default);
+        for (wave, (address, marks)) in waves.iter().zip(&mut state.stacks) {
+            *address = wave.scratch.as_ref().map_or(0, |stack| stack.address);
+            marks.clear();
+            let state = &mut self.waves[wave.slot];
+            (state.flight, state.uninit.is_indexing) = (Flight::default(), false);
+            state.pending.reset();
+            state.skipped.reset();
+            state.uninit.table.reset(&context.dispatch, wave);
+        }
+    }
+
+    fn instruction(&mut self, at: At) -> Flow {
+        if self.races.has_work_after_instruction() {
+            self.finish_instruction();
+        }
+        let (context, wave) = (&*self.context, &mut self.waves[at.wave.slot]);
+        if !wave.is_checked || context.is_muted.load(Relaxed) {
+            return Flow::Continue;
+        }
+        let Some(Some(plan)) = self.plans.get(at.site.id) else {
+            self.plan(at);
+            return self.instruction(at);
+        };
+        if plan.orders && plan.queues == 0 {
+            return self.order(at);
+        }
+        let mut flow = Flow::Continue;
+        if wave.pending.may_clash(&plan.waits) {
+            flow = wave.pending.check(context, at, plan.queues, &wave.flight);
+        }
+        if context.checks.has(Check::Uninit) {
+            flow = flow.max(self.uninit.instruction(context, at, &plan.uninit, &mut wave.uninit));
+        }
+        if plan.queues != 0 {
+            wave.flight.issue(plan.queues);
+            if plan.orders {
+                return self.order(at);
+            } else if context.checks.has(Check::Waits) {
+                wave.pending.issued(at, &plan.waits, plan.queues, &wave.flight);
+            }
+        }
+        flow
+    }
+
+    fn access(&mut self, at: At, access: &Access) -> Flow {
+        if self.is_muted() {
+            return Flow::Continue;
+        }
+        let (kind, mut flow) = (access.allocation.map(|allocation| allocation.purpose.kind), Flow::Continue);
+        if let (Some(AllocationKind::Code), Some(variables)) = (kind, &self.context.variables) {
+            flow = variables.check(&self.context, at, access);
+        }
+        let (wave, checks) = (&mut self.waves[at.wave.slot], self.context.checks);
+        if !wave.is_checked {
+            self.note_unchecked(access);
+            return flow;
+        }
+        if matches!(at.site.op, Op::Memory(op) if op.space == Space::Flat) {
+            wave.pending.flat_access(at, access.space, &wave.flight);
+        }
+        if access.space == AddressSpace::Scratch {
+            // Each dword of the lanes' data is an access of its own.
+            for dword in (0..access.bytes.div_ceil(4)).filter(|_| checks.has(Check::Uninit)) {
+                let base = access.base + u64::from(dword) * u64::from(access.dword_stride);
+                let part =
+                    Access { base, bytes: access.bytes.min(4), first_byte: access.first_byte + 4 * dword, ..*access };
+                self.runs.split(&part);
+                flow = flow.max(self.follow_values(at, &part));
+            }
+            return flow;
+        } else if kind == Some(AllocationKind::Runtime)
+            && access.lanes == 1
+            && at.site.instruction.addressing.cache == Default::default()
+            && !access.writes()
+        {
+            return flow;
+        }
+        self.runs.split(access);
+        if checks.has(Check::Uninit) {
+            flow = flow.max(self.follow_values(at, access));
+        }
+        if self.shadows_lds {
+            let (group, flight) = (&mut self.groups[at.group.slot].races, &self.waves[at.wave.slot].flight);
+            flow = flow.max(self.races.access(&self.context, group, flight, at, access, &self.runs));
+        }
+        flow
+    }
+
+    fn stray(&mut self, at: At, stray: &Stray) -> Flow {
+        if self.is_muted() { Flow::Continue } else { self.context.bounds.stray(&self.context, at, stray) }
+    }
+
+    fn barrier_released(&mut self, group: &Group) {
+        if !self.is_muted() {
+            self.groups[group.slot].races.release_barrier();
+            self.groups[group.slot].meetings.released(group);
+        }
+    }
+
+    fn wave_ended(&mut self, wave: &Wave, group: &Group) {
+        if self.is_muted() || !self.waves[wave.slot].is_checked {
+            return;
+        }
+        let state = &mut self.groups[group.slot];
+        state.races.arrive(&self.context.model, wave.id.index as usize, None);
+        if group.live_waves() == 0 && state.races.has_raced {
+            state.meetings.explain_race(&self.context, group, wave);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! `wavetrap merge`
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use wavetrap_model::Report;
+use wavetrap_report::{Style, save_report, write_report};
+
+use super::{emulation, launch};
+use crate::console::Status;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// JSON files that --report wrote, in any process or on any machine
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Save the merged report as JSON, or as SARIF or HTML by the file's ending
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    gate: emulation::Gate,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    let inputs = args.files.iter().map(PathBuf::as_path).chain(args.gate.inputs());
+    launch::check_outputs(inputs, args.report.as_deref().into_iter().chain(args.gate.output()))?;
+    let read = |path: &PathBuf| {
+        let report = fs::read(path).map_err(anyhow::Error::from).and_then(|bytes| Ok(Report::from_json(&bytes)?));
+        report.with_context(|| path.display().to_string())
+    };
+    let mut report = Report::merge(args.files.iter().map(read).collect::<Result<Vec<_>, _>>()?);
+    args.gate.suppressions().apply(&mut report);
+    if let Some(path) = &args.report {
+        save_report(path, &report).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let status = args.gate.conclude(&report)?;
+    let mut out = io::stdout().lock();
+    let printed = write_report(&mut out, &report, Style::of(&io::stdout())).and_then(|()| out.flush());
+    // A reader that has gone must not turn findings into success.
+    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    Ok(status.unwrap_or(if report.dispatches.is_empty() { Status::FAILED } else { Status::CLEAN }))
+}
