@@ -1,0 +1,79 @@
+#include "defects.h"
+
+__device__ int table[48], neighbour[64];
+__constant__ int limits[64] = {1};
+
+// launch: --grid 1 --block 64
+// expect: out-of-bounds
+extern "C" __global__ void into_the_next_variable() {
+    if (L < EITHER(64, 48)) table[L] = L; // here
+    neighbour[L] = L;
+}
+
+// launch: --grid 1 --block 64 i32[64] --lds 128
+// mended: --grid 1 --block 64 i32[64] --lds 256
+// expect: out-of-bounds
+extern "C" __global__ void dynamic_lds(int *out) {
+    extern __shared__ int tile[];
+    tile[L] = L; // here
+    __syncthreads();
+    out[L] = tile[63 - L];
+}
+
+__device__ __attribute__((noinline)) void put(int *place, int value) {
+    *place = value; // here
+}
+
+// launch: --grid 1 --block 128 i32[128]
+// expect: race
+extern "C" __global__ void through_a_flat_pointer(int *out) {
+    __shared__ int tile[128];
+    put(tile + L, L);
+    WHEN_MENDED(__syncthreads());
+    out[L] = tile[127 - L]; // here
+}
+
+// launch: --grid 8 --block 64 i32[2] i32[1]
+// expect: race
+extern "C" __global__ void ticket_lock(int *tickets, int *total) {
+    if (L != 0) return;
+    int ticket = ADD(tickets, 1, RELAXED, DEVICE);
+    while (LOAD(tickets + 1, ACQUIRE, DEVICE) != ticket) {}
+    WHEN_MENDED(*total += 1);
+    STORE(tickets + 1, ticket + 1, RELEASE, DEVICE);
+    EITHER(*total += 1, ); // here
+}
+
+// launch: --grid 1 --block 64 f32[64] 60
+// expect: uninitialized
+extern "C" __global__ void padded_maximum(float *out, int count) {
+    __shared__ float tile[64];
+    if (L < EITHER(count, 64)) tile[L] = L;
+    __syncthreads();
+    out[L] = __builtin_fmaxf(tile[L], tile[63 - L]); // here
+}
+
+// launch: --grid 1 --block 64 i32[64]
+// expect: barrier-divergence
+extern "C" __global__ void barrier_for_a_few(int *out) {
+    if (EITHER(L < 5, limits[0])) __syncthreads(); // here
+    out[L] = 1;
+    __syncthreads();
+}
+
+// launch: --grid 1 --block 64 i32[64] i32[64]
+// expect: missing-wait
+extern "C" __global__ void load_by_hand(int *out, const int *in) {
+    int value;
+    asm volatile(GLOBAL_LOAD("%0", "%1") WHEN_MENDED(WAIT_LOADS(0)) : "=&v"(value) : "v"(in + L));
+    out[L] = value; // here
+}
+
+// launch: --grid 1 --block 64 i32[1] i32[1]
+// expect: deadlock
+extern "C" __global__ void lanes_share_a_lock(int *lock, int *total) {
+    if (L > EITHER(1, 0)) return;
+    while (SWAP(lock, 1, ACQUIRE, DEVICE)) {} // here
+    *total += 1;
+    STORE(lock, 0, RELEASE, DEVICE);
+}

@@ -1,0 +1,42 @@
+// Each kernel has one defect, which -DMENDED mends. docs/checks.md describes the comments before it.
+#ifdef MENDED
+#define EITHER(wrong, right) right
+#else
+#define EITHER(wrong, right) wrong
+#endif
+#define WHEN_MENDED(...) EITHER(, __VA_ARGS__)
+
+#define DEVICE __MEMORY_SCOPE_DEVICE
+#define GROUP __MEMORY_SCOPE_WRKGRP
+#define LOAD(p, order, scope) __scoped_atomic_load_n(p, __ATOMIC_##order, scope)
+#define STORE(p, v, order, scope) __scoped_atomic_store_n(p, v, __ATOMIC_##order, scope)
+#define SWAP(p, v, order, scope) __scoped_atomic_exchange_n(p, v, __ATOMIC_##order, scope)
+#define ADD(p, v, order, scope) __scoped_atomic_fetch_add(p, v, __ATOMIC_##order, scope)
+#define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+// Unoptimised code would count on the stack, where a hang proof does not follow it.
+#ifdef __OPTIMIZE__
+#define IN_REGISTERS(statement) statement
+#else
+#define IN_REGISTERS(statement)
+#endif
+#define L ((int)__builtin_amdgcn_workitem_id_x())
+#define G ((int)__builtin_amdgcn_workgroup_id_x())
+
+#if __GFX12__
+#define WAIT_LOADS(n) "s_wait_loadcnt " #n "\n"
+#define WAIT_LDS(n) "s_wait_dscnt " #n "\n"
+#define WAIT_SCALAR(n) "s_wait_kmcnt " #n "\n"
+#define BARE_BARRIER "s_barrier_signal -1\n s_barrier_wait -1\n"
+#else
+#define WAIT_LOADS(n) "s_waitcnt vmcnt(" #n ")\n"
+#define WAIT_LDS(n) "s_waitcnt lgkmcnt(" #n ")\n"
+#define WAIT_SCALAR(n) WAIT_LDS(n)
+#define BARE_BARRIER "s_barrier\n"
+#endif
+#if __GFX8__
+#define GLOBAL_LOAD(to, from) "flat_load_dword " to ", " from "\n"
+#define LDS_LIMIT "s_mov_b32 m0, -1\n"
+#else
+#define GLOBAL_LOAD(to, from) "global_load_dword " to ", " from ", off\n"
+#define LDS_LIMIT ""
+#endif

@@ -1,0 +1,215 @@
+// expect: race
+#include "defects.h"
+
+// launch: --grid 2 --block 128 i32[256]
+kernel void read_before_barrier(global int *out) {
+    local int tile[128];
+    tile[L] = L; // here
+    WHEN_MENDED(SYNC);
+    out[128 * G + L] = tile[127 - L]; // here
+}
+
+// launch: --grid 1 --block 128 i32[512] 4
+kernel void tile_reused_too_soon(global int *data, int rounds) {
+    local int tile[128];
+    int sum = 0;
+    for (int round = 0; round < rounds; round++) {
+        tile[L] = data[128 * round + L]; // here
+        SYNC;
+        sum += tile[127 - L]; // here
+        WHEN_MENDED(SYNC);
+    }
+    data[L] = sum;
+}
+
+// The last steps of a reduction need no barrier, but only within one wave.
+// launch: --grid 1 --block 256 i32[1]
+kernel void wider_than_a_wave(global int *out) {
+    volatile local int part[256];
+    part[L] = L;
+    for (int step = 128; step > 0; step /= 2) {
+        if (step >= EITHER(128, 32)) SYNC;
+        if (L < step) part[L] += part[L + step]; // here
+    }
+    if (L == 0) *out = part[0];
+}
+
+// launch: --grid 1 --block 128 i32[128]
+kernel void bins_cleared_late(global int *out) {
+    local int bins[128];
+    bins[L] = 0; // here
+    WHEN_MENDED(SYNC);
+    atomic_inc(&bins[L * 37 % 128]); // here
+    SYNC;
+    out[L] = bins[L];
+}
+
+// launch: --grid 1 --block 128 i32[128]
+kernel void bins_read_early(global int *out) {
+    local int bins[128];
+    bins[L] = 0;
+    SYNC;
+    atomic_inc(&bins[L * 37 % 128]); // here
+    WHEN_MENDED(SYNC);
+    out[L] = bins[L]; // here
+}
+
+// launch: --grid 1 --block 32 i32[32]
+kernel void lanes_collide(global int *out) {
+    out[L / 2] = EITHER(L, L / 2); // here
+}
+
+// launch: --grid 2 --block 128 u8[512]
+kernel void bytes_overlap(global uchar *out) {
+    out[EITHER(L, 2 * L + G)] = 1 + G; // here
+}
+
+// launch: --grid 4 --block 64 f32[258] f32[258]
+kernel void stencil_in_place(global float *a, global float *b) {
+    int i = 1 + 64 * G + L;
+    EITHER(a, b)[i] = a[i - 1] + a[i + 1]; // here
+}
+
+// launch: --grid 1 --block 128 i32[128] i32[128]
+kernel void global_exchange(global int *stage, global int *out) {
+    stage[L] = L; // here
+    WHEN_MENDED(SYNC);
+    out[L] = stage[127 - L]; // here
+}
+
+// launch: --grid 2 --block 32 i32[32] i32[1] i32[32]
+kernel void no_release(global int *data, global int *flag, global int *out) {
+    if (G == 1) {
+        data[L] = L + 1; // here
+        EITHER(STORE(flag, 1, RELAXED, DEVICE), STORE(flag, 1, RELEASE, DEVICE));
+    } else {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+
+// launch: --grid 2 --block 32 i32[32] i32[1] i32[32]
+kernel void no_acquire(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        data[L] = L + 1; // here
+        STORE(flag, 1, RELEASE, DEVICE);
+    } else {
+        while (!LOAD(flag, RELAXED, DEVICE)) {}
+        WHEN_MENDED(__builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent"));
+        out[L] = data[L]; // here
+    }
+}
+
+// launch: --grid 8 --block 128 i32[1024] i32[1] i32[128]
+kernel void last_group_sums(global int *parts, global int *count, global int *out) {
+    local int is_last;
+    parts[128 * G + L] = G + L; // here
+    WHEN_MENDED(SYNC);
+    if (L == 0) is_last = ADD(count, 1, ACQ_REL, DEVICE) == 7;
+    SYNC;
+    if (!is_last) return;
+    int sum = 0;
+    for (int group = 0; group < 8; group++) sum += parts[128 * group + L]; // here
+    out[L] = sum;
+    if (L == 0) *count = 0;
+}
+
+// launch: --grid 64 --block 64 i32[2] i32[1]
+kernel void two_locks(global int *locks, global int *total) {
+    if (L != 0) return;
+    global int *lock = locks + EITHER(G % 2, 0);
+    while (SWAP(lock, 1, ACQUIRE, DEVICE)) {}
+    *total += 1; // here
+    STORE(lock, 0, RELEASE, DEVICE);
+}
+
+// launch: --grid 16 --block 64 i32[16] i32[16]
+kernel void chained_scan(global int *sums, global int *ready) {
+    if (L != 0) return;
+    int before = 0;
+    if (G > 0) {
+        WHEN_MENDED(while (!LOAD(ready + G - 1, ACQUIRE, DEVICE)) {})
+        before = sums[G - 1] + sums[0]; // here
+    }
+    sums[G] = before + 1; // here
+    STORE(ready + G, 1, RELEASE, DEVICE);
+}
+
+// launch: --grid 4 --block 128 i32[512] i32[1] i32[512]
+kernel void grid_barrier(global int *stage, global int *count, global int *out) {
+    stage[128 * G + L] = L; // here
+    SYNC;
+    if (L == 0) {
+        ADD(count, 1, RELEASE, DEVICE);
+        WHEN_MENDED(while (LOAD(count, ACQUIRE, DEVICE) < 4) {})
+    }
+    SYNC;
+    out[128 * G + L] = stage[511 - 128 * G - L]; // here
+}
+
+// Atomic loads and stores in LDS look like plain ones.
+// launch: --grid 1 --block 128 i32[32]
+kernel void flag_in_lds(global int *out) {
+    local int data[32], flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (L >= 96) {
+        EITHER(STORE(&flag, 1, RELEASE, GROUP), );
+        data[L - 96] = L; // here
+        WHEN_MENDED(STORE(&flag, 1, RELEASE, GROUP));
+    } else if (L < 32) {
+        while (!LOAD(&flag, ACQUIRE, GROUP)) {}
+        out[L] = data[L]; // here
+    }
+}
+
+// launch: --grid 1 --block 256 i32[1] i32[1]
+kernel void lock_in_lds(global int *out, global int *count) {
+    local int lock, total;
+    if (L == 0) lock = total = 0;
+    SYNC;
+    if (L % 64 == 0) {
+        WHEN_MENDED(while (SWAP(&lock, 1, ACQUIRE, GROUP)) {})
+        total += 1; // here
+        *count += 1; // here
+        WHEN_MENDED(STORE(&lock, 0, RELEASE, GROUP));
+    }
+    SYNC;
+    *out = total;
+}
+
+// launch: --grid 8 --block 64 f32[1]
+kernel void float_sum(global float *total) {
+    if (L == 0) EITHER(*total += 1.0f, ADD(total, 1.0f, RELAXED, DEVICE)); // here
+}
+
+// launch: --grid 1 --block 128 i32[128] lds[512]
+kernel void in_flight_at_barrier(global int *out, local int *tile) {
+    __asm__ volatile(LDS_LIMIT "ds_write_b32 %0, %1\n" WHEN_MENDED(WAIT_LDS(0)) BARE_BARRIER // here
+                     : : "v"(tile + L), "v"(L) : "memory");
+    out[L] = tile[127 - L]; // here
+}
+
+// Waves that meet at different barriers on purpose, and waves that end early.
+// launch: --grid 1 --block 192 i32[128]
+// expect: nothing
+kernel void staggered(global int *out) {
+    local int tile[128];
+    int wave = __builtin_amdgcn_readfirstlane(L / 64);
+    if (wave == 2) return;
+    if (wave == 1) SYNC;
+    tile[L] = L;
+    SYNC;
+    SYNC;
+    out[L] = tile[127 - L];
+    if (wave == 0) SYNC;
+}
+
+// launch: --grid 64 --block 128 i32[64] i32[8192] 7
+// expect: nothing
+kernel void all_write_the_same(global int *shared, global int *out, int value) {
+    local int copy;
+    copy = value;
+    shared[L % 64] = value;
+    out[128 * G + L] = *(volatile local int *)&copy;
+}

@@ -1,0 +1,52 @@
+// expect: missing-wait
+#include "defects.h"
+
+// launch: --grid 1 --block 64 i32[64] i32[128]
+kernel void count_too_high(global int *out, global const int *in) {
+    int first, second;
+    __asm__ volatile(GLOBAL_LOAD("%0", "%2") GLOBAL_LOAD("%1", "%3") EITHER(WAIT_LOADS(2), WAIT_LOADS(1)) // here
+                     "v_not_b32 %0, %0\n" WAIT_LOADS(0) : "=&v"(first), "=&v"(second) : "v"(in + L), "v"(in + L + 64));
+    out[L] = first + second;
+}
+
+// launch: --grid 1 --block 64 i32[64] i32[64]
+kernel void overwritten(global int *out, global const int *in) {
+    int value;
+    __asm__ volatile(GLOBAL_LOAD("%0", "%1") WHEN_MENDED(WAIT_LOADS(0)) "v_mov_b32 %0, 1\n" WAIT_LOADS(0) // here
+                     : "=&v"(value) : "v"(in + L));
+    out[L] = value;
+}
+
+// launch: --grid 1 --block 64 i32[64] lds[256]
+kernel void wrong_counter(global int *out, local int *tile) {
+    int value;
+    tile[L] = L;
+    __asm__ volatile(LDS_LIMIT "ds_read_b32 %0, %1\n" EITHER(WAIT_LOADS(0), WAIT_LDS(0)) "v_not_b32 %0, %0\n" // here
+                     : "=&v"(value) : "v"(tile + L) : "memory");
+    out[L] = value;
+}
+
+// launch: --grid 1 --block 64 i32[64] i32[2]
+kernel void scalar_loads_overtake(global int *out, global const int *in) {
+    int first, second;
+    __asm__ volatile("s_load_dword %0, %2, 0\n s_load_dword %1, %2, 4\n" EITHER(WAIT_SCALAR(1), WAIT_SCALAR(0)) // here
+                     "s_not_b32 %0, %0\n" WAIT_SCALAR(0) : "=&s"(first), "=&s"(second) : "s"(in) : "scc");
+    out[L] = first + second;
+}
+
+// launch: --grid 1 --block 64 i32[64]
+kernel void permute_pending(global int *out) {
+    int value;
+    __asm__ volatile("ds_bpermute_b32 %0, %1, %1\n" WHEN_MENDED(WAIT_LDS(0)) "v_not_b32 %0, %0\n" WAIT_LDS(0) // here
+                     : "=&v"(value) : "v"(4 * L));
+    out[L] = value;
+}
+
+#if __gfx942__ || __gfx950__
+// launch: --grid 1 --block 64 i32[64] i32[64] lds[256]
+kernel void load_to_lds(global int *out, global const int *in, local int *tile) {
+    __asm__ volatile("s_mov_b32 m0, %1\n s_nop 0\n global_load_lds_dword %0, off\n" WHEN_MENDED(WAIT_LOADS(0))
+                     : : "v"(in + L), "s"(tile) : "memory");
+    out[L] = tile[L]; // here
+}
+#endif
