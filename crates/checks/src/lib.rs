@@ -168,7 +168,7 @@ impl Ledger {
         let find = |start: u64| {
             let allocation =
                 findings.locator.memory.find(start).filter(|found| found.contains(start, bytes) && bytes > 0)?;
-            Some((allocation, runs::Run { start, end: start + bytes, lane: 0 }))
+            Some((allocation, runs::Run { start, end: start + bytes }))
         };
         let (target, source, turn) = (find(target), source.and_then(find), self.begin(Some(stream), None));
         for (side, writes) in [(&source, false), (&target, true)].into_iter().filter(|_| checks.has(Check::Races)) {

@@ -3,18 +3,17 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use wavetrap_code::demangle;
-use wavetrap_emulator::{Memory, Program};
+use wavetrap_code::bare_name;
+use wavetrap_emulator::Memory;
 use wavetrap_isa::WaveSize;
 use wavetrap_model::{Address, Frame, Location};
+use wavetrap_triage::frames_at;
 
 /// Code from paths with these parts is blamed on the line that called it.
 const LIBRARY_PATHS: [&str; 7] =
     ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/triton/language/", "/wavetrap.h"];
 /// How many callers are looked up.
 const MOST_CALLS: usize = 64;
-/// clang's name for the body of an OpenCL kernel.
-const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 pub struct Locator {
     pub memory: Arc<Memory>,
@@ -48,7 +47,7 @@ impl Locator {
             column: own.column,
             function: own.function,
             pc: Some(Address(pc)),
-            symbol: symbol.map(|symbol| shown_name(&symbol.name)),
+            symbol: symbol.map(|symbol| bare_name(&symbol.name).into_owned()),
             offset: symbol.map(|symbol| address - symbol.address),
             instruction: instruction.ok().map(|instruction| instruction.to_string()),
             frames,
@@ -62,11 +61,15 @@ impl Locator {
         let mut frames = Vec::new();
         for (pc, inside) in [(pc, pc)].into_iter().chain(callers) {
             match self.memory.program_at(inside) {
-                Some(program) => frames.extend(inlined_frames(&program, pc, inside - program.base)),
+                Some(program) => frames.extend(
+                    frames_at(&program.code, inside - program.base)
+                        .into_iter()
+                        .map(|frame| Frame { pc: Some(Address(pc)), ..frame }),
+                ),
                 None => frames.push(Frame { pc: Some(Address(pc)), ..Frame::default() }),
             }
         }
-        // The kernel that only calls its own body is no caller to its author.
+        // At -O0 an OpenCL kernel calls its own body, which is no call to its author.
         if let [.., body, kernel] = &frames[..]
             && body.function == kernel.function
         {
@@ -80,28 +83,4 @@ impl Locator {
         let text = sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file));
         text.as_ref()?.lines().nth(line.checked_sub(1)? as usize).map(String::from)
     }
-}
-
-fn shown_name(symbol: &str) -> String {
-    demangle(symbol.strip_prefix(KERNEL_BODY_PREFIX).unwrap_or(symbol)).into_owned()
-}
-
-fn inlined_frames(program: &Program, pc: u64, address: u64) -> Vec<Frame> {
-    let (debug_info, symbol) = (program.code.debug_info(), program.code.symbol_at(address));
-    let mut levels = debug_info.frames(address);
-    if levels.is_empty() {
-        levels.push(wavetrap_code::Frame { function: None, source: None });
-    }
-    if levels.iter().all(|level| level.source.is_none()) || levels.len() == 1 {
-        levels[0].source = debug_info.nearest_line(address);
-    }
-    let frame = |(depth, level): (usize, &wavetrap_code::Frame)| Frame {
-        function: level.function.or(symbol.map(|symbol| symbol.name.as_str())).map(shown_name),
-        file: level.source.map(|source| source.file.to_owned()),
-        line: level.source.map(|source| source.line),
-        column: level.source.map(|source| source.column).filter(|&column| column != 0),
-        pc: Some(Address(pc)),
-        inlined: depth > 0,
-    };
-    levels.iter().enumerate().map(frame).collect()
 }

@@ -8,8 +8,6 @@ use wavetrap_isa::op::{Half, Op};
 pub struct Run {
     pub start: u64,
     pub end: u64,
-    /// The lane at `start`. Its neighbours follow.
-    pub lane: usize,
 }
 
 #[derive(Default)]
@@ -26,9 +24,9 @@ impl Runs {
     pub fn split(&mut self, access: &Access) {
         let (bytes, first) = (u32::from(access.bytes), access.lanes.trailing_zeros() as usize % 64);
         let (start, count) = (access.offsets[first], access.lanes.count_ones() as usize);
-        let run = |lane: usize, start: u32, end: u32| {
+        let run = |start: u32, end: u32| {
             let address = access.base.wrapping_add(start.into());
-            Run { start: address, end: address + u64::from(end.wrapping_sub(start)), lane }
+            Run { start: address, end: address + u64::from(end.wrapping_sub(start)) }
         };
         self.runs.clear();
         self.is_disjoint = true;
@@ -36,26 +34,26 @@ impl Runs {
             let offsets = &access.offsets[first..first + count];
             let steps = offsets.iter().zip(&offsets[1..]);
             if steps.fold(0, |odd, (low, high)| odd | high.wrapping_sub(*low) ^ bytes) == 0 {
-                return self.runs.push(run(first, start, start.wrapping_add(bytes * count as u32)));
+                return self.runs.push(run(start, start.wrapping_add(bytes * count as u32)));
             }
         }
-        let (mut open, mut next_lane, mut closed) = ((first, start, start), first, (0, 0));
+        let (mut open, mut closed) = ((start, start), (0, 0));
         for lane in lanes_of(access.lanes) {
             let offset = access.offsets[lane];
-            if offset == open.2 && lane == next_lane {
-                (open.2, next_lane) = (offset.wrapping_add(bytes), lane + 1);
+            if offset == open.1 {
+                open.1 = offset.wrapping_add(bytes);
                 continue;
             }
-            self.is_disjoint &= offset >= open.2;
-            if offset.wrapping_add(bytes) != open.2 {
-                if (open.1, open.2) != closed {
-                    self.runs.push(run(open.0, open.1, open.2));
+            self.is_disjoint &= offset >= open.1;
+            if offset.wrapping_add(bytes) != open.1 {
+                if open != closed {
+                    self.runs.push(run(open.0, open.1));
                 }
-                (closed, open, next_lane) = ((open.1, open.2), (lane, offset, offset.wrapping_add(bytes)), lane + 1);
+                (closed, open) = (open, (offset, offset.wrapping_add(bytes)));
             }
         }
-        if (open.1, open.2) != closed {
-            self.runs.push(run(open.0, open.1, open.2));
+        if open != closed {
+            self.runs.push(run(open.0, open.1));
         }
     }
 }

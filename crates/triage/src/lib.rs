@@ -15,7 +15,7 @@ mod words;
 
 use wavetrap_model::{Snapshot, State};
 
-pub use code::{CodeLine, CodeMap, Reach, add_code, attach_source_lines, locate};
+pub use code::{CodeLine, CodeMap, Reach, add_code, attach_source_lines, frames_at, locate};
 pub use group::Group;
 pub use loops::Loop;
 pub use ranks::RankSet;

@@ -101,9 +101,8 @@ pub fn copy(
     source: Option<(&std::sync::Arc<Allocation>, u64)>,
 ) {
     let source = source.map(|(allocation, start)| (Marks::of(ledger, allocation, false), start));
-    let source = source.filter(|(marks, start)| {
-        !marks.is_written(&Run { start: *start, end: start + (run.end - run.start), lane: 0 })
-    });
+    let source =
+        source.filter(|(marks, start)| !marks.is_written(&Run { start: *start, end: start + (run.end - run.start) }));
     match (Marks::of(ledger, target, source.is_some()), source) {
         (Marks::Global(shadow), None) if run.end - run.start == target.size && !shadow.has_marks.load(Relaxed) => {
             shadow.is_blank.store(false, Relaxed);

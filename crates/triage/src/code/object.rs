@@ -13,7 +13,7 @@ use super::{CodeLine, CodeMap, Reach};
 pub fn locate(object: &CodeObject, base: Address, pc: Address, wave_size: WaveSize) -> Location {
     let address = pc.0.wrapping_sub(base.0);
     let symbol = object.symbol_at(address);
-    let mut frames = frames(object, address);
+    let mut frames = frames_at(object, address);
     let innermost = frames.remove(0);
     Location {
         file: innermost.file,
@@ -31,13 +31,13 @@ pub fn locate(object: &CodeObject, base: Address, pc: Address, wave_size: WaveSi
 
 /// The frames of the call that returns to `return_address`.
 pub(super) fn callers(object: &CodeObject, base: Address, return_address: Address) -> Vec<Frame> {
-    let mut frames = frames(object, return_address.0.wrapping_sub(base.0).wrapping_sub(4));
+    let mut frames = frames_at(object, return_address.0.wrapping_sub(base.0).wrapping_sub(4));
     (frames[0].pc, frames[0].inlined) = (Some(return_address), false);
     frames
 }
 
-/// Innermost first, and never empty.
-fn frames(object: &CodeObject, address: u64) -> Vec<Frame> {
+/// The function at an address of the file, and those into which it was inlined. Never empty.
+pub fn frames_at(object: &CodeObject, address: u64) -> Vec<Frame> {
     let frame = |function: Option<&str>, source: Option<wavetrap_code::SourceLine>, inlined| Frame {
         function: function.map(|name| bare_name(name).into_owned()),
         file: source.map(|source| source.file.to_owned()),
