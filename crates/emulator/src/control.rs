@@ -56,6 +56,23 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Lowered {
             let target = lowering.scalar_source(instruction.src[0], Type::U64)?;
             ending(lowering, if op == Call { call } else { jump }, target);
         }
+        Fork => {
+            let mask = lowering.scalar_source(
+                if instruction.src[0] == Operand::None { instruction.dst } else { instruction.src[0] },
+                Type::U64,
+            )?;
+            let target = if instruction.src[1] == Operand::None {
+                relative
+            } else {
+                lowering.scalar_source(instruction.src[1], Type::U64)?
+            };
+            lowering.emit(fork, &[mask, target]);
+            lowering.ends_block = true;
+        }
+        Join => {
+            let saved_depth = lowering.scalar_source(instruction.src[0], Type::U32)?;
+            ending(lowering, join, saved_depth);
+        }
         End => ending(lowering, end, Source::ZERO),
         Trap => ending(lowering, trap, Source::ZERO),
         Halt => ending(lowering, |wave, uop, context| context.fault(wave, uop, Fault::Halt), Source::ZERO),
@@ -150,6 +167,33 @@ fn jump(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let target = uop.src[0].pair(wave);
     wave.calls.pop_if(|return_address| *return_address == target);
     context.jump(wave, uop, target)
+}
+
+/// Takes the path with fewer lanes first, and pushes the other's EXEC and PC. MODE's top three bits count the entries.
+fn fork(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let (exec, mask) = (wave.exec(), uop.src[0].pair(wave));
+    let mut paths = [(exec & mask, uop.src[1].pair(wave)), (exec & !mask, uop.site().next_pc())];
+    if paths[1].0 != 0 && (paths[0].0 == 0 || paths[1].0.count_ones() < paths[0].0.count_ones()) {
+        paths.swap(0, 1);
+    }
+    let ([(lanes, pc), (later_lanes, later_pc)], top) = (paths, 4 * (wave.mode >> 29) as u8);
+    if later_lanes != 0 {
+        wave.set_scalar_pair(top, later_lanes);
+        wave.set_scalar_pair(top + 2, later_pc);
+        wave.mode = wave.mode.wrapping_add(1 << 29);
+    }
+    wave.set_mask(Sreg::EXEC.0, lanes);
+    context.jump(wave, uop, pc)
+}
+
+fn join(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    if uop.src[0].word(wave) == wave.mode >> 29 {
+        return context.jump(wave, uop, uop.site().next_pc());
+    }
+    wave.mode = wave.mode.wrapping_sub(1 << 29);
+    let top = 4 * (wave.mode >> 29) as u8;
+    wave.set_mask(Sreg::EXEC.0, wave.scalar_pair(Sreg(top)));
+    context.jump(wave, uop, wave.scalar_pair(Sreg(top + 2)))
 }
 
 fn end(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

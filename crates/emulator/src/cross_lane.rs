@@ -42,6 +42,38 @@ pub(crate) fn lower(lowering: &mut Lowering, op: LaneOp) -> Lowered {
             lowering.emit(copy, &[data]).to(first);
             lowering.emit(copy, &[saved]).to(second);
         }
+        LaneOp::SwapHalves => {
+            let rows = [lowering.row(instruction.src[0], 1)?, lowering.row(instruction.dst, 1)?];
+            let offsets = [1, 8].map(|bit| if instruction.modifiers.op_sel & bit != 0 { 16 } else { 0 });
+            let (extract, mut halves) = (integer::extract(lowering.simd, false), [data; 2]);
+            for side in 0..2 {
+                let sources = [Source::vector(rows[side]), Source::constant(offsets[side]), Source::constant(16)];
+                halves[1 - side] = lowering.compute(extract, &sources, 1)?;
+            }
+            for ((row, offset), half) in rows.into_iter().zip(offsets).zip(halves) {
+                let sources = [half, Source::constant(offset), Source::constant(0xffff << offset), Source::vector(row)];
+                lowering.emit(integer::insert(lowering.simd), &sources).to(row);
+            }
+        }
+        LaneOp::SwapRelative => {
+            let rows = [lowering.row(instruction.src[0], 1)?, lowering.row(instruction.dst, 1)?];
+            let (indices, saved) =
+                (relative_indices(lowering, [true; 2], true)?, [lowering.temporary(1)?, lowering.temporary(1)?]);
+            for side in 0..2 {
+                lowering
+                    .emit(move_vectors, &[Source::vector(rows[side]), indices[side]])
+                    .to(saved[1 - side])
+                    .with([1, 0]);
+            }
+            for side in 0..2 {
+                let sources = [Source::vector(saved[side]), Source::ZERO, indices[side]];
+                lowering.emit(move_vectors, &sources).to(rows[side]).with([1, 0]);
+            }
+        }
+        LaneOp::SwapRows(width) => {
+            let (source, dst) = (lowering.row(instruction.src[0], 1)?, lowering.row(instruction.dst, 1)?);
+            lowering.emit(swap_rows, &[Source::vector(source)]).to(dst).with([width.into(), 0]);
+        }
         _ => {
             for selector in [instruction.addressing.vector, instruction.src[1], instruction.src[2]] {
                 lowering.source(selector, Type::U32)?;
@@ -64,9 +96,20 @@ pub(crate) fn read_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     uop.next()
 }
 
-fn read_first_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+pub(crate) fn read_first_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let lane = lanes_of(wave.exec()).next().unwrap_or(0);
     wave.scalars[usize::from(uop.scalar_dst)] = uop.src[0].lane(wave, 0, lane);
+    uop.next()
+}
+
+fn swap_rows(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+    let (width, exec, words) = (uop.extra[0] as usize, wave.exec(), crate::simd::Chunk::words_mut(&mut wave.vectors));
+    for even in (0..64).filter(|lane| lane & width == 0) {
+        let (source, destination) = (32 * usize::from(uop.src[0].at) + even, 32 * uop.dst.chunk() + even + width);
+        let old = [words[source], words[destination]];
+        words[source] = old[(exec >> even & 1) as usize];
+        words[destination] = old[(!exec >> (even + width) & 1) as usize];
+    }
     uop.next()
 }
 
@@ -236,7 +279,8 @@ pub(crate) fn route_by_dpp(lowering: &mut Lowering, source: Source, words: u16) 
     Ok(Source::vector(routed))
 }
 
-fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [bool; 2], split: bool) -> Lowered {
+/// What M0 adds to the numbers of the source and of the destination.
+fn relative_indices(lowering: &mut Lowering, indexed: [bool; 2], split: bool) -> Lowered<[Source; 2]> {
     let mut indices = [Source::ZERO; 2];
     for side in (0..2).filter(|&side| indexed[side]) {
         let (shift, mask) = if split { (16 * side as u64, 0x3ff) } else { (0, u32::MAX.into()) };
@@ -245,6 +289,11 @@ fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [
         lowering.emit(handler, &[sources[0], sources[1], Source::scalar(Sreg::M0.0)]).to_scalar(at);
         indices[side] = Source::scalar(at);
     }
+    Ok(indices)
+}
+
+fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [bool; 2], split: bool) -> Lowered {
+    let indices = relative_indices(lowering, indexed, split)?;
     let ty = if matches!(instruction.dst, Operand::Scalar { count: 2, .. }) { Type::U64 } else { Type::U32 };
     let source = lowering.source(instruction.src[0], ty)?;
     if instruction.encoding == Encoding::Sop1 {

@@ -21,8 +21,9 @@ impl Mode {
         self.0 >> (first + if ty == Type::F32 { 0 } else { 2 }) & 3
     }
 
-    pub fn rounds_to_nearest(self, ty: Type) -> bool {
-        self.field(0, ty) == 0
+    /// To nearest, up, down or toward zero. Results in bf16 ignore the mode.
+    pub fn rounding(self, ty: Type) -> u32 {
+        if ty == Type::Bf16 { 0 } else { self.field(0, ty) }
     }
 
     pub fn flushes_inputs(self, ty: Type) -> bool {

@@ -4,7 +4,7 @@
 //! and announces what happens to [`Observer`]s. It knows no checker.
 //!
 //! Inside, `code` lowers each instruction once into micro-operations, whose handlers live in `alu`, `scalar`,
-//! `cross_lane`, `access` and `control`. `schedule` decides which wave runs.
+//! `cross_lane`, `matrix`, `access` and `control`. `schedule` decides which wave runs.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
@@ -17,6 +17,7 @@ mod dispatch;
 mod fault;
 mod group;
 mod hardware_registers;
+mod matrix;
 mod memory;
 mod observer;
 mod program;

@@ -120,6 +120,10 @@ pub(super) fn combine(op: Atomic, ty: Type, old: u64, [data, second]: [u64; 2]) 
         And => old & data,
         Or => old | data,
         Xor => old ^ data,
+        SwapMarkedWords => {
+            let marked = (data >> 31 & 0x1_0000_0001) * u64::from(u32::MAX);
+            old & !marked | data & marked & 0x7fff_ffff_7fff_ffff
+        }
         MaskOr => old & !data | second,
         Increment if old >= data => 0,
         Increment => old + 1,

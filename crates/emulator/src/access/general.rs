@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetrap_isa::op::{Action, Space};
+use wavetrap_isa::op::{Action, Space, Transfer};
 
 use super::buffer::Buffer;
 use super::{
@@ -88,8 +88,12 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> Vec<Request> {
             }
             let index =
                 if addressing.idxen { word(0) } else { 0 }.wrapping_add(if buffer.adds_lane { lane as u32 } else { 0 });
-            // Plain accesses are checked dword by dword, and atomics as a whole.
-            let each = if matches!(op.action, Action::Atomic(..)) { bytes } else { bytes.min(4) };
+            // Plain accesses are checked dword by dword, and atomics and formats as a whole.
+            let each = if matches!(op.action, Action::Atomic(..)) || op.transfer != Transfer::Plain {
+                bytes
+            } else {
+                bytes.min(4)
+            };
             let dwords = (0..bytes).step_by(each.into()).filter_map(|first_byte| {
                 let offset = offset.wrapping_add_signed(immediate).checked_add(first_byte.into())?;
                 let request = Request {

@@ -7,13 +7,15 @@
 mod atomic;
 mod buffer;
 mod by_lane;
+mod composite;
 mod fast;
+mod formatted;
 mod general;
 mod scalar;
 
 use std::sync::Arc;
 
-use wavetrap_isa::op::{Action, Atomic, Func, Half, MemoryOp, Space, Type};
+use wavetrap_isa::op::{Action, Atomic, Func, Half, MemoryOp, Space, Transfer, Type};
 use wavetrap_isa::{Generation, Operand, Sreg};
 
 use crate::alu::integer;
@@ -142,6 +144,9 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
         None => [addressing.offset, 0],
     };
     let (plan, dwords) = (Plan { op: *op, offsets, is_wide }, op.dwords() as u16);
+    if op.transfer != Transfer::Plain {
+        return composite::lower(lowering, plan, [vector, base, Source::ZERO, Source::ZERO]);
+    }
     let compares = matches!(op.action, Action::Atomic(Atomic::CompareSwap { .. }, _)) && op.space != Space::Lds;
     let data = |operand: Operand, count: u16| match operand {
         Operand::None if op.action == Action::Load => Ok(Source::ZERO),
@@ -217,7 +222,8 @@ fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
     if op.to_lds {
         return (Operand::None, Operand::None);
     }
-    (instruction.src[part].part(0), instruction.dst.part((part * op.dwords()) as u8))
+    let (source, destination) = (instruction.src[part].part(0), instruction.dst.part((part * op.dwords()) as u8));
+    (composite::block_register(uop, source), composite::block_register(uop, destination))
 }
 
 /// Extends a loaded byte or short, and merges it with `old` where it fills half a register.

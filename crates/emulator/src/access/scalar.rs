@@ -13,7 +13,13 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
     let addressing = &instruction.addressing;
     let base = lowering.scalar_source(addressing.base, Type::U64)?;
     let data = lowering.scalar_source(instruction.src[0], Type::U64)?;
-    let offset = lowering.scalar_source(addressing.scalar_offset, Type::U32)?;
+    let mut offset = lowering.scalar_source(addressing.scalar_offset, Type::U32)?;
+    if instruction.mnemonic.starts_with("s_scratch_") {
+        // The register counts the bytes of one lane, out of 64.
+        let at = lowering.temporary_pair()?;
+        lowering.emit(crate::scalar::handler(|offset: u32| offset << 6), &[offset]).to_scalar(at);
+        offset = Source::scalar(at);
+    }
     let dst = lowering.scalar_dst(instruction.dst, op.dwords() as u8)?;
     let handler: Handler = match (op.space, op.action, op.bytes) {
         (Space::Scalar, Action::Load, 4) => load::<1>,

@@ -101,6 +101,18 @@ pub(super) fn wide_multiply_add(s: SimdLevel, ty: Type, needs_flag: bool) -> Han
     }
 }
 
+pub(super) fn saturating_wide_multiply_add(ty: Type) -> Handler {
+    if ty.is_signed() {
+        return plain(|a: i32, b: i32, c: i64| {
+            let product = i64::from(a) * i64::from(b);
+            (product.saturating_add(c), i128::from(product) + i128::from(c) < 0)
+        });
+    }
+    plain(|a: u32, b: u32, c: u64| {
+        (u64::from(a) * u64::from(b)).checked_add(c).map_or((u64::MAX, true), |sum| (sum, false))
+    })
+}
+
 /// The 32-bit functions whose `clamp` saturates.
 pub(super) fn saturating(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
     use {Func::*, Type::*};

@@ -5,13 +5,18 @@
 
 mod compare;
 mod convert;
+mod directed;
 mod divide;
+mod dot;
 mod float;
+pub(crate) mod formats;
 pub(crate) mod integer;
 pub(crate) mod lanes;
+pub(crate) mod media;
 mod narrow;
 mod operands;
 pub(crate) mod real;
+pub(crate) mod small_floats;
 mod transcendental;
 pub(crate) mod value;
 mod wide;
@@ -19,7 +24,7 @@ mod wide;
 use wavetrap_isa::op::{Alu, Func, Type};
 use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
 
-pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f32_from_f16};
+pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use operands::*;
 
 use crate::code::{Lowered, Lowering, Row, Source};
@@ -43,6 +48,9 @@ pub(crate) fn lower(lowering: &mut Lowering, instruction: &Instruction, alu: &Al
     }
     if alu.result == Type::Mask {
         return lower_comparison(lowering, instruction, alu);
+    }
+    if matches!(alu.func, Func::FourSumsOfDifferences { bits: 32, .. }) {
+        return media::lower_four_wide_sums(lowering, instruction);
     }
     let words = if alu.packed && alu.result.bits() == 32 { 2 } else { alu.result.bits().div_ceil(32) as u16 };
     let dst = lowering.row(instruction.dst, words)?;
@@ -260,10 +268,16 @@ fn low_bits_depend_on_low_bits(func: Func) -> bool {
 
 /// The instruction's result, not yet placed in its register.
 fn result(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, part: Part) -> Lowered<Step> {
+    if let Func::Dot(first, second) = alu.func {
+        let step = dot::step(lowering, instruction, alu, [first, second])?;
+        return finish(lowering, step, instruction, alu);
+    }
     let mut sources = sources(lowering, instruction, alu, part)?;
-    if matches!(alu.func, Func::ConvertPack | Func::ConvertPackTowardZero) {
+    if let Some(func) = alu.func.packs() {
         for source in sources.iter_mut().filter(|_| alu.result != Type::U32) {
-            let step = function(lowering, instruction, &Alu { func: Func::Convert, ..*alu }, vec![*source])?;
+            // Rounding toward zero is left to the narrowing, whatever the mode.
+            let result = if alu.func == Func::ConvertPackTowardZero { Type::F32 } else { alu.result };
+            let step = function(lowering, instruction, &Alu { func, result, ..*alu }, vec![*source])?;
             *source = finish(lowering, step, instruction, alu)?.run(lowering)?;
         }
         return Ok(inserted(lowering, sources[1], (16, 16), sources[0]));
@@ -292,8 +306,8 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
     use Func::*;
     let (s, mode, generation) = (lowering.simd, Mode(lowering.mode), instruction.target.generation());
     let ty = if matches!(alu.func, FmaMix | MadMix) { Type::F32 } else { alu.main_type() };
-    if alu.result.is_float() && rounds(alu.func) && !mode.rounds_to_nearest(alu.result) {
-        return Err(Fault::Unsupported("this instruction with a rounding mode other than to nearest"));
+    if let Some(step) = media::step(instruction, alu, &sources) {
+        return Ok(step);
     }
     if let Some((first, second)) = as_two_functions(alu.func) {
         let inner = function(lowering, instruction, &Alu { func: first, ..*alu }, sources[..2].to_vec())?;
@@ -309,15 +323,20 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
         _ => None,
     });
     let needs_flag = lowering.scalar_dst(instruction.mask_dst, 1)? != hidden::SINK;
+    if alu.result.is_float() && directed::rounds(alu.func) && mode.rounding(alu.result) != 0 {
+        return directed::step(lowering, alu, ty, &sources);
+    }
     let saturating = integer::saturating(s, alu.func, widened(ty));
     let handler = match alu.func {
         Convert | ConvertFloor | ConvertNearest | ConvertByte(_) => {
             convert::handler(s, alu.func, widened(alu.result), widened(ty))
         }
         _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
-        Mad if alu.result.bits() == 64 => {
-            (!instruction.modifiers.clamp).then(|| integer::wide_multiply_add(s, ty, needs_flag))
-        }
+        Mad if alu.result.bits() == 64 => Some(if instruction.modifiers.clamp {
+            integer::saturating_wide_multiply_add(ty)
+        } else {
+            integer::wide_multiply_add(s, ty, needs_flag)
+        }),
         AddCarry if !instruction.modifiers.clamp => integer::add_carry(s, sources.len() > 2, needs_flag),
         _ if instruction.modifiers.clamp && alu.result.bits() == 32 && saturating.is_some() => saturating,
         _ => integer::handler(s, alu.func, widened(ty)),
@@ -338,13 +357,6 @@ fn as_two_functions(func: Func) -> Option<(Func, Func)> {
         MaximumMinimum => (Maximum, Minimum),
         _ => return None,
     })
-}
-
-/// Whether the rounding mode matters.
-fn rounds(func: Func) -> bool {
-    use Func::*;
-    matches!(func, Add | Sub | Mul | Mad | Fma | FmaMix | MadMix | MulLegacy | MadLegacy | FmaLegacy)
-        || matches!(func, Convert | Ldexp | DivFmas)
 }
 
 fn precision(ty: Type) -> i32 {

@@ -132,7 +132,7 @@ pub(super) fn integer_source(
 fn follows_denormal_mode(func: Func, ty: Type, generation: Generation) -> bool {
     use Func::*;
     match func {
-        Class | ConvertByte(_) => false,
+        Class | ConvertByte(_) | Dot(..) => false,
         Mad | MadMix | MadLegacy | Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 => ty != Type::F32,
         Min | Max | Min3 | Max3 | Med3 => generation > Generation::Gfx8,
         _ => true,

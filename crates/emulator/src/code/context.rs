@@ -13,6 +13,8 @@ pub(crate) struct Core {
     pub allocations: AllocationCache,
     pub observers: Observers,
     pub code: CodeCache,
+    /// Made by the first matrix instruction.
+    pub matrix: Option<Box<crate::matrix::Workspace>>,
     pub dispatch: Arc<Dispatch>,
     pub exact_bounds: bool,
     /// Clocks count instructions, and not time.

@@ -57,6 +57,8 @@ impl<'a> Lowering<'a> {
             Op::Alu(op) => alu::lower(self, instruction, op),
             Op::Dual(first, second) => alu::lower_pair(self, first, second),
             Op::Lane(op) => cross_lane::lower(self, *op),
+            Op::Convert(op) => alu::small_floats::lower(self, op),
+            Op::Matrix(op) => crate::matrix::lower(self, op),
             Op::Memory(op) => access::lower(self, op),
             Op::Control(op) => control::lower(self, *op),
             Op::Unsupported => Err(Fault::Unsupported("this instruction")),

@@ -37,6 +37,7 @@ pub struct Site {
     pub op: Op,
     pub effects: Effects,
     pub(crate) dpp_routes: Option<Box<[u8; 64]>>,
+    pub(crate) matrix: Option<Box<crate::matrix::Plan>>,
     /// Why it could not be lowered.
     refusal: OnceLock<Fault>,
 }
@@ -151,9 +152,12 @@ impl CodeCache {
         let words = || [0, 1].map(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
         let instruction = instruction.map_err(|_| Fault::Undecodable(words()))?;
         let op = Op::of(&instruction);
+        let matrix = crate::matrix::Plan::of(&instruction, &op);
         let (id, effects, dpp_routes) = (self.sites.len(), Effects::of(&instruction, &op), dpp_routes(&instruction));
-        self.sites
-            .insert(pc, Box::new(Site { id, pc, instruction, op, effects, dpp_routes, refusal: OnceLock::new() }));
+        self.sites.insert(
+            pc,
+            Box::new(Site { id, pc, instruction, op, effects, dpp_routes, matrix, refusal: OnceLock::new() }),
+        );
         Ok(())
     }
 }

@@ -82,6 +82,7 @@ impl Worker {
         let core = Core {
             allocations: AllocationCache::new(memory.clone(), options.exact_bounds),
             code: CodeCache::take(&dispatch.kernel, options.simd, &observers.interests),
+            matrix: None,
             observers,
             dispatch: dispatch.clone(),
             exact_bounds: options.exact_bounds,

@@ -1,5 +1,6 @@
 //! Operations that compute each lane's result from that lane's values.
 
+use super::Format;
 use super::types::{Type, TypedName};
 use crate::{Generation, Instruction, Operand};
 
@@ -126,12 +127,53 @@ pub enum Func {
     DivFmas,
     DivFixup,
     TrigPreop,
+    /// The products of the values packed in two registers, and a third source, added.
+    Dot(Format, Format),
+    /// The absolute differences of packed values of `bits` each, shifted left and added to a third source.
+    /// `masked` leaves out those where the second value is zero.
+    SumOfDifferences {
+        bits: u8,
+        shift: u8,
+        masked: bool,
+    },
+    /// That sum of bytes for four places in a 64-bit source, into four results of `bits` each.
+    FourSumsOfDifferences {
+        bits: u8,
+        masked: bool,
+    },
+    AverageBytes,
+    /// Two values, shifted right and saturated to a byte each.
+    ShiftPackBytes {
+        signed: bool,
+    },
+    SaturatePackBytes,
+    /// Converts a float into one byte of a third source.
+    ConvertIntoByte,
+    /// A signed 4-bit number of sixteenths.
+    ConvertSixteenths,
+    /// [-1, 1] or [0, 1] to the whole range of an integer type.
+    ConvertNormalized,
+    ConvertPackNormalized,
+    /// Of a direction's face of a cube map: its number, two coordinates, and twice the major axis.
+    Cube(u8),
+    MulLit,
+    NextRandom,
 }
 
 impl Func {
     pub fn is_approximate(self) -> bool {
         use Func::*;
         matches!(self, Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 | Sin | Cos)
+            || matches!(self, Dot(format, _) if format.is_float())
+    }
+
+    /// What is applied to each of two sources, where the results fill the halves of a register.
+    pub fn packs(self) -> Option<Func> {
+        match self {
+            Func::ConvertPack | Func::ConvertPackTowardZero => Some(Func::Convert),
+            Func::ConvertPackNormalized => Some(Func::ConvertNormalized),
+            _ => None,
+        }
     }
 }
 
@@ -230,6 +272,14 @@ fn row(stem: &str, has_24_bit_sources: bool) -> Option<(Func, &'static str)> {
         "cvt_rpi" | "cvt_nearest" => (ConvertNearest, "t"),
         "cvt_pk" | "pack" => (ConvertPack, "tt"),
         "cvt_pkrtz" | "cvt_pk_rtz" => (ConvertPackTowardZero, "tt"),
+        "cvt_norm" => (ConvertNormalized, "t"),
+        "cvt_pknorm" | "cvt_pk_norm" => (ConvertPackNormalized, "tt"),
+        "cubeid" => (Cube(0), "ttt"),
+        "cubesc" => (Cube(1), "ttt"),
+        "cubetc" => (Cube(2), "ttt"),
+        "cubema" => (Cube(3), "ttt"),
+        "mullit" => (MulLit, "ttt"),
+        "prng" => (NextRandom, "t"),
         "floor" => (Floor, "t"),
         "ceil" => (Ceil, "t"),
         "trunc" => (Trunc, "t"),
@@ -253,12 +303,48 @@ fn row(stem: &str, has_24_bit_sources: bool) -> Option<(Func, &'static str)> {
     })
 }
 
+/// The operations on packed values, whose suffixes are not the types of their registers: the function, the result,
+/// the type for `t`, and the sources as in [`row`].
+fn packed_row(name: &str, instruction: &Instruction) -> Option<(Func, Type, Type, &'static str)> {
+    use {Func::*, Type::*};
+    let sum = |bits, shift, masked| (SumOfDifferences { bits, shift, masked }, U32, U32, "uuu");
+    let four_sums = |bits, masked| (FourSumsOfDifferences { bits, masked }, U64, U64, "tut");
+    let has_halves = instruction.target.generation() >= Generation::Gfx11;
+    Some(match name {
+        "sad_u8" => sum(8, 0, false),
+        "sad_hi_u8" => sum(8, 16, false),
+        "sad_u16" => sum(16, 0, false),
+        "msad_u8" => sum(8, 0, true),
+        "qsad_pk_u16_u8" => four_sums(16, false),
+        "mqsad_pk_u16_u8" => four_sums(16, true),
+        "mqsad_u32_u8" => four_sums(32, true),
+        "lerp_u8" => (AverageBytes, U32, U32, "uuu"),
+        "ashr_pk_i8_i32" | "ashr_pk_u8_i32" => (ShiftPackBytes { signed: name.contains("i8") }, U16, I32, "ttu"),
+        "sat_pk_u8_i16" => (SaturatePackBytes, if has_halves { U16 } else { U32 }, U32, "u"),
+        "cvt_pk_u8_f32" => (ConvertIntoByte, U32, F32, "tuu"),
+        "cvt_pkaccum_u8_f32" => (ConvertIntoByte, U32, F32, "tua"),
+        "cvt_off_f32_i4" => (ConvertSixteenths, F32, U32, "u"),
+        _ => {
+            let words: Vec<_> = name.strip_prefix("dot")?.split('_').collect();
+            let format = |index: usize| {
+                let name = words.get(2 + index).or(words.get(2))?;
+                Format::from_name(name, instruction.target, instruction.modifiers.neg >> index & 1 != 0)
+            };
+            let shape = if words[0].ends_with('c') { "uua" } else { "uur" };
+            (Dot(format(0)?, format(1)?), Type::from_suffix(words.get(1)?)?, U32, shape)
+        }
+    })
+}
+
 impl Alu {
     pub(super) fn of(instruction: &Instruction) -> Option<Alu> {
         let prefixes = ["v_dual_", "v_s_", "v_pk_", "v_", "s_"];
         let name = prefixes.iter().find_map(|prefix| instruction.mnemonic.strip_prefix(prefix))?;
         if let Some(byte) = name.strip_prefix("cvt_f32_ubyte") {
             return Some(Alu::new(Func::ConvertByte(byte.parse().ok()?), Type::F32, Type::U32, "t"));
+        }
+        if let Some((func, result, source, shape)) = packed_row(name, instruction) {
+            return Some(Alu { keeps_other_half: result.bits() == 16, ..Alu::new(func, result, source, shape) });
         }
         let TypedName { stem, result, source } = TypedName::parse(name)?;
         if let Some((kind @ ("cmp" | "cmpx"), condition)) = stem.split_once('_') {
@@ -279,7 +365,6 @@ impl Alu {
             // For 16 bits, "legacy" is about the register's other half and not about zero.
             (Func::MadLegacy, _) if source.bits() == 16 => Func::Mad,
             (Func::FmaLegacy, _) if source.bits() == 16 => Func::Fma,
-            (Func::AbsoluteDifference, Type::U16) => return None,
             _ => func,
         };
         let mut alu = Alu::new(func, result, source, shape);
@@ -321,7 +406,7 @@ impl Alu {
     }
 
     pub fn writes_one_half(&self) -> bool {
-        let fills_both = self.packed || matches!(self.func, Func::ConvertPack | Func::ConvertPackTowardZero);
+        let fills_both = self.packed || self.func.packs().is_some();
         self.result.bits() == 16 && !fills_both
     }
 

@@ -96,6 +96,9 @@ pub enum Control {
     Jump,
     /// To a relative target, or to the address in a register pair.
     Call,
+    /// gfx8 and gfx9 can keep divergent paths on a stack in the first SGPRs, four for each.
+    Fork,
+    Join,
     End,
     Trap,
     Halt,
@@ -137,6 +140,8 @@ impl Control {
             "s_cbranch_execz" => Branch(BranchIf::ExecZero(true)),
             "s_cbranch_execnz" => Branch(BranchIf::ExecZero(false)),
             name if name.starts_with("s_cbranch_cdbg") => Branch(BranchIf::Never),
+            "s_cbranch_i_fork" | "s_cbranch_g_fork" => Fork,
+            "s_cbranch_join" => Join,
             "s_getpc_b64" => GetPc,
             "s_setpc_b64" => Jump,
             "s_swappc_b64" | "s_call_b64" => Call,

@@ -3,7 +3,7 @@
 //! Checkers, liveness and the debugger read this, and never restate the instruction set.
 
 use super::{Action, Alu, BranchIf, Control, Counter, Func, Half, LaneOp, MemoryOp, Op, ScalarFunc, ScalarOp};
-use super::{Space, Type};
+use super::{Conversion, MatrixOp, Space, Transfer, Type};
 use crate::{Encoding, Generation, Instruction, Operand, Special, Sreg, Vreg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -111,6 +111,8 @@ impl Effects {
                 }
             }
             Op::Lane(lane) => effects.lane(instruction, *lane),
+            Op::Convert(conversion) => effects.convert(instruction, conversion),
+            Op::Matrix(matrix) => effects.matrix(instruction, matrix),
             Op::Memory(memory) => effects.memory(instruction, memory),
             Op::Control(control) => effects.control(instruction, *control),
             Op::Unsupported => {
@@ -196,6 +198,31 @@ impl Effects {
         }
     }
 
+    fn convert(&mut self, instruction: &Instruction, op: &Conversion) {
+        for (index, &source) in instruction.src.iter().enumerate() {
+            self.reads.extend(usage(source, Role::Value, if index < op.value_sources { op.read_bits() } else { !0 }));
+        }
+        self.writes.extend(usage(instruction.dst, Role::Value, op.written_bits()));
+        self.read(instruction.exec(), Role::Exec);
+        self.routing = if instruction.modifiers.dpp.is_some() { Routing::AcrossLanes } else { Routing::PerLane };
+    }
+
+    /// All lanes take part, whatever EXEC holds.
+    fn matrix(&mut self, instruction: &Instruction, op: &MatrixOp) {
+        self.routing = Routing::AcrossLanes;
+        let bits = op.result_half(instruction).map_or(!0, half_bits);
+        instruction.src[..2].iter().for_each(|&input| self.read(input, Role::Value));
+        self.reads.extend(usage(op.addend(instruction), Role::Value, bits));
+        if op.is_sparse {
+            let indices = u32::MAX >> (32 - 2 * op.input_items(0)) << op.first_index_bit(instruction);
+            self.reads.extend(usage(instruction.src[2], Role::Value, indices));
+        }
+        for input in 0..2 {
+            self.reads.extend(usage(instruction.src[3 + input], Role::Value, 0xff << op.scale_bit(instruction, input)));
+        }
+        self.writes.extend(usage(instruction.dst, Role::Value, bits));
+    }
+
     fn lane(&mut self, instruction: &Instruction, op: LaneOp) {
         self.flow = DataFlow::Copies;
         self.routing = Routing::AcrossLanes;
@@ -207,10 +234,20 @@ impl Effects {
         match op {
             LaneOp::ReadLane | LaneOp::WriteLane => return,
             LaneOp::Pull { .. } | LaneOp::Push | LaneOp::Swizzle => self.counters.push(Counter::Lds),
-            LaneOp::SwapRegisters => {
-                self.routing = Routing::PerLane;
+            LaneOp::SwapRegisters | LaneOp::SwapHalves | LaneOp::SwapRelative | LaneOp::SwapRows(_) => {
                 self.read(instruction.dst, Role::Value);
                 self.write(instruction.src[0], Role::Value);
+                if op == LaneOp::SwapHalves {
+                    let [source, destination] = [1, 8].map(|bit| half_bits(instruction.modifiers.op_sel & bit != 0));
+                    self.reads.iter_mut().zip([source, destination]).for_each(|(read, bits)| read.bits = bits);
+                    self.writes.iter_mut().zip([destination, source]).for_each(|(write, bits)| write.bits = bits);
+                } else if op == LaneOp::SwapRelative {
+                    self.is_relative = true;
+                    self.read(M0, Role::Address);
+                }
+                if !matches!(op, LaneOp::SwapRows(_)) {
+                    self.routing = Routing::PerLane;
+                }
             }
             LaneOp::MoveRelative { .. } => {
                 self.is_relative = true;
@@ -235,13 +272,16 @@ impl Effects {
             _ => !0,
         };
         self.reads.extend(instruction.src.iter().filter_map(|&data| usage(data, Role::Value, stored)));
-        if op.to_lds || (op.adds_lane && op.space == Space::Lds) {
+        if op.to_lds
+            || (op.adds_lane && op.space == Space::Lds)
+            || matches!(op.transfer, Transfer::Block | Transfer::Counts)
+        {
             self.read(M0, Role::Address);
         }
         if !op.to_lds {
             self.writes.extend(usage(instruction.dst, Role::Value, half.unwrap_or(!0)));
         }
-        if !matches!(op.action, Action::Atomic(..)) {
+        if !matches!(op.action, Action::Atomic(..)) && !matches!(op.transfer, Transfer::Formatted { .. }) {
             self.flow = DataFlow::Copies;
         }
 
@@ -249,7 +289,8 @@ impl Effects {
         if op.is_scalar() {
             return self.counters.push(scalar_counter(generation));
         }
-        self.routing = Routing::PerLane;
+        let crosses = matches!(op.transfer, Transfer::Transposed { .. } | Transfer::Counts);
+        self.routing = if crosses { Routing::AcrossLanes } else { Routing::PerLane };
         self.read(instruction.exec(), Role::Exec);
         if op.space != Space::Lds {
             let returns = op.action == Action::Load || instruction.dst != Operand::None;
@@ -271,6 +312,12 @@ impl Effects {
             Control::Branch(BranchIf::Scc(_)) => self.read(SCC, Role::Condition),
             Control::Branch(BranchIf::VccZero(_)) => self.read(instruction.vcc(), Role::Condition),
             Control::Branch(BranchIf::ExecZero(_)) => self.read(instruction.exec(), Role::Condition),
+            Control::Fork | Control::Join => {
+                // Which SGPRs hold the top of the stack is known only at run time.
+                self.is_relative = true;
+                self.read(instruction.exec(), Role::Condition);
+                self.write(instruction.exec(), Role::Mask);
+            }
             Control::BarrierSignal { reports_first: true } => self.write(SCC, Role::Mask),
             Control::Message | Control::MessageWithReply | Control::ReadClock { .. } => {
                 self.counters.push(scalar_counter(instruction.target.generation()));

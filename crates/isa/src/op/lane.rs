@@ -20,8 +20,14 @@ pub enum LaneOp {
         per_lane: bool,
     },
     SwapWaveHalves,
+    /// The odd groups of this many lanes in the destination change places with the even ones in the source.
+    SwapRows(u8),
     /// `v_swap_b32`
     SwapRegisters,
+    /// `v_swap_b16`
+    SwapHalves,
+    /// Each register's number has ten bits of M0 added.
+    SwapRelative,
     /// M0 is added to the numbers of these registers. With `split`, each has ten bits of M0 to itself.
     MoveRelative {
         source: bool,
@@ -47,6 +53,10 @@ impl LaneOp {
             "v_permlanex16_var_b32" => LaneOp::PermuteRow { across: true, per_lane: true },
             "v_permlane64_b32" => LaneOp::SwapWaveHalves,
             "v_swap_b32" => LaneOp::SwapRegisters,
+            "v_swap_b16" => LaneOp::SwapHalves,
+            "v_swaprel_b32" => LaneOp::SwapRelative,
+            "v_permlane16_swap_b32" => LaneOp::SwapRows(16),
+            "v_permlane32_swap_b32" => LaneOp::SwapRows(32),
             "v_movrels_b32" | "s_movrels_b32" | "s_movrels_b64" => relative(true, false, false),
             "v_movreld_b32" | "s_movreld_b32" | "s_movreld_b64" => relative(false, true, false),
             "v_movrelsd_b32" => relative(true, true, false),

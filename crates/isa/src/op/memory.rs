@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, in every address space.
 
 use super::types::Type;
-use crate::{Encoding, Generation, Instruction};
+use crate::{Encoding, Generation, Instruction, Operand};
 
 /// How an instruction forms its addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,29 @@ pub enum Atomic {
     Increment,
     Decrement,
     Wrap,
+    /// Stores each of two words whose top bit is set, without that bit.
+    SwapMarkedWords,
+}
+
+/// What an instruction does besides moving its registers to or from one address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    Plain,
+    /// Converts the components of an element. Its size in memory comes from the format, not from `bytes`.
+    Formatted {
+        components: u8,
+        is_16_bit: bool,
+    },
+    /// What groups of lanes have loaded is a matrix of such elements, and each lane gets a column.
+    Transposed {
+        element_bits: u8,
+    },
+    /// The registers, out of 32, whose bits are set in M0.
+    Block,
+    /// The data comes from a second address in LDS.
+    FromLds,
+    /// `ds_append` and `ds_consume`: each lane counts one at M0, and all get the first value.
+    Counts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,26 +94,47 @@ pub struct MemoryOp {
     pub adds_lane: bool,
     /// A load that writes to LDS, at M0, and to no register.
     pub to_lds: bool,
+    pub transfer: Transfer,
 }
 
 impl MemoryOp {
     pub const fn plain(space: Space, action: Action, bytes: u8) -> MemoryOp {
-        MemoryOp { space, action, bytes, signed: false, half: None, pair_scale: None, adds_lane: false, to_lds: false }
+        let (signed, adds_lane, to_lds) = (false, false, false);
+        MemoryOp {
+            space,
+            action,
+            bytes,
+            signed,
+            half: None,
+            pair_scale: None,
+            adds_lane,
+            to_lds,
+            transfer: Transfer::Plain,
+        }
     }
 
     pub(super) fn of(instruction: &Instruction) -> Option<MemoryOp> {
         let (space, prefix) = match instruction.encoding {
             Encoding::Smem if instruction.mnemonic.starts_with("s_buffer_") => (Space::ScalarBuffer, "s_buffer_"),
+            Encoding::Smem if instruction.mnemonic.starts_with("s_scratch_") => (Space::Scalar, "s_scratch_"),
             Encoding::Smem => (Space::Scalar, "s_"),
             Encoding::Ds if !instruction.addressing.gds => (Space::Lds, "ds_"),
             Encoding::Flat => (Space::Flat, "flat_"),
             Encoding::Global => (Space::Global, "global_"),
             Encoding::Scratch => (Space::Scratch, "scratch_"),
             Encoding::Buffer => (Space::Buffer, "buffer_"),
+            Encoding::TypedBuffer => (Space::Buffer, "tbuffer_"),
             _ => return None,
         };
         let name = instruction.mnemonic.strip_prefix(prefix)?;
         let mut op = MemoryOp { to_lds: instruction.addressing.lds, ..MemoryOp::plain(space, Action::Load, 4) };
+        if let Some((load, element)) = name.split_once("_tr_") {
+            // LDS instructions name the element last. A global one loads eight elements.
+            let bits: u8 = element.strip_prefix('b')?.parse().ok()?;
+            let (bytes, element_bits) =
+                if space == Space::Lds { (size(load.rsplit_once('_')?.1)?.0, bits) } else { (bits / 8, bits / 8) };
+            return Some(MemoryOp { bytes, transfer: Transfer::Transposed { element_bits }, ..op });
+        }
         let (mut verb, mut ty, mut pair_stride) = (Vec::new(), Type::U32, None);
         for word in name.split('_') {
             let (word, stride) = split_pair_suffix(word);
@@ -106,8 +150,25 @@ impl MemoryOp {
                 "hi" => op.half = Some(Half::High),
                 "addtid" => op.adds_lane = true,
                 "lds" => op.to_lds = true,
+                "format" => {}
+                "x" | "xy" | "xyz" | "xyzw" => {
+                    op.transfer = Transfer::Formatted { components: word.len() as u8, is_16_bit: name.contains("d16") };
+                }
+                "block" => op.transfer = Transfer::Block,
+                "src2" => op.transfer = Transfer::FromLds,
+                "append" | "consume" => {
+                    op.transfer = Transfer::Counts;
+                    verb.push(if word == "append" { "add" } else { "sub" });
+                }
                 _ => verb.push(word),
             }
+        }
+        if let Transfer::Formatted { components, is_16_bit } = op.transfer {
+            let data = if instruction.dst == Operand::None { instruction.src[0] } else { instruction.dst };
+            let registers = if let Operand::Vector { count, .. } = data { count } else { 1 };
+            op.bytes = if is_16_bit && components == 1 { 2 } else { 4 * registers };
+            // Only a single component in a packed register leaves the other half alone.
+            op.half = op.half.filter(|_| components == 1 && instruction.target.generation() > Generation::Gfx8);
         }
         op.action = action(&verb.join("_"), ty, instruction.target.generation())?;
         if matches!(op.action, Action::Atomic(Atomic::PackedAdd, _)) {
@@ -188,6 +249,7 @@ fn action(verb: &str, ty: Type, generation: Generation) -> Option<Action> {
         "inc" => (Atomic::Increment, ty),
         "dec" => (Atomic::Decrement, ty),
         "wrap" => (Atomic::Wrap, ty),
+        "condxchg32" => (Atomic::SwapMarkedWords, ty),
         _ => return None,
     };
     Some(Action::Atomic(atomic, ty))

@@ -5,17 +5,23 @@
 
 mod alu;
 mod control;
+mod conversion;
 mod effects;
+mod format;
 mod lane;
+mod matrix;
 mod memory;
 mod scalar;
 mod types;
 
 pub use alu::{Alu, Condition, Func};
 pub use control::{BranchIf, Control, Counter, Waits};
+pub use conversion::Conversion;
 pub use effects::{DataFlow, Effects, Register, Role, Routing, Use};
+pub use format::Format;
 pub use lane::LaneOp;
-pub use memory::{Action, Atomic, Half, MemoryOp, Space};
+pub use matrix::{MatrixOp, Place};
+pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer};
 pub use scalar::{Logic, ScalarFunc, ScalarOp};
 pub use types::Type;
 
@@ -31,6 +37,8 @@ pub enum Op {
     Dual(Alu, Alu),
     /// Moves values between lanes, or between registers that are chosen at run time.
     Lane(LaneOp),
+    Convert(Conversion),
+    Matrix(MatrixOp),
     Memory(MemoryOp),
     Control(Control),
     /// Decoded and shown, but never executed: image, export, interpolation and the like.
@@ -54,12 +62,21 @@ impl Op {
             .or_else(|| LaneOp::of(instruction).map(Op::Lane))
             .or_else(|| MemoryOp::of(instruction).map(Op::Memory))
             .or_else(|| ScalarOp::of(instruction).map(Op::Scalar))
+            .or_else(|| MatrixOp::of(instruction).map(Op::Matrix))
+            .or_else(|| Conversion::of(instruction).map(Op::Convert))
             .or_else(|| Alu::of(instruction).map(Op::Alu))
     }
 
     /// Whether a card's result may differ from ours in the last bits.
     pub fn is_approximate(&self) -> bool {
-        matches!(self, Op::Alu(alu) if alu.func.is_approximate())
+        match self {
+            Op::Alu(alu) => alu.func.is_approximate(),
+            Op::Dual(first, second) => first.func.is_approximate() || second.func.is_approximate(),
+            // A card aligns and truncates several products at once. Those of f32 and f64 are chains of FMAs, as ours are.
+            Op::Matrix(matrix) => matrix.result.is_float() && !matches!(matrix.inputs[0], Format::F32 | Format::F64),
+            Op::Convert(conversion) => conversion.is_stochastic,
+            _ => false,
+        }
     }
 }
 

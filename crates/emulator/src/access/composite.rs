@@ -1,0 +1,121 @@
+//! Accesses that are made of plain ones and a step before or after: transposing loads, blocks of registers, LDS
+//! operations with a second address, and the append counter.
+
+use wavetrap_isa::op::{Action, MemoryOp, Space, Transfer, Type};
+use wavetrap_isa::{Operand, Sreg};
+
+use super::{Plan, fast, formatted, general};
+use crate::alu::formats::packed_bits;
+use crate::alu::integer;
+use crate::alu::lanes::plain;
+use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
+use crate::{Wave, cross_lane, lanes_of};
+
+/// `sources` are those of a plain access, less the data.
+pub(super) fn lower(lowering: &mut Lowering, mut plan: Plan, mut sources: [Source; 4]) -> Lowered {
+    let (instruction, op) = (&lowering.site.instruction, plan.op);
+    let (dwords, m0) = (op.dwords() as u16, Source::scalar(Sreg::M0.0));
+    let data = if op.action == Action::Store { instruction.src[0] } else { instruction.dst };
+    let access = |lowering: &mut Lowering, plan: Plan, sources: &[Source], dst: Row| {
+        lowering.emit(fast::handler(lowering.simd, &plan), sources).to(dst).plan = plan;
+    };
+    match op.transfer {
+        Transfer::Plain => {}
+        Transfer::Formatted { .. } => {
+            let registers = lowering.row(data, dwords)?;
+            sources[2] = Source::vector(registers);
+            sources[3] = lowering.scalar_source(instruction.addressing.scalar_offset, Type::U32)?;
+            formatted::lower(lowering, plan, sources, registers)?;
+        }
+        Transfer::Transposed { element_bits } => {
+            // In gfx12's wave64 the lower lanes load, and the upper ones get half of each column.
+            let is_shared = op.space == Space::Global && lowering.file.halves == 2;
+            let (loaded, dst) = (lowering.temporary(dwords)?, lowering.row(data, dwords >> u16::from(is_shared))?);
+            if is_shared {
+                lowering.emit(load_in_lower_lanes, &sources).to(loaded).plan = plan;
+            } else {
+                access(lowering, plan, &sources, loaded);
+            }
+            lowering
+                .emit(transpose, &[Source::vector(loaded)])
+                .to(dst)
+                .with([element_bits.into(), is_shared.into()])
+                .plan = plan;
+        }
+        Transfer::Block => {
+            // The address may be among the registers that are loaded.
+            if sources[0].is_vector {
+                let copy = if plan.is_wide { plain(|address: u64| address) } else { integer::copy(lowering.simd) };
+                sources[0] = lowering.compute(copy, &sources[..1], 2)?;
+            }
+            let first = lowering.row(data, 32)?;
+            for register in 0..32 {
+                let (row, offsets) = (lowering.after(first, register), [plan.offsets[0] + 4 * i32::from(register), 0]);
+                sources[2] = Source::vector(row);
+                lowering.emit(if_in_block, &sources).to(row).with([register.into(), 0]).plan = Plan { offsets, ..plan };
+            }
+        }
+        Transfer::FromLds => {
+            // The distance in dwords is in the offset's low 15 bits or, if its top bit is set, in the address's high 15.
+            let offset = Source::constant(plan.offsets[0] as u64);
+            let first = plain(|address: u32, offset: u32| if offset >> 15 != 0 { address & 0x1_ffff } else { address });
+            let second = plain(|first: u32, address: i32, offset: i32| {
+                first.wrapping_add_signed(4 * if offset >> 15 != 0 { address >> 17 } else { offset << 17 >> 17 })
+            });
+            let first = lowering.compute(first, &[sources[0], offset], 1)?;
+            let second = lowering.compute(second, &[first, sources[0], offset], 1)?;
+            let (value, old) = (lowering.temporary(dwords)?, lowering.temporary(dwords)?);
+            plan.offsets = [0; 2];
+            access(
+                lowering,
+                Plan { op: MemoryOp { action: Action::Load, ..op }, ..plan },
+                &[second, sources[1]],
+                value,
+            );
+            access(lowering, plan, &[first, sources[1], Source::vector(value)], old);
+        }
+        Transfer::Counts => {
+            let address = lowering.compute(plain(|m0: u32| m0 & 0xffff), &[m0], 1)?;
+            let one = lowering.compute(integer::copy(lowering.simd), &[Source::constant(1)], 1)?;
+            let (counts, first, dst) = (lowering.temporary(1)?, lowering.temporary_pair()?, lowering.row(data, 1)?);
+            access(lowering, plan, &[address, Source::constant(u32::MAX.into()), one], counts);
+            lowering.emit(cross_lane::read_first_lane, &[Source::vector(counts)]).to_scalar(first);
+            lowering.emit(integer::copy(lowering.simd), &[Source::scalar(first)]).to(dst);
+        }
+    }
+    Ok(())
+}
+
+/// For observers: the registers that are stored and loaded, where they are not the instruction's first.
+pub(super) fn block_register(uop: &Uop, operand: Operand) -> Operand {
+    if uop.plan.op.transfer == Transfer::Block { operand.part(uop.extra[0] as u8) } else { operand }
+}
+
+fn if_in_block(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    if wave.scalar(Sreg::M0) >> uop.extra[0] & 1 != 0 { general::run(wave, uop, context) } else { uop.next() }
+}
+
+fn load_in_lower_lanes(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let exec = wave.exec();
+    wave.set_mask(Sreg::EXEC.0, exec & u64::from(u32::MAX));
+    let next = general::run(wave, uop, context);
+    wave.set_mask(Sreg::EXEC.0, exec);
+    next
+}
+
+/// A group of lanes has loaded a matrix row by row, with a column for each of those lanes.
+fn transpose(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+    let (op, bits, is_shared) = (&uop.plan.op, uop.extra[0] as usize, uop.extra[1] != 0);
+    let (columns, loaded) = (if op.space == Space::Lds { 16 } else { 8 }, 8 * usize::from(op.bytes) / bits);
+    let (lanes, count) = if is_shared { (32, loaded / 2) } else { (64, loaded) };
+    for lane in lanes_of(wave.exec()) {
+        let (group, first_row) = (lane % lanes / columns * columns, lane / lanes * count);
+        let column = (0..count).fold(0u128, |column, row| {
+            let index = (first_row + row) * columns + lane % columns;
+            let word = |register| uop.src[0].lane(wave, register, group + index / loaded);
+            column | u128::from(packed_bits(word, index % loaded * bits, bits)) << (row * bits)
+        });
+        (0..count * bits / 32).for_each(|word| wave.lanes_mut(uop.dst, word)[lane] = (column >> (32 * word)) as u32);
+    }
+    uop.next()
+}

@@ -1,0 +1,110 @@
+//! Arithmetic in the rounding modes other than to nearest. Every operation is an exact `a * b + c`, rounded once.
+//!
+//! A 16-bit result is rounded to its own format here, so the narrowing that follows changes nothing.
+
+use wavetrap_isa::op::{Alu, Format, Func, Type};
+
+use super::formats::{Exact, Float, Rounding};
+use super::lanes::plain;
+use super::operands::Step;
+use super::real::{Real, flush};
+use super::{UNSUPPORTED, widened};
+use crate::code::{Lowered, Lowering, Source};
+use crate::hardware_registers::Mode;
+
+const FORMATS: [Format; 4] = [Format::F16, Format::Bf16, Format::F32, Format::F64];
+
+/// Whether the rounding mode matters.
+pub(super) fn rounds(func: Func) -> bool {
+    use Func::*;
+    matches!(func, Add | Sub | Mul | Mad | Fma | FmaMix | MadMix | MulLegacy | MadLegacy | FmaLegacy)
+        || matches!(func, Convert | Ldexp | DivFmas)
+}
+
+/// `ty` is that of the sources.
+pub(super) fn step(lowering: &Lowering, alu: &Alu, ty: Type, sources: &[Source]) -> Lowered<Step> {
+    use {Func::*, Type::*};
+    let mode = Mode(lowering.mode);
+    let format = [F16, Bf16, F32, F64].iter().position(|ty| *ty == alu.result).ok_or(UNSUPPORTED)? as u32;
+    let mut how = mode.rounding(alu.result) | format << 2 | u32::from(mode.saturates_f16() && alu.result == F16) << 4;
+    let mut sources = sources.to_vec();
+    let handler = match (alu.func, widened(alu.result), widened(ty)) {
+        (Convert, F64, F32) => plain(|x: f32| f64::from(x)),
+        (Convert, F64, I32) => plain(|x: i32| f64::from(x)),
+        (Convert, F64, _) => plain(|x: u32| f64::from(x)),
+        (Convert, _, F64) => plain(|x: f64, how: u32| scaled(x, 0, how) as f32),
+        (Convert, _, F32) => plain(|x: f32, how: u32| scaled(x.into(), 0, how) as f32),
+        (Convert, _, I32) => plain(|x: i32, how: u32| scaled(x.into(), 0, how) as f32),
+        (Convert, ..) => plain(|x: u32, how: u32| scaled(x.into(), 0, how) as f32),
+        (Add, F64, _) => plain(|a: f64, b: f64, how: u32| fused(a, 1.0, b, 0, how)),
+        (Mul, F64, _) => plain(|a: f64, b: f64, how: u32| product(a, b, how)),
+        (Fma, F64, _) => plain(|a: f64, b: f64, c: f64, how: u32| fused(a, b, c, 0, how)),
+        (Ldexp, F64, _) => plain(|x: f64, exponent: i32, how: u32| scaled(x, exponent, how)),
+        (Add, ..) => plain(|a: f32, b: f32, how: u32| fused(a.into(), 1.0, b.into(), 0, how) as f32),
+        (Sub, ..) => plain(|a: f32, b: f32, how: u32| fused(b.into(), -1.0, a.into(), 0, how) as f32),
+        (Ldexp, ..) => plain(|x: f32, exponent: i32, how: u32| scaled(x.into(), exponent, how) as f32),
+        (DivFmas, result, _) => {
+            // All four sources are taken, so each rounding has a handler of its own.
+            return Ok(Step::new(by_rounding(mode.rounding(result), result == F64), &sources).of_type(result));
+        }
+        (func, ..) => {
+            how |= u32::from(matches!(func, MulLegacy | MadLegacy | FmaLegacy)) << 5;
+            match func {
+                Mul | MulLegacy => plain(|a: f32, b: f32, how: u32| product(a.into(), b.into(), how) as f32),
+                Fma | FmaMix | FmaLegacy => {
+                    plain(|a: f32, b: f32, c: f32, how: u32| fused(a.into(), b.into(), c.into(), 0, how) as f32)
+                }
+                _ => plain(|a: f32, b: f32, c: f32, how: u32| {
+                    let product = flush(product(flush(a).into(), flush(b).into(), how) as f32);
+                    flush(fused(product.into(), 1.0, flush(c).into(), 0, how) as f32)
+                }),
+            }
+        }
+    };
+    sources.push(Source::constant(how.into()));
+    Ok(Step::new(handler, &sources).of_type(widened(alu.result)))
+}
+
+/// `v_div_fmas`
+fn by_rounding(rounding: u32, is_wide: bool) -> crate::code::Handler {
+    fn of<const ROUNDING: u32>(is_wide: bool) -> crate::code::Handler {
+        fn unscale<T: Real + Into<f64>>(a: T, b: T, c: T, shift: i32, how: u32) -> f64 {
+            fused(a.into(), b.into(), c.into(), if c.exponent() > T::BIAS { shift } else { -shift }, how)
+        }
+        if is_wide {
+            plain(|a: f64, b: f64, c: f64, scaled: bool| unscale(a, b, c, 128 * i32::from(scaled), ROUNDING | 3 << 2))
+        } else {
+            plain(|a: f32, b: f32, c: f32, scaled: bool| {
+                unscale(a, b, c, 64 * i32::from(scaled), ROUNDING | 2 << 2) as f32
+            })
+        }
+    }
+    [of::<1>, of::<2>, of::<3>][(rounding as usize + 2) % 3](is_wide)
+}
+
+fn scaled(x: f64, exponent: i32, how: u32) -> f64 {
+    fused(x, 1.0, 0.0f64.copysign(x), exponent.clamp(-5000, 5000), how)
+}
+
+fn product(a: f64, b: f64, how: u32) -> f64 {
+    let is_negative = a.is_sign_negative() != b.is_sign_negative() && !is_legacy_zero(a, b, how);
+    fused(a, b, if is_negative { -0.0 } else { 0.0 }, 0, how)
+}
+
+fn is_legacy_zero(a: f64, b: f64, how: u32) -> bool {
+    how & 1 << 5 != 0 && (a == 0.0 || b == 0.0)
+}
+
+/// `(a * b + c) * 2^exponent`. From the lowest bit, `how` has the rounding (2 bits), the format (2), whether an
+/// overflow saturates, and whether zero times anything is zero.
+fn fused(a: f64, b: f64, c: f64, exponent: i32, how: u32) -> f64 {
+    if is_legacy_zero(a, b, how) {
+        return c;
+    }
+    if !(a.is_finite() && b.is_finite() && c.is_finite()) {
+        return a.mul_add(b, c);
+    }
+    let (rounding, float) = (Rounding::from_mode(how), Float::of(FORMATS[how as usize >> 2 & 3]));
+    let sum = Exact::of(a).times(Exact::of(b)).plus(Exact::of(c), rounding);
+    float.decode(float.round(Exact { exponent: sum.exponent + exponent, ..sum }, rounding, how & 1 << 4 != 0))
+}

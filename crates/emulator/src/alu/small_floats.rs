@@ -1,0 +1,74 @@
+//! Conversions to and from FP8, FP6 and FP4, with their scaled and stochastic forms.
+
+use wavetrap_isa::op::{Conversion, Format, Op, Type};
+use wavetrap_isa::{Operand, Sreg};
+
+use super::formats::{Float, Rounding, packed_bits};
+use super::media::next_random;
+use super::real::ldexp;
+use crate::code::{Context, Lowered, Lowering, Next, Uop};
+use crate::hardware_registers::Mode;
+use crate::{Wave, cross_lane, lanes_of};
+
+pub(crate) fn lower(lowering: &mut Lowering, op: &Conversion) -> Lowered {
+    let instruction = &lowering.site.instruction;
+    let registers = |count: usize, format: Format| (count * format.bits()).div_ceil(32) as u16;
+    let mut sources = Vec::new();
+    for (index, &operand) in instruction.src[..3].iter().enumerate() {
+        let ty = match op.from {
+            Format::F16 if index == 0 => Type::F16,
+            Format::Bf16 if index == 0 => Type::Bf16,
+            _ => Type::F32,
+        };
+        if index < op.value_sources && matches!(operand, Operand::Vector { .. }) {
+            lowering.row(operand, registers(op.count / op.value_sources, op.from))?;
+        }
+        sources.push(lowering.source(operand, ty)?);
+    }
+    if instruction.modifiers.dpp.is_some() {
+        sources[0] = cross_lane::route_by_dpp(lowering, sources[0], 1)?;
+    }
+    let dst = lowering.row(instruction.dst, registers(op.count, op.to))?;
+    lowering.emit(convert, &sources).to(dst);
+    Ok(())
+}
+
+/// The power of two in the eight bits of an E8M0 scale.
+pub(crate) fn scale_exponent(bits: u32) -> Option<i32> {
+    (bits & 0xff != 0xff).then(|| (bits & 0xff) as i32 - 127)
+}
+
+fn convert(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+    let Op::Convert(op) = uop.site().op else { return uop.next() };
+    let (modifiers, mode) = (&uop.site().instruction.modifiers, Mode(wave.mode));
+    let (from, to, from_bits, to_bits) = (Float::of(op.from), Float::of(op.to), op.from.bits(), op.to.bits());
+    let saturates = mode.saturates_f16() && op.to != Format::F32;
+    let flushes = op.from == Format::F32 && mode.flushes_inputs(Type::F32);
+    for lane in lanes_of(wave.mask(Sreg(uop.exec))) {
+        let word = |source: usize, register: usize| uop.src[source].lane(wave, register, lane);
+        let last = op.value_sources + usize::from(op.is_stochastic);
+        let scale = if op.is_scaled { scale_exponent(word(last, 0) >> 23) } else { Some(0) };
+        let (mut random, mut results) = (word(1, 0), [0; 33]);
+        for index in 0..op.count {
+            let (source, first) = (index % op.value_sources, op.source_bit + index / op.value_sources * from_bits);
+            let mut x = from.decode(packed_bits(|register| word(source, register), first, from_bits).into());
+            if from_bits > 8 {
+                x = if flushes && x.abs() < f32::MIN_POSITIVE.into() { 0.0f64.copysign(x) } else { x };
+                x = if modifiers.abs >> source & 1 != 0 { x.abs() } else { x };
+                x = if modifiers.neg >> source & 1 != 0 { -x } else { x };
+            }
+            let x = scale.map_or(f64::NAN, |scale| ldexp(x, if from_bits > 8 { -scale } else { scale }));
+            let rounding = if op.is_stochastic { Rounding::Stochastic(random) } else { Rounding::Nearest };
+            let first = op.result_bit + index * to_bits;
+            let placed = to.encode(x, rounding, saturates) << (first % 32);
+            results[first / 32] |= placed as u32;
+            results[first / 32 + 1] |= (placed >> 32) as u32;
+            random = next_random(random);
+        }
+        for (register, result) in results.into_iter().enumerate().take((op.count * to_bits).div_ceil(32)) {
+            let old = &mut wave.lanes_mut(uop.dst, register)[lane];
+            *old = *old & !op.written_bits() | result;
+        }
+    }
+    uop.next()
+}

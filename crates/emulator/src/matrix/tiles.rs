@@ -1,0 +1,82 @@
+//! The inner loops. A tile of 4 by 16 sums is eight AVX2 registers, so each step is two loads, four broadcasts and
+//! eight independent FMAs.
+
+use super::{Items, MAX_ITEMS, Plan};
+use crate::alu::real::Real;
+
+/// Offsets of a tile's first row in A, of its first column in B, and of each of its rows in D.
+pub(super) struct Tile {
+    pub a: u16,
+    pub b: u16,
+    pub results: [u16; 4],
+}
+
+/// Only wave64 has products of f64, so a high word is always 64 words after its low one.
+#[inline(always)]
+fn read<T: Real, const WIDTH: usize>(words: &[u32], at: usize) -> [T; WIDTH] {
+    let (low, high) = (&words[at..at + WIDTH], &words[at + 64 * (T::WORDS - 1)..][..WIDTH]);
+    let mut values = [T::ZERO; WIDTH];
+    for column in 0..WIDTH {
+        values[column] = T::from_words(low[column], high[column]);
+    }
+    values
+}
+
+#[inline(always)]
+fn write<T: Real, const WIDTH: usize>(words: &mut [u32], at: usize, values: &[T; WIDTH]) {
+    for word in 0..T::WORDS {
+        let words = &mut words[at + 64 * word..][..WIDTH];
+        for column in 0..WIDTH {
+            words[column] = (values[column].split().0 >> (32 * word)) as u32;
+        }
+    }
+}
+
+/// The mask changes no offset, and tells the compiler that it is in range.
+#[inline(always)]
+fn within(first: u16, step: u16) -> usize {
+    (usize::from(first) + usize::from(step)) % (MAX_ITEMS * 64)
+}
+
+#[inline(always)]
+fn add_products<T: Real, const WIDTH: usize>(sums: &mut [T; WIDTH], a: T, b: &[T; WIDTH]) {
+    for column in 0..WIDTH {
+        sums[column] = a.mul_add(b[column], sums[column]);
+    }
+}
+
+#[inline(always)]
+pub(super) fn dense<T: Real, const WIDTH: usize>(plan: &Plan, [a, b]: &[Items; 2], results: &mut [u32]) {
+    for tile in &plan.tiles {
+        let [first, second, third, fourth] = tile.results.map(usize::from);
+        let mut sums: [[T; WIDTH]; 4] =
+            [read(results, first), read(results, second), read(results, third), read(results, fourth)];
+        for (&a_step, &b_step) in plan.steps[0].iter().zip(&plan.steps[1]) {
+            let (a, b) = (read::<T, 4>(a, within(tile.a, a_step)), read(b, within(tile.b, b_step)));
+            add_products(&mut sums[0], a[0], &b);
+            add_products(&mut sums[1], a[1], &b);
+            add_products(&mut sums[2], a[2], &b);
+            add_products(&mut sums[3], a[3], &b);
+        }
+        write(results, first, &sums[0]);
+        write(results, second, &sums[1]);
+        write(results, third, &sums[2]);
+        write(results, fourth, &sums[3]);
+    }
+}
+
+/// Each stored element of A chooses one of four rows of B.
+#[inline(always)]
+pub(super) fn sparse(plan: &Plan, [a, b]: &[Items; 2], indices: &[u32; 64], results: &mut [u32]) {
+    for tile in &plan.tiles {
+        for (row, result) in (0..).zip(tile.results.map(usize::from)) {
+            let mut sums: [f32; 16] = read(results, result);
+            for (k, &step) in plan.steps[0].iter().enumerate() {
+                let at = within(tile.a + row, step);
+                let chosen = k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize;
+                add_products(&mut sums, f32::from_bits(a[at]), &read(b, within(tile.b, plan.steps[1][chosen])));
+            }
+            write(results, result, &sums);
+        }
+    }
+}

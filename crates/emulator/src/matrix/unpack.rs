@@ -1,0 +1,132 @@
+//! Widens A and B into the workspace, and applies what modifies them: signs, broadcasts and scales.
+
+use wavetrap_isa::op::{Format, MatrixOp, Type};
+
+use super::{Items, Plan, parts};
+use crate::Wave;
+use crate::alu::f32_from_f16;
+use crate::alu::formats::Float;
+use crate::alu::real::{flush, ldexp};
+use crate::alu::small_floats::scale_exponent;
+use crate::code::{Context, Next, Uop};
+use crate::hardware_registers::Mode;
+use crate::simd::{Chunk, Routine, Simd};
+
+pub(super) struct Unpack;
+
+impl Routine for Unpack {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        let Some((op, plan)) = parts(uop) else { return uop.next() };
+        let workspace = &mut **context.core.matrix.get_or_insert_default();
+        for (input, into) in workspace.inputs.iter_mut().enumerate() {
+            let (format, registers) = (op.inputs[input], &wave.vectors[usize::from(uop.src[input].at)..]);
+            let mut operand =
+                Packed { registers, halves: wave.halves(), bits: format.bits(), items: plan.items[input], into };
+            match format {
+                Format::F16 => operand.widen(
+                    #[inline(always)]
+                    |bits| f32_from_f16(bits).to_bits(),
+                ),
+                Format::Bf16 => operand.widen(
+                    #[inline(always)]
+                    |bits| bits << 16,
+                ),
+                Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| flush(f32::from_bits(bits)).to_bits(),
+                    );
+                }
+                Format::F64 | Format::F32 | Format::Xf32 => {
+                    let kept = if format == Format::Xf32 { !0 << 13 } else { !0 };
+                    (operand.items, operand.bits) = (operand.items * operand.bits / 32, 32);
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| bits & kept,
+                    );
+                }
+                Format::Integer { bits, signed } => {
+                    let (mask, sign) = ((1 << bits) - 1, i32::from(signed) << (bits - 1));
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| (((bits as i32 & mask ^ sign) - sign) as f32).to_bits(),
+                    );
+                }
+                _ => {
+                    let float = Float::of(format);
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| float.decode_small(bits).to_bits(),
+                    );
+                }
+            }
+            if plan.negations[input] != [false; 2] || plan.broadcasts[input].is_some() {
+                modify(op, plan, input, into);
+            }
+        }
+        if op.is_sparse {
+            let first = op.first_index_bit(&uop.site().instruction);
+            (0..wave.lanes()).for_each(|lane| workspace.indices[lane] = uop.src[2].lane(wave, 0, lane) >> first);
+        }
+        uop.next()
+    }
+}
+
+struct Packed<'a> {
+    registers: &'a [Chunk],
+    halves: usize,
+    bits: usize,
+    items: usize,
+    into: &'a mut Items,
+}
+
+impl Packed<'_> {
+    /// `convert` gets an item in the low bits of a word.
+    #[inline(always)]
+    fn widen(&mut self, convert: impl Fn(u32) -> u32) {
+        for item in 0..self.items {
+            let (first, last) = (item * self.bits, (item + 1) * self.bits - 1);
+            for half in 0..self.halves {
+                // Six-bit items may straddle two registers.
+                let [low, high] = [first, last].map(|bit| &self.registers[bit / 32 * self.halves + half].0);
+                let into = &mut self.into[item * 64 + half * 32..][..32];
+                let mut values = [0; 32];
+                for lane in 0..32 {
+                    values[lane] = convert(low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32));
+                }
+                into.copy_from_slice(&values);
+            }
+        }
+    }
+}
+
+#[cold]
+fn modify(op: &MatrixOp, plan: &Plan, input: usize, items: &mut Items) {
+    let words = op.inputs[input].bits().div_ceil(32);
+    for (index, row) in items.as_chunks_mut::<64>().0.iter_mut().enumerate().take(plan.items[input] * words) {
+        let is_negated = plan.negations[input][index / words % 2] && index % words == words - 1;
+        let source = |lane: usize| plan.broadcasts[input].as_ref().map_or(lane, |sources| sources[lane].into());
+        *row = std::array::from_fn(|lane| row[source(lane)] ^ u32::from(is_negated) << 31);
+    }
+}
+
+/// The scale for the n-th 32 elements along K is in the n-th group of lanes, wherever the elements are.
+pub(super) fn scale(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let Some((op, plan)) = parts(uop) else { return uop.next() };
+    let (instruction, size) = (&uop.site().instruction, op.size());
+    for (input, items) in context.core.matrix.get_or_insert_default().inputs.iter_mut().enumerate() {
+        let is_float = matches!(instruction.src[3 + input], wavetrap_isa::Operand::Float(_));
+        let first = if is_float { 23 } else { op.scale_bit(instruction, input) };
+        let factors: [f32; 64] = std::array::from_fn(|lane| {
+            scale_exponent(uop.src[input].lane(wave, 0, lane) >> first)
+                .map_or(f32::NAN, |exponent| ldexp(1.0, exponent))
+        });
+        for (k, &step) in plan.steps[input].iter().enumerate() {
+            for (word, factor) in items[step.into()..][..size].iter_mut().zip(&factors[k / 32 * size..]) {
+                *word = (f32::from_bits(*word) * factor).to_bits();
+            }
+        }
+    }
+    uop.next()
+}
