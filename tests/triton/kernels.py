@@ -15,7 +15,7 @@ def matmul(a, b, c, m, n, k, b_row, b_column, BM: tl.constexpr, BN: tl.constexpr
         inner = start + tl.arange(0, BK)
         left = tl.load(a + rows[:, None] * k + inner[None, :], mask=rows[:, None] < m)
         right = tl.load(b + inner[:, None] * b_row + columns[None, :] * b_column, mask=columns[None, :] < n)
-        total = tl.dot(left, right, total, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
     tl.store(c + rows[:, None] * n + columns[None, :], total, mask=(rows[:, None] < m) & (columns[None, :] < n))
 
 

@@ -81,10 +81,10 @@ class Emulator:
             code.write_bytes(kernel.asm["hsaco"])
             for index, (kind, value) in enumerate(values):
                 if isinstance(value, Buffer):
-                    path = Path(name, f"{index}.npy")
-                    np.save(path, value.bytes)
-                    buffers[path] = value
-                    words.append(f"{path}:{path}")
+                    before, after = Path(name, f"argument-{index}.npy"), Path(name, f"result-{index}.npy")
+                    np.save(before, value.bytes)
+                    buffers[after] = value
+                    words.append(f"{before}:{after}")
                 else:
                     words.append(scalar_word(kind, value))
             block = kernel.metadata.num_warps * self.target.warp_size
@@ -94,8 +94,7 @@ class Emulator:
                 status = subprocess.run([*command, *words, *TRITONS_OWN_ARGUMENTS], check=False).returncode
             except FileNotFoundError:
                 raise LaunchError(f"{self.command} was not found; put it on the path or set WAVETRAP", 1) from None
-            if status in (0, FOUND_SOMETHING):
-                copy_back({buffer: np.load(path) for path, buffer in buffers.items()})
+            copy_back({buffer: np.load(path) for path, buffer in buffers.items() if path.exists()})
         if status != 0:
             outcome = "has findings" if status == FOUND_SOMETHING else "could not be run"
             raise LaunchError(f"{kernel.name} {outcome} on {self.target.arch}", status)
