@@ -32,6 +32,18 @@ pub struct Collector {
     events: HashMap<(EventKind, String, Option<String>), usize>,
 }
 
+fn page_of(fault: &Fault) -> Option<u64> {
+    fault.address.map(|address| address.low_48_bits().0 >> 12)
+}
+
+/// Whether two reports can be of one process on one card.
+fn may_be_same(old: &Fault, new: &Fault) -> bool {
+    may_match(old.vmid, new.vmid)
+        && may_match(old.pasid, new.pasid)
+        && may_match(old.node, new.node)
+        && may_match(old.device.as_ref(), new.device.as_ref())
+}
+
 impl Collector {
     pub fn found_format(&mut self, name: &str) {
         let formats = &mut self.snapshot.parts[self.part as usize].formats;
@@ -111,14 +123,8 @@ impl Collector {
     /// The driver and the runtime each report a fault, and each knows things that the other does not.
     pub fn fault(&mut self, new: Fault) {
         let faults = &mut self.snapshot.faults;
-        let on_page = self.faults_by_page.entry(new.address.map(|address| address.low_48_bits().0 >> 12)).or_default();
-        let is_same = |old: &Fault| {
-            may_match(old.vmid, new.vmid)
-                && may_match(old.pasid, new.pasid)
-                && may_match(old.node, new.node)
-                && may_match(old.device.as_ref(), new.device.as_ref())
-        };
-        let Some(&index) = on_page.iter().rev().take(64).find(|&&index| is_same(&faults[index])) else {
+        let on_page = self.faults_by_page.entry(page_of(&new)).or_default();
+        let Some(&index) = on_page.iter().rev().take(64).find(|&&index| may_be_same(&faults[index], &new)) else {
             on_page.push(faults.len());
             faults.push(Fault { count: new.count.max(1), ..new });
             return;
@@ -128,6 +134,7 @@ impl Collector {
             ($($field:ident)*) => { $(old.$field = old.$field.take().or(new.$field);)* };
         }
         fill!(vmid pasid access client client_id hub status reason process pid device node);
+        old.from_recovery &= new.from_recovery;
         old.count = old.count.saturating_add(new.count.max(1));
         for die in new.dies {
             if old.dies.len() < 64 && !old.dies.contains(&die) {
@@ -171,12 +178,32 @@ impl Collector {
                 }
             }
         }
+        self.fold_faults_without_address();
         let family = self.snapshot.family();
         self.snapshot.faults.iter_mut().for_each(|fault| crate::formats::name_client(fault, family));
         if let Some(scans) = crate::formats::count_scans(&mut self.snapshot) {
             self.note(format!(
                 "the same slots come up to {scans} times, as from several scans or XCCs; each record counts as a wave"
             ));
+        }
+    }
+
+    /// A log that is cut, thinned out or in reverse leaves opening lines without their address. Such a line is no
+    /// fault of its own if a whole one matches it. The rest go last.
+    fn fold_faults_without_address(&mut self) {
+        const MOST_COMPARED: usize = 64;
+        let faults = &mut self.snapshot.faults;
+        let partial: Vec<Fault> = faults.extract_if(.., |fault| fault.address.is_none()).collect();
+        let whole = faults.len().min(MOST_COMPARED);
+        for part in partial {
+            match faults[..whole].iter_mut().find(|fault| part.status.is_none() && may_be_same(fault, &part)) {
+                Some(fault) => fault.pasid = fault.pasid.or(part.pasid),
+                None => faults.push(part),
+            }
+        }
+        self.faults_by_page.clear();
+        for (index, fault) in faults.iter().enumerate() {
+            self.faults_by_page.entry(page_of(fault)).or_default().push(index);
         }
     }
 

@@ -55,6 +55,8 @@ pub struct Fault {
     pub node: Option<u32>,
     /// The dies that reported it.
     pub dies: Vec<String>,
+    /// It is in the driver's own address space and came after a time-out or a reset: an effect of the recovery.
+    pub from_recovery: bool,
     /// How often it was reported.
     pub count: u64,
 }
@@ -90,6 +92,12 @@ pub enum EventKind {
     BadCommand,
     /// Firmware, such as the MES scheduler, did not answer.
     FirmwareHang,
+    /// A hang that no ring's time-out reported: a queue would not yield, or a runtime lost the GPU.
+    Hang,
+    /// The card left the bus, or met an error that it could not correct.
+    HardwareError,
+    /// The message names the kernel that a failed queue was running.
+    FailedKernel,
     /// The runtime stopped a queue, for the reason in the message.
     QueueError,
     /// These three are exceptions of a wave that the log does not identify.

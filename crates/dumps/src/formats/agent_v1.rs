@@ -103,6 +103,9 @@ impl Agent {
             (("Error Code", message), _) => {
                 out.simple_event(runtime::kind_of_status(message).unwrap_or(EventKind::QueueError), message);
             }
+            (("Queue ID", rest), _) if rest.ends_with(";)") => {
+                out.simple_event(EventKind::QueueError, between(rest, "(", ";)")?);
+            }
             (("Node" | "Queue ID" | "printing the first one" | "LDS" | "Code Object" | "Faulty Code Object", _), _) => {
             }
             _ => return None,

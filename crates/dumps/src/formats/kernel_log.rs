@@ -23,6 +23,8 @@ enum Meaning {
     FaultClient,
     FaultDie,
     Timeout,
+    /// The radeon driver's time-out, on gfx6 and gfx7.
+    Lockup,
     WaveError,
     Logged(EventKind),
     Process,
@@ -45,27 +47,31 @@ const PHRASES: &[(&str, Meaning)] = {
         ("VM fault (0x", FaultSummary),
         ("Faulty UTCL2 client ID", FaultClient),
         ("fault from die", FaultDie),
-        (" timeout, signaled seq", Timeout),
-        (" timeout, last signaled seq", Timeout),
-        (" timeout, but soft recovered", Timeout),
+        ("GPU lockup (current fence id", Lockup),
         ("sq_intr: error", WaveError),
         ("Illegal register access in command stream", Logged(BadCommand)),
         ("Illegal instruction in command stream", Logged(BadCommand)),
         ("Illegal opcode in command stream", Logged(BadCommand)),
         ("Illegal instruction in SDMA command stream", Logged(BadCommand)),
+        ("command in non-privilege command buffer", Logged(BadCommand)),
         ("MES failed to respon", Logged(FirmwareHang)),
         ("MES(0) failed to respon", Logged(FirmwareHang)),
         ("MES(1) failed to respon", Logged(FirmwareHang)),
         ("MES might be in unrecoverable state", Logged(FirmwareHang)),
         ("MES ring buffer is full", Logged(FirmwareHang)),
         ("SMU: I'm not done with your previous command", Logged(FirmwareHang)),
-        ("qcm fence wait loop timeout expired", Logged(QueueError)),
-        ("Queue preemption failed", Logged(QueueError)),
-        ("cp queue preemption time out", Logged(QueueError)),
+        ("qcm fence wait loop timeout expired", Logged(Hang)),
+        ("Queue preemption failed", Logged(Hang)),
+        ("Queue preemption time out", Logged(Hang)),
+        ("cp queue preemption time out", Logged(Hang)),
+        ("unsuccessful queues preemption", Logged(Hang)),
+        ("uncorrectable hardware error(", Logged(HardwareError)),
+        (" timeout", Timeout),
+        (" test failed (-110)", Logged(Hang)),
         ("VRAM is lost", Logged(VramLost)),
         ("GPU Recovery Failed", Logged(ResetFailed)),
         ("ASIC reset failed", Logged(ResetFailed)),
-        ("device lost from bus", Logged(ResetFailed)),
+        ("device lost from bus", Logged(HardwareError)),
         (" reset fail", Logged(ResetFailed)),
         ("GPU reset begin", Logged(Reset)),
         ("GPU reset(", Logged(Reset)),
@@ -101,6 +107,8 @@ pub struct KernelLog {
     /// Mesa prints a fault's status in the kernel's words.
     is_mesa: bool,
     is_open: bool,
+    /// A time-out or a reset has been logged.
+    is_recovering: bool,
 }
 
 impl Reader for KernelLog {
@@ -118,8 +126,9 @@ impl Reader for KernelLog {
         let (phrase, meaning) = PHRASES[found.pattern()];
         let is_drivers = ["amdgpu", "drm", "kfd"].iter().any(|name| line.contains(name));
         // Other drivers and programs use the commoner phrases too.
-        let is_common =
-            phrase.starts_with([' ', '[']) && !matches!(meaning, Meaning::Timeout) || phrase.starts_with("at ");
+        let is_whole_timeout =
+            phrase == " timeout" && ["signaled seq", "soft recovered"].iter().any(|end| line.contains(end));
+        let is_common = phrase.starts_with([' ', '[']) && !is_whole_timeout || phrase.starts_with("at ");
         if is_common && !(is_drivers && (self.is_open || line.contains("amdgpu")))
             || phrase == "RW: " && self.faults.is_empty()
         {
@@ -174,11 +183,21 @@ impl KernelLog {
 
     fn set_address(&mut self, address: u64, line: &str, out: &mut Collector) {
         let address = Some(Address(address));
-        if let Some(fault) = self.open(line).take_while(|fault| fault.address.is_none()).last() {
+        // A status follows its address. So a fault that has only a status lost its address to the start of the paste,
+        // unless no other is waiting, as when the newest line comes first.
+        let waiting = self.open(line).take_while(|fault| fault.address.is_none());
+        if let Some(fault) = waiting.max_by_key(|fault| fault.status.is_none()) {
             fault.address = address;
             return;
         }
         self.start(Fault { address, device: device(line).map(String::from), ..Fault::default() }, out);
+    }
+
+    fn time_out(&mut self, ring: &str, outcome: &str, outstanding: Option<u64>, out: &mut Collector) {
+        let (kind, message) = (EventKind::RingTimeout, format!("ring {ring} timeout{outcome}"));
+        self.timeout =
+            Some(out.event(Event { kind, message, ring: Some(ring.into()), outstanding, ..Event::default() }));
+        self.is_recovering = true;
     }
 
     /// `rest` starts at the phrase. Gives `None` for a line that is cut, or that no open fault needs.
@@ -203,6 +222,7 @@ impl KernelLog {
                     device: device(line).map(String::from),
                     process,
                     pid,
+                    from_recovery: self.is_recovering && matches!(vmid, Some((0, _))),
                     ..Fault::default()
                 };
                 self.start(fault, out);
@@ -235,32 +255,36 @@ impl KernelLog {
                 let fault = self.open(line).next()?;
                 (fault.vmid, fault.pasid) = (decimal_after(rest, "vmid"), decimal_after(rest, "pasid"));
                 fault.access = Some(if rest.contains("write from") { Access::Write } else { Access::Read });
-                fault.client = between(rest, "'", "'").map(String::from);
+                // gfx6 has no quotes round the name.
+                let client = between(rest, "'", "'").or(between(rest, " from ", " ("));
+                fault.client = client.filter(|name| !name.is_empty()).map(String::from);
             }
             Meaning::FaultClient => {
                 let (name, id) = rest.split_once(':')?.1.trim().rsplit_once(' ')?;
                 let name = name.strip_prefix('(').and_then(|name| name.strip_suffix(')')).unwrap_or(name);
                 let id = hex_after(id, "0x")? as u32;
                 // After a status of zero the kernel names client 0, which means nothing.
-                self.open(line).take(2).find(|fault| fault.client_id == Some(id))?.client = Some(name.into());
+                // People who shorten a log often keep this line and drop the status.
+                let fits = |fault: &&mut Fault| fault.client_id.map_or(id != 0, |own| own == id);
+                let fault = self.open(line).take(2).min_by_key(|fault| fault.client_id != Some(id)).filter(fits)?;
+                (fault.client, fault.client_id) = (Some(name.into()), Some(id));
             }
             Meaning::FaultDie => self.open(line).next()?.dies = vec![after(rest, "die")?.into()],
             Meaning::Timeout => {
-                let ring = line[..line.len() - rest.len()].rsplit(' ').next()?;
+                let (before, ring) = line[..line.len() - rest.len()].rsplit_once(' ')?;
+                (before.ends_with("ring") && (rest == " timeout" || rest.starts_with(" timeout,"))).then_some(())?;
                 let sequence = |key| decimal_after::<u64>(rest, key);
                 let outstanding = sequence("emitted seq")
                     .zip(sequence("signaled seq"))
                     .and_then(|(sent, done)| sent.checked_sub(done));
-                let message =
-                    format!("ring {ring} timeout{}", if rest.contains("soft") { ", but soft recovered" } else { "" });
-                let event = Event {
-                    kind: EventKind::RingTimeout,
-                    message,
-                    ring: Some(ring.into()),
-                    outstanding,
-                    ..Event::default()
-                };
-                self.timeout = Some(out.event(event));
+                self.time_out(ring, if rest.contains("soft") { ", but soft recovered" } else { "" }, outstanding, out);
+            }
+            Meaning::Lockup => {
+                // radeon numbers its rings.
+                const RINGS: [&str; 8] = ["gfx", "comp1", "comp2", "dma", "dma1", "uvd", "vce1", "vce2"];
+                let ring = RINGS.get(decimal_after::<usize>(rest, "on ring")?)?;
+                let outstanding = hex_after(rest, "last fence id")?.checked_sub(hex_after(rest, "current fence id")?);
+                self.time_out(ring, "", outstanding, out);
             }
             Meaning::Process => {
                 let named = process(line)?;
@@ -282,7 +306,9 @@ impl KernelLog {
             }
             Meaning::Logged(kind) => {
                 let start = line[..line.len() - rest.len()].rfind([':', ']', '*']).map_or(0, |at| at + 1);
-                let message = if rest.starts_with([' ', '/']) { &line[start..] } else { rest };
+                let is_mid_sentence = rest.starts_with([' ', '/']) || rest.starts_with("command in");
+                let message = if is_mid_sentence { &line[start..] } else { rest };
+                self.is_recovering |= kind == EventKind::Reset;
                 let has_failed = kind == EventKind::Reset && message.contains("fail");
                 out.simple_event(if has_failed { EventKind::ResetFailed } else { kind }, message);
             }

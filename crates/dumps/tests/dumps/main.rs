@@ -1,6 +1,7 @@
 //! Tests of the readers: on published dumps where those are at hand, and on small ones written here.
 
 mod formats;
+mod logs;
 mod pasted;
 mod samples;
 

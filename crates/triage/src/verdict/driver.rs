@@ -1,9 +1,11 @@
-//! Causes outside the waves: the command stream, firmware and power.
+//! Causes outside the waves: the command stream, firmware, hardware and power.
 
 use wavetrap_model::{Event, EventKind, Queue, Source};
 
 use super::{CAPTURE_WAVES, Case, Cause, Verdict};
 use crate::counted;
+
+const WHOLE_LOG: &str = "give wavetrap all of `sudo dmesg`, from before the first error";
 
 pub(super) fn describe_process(name: Option<&str>, pid: Option<u32>) -> Option<String> {
     match (name, pid) {
@@ -18,7 +20,13 @@ pub fn describe_event(event: &Event) -> String {
         describe_process(event.process.as_deref(), event.pid),
         (event.count > 1).then(|| format!("logged {} times", event.count)),
     ];
-    details.into_iter().flatten().fold(event.message.clone(), |text, detail| format!("{text}, {detail}"))
+    let message = match event.kind {
+        EventKind::FailedKernel => {
+            format!("the runtime names the kernel `{}`", wavetrap_code::demangle(&event.message))
+        }
+        _ => event.message.clone(),
+    };
+    details.into_iter().flatten().fold(message, |text, detail| format!("{text}, {detail}"))
 }
 
 /// `None` for a queue with nothing to do.
@@ -60,22 +68,29 @@ pub(super) fn without_waves(case: &Case) -> Option<Verdict> {
     let snapshot = case.snapshot;
     let was_scanned = snapshot.source != Source::Dump || case.event(EventKind::NoWaves).is_some();
     // A reset after a time-out often fails in the firmware too, so it is the first that counts.
-    let first =
-        snapshot.events.iter().find(|event| matches!(event.kind, EventKind::FirmwareHang | EventKind::RingTimeout));
+    let is_failure = |event: &&Event| {
+        matches!(event.kind, EventKind::FirmwareHang | EventKind::RingTimeout | EventKind::HardwareError)
+    };
+    // A runtime knows less than the driver, and a reset says only that something went before.
+    let vaguer = [EventKind::QueueError, EventKind::Hang, EventKind::ResetFailed, EventKind::Reset];
+    let first = snapshot.events.iter().find(is_failure).or(vaguer.into_iter().find_map(|kind| case.event(kind)));
     Some(match first {
         Some(event) if event.kind == EventKind::FirmwareHang => firmware(event),
+        Some(event) if event.kind == EventKind::HardwareError => hardware(event),
+        Some(event) if event.kind == EventKind::QueueError => queue_error(event),
         _ if was_scanned => empty_scan(case),
-        Some(event) => timeout(event),
+        Some(event) if event.kind == EventKind::RingTimeout => timeout(case, event),
+        Some(event) if event.kind == EventKind::Hang => hang(event),
+        Some(event) => Verdict::new(Cause::CannotTell, "cannot tell: the GPU was reset, and this does not say why")
+            .because([describe_event(event)])
+            .next(WHOLE_LOG),
         None => {
             let verdict =
                 Verdict::new(Cause::CannotTell, "cannot tell: this lists no waves, and reports no fault or time-out");
             let pending = snapshot.queues.iter().filter(|queue| queue.has_pending_work()).count() as u64;
             let pending = (pending > 0)
                 .then(|| format!("{} with work pending may be running or stuck", counted(pending, "queue")));
-            verdict
-                .because(pending)
-                .next("give wavetrap all of `sudo dmesg`, from before the first error")
-                .next(CAPTURE_WAVES)
+            verdict.because(pending).next(WHOLE_LOG).next(CAPTURE_WAVES)
         }
     })
 }
@@ -91,7 +106,37 @@ fn firmware(event: &Event) -> Verdict {
         .next(CAPTURE_WAVES)
 }
 
-fn timeout(event: &Event) -> Verdict {
+fn hardware(event: &Event) -> Verdict {
+    Verdict::new(Cause::Hardware, format!("the card itself failed: {}", event.message))
+        .certain_if(false)
+        .because(["no fault and no ring time-out came before".to_owned()])
+        .next(
+            "check power, cooling, the slot and any overclock, and look for PCIe (AER) and RAS errors in `sudo dmesg`",
+        )
+}
+
+fn queue_error(event: &Event) -> Verdict {
+    let says = |words: &str| event.message.contains(words);
+    let step = if says("OUT_OF_RESOURCES") {
+        "there was no memory for the dispatch, often for its scratch: free some, or see `wavetrap stats` for the \
+         kernel's scratch size"
+    } else if says("INVALID_ALLOCATION") {
+        "the dispatch probably asks for more LDS than a work-group can have: check its dynamic shared memory"
+    } else if says("INVALID_ISA") || says("VGPRs") || says("OUT_OF_REGISTERS") {
+        "the work-group probably needs more registers than a compute unit has: make it smaller, or set launch bounds"
+    } else {
+        "check the launch's sizes and arguments; AMD_LOG_LEVEL=3 with AMD_SERIALIZE_KERNEL=3 shows which launch it is"
+    };
+    Verdict::new(Cause::QueueError, format!("the runtime stopped a queue: {}", event.message)).next(step)
+}
+
+fn hang(event: &Event) -> Verdict {
+    let message = "the GPU stopped answering, and no fault was recorded; without the waves, cannot tell a hung shader \
+                   from stuck firmware";
+    Verdict::new(Cause::Timeout, message).because([describe_event(event)]).next(WHOLE_LOG).next(CAPTURE_WAVES)
+}
+
+fn timeout(case: &Case, event: &Event) -> Verdict {
     let ring = event.ring.as_deref().unwrap_or_default();
     let runs_waves = ring.starts_with("gfx") || ring.starts_with("comp");
     let doubt = if runs_waves {
@@ -99,7 +144,13 @@ fn timeout(event: &Event) -> Verdict {
     } else {
         "that engine runs no shaders, and the dump cannot tell why it stalled"
     };
-    let verdict = Verdict::new(Cause::Timeout, format!("ring {ring} timed out, and no fault was recorded; {doubt}"));
+    // Any other fault would have been the verdict.
+    let later = case.snapshot.faults.first().map(|_| {
+        "the fault in VMID 0, the driver's own, came afterwards: it is an effect of the reset and not the cause"
+            .to_owned()
+    });
+    let faults = if later.is_some() { "no fault came before" } else { "no fault was recorded" };
+    let verdict = Verdict::new(Cause::Timeout, format!("ring {ring} timed out, and {faults}; {doubt}")).because(later);
     if !runs_waves {
         return verdict.next("report it to the kernel driver's tracker, with all of `sudo dmesg` and the devcoredump");
     }

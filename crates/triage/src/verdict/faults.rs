@@ -16,6 +16,7 @@ pub fn describe_fault(fault: &Fault) -> String {
         fault.node.map(|node| format!("GPU node {node}")),
         super::driver::describe_process(fault.process.as_deref(), fault.pid),
         (!fault.dies.is_empty()).then(|| format!("from {}", fault.dies.join(" and "))),
+        fault.from_recovery.then(|| "during the driver's recovery".into()),
         (fault.count > 1).then(|| format!("reported {} times", fault.count)),
     ];
     text.extend(details.into_iter().flatten().map(|detail| format!(", {detail}")));
@@ -103,6 +104,7 @@ fn own_fault<'a>(case: &Case<'a>) -> Option<&'a Fault> {
         case.snapshot
             .faults
             .iter()
+            .filter(|fault| !fault.from_recovery)
             .filter(|fault| vmids.is_empty() || vmids.iter().any(|&vmid| may_match(vmid, fault.vmid)))
     };
     own().find(|fault| fault.address.is_some()).or(own().next())
@@ -141,6 +143,10 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
         (Some((_, false)), _) => verdict.next(
             "no shader made this access: look for a buffer that was \
             freed or never bound, with the API's validation layers",
+        ),
+        (None, None) if fault.is_some_and(|fault| fault.hub.as_deref() == Some("mmhub")) => verdict.next(
+            "no shader made this access, as mmhub serves the video, display and copy engines and firmware: \
+            report it to the driver's tracker, with all of `sudo dmesg`",
         ),
         (_, Some(_)) => verdict.next(
             "check the index, and that the buffer is still allocated; \

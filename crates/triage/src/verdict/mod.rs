@@ -32,6 +32,8 @@ pub enum Cause {
     WaitingOnMemory,
     CommandStream,
     Firmware,
+    Hardware,
+    QueueError,
     Timeout,
     RankDiffers,
     /// A check of the emulator found something, and the kernel could go on.
@@ -56,6 +58,8 @@ impl Cause {
             Cause::WaitingOnMemory => "waiting-on-memory",
             Cause::CommandStream => "command-stream",
             Cause::Firmware => "firmware",
+            Cause::Hardware => "hardware",
+            Cause::QueueError => "queue-error",
             Cause::Timeout => "timeout",
             Cause::RankDiffers => "rank-differs",
             Cause::Finding => "finding",
@@ -172,7 +176,7 @@ impl<'a> Case<'a> {
             .or_else(|| driver::without_waves(self))
             .or_else(|| progress::busy(self, progress))
             .unwrap_or_else(|| progress::cannot_tell(self, progress));
-        with_ranks(verdict, ranks)
+        with_ranks(verdict.because(self.event(EventKind::FailedKernel).map(describe_event)), ranks)
     }
 
     fn waves_in(&self, state: State) -> Option<Waves<'a>> {

@@ -1,0 +1,93 @@
+//! Logs of failures that have no waves, from the text to the verdict.
+
+use wavetrap_model::*;
+use wavetrap_triage::{Cause, Triage};
+
+use crate::{read, try_read};
+
+const START: &str = "[gfxhub] page fault (src_id:0 ring:24 vmid:3 pasid:40)";
+const PAGE: &str = "  in page starting at address 0x0000800000aa1000 from client 10";
+const TIMEOUT: &str = "ring comp_1.2.0 timeout, signaled seq=7, emitted seq=9";
+
+fn dmesg(lines: &[&str]) -> Snapshot {
+    read(&lines.iter().map(|line| format!("amdgpu 0000:0a:00.0: amdgpu: {line}\n")).collect::<String>())
+}
+
+fn cause(snapshot: &Snapshot) -> Cause {
+    Triage::of(snapshot).verdict.kind
+}
+
+fn pages(snapshot: &Snapshot) -> Vec<(Option<u64>, Option<u8>)> {
+    snapshot.faults.iter().map(|fault| (fault.address.map(|address| address.0), fault.vmid)).collect()
+}
+
+#[test]
+fn each_logged_failure_has_its_cause() {
+    for (line, expected) in [
+        ("HW Exception by GPU node-3 (Agent handle: 0x1000) reason :GPU Hang", Cause::Timeout),
+        ("HW Exception by GPU node-3 (Agent handle: 0x1000) reason :ECC", Cause::Hardware),
+        ("Queue 0x1000 aborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES: x. Code: 0x1008", Cause::QueueError),
+        ("Queue error state in GPU agent: AMD gfx900\nQueue ID: 5 (Out of VGPRs;)", Cause::QueueError),
+        ("radv: The CS has been cancelled because of x. This context is guilty of a hard recovery.", Cause::Timeout),
+        ("radv: The CS has been cancelled because of x. This context is innocent.", Cause::CannotTell),
+        ("amdgpu: qcm fence wait loop timeout expired", Cause::Timeout),
+        ("amdgpu: doorbell is not 0, Queue preemption time out", Cause::Timeout),
+        ("amdgpu: ring kiq_1 test failed (-110)", Cause::Timeout),
+        ("amdgpu: ring gfx timeout", Cause::Timeout),
+        ("amdgpu: flip timeout", Cause::CannotTell),
+        ("amdgpu: device lost from bus!", Cause::Hardware),
+        ("amdgpu: ring gfx timeout\namdgpu: device lost from bus!", Cause::Timeout),
+        ("amdgpu: SDMA gets a write command in non-privilege command buffer", Cause::CommandStream),
+        ("radeon 0000:02:00.0: GPU lockup (current fence id 0x0a last fence id 0x0c on ring 0)", Cause::Timeout),
+    ] {
+        assert_eq!(cause(&read(line)), expected, "{line}");
+    }
+    assert!(
+        try_read(b"nvme0: ring 3 timeout\nKernel Name: add\nI get a Memory access fault by GPU at times\n").is_err()
+    );
+}
+
+#[test]
+fn a_fault_that_the_reset_caused_is_not_blamed_for_the_timeout() {
+    let own = START.replace("vmid:3", "vmid:0");
+    let after = dmesg(&[TIMEOUT, &own, PAGE]);
+    assert_eq!((cause(&after), after.faults[0].from_recovery), (Cause::Timeout, true));
+    assert_eq!(cause(&dmesg(&[&own, PAGE, TIMEOUT])), Cause::MemoryFault);
+    assert_eq!(cause(&dmesg(&[TIMEOUT, START, PAGE])), Cause::MemoryFault);
+}
+
+#[test]
+fn a_log_that_is_cut_shortened_or_reversed_keeps_its_faults_apart() {
+    let whole = (Some(0x8000_00aa_1000), Some(3));
+    let status = |vmid: u8| format!("GCVM_L2_PROTECTION_FAULT_STATUS:0x00{vmid}01031");
+    assert_eq!(pages(&dmesg(&[&status(6), START, PAGE])), [whole, (None, Some(6))]);
+    assert_eq!(pages(&dmesg(&[&status(3), PAGE, START])), [whole]);
+    assert_eq!(pages(&dmesg(&[START, PAGE, &status(3), START])), [whole]);
+    let client = |line| dmesg(&[START, PAGE, line]).faults[0].client.clone();
+    assert_eq!(client("Faulty UTCL2 client ID: SQC (data) (0xa)").as_deref(), Some("SQC (data)"));
+    assert_eq!(client("Faulty UTCL2 client ID: CB/DB (0x0)"), None);
+}
+
+#[test]
+fn the_runtimes_fault_line_can_be_wrapped_or_end_at_its_address() {
+    let line = "Memory access fault by GPU node-5 (Agent handle: 0x1000) on address 0x7f1122334000. Reason: Unknown.";
+    let spaces = line.match_indices(' ').map(|(at, _)| at).filter(|&at| at > line.find("node").unwrap());
+    let wrapped = spaces.map(|at| format!("{}\n{}", &line[..at], &line[at + 1..]));
+    let short = line.split_once('.').unwrap().0;
+    for text in wrapped.chain([short.into(), format!("{short}\nAborted")]) {
+        assert_eq!(pages(&read(&text)), [(Some(0x7f11_2233_4000), None)], "{text}");
+    }
+    assert_eq!(pages(&read(&short[..short.len() - 2])), [(None, None)]);
+}
+
+#[test]
+fn the_kernel_that_hip_names_is_in_the_evidence() {
+    for text in [
+        "Kernel Name: _Z5scalePf\nVGPU=0x10 SWq=0x20, HWq=0x30, id=1\nQueue aborting: HSA_STATUS_ERROR_EXCEPTION",
+        "Memory Fault Error [host: a, GPU index: 1, faulting addr: 0x7f0000001000, kernel: _Z5scalePf]",
+    ] {
+        let verdict = Triage::of(&read(text)).verdict;
+        assert_ne!(verdict.kind, Cause::CannotTell);
+        assert!(verdict.evidence.iter().any(|line| line.contains("`scale(float*)`")), "{verdict:?}");
+    }
+}
