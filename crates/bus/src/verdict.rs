@@ -87,6 +87,11 @@ impl Verdict {
             let message = "nothing is seen to be stuck, but no protocol checker was read".into();
             return Verdict::general(VerdictKind::Unchecked, message);
         }
+        // A test bench that never leaves reset, or a dump that stops too early, must not pass for a good run.
+        if report.source == Source::Waveform && !report.ports.iter().any(has_traffic) {
+            let message = format!("no violation, but nothing was transferred on {}", ports(checked));
+            return Verdict::general(VerdictKind::Unchecked, message);
+        }
         let mut message = format!("no violation on {}", ports(checked));
         if checked < report.ports.len() {
             message += &format!("; {} not checked", ports(report.ports.len() - checked));
@@ -105,6 +110,12 @@ impl Verdict {
     fn waiting(kind: VerdictKind, port: &Port, wait: &Wait) -> Verdict {
         Verdict { side: wait.side, since: wait.since, ..Verdict::about(kind, port, &wait.message) }
     }
+}
+
+fn has_traffic(port: &Port) -> bool {
+    let beats = port.stream.as_ref().and_then(|stream| stream.beats);
+    let counts = [port.write_bytes, port.read_bytes, port.write_transactions, port.read_transactions, beats];
+    port.last_write_address.or(port.last_read_address).is_some() || counts.into_iter().flatten().any(|count| count > 0)
 }
 
 fn breach(violation: &Violation) -> String {

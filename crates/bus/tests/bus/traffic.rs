@@ -147,3 +147,8 @@ fn a_wide_bus_is_followed_in_full() {
     assert_eq!(report.verdict.kind, VerdictKind::Clean);
     assert_eq!([report.ports[0].write_bytes, report.ports[0].read_bytes], [16, 120].map(Some));
 }
+
+#[test]
+fn a_trace_without_traffic_is_not_called_clean() {
+    assert_eq!(check(LITE, "20*").verdict.kind, VerdictKind::Unchecked);
+}
