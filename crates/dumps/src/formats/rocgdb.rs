@@ -26,6 +26,8 @@ pub struct Rocgdb {
     places: HashSet<u64>,
     listing: Listing,
     is_open: bool,
+    /// The last command was `print $pc`.
+    is_printing_pc: bool,
 }
 
 impl Reader for Rocgdb {
@@ -79,7 +81,7 @@ impl Reader for Rocgdb {
 
 /// Whether `line` is more of the frame that so far reads `text`.
 fn continues(text: &str, line: &str) -> bool {
-    let starts_anew = line.starts_with(['#', '[', '*'])
+    let starts_anew = line.starts_with(['#', '[', '*', '$'])
         || line.starts_with("(gdb)")
         || line.starts_with("Thread ")
         || line.contains("AMDGPU ")
@@ -102,7 +104,8 @@ fn parse_frame(text: &str) -> Option<Frame> {
         .strip_prefix("0x")
         .and_then(leading_hex)
         .and_then(|(pc, rest)| Some((pc, rest.trim_start().strip_prefix("in")?)));
-    let call = addressed.map_or(text, |(_, call)| call);
+    // People cut addresses out of what they post.
+    let call = addressed.map(|(_, call)| call).or(text.strip_prefix("0x... in")).unwrap_or(text);
     let place = call.rsplit_once(") at ").and_then(|(_, place)| place.rsplit_once(':'));
     let place = place.and_then(|(file, line)| Some((file, line.trim().parse().ok()?)));
     // Template arguments can hold spaces and brackets.
@@ -120,6 +123,13 @@ fn parse_frame(text: &str) -> Option<Frame> {
         ..Frame::default()
     };
     (frame != Frame::default()).then_some(frame)
+}
+
+/// `$1 = (void (*)()) 0x7ffff5e01a00 <check+12>`.
+fn printed_pc(line: &str) -> Option<Address> {
+    let (_, value) = leading_decimal::<u32>(line.strip_prefix('$')?)?;
+    let (pc, rest) = leading_hex(after(value, " 0x")?)?;
+    rest.starts_with(" <").then_some(Address(pc))
 }
 
 /// The `6` of `* 6`, `1.6`, `Thread 6 "x"` and `[Switching to thread 6, lane 1`.
@@ -163,7 +173,11 @@ impl Rocgdb {
         let mut rest = rest.trim_ascii_start();
         if let Some((ids, after)) = rest.strip_prefix('(').and_then(|rest| rest.split_once(')')) {
             let ids = ids.split(',').map(|id| id.trim().parse().ok()).collect::<Option<Vec<u32>>>();
-            wave.workgroup = ids.and_then(|ids| ids.try_into().ok()).or(wave.workgroup);
+            // `(cluster)/(work-group within it)/wave` does not give the work-group without the cluster's size.
+            let in_cluster = after.strip_prefix("/(").and_then(|inner| inner.split_once(')'));
+            wave.workgroup =
+                ids.filter(|_| in_cluster.is_none()).and_then(|ids| ids.try_into().ok()).or(wave.workgroup);
+            let after = in_cluster.map_or(after, |(_, after)| after);
             wave.index = after.strip_prefix('/').and_then(leading_decimal).map(|(index, _)| index).or(wave.index);
             rest = after.split_once([' ', '\t']).map_or("", |(_, rest)| rest).trim_ascii_start();
         }
@@ -219,6 +233,12 @@ impl Rocgdb {
             self.frame = Some((self.current, depth, frame.trim().into()));
         } else if let Some(name) = line.strip_prefix("Dump of assembler code") {
             self.listing = Listing::open(after(name, "for function").map(|name| name.trim_end_matches(':')));
+        } else if let Some(pc) = printed_pc(line).filter(|_| self.is_printing_pc) {
+            let wave = &mut out.snapshot.waves[self.current?];
+            wave.pc = wave.pc.or(Some(pc));
+        } else if line.starts_with("(gdb)") || line.starts_with("(rocgdb)") {
+            // With -q, gdb does not say which thread each value is of.
+            self.is_printing_pc = line.ends_with(" $pc") && !line.contains(" -q");
         } else if line == "End of assembler dump." {
             self.listing = Listing::default();
         } else if let Some(marked) = self.listing.take_instruction(line, out) {
@@ -226,7 +246,7 @@ impl Rocgdb {
                 let wave = &mut out.snapshot.waves[index];
                 wave.pc = wave.pc.or(marked.map(Address));
             }
-        } else if !["(gdb)", "(rocgdb)", "Id ", "Thread ", "Program "].iter().any(|start| line.starts_with(start)) {
+        } else if !["Id ", "Thread ", "Program "].iter().any(|start| line.starts_with(start)) {
             return self.listing.take_source(line, out).or_else(|| take_wave_detail(self.current?, line, out));
         }
         Some(())

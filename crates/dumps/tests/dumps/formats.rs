@@ -2,6 +2,7 @@
 
 use wavetrap_dumps::{Dumps, Error};
 use wavetrap_model::*;
+use wavetrap_report::{Format, View, write_waves};
 
 use crate::{read, try_read};
 
@@ -200,4 +201,40 @@ fn what_is_no_dump_is_named() {
     assert!(matches!(try_read(b"Dear all,\nmy GPU hangs: 12 times\n1 2 3 4 5\n"), Err(Error::NoDump(3))));
     assert!(try_read(b"\x7fELF\x02\x01").unwrap_err().to_string().contains("--code"));
     assert!(matches!(try_read(&vec![b'x'; 3 << 20]), Err(Error::NoDump(1))));
+}
+
+#[test]
+fn umr_blocks_of_every_family_read_back_as_they_were_written() {
+    for family in Family::ALL {
+        let wave = |index: usize| {
+            let (slot, pc) = (Slot::modelled(family, 0, index), Address(0x12_3456_7000 + 8 * index as u64));
+            let facts =
+                WaveFacts { slot, pc, wave_size: 64, exec: LaneMask(7 << 31), halted: true, ..WaveFacts::default() };
+            Wave::from_registers(Registers::modelled(family, &facts))
+        };
+        let waves = (0..5).map(wave).collect();
+        let written = Snapshot { source: Source::Live, family: Some(family), waves, ..Snapshot::default() };
+        let mut text = Vec::new();
+        write_waves(&mut text, &written, &View { format: Format::Umr, ..View::default() }).unwrap();
+        let facts = |snapshot: &Snapshot| {
+            Vec::from_iter(snapshot.waves.iter().map(|wave| (wave.pc, wave.exec, wave.vmid, wave.halted, wave.torn)))
+        };
+        assert_eq!(facts(&try_read(&text).unwrap()), facts(&written), "{family:?}");
+    }
+}
+
+#[test]
+fn rocgdb_gives_a_printed_pc_and_no_cluster_as_a_work_group() {
+    let session = |flag: &str| {
+        read(&format!(
+            "  5 AMDGPU Wave 1:2:1:1 (3,0,0)/(1,0,0)/2 \"k\" 0x... in k (n=1) at k.hip:9\n\
+             (gdb) thread apply all {flag}print $pc\n\
+             Thread 5 (AMDGPU Wave 1:2:1:1 (3,0,0)/(1,0,0)/2 \"k\"):\n\
+             $1 = (void (*)()) 0x7f0000001a00 <k(int)+12>\n"
+        ))
+    };
+    let wave = &session("").waves[0];
+    assert_eq!((wave.pc, wave.workgroup, wave.index), (Some(Address(0x7f00_0000_1a00)), None, Some(2)));
+    assert_eq!(wave.stack[0].function.as_deref(), Some("k"));
+    assert_eq!(session("-q ").waves[0].pc, None);
 }
