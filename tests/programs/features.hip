@@ -40,6 +40,10 @@ __global__ void greet(int limit) {
     assert(threadIdx.x < limit);
 }
 
+__global__ void follow(int *links) {
+    if (links[threadIdx.x] == 7) links[threadIdx.x] = 0;
+}
+
 __global__ void empty() {}
 
 static int count_wrong() {
@@ -104,6 +108,15 @@ int main(int argc, char **argv) {
         empty<<<1, 1>>>();
     } else if (mode == "print" || mode == "assert") {
         greet<<<1, 2>>>(mode == "print" ? 2 : 1);
+    } else if (mode == "unwritten") {
+        CHECK(hipMalloc(&values, 100 * sizeof(int)));
+        CHECK(hipMemset(values, 0, 50 * sizeof(int)));
+        follow<<<1, 100>>>(values);
+    } else if (mode == "unordered") {
+        hipStream_t streams[2];
+        for (hipStream_t &stream : streams) CHECK(hipStreamCreate(&stream));
+        CHECK(hipDeviceSynchronize());
+        for (hipStream_t stream : streams) scale<<<1, 100, 0, stream>>>(values, 100);
     } else if (mode == "hang") {
         converse<<<1, 1>>>(values);
     } else if (mode == "idle") {

@@ -7,7 +7,7 @@
 template <class T, class F> void transform(std::vector<T> &values, F function) {
     T *data = values.data();
     size_t count = values.size();
-#pragma omp target teams distribute parallel for simd num_teams(2) map(tofrom : data[ : count]) nowait
+#pragma omp target teams distribute parallel for num_teams(2) map(tofrom : data[ : count]) nowait
     for (size_t i = 0; i < count; i++) data[i] = function(data[i]);
 #pragma omp taskwait
 }

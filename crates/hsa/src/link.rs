@@ -80,9 +80,9 @@ pub fn fail(text: String) {
 /// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth it.
 pub fn report(device: &Device, ended: Option<Message>) {
     let has_news = device.findings.count() > lock(&LINK).findings;
-    if has_news && ended.is_some() {
+    if has_news {
         flush_program_output();
-    } else if ended.is_none() && !has_news {
+    } else if ended.is_none() {
         return;
     }
     let link = &mut lock(&LINK);

@@ -117,6 +117,16 @@ fn target_ids(path: &Path) -> Vec<String> {
     ids
 }
 
+/// The executable or library that is mapped there.
+pub fn file_at(address: u64) -> Option<String> {
+    // SAFETY: `dladdr` only looks the address up, and the name that it gives lives as long as that library.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(address as _, &mut found) != 0 && !found.dli_fname.is_null();
+        is_found.then(|| CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned())
+    }
+}
+
 fn loaded_libraries() -> Vec<PathBuf> {
     unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid record, and the vector that we gave it.

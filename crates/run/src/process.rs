@@ -77,20 +77,8 @@ pub struct Totals {
 
 impl Totals {
     pub(crate) fn add(&mut self, process: Process) {
-        let add_new = |all: &mut Vec<String>, more: Vec<String>| {
-            for item in more {
-                if !all.contains(&item) {
-                    all.push(item);
-                }
-            }
-        };
-        let (mut own, mut all) = (process.report, std::mem::take(&mut self.report));
-        all.findings.append(&mut own.findings);
-        all.dispatches.append(&mut own.dispatches);
-        add_new(&mut all.notes, std::mem::take(&mut own.notes));
-        add_new(&mut all.approximate_instructions, std::mem::take(&mut own.approximate_instructions));
-        let Report { findings, dispatches, notes, approximate_instructions, .. } = all;
-        self.report = Report { findings, dispatches, notes, approximate_instructions, ..own };
+        let earlier = (self.processes > 0).then(|| std::mem::take(&mut self.report));
+        self.report = Report::merge(earlier.into_iter().chain([process.report]).collect());
         self.processes += 1;
         self.unchecked += process.unchecked;
         self.has_failed |= process.has_failed;

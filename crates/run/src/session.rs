@@ -150,7 +150,13 @@ impl Connection {
                 watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
             }
             Message::Stopped(snapshot) => watcher.stopped(process, &snapshot),
-            Message::Report(report) => process.update(*report),
+            Message::Report(report) => {
+                process.update(*report);
+                // A running kernel's findings wait for their final counts.
+                if process.running.is_empty() {
+                    self.show_findings(watcher);
+                }
+            }
             Message::Ended { kernel, is_checked } => {
                 process.end_dispatch(kernel, is_checked);
                 self.show_findings(watcher);

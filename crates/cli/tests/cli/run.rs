@@ -127,7 +127,16 @@ fn hip_prints_and_asserts_by_hostcall() {
     assert_eq!(run("", &*HIP, &["print", "7"]).expect(7, &["0 findings"]).stdout, lines);
     let ran = run("", &*HIP, &["assert"]).expect(3, &["assertion `threadIdx.x < limit' failed", "error[trap]"]);
     assert_eq!(ran.stdout, lines);
-    run("--timeout 0.2", &*HIP, &["hang"]).expect(3, &["in converse", "1 finding\n"]);
+}
+
+#[test]
+fn the_checks_know_what_the_host_did() {
+    let stacks = ["allocated on the host", "#0 hipMalloc", "freed on the host", "#0 hipFree", " in main"];
+    run("", &*HIP, &["stale"]).expect(3, &stacks);
+    run("", &*HIP, &["unwritten"]).expect(3, &["error[uninitialized]", "in follow"]);
+    run("", &*HIP, &["unordered"]).expect(3, &["error[race]", "in scale"]);
+    run("--timeout 30", &*HIP, &["hang"]).expect(3, &["error[deadlock]", "in converse"]);
+    run("--check none --timeout 0.2", &*HIP, &["hang"]).expect(3, &["error[timeout]", "in converse"]);
 }
 
 #[test]
@@ -190,7 +199,7 @@ fn rocrand_philox_gives_the_published_sequence() {
 fn the_interface_follows_amds_headers_and_refuses_bad_input() {
     let program = source("api.c").program("gcc -Wl,--no-as-needed -lhsa-runtime64");
     let code = source("api.cl").flag("-cl-std=CL2.0").compile("gfx1100");
-    let ran = run("--check bounds", program, &[code.to_str().unwrap()]).expect(
+    let ran = run("", program, &[code.to_str().unwrap()]).expect(
         0,
         &[
             "(64 bytes) is freed a second time",

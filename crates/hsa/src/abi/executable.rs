@@ -1,6 +1,5 @@
 //! Code objects, executables, their symbols, and AMD's loader extension.
 
-use std::ffi::CStr;
 use std::fs::{self, File};
 use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
@@ -22,12 +21,7 @@ fn with<T>(runtime: &Runtime, handle: u64, action: impl FnOnce(&mut Executable) 
 
 fn source_in_memory(bytes: In<u8>, size: usize) -> Result<Source> {
     require(size > 0)?;
-    // SAFETY: `dladdr` only looks the address up, and the name that it gives lives as long as that library.
-    let file = unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(bytes.0.cast(), &mut found) != 0 && !found.dli_fname.is_null();
-        is_found.then(|| CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned())
-    };
+    let file = crate::target::file_at(bytes.0 as u64);
     Ok(Source { name: file.unwrap_or_else(|| "the program's memory".into()), bytes: bytes.list(size)?.into() })
 }
 

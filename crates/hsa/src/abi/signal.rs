@@ -33,7 +33,7 @@ extern "C" fn hsa_amd_signal_create(
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_destroy(signal: u64) -> Status {
-    call(|runtime| require(signal != 0).and_then(|()| runtime.signals.destroy(signal)))
+    call(|runtime| require(signal != 0).and_then(|()| runtime.destroy_signal(signal)))
 }
 
 export!([hsa_signal_load_relaxed, hsa_signal_load_acquire, hsa_signal_load_scacquire](signal: u64) -> i64, or 0,

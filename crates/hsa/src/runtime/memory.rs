@@ -3,11 +3,12 @@
 //! An allocation has the size that was asked for, to the byte, so that the bounds check is exact.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{AllocationKind, MemoryError, Purpose};
+use wavetrap_device::Stream;
+use wavetrap_emulator::{Allocation, AllocationKind, MemoryError, Purpose};
 
-use super::Runtime;
+use super::{Runtime, stacks};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
 use crate::{link, lock};
@@ -80,6 +81,7 @@ impl Runtime {
             let is_too_large = matches!(error, MemoryError::TooLarge(..));
             if is_too_large { Status::ERROR_INVALID_ALLOCATION } else { Status::ERROR_OUT_OF_RESOURCES }
         })?;
+        self.note_stack(&allocation, "allocated");
         let address = allocation.address;
         lock(&self.memory.allocated).insert(address, Block { address, size, pool, is_pinned: false, user_data: 0 });
         Ok(address)
@@ -97,7 +99,14 @@ impl Runtime {
             });
             return Err(Status::ERROR_INVALID_ALLOCATION);
         }
+        self.device.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed"));
         self.device.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
+    }
+
+    fn note_stack(&self, allocation: &Arc<Allocation>, event: &'static str) {
+        if allocation.purpose.kind != AllocationKind::Runtime {
+            self.device.note_host_stack(allocation, event, stacks::capture());
+        }
     }
 
     /// Lets kernels use the program's own memory, at the same address.
@@ -149,9 +158,11 @@ impl Runtime {
         Err(Status::ERROR_INVALID_ARGUMENT)
     }
 
-    pub(super) fn copy(&self, to: Span, from: Span) {
+    pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };
+        self.device.copied(stream, to.address, from.address, to.size.min(from.size));
+        link::report(&self.device, None);
     }
 
     pub fn fill(&self, span: Span, value: u32) {
@@ -159,6 +170,8 @@ impl Runtime {
             // SAFETY: the word lies in the span.
             unsafe { ((span.address + offset) as *mut u32).write_unaligned(value) };
         }
+        self.device.filled(&mut lock(&self.order.host), span.address, span.size);
+        link::report(&self.device, None);
     }
 }
 

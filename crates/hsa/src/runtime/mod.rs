@@ -10,12 +10,15 @@ mod handlers;
 mod handles;
 mod host;
 mod memory;
+mod order;
 mod packet;
 mod processor;
 mod queue;
 mod shared;
 mod signal;
 mod sleepers;
+mod stacks;
+mod waiters;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -51,6 +54,8 @@ pub struct Runtime {
     pub memory: memory::Blocks,
     pub code: executable::Code,
     copies: copies::Engines,
+    order: order::Order,
+    waiters: waiters::Waiters,
     style: Style,
 }
 
@@ -91,6 +96,8 @@ impl Runtime {
             memory: Default::default(),
             code: Default::default(),
             copies: Default::default(),
+            order: Default::default(),
+            waiters: Default::default(),
         })
     }
 

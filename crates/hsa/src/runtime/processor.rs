@@ -7,18 +7,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
 
-use wavetrap_device::{Checks, Console, Error, Job, Outcome, Progress};
+use wavetrap_device::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 use wavetrap_emulator::{At, Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
 
 use super::packet::{self, Malformed, Packet, Wait};
-use super::{Queue, Runtime, failure, now, sleepers};
+use super::{Queue, Runtime, Signal, failure, now, sleepers};
 use crate::link;
 use crate::status::{Result, Status};
 
 pub fn serve(runtime: &'static Runtime, queue: &Queue) {
-    let mut has_failed = false;
+    let (mut stream, mut has_failed) = (Stream::default(), false);
     for index in 0.. {
         let slot = queue.slot(index);
         let is_there = || index < queue.write_index().load(SeqCst) && packet::is_written(slot);
@@ -28,15 +28,22 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
             return;
         }
         let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
+        // What the host has seen since it rang does not count, if it has rung for this packet yet.
+        if queue.doorbell.counter().load(SeqCst) > 0 && queue.doorbell.load() as u64 >= index {
+            runtime.order.acquire(&mut stream, queue.doorbell);
+        } else {
+            stream.wait_for(&runtime.order.host_timeline());
+        }
         if has_failed {
             link::warn("a queue has failed, so the packets that follow in it are dropped".into());
-        } else if let Err(status) = process(runtime, queue, index) {
+        } else if let Err(status) = process(runtime, queue, &mut stream, index) {
             has_failed = true;
             failure::announce(runtime, queue, status);
         }
         if is_stopping(queue) {
             return;
         }
+        completion.inspect(|&signal| runtime.order.release(&stream, signal));
         packet::clear(slot);
         queue.read_index().store(index + 1, SeqCst);
         completion.map_or_else(sleepers::wake, |signal| signal.complete(start));
@@ -47,11 +54,11 @@ fn is_stopping(queue: &Queue) -> bool {
     queue.stop_flag().load(SeqCst) != 0
 }
 
-fn process(runtime: &'static Runtime, queue: &Queue, index: u64) -> Result {
+fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index: u64) -> Result {
     match packet::read(runtime, queue, index) {
-        Ok(Packet::Dispatch(dispatch)) => dispatch_kernel(runtime, queue, dispatch),
+        Ok(Packet::Dispatch(dispatch)) => dispatch_kernel(runtime, queue, stream, dispatch),
         Ok(Packet::Barrier { waits, needs_all }) => {
-            pass_barrier(queue, waits, needs_all);
+            pass_barrier(queue, waits, needs_all, |signal| runtime.order.acquire(stream, signal));
             Ok(())
         }
         Err(Malformed(status, problem)) => {
@@ -62,7 +69,7 @@ fn process(runtime: &'static Runtime, queue: &Queue, index: u64) -> Result {
 }
 
 /// A signal counts once it has been seen to meet its condition.
-fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool) {
+fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met: impl FnMut(Signal)) {
     while !waits.is_empty() {
         let words: Vec<_> = waits.iter().map(|wait| wait.signal.word()).chain([queue.stop_flag().into()]).collect();
         let met = sleepers::wait(&words, None, |values| {
@@ -70,19 +77,19 @@ fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool) {
             (met.is_some() || is_stopping(queue)).then_some(met)
         });
         let Some(index) = met.flatten() else { return };
-        waits.swap_remove(index);
+        on_met(waits.swap_remove(index).signal);
         if !needs_all {
             return;
         }
     }
 }
 
-fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, dispatch: Dispatch) -> Result {
+fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, dispatch: Dispatch) -> Result {
     let kernel = dispatch.kernel.info().demangled_name().to_owned();
     let is_checked = runtime.device.options.applied_to(&dispatch.kernel).0 != Checks::NONE;
     link::send(Message::Began { kernel: kernel.clone() });
     let mut relay = Relay { runtime, queue, reason: None };
-    let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, dispatch, &mut relay)));
+    let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
     let result = match outcome {
         Ok(Ok(Outcome::Completed | Outcome::Interrupted)) => Ok(()),
         Ok(Ok(Outcome::Aborted)) => Err(match relay.reason {
@@ -104,8 +111,13 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, dispatch: Dispatch)
 }
 
 /// Every dispatch of the process runs here, on its queue's thread.
-fn execute(runtime: &Runtime, dispatch: Dispatch, console: &mut dyn Console) -> std::result::Result<Outcome, Error> {
-    let mut job = Job::new(&runtime.device, dispatch, |_| vec![Box::new(Interrupts)])?;
+fn execute(
+    runtime: &Runtime,
+    stream: &mut Stream,
+    dispatch: Dispatch,
+    console: &mut dyn Console,
+) -> std::result::Result<Outcome, Error> {
+    let mut job = Job::on(&runtime.device, Some(stream), dispatch, |_| vec![Box::new(Interrupts)])?;
     let outcome = job.run(console);
     job.finish();
     outcome
@@ -134,6 +146,10 @@ impl Console for Relay<'_> {
         if self.reason != Some(StopReason::Interrupted) {
             link::show(Message::Stopped(snapshot.clone().into()));
         }
+    }
+
+    fn host(&self) -> Host {
+        self.runtime.waiters.host()
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {

@@ -160,7 +160,7 @@ impl Signals {
         (handle != 0).then(|| self.get(handle)).transpose()
     }
 
-    pub fn destroy(&self, handle: u64) -> Result {
+    pub(super) fn destroy(&self, handle: u64) -> Result {
         let signal = self.get(handle)?;
         if signal.is_doorbell() { Err(Status::ERROR_INVALID_SIGNAL) } else { self.release(signal) }
     }

@@ -1,0 +1,52 @@
+//! Where the host allocated and freed a buffer. Only addresses are kept; names and lines are read for a finding.
+
+use std::backtrace::Backtrace;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use wavetrap_model::Frame;
+
+use crate::target::file_at;
+
+/// Of their frames, only the one that the program called is of interest.
+const RUNTIMES: [&str; 4] = ["libhsa", "libamdhip64", "libgomp", "libomptarget"];
+
+pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
+    let (backtrace, frames) = (Backtrace::force_capture(), OnceLock::new());
+    Box::new(move || frames.get_or_init(|| of_the_program(parse(&format!("{backtrace:#}")))).clone())
+}
+
+/// The standard library gives its frames only as text: `3: 0x55d0 - main`, and perhaps `at /src/a.c:12:5` below it.
+fn parse(text: &str) -> Vec<(u64, Frame)> {
+    let mut frames: Vec<(u64, Frame)> = Vec::new();
+    for line in text.lines().map(str::trim) {
+        if let Some((place, (_, frame))) = line.strip_prefix("at ").zip(frames.last_mut()) {
+            let split = |text: &'_ str| text.rsplit_once(':').and_then(|(a, b)| Some((a.to_owned(), b.parse().ok()?)));
+            let Some((rest, last)) = split(place) else { continue };
+            let (file, line, column) = split(&rest).map_or((rest, last, None), |(file, line)| (file, line, Some(last)));
+            (frame.file, frame.line, frame.column) = (Some(file), Some(line), column);
+        } else if let Some((start, name)) = line.split_once(" - ") {
+            let Some(Ok(address)) = start.split_once("0x").map(|(_, hex)| u64::from_str_radix(hex, 16)) else {
+                continue;
+            };
+            let function = (name != "<unknown>").then(|| wavetrap_code::demangle(name).into_owned());
+            if let Some((_, callee)) = frames.last_mut().filter(|(before, _)| *before == address) {
+                callee.inlined = true;
+            }
+            frames.push((address, Frame { function, ..Frame::default() }));
+        }
+    }
+    frames
+}
+
+fn of_the_program(frames: Vec<(u64, Frame)>) -> Vec<Frame> {
+    let is_in_runtime = |address| {
+        let file = file_at(address).unwrap_or_default();
+        let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
+        RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+    };
+    let inside = frames.iter().take_while(|(address, _)| is_in_runtime(*address)).count();
+    let main = frames.iter().position(|(_, frame)| frame.function.as_deref() == Some("main"));
+    let kept = frames.into_iter().take(main.map_or(usize::MAX, |main| main + 1)).skip(inside.saturating_sub(1));
+    kept.map(|(_, frame)| frame).filter(|frame| frame.function.is_some()).collect()
+}

@@ -1,0 +1,68 @@
+//! Whether the host could still end a kernel that polls memory.
+//!
+//! It cannot if some thread waits for a signal, and every other one sleeps until another wakes it. A thread that
+//! computes, sleeps for a time or reads a file may yet write the flag, so then no deadlock is claimed.
+
+use std::collections::HashMap;
+use std::fs;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use wavetrap_device::Host;
+
+use crate::lock;
+
+/// GCC and HIP's hostcall thread wait for ever in steps that are shorter than this, with pauses that are too.
+const STEP: Duration = Duration::from_millis(50);
+
+/// By thread id.
+#[derive(Default)]
+pub struct Waiters(Mutex<HashMap<i32, Waiter>>);
+
+enum Waiter {
+    ForGood,
+    /// When its last step ran out.
+    InSteps(Instant),
+}
+
+fn this_thread() -> i32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::gettid() }
+}
+
+impl Waiters {
+    /// `wait` gives `None` if it times out.
+    pub fn record<T>(&self, timeout: Option<Duration>, wait: impl FnOnce() -> Option<T>) -> Option<T> {
+        let thread = this_thread();
+        if timeout.is_none() {
+            lock(&self.0).insert(thread, Waiter::ForGood);
+        }
+        let result = wait();
+        if result.is_none() && timeout.is_some_and(|timeout| !timeout.is_zero() && timeout < STEP) {
+            lock(&self.0).insert(thread, Waiter::InSteps(Instant::now()));
+        } else {
+            lock(&self.0).remove(&thread);
+        }
+        result
+    }
+
+    /// As seen from a queue's thread, while its kernel is paused.
+    pub fn host(&self) -> Host {
+        let waits = |waiter: &Waiter| match waiter {
+            Waiter::ForGood => true,
+            Waiter::InSteps(last) => last.elapsed() < STEP,
+        };
+        let waiting: Vec<_> = lock(&self.0).iter().filter(|(_, waiter)| waits(waiter)).map(|(&id, _)| id).collect();
+        let Ok(threads) = fs::read_dir("/proc/self/task") else { return Host::Busy };
+        let mut threads = threads.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let is_stuck = |thread| thread == this_thread() || waiting.contains(&thread) || sleeps_for_good(thread);
+        if !waiting.is_empty() && threads.all(is_stuck) { Host::Blocked } else { Host::Busy }
+    }
+}
+
+/// In a futex call whose fourth argument, the timeout, is null.
+fn sleeps_for_good(thread: i32) -> bool {
+    let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).unwrap_or_default();
+    let words: Vec<_> = call.split(' ').collect();
+    words[0].parse() == Ok(libc::SYS_futex) && words.get(4) == Some(&"0x0")
+}
