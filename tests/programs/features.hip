@@ -84,6 +84,14 @@ static int count_wrong() {
     CHECK(hipMemcpy2D(back.data(), 16, values, 256, 16, 64, hipMemcpyDeviceToHost));
     for (int i = 0; i < 256; i++) wrong += back[i] != 3 * (i / 4 * 64 + i % 4);
 
+    int *registered;
+    CHECK(hipHostRegister(host.data(), count * sizeof(int), 0));
+    CHECK(hipHostGetDevicePointer((void **)&registered, host.data(), 0));
+    scale<<<1, 64>>>(registered + 1, 2);
+    CHECK(hipDeviceSynchronize());
+    CHECK(hipHostUnregister(host.data()));
+    wrong += host[1] != 3 || host[2] != 6 || host[3] != 3;
+
     pinned[0] = pinned[1] = 0;
     converse<<<1, 1, 0, first>>>(pinned);
     while (!__atomic_load_n(&pinned[0], __ATOMIC_SEQ_CST)) usleep(100);
@@ -106,6 +114,7 @@ int main(int argc, char **argv) {
         if (mode == "stale") CHECK(hipFree(values));
         scale<<<1, 128>>>(values, mode == "stale" ? 100 : 128);
         empty<<<1, 1>>>();
+        return 0; // with the kernels still queued
     } else if (mode == "print" || mode == "assert") {
         greet<<<1, 2>>>(mode == "print" ? 2 : 1);
     } else if (mode == "unwritten") {

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use wavetrap_isa::{Isa, Target};
+use wavetrap_isa::{Generation, Isa, Target};
 
 use crate::link;
 
@@ -50,6 +50,11 @@ impl Chip {
         code == self.target || is_generic(code) && code.isa() == self.target.isa()
     }
 
+    /// Before gfx942 and gfx11, HIP synchronises a grid through GWS, which the emulator lacks.
+    pub fn has_cooperative_queues(self) -> bool {
+        matches!(self.target.isa(), Isa::Gfx942 | Isa::Gfx950) || self.target.generation() >= Generation::Gfx11
+    }
+
     /// Whether a runtime would choose code with this target id.
     fn fits(self, id: &str) -> bool {
         let own = self.id();
@@ -63,12 +68,10 @@ fn is_generic(target: Target) -> bool {
 }
 
 pub fn choose(wanted: Option<&str>) -> Chip {
-    let libraries = loaded_libraries();
-    let has_gcc = libraries.iter().any(|path| name_starts(path, "libgomp-plugin-gcn"));
     let with_code = |paths: Vec<PathBuf>| -> Vec<_> {
         paths.iter().map(|path| target_ids(path)).filter(|ids| !ids.is_empty()).collect()
     };
-    let mut files = with_code([vec!["/proc/self/exe".into()], libraries].concat());
+    let mut files = with_code([vec!["/proc/self/exe".into()], loaded_libraries()].concat());
     if files.is_empty() {
         files = with_code(std::env::args_os().skip(1).map(PathBuf::from).collect());
     }
@@ -81,7 +84,7 @@ pub fn choose(wanted: Option<&str>) -> Chip {
             });
         }
         // Every HIP accepts gfx90a, and GCC 12 does not.
-        let fallback = wanted.unwrap_or(if has_gcc { "gfx900" } else { "gfx90a" });
+        let fallback = wanted.unwrap_or(if has_library("libgomp-plugin-gcn") { "gfx900" } else { "gfx90a" });
         Chip::of(fallback).or_else(|| Chip::of("gfx90a")).expect("gfx90a is a target")
     })
 }
@@ -94,6 +97,10 @@ fn best(files: &[Vec<String>], wanted: Option<&str>) -> Option<Chip> {
     let serves = |chip: Chip, ids: &Vec<String>| ids.iter().any(|id| chip.fits(id));
     let usable = candidates.filter(|&chip| files.first().is_some_and(|first| serves(chip, first)));
     usable.min_by_key(|&chip| (files.iter().filter(|ids| !serves(chip, ids)).count(), chip.xnack == Some(true)))
+}
+
+pub fn has_library(start: &str) -> bool {
+    loaded_libraries().iter().any(|path| name_starts(path, start))
 }
 
 fn name_starts(path: &Path, start: &str) -> bool {

@@ -137,7 +137,8 @@ impl Agent {
             0xa00b => gpu(if is_rdna { 2 } else { 4 }), // NUM_SIMDS_PER_CU
             0xa00c | 0xa00d | 0xa111 => gpu(1), // shader engines, their arrays, XCCs
             0xa00e => Bytes(vec![0; 16]), // HDP_FLUSH: no registers
-            0xa010 | 0xa013 => Bool(false), // COOPERATIVE_QUEUES, SVM_DIRECT_HOST_ACCESS
+            0xa010 => Bool(is_gpu && chip.has_cooperative_queues()), // COOPERATIVE_QUEUES
+            0xa013 => Bool(false),        // SVM_DIRECT_HOST_ACCESS
             0xa011 => Value::text(if is_gpu { "GPU-7761766574726170" } else { "CPU-XX" }, 21), // UUID
             0xa015 => U64(capacity().saturating_sub(used_bytes)), // MEMORY_AVAIL
             0xa016 => U64(if is_gpu { KERNEL_CLOCK_HERTZ } else { NANOSECONDS }), // TIMESTAMP_FREQUENCY

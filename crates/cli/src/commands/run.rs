@@ -83,6 +83,10 @@ pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
     let session = Session::start(&library()?, settings, &args.command[0], &args.command[1..])?;
     let Ending { status, mut totals } = session.watch(&mut screen)?;
     let shortfall = args.shortfall(&totals);
+    // Our own status may hide the program's.
+    if !status.success() && totals.report.findings.is_empty() && (shortfall.is_some() || status.signal().is_some()) {
+        totals.report.notes.push(format!("the program ended with {status}"));
+    }
     if let Some(path) = args.emulation.snapshot.as_ref().filter(|_| screen.snapshots.is_empty()) {
         totals.report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
     }
@@ -94,7 +98,7 @@ pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
     Ok(match (status.signal(), status.code()) {
         _ if let Some(status) = findings => status,
         _ if has_failed => Status::FAILED,
-        (Some(signal), _) if totals.processes == 0 || shortfall.is_none() => wavetrap_run::die_of(signal),
+        (Some(signal), _) => wavetrap_run::die_of(signal),
         (_, Some(code)) if shortfall.is_none() => Status(code as u8),
         _ => Status::FAILED,
     })

@@ -113,7 +113,7 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> Vec<Request> {
                 PRIVATE_APERTURE if op.space == Space::Flat => narrow(AddressSpace::Scratch, word(0)),
                 _ => {
                     let address = uop.src[1].pair(wave).wrapping_add(high | u64::from(word(0)));
-                    whole(AddressSpace::Global, address.wrapping_add_signed(immediate.into()))
+                    whole(AddressSpace::Global, address.wrapping_add_signed(immediate.into()) & !super::ALIAS_BIT)
                 }
             }
         }

@@ -25,6 +25,9 @@ use crate::{Allocation, Fault, Wave, lanes_of};
 /// Flat addresses with these high words are in LDS and in scratch. No host address has them.
 pub const SHARED_APERTURE: u64 = 0x0001_0000_0000_0000;
 pub const PRIVATE_APERTURE: u64 = 0x0002_0000_0000_0000;
+/// A global address means the same with this bit set, so that host memory can have a second address, as it has on a
+/// card. Such accesses take the slow path.
+pub const ALIAS_BIT: u64 = 0x0004_0000_0000_0000;
 /// After this many reads that saw nothing new, a wave gives up its turn.
 const POLLS_BEFORE_WAITING: u8 = 8;
 

@@ -77,6 +77,7 @@ fn is_widened(address: u64, bytes: u8, inside: u8) -> bool {
 #[inline(never)]
 fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let (op, (address, mut bytes)) = (&uop.plan.op, request(wave, uop));
+    let address = address & !super::ALIAS_BIT;
     let is_atomic = matches!(op.action, Action::Atomic(..));
     if is_atomic && !address.is_multiple_of(op.bytes.into()) {
         return context.fault(wave, uop, Fault::MisalignedAtomic { address, bytes: op.bytes });

@@ -102,7 +102,7 @@ extern "C" fn hsa_amd_memory_lock_to_pool(
     call(|runtime| {
         check_agents(agents, count.try_into().or(Err(Status::ERROR_INVALID_ARGUMENT))?)?;
         let pool = Pool::of(handle).filter(|pool| pool.owner() == Agent::Cpu);
-        pinned.set_with(|| runtime.pin(address, size, pool.ok_or(Status::ERROR_INVALID_MEMORY_POOL)?).and(Ok(address)))
+        pinned.set_with(|| runtime.pin(address, size, pool.ok_or(Status::ERROR_INVALID_MEMORY_POOL)?))
     })
 }
 
@@ -131,7 +131,7 @@ extern "C" fn hsa_amd_pointer_info(
             let (start, flags) = (block.address, block.pool.global_flags().into());
             [
                 kind << 32,
-                start,
+                if block.is_pinned { runtime.pinned_address(start) } else { start },
                 if owner == Agent::Cpu { start } else { 0 },
                 block.size,
                 block.user_data,
@@ -163,7 +163,7 @@ extern "C" fn hsa_amd_pointer_info_set_userdata(address: u64, data: UserData) ->
 extern "C" fn hsa_amd_memory_fill(address: u64, value: u32, count: u64) -> Status {
     call(|runtime| {
         require(address.is_multiple_of(4))?;
-        runtime.device.memory.find(address).ok_or(Status::ERROR_INVALID_ALLOCATION)?;
+        runtime.device.memory.find(address & !wavetrap_emulator::ALIAS_BIT).ok_or(Status::ERROR_INVALID_ALLOCATION)?;
         runtime.span(address, count.saturating_mul(4)).map(|span| runtime.fill(span, value))
     })
 }

@@ -23,7 +23,7 @@ extern "C" fn hsa_queue_create(
     call(|runtime| {
         let agent = Agent::of(agent)?;
         require(size.is_power_of_two() && size <= *QUEUE_SIZES.end() && kind <= COOPERATIVE)?;
-        if agent != Agent::Gpu || kind == COOPERATIVE {
+        if agent != Agent::Gpu || kind == COOPERATIVE && !runtime.chip.has_cooperative_queues() {
             return Err(Status::ERROR_INVALID_QUEUE_CREATION);
         }
         let on_error = on_error.map(|call| Box::new(move |status, queue| call(status, queue, data)) as ErrorHandler);

@@ -3,15 +3,15 @@
 //! An allocation has the size that was asked for, to the byte, so that the bounds check is exact.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use wavetrap_device::Stream;
-use wavetrap_emulator::{Allocation, AllocationKind, MemoryError, Purpose};
+use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 
 use super::{Runtime, stacks};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
-use crate::{link, lock};
+use crate::{link, lock, target};
 
 /// Compilers widen their loads of kernel arguments past the declared end.
 const ARGUMENT_GRANULE: u64 = 256;
@@ -58,6 +58,7 @@ impl Blocks {
 
     /// Gives the block that holds `address`, after `edit` has seen it.
     pub fn find(&self, address: u64, edit: impl FnOnce(&mut Block)) -> Option<Block> {
+        let address = address & !ALIAS_BIT;
         let (mut allocated, mut pinned) = (lock(&self.allocated), lock(&self.pinned));
         let nearest = allocated.range_mut(..=address).next_back().map(|(_, block)| block);
         let pins = pinned.range_mut(..=address).rev().map(|(_, pin)| &mut pin.block);
@@ -109,8 +110,8 @@ impl Runtime {
         }
     }
 
-    /// Lets kernels use the program's own memory, at the same address.
-    pub fn pin(&self, address: u64, size: u64, pool: Pool) -> Result {
+    /// Lets kernels use the program's own memory, and gives the address for them.
+    pub fn pin(&self, address: u64, size: u64, pool: Pool) -> Result<u64> {
         require(address != 0 && size > 0 && is_mapped(address, size))?;
         let is_ours = self.memory.find(address, |_| {}).is_some_and(|block| !block.is_pinned);
         let block = Block { address, size: 0, pool, is_pinned: true, user_data: 0 };
@@ -123,11 +124,17 @@ impl Runtime {
             unsafe { self.device.memory.lend(address, size, purpose) };
             (pin.block.size, pin.loans) = (size, pin.loans + 1);
         }
-        Ok(())
+        Ok(self.pinned_address(address))
+    }
+
+    /// HIP 5 keeps both addresses in one table, and aborts in `hipHostUnregister` if they are equal.
+    pub fn pinned_address(&self, address: u64) -> u64 {
+        static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| target::has_library("libamdhip64.so.5"));
+        if *HAS_HIP_5 { address | ALIAS_BIT } else { address }
     }
 
     pub fn unpin(&self, address: u64) -> Result {
-        let mut pinned = lock(&self.memory.pinned);
+        let (mut pinned, address) = (lock(&self.memory.pinned), address & !ALIAS_BIT);
         let pin = pinned.get_mut(&address).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
         pin.holders -= 1;
         if pin.holders == 0 {
@@ -142,7 +149,7 @@ impl Runtime {
         /// A host address is never this close to the arena's.
         const NEAR: u64 = 1 << 18;
         require(address != 0)?;
-        let memory = &self.device.memory;
+        let (memory, address) = (&self.device.memory, address & !ALIAS_BIT);
         let near = memory.find(address).or_else(|| memory.nearest(address));
         let ours = near.filter(|near| !near.is_lent() && near.distance_to(address) < NEAR);
         let problem = match ours {

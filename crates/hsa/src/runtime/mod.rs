@@ -75,7 +75,10 @@ impl Runtime {
             Status::ERROR_OUT_OF_RESOURCES
         })?;
         extern "C" fn at_exit() {
-            let _ = Runtime::existing().map(Runtime::save_statistics);
+            if let Ok(runtime) = Runtime::existing() {
+                runtime.let_queues_finish();
+                runtime.save_statistics();
+            }
         }
         extern "C" fn in_forked_child() {
             IS_FORKED.store(true, SeqCst);

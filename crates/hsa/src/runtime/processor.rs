@@ -18,7 +18,7 @@ use crate::link;
 use crate::status::{Result, Status};
 
 pub fn serve(runtime: &'static Runtime, queue: &Queue) {
-    let (mut stream, mut has_failed) = (Stream::default(), false);
+    let mut stream = Stream::default();
     for index in 0.. {
         let slot = queue.slot(index);
         let is_there = || index < queue.write_index().load(SeqCst) && packet::is_written(slot);
@@ -34,10 +34,10 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         } else {
             stream.wait_for(&runtime.order.host_timeline());
         }
-        if has_failed {
+        if queue.has_failed.load(SeqCst) {
             link::warn("a queue has failed, so the packets that follow in it are dropped".into());
         } else if let Err(status) = process(runtime, queue, &mut stream, index) {
-            has_failed = true;
+            queue.has_failed.store(true, SeqCst);
             failure::announce(runtime, queue, status);
         }
         if is_stopping(queue) {

@@ -1,8 +1,9 @@
 //! AQL queues, laid out as `amd_queue_t`, since kernels read the apertures there.
 
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -11,6 +12,9 @@ use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn};
 use crate::lock;
 use crate::status::{Result, Status};
 
+const TIME_AT_EXIT: Duration = Duration::from_secs(5);
+
+/// The layout of `amd_queue_t`.
 const BYTES: u64 = 256;
 const TYPE: u64 = 0;
 const FEATURES: u64 = 4;
@@ -35,6 +39,7 @@ pub struct Queue {
     size: u64,
     pub(super) doorbell: Signal,
     pub(super) on_error: Option<ErrorHandler>,
+    pub(super) has_failed: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -98,7 +103,15 @@ impl Runtime {
         for (field, value) in [(RING, ring.address), (DOORBELL, doorbell.handle()), (ID, id), (APERTURES, apertures)] {
             header.u64(field).store(value, SeqCst);
         }
-        let queue = Arc::new(Queue { header, ring, size: size.into(), doorbell, on_error, thread: Mutex::default() });
+        let queue = Arc::new(Queue {
+            header,
+            ring,
+            size: size.into(),
+            doorbell,
+            on_error,
+            has_failed: false.into(),
+            thread: Mutex::default(),
+        });
         (0..queue.size).for_each(|index| packet::clear(queue.slot(index)));
         let served = queue.clone();
         *lock(&queue.thread) = Some(spawn("queue", move || processor::serve(self, &served))?);
@@ -112,6 +125,19 @@ impl Runtime {
         // The header stays: it has the flag that a thread reads after its own error handler destroyed the queue.
         let _ = self.device.memory.free(queue.ring.address);
         self.signals.release(queue.doorbell)
+    }
+
+    /// A program may launch a kernel and exit. That kernel is still checked, if it does not take long.
+    pub(super) fn let_queues_finish(&self) {
+        let deadline = Instant::now() + TIME_AT_EXIT;
+        let is_busy = |(_, queue): &(u64, Arc<Queue>)| {
+            let is_served = lock(&queue.thread).is_some() && !queue.has_failed.load(SeqCst);
+            let index = queue.read_index().load(SeqCst);
+            is_served && index < queue.write_index().load(SeqCst) && packet::is_written(queue.slot(index))
+        };
+        while self.queues.all.all().iter().any(is_busy) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
     }
 
     pub(super) fn destroy_queues(&self) {
