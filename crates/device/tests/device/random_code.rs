@@ -16,7 +16,7 @@ const HOST: &str = "kernel void host(global int *out, int i) {
 
 fn noise(state: &mut u64) -> u64 {
     *state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-    *state >> 32 | *state << 32
+    state.rotate_left(32)
 }
 
 #[test]
