@@ -17,6 +17,7 @@ mod kernel;
 mod loader;
 mod metadata;
 mod names;
+mod parameters;
 mod select;
 
 pub use code_object::CodeObject;
