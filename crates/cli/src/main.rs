@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod input;
 mod terminal;
 
 use std::env;
@@ -81,5 +82,6 @@ fn arguments() -> Vec<OsString> {
     if arguments.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
         arguments.insert(1, "umr".into());
     }
+    launch::protect_negative_values(&mut arguments);
     arguments
 }

@@ -45,7 +45,7 @@ fn parse_target(name: &str) -> Result<Target, Error> {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let in_file = || args.file.display().to_string();
-    let file = std::fs::read(&args.file).with_context(|| format!("cannot read {}", in_file()))?;
+    let file = crate::input::read_code(&args.file).with_context(|| format!("cannot read {}", in_file()))?;
     let objects = load_all(&file, args.target).with_context(in_file)?;
     let mut functions: Vec<_> = objects.iter().flat_map(ListedFunction::all).collect();
     if let Some(name) = &args.kernel {

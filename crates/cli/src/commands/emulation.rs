@@ -40,8 +40,8 @@ pub struct Args {
     /// Which of the code's targets to run, such as gfx942 [default: its first]
     #[arg(long, value_name = "NAME", value_parser = target)]
     pub target: Option<Target>,
-    /// [default: one for each core]
-    #[arg(long, value_name = "N")]
+    /// How many threads run work-groups [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads)]
     pub threads: Option<NonZeroUsize>,
     /// Run repeatably, on one thread. 0 keeps the usual order of waves; any other seed shuffles them
     #[arg(long, value_name = "N")]
@@ -142,6 +142,13 @@ impl Args {
 fn target(name: &str) -> Result<Target, String> {
     let known = || Target::all().map(Target::name).collect::<Vec<_>>().join(", ");
     Target::from_name(name).ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, String> {
+    /// With many more, starting them takes all the time between two looks at the clock.
+    const MOST: usize = 1024;
+    let count = text.parse().ok().filter(|count: &NonZeroUsize| count.get() <= MOST);
+    count.ok_or_else(|| format!("write a count from 1 to {MOST}"))
 }
 
 fn statistics_file(name: &str) -> Result<PathBuf, String> {

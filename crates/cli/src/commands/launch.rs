@@ -1,5 +1,6 @@
 //! `wavetrap launch`
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
@@ -38,7 +39,7 @@ pub struct Args {
     /// The kernel's name, mangled or not. A stand-alone GCC program needs none, and no grid or block
     kernel: Option<String>,
     /// The kernel's arguments
-    #[arg(value_name = "ARG")]
+    #[arg(value_name = "ARG", value_parser = unprotect)]
     arguments: Vec<String>,
     /// How many work-groups, as in HIP and Triton
     #[arg(long, value_name = "X[,Y[,Z]]")]
@@ -63,6 +64,25 @@ pub struct Args {
     schedules: Option<std::num::NonZeroU64>,
     #[command(flatten)]
     pub emulation: emulation::Args,
+}
+
+fn is_negative_value(word: &str) -> bool {
+    word.starts_with('-') && matches!(word.parse(), Ok(Argument::Value(_)))
+}
+
+/// clap takes `-1e-3`, `-inf`, `-0x10` and `-1,2` for options. With a space in front it does not.
+pub fn protect_negative_values(words: &mut [OsString]) {
+    if words.get(1).is_some_and(|command| command == "launch" || command == "debug") {
+        for word in words.iter_mut().take_while(|word| *word != "--").skip_while(|word| *word != "launch") {
+            if let Some(value) = word.to_str().filter(|word| is_negative_value(word)) {
+                *word = format!(" {value}").into();
+            }
+        }
+    }
+}
+
+fn unprotect(word: &str) -> Result<String, std::convert::Infallible> {
+    Ok(word.strip_prefix(' ').filter(|rest| is_negative_value(rest)).unwrap_or(word).into())
 }
 
 #[derive(Clone, Copy)]
@@ -106,7 +126,7 @@ impl Args {
             .chain([self.file.as_path()])
             .chain(self.emulation.gate.inputs());
         check_outputs(inputs, arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()))?;
-        let file = fs::read(&self.file).context(name.clone())?;
+        let file = crate::input::read_code(&self.file).context(name.clone())?;
         let (code, kernel) = match wavetrap_code::load_kernel(&file, self.emulation.target, kernel) {
             Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
                 let words = [&[name], &self.arguments[..]].concat();

@@ -102,7 +102,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         )?;
     }
     // Read first, so that a wrong path is found before a card is halted.
-    let read_code = |code| fs::read(split_code(code).0).with_context(|| format!("cannot read {code}"));
+    let read_code = |code| crate::input::read_code(split_code(code).0).with_context(|| format!("cannot read {code}"));
     let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
     let mut snapshot = gather(&args)?;
     for (code, bytes) in args.code.iter().zip(code_files) {

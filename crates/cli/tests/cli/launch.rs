@@ -45,10 +45,10 @@ struct Run {
     text: String,
 }
 
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Folder {
+    pub fn new() -> Folder {
         Folder(TempDir::new().unwrap())
     }
 
@@ -70,7 +70,7 @@ impl Folder {
         }
     }
 
-    fn expect(&self, code: &Path, words: &str, status: i32, phrases: &[&str]) {
+    pub fn expect(&self, code: &Path, words: &str, status: i32, phrases: &[&str]) {
         let run = self.run(code, words);
         assert_eq!(run.status, status, "{words}\n{}", run.text);
         phrases.iter().for_each(|phrase| assert!(run.text.contains(phrase), "no `{phrase}` in:\n{}", run.text));
@@ -80,13 +80,13 @@ impl Folder {
         serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
     }
 
-    fn python(&self, program: &str) -> String {
+    pub fn python(&self, program: &str) -> String {
         let program = format!("import numpy as np\n{program}");
         output_of(Command::new("python3").current_dir(self.0.path()).args(["-c", &program])).trim().into()
     }
 }
 
-fn code(target: &str) -> PathBuf {
+pub fn code(target: &str) -> PathBuf {
     Build::opencl(KERNELS).flags(["-cl-kernel-arg-info", "-cl-fp32-correctly-rounded-divide-sqrt"]).compile(target)
 }
 

@@ -1,5 +1,6 @@
 //! Tests that drive the built command as a user does.
 
+mod arguments;
 mod bus;
 mod disasm;
 mod dumps;

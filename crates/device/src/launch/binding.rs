@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetrap_code::{self as code, ValueKind};
-use wavetrap_emulator::{Allocation, Memory, Purpose};
+use wavetrap_emulator::{Allocation, Kernel, Memory, Purpose};
 
 use super::argument::{Argument, Content};
 use super::element::{Element, Kind, integer};
 use super::npy::Header;
-use crate::Error;
+use crate::{Device, Error};
 
 /// A buffer that is to be saved after the kernel.
 pub struct Output {
@@ -41,9 +41,9 @@ pub(super) struct Bound {
     pub outputs: Vec<Output>,
 }
 
-pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument]) -> Result<Bound, Error> {
-    let refuse = |problem: String| Error::Arguments { problem, signature: signature(kernel) };
-    let parameters: Vec<_> = kernel.explicit_arguments().collect();
+pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> Result<Bound, Error> {
+    let (parameters, kernel) = (kernel.program.code.parameters(kernel.info()), kernel.info());
+    let refuse = |problem: String| Error::Arguments { problem, signature: signature(kernel, &parameters) };
     if kernel.metadata.is_some() && parameters.len() != arguments.len() {
         let are_tritons =
             parameters.len() == arguments.len() + 2 && parameters.iter().all(|parameter| parameter.type_name.is_none());
@@ -53,14 +53,11 @@ pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument
     }
     let mut bound = Bound { bytes: Vec::new(), lds_bytes: kernel.descriptor.lds_bytes, outputs: Vec::new() };
     for (index, argument) in arguments.iter().enumerate() {
-        let parameter = parameters.get(index).copied();
+        let parameter = parameters.get(index);
         let name = parameter.and_then(|parameter| parameter.name.clone());
-        let refuse = |problem: String| {
-            refuse(format!(
-                "argument {index}{}: {problem}",
-                name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default()
-            ))
-        };
+        let label = format!("argument {index}{}", name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default());
+        let refuse = |problem: String| refuse(format!("{label}: {problem}"));
+        let type_name = parameter.and_then(|parameter| parameter.type_name.as_deref()).unwrap_or_default();
         let (kind, size) =
             (parameter.map(|parameter| parameter.kind), parameter.map(|parameter| parameter.size as usize));
         let value = match (argument, kind) {
@@ -81,6 +78,11 @@ pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument
                 return Err(refuse("this is a pointer; write a buffer (`in.npy`, `f32[1024]`) or `null`".into()));
             }
             (Argument::Value(numbers), _) => encode(numbers, parameter).map_err(refuse)?,
+            (Argument::Buffer { .. }, _)
+                if size == Some(8) && Element::from_source(type_name).is_some_and(Element::is_float) =>
+            {
+                return Err(refuse(format!("this is a {type_name}, and no buffer")));
+            }
             (Argument::Buffer { content, save_to }, _) => {
                 let purpose = Purpose {
                     name: name.clone(),
@@ -88,7 +90,17 @@ pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument
                     is_written: true,
                     ..Purpose::default()
                 };
-                let (header, allocation) = make_buffer(memory, content, purpose)?;
+                let (header, allocation) = make_buffer(&device.memory, content, purpose)?;
+                let given =
+                    if let Content::Zeros { element, .. } = content { Some(*element) } else { header.element() };
+                if let Some((given, wanted)) = given.zip(type_name.strip_suffix('*').and_then(Element::from_source))
+                    && given.is_misread_as(wanted)
+                {
+                    let (given, wanted) = (given.name(), wanted.name());
+                    device.note(format!(
+                        "{label} points to {wanted}, and its buffer holds {given}; nothing was converted"
+                    ));
+                }
                 // A structure that is passed by value is easiest to give as a file.
                 let is_structure =
                     kind == Some(ValueKind::ByValue) && size.is_some_and(|size| size > 8) && save_to.is_none();
@@ -114,7 +126,7 @@ pub(super) fn bind(memory: &Memory, kernel: &code::Kernel, arguments: &[Argument
 
 /// Several numbers are laid out as a C structure.
 fn encode(numbers: &[(Option<Element>, String)], parameter: Option<&code::Argument>) -> Result<Vec<u8>, String> {
-    let declared = parameter.and_then(|parameter| Element::from_opencl(parameter.type_name.as_ref()?));
+    let declared = parameter.and_then(|parameter| Element::from_source(parameter.type_name.as_ref()?));
     let size = parameter.map(|parameter| parameter.size as usize);
     // A vector of three has the size of four.
     let slots = if numbers.len() == 3 && size.is_some_and(|size| size % 3 != 0) { 4 } else { numbers.len() };
@@ -174,11 +186,11 @@ fn load(memory: &Memory, path: &Path, purpose: Purpose) -> Result<(Header, Arc<A
     Ok((header, allocation))
 }
 
-fn signature(kernel: &code::Kernel) -> String {
-    let parameters = kernel.explicit_arguments().map(|parameter| {
+fn signature(kernel: &code::Kernel, parameters: &[code::Argument]) -> String {
+    let parameters = parameters.iter().map(|parameter| {
         let what = match (parameter.kind, &parameter.type_name) {
             (ValueKind::DynamicSharedPointer, name) => format!("local {}", name.as_deref().unwrap_or("pointer")),
-            (ValueKind::ByValue, Some(name)) if Element::from_opencl(name).is_none() => {
+            (ValueKind::ByValue, Some(name)) if Element::from_source(name).is_none() => {
                 format!("{name} of {} bytes", parameter.size)
             }
             (_, Some(name)) => name.clone(),

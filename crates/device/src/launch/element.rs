@@ -37,10 +37,39 @@ impl Element {
         NAMES.iter().find(|row| row.0 == name).map(|&(.., kind, bytes)| Element { kind, bytes })
     }
 
-    /// The element of a scalar or vector type of OpenCL C, such as `float4`.
-    pub fn from_opencl(name: &str) -> Option<Element> {
-        let scalar = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    /// The element of a scalar or vector type of OpenCL C or HIP, such as `float4`.
+    pub fn from_source(name: &str) -> Option<Element> {
+        let name = name.strip_prefix("HIP_vector_type<").and_then(|rest| rest.split(',').next()).unwrap_or(name);
+        let scalar = match name {
+            "signed char" => "char",
+            "unsigned char" | "bool" => "uchar",
+            "unsigned short" => "ushort",
+            "unsigned int" => "uint",
+            "long long" => "long",
+            "unsigned long" | "unsigned long long" => "ulong",
+            "_Float16" | "__half" => "half",
+            "__bf16" | "std::bfloat16_t" | "__hip_bfloat16" | "hip_bfloat16" => "__bf16",
+            _ => name.trim_end_matches(|letter: char| letter.is_ascii_digit()),
+        };
         NAMES.iter().find(|row| row.1 == scalar).map(|&(.., kind, bytes)| Element { kind, bytes })
+    }
+
+    pub fn from_numpy(name: &str) -> Option<Element> {
+        NAMES.iter().find(|row| row.2 == name).map(|&(.., kind, bytes)| Element { kind, bytes })
+    }
+
+    pub fn name(self) -> &'static str {
+        NAMES.iter().find(|row| (row.3, row.4) == (self.kind, self.bytes)).map_or("bytes", |row| row.0)
+    }
+
+    /// Whether a kernel that expects `wanted` would misread these. Bytes stand for anything, and 16-bit integers for
+    /// the floats that NumPy lacks.
+    pub fn is_misread_as(self, wanted: Element) -> bool {
+        let differs_in_kind = match (self.is_float(), wanted.is_float()) {
+            (true, true) => self.kind != wanted.kind,
+            (given, wanted) => given != wanted && self.bytes != 2,
+        };
+        self.bytes > 1 && wanted.bytes > 1 && (self.bytes != wanted.bytes || differs_in_kind)
     }
 
     pub fn numpy_name(self) -> &'static str {
@@ -61,13 +90,17 @@ impl Element {
             (true, _) => {
                 let real = text.parse().ok().or(integer.map(|value| value as f64));
                 let real: f64 = real.ok_or_else(|| format!("{text} is not a number"))?;
-                match (self.kind, self.bytes) {
-                    (Kind::BrainFloat, _) => half::bf16::from_f64(real).to_bits().into(),
-                    (_, 2) => half::f16::from_f64(real).to_bits().into(),
-                    (_, 4) => text.parse().unwrap_or(real as f32).to_bits().into(),
-                    (_, 8) => real.to_bits(),
+                let (value, infinity): (u64, u64) = match (self.kind, self.bytes) {
+                    (Kind::BrainFloat, _) => (half::bf16::from_f64(real).to_bits().into(), 0x7f80),
+                    (_, 2) => (half::f16::from_f64(real).to_bits().into(), 0x7c00),
+                    (_, 4) => (text.parse().unwrap_or(real as f32).to_bits().into(), 0x7f80 << 16),
+                    (_, 8) => (real.to_bits(), 0x7ff0 << 48),
                     _ => return Err(format!("there is no float of {bits} bits")),
+                };
+                if value & !(1 << (bits - 1)) == infinity && text.contains(|letter: char| letter.is_ascii_digit()) {
+                    return Err(format!("{text} is too large for {}; write `inf` if you mean that", self.name()));
                 }
+                value
             }
         };
         Ok(value.to_le_bytes()[..self.bytes.into()].to_vec())

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, ValueKind};
 use wavetrap_emulator::{Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE};
+use wavetrap_isa::Generation;
 
 pub use argument::{Argument, Content};
 pub use binding::Output;
@@ -26,6 +27,8 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 /// Where `amd_queue_t` keeps the high words of the LDS and scratch apertures, and its size.
 const QUEUE_APERTURES: usize = 64;
 const QUEUE_BYTES: usize = 256;
+/// The two ids share one register.
+const MAX_GFX12_GROUPS_ON_Y_AND_Z: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grid {
@@ -70,7 +73,7 @@ impl Launch {
         let kernel = Kernel::new(Program::load(memory, name, Arc::new(code), |_| None)?, kernel);
         check_places(device, &kernel)?;
         let (grid_size, descriptor) = (self.grid_size(&kernel, device)?, kernel.descriptor());
-        let bound = binding::bind(memory, kernel.info(), &self.arguments)?;
+        let bound = binding::bind(device, &kernel, &self.arguments)?;
         let dynamic_stack = if descriptor.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
         let mut dispatch = Dispatch {
             grid_size,
@@ -104,6 +107,13 @@ impl Launch {
             let too_large =
                 || format!("the grid has more than {} work-items on one axis; spread it over two", u32::MAX);
             size[axis] = counts[axis].checked_mul(block[axis]).ok_or_else(|| Error::Shape(too_large()))?;
+        }
+        let is_too_tall = (1..3).any(|axis| size[axis].div_ceil(block[axis]) > MAX_GFX12_GROUPS_ON_Y_AND_Z);
+        if is_too_tall && kernel.target().generation() >= Generation::Gfx12 {
+            return Err(Error::Shape(format!(
+                "{} counts at most {MAX_GFX12_GROUPS_ON_Y_AND_Z} work-groups on y and on z; put the long axis on x",
+                kernel.target().name()
+            )));
         }
         let Some(metadata) = &kernel.info().metadata else { return Ok(size) };
         let items: u128 = block.iter().map(|&extent| u128::from(extent)).product();

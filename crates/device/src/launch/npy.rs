@@ -76,6 +76,10 @@ impl Header {
         })
     }
 
+    pub fn element(&self) -> Option<Element> {
+        Element::from_numpy(self.description.trim_matches('\''))
+    }
+
     fn element_count(&self) -> Option<u64> {
         self.shape.iter().try_fold(1u64, |count, &size| count.checked_mul(size))
     }
