@@ -193,6 +193,11 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     execute(&device, prepared, terminal, args.emulation.report.as_deref(), &args.emulation.gate)
 }
 
+/// A reader that has gone is no error, since that would turn findings into success.
+fn unless_reader_left(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
 /// Runs the dispatch, saves what it made, and prints the report.
 pub fn execute(
     device: &Arc<Device>,
@@ -201,7 +206,12 @@ pub fn execute(
     report_path: Option<&Path>,
     gate: &emulation::Gate,
 ) -> anyhow::Result<Status> {
-    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+    // One file that cannot be written must not cost the others, or the findings, of a long run.
+    let mut unsaved = Vec::new();
+    let mut saved = |path: &Path, result: io::Result<()>| {
+        unsaved
+            .extend(unless_reader_left(result).err().map(|error| format!("cannot write {}: {error}", path.display())));
+    };
     terminal.catch_interrupt();
     let ending = prepared.run(device, &mut terminal);
     let (own_status, outcome) = (ending.as_ref().ok().and_then(|ending| ending.1), ending.map(|ending| ending.0));
@@ -211,7 +221,7 @@ pub fn execute(
     let shown = terminal.finish();
     for output in &prepared.outputs {
         if matches!(outcome, Ok(Outcome::Completed)) {
-            write_atomically(&output.path, |out| output.write(out)).with_context(|| cannot_write(&output.path))?;
+            saved(&output.path, write_atomically(&output.path, |out| output.write(out)));
         } else {
             device.note(format!("{} was not written, since the kernel did not finish", output.path.display()));
         }
@@ -219,11 +229,11 @@ pub fn execute(
     let mut report = device.report();
     report.notes.extend(outcome.as_ref().err().map(|error| format!("the run failed: {error}")));
     if let Some(path) = report_path {
-        save_report(path, &report).with_context(|| cannot_write(path))?;
+        saved(path, save_report(path, &report).map(drop));
     }
     let statistics = device.statistics().unwrap_or_default();
     for path in &device.options.statistics.files {
-        statistics.save(path).with_context(|| cannot_write(path))?;
+        saved(path, statistics.save(path).map(drop));
     }
     // As under `run`, a program keeps standard output to itself.
     let (mut out, style): (Box<dyn Write>, _) = if prepared.program.is_some() {
@@ -238,10 +248,11 @@ pub fn execute(
             report.findings.iter().try_for_each(|finding| wavetrap_report::write_finding(&mut out, finding, style))
         }
     };
-    // A reader that has gone must not turn findings into success.
-    printed
-        .and_then(|()| out.flush())
-        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    let printed = unless_reader_left(printed.and_then(|()| out.flush()));
+    if !unsaved.is_empty() {
+        bail!(unsaved.join("\n"));
+    }
+    printed?;
     shown?;
     device.printer.take_failure().map_or(Ok(()), Err).context("cannot write what the kernel printed")?;
     let findings = gate.conclude(&report)?;

@@ -74,3 +74,10 @@ fn what_would_never_end_is_refused() {
     folder.expect(Path::new("/dev/zero"), &format!("k {ONE}"), 1, &["this is a device"]);
     assert_eq!(wavetrap().args(["disasm", "/dev/zero"]).output().unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn an_output_that_cannot_be_written_costs_nothing_else() {
+    let (folder, words) = (Folder::new(), "scale --grid 1 --block 2 f32[2]:/dev/full f32[1]:kept.npy 1");
+    folder.expect(&code("gfx942"), words, 1, &["cannot write /dev/full", "error[out-of-bounds]"]);
+    assert_eq!(folder.python("print(np.load('kept.npy').shape)"), "(1,)");
+}

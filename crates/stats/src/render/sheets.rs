@@ -91,7 +91,7 @@ pub(super) fn counted(count: impl Into<u64>, noun: &str) -> String {
         "{count} {noun}{}",
         if count == 1 {
             ""
-        } else if noun.ends_with("ch") {
+        } else if noun.ends_with("ch") || noun.ends_with("ss") {
             "es"
         } else {
             "s"
@@ -291,14 +291,13 @@ pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::Listing) -> V
     if total.global_accesses > 0 {
         let Counts { global_accesses: accesses, cache_lines: lines, fewest_cache_lines: fewest, .. } = total;
         let size = kernel.hardware.cache_line_bytes();
-        facts.push((
-            "global",
-            format!("{accesses} accesses touched {lines} cache lines of {size} bytes; {fewest} would do"),
-        ));
+        let (accesses, lines) = (counted(accesses, "access"), counted(lines, "cache line"));
+        facts.push(("global", format!("{accesses} touched {lines} of {size} bytes; {fewest} would do")));
     }
     if total.lds_accesses > 0 {
         let Counts { lds_accesses: accesses, lds_cycles: cycles, lds_conflict_cycles: conflicts, .. } = total;
-        facts.push(("LDS", format!("{accesses} accesses took {cycles} cycles, {conflicts} of them in bank conflicts")));
+        let (accesses, cycles) = (counted(accesses, "access"), counted(cycles, "cycle"));
+        facts.push(("LDS", format!("{accesses} took {cycles}, {conflicts} of them in bank conflicts")));
     }
     facts
 }
