@@ -55,7 +55,8 @@ def _sdwa(layout: Layout, generation: int) -> Layout:
     if layout.encoding == "Vopc" and generation >= 9:
         mask = RegisterField("MaskDst", bits(47, 40), ("SdwaMask",))
         return replace(extended, registers=(mask, *extended.registers), values=sources)
-    return extended
+    # The conversions from FP8 have no choice of destination, and are valid only with the whole register selected.
+    return replace(extended, seeds=(*extended.seeds, bits(42, 40).put(extended.seeds[0], 6)))
 
 
 def _short(generation: int) -> list[Layout]:

@@ -6,10 +6,10 @@
 use wavetrap_isa::op::{LaneOp, Op, Type};
 use wavetrap_isa::{Dpp, Encoding, Generation, Instruction, Operand, Sreg};
 
-use crate::alu::integer;
+use crate::alu::{integer, placed_by_sdwa, selected_by_sdwa};
 use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
 use crate::simd::{Baseline, Simd};
-use crate::{Fault, Site, Wave, lanes_of, scalar};
+use crate::{Site, Wave, lanes_of, scalar};
 
 /// In a table of lanes: this lane gets zero, or keeps its value.
 pub const NO_LANE: u8 = 255;
@@ -299,12 +299,28 @@ fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [
     if instruction.encoding == Encoding::Sop1 {
         let dst = lowering.scalar_dst(instruction.dst, (ty.bits() / 32) as u8)?;
         lowering.emit(move_scalars, &[source, indices[0], indices[1]]).to_scalar(dst).with([ty.bits() / 32, 0]);
-    } else if instruction.modifiers.dpp.is_some() || instruction.modifiers.sdwa.is_some() {
-        return Err(Fault::Unsupported("a relative move with DPP or SDWA"));
-    } else {
-        let dst = lowering.row(instruction.dst, 1)?;
-        lowering.emit(move_vectors, &[source, indices[0], indices[1]]).to(dst).with([1, 0]);
+        return Ok(());
     }
+    let (dst, modifiers) = (lowering.row(instruction.dst, 1)?, &instruction.modifiers);
+    let (mut source, mut from) = (source, indices[0]);
+    if modifiers.dpp.is_some() || modifiers.sdwa.is_some() {
+        // DPP may read inactive lanes, so all lanes are fetched.
+        let (all, fetched) = (lowering.temporary_pair()?, [lowering.temporary(1)?, lowering.temporary(1)?]);
+        lowering.emit(scalar::handler(|mask: u64| mask), &[Source::constant(!0)]).to_scalar(all);
+        for (side, register) in [source, Source::vector(dst)].into_iter().enumerate() {
+            lowering.emit(move_vectors, &[register, indices[side]]).to(fetched[side]).with([1, 0]).exec = all;
+        }
+        let [value, old] = fetched.map(Source::vector);
+        from = Source::ZERO;
+        source = match modifiers.sdwa {
+            Some(sdwa) => {
+                let value = selected_by_sdwa(lowering, value, sdwa.src_sel[0], sdwa.sign_extend[0])?;
+                placed_by_sdwa(lowering, value, sdwa, old)?.run(lowering)?
+            }
+            None => route_by_dpp(lowering, value, 1)?,
+        };
+    }
+    lowering.emit(move_vectors, &[source, from, indices[1]]).to(dst).with([1, 0]);
     Ok(())
 }
 

@@ -175,8 +175,12 @@ impl Uninit {
             && !is_indexed
             && watched(site).all(|number| table.lanes[number] & (exec | plan.reach) == 0)
         {
-            let written =
-                if matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Lane(_) | Op::Memory(_)) { exec } else { !0 };
+            let written = if matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_))
+            {
+                exec
+            } else {
+                !0
+            };
             site.effects
                 .writes
                 .iter()

@@ -139,6 +139,7 @@ impl Step<'_> {
             Op::Alu(_) | Op::Dual(..) => self.alu(parts),
             Op::Scalar(op) => self.scalar(&op),
             Op::Lane(op) => self.lane(op),
+            Op::Convert(op) => self.convert(op.value_sources),
             Op::Memory(_) | Op::Control(_) => {
                 site.effects.reads.iter().for_each(|usage| self.check(usage));
                 let lanes = if site.effects.routing == Routing::PerLane { wave.exec() } else { !0 };
@@ -351,6 +352,27 @@ impl Step<'_> {
             (m0 & 0xff) * (m0 >> bit & 1) * usize::from(register.is_some_and(is_vector))
         };
         self.move_indexed(from, to, [index(from, 12), index(Some(to), 15)]);
+    }
+
+    /// Compilers fill the unused places of a packed conversion with anything. So a lane's result is undefined only if
+    /// all of its values are.
+    fn convert(&mut self, value_sources: usize) {
+        let effects = &self.at.site.effects;
+        let values = &self.at.site.instruction.src[..value_sources];
+        let are_registers = values.iter().all(|&value| registers::of_operand(value).is_some());
+        for lane in lanes_of(self.at.wave.exec()) {
+            let mut reads = effects.reads.iter().take(value_sources);
+            let is_blank =
+                |usage: &Use| registers::numbers(usage).all(|at| !self.table.get(at, lane).bits & usage.bits == 0);
+            let mut taint = Taint::default();
+            if are_registers && reads.all(is_blank) {
+                let origin = self.table.get(registers::number(effects.reads[0].first), lane).origin.computed_if(true);
+                taint = Taint { bits: !0, origin };
+            }
+            for usage in &effects.writes {
+                registers::numbers(usage).for_each(|at| self.table.set_bits(at, 1 << lane, usage.bits, taint));
+            }
+        }
     }
 
     /// Matrix operations, whose tiles are often padded with what was never written. Their result is undefined only if

@@ -74,7 +74,9 @@ impl Element {
             numbers.iter().map(move |&number| (widths, number))
         });
         let (widths, number) = match generation {
-            _ if generation <= Generation::Gfx9 => (WIDTHS.get(code & 15).copied().unwrap_or(&[]), all[(code >> 4).min(6)]),
+            _ if generation <= Generation::Gfx9 => {
+                (WIDTHS.get(code & 15).copied().unwrap_or(&[]), all[(code >> 4).min(6)])
+            }
             _ => combinations.nth(code).unwrap_or((&[], Uint)),
         };
         let selector = |index: usize| match index < widths.len() {

@@ -17,12 +17,14 @@ fn shift<T: Real>() -> i32 {
 pub(super) fn scale<T: Real>(x: T, denominator: T, numerator: T) -> (T, bool) {
     let (up, down) = (x * T::power_of_two(shift::<T>()), x * T::power_of_two(-shift::<T>()));
     let is_quotient_huge = numerator.exponent() - denominator.exponent() >= (T::BIAS + 1) / 4 * 3;
-    let is_quotient_denormal = numerator.abs() * T::power_of_two(T::BIAS - 1) < denominator.abs();
+    // A card goes by the exponents, so it also scales some quotients that are just normal.
+    let is_quotient_denormal = (numerator.exponent() - denominator.exponent() <= 1 - T::BIAS)
+        | (numerator.abs() * T::power_of_two(T::BIAS - 1) < denominator.abs());
     let is_reciprocal_denormal = denominator.abs() > T::power_of_two(T::BIAS - 1);
     let is_numerator_tiny = numerator.exponent() <= if T::FRACTION_BITS == 23 { 23 } else { 53 };
     let only = |which: T, scaled: T| if x == which { scaled } else { x };
     if (numerator == T::ZERO) | (denominator == T::ZERO) {
-        (T::INVALID, false)
+        (T::INVALID, is_quotient_huge | is_quotient_denormal)
     } else if is_quotient_huge {
         (only(denominator, up), true)
     } else if denominator.exponent() == 0 {

@@ -26,6 +26,7 @@ use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
 
 pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use operands::*;
+pub(crate) use operands::{placed_by_sdwa, selected_by_sdwa};
 
 use crate::code::{Lowered, Lowering, Row, Source};
 use crate::hardware_registers::Mode;
@@ -125,16 +126,10 @@ fn lower_into(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, dst
     let mut step = result(lowering, instruction, alu, Part::Only)?;
     let old = Source::vector(dst);
     if let Some(sdwa) = instruction.modifiers.sdwa.filter(|sdwa| sdwa.dst_sel < 6) {
-        let (offset, width) = sdwa_field(sdwa.dst_sel).ok_or(UNSUPPORTED)?;
-        let value = step.run(lowering)?;
-        step = match sdwa.dst_unused {
-            0 => inserted(lowering, value, (offset, width), Source::ZERO),
-            1 => {
-                let extended = field(lowering, value, 0, width, true)?;
-                inserted(lowering, extended, (offset, 32 - offset), Source::ZERO)
-            }
-            _ => inserted(lowering, value, (offset, width), old),
-        };
+        // A carry comes from the function's own step.
+        let value = lowering.temporary(1)?;
+        emit(lowering, step, instruction, value)?;
+        step = placed_by_sdwa(lowering, Source::vector(value), sdwa, old)?;
     } else if alu.writes_one_half() {
         let keeps = alu.keeps_other_half && instruction.modifiers.sdwa.is_none();
         let high = alu.writes_high_half(instruction);
@@ -237,10 +232,8 @@ fn source(
     if index == 0 && modifiers.dpp.is_some() {
         source = cross_lane::route_by_dpp(lowering, source, ty.bits().div_ceil(32) as u16)?;
     }
-    if let Some(sdwa) = modifiers.sdwa.filter(|_| index < 2)
-        && let Some((offset, width)) = sdwa_field(sdwa.src_sel[index])
-    {
-        source = field(lowering, source, offset, width, sdwa.sign_extend[index] && !ty.is_float())?;
+    if let Some(sdwa) = modifiers.sdwa.filter(|_| index < 2) {
+        source = selected_by_sdwa(lowering, source, sdwa.src_sel[index], sdwa.sign_extend[index] && !ty.is_float())?;
     }
 
     // `v_pack_b32_f16` moves bits, whatever its name says.

@@ -4,7 +4,7 @@
 //! which has none, pays for none.
 
 use wavetrap_isa::op::{Alu, Func, Type};
-use wavetrap_isa::{Generation, Instruction};
+use wavetrap_isa::{Generation, Instruction, Sdwa};
 
 use super::lanes::fast;
 use super::narrow::*;
@@ -77,12 +77,26 @@ pub(super) fn field(lowering: &mut Lowering, source: Source, offset: u32, width:
 }
 
 /// The offset and width of an SDWA selector, unless it selects the whole register.
-pub(super) fn sdwa_field(selector: u8) -> Option<(u32, u32)> {
+fn sdwa_field(selector: u8) -> Option<(u32, u32)> {
     match u32::from(selector) {
         byte @ 0..4 => Some((8 * byte, 8)),
         word @ (4 | 5) => Some((16 * (word - 4), 16)),
         _ => None,
     }
+}
+
+pub(crate) fn selected_by_sdwa(lowering: &mut Lowering, source: Source, selector: u8, signed: bool) -> Lowered<Source> {
+    sdwa_field(selector).map_or(Ok(source), |(offset, width)| field(lowering, source, offset, width, signed))
+}
+
+/// Moves the low byte or word of a result to its place. The other bits are zero, its sign, or those of `old`.
+pub(crate) fn placed_by_sdwa(lowering: &mut Lowering, value: Source, sdwa: Sdwa, old: Source) -> Lowered<Step> {
+    let (offset, width) = sdwa_field(sdwa.dst_sel).unwrap_or((0, 32));
+    if sdwa.dst_unused == 1 {
+        let extended = selected_by_sdwa(lowering, value, [0, 4, 6][width as usize / 16], true)?;
+        return Ok(inserted(lowering, extended, (offset, 32 - offset), Source::ZERO));
+    }
+    Ok(inserted(lowering, value, (offset, width), if sdwa.dst_unused == 0 { Source::ZERO } else { old }))
 }
 
 /// A float source as f32 or f64, with its sign modifiers.

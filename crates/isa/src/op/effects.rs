@@ -256,7 +256,9 @@ impl Effects {
                     self.routing = Routing::Scalar;
                     return;
                 }
-                self.routing = Routing::PerLane;
+                if instruction.modifiers.dpp.is_none() {
+                    self.routing = Routing::PerLane;
+                }
             }
             LaneOp::ReadFirstLane | LaneOp::PermuteRow { .. } | LaneOp::SwapWaveHalves => {}
         }
