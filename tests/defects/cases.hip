@@ -65,7 +65,7 @@ extern "C" __global__ void barrier_for_a_few(int *out) {
 // expect: missing-wait
 extern "C" __global__ void load_by_hand(int *out, const int *in) {
     int value;
-    asm volatile(GLOBAL_LOAD("%0", "%1") WHEN_MENDED(WAIT_LOADS(0)) : "=&v"(value) : "v"(in + L));
+    asm volatile(GLOBAL_LOAD("%0", "%1") WHEN_MENDED(WAIT_LOADS(0)) : "=&v"(value) : "v"(in + L)); // here
     out[L] = value; // here
 }
 

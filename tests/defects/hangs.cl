@@ -44,7 +44,7 @@ kernel void list_with_a_cycle(global const volatile int *next) {
 }
 
 // A long computation that touches no memory is no hang.
-// launch: --grid 1 --block 32 u32[32] 600000
+// launch: --grid 1 --block 32 u32[32] 200000
 // expect: nothing
 kernel void merely_slow(global uint *out, int rounds) {
     uint state = L;

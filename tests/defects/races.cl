@@ -147,6 +147,21 @@ kernel void grid_barrier(global int *stage, global int *count, global int *out) 
     out[128 * G + L] = stage[511 - 128 * G - L]; // here
 }
 
+// As in ROCm's grid barrier, the fence that invalidates comes before the wait.
+// launch: --grid 4 --block 64 i32[256] i32[1] i32[256]
+// expect: nothing
+kernel void fence_then_count(global int *stage, global int *count, global int *out) {
+    stage[64 * G + L] = L;
+    __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+    SYNC;
+    if (L == 0) {
+        ADD(count, 1, RELAXED, DEVICE);
+        while (LOAD(count, RELAXED, DEVICE) < 4) {}
+    }
+    SYNC;
+    out[64 * G + L] = stage[255 - 64 * G - L];
+}
+
 // Atomic loads and stores in LDS look like plain ones.
 // launch: --grid 1 --block 128 i32[32]
 kernel void flag_in_lds(global int *out) {

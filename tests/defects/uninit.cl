@@ -67,6 +67,16 @@ kernel void masked_by_zero(global float *out, int count) {
     out[L] = EITHER(value * (L < count), L < count ? value + 1 : 0); // here
 }
 
+// Half of a register is loaded, and the compiler uses all of it as a mask that does not matter there.
+// launch: --grid 1 --block 64 u8[128] u32[4096] u32[64]
+// expect: nothing
+kernel void half_a_mask(global const ushort *in, global const uint *table, global uint *out) {
+    uint word;
+    __asm__ volatile("" : "=v"(word));
+    __asm__ volatile("v_bfi_b32 %0, %1, %2, -1" : "=v"(word) : "v"(word << 16 | in[L]), "v"(0xffffff00));
+    out[L] = table[word >> 20];
+}
+
 typedef struct {
     char tag;
     short bits;

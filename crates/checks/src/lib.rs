@@ -26,7 +26,7 @@ mod watcher;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use wavetrap_emulator::{At, Dispatch, Observer};
+use wavetrap_emulator::{Allocation, At, Dispatch, Observer};
 use wavetrap_model::{Location, Related};
 
 pub use faults::Unsupported;
@@ -58,6 +58,8 @@ struct Context {
     checks: Checks,
     sample_groups: u64,
     follows_writes: bool,
+    /// The allocations that only `const` arguments point into, if no other task runs beside this one.
+    constants: Vec<u64>,
     /// GCC runs one thread in each wave, with the lanes as its vector unit, and fences more loosely than LLVM.
     is_from_gcc: bool,
     is_muted: AtomicBool,
@@ -80,6 +82,12 @@ impl Context {
         let (first, group) = (if sample > 2 { 2 } else { 1 }, u128::from(group));
         let step = |group: u128| (group - first) * (sample - first) / (count - first);
         sample >= count || group < first || step(group + 1) > step(group)
+    }
+
+    /// Its reads need no stamps, unless something writes it after all.
+    #[inline(always)]
+    fn is_constant(&self, memory: &Allocation) -> bool {
+        self.constants.contains(&memory.id) && memory.shadow.get().is_none()
     }
 
     fn occurrence<'a>(&'a self, at: At<'a>, lanes: Option<u64>) -> Occurrence<'a> {
@@ -112,6 +120,7 @@ impl Checkers {
         let is_runtimes = RUNTIME_KERNELS.iter().any(|start| kernel.name.starts_with(start));
         let checks = if is_runtimes { scope.checks.only(Check::Bounds) } else { scope.checks };
         Checkers(Arc::new(Context {
+            constants: if stream.is_none() { names::constant_buffers(findings, dispatch) } else { Vec::new() },
             findings: findings.clone(),
             ledger: ledger.clone(),
             dispatch: dispatch.clone(),

@@ -2,20 +2,36 @@
 
 use std::sync::Arc;
 
-use wavetrap_code::{Symbol, SymbolKind, demangle};
-use wavetrap_emulator::{Allocation, AllocationKind};
+use wavetrap_code::{Argument, Symbol, SymbolKind, demangle};
+use wavetrap_emulator::{Allocation, AllocationKind, Dispatch};
 
-use crate::Context;
+use crate::{Context, Findings};
+
+/// The arguments that are as wide as a pointer: their positions, and their values.
+fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator<Item = (usize, &'a Argument, u64)> {
+    let arguments = dispatch.kernel.info().explicit_arguments().enumerate().filter(|(_, argument)| argument.size == 8);
+    arguments.filter_map(|(index, argument)| {
+        let mut bytes = [0; 8];
+        findings.locator.memory.read(dispatch.arguments + u64::from(argument.offset), &mut bytes)?;
+        Some((index, argument, u64::from_le_bytes(bytes)))
+    })
+}
 
 /// The argument that points into `allocation`: its position, and its name if the metadata has one.
 pub fn argument_for<'a>(context: &'a Context, allocation: &Allocation) -> Option<(usize, Option<&'a str>)> {
-    let mut arguments = context.dispatch.kernel.info().explicit_arguments().enumerate();
-    let (index, argument) = arguments.find(|(_, argument)| {
-        let (mut bytes, address) = ([0; 8], context.dispatch.arguments + u64::from(argument.offset));
-        let is_read = argument.size == 8 && context.findings.locator.memory.read(address, &mut bytes).is_some();
-        is_read && allocation.distance_to(u64::from_le_bytes(bytes)) == 0
-    })?;
+    let mut pointers = pointers(&context.findings, &context.dispatch);
+    let (index, argument, _) = pointers.find(|&(.., address)| allocation.distance_to(address) == 0)?;
     Some((index, argument.name.as_deref()))
+}
+
+/// The written allocations into which only `const` arguments point, by id.
+pub fn constant_buffers(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
+    let buffers = pointers(findings, dispatch).filter_map(|(_, argument, address)| {
+        let buffer = findings.locator.memory.find(address)?;
+        Some((buffer.id, argument.is_const && buffer.purpose.is_written))
+    });
+    let buffers: Vec<_> = buffers.collect();
+    buffers.iter().map(|&(id, _)| id).filter(|&id| !buffers.contains(&(id, false))).collect()
 }
 
 pub fn allocation(context: &Context, allocation: &Allocation) -> String {

@@ -2,7 +2,7 @@
 
 use wavetrap_emulator::{Access, At, lanes_of};
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::{Half, Op};
+use wavetrap_isa::op::{Half, Op, Transfer};
 
 #[derive(Clone, Copy, Default)]
 pub struct Run {
@@ -64,6 +64,12 @@ pub fn lanes_touching(access: &Access, start: u64, end: u64) -> u64 {
     lanes_of(access.lanes).filter(touches).fold(0, |lanes, lane| lanes | 1 << lane)
 }
 
+/// Whether each lane's bytes go between memory and its own registers as they are.
+#[inline(always)]
+pub fn moves_bytes(at: At) -> bool {
+    matches!(at.site.op, Op::Memory(op) if op.transfer == Transfer::Plain)
+}
+
 /// Where a byte of an access lies in its data registers: which register, and how many bits up.
 #[inline]
 pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
@@ -76,7 +82,7 @@ pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
 pub fn stored_byte(at: At, access: &Access, lane: usize, byte: usize) -> Option<u8> {
     let (register, shift) = place_in_data(at, access, byte);
     let word = match access.source.part(register as u8) {
-        _ if !matches!(at.site.op, Op::Memory(_)) => return None,
+        _ if !moves_bytes(at) => return None,
         Operand::Vector { first, .. } => *at.wave.vector(first)?.get(lane)?,
         Operand::Scalar { first, .. } => at.wave.scalar(first),
         _ => return None,

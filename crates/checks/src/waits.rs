@@ -31,12 +31,15 @@ impl Filter {
 
     #[inline(always)]
     fn meets(&self, other: &Filter) -> bool {
-        (0..4).fold(0, |common, word| common | self.0[word] & other.0[word]) != 0
+        let (own, other) = (&self.0, &other.0);
+        own[0] & other[0] | own[1] & other[1] | own[2] & other[2] | own[3] & other[3] != 0
     }
 
     #[inline(always)]
     fn add(&mut self, other: &Filter) {
-        (0..4).for_each(|word| self.0[word] |= other.0[word]);
+        for word in 0..4 {
+            self.0[word] |= other.0[word];
+        }
     }
 }
 

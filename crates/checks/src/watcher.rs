@@ -51,12 +51,14 @@ pub struct Watcher {
     uninit: Uninit,
     /// Waits alone need the LDS shadow only for loads to LDS.
     shadows_lds: bool,
+    follows_values: bool,
 }
 
 impl Watcher {
     pub fn new(context: Arc<Context>) -> Watcher {
         let (plans, waves, groups, runs, races, uninit) = Default::default();
-        Watcher { shadows_lds: context.checks.has(Check::Races), context, plans, waves, groups, runs, races, uninit }
+        let [shadows_lds, follows_values] = [Check::Races, Check::Uninit].map(|check| context.checks.has(check));
+        Watcher { shadows_lds, follows_values, context, plans, waves, groups, runs, races, uninit }
     }
 
     #[inline(always)]
@@ -82,6 +84,40 @@ impl Watcher {
     fn finish_instruction(&mut self) {
         let groups = &mut self.groups;
         self.races.finish_instruction(&self.context, |slot| &mut groups[slot].races);
+    }
+
+    #[inline(never)]
+    fn follow(&mut self, at: At) -> Flow {
+        if self.races.has_work_after_instruction() {
+            self.finish_instruction();
+        }
+        let (context, wave) = (&*self.context, &mut self.waves[at.wave.slot]);
+        if !wave.is_checked || context.is_muted.load(Relaxed) {
+            return Flow::Continue;
+        }
+        let Some(Some(plan)) = self.plans.get(at.site.id) else {
+            self.plan(at);
+            return self.follow(at);
+        };
+        if plan.orders && plan.queues == 0 {
+            return self.order(at);
+        }
+        let mut flow = Flow::Continue;
+        if wave.pending.may_clash(&plan.waits) {
+            flow = wave.pending.check(context, at, plan.queues, &wave.flight);
+        }
+        if context.checks.has(Check::Uninit) {
+            flow = flow.max(self.uninit.instruction(context, at, &plan.uninit, &mut wave.uninit));
+        }
+        if plan.queues != 0 {
+            wave.flight.issue(plan.queues);
+            if plan.orders {
+                return self.order(at);
+            } else if context.checks.has(Check::Waits) {
+                wave.pending.issued(at, &plan.waits, plan.queues, &wave.flight);
+            }
+        }
+        flow
     }
 
     #[inline(never)]
@@ -143,7 +179,7 @@ impl Watcher {
 impl Observer for Watcher {
     fn interest(&self) -> Interest {
         let is_deep = self.context.follows_waves();
-        let instructions = if is_deep { Instructions::All } else { Instructions::None };
+        let instructions = if is_deep { Instructions::Effective } else { Instructions::None };
         Interest { instructions, accesses: is_deep || self.context.follows_writes || self.context.variables.is_some() }
     }
 
@@ -176,36 +212,17 @@ impl Observer for Watcher {
     }
 
     fn instruction(&mut self, at: At) -> Flow {
-        if self.races.has_work_after_instruction() {
-            self.finish_instruction();
-        }
-        let (context, wave) = (&*self.context, &mut self.waves[at.wave.slot]);
-        if !wave.is_checked || context.is_muted.load(Relaxed) {
+        // Most instructions are arithmetic on registers that have long been written.
+        if let (Some(Some(plan)), Some(wave)) = (self.plans.get(at.site.id), self.waves.get(at.wave.slot))
+            && !plan.orders
+                & (plan.queues == 0)
+                & !self.races.has_work_after_instruction()
+                & !wave.pending.may_clash(&plan.waits)
+            && (!self.follows_values || wave.uninit.is_unaffected(&plan.uninit, at.wave.exec()))
+        {
             return Flow::Continue;
         }
-        let Some(Some(plan)) = self.plans.get(at.site.id) else {
-            self.plan(at);
-            return self.instruction(at);
-        };
-        if plan.orders && plan.queues == 0 {
-            return self.order(at);
-        }
-        let mut flow = Flow::Continue;
-        if wave.pending.may_clash(&plan.waits) {
-            flow = wave.pending.check(context, at, plan.queues, &wave.flight);
-        }
-        if context.checks.has(Check::Uninit) {
-            flow = flow.max(self.uninit.instruction(context, at, &plan.uninit, &mut wave.uninit));
-        }
-        if plan.queues != 0 {
-            wave.flight.issue(plan.queues);
-            if plan.orders {
-                return self.order(at);
-            } else if context.checks.has(Check::Waits) {
-                wave.pending.issued(at, &plan.waits, plan.queues, &wave.flight);
-            }
-        }
-        flow
+        self.follow(at)
     }
 
     fn access(&mut self, at: At, access: &Access) -> Flow {
@@ -239,6 +256,9 @@ impl Observer for Watcher {
             && at.site.instruction.addressing.cache == Default::default()
             && !access.writes()
         {
+            return flow;
+        }
+        if !access.writes() && access.allocation.is_some_and(|memory| self.context.is_constant(memory)) {
             return flow;
         }
         self.runs.split(access);

@@ -23,6 +23,8 @@ pub enum Instructions {
     #[default]
     None,
     At(BTreeSet<u64>),
+    /// At least those that are no hints, such as `s_nop`.
+    Effective,
     All,
 }
 
@@ -38,7 +40,7 @@ impl Instructions {
         match self {
             Instructions::None => false,
             Instructions::At(places) => places.contains(&pc),
-            Instructions::All => true,
+            Instructions::Effective | Instructions::All => true,
         }
     }
 }

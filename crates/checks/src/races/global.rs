@@ -298,9 +298,7 @@ impl Races {
             Handed::No if !Arc::ptr_eq(&task, &context.turn.task) => reason = Reason::NoEvent,
             Handed::No => {}
             Handed::InFlight if !is_neighbour => reason = Reason::NoRelease,
-            _ if needs_fresh_cache && task.handed(old, wave.knows.acquired) != Handed::Yes => {
-                reason = Reason::NoAcquire
-            }
+            _ if needs_fresh_cache && !wave.knows.has_invalidated => reason = Reason::NoAcquire,
             _ => return Verdict::Ordered,
         }
         let is_hosts = wave.talks_to_host && visit.access.allocation.is_some_and(|memory| memory.is_host_visible());

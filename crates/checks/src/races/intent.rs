@@ -19,7 +19,7 @@ const LONGEST_SEARCH: usize = 400;
 pub enum Intent {
     Plain,
     Atomic,
-    /// It is in a loop of unoptimised code, which keeps its addresses on the stack. It polls if its address stays.
+    /// Its loop sets its address anew, as unoptimised code does. It polls if the address stays the same.
     MayPoll,
 }
 
@@ -78,17 +78,14 @@ impl Code<'_> {
     }
 
     /// Whether a way leads from `start` back to it with no barrier, no store beyond the stack, and no write to `kept`.
-    /// If `uses_stack`, it must pass a load from the stack.
+    /// With `uses_stack`, calls are allowed, and stores that may go to the stack.
     fn loops_back(&self, start: u64, kept: &[usize], uses_stack: bool) -> bool {
-        let (mut open, mut seen) = (std::collections::VecDeque::from([(start, false)]), HashSet::new());
-        while let Some((pc, mut has_stack)) = open.pop_front().filter(|_| seen.len() < LONGEST_SEARCH) {
+        let (mut open, mut seen) = (std::collections::VecDeque::from([start]), HashSet::new());
+        while let Some(pc) = open.pop_front().filter(|_| seen.len() < LONGEST_SEARCH) {
             if pc == start && !seen.is_empty() {
-                if has_stack || !uses_stack {
-                    return true;
-                }
-                continue;
+                return true;
             }
-            let Some((instruction, op)) = self.at(pc).filter(|_| seen.insert((pc, has_stack))) else { continue };
+            let Some((instruction, op)) = self.at(pc).filter(|_| seen.insert(pc)) else { continue };
             let next = pc + u64::from(instruction.size);
             let target = next.wrapping_add_signed(4 * i64::from(instruction.immediate as i16));
             let effects = Effects::of(&instruction, &op);
@@ -96,23 +93,21 @@ impl Code<'_> {
                 continue;
             }
             match op {
-                Op::Memory(memory) if matches!(memory.space, Space::Scratch | Space::Buffer) && uses_stack => {
-                    has_stack = true
-                }
-                Op::Memory(memory) if memory.space == Space::Flat && uses_stack => has_stack |= pc != start,
+                Op::Memory(memory)
+                    if matches!(memory.space, Space::Scratch | Space::Buffer | Space::Flat) && uses_stack => {}
                 Op::Memory(memory) if memory.action != Action::Load && pc != start => continue,
                 Op::Control(Control::Branch(BranchIf::Always)) => {
-                    open.push_back((target, has_stack));
+                    open.push_back(target);
                     continue;
                 }
-                Op::Control(Control::Branch(_)) => open.push_back((target, has_stack)),
+                Op::Control(Control::Branch(_)) => open.push_back(target),
                 Op::Control(Control::Barrier | Control::BarrierWait | Control::End | Control::Jump | Control::Trap) => {
                     continue;
                 }
                 Op::Control(Control::Call) if !uses_stack => continue,
                 _ => {}
             }
-            open.push_back((next, has_stack));
+            open.push_back(next);
         }
         false
     }

@@ -63,22 +63,23 @@ struct Knowledge {
     issued: [u32; 2 * MOST_WAVES],
     /// For each wave, since when its global stores were in flight.
     stores_since: [Time; MOST_WAVES],
-    /// The horizon of the flags that it has seen, and that of the last invalidation of its caches.
+    /// The horizon of the flags that it has seen.
     seen: u64,
-    acquired: u64,
+    /// It has invalidated its caches. ROCm's grid barrier does that before it waits, so the time is not asked.
+    has_invalidated: bool,
 }
 
 impl Default for Knowledge {
     fn default() -> Knowledge {
         let lds = [0; 2 * MOST_WAVES];
-        Knowledge { lds, issued: lds, stores_since: [Time::NEVER; MOST_WAVES], seen: 0, acquired: 0 }
+        Knowledge { lds, issued: lds, stores_since: [Time::NEVER; MOST_WAVES], seen: 0, has_invalidated: false }
     }
 }
 
 impl Knowledge {
     fn join(&mut self, other: &Knowledge, waves: usize) {
         self.lds[..2 * waves].iter_mut().zip(&other.lds).for_each(|(own, &other)| *own = other.max(*own));
-        (self.seen, self.acquired) = (self.seen.max(other.seen), self.acquired.max(other.acquired));
+        (self.seen, self.has_invalidated) = (self.seen.max(other.seen), self.has_invalidated || other.has_invalidated);
     }
 }
 
@@ -173,9 +174,7 @@ impl GroupState {
             "global_inv" => cache.scope >= 2,
             _ => true,
         };
-        self.catch_up(index);
-        let knows = &mut self.waves[index].knows;
-        knows.acquired = if reaches_device { knows.seen } else { knows.acquired };
+        self.waves[index].knows.has_invalidated |= reaches_device;
     }
 
     pub fn write_back(&mut self, index: usize) {
@@ -187,7 +186,7 @@ impl GroupState {
 struct SiteState {
     pc: u64,
     number: Option<usize>,
-    /// The wave and the address of its last run, and whether one wave has ever changed its address.
+    /// The wave and the address of its last run, and whether it has ever been more than one fixed word.
     last: (u32, u64),
     moves: bool,
 }
@@ -236,7 +235,9 @@ impl Races {
         }
         let site = &mut self.sites[at.site.id];
         let here = (group.waves[index].number, runs.runs.first().map_or(0, |run| run.start));
-        site.moves |= site.last.0 == here.0 && site.last.1 != here.1 || runs.runs.len() > 1;
+        site.moves |= site.last.0 == here.0 && site.last.1 != here.1
+            || runs.runs.len() > 1
+            || runs.runs.iter().any(|run| run.end - run.start > 8);
         (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
         self.reported.clear();
         group.catch_up(index);

@@ -130,7 +130,7 @@ impl Stamp {
     #[inline(always)]
     pub fn clipped(self, address: u64, start: u64, end: u64) -> Stamp {
         let (low, high) = (start.saturating_sub(address), (end - address).min(4));
-        Stamp(self.0 & !15 | (1 << high) - (1 << low))
+        Stamp(self.0 & !15 | ((1 << high) - (1 << low)))
     }
 
     /// Keeps the bytes that the same instruction of the same wave has just touched.

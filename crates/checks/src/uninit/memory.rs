@@ -12,7 +12,7 @@ use super::table::{Origin, Taint};
 use super::{Sink, Source, Step};
 use crate::Ledger;
 use crate::registers::{self, TRANSIT};
-use crate::runs::{Run, place_in_data};
+use crate::runs::{Run, moves_bytes, place_in_data};
 use crate::shadow::Shadow;
 
 /// A byte's state: one of these, or an [`Origin`], which is never so small.
@@ -122,7 +122,7 @@ impl Step<'_> {
         let first = registers::of_operand(access.source).unwrap_or(TRANSIT);
         let words = usize::from(access.first_byte / 4)..usize::from(access.first_byte + access.bytes).div_ceil(4);
         let undefined = words.fold(0, |lanes, word| lanes | self.table.lanes.get(first + word).copied().unwrap_or(0));
-        (first, undefined & access.lanes != 0 && matches!(self.at.site.op, Op::Memory(_)))
+        (first, undefined & access.lanes != 0 && moves_bytes(self.at))
     }
 
     #[inline]
@@ -150,7 +150,7 @@ impl Step<'_> {
     #[inline(never)]
     fn load(&mut self, access: &Access, marks: &Marks) {
         let first = match (registers::of_operand(access.destination), self.at.site.op) {
-            (Some(first), Op::Memory(_)) => first,
+            (Some(first), _) if moves_bytes(self.at) => first,
             (None, Op::Memory(op)) if op.to_lds => TRANSIT,
             _ => return,
         };

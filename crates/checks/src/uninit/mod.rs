@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Allocation, At, Flow, Site, Wave};
+use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_model::FindingKind;
 
@@ -42,6 +43,8 @@ enum Sink {
 
 /// What is worked out once for an instruction.
 pub struct Plan {
+    /// All its registers, padded, if they are few.
+    touched: Option<[u16; 6]>,
     /// The registers to look at, padded. With `Path::Long` there are more.
     sources: [u16; 6],
     vector_results: [u16; 2],
@@ -84,7 +87,13 @@ impl Plan {
             _ => Path::Long,
         };
         let reach = if effects.routing == Routing::PerLane { 0 } else { !0 };
-        Plan { sources, vector_results, scalar_results, reach, path, parts: step::Part::all_of(site) }
+        let mut all: Vec<_> =
+            watched(site).chain(results()).filter(|number| number & !1 != Sreg::EXEC.0.into()).collect();
+        all.sort_unstable();
+        all.dedup();
+        let mut is_short = path == Path::Short;
+        let touched = Some(padded(all.into_iter(), CONSTANT, &mut is_short)).filter(|_| is_short);
+        Plan { touched, sources, vector_results, scalar_results, reach, path, parts: step::Part::all_of(site) }
     }
 }
 
@@ -104,6 +113,19 @@ fn watched(site: &Site) -> impl Iterator<Item = usize> {
 pub struct WaveState {
     pub table: Table,
     pub is_indexing: bool,
+}
+
+impl WaveState {
+    /// Whether all that the instruction reads and writes is defined already.
+    #[inline(always)]
+    pub fn is_unaffected(&self, plan: &Plan, exec: u64) -> bool {
+        let Some(touched) = &plan.touched else { return false };
+        let mut undefined = 0;
+        for &number in touched {
+            undefined |= self.table.lanes.get(usize::from(number)).copied().unwrap_or(!0);
+        }
+        (undefined & (exec | plan.reach) == 0) & (exec != 0) & !self.is_indexing
+    }
 }
 
 /// Of one worker.
@@ -155,8 +177,12 @@ impl Uninit {
         if plan.path == Path::Short && !wave.is_indexing {
             let undefined = plan.sources.iter().fold(0, |undefined, &source| undefined | lanes[usize::from(source)]);
             if undefined & (exec | plan.reach) == 0 {
-                plan.vector_results.iter().for_each(|&result| lanes[usize::from(result)] &= !exec);
-                plan.scalar_results.iter().for_each(|&result| lanes[usize::from(result)] = 0);
+                for result in plan.vector_results {
+                    lanes[usize::from(result)] &= !exec;
+                }
+                for result in plan.scalar_results {
+                    lanes[usize::from(result)] = 0;
+                }
                 return Flow::Continue;
             }
         }

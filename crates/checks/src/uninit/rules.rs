@@ -142,7 +142,8 @@ pub fn alu(alu: &Alu, [a, b, c]: [Bits; 3], table: u16) -> (u64, bool) {
         Or3 => (a | b | c, false),
         AndOr => (a & b | c, false),
         Xor | Xnor | Xor3 => (a ^ b ^ c, true),
-        FieldInsert => (a & b | !a & c, false),
+        // Where both inputs agree, the mask does not matter.
+        FieldInsert => (a & b | !a & c | b & c, false),
         BitOp3 => {
             let input = |bits: Bits, is_set: bool| if is_set { bits } else { !bits };
             let (mut may_be_one, mut may_be_zero) = (0, 0);

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bus;
+mod checks;
 mod disasm;
 mod dumps;
 mod kernels;

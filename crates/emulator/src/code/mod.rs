@@ -11,7 +11,7 @@ mod uop;
 use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
-use wavetrap_isa::op::{Effects, Op};
+use wavetrap_isa::op::{Control, Effects, Op};
 use wavetrap_isa::{Instruction, Target, WaveSize};
 
 pub(crate) use context::{Context, Core};
@@ -21,7 +21,7 @@ pub(crate) use uop::{Handler, Next, Row, Source, Uop};
 use crate::cross_lane::dpp_routes;
 use crate::hardware_registers::lowering_bits;
 use crate::program::RegisterFile;
-use crate::{AllocationKind, Fault, Interest, Kernel, Memory, SimdLevel};
+use crate::{AllocationKind, Fault, Instructions, Interest, Kernel, Memory, SimdLevel};
 
 /// No block runs across a multiple of this, so that blocks from different entries soon share their code.
 const BLOCK_ALIGNMENT: u64 = 1024;
@@ -129,7 +129,9 @@ impl CodeCache {
             let next_pc = self.sites[&pc].next_pc();
             let may_go_on = !is_step && self.sites[&pc].is_followed_in_block_by(next_pc);
             let may_go_on = may_go_on && self.decode(memory, next_pc).is_ok();
-            let is_announced = self.interests.iter().any(|interest| interest.instructions.contains(pc));
+            let is_hint = self.sites[&pc].op == Op::Control(Control::Hint);
+            let wants = |wanted: &Instructions| wanted.contains(pc) && !(is_hint && *wanted == Instructions::Effective);
+            let is_announced = self.interests.iter().any(|interest| wants(&interest.instructions));
             let mut lowering = Lowering::new(&self.sites[&pc], &mut uops, position, mode, self.file, self.simd);
             if !lowering.instruction(is_announced, may_go_on) {
                 break;

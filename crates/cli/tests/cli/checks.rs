@@ -1,0 +1,114 @@
+//! The checks, and the options and the command that put them into CI.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use wavetrap_testkit::{Build, output_of, repository};
+
+use crate::wavetrap;
+
+const KERNELS: &str = "kernel void total(global int *sum) { if (get_local_id(0) == 0) *sum += 1; }
+kernel void slots(global int *next, global int *out) { if (get_local_id(0) == 0) out[atomic_inc(next)] = get_group_id(0); }
+kernel void late(global int *sums, int group) { if (get_group_id(0) == group) *sums = get_local_id(0); }";
+
+#[track_caller]
+fn expect(folder: &Path, words: &str, status: i32, phrases: &[&str]) {
+    let code = Build::opencl(KERNELS).compile("gfx942");
+    let words = words.split(' ').map(|word| if word == "CODE" { code.as_os_str() } else { word.as_ref() });
+    expect_of(wavetrap().current_dir(folder).args(words), status, phrases);
+}
+
+#[track_caller]
+fn expect_of(command: &mut Command, status: i32, phrases: &[&str]) {
+    let output = command.output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{text}");
+    phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in\n{text}"));
+}
+
+#[test]
+fn each_defect_is_found_and_its_mended_twin_is_clean() {
+    let mut suite = Command::new(repository().join("scripts/suites/defects"));
+    let summary =
+        output_of(suite.args(["--sample", "1", "--levels", "O2", "--binary", env!("CARGO_BIN_EXE_wavetrap")]));
+    assert!(summary.ends_with(" right\n"), "{summary}");
+}
+
+#[test]
+fn defects_of_whole_programs() {
+    let hip = Build::file("tests/programs/defects.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
+    let openmp = "gcc-12 -O2 -g -no-pie -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march=gfx900";
+    let openmp = Build::file("tests/programs/defects.c").program(openmp);
+    for (program, defect, phrases) in [
+        (&hip, "streams", &["error[race]", "by another dispatch"][..]),
+        (&hip, "short-copy", &["error[uninitialized]", "lanes 16-63", "allocated on the host"]),
+        (&hip, "freed", &["error[use-after-free]", "freed on the host"]),
+        (&openmp, "short-map", &["error[out-of-bounds]"]),
+        (&openmp, "not-copied", &["error[uninitialized]"]),
+        (&openmp, "no-reduction", &["error[race]"]),
+    ] {
+        expect_of(wavetrap().args(["run", "--"]).arg(program).arg(defect), 3, phrases);
+        expect_of(wavetrap().args(["run", "--"]).arg(program).args([defect, "mended"]), 0, &["no findings"]);
+    }
+}
+
+#[test]
+fn findings_can_be_suppressed_and_given_another_status() {
+    let (folder, racy) = (TempDir::new().unwrap(), "launch CODE total --grid 4 --block 64 i32[1]");
+    let run =
+        |options: &str, status, phrases: &[&str]| expect(folder.path(), &format!("{racy} {options}"), status, phrases);
+    run("--error-exitcode 86 --gen-suppressions known", 86, &["error[race]", "by another work-group"]);
+    run("--error-exitcode 0", 0, &["error[race]"]);
+    run("--suppressions known", 0, &["1 finding was suppressed", "no findings"]);
+    run("--suppressions known --gen-suppressions known", 2, &["is an input"]);
+    fs::write(folder.path().join("other"), "race:slots\n").unwrap();
+    run("--suppressions other", 3, &["error[race]"]);
+    run("--check bounds,waits,uninit,barriers,hangs", 0, &["no findings"]);
+}
+
+#[test]
+fn a_sample_has_the_last_group_and_is_named_in_the_closing_line() {
+    let (folder, launch) = (TempDir::new().unwrap(), "launch CODE late --grid 100 --block 64 --sample-groups 5 i32[1]");
+    expect(folder.path(), &format!("{launch} 99"), 3, &["lanes 0 and 1", "only 5 of 100 work-groups sampled"]);
+    expect(folder.path(), &format!("{launch} 98"), 0, &["only 5 of 100 work-groups sampled"]);
+}
+
+#[test]
+fn schedules_name_the_seed_that_changes_the_result() {
+    let folder = TempDir::new().unwrap();
+    let slots = "launch CODE slots --grid 8 --block 64 --schedules 20 i32[1] i32[8]";
+    expect(folder.path(), slots, 3, &["depends on the order of the waves", "changes the result; `--seed "]);
+    expect(
+        folder.path(),
+        "launch CODE total --grid 1 --block 64 --schedules 5 i32[1]",
+        0,
+        &["5 schedules, from seed 0"],
+    );
+    expect(
+        folder.path(),
+        "launch CODE total --grid 2 --block 64 --schedules 5 --seed 7 i32[1]",
+        3,
+        &["fails; `--seed 7`"],
+    );
+}
+
+#[test]
+fn merging_adds_up_one_cause_and_keeps_others_apart() {
+    let folder = TempDir::new().unwrap();
+    let run = |words: &str, status, phrases: &[&str]| expect(folder.path(), words, status, phrases);
+    let count = |name: &str| {
+        let report: Value = serde_json::from_slice(&fs::read(folder.path().join(name)).unwrap()).unwrap();
+        report["findings"][0]["count"].as_u64().unwrap()
+    };
+    run("launch CODE total --grid 4 --block 64 i32[1] --report a.json", 3, &[]);
+    run("launch CODE total --grid 9 --block 64 i32[1] --report b.json", 3, &[]);
+    run("launch CODE late --grid 1 --block 64 i32[1] 0 --report c.json", 3, &[]);
+    run("merge a.json b.json c.json --report all.json --gen-suppressions known", 3, &["2 findings in 3 dispatches"]);
+    assert_eq!(count("all.json"), count("a.json") + count("b.json"));
+    run("merge all.json --suppressions known", 0, &["2 findings were suppressed"]);
+    run("merge a.json known", 1, &["known: this is not a wavetrap report"]);
+    run("merge a.json --report a.json", 2, &["is an input"]);
+}
