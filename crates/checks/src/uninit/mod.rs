@@ -88,7 +88,7 @@ impl Plan {
         };
         let reach = if effects.routing == Routing::PerLane { 0 } else { !0 };
         let mut all: Vec<_> =
-            watched(site).chain(results()).filter(|number| number & !1 != Sreg::EXEC.0.into()).collect();
+            watched(site).chain(results()).filter(|number| number & !1 != usize::from(Sreg::EXEC.0)).collect();
         all.sort_unstable();
         all.dedup();
         let mut is_short = path == Path::Short;
