@@ -64,6 +64,15 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
     report.notes.iter().cloned().chain(approximate).collect()
 }
 
+/// For the end of a closing line. Empty unless only some work-groups were checked.
+pub fn sampling(report: &Report) -> String {
+    let groups = |dispatch: &Dispatch| dispatch.grid.iter().map(|&count| u128::from(count)).product::<u128>();
+    let all: u128 = report.dispatches.iter().map(groups).fold(0, u128::saturating_add);
+    let sampled = report.dispatches.iter().map(|dispatch| dispatch.sampled_groups.map_or(groups(dispatch), u128::from));
+    let sampled = sampled.fold(0, u128::saturating_add);
+    if sampled < all { format!("; only {sampled} of {all} work-groups sampled") } else { String::new() }
+}
+
 /// The outcome, and the rest of its sentence.
 pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let (tone, outcome) = match report.findings.len() {
@@ -74,11 +83,7 @@ pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let dispatches = report.dispatches.len();
     let instructions = report.dispatches.iter().fold(0, |sum: u64, dispatch| sum.saturating_add(dispatch.instructions));
     let checks = if report.checks.is_empty() { "none".into() } else { report.checks.join(", ") };
-    let groups = |dispatch: &Dispatch| dispatch.grid.iter().map(|&count| u128::from(count)).product::<u128>();
-    let all: u128 = report.dispatches.iter().map(groups).fold(0, u128::saturating_add);
-    let sampled = report.dispatches.iter().map(|dispatch| dispatch.sampled_groups.map_or(groups(dispatch), u128::from));
-    let sampled = sampled.fold(0, u128::saturating_add);
-    let sample = if sampled < all { format!("; only {sampled} of {all} work-groups sampled") } else { String::new() };
+    let sample = sampling(report);
     let extent = format!(
         "in {dispatches} dispatch{} ({}; checks: {checks}{sample})",
         if dispatches == 1 { "" } else { "es" },

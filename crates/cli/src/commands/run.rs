@@ -155,12 +155,13 @@ impl Screen<'_> {
             0 => Tone::Good,
             _ => Tone::Error,
         };
+        let sample = wavetrap_report::sampling(&totals.report);
         let plural = |count: usize, ending| if count == 1 { "" } else { ending };
         let (es, s, unchecked) = (plural(dispatches, "es"), plural(findings, "s"), totals.unchecked);
         self.say(
             tone,
             "wavetrap",
-            &format!("{dispatches} dispatch{es} run, {unchecked} not checked, {findings} finding{s}"),
+            &format!("{dispatches} dispatch{es} run, {unchecked} not checked, {findings} finding{s}{sample}"),
         );
         has_failed
     }

@@ -51,7 +51,7 @@ fn defects_of_whole_programs() {
         (&openmp, "no-reduction", &["error[race]"]),
     ] {
         expect_of(wavetrap().args(["run", "--"]).arg(program).arg(defect), 3, phrases);
-        expect_of(wavetrap().args(["run", "--"]).arg(program).args([defect, "mended"]), 0, &["no findings"]);
+        expect_of(wavetrap().args(["run", "--"]).arg(program).args([defect, "mended"]), 0, &["0 findings"]);
     }
 }
 
