@@ -39,7 +39,8 @@ impl Shadow {
     pub fn create(allocation: &Arc<Allocation>) -> Option<&Shadow> {
         allocation.shadow.get_or_init(|| {
             let origin = allocation.address / LINE * LINE;
-            let lines = (allocation.end() - origin).div_ceil(LINE) as usize + 1;
+            // Without the bounds check, a kernel may use the rest of the last page.
+            let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
             let (protection, flags) =
                 (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
             // SAFETY: a new anonymous mapping disturbs nothing.

@@ -79,7 +79,15 @@ impl Plan {
         let vector_results = padded(results().filter(|&number| registers::is_vector(number)), NOWHERE, &mut fits);
         let scalar_results = padded(results().filter(|&number| !registers::is_vector(number)), NOWHERE, &mut fits);
         let path = match site.op {
-            _ if watched(site).chain(results()).any(|number| number >= Table::length(wave)) => Path::Never,
+            _ if effects
+                .reads
+                .iter()
+                .flat_map(registers::numbers)
+                .chain(results())
+                .any(|number| number >= Table::length(wave)) =>
+            {
+                Path::Never
+            }
             Op::Lane(LaneOp::WriteLane | LaneOp::MoveRelative { .. })
             | Op::Control(Control::IndexingOn | Control::IndexingOff) => Path::Always,
             Op::Memory(op) if op.to_lds || matches!(op.action, Action::Atomic(..)) => Path::Always,

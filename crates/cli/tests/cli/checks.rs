@@ -66,6 +66,7 @@ fn findings_can_be_suppressed_and_given_another_status() {
     run("--suppressions known --gen-suppressions known", 2, &["is an input"]);
     fs::write(folder.path().join("other"), "race:slots\n").unwrap();
     run("--suppressions other", 3, &["error[race]"]);
+    expect(folder.path(), "launch CODE slots --grid 200 --block 64 --check races,uninit i32[1] i32[1]", 0, &[]);
     run("--check bounds,waits,uninit,barriers,hangs", 0, &["no findings"]);
 }
 

@@ -85,7 +85,7 @@ impl Allocation {
     }
 
     /// Where a card's mapping would end.
-    pub(crate) fn page_end(&self) -> u64 {
+    pub fn page_end(&self) -> u64 {
         self.end().next_multiple_of(PAGE)
     }
 
