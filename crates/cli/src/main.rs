@@ -10,9 +10,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use commands::{bus, demo, disasm, doctor, include_dir, launch, manual, run, stats, umr, waves};
+use commands::{bus, debug, demo, disasm, doctor, include_dir, launch, manual, run, stats, umr, waves};
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true)]
@@ -31,6 +31,10 @@ enum Command {
     Run(run::Args),
     /// Merge the reports of many processes or machines into one
     Merge(commands::merge::Args),
+    /// Step a kernel's waves forwards and backwards, with gdb's commands
+    Debug(debug::Args),
+    /// The same for an editor, over the Debug Adapter Protocol on standard input and output
+    Dap,
     /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
     Waves(waves::Args),
     /// Disassemble the GPU code in a code object, an executable or a library
@@ -59,7 +63,10 @@ fn main() -> ExitCode {
         let refusal = anyhow::anyhow!("wavetrap must not be setuid or setgid; remove that bit, and use sudo");
         return console::exit_code(Err(refusal));
     }
-    console::exit_code(match Cli::parse_from(arguments()).command {
+    let matches = Cli::command().get_matches_from(arguments());
+    console::exit_code(match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
+        Command::Debug(args) => debug::run(args, matches.subcommand_matches("debug").unwrap_or(&matches)),
+        Command::Dap => debug::serve_editor(),
         Command::Demo => demo::run(),
         Command::Launch(args) => launch::run(args),
         Command::Run(args) => run::run(args),
@@ -81,6 +88,8 @@ fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
     if arguments.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
         arguments.insert(1, "umr".into());
+    } else if arguments.get(1).is_some_and(|command| command == "debug") {
+        debug::accept_gdb_options(&mut arguments[2..]);
     }
     launch::protect_negative_values(&mut arguments);
     arguments

@@ -19,6 +19,8 @@ use crate::{Console, Device, Error, Outcome, Progress, snapshot};
 const PULSE: Duration = Duration::from_millis(100);
 /// At a stop, further work-groups are run up to it while there are fewer waves than this.
 const GATHERED_WAVES: usize = 64;
+/// Enough to show variables and small buffers, in a file that is still easy to attach.
+const SNAPSHOT_MEMORY_BYTES: u64 = 2 << 20;
 
 pub struct Job {
     pub device: Arc<Device>,
@@ -229,10 +231,16 @@ impl Job {
         let mut snapshot = snapshot::take(&self.execution, &self.device.findings.locator, reason, detail, wave);
         snapshot.findings = self.device.findings.since(self.earlier_findings);
         snapshot.dispatches = vec![self.record()];
+        self.keep_memory(&mut snapshot, SNAPSHOT_MEMORY_BYTES);
         snapshot
     }
 
-    fn record(&self) -> model::Dispatch {
+    /// Adds global and private memory to a snapshot, small allocations first, as far as `most_bytes` allow.
+    pub fn keep_memory(&self, snapshot: &mut Snapshot, most_bytes: u64) {
+        snapshot::keep_memory(&self.execution, snapshot, most_bytes);
+    }
+
+    pub fn record(&self) -> model::Dispatch {
         let dispatch = self.execution.dispatch();
         model::Dispatch {
             kernel: dispatch.kernel.info().demangled_name().into(),
@@ -249,6 +257,11 @@ impl Job {
 
     /// Adds the dispatch to the device's report, whether or not it ran to its end.
     pub fn finish(mut self) {
+        self.conclude();
+    }
+
+    /// The same, for a debugger that may still go back into it. Call it once.
+    pub fn conclude(&mut self) {
         self.execution.finish();
         self.finish_printing();
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());

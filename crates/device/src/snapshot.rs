@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use wavetrap_checks::Locator;
-use wavetrap_emulator::{AllocationKind, Execution, Fault, Group, Wave, WaveId, WaveState};
+use wavetrap_emulator::{Allocation, AllocationKind, Execution, Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_isa::{Generation, Sreg, Vreg};
 use wavetrap_model::{
     self as model, Address, Family, Frame, Gprs, LaneMask, Registers, Slot, Snapshot, State, StopReason,
@@ -88,6 +88,31 @@ pub(crate) fn take(
     }
 }
 
+pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_bytes: u64) {
+    let content = |allocation: &Allocation, left: &mut u64| {
+        *left = left.checked_sub(allocation.size)?;
+        let mut bytes = vec![0; allocation.size as usize];
+        allocation.read(allocation.address, &mut bytes).map(|()| bytes)
+    };
+    let mut resident: Vec<_> = execution.waves().map(|(_, wave)| wave).collect();
+    resident.sort_by_key(|wave| wave.id);
+    let (culprit, mut left) = (snapshot.stop.as_ref().and_then(|stop| stop.wave), most_bytes);
+    for index in culprit.into_iter().chain((0..resident.len()).filter(|&index| Some(index) != culprit)) {
+        if let (Some(gprs), Some(scratch)) = (&mut snapshot.waves[index].gprs, &resident[index].scratch) {
+            let bytes = content(scratch, &mut left).unwrap_or_default();
+            gprs.scratch = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+        }
+    }
+    let (mut allocations, mut left) = (execution.memory().allocations(), most_bytes);
+    allocations.retain(|allocation| allocation.purpose.kind != AllocationKind::Scratch && !allocation.is_lent());
+    allocations.sort_by_key(|allocation| allocation.size);
+    let region = |allocation: &std::sync::Arc<Allocation>| {
+        let (address, bytes) = (Address(allocation.address), content(allocation, &mut left)?);
+        Some(model::CodeBytes { address, bytes, ..Default::default() })
+    };
+    snapshot.memory = allocations.iter().filter_map(region).collect();
+}
+
 /// `place` numbers the resident work-groups.
 fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, reason: StopReason) -> model::Wave {
     let (dispatch, pc) = (execution.dispatch(), wave.shown_pc());
@@ -168,5 +193,7 @@ fn registers(execution: &Execution, wave: &Wave) -> Gprs {
         vgprs: rows(Vreg(0), vgprs),
         agprs: rows(Vreg::FIRST_AGPR, agprs),
         lds: Vec::new(),
+        scratch: Vec::new(),
+        call_frames: wave.call_frames[..wave.calls.len()].iter().rev().take(64).copied().collect(),
     }
 }

@@ -38,4 +38,4 @@ pub use observer::{At, Flow, Instructions, Interest, Observer};
 pub use program::{Kernel, LoadError, Program};
 pub use schedule::{Checkpoint, Execution, Limit, Options, Stop};
 pub use simd::SimdLevel;
-pub use wave::{Wave, WaveId, WaveState, lanes_of};
+pub use wave::{FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};

@@ -27,6 +27,9 @@ pub(crate) const HIDDEN_ROWS: u16 = 24;
 /// Deeper calls still run, but are left out of backtraces.
 const MAX_RECORDED_CALLS: usize = 1 << 16;
 
+/// GCC's frame and stack pointers, and clang's frame pointer.
+pub const FRAME_REGISTERS: [Sreg; 5] = [Sreg(14), Sreg(15), Sreg(16), Sreg(17), Sreg(33)];
+
 /// Names a wave throughout its dispatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct WaveId {
@@ -77,6 +80,8 @@ pub struct Wave {
     pub launched: u64,
     /// Return addresses, outermost first.
     pub calls: Vec<u64>,
+    /// The [`FRAME_REGISTERS`] at each of those calls. Entries beyond them are stale.
+    pub call_frames: Vec<[u32; 5]>,
     /// It has just slept, or read the same value again and again.
     pub is_waiting: bool,
     /// Private memory, interleaved by dword across the lanes.
@@ -119,6 +124,7 @@ impl Wave {
             mode: 0,
             launched: 0,
             calls: Vec::new(),
+            call_frames: Vec::new(),
             is_waiting: false,
             scratch: None,
             scalars: [0; 288],
@@ -210,6 +216,11 @@ impl Wave {
         (self.pc, self.resume) = (pc, Next::LEAVE);
     }
 
+    /// For a held wave whose registers were changed, so that its accesses may go elsewhere.
+    pub fn announce_accesses_again(&mut self) {
+        self.announced = self.announced.min(Announced::Instruction);
+    }
+
     /// Where to show it: at the barrier that it waits at, or else at its PC.
     pub fn shown_pc(&self) -> u64 {
         if let WaveState::AtBarrier { pc } = self.state { pc } else { self.pc }
@@ -245,6 +256,8 @@ impl Wave {
 
     pub(crate) fn record_call(&mut self, return_address: u64) {
         if self.calls.len() < MAX_RECORDED_CALLS {
+            self.call_frames.truncate(self.calls.len());
+            self.call_frames.push(FRAME_REGISTERS.map(|register| self.scalar(register)));
             self.calls.push(return_address);
         }
     }

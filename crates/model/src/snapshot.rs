@@ -28,6 +28,9 @@ pub struct Snapshot {
     pub allocations: Vec<Allocation>,
     pub code_objects: Vec<CodeObject>,
     pub code: Vec<CodeBytes>,
+    /// The content of some allocations, for the debugger.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<CodeBytes>,
     pub shaders: Vec<Shader>,
     pub listing: Vec<ListedInstruction>,
     pub source_lines: Vec<SourceLine>,

@@ -193,6 +193,12 @@ pub struct Gprs {
     /// The work-group's LDS, where the source gave it. One wave of the group is enough to hold it.
     #[serde(with = "packed_words")]
     pub lds: Vec<u32>,
+    /// The wave's private memory, with the lanes interleaved by dword. Only the emulator gives it.
+    #[serde(with = "packed_words", skip_serializing_if = "Vec::is_empty")]
+    pub scratch: Vec<u32>,
+    /// s14 to s17 and s33 at each call, innermost first: where the callers' variables are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub call_frames: Vec<[u32; 5]>,
 }
 
 /// Vector registers from number 0, with the lanes of each side by side.

@@ -18,7 +18,7 @@ use std::io;
 
 pub use diagnosis::{clients, try_out};
 pub use library::Library;
-pub use process::{Process, Totals, with_process};
+pub use process::{Process, Totals, is_housekeeping, with_process};
 pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
 pub use session::{Ending, Session, Watcher};
 pub use signals::die_of;

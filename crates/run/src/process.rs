@@ -28,7 +28,7 @@ pub struct Process {
 
 /// The kernels with which HIP, GCC and LLVM set themselves up and copy memory. They do not show that the program's
 /// own code reached the device.
-fn is_housekeeping(kernel: &str) -> bool {
+pub fn is_housekeeping(kernel: &str) -> bool {
     kernel.starts_with("__amd_rocclr_")
         || ["_init_array", "_fini_array", "amdgcn.device.init", "amdgcn.device.fini"].contains(&kernel)
 }

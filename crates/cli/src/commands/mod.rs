@@ -1,6 +1,7 @@
 //! One module for each subcommand, with its `Args` and its `run`.
 
 pub mod bus;
+pub mod debug;
 pub mod demo;
 pub mod disasm;
 pub mod doctor;

@@ -27,7 +27,7 @@ Examples:
 pub struct Args {
     /// A HIP, OpenMP or OpenACC program and its arguments, or anything that starts such programs
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
+    pub command: Vec<OsString>,
     /// Check and break only in kernels with this name or part of a name; * and ? are wildcards. Can be repeated
     #[arg(long = "kernel", value_name = "PATTERN")]
     kernels: Vec<String>,
@@ -38,6 +38,11 @@ pub struct Args {
     pub emulation: emulation::Args,
 }
 
+/// Whether `wavetrap debug` has started this run.
+fn is_debugged() -> bool {
+    std::env::var_os(wavetrap_debugger::program::SOCKET_VARIABLE).is_some()
+}
+
 pub fn library() -> Result<Library, wavetrap_run::Error> {
     Library::find(include_bytes!(concat!(env!("OUT_DIR"), "/libhsa_runtime64.so")))
 }
@@ -46,6 +51,7 @@ impl Args {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let mut options = self.emulation.device_options();
         options.kernels.clone_from(&self.kernels);
+        options.seed = options.seed.or(is_debugged().then_some(0));
         // The program may change its working directory.
         for path in &mut options.statistics.files {
             *path = std::path::absolute(&path)?;
@@ -82,6 +88,9 @@ pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
     let mut screen = Screen::new(&args.emulation);
     let session = Session::start(&library()?, settings, &args.command[0], &args.command[1..])?;
     let Ending { status, mut totals } = session.watch(&mut screen)?;
+    if is_debugged() && status.signal() == Some(libc::SIGKILL) {
+        wavetrap_run::die_of(libc::SIGKILL);
+    }
     let shortfall = args.shortfall(&totals);
     // Our own status may hide the program's.
     if !status.success() && totals.report.findings.is_empty() && (shortfall.is_some() || status.signal().is_some()) {
@@ -96,7 +105,8 @@ pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
     let has_failed = screen.conclude(&mut totals, shortfall.as_deref());
     let findings = args.emulation.gate.conclude(&totals.report)?;
     Ok(match (status.signal(), status.code()) {
-        _ if let Some(status) = findings => status,
+        // The debugger has shown the findings, and tells of the program's own ending.
+        _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
         _ if has_failed => Status::FAILED,
         (Some(signal), _) => wavetrap_run::die_of(signal),
         (_, Some(code)) if shortfall.is_none() => Status(code as u8),

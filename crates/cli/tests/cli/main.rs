@@ -3,6 +3,7 @@
 mod arguments;
 mod bus;
 mod checks;
+mod debug;
 mod disasm;
 mod dumps;
 mod kernels;

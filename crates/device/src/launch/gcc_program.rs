@@ -89,6 +89,11 @@ impl GccProgram {
         if outcome != Outcome::Completed {
             return Ok((outcome, None));
         }
+        self.end(device, console).map(|(outcome, status)| (outcome, Some(status)))
+    }
+
+    /// Runs what comes after `main`, and gives the exit status.
+    pub fn end(&self, device: &Arc<Device>, console: &mut dyn Console) -> Result<(Outcome, u8), Error> {
         let status = match device.printer.exit() {
             Some(Exit::Status(status)) => status,
             _ => {
@@ -96,7 +101,7 @@ impl GccProgram {
                 u8::MAX
             }
         };
-        Ok((device.run(self.destructors.clone(), console)?, Some(status)))
+        Ok((device.run(self.destructors.clone(), console)?, status))
     }
 }
 

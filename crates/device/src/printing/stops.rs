@@ -98,6 +98,11 @@ impl Job {
         self.watcher.as_ref().filter(|_| wave.state == WaveState::Held)?.marker_stop(wave.pc, wave)
     }
 
+    /// The same for a wave that a debugger has brought to its instruction, held or not.
+    pub fn marker_at(&self, wave: &Wave) -> Option<MarkerStop> {
+        self.watcher.as_ref()?.marker_stop(wave.pc, wave)
+    }
+
     /// The name of the break in the code that holds this wave.
     pub(crate) fn marker_break(&self, id: WaveId) -> Option<String> {
         let (_, wave) =

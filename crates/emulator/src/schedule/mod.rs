@@ -248,6 +248,11 @@ impl Execution {
         }
     }
 
+    /// Forgets what was announced of the instructions that waves are held at, for a replay.
+    pub fn announce_again(&mut self) {
+        self.workers.iter_mut().for_each(Worker::announce_again);
+    }
+
     /// Takes a checkpoint of this execution.
     pub fn restore(&mut self, checkpoint: &Checkpoint) {
         self.workers.truncate(checkpoint.schedules.len());
@@ -256,6 +261,13 @@ impl Execution {
         }
         self.shared.next_group.store(checkpoint.next_group, Relaxed);
         self.shared.room.store(checkpoint.room, Relaxed);
+    }
+}
+
+impl Checkpoint {
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        self.schedules.iter().map(|(schedule, _)| schedule.bytes()).sum()
     }
 }
 

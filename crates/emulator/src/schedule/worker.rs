@@ -317,6 +317,11 @@ impl Worker {
         self.schedule.groups.iter_mut().flat_map(|resident| &mut resident.waves).for_each(Wave::release);
     }
 
+    pub fn announce_again(&mut self) {
+        let waves = self.schedule.groups.iter_mut().flat_map(|resident| &mut resident.waves);
+        waves.for_each(|wave| wave.announced = Announced::Nothing);
+    }
+
     pub fn observers_changed(&mut self) {
         self.core.observers = Observers::new(std::mem::take(&mut self.core.observers.all));
         self.forget_places_in_code();
@@ -348,6 +353,12 @@ impl Drop for Worker {
 }
 
 impl Schedule {
+    pub fn bytes(&self) -> usize {
+        let of_wave = |wave: &Wave| size_of::<Wave>() + size_of_val(&*wave.vectors);
+        let of_group = |it: &Resident| it.group.lds.len() + it.waves.iter().map(of_wave).sum::<usize>();
+        self.groups.iter().chain(&self.spare).map(of_group).sum()
+    }
+
     /// Gives the turn to the first wave that can run, from this one on.
     #[inline(always)]
     fn find_turn(&mut self, first_group: usize, mut first_wave: usize) -> bool {

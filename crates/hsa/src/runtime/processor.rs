@@ -5,8 +5,11 @@
 //! no more kernels, but still completes its packets, so that nobody waits for ever.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 
+use wavetrap_debugger::Work;
+use wavetrap_debugger::program::Agent;
 use wavetrap_device::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 use wavetrap_emulator::{At, Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
@@ -115,10 +118,16 @@ fn execute(
     runtime: &Runtime,
     stream: &mut Stream,
     dispatch: Dispatch,
-    console: &mut dyn Console,
+    relay: &mut Relay,
 ) -> std::result::Result<Outcome, Error> {
+    static DEBUGGER: OnceLock<Option<Agent>> = OnceLock::new();
+    if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(link::flush_program_output)) {
+        let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts)) };
+        relay.reason = debugger.run(work);
+        return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
+    }
     let mut job = Job::on(&runtime.device, Some(stream), dispatch, |_| vec![Box::new(Interrupts)])?;
-    let outcome = job.run(console);
+    let outcome = job.run(relay);
     job.finish();
     outcome
 }

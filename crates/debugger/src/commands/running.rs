@@ -1,0 +1,185 @@
+//! Starting, stepping and ending.
+
+use std::path::Path;
+
+use crate::debugger::{Debugger, Entry, Locking};
+use crate::live::MEMORY_BUDGET;
+use crate::motion::{Goal, Halt};
+use crate::{Result, Wish, fail, is_interrupted, say};
+
+impl Debugger {
+    pub(super) fn run(&mut self, arguments: &str, entry: Option<Entry>) -> Result {
+        if !arguments.is_empty() {
+            fail!("Arguments go on wavetrap's command line, and not after `run'.");
+        }
+        self.settings.entry = entry;
+        if self.is_program {
+            self.forget_watchpoints(false);
+            return self.wish(Wish::Start);
+        }
+        if self.subject.timeline_before_start()?.has_begun() {
+            self.kill_launch()?;
+        }
+        self.settings.points.values_mut().for_each(|point| point.hits = 0);
+        say!(self, "Starting kernel: {}", self.inferior().launch().unwrap_or_default().record.kernel);
+        match self.begin_dispatch()? {
+            Some(halt) => self.report(halt, false),
+            None => self.travel(&Goal::Continue, false, 1),
+        }
+    }
+
+    fn kill_launch(&mut self) -> Result {
+        self.forget_watchpoints(false);
+        self.take_dispatch().map(drop)
+    }
+
+    pub(super) fn kill(&mut self) -> Result {
+        if self.is_program {
+            self.forget_watchpoints(false);
+            return self.wish(Wish::Kill);
+        }
+        let kernel = self.subject.timeline()?.job.record().kernel;
+        self.kill_launch()?;
+        say!(self, "[Inferior 1 (kernel {kernel}) killed]");
+        Ok(())
+    }
+
+    pub(super) fn resume(&mut self, count: &str, is_backwards: bool) -> Result {
+        if !self.is_program || self.host.is_none() || is_backwards {
+            self.subject.timeline()?;
+        }
+        let (count, pc) = (self.count(count)?, self.thread().map_or(0, |thread| thread.pc));
+        let current = self.addresses.get(&pc).and_then(|ids| self.settings.points.get_mut(ids.first()?));
+        if let Some(point) = current.filter(|_| count > 1) {
+            point.ignored = count - 1;
+        }
+        say!(self, "Continuing.");
+        self.travel(&Goal::Continue, is_backwards, 1)
+    }
+
+    pub(super) fn step(&mut self, count: &str, goal: Goal, is_backwards: bool) -> Result {
+        let (mut count, timeline) = (self.count(count)?, self.subject.timeline()?);
+        if timeline.next_wave().is_none() && is_backwards && count > 0 {
+            // No wave is left to step, so the last one is brought back.
+            timeline.seek(timeline.now().saturating_sub(1))?;
+            self.focus_on(None, 0);
+            count -= u64::from(matches!(goal, Goal::Instruction { .. }));
+            if count == 0 {
+                return self.report(Halt::Arrived, true);
+            }
+        }
+        self.travel(&goal, is_backwards, count)
+    }
+
+    pub(super) fn finish(&mut self, is_backwards: bool) -> Result {
+        self.subject.timeline()?;
+        let frames = self.frames()?;
+        if self.focus.level + 1 >= frames.len() {
+            fail!("\"finish\" not meaningful in the outermost frame.");
+        }
+        let (frame, verb) =
+            (&frames[self.focus.level], if is_backwards { "back to call of" } else { "till exit from" });
+        say!(self, "Run {verb} {}", self.frame_line(self.focus.level));
+        let (thread, returned) = (self.focus.thread, self.scope().returned_value().filter(|_| !is_backwards));
+        self.travel(&Goal::Out(frame.depth), is_backwards, 1)?;
+        let return_address =
+            frames[self.focus.level..].iter().find(|it| it.depth.0 + 1 == frame.depth.0).map(|it| it.pc);
+        let has_returned = self.focus.thread == thread && self.thread().ok().map(|thread| thread.pc) == return_address;
+        if let Some(value) = returned.filter(|_| has_returned) {
+            let text = self.remember(&value, None)?;
+            say!(self, "Value returned is {text}");
+        }
+        Ok(())
+    }
+
+    pub(super) fn until(&mut self, place: &str) -> Result {
+        self.subject.timeline()?;
+        let goal = match place {
+            "" => Goal::LaterLine,
+            place => Goal::Reach(self.addresses_of(place)?, self.frames()?[self.focus.level].depth),
+        };
+        self.travel(&goal, false, 1)
+    }
+
+    pub(super) fn record(&mut self, rest: &str) -> Result {
+        let ("goto", moment) = super::split(rest) else {
+            say!(self, "Every dispatch is recorded; the reverse commands need nothing more.");
+            return Ok(());
+        };
+        let (first, last) = self.subject.timeline()?.extent();
+        let time = match moment {
+            "begin" | "start" => first,
+            "end" => last,
+            _ => self.count(moment)?,
+        };
+        if time < first {
+            fail!("The history begins at instruction {first}.");
+        }
+        self.flush();
+        let timeline = self.subject.timeline()?;
+        timeline.seek(time)?;
+        while timeline.now() < time && timeline.failure().is_none() && !is_interrupted() {
+            use crate::live::Pause::{Faulted, Finished};
+            if matches!(timeline.advance(time, None)?, Faulted(_) | Finished) {
+                break;
+            }
+        }
+        timeline.job.device.printer.show();
+        self.focus.thread = None;
+        self.report(Halt::Arrived, false)
+    }
+
+    pub(super) fn info_record(&mut self) -> Result {
+        let timeline = self.subject.timeline()?;
+        let ((first, last), now, (count, bytes)) = (timeline.extent(), timeline.now(), timeline.cost());
+        say!(self, "Current instruction number is {now}.\nThe history reaches from instruction {first} to {last}.");
+        say!(self, "{count} checkpoints take {} KiB, of a budget of {} MiB.", bytes >> 10, MEMORY_BUDGET >> 20);
+        Ok(())
+    }
+
+    pub(super) fn set(&mut self, rest: &str) -> Result {
+        /// Settings of gdb that scripts often make, and that there is nothing to change for here.
+        const ACCEPTED: &str = "pagination confirm width height print breakpoint style verbose debuginfod editing \
+                                history amdgpu can-use-hw-watchpoints record non-stop startup-with-shell listsize";
+        match super::split(rest) {
+            ("var" | "variable", assignment) => self.evaluate(assignment).map(drop),
+            (name, value) if name.len() > 3 && "scheduler-locking".starts_with(name) && !value.starts_with('=') => {
+                self.settings.locking = match value {
+                    "on" => Locking::On,
+                    "step" => Locking::Step,
+                    "off" | "replay" => Locking::Off,
+                    _ => fail!("Undefined item: \"{value}\"; use on, step or off."),
+                };
+                Ok(())
+            }
+            (name, value) if ACCEPTED.split(' ').any(|own| own == name) && !value.contains('=') => Ok(()),
+            _ if rest.contains('=') => self.evaluate(rest).map(drop),
+            (name, _) => fail!("No setting \"{name}\"; to change a value, write `set var NAME = VALUE'."),
+        }
+    }
+
+    pub(super) fn show_setting(&mut self, name: &str) -> Result {
+        if !"scheduler-locking".starts_with(name) {
+            fail!("Undefined show command: \"{name}\".  Try \"help show\".");
+        }
+        let mode = format!("{:?}", self.settings.locking).to_lowercase();
+        say!(self, "Mode for locking scheduler during execution is \"{mode}\".");
+        Ok(())
+    }
+
+    pub(super) fn save_snapshot(&mut self, path: &str) -> Result {
+        let snapshot = self.inferior().snapshot(Some(self.thread()?.number));
+        let path = if path.is_empty() { format!("core.{}", std::process::id()) } else { path.into() };
+        let start = std::fs::File::open(&path).ok().filter(|_| Path::new(&path).is_file()).map(|file| {
+            let mut start = Vec::new();
+            let _ = std::io::Read::read_to_end(&mut std::io::Read::take(file, 64), &mut start);
+            start
+        });
+        if start.is_some_and(|start| !start.is_empty() && !wavetrap_model::Snapshot::is_snapshot_file(&start)) {
+            fail!("{path} exists and is no snapshot; save to another name.");
+        }
+        let saved = wavetrap_report::save_snapshot(Path::new(&path), &snapshot);
+        say!(self, "Saved corefile {}", saved.map_err(|cause| format!("Cannot write {path}: {cause}."))?.display());
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Frames, their variables, and the lines that say where a wave is.
+
+use wavetrap_report::short_path;
+
+use crate::debugger::{Debugger, Focus};
+use crate::expression::Value;
+use crate::symbols::{Frame, Kind, backtrace};
+use crate::{Result, fail, say};
+
+/// More real calls than this are not listed.
+const MOST_FRAMES: usize = 1024;
+
+impl Debugger {
+    pub(crate) fn frames(&self) -> Result<Vec<Frame>> {
+        Ok(backtrace(self.inferior(), &self.thread().map_err(|_| "No stack.")?, MOST_FRAMES))
+    }
+
+    /// The frame's arguments or variables. For arguments that a kernel has lost, there is what the host passed.
+    pub(crate) fn variables(&self, focus: Focus, arguments: bool) -> Vec<(String, Value)> {
+        let scope = self.scope_at(focus);
+        let all = scope.locals(|name| !name.starts_with('.'));
+        let is_kernel = scope.frame().zip(self.inferior().launch()).is_some_and(|(frame, launch)| {
+            frame.depth.0 <= 1 && launch.record.kernel.split('(').next().is_some_and(|it| it.ends_with(&frame.function))
+        });
+        let passed = scope.kernel_arguments().filter(|_| arguments && is_kernel).unwrap_or_default();
+        let mut found = Vec::new();
+        for (name, _, value) in all.iter().filter(|(_, is_argument, _)| *is_argument == arguments) {
+            if !value.is_missing() || !all.iter().any(|(other, _, value)| other == name && !value.is_missing()) {
+                found.push((name.clone(), value.clone()));
+            }
+            let original = passed.iter().find(|(own, _)| own == name && value.is_missing());
+            found.extend(original.map(|(_, value)| (format!("{name}@entry"), value.clone())));
+        }
+        if found.is_empty() { passed } else { found }
+    }
+
+    /// `function (arguments) at file:line`, after the address unless that begins a line.
+    fn frame_text(&self, level: usize) -> String {
+        let (focus, scope) = (Focus { level, ..self.focus }, self.scope_at(Focus { level, ..self.focus }));
+        let Some(frame) = scope.frame() else { return String::new() };
+        let argument = |(name, value): (String, Value)| match value.ty.kind {
+            Kind::Struct(_) | Kind::Array { .. } => format!("{name}=..."),
+            _ => format!("{name}={}", scope.brief(&value, None)),
+        };
+        let arguments: Vec<_> = self.variables(focus, true).into_iter().map(argument).collect();
+        let has_address = frame.is_caller || frame.line.is_none();
+        let address = if has_address { format!("{:#018x} in ", frame.pc) } else { String::new() };
+        let place = frame.line.as_ref().map(|(file, line)| format!(" at {}:{line}", short_path(file)));
+        format!("{address}{} ({}){}", frame.function, arguments.join(", "), place.unwrap_or_default())
+    }
+
+    pub(super) fn frame_line(&self, level: usize) -> String {
+        format!("#{level:<2} {}", self.frame_text(level))
+    }
+
+    pub(crate) fn show_position(&mut self, with_function: bool, with_instruction: bool) {
+        let Some(frame) = self.scope().frame().cloned() else { return };
+        if with_function || frame.line.is_none() {
+            say!(self, "{}", self.frame_text(self.focus.level));
+        }
+        self.show_source_line(&frame);
+        if with_instruction || frame.line.is_none() {
+            self.show_instruction(frame.pc, false);
+        }
+    }
+
+    fn show_source_line(&mut self, frame: &Frame) {
+        self.cursors.listing = None;
+        if let Some((file, line)) = &frame.line {
+            let text = self.source_line(file, *line).unwrap_or_else(|| format!("in {}", short_path(file)));
+            say!(self, "{line}\t{text}");
+        }
+    }
+
+    pub(crate) fn show_selected_frame(&mut self) {
+        let Some(frame) = self.scope().frame().cloned() else { return };
+        say!(self, "{}", self.frame_line(self.focus.level));
+        self.show_source_line(&frame);
+    }
+
+    pub(super) fn backtrace(&mut self, rest: &str) -> Result {
+        let (is_full, count) = match super::split(rest) {
+            ("full" | "-full", count) => (true, count),
+            _ => (false, rest),
+        };
+        let (depth, focus) = (self.frames()?.len(), self.focus);
+        let count = if count.is_empty() { depth as i128 } else { self.integer(count)? };
+        let shown = count.unsigned_abs().min(depth as u128) as usize;
+        for level in if count < 0 { depth - shown..depth } else { 0..shown } {
+            say!(self, "{}", self.frame_line(level));
+            if is_full {
+                self.show_variables(Focus { level, ..focus }, false, "        ");
+            }
+        }
+        if count >= 0 && shown < depth || self.thread()?.calls.len() >= MOST_FRAMES {
+            say!(self, "(More stack frames follow...)");
+        }
+        Ok(())
+    }
+
+    fn show_variables(&mut self, focus: Focus, arguments: bool, indent: &str) {
+        let scope = self.scope_at(focus);
+        let line = |(name, value): (String, Value)| format!("{indent}{name} = {}\n", scope.brief(&value, None));
+        let text: String = self.variables(focus, arguments).into_iter().map(line).collect();
+        self.write(if !text.is_empty() {
+            &text
+        } else if arguments {
+            "No arguments.\n"
+        } else {
+            "No locals.\n"
+        });
+    }
+
+    pub(super) fn info_variables(&mut self, arguments: bool) -> Result {
+        self.thread().map_err(|_| "No frame selected.")?;
+        self.show_variables(self.focus, arguments, "");
+        Ok(())
+    }
+
+    pub(super) fn choose_frame(&mut self, level: &str) -> Result {
+        let depth = self.frames()?.len();
+        if !level.is_empty() {
+            let wanted = usize::try_from(self.integer(level)?).ok().filter(|&wanted| wanted < depth);
+            self.focus.level = wanted.ok_or_else(|| format!("No frame at level {level}."))?;
+        }
+        self.show_selected_frame();
+        Ok(())
+    }
+
+    pub(super) fn move_frame(&mut self, count: &str, is_up: bool) -> Result {
+        let (last, count, level) = (self.frames()?.len() - 1, self.count(count)? as usize, self.focus.level);
+        self.focus.level = match is_up {
+            true if level == last => fail!("Initial frame selected; you can't go up."),
+            false if level == 0 => fail!("Bottom (innermost) frame selected; you can't go down."),
+            true => level.saturating_add(count).min(last),
+            false => level.saturating_sub(count),
+        };
+        self.show_selected_frame();
+        Ok(())
+    }
+}

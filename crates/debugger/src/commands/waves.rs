@@ -1,0 +1,364 @@
+//! Waves and lanes: choosing one, and the tables of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use wavetrap_emulator::lanes_of;
+use wavetrap_isa::op::{Control, Counter, Effects, Op};
+use wavetrap_model::State;
+use wavetrap_report::short_path;
+use wavetrap_triage::counted;
+
+use super::{numbers, split};
+use crate::debugger::{Debugger, Focus};
+use crate::expression::address_label;
+use crate::inferior::{Inferior, Thread, triple};
+use crate::symbols::backtrace;
+use crate::{Result, fail, is_interrupted, say};
+
+/// More waves than this are listed in groups.
+const MOST_LISTED: usize = 64;
+
+/// `1-4,7`, cut short if it is long.
+fn ranges(sorted: impl Iterator<Item = u64>) -> String {
+    const MOST_RANGES: usize = 32;
+    let all: Vec<_> = sorted.collect();
+    let runs: Vec<_> = all.chunk_by(|a, b| a + 1 == *b).collect();
+    let text = |run: &&[u64]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
+    runs.iter().take(MOST_RANGES).map(text).collect::<Vec<_>>().join(",")
+        + if runs.len() > MOST_RANGES { ",..." } else { "" }
+}
+
+pub fn lane_list(lanes: u64) -> String {
+    format!(
+        "lane{} {}",
+        if lanes.count_ones() == 1 { "" } else { "s" },
+        ranges(lanes_of(lanes).map(|lane| lane as u64))
+    )
+}
+
+/// Splits `all|N... COMMAND`. No ranges stand for all.
+fn application(text: &str) -> Result<(Vec<std::ops::RangeInclusive<u64>>, &str)> {
+    let end = text.find(|c: char| c.is_alphabetic()).filter(|&end| end > 0 && !text.starts_with('-'));
+    let (list, mut command) = match (split(text), end) {
+        (("all" | "-all" | "-active", command), _) => ("", command),
+        (_, Some(end)) => text.split_at(end - usize::from(text[..end].ends_with('-'))),
+        _ => fail!("Write `apply all COMMAND', or numbers in place of `all'."),
+    };
+    while let ("-q" | "-s" | "-c" | "-all" | "-active" | "-ascending", rest) = split(command) {
+        command = rest;
+    }
+    if command.is_empty() || super::name_of(command).is_some_and(|name| name == "thread") && command.contains("apply") {
+        fail!("Please specify a command to apply, other than `thread apply'.");
+    }
+    Ok((numbers(list)?, command))
+}
+
+impl Debugger {
+    fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
+        let (dispatch, group) = (self.inferior().launch().map_or(1, |launch| launch.number), triple(thread.group));
+        let Some(lane) = lane else {
+            return format!("AMDGPU Wave 1:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
+        };
+        let [x, y, z] = thread.work_item(lane);
+        format!("AMDGPU Lane 1:1:{dispatch}:{}/{lane} {group}[{x},{y},{z}]", thread.number)
+    }
+
+    pub(crate) fn focus_text(&self, thread: &Thread) -> String {
+        format!("thread {}, lane {} ({})", thread.number, self.focus.lane, self.wave_id(thread, Some(self.focus.lane)))
+    }
+
+    /// `function () at file:line`
+    fn place_of(&self, thread: &Thread) -> String {
+        let frame = backtrace(self.inferior(), thread, 1).swap_remove(0);
+        match frame.line {
+            Some((file, line)) => format!("{} () at {}:{line}", frame.function, short_path(&file)),
+            None => format!("{} in {} ()", address_label(self.inferior(), frame.pc), frame.function),
+        }
+    }
+
+    fn table(&mut self, rows: &[Vec<String>]) {
+        let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
+        for row in rows {
+            let line: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:<width$} ")).collect();
+            say!(self, "{}", line.trim_end());
+        }
+    }
+
+    fn missing_thread(&self, number: &str) -> String {
+        let total = self.inferior().launch().filter(|launch| launch.groups_not_started > 0);
+        let hint = total.map(|_| format!(" It may not have started yet: try `break LOCATION thread {number}'."));
+        format!("Unknown thread {number}.{}", hint.unwrap_or_default())
+    }
+
+    pub(super) fn choose_thread(&mut self, rest: &str) -> Result {
+        match split(rest) {
+            ("", "") => say!(self, "[Current {}]", self.focus_text(&self.thread()?)),
+            ("apply", rest) => {
+                let (ranges, command) = application(rest)?;
+                let mut threads = self.inferior().threads();
+                threads.retain(|it| ranges.is_empty() || ranges.iter().any(|range| range.contains(&it.number)));
+                let title = |it: &Thread| format!("\nThread {} ({}):", it.number, self.wave_id(it, None));
+                let lane = |it: &Thread| lanes_of(self.inferior().active_lanes(it)).next().unwrap_or(0);
+                let each =
+                    threads.iter().map(|it| (Focus { thread: Some(it.number), lane: lane(it), level: 0 }, title(it)));
+                return self.apply(each.collect(), command);
+            }
+            _ => {
+                let thread = self.inferior().thread(self.count(rest)?).ok_or_else(|| self.missing_thread(rest))?;
+                self.focus.lane = 0;
+                self.focus_on(Some(thread.number), 0);
+                say!(self, "[Switching to {}]", self.focus_text(&thread));
+                self.show_selected_frame();
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn choose_lane(&mut self, rest: &str) -> Result {
+        let thread = self.thread()?;
+        let active = self.inferior().active_lanes(&thread);
+        match split(rest) {
+            ("", "") => say!(self, "[Current {}]", self.focus_text(&thread)),
+            ("apply", rest) => {
+                let (ranges, command) = application(rest)?;
+                if command.contains("apply") {
+                    fail!("`lane apply' cannot hold another `apply'.");
+                }
+                let is_named = |lane: &usize| ranges.is_empty() || ranges.iter().any(|it| it.contains(&(*lane as u64)));
+                let lanes = lanes_of(if rest.contains("-active") { active } else { thread.launched }).filter(is_named);
+                let title = |lane| format!("\nLane {lane} ({}):", self.wave_id(&thread, Some(lane)));
+                return self.apply(lanes.map(|lane| (Focus { lane, ..self.focus }, title(lane))).collect(), command);
+            }
+            _ => {
+                let lane = self.count(rest)?;
+                if lane >= thread.lanes as u64 {
+                    fail!("Lane {lane} does not exist on this thread, which has {}.", thread.lanes);
+                }
+                self.focus.lane = lane as usize;
+                say!(self, "[Switching to {}]", self.focus_text(&thread));
+                self.show_selected_frame();
+                if active >> lane & 1 == 0 {
+                    say!(self, "Lane {lane} is inactive here; `info lanes' says where it resumes.");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, each: Vec<(Focus, String)>, command: &str) -> Result {
+        let before = self.focus;
+        let result = each.into_iter().take_while(|_| !is_interrupted()).try_for_each(|(focus, title)| {
+            self.focus = focus;
+            say!(self, "{title}");
+            self.execute(command)
+        });
+        self.focus = before;
+        result
+    }
+
+    pub(super) fn info_agents(&mut self) -> Result {
+        let module = self.inferior().modules().first().ok_or("No agent is known yet.")?;
+        let name = module.code.target().name();
+        self.table(&[row("|Id|Target Id|Architecture"), row(&format!("*|1|AMDGPU Agent (emulated)|{name}"))]);
+        Ok(())
+    }
+
+    pub(super) fn info_queues(&mut self) -> Result {
+        self.thread().map_err(|_| "No queues are currently active.")?;
+        self.table(&[row("|Id|Target Id|Type"), row("*|1|AMDGPU Queue 1:1|HSA")]);
+        Ok(())
+    }
+
+    pub(super) fn info_dispatches(&mut self) -> Result {
+        let Some(launch) = self.inferior().launch().filter(|_| self.focus.thread.is_some()) else {
+            say!(self, "No dispatches are currently active.");
+            return Ok(());
+        };
+        let ([x, y, z], [w, h, d], id) =
+            (launch.record.grid.map(u64::from), launch.record.block.map(u64::from), launch.number);
+        let mut cells = row(&format!(
+            "*|{id}|AMDGPU Dispatch 1:1:{id}|[{},{},{}]|[{w},{h},{d}]|[{x},{y},{z}]",
+            x * w,
+            y * h,
+            z * d
+        ));
+        cells.push(launch.record.kernel);
+        self.table(&[row("|Id|Target Id|Grid|Workgroup|Workgroups|Kernel Function"), cells]);
+        Ok(())
+    }
+
+    pub(super) fn info_threads(&mut self, rest: &str) -> Result {
+        let wanted = numbers(rest.trim_start_matches("-all"))?;
+        let mut threads = self.inferior().threads();
+        threads.retain(|it| wanted.is_empty() || wanted.iter().any(|range| range.contains(&it.number)));
+        let mark = |is_focus: bool| if is_focus { "*" } else { "" }.to_owned();
+        let frame = |it: &Thread| match it.state {
+            State::Running | State::Breakpoint | State::Unknown => self.place_of(it),
+            state => format!("{} ({state})", self.place_of(it)),
+        };
+        if threads.is_empty() {
+            say!(self, "No threads{}.", if rest.is_empty() { "" } else { " match" });
+        } else if threads.len() <= MOST_LISTED || !rest.is_empty() {
+            let cells = |it: &Thread| {
+                vec![
+                    mark(Some(it.number) == self.focus.thread),
+                    it.number.to_string(),
+                    self.wave_id(it, None),
+                    frame(it),
+                ]
+            };
+            let rows: Vec<_> = [row("|Id|Target Id|Frame")].into_iter().chain(threads.iter().map(cells)).collect();
+            self.table(&rows);
+        } else {
+            let mut groups = BTreeMap::<_, Vec<&Thread>>::new();
+            threads.iter().for_each(|it| groups.entry((it.pc, it.state)).or_default().push(it));
+            let mut groups: Vec<_> = groups.into_values().collect();
+            groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
+            let cells = |group: &Vec<&Thread>| {
+                let has_focus = group.iter().any(|it| Some(it.number) == self.focus.thread);
+                vec![
+                    mark(has_focus),
+                    group.len().to_string(),
+                    frame(group[0]),
+                    ranges(group.iter().map(|it| it.number)),
+                ]
+            };
+            let rows: Vec<_> =
+                [row("|Waves|Frame|Ids")].into_iter().chain(groups.iter().take(MOST_LISTED).map(cells)).collect();
+            self.table(&rows);
+            say!(
+                self,
+                "{} waves at {}; `info threads -all' lists each.",
+                threads.len(),
+                counted(groups.len() as u64, "place")
+            );
+        }
+        let waiting = self.inferior().launch().map_or(0, |launch| launch.groups_not_started);
+        if waiting > 0 && !threads.is_empty() {
+            say!(self, "Not started yet: {}.", counted(waiting, "work-group"));
+        }
+        Ok(())
+    }
+
+    /// Runs ahead to see where each of these lanes next takes part, and comes back.
+    fn resumptions(&mut self, number: u64, mut parked: u64) -> HashMap<usize, Thread> {
+        let mut found = HashMap::new();
+        if let Some(timeline) = self.subject.timeline().ok().filter(|_| parked != 0) {
+            timeline.foresee(timeline.id_of(number), |timeline| {
+                let Some(thread) = timeline.thread(number) else { return true };
+                let line = timeline.module_at(thread.pc).map(|it| (it.code.debug_info(), thread.pc - it.base));
+                if line.is_none_or(|(lines, address)| lines.is_empty() || lines.line_at(address).is_some()) {
+                    // The compiler switches the lanes of an `else` on, and at once decides whether to branch.
+                    let woken = timeline.active_lanes(&thread) & parked;
+                    let is_work = !timeline
+                        .module_at(thread.pc)
+                        .and_then(|it| it.instruction(thread.pc, thread.lanes))
+                        .is_some_and(|it| {
+                            ["s_", "v_readlane", "v_writelane"].iter().any(|name| it.mnemonic.starts_with(name))
+                                && !it.mnemonic.starts_with("s_barrier")
+                        });
+                    found.extend(lanes_of(if is_work { woken } else { 0 }).map(|lane| (lane, thread.clone())));
+                    parked &= if is_work { !woken } else { parked };
+                }
+                parked == 0
+            });
+        }
+        found
+    }
+
+    pub(super) fn info_lanes(&mut self, rest: &str) -> Result {
+        let thread = self.thread()?;
+        let active = self.inferior().active_lanes(&thread);
+        let shown = match rest {
+            "" => thread.launched,
+            "-all" => u64::MAX >> (64 - thread.lanes),
+            "-active" => active,
+            "-inactive" => thread.launched & !active,
+            list => {
+                let wanted = numbers(list)?;
+                (0..thread.lanes as u64)
+                    .filter(|lane| wanted.iter().any(|it| it.contains(lane)))
+                    .map(|lane| 1 << lane)
+                    .sum()
+            }
+        };
+        let (resumptions, here) =
+            (self.resumptions(thread.number, shown & thread.launched & !active), self.place_of(&thread));
+        let is_live = self.subject.timeline().is_ok();
+        let cells = |lane: usize| {
+            let (state, place) = match resumptions.get(&lane) {
+                _ if thread.launched >> lane & 1 == 0 => ("U", "<unused>".into()),
+                _ if active >> lane & 1 == 1 => ("A", here.clone()),
+                Some(there) => ("I", format!("resumes in {}", self.place_of(there))),
+                None if is_live => ("I", "<inactive> does no more work, as far as can be seen".into()),
+                None => ("I", "<inactive>".into()),
+            };
+            let mark = if lane == self.focus.lane { "*" } else { "" };
+            vec![mark.into(), lane.to_string(), state.into(), self.wave_id(&thread, Some(lane)), place]
+        };
+        let rows: Vec<_> = [row("|Id|State|Target Id|Frame")].into_iter().chain(lanes_of(shown).map(cells)).collect();
+        self.table(&rows);
+        Ok(())
+    }
+
+    pub(super) fn info_barriers(&mut self) -> Result {
+        let threads = self.inferior().threads();
+        let waits = |thread: &&Thread| thread.state == State::AtBarrier;
+        let mut rows = vec![row("Workgroup|Passed|Waiting|Yet to come|Barrier")];
+        let groups: Vec<_> =
+            threads.chunk_by(|a, b| a.group == b.group).filter(|it| it.iter().any(|it| waits(&it))).collect();
+        for group in groups.iter().take(MOST_LISTED) {
+            let mut places: Vec<_> = group.iter().filter(waits).map(|it| self.place_of(it)).collect();
+            places.dedup();
+            let ids = |waiting: bool| ranges(group.iter().filter(|it| waits(it) == waiting).map(|it| it.number));
+            let passed = group[0].barriers_passed.map_or("?".into(), |count| count.to_string());
+            rows.push(vec![triple(group[0].group), passed, ids(true), ids(false), places.join("; ")]);
+        }
+        match groups.len() {
+            0 => say!(self, "No wave waits at a barrier."),
+            _ => self.table(&rows),
+        }
+        if groups.len() > MOST_LISTED {
+            say!(self, "... and {} more work-groups.", groups.len() - MOST_LISTED);
+        }
+        Ok(())
+    }
+
+    /// Loads complete at once in the emulator, so this is worked out from the instructions that the wave has run.
+    pub(super) fn info_waits(&mut self) -> Result {
+        const MOST_LOOKED_BACK: usize = 4096;
+        let (thread, mut trail) = (self.thread()?, Vec::new());
+        self.look_back(|pc| {
+            trail.push(pc);
+            trail.len() < MOST_LOOKED_BACK
+        })?;
+        let (mut pending, mut generation) = (Counter::ALL.map(|_| Vec::new()), None);
+        for (pc, instruction) in trail.into_iter().rev().filter_map(|pc| Some((pc, self.instruction_at(pc)?))) {
+            let (op, own) = (Op::of(&instruction), *generation.insert(instruction.target.generation()));
+            for (counter, pending) in Counter::ALL.into_iter().zip(&mut pending) {
+                pending.extend(Effects::of(&instruction, &op).counters.contains(&counter).then_some(pc));
+                let allowed = if let Op::Control(Control::Wait(waits)) = op { waits.get(counter) } else { None };
+                pending.drain(..pending.len().saturating_sub(allowed.unwrap_or(counter.limit(own)).into()));
+            }
+        }
+        if thread.state == State::AtBarrier {
+            say!(self, "Thread {} waits at a barrier.", thread.number);
+        }
+        let Some(generation) = generation.filter(|_| pending.iter().any(|list| !list.is_empty())) else {
+            say!(self, "No memory operations are outstanding.");
+            return Ok(());
+        };
+        for (counter, pending) in Counter::ALL.into_iter().zip(pending).filter(|(_, pending)| !pending.is_empty()) {
+            say!(self, "{}: {} outstanding, oldest first", counter.name(generation), pending.len());
+            for pc in pending {
+                say!(self, "   {}:\t{}", address_label(self.inferior(), pc), self.describe_instruction(pc));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn row(cells: &str) -> Vec<String> {
+    cells.split('|').map(String::from).collect()
+}

@@ -1,0 +1,216 @@
+//! A session's state, and the way from a request to its reply.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+use wavetrap_code::CodeObject;
+use wavetrap_model::Snapshot;
+use wavetrap_report::{Style, write_finding};
+
+use crate::expression::{Memo, Scope, Value};
+use crate::host::Host;
+use crate::inferior::{Inferior, Thread};
+use crate::live::Timeline;
+use crate::motion::Goal;
+use crate::points::{Kind, Points, Watched};
+use crate::saved::Saved;
+use crate::{Backend, Launcher, Reply, Request, Result, commands, fail, say};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Locking {
+    #[default]
+    Off,
+    On,
+    /// While stepping, and the others run while the wave waits at a barrier.
+    Step,
+}
+
+/// Where the next kernel is to stop.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Entry {
+    FirstInstruction,
+    FirstLine,
+}
+
+/// What outlasts a program's process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    pub points: Points,
+    pub last_point: u32,
+    pub locking: Locking,
+    pub entry: Option<Entry>,
+    /// `None` for one that was taken away.
+    pub displays: Vec<Option<String>>,
+    /// The points that each kind of request of a DAP client has set.
+    pub owned: BTreeMap<String, Vec<u32>>,
+    printed: usize,
+    integers: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Focus {
+    pub thread: Option<u64>,
+    pub lane: usize,
+    pub level: usize,
+}
+
+pub enum Subject {
+    Saved(Box<Saved>),
+    Live(Box<Timeline>),
+}
+
+pub struct Debugger {
+    pub(crate) subject: Subject,
+    pub(crate) host: Option<Box<dyn Host>>,
+    /// Its dispatches come from a program, which only the front can start or kill.
+    pub(crate) is_program: bool,
+    pub(crate) dispatches: u64,
+    pub(crate) settings: Settings,
+    pub(crate) watched: BTreeMap<u32, Watched>,
+    /// The breakpoints at each address, and the points and modules for which that was worked out.
+    pub(crate) addresses: BTreeMap<u64, Vec<u32>>,
+    pub(crate) placed_for: (Vec<u32>, Vec<usize>),
+    pub(crate) focus: Focus,
+    /// The wave that the last stop was reported in.
+    pub(crate) stopped: Option<u64>,
+    pub(crate) memo: Memo,
+    pub(crate) cursors: commands::Cursors,
+    pub(crate) sources: HashMap<String, Option<Vec<String>>>,
+    pub(crate) handles: Vec<crate::dap::Handle>,
+    pub(crate) reply: Reply,
+    /// Takes the text that must be seen before the waves run and print.
+    pub(crate) sink: Box<dyn FnMut(&str) + Send>,
+}
+
+impl Subject {
+    pub fn inferior(&self) -> &dyn Inferior {
+        match self {
+            Subject::Saved(saved) => &**saved,
+            Subject::Live(timeline) => &**timeline,
+        }
+    }
+
+    pub fn timeline(&mut self) -> Result<&mut Timeline> {
+        Ok(Some(self.timeline_before_start()?).filter(|it| it.has_begun()).ok_or("The program is not being run.")?)
+    }
+
+    pub fn timeline_before_start(&mut self) -> Result<&mut Timeline> {
+        match self {
+            Subject::Live(timeline) => Ok(timeline),
+            Subject::Saved(saved) if saved.snapshot.waves.is_empty() => fail!("The program is not being run."),
+            Subject::Saved(_) => fail!("A snapshot is read-only: it cannot be run or changed."),
+        }
+    }
+}
+
+impl Debugger {
+    fn new(saved: Saved) -> Debugger {
+        Debugger {
+            subject: Subject::Saved(saved.into()),
+            host: None,
+            is_program: false,
+            dispatches: 0,
+            settings: Settings::default(),
+            watched: BTreeMap::new(),
+            addresses: BTreeMap::new(),
+            placed_for: Default::default(),
+            focus: Focus::default(),
+            stopped: None,
+            memo: Memo::default(),
+            cursors: Default::default(),
+            sources: HashMap::new(),
+            handles: Vec::new(),
+            reply: Reply::default(),
+            sink: Box::new(crate::print),
+        }
+    }
+
+    pub fn of_launch(launcher: Launcher) -> Result<Debugger> {
+        let mut debugger = Debugger { host: Some(Box::new(launcher)), ..Debugger::new(Saved::default()) };
+        debugger.take_dispatch()?;
+        Ok(debugger)
+    }
+
+    /// Its first reply begins with why and where the waves stopped.
+    pub fn of_snapshot(snapshot: Snapshot) -> Debugger {
+        let culprit = snapshot.stop.as_ref().and_then(|stop| stop.wave).map(|index| index as u64 + 1);
+        let lanes = snapshot.findings.last().and_then(|finding| finding.lanes).map_or(0, |lanes| lanes.0);
+        let mut text = format!("{}\n", wavetrap_triage::Triage::of(&snapshot).verdict.message).into_bytes();
+        snapshot.findings.iter().for_each(|finding| _ = write_finding(&mut text, finding, Style::PLAIN));
+        let mut debugger = Debugger::new(Saved::new(snapshot));
+        debugger.write(&String::from_utf8_lossy(&text));
+        debugger.focus_on(culprit, lanes);
+        if let Ok(thread) = debugger.thread() {
+            say!(debugger, "[Current {}]", debugger.focus_text(&thread));
+            debugger.show_selected_frame();
+        }
+        debugger
+    }
+
+    /// With no `host`, it stands in for a program that is not running.
+    pub(crate) fn of_program(code: Vec<CodeObject>, host: Option<Box<dyn Host>>) -> Debugger {
+        Debugger { is_program: true, host, ..Debugger::new(Saved::of_code(code)) }
+    }
+
+    pub(crate) fn export(&self) -> Settings {
+        let scope = Scope::new(self.inferior(), &self.memo, None, 0, 0);
+        let integer = |(name, value): (&String, &Value)| match scope.number(value).ok()? {
+            crate::expression::Number::Integer(number) => Some((name.clone(), number as i64)),
+            crate::expression::Number::Float(_) => None,
+        };
+        let integers = self.memo.variables.iter().filter_map(integer).collect();
+        Settings { printed: self.memo.history.len(), integers, ..self.settings.clone() }
+    }
+
+    pub(crate) fn import(&mut self, mut settings: Settings) {
+        settings.points.retain(|_, point| !matches!(point.kind, Kind::Watch { .. }));
+        self.memo.history.resize(settings.printed, None);
+        let long = |number: i64| Value::of_bits(crate::symbols::Type::integer(8, true), number as u128);
+        self.memo.variables.extend(settings.integers.iter().map(|(name, &number)| (name.clone(), long(number))));
+        self.settings = settings;
+    }
+
+    pub(crate) fn inferior(&self) -> &dyn Inferior {
+        self.subject.inferior()
+    }
+
+    pub(crate) fn thread(&self) -> Result<Thread> {
+        Ok(self.focus.thread.and_then(|number| self.inferior().thread(number)).ok_or("No thread selected.")?)
+    }
+
+    pub(crate) fn scope(&self) -> Scope<'_> {
+        self.scope_at(self.focus)
+    }
+
+    pub(crate) fn scope_at(&self, focus: Focus) -> Scope<'_> {
+        Scope::new(self.inferior(), &self.memo, focus.thread, focus.lane, focus.level)
+    }
+
+    /// Symbols and source lines are the user's text, and must not drive the terminal.
+    pub(crate) fn write(&mut self, text: &str) {
+        let is_harmful = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+        self.reply.text.extend(text.chars().map(|c| if is_harmful(c) { '\u{fffd}' } else { c }));
+    }
+
+    pub(crate) fn flush(&mut self) {
+        (self.sink)(&std::mem::take(&mut self.reply.text));
+    }
+}
+
+impl Backend for Debugger {
+    fn request(&mut self, request: Request) -> Reply {
+        let result = match request {
+            Request::Command(line) => self.execute(&line),
+            Request::Complete(line) => {
+                self.reply.body = self.complete(&line).into();
+                Ok(())
+            }
+            Request::Query(name, arguments) => self.answer(&name, &arguments).map(|body| self.reply.body = body),
+            Request::Resume => self.travel(&Goal::Continue, false, 1),
+        };
+        if self.reply.event.is_some() {
+            self.handles.clear();
+        }
+        Reply { error: result.err(), ..std::mem::take(&mut self.reply) }
+    }
+}

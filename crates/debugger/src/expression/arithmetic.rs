@@ -1,0 +1,199 @@
+//! C's conversions and operators.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use half::{bf16, f16};
+
+use super::{Scope, Source, Value};
+use crate::inferior::Space;
+use crate::symbols::{Kind, Type};
+use crate::{Result, fail};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub fn of_bits(ty: &Type, bits: u128) -> Option<Number> {
+        let unused = 128 - 8 * ty.size.clamp(1, 16);
+        Some(match (&ty.kind, ty.size) {
+            (Kind::Float, 2) if ty.name.contains("bf") => Number::Float(bf16::from_bits(bits as u16).into()),
+            (Kind::Float, 2) => Number::Float(f16::from_bits(bits as u16).into()),
+            (Kind::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
+            (Kind::Float, _) => Number::Float(f64::from_bits(bits as u64)),
+            (Kind::Integer { is_signed: true } | Kind::Enum(_), _) => {
+                Number::Integer((bits << unused) as i128 >> unused)
+            }
+            (Kind::Integer { .. } | Kind::Bool | Kind::Pointer { .. } | Kind::Code, _) => Number::Integer(bits as i128),
+            (Kind::Void | Kind::Array { .. } | Kind::Struct(_), _) => return None,
+        })
+    }
+
+    pub fn integer(self) -> i128 {
+        match self {
+            Number::Integer(number) => number,
+            Number::Float(number) => number as i128,
+        }
+    }
+
+    pub fn float(self) -> f64 {
+        match self {
+            Number::Integer(number) => number as f64,
+            Number::Float(number) => number,
+        }
+    }
+
+    pub fn to_value(self, ty: Arc<Type>) -> Value {
+        let bits = match (&ty.kind, ty.size) {
+            (Kind::Float, 2) if ty.name.contains("bf") => bf16::from_f64(self.float()).to_bits().into(),
+            (Kind::Float, 2) => f16::from_f64(self.float()).to_bits().into(),
+            (Kind::Float, 4) => (self.float() as f32).to_bits().into(),
+            (Kind::Float, _) => self.float().to_bits().into(),
+            (Kind::Bool, _) => (self.float() != 0.0).into(),
+            _ => self.integer() as u128,
+        };
+        Value::of_bits(ty, bits)
+    }
+}
+
+/// The type in which C combines two values.
+fn common_type(left: &Type, right: &Type) -> Arc<Type> {
+    let float = [left, right].into_iter().filter(|ty| matches!(ty.kind, Kind::Float)).map(|ty| ty.size).max();
+    let size = left.size.max(right.size).max(4);
+    let is_unsigned =
+        |ty: &Type| ty.size == size && !matches!(ty.kind, Kind::Integer { is_signed: true } | Kind::Enum(_));
+    float.map_or_else(|| Type::integer(size, !is_unsigned(left) && !is_unsigned(right)), Type::float)
+}
+
+impl Scope<'_> {
+    /// As an operand: an array is a pointer to its start, and a vector register is the lane in focus.
+    pub fn decayed(&self, value: Value) -> Value {
+        match (&value.ty.kind, value.address()) {
+            (Kind::Array { element, is_lanes: true, .. }, _) => value.part(self.lane as u64 * 4, element.clone()),
+            (Kind::Array { element, .. }, Some((space, address))) => {
+                Value::of_bits(Type::pointer(element.clone(), space), address.into())
+            }
+            _ => value,
+        }
+    }
+
+    pub fn number(&self, value: &Value) -> Result<Number> {
+        let value = self.decayed(value.clone());
+        let bits = if value.ty.size <= 16 || value.is_missing() { self.bits(&value)? } else { 0 };
+        Ok(Number::of_bits(&value.ty, bits)
+            .ok_or_else(|| format!("A value of type `{}' is no number.", value.ty.name))?)
+    }
+
+    pub fn is_true(&self, value: &Value) -> Result<bool> {
+        Ok(self.number(value)?.float() != 0.0)
+    }
+
+    /// A pointer keeps its address space, unless the new type names one.
+    pub fn cast(&self, value: Value, ty: Arc<Type>) -> Result<Value> {
+        if matches!(ty.kind, Kind::Array { .. } | Kind::Struct(_) | Kind::Void) {
+            if value.address().is_none() && value.ty.size != ty.size {
+                fail!("Invalid cast: `{}' and `{}' differ in size.", value.ty.name, ty.name);
+            }
+            return Ok(value.part(0, ty));
+        }
+        let (value, mut ty) = (self.decayed(value), Arc::unwrap_or_clone(ty));
+        if let (Kind::Pointer { space: old, .. }, Kind::Pointer { space: new @ Space::Global, .. }) =
+            (&value.ty.kind, &mut ty.kind)
+        {
+            *new = *old;
+        }
+        Ok(self.number(&value)?.to_value(ty.into()))
+    }
+
+    pub(super) fn dereference(&self, value: Value) -> Result<Value> {
+        let value = self.decayed(value);
+        let (ty, space) = match &value.ty.kind {
+            Kind::Pointer { to, space, .. } => (to.get(), *space),
+            Kind::Array { element, .. } => return Ok(value.part(0, element.clone())),
+            Kind::Integer { .. } | Kind::Code => (Type::integer(4, true), Space::Global),
+            _ => fail!("Attempt to take contents of a non-pointer value."),
+        };
+        let ty = if matches!(ty.kind, Kind::Void) { Type::integer(4, true) } else { ty };
+        Ok(Value::new(ty, Source::Memory(space, self.number(&value)?.integer() as u64)))
+    }
+
+    pub(super) fn unary(&self, operator: &str, value: Value) -> Result<Value> {
+        let value = match (operator, value.address()) {
+            ("*", _) => return self.dereference(value),
+            ("sizeof", _) => return Ok(Value::of_bits(Type::integer(8, false), value.ty.size.into())),
+            ("&", Some((space, address))) => return Ok(Value::of_bits(Type::pointer(value.ty, space), address.into())),
+            ("&", None) if matches!(value.ty.kind, Kind::Code) => return Ok(value),
+            ("&", None) if value.is_missing() => fail!("value has been optimized out"),
+            ("&", None) => fail!("Attempt to take address of value not located in memory."),
+            _ => self.decayed(value),
+        };
+        let result = match (operator, self.number(&value)?) {
+            ("!", number) => return Ok(Value::int(number.float() == 0.0)),
+            ("-", Number::Float(number)) => Number::Float(-number),
+            ("-", Number::Integer(number)) => Number::Integer(number.wrapping_neg()),
+            ("~", Number::Integer(number)) => Number::Integer(!number),
+            ("~", _) => fail!("Integer-only operation ~ on a floating-point value."),
+            (_, number) => number,
+        };
+        Ok(result.to_value(common_type(&value.ty, &value.ty)))
+    }
+
+    pub(super) fn binary(&self, operator: &str, left: Value, right: Value) -> Result<Value> {
+        let (left, right) = (self.decayed(left), self.decayed(right));
+        let stride = |value: &Value| match &value.ty.kind {
+            Kind::Pointer { to, .. } => Some(i128::from(to.get().size.max(1))),
+            Kind::Code => Some(1),
+            _ => None,
+        };
+        let (a, b) = (self.number(&left)?, self.number(&right)?);
+        let moved = |start: Number, bytes: i128, ty| Number::Integer(start.integer().wrapping_add(bytes)).to_value(ty);
+        match (operator, stride(&left), stride(&right)) {
+            ("+", Some(stride), None) => return Ok(moved(a, b.integer().wrapping_mul(stride), left.ty)),
+            ("-", Some(stride), None) => return Ok(moved(a, b.integer().wrapping_mul(-stride), left.ty)),
+            ("+", None, Some(stride)) => return Ok(moved(b, a.integer().wrapping_mul(stride), right.ty)),
+            ("-", Some(stride), Some(_)) => {
+                return Ok(Number::Integer((a.integer() - b.integer()) / stride).to_value(Type::integer(8, true)));
+            }
+            _ => {}
+        }
+        let is_shift = matches!(operator, "<<" | ">>");
+        let ty = common_type(&left.ty, if is_shift { &left.ty } else { &right.ty });
+        let converted = |number: Number| self.number(&number.to_value(ty.clone()));
+        let (a, b) = (converted(a)?, if is_shift { b } else { converted(b)? });
+        let order = match (a, b) {
+            (Number::Integer(a), Number::Integer(b)) => Some(a.cmp(&b)),
+            _ => a.float().partial_cmp(&b.float()),
+        };
+        let holds = |test: fn(Ordering) -> bool| Ok(Value::int(order.is_some_and(test)));
+        let result = match (operator, a, b) {
+            ("==", ..) => return holds(Ordering::is_eq),
+            ("!=", ..) => return Ok(Value::int(order != Some(Ordering::Equal))),
+            ("<", ..) => return holds(Ordering::is_lt),
+            (">", ..) => return holds(Ordering::is_gt),
+            ("<=", ..) => return holds(Ordering::is_le),
+            (">=", ..) => return holds(Ordering::is_ge),
+            ("/" | "%", Number::Integer(_), Number::Integer(0)) => fail!("Division by zero"),
+            (_, Number::Integer(a), Number::Integer(b)) => Number::Integer(match operator {
+                "+" => a.wrapping_add(b),
+                "-" => a.wrapping_sub(b),
+                "*" => a.wrapping_mul(b),
+                "/" => a.wrapping_div(b),
+                "%" => a.wrapping_rem(b),
+                "&" => a & b,
+                "|" => a | b,
+                "^" => a ^ b,
+                "<<" => a << b.clamp(0, 127),
+                _ => a >> b.clamp(0, 127),
+            }),
+            ("+", ..) => Number::Float(a.float() + b.float()),
+            ("-", ..) => Number::Float(a.float() - b.float()),
+            ("*", ..) => Number::Float(a.float() * b.float()),
+            ("/", ..) => Number::Float(a.float() / b.float()),
+            _ => fail!("Integer-only operation {operator} on a floating-point value."),
+        };
+        Ok(result.to_value(ty))
+    }
+}

@@ -1,0 +1,15 @@
+//! C expressions: parsing, evaluation for one lane, and printing as gdb does.
+
+mod arithmetic;
+mod evaluate;
+mod format;
+mod names;
+mod parse;
+mod value;
+
+pub use arithmetic::Number;
+pub use evaluate::{Memo, Scope, Touch};
+pub use format::address_label;
+pub use names::register_name;
+pub use parse::{Expression, parse};
+pub use value::{Piece, Source, Value};

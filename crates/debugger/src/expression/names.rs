@@ -1,0 +1,251 @@
+//! What names stand for: variables, kernel arguments, functions, registers and the debugger's own `$` variables.
+
+use std::sync::Arc;
+
+use wavetrap_code::{AddressSpace, Argument};
+use wavetrap_isa::op::Register;
+use wavetrap_isa::{Sreg, Vreg};
+
+use super::{Piece, Scope, Source, Value};
+use crate::inferior::{Space, Thread};
+use crate::symbols::{Kind, Machine, Member, Module, Type, locate};
+use crate::{Result, fail};
+
+const NAMED_SCALARS: [(&str, u8); 5] = [
+    ("vcc_lo", Sreg::VCC.0),
+    ("vcc_hi", Sreg::VCC.0 + 1),
+    ("m0", Sreg::M0.0),
+    ("exec_lo", Sreg::EXEC.0),
+    ("exec_hi", Sreg::EXEC.0 + 1),
+];
+
+pub fn register_named(name: &str) -> Option<Register> {
+    let (prefix, digits) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
+    Some(match (prefix, digits.parse::<u8>()) {
+        ("s", Ok(number @ ..106)) => Register::Scalar(Sreg(number)),
+        ("ttmp", Ok(number @ ..16)) => Register::Scalar(Sreg(Sreg::TTMP.0 + number)),
+        ("v", Ok(number)) => Register::Vector(Vreg(number.into())),
+        ("a", Ok(number)) => Register::Vector(Vreg(Vreg::FIRST_AGPR.0 + u16::from(number))),
+        _ if name == "scc" => Register::Scc,
+        _ => Register::Scalar(Sreg(NAMED_SCALARS.iter().find(|(own, _)| *own == name)?.1)),
+    })
+}
+
+pub fn register_name(register: Register) -> String {
+    match register {
+        Register::Scalar(Sreg(number)) => match NAMED_SCALARS.iter().find(|(_, own)| *own == number) {
+            Some((name, _)) => (*name).into(),
+            None if number >= Sreg::TTMP.0 => format!("ttmp{}", number - Sreg::TTMP.0),
+            None => format!("s{number}"),
+        },
+        Register::Vector(Vreg(number @ ..256)) => format!("v{number}"),
+        Register::Vector(Vreg(number)) => format!("a{}", number - Vreg::FIRST_AGPR.0),
+        Register::Scc => "scc".into(),
+    }
+}
+
+fn code_address(address: u64) -> Value {
+    Value::of_bits(Type::new("void (*)()", 8, Kind::Code), address.into())
+}
+
+fn dim3(values: [u32; 3]) -> Value {
+    let member = |(index, name): (usize, &str)| Member {
+        name: Some(name.into()),
+        ty: Type::integer(4, false),
+        bit_offset: 32 * index as u64,
+        bits: None,
+    };
+    let ty = Type::new("dim3", 12, Kind::Struct(["x", "y", "z"].into_iter().enumerate().map(member).collect()));
+    Value::new(ty, Source::Bytes(values.map(u32::to_le_bytes).concat()))
+}
+
+/// For code with no DWARF.
+fn type_from_metadata(argument: &Argument) -> Arc<Type> {
+    let named = argument.type_name.as_ref().and_then(|name| Type::built_in(name.trim_end_matches('*')));
+    let size = argument.size.into();
+    match argument.address_space {
+        Some(space) => {
+            let space = if space == AddressSpace::Local { Space::Local } else { Space::Global };
+            let pointer = Type::pointer(named.unwrap_or_else(|| Type::new("void", 1, Kind::Void)), space);
+            Type::new(&*pointer.name, size, pointer.kind.clone())
+        }
+        None if size > 8 => Type::array(Type::integer(1, false), size),
+        None => named.unwrap_or_else(|| Type::integer(size, true)),
+    }
+}
+
+impl Scope<'_> {
+    /// The frame's parameters and variables, each with whether it is a parameter.
+    pub fn locals(&self, wanted: impl Fn(&str) -> bool) -> Vec<(String, bool, Value)> {
+        let Some((frame, module)) = self.frame().and_then(|frame| Some((frame, frame.module.as_ref()?))) else {
+            return Vec::new();
+        };
+        let entries = module.entries();
+        let described = frame.variables().into_iter().filter_map(|variable| {
+            let (name, ty) = (entries.name(variable).filter(|name| wanted(name))?, entries.type_of(variable));
+            let pieces = locate(module, Some(frame), variable, ty.size, self);
+            Some((name.to_owned(), variable.tag == gimli::DW_TAG_formal_parameter, Value { ty, pieces }))
+        });
+        described.collect()
+    }
+
+    pub(super) fn local(&self, name: &str) -> Option<Value> {
+        // GCC describes a mapped variable twice, and only one of them has a location.
+        let mut found = self.locals(|own| own == name).into_iter().map(|(.., value)| value);
+        let is_from_gcc = self.frame()?.module.as_ref()?.is_from_gcc();
+        let first = found.next()?;
+        Some(found.find(|other| is_from_gcc && first.is_missing() && !other.is_missing()).unwrap_or(first))
+    }
+
+    pub(super) fn named(&self, name: &str) -> Result<Value> {
+        let of_this = || self.member(&self.dereference(self.local("this")?).ok()?, name);
+        let own = self.frame().and_then(|frame| frame.module.as_ref());
+        let modules = || own.into_iter().chain(self.inferior.modules());
+        let found = self.local(name).or_else(of_this).or_else(|| self.position(name));
+        let found = found.or_else(|| modules().find_map(|module| self.global(module, name)));
+        // A frame that has variables and not this one does not see the kernel's arguments.
+        let sees_arguments = || self.frame().is_none_or(|frame| frame.variables().is_empty());
+        let found = found.or_else(|| self.kernel_argument(name).filter(|_| sees_arguments()));
+        let found = found.or_else(|| modules().find_map(|module| module.function_start(name, false).map(code_address)));
+        let truth = || ["false", "true"].iter().position(|own| *own == name).map(|truth| Value::int(truth as u8));
+        Ok(found.or_else(truth).ok_or_else(|| format!("No symbol \"{name}\" in current context."))?)
+    }
+
+    fn global(&self, module: &Module, name: &str) -> Option<Value> {
+        let entries = module.entries();
+        let described = entries.global(name.rsplit("::").next()?).filter_map(|(_, entry)| match entry.tag {
+            gimli::DW_TAG_variable => {
+                let ty = entries.type_of(entry);
+                Some(Value { pieces: locate(module, None, entry, ty.size, self), ty })
+            }
+            gimli::DW_TAG_enumerator => Some(Value::of_bits(
+                entries.build_type(entry.parent, 0),
+                entry.number(gimli::DW_AT_const_value)? as u128,
+            )),
+            _ => None,
+        });
+        described.min_by_key(Value::is_missing)
+    }
+
+    /// Where the frame's function will leave its result, if that is a number or a pointer and the call is a real one.
+    pub fn returned_value(&self) -> Option<Value> {
+        let frame = self.frame().filter(|frame| frame.depth.1 == 0)?;
+        let module = frame.module.as_ref().filter(|module| !module.is_from_gcc())?;
+        let entries = module.entries();
+        let ty = entries.type_of(entries.get(*entries.scopes_at(frame.code_address() - module.base).first()?)?);
+        let piece = |word: u64| {
+            let source = Source::Register { register: Register::Vector(Vreg(word as u16)), byte: 0, lane: None };
+            Piece { size: (ty.size - 4 * word).min(4), source }
+        };
+        let is_scalar = super::Number::of_bits(&ty, 0).is_some();
+        is_scalar.then(|| Value { pieces: (0..ty.size.div_ceil(4)).map(piece).collect(), ty: ty.clone() })
+    }
+
+    /// HIP's built-in variables, in every language.
+    fn position(&self, name: &str) -> Option<Value> {
+        let thread = self.thread.as_ref()?;
+        Some(dim3(match name {
+            "threadIdx" => thread.work_item(self.lane),
+            "blockIdx" => thread.group,
+            "blockDim" => thread.group_size,
+            "gridDim" => self.inferior.launch()?.record.grid,
+            _ => return None,
+        }))
+    }
+
+    /// As the host passed them. One that has no name is `argN`.
+    pub fn kernel_arguments(&self) -> Option<Vec<(String, Value)>> {
+        let launch = self.inferior.launch()?;
+        let (module, start) = (self.inferior.module_at(launch.entry?)?, launch.arguments?);
+        let symbol = module.code.symbol_at(launch.entry? - module.base)?;
+        let kernel = module.code.kernels().iter().find(|kernel| kernel.entry_address == symbol.address)?;
+        let entries = module.entries();
+        let function = entries.scopes_at(symbol.address).first().and_then(|&id| entries.get(id));
+        let declared = function.and_then(|function| entries.origins(function).find(|it| !it.children.is_empty()));
+        let mut parameters: Vec<_> = declared.map(|function| entries.variables(function)).unwrap_or_default();
+        parameters.retain(|variable| variable.tag == gimli::DW_TAG_formal_parameter);
+        let is_complete = parameters.len() == kernel.explicit_arguments().count();
+        let argument = |(index, argument): (usize, &Argument)| {
+            let described = parameters.get(index).filter(|_| is_complete);
+            let name = described.and_then(|variable| entries.name(variable)).or(argument.name.as_deref());
+            let ty = described.map_or_else(|| type_from_metadata(argument), |variable| entries.type_of(variable));
+            let value = Value::new(ty, Source::Memory(Space::Global, start + u64::from(argument.offset)));
+            (name.map_or(format!("arg{index}"), String::from), value)
+        };
+        Some(kernel.explicit_arguments().enumerate().map(argument).collect())
+    }
+
+    pub(super) fn kernel_argument(&self, name: &str) -> Option<Value> {
+        let mut arguments = self.kernel_arguments()?.into_iter().enumerate();
+        arguments.find(|(index, (own, _))| own == name || name == format!("arg{index}")).map(|(_, (_, value))| value)
+    }
+
+    pub(super) fn dollar(&self, name: &str) -> Result<Value> {
+        let history = &self.memo.history;
+        let back = |steps: usize| Some(history.len().saturating_sub(steps));
+        let number = match name.strip_prefix('$') {
+            _ if name.is_empty() => back(0),
+            Some("") => back(1),
+            Some(steps) => steps.parse().ok().and_then(back),
+            None => name.parse().ok(),
+        };
+        if let Some(number) = number {
+            return match history.get(number.wrapping_sub(1)) {
+                Some(Some(value)) => Ok(value.clone()),
+                Some(None) => fail!("${number} was a value of a process that has ended."),
+                None => fail!("History has not yet reached ${number}."),
+            };
+        }
+        match &self.thread {
+            None if Self::is_register(name) => fail!("No registers."),
+            None => None,
+            Some(thread) => self.register_value(thread, name).or_else(|| self.convenience(thread, name)),
+        }
+        .or_else(|| self.memo.variables.get(name).cloned())
+        .map_or_else(|| Ok(Value::of_bits(Type::new("void", 1, Kind::Void), 0)), Ok)
+    }
+
+    pub fn is_register(name: &str) -> bool {
+        register_named(name).is_some() || ["pc", "exec", "vcc"].contains(&name)
+    }
+
+    fn register_value(&self, thread: &Thread, name: &str) -> Option<Value> {
+        let piece = |register, lane| Piece { size: 4, source: Source::Register { register, byte: 0, lane } };
+        let mask = |first: Sreg| {
+            let words = (0..thread.lanes as u8 / 32).map(|word| piece(Register::Scalar(Sreg(first.0 + word)), None));
+            Value { ty: Type::integer(thread.lanes as u64 / 8, false), pieces: words.collect() }
+        };
+        Some(match (name, register_named(name)) {
+            ("pc", _) => code_address(self.frame().map_or(thread.pc, |frame| frame.pc)),
+            ("exec", _) => mask(Sreg::EXEC),
+            ("vcc", _) => mask(Sreg::VCC),
+            (_, Some(register @ Register::Vector(_))) => {
+                let (element, count) = (Type::integer(4, true), self.lanes() as u64);
+                let kind = Kind::Array { element, count, is_vector: false, is_lanes: true };
+                let pieces = (0..thread.lanes).map(|lane| piece(register, Some(lane))).collect();
+                Value { ty: Type::new(format!("int [{count}]"), 4 * count, kind), pieces }
+            }
+            (_, register) => Value { ty: Type::integer(4, true), pieces: vec![piece(register?, None)] },
+        })
+    }
+
+    fn convenience(&self, thread: &Thread, name: &str) -> Option<Value> {
+        let launch = || self.inferior.launch();
+        let [x, y, z] = thread.group.map(u64::from);
+        Some(match name {
+            "_lane" => Value::int(self.lane as u32),
+            "_lane_count" | "_wave_size" => Value::int(thread.lanes as u32),
+            "_thread" | "_gthread" => Value::int(thread.number),
+            "_wave" => Value::int(thread.index),
+            "_agent" | "_queue" => Value::int(1),
+            "_dispatch" => Value::int(launch()?.number),
+            "_workgroup" | "_group" => {
+                let [width, height, _] = launch()?.record.grid.map(u64::from);
+                Value::int(z.wrapping_mul(height).wrapping_add(y).wrapping_mul(width).wrapping_add(x))
+            }
+            "_workitem" => Value::int(thread.index * thread.lanes as u32 + self.lane as u32),
+            "_instructions" => Value::of_bits(Type::integer(8, true), launch()?.record.instructions.into()),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! What the commands can see of the waves, whether they run in the emulator or lie in a snapshot.
+
+use std::fmt;
+use std::sync::Arc;
+
+use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetrap_isa::Sreg;
+use wavetrap_isa::op::Register;
+use wavetrap_model::{Dispatch, Snapshot, State};
+
+use crate::symbols::Module;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Space {
+    /// The apertures lead from here into the other spaces.
+    Global,
+    Local,
+    /// One lane's private memory.
+    Private,
+    /// All of a wave's, with the lanes interleaved by dword.
+    PrivateWave,
+}
+
+impl Space {
+    pub fn from_name(name: &str) -> Option<Space> {
+        Some(match name {
+            "global" | "generic" | "flat" | "constant" => Space::Global,
+            "local" | "lds" | "shared" => Space::Local,
+            "private_lane" | "private" => Space::Private,
+            "private_wave" => Space::PrivateWave,
+            _ => return None,
+        })
+    }
+
+    /// Where an address really is: never in an aperture, and never one lane's.
+    pub fn resolve(self, address: u64, lane: usize, lanes: usize) -> (Space, u64) {
+        let low = address & u64::from(u32::MAX);
+        match (self, address - low) {
+            (Space::Global, SHARED_APERTURE) => (Space::Local, low),
+            (Space::Global, PRIVATE_APERTURE) | (Space::Private, 0) => {
+                (Space::PrivateWave, (low / 4 * lanes as u64 + lane as u64) * 4 + low % 4)
+            }
+            (Space::Private, _) => (Space::PrivateWave, u64::MAX / 2),
+            _ => (self, address),
+        }
+    }
+
+    /// The unbroken runs that make up a range, as space, address and length.
+    pub fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> Vec<(Space, u64, u64)> {
+        let (space, first) = self.resolve(address, lane, lanes);
+        if space != Space::PrivateWave || self == Space::PrivateWave {
+            return vec![(space, first, bytes)];
+        }
+        let (mut runs, mut done) = (Vec::new(), 0);
+        while done < bytes {
+            let at = address.wrapping_add(done);
+            let length = (4 - at % 4).min(bytes - done);
+            runs.push((space, self.resolve(at, lane, lanes).1, length));
+            done += length;
+        }
+        runs
+    }
+}
+
+/// The prefix of an address.
+impl fmt::Display for Space {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Space::Global => "",
+            Space::Local => "local#",
+            Space::Private => "private_lane#",
+            Space::PrivateWave => "private_wave#",
+        })
+    }
+}
+
+/// A wave.
+#[derive(Clone, Debug)]
+pub struct Thread {
+    /// From 1, and the same for one wave in every run of its dispatch.
+    pub number: u64,
+    pub group: [u32; 3],
+    pub group_size: [u32; 3],
+    pub index: u32,
+    pub lanes: usize,
+    pub pc: u64,
+    pub exec: u64,
+    /// The lanes that hold a work-item.
+    pub launched: u64,
+    pub state: State,
+    /// Outermost first: each return address, with the frame registers at the call if they are known.
+    pub calls: Vec<(u64, Option<[u32; 5]>)>,
+    pub barriers_passed: Option<u64>,
+}
+
+impl Thread {
+    /// A lane's position in its work-group.
+    pub fn work_item(&self, lane: usize) -> [u32; 3] {
+        let ([x, y, _], item) = (self.group_size.map(|size| size.max(1)), self.index * self.lanes as u32 + lane as u32);
+        [item % x, item / x % y, item / x / y]
+    }
+}
+
+/// The dispatch that the waves belong to.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub record: Dispatch,
+    /// Counts the dispatches of one run, from 1.
+    pub number: u64,
+    pub entry: Option<u64>,
+    pub arguments: Option<u64>,
+    pub groups_not_started: u64,
+}
+
+pub trait Inferior {
+    fn modules(&self) -> &[Arc<Module>];
+    fn launch(&self) -> Option<Launch>;
+    /// In the order of their numbers.
+    fn threads(&self) -> Vec<Thread>;
+    fn thread(&self, number: u64) -> Option<Thread>;
+    fn register(&self, thread: u64, register: Register, lane: usize) -> Option<u32>;
+    /// Takes what [`Space::resolve`] gives.
+    fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()>;
+    /// With `thread` as the wave to blame.
+    fn snapshot(&self, thread: Option<u64>) -> Snapshot;
+
+    fn module_at(&self, pc: u64) -> Option<&Arc<Module>> {
+        self.modules().iter().find(|module| module.contains(pc))
+    }
+
+    fn mask(&self, thread: &Thread, first: Sreg) -> Option<u64> {
+        let word = |index: u8| self.register(thread.number, Register::Scalar(Sreg(first.0 + index)), 0).map(u64::from);
+        Some(word(0)? | if thread.lanes == 64 { word(1)? << 32 } else { 0 })
+    }
+
+    /// The lanes that run the source at the wave's PC. That is EXEC, except while the compiler has switched all lanes
+    /// on to spill a register, and in GCC's code, where a wave is one thread and EXEC changes for single instructions.
+    fn active_lanes(&self, thread: &Thread) -> u64 {
+        let Some(module) = self.module_at(thread.pc) else { return thread.exec };
+        if module.is_from_gcc() {
+            return thread.exec | 1;
+        }
+        let saved = module.saved_exec(thread.pc, thread.lanes).and_then(|first| self.mask(thread, first));
+        saved.unwrap_or(thread.exec) & thread.launched
+    }
+}
+
+pub fn triple([x, y, z]: [u32; 3]) -> String {
+    format!("({x},{y},{z})")
+}

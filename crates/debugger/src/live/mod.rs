@@ -1,0 +1,118 @@
+//! A dispatch in the emulator as an inferior, with the `timeline` that moves it both ways.
+
+mod pages;
+mod probe;
+mod timeline;
+
+use std::sync::Arc;
+
+pub use probe::{Hit, Span, Target, Traps};
+pub use timeline::{Edit, MEMORY_BUDGET, Pause, Timeline};
+use wavetrap_emulator::{Fault, Group, Wave, WaveId, WaveState};
+use wavetrap_isa::op::Register;
+use wavetrap_model::{Snapshot, State, StopReason};
+
+use crate::inferior::{Inferior, Launch, Space, Thread};
+use crate::symbols::Module;
+
+/// How much of global memory `gcore` keeps.
+const CORE_BYTES: u64 = 256 << 20;
+
+impl Timeline {
+    pub fn number_of(&self, id: WaveId) -> u64 {
+        id.group * self.job.execution.dispatch().waves_per_group() as u64 + u64::from(id.index) + 1
+    }
+
+    pub fn id_of(&self, number: u64) -> WaveId {
+        let (place, per_group) = (number.wrapping_sub(1), self.job.execution.dispatch().waves_per_group() as u64);
+        WaveId { group: place / per_group, index: (place % per_group) as u32 }
+    }
+
+    pub fn wave(&self, number: u64) -> Option<(&Group, &Wave)> {
+        self.job.execution.wave(self.id_of(number))
+    }
+
+    fn describe(&self, (group, wave): (&Group, &Wave)) -> Thread {
+        Thread {
+            number: self.number_of(wave.id),
+            group: group.id,
+            group_size: group.size,
+            index: wave.id.index,
+            lanes: wave.lanes(),
+            pc: wave.shown_pc(),
+            exec: wave.exec(),
+            launched: wave.launched,
+            state: match wave.state {
+                WaveState::AtBarrier { .. } => State::AtBarrier,
+                WaveState::Faulted(Fault::Memory(_) | Fault::MisalignedAtomic { .. }) => State::MemoryFault,
+                WaveState::Faulted(Fault::Trap(_) | Fault::Halt) => State::Trapped,
+                WaveState::Faulted(_) => State::IllegalInstruction,
+                _ if wave.is_waiting => State::Spinning,
+                _ => State::Running,
+            },
+            calls: wave.calls.iter().zip(&wave.call_frames).map(|(&pc, &registers)| (pc, Some(registers))).collect(),
+            barriers_passed: Some(group.barriers_passed()),
+        }
+    }
+
+    /// The device's address for one in a wave's private memory.
+    pub fn scratch_address(&self, thread: u64, offset: u64, bytes: u64) -> Option<u64> {
+        let scratch = self.wave(thread)?.1.scratch.as_ref()?;
+        scratch.address.checked_add(offset).filter(|&address| scratch.contains(address, bytes))
+    }
+}
+
+impl Inferior for Timeline {
+    fn modules(&self) -> &[Arc<Module>] {
+        &self.modules
+    }
+
+    fn launch(&self) -> Option<Launch> {
+        let (execution, dispatch) = (&self.job.execution, self.job.execution.dispatch());
+        Some(Launch {
+            record: self.job.record(),
+            number: self.number,
+            entry: Some(dispatch.kernel.entry()),
+            arguments: Some(dispatch.arguments),
+            groups_not_started: execution.groups_not_started(),
+        })
+    }
+
+    fn threads(&self) -> Vec<Thread> {
+        let mut threads: Vec<_> = self.job.execution.waves().map(|wave| self.describe(wave)).collect();
+        threads.sort_by_key(|thread| thread.number);
+        threads
+    }
+
+    fn thread(&self, number: u64) -> Option<Thread> {
+        self.wave(number).map(|wave| self.describe(wave))
+    }
+
+    fn register(&self, thread: u64, register: Register, lane: usize) -> Option<u32> {
+        let (_, wave) = self.wave(thread)?;
+        match register {
+            Register::Scalar(register) => wave.scalars().get(usize::from(register.0)).copied(),
+            Register::Vector(register) => wave.vector(register)?.get(lane).copied(),
+            Register::Scc => Some(wave.scc().into()),
+        }
+    }
+
+    fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()> {
+        let address = match space {
+            Space::Global => address,
+            Space::Local => {
+                out.copy_from_slice(self.wave(thread?)?.0.lds.get(address as usize..)?.get(..out.len())?);
+                return Some(());
+            }
+            Space::Private | Space::PrivateWave => self.scratch_address(thread?, address, out.len() as u64)?,
+        };
+        self.job.device.memory.read(address, out)
+    }
+
+    fn snapshot(&self, thread: Option<u64>) -> Snapshot {
+        let (failure, wave) = (self.failure(), thread.map(|number| self.id_of(number)));
+        let mut snapshot = self.job.snapshot(failure.unwrap_or(StopReason::Breakpoint), None, wave);
+        self.job.keep_memory(&mut snapshot, CORE_BYTES);
+        snapshot
+    }
+}

@@ -1,0 +1,441 @@
+//! A dispatch's history. Going backwards is checkpoints and replay.
+//!
+//! Time is the count of wave-instructions. With a seed the emulator repeats itself exactly, so all that is kept is a
+//! checkpoint now and then, an undo log of memory between checkpoints, and what the user did: edits, and waves run
+//! out of turn. Checkpoints are thinned with their distance from the present, and are made anew by each replay.
+//!
+//! The furthest moment reached is the tip. Checkers and prints see each instruction once, on the way to it: they are
+//! muted while we are behind it, and keep their state until we are back.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use wavetrap_device::{Host, Job, printing};
+use wavetrap_emulator::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId, WaveState};
+use wavetrap_isa::op::Register;
+use wavetrap_model::{Finding, StopReason};
+
+use super::pages::Pages;
+use super::probe::{Hit, Probe, Traps};
+use crate::inferior::Space;
+use crate::symbols::Module;
+use crate::{Error, Result, Work};
+
+/// Instructions between checkpoints, and so the most that a short step back replays.
+const INTERVAL: u64 = 1 << 18;
+const MOST_CHECKPOINTS: usize = 128;
+/// For checkpoints and undo logs together. Beyond it, the oldest history is dropped.
+pub const MEMORY_BUDGET: usize = 512 << 20;
+/// How often the checker of hangs may look.
+const PULSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub enum Edit {
+    Register { thread: u64, register: Register, lane: usize, value: u32 },
+    Memory { thread: Option<u64>, space: Space, address: u64, bytes: Vec<u8> },
+    Jump { thread: u64, pc: u64 },
+}
+
+pub enum Pause {
+    /// The limit, or a moment on the way at which the caller can look up.
+    Reached,
+    Held(WaveId),
+    Faulted(WaveId),
+    /// The wave that is to run alone waits at a barrier, or has ended.
+    Blocked,
+    Finished,
+}
+
+struct Moment {
+    time: u64,
+    waves: Checkpoint,
+    printer: Option<printing::Host>,
+    bytes: usize,
+    /// The way back to it from the next one. The newest moment's is in the probe.
+    pages: Pages,
+}
+
+struct Tip {
+    time: u64,
+    /// The replay arrives at the same state, but for what has been announced to observers.
+    waves: Checkpoint,
+    printer: Option<printing::Host>,
+    pages: Vec<(Arc<Allocation>, u64)>,
+}
+
+/// A finding, at the moment when it was first made.
+#[derive(Clone)]
+pub struct Mark {
+    pub time: u64,
+    pub finding: usize,
+}
+
+pub struct Timeline {
+    pub job: Job,
+    pub modules: Vec<Arc<Module>>,
+    /// Of the dispatch in its run.
+    pub number: u64,
+    pub marks: Vec<Mark>,
+    /// The history was changed or has run to its end, so the checkers' state fits no future.
+    pub is_unchecked: bool,
+    pub is_concluded: bool,
+    /// For the checker of hangs.
+    pub host: Host,
+    moments: Vec<Moment>,
+    tip: Option<Tip>,
+    /// Start, end and wave.
+    solos: Vec<(u64, u64, WaveId)>,
+    edits: Vec<(u64, Edit)>,
+    failure: Option<(u64, StopReason)>,
+    findings_seen: usize,
+    pulse: Instant,
+}
+
+impl Timeline {
+    /// `known` are modules whose symbols need not be read again.
+    pub fn new(work: Work, number: u64, known: &[Arc<Module>]) -> Result<Timeline> {
+        let Work { device, dispatch, mut observer } = work;
+        let observers =
+            move |_| observer.take().into_iter().chain([Box::<Probe>::default() as Box<dyn Observer>]).collect();
+        let job = Job::new(&device, dispatch, observers).map_err(Error::of)?;
+        device.findings.holds_waves.store(true, Relaxed);
+        let module = |program: Arc<wavetrap_emulator::Program>| {
+            let same =
+                known.iter().find(|module| module.base == program.base && Arc::ptr_eq(&module.code, &program.code));
+            same.cloned().unwrap_or_else(|| Module::new(program.code.clone(), program.base))
+        };
+        Ok(Timeline {
+            job,
+            modules: device.memory.programs().into_iter().map(module).collect(),
+            number,
+            marks: Vec::new(),
+            is_unchecked: false,
+            is_concluded: false,
+            host: Host::Absent,
+            moments: Vec::new(),
+            tip: None,
+            solos: Vec::new(),
+            edits: Vec::new(),
+            failure: None,
+            findings_seen: device.findings.count(),
+            pulse: Instant::now() + PULSE,
+        })
+    }
+
+    /// Starts the first work-group, and the history with it.
+    pub fn begin(&mut self) {
+        self.next_wave();
+        self.checkpoint();
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.moments.is_empty()
+    }
+
+    pub fn now(&self) -> u64 {
+        self.job.execution.instructions()
+    }
+
+    /// The earliest and the latest moment that can be reached again.
+    pub fn extent(&self) -> (u64, u64) {
+        (self.moments.first().map_or(0, |first| first.time), self.tip.as_ref().map_or(self.now(), |tip| tip.time))
+    }
+
+    /// The last checkpoint before `time`.
+    pub fn checkpoint_before(&self, time: u64) -> u64 {
+        self.moments.iter().map(|moment| moment.time).rfind(|&own| own < time).unwrap_or(self.extent().0)
+    }
+
+    /// How many checkpoints there are, and the bytes that they and their logs take.
+    pub fn cost(&mut self) -> (usize, usize) {
+        let kept: usize = self.moments.iter().map(|moment| moment.bytes + moment.pages.bytes).sum();
+        (self.moments.len(), kept + self.probe().pages.bytes)
+    }
+
+    /// Why the dispatch cannot go on from here.
+    pub fn failure(&self) -> Option<StopReason> {
+        self.failure.filter(|(time, _)| *time == self.now()).map(|(_, reason)| reason)
+    }
+
+    pub fn set_failure(&mut self, reason: StopReason) {
+        self.failure = Some((self.now(), reason));
+    }
+
+    pub fn finding(&self, index: usize) -> Option<Finding> {
+        self.job.device.findings.since(index).into_iter().next()
+    }
+
+    fn probe(&mut self) -> &mut Probe {
+        self.job.execution.observers::<Probe>().next().expect("the job was made with a probe")
+    }
+
+    pub fn set_traps(&mut self, traps: Traps) {
+        let probe = self.probe();
+        if probe.traps != traps {
+            let before = probe.interest();
+            probe.traps = traps;
+            probe.forget();
+            if probe.interest() != before {
+                self.job.execution.observers_changed();
+            }
+        }
+    }
+
+    pub fn take_hits(&mut self) -> Vec<Hit> {
+        std::mem::take(&mut self.probe().hits)
+    }
+
+    /// Whose instruction comes next, unless the user runs another wave alone.
+    pub fn next_wave(&mut self) -> Option<WaveId> {
+        let solo = self.solo_from(self.now()).filter(|solo| solo.0 <= self.now()).map(|solo| solo.2);
+        solo.or_else(|| self.job.execution.next_wave())
+    }
+
+    fn solo_from(&self, time: u64) -> Option<(u64, u64, WaveId)> {
+        self.solos.get(self.solos.partition_point(|solo| solo.1 <= time)).copied()
+    }
+
+    /// Runs towards `until`, and not for long. Behind the tip, `alone` is ignored and the record is followed.
+    pub fn advance(&mut self, until: u64, mut alone: Option<WaveId>) -> Result<Pause> {
+        let (start, due) = (self.now(), self.moments.last().map_or(0, |last| last.time) + INTERVAL);
+        let mut end = until.min(due);
+        if let Some(tip) = &self.tip {
+            let solo = self.solo_from(start);
+            alone = solo.filter(|solo| solo.0 <= start).map(|solo| solo.2);
+            let change = solo.map(|solo| if alone.is_some() { solo.1 } else { solo.0 });
+            let edit = self.edits.iter().map(|(time, _)| *time).find(|&time| time > start);
+            end = change.into_iter().chain(edit).fold(end.min(tip.time), u64::min);
+        }
+        let (execution, count) = (&mut self.job.execution, end.saturating_sub(start));
+        let stop = match alone {
+            Some(wave) => execution.run_wave(wave, count).map_or(Stop::Paused, |(stop, _)| stop),
+            None => execution.run(Limit::Instructions(count)),
+        };
+        let pause = match stop {
+            // The schedule must settle here as it does when a run pauses, or it would depend on where we paused.
+            Stop::Paused if alone.is_some() && execution.next_wave().is_none() => Pause::Finished,
+            Stop::Paused if execution.instructions() < end => Pause::Blocked,
+            Stop::Paused => Pause::Reached,
+            Stop::Held(wave) => Pause::Held(wave),
+            Stop::Faulted(wave) => Pause::Faulted(wave),
+            Stop::Finished => Pause::Finished,
+            Stop::Failed(error) => return Err(Error::of(error)),
+        };
+        let now = self.now();
+        if let Some(wave) = alone.filter(|_| self.tip.is_none() && now > start) {
+            match self.solos.last_mut() {
+                Some(last) if (last.1, last.2) == (start, wave) => last.1 = now,
+                _ => self.solos.push((start, now, wave)),
+            }
+        }
+        if now == due {
+            self.checkpoint();
+        }
+        if self.tip.is_some() {
+            return self.after_replay(start, pause);
+        }
+        if matches!(pause, Pause::Reached) && now == due {
+            self.job.device.printer.show();
+            if alone.is_none() {
+                self.look_for_hang();
+            }
+        }
+        self.mark_findings();
+        Ok(pause)
+    }
+
+    fn after_replay(&mut self, start: u64, pause: Pause) -> Result<Pause> {
+        let now = self.now();
+        if now > start {
+            self.repeat_edits();
+        }
+        let Some(tip) = self.tip.take_if(|tip| tip.time == now) else {
+            let is_stuck =
+                matches!(pause, Pause::Faulted(_) | Pause::Finished) || matches!(pause, Pause::Blocked) && now == start;
+            if is_stuck {
+                self.abandon_future();
+                return Err("The replay took another path, since the host changed memory that the kernel reads. \
+                            The history now ends here."
+                    .into());
+            }
+            return Ok(if matches!(pause, Pause::Blocked) { Pause::Reached } else { pause });
+        };
+        self.job.execution.restore(&tip.waves);
+        self.job.device.printer.restore(&tip.printer);
+        self.probe().pages.save_all(&tip.pages);
+        self.mute(false);
+        // What has been announced here is not announced again, so the caller must be told to look.
+        Ok(self.job.execution.next_wave().map_or(Pause::Finished, Pause::Held))
+    }
+
+    pub fn mark_findings(&mut self) {
+        let (time, count) = (self.now(), self.job.device.findings.count());
+        self.marks
+            .extend((std::mem::replace(&mut self.findings_seen, count)..count).map(|finding| Mark { time, finding }));
+    }
+
+    fn look_for_hang(&mut self) {
+        if self.is_unchecked || Instant::now() < self.pulse {
+            return;
+        }
+        if self.job.look_for_hang(self.host).is_some() {
+            self.set_failure(StopReason::Deadlock);
+        }
+        self.pulse = Instant::now() + PULSE;
+    }
+
+    fn mute(&mut self, is_muted: bool) {
+        self.job.mute_checks(is_muted || self.is_unchecked);
+        self.job.device.printer.set_muted(is_muted);
+    }
+
+    fn checkpoint(&mut self) {
+        let (time, since) = (self.now(), self.moments.last().map_or(0, |last| last.time));
+        let has_solo = self.solo_from(since).is_some_and(|solo| solo.0 < time);
+        let pages = std::mem::take(&mut self.probe().pages);
+        self.probe().pages.save_all(&pages.unannounced(has_solo));
+        if let Some(last) = self.moments.last_mut() {
+            last.pages = pages;
+        }
+        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+        self.moments.push(Moment { time, bytes: waves.bytes(), waves, printer, pages: Pages::default() });
+        while self.moments.len() > 1 && (self.moments.len() > MOST_CHECKPOINTS || self.cost().1 > MEMORY_BUDGET) {
+            self.drop_a_checkpoint();
+        }
+    }
+
+    /// Drops the one that leaves the smallest gap for its age, or the oldest if few are left.
+    fn drop_a_checkpoint(&mut self) {
+        const FEWEST: usize = 6;
+        let (moments, now) = (&self.moments, self.now());
+        let harm = |&at: &usize| {
+            (u128::from(moments[at + 1].time - moments[at - 1].time) << 20) / u128::from(now - moments[at].time + 1)
+        };
+        match (1..moments.len() - 1).min_by_key(harm).filter(|_| moments.len() > FEWEST) {
+            Some(index) => {
+                let dropped = self.moments.remove(index);
+                self.moments[index - 1].pages.absorb(dropped.pages);
+            }
+            None => drop(self.moments.remove(0)),
+        }
+    }
+
+    /// Goes to any moment in the history, with no traps set. A hold that was reported there is reported again.
+    pub fn seek(&mut self, time: u64) -> Result {
+        self.set_traps(Traps::default());
+        let time = time.max(self.extent().0);
+        if time < self.now() {
+            self.leave_tip();
+            std::mem::take(&mut self.probe().pages).undo();
+            while self.moments.pop_if(|last| last.time > time).is_some() {
+                self.moments.last_mut().into_iter().for_each(|last| std::mem::take(&mut last.pages).undo());
+            }
+            if let Some(moment) = self.moments.last() {
+                self.job.execution.restore(&moment.waves);
+                self.job.device.printer.restore(&moment.printer);
+            }
+            self.job.execution.announce_again();
+            self.repeat_edits();
+        }
+        while self.now() < time && self.tip.is_some() {
+            self.advance(time, None)?;
+        }
+        Ok(())
+    }
+
+    fn leave_tip(&mut self) {
+        if self.tip.is_none() {
+            self.job.device.printer.show();
+            let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+            self.tip = Some(Tip { time: self.now(), waves, printer, pages: self.probe().pages.unannounced(true) });
+            self.mute(true);
+        }
+    }
+
+    /// Lets `look` see the instructions that a wave would run next, until it has seen enough, and undoes them all.
+    pub fn foresee(&mut self, wave: WaveId, mut look: impl FnMut(&Timeline) -> bool) {
+        const MOST_STOPS: usize = 50_000;
+        const MOST_INSTRUCTIONS: u64 = 1 << 22;
+        self.job.device.printer.show();
+        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+        let (pages, end) = (std::mem::take(&mut self.probe().pages), self.now() + MOST_INSTRUCTIONS);
+        self.mute(true);
+        self.set_traps(Traps { follow: Some((wave, usize::MAX)), ..Traps::default() });
+        self.job.execution.announce_again();
+        for _ in 0..MOST_STOPS {
+            let Stop::Held(held) = self.job.execution.run(Limit::Instructions(end - self.now())) else { break };
+            if self.job.execution.wave(wave).is_none() || held == wave && look(self) {
+                break;
+            }
+        }
+        std::mem::replace(&mut self.probe().pages, pages).undo();
+        self.set_traps(Traps::default());
+        self.job.execution.restore(&waves);
+        self.job.device.printer.restore(&printer);
+        self.mute(self.tip.is_some());
+    }
+
+    /// Gives whether a recorded future had to go.
+    pub fn edit(&mut self, edit: Edit) -> Result<bool> {
+        self.apply(&edit).ok_or("That cannot be written.")?;
+        let had_future = self.tip.is_some();
+        self.abandon_future();
+        self.edits.push((self.now(), edit));
+        Ok(had_future)
+    }
+
+    fn abandon_future(&mut self) {
+        let now = self.now();
+        self.is_unchecked |= self.tip.take().is_some();
+        self.mute(false);
+        self.edits.retain(|(time, _)| *time <= now);
+        self.marks.retain(|mark| mark.time <= now);
+        self.solos.retain(|solo| solo.0 < now);
+        self.solos.iter_mut().for_each(|solo| solo.1 = solo.1.min(now));
+        self.failure = None;
+    }
+
+    fn repeat_edits(&mut self) {
+        let now = self.now();
+        let due: Vec<_> = self.edits.iter().filter(|(time, _)| *time == now).map(|(_, edit)| edit.clone()).collect();
+        due.iter().for_each(|edit| _ = self.apply(edit));
+    }
+
+    fn apply(&mut self, edit: &Edit) -> Option<()> {
+        match *edit {
+            Edit::Jump { thread, pc } => {
+                let (_, wave) = self.job.execution.wave_mut(self.id_of(thread))?;
+                wave.set_pc(pc);
+                if matches!(wave.state, WaveState::Faulted(_)) {
+                    wave.state = WaveState::Ready;
+                }
+            }
+            Edit::Register { thread, register, lane, value } => {
+                let (_, wave) = self.job.execution.wave_mut(self.id_of(thread))?;
+                match register {
+                    Register::Scalar(register) => *wave.scalars_mut().get_mut(usize::from(register.0))? = value,
+                    Register::Vector(register) => *wave.vector_mut(register)?.get_mut(lane)? = value,
+                    Register::Scc => wave.set_scc(value != 0),
+                }
+                // An access that has been announced may now go elsewhere, and the undo log must hear of it.
+                wave.announce_accesses_again();
+            }
+            Edit::Memory { thread, space: Space::Local, address, ref bytes } => {
+                let (group, _) = self.job.execution.wave_mut(self.id_of(thread?))?;
+                group.lds.get_mut(address as usize..)?.get_mut(..bytes.len())?.copy_from_slice(bytes);
+            }
+            Edit::Memory { thread, space, address, ref bytes } => {
+                let length = bytes.len() as u64;
+                let address =
+                    if space == Space::Global { address } else { self.scratch_address(thread?, address, length)? };
+                let allocation =
+                    self.job.device.memory.find(address).filter(|found| found.contains(address, length))?;
+                (address - allocation.address >= allocation.purpose.read_only_bytes).then_some(())?;
+                self.probe().pages.save(&allocation, address, length);
+                allocation.write(address, bytes)?;
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,371 @@
+//! From one dispatch to the next, and what the user is told at each stop.
+
+use std::collections::BTreeMap;
+
+use wavetrap_emulator::lanes_of;
+use wavetrap_model::StopReason;
+use wavetrap_report::{Style, write_finding};
+
+use super::{Cause, Goal, Halt, Happening};
+use crate::debugger::{Debugger, Entry, Subject};
+use crate::expression::address_label;
+use crate::live::Timeline;
+use crate::points::{Kind, Point};
+use crate::saved::Saved;
+use crate::symbols::Location;
+use crate::{Event, Result, fail, say};
+
+/// Uses up one of a point's crossings that are to be ignored, if it has any.
+pub(super) fn counts(happening: &Happening, ignored: &mut BTreeMap<u32, u64>) -> bool {
+    let left = happening.point().and_then(|id| ignored.get_mut(&id)).filter(|left| **left > 0);
+    left.map(|left| *left -= 1).is_none()
+}
+
+fn signal(reason: StopReason) -> &'static str {
+    match reason {
+        StopReason::Fault => "SIGSEGV, Segmentation fault",
+        StopReason::IllegalInstruction => "SIGILL, Illegal instruction",
+        _ => "SIGABRT, Aborted",
+    }
+}
+
+impl Debugger {
+    pub(super) fn note_ignored(&mut self, ignored: BTreeMap<u32, u64>) {
+        for (point, left) in self.settings.points.values_mut().zip(ignored.into_values()) {
+            point.hits += std::mem::replace(&mut point.ignored, left) - left;
+        }
+    }
+
+    /// Moves `count` times, or until something else stops the waves, and says where they are.
+    pub(crate) fn travel(&mut self, goal: &Goal, is_backwards: bool, count: u64) -> Result {
+        for done in 1..=count {
+            let before = self.scope().frame().map(|frame| (frame.depth, frame.function.clone()));
+            self.flush();
+            let halt = if is_backwards { self.backwards(goal) } else { self.through_dispatches(goal) };
+            if let Subject::Live(timeline) = &self.subject {
+                timeline.job.device.printer.show();
+            }
+            self.focus.level = 0;
+            let halt = halt.inspect_err(|_| self.focus_on(None, 0))?;
+            let is_step = matches!(halt, Halt::Arrived);
+            if is_step {
+                self.stopped = self.focus.thread;
+            }
+            match goal {
+                Goal::Instruction { .. } if is_step && done < count => continue,
+                _ if is_step => self.show_step(goal, before),
+                _ => return self.report(halt, is_backwards),
+            }
+        }
+        Ok(())
+    }
+
+    fn show_step(&mut self, goal: &Goal, before: Option<((usize, usize), String)>) {
+        if !matches!(goal, Goal::Instruction { .. }) {
+            self.hide_inlined_frames(goal, before.as_ref().map(|(depth, _)| *depth));
+        }
+        let after = self.scope().frame().map(|frame| (frame.depth, frame.function.clone()));
+        self.show_position(
+            before != after || matches!(goal, Goal::Reach(..)),
+            matches!(goal, Goal::Instruction { .. }),
+        );
+        self.stop_event("step");
+    }
+
+    /// A line can begin with the code of a function that is inlined into it. Then it is still that line that is meant.
+    fn hide_inlined_frames(&mut self, goal: &Goal, before: Option<(usize, usize)>) {
+        let Ok(thread) = self.thread() else { return };
+        let spot = super::Spot::of(self.inferior(), &thread, None);
+        let mut deepest = spot.lines.len().saturating_sub(1);
+        if let Some((_, inlined)) =
+            before.filter(|depth| depth.0 == spot.calls && *goal != Goal::Line { over_calls: false })
+        {
+            deepest = deepest.min(inlined);
+        }
+        self.focus.level = spot.inlined.saturating_sub(deepest);
+    }
+
+    fn through_dispatches(&mut self, goal: &Goal) -> Result<Halt> {
+        loop {
+            if matches!(self.subject, Subject::Saved(_)) && self.host.is_some() {
+                if !self.take_dispatch()? {
+                    return Ok(Halt::Interrupted);
+                }
+                if let Some(halt) = self.begin_dispatch()? {
+                    return Ok(halt);
+                }
+            }
+            let timeline = self.subject.timeline()?;
+            let (failure, has_waves) = (timeline.failure(), timeline.next_wave().is_some());
+            if timeline.is_concluded && (failure.is_some() || !has_waves) {
+                fail!("The program is not being run. `run' starts it again, and the reverse commands go back into it.");
+            }
+            if failure.is_none() && has_waves {
+                match self.forwards(goal)? {
+                    Halt::Finished => {}
+                    halt => return Ok(halt),
+                }
+                if let Some(halt) = self.catch(Kind::DispatchEnd) {
+                    return Ok(halt);
+                }
+            }
+            if self.conclude(failure)? {
+                return Ok(Halt::Finished);
+            }
+        }
+    }
+
+    /// Gives false if the user would not wait for it.
+    pub(crate) fn take_dispatch(&mut self) -> Result<bool> {
+        let Some(work) = self.host.as_mut().map(|host| host.next()).transpose()?.flatten() else { return Ok(false) };
+        self.dispatches = if self.is_program { self.dispatches + 1 } else { 1 };
+        let mut timeline = Timeline::new(work, self.dispatches, self.inferior().modules())?;
+        if self.is_program {
+            // The program's other threads run on, and may yet write what the kernel waits for.
+            timeline.host = wavetrap_device::Host::Busy;
+        }
+        self.subject = Subject::Live(timeline.into());
+        (self.stopped, self.focus, self.placed_for) = Default::default();
+        Ok(true)
+    }
+
+    /// Starts its first waves. Gives a halt if they are to stop at once.
+    pub(crate) fn begin_dispatch(&mut self) -> Result<Option<Halt>> {
+        let timeline = self.subject.timeline_before_start()?;
+        timeline.begin();
+        let kernel = timeline.job.execution.dispatch().kernel.info().name.clone();
+        self.focus_on(None, 0);
+        self.stopped = None;
+        if wavetrap_run::is_housekeeping(&kernel) {
+            return Ok(None);
+        }
+        match self.settings.entry.take() {
+            Some(Entry::FirstInstruction) => return Ok(Some(Halt::Happened(Vec::new()))),
+            Some(Entry::FirstLine) => {
+                let point = Point { is_temporary: true, ..Point::new(Kind::Break(Location::Function(kernel, None))) };
+                self.add_point(point);
+            }
+            None => {}
+        }
+        Ok(self.catch(Kind::DispatchStart))
+    }
+
+    fn catch(&mut self, kind: Kind) -> Option<Halt> {
+        let launch = self.inferior().launch().filter(|it| !wavetrap_run::is_housekeeping(&it.record.kernel))?;
+        let (&id, _) = self.settings.points.iter().find(|(_, point)| point.is_enabled && point.kind == kind)?;
+        let (time, thread) = (launch.record.instructions, self.focus.thread.unwrap_or(0));
+        Some(Halt::Happened(vec![Happening { time, thread, lanes: 0, cause: Cause::Catch(id) }]))
+    }
+
+    /// Hands the dispatch back to its host. Gives whether that was the end of the run.
+    fn conclude(&mut self, failure: Option<StopReason>) -> Result<bool> {
+        let timeline = self.subject.timeline()?;
+        let (kernel, first) = (timeline.job.record().kernel, timeline.marks.len());
+        if !std::mem::replace(&mut timeline.is_concluded, true) {
+            timeline.job.conclude();
+            timeline.mark_findings();
+            timeline.is_unchecked = true;
+        }
+        for mark in timeline.marks[first..].to_vec() {
+            self.show_finding(mark.finding);
+        }
+        if self.is_program {
+            self.subject = Subject::Saved(Saved::of_modules(self.inferior().modules().to_vec()).into());
+            self.forget_watchpoints(true);
+        }
+        self.focus_on(None, 0);
+        self.flush();
+        let Some(status) = self.host.as_mut().map(|host| host.conclude(failure)).transpose()?.flatten() else {
+            return Ok(false);
+        };
+        match (failure, status) {
+            (Some(reason), _) => say!(self, "\nProgram terminated with signal {}.", signal(reason)),
+            (None, 0) => say!(self, "[Inferior 1 (kernel {kernel}) exited normally]"),
+            (None, status) => say!(self, "[Inferior 1 (kernel {kernel}) exited with code {status:02o}]"),
+        }
+        self.reply.event = Some(Event::Exited(status.into()));
+        Ok(true)
+    }
+
+    /// LDS, private memory and registers end with their dispatch.
+    pub(crate) fn forget_watchpoints(&mut self, keeps_global: bool) {
+        let gone = self.watched.extract_if(.., |_, watched| !(keeps_global && watched.is_global()));
+        for id in gone.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.settings.points.remove(&id);
+            say!(self, "Watchpoint {id} deleted because the dispatch has ended in which its expression is valid.");
+        }
+    }
+
+    /// Goes to that wave or else the nearest, and to one of `lanes` or else an active one. Keeps what it can.
+    pub(crate) fn focus_on(&mut self, thread: Option<u64>, lanes: u64) {
+        let next = self.subject.timeline().ok().and_then(|it| it.next_wave().map(|wave| it.number_of(wave)));
+        let (inferior, mut candidates) =
+            (self.subject.inferior(), [thread, self.focus.thread, next].into_iter().flatten());
+        let thread =
+            candidates.find_map(|number| inferior.thread(number)).or_else(|| inferior.threads().into_iter().next());
+        let active = |thread| Some(inferior.active_lanes(thread)).filter(|&active| active != 0);
+        let lanes = Some(lanes).filter(|&lanes| lanes != 0).or(thread.as_ref().and_then(active)).unwrap_or(1);
+        if lanes >> self.focus.lane & 1 == 0 {
+            self.focus.lane = lanes_of(lanes).next().unwrap_or(0);
+        }
+        (self.focus.thread, self.focus.level) = (thread.map(|thread| thread.number), 0);
+    }
+
+    fn stop_event(&mut self, reason: &str) {
+        self.stopped = Some(self.focus.thread.unwrap_or(0));
+        self.show_displays();
+        self.reply.event = Some(Event::Stopped { reason: reason.into(), thread: self.focus.thread });
+    }
+
+    fn switch_to(&mut self, thread: Option<u64>, lanes: u64) {
+        let before = self.focus;
+        self.focus_on(thread, lanes);
+        if let Ok(thread) = self.thread()
+            && (before.thread, before.lane) != (self.focus.thread, self.focus.lane)
+        {
+            say!(self, "[Switching to {}]", self.focus_text(&thread));
+        }
+    }
+
+    pub(crate) fn report(&mut self, halt: Halt, is_backwards: bool) -> Result {
+        let (thread, reason) = (self.focus.thread.unwrap_or(0), "step");
+        let reason = match halt {
+            Halt::Finished => return Ok(()),
+            Halt::Happened(happenings) => return self.report_happenings(happenings, is_backwards),
+            Halt::Arrived => reason,
+            Halt::HistoryBegins => {
+                say!(self, "\nNo more reverse-execution history.");
+                reason
+            }
+            Halt::ThreadEnded => {
+                say!(self, "[Thread {thread} exited]");
+                reason
+            }
+            Halt::AtBarrier => {
+                say!(self, "Thread {thread} waits at a barrier, and scheduler-locking keeps the others from it.");
+                reason
+            }
+            Halt::Interrupted => {
+                say!(self, "\nProgram received signal SIGINT, Interrupt.");
+                if matches!(self.subject, Subject::Saved(_)) {
+                    say!(self, "No kernel is running. The host's code runs on, up to its next dispatch.");
+                }
+                self.focus.thread = None;
+                "pause"
+            }
+            Halt::Failed(reason, thread) => {
+                let timeline = self.subject.timeline()?;
+                let marks: Vec<_> = timeline.marks.iter().filter(|mark| mark.time == timeline.now()).cloned().collect();
+                let lanes = marks.last().and_then(|mark| timeline.finding(mark.finding)?.lanes);
+                marks.iter().for_each(|mark| self.show_finding(mark.finding));
+                self.switch_to(thread, lanes.map_or(0, |lanes| lanes.0));
+                match (reason, self.focus.thread.unwrap_or(0)) {
+                    (StopReason::Deadlock, thread) => say!(self, "\nThread {thread} can never go on."),
+                    (_, thread) => say!(self, "\nThread {thread} received signal {}.", signal(reason)),
+                }
+                "exception"
+            }
+        };
+        self.switch_to(None, 0);
+        self.show_position(true, false);
+        self.stop_event(reason);
+        Ok(())
+    }
+
+    fn report_happenings(&mut self, mut happenings: Vec<Happening>, is_backwards: bool) -> Result {
+        let (first, mut reason) = (happenings.first().map(|it| (it.thread, it.lanes)), "entry");
+        happenings.retain(|it| Some(it.thread) == first.map(|(thread, _)| thread) || it.is_finding());
+        let is_silent = |id| {
+            self.settings.points.get(&id).is_some_and(|it| it.commands.first().is_some_and(|line| line == "silent"))
+        };
+        let is_silent = first.is_some() && happenings.iter().all(|it| it.point().is_some_and(is_silent));
+        let length = self.reply.text.len();
+        self.switch_to(first.map(|(thread, _)| thread), first.map_or(0, |(_, lanes)| lanes));
+        let (who, mut lead) = (format!("Thread {}", self.focus.thread.unwrap_or(0)), String::new());
+        for happening in happenings {
+            let point = happening.point().and_then(|id| self.hit(id));
+            let (title, kind) = point.map_or(("", None), |point| (point.title(), Some(point.kind)));
+            reason = match happening.cause {
+                Cause::Break(id, error) => {
+                    error
+                        .into_iter()
+                        .for_each(|it| say!(self, "Error in testing condition for breakpoint {id}:\n{it}"));
+                    if lead.is_empty() {
+                        lead = format!("\n{who} hit {title} {id}, ");
+                    }
+                    if let Some(Kind::Break(Location::Line(file, line))) = &kind {
+                        self.select_frame_of_line(file, *line);
+                    }
+                    "breakpoint"
+                }
+                Cause::Watch(id, before, after) => {
+                    let text = if let Some(Kind::Watch { text, .. }) = kind { text } else { String::new() };
+                    say!(self, "\n{who} hit {title} {id}: {text}\n");
+                    match after {
+                        Some(after) if is_backwards => say!(self, "Old value = {after}\nNew value = {before}"),
+                        Some(after) => say!(self, "Old value = {before}\nNew value = {after}"),
+                        None => say!(self, "Value = {before}"),
+                    }
+                    "data breakpoint"
+                }
+                Cause::Nan(id, pc) => {
+                    let (place, lanes) =
+                        (address_label(self.inferior(), pc), crate::commands::lane_list(happening.lanes));
+                    say!(
+                        self,
+                        "\n{who} hit {title} {id} (NaN), made in {lanes} by\n   {place}:\t{}",
+                        self.describe_instruction(pc)
+                    );
+                    "exception"
+                }
+                Cause::Catch(id) => {
+                    let kernel = self.inferior().launch().unwrap_or_default().record.kernel;
+                    let what = if kind == Some(Kind::DispatchEnd) { "end" } else { "start" };
+                    say!(self, "\nCatchpoint {id} ({what} of dispatch {}, {kernel})", self.dispatches);
+                    "breakpoint"
+                }
+                Cause::Finding(index) => {
+                    self.show_finding(index);
+                    lead = format!("\n{who} stopped at a finding, ");
+                    "exception"
+                }
+                Cause::Marker => {
+                    say!(self, "\n{who} received signal SIGTRAP, Trace/breakpoint trap.");
+                    "breakpoint"
+                }
+                Cause::Passed(_) | Cause::Touched(_) => reason,
+            };
+        }
+        self.write(&lead);
+        self.show_position(true, false);
+        self.stop_event(reason);
+        if is_silent {
+            self.reply.text.truncate(length);
+        }
+        Ok(())
+    }
+
+    fn hit(&mut self, id: u32) -> Option<Point> {
+        let point = self.settings.points.get_mut(&id)?;
+        point.hits += 1;
+        let point = point.clone();
+        self.reply.commands.extend(point.commands.iter().filter(|line| *line != "silent").cloned());
+        if point.is_temporary {
+            self.settings.points.remove(&id);
+        }
+        Some(point)
+    }
+
+    fn select_frame_of_line(&mut self, file: &str, line: u32) {
+        let Ok(thread) = self.thread() else { return };
+        let fits = |(path, own): &(String, u32)| *own == line && std::path::Path::new(path).ends_with(file);
+        let frames = crate::symbols::backtrace(self.inferior(), &thread, 1);
+        self.focus.level = frames.iter().position(|frame| frame.line.as_ref().is_some_and(fits)).unwrap_or(0);
+    }
+
+    fn show_finding(&mut self, index: usize) {
+        let (mut text, finding) = (vec![b'\n'], self.subject.timeline().ok().and_then(|it| it.finding(index)));
+        let _ = finding.map(|finding| write_finding(&mut text, &finding, Style::PLAIN));
+        self.write(&String::from_utf8_lossy(&text));
+    }
+}

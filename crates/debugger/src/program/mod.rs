@@ -1,0 +1,245 @@
+//! Debugging a whole program.
+//!
+//! The waves live in the program's process, so the debugger does too: the `agent` runs it on a thread there. This side
+//! starts `wavetrap run`, passes requests on, and keeps the settings between processes. The socket is in a folder that
+//! only the user can enter. One process is debugged at a time; others that start meanwhile run freely.
+
+mod agent;
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::time::{Duration, Instant};
+
+pub use agent::Agent;
+use serde::{Deserialize, Serialize};
+use wavetrap_code::CodeObject;
+use wavetrap_run::Channel;
+
+use crate::debugger::Settings;
+use crate::{Backend, Debugger, Error, Event, Reply, Request, Result, Wish, is_interrupted, print};
+
+/// The environment variable that holds the path of the debugger's socket.
+pub const SOCKET_VARIABLE: &str = "WAVETRAP_DEBUGGER";
+const GLANCE: Duration = Duration::from_millis(10);
+/// How long `wavetrap run` gets to tidy up after its program.
+const GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+enum ToAgent {
+    Begin(Settings),
+    Request(Request),
+    Interrupt,
+}
+
+#[derive(Serialize, Deserialize)]
+enum FromAgent {
+    Text(String),
+    Reply(Reply, Settings),
+}
+
+/// What the thread that listens on the socket has to tell.
+enum News {
+    Connected(Channel),
+    Message(Box<FromAgent>),
+    Disconnected,
+}
+
+struct Process {
+    child: Child,
+    news: Receiver<News>,
+    agent: Option<Channel>,
+    folder: tempfile::TempDir,
+}
+
+pub struct Program {
+    /// The words after `wavetrap`, from `run` on.
+    arguments: Vec<OsString>,
+    name: String,
+    /// Answers while no process does.
+    local: Debugger,
+    process: Option<Process>,
+}
+
+fn listen(listener: &UnixListener, news: &Sender<News>, is_over: impl Fn() -> bool) -> io::Result<()> {
+    let is_busy = Arc::new(AtomicBool::new(false));
+    for stream in listener.incoming() {
+        let stream = stream?;
+        if is_over() {
+            break;
+        } else if is_busy.swap(true, SeqCst) {
+            continue;
+        }
+        let _ = news.send(News::Connected(Channel::new(stream.try_clone()?)));
+        let (mut channel, news, is_busy) = (Channel::new(stream), news.clone(), is_busy.clone());
+        std::thread::spawn(move || {
+            while let Ok(Some(message)) = channel.receive() {
+                let _ = news.send(News::Message(message));
+            }
+            let _ = news.send(News::Disconnected);
+            is_busy.store(false, SeqCst);
+        });
+    }
+    Ok(())
+}
+
+/// All of them, parents first.
+fn descendants(id: u32) -> Vec<u32> {
+    let tasks = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let lists: Vec<_> = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
+    let children = lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|word| word.parse().ok());
+    children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
+}
+
+impl Process {
+    fn start(arguments: &[OsString]) -> io::Result<Process> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("wavetrap-debug-").permissions(Permissions::from_mode(0o700));
+        // A socket's whole path has at most 107 bytes.
+        let folder = if std::env::temp_dir().as_os_str().len() < 64 {
+            builder.tempdir()?
+        } else {
+            builder.tempdir_in("/tmp")?
+        };
+        let path = std::path::absolute(folder.path().join("socket"))?;
+        let (listener, (sender, news)) = (UnixListener::bind(&path)?, channel());
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(arguments).env(SOCKET_VARIABLE, &path);
+        // SAFETY: these calls may be made between fork and exec. Ctrl-C is for the debugger, and if that is killed, so
+        // is the program. Orphans stay below `wavetrap run`, where they can be found.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_IGN);
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
+                Ok(())
+            });
+        }
+        let over = folder.path().join("over");
+        std::thread::spawn(move || listen(&listener, &sender, || over.exists() || !path.exists()));
+        Ok(Process { child: command.spawn()?, news, agent: None, folder })
+    }
+
+    fn send(&mut self, message: ToAgent) {
+        // If the process has gone, the listener says so.
+        let _ = self.agent.as_mut().map(|agent| agent.send(&[message]));
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let start = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < GRACE {
+            for id in descendants(self.child.id()).into_iter().rev() {
+                // SAFETY: the call takes plain numbers. The id is that of a process below our own child.
+                unsafe { libc::kill(id as i32, libc::SIGKILL) };
+            }
+            std::thread::sleep(GLANCE);
+        }
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+        // This wakes the listener, which then ends.
+        let _ = fs::write(self.folder.path().join("over"), "")
+            .and_then(|()| UnixStream::connect(self.folder.path().join("socket")));
+    }
+}
+
+fn ending(id: u32, status: ExitStatus) -> Reply {
+    let text = match (status.code(), status.signal()) {
+        (Some(0), _) => format!("[Inferior 1 (process {id}) exited normally]\n"),
+        (Some(code), _) => format!("[Inferior 1 (process {id}) exited with code {code:02o}]\n"),
+        _ => format!("\nProgram terminated with {status}.\nThe program no longer exists.\n"),
+    };
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    Reply { text, event: Some(Event::Exited(code)), ..Reply::default() }
+}
+
+impl Program {
+    /// `code` is what can be known of the program before it runs.
+    pub fn new(name: String, arguments: Vec<OsString>, code: Vec<CodeObject>) -> Program {
+        Program { arguments, name, local: Debugger::of_program(code, None), process: None }
+    }
+
+    fn start(&mut self) -> Result<Reply> {
+        self.process = None;
+        self.local.settings.points.values_mut().for_each(|point| point.hits = 0);
+        print(&format!("Starting program: {}\n", wavetrap_report::clean(&self.name)));
+        self.process = Some(Process::start(&self.arguments).map_err(|cause| format!("Cannot start it: {cause}."))?);
+        self.wait()
+    }
+
+    /// For the reply to a request that is under way, from this process of the program or a later one.
+    fn wait(&mut self) -> Result<Reply> {
+        let (Some(process), mut has_told) = (&mut self.process, false) else { return Ok(Reply::default()) };
+        loop {
+            match process.news.recv_timeout(GLANCE) {
+                Ok(News::Connected(channel)) => {
+                    process.agent = Some(channel);
+                    process.send(ToAgent::Begin(self.local.export()));
+                    process.send(ToAgent::Request(Request::Resume));
+                }
+                Ok(News::Message(message)) => match *message {
+                    FromAgent::Text(text) => print(&text),
+                    FromAgent::Reply(reply, settings) => {
+                        self.local.import(settings);
+                        return Ok(reply);
+                    }
+                },
+                Ok(News::Disconnected) => process.agent = None,
+                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => {}
+            }
+            if let Some(status) = process.child.try_wait().map_err(Error::of)?.filter(|_| process.agent.is_none()) {
+                let id = process.child.id();
+                (self.process, self.local.settings.entry) = (None, None);
+                return Ok(ending(id, status));
+            } else if is_interrupted() && process.agent.is_none() {
+                let text =
+                    "\nInterrupted. No kernel is running; the host's code runs on, up to its next dispatch.\n".into();
+                return Ok(Reply {
+                    text,
+                    event: Some(Event::Stopped { reason: "pause".into(), thread: None }),
+                    ..Reply::default()
+                });
+            } else if is_interrupted() && !std::mem::replace(&mut has_told, true) {
+                process.send(ToAgent::Interrupt);
+            }
+        }
+    }
+
+    fn forward(&mut self, request: Request) -> Result<Reply> {
+        let is_continue =
+            matches!(&request, Request::Command(line) if crate::commands::name_of(line) == Some("continue"));
+        let mut reply = match &mut self.process {
+            Some(process) if process.agent.is_some() => {
+                process.send(ToAgent::Request(request));
+                self.wait()?
+            }
+            Some(_) if is_continue => self.wait()?,
+            _ => self.local.request(request),
+        };
+        match reply.wish {
+            Some(Wish::Start) => {
+                print(&reply.text);
+                return self.start();
+            }
+            Some(Wish::Kill) => {
+                let process = self.process.take().ok_or("The program is not being run.")?;
+                reply.text += &format!("[Inferior 1 (process {}) killed]\n", process.child.id());
+            }
+            _ => {}
+        }
+        Ok(reply)
+    }
+}
+
+impl Backend for Program {
+    fn request(&mut self, request: Request) -> Reply {
+        self.forward(request).unwrap_or_else(|error| Reply { error: Some(error), ..Reply::default() })
+    }
+}

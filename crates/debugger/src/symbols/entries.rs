@@ -1,0 +1,210 @@
+//! DWARF's tree of functions, variables and types, flattened into owned entries.
+//!
+//! Damage ends the reading of a unit. What was read before it is used.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, Reader, UnwindSection};
+use wavetrap_code::CodeObject;
+
+use super::location::{Step, steps};
+
+pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
+
+/// An inlined copy refers to an abstract entry, and that to a declaration. Longer chains are loops.
+const MOST_ORIGINS: usize = 8;
+
+/// Entries refer to each other by their offsets in `.debug_info`.
+pub struct Entry {
+    pub tag: DwTag,
+    pub name: Option<String>,
+    pub ty: Option<usize>,
+    pub origin: Option<usize>,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    pub ranges: Vec<Range<u64>>,
+    /// Of a variable, or the frame base of a function.
+    pub locations: Vec<(Range<u64>, Vec<Step>)>,
+    numbers: Vec<(DwAt, i64)>,
+}
+
+#[derive(Default)]
+pub struct Entries {
+    all: HashMap<usize, Entry>,
+    /// Functions that have code.
+    functions: Vec<usize>,
+    /// Types, enumerators and variables outside functions.
+    globals: HashMap<String, Vec<usize>>,
+    call_frames: Vec<u8>,
+    pub is_from_gcc: bool,
+}
+
+impl Entry {
+    pub fn number(&self, attribute: DwAt) -> Option<i64> {
+        self.numbers.iter().find(|(name, _)| *name == attribute).map(|(_, number)| *number)
+    }
+
+    pub fn covers(&self, address: u64) -> bool {
+        self.ranges.iter().any(|range| range.contains(&address))
+    }
+}
+
+impl Entries {
+    pub(super) fn read(code: &CodeObject) -> Entries {
+        let mut entries = Entries::default();
+        let Ok(sections) = gimli::DwarfSections::load(|id| code.debug_section(id.name())) else { return entries };
+        let dwarf = sections.borrow(|data| EndianSlice::new(data, LittleEndian));
+        let mut headers = dwarf.units();
+        while let Ok(Some(header)) = headers.next() {
+            let _ = dwarf.unit(header).and_then(|unit| entries.add_unit(unit.unit_ref(&dwarf)));
+        }
+        entries.call_frames = code.debug_section(".debug_frame").map(Vec::from).unwrap_or_default();
+        entries
+    }
+
+    fn add_unit(&mut self, unit: Unit) -> gimli::Result<()> {
+        let start = unit.header.offset().as_debug_info_offset().map_or(0, |offset| offset.0);
+        let (mut cursor, mut depth, mut path) = (unit.entries(), 0, Vec::<(usize, DwTag)>::new());
+        while let Some((change, die)) = cursor.next_dfs()? {
+            depth += change;
+            path.truncate(depth.max(0) as usize);
+            let (id, tag, parent) = (start + die.offset().0, die.tag(), path.last().map(|(id, _)| *id));
+            let (children, ranges, locations, numbers) = Default::default();
+            let mut entry =
+                Entry { tag, name: None, ty: None, origin: None, parent, children, ranges, locations, numbers };
+            let mut attributes = die.attrs();
+            while let Some(attribute) = attributes.next()? {
+                self.add_attribute(unit, start, &mut entry, attribute)?;
+            }
+            let mut ranges = unit.die_ranges(die)?;
+            while let Some(range) = ranges.next()? {
+                entry.ranges.push(range.begin..range.end);
+            }
+            if tag == gimli::DW_TAG_subprogram && !entry.ranges.is_empty() {
+                self.functions.push(id);
+            }
+            let is_local = path.iter().any(|(_, tag)| *tag == gimli::DW_TAG_subprogram);
+            let is_variable = matches!(tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
+            if let Some(name) = entry.name.as_ref().filter(|_| !(is_local && is_variable)) {
+                self.globals.entry(name.clone()).or_default().push(id);
+            }
+            if let Some(parent) = parent.and_then(|parent| self.all.get_mut(&parent)) {
+                parent.children.push(id);
+            }
+            self.all.insert(id, entry);
+            path.push((id, tag));
+        }
+        Ok(())
+    }
+
+    fn add_attribute<'a>(
+        &mut self,
+        unit: Unit<'_, 'a>,
+        start: usize,
+        entry: &mut Entry,
+        attribute: gimli::Attribute<Slice<'a>>,
+    ) -> gimli::Result<()> {
+        let text = || Some(unit.attr_string(attribute.value()).ok()?.to_string_lossy().into_owned());
+        let reference = match attribute.value() {
+            AttributeValue::UnitRef(offset) => Some(start + offset.0),
+            AttributeValue::DebugInfoRef(offset) => Some(offset.0),
+            _ => None,
+        };
+        let number = match attribute.raw_value() {
+            AttributeValue::Flag(flag) => Some(flag.into()),
+            AttributeValue::Sdata(number) => Some(number),
+            other => other.udata_value().map(|number| number as i64),
+        };
+        match attribute.name() {
+            gimli::DW_AT_name => entry.name = text(),
+            gimli::DW_AT_producer => self.is_from_gcc |= text().is_some_and(|name| name.starts_with("GNU ")),
+            gimli::DW_AT_type => entry.ty = reference,
+            gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => entry.origin = reference,
+            gimli::DW_AT_location | gimli::DW_AT_frame_base => {
+                if let Some(expression) = attribute.exprloc_value() {
+                    entry.locations.push((0..u64::MAX, steps(expression, unit.encoding(), Some(unit))));
+                } else if let Some(mut list) = unit.attr_locations(attribute.value())? {
+                    while let Some(item) = list.next()? {
+                        let steps = steps(item.data, unit.encoding(), Some(unit));
+                        entry.locations.push((item.range.begin..item.range.end, steps));
+                    }
+                }
+            }
+            gimli::DW_AT_const_value => {
+                let bytes = match attribute.value() {
+                    AttributeValue::Block(block) => Some(block.to_slice()?.into_owned()),
+                    _ => number.map(|number| number.to_le_bytes().into()),
+                };
+                entry.locations.extend(bytes.map(|bytes| (0..u64::MAX, vec![Step::Bytes(bytes)])));
+                entry.numbers.extend(number.map(|number| (gimli::DW_AT_const_value, number)));
+            }
+            gimli::DW_AT_decl_file | gimli::DW_AT_decl_line | gimli::DW_AT_decl_column => {}
+            name => entry.numbers.extend(number.map(|number| (name, number))),
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, id: usize) -> Option<&Entry> {
+        self.all.get(&id)
+    }
+
+    pub fn children<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = (usize, &'a Entry)> {
+        entry.children.iter().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    /// The entry, and then those that it takes its name and type from.
+    pub fn origins<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        std::iter::successors(Some(entry), |entry| self.get(entry.origin?)).take(MOST_ORIGINS)
+    }
+
+    pub fn name<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
+        self.origins(entry).find_map(|entry| entry.name.as_deref())
+    }
+
+    pub fn global(&self, name: &str) -> impl Iterator<Item = (usize, &Entry)> {
+        self.globals.get(name).into_iter().flatten().filter_map(|&id| Some((id, self.get(id)?)))
+    }
+
+    /// The function at `address`, then each block and inlined call down to the innermost.
+    pub fn scopes_at(&self, address: u64) -> Vec<usize> {
+        let covers = |id: &usize| self.get(*id).is_some_and(|entry| entry.covers(address));
+        let function = self.functions.iter().copied().find(covers);
+        std::iter::successors(function, |&id| self.get(id)?.children.iter().copied().find(covers)).collect()
+    }
+
+    /// The lowest address of each inlined copy of the functions whose name fits.
+    pub fn inlined_copies(&self, fits: impl Fn(&str) -> bool) -> Vec<u64> {
+        let copies = self.all.values().filter(|entry| entry.tag == gimli::DW_TAG_inlined_subroutine);
+        let named = copies.filter(|entry| self.name(entry).is_some_and(&fits));
+        named.filter_map(|entry| entry.ranges.iter().map(|range| range.start).min()).collect()
+    }
+
+    /// The variables and parameters of one scope, with those that an optimised copy has left out.
+    pub fn variables<'a>(&'a self, scope: &'a Entry) -> Vec<&'a Entry> {
+        let is_variable = |entry: &&Entry| matches!(entry.tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
+        let own = |scope: &'a Entry| self.children(scope).map(|(_, entry)| entry).filter(is_variable);
+        let mut found: Vec<&Entry> = own(scope).collect();
+        let is_new = |entry: &&Entry| found.iter().all(|other| self.name(other) != self.name(entry));
+        let inherited: Vec<_> = self.origins(scope).skip(1).take(1).flat_map(own).filter(is_new).collect();
+        found.extend(inherited);
+        found.retain(|entry| self.name(entry).is_some());
+        found
+    }
+
+    /// How to compute the canonical frame address at `address`. Only GCC says.
+    pub(super) fn frame_address(&self, address: u64) -> Option<Vec<Step>> {
+        let mut section = gimli::DebugFrame::new(&self.call_frames, LittleEndian);
+        section.set_address_size(8);
+        let (bases, mut context) = (gimli::BaseAddresses::default(), Box::new(gimli::UnwindContext::new()));
+        let row = section.unwind_info_for_address(&bases, &mut context, address, gimli::DebugFrame::cie_from_offset);
+        Some(match row.ok()?.cfa() {
+            gimli::CfaRule::Expression(expression) => {
+                let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+                steps(expression.get(&section).ok()?, encoding, None)
+            }
+            gimli::CfaRule::RegisterAndOffset { .. } => return None,
+        })
+    }
+}

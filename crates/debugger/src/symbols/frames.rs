@@ -1,0 +1,83 @@
+//! A wave's call stack, from the emulator's record of calls and the DWARF's of inlining.
+
+use std::sync::Arc;
+
+use super::entries::Entry;
+use super::{Module, shown_name};
+use crate::inferior::{Inferior, Thread};
+
+#[derive(Clone)]
+pub struct Frame {
+    /// In a caller, the return address.
+    pub pc: u64,
+    pub module: Option<Arc<Module>>,
+    pub function: String,
+    pub line: Option<(String, u32)>,
+    /// How many real calls lead to it, and how many inlined ones after those.
+    pub depth: (usize, usize),
+    /// It has made a real call.
+    pub is_caller: bool,
+    /// A caller's frame registers, as in [`wavetrap_emulator::FRAME_REGISTERS`].
+    pub registers: Option<[u32; 5]>,
+}
+
+impl Frame {
+    /// A return address can belong to the line after the call.
+    pub fn code_address(&self) -> u64 {
+        self.pc.wrapping_sub(if self.is_caller { 4 } else { 0 })
+    }
+
+    /// Its parameters and variables, those of the innermost block first.
+    pub fn variables(&self) -> Vec<&Entry> {
+        let Some(module) = &self.module else { return Vec::new() };
+        let (entries, mut level, mut own) = (module.entries(), 0, Vec::new());
+        for scope in entries.scopes_at(self.code_address() - module.base).into_iter().filter_map(|id| entries.get(id)) {
+            level += usize::from(scope.tag == gimli::DW_TAG_inlined_subroutine);
+            own.extend((level == self.depth.1).then_some(scope));
+        }
+        own.into_iter().rev().flat_map(|scope| entries.variables(scope)).collect()
+    }
+}
+
+/// At most `most` real frames with their inlined ones, innermost first. Never empty.
+pub fn backtrace(inferior: &dyn Inferior, thread: &Thread, most: usize) -> Vec<Frame> {
+    let callers = thread.calls.iter().enumerate().rev().map(|(depth, &(pc, registers))| (depth, pc, true, registers));
+    let mut frames = Vec::new();
+    for (depth, pc, is_caller, registers) in [(thread.calls.len(), thread.pc, false, None)].into_iter().chain(callers) {
+        if thread.calls.len() - depth == most {
+            return frames;
+        }
+        let (function, depth) = ("??".into(), (depth, 0));
+        let mut frame = Frame { pc, module: None, function, line: None, depth, is_caller, registers };
+        frame.module = inferior.module_at(frame.code_address()).cloned();
+        frames.extend(with_inlined(frame));
+    }
+    // The OpenCL kernel that only calls its own body is no caller to its author.
+    if let [.., body, kernel] = &frames[..]
+        && body.function == kernel.function
+        && kernel.module.is_some()
+    {
+        frames.pop();
+    }
+    frames
+}
+
+fn with_inlined(frame: Frame) -> Vec<Frame> {
+    let Some(module) = &frame.module else { return vec![frame] };
+    let (address, lines) = (frame.code_address() - module.base, module.code.debug_info());
+    let mut levels = lines.frames(address);
+    if levels.is_empty() {
+        levels.push(wavetrap_code::Frame { function: None, source: None });
+    }
+    if levels.len() == 1 {
+        levels[0].source = lines.nearest_line(address);
+    }
+    let symbol = module.code.symbol_at(address).map(|symbol| symbol.name.as_str());
+    let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
+        function: level.function.or(symbol).map_or("??".into(), shown_name),
+        line: level.source.map(|source| (source.file.to_owned(), source.line)),
+        depth: (frame.depth.0, levels.len() - 1 - index),
+        ..frame.clone()
+    };
+    levels.iter().enumerate().map(level).collect()
+}

@@ -1,0 +1,131 @@
+//! A loaded code object: its instructions, lines, functions, variables and types.
+//!
+//! Addresses here are the device's. Variables are read on first use, since a library can have megabytes of them.
+
+mod entries;
+mod frames;
+mod location;
+mod places;
+mod types;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+pub use entries::Entries;
+pub use frames::{Frame, backtrace};
+pub use location::{Machine, locate};
+pub use places::{Location, find_file};
+pub use types::{Kind, Member, Pointee, Type};
+use wavetrap_code::{CodeObject, bare_name};
+use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};
+
+/// clang's name for the body of an OpenCL kernel.
+const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+
+pub struct Module {
+    pub code: Arc<CodeObject>,
+    pub base: u64,
+    size: u64,
+    entries: OnceLock<Arc<Entries>>,
+    /// The OpenCL kernels that do nothing but call their bodies.
+    wrappers: OnceLock<Vec<u64>>,
+    /// By function: its instructions that run with all lanes switched on, and where EXEC is kept meanwhile.
+    whole_wave: Mutex<HashMap<u64, BTreeMap<u64, Sreg>>>,
+}
+
+impl Module {
+    pub fn new(code: Arc<CodeObject>, base: u64) -> Arc<Module> {
+        Arc::new(Module {
+            size: code.image_size(),
+            code,
+            base,
+            entries: OnceLock::new(),
+            wrappers: OnceLock::new(),
+            whole_wave: Mutex::default(),
+        })
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.base) < self.size
+    }
+
+    pub fn entries(&self) -> &Arc<Entries> {
+        self.entries.get_or_init(|| Arc::new(Entries::read(&self.code)))
+    }
+
+    pub fn is_from_gcc(&self) -> bool {
+        self.entries().is_from_gcc
+    }
+
+    /// The name and the addresses of the function or variable at `address`.
+    pub fn symbol_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let symbol = self.code.symbol_at(address.checked_sub(self.base)?)?;
+        let start = self.base + symbol.address;
+        Some((shown_name(&symbol.name), start..start.saturating_add(symbol.size)))
+    }
+
+    pub fn wave_size(&self) -> WaveSize {
+        let first = self.code.kernels().first();
+        first.map_or(self.code.target().default_wave_size(), |kernel| kernel.descriptor.wave_size)
+    }
+
+    pub fn instruction(&self, pc: u64, lanes: usize) -> Option<Instruction> {
+        let mut sizes = self.code.kernels().iter().map(|kernel| kernel.descriptor.wave_size);
+        let size = sizes.find(|size| size.lanes() == lanes).unwrap_or(self.wave_size());
+        wavetrap_isa::decode(self.code.target(), size, self.code.bytes_from(pc.checked_sub(self.base)?)).ok()
+    }
+
+    /// A word that is no instruction gives `None`.
+    pub fn instructions(&self, range: Range<u64>, lanes: usize) -> impl Iterator<Item = (u64, Option<Instruction>)> {
+        let mut pc = range.start;
+        std::iter::from_fn(move || {
+            let found = (pc < range.end && self.contains(pc)).then(|| (pc, self.instruction(pc, lanes)))?;
+            pc += found.1.map_or(4, |instruction| instruction.size.into());
+            Some(found)
+        })
+    }
+
+    /// The register that holds the real EXEC, if `pc` is in a spill for which all lanes were switched on.
+    pub fn saved_exec(&self, pc: u64, lanes: usize) -> Option<Sreg> {
+        let function = self.code.symbol_at(pc.checked_sub(self.base)?)?;
+        let start = self.base + function.address;
+        let mut known = self.whole_wave.lock().ok()?;
+        let places = known.entry(start).or_insert_with(|| {
+            let (mut places, mut saved) = (BTreeMap::new(), None);
+            for (pc, instruction) in self.instructions(start..start.saturating_add(function.size), lanes) {
+                places.extend(saved.map(|register| (pc, register)));
+                match instruction.map(|it| (it.mnemonic.contains("_saveexec_"), it.dst, it.src[0])) {
+                    Some((true, Operand::Scalar { first, .. }, Operand::Int(-1))) => saved = Some(first),
+                    Some((_, Operand::Scalar { first: Sreg::EXEC, .. }, _)) => saved = None,
+                    _ => {}
+                }
+            }
+            places
+        });
+        places.get(&pc).copied()
+    }
+
+    /// Whether `pc` comes before its function has set up its frame and stored its arguments.
+    pub fn is_in_prologue(&self, pc: u64) -> bool {
+        let address = pc.wrapping_sub(self.base);
+        let end = self.code.symbol_at(address).and_then(|symbol| self.body_start(symbol.address));
+        end.is_some_and(|end| address < end)
+    }
+
+    /// Where the function at `entry` has its prologue behind it. These addresses are the file's.
+    fn body_start(&self, entry: u64) -> Option<u64> {
+        let lines = self.code.debug_info();
+        lines.prologue_end(entry).or_else(|| {
+            // GCC does not mark the place: it is where the first position ends.
+            let (first, size) = (lines.line_at(entry)?, self.code.symbol_at(entry)?.size);
+            let mut addresses = (entry..entry + size).step_by(4).take_while(|_| self.is_from_gcc());
+            addresses.find(|&address| lines.line_at(address) != Some(first))
+        })
+    }
+}
+
+/// A function's name as its author wrote it.
+pub fn shown_name(symbol: &str) -> String {
+    bare_name(symbol).into_owned()
+}

@@ -1,0 +1,139 @@
+//! Places in the code as users name them, and the addresses to stop at for each.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use wavetrap_code::demangle;
+use wavetrap_isa::{Operand, Sreg};
+
+use super::{KERNEL_BODY_PREFIX, Module, shown_name};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Location {
+    /// After its prologue, or that many bytes from its first instruction.
+    Function(String, Option<u64>),
+    /// The file is any tail of its path.
+    Line(String, u32),
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Location::Function(name, None) => f.write_str(name),
+            Location::Function(name, Some(offset)) => write!(f, "*{name}+{offset}"),
+            Location::Line(file, line) => write!(f, "{file}:{line}"),
+        }
+    }
+}
+
+/// The whole path of the source file whose path ends in `tail`.
+pub fn find_file(modules: &[Arc<Module>], tail: &str) -> Option<String> {
+    let tail = tail.trim_start_matches("./");
+    let mut files = modules.iter().flat_map(|module| module.code.debug_info().files());
+    files.find(|file| std::path::Path::new(file).ends_with(tail)).cloned()
+}
+
+/// Whether `wanted` is the symbol, its source name, or that without namespaces or template arguments.
+fn is_named(symbol: &str, wanted: &str) -> bool {
+    let shown = || shown_name(symbol);
+    let fits = |name: &str| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
+    let word = wanted.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or("");
+    symbol == wanted
+        || symbol.contains(word)
+            && (fits(&shown()) || shown().split('<').next().is_some_and(fits) || demangle(symbol) == wanted)
+}
+
+impl Module {
+    /// Empty if the place is not in this module.
+    pub fn addresses(&self, location: &Location) -> Vec<u64> {
+        let mut found = match location {
+            Location::Function(name, offset) => self.function_addresses(name, *offset),
+            Location::Line(file, line) => self.line_addresses(file, *line),
+        };
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().map(|address| self.base + address).collect()
+    }
+
+    /// The first instruction of a function. For an OpenCL kernel that is its body, if `prefers_body`.
+    pub fn function_start(&self, name: &str, prefers_body: bool) -> Option<u64> {
+        let named = self.code.functions().filter(|function| is_named(&function.name, name));
+        let best = named.min_by_key(|function| function.name.starts_with(KERNEL_BODY_PREFIX) != prefers_body)?;
+        Some(self.base + best.address)
+    }
+
+    fn function_addresses(&self, name: &str, offset: Option<u64>) -> Vec<u64> {
+        let named: Vec<_> = self.code.functions().filter(|function| is_named(&function.name, name)).collect();
+        if let Some(offset) = offset {
+            let exact = named.iter().filter(|function| function.name == name && offset < function.size.max(1));
+            return exact.map(|function| function.address + offset).collect();
+        }
+        let own = named.iter().filter(|function| !self.only_calls_its_body(function.address));
+        let mut found: Vec<_> = own.map(|function| self.first_stop(function.address)).collect();
+        if self.code.kernels().iter().all(|kernel| named.iter().all(|function| function.name != kernel.name)) {
+            found.extend(self.entries().inlined_copies(|inlined| is_named(inlined, name)));
+        }
+        found
+    }
+
+    fn first_stop(&self, entry: u64) -> u64 {
+        let kernel = self.code.kernels().iter().find(|kernel| kernel.entry_address == entry);
+        // With preloaded arguments, a wave starts after the first instructions.
+        let reached = entry + if kernel.is_some_and(|kernel| kernel.descriptor.preload_dwords > 0) { 256 } else { 0 };
+        self.body_start(entry).unwrap_or(entry).max(reached)
+    }
+
+    /// Whether `address` is in an OpenCL kernel whose body was not inlined into it.
+    pub fn only_calls_its_body(&self, address: u64) -> bool {
+        let find = || self.code.functions().filter(|function| self.is_wrapper(function)).map(|it| it.address).collect();
+        self.code.symbol_at(address).is_some_and(|function| self.wrappers.get_or_init(find).contains(&function.address))
+    }
+
+    fn is_wrapper(&self, function: &wavetrap_code::Symbol) -> bool {
+        let has_body = self.code.symbol(&format!("{KERNEL_BODY_PREFIX}{}", function.name)).is_some();
+        let mut addresses = (function.address..function.address + function.size).step_by(4);
+        let is_body = |name: &str| shown_name(name) == function.name;
+        let lines = self.code.debug_info();
+        let has_copy = |at| lines.frames(at).iter().rev().nth(1).and_then(|frame| frame.function).is_some_and(is_body);
+        has_body && !lines.is_empty() && !addresses.any(has_copy) && {
+            let range = self.base + function.address..self.base + function.address + function.size;
+            let mut instructions = self.instructions(range, self.wave_size().lanes()).filter_map(|(_, it)| it);
+            instructions.any(|instruction| instruction.mnemonic.starts_with("s_swappc"))
+        }
+    }
+
+    /// As in gdb, a line with no code stands for the next one that has some.
+    fn line_addresses(&self, file: &str, line: u32) -> Vec<u64> {
+        let lines = self.code.debug_info();
+        let Some(line) = lines.lines_with_code(file).into_iter().find(|&other| other >= line) else {
+            return Vec::new();
+        };
+        let stop = |address: u64| {
+            let function = self.code.symbol_at(address).map_or(address, |function| function.address);
+            let is_early = self.is_in_prologue(self.base + address);
+            if is_early { self.first_stop(function) } else { self.after_rejoining(address) }
+        };
+        let found = lines.addresses_of_line(file, line).into_iter();
+        found.filter(|&address| !self.only_calls_its_body(address)).map(stop).collect()
+    }
+
+    /// A line after a branch can begin by switching the parked lanes back on. They belong to the stop.
+    fn after_rejoining(&self, address: u64) -> u64 {
+        const MOST_PREPARATION: usize = 24;
+        let (start, lanes, mut stop) = (self.base + address, self.wave_size().lanes(), address);
+        for (pc, instruction) in self.instructions(start..u64::MAX, lanes).take(MOST_PREPARATION) {
+            let Some(instruction) = instruction else { break };
+            let is_exec = matches!(instruction.dst, Operand::Scalar { first: Sreg::EXEC, .. });
+            let harmless = ["s_wait", "s_nop", "s_delay", "v_readlane", "v_writelane"];
+            let is_spill = self.saved_exec(pc, lanes).is_some()
+                || instruction.mnemonic.contains("_saveexec_") && instruction.src[0] == Operand::Int(-1);
+            if is_exec && instruction.mnemonic.starts_with("s_or_b") {
+                stop = pc + u64::from(instruction.size) - self.base;
+            } else if !is_spill && !harmless.iter().any(|name| instruction.mnemonic.starts_with(name)) {
+                break;
+            }
+        }
+        stop
+    }
+}
