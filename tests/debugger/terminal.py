@@ -13,7 +13,7 @@ if child == 0:
 def until(*texts: str) -> None:
     seen = ""
     while not all(text in seen for text in texts):
-        assert select.select([terminal], [], [], 60)[0], f"no {texts} in {seen!r}"
+        assert select.select([terminal], [], [], 30)[0], f"no {texts} in {seen!r}"
         seen += os.read(terminal, 4096).decode()
         seen = seen[max(seen.find(texts[0]), 0) :]
 

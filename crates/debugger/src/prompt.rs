@@ -29,7 +29,6 @@ struct Quit(Option<u8>);
 
 /// With `is_batch` there is no prompt, and the status says whether the last command failed, as gdb's does.
 pub fn run(backend: Box<dyn Backend>, startup: &[Startup], is_batch: bool) -> u8 {
-    catch_interrupt();
     let (session, mut has_failed) = (Session { backend: backend.into() }, false);
     let _ = session.execute("", 0);
     let mut startup: VecDeque<_> = startup.iter().collect();
@@ -90,6 +89,8 @@ fn history_file() -> Option<PathBuf> {
 
 impl Session {
     fn execute(&self, line: &str, depth: usize) -> Result<Option<Quit>> {
+        // The line editor puts a handler of its own in place.
+        catch_interrupt();
         set_interrupted(false);
         let mut lines = VecDeque::from([line.to_owned()]);
         while let Some(line) = lines.pop_front().filter(|_| !is_interrupted()) {

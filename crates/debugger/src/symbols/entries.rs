@@ -174,6 +174,12 @@ impl Entries {
         std::iter::successors(function, |&id| self.get(id)?.children.iter().copied().find(covers)).collect()
     }
 
+    /// The copy of an OpenCL kernel's body that was inlined into it. The two count as one frame.
+    pub fn inlined_body<'a>(&'a self, kernel: &'a Entry) -> Option<&'a Entry> {
+        let is_body = |it: &&Entry| it.tag == gimli::DW_TAG_inlined_subroutine && self.name(it) == self.name(kernel);
+        self.children(kernel).map(|(_, child)| child).find(is_body).filter(|_| kernel.tag == gimli::DW_TAG_subprogram)
+    }
+
     /// The lowest address of each inlined copy of the functions whose name fits.
     pub fn inlined_copies(&self, fits: impl Fn(&str) -> bool) -> Vec<u64> {
         let copies = self.all.values().filter(|entry| entry.tag == gimli::DW_TAG_inlined_subroutine);

@@ -31,8 +31,14 @@ impl Frame {
     pub fn variables(&self) -> Vec<&Entry> {
         let Some(module) = &self.module else { return Vec::new() };
         let (entries, mut level, mut own) = (module.entries(), 0, Vec::new());
-        for scope in entries.scopes_at(self.code_address() - module.base).into_iter().filter_map(|id| entries.get(id)) {
-            level += usize::from(scope.tag == gimli::DW_TAG_inlined_subroutine);
+        let scopes = entries.scopes_at(self.code_address() - module.base).into_iter();
+        let mut scopes: Vec<_> = scopes.filter_map(|id| entries.get(id)).collect();
+        if let Some(body) = scopes.first().and_then(|kernel| entries.inlined_body(kernel)) {
+            scopes.retain(|scope| !std::ptr::eq(*scope, body));
+            scopes[0] = body;
+        }
+        for (index, scope) in scopes.into_iter().enumerate() {
+            level += usize::from(index > 0 && scope.tag == gimli::DW_TAG_inlined_subroutine);
             own.extend((level == self.depth.1).then_some(scope));
         }
         own.into_iter().rev().flat_map(|scope| entries.variables(scope)).collect()

@@ -92,15 +92,16 @@ impl Module {
 
     fn is_wrapper(&self, function: &wavetrap_code::Symbol) -> bool {
         let has_body = self.code.symbol(&format!("{KERNEL_BODY_PREFIX}{}", function.name)).is_some();
-        let mut addresses = (function.address..function.address + function.size).step_by(4);
-        let is_body = |name: &str| shown_name(name) == function.name;
-        let lines = self.code.debug_info();
-        let has_copy = |at| lines.frames(at).iter().rev().nth(1).and_then(|frame| frame.function).is_some_and(is_body);
-        has_body && !lines.is_empty() && !addresses.any(has_copy) && {
-            let range = self.base + function.address..self.base + function.address + function.size;
-            let mut instructions = self.instructions(range, self.wave_size().lanes()).filter_map(|(_, it)| it);
-            instructions.any(|instruction| instruction.mnemonic.starts_with("s_swappc"))
-        }
+        let entries = self.entries();
+        let described = || entries.get(*entries.scopes_at(function.address).first()?);
+        has_body
+            && !self.code.debug_info().is_empty()
+            && described().and_then(|it| entries.inlined_body(it)).is_none()
+            && {
+                let range = self.base + function.address..self.base + function.address + function.size;
+                let mut instructions = self.instructions(range, self.wave_size().lanes()).filter_map(|(_, it)| it);
+                instructions.any(|instruction| instruction.mnemonic.starts_with("s_swappc"))
+            }
     }
 
     /// As in gdb, a line with no code stands for the next one that has some.
