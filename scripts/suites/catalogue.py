@@ -168,7 +168,19 @@ def idioms(is_scalar: bool) -> str:
     return program(lines)
 
 
+def division() -> str:
+    """Quotients of all exponents, which the division helpers must scale. Every fourth dividend is denormal or zero."""
+    lines = ["uint64_t x = state; for (int n = 0; n < 2000; n++) {"]
+    for kind, bits in [("float", "uint32_t"), ("double", "uint64_t")]:
+        top = f"(x = x * 6364136223846793005 + 1) >> (64 - 8 * sizeof({kind}))"
+        draw = f"__builtin_bit_cast({kind}, ({bits})({top} >> {{}}))"
+        lines.append(f"{{ {kind} a = {draw.format('(n % 4 ? 0 : 12 + n % 20)')}, b = {draw.format(0)}, q = a / b;")
+        lines.append(f"MIX(q == q ? __builtin_bit_cast({bits}, q) : 1); }}")
+    return program([*lines, "}"])
+
+
 PROGRAMS = {
+    "division": division(),
     "scalar idioms": idioms(True),
     "vector idioms": idioms(False),
     "comparisons": comparisons(),

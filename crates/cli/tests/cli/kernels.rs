@@ -4,13 +4,23 @@ use std::process::Command;
 
 use wavetrap_testkit::{output_of, repository};
 
-/// Every kernel of `tests/kernels`, each file for another target. They are correct, so no check may find anything.
-#[test]
-fn the_corpus_agrees_with_pocl_and_raises_no_alarm() {
+fn assert_passes(name: &str, arguments: &[&str]) {
     // `scripts/test` makes this environment. Without it, the system's Python may have the packages.
     let python = Some(repository().join("target/venv/bin/python")).filter(|python| python.exists());
     let mut suite = Command::new(python.unwrap_or("python3".into()));
-    suite.arg(repository().join("scripts/suites/pocl"));
-    let summary = output_of(suite.args(["--sample", "--check", "all", "--binary", env!("CARGO_BIN_EXE_wavetrap")]));
+    suite.arg(repository().join("scripts/suites").join(name));
+    let summary = output_of(suite.args(arguments).args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
     assert!(summary.starts_with("0 wrong of "), "{summary}");
+}
+
+/// Every kernel of `tests/kernels`, each file for another target. They are correct, so no check may find anything.
+#[test]
+fn the_corpus_agrees_with_pocl_and_raises_no_alarm() {
+    assert_passes("pocl", &["--sample", "--check", "all"]);
+}
+
+#[test]
+fn generated_programs_agree_with_the_host() {
+    assert_passes("random-programs", &["--sample", "--count", "8", "--levels", "O2"]);
+    assert_passes("random-programs", &["--sample", "--catalogue", "--levels", "O2"]);
 }
