@@ -77,6 +77,8 @@ kernel void global_exchange(global int *stage, global int *out) {
     out[L] = stage[127 - L]; // here
 }
 
+// Unoptimised code waits so often that it releases by accident.
+// levels: O1 O2 O3
 // launch: --grid 2 --block 32 i32[32] i32[1] i32[32]
 kernel void no_release(global int *data, global int *flag, global int *out) {
     if (G == 1) {
@@ -227,4 +229,64 @@ kernel void all_write_the_same(global int *shared, global int *out, int value) {
     copy = value;
     shared[L % 64] = value;
     out[128 * G + L] = *(volatile local int *)&copy;
+}
+
+// On most targets these are plain stores, and only the source shows that they are atomic.
+// launch: --grid 4 --block 128 i32[2] i32[512]
+// expect: nothing
+kernel void relaxed_winner(global int *winner, global int *out) {
+    local int best;
+    __scoped_atomic_store_n(&best, L, __ATOMIC_RELAXED, GROUP);
+    __scoped_atomic_store_n(winner, 128 * G + L, __ATOMIC_RELAXED, DEVICE);
+    ADD(winner, 1, RELAXED, DEVICE);
+    out[128 * G + L] = __scoped_atomic_load_n(&best, __ATOMIC_RELAXED, GROUP) >= 0;
+}
+
+// Each lane hands over its own word, first to another wave and then to another work-group.
+// launch: --grid 2 --block 128 i32[128] i32[128] i32[64]
+// expect: nothing
+kernel void relay(global int *data, global int *flags, global int *out) {
+    if (G == 0 && L < 64) {
+        data[L] = L;
+        STORE(flags + L, 1, RELEASE, GROUP);
+    } else if (G == 0) {
+        while (!LOAD(flags + L - 64, ACQUIRE, GROUP)) {}
+        data[L] = data[L - 64] + 1;
+        STORE(flags + L, 1, RELEASE, DEVICE);
+    } else if (L < 64) {
+        while (!LOAD(flags + L + 64, ACQUIRE, DEVICE)) {}
+        out[L] = data[L] + data[L + 64];
+    }
+}
+
+// launch: --grid 1 --block 128 i32[32] 8
+// expect: nothing
+kernel void ring_in_lds(global int *out, int count) {
+    local int slots[2][32], filled, taken;
+    if (L == 0) filled = taken = 0;
+    SYNC;
+    int sum = 0;
+    for (int item = 0; item < count; item++) {
+        if (L < 32) {
+            while (item - LOAD(&taken, ACQUIRE, GROUP) >= 2) __builtin_amdgcn_s_sleep(1);
+            slots[item % 2][L] = item + L;
+            STORE(&filled, item + 1, RELEASE, GROUP);
+        } else if (L >= 96) {
+            while (LOAD(&filled, ACQUIRE, GROUP) <= item) __builtin_amdgcn_s_sleep(1);
+            sum += slots[item % 2][L - 96];
+            STORE(&taken, item + 1, RELEASE, GROUP);
+        }
+    }
+    if (L >= 96) out[L - 96] = sum;
+}
+
+// launch: --grid 32 --block 128 i32[1] i32[64] 40
+// expect: nothing
+kernel void busy_lock(global int *lock, global int *counts, int rounds) {
+    for (int round = 0; round < rounds && L % 64 == 0; round++) {
+        int expected = 0;
+        while (!__scoped_atomic_compare_exchange_n(lock, &expected, 1, 0, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED, DEVICE)) expected = 0;
+        counts[round] += G;
+        STORE(lock, 0, RELEASE, DEVICE);
+    }
 }

@@ -4,7 +4,7 @@
 //! store at the instruction's column. Or the instruction polls: a compiler would have hoisted a plain load out of a loop
 //! that reads one address and writes nothing.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use wavetrap_emulator::Program;
 use wavetrap_isa::op::{Action, BranchIf, Control, Effects, Op, Role, Space};
@@ -20,30 +20,49 @@ pub enum Intent {
     Plain,
     Atomic,
     /// Its loop sets its address anew, as unoptimised code does. It polls if the address stays the same.
-    MayPoll,
+    MayPoll {
+        uses_stack: bool,
+    },
 }
 
 impl Intent {
     pub fn of(locator: &Locator, pc: u64, wave_size: WaveSize) -> Intent {
         let Some(program) = locator.memory.program_at(pc) else { return Intent::Plain };
         let code = Code { program: &program, wave_size };
-        let Some((instruction, op @ Op::Memory(memory))) = code.at(pc) else { return Intent::Plain };
-        if is_atomic_in_source(locator, pc, memory.action) {
+        let Some((instruction, Op::Memory(memory))) = code.at(pc) else { return Intent::Plain };
+        if is_atomic_in_source(locator, pc, memory.action) || is_in_runtime(locator, pc) {
             return Intent::Atomic;
         } else if instruction.dst == Operand::None {
             return Intent::Plain;
         }
-        let effects = Effects::of(&instruction, &op);
-        let address = effects.reads.iter().filter(|usage| usage.role == Role::Address);
-        let address: Vec<_> = address.flat_map(registers::numbers).collect();
-        if code.loops_back(pc, &address, false) {
+        if code.polls(pc) {
+            return Intent::Atomic;
+        }
+        // Compilers peel the first test off a loop.
+        let place = |pc: u64| locator.frames(pc, &[]).first().and_then(|frame| frame.line.zip(frame.column));
+        let is_twin = |other: u64| {
+            code.at(other).is_some_and(|(twin, _)| {
+                let is_same_address = twin.addressing == instruction.addressing && place(pc).is_none();
+                twin.mnemonic == instruction.mnemonic
+                    && (is_same_address || place(pc).is_some() && place(pc) == place(other))
+            })
+        };
+        let reached = code.reach(pc, &[], true);
+        let is_stack = |&pc: &u64| matches!(code.at(pc), Some((_, Op::Memory(op))) if matches!(op.space, Space::Scratch | Space::Buffer));
+        if reached.iter().any(|&other| is_twin(other) && code.polls(other)) {
             Intent::Atomic
-        } else if code.loops_back(pc, &[], true) {
-            Intent::MayPoll
+        } else if reached.contains(&pc) {
+            Intent::MayPoll { uses_stack: reached.iter().any(is_stack) }
         } else {
             Intent::Plain
         }
     }
+}
+
+/// libgomp and newlib's heap lock peek at shared words without a lock, on purpose.
+fn is_in_runtime(locator: &Locator, pc: u64) -> bool {
+    let file = locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
+    (file.contains("/libgomp/") || file.contains("/newlib/libc/machine/")) && !file.contains("/testsuite/")
 }
 
 fn is_atomic_in_source(locator: &Locator, pc: u64, action: Action) -> bool {
@@ -77,15 +96,21 @@ impl Code<'_> {
         Some((instruction, Op::of(&instruction)))
     }
 
-    /// Whether a way leads from `start` back to it with no barrier, no store beyond the stack, and no write to `kept`.
-    /// With `uses_stack`, calls are allowed, and stores that may go to the stack.
-    fn loops_back(&self, start: u64, kept: &[usize], uses_stack: bool) -> bool {
-        let (mut open, mut seen) = (std::collections::VecDeque::from([start]), HashSet::new());
+    fn polls(&self, pc: u64) -> bool {
+        let Some((instruction, op)) = self.at(pc) else { return false };
+        let reads = Effects::of(&instruction, &op).reads;
+        let address: Vec<_> =
+            reads.iter().filter(|usage| usage.role == Role::Address).flat_map(registers::numbers).collect();
+        self.reach(pc, &address, false).contains(&pc)
+    }
+
+    /// Where the code can get from `start` with no barrier, no store, and no write to `kept`. With `uses_stack`, calls
+    /// are allowed, and stores that may go to the stack.
+    fn reach(&self, start: u64, kept: &[usize], uses_stack: bool) -> HashSet<u64> {
+        let (mut open, mut seen, mut is_first) = (VecDeque::from([start]), HashSet::new(), true);
         while let Some(pc) = open.pop_front().filter(|_| seen.len() < LONGEST_SEARCH) {
-            if pc == start && !seen.is_empty() {
-                return true;
-            }
-            let Some((instruction, op)) = self.at(pc).filter(|_| seen.insert(pc)) else { continue };
+            let is_new = std::mem::take(&mut is_first) || seen.insert(pc) && pc != start;
+            let Some((instruction, op)) = is_new.then(|| self.at(pc)).flatten() else { continue };
             let next = pc + u64::from(instruction.size);
             let target = next.wrapping_add_signed(4 * i64::from(instruction.immediate as i16));
             let effects = Effects::of(&instruction, &op);
@@ -109,6 +134,6 @@ impl Code<'_> {
             }
             open.push_back(next);
         }
-        false
+        seen
     }
 }

@@ -186,9 +186,11 @@ impl GroupState {
 struct SiteState {
     pc: u64,
     number: Option<usize>,
-    /// The wave and the address of its last run, and whether it has ever been more than one fixed word.
+    /// The wave and the address of its last run, and whether one wave has ever changed its address.
     last: (u32, u64),
     moves: bool,
+    /// It has touched more than one word at once.
+    is_wide: bool,
 }
 
 /// Of one worker.
@@ -235,9 +237,8 @@ impl Races {
         }
         let site = &mut self.sites[at.site.id];
         let here = (group.waves[index].number, runs.runs.first().map_or(0, |run| run.start));
-        site.moves |= site.last.0 == here.0 && site.last.1 != here.1
-            || runs.runs.len() > 1
-            || runs.runs.iter().any(|run| run.end - run.start > 8);
+        site.moves |= site.last.0 == here.0 && site.last.1 != here.1;
+        site.is_wide |= runs.runs.len() > 1 || runs.runs.iter().any(|run| run.end - run.start > 8);
         (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
         self.reported.clear();
         group.catch_up(index);
@@ -259,11 +260,13 @@ impl Races {
         let (intent, site) = self.intents.entry(pc).or_insert_with(|| {
             (Intent::of(&context.findings.locator, pc, context.dispatch.kernel.descriptor().wave_size), None)
         });
-        if *intent == Intent::MayPoll && site.is_none() {
+        if matches!(intent, Intent::MayPoll { .. }) && site.is_none() {
             *site = self.sites.iter().position(|site| site.pc == pc);
         }
+        let may_be_wide = *intent == Intent::MayPoll { uses_stack: true };
+        let walks = site.map(|site| self.sites[site]).is_some_and(|site| site.moves || site.is_wide && !may_be_wide);
         match kind {
-            _ if *intent == Intent::Plain || site.is_some_and(|site| self.sites[site].moves) => kind,
+            _ if *intent == Intent::Plain || walks => kind,
             Kind::Read => Kind::MarkedRead,
             Kind::Write => Kind::MarkedWrite,
             _ => Kind::Exchange,
