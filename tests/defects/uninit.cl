@@ -24,6 +24,8 @@ kernel void private_array(global float *out, int count) {
     out[L] = values[36 + L] + 1; // here
 }
 
+// Unoptimised code has used the register for something else before.
+// levels: O1 O2 O3
 // launch: --grid 1 --block 64 i32[64]
 kernel void register_never_set(global int *out) {
     int value;

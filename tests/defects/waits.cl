@@ -1,4 +1,5 @@
 // expect: missing-wait
+// levels: O1 O2 O3
 #include "defects.h"
 
 // launch: --grid 1 --block 64 i32[64] i32[128]
