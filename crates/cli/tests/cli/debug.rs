@@ -100,6 +100,24 @@ fn a_finding_stops_the_waves_and_their_snapshot_is_read_only() {
 }
 
 #[test]
+fn a_wave_that_has_not_run_yet_steps_into_the_kernels_body() {
+    let transcript = "(wavetrap) starti\n(wavetrap) thread 2\n(wavetrap) next\nint i =\n(wavetrap) p $_thread\n$1 = 2";
+    check(transcript, &launch(&steps("gfx900"), "steps --grid 1 --block 128 i32[256] 5"));
+}
+
+#[test]
+fn prints_are_not_repeated_and_markers_and_traps_stop_both_ways() {
+    let source = "#include <wavetrap.h>\nkernel void k(global int *out) {\nwavetrap_print(int, 4242);\n\
+                  wavetrap_break();\nout[0] = 1;\n__builtin_trap();\n}";
+    let code = Build::opencl(source).flag(format!("-I{}/include", repository().display())).compile("gfx942");
+    let commands = ["run", "rc", "continue", "continue", "rc", "continue", "continue"];
+    let output = session(commands, &launch(&code, "k --grid 1 --block 64 i32[1]"));
+    let count = |text| output.lines().filter(|line| line.contains(text) && !line.contains("wavetrap_")).count();
+    // One print is a grid of eight rows.
+    assert_eq!(["4242", "SIGTRAP", "received signal SIGABRT", "terminated"].map(count), [8, 3, 2, 1], "{output}");
+}
+
+#[test]
 fn whole_programs_are_debugged_in_their_own_processes() {
     let run = |program: PathBuf| ["run".into(), "--".into(), program.display().to_string()];
     let openmp = Build::file("tests/debugger/squares.c")

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::debugger::{Debugger, Entry, Locking};
+use crate::inferior::Inferior;
 use crate::live::MEMORY_BUDGET;
 use crate::motion::{Goal, Halt};
 use crate::{Result, Wish, fail, is_interrupted, say};
@@ -59,7 +60,7 @@ impl Debugger {
 
     pub(super) fn step(&mut self, count: &str, goal: Goal, is_backwards: bool) -> Result {
         let (mut count, timeline) = (self.count(count)?, self.subject.timeline()?);
-        if timeline.next_wave().is_none() && is_backwards && count > 0 {
+        if timeline.threads().is_empty() && is_backwards && count > 0 {
             // No wave is left to step, so the last one is brought back.
             timeline.seek(timeline.now().saturating_sub(1))?;
             self.focus_on(None, 0);

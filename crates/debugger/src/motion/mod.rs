@@ -113,7 +113,12 @@ impl Debugger {
         if !has_lines && matches!(goal, Goal::Line { .. } | Goal::LaterLine) {
             fail!("This code has no line information; use stepi, or build it with -g.");
         }
-        Ok(Some((thread.number, Stepper { goal: goal.clone(), from })))
+        // To its author, a kernel's call of its own body is none.
+        let is_outside =
+            self.inferior().module_at(thread.pc).is_some_and(|it| it.only_calls_its_body(thread.pc - it.base));
+        let is_by_line = matches!(goal, Goal::Line { .. } | Goal::LaterLine);
+        let goal = if is_outside && is_by_line { Goal::Line { over_calls: false } } else { goal.clone() };
+        Ok(Some((thread.number, Stepper { goal, from })))
     }
 
     fn scanner(&mut self, stepper: Option<&(u64, Stepper)>) -> Result<(Scanner<'_>, &mut Timeline)> {
@@ -141,6 +146,7 @@ impl Debugger {
         let waiting = focus
             .filter(|it| it.state != State::AtBarrier && (is_replay || !is_locked) && !is_next(timeline, it.number));
         let mut standing = waiting.map(|thread| thread.pc);
+        let (start, timeout) = (std::time::Instant::now(), timeline.job.device.options.timeout);
         let halt = loop {
             let thread = locked.and_then(|number| timeline.thread(number));
             let is_blocked = thread.is_some_and(|thread| thread.state == State::AtBarrier);
@@ -166,7 +172,9 @@ impl Debugger {
             match pause {
                 _ if followed.is_some_and(|number| timeline.wave(number).is_none()) => break Halt::ThreadEnded,
                 Pause::Blocked if locking == Locking::On => break Halt::AtBarrier,
-                _ if is_interrupted() => break Halt::Interrupted,
+                _ if is_interrupted() || timeout.is_some_and(|limit| start.elapsed() > limit) => {
+                    break Halt::Interrupted;
+                }
                 _ => {}
             }
         };
@@ -257,7 +265,7 @@ impl Debugger {
 fn ending(timeline: &mut Timeline, pause: &Pause) -> Result<Option<Halt>> {
     let wave = if let Pause::Faulted(wave) | Pause::Held(wave) = pause { Some(*wave) } else { None };
     match (pause, timeline.failure()) {
-        (Pause::Finished, _) => return Ok(Some(Halt::Finished)),
+        (Pause::Finished, None) => return Ok(Some(Halt::Finished)),
         (Pause::Faulted(wave), None) => {
             let reason = timeline.job.report_faults(*wave).map_err(Error::of)?;
             timeline.mark_findings();

@@ -166,9 +166,8 @@ impl Debugger {
             timeline.mark_findings();
             timeline.is_unchecked = true;
         }
-        for mark in timeline.marks[first..].to_vec() {
-            self.show_finding(mark.finding);
-        }
+        let last: Vec<_> = timeline.marks[first..].iter().map(|mark| mark.finding).collect();
+        last.into_iter().for_each(|index| self.show_finding(index));
         if self.is_program {
             self.subject = Subject::Saved(Saved::of_modules(self.inferior().modules().to_vec()).into());
             self.forget_watchpoints(true);

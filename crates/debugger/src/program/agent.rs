@@ -76,7 +76,7 @@ impl Agent {
             debugger.import(settings);
             for request in requests {
                 let reply = debugger.request(request);
-                send(FromAgent::Reply(reply, debugger.export()));
+                send(FromAgent::Reply(reply, debugger.export().into()));
             }
         };
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(serve).ok()?;

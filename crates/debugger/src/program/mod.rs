@@ -42,7 +42,7 @@ enum ToAgent {
 #[derive(Serialize, Deserialize)]
 enum FromAgent {
     Text(String),
-    Reply(Reply, Settings),
+    Reply(Reply, Box<Settings>),
 }
 
 /// What the thread that listens on the socket has to tell.
@@ -187,7 +187,7 @@ impl Program {
                 Ok(News::Message(message)) => match *message {
                     FromAgent::Text(text) => print(&text),
                     FromAgent::Reply(reply, settings) => {
-                        self.local.import(settings);
+                        self.local.import(*settings);
                         return Ok(reply);
                     }
                 },
