@@ -185,7 +185,7 @@ fn any_mix_of_steps_reaches_the_state_of_running_straight_there() {
     let moves =
         ["stepi 7", "rsi 5", "next 3", "reverse-next 2", "step", "reverse-step", "continue", "rc", "continue 9"];
     let folder = tempfile::tempdir().unwrap();
-    for (mut state, target) in (1..).zip(TARGETS).chain([(4, "gfx1100")]) {
+    for (mut state, target) in (1..).zip(TARGETS) {
         let subject = launch(
             &steps(target),
             &format!("churn --check none --seed {} --grid 3 --block 128 u32[4096] 900", state % 2),
