@@ -68,6 +68,31 @@ struct Release {
     /// Stores that may still be in flight count too.
     is_local: bool,
     serial: u64,
+    /// The same work-group's release before this one, counted from 1.
+    earlier: u32,
+}
+
+/// One log for all work-groups of a task, since there may be millions with one release each.
+#[derive(Default)]
+struct Releases {
+    log: Vec<Release>,
+    /// By work-group: its last release, counted from 1.
+    last: Vec<u32>,
+}
+
+impl Releases {
+    /// The newest first.
+    fn of_group(&self, group: usize) -> impl Iterator<Item = &Release> {
+        let numbered = |number: u32| self.log.get((number as usize).checked_sub(1)?);
+        let last = self.last.get(group).copied().and_then(numbered);
+        std::iter::successors(last, move |release| numbered(release.earlier))
+    }
+
+    fn add(&mut self, group: usize, release: Release) {
+        self.last.resize(self.last.len().max(group + 1), 0);
+        self.log.push(Release { earlier: self.last[group], ..release });
+        self.last[group] = self.log.len() as u32;
+    }
 }
 
 /// What the releases up to some horizon say about an access.
@@ -88,8 +113,7 @@ pub struct Task {
     /// Its stream, and its number there.
     position: Option<(u64, u64)>,
     sites: Mutex<(Vec<u64>, FxHashMap<u64, usize>)>,
-    /// By work-group.
-    releases: Mutex<FxHashMap<u32, Vec<Release>>>,
+    releases: Mutex<Releases>,
 }
 
 impl Task {
@@ -106,11 +130,14 @@ impl Task {
         locked(&self.sites).0.get(number).copied().filter(|_| number != UNKNOWN_SITE)
     }
 
+    fn group_of(&self, wave: u32) -> usize {
+        (wave.saturating_sub(self.waves.start) >> self.group_shift) as usize
+    }
+
     pub fn handed(&self, access: Stamp, horizon: u64) -> Handed {
         let (releases, time) = (locked(&self.releases), Time(access.narrow()));
-        let releases = releases.get(&(access.wide() >> self.group_shift)).into_iter().flatten();
         let mut best = Handed::No;
-        for release in releases.rev() {
+        for release in releases.of_group(self.group_of(access.wide())) {
             let is_own = release.wave == access.wide() && time <= release.time;
             let has_landed =
                 time < release.time || release.is_local || access.kind() != Kind::Write || time.has_stopped();
@@ -221,12 +248,11 @@ impl Ledger {
     }
 
     pub(crate) fn release(&self, task: &Task, wave: u32, time: Time, is_local: bool) {
-        let mut releases = locked(&task.releases);
-        let releases = releases.entry(wave >> task.group_shift).or_default();
-        let last = releases.iter().rev().find(|release| release.wave == wave);
+        let (mut releases, group) = (locked(&task.releases), task.group_of(wave));
+        let last = releases.of_group(group).find(|release| release.wave == wave);
         if last.is_none_or(|last| (last.time, last.is_local) < (time, is_local)) {
-            releases.reserve_exact(usize::from(releases.is_empty()));
-            releases.push(Release { wave, time, is_local, serial: self.releases.fetch_add(1, SeqCst) + 1 });
+            let serial = self.releases.fetch_add(1, SeqCst) + 1;
+            releases.add(group, Release { wave, time, is_local, serial, earlier: 0 });
         }
     }
 
