@@ -60,10 +60,11 @@ impl Stream {
     }
 }
 
-/// Hands over what a wave did up to `time`, and what its work-group did before the last barrier.
+/// Hands over what some waves did up to `time`, and what their work-group did before the last barrier.
 #[derive(Clone, Copy)]
 struct Release {
-    wave: u32,
+    /// A bit for each wave of the work-group.
+    waves: u32,
     time: Time,
     /// Stores that may still be in flight count too.
     is_local: bool,
@@ -88,8 +89,15 @@ impl Releases {
         std::iter::successors(last, move |release| numbered(release.earlier))
     }
 
+    /// Waves that release at the same point share the first one's record, so that memory does not grow with them.
+    /// That makes the later ones count as released a little early, which can hide a race and never invent one.
     fn add(&mut self, group: usize, release: Release) {
         self.last.resize(self.last.len().max(group + 1), 0);
+        let last = (self.last[group] as usize).checked_sub(1).map(|index| &mut self.log[index]);
+        if let Some(last) = last.filter(|last| (last.time, last.is_local) == (release.time, release.is_local)) {
+            last.waves |= release.waves;
+            return;
+        }
         self.log.push(Release { earlier: self.last[group], ..release });
         self.last[group] = self.log.len() as u32;
     }
@@ -134,11 +142,15 @@ impl Task {
         (wave.saturating_sub(self.waves.start) >> self.group_shift) as usize
     }
 
+    fn bit_of(&self, wave: u32) -> u32 {
+        1 << (wave % (1 << self.group_shift))
+    }
+
     pub fn handed(&self, access: Stamp, horizon: u64) -> Handed {
         let (releases, time) = (locked(&self.releases), Time(access.narrow()));
         let mut best = Handed::No;
         for release in releases.of_group(self.group_of(access.wide())) {
-            let is_own = release.wave == access.wide() && time <= release.time;
+            let is_own = release.waves & self.bit_of(access.wide()) != 0 && time <= release.time;
             let has_landed =
                 time < release.time || release.is_local || access.kind() != Kind::Write || time.has_stopped();
             let is_past_barrier = time.phase() < release.time.phase() || release.time.phase() == Time::LAST_PHASE;
@@ -249,10 +261,10 @@ impl Ledger {
 
     pub(crate) fn release(&self, task: &Task, wave: u32, time: Time, is_local: bool) {
         let (mut releases, group) = (locked(&task.releases), task.group_of(wave));
-        let last = releases.of_group(group).find(|release| release.wave == wave);
+        let last = releases.of_group(group).find(|release| release.waves & task.bit_of(wave) != 0);
         if last.is_none_or(|last| (last.time, last.is_local) < (time, is_local)) {
             let serial = self.releases.fetch_add(1, SeqCst) + 1;
-            releases.add(group, Release { wave, time, is_local, serial, earlier: 0 });
+            releases.add(group, Release { waves: task.bit_of(wave), time, is_local, serial, earlier: 0 });
         }
     }
 
