@@ -141,18 +141,24 @@ impl Device {
 
     /// Of all dispatches so far.
     pub fn report(&self) -> Report {
-        self.report_since(0)
+        let dispatches = self.history().dispatches.clone();
+        self.report_with(dispatches)
     }
 
-    /// The same, without the records of the first `skipped` dispatches.
-    pub fn report_since(&self, skipped: usize) -> Report {
+    /// The same, but each dispatch's record is handed over once and not kept, since a program may run for days.
+    pub fn take_report(&self) -> Report {
+        let dispatches = std::mem::take(&mut self.history().dispatches);
+        self.report_with(dispatches)
+    }
+
+    fn report_with(&self, dispatches: Vec<wavetrap_model::Dispatch>) -> Report {
         let history = self.history();
         let unreached =
             self.options.breakpoints.iter().enumerate().filter(|(index, _)| !self.breakpoints.was_shown(*index));
         let unreached = unreached.map(|(_, place)| format!("no wave reached the breakpoint at {place}"));
         Report {
             findings: self.findings.since(0),
-            dispatches: history.dispatches.get(skipped..).unwrap_or_default().to_vec(),
+            dispatches,
             checks: self.options.checks.names(),
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
             seed: self.options.seed,

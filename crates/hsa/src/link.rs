@@ -18,13 +18,12 @@ use crate::lock;
 const MOST_WARNINGS: usize = 50;
 
 static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
-static LINK: Mutex<Link> = Mutex::new(Link { channel: None, said: BTreeSet::new(), dispatches: 0, findings: 0 });
+static LINK: Mutex<Link> = Mutex::new(Link { channel: None, said: BTreeSet::new(), findings: 0 });
 
 struct Link {
     channel: Option<Channel>,
     said: BTreeSet<String>,
     /// How many have been passed on.
-    dispatches: usize,
     findings: usize,
 }
 
@@ -87,13 +86,13 @@ pub fn report(device: &Device, ended: Option<Message>) {
     }
     let link = &mut lock(&LINK);
     let count = device.findings.count();
-    let report = device.report_since(link.dispatches);
+    let report = device.take_report();
     if link.channel.is_none() {
         for finding in report.findings.iter().skip(link.findings) {
             let _ = write_finding(&mut io::stderr(), finding, Style::of(&io::stderr()));
         }
     }
-    (link.dispatches, link.findings) = (link.dispatches + report.dispatches.len(), count);
+    link.findings = count;
     let flush = (!report.findings.is_empty()).then_some(Message::Flush);
     link.send([Message::Report(report.into())].into_iter().chain(ended).chain(flush).collect());
 }

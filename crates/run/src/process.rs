@@ -14,6 +14,7 @@ pub struct Process {
     /// Whether the user needs to be told which process is meant.
     pub has_company: bool,
     pub report: Report,
+    dispatches: usize,
     pub unchecked: usize,
     pub has_failed: bool,
     pub profile: String,
@@ -38,8 +39,11 @@ impl Process {
         Process { rank, has_company: rank > 0, ..Process::default() }
     }
 
-    pub(crate) fn update(&mut self, mut report: Report) {
-        self.report.dispatches.append(&mut report.dispatches);
+    pub(crate) fn update(&mut self, mut report: Report, lists_dispatches: bool) {
+        self.dispatches += report.dispatches.len();
+        if lists_dispatches {
+            self.report.dispatches.append(&mut report.dispatches);
+        }
         self.report = Report { dispatches: std::mem::take(&mut self.report.dispatches), ..report };
     }
 
@@ -68,6 +72,7 @@ impl Process {
 pub struct Totals {
     pub report: Report,
     pub processes: usize,
+    pub dispatches: usize,
     pub unchecked: usize,
     pub has_failed: bool,
     own_kernels: BTreeSet<String>,
@@ -80,6 +85,7 @@ impl Totals {
         let earlier = (self.processes > 0).then(|| std::mem::take(&mut self.report));
         self.report = Report::merge(earlier.into_iter().chain([process.report]).collect());
         self.processes += 1;
+        self.dispatches += process.dispatches;
         self.unchecked += process.unchecked;
         self.has_failed |= process.has_failed;
         self.has_checked_own |= process.has_checked_own;
@@ -89,7 +95,7 @@ impl Totals {
 
     /// Why this run says nothing about the program's kernels, if that is so.
     pub fn why_nothing_ran(&self) -> Option<&'static str> {
-        self.own_kernels.is_empty().then_some(match (self.processes, self.report.dispatches.len()) {
+        self.own_kernels.is_empty().then_some(match (self.processes, self.dispatches) {
             (0, _) => {
                 "no process started the HSA runtime. Was the program built for an AMD GPU (--offload-arch, -foffload), \
                  and is its runtime installed (GCC needs libgomp's amdgcn plugin)? A program that is linked \

@@ -23,6 +23,8 @@ pub struct Settings {
     /// `None` lets the process choose from the code that it has.
     pub target: Option<String>,
     pub colour: bool,
+    /// Whether the report is to list every dispatch. Otherwise they are only counted, and take no memory.
+    pub lists_dispatches: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -151,7 +151,7 @@ impl Connection {
             }
             Message::Stopped(snapshot) => watcher.stopped(process, &snapshot),
             Message::Report(report) => {
-                process.update(*report);
+                process.update(*report, settings.lists_dispatches);
                 // A running kernel's findings wait for their final counts.
                 if process.running.is_empty() {
                     self.show_findings(watcher);

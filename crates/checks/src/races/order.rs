@@ -22,16 +22,19 @@ const REMEMBERED_TASKS: usize = 256;
 /// Leaves 0 free, for the empty stamp.
 const FIRST_WAVE: u32 = 32;
 
-/// How many tasks of each stream something is ordered after.
+/// For each stream, the number of its last task that something is ordered after. One count numbers all tasks.
 #[derive(Clone, Debug, Default)]
 pub struct Timeline(BTreeMap<u64, u64>);
 
 impl Timeline {
     pub fn join(&mut self, other: &Timeline) {
-        for (&stream, &count) in &other.0 {
+        for (&stream, &number) in &other.0 {
             let own = self.0.entry(stream).or_default();
-            *own = count.max(*own);
+            *own = number.max(*own);
         }
+        // Forgotten tasks need no entry, and streams come and go.
+        let newest = self.0.values().copied().max().unwrap_or_default();
+        self.0.retain(|_, number| newest - *number <= REMEMBERED_TASKS as u64);
     }
 }
 
@@ -118,7 +121,7 @@ pub struct Task {
     /// A work-group has a power of two of these.
     pub waves: Range<u32>,
     pub group_shift: u32,
-    /// Its stream, and its number there.
+    /// Its stream, and its number.
     position: Option<(u64, u64)>,
     sites: Mutex<(Vec<u64>, FxHashMap<u64, usize>)>,
     releases: Mutex<Releases>,
@@ -178,13 +181,14 @@ pub struct Turn {
 impl Turn {
     fn follows(after: &Option<Timeline>, task: &Task) -> bool {
         let (Some(after), Some((stream, number))) = (after, task.position) else { return true };
-        after.0.get(&stream).is_some_and(|&count| count >= number)
+        after.0.get(&stream).is_some_and(|&last| last >= number)
     }
 }
 
 #[derive(Default)]
 struct Tasks {
     recent: VecDeque<Arc<Task>>,
+    begun: u64,
     waves: u32,
 }
 
@@ -204,16 +208,16 @@ impl Ledger {
         let is_idle = || tasks.recent.iter().all(|task| Arc::strong_count(task) == 1);
         let starts_again = u64::from(tasks.waves) + wanted > WIDE_LIMIT.into() && tasks.waves > FIRST_WAVE && is_idle();
         if starts_again {
-            *tasks = Tasks::default();
+            *tasks = Tasks { begun: tasks.begun, ..Tasks::default() };
         }
         self.sweep(starts_again);
         let first = tasks.waves.next_multiple_of(FIRST_WAVE).max(FIRST_WAVE);
         tasks.waves = (u64::from(first) + wanted).min(WIDE_LIMIT.into()) as u32;
+        tasks.begun += 1;
         let (position, after) = stream
             .map(|stream| {
-                let count = stream.timeline.0.entry(stream.id).or_default();
-                *count += 1;
-                ((stream.id, *count), stream.timeline.clone())
+                stream.timeline.0.insert(stream.id, tasks.begun);
+                ((stream.id, tasks.begun), stream.timeline.clone())
             })
             .unzip();
         let floor =

@@ -57,7 +57,8 @@ impl Args {
             *path = std::path::absolute(&path)?;
         }
         let target = self.emulation.target.map(|target| target.name().into());
-        Ok(Settings { options, target, colour: Style::of(&io::stderr()) == Style::COLOUR })
+        let lists_dispatches = self.emulation.report.is_some() || options.sample_groups.is_some();
+        Ok(Settings { options, target, colour: Style::of(&io::stderr()) == Style::COLOUR, lists_dispatches })
     }
 
     /// Why the run is no success even with no findings.
@@ -159,7 +160,7 @@ impl Screen<'_> {
         for failure in failures.into_iter().chain(shortfall.map(|text| anyhow!("{text}"))) {
             self.say(Tone::Error, "error", &format!("{failure:#}"));
         }
-        let (dispatches, findings) = (totals.report.dispatches.len(), totals.report.findings.len());
+        let (dispatches, findings) = (totals.dispatches, totals.report.findings.len());
         let tone = match findings {
             0 if has_failed || shortfall.is_some() || totals.unchecked == dispatches => Tone::Warning,
             0 => Tone::Good,

@@ -52,6 +52,8 @@ impl Arena {
                 unsafe { libc::mmap(BASE as _, size as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
             if base != libc::MAP_FAILED {
                 advise(base as u64, size, libc::MADV_DONTDUMP);
+                // Where huge pages are the default, each small allocation would take one and never give it back.
+                advise(base as u64, size, libc::MADV_NOHUGEPAGE);
                 let base = base as u64;
                 return Arena { base, next: base, end: base + size, freed: BTreeMap::new() };
             }
@@ -90,6 +92,10 @@ pub(super) fn reserve(bytes: u64, far: bool) -> Option<Slot> {
 /// Gives the pages back to the system. They read as zeros afterwards.
 pub(super) fn release(slot: Slot, bytes: u64) {
     advise(slot.address(), bytes.next_multiple_of(PAGE), libc::MADV_DONTNEED);
+    if bytes >= HUGE_PAGE {
+        // The slot's next allocation may be a small one.
+        advise(slot.address(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_NOHUGEPAGE);
+    }
     let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     arena.freed.entry(slot.size).or_default().push_back(slot);
 }

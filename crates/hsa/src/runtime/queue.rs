@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetrap_emulator::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 
 use super::shared::Shared;
 use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn};
@@ -34,6 +34,7 @@ const IS_INACTIVE: u64 = 96;
 pub type ErrorHandler = Box<dyn Fn(Status, u64) + Send + Sync>;
 
 pub struct Queue {
+    memory: Arc<Memory>,
     header: Shared,
     ring: Shared,
     size: u64,
@@ -86,6 +87,13 @@ impl Queue {
     }
 }
 
+impl Drop for Queue {
+    /// No sooner: the header has the flag that a thread reads after its own error handler destroyed the queue.
+    fn drop(&mut self) {
+        let _ = self.memory.free(self.header.address);
+    }
+}
+
 impl Runtime {
     /// `size` is a power of two.
     pub fn create_queue(&'static self, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
@@ -104,6 +112,7 @@ impl Runtime {
             header.u64(field).store(value, SeqCst);
         }
         let queue = Arc::new(Queue {
+            memory: self.device.memory.clone(),
             header,
             ring,
             size: size.into(),
@@ -122,7 +131,6 @@ impl Runtime {
     pub fn destroy_queue(&self, address: u64) -> Result {
         let queue = self.queues.all.remove(address).ok_or(Status::ERROR_INVALID_QUEUE)?;
         queue.inactivate();
-        // The header stays: it has the flag that a thread reads after its own error handler destroyed the queue.
         let _ = self.device.memory.free(queue.ring.address);
         self.signals.release(queue.doorbell)
     }
