@@ -45,7 +45,7 @@ impl Chip {
         features.into_iter().flatten().fold(self.target.name().into(), |id, feature| id + &feature)
     }
 
-    /// The features are left out: code behaves the same here with either setting.
+    /// The features are left out: each code object runs with the settings that it was built for.
     pub fn runs(self, code: Target) -> bool {
         code == self.target || is_generic(code) && code.isa() == self.target.isa()
     }

@@ -42,6 +42,22 @@ impl Encoded {
     /// Recognises the instruction at the start of `bytes`.
     #[inline(always)]
     pub fn read(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Encoded, DecodeError> {
+        Self::read_or(target, wave_size, bytes, |_, _| None)
+    }
+
+    /// As [`Self::read`], but like a card it ignores register fields that the opcode does not use. LLVM refuses those
+    /// unless they are as it fills them in, and other assemblers fill them in differently.
+    pub fn read_to_execute(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Encoded, DecodeError> {
+        Self::read_or(target, wave_size, bytes, Table::find_ignoring_unused_fields)
+    }
+
+    #[inline(always)]
+    fn read_or(
+        target: Target,
+        wave_size: WaveSize,
+        bytes: &[u8],
+        otherwise: impl FnOnce(&'static Table, &Bits) -> Option<(&'static Row, u8)>,
+    ) -> Result<Encoded, DecodeError> {
         let mut bits = Bits([0; _]);
         match bytes.first_chunk::<MAX_INSTRUCTION_BYTES>() {
             Some(longest) => bits.0[..MAX_INSTRUCTION_BYTES].copy_from_slice(longest),
@@ -49,7 +65,7 @@ impl Encoded {
             None => bits.0[..bytes.len()].copy_from_slice(bytes),
         }
         let table = Table::of(target, wave_size);
-        match table.find(&bits).or_else(|| find_exec_compare(target, table, bits)) {
+        match table.find(&bits).or_else(|| find_exec_compare(target, table, bits)).or_else(|| otherwise(table, &bits)) {
             Some((row, size)) if usize::from(size) <= bytes.len() => Ok(Encoded { target, table, row, bits, size }),
             Some(_) => Err(DecodeError::Truncated),
             None => Err(DecodeError::Invalid { word: bits.get(0, 32) }),

@@ -124,6 +124,21 @@ impl Table {
     /// The row and size of the instruction in `bits`.
     #[inline]
     pub fn find(&self, bits: &Bits) -> Option<(&Row, u8)> {
+        self.find_by(bits, |row| row.form.measure(bits))
+    }
+
+    /// As [`Self::find`], whatever the register fields hold that the opcode does not use.
+    pub fn find_ignoring_unused_fields(&self, bits: &Bits) -> Option<(&Row, u8)> {
+        self.find_by(bits, |row| {
+            let (ignored, mut cleaned) = (row.form.fixed & register_fields(row.encoding), *bits);
+            cleaned.0[..16].copy_from_slice(&(bits.start() & !ignored | row.sample & ignored).to_le_bytes());
+            row.form.measure(&cleaned)
+        })
+    }
+
+    /// The first row of the opcode in `bits` for which `measure` gives a size.
+    #[inline(always)]
+    fn find_by(&self, bits: &Bits, measure: impl Fn(&Row) -> Option<u8>) -> Option<(&Row, u8)> {
         let mut candidates = self.candidates[bits.get(PREFIX_SHIFT, 9) as usize];
         while candidates != 0 {
             let index = candidates.trailing_zeros() as usize;
@@ -134,12 +149,24 @@ impl Table {
             }
             let Some(&(first, end)) = self.opcodes[index].get(layout.opcode.get(bits) as usize) else { continue };
             for row in &self.rows[first.into()..end.into()] {
-                if let Some(size) = row.form.measure(bits) {
+                if let Some(size) = measure(row) {
                     return Some((row, size));
                 }
             }
         }
         None
+    }
+}
+
+/// The bits that name registers, in the encodings where some opcodes have fewer operands than there are fields.
+fn register_fields(encoding: Encoding) -> u128 {
+    match encoding {
+        Encoding::Ds => 0xffff_ffff << 32,
+        // The second source of each half.
+        Encoding::Vopd => 0xff << 9 | 0xff << 41,
+        // The second and third sources.
+        Encoding::Vop3 | Encoding::Vop3p => 0x3_ffff << 41,
+        _ => 0,
     }
 }
 

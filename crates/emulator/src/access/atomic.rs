@@ -4,13 +4,23 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use wavetrap_isa::op::{Atomic, Space, Type};
+use wavetrap_isa::op::{Action, Atomic, MemoryOp, Space, Type};
 
 use super::Plan;
 use crate::Wave;
-use crate::alu::real::{self, Real};
+use crate::alu::real::{self, Real, flush};
 use crate::alu::{bf16_from_f32, f16_from_f32, f32_from_f16};
 use crate::code::Uop;
+use crate::hardware_registers::Mode;
+
+/// The adder of LDS follows the wave's denormal mode. That of global memory has a rule of its own.
+pub(super) fn in_mode(op: &MemoryOp, mode: u32) -> MemoryOp {
+    let follows_mode = op.space == Space::Lds && op.action == Action::Atomic(Atomic::Add, Type::F32);
+    if follows_mode && Mode(mode).flushes_inputs(Type::F32) {
+        return MemoryOp { action: Action::Atomic(Atomic::FlushingAdd, Type::F32), ..*op };
+    }
+    *op
+}
 
 /// Runs one lane's operation on `place`, and writes the old value to the lane's destination.
 ///
@@ -105,6 +115,7 @@ pub(super) fn combine(op: Atomic, ty: Type, old: u64, [data, second]: [u64; 2]) 
             };
             sum | u64::from(half) << shift
         }),
+        FlushingAdd => flush(flush(single(old)) + flush(single(data))).to_bits().into(),
         Add | Min | Max if ty == Type::F32 => of_floats(op, single(old), single(data)).to_bits().into(),
         Add | Min | Max if ty == Type::F64 => of_floats(op, f64::from_bits(old), f64::from_bits(data)).to_bits(),
         Min if ty.is_signed() => signed(old).min(signed(data)) as u64,

@@ -9,6 +9,7 @@ use crate::code::Uop;
 
 pub(super) struct Buffer {
     pub base: u64,
+    /// Where they are bytes, those that are left after `scalar_offset`.
     pub records: u32,
     pub stride: u32,
     pub scalar_offset: u32,
@@ -25,6 +26,8 @@ enum Check {
     IndexAndStride,
     /// Only an empty buffer refuses.
     Nothing,
+    /// Before gfx10, a buffer with a record for each lane is private memory, and has no check.
+    Private,
 }
 
 impl Buffer {
@@ -41,8 +44,9 @@ impl Buffer {
         };
         let is_structured = stride != 0 && (element.is_some() || generation > Generation::Gfx8);
         let check = match format >> 28 & 3 {
-            _ if generation < Generation::Gfx10 => match (is_structured, instruction.addressing.idxen || adds_lane) {
-                (true, true) => Check::Index,
+            _ if generation < Generation::Gfx10 => match instruction.addressing.idxen {
+                true if is_structured => Check::Index,
+                false if adds_lane => Check::Private,
                 _ => Check::Bytes,
             },
             0 => Check::IndexAndStride,
@@ -51,11 +55,13 @@ impl Buffer {
             _ if stride != 0 && element.is_some() => Check::IndexAndStride,
             _ => Check::Bytes,
         };
+        let scalar_offset = uop.src[3].word(wave);
+        let skipped = if check == Check::Bytes && element.is_none() { scalar_offset } else { 0 };
         Buffer {
             base: u64::from(high & 0xffff) << 32 | u64::from(low),
-            records,
+            records: records.saturating_sub(skipped),
             stride,
-            scalar_offset: uop.src[3].word(wave),
+            scalar_offset,
             swizzle: element.map(|element| (element, 8 << (format >> 21 & 3))),
             adds_lane,
             check,
@@ -77,7 +83,6 @@ impl Buffer {
         self.swizzle.is_none() && self.check == Check::Bytes && (self.stride == 0 || !self.adds_lane)
     }
 
-    /// `soffset` takes no part in the check.
     pub fn allows(&self, index: u32, offset: u32, bytes: u32) -> bool {
         let end = u64::from(offset) + u64::from(bytes);
         match self.check {
@@ -86,6 +91,7 @@ impl Buffer {
             Check::Index => index < self.records,
             Check::IndexAndStride => index < self.records && end <= self.stride.into(),
             Check::Nothing => self.records != 0,
+            Check::Private => true,
         }
     }
 

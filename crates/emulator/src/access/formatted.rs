@@ -188,6 +188,7 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
             *word = match half {
                 None => value,
                 Some(0) if uop.plan.op.half.is_none() => narrow,
+                Some(shift) if uop.plan.op.half.is_some() && uop.plan.op.clears_other_half => narrow << shift,
                 Some(shift) => *word & !(0xffff << shift) | narrow << shift,
             };
         }

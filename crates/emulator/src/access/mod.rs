@@ -122,7 +122,7 @@ impl Plan {
 }
 
 pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
-    let instruction = &lowering.site.instruction;
+    let (instruction, op) = (&lowering.site.instruction, &atomic::in_mode(op, lowering.mode));
     let addressing = &instruction.addressing;
     if addressing.tfe {
         return Err(Fault::Unsupported("the `tfe` modifier"));
@@ -234,6 +234,7 @@ fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
 fn placed(op: &MemoryOp, raw: u32, old: u32) -> u32 {
     let unused = 32 - 8 * u32::from(op.bytes.min(4));
     let value = if op.signed { ((raw << unused) as i32 >> unused) as u32 } else { raw };
+    let old = if op.clears_other_half { 0 } else { old };
     match op.half {
         None => value,
         Some(Half::Low) => old & 0xffff_0000 | value & 0xffff,

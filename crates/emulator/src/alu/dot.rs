@@ -5,7 +5,9 @@ use wavetrap_isa::{Encoding, Instruction};
 
 use super::formats::Float;
 use super::lanes::{fast, plain};
+use super::narrow::{f32_from_bf16, flushed_f32_from_bf16, flushed_f32_from_f16};
 use super::operands::{Selection, Step, field, float_source, inserted, integer_source};
+use super::real::flush;
 use super::{UNSUPPORTED, f32_from_f16};
 use crate::code::{Lowered, Lowering, Source};
 use crate::cross_lane;
@@ -17,7 +19,7 @@ pub(super) fn step(
     formats: [Format; 2],
 ) -> Lowered<Step> {
     let (s, modifiers) = (lowering.simd, &instruction.modifiers);
-    let (a, b) = (terms(lowering, instruction, 0, formats[0])?, terms(lowering, instruction, 1, formats[1])?);
+    let (a, b) = (terms(lowering, instruction, alu, 0, formats[0])?, terms(lowering, instruction, alu, 1, formats[1])?);
     let mut addend = lowering.source(alu.operand(instruction, 2), alu.result)?;
     if alu.result.is_float() {
         let (high, abs, neg) = (alu.reads_high_half(instruction, 2), modifiers.abs & 4 != 0, modifiers.neg & 4 != 0);
@@ -27,7 +29,10 @@ pub(super) fn step(
     let flags = formats.map(|format| matches!(format, Format::Integer { signed: true, .. } | Format::Bf8));
     let flags = [flags[0], flags[1], modifiers.clamp, alu.result.is_signed()];
     let flags = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
+    let flushes = formats[0].is_flushed_in_products(instruction.target) || alu.result == Type::Bf16;
     let handler = match (formats[0], formats[0].bits()) {
+        (Format::F16, _) if flushes => fast!(s, |a: u32, b: u32, c: f32| flushed_sum(a, b, c, flushed_f32_from_f16)),
+        (Format::Bf16, _) if flushes => fast!(s, |a: u32, b: u32, c: f32| flushed_sum(a, b, c, flushed_f32_from_bf16)),
         (Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| sum::<16>(a, b, c, f32_from_f16, f32_from_f16)),
         (Format::Bf16, _) => fast!(s, |a: u32, b: u32, c: f32| sum::<16>(a, b, c, f32_from_bf16, f32_from_bf16)),
         (Format::Fp8 | Format::Bf8, _) => plain(|a: u32, b: u32, c: f32, flags: u32| {
@@ -46,7 +51,13 @@ pub(super) fn step(
 }
 
 /// A packed source, with its halves chosen and their signs changed.
-fn terms(lowering: &mut Lowering, instruction: &Instruction, index: usize, format: Format) -> Lowered<Source> {
+fn terms(
+    lowering: &mut Lowering,
+    instruction: &Instruction,
+    alu: &Alu,
+    index: usize,
+    format: Format,
+) -> Lowered<Source> {
     let (modifiers, is_packed) = (&instruction.modifiers, instruction.encoding == Encoding::Vop3p);
     let bit = |mask: u8| mask >> index & 1 != 0;
     let ty = match format {
@@ -58,7 +69,11 @@ fn terms(lowering: &mut Lowering, instruction: &Instruction, index: usize, forma
     if index == 0 && modifiers.dpp.is_some() {
         source = cross_lane::route_by_dpp(lowering, source, 1)?;
     }
-    let highs = if is_packed { [bit(modifiers.op_sel), bit(modifiers.op_sel_hi)] } else { [false, true] };
+    let highs = match is_packed {
+        _ if ty.is_float() && alu.repeats_constant(instruction, index) => [false; 2],
+        true => [bit(modifiers.op_sel), bit(modifiers.op_sel_hi)],
+        false => [false, true],
+    };
     let has_signs = ty.is_float() && (bit(modifiers.abs) || bit(modifiers.neg));
     if highs == [false, true] && !has_signs {
         return Ok(source);
@@ -74,8 +89,8 @@ fn terms(lowering: &mut Lowering, instruction: &Instruction, index: usize, forma
 }
 
 #[inline(always)]
-fn f32_from_bf16(bits: u32) -> f32 {
-    f32::from_bits(bits << 16)
+fn flushed_sum(a: u32, b: u32, c: f32, widen: impl Fn(u32) -> f32 + Copy) -> f32 {
+    flush(sum::<16>(a, b, flush(c), widen, widen))
 }
 
 #[inline(always)]

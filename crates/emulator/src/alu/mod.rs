@@ -13,7 +13,7 @@ pub(crate) mod formats;
 pub(crate) mod integer;
 pub(crate) mod lanes;
 pub(crate) mod media;
-mod narrow;
+pub(crate) mod narrow;
 mod operands;
 pub(crate) mod real;
 pub(crate) mod small_floats;
@@ -176,7 +176,7 @@ fn packed_selection(instruction: &Instruction, alu: &Alu, index: usize, part: Pa
     let modifiers = &instruction.modifiers;
     let bit = |mask: u8| mask >> index & 1 != 0;
     let high = match part {
-        _ if instruction.encoding != Encoding::Vop3p => part == Part::High,
+        _ if instruction.encoding != Encoding::Vop3p => part == Part::High && !alu.repeats_constant(instruction, index),
         Part::High if alu.func != Func::Move => bit(modifiers.op_sel_hi),
         _ => bit(modifiers.op_sel),
     };

@@ -13,6 +13,22 @@ pub(crate) fn f32_from_f16(bits: u32) -> f32 {
     f32::from_bits((bits & 0x8000) << 16 | if magnitude < 0x400 { denormal } else { normal })
 }
 
+#[inline(always)]
+pub(crate) fn f32_from_bf16(bits: u32) -> f32 {
+    f32::from_bits(bits << 16)
+}
+
+/// A denormal becomes zero.
+#[inline(always)]
+pub(crate) fn flushed_f32_from_f16(bits: u32) -> f32 {
+    f32_from_f16(if bits & F16_INFINITY == 0 { bits & 0x8000 } else { bits })
+}
+
+#[inline(always)]
+pub(crate) fn flushed_f32_from_bf16(bits: u32) -> f32 {
+    super::real::flush(f32_from_bf16(bits))
+}
+
 /// Rounds to nearest, ties to even.
 #[inline(always)]
 pub(crate) fn f16_from_f32(x: f32) -> u32 {

@@ -62,6 +62,7 @@ fn block_key(pc: u64, mode: u32) -> u64 {
 /// The lowered code of one kernel, for one worker.
 pub(crate) struct CodeCache {
     target: Target,
+    has_ecc: bool,
     wave_size: WaveSize,
     file: RegisterFile,
     simd: SimdLevel,
@@ -86,7 +87,8 @@ impl CodeCache {
     pub fn new(kernel: &Kernel, simd: SimdLevel) -> CodeCache {
         let (target, wave_size, file) = (kernel.target(), kernel.descriptor().wave_size, kernel.registers());
         let (interests, sites, blocks, steps) = Default::default();
-        CodeCache { target, wave_size, file, simd, interests, sites, blocks, steps }
+        let has_ecc = target.has_ecc(kernel.program.code.target_id());
+        CodeCache { target, has_ecc, wave_size, file, simd, interests, sites, blocks, steps }
     }
 
     /// Drops the blocks if they no longer fit. No wave may keep a place in them.
@@ -150,10 +152,10 @@ impl CodeCache {
         let mut bytes = [0; LONGEST_INSTRUCTION as usize];
         let length = LONGEST_INSTRUCTION.min(image.end() - pc) as usize;
         image.read(pc, &mut bytes[..length]);
-        let instruction = wavetrap_isa::decode(self.target, self.wave_size, &bytes[..length]);
+        let instruction = wavetrap_isa::Encoded::read_to_execute(self.target, self.wave_size, &bytes[..length]);
         let words = || [0, 1].map(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
-        let instruction = instruction.map_err(|_| Fault::Undecodable(words()))?;
-        let op = Op::of(&instruction);
+        let instruction = instruction.map_err(|_| Fault::Undecodable(words()))?.decode();
+        let op = if self.has_ecc { Op::of(&instruction).with_ecc() } else { Op::of(&instruction) };
         let matrix = crate::matrix::Plan::of(&instruction, &op);
         let (id, effects, dpp_routes) = (self.sites.len(), Effects::of(&instruction, &op), dpp_routes(&instruction));
         self.sites.insert(

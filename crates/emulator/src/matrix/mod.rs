@@ -10,6 +10,7 @@ mod unpack;
 use wavetrap_isa::op::{Format, MatrixOp, Op, Place, Type};
 use wavetrap_isa::{Instruction, Operand};
 
+use crate::alu::real::flush;
 use crate::alu::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use crate::code::{Context, Lowered, Lowering, Next, Source, Uop};
 use crate::hardware_registers::Mode;
@@ -47,6 +48,8 @@ pub(crate) struct Plan {
     items: [usize; 2],
     broadcasts: [Option<Box<[u8; 64]>>; 2],
     negations: [[bool; 2]; 3],
+    /// Denormals in A, B and D become zero.
+    flushes: bool,
 }
 
 impl Plan {
@@ -76,6 +79,7 @@ impl Plan {
             items: [0, 1].map(|input| op.input_items(input)),
             broadcasts: [0, 1].map(broadcast),
             negations: op.negations(instruction),
+            flushes: op.inputs[0].is_flushed_in_products(instruction.target),
         }))
     }
 }
@@ -141,6 +145,9 @@ impl Routine for Multiply {
             (_, 4) => tiles::dense::<f32, 4>(plan, inputs, into),
             _ if op.is_sparse => tiles::sparse(plan, inputs, indices, into),
             _ => tiles::dense::<f32, 16>(plan, inputs, into),
+        }
+        if plan.flushes {
+            into[..op.result_items() * lanes].iter_mut().for_each(|sum| *sum = flush(f32::from_bits(*sum)).to_bits());
         }
         if !is_in_place {
             finish(wave, uop, op, &mut sums[..op.result_items() * lanes]);

@@ -6,6 +6,7 @@ use super::{Items, Plan, parts};
 use crate::Wave;
 use crate::alu::f32_from_f16;
 use crate::alu::formats::Float;
+use crate::alu::narrow::{flushed_f32_from_bf16, flushed_f32_from_f16};
 use crate::alu::real::{flush, ldexp};
 use crate::alu::small_floats::scale_exponent;
 use crate::code::{Context, Next, Uop};
@@ -24,6 +25,14 @@ impl Routine for Unpack {
             let mut operand =
                 Packed { registers, halves: wave.halves(), bits: format.bits(), items: plan.items[input], into };
             match format {
+                Format::F16 if plan.flushes => operand.widen(
+                    #[inline(always)]
+                    |bits| flushed_f32_from_f16(bits).to_bits(),
+                ),
+                Format::Bf16 if plan.flushes => operand.widen(
+                    #[inline(always)]
+                    |bits| flushed_f32_from_bf16(bits).to_bits(),
+                ),
                 Format::F16 => operand.widen(
                     #[inline(always)]
                     |bits| f32_from_f16(bits).to_bits(),

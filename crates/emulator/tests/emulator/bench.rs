@@ -20,8 +20,9 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// Each of `slots` is assembly for at most [`SLOT_BYTES`].
-    pub fn new(target: Target, wave_size: WaveSize, simd: SimdLevel, slots: &[String]) -> Bench {
+    /// `id` is a target with any features. Each of `slots` is assembly for at most [`SLOT_BYTES`].
+    pub fn new(id: &str, wave_size: WaveSize, simd: SimdLevel, slots: &[String]) -> Bench {
+        let target = Target::from_name(id).unwrap();
         let (lanes, is_rdna) = (wave_size.lanes() as u32, target.generation() >= Generation::Gfx10);
         let code: String = slots.iter().map(|slot| format!("{slot}\n.p2align 5\n")).collect();
         let wave32 =
@@ -37,7 +38,7 @@ impl Bench {
             .end_amdgpu_metadata"
         );
         let build = Build::assembly(&source).flags((is_rdna && lanes == 64).then_some("-mwavefrontsize64"));
-        let (memory, code) = (Memory::new(), Arc::new(CodeObject::parse(build.bytes(target.name())).unwrap()));
+        let (memory, code) = (Memory::new(), Arc::new(CodeObject::parse(build.bytes(id)).unwrap()));
         let kernel = Kernel::new(Program::load(&memory, "test", code, |_| None).unwrap(), 0);
         let (entry, buffer) = (kernel.entry(), memory.allocate(4096, Purpose::default()).unwrap());
         let (grid_size, group_size, arguments) = ([lanes, 1, 1], [lanes, 1, 1], buffer.address);
@@ -63,7 +64,7 @@ impl Bench {
         let bytes = |sample: &Instruction| {
             format!(".byte {}", format!("{:?}", sample.encoded.bytes()).trim_matches(['[', ']']))
         };
-        Bench::new(samples[0].target, samples[0].wave_size, simd, &samples.iter().map(bytes).collect::<Vec<_>>())
+        Bench::new(samples[0].target.name(), samples[0].wave_size, simd, &samples.iter().map(bytes).collect::<Vec<_>>())
     }
 
     /// Runs `count` instructions from the start of a slot, on a copy of `wave`.

@@ -12,9 +12,9 @@ const ONE: u32 = 0x3f80_0000;
 
 /// LDS and a buffer in s[4:7] hold the bytes 0, 1, 2 and so on. v7 is eight times the lane's number.
 fn check(target: &str, cases: &[Case]) {
-    let target = Target::from_name(target).unwrap();
+    let wave_size = Target::from_name(target).unwrap().default_wave_size();
     let slots: Vec<_> = cases.iter().map(|case| case.0.replace("; ", "\n")).collect();
-    let mut bench = Bench::new(target, target.default_wave_size(), SimdLevel::detect(), &slots);
+    let mut bench = Bench::new(target, wave_size, SimdLevel::detect(), &slots);
     let (bytes, address): (Vec<u8>, _) = ((0..=255).cycle().take(4096).collect(), bench.buffer.address);
     let mut failures = Vec::new();
     for (slot, (text, before, expected)) in cases.iter().enumerate() {
@@ -127,5 +127,82 @@ fn packed_values_and_swaps() {
         ("v_mov_b32 v9, v7; v_mov_b32 v8, 0; v_permlane16_swap_b32 v9, v8", &[], &[8 * 17, 8]),
         // Lane 1 alone takes the branch, over the first move, and runs first.
         ("s_mov_b64 s[20:21], 2; s_cbranch_i_fork s[20:21], 1; v_mov_b32 v8, 1; v_mov_b32 v9, 2", &[], &[0, 2]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_scalar_offset_counts_in_a_raw_buffers_range() {
+    for target in ["gfx803", "gfx942", "gfx1030", "gfx1201"] {
+        check(target, &[
+            // Lane 1 reads the last dword, and one beyond it.
+            ("s_movk_i32 s8, 4084; buffer_load_dwordx2 v[8:9], v7, s[4:7], s8 offen", &[], &[0xfffe_fdfc, 0]),
+            ("s_movk_i32 s8, 4084; buffer_load_dword v8, v7, s[4:7], s8 offen", &[], &[0xfffe_fdfc]),
+            ("s_movk_i32 s6, 64; s_movk_i32 s8, 56; buffer_load_dword v8, v7, s[4:7], s8 offen", &[], &[0]),
+            ("s_movk_i32 s6, 64; s_movk_i32 s8, 128; buffer_load_dword v8, v7, s[4:7], s8 offen", &[], &[0]),
+        ]);
+    }
+    // A stride of 16 for each lane, and no records.
+    let private = "s_bitset1_b32 s5, 20; s_mov_b32 s6, 0; s_mov_b32 s7, 0x800000; buffer_load_dword v8, off, s[4:7], 0";
+    check("gfx942", &[(private, &[], &[0x1312_1110])]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_other_half_of_a_register() {
+    let loads = "v_mov_b32 v8, -1; v_mov_b32 v9, -1; ds_read_u16_d16_hi v8, v7; global_load_sbyte_d16 v9, v0, s[4:5]";
+    let formatted = "v_mov_b32 v8, -1; s_mov_b32 s7, 0x14004; buffer_load_format_d16_hi_x v8, v7, s[4:7], 0 offen";
+    for target in ["gfx90a", "gfx942", "gfx906:sramecc+"] {
+        check(target, &[(loads, &[128], &[0x0908_0000, 0xff80]), (formatted, &[], &[0x0908_0000])]);
+    }
+    for target in ["gfx900", "gfx906", "gfx942:sramecc-"] {
+        check(target, &[(loads, &[128], &[0x0908_ffff, 0xffff_ff80]), (formatted, &[], &[0x0908_ffff])]);
+    }
+    let sums = "v_mov_b32 v8, v1; v_mov_b32 v9, v1; v_mac_f16 v8, v0, v0; v_add_f16 v9, v0, v0";
+    check("gfx803", &[(sums, &[0x3c00, 0x1234_3c00], &[0x4000, 0x4000])]);
+    check("gfx900", &[(sums, &[0x3c00, 0x1234_3c00], &[0x1234_4000, 0x4000])]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_inline_constant_for_both_halves() {
+    let (halves, brains) = (&[0x4400_4200], &[0x4080_4040]);
+    check("gfx1030", &[("v_dot2c_f32_f16 v8, 2.0, v0", halves, &[bits(6.0)])]);
+    check("gfx1100", &[
+        ("v_dot2acc_f32_f16 v8, 2.0, v0", halves, &[bits(14.0)]),
+        ("v_dot2_f32_f16 v8, 2.0, v0, 0", halves, &[bits(6.0)]),
+        ("v_dot2_f32_bf16 v8, 2.0, v0, 0", brains, &[bits(14.0)]),
+        ("v_dot2_f16_f16 v8, 2.0, v0, 0", halves, &[0x4b00]),
+        ("v_pk_fmac_f16 v8, 0x40004000, v0", halves, &[0x4800_4600]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn denormals_in_products_and_atomics() {
+    // The smallest f16, times one.
+    let (dot, matrix) = ("v_dot2_f32_f16 v8, v0, v2, 0", "v_mfma_f32_4x4x4f16 v[8:11], v[0:1], v[2:3], 0");
+    let (terms, product) = (&[1, 0, 0x3c00, 0], &[bits(0.5f32.powi(24))]);
+    check("gfx90a", &[(dot, terms, &[0]), (matrix, terms, &[0])]);
+    check("gfx950", &[(dot, terms, product), (matrix, terms, product)]);
+    let (dot, terms) = ("v_dot2_f32_bf16 v8, v0, v1, 0", &[0x40, 0x4080]);
+    check("gfx1100", &[(dot, terms, &[0])]);
+    check("gfx1201", &[(dot, terms, &[0x0100_0000])]);
+
+    let global = "global_store_dword v7, v0, s[4:5]; global_atomic_add_f32 v7, v0, s[4:5]; global_load_dword v8, v7, s[4:5]";
+    check("gfx90a", &[(global, &[1], &[0])]);
+    check("gfx1100", &[(global, &[1], &[2])]);
+    let local = "ds_write_b32 v7, v0; ds_add_f32 v7, v0; ds_read_b32 v8, v7";
+    check("gfx1030", &[(local, &[1], &[2]), (&format!("s_denorm_mode 12; {local}"), &[1], &[0])]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn unused_register_fields_are_ignored() {
+    check("gfx1100", &[
+        // ds_load_b32 v8, v7, with registers in both data fields.
+        (".long 0xd8d80000, 0x08050407", &[], &[0x0b0a_0908]),
+        // v_dual_mov_b32 v8, v0 :: v_dual_mov_b32 v9, v1, with second sources.
+        (".long 0xca100b00, 0x08080d01", &[3, 4], &[3, 4]),
     ]);
 }

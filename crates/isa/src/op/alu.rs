@@ -2,7 +2,7 @@
 
 use super::Format;
 use super::types::{Type, TypedName};
-use crate::{Generation, Instruction, Operand};
+use crate::{Encoding, Generation, Instruction, Operand};
 
 /// The outcomes of a comparison for which it is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -424,6 +424,14 @@ impl Alu {
         instruction.modifiers.op_sel >> bit & 1 != 0 || instruction.mnemonic == "s_cvt_hi_f32_f16"
     }
 
+    /// Whether a source of two 16-bit floats is an inline constant that stands for both. Elsewhere it is the low one.
+    pub fn repeats_constant(&self, instruction: &Instruction, index: usize) -> bool {
+        let can_select = instruction.encoding == Encoding::Vop3p && !matches!(self.func, Func::Dot(Format::Bf16, _));
+        matches!(instruction.src[index], Operand::Int(_) | Operand::Float(_))
+            && instruction.target.generation() >= Generation::Gfx11
+            && !can_select
+    }
+
     /// The operand behind a source, implicit ones included.
     pub fn operand(&self, instruction: &Instruction, index: usize) -> Operand {
         match instruction.src[index] {
@@ -434,13 +442,15 @@ impl Alu {
     }
 }
 
-/// gfx8 clears the other half and gfx10 keeps it. gfx9 keeps it only in the opcodes that it added or renumbered.
+/// gfx8 clears the other half and gfx10 keeps it. gfx9 keeps it only in the opcodes that it added or renumbered, and in
+/// the short forms of `v_mad_f16`.
 fn keeps_other_half(instruction: &Instruction, stem: &str, result: Type) -> bool {
     match instruction.target.generation() {
         _ if matches!(instruction.dst, Operand::Scalar { .. }) => false,
         Generation::Gfx9 => {
             let is_new = matches!(stem, "mad" | "fma" | "div_fixup" | "min3" | "max3" | "med3" | "bitop3");
-            is_new || stem.contains("_mix") || (matches!(stem, "add" | "sub") && result == Type::I16)
+            let is_short_mad = matches!(stem, "mac" | "madak" | "madmk");
+            is_new || is_short_mad || stem.contains("_mix") || (matches!(stem, "add" | "sub") && result == Type::I16)
         }
         generation => generation > Generation::Gfx9,
     }

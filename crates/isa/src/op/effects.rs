@@ -281,7 +281,8 @@ impl Effects {
             self.read(M0, Role::Address);
         }
         if !op.to_lds {
-            self.writes.extend(usage(instruction.dst, Role::Value, half.unwrap_or(!0)));
+            let written = half.filter(|_| !op.clears_other_half).unwrap_or(!0);
+            self.writes.extend(usage(instruction.dst, Role::Value, written));
         }
         if !matches!(op.action, Action::Atomic(..)) && !matches!(op.transfer, Transfer::Formatted { .. }) {
             self.flow = DataFlow::Copies;

@@ -1,6 +1,6 @@
 //! The formats of values that lie packed in registers: matrix elements, the terms of dot products, small floats.
 
-use crate::{Isa, Target};
+use crate::{Generation, Isa, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -60,6 +60,15 @@ impl Format {
             Format::Fp6 | Format::Bf6 => 6,
             Format::Fp4 => 4,
             Format::Integer { bits, .. } => bits.into(),
+        }
+    }
+
+    /// Whether dot and matrix products of such values take denormals as zero and give none, whatever the mode.
+    pub fn is_flushed_in_products(self, target: Target) -> bool {
+        match self {
+            Format::F16 => target.isa() == Isa::Gfx90a,
+            Format::Bf16 => target.isa() == Isa::Gfx90a || target.generation() == Generation::Gfx11,
+            _ => false,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, in every address space.
 
 use super::types::Type;
-use crate::{Encoding, Generation, Instruction, Operand};
+use crate::{Encoding, Generation, Instruction, Isa, Operand};
 
 /// How an instruction forms its addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Atomic {
         expected_first: bool,
     },
     Add,
+    /// An addition of f32 that takes denormals as zero, and gives none.
+    FlushingAdd,
     /// Adds both 16-bit halves.
     PackedAdd,
     Sub,
@@ -86,8 +88,9 @@ pub struct MemoryOp {
     pub bytes: u8,
     /// A short load extends its sign.
     pub signed: bool,
-    /// The data is this half of its register, and a load keeps the other.
+    /// The data is this half of its register. A load keeps the other, unless `clears_other_half`.
     pub half: Option<Half>,
+    pub clears_other_half: bool,
     /// An LDS instruction with two addresses: the bytes in one unit of its offsets.
     pub pair_scale: Option<u16>,
     /// Four times the lane's number is added to the address.
@@ -106,6 +109,7 @@ impl MemoryOp {
             bytes,
             signed,
             half: None,
+            clears_other_half: false,
             pair_scale: None,
             adds_lane,
             to_lds,
@@ -171,6 +175,10 @@ impl MemoryOp {
             op.half = op.half.filter(|_| components == 1 && instruction.target.generation() > Generation::Gfx8);
         }
         op.action = action(&verb.join("_"), ty, instruction.target.generation())?;
+        let adder_flushes = space != Space::Lds && matches!(instruction.target.isa(), Isa::Gfx908 | Isa::Gfx90a);
+        if adder_flushes && op.action == Action::Atomic(Atomic::Add, Type::F32) {
+            op.action = Action::Atomic(Atomic::FlushingAdd, Type::F32);
+        }
         if matches!(op.action, Action::Atomic(Atomic::PackedAdd, _)) {
             op.bytes = 4;
         }

@@ -50,6 +50,14 @@ impl Op {
         Self::find(instruction).unwrap_or(Op::Unsupported)
     }
 
+    /// The operation on a card whose registers have ECC, where a load can only write all of one.
+    pub fn with_ecc(self) -> Op {
+        match self {
+            Op::Memory(memory) => Op::Memory(MemoryOp { clears_other_half: true, ..memory }),
+            _ => self,
+        }
+    }
+
     fn find(instruction: &Instruction) -> Option<Op> {
         if let Some(second) = instruction.second_half() {
             return Some(Op::Dual(Alu::of(instruction)?, Alu::of(&second)?));
