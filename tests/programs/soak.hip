@@ -14,8 +14,6 @@
 
 constexpr int THREADS = 4, ROUNDS = 8, BLOCK = 128;
 static std::atomic<unsigned long long> operations;
-// HIP 5.2 answers the printf calls of only one hardware queue, so all threads print on this stream.
-static hipStream_t printer;
 
 [[noreturn]] static void fail(const char *what, const char *why) {
     fprintf(stderr, "%s: %s\n", what, why);
@@ -83,16 +81,13 @@ struct Worker {
         CALL(hipStreamWaitEvent(consumer, filled, 0));
         CALL(hipMemcpyAsync(copy, values, bytes, hipMemcpyDeviceToDevice, consumer));
         CALL((add_up<<<groups, BLOCK, 0, consumer>>>(copy, count, total), hipGetLastError()));
+        if (prints) CALL((announce<<<1, 1, 0, consumer>>>(total, expected), hipGetLastError()));
         CALL(hipMemcpyAsync(pinned, copy, bytes, hipMemcpyDeviceToHost, consumer));
         unsigned sum = 0;
         CALL(hipMemcpyAsync(&sum, total, sizeof sum, hipMemcpyDeviceToHost, consumer));
         CALL(hipStreamSynchronize(consumer));
         EXPECT(sum == expected);
         for (unsigned i = 0; i < count; i++) EXPECT(pinned[i] == input[i] + 2 * amount);
-        if (prints) {
-            CALL((announce<<<1, 1, 0, printer>>>(total, expected), hipGetLastError()));
-            CALL(hipStreamSynchronize(printer));
-        }
 
         CALL(hipEventDestroy(filled));
         CALL(hipHostFree(pinned));
@@ -106,7 +101,7 @@ struct Worker {
         CALL(hipExtStreamCreateWithCUMask(&consumer, 1, &compute_units));
         CALL(hipModuleLoad(&module, code));
         CALL(hipModuleGetFunction(&add_of_module, module, "add"));
-        for (int i = 0; i < ROUNDS; i++) round(i == 0);
+        for (int i = 0; i < ROUNDS; i++) round(i % 4 == 0);
         CALL(hipModuleUnload(module));
         CALL(hipStreamDestroy(producer));
         CALL(hipStreamDestroy(consumer));
@@ -115,7 +110,6 @@ struct Worker {
 
 int main(int, char **argv) {
     unsigned seed = 0;
-    CALL(hipStreamCreateWithFlags(&printer, hipStreamNonBlocking));
     while (getchar() == '\n') {
         std::vector<std::thread> threads;
         for (int i = 0; i < THREADS; i++)

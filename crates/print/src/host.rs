@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wavetrap_code::{CodeObject, ValueKind};
+use wavetrap_code::{CodeObject, PrintfFormat, ValueKind};
 use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError};
 
 use crate::buffer::Buffer;
@@ -50,6 +50,12 @@ impl Host {
             hostcall: has(ValueKind::HiddenHostcallBuffer).then(|| Hostcall::new(memory, waves)).transpose()?,
             heap_tables: has(ValueKind::HiddenHeapV1).then(heap_tables).transpose()?,
         })
+    }
+
+    /// A printf buffer and a hostcall buffer that belong to no kernel, for a fuzzer to write into.
+    pub fn for_buffers(memory: &Arc<Memory>, formats: &[PrintfFormat], buffer_bytes: u32) -> Result<Host, MemoryError> {
+        let (buffer, hostcall) = (Buffer::new(memory, formats, buffer_bytes)?, Hostcall::new(memory, 1)?);
+        Ok(Host { buffer: Some(buffer), hostcall: Some(hostcall), ..Host::default() })
     }
 
     /// Also gives the ring's address.

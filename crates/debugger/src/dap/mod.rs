@@ -57,7 +57,7 @@ impl Client {
 }
 
 /// `None` at the end of the input.
-fn receive(input: &mut impl BufRead) -> io::Result<Option<Value>> {
+pub fn receive(input: &mut impl BufRead) -> io::Result<Option<Value>> {
     let mut length = None;
     loop {
         let mut line = String::new();

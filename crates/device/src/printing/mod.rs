@@ -12,7 +12,7 @@ mod stops;
 mod watcher;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use serde::{Deserialize, Serialize};
 use wavetrap_emulator::{Kernel, Program};
@@ -53,7 +53,7 @@ struct State {
     failure: Option<std::io::Error>,
     problems: BTreeSet<String>,
     /// By the id of a program's image, so that each is searched once.
-    markers: HashMap<u64, Markers>,
+    markers: HashMap<u64, (Weak<Program>, Markers)>,
     shown_breaks: BTreeSet<u64>,
     reached_probes: BTreeSet<usize>,
 }
@@ -106,9 +106,16 @@ impl Printer {
 }
 
 impl State {
-    fn markers_of(&mut self, program: &Program) -> Markers {
+    fn markers_of(&mut self, program: &Arc<Program>) -> Markers {
+        if !self.markers.contains_key(&program.image.id) {
+            self.markers.retain(|_, (loaded, _)| loaded.strong_count() > 0);
+        }
         let find = || find_markers(&program.code).into_iter().map(|marker| (program.base + marker.address, marker));
-        self.markers.entry(program.image.id).or_insert_with(|| Arc::new(find().collect())).clone()
+        self.markers
+            .entry(program.image.id)
+            .or_insert_with(|| (Arc::downgrade(program), Arc::new(find().collect())))
+            .1
+            .clone()
     }
 
     fn with_host(&mut self, action: impl FnOnce(&mut Host, &mut Transcript)) {
