@@ -198,7 +198,7 @@ impl Findings {
     }
 
     /// Where the host allocated it, and freed it.
-    pub(crate) fn host_stacks(&self, allocation: Option<&Allocation>) -> Vec<HostStack> {
+    pub fn host_stacks(&self, allocation: Option<&Allocation>) -> Vec<HostStack> {
         let events = locked(&self.host_events);
         let events =
             allocation.and_then(|allocation| events.get(&allocation.id)).into_iter().flat_map(|(_, events)| events);

@@ -34,9 +34,6 @@ impl Locator {
         };
         let (code, address) = (&program.code, pc - program.base);
         let mut frames = self.frames(pc, calls);
-        let is_users = |frame: &Frame| {
-            frame.file.as_ref().is_some_and(|file| !LIBRARY_PATHS.iter().any(|part| file.contains(part)))
-        };
         let own = frames.drain(..=frames.iter().position(is_users).unwrap_or(0)).next_back().unwrap_or_default();
         let (symbol, instruction) =
             (code.symbol_at(address), wavetrap_isa::decode(code.target(), wave_size, code.bytes_from(address)));
@@ -52,6 +49,14 @@ impl Locator {
             instruction: instruction.ok().map(|instruction| instruction.to_string()),
             frames,
         }
+    }
+
+    /// The innermost line of the user's own in a call stack of the host.
+    pub fn on_host(&self, frames: &[Frame]) -> Location {
+        let Frame { file, line, column, function, .. } =
+            frames.iter().find(|it| is_users(it)).cloned().unwrap_or_default();
+        let source = file.as_ref().zip(line).and_then(|(file, line)| self.source_line(file, line));
+        Location { file, line, column, function, source, ..Location::default() }
     }
 
     /// The call stack with its inlined calls, innermost first. Never empty.
@@ -83,4 +88,8 @@ impl Locator {
         let text = sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file));
         text.as_ref()?.lines().nth(line.checked_sub(1)? as usize).map(String::from)
     }
+}
+
+fn is_users(frame: &Frame) -> bool {
+    frame.file.as_ref().is_some_and(|file| !LIBRARY_PATHS.iter().any(|part| file.contains(part)))
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use wavetrap_report::{Style, Tone};
+
 /// The exit status of a command that did its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status(pub u8);
@@ -36,7 +38,7 @@ pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
         }
         // Messages quote users' symbols and paths, which must not drive the terminal.
         let message = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
-        let _ = writeln!(io::stderr(), "error: {message}");
+        let _ = writeln!(io::stderr(), "{}: {message}", Style::of(&io::stderr()).paint(Tone::Error, "error"));
         if error.is::<WrongUsage>() { Status::WRONG_USAGE } else { Status::FAILED }
     });
     ExitCode::from(status.0)

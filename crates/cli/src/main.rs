@@ -1,8 +1,11 @@
 //! The `wavetrap` command: arguments, files and exit codes. The work is done in the other crates.
 
+mod advice;
 mod commands;
 mod console;
 mod input;
+mod output;
+mod screen;
 mod terminal;
 
 use std::env;
@@ -10,32 +13,47 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
+use wavetrap_report::Colours;
 
-use commands::{bus, debug, demo, disasm, doctor, include_dir, launch, manual, run, stats, umr, waves};
+use commands::{bus, debug, demo, disasm, doctor, include_dir, launch, manual, merge, run, stats, umr, waves};
+
+const FIRST_STEPS: &str = "\
+To begin:
+  wavetrap demo                 See a report
+  wavetrap run -- ./program     Check a program, with no GPU
+  wavetrap waves dump.txt       Explain a hang or a fault
+  wavetrap help COMMAND         See a command's options
+
+Exit status: 0 clean, 1 the job could not be done, 2 wrong usage, 3 findings.";
 
 #[derive(Parser)]
-#[command(name = "wavetrap", version, about, arg_required_else_help = true)]
+#[command(name = "wavetrap", version, about, arg_required_else_help = true, after_help = FIRST_STEPS)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// When to use colour. `auto` follows the terminal, NO_COLOR and CLICOLOR_FORCE
+    #[arg(long, alias = "colour", value_name = "WHEN", default_value = "auto", global = true, display_order = 900)]
+    color: ColorChoice,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run a small kernel that has a bug, and show what wavetrap finds
     Demo,
-    /// Run one kernel on the CPU, and check it
+    /// Run one kernel or a capture on the CPU, and check it
+    #[command(alias = "replay")]
     Launch(launch::Args),
     /// Run a HIP, OpenMP or OpenACC program with no GPU, and check its kernels
     Run(run::Args),
     /// Merge the reports of many processes or machines into one
-    Merge(commands::merge::Args),
+    Merge(merge::Args),
     /// Step a kernel's waves forwards and backwards, with gdb's commands
     Debug(debug::Args),
-    /// The same for an editor, over the Debug Adapter Protocol on standard input and output
+    /// Debug from an editor, over the Debug Adapter Protocol on standard input and output
     Dap,
     /// Show the waves of a snapshot, a dump or a live card, and say what is wrong
+    #[command(alias = "triage")]
     Waves(waves::Args),
     /// Disassemble the GPU code in a code object, an executable or a library
     Disasm(disasm::Args),
@@ -63,9 +81,17 @@ fn main() -> ExitCode {
         let refusal = anyhow::anyhow!("wavetrap must not be setuid or setgid; remove that bit, and use sudo");
         return console::exit_code(Err(refusal));
     }
-    let matches = Cli::command().get_matches_from(arguments());
-    console::exit_code(match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
-        Command::Debug(args) => debug::run(args, matches.subcommand_matches("debug").unwrap_or(&matches)),
+    let words = arguments();
+    let matches = Cli::command().try_get_matches_from(&words).unwrap_or_else(|error| advice::improve(error).exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match cli.color {
+        ColorChoice::Auto => Colours::Auto,
+        ColorChoice::Always => Colours::Always,
+        ColorChoice::Never => Colours::Never,
+    }
+    .apply();
+    console::exit_code(match cli.command {
+        Command::Debug(args) => debug::run(args, matches.subcommand_matches("debug").unwrap_or(&matches), &words[2..]),
         Command::Dap => debug::serve_editor(),
         Command::Demo => demo::run(),
         Command::Launch(args) => launch::run(args),
@@ -73,7 +99,7 @@ fn main() -> ExitCode {
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
         Command::ManPages { folder } => manual::pages(Cli::command(), &folder),
-        Command::Merge(args) => commands::merge::run(args),
+        Command::Merge(args) => merge::run(args),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),
         Command::Stats(args) => stats::run(args),
@@ -86,10 +112,21 @@ fn main() -> ExitCode {
 /// Through a link named `umr`, the whole command line belongs to `wavetrap umr`.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<OsString> = env::args_os().collect();
+    // `--color` may stand before the command, which the passes below expect in first place.
+    let leading = match arguments.get(1).and_then(|word| word.to_str()).unwrap_or_default() {
+        "--color" | "--colour" => 2,
+        word => usize::from(word.starts_with("--color=") || word.starts_with("--colour=")),
+    };
+    if let Some(words) = arguments.get_mut(1..=leading + 1) {
+        words.rotate_left(leading);
+    }
     if arguments.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
         arguments.insert(1, "umr".into());
     } else if arguments.get(1).is_some_and(|command| command == "debug") {
-        debug::accept_gdb_options(&mut arguments[2..]);
+        let mut words = arguments.split_off(2);
+        debug::name_the_subject(&mut words);
+        debug::accept_gdb_options(&mut words);
+        arguments.append(&mut words);
     }
     launch::protect_negative_values(&mut arguments);
     arguments

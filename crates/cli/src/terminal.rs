@@ -3,33 +3,66 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use wavetrap_device::{Console, Progress, printing};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_report::{Style, View, clean, save_snapshot, write_waves};
 
+use crate::output::Log;
+
 /// Shorter runs show no progress.
 const QUIET_TIME: Duration = Duration::from_secs(1);
+/// Often enough that no CI service takes the job for dead, and seldom enough for a log.
+const HEARTBEAT: Duration = Duration::from_secs(30);
 const ERASE_LINE: &str = "\r\x1b[K";
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
-#[derive(Default)]
 pub struct Terminal {
+    pub log: Log,
     /// Taken at the first stop.
     pub snapshot_path: Option<PathBuf>,
     /// Also show the waves at a finding after which the kernel goes on.
     pub shows_findings: bool,
-    /// Standard output belongs to the program that is being run.
-    pub uses_stderr: bool,
     has_progress_line: bool,
+    last_heartbeat: Instant,
     /// The first output that failed. The kernel runs on, so that its other results are not lost.
     failure: Option<anyhow::Error>,
 }
 
 impl Terminal {
+    pub fn new(log: Log) -> Terminal {
+        let last_heartbeat = Instant::now();
+        Terminal {
+            log,
+            snapshot_path: None,
+            shows_findings: false,
+            has_progress_line: false,
+            last_heartbeat,
+            failure: None,
+        }
+    }
+
+    /// Writes to the log, and keeps a failure for [`Terminal::finish`].
+    pub fn print(&mut self, fill: impl FnOnce(&mut dyn Write, Style) -> io::Result<()>) {
+        self.erase_progress();
+        let failure = self.log.print(fill).context("cannot write the findings").err();
+        // A program is not to fail because its standard error is closed.
+        self.failure = self.failure.take().or(failure.filter(|_| !matches!(self.log, Log::Stderr)));
+    }
+
+    /// Now and then shows a line that says that the run is alive, where there can be no progress line.
+    pub fn heartbeat(&mut self, line: impl FnOnce() -> String) {
+        if self.last_heartbeat.elapsed() >= HEARTBEAT {
+            self.last_heartbeat = Instant::now();
+            self.erase_progress();
+            let log = if let Log::File(_) = self.log { &self.log } else { &Log::Stderr };
+            let _ = log.print(|out, _| writeln!(out, "progress: {}", line()));
+        }
+    }
+
     /// From now on the first Ctrl-C stops the dispatch, and a second one ends the process as usual.
     pub fn catch_interrupt(&self) {
         extern "C" fn note(_: libc::c_int) {
@@ -45,9 +78,9 @@ impl Terminal {
     }
 
     /// Ends the progress line, and gives any failure to show or save a stop.
-    pub fn finish(mut self) -> anyhow::Result<()> {
+    pub fn finish(&mut self) -> anyhow::Result<()> {
         self.erase_progress();
-        self.failure.map_or(Ok(()), Err)
+        self.failure.take().map_or(Ok(()), Err)
     }
 
     pub fn erase_progress(&mut self) {
@@ -65,14 +98,10 @@ impl Terminal {
         if self.shows_findings || snapshot.stop.as_ref().is_none_or(|stop| stop.reason != StopReason::Finding) {
             printing::end_line();
             // The findings are printed once, with their final counts, when the dispatch is over.
-            let (mut out, style): (Box<dyn Write>, _) = if self.uses_stderr {
-                (Box::new(io::BufWriter::new(io::stderr())), Style::of(&io::stderr()))
-            } else {
-                (Box::new(io::stdout().lock()), Style::of(&io::stdout()))
-            };
-            let view = View { style, no_findings: true, ..View::default() };
-            let shown = write_waves(&mut out, snapshot, &view).and_then(|()| writeln!(out));
-            shown.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+            self.print(|out, style| {
+                write_waves(out, snapshot, &View { style, no_findings: true, ..View::default() })?;
+                writeln!(out)
+            });
         }
         Ok(())
     }
@@ -86,14 +115,30 @@ impl Console for Terminal {
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
-        if elapsed >= QUIET_TIME && io::stderr().is_terminal() && !printing::has_printed() {
+        let line = || {
             let name: String = clean(kernel).chars().take(24).collect();
             let (millions, seconds) = (instructions / 1_000_000, elapsed.as_secs());
-            let line =
-                format!("{name}: {groups_finished}/{groups} work-groups, {millions} M instructions, {seconds} s");
-            let _ = write!(io::stderr(), "{ERASE_LINE}{line}");
-            self.has_progress_line = true;
+            format!("{name}: {groups_finished}/{groups} work-groups, {millions} M instructions, {seconds} s")
+        };
+        match terminal_width().filter(|_| !printing::has_printed()) {
+            Some(width) if elapsed >= QUIET_TIME => {
+                // A line that wraps could not be erased.
+                let _ = write!(io::stderr(), "{ERASE_LINE}{:.1$}", line(), width - 1);
+                (self.has_progress_line, self.last_heartbeat) = (true, Instant::now());
+            }
+            _ => self.heartbeat(line),
         }
         !IS_INTERRUPTED.load(Relaxed)
     }
+}
+
+/// Of standard error, if that is a terminal on which a line can be erased.
+fn terminal_width() -> Option<usize> {
+    if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
+        return None;
+    }
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the call fills in the structure, or leaves it alone.
+    unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
+    Some(if size.ws_col == 0 { 80 } else { size.ws_col.into() })
 }

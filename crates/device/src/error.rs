@@ -14,6 +14,10 @@ pub enum Error {
     Dispatch(#[from] DispatchError),
     #[error(transparent)]
     Memory(#[from] MemoryError),
+    #[error(transparent)]
+    Code(#[from] wavetrap_code::Error),
+    #[error("the capture is damaged: {0}; take it again")]
+    Capture(&'static str),
     #[error("{0}")]
     Shape(String),
     #[error("{problem}\nthe kernel is {signature}")]

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use wavetrap_checks::{HostTrace, Stream};
+use wavetrap_checks::{Cause, HostTrace, Stream};
 use wavetrap_emulator::{Allocation, Dispatch};
+use wavetrap_model::{Address, Finding, FindingKind, HostStack};
+use wavetrap_triage::counted;
 
 use crate::{Console, Device, Error, Job, Outcome};
 
@@ -33,5 +35,31 @@ impl Device {
     /// `event` is `allocated` or `freed`. The trace is called only for a finding about this allocation.
     pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {
         self.findings.note_host_stack(allocation, event, trace);
+    }
+
+    /// One finding for each place where the program made some of these. `is_allocator` knows the calls that count.
+    pub fn report_leaks(&self, allocations: &[Arc<Allocation>], is_allocator: impl Fn(&str) -> bool) {
+        let mut by_stack: Vec<(HostStack, Vec<&Allocation>)> = Vec::new();
+        for allocation in allocations {
+            let Some(stack) = self.findings.host_stacks(Some(allocation)).into_iter().next() else { continue };
+            if !stack.frames.first().and_then(|frame| frame.function.as_deref()).is_some_and(&is_allocator) {
+                continue;
+            }
+            match by_stack.iter_mut().find(|(known, _)| *known == stack) {
+                Some((_, leaked)) => leaked.push(allocation),
+                None => by_stack.push((stack, vec![allocation])),
+            }
+        }
+        for (detail, (stack, leaked)) in (0..).zip(by_stack) {
+            let bytes = counted(leaked.iter().map(|allocation| allocation.size).sum(), "byte");
+            let finding = Finding {
+                message: format!("the program never frees {bytes} in {}", counted(leaked.len() as u64, "allocation")),
+                location: self.findings.locator.on_host(&stack.frames),
+                address: Some(Address(leaked[0].address)),
+                host_stacks: vec![stack],
+                ..Finding::default()
+            };
+            self.findings.record_alone(Cause { kind: FindingKind::Leak, pc: 0, detail }, || finding);
+        }
     }
 }

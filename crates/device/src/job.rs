@@ -12,6 +12,7 @@ use wavetrap_emulator::{
 use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
 
 use crate::breakpoints::Breakpoints;
+use crate::capture::Draft;
 use crate::printing::Watcher;
 use crate::{Console, Device, Error, Outcome, Progress, snapshot};
 
@@ -30,6 +31,8 @@ pub struct Job {
     breakpoints: Breakpoints,
     pub(crate) watcher: Option<Watcher>,
     recording: Option<wavetrap_stats::Recording>,
+    /// To be saved if the dispatch has a finding.
+    draft: Option<Draft>,
     /// How many findings earlier dispatches had.
     earlier_findings: usize,
 }
@@ -52,8 +55,12 @@ impl Job {
         mut more: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
     ) -> Result<Job, Error> {
         let options = &device.options;
-        let (checks, places) = options.applied_to(&dispatch.kernel);
+        let (checks, places) = device.applied_to(&dispatch);
         dispatch.validate()?;
+        let draft = device.selects(&dispatch).then(|| device.begin_capture(&dispatch)).flatten();
+        if checks.has(Check::Bounds) {
+            device.look_for_pool(&dispatch);
+        }
         let scope = Scope { checks, device_checks: options.checks, sample_groups: options.sample_groups };
         let checkers = Checkers::new(scope, &device.findings, &device.ledger, &dispatch, stream);
         let breakpoints = Breakpoints::new(&device.breakpoints, places, &dispatch.kernel);
@@ -85,6 +92,7 @@ impl Job {
         Ok(Job {
             device: device.clone(),
             recording,
+            draft,
             watcher,
             execution,
             checkers,
@@ -266,6 +274,9 @@ impl Job {
         self.finish_printing();
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());
         self.device.findings.end_dispatch();
+        if let Some(draft) = self.draft.take().filter(|_| self.device.findings.count() > self.earlier_findings) {
+            self.device.save_capture(draft);
+        }
         let approximate = self.execution.sites().filter(|site| site.op.is_approximate());
         let mut history = self.device.history();
         history.approximate_instructions.extend(approximate.map(|site| site.instruction.mnemonic));

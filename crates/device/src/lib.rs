@@ -6,10 +6,13 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod breakpoints;
+pub mod capture;
+pub mod comparison;
 mod error;
 mod host;
 mod job;
 pub mod launch;
+mod pools;
 mod portable;
 pub mod printing;
 pub mod schedules;
@@ -18,6 +21,7 @@ mod snapshot;
 mod statistics;
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -25,6 +29,7 @@ use std::time::Duration;
 pub use breakpoints::Place;
 pub use error::Error;
 pub use job::Job;
+pub use selection::is_housekeeping;
 use serde::{Deserialize, Serialize};
 pub use statistics::StatisticsOptions;
 pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Stream, Suppressions, Timeline};
@@ -43,6 +48,12 @@ pub struct Options {
     pub sample_groups: Option<u64>,
     /// Patterns for the kernels to check and break in. With none, all kernels.
     pub kernels: Vec<String>,
+    /// Of the dispatches of those kernels, how many to pass over, and how many to select after them.
+    pub launch_skip: u64,
+    pub launch_count: Option<u64>,
+    pub capture: Option<capture::CaptureOptions>,
+    /// For the runtime: report what the program has not freed when it ends.
+    pub checks_leaks: bool,
     pub breakpoints: Vec<Place>,
     /// Also stop at the first finding after which the kernel goes on.
     pub stops_at_finding: bool,
@@ -58,6 +69,24 @@ pub struct Options {
     pub sources: Vec<(String, String)>,
     pub statistics: StatisticsOptions,
     pub print: printing::PrintOptions,
+}
+
+impl Options {
+    /// The files that are written in the process that runs the kernels.
+    pub fn own_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.statistics.files.iter_mut().chain(self.capture.as_mut().map(|capture| &mut capture.path))
+    }
+
+    /// For a run that nobody sees, and that saves nothing.
+    pub(crate) fn for_rehearsal(&self) -> Options {
+        Options {
+            breakpoints: Vec::new(),
+            stops_at_finding: false,
+            capture: None,
+            statistics: StatisticsOptions::default(),
+            ..self.clone()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +126,7 @@ struct History {
     dispatches: Vec<wavetrap_model::Dispatch>,
     approximate_instructions: BTreeSet<&'static str>,
     notes: Vec<String>,
+    has_seen_pool: bool,
 }
 
 pub struct Device {
@@ -107,6 +137,8 @@ pub struct Device {
     breakpoints: Arc<breakpoints::Hits>,
     ledger: Arc<Ledger>,
     history: Mutex<History>,
+    launches: selection::Launches,
+    captures: capture::Captures,
     recorder: Option<wavetrap_stats::Recorder>,
 }
 
@@ -128,6 +160,8 @@ impl Device {
             printer: Default::default(),
             ledger: Arc::default(),
             history: Mutex::default(),
+            launches: Default::default(),
+            captures: Default::default(),
         })
     }
 
@@ -162,6 +196,7 @@ impl Device {
             checks: self.options.checks.names(),
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
             seed: self.options.seed,
+            captures: self.captures.saved(),
             notes: history
                 .notes
                 .iter()

@@ -4,7 +4,6 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use wavetrap_checks::Cause;
-use wavetrap_emulator::AllocationKind;
 use wavetrap_model::{Finding, FindingKind, Location, Snapshot};
 
 use crate::launch::Prepared;
@@ -29,7 +28,7 @@ impl Choice {
 }
 
 /// Passes on progress, and no stops.
-struct Rehearsal<'a>(&'a mut dyn Console);
+pub(crate) struct Rehearsal<'a>(pub &'a mut dyn Console);
 
 impl Console for Rehearsal<'_> {
     fn stopped(&mut self, _: &Snapshot) {}
@@ -48,13 +47,7 @@ pub fn explore<E: From<crate::Error>>(
 ) -> Result<Choice, E> {
     let (first, mut expected) = (options.seed.unwrap_or(0), None);
     for (tried, seed) in (0..count).map(|index| (index + 1, first.wrapping_add(index))) {
-        let quiet = Options {
-            breakpoints: Vec::new(),
-            stops_at_finding: false,
-            statistics: Default::default(),
-            ..options.clone()
-        };
-        let device = Device::new(Options { seed: Some(seed), ..quiet });
+        let device = Device::new(Options { seed: Some(seed), ..options.for_rehearsal() });
         let prepared = prepare(&device)?;
         let kernel = prepared.dispatch.kernel.info().demangled_name().to_owned();
         let choice = |what: &str, finding| Choice {
@@ -91,15 +84,11 @@ pub fn explore<E: From<crate::Error>>(
 
 /// Of each buffer, with its name.
 fn digests(device: &Device) -> Vec<(String, u64)> {
-    let mut buffers = device.memory.allocations();
-    buffers.retain(|buffer| buffer.purpose.kind == AllocationKind::Device && buffer.purpose.argument.is_some());
-    buffers.sort_by_key(|buffer| buffer.id);
     let digest = |buffer: Arc<wavetrap_emulator::Allocation>| {
-        let (mut hasher, argument) =
-            (DefaultHasher::new(), format!("argument {}", buffer.purpose.argument.unwrap_or(0)));
+        let mut hasher = DefaultHasher::new();
         // SAFETY: the dispatch has ended, and the device is ours alone.
         unsafe { buffer.with_bytes(|bytes| hasher.write(bytes)) };
-        (buffer.purpose.name.as_ref().map_or(argument, |name| format!("`{name}`")), hasher.finish())
+        (crate::launch::name_of(&buffer), hasher.finish())
     };
-    buffers.into_iter().map(digest).collect()
+    device.buffers().into_iter().map(digest).collect()
 }

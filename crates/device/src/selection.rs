@@ -1,15 +1,65 @@
-//! `--kernel`: which kernels get the checks and the breakpoints.
+//! `--kernel`, `--launch-skip` and `--launch-count`: which dispatches get the checks and the breakpoints.
 //!
 //! A pattern with `*` or `?` must fit a whole name. One without is a kernel's name if the code object has such a
 //! kernel, and otherwise any part of a name: `add` need not select `add_twice`, yet `gemm` finds a long template.
 
-use wavetrap_code::bare_name;
-use wavetrap_emulator::Kernel;
+use std::collections::HashMap;
+use std::sync::Mutex;
 
-use crate::{Checks, Options, Place};
+use wavetrap_code::bare_name;
+use wavetrap_emulator::{Dispatch, Kernel};
+
+use crate::{Checks, Device, Options, Place};
+
+/// Counts the dispatches of the program's kernels that fit the patterns.
+#[derive(Default)]
+pub(crate) struct Launches(Mutex<Counted>);
+
+#[derive(Default)]
+struct Counted {
+    count: u64,
+    /// By queue: its latest dispatch's id and place in the count. So a dispatch can be asked about more than once.
+    latest: HashMap<u64, (u64, u64)>,
+}
+
+impl Launches {
+    fn number_of(&self, dispatch: &Dispatch) -> u64 {
+        let Counted { count, latest } = &mut *self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if latest.get(&dispatch.queue).is_none_or(|&(id, _)| id != dispatch.id) {
+            latest.insert(dispatch.queue, (dispatch.id, *count));
+            *count += 1;
+        }
+        latest[&dispatch.queue].1
+    }
+}
+
+/// The kernels with which HIP, GCC and LLVM set themselves up and copy memory. They do not show that the program's
+/// own code reached the device.
+pub fn is_housekeeping(kernel: &str) -> bool {
+    kernel.starts_with("__amd_rocclr_")
+        || ["_init_array", "_fini_array", "amdgcn.device.init", "amdgcn.device.fini"].contains(&kernel)
+}
+
+impl Device {
+    pub(crate) fn selects(&self, dispatch: &Dispatch) -> bool {
+        let Options { launch_skip, launch_count, .. } = self.options;
+        let is_in_range = || {
+            let number = self.launches.number_of(dispatch).checked_sub(launch_skip);
+            number.is_some_and(|number| launch_count.is_none_or(|count| number < count))
+        };
+        self.options.selects(&dispatch.kernel)
+            && (launch_skip == 0 && launch_count.is_none()
+                || !is_housekeeping(&dispatch.kernel.info().name) && is_in_range())
+    }
+
+    /// The checks and the breakpoints for one dispatch.
+    pub fn applied_to(&self, dispatch: &Dispatch) -> (Checks, &[Place]) {
+        if self.selects(dispatch) { (self.options.checks, &self.options.breakpoints) } else { (Checks::NONE, &[]) }
+    }
+}
 
 impl Options {
-    pub fn selects(&self, kernel: &Kernel) -> bool {
+    fn selects(&self, kernel: &Kernel) -> bool {
         let is_name = |pattern: &str, kernel: &wavetrap_code::Kernel| {
             [&*kernel.name, kernel.demangled_name(), &*bare_name(&kernel.name)].iter().any(|name| fits(pattern, name))
         };
@@ -19,11 +69,6 @@ impl Options {
         };
         self.kernels.is_empty()
             || self.kernels.iter().any(|pattern| is_name(pattern, kernel.info()) || is_part(pattern))
-    }
-
-    /// The checks and the breakpoints for one kernel.
-    pub fn applied_to(&self, kernel: &Kernel) -> (Checks, &[Place]) {
-        if self.selects(kernel) { (self.checks, &self.breakpoints) } else { (Checks::NONE, &[]) }
     }
 }
 

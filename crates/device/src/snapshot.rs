@@ -104,7 +104,9 @@ pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_b
         }
     }
     let (mut allocations, mut left) = (execution.memory().allocations(), most_bytes);
-    allocations.retain(|allocation| allocation.purpose.kind != AllocationKind::Scratch && !allocation.is_lent());
+    allocations.retain(|allocation| {
+        allocation.purpose.kind != AllocationKind::Scratch && !(allocation.is_lent() && allocation.is_host_visible())
+    });
     allocations.sort_by_key(|allocation| allocation.size);
     let region = |allocation: &std::sync::Arc<Allocation>| {
         let (address, bytes) = (Address(allocation.address), content(allocation, &mut left)?);

@@ -26,13 +26,18 @@ impl StatisticsOptions {
 impl Device {
     pub(crate) fn begin_recording(&self, dispatch: &Dispatch) -> Option<Recording> {
         let recorder = self.recorder.as_ref()?;
+        // SAFETY: the call has no arguments and cannot fail.
+        let thread = unsafe { libc::gettid() };
+        Some(recorder.begin(dispatch, self.dimensions_of(dispatch), thread as u64))
+    }
+
+    /// As its packet states, and at least as many as its grid uses.
+    pub(crate) fn dimensions_of(&self, dispatch: &Dispatch) -> u8 {
         let (address, mut setup) = (dispatch.packet.wrapping_add(PACKET_SETUP_OFFSET), [0]);
         let stated =
             self.memory.find(address).and_then(|packet| packet.read(address, &mut setup)).map(|()| setup[0] & 3);
         let used = dispatch.grid_size.iter().rposition(|&size| size > 1).map_or(1, |axis| axis as u8 + 1);
-        // SAFETY: the call has no arguments and cannot fail.
-        let thread = unsafe { libc::gettid() };
-        Some(recorder.begin(dispatch, stated.unwrap_or(0).max(used), thread as u64))
+        stated.unwrap_or(0).max(used)
     }
 
     pub(crate) fn end_recording(&self, recording: Option<&Recording>, instructions: u64) {

@@ -16,7 +16,7 @@ mod scan;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 
-use wavetrap_model::{Part, Snapshot, SnapshotError};
+use wavetrap_model::{PackedError, Part, Snapshot};
 
 use collector::Collector;
 use formats::Readers;
@@ -33,7 +33,7 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
-    Snapshot(#[from] SnapshotError),
+    Snapshot(#[from] PackedError),
     #[error("this is {0}")]
     NotText(&'static str),
     #[error("this is more than the limit of {0}; cut out the part that matters")]

@@ -46,9 +46,14 @@ impl Program {
             memory.free(image.address)?;
             return Err(error.into());
         }
+        Ok(Program::adopt(memory, name, code, image))
+    }
+
+    /// For an `image` that already holds the loaded code.
+    pub fn adopt(memory: &Memory, name: &str, code: Arc<CodeObject>, image: Arc<Allocation>) -> Arc<Program> {
         let program = Arc::new(Program { name: name.into(), code, base: image.address, image });
         memory.add_program(program.clone());
-        Ok(program)
+        program
     }
 }
 

@@ -45,10 +45,12 @@ pub enum FindingKind {
     Timeout,
     Trap,
     IllegalInstruction,
+    Leak,
+    Mismatch,
 }
 
 impl FindingKind {
-    pub const ALL: [FindingKind; 11] = {
+    pub const ALL: [FindingKind; 13] = {
         use FindingKind::*;
         [
             OutOfBounds,
@@ -62,6 +64,8 @@ impl FindingKind {
             Timeout,
             Trap,
             IllegalInstruction,
+            Leak,
+            Mismatch,
         ]
     };
 
@@ -79,6 +83,8 @@ impl FindingKind {
             FindingKind::Timeout => "timeout",
             FindingKind::Trap => "trap",
             FindingKind::IllegalInstruction => "illegal-instruction",
+            FindingKind::Leak => "leak",
+            FindingKind::Mismatch => "mismatch",
         }
     }
 

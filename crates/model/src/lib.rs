@@ -4,28 +4,30 @@
 //! They are plain data with `Default`: what a source does not know stays `None` or empty.
 //!
 //! This crate is internal to wavetrap and has no stable interface. The serialised forms do: their field
-//! names are the report and snapshot formats.
+//! names are the report, snapshot and capture formats.
 
+mod capture;
 mod code;
 mod driver;
 mod family;
 mod finding;
 mod numbers;
+mod packed;
 mod registers;
 mod report;
 mod snapshot;
-mod snapshot_file;
 mod wave;
 
+pub use capture::*;
 pub use code::*;
 pub use driver::*;
 pub use family::*;
 pub use finding::*;
 pub use numbers::*;
+pub use packed::*;
 pub use registers::*;
 pub use report::*;
 pub use snapshot::*;
-pub use snapshot_file::*;
 pub use wave::*;
 
 /// Two facts agree unless both are known and differ.

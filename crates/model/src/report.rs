@@ -23,6 +23,17 @@ pub struct Report {
     pub seed: Option<u64>,
     /// Whatever else limits what the report shows.
     pub notes: Vec<String>,
+    /// The dispatches that were saved to be run again.
+    pub captures: Vec<SavedCapture>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedCapture {
+    pub file: String,
+    pub kernel: String,
+    /// The schedule that it ran with.
+    pub seed: Option<u64>,
 }
 
 /// One launch of a kernel.
@@ -72,6 +83,7 @@ impl Report {
             merged.checks.retain(|check| report.checks.contains(check));
             merged.seed = merged.seed.filter(|_| merged.seed == report.seed);
             merged.dispatches.extend(report.dispatches);
+            merged.captures.extend(report.captures);
             merged.approximate_instructions.extend(report.approximate_instructions);
             merged.notes.extend(report.notes.into_iter().filter(|note| notes.insert(note.clone())));
             let mut repeats = HashMap::new();

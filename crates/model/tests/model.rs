@@ -167,12 +167,12 @@ fn a_snapshot_reads_back() {
 #[test]
 fn a_cut_newer_or_foreign_snapshot_is_refused() {
     for length in 9..SNAPSHOT_V1.len() {
-        assert!(matches!(Snapshot::read(&SNAPSHOT_V1[..length]), Err(SnapshotError::Damaged(_))), "{length}");
+        assert!(matches!(Snapshot::read(&SNAPSHOT_V1[..length]), Err(PackedError::Damaged(..))), "{length}");
     }
     let mut newer = SNAPSHOT_V1.to_vec();
     newer[13] = 2;
-    assert!(matches!(Snapshot::read(&newer), Err(SnapshotError::UnknownVersion(2))));
-    assert!(matches!(Snapshot::read(b"\x7fELF"), Err(SnapshotError::NotASnapshot)));
+    assert!(matches!(Snapshot::read(&newer), Err(PackedError::UnknownVersion(_, 2))));
+    assert!(matches!(Snapshot::read(b"\x7fELF"), Err(PackedError::OtherFormat(_))));
 }
 
 #[test]
@@ -216,6 +216,6 @@ proptest! {
         let mut body = rmp_serde::to_vec_named(&snapshot()).unwrap();
         let length = body.len();
         changes.into_iter().for_each(|(at, byte)| body[at % length] = byte);
-        prop_assert!(matches!(Snapshot::read(&file_with(&body)), Ok(_) | Err(SnapshotError::Damaged(_))));
+        prop_assert!(matches!(Snapshot::read(&file_with(&body)), Ok(_) | Err(PackedError::Damaged(..))));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use wavetrap_model::{Dispatch, Finding, Frame, LaneMask, Location, Report};
+use wavetrap_model::{Dispatch, Finding, Frame, LaneMask, Location, Report, SavedCapture};
 use wavetrap_triage::counted;
 
 use crate::text::clipped;
@@ -38,13 +38,23 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io
     finding.notes.iter().try_for_each(|note| page.remark(note))
 }
 
-/// Every finding, then the tally.
-pub fn write_report(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
-    for finding in &report.findings {
+/// The first `most` findings, then the tally.
+pub fn write_report(out: &mut dyn Write, report: &Report, style: Style, most: usize) -> io::Result<()> {
+    for finding in report.findings.iter().take(most) {
         write_finding(out, finding, style)?;
         writeln!(out)?;
     }
+    write_omission(out, report.findings.len().saturating_sub(most), style)?;
     write_tally(out, report, style)
+}
+
+/// Says how many findings were not printed, if any.
+pub fn write_omission(out: &mut dyn Write, count: usize, style: Style) -> io::Result<()> {
+    if count == 0 {
+        return Ok(());
+    }
+    let (note, findings) = (style.paint(Tone::Strong, "note"), counted(count as u64, "more finding"));
+    writeln!(out, "{note}: --print-limit left out {findings}; --report saves all")
 }
 
 /// The report's notes, and one line that says what ran, what was checked and how much was found.
@@ -61,7 +71,11 @@ pub fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Re
 pub(crate) fn notes(report: &Report) -> Vec<String> {
     let approximate = report.approximate_instructions.join(", ");
     let approximate = (!approximate.is_empty()).then(|| format!("a card may differ in the last bits of {approximate}"));
-    report.notes.iter().cloned().chain(approximate).collect()
+    let captures = report.captures.iter().map(|SavedCapture { file, kernel, seed }| {
+        let (file, seed) = (short_path(file), seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default());
+        format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed} {file}` runs it again")
+    });
+    report.notes.iter().cloned().chain(approximate).chain(captures).collect()
 }
 
 /// For the end of a closing line. Empty unless only some work-groups were checked.
@@ -80,15 +94,11 @@ pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
         0 => (Tone::Good, "no findings".into()),
         count => (Tone::Error, counted(count as u64, "finding")),
     };
-    let dispatches = report.dispatches.len();
+    let dispatches = counted(report.dispatches.len() as u64, "dispatch");
     let instructions = report.dispatches.iter().fold(0, |sum: u64, dispatch| sum.saturating_add(dispatch.instructions));
     let checks = if report.checks.is_empty() { "none".into() } else { report.checks.join(", ") };
     let sample = sampling(report);
-    let extent = format!(
-        "in {dispatches} dispatch{} ({}; checks: {checks}{sample})",
-        if dispatches == 1 { "" } else { "es" },
-        counted(instructions, "wave-instruction")
-    );
+    let extent = format!("in {dispatches} ({}; checks: {checks}{sample})", counted(instructions, "wave-instruction"));
     (tone, outcome, extent)
 }
 

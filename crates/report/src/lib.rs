@@ -16,8 +16,8 @@ mod text;
 mod waves;
 
 pub use disasm::{ListedFunction, ListingOptions, write_listing, write_listing_json};
-pub use finding::{sampling, write_finding, write_notes, write_report, write_tally};
+pub use finding::{sampling, write_finding, write_notes, write_omission, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
 pub use save::{read_source, save_report, save_snapshot, with_process_id, write_atomically};
-pub use text::{Style, Tone, clean, short_path};
+pub use text::{Colours, Style, Tone, clean, short_path};
 pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};

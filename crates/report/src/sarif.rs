@@ -43,6 +43,8 @@ fn meaning(kind: FindingKind) -> &'static str {
         FindingKind::Timeout => "The kernel did not end in time",
         FindingKind::Trap => "A trap, an abort or a failed assertion",
         FindingKind::IllegalInstruction => "A wave reached bytes that are no instruction",
+        FindingKind::Leak => "Device memory that the program never frees",
+        FindingKind::Mismatch => "Two builds of a kernel leave different results",
     }
 }
 

@@ -4,7 +4,24 @@ use std::borrow::Cow;
 use std::fmt;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+
+static COLOURS: OnceLock<Colours> = OnceLock::new();
+
+/// The value of `--color`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Colours {
+    Auto,
+    Always,
+    Never,
+}
+
+impl Colours {
+    /// For all streams of this process. Only the first call counts.
+    pub fn apply(self) {
+        COLOURS.get_or_init(|| self);
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
@@ -29,11 +46,18 @@ impl Style {
     pub const PLAIN: Style = Style { colour: false };
     pub const COLOUR: Style = Style { colour: true };
 
-    /// Colour on a terminal only, and not with `NO_COLOR`.
+    /// Colour on a terminal only, unless the command line or the environment says otherwise.
     pub fn of(stream: &impl IsTerminal) -> Style {
-        let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        Style { colour: stream.is_terminal() && !refused && !is_dumb }
+        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let has = |name, value| std::env::var_os(name).is_some_and(|own| own == value);
+        let colour = match COLOURS.get().unwrap_or(&Colours::Auto) {
+            Colours::Always => true,
+            Colours::Never => false,
+            Colours::Auto if is_set("NO_COLOR") => false,
+            Colours::Auto if is_set("CLICOLOR_FORCE") && !has("CLICOLOR_FORCE", "0") => true,
+            Colours::Auto => stream.is_terminal() && !has("TERM", "dumb"),
+        };
+        Style { colour }
     }
 
     /// A width in the format applies to the text, not to the colour codes.

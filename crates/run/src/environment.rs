@@ -20,13 +20,16 @@ const LINKER_NAME: &str = "libhsa-runtime64.so";
 const LONGEST_PARENT: usize = 80;
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 3] = [
+const DEFAULTS: [(&str, &str); 5] = [
     // What a Fortran program has printed would otherwise be lost when a fault ends it.
     ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
     ("GCN_SUPPRESS_HOST_FALLBACK", "1"),
     // LLVM's OpenMP would otherwise round allocations up and keep freed ones, which hides bad accesses.
     ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
+    // So would PyTorch, whose versions know one of these names.
+    ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
+    ("PYTORCH_NO_HIP_MEMORY_CACHING", "1"),
 ];
 
 pub(crate) struct Folder(TempDir);

@@ -11,6 +11,7 @@ mod environment;
 mod library;
 mod process;
 mod protocol;
+mod rounds;
 mod session;
 mod signals;
 
@@ -18,10 +19,12 @@ use std::io;
 
 pub use diagnosis::{clients, try_out};
 pub use library::Library;
-pub use process::{Process, Totals, is_housekeeping, with_process};
+pub use process::{Process, Totals, with_process};
 pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
+pub use rounds::{Rounds, Summary};
 pub use session::{Ending, Session, Watcher};
 pub use signals::die_of;
+pub use wavetrap_device::is_housekeeping;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

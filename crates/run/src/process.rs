@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use wavetrap_device::is_housekeeping;
 use wavetrap_model::Report;
 
 #[derive(Debug, Default)]
@@ -14,7 +15,7 @@ pub struct Process {
     /// Whether the user needs to be told which process is meant.
     pub has_company: bool,
     pub report: Report,
-    dispatches: usize,
+    pub dispatches: usize,
     pub unchecked: usize,
     pub has_failed: bool,
     pub profile: String,
@@ -25,13 +26,6 @@ pub struct Process {
     pub(crate) findings_shown: usize,
     /// For the report's notes.
     pub(crate) problems: Vec<String>,
-}
-
-/// The kernels with which HIP, GCC and LLVM set themselves up and copy memory. They do not show that the program's
-/// own code reached the device.
-pub fn is_housekeeping(kernel: &str) -> bool {
-    kernel.starts_with("__amd_rocclr_")
-        || ["_init_array", "_fini_array", "amdgcn.device.init", "amdgcn.device.fini"].contains(&kernel)
 }
 
 impl Process {
@@ -63,7 +57,7 @@ impl Process {
         let cut_short = |kernel| format!("the process ended while `{kernel}` still ran, so that is not fully checked");
         self.report.notes.extend(self.running.iter().map(cut_short));
         if self.unchecked > 0 && !self.report.checks.is_empty() {
-            self.report.notes.push("the dispatches that --kernel did not select were not checked".into());
+            self.report.notes.push("the dispatches that were not selected were not checked".into());
         }
     }
 }
@@ -82,15 +76,30 @@ pub struct Totals {
 
 impl Totals {
     pub(crate) fn add(&mut self, process: Process) {
+        let Process { report, dispatches, unchecked, has_failed, own_kernels, has_checked_own, running, .. } = process;
+        let was_cut_short = !running.is_empty();
+        self.absorb(Totals {
+            report,
+            processes: 1,
+            dispatches,
+            unchecked,
+            has_failed,
+            own_kernels,
+            has_checked_own,
+            was_cut_short,
+        });
+    }
+
+    pub(crate) fn absorb(&mut self, other: Totals) {
         let earlier = (self.processes > 0).then(|| std::mem::take(&mut self.report));
-        self.report = Report::merge(earlier.into_iter().chain([process.report]).collect());
-        self.processes += 1;
-        self.dispatches += process.dispatches;
-        self.unchecked += process.unchecked;
-        self.has_failed |= process.has_failed;
-        self.has_checked_own |= process.has_checked_own;
-        self.was_cut_short |= !process.running.is_empty();
-        self.own_kernels.extend(process.own_kernels);
+        self.report = Report::merge(earlier.into_iter().chain((other.processes > 0).then_some(other.report)).collect());
+        self.processes += other.processes;
+        self.dispatches += other.dispatches;
+        self.unchecked += other.unchecked;
+        self.has_failed |= other.has_failed;
+        self.has_checked_own |= other.has_checked_own;
+        self.was_cut_short |= other.was_cut_short;
+        self.own_kernels.extend(other.own_kernels);
     }
 
     /// Why this run says nothing about the program's kernels, if that is so.

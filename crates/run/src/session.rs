@@ -19,6 +19,8 @@ const QUIET_MILLISECONDS: i32 = 1000;
 
 /// Shows what the processes have to say, as it happens.
 pub trait Watcher {
+    /// The program is about to run on this one of several targets.
+    fn begins(&mut self, target: &str);
     fn progress(&mut self, progress: Progress);
     fn stopped(&mut self, process: &Process, snapshot: &Snapshot);
     /// A dispatch has ended, or the process. These findings are new.
@@ -181,10 +183,10 @@ impl Connection {
     }
 }
 
-/// A process saves its own statistics. Unless `%p` keeps them apart, all but the first get their id as a prefix.
+/// A process saves its own statistics and capture. Unless `%p` keeps them apart, all but the first get their id as a prefix.
 fn settings_for(process: &Process, common: &Settings) -> Settings {
     let mut settings = common.clone();
-    for path in &mut settings.options.statistics.files {
+    for path in settings.options.own_files() {
         if process.rank > 0 && with_process(path, process.id).is_none() {
             path.set_file_name(format!("{}.{}", process.id, path.file_name().unwrap_or_default().display()));
         }

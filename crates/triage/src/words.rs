@@ -4,7 +4,8 @@ use wavetrap_model::Location;
 
 /// `1 wave`, `2 waves`.
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("ch") || noun.ends_with("ss") { "es" } else { "s" };
+    format!("{count} {noun}{}", if count == 1 { "" } else { plural })
 }
 
 /// Ascending numbers as `0-2,5`.

@@ -93,6 +93,35 @@ impl<'a> Marks<'a> {
     }
 }
 
+impl Ledger {
+    /// The first `most` ranges of an allocation that nothing has written, as offsets.
+    pub fn unwritten(&self, allocation: &std::sync::Arc<Allocation>, most: usize) -> Vec<[u64; 2]> {
+        const STEP: u64 = 4096;
+        let (marks, first, mut ranges) = (Marks::of(self, allocation, false), allocation.address, Vec::new());
+        match marks {
+            Marks::Global(shadow) if shadow.has_marks.load(Acquire) => {}
+            Marks::Global(_) => return vec![[0, allocation.size]],
+            _ => return ranges,
+        }
+        let runs = (first..allocation.end()).step_by(STEP as usize);
+        let runs = runs.map(|start| Run { start, end: allocation.end().min(start + STEP) });
+        let bytes = runs.filter(|run| !marks.is_written(run)).flat_map(|run| run.start..run.end);
+        for offset in bytes.filter(|&address| marks.get(address) != WRITTEN).map(|address| address - first) {
+            match (ranges.len() == most, ranges.last_mut()) {
+                (_, Some([_, end])) if *end == offset => *end += 1,
+                (true, _) => break,
+                _ => ranges.push([offset, offset + 1]),
+            }
+        }
+        ranges
+    }
+
+    /// Takes such a range back into an allocation that otherwise counts as written.
+    pub fn mark_unwritten(&self, allocation: &std::sync::Arc<Allocation>, [start, end]: [u64; 2]) {
+        Marks::of(self, allocation, true).fill(allocation.address + start, allocation.address + end, UNWRITTEN);
+    }
+}
+
 /// The host's copy or fill. `source` is where in which allocation the bytes come from.
 pub fn copy(
     ledger: &Ledger,

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Parser};
@@ -13,11 +13,17 @@ use wavetrap_device::Device;
 
 use super::{emulation, launch, run};
 use crate::console::{Status, WrongUsage};
+use crate::input::{is_capture, is_program};
+
+/// The debugger's own, in all their spellings.
+const OPTIONS_WITH_VALUE: [&str; 7] = ["--color", "--colour", "-ex", "--ex", "--eval-command", "-x", "--command"];
+const FLAGS: [&str; 8] = ["--batch", "-batch", "-q", "--quiet", "-quiet", "-n", "-nx", "--nx"];
 
 const EXAMPLES: &str = "\
 Examples:
   wavetrap debug launch kernels.hsaco saxpy --grid 4 --block 256 y.npy x.npy 1.5
   wavetrap debug --batch -ex 'break gemm.hip:42' -ex run -ex 'info locals' run -- ./program
+  wavetrap debug bug.cap
   wavetrap debug hang.snapshot";
 
 #[derive(Parser)]
@@ -35,7 +41,7 @@ pub struct Args {
     /// Accepted as in gdb; there is no banner and no init file
     #[arg(short, long, alias = "nx", short_alias = 'n', overrides_with = "quiet")]
     quiet: bool,
-    /// A snapshot or a dump, to look at
+    /// A snapshot or a dump to look at, or a capture or a program to run
     snapshot: Option<PathBuf>,
     #[command(subcommand)]
     subject: Option<Subject>,
@@ -51,12 +57,36 @@ enum Subject {
 
 /// Where `launch`, `run` or the snapshot stands among the words after `debug`.
 fn subject_position(words: &[OsString]) -> usize {
-    let takes_value = ["-ex", "--ex", "--eval-command", "-x", "--command"];
     let mut at = 0;
     while let Some(word) = words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-')) {
-        at += 1 + usize::from(takes_value.contains(&word));
+        at += 1 + usize::from(OPTIONS_WITH_VALUE.contains(&word));
     }
     at.min(words.len())
+}
+
+/// Lets `debug` name a capture or a program with no `launch` or `run` before it, and takes gdb's `--args`.
+pub fn name_the_subject(words: &mut Vec<OsString>) {
+    let (mut own, mut others, mut command) = (Vec::new(), Vec::new(), Vec::new());
+    let mut rest = words.iter().cloned();
+    while let Some(word) = rest.next() {
+        match word.to_str().unwrap_or_default() {
+            "launch" | "run" | "help" => return,
+            "--args" | "--" => command.extend(rest.by_ref()),
+            text if OPTIONS_WITH_VALUE.contains(&text) => own.extend([word].into_iter().chain(rest.next())),
+            text if FLAGS.contains(&text) => own.push(word),
+            _ => others.push(word),
+        }
+    }
+    if others.iter().chain(command.first()).any(|word| is_capture(word.as_ref())) {
+        *words = [own, vec!["launch".into()], others, command].concat();
+        return;
+    }
+    if let Some(file) = others.pop_if(|last| command.is_empty() && is_program(last.as_ref())) {
+        command.push(Path::new(".").join(file).components().collect::<PathBuf>().into());
+    }
+    if command.first().is_some_and(|first| is_program(first.as_ref()) || !Path::new(first).exists()) {
+        *words = [own, vec!["run".into()], others, vec!["--".into()], command].concat();
+    }
 }
 
 /// gdb's long options also go with one dash.
@@ -71,6 +101,9 @@ pub fn accept_gdb_options(words: &mut [OsString]) {
 fn refuse_other_stops(options: &emulation::Args) -> anyhow::Result<()> {
     if !options.breakpoints.is_empty() || options.snapshot.is_some() {
         bail!(WrongUsage("under the debugger, use its commands `break` and `gcore` for --break and --snapshot".into()));
+    }
+    if options.schedules.is_some() {
+        bail!(WrongUsage("the debugger follows one schedule; give the --seed that --schedules has found".into()));
     }
     Ok(())
 }
@@ -92,10 +125,11 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
         }
         (Some(Subject::Run(run)), None) => {
             refuse_other_stops(&run.emulation)?;
+            let target = run.emulation.target()?;
             // A script or a program on PATH shows its code only when it runs.
             let file =
                 fs::metadata(&run.command[0]).is_ok_and(|it| it.is_file()).then(|| fs::read(&run.command[0]).ok());
-            let code = file.flatten().and_then(|file| wavetrap_code::load_all(&file, run.emulation.target).ok());
+            let code = file.flatten().and_then(|file| wavetrap_code::load_all(&file, target).ok());
             let name = run.command.join(" ".as_ref()).display().to_string();
             Box::new(Program::new(name, words[subject_position(words)..].to_vec(), code.unwrap_or_default()))
         }
@@ -111,21 +145,21 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
     })
 }
 
-/// `matches` tell the order of commands and command files.
-pub fn run(args: Args, matches: &ArgMatches) -> anyhow::Result<Status> {
+/// `matches` tell the order of commands and command files, and `words` are those after `debug`.
+pub fn run(args: Args, matches: &ArgMatches, words: &[OsString]) -> anyhow::Result<Status> {
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let commands = places("commands").zip(args.commands.iter().cloned().map(Startup::Command));
     let mut startup: Vec<_> =
         commands.chain(places("scripts").zip(args.scripts.iter().cloned().map(Startup::File))).collect();
     startup.sort_by_key(|(place, _)| *place);
     let (startup, is_batch): (Vec<_>, _) = (startup.into_iter().map(|(_, step)| step).collect(), args.batch);
-    let words: Vec<_> = std::env::args_os().skip(2).collect();
-    Ok(Status(prompt::run(open(args, &words)?, &startup, is_batch)))
+    Ok(Status(prompt::run(open(args, words)?, &startup, is_batch)))
 }
 
 pub fn serve_editor() -> anyhow::Result<Status> {
     let opener = |words: &[String]| {
-        let words: Vec<_> = words.iter().map(OsString::from).collect();
+        let mut words: Vec<_> = words.iter().map(OsString::from).collect();
+        name_the_subject(&mut words);
         let args = Args::try_parse_from(["debug".into()].iter().chain(&words)).map_err(|error| error.to_string())?;
         open(args, &words).map_err(|error| Error(format!("{error:#}")))
     };

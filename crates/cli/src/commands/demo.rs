@@ -7,6 +7,7 @@ use wavetrap_device::launch::{Grid, Launch};
 use wavetrap_device::{Checks, Device, Options};
 
 use crate::console::Status;
+use crate::output::Log;
 use crate::terminal::Terminal;
 
 const SOURCE: &str = include_str!("../../../../examples/row_sums.cl");
@@ -41,7 +42,7 @@ pub fn run() -> anyhow::Result<Status> {
         stack_bytes: None,
         arguments: ARGUMENTS.into_iter().map(str::parse).collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
     };
-    let mut terminal = Terminal::default();
+    let mut terminal = Terminal::new(Log::Stdout);
     terminal.shows_findings = true;
     let status = super::launch::execute(
         &device,

@@ -14,13 +14,14 @@ use crate::console::Status;
 pub struct Args {
     /// A code object, an offload bundle, or an executable or library with GPU code
     file: PathBuf,
-    #[arg(long, value_enum, default_value = "text")]
+    /// What to print
+    #[arg(short, long, value_enum, default_value = "text")]
     format: Format,
     /// The target to show, of a file that has several [default: the first]
-    #[arg(long, value_name = "NAME", value_parser = parse_target)]
+    #[arg(long, alias = "arch", value_name = "NAME", value_parser = parse_target)]
     target: Option<Target>,
     /// Show only this kernel or function
-    #[arg(long, visible_alias = "function", value_name = "NAME")]
+    #[arg(short, long, visible_alias = "function", value_name = "NAME")]
     kernel: Option<String>,
     /// Decode for this wave size [default: what the kernels declare]
     #[arg(long, value_name = "LANES", value_parser = ["32", "64"])]

@@ -5,19 +5,28 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use wavetrap_device::capture::CaptureOptions;
 use wavetrap_device::printing::{PrintOptions, Probe};
 use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions, Suppressions};
 use wavetrap_isa::Target;
 use wavetrap_model::Report;
 
-use crate::console::Status;
+use crate::console::{Status, WrongUsage};
+
+const SAVING: &str = "Saving";
+const LOOKING: &str = "Looking inside";
+const RUNNING: &str = "Running";
+
+/// compute-sanitizer's tools, and the checks that do their jobs.
+const TOOLS: [(&str, &str); 4] =
+    [("memcheck", "bounds"), ("racecheck", "races,waits"), ("initcheck", "uninit"), ("synccheck", "barriers,hangs")];
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Checking and stopping")]
+#[command(next_help_heading = "Checking")]
 #[group(id = "emulation")]
 pub struct Args {
-    /// all, none, or a list of checks. A fault stops the kernel even with none
-    #[arg(long, value_name = "LIST", default_value = "all")]
+    /// all, none, or some of bounds, races, waits, uninit, barriers and hangs. A fault stops the kernel even with none
+    #[arg(long, visible_alias = "tool", value_name = "LIST", default_value = "all", value_parser = checks)]
     pub check: Checks,
     /// Check more than bounds in only N work-groups of each dispatch. All of them still run
     #[arg(long, value_name = "N")]
@@ -25,39 +34,52 @@ pub struct Args {
     #[command(flatten)]
     pub gate: Gate,
     /// Save the findings as JSON, or as SARIF or HTML by the file's ending. %p becomes the process id
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = SAVING)]
     pub report: Option<PathBuf>,
+    /// Write findings, waves and notes to this file, and not to the terminal
+    #[arg(long, value_name = "FILE", help_heading = SAVING)]
+    pub log_file: Option<PathBuf>,
+    /// Save the first dispatch that has a finding, with its code and memory, for `launch` and `debug`
+    #[arg(long, value_name = "FILE", help_heading = SAVING)]
+    capture: Option<PathBuf>,
+    /// The same for the first dispatch that is selected, with or without a finding
+    #[arg(long, value_name = "FILE", conflicts_with = "capture", help_heading = SAVING)]
+    capture_first: Option<PathBuf>,
     /// Show the waves when they first reach `kernel`, `file:line` or `kernel+0x10`, then go on. Can be repeated
-    #[arg(long = "break", value_name = "LOCATION")]
+    #[arg(long = "break", value_name = "LOCATION", help_heading = LOOKING)]
     pub breakpoints: Vec<Place>,
     /// Show a register whenever a wave passes, such as `kernel+0x10:v2/float` or `file:line:s[4:5]`. The formats are
     /// hex, int, uint, float, f16, bf16, hex64, i64, u64 and f64. Can be repeated
-    #[arg(long = "print", value_name = "LOCATION:REGISTER[/FORMAT]")]
+    #[arg(long = "print", value_name = "LOCATION:REGISTER[/FORMAT]", help_heading = LOOKING)]
     pub probes: Vec<Probe>,
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = SAVING)]
     pub snapshot: Option<PathBuf>,
-    /// Which of the code's targets to run, such as gfx942 [default: its first]
-    #[arg(long, value_name = "NAME", value_parser = target)]
-    pub target: Option<Target>,
+    /// The chip, such as gfx942. `run` takes a list, and runs the program for each [default: the code's first]
+    #[arg(long = "target", visible_alias = "arch", alias = "offload-arch", value_name = "NAME")]
+    #[arg(value_delimiter = ',', value_parser = target, help_heading = RUNNING)]
+    pub targets: Vec<Target>,
     /// How many threads run work-groups [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = threads)]
+    #[arg(long, value_name = "N", value_parser = threads, help_heading = RUNNING)]
     pub threads: Option<NonZeroUsize>,
     /// Run repeatably, on one thread. 0 keeps the usual order of waves; any other seed shuffles them
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
     pub seed: Option<u64>,
+    /// Try N seeds, and stop at the first that has findings, fails, or under `launch` changes the result
+    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    pub schedules: Option<NonZeroU64>,
     /// Stop a dispatch that runs longer, and show where its waves are
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = RUNNING)]
     pub timeout: Option<Duration>,
     /// Save a record of each dispatch. Can be repeated. The ending chooses the format: .json, .html, .txt, trace.json
     /// (Perfetto), trace.csv (rocprofv3), .csv or .occupancy (CodeXL)
-    #[arg(long, value_name = "FILE", value_parser = statistics_file, help_heading = "Measuring")]
+    #[arg(long, value_name = "FILE", value_parser = statistics_file, help_heading = SAVING)]
     pub stats: Vec<PathBuf>,
     /// Count executions, lanes, divergence, spills, cache lines and bank conflicts by source line
-    #[arg(long, help_heading = "Measuring")]
+    #[arg(long, help_heading = LOOKING)]
     pub profile: bool,
     /// Use no vector instructions of the host beyond these
-    #[arg(long, value_enum, hide_short_help = true)]
+    #[arg(long, value_enum, hide_short_help = true, help_heading = RUNNING)]
     simd: Option<Simd>,
 }
 
@@ -73,6 +95,9 @@ pub struct Gate {
     /// Write a file that suppresses the findings of this run
     #[arg(long, value_name = "FILE")]
     gen_suppressions: Option<PathBuf>,
+    /// Print only the first N findings; 0 is no limit. All are counted and saved
+    #[arg(long, alias = "max-errors", value_name = "N")]
+    print_limit: Option<usize>,
 }
 
 impl Gate {
@@ -82,6 +107,10 @@ impl Gate {
 
     pub fn output(&self) -> Option<&Path> {
         self.gen_suppressions.as_deref()
+    }
+
+    pub fn print_limit(&self) -> usize {
+        self.print_limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX)
     }
 
     pub fn suppressions(&self) -> Suppressions {
@@ -118,11 +147,22 @@ enum Simd {
 impl Args {
     /// The files that these options name to be written.
     pub fn outputs(&self) -> impl Iterator<Item = &Path> {
-        self.report.iter().chain(&self.snapshot).chain(&self.stats).map(PathBuf::as_path).chain(self.gate.output())
+        let single = [&self.report, &self.log_file, &self.snapshot, &self.capture, &self.capture_first];
+        single.into_iter().flatten().chain(&self.stats).map(PathBuf::as_path).chain(self.gate.output())
+    }
+
+    /// For the commands that run on one chip.
+    pub fn target(&self) -> Result<Option<Target>, WrongUsage> {
+        match self.targets[..] {
+            [] | [_] => Ok(self.targets.first().copied()),
+            _ => Err(WrongUsage("only `wavetrap run` takes several targets; name one".into())),
+        }
     }
 
     pub fn device_options(&self) -> Options {
+        let capture = self.capture.as_ref().or(self.capture_first.as_ref()).cloned();
         Options {
+            capture: capture.map(|path| CaptureOptions { path, waits_for_finding: self.capture.is_some() }),
             checks: self.check,
             suppressions: self.gate.suppressions(),
             sample_groups: self.sample_groups.map(u64::from),
@@ -137,6 +177,11 @@ impl Args {
             ..Options::default()
         }
     }
+}
+
+fn checks(list: &str) -> Result<Checks, String> {
+    let names = list.split(',').map(|name| TOOLS.iter().find(|tool| tool.0 == name.trim()).map_or(name, |tool| tool.1));
+    names.collect::<Vec<_>>().join(",").parse()
 }
 
 fn target(name: &str) -> Result<Target, String> {

@@ -1,20 +1,22 @@
 //! `wavetrap launch`
 
 use std::ffi::OsString;
-use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use wavetrap_device::comparison::{self, Build};
 use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, Prepared};
-use wavetrap_device::{Device, Outcome, printing, schedules};
-use wavetrap_report::{Style, save_report, write_atomically, write_report};
+use wavetrap_device::{Device, Outcome, capture, printing, schedules};
+use wavetrap_isa::Target;
+use wavetrap_model::{Capture, Report};
+use wavetrap_report::{save_report, write_atomically, write_finding, write_report};
 
 use super::emulation;
 use crate::console::{Status, WrongUsage};
+use crate::output::{Log, check_outputs, unless_reader_left};
 use crate::terminal::Terminal;
 
 const ARGUMENT_FORMS: &str = "\
@@ -29,14 +31,15 @@ Kernel arguments:
 
 Examples:
   wavetrap launch kernels.hsaco saxpy --grid 4 --block 256 y.npy:result.npy x.npy 1.5
-  wavetrap launch program.elf main -- --verbose input    (a stand-alone program from GCC)";
+  wavetrap launch k.cap --code new.hsaco --against old.hsaco
+  wavetrap launch program.elf main -- --verbose input    (a program from GCC)";
 
 #[derive(clap::Args)]
 #[command(after_help = ARGUMENT_FORMS, allow_negative_numbers = true)]
 pub struct Args {
-    /// A code object, an offload bundle, or an executable or library with device code
+    /// A code object, an offload bundle, an executable or library with device code, or a capture
     file: PathBuf,
-    /// The kernel's name, mangled or not. A stand-alone GCC program needs none, and no grid or block
+    /// The kernel's name, mangled or not. A capture or a stand-alone GCC program needs none, and no grid or block
     kernel: Option<String>,
     /// The kernel's arguments
     #[arg(value_name = "ARG", value_parser = unprotect)]
@@ -48,10 +51,10 @@ pub struct Args {
     #[arg(long, value_name = "X[,Y[,Z]]", conflicts_with = "grid")]
     global: Option<Extents>,
     /// How many work-items in a work-group
-    #[arg(long, value_name = "X[,Y[,Z]]")]
+    #[arg(long, alias = "local", value_name = "X[,Y[,Z]]")]
     block: Option<Extents>,
     /// Dynamic LDS for each work-group
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    #[arg(long, alias = "shared", value_name = "BYTES", default_value_t = 0)]
     lds: u32,
     /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
     #[arg(long, value_name = "BYTES")]
@@ -59,9 +62,12 @@ pub struct Args {
     /// The size of the buffer for OpenCL's printf and HIP's buffered one [default: 16 MiB]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 30))]
     print_buffer: Option<u32>,
-    /// Try N seeded orders of the waves, and show the first that has findings or changes the result
-    #[arg(long, value_name = "N")]
-    schedules: Option<std::num::NonZeroU64>,
+    /// Run a capture with the kernel of the same name in this file
+    #[arg(long, value_name = "FILE")]
+    code: Option<PathBuf>,
+    /// Also run the kernel of the same name in this file, and report the buffers that end up different
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
     #[command(flatten)]
     pub emulation: emulation::Args,
 }
@@ -115,29 +121,36 @@ impl Args {
 
     /// Loads the kernel and its arguments into `device`.
     pub fn prepare(&self, device: &Device) -> anyhow::Result<Prepared> {
-        let (name, kernel) = (self.file.display().to_string(), self.kernel.as_deref().unwrap_or("main"));
-        let launch = self.launch();
-        // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
-        let launch = if kernel == "main" { launch } else { Ok(launch?) };
-        let arguments = launch.as_ref().map_or(&[][..], |launch| &launch.arguments);
-        let inputs = arguments
-            .iter()
-            .filter_map(Argument::input)
-            .chain([self.file.as_path()])
-            .chain(self.emulation.gate.inputs());
-        check_outputs(inputs, arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()))?;
-        let file = crate::input::read_code(&self.file).context(name.clone())?;
-        let (code, kernel) = match wavetrap_code::load_kernel(&file, self.emulation.target, kernel) {
-            Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
-                let words = [&[name], &self.arguments[..]].concat();
-                return Ok(GccProgram::prepare(device, code, &words, self.stack)?);
+        self.subject()?.prepare(device, Build::Own)
+    }
+
+    /// Checks the command's files, and reads the one that it launches.
+    fn subject(&self) -> anyhow::Result<Subject<'_>> {
+        // A word that is no argument may be one for a stand-alone program.
+        let arguments: Vec<Argument> = self.arguments.iter().filter_map(|word| word.parse().ok()).collect();
+        let arguments = if self.block.is_some() { &arguments[..] } else { &[] };
+        let code = [&self.file].into_iter().chain(&self.code).chain(&self.against).map(PathBuf::as_path);
+        check_outputs(
+            arguments.iter().filter_map(Argument::input).chain(code).chain(self.emulation.gate.inputs()),
+            arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()),
+        )?;
+        if self.kernel.as_ref().is_some_and(|kernel| kernel != "main") && self.block.is_some() {
+            self.launch()?;
+        }
+        let read = |path: &PathBuf| File::read(path);
+        let (file, reference) = (read(&self.file)?, self.against.as_ref().map(read).transpose()?);
+        if !Capture::is_capture_file(&file.bytes) {
+            if self.code.is_some() {
+                bail!(WrongUsage(format!("--code replaces the code of a capture, and {} is none", file.name)));
             }
-            Ok(_) | Err(wavetrap_code::Error::UnknownKernel { .. }) if self.kernel.is_none() => {
-                bail!(WrongUsage(format!("name a kernel after the file; `wavetrap stats {name}` lists them")))
-            }
-            loaded => loaded.context(name.clone())?,
-        };
-        Ok(launch?.prepare(device, &name, code, kernel)?)
+            return Ok(Subject { args: self, capture: None, own: Some(file), reference });
+        }
+        let has_shape = self.grid.or(self.global).or(self.block).is_some() || self.lds > 0 || self.stack.is_some();
+        if self.kernel.is_some() || has_shape {
+            bail!(WrongUsage(format!("{} has its own kernel, shape and arguments; give none", file.name)));
+        }
+        let capture = Capture::read(&file.bytes).context(file.name)?;
+        Ok(Subject { args: self, capture: Some(capture), own: self.code.as_ref().map(read).transpose()?, reference })
     }
 
     fn launch(&self) -> Result<Launch, WrongUsage> {
@@ -157,45 +170,79 @@ impl Args {
     }
 }
 
-/// Refuses, before a long run, an output that cannot be written or that would replace another file of the command.
-pub fn check_outputs<'a>(
-    inputs: impl Iterator<Item = &'a Path>,
-    outputs: impl Iterator<Item = &'a Path>,
-) -> anyhow::Result<()> {
-    let identity =
-        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let (inputs, mut seen): (Vec<_>, _) = (inputs.filter_map(identity).collect(), Vec::new());
-    for path in outputs {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let folder = folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
-        let place = folder.join(path.file_name().unwrap_or_default());
-        if identity(path).is_some_and(|file| inputs.contains(&file)) {
-            bail!(WrongUsage(format!("{} is an input of this command; save to another name", path.display())));
-        } else if path.is_dir() {
-            bail!("cannot write {}: it is a folder; name a file in it", path.display());
-        } else if seen.contains(&place) && !path.starts_with("/dev") {
-            bail!(WrongUsage(format!("{} is named for two outputs; give each its own", path.display())));
-        }
-        seen.push(place);
+struct File {
+    name: String,
+    bytes: Vec<u8>,
+}
+
+impl File {
+    fn read(path: &Path) -> anyhow::Result<File> {
+        let name = path.display().to_string();
+        Ok(File { bytes: crate::input::read_whole(path).context(name.clone())?, name })
     }
-    Ok(())
+}
+
+/// What there is to launch, read once for all the runs of a command.
+struct Subject<'a> {
+    args: &'a Args,
+    capture: Option<Capture>,
+    /// `None` for the capture's own code.
+    own: Option<File>,
+    reference: Option<File>,
+}
+
+impl Subject<'_> {
+    fn prepare(&self, device: &Device, build: Build) -> anyhow::Result<Prepared> {
+        let (file, target) =
+            (if build == Build::Own { &self.own } else { &self.reference }, self.args.emulation.target()?);
+        match (&self.capture, file) {
+            (Some(capture), file) => {
+                let other = file.as_ref().map(|file| (&*file.name, &*file.bytes));
+                Ok(capture::replay(device, capture, other, target)?)
+            }
+            (None, Some(file)) => self.prepare_kernel(device, file, target),
+            (None, None) => bail!("there is no code to launch"),
+        }
+    }
+
+    fn prepare_kernel(&self, device: &Device, file: &File, target: Option<Target>) -> anyhow::Result<Prepared> {
+        let (Subject { args, .. }, name) = (self, &file.name);
+        // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
+        match wavetrap_code::load_kernel(&file.bytes, target, args.kernel.as_deref().unwrap_or("main")) {
+            Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
+                let words = [std::slice::from_ref(name), &args.arguments[..]].concat();
+                Ok(GccProgram::prepare(device, code, &words, args.stack)?)
+            }
+            Ok(_) | Err(wavetrap_code::Error::UnknownKernel { .. }) if args.kernel.is_none() => {
+                bail!(WrongUsage(format!("name a kernel after the file; `wavetrap stats {name}` lists them")))
+            }
+            loaded => {
+                let (code, kernel) = loaded.context(name.clone())?;
+                Ok(args.launch()?.prepare(device, name, code, kernel)?)
+            }
+        }
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let (mut options, mut terminal) = (args.device_options(), Terminal::default());
-    let explore = |count| schedules::explore(&options, u64::from(count), &mut terminal, |device| args.prepare(device));
-    let choice = args.schedules.map(explore).transpose()?;
+    let (subject, mut options) = (args.subject()?, args.device_options());
+    let log = args.emulation.log_file.as_deref().map_or(Ok(Log::Stdout), Log::create)?;
+    let mut terminal = Terminal::new(log);
+    let prepare = |device: &Arc<Device>| subject.prepare(device, Build::Own);
+    let explore = |count| schedules::explore(&options, u64::from(count), &mut terminal, prepare);
+    let choice = args.emulation.schedules.map(explore).transpose()?;
     options.seed = choice.as_ref().map(|choice| choice.seed).or(options.seed);
+    let compare = |reference: &PathBuf| {
+        let name = reference.display().to_string();
+        comparison::compare(&options, &name, &mut terminal, |device, build| subject.prepare(device, build))
+    };
+    let comparison = args.against.as_ref().map(compare).transpose()?;
     let device = Device::new(options);
     choice.into_iter().for_each(|choice| choice.tell(&device));
-    let prepared = args.prepare(&device)?;
+    let prepared = prepare(&device)?;
+    comparison.into_iter().for_each(|comparison| comparison.tell(&device));
     terminal.snapshot_path = args.emulation.snapshot.clone();
     execute(&device, prepared, terminal, args.emulation.report.as_deref(), &args.emulation.gate)
-}
-
-/// A reader that has gone is no error, since that would turn findings into success.
-fn unless_reader_left(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }
 
 /// Runs the dispatch, saves what it made, and prints the report.
@@ -206,11 +253,10 @@ pub fn execute(
     report_path: Option<&Path>,
     gate: &emulation::Gate,
 ) -> anyhow::Result<Status> {
-    // One file that cannot be written must not cost the others, or the findings, of a long run.
-    let mut unsaved = Vec::new();
-    let mut saved = |path: &Path, result: io::Result<()>| {
-        unsaved
-            .extend(unless_reader_left(result).err().map(|error| format!("cannot write {}: {error}", path.display())));
+    // As under `run`, a program keeps standard output to itself.
+    let log = match terminal.log.clone() {
+        Log::Stdout if prepared.program.is_some() => Log::Stderr,
+        log => log,
     };
     terminal.catch_interrupt();
     let ending = prepared.run(device, &mut terminal);
@@ -219,36 +265,20 @@ pub fn execute(
         device.note(format!("nothing stopped the waves, so {} was not written; add --break", path.display()));
     }
     let shown = terminal.finish();
-    for output in &prepared.outputs {
-        if matches!(outcome, Ok(Outcome::Completed)) {
-            saved(&output.path, write_atomically(&output.path, |out| output.write(out)));
-        } else {
-            device.note(format!("{} was not written, since the kernel did not finish", output.path.display()));
-        }
+    if let Err(error) = &outcome {
+        device.note(format!("the run failed: {error}"));
     }
-    let mut report = device.report();
-    report.notes.extend(outcome.as_ref().err().map(|error| format!("the run failed: {error}")));
-    if let Some(path) = report_path {
-        saved(path, save_report(path, &report).map(drop));
-    }
-    let statistics = device.statistics().unwrap_or_default();
-    for path in &device.options.statistics.files {
-        saved(path, statistics.save(path).map(drop));
-    }
-    // As under `run`, a program keeps standard output to itself.
-    let (mut out, style): (Box<dyn Write>, _) = if prepared.program.is_some() {
-        (Box::new(io::stderr().lock()), Style::of(&io::stderr()))
-    } else {
+    let (report, unsaved) = save(device, &prepared, matches!(outcome, Ok(Outcome::Completed)), report_path);
+    if matches!(log, Log::Stdout) {
         printing::end_line();
-        (Box::new(io::stdout().lock()), Style::of(&io::stdout()))
-    };
-    let printed = match &outcome {
-        Ok(_) => statistics.write_profiles(&mut out, style).and_then(|()| write_report(&mut out, &report, style)),
-        Err(_) => {
-            report.findings.iter().try_for_each(|finding| wavetrap_report::write_finding(&mut out, finding, style))
+    }
+    let printed = log.print(|out, style| match &outcome {
+        Ok(_) => {
+            device.statistics().unwrap_or_default().write_profiles(out, style)?;
+            write_report(out, &report, style, gate.print_limit())
         }
-    };
-    let printed = unless_reader_left(printed.and_then(|()| out.flush()));
+        Err(_) => report.findings.iter().try_for_each(|finding| write_finding(out, finding, style)),
+    });
     if !unsaved.is_empty() {
         bail!(unsaved.join("\n"));
     }
@@ -261,4 +291,31 @@ pub fn execute(
         Outcome::Completed => own_status.map_or(Status::CLEAN, Status),
         Outcome::Aborted | Outcome::Interrupted => Status::FAILED,
     })
+}
+
+/// Gives the report, and why files could not be written. One such file must not cost the others of a long run.
+fn save(device: &Device, prepared: &Prepared, has_ended: bool, report_path: Option<&Path>) -> (Report, Vec<String>) {
+    let mut unsaved = Vec::new();
+    let mut saved = |path: &Path, result: io::Result<()>| {
+        let failure = unless_reader_left(result).err();
+        unsaved.extend(failure.map(|error| format!("cannot write {}: {error}", path.display())));
+    };
+    for output in &prepared.outputs {
+        if has_ended {
+            saved(&output.path, write_atomically(&output.path, |out| output.write(out)));
+        } else {
+            device.note(format!("{} was not written, since the kernel did not finish", output.path.display()));
+        }
+    }
+    let mut report = device.report();
+    let missing_capture = device.options.capture.as_ref().and_then(|capture| capture.account_for(&mut report));
+    if let Some(path) = report_path {
+        saved(path, save_report(path, &report).map(drop));
+    }
+    let statistics = device.statistics().unwrap_or_default();
+    for path in &device.options.statistics.files {
+        saved(path, statistics.save(path).map(drop));
+    }
+    unsaved.extend(missing_capture);
+    (report, unsaved)
 }

@@ -1,15 +1,15 @@
 //! `wavetrap merge`
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use wavetrap_model::Report;
-use wavetrap_report::{Style, save_report, write_report};
+use wavetrap_report::{save_report, write_report};
 
-use super::{emulation, launch};
+use super::emulation;
 use crate::console::Status;
+use crate::output::{Log, check_outputs};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let inputs = args.files.iter().map(PathBuf::as_path).chain(args.gate.inputs());
-    launch::check_outputs(inputs, args.report.as_deref().into_iter().chain(args.gate.output()))?;
+    check_outputs(inputs, args.report.as_deref().into_iter().chain(args.gate.output()))?;
     let read = |path: &PathBuf| {
         let report = fs::read(path).map_err(anyhow::Error::from).and_then(|bytes| Ok(Report::from_json(&bytes)?));
         report.with_context(|| path.display().to_string())
@@ -36,9 +36,6 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         save_report(path, &report).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let status = args.gate.conclude(&report)?;
-    let mut out = io::stdout().lock();
-    let printed = write_report(&mut out, &report, Style::of(&io::stdout())).and_then(|()| out.flush());
-    // A reader that has gone must not turn findings into success.
-    printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    Log::Stdout.print(|out, style| write_report(out, &report, style, args.gate.print_limit()))?;
     Ok(status.unwrap_or(if report.dispatches.is_empty() { Status::FAILED } else { Status::CLEAN }))
 }

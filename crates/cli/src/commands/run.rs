@@ -1,26 +1,25 @@
 //! `wavetrap run`
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context, anyhow};
-use wavetrap_device::{Console, Progress};
-use wavetrap_model::{Finding, Report, Snapshot};
-use wavetrap_report::{Style, Tone, clean, save_report, write_finding, write_notes};
-use wavetrap_run::{Ending, Library, Process, Session, Settings, Totals, Watcher, with_process};
+use wavetrap_report::Style;
+use wavetrap_run::{Library, Rounds, Settings, die_of, with_process};
 
-use super::{emulation, launch};
+use super::emulation;
 use crate::console::Status;
-use crate::terminal::Terminal;
+use crate::output::{Log, check_outputs};
+use crate::screen::Screen;
 
 const EXAMPLES: &str = "\
 Examples:
   wavetrap run -- ./program input.dat
   wavetrap run --kernel 'gemm*' --break gemm.hip:42 -- ./program
-  wavetrap run --report 'report-%p.json' -- ctest -j 4";
+  wavetrap run --report 'report-%p.json' -- ctest -j 4
+  wavetrap run --target gfx90a,gfx1100 --error-exitcode 86 -- ./test
+  wavetrap run --capture bug.cap -- ./program; wavetrap debug bug.cap";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -29,13 +28,48 @@ pub struct Args {
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
     /// Check and break only in kernels with this name or part of a name; * and ? are wildcards. Can be repeated
-    #[arg(long = "kernel", value_name = "PATTERN")]
+    #[arg(long = "kernel", visible_alias = "kernel-name", value_name = "PATTERN", value_parser = kernel_pattern)]
     kernels: Vec<String>,
-    /// Do not fail if none of the program's kernels ran, or if --kernel selected none
+    /// Run the first N dispatches of those kernels unchecked, in each process
+    #[arg(long, value_name = "N")]
+    launch_skip: Option<u64>,
+    /// Check only N dispatches of those kernels, in each process; 0 is no limit
+    #[arg(long, value_name = "N")]
+    launch_count: Option<u64>,
+    /// Also report the device memory that the program never frees
+    #[arg(long, value_name = "full|no", num_args = 0..=1, default_missing_value = "full")]
+    #[arg(value_parser = ["full", "no"], hide_possible_values = true)]
+    leak_check: Option<String>,
+    /// Do not fail if none of the program's kernels ran, or if none was selected
     #[arg(long)]
     allow_no_dispatch: bool,
     #[command(flatten)]
     pub emulation: emulation::Args,
+    #[command(flatten)]
+    _always_on: AlwaysOn,
+}
+
+/// compute-sanitizer's options for what wavetrap does in any case, so that a script needs only the name changed.
+#[derive(clap::Args)]
+struct AlwaysOn {
+    #[arg(long, hide = true)]
+    padding: Option<u64>,
+    #[arg(long, hide = true, value_parser = ["all"])]
+    target_processes: Option<String>,
+    #[arg(long, hide = true, value_parser = ["analysis", "hazard", "all"])]
+    racecheck_report: Option<String>,
+    #[arg(long, hide = true, value_parser = ["global", "shared", "all"])]
+    initcheck_address_space: Option<String>,
+}
+
+/// Also takes compute-sanitizer's `kns=PART` and `kne=NAME`.
+fn kernel_pattern(text: &str) -> Result<String, &'static str> {
+    match text.split_once('=') {
+        Some(("kns" | "kernel_substring", part)) => Ok(format!("*{part}*")),
+        Some(("kne" | "kernel_name", name)) => Ok(name.into()),
+        Some(("regex", _)) => Err("write a pattern with * and ?, and repeat the option for alternatives"),
+        _ => Ok(text.into()),
+    }
 }
 
 /// Whether `wavetrap debug` has started this run.
@@ -48,176 +82,56 @@ pub fn library() -> Result<Library, wavetrap_run::Error> {
 }
 
 impl Args {
-    pub fn settings(&self) -> anyhow::Result<Settings> {
+    fn rounds(&self, style: Style) -> anyhow::Result<Rounds> {
         let mut options = self.emulation.device_options();
         options.kernels.clone_from(&self.kernels);
+        options.launch_skip = self.launch_skip.unwrap_or(0);
+        options.launch_count = self.launch_count.filter(|&count| count > 0);
+        options.checks_leaks = self.leak_check.as_deref() == Some("full");
         options.seed = options.seed.or(is_debugged().then_some(0));
         // The program may change its working directory.
-        for path in &mut options.statistics.files {
+        for path in options.own_files() {
             *path = std::path::absolute(&path)?;
         }
-        let target = self.emulation.target.map(|target| target.name().into());
         let lists_dispatches = self.emulation.report.is_some() || options.sample_groups.is_some();
-        Ok(Settings { options, target, colour: Style::of(&io::stderr()) == Style::COLOUR, lists_dispatches })
-    }
-
-    /// Why the run is no success even with no findings.
-    fn shortfall(&self, totals: &Totals) -> Option<String> {
-        const MOST_NAMED: usize = 8;
-        let unselected = totals.kernels_if_none_checked().filter(|_| !totals.report.checks.is_empty());
-        match (totals.why_nothing_ran(), unselected) {
-            _ if self.allow_no_dispatch => None,
-            (Some(why), _) => Some(format!("no dispatch ran: {why}. --allow-no-dispatch accepts that")),
-            (None, kernels) => kernels.map(|kernels| {
-                let named = kernels[..kernels.len().min(MOST_NAMED)].join(", ");
-                format!("--kernel selected none of the kernels that ran, such as {named}")
-            }),
-        }
+        Ok(Rounds {
+            settings: Settings { options, target: None, colour: style.colour, lists_dispatches },
+            targets: self.emulation.targets.iter().map(|target| target.name().into()).collect(),
+            schedules: self.emulation.schedules.map(NonZeroU64::get),
+            allows_no_dispatch: self.allow_no_dispatch,
+        })
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let settings = args.settings()?;
-    execute(&args, settings)
-}
-
-pub fn execute(args: &Args, settings: Settings) -> anyhow::Result<Status> {
-    launch::check_outputs(
-        args.command.iter().take(1).map(Path::new).chain(args.emulation.gate.inputs()),
-        args.emulation.outputs(),
-    )?;
-    let mut screen = Screen::new(&args.emulation);
-    let session = Session::start(&library()?, settings, &args.command[0], &args.command[1..])?;
-    let Ending { status, mut totals } = session.watch(&mut screen)?;
+    let Args { command, emulation, .. } = &args;
+    check_outputs(command.iter().take(1).map(Path::new).chain(emulation.gate.inputs()), emulation.outputs())?;
+    let log = emulation.log_file.as_deref().map_or(Ok(Log::Stderr), Log::create)?;
+    let (rounds, mut screen) = (args.rounds(log.style())?, Screen::new(emulation, log));
+    let mut summary = rounds.run(&library()?, command, &mut screen)?;
+    let (status, report) = (summary.status, &mut summary.totals.report);
     if is_debugged() && status.signal() == Some(libc::SIGKILL) {
-        wavetrap_run::die_of(libc::SIGKILL);
+        die_of(libc::SIGKILL);
     }
-    let shortfall = args.shortfall(&totals);
     // Our own status may hide the program's.
-    if !status.success() && totals.report.findings.is_empty() && (shortfall.is_some() || status.signal().is_some()) {
-        totals.report.notes.push(format!("the program ended with {status}"));
+    if !status.success() && report.findings.is_empty() && (!summary.shortfalls.is_empty() || status.signal().is_some())
+    {
+        report.notes.push(format!("the program ended with {status}"));
     }
-    if let Some(path) = args.emulation.snapshot.as_ref().filter(|_| screen.snapshots.is_empty()) {
-        totals.report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
+    if let Some(path) = emulation.snapshot.as_ref().filter(|_| !screen.has_saved_snapshot()) {
+        report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
     }
-    if let Some(path) = args.emulation.report.as_ref().filter(|path| with_process(path, 0).is_none()) {
-        screen.save(path, &totals.report);
+    summary.shortfalls.extend(rounds.settings.options.capture.and_then(|capture| capture.account_for(report)));
+    if let Some(path) = emulation.report.as_ref().filter(|path| with_process(path, 0).is_none()) {
+        screen.save(path, report);
     }
-    let has_failed = screen.conclude(&mut totals, shortfall.as_deref());
-    let findings = args.emulation.gate.conclude(&totals.report)?;
+    let has_failed = screen.conclude(&mut summary)?;
+    let findings = emulation.gate.conclude(&summary.totals.report)?;
     Ok(match (status.signal(), status.code()) {
         // The debugger has shown the findings, and tells of the program's own ending.
         _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
-        _ if has_failed => Status::FAILED,
-        (Some(signal), _) => wavetrap_run::die_of(signal),
-        (_, Some(code)) if shortfall.is_none() => Status(code as u8),
-        _ => Status::FAILED,
+        _ if has_failed || !summary.shortfalls.is_empty() && summary.interruption().is_none() => Status::FAILED,
+        (Some(signal), _) => die_of(signal),
+        (_, code) => code.map_or(Status::FAILED, |code| Status(code as u8)),
     })
-}
-
-/// Everything goes to standard error, and a failure to write there does not disturb the program.
-struct Screen<'a> {
-    args: &'a emulation::Args,
-    terminal: Terminal,
-    style: Style,
-    snapshots: HashSet<PathBuf>,
-    problems: HashSet<String>,
-    failures: Vec<anyhow::Error>,
-}
-
-impl Screen<'_> {
-    fn new(args: &emulation::Args) -> Screen<'_> {
-        let (mut terminal, style) = (Terminal::default(), Style::of(&io::stderr()));
-        terminal.uses_stderr = true;
-        Screen { args, terminal, style, snapshots: HashSet::new(), problems: HashSet::new(), failures: Vec::new() }
-    }
-
-    fn say(&mut self, tone: Tone, label: &str, text: &str) {
-        self.terminal.erase_progress();
-        let _ = writeln!(io::stderr(), "{}: {}", self.style.paint(tone, label), clean(text));
-    }
-
-    /// With only one process there is no need to say which.
-    fn introduce(&mut self, process: &Process) {
-        self.terminal.erase_progress();
-        if process.has_company {
-            let _ = writeln!(io::stderr(), "in process {} ({}):", process.id, clean(&process.program));
-        }
-    }
-
-    fn save(&mut self, path: &Path, report: &Report) {
-        self.failures
-            .extend(save_report(path, report).with_context(|| format!("cannot write {}", path.display())).err());
-    }
-
-    /// Prints the notes and the last line. Says whether anything failed.
-    fn conclude(mut self, totals: &mut Totals, shortfall: Option<&str>) -> bool {
-        let mut failures = std::mem::take(&mut self.failures);
-        failures.extend(std::mem::take(&mut self.terminal).finish().err());
-        let has_failed = totals.has_failed || !failures.is_empty();
-        totals.report.notes.retain(|note| !self.problems.contains(note));
-        let _ = write_notes(&mut io::stderr(), &totals.report, self.style);
-        for failure in failures.into_iter().chain(shortfall.map(|text| anyhow!("{text}"))) {
-            self.say(Tone::Error, "error", &format!("{failure:#}"));
-        }
-        let (dispatches, findings) = (totals.dispatches, totals.report.findings.len());
-        let tone = match findings {
-            0 if has_failed || shortfall.is_some() || totals.unchecked == dispatches => Tone::Warning,
-            0 => Tone::Good,
-            _ => Tone::Error,
-        };
-        let sample = wavetrap_report::sampling(&totals.report);
-        let plural = |count: usize, ending| if count == 1 { "" } else { ending };
-        let (es, s, unchecked) = (plural(dispatches, "es"), plural(findings, "s"), totals.unchecked);
-        self.say(
-            tone,
-            "wavetrap",
-            &format!("{dispatches} dispatch{es} run, {unchecked} not checked, {findings} finding{s}{sample}"),
-        );
-        has_failed
-    }
-}
-
-impl Watcher for Screen<'_> {
-    fn progress(&mut self, progress: Progress) {
-        self.terminal.progress(progress);
-    }
-
-    fn stopped(&mut self, process: &Process, snapshot: &Snapshot) {
-        self.introduce(process);
-        let path = self.args.snapshot.as_ref().map(|path| with_process(path, process.id).unwrap_or(path.clone()));
-        self.terminal.snapshot_path = path.filter(|path| self.snapshots.insert(path.clone()));
-        self.terminal.stopped(snapshot);
-    }
-
-    fn found(&mut self, process: &Process, findings: &[Finding]) {
-        self.terminal.erase_progress();
-        for finding in findings {
-            self.introduce(process);
-            let _ = write_finding(&mut io::stderr(), finding, self.style).and_then(|()| writeln!(io::stderr()));
-        }
-    }
-
-    fn problem(&mut self, process: &Process, message: &str, is_failure: bool) {
-        if self.problems.insert(message.into()) {
-            self.introduce(process);
-            let (tone, label) = if is_failure { (Tone::Error, "error") } else { (Tone::Warning, "warning") };
-            self.say(tone, label, message);
-        }
-    }
-
-    fn waiting_for(&mut self, process: &Process) {
-        let Process { id, program, .. } = process;
-        self.say(Tone::Strong, "note", &format!("waiting for process {id} ({program}); Ctrl-C stops waiting"));
-    }
-
-    fn ended(&mut self, process: &Process) {
-        if !process.profile.is_empty() {
-            self.introduce(process);
-            let _ = write!(io::stderr(), "{}", process.profile);
-        }
-        if let Some(path) = self.args.report.as_ref().and_then(|path| with_process(path, process.id)) {
-            self.save(&path, &process.report);
-        }
-    }
 }

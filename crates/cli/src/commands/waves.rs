@@ -1,8 +1,7 @@
 //! `wavetrap waves`
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -95,12 +94,8 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    if let Some(output) = &args.snapshot {
-        refuse_to_overwrite(
-            output,
-            args.files.iter().map(PathBuf::as_path).chain(args.code.iter().map(|code| split_code(code).0)),
-        )?;
-    }
+    let inputs = args.files.iter().map(PathBuf::as_path).chain(args.code.iter().map(|code| split_code(code).0));
+    crate::output::check_outputs(inputs, args.snapshot.as_deref().into_iter())?;
     // Read first, so that a wrong path is found before a card is halted.
     let read_code = |code| crate::input::read_code(split_code(code).0).with_context(|| format!("cannot read {code}"));
     let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
@@ -142,6 +137,8 @@ fn gather(args: &Args) -> anyhow::Result<Snapshot> {
                 "{0} is a folder; give the files in it, as in `wavetrap waves {0}/*`",
                 name(path).trim_end_matches('/')
             );
+        } else if crate::input::is_capture(path) {
+            anyhow::bail!("{0} is a capture, which has no waves yet; `wavetrap launch {0}` runs it", name(path));
         } else {
             let file = File::open(path).with_context(|| format!("cannot read {}", name(path)))?;
             dumps.read(&name(path), file).with_context(|| name(path))?;
@@ -158,15 +155,4 @@ fn gather(args: &Args) -> anyhow::Result<Snapshot> {
 fn split_code(argument: &str) -> (&Path, Option<Address>) {
     let placed = argument.rsplit_once("@0x").and_then(|(file, base)| Some((file, u64::from_str_radix(base, 16).ok()?)));
     placed.map_or((Path::new(argument), None), |(file, base)| (Path::new(file), Some(Address(base))))
-}
-
-fn refuse_to_overwrite<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<(), WrongUsage> {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    if identity(output).is_some_and(|output| inputs.any(|input| identity(input) == Some(output))) {
-        return Err(WrongUsage(format!(
-            "--snapshot would overwrite the input {}; give another name",
-            output.display()
-        )));
-    }
-    Ok(())
 }

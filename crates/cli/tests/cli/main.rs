@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bus;
+mod capture;
 mod checks;
 mod debug;
 mod disasm;
@@ -14,6 +15,7 @@ mod print;
 mod profile;
 mod run;
 mod stats;
+mod usage;
 mod waves;
 
 use std::process::Command;

@@ -19,24 +19,24 @@ const CORRECT: &str = "on the device, 0 wrong\n";
 static HIP: LazyLock<PathBuf> =
     LazyLock::new(|| source("features.hip").program("hipcc -O2 -g --offload-arch=gfx900 --offload-arch=gfx1030"));
 
-fn source(name: &str) -> Build {
+pub fn source(name: &str) -> Build {
     Build::file(format!("tests/programs/{name}"))
 }
 
-fn gcc(compiler: &str, name: &str, target: &str) -> PathBuf {
+pub fn gcc(compiler: &str, name: &str, target: &str) -> PathBuf {
     let offload = format!("-foffload=amdgcn-amdhsa -foffload-options=-march={target} -foffload-options=-lm");
     source(name).program(&format!("{compiler} -O2 -g -no-pie {offload} -Wl,--no-as-needed -lm"))
 }
 
-struct Ran {
+pub struct Ran {
     status: Option<i32>,
-    stdout: String,
-    stderr: String,
+    pub stdout: String,
+    pub stderr: String,
 }
 
 impl Ran {
     #[track_caller]
-    fn expect(self, status: i32, messages: &[&str]) -> Ran {
+    pub fn expect(self, status: i32, messages: &[&str]) -> Ran {
         assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
         messages
             .iter()
@@ -51,13 +51,13 @@ fn command(options: &str, program: impl AsRef<OsStr>, words: &[&str]) -> Command
     command
 }
 
-fn finish(command: &mut Command) -> Ran {
+pub fn finish(command: &mut Command) -> Ran {
     let output = command.output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Ran { status: output.status.code(), stdout, stderr }
 }
 
-fn run(options: &str, program: impl AsRef<OsStr>, words: &[&str]) -> Ran {
+pub fn run(options: &str, program: impl AsRef<OsStr>, words: &[&str]) -> Ran {
     finish(&mut command(options, program, words))
 }
 
@@ -68,7 +68,7 @@ fn started(command: &mut Command) -> Child {
     child
 }
 
-fn json(path: &Path) -> Value {
+pub fn json(path: &Path) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 

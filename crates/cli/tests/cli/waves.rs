@@ -158,7 +158,7 @@ fn bad_input_is_named_and_no_file_changes() {
         ("gfx900.snapshot --wave 9", 1, "no wave matches"),
         ("gfx900.snapshot --code letter", 1, "compile it first"),
         ("gfx900.snapshot --register q1", 2, "is no register"),
-        ("gfx900.snapshot --snapshot ./gfx900.snapshot", 2, "would overwrite"),
+        ("gfx900.snapshot --snapshot ./gfx900.snapshot", 2, "is an input of this command"),
     ] {
         let output = wavetrap()
             .current_dir(&folder)

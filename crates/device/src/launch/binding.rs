@@ -34,7 +34,7 @@ impl Output {
 }
 
 /// The explicit arguments in place, and what they need.
-pub(super) struct Bound {
+pub(crate) struct Bound {
     pub bytes: Vec<u8>,
     /// With the kernel's own.
     pub lds_bytes: u32,

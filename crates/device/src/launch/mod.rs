@@ -9,10 +9,13 @@ mod npy;
 use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, ValueKind};
-use wavetrap_emulator::{Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE};
+use wavetrap_emulator::{
+    Allocation, AllocationKind, Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE,
+};
 use wavetrap_isa::Generation;
 
 pub use argument::{Argument, Content};
+pub(crate) use binding::Bound;
 pub use binding::Output;
 pub use gcc_program::GccProgram;
 
@@ -69,11 +72,21 @@ impl Prepared {
 impl Launch {
     /// Loads `code`, which came from the file `name`, and sets up its kernel number `kernel`.
     pub fn prepare(&self, device: &Device, name: &str, code: CodeObject, kernel: usize) -> Result<Prepared, Error> {
+        let kernel = Kernel::new(Program::load(&device.memory, name, Arc::new(code), |_| None)?, kernel);
+        self.set_up(device, kernel, |kernel| binding::bind(device, kernel, &self.arguments))
+    }
+
+    /// `bind` gives the explicit arguments. It is called once the shape is known to be right.
+    pub(crate) fn set_up(
+        &self,
+        device: &Device,
+        kernel: Arc<Kernel>,
+        bind: impl FnOnce(&Kernel) -> Result<Bound, Error>,
+    ) -> Result<Prepared, Error> {
         let memory = &device.memory;
-        let kernel = Kernel::new(Program::load(memory, name, Arc::new(code), |_| None)?, kernel);
         check_places(device, &kernel)?;
         let (grid_size, descriptor) = (self.grid_size(&kernel, device)?, kernel.descriptor());
-        let bound = binding::bind(device, &kernel, &self.arguments)?;
+        let bound = bind(&kernel)?;
         let dynamic_stack = if descriptor.uses_dynamic_stack { DYNAMIC_STACK_BYTES } else { 0 };
         let mut dispatch = Dispatch {
             grid_size,
@@ -169,6 +182,27 @@ impl Launch {
         let words = dispatch.grid_size.into_iter().chain([dispatch.scratch_bytes, dispatch.lds_bytes]);
         let pointers = [kernel.program.base + kernel.info().descriptor_address, dispatch.arguments, 0, 0];
         shorts.chain(words.flat_map(u32::to_le_bytes)).chain(pointers.into_iter().flat_map(u64::to_le_bytes)).collect()
+    }
+}
+
+impl Device {
+    /// The buffers of a prepared launch or replay, in an order that is the same each time.
+    pub(crate) fn buffers(&self) -> Vec<Arc<Allocation>> {
+        let mut buffers = self.memory.allocations();
+        buffers.retain(|buffer| {
+            matches!(buffer.purpose.kind, AllocationKind::Device | AllocationKind::HostVisible)
+                && (buffer.purpose.argument.is_some() || buffer.is_lent())
+        });
+        buffers.sort_by_key(|buffer| buffer.id);
+        buffers
+    }
+}
+
+pub(crate) fn name_of(buffer: &Allocation) -> String {
+    match (&buffer.purpose.name, buffer.purpose.argument) {
+        (Some(name), _) => format!("`{name}`"),
+        (None, Some(index)) => format!("argument {index}"),
+        (None, None) => format!("the allocation at {:#x}", buffer.address),
     }
 }
 

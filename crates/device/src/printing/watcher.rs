@@ -63,7 +63,7 @@ impl Watcher {
             device: device.clone(),
             dispatch: dispatch.clone(),
             markers,
-            has_breaks: device.options.selects(&dispatch.kernel),
+            has_breaks: device.selects(dispatch),
             serving_places,
             is_buffered: state.host.as_ref().is_some_and(Host::has_buffer),
             probes,

@@ -65,7 +65,7 @@ impl Allocation {
         self.freed.load(Ordering::Relaxed)
     }
 
-    /// Whether it belongs to the host program.
+    /// Whether it belongs to the host program, or was placed at an address from another process.
     pub fn is_lent(&self) -> bool {
         self.slot.is_none()
     }

@@ -4,7 +4,7 @@
 //! races with a free reads zeros and cannot crash the process. Allocations lie far apart, so that a stray access
 //! lands in no other buffer, and freed places are held back, so that a stale pointer is recognised.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{LazyLock, Mutex};
 
 pub(super) const PAGE: u64 = 4096;
@@ -32,11 +32,16 @@ impl Slot {
     }
 }
 
+#[derive(Default)]
 struct Arena {
     base: u64,
     next: u64,
     end: u64,
     freed: BTreeMap<u64, VecDeque<Slot>>,
+    /// No slot lies below this: the addresses are kept for [`occupy`].
+    kept: u64,
+    /// The pages outside the arena that [`occupy`] has mapped.
+    foreign_pages: BTreeSet<u64>,
 }
 
 static ARENA: LazyLock<Mutex<Arena>> = LazyLock::new(|| Mutex::new(Arena::map()));
@@ -55,11 +60,11 @@ impl Arena {
                 // Where huge pages are the default, each small allocation would take one and never give it back.
                 advise(base as u64, size, libc::MADV_NOHUGEPAGE);
                 let base = base as u64;
-                return Arena { base, next: base, end: base + size, freed: BTreeMap::new() };
+                return Arena { base, next: base, end: base + size, kept: base, ..Arena::default() };
             }
             size /= 2;
         }
-        Arena { base: 0, next: 0, end: 0, freed: BTreeMap::new() }
+        Arena::default()
     }
 
     /// Takes a slot of `size` bytes, leaving the addresses from `ceiling` up for smaller ones.
@@ -89,6 +94,38 @@ pub(super) fn reserve(bytes: u64, far: bool) -> Option<Slot> {
     Some(slot)
 }
 
+/// Makes the pages of a range usable and zero, for memory that must have the address that it had in another process.
+///
+/// In the arena, that works until the first slot is handed out, and afterwards for the same addresses again.
+pub(super) fn occupy(address: u64, bytes: u64) -> Option<()> {
+    let (start, end) = (address / PAGE * PAGE, address.checked_add(bytes.max(1))?.checked_next_multiple_of(PAGE)?);
+    let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    if start < arena.base || end > arena.end {
+        for page in (start..end).step_by(PAGE as usize) {
+            if !arena.foreign_pages.contains(&page) {
+                let until = arena.foreign_pages.range(page..end).next().map_or(end, |&known| known);
+                map_exactly(page, until - page)?;
+                arena.foreign_pages.extend((page..until).step_by(PAGE as usize));
+            }
+        }
+    } else if arena.next == arena.kept {
+        // As after any allocation, a stray access should land in no other.
+        arena.kept = arena.kept.max(end + FAR_SLOT.min((arena.end - end) / 2));
+        arena.next = arena.kept;
+    } else if end > arena.kept {
+        return None;
+    }
+    advise(start, end - start, libc::MADV_DONTNEED);
+    Some(())
+}
+
+fn map_exactly(address: u64, bytes: u64) -> Option<()> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
+    // SAFETY: with MAP_FIXED_NOREPLACE the call fails where anything is mapped already.
+    let mapped = unsafe { libc::mmap(address as _, bytes as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    (mapped as u64 == address && address != 0).then_some(())
+}
+
 /// Gives the pages back to the system. They read as zeros afterwards.
 pub(super) fn release(slot: Slot, bytes: u64) {
     advise(slot.address(), bytes.next_multiple_of(PAGE), libc::MADV_DONTNEED);
@@ -112,6 +149,6 @@ pub(super) fn capacity() -> u64 {
 }
 
 fn advise(address: u64, bytes: u64, advice: i32) {
-    // SAFETY: the range lies in the arena, to which no Rust reference points.
+    // SAFETY: the range lies in the arena or was mapped by `occupy`, and no Rust reference points to it.
     unsafe { libc::madvise(address as _, bytes as usize, advice) };
 }

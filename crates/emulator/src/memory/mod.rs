@@ -27,6 +27,8 @@ pub enum MemoryError {
     TooLarge(u64, u64),
     #[error("cannot allocate {0} bytes: the address space is used up; raise `ulimit -v`, or use a smaller problem")]
     NoAddressSpace(u64),
+    #[error("the address {0:#x} is in use in this process; try again, and with no `ulimit -v`")]
+    Occupied(u64),
     #[error("{0:#x} is not the start of an allocation")]
     NotAllocated(u64),
     #[error("the allocation at {0:#x} was freed before")]
@@ -57,12 +59,18 @@ impl Memory {
 
     /// The allocation is aligned to a page and holds zeros.
     pub fn allocate(&self, size: u64, purpose: Purpose) -> Result<Arc<Allocation>, MemoryError> {
-        if size > 1 << 28 && size > arena::capacity() {
-            return Err(MemoryError::TooLarge(size, arena::capacity()));
-        }
+        require_capacity(size)?;
         let far = !matches!(purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch);
         let slot = arena::reserve(size, far).ok_or(MemoryError::NoAddressSpace(size))?;
         Ok(self.insert(slot.address(), size, purpose, Some(slot)))
+    }
+
+    /// An allocation of zeros at the address that it had in another process. Make all of these before any other, and
+    /// before any of them is filled: they may share pages.
+    pub fn allocate_at(&self, address: u64, size: u64, purpose: Purpose) -> Result<Arc<Allocation>, MemoryError> {
+        require_capacity(size)?;
+        arena::occupy(address, size).ok_or(MemoryError::Occupied(address))?;
+        Ok(self.insert(address, size, purpose, None))
     }
 
     /// Lets kernels use memory of the host program.
@@ -192,6 +200,13 @@ impl Memory {
     fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
         self.table.write().unwrap_or_else(|poisoned| poisoned.into_inner())
     }
+}
+
+fn require_capacity(size: u64) -> Result<(), MemoryError> {
+    if size > 1 << 28 && size > arena::capacity() {
+        return Err(MemoryError::TooLarge(size, arena::capacity()));
+    }
+    Ok(())
 }
 
 impl Drop for Memory {

@@ -83,6 +83,7 @@ impl Runtime {
             if is_too_large { Status::ERROR_INVALID_ALLOCATION } else { Status::ERROR_OUT_OF_RESOURCES }
         })?;
         self.note_stack(&allocation, "allocated");
+        self.note_origin(&allocation);
         let address = allocation.address;
         lock(&self.memory.allocated).insert(address, Block { address, size, pool, is_pinned: false, user_data: 0 });
         Ok(address)

@@ -9,6 +9,7 @@ mod failure;
 mod handlers;
 mod handles;
 mod host;
+mod leaks;
 mod memory;
 mod order;
 mod packet;

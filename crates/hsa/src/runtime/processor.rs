@@ -89,7 +89,7 @@ fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met
 
 fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, dispatch: Dispatch) -> Result {
     let kernel = dispatch.kernel.info().demangled_name().to_owned();
-    let is_checked = runtime.device.options.applied_to(&dispatch.kernel).0 != Checks::NONE;
+    let is_checked = runtime.device.applied_to(&dispatch).0 != Checks::NONE;
     link::send(Message::Began { kernel: kernel.clone() });
     let mut relay = Relay { runtime, queue, reason: None };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));

@@ -40,13 +40,23 @@ fn parse(text: &str) -> Vec<(u64, Frame)> {
 }
 
 fn of_the_program(frames: Vec<(u64, Frame)>) -> Vec<Frame> {
-    let is_in_runtime = |address| {
-        let file = file_at(address).unwrap_or_default();
-        let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
-        RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
-    };
     let inside = frames.iter().take_while(|(address, _)| is_in_runtime(*address)).count();
     let main = frames.iter().position(|(_, frame)| frame.function.as_deref() == Some("main"));
     let kept = frames.into_iter().take(main.map_or(usize::MAX, |main| main + 1)).skip(inside.saturating_sub(1));
     kept.map(|(_, frame)| frame).filter(|frame| frame.function.is_some()).collect()
+}
+
+fn is_in_runtime(address: u64) -> bool {
+    let file = file_at(address).unwrap_or_default();
+    let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
+    RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+}
+
+/// Where the program has called into the runtimes, and how many calls deep in them this thread is.
+pub fn entry() -> Option<(u64, usize)> {
+    let mut addresses = [std::ptr::null_mut(); 64];
+    // SAFETY: the call fills in at most that many addresses.
+    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
+    let addresses = addresses.iter().take(count as usize).map(|&address| address as u64);
+    addresses.zip(0..).find(|&(address, _)| !is_in_runtime(address))
 }

@@ -1,0 +1,112 @@
+//! `--capture`: saves one dispatch, so that it can be run again without its program.
+//!
+//! Whether a dispatch has a finding is known only after it has changed its memory. So each selected one is copied before
+//! it starts, until one has been saved. A replay has every allocation at its old address, so no pointer needs changing.
+
+mod reach;
+mod replay;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde::{Deserialize, Serialize};
+use wavetrap_code::bare_name;
+use wavetrap_emulator::{Allocation, Dispatch};
+use wavetrap_model::{Address, Capture, CodeObject, Report, SavedCapture};
+use wavetrap_report::{short_path, with_process_id, write_atomically};
+
+pub(crate) use reach::{PIECE_BYTES, content_of};
+pub use replay::replay;
+
+use crate::{Device, is_housekeeping};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CaptureOptions {
+    pub path: PathBuf,
+    /// Otherwise the first selected dispatch is saved.
+    pub waits_for_finding: bool,
+}
+
+impl CaptureOptions {
+    /// For the end of a run. If nothing was saved, adds a note where that is in order, and gives an error where not.
+    pub fn account_for(&self, report: &mut Report) -> Option<String> {
+        let path = self.path.to_string_lossy();
+        let path = short_path(&path);
+        if !report.captures.is_empty() {
+            None
+        } else if self.waits_for_finding {
+            report.notes.push(format!("{path} was not written; --capture-first saves a dispatch that has no finding"));
+            None
+        } else {
+            Some(format!("no dispatch was saved to {path}"))
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Captures(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    is_done: bool,
+    saved: Option<SavedCapture>,
+}
+
+/// A capture without what does not change and is slow to get: code objects and the host's stacks.
+pub(crate) struct Draft {
+    capture: Capture,
+    /// One for each region.
+    allocations: Vec<Arc<Allocation>>,
+}
+
+impl Captures {
+    pub fn saved(&self) -> Vec<SavedCapture> {
+        self.state().saved.iter().cloned().collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+}
+
+impl Device {
+    /// For a selected dispatch that is about to start. Gives what to save if it has a finding.
+    pub(crate) fn begin_capture(&self, dispatch: &Dispatch) -> Option<Draft> {
+        let (options, kernel) = (self.options.capture.as_ref()?, &dispatch.kernel.info().name);
+        if self.captures.state().is_done || is_housekeeping(kernel) {
+            return None;
+        }
+        match reach::draft(self, dispatch) {
+            Ok(draft) if options.waits_for_finding => return Some(draft),
+            Ok(draft) => self.save_capture(draft),
+            Err(problem) => {
+                self.captures.state().is_done |= !options.waits_for_finding;
+                self.note(format!("a dispatch of `{}` cannot be captured: {problem}", bare_name(kernel)));
+            }
+        }
+        None
+    }
+
+    pub(crate) fn save_capture(&self, Draft { mut capture, allocations }: Draft) {
+        let Some(options) = &self.options.capture else { return };
+        if std::mem::replace(&mut self.captures.state().is_done, true) {
+            return;
+        }
+        for (region, allocation) in capture.regions.iter_mut().zip(&allocations) {
+            region.host_stacks = self.findings.host_stacks(Some(allocation));
+            region.code = self.memory.program_at(allocation.address).map(|program| CodeObject {
+                name: program.name.clone(),
+                load_base: Address(program.base),
+                bytes: program.code.bytes().to_vec(),
+            });
+        }
+        let path = with_process_id(&options.path);
+        match write_atomically(&path, |out| capture.write(out)) {
+            Ok(()) => {
+                let (file, kernel) = (path.display().to_string(), bare_name(&capture.kernel).into_owned());
+                self.captures.state().saved = Some(SavedCapture { file, kernel, seed: self.options.seed });
+            }
+            Err(error) => self.note(format!("cannot write {}: {error}", path.display())),
+        }
+    }
+}

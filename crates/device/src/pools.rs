@@ -1,0 +1,40 @@
+//! Says when a memory pool keeps the bounds check from seeing where a kernel's buffers end.
+
+use wavetrap_code::{ValueKind, bare_name};
+use wavetrap_emulator::{AllocationKind, Dispatch};
+
+use crate::Device;
+
+/// Pools take memory in multiples of this, and programs that carve one buffer up themselves seldom do.
+const POOL_GRANULE: u64 = 1 << 20;
+
+impl Device {
+    /// Once for a device, at the first dispatch with two pointers to different places in such an allocation.
+    pub(crate) fn look_for_pool(&self, dispatch: &Dispatch) {
+        if self.history().has_seen_pool {
+            return;
+        }
+        let arguments = dispatch.kernel.info().explicit_arguments().enumerate();
+        let pointers = arguments.filter(|(_, argument)| argument.kind == ValueKind::GlobalBuffer);
+        let mut earlier = Vec::new();
+        for (index, argument) in pointers {
+            let mut bytes = [0; 8];
+            self.memory.read(dispatch.arguments.wrapping_add(argument.offset.into()), &mut bytes);
+            let address = u64::from_le_bytes(bytes);
+            let Some(pool) = self.memory.find(address) else { continue };
+            if pool.purpose.kind != AllocationKind::Device || pool.size % POOL_GRANULE != 0 {
+                continue;
+            }
+            if let Some((first, _)) = earlier.iter().find(|&&(_, other)| other != address && pool.contains(other, 1)) {
+                self.history().has_seen_pool = true;
+                return self.note(format!(
+                    "arguments {first} and {index} of `{}` lie in one allocation of {} MiB, so an overrun from one \
+                     into the other is not found. If that is a memory pool, turn it off",
+                    bare_name(&dispatch.kernel.info().name),
+                    pool.size >> 20
+                ));
+            }
+            earlier.push((index, address));
+        }
+    }
+}

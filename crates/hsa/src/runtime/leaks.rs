@@ -1,0 +1,60 @@
+//! `--leak-check`: the device memory that the program still has when it ends.
+//!
+//! Runtimes keep memory of their own to the end. So only what the program asked for by name counts, which the first
+//! frame of an allocation's host stack shows. Such a call may first set the runtime up, at another depth of its stack
+//! than where it makes the program's allocation, which is its last.
+//! The look is taken after the destructors of the program's globals.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use wavetrap_emulator::{Allocation, AllocationKind};
+
+use super::{Runtime, stacks};
+use crate::{link, lock};
+
+/// How the names of the calls begin with which a program gets device memory.
+const ALLOCATORS: [&str; 6] =
+    ["hipMalloc", "hipExtMalloc", "hipMemAllocPitch", "omp_target_alloc", "acc_malloc", "llvm_omp_target_alloc"];
+
+static ORIGINS: Mutex<Origins> = Mutex::new(Origins { by_address: BTreeMap::new(), last_depths: BTreeMap::new() });
+
+struct Origins {
+    /// The [`stacks::entry`] of the latest allocation there.
+    by_address: BTreeMap<u64, (u64, usize)>,
+    /// Of the latest allocation, by the place of the program's call.
+    last_depths: BTreeMap<u64, usize>,
+}
+
+impl Runtime {
+    pub(super) fn note_origin(&self, allocation: &Allocation) {
+        let is_wanted = self.device.options.checks_leaks && allocation.purpose.kind == AllocationKind::Device;
+        if let Some((call, depth)) = is_wanted.then(stacks::entry).flatten() {
+            let origins = &mut lock(&ORIGINS);
+            origins.by_address.insert(allocation.address, (call, depth));
+            origins.last_depths.insert(call, depth);
+        }
+    }
+}
+
+/// The loader calls this after every handler of `atexit`.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = report_leaks;
+
+extern "C" fn report_leaks() {
+    let Some(Runtime { device, .. }) = Runtime::existing().ok().filter(|it| it.device.options.checks_leaks) else {
+        return;
+    };
+    let (mut allocations, origins) = (device.memory.allocations(), lock(&ORIGINS));
+    allocations.retain(|allocation| {
+        let origin = origins.by_address.get(&allocation.address);
+        allocation.purpose.kind == AllocationKind::Device
+            && origin.is_some_and(|(call, depth)| origins.last_depths[call] == *depth)
+    });
+    device.report_leaks(&allocations, |call| {
+        // A pool keeps what `hipFreeAsync` gives back.
+        ALLOCATORS.iter().any(|start| call.starts_with(start)) && !call.contains("Async")
+    });
+    link::report(device, None);
+}

@@ -1,0 +1,111 @@
+//! Runs a program more than once: for each of several targets, and under several schedules.
+//!
+//! Each round is a session of its own, and must check something by itself. A target's schedules end at the first one
+//! that fails, and all rounds end when the user interrupts one.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use crate::{Ending, Error, Library, Session, Settings, Totals, Watcher};
+
+/// The signals with which someone ends a program that has done nothing wrong.
+const INTERRUPTIONS: [i32; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGKILL];
+const MOST_KERNELS_NAMED: usize = 8;
+
+pub struct Rounds {
+    pub settings: Settings,
+    /// With none, each process chooses.
+    pub targets: Vec<String>,
+    pub schedules: Option<u64>,
+    pub allows_no_dispatch: bool,
+}
+
+/// Of all rounds together.
+#[derive(Default)]
+pub struct Summary {
+    /// The program's first one that was no success, or the one that interrupted it.
+    pub status: ExitStatus,
+    pub totals: Totals,
+    /// Why the run is no success even with no findings.
+    pub shortfalls: Vec<String>,
+}
+
+impl Summary {
+    /// The signal with which the program was told to end.
+    pub fn interruption(&self) -> Option<i32> {
+        interruption(self.status)
+    }
+}
+
+fn interruption(status: ExitStatus) -> Option<i32> {
+    status.signal().filter(|signal| INTERRUPTIONS.contains(signal))
+}
+
+impl Rounds {
+    /// `command` is the program and its arguments.
+    pub fn run(&self, library: &Library, command: &[OsString], watcher: &mut dyn Watcher) -> Result<Summary, Error> {
+        let mut summary = Summary::default();
+        for target in self.targets.iter().map(Some).chain(self.targets.is_empty().then_some(None)) {
+            let label = target.filter(|_| self.targets.len() > 1);
+            let on_target = label.map(|target| format!(" on {target}")).unwrap_or_default();
+            label.inspect(|target| watcher.begins(target));
+            let (first, count) = (self.settings.options.seed.unwrap_or(0), self.schedules.unwrap_or(1));
+            for tried in 1..=count {
+                let seed = first.wrapping_add(tried - 1);
+                let session = Session::start(library, self.settings_for(target, seed), &command[0], &command[1..])?;
+                let Ending { status, mut totals } = session.watch(watcher)?;
+                let shortfall = self.shortfall(&totals, &on_target);
+                let is_clean = status.success() && totals.report.findings.is_empty() && !totals.has_failed;
+                if self.schedules.is_some() && shortfall.is_none() && (!is_clean || tried == count) {
+                    totals.report.notes.push(if is_clean {
+                        format!("{count} schedules{on_target}, from seed {first} on, had no findings and no failure")
+                    } else {
+                        format!("schedule {tried} of {count}{on_target} fails; `--seed {seed}` repeats it")
+                    });
+                }
+                summary.totals.absorb(totals);
+                if summary.status.success() || interruption(status).is_some() {
+                    summary.status = status;
+                }
+                if !is_clean || shortfall.is_some() {
+                    summary.shortfalls.extend(shortfall);
+                    break;
+                }
+            }
+            if summary.interruption().is_some() {
+                break;
+            }
+        }
+        Ok(summary)
+    }
+
+    fn settings_for(&self, target: Option<&String>, seed: u64) -> Settings {
+        let mut settings = Settings { target: target.cloned(), ..self.settings.clone() };
+        settings.options.seed = self.schedules.map(|_| seed).or(settings.options.seed);
+        if let Some(target) = target.filter(|_| self.targets.len() > 1) {
+            for path in settings.options.own_files() {
+                path.set_file_name(format!("{target}.{}", path.file_name().unwrap_or_default().display()));
+            }
+        }
+        settings
+    }
+
+    fn shortfall(&self, totals: &Totals, on_target: &str) -> Option<String> {
+        let unselected = totals.kernels_if_none_checked().filter(|_| !totals.report.checks.is_empty());
+        let options = &self.settings.options;
+        match (totals.why_nothing_ran(), unselected) {
+            _ if self.allows_no_dispatch => None,
+            (Some(why), _) => Some(format!("no dispatch ran{on_target}: {why}. --allow-no-dispatch accepts that")),
+            (None, kernels) => kernels.map(|kernels| {
+                let named = kernels[..kernels.len().min(MOST_KERNELS_NAMED)].join(", ");
+                let culprit = match (options.kernels.is_empty(), options.launch_skip) {
+                    (_, 0) => "--kernel",
+                    (true, _) => "--launch-skip",
+                    (false, _) => "--kernel and --launch-skip",
+                };
+                format!("{culprit} selected none of the kernels that ran{on_target}, such as {named}")
+            }),
+        }
+    }
+}
