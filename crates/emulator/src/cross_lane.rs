@@ -363,7 +363,11 @@ fn move_vectors(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
                 true => wave.vectors[usize::from(source.at) + half],
                 false => Baseline::splat(source.word(wave)),
             };
-            Baseline::merge(&mut wave.vectors[chunk + half], &value, wave.scalars[usize::from(uop.exec) + half]);
+            match wave.scalars[usize::from(uop.exec) + half] {
+                0 => {}
+                u32::MAX => wave.vectors[chunk + half] = value,
+                exec => Baseline::merge(&mut wave.vectors[chunk + half], &value, exec),
+            }
         }
     }
     uop.next()

@@ -110,11 +110,6 @@ impl Observers {
         Observers { all, interests, of_accesses, only_of_instructions }
     }
 
-    #[inline(always)]
-    pub fn want_accesses(&self) -> bool {
-        !self.of_accesses.is_empty()
-    }
-
     #[inline]
     pub fn instruction(&mut self, at: At) -> Flow {
         if let Some(only) = self.only_of_instructions {

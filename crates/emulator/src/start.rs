@@ -116,7 +116,7 @@ impl Starter {
             let own = usize::from(wave.file.rows) * wave.halves();
             let (ids, rest) = wave.vectors[..own].split_at_mut(self.id_chunks);
             ids.copy_from_slice(&self.item_ids[number as usize * self.id_chunks..][..self.id_chunks]);
-            rest.fill(Chunk::ZERO);
+            Chunk::words_mut(rest).fill(0);
         }
     }
 

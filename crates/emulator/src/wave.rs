@@ -153,6 +153,12 @@ impl Wave {
         self.mask(Sreg::EXEC)
     }
 
+    /// For code that knows the wave's size.
+    #[inline(always)]
+    pub(crate) fn exec_of<const HALVES: usize>(&self) -> u64 {
+        if HALVES == 1 { self.scalar(Sreg::EXEC).into() } else { self.scalar_pair(Sreg::EXEC) }
+    }
+
     pub fn vcc(&self) -> u64 {
         self.mask(Sreg::VCC)
     }

@@ -66,7 +66,10 @@ pub(super) unsafe fn update(
     (op, ty): (Atomic, Type),
     data: [u64; 2],
 ) -> u64 {
-    let new = |old: u64| combine(op, ty, old, data);
+    let new = {
+        #[inline(always)]
+        |old: u64| combine(op, ty, old, data)
+    };
     // SAFETY: the caller vouches for the place.
     unsafe {
         match (is_shared, is_wide) {

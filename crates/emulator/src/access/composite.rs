@@ -8,7 +8,7 @@ use super::{Plan, fast, formatted, general};
 use crate::alu::formats::packed_bits;
 use crate::alu::integer;
 use crate::alu::lanes::plain;
-use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
+use crate::code::{Context, Lowered, Lowering, Next, Source, Uop};
 use crate::{Wave, cross_lane, lanes_of};
 
 /// `sources` are those of a plain access, less the data.
@@ -16,9 +16,6 @@ pub(super) fn lower(lowering: &mut Lowering, mut plan: Plan, mut sources: [Sourc
     let (instruction, op) = (&lowering.site.instruction, plan.op);
     let (dwords, m0) = (op.dwords() as u16, Source::scalar(Sreg::M0.0));
     let data = if op.action == Action::Store { instruction.src[0] } else { instruction.dst };
-    let access = |lowering: &mut Lowering, plan: Plan, sources: &[Source], dst: Row| {
-        lowering.emit(fast::handler(lowering.simd, &plan), sources).to(dst).plan = plan;
-    };
     match op.transfer {
         Transfer::Plain => {}
         Transfer::Formatted { .. } => {
@@ -34,7 +31,7 @@ pub(super) fn lower(lowering: &mut Lowering, mut plan: Plan, mut sources: [Sourc
             if is_shared {
                 lowering.emit(load_in_lower_lanes, &sources).to(loaded).plan = plan;
             } else {
-                access(lowering, plan, &sources, loaded);
+                fast::emit(lowering, plan, &sources, loaded);
             }
             lowering
                 .emit(transpose, &[Source::vector(loaded)])
@@ -66,19 +63,19 @@ pub(super) fn lower(lowering: &mut Lowering, mut plan: Plan, mut sources: [Sourc
             let second = lowering.compute(second, &[first, sources[0], offset], 1)?;
             let (value, old) = (lowering.temporary(dwords)?, lowering.temporary(dwords)?);
             plan.offsets = [0; 2];
-            access(
+            fast::emit(
                 lowering,
                 Plan { op: MemoryOp { action: Action::Load, ..op }, ..plan },
                 &[second, sources[1]],
                 value,
             );
-            access(lowering, plan, &[first, sources[1], Source::vector(value)], old);
+            fast::emit(lowering, plan, &[first, sources[1], Source::vector(value)], old);
         }
         Transfer::Counts => {
             let address = lowering.compute(plain(|m0: u32| m0 & 0xffff), &[m0], 1)?;
             let one = lowering.compute(integer::copy(lowering.simd), &[Source::constant(1)], 1)?;
             let (counts, first, dst) = (lowering.temporary(1)?, lowering.temporary_pair()?, lowering.row(data, 1)?);
-            access(lowering, plan, &[address, Source::constant(u32::MAX.into()), one], counts);
+            fast::emit(lowering, plan, &[address, Source::constant(u32::MAX.into()), one], counts);
             lowering.emit(cross_lane::read_first_lane, &[Source::vector(counts)]).to_scalar(first);
             lowering.emit(integer::copy(lowering.simd), &[Source::scalar(first)]).to(dst);
         }

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use wavetrap_isa::op::{Action, Space, Transfer};
 
 use super::buffer::Buffer;
-use super::{
-    Access, AddressSpace, PRIVATE_APERTURE, Plan, SHARED_APERTURE, Stray, atomic, data_operands, placed, stored,
-};
+use super::{Access, AddressSpace, PRIVATE_APERTURE, Plan, SHARED_APERTURE, Stray, atomic};
 use crate::code::{Context, Next, Uop};
 use crate::wave::Announced;
 use crate::{Allocation, Fault, Flow, Wave, lanes_of};
@@ -45,7 +43,7 @@ pub(super) fn run(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let (op, mut located) = (&uop.plan.op, Located::default());
     for part in 0..uop.plan.parts() {
         for lane in lanes_of(wave.exec()) {
-            for request in requests(wave, uop, part, lane) {
+            for request in requests(wave, uop, part, lane).into_iter().flatten() {
                 let is_atomic = matches!(op.action, Action::Atomic(..)) && request.space != AddressSpace::Lds;
                 if is_atomic && !request.address.is_multiple_of(op.bytes.into()) {
                     return context.fault(
@@ -72,10 +70,10 @@ pub(super) fn run(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
 }
 
 /// One lane's access. What a buffer's range check refuses is left out.
-fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> Vec<Request> {
+fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> [Option<Request>; 4] {
     let (op, immediate) = (&uop.plan.op, uop.plan.offsets[part]);
     let (word, bytes) = (|register: usize| uop.src[0].lane(wave, register, lane), op.bytes);
-    let whole = |space, address: u64| vec![Request { space, address, first_byte: 0, bytes }];
+    let whole = |space, address: u64| [Some(Request { space, address, first_byte: 0, bytes }), None, None, None];
     let narrow = |space, base: u32| whole(space, base.wrapping_add_signed(immediate).into());
     match op.space {
         Space::Lds => narrow(AddressSpace::Lds, word(0)),
@@ -94,7 +92,8 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> Vec<Request> {
             } else {
                 bytes.min(4)
             };
-            let dwords = (0..bytes).step_by(each.into()).filter_map(|first_byte| {
+            [0, 1, 2, 3].map(|index_in_lane| {
+                let first_byte = Some(index_in_lane * each).filter(|&first_byte| first_byte < bytes)?;
                 let offset = offset.wrapping_add_signed(immediate).checked_add(first_byte.into())?;
                 let request = Request {
                     space: AddressSpace::Global,
@@ -103,8 +102,7 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> Vec<Request> {
                     bytes: each,
                 };
                 buffer.allows(index, offset, each.into()).then_some(request)
-            });
-            dwords.collect()
+            })
         }
         _ => {
             let high = if uop.plan.is_wide { u64::from(word(1)) << 32 } else { 0 };
@@ -191,22 +189,8 @@ impl Located {
         let flow = self.strays.iter().fold(Flow::Continue, |flow, stray| flow.max(observers.stray(at, stray)));
         self.pieces.iter().fold(flow, |flow, piece| {
             let Piece { space, lanes, base, bytes, first_byte, ref offsets, .. } = *piece;
-            let ((source, destination), allocation) = (data_operands(uop, piece.part), piece.allocation.as_ref());
-            let (action, dword_stride) = (uop.plan.op.action, 4);
-            let access = Access {
-                space,
-                action,
-                lanes,
-                base,
-                offsets,
-                bytes,
-                dword_stride,
-                first_byte,
-                source,
-                destination,
-                allocation,
-            };
-            flow.max(observers.access(at, &access))
+            let whole = Access::of(uop, piece.part, (space, piece.allocation.as_ref()), lanes, base, offsets);
+            flow.max(observers.access(at, &Access { bytes, first_byte, ..whole }))
         })
     }
 
@@ -218,14 +202,14 @@ impl Located {
                 for (word, bytes) in
                     data.iter_mut().enumerate().take(op.dwords()).filter(|_| op.action == Action::Store)
                 {
-                    *bytes = stored(op, Plan::data(uop, part).lane(wave, word, lane)).to_le_bytes();
+                    *bytes = Plan::data(uop, part).lane(wave, word, lane).to_le_bytes();
                 }
                 let mut has_result = op.action == Action::Store;
                 for piece in self.pieces.iter().filter(|piece| piece.part == part && piece.lanes >> lane & 1 != 0) {
                     let base = if piece.space == AddressSpace::Lds { lds } else { piece.base as *mut u8 };
                     let place = base.wrapping_add(piece.offsets[lane] as usize);
                     let bytes = &mut data.as_flattened_mut()[piece.first_byte.into()..][..piece.bytes.into()];
-                    context.last_address = place as u64;
+                    context.core.located.note(place as u64);
                     // SAFETY: `add` has checked the piece's bytes at this place, and `run` an atomic's alignment.
                     unsafe {
                         match op.action {
@@ -249,8 +233,7 @@ impl Located {
                     }
                 }
                 for (word, bytes) in data.into_iter().enumerate().take(op.dwords()).filter(|_| !has_result) {
-                    let register = &mut wave.lanes_mut(uop.dst, part * op.dwords() + word)[lane];
-                    *register = placed(op, u32::from_le_bytes(bytes), *register);
+                    wave.lanes_mut(uop.dst, part * op.dwords() + word)[lane] = u32::from_le_bytes(bytes);
                 }
             }
         }

@@ -6,11 +6,12 @@
 
 mod atomic;
 mod buffer;
-mod by_lane;
 mod composite;
 mod fast;
 mod formatted;
 mod general;
+mod locate;
+mod located_atomics;
 mod scalar;
 
 use std::sync::Arc;
@@ -18,8 +19,10 @@ use std::sync::Arc;
 use wavetrap_isa::op::{Action, Atomic, Func, Half, MemoryOp, Space, Transfer, Type};
 use wavetrap_isa::{Generation, Operand, Sreg};
 
-use crate::alu::integer;
-use crate::code::{Context, Lowered, Lowering, Next, Source, Uop};
+pub(crate) use locate::Located;
+
+use crate::alu::{self, integer};
+use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
 use crate::{Allocation, Fault, Wave, lanes_of};
 
 /// Flat addresses with these high words are in LDS and in scratch. No host address has them.
@@ -63,7 +66,22 @@ pub struct Access<'a> {
     pub allocation: Option<&'a Arc<Allocation>>,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    /// All the bytes of a micro-operation at the address numbered `part`.
+    #[inline(always)]
+    fn of(
+        uop: &Uop,
+        part: usize,
+        (space, allocation): (AddressSpace, Option<&'a Arc<Allocation>>),
+        lanes: u64,
+        base: u64,
+        offsets: &'a [u32; 64],
+    ) -> Access<'a> {
+        let (MemoryOp { action, bytes, .. }, (source, destination)) = (uop.plan.op, data_operands(uop, part));
+        let (dword_stride, first_byte) = (4, 0);
+        Access { space, action, lanes, base, offsets, bytes, dword_stride, first_byte, source, destination, allocation }
+    }
+
     #[inline(always)]
     pub fn address(&self, lane: usize) -> u64 {
         self.base.wrapping_add(self.offsets[lane].into())
@@ -115,6 +133,12 @@ impl Plan {
         1 + usize::from(self.op.pair_scale.is_some())
     }
 
+    /// From the first address to the one numbered `part`.
+    #[inline(always)]
+    fn distance_to(&self, part: usize) -> i32 {
+        self.offsets[part] - self.offsets[0]
+    }
+
     /// The data for the address numbered `part`.
     fn data(uop: &Uop, part: usize) -> &Source {
         &uop.src[2 + part]
@@ -155,7 +179,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
         Operand::None if op.action == Action::Load => Ok(Source::ZERO),
         _ => lowering.row(operand, count).map(Source::vector),
     };
-    let first = data(instruction.src[0], dwords << u16::from(compares))?;
+    let mut first = data(instruction.src[0], dwords << u16::from(compares))?;
     let last = match instruction.src[1] {
         _ if op.space == Space::Buffer => lowering.scalar_source(addressing.scalar_offset, Type::U32)?,
         Operand::None if op.pair_scale.is_none() => Source::ZERO,
@@ -164,11 +188,19 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
     let returns = instruction.dst != Operand::None && !op.to_lds;
     let words = dwords * plan.parts() as u16;
     let dst = if returns { lowering.row(instruction.dst, words)? } else { lowering.temporary(words)? };
+    if op.action == Action::Store && op.half == Some(Half::High) {
+        first = alu::field(lowering, first, 16, 16, false)?;
+    }
     if op.action == Action::Load && may_poll(lowering, op) {
         // An atomic load must not pass an earlier store.
         lowering.emit(crate::control::order_memory, &[]);
     }
-    lowering.emit(fast::handler(lowering.simd, &plan), &[vector, base, first, last]).to(dst).plan = plan;
+    let fills_half = op.action == Action::Load && op.half.is_some();
+    let loaded = if fills_half { lowering.temporary(1)? } else { dst };
+    fast::emit(lowering, plan, &[vector, base, first, last], loaded);
+    if op.action == Action::Load {
+        place(lowering, op, loaded, dst);
+    }
 
     if op.to_lds {
         // Each lane has a slot of a dword, or of four.
@@ -176,7 +208,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
         let store = MemoryOp { to_lds: true, ..MemoryOp::plain(Space::Lds, Action::Store, 4 * dwords as u8) };
         let plan = Plan { op: store, offsets, is_wide: false };
         let sources = [slots, Source::constant(u32::MAX.into()), Source::vector(dst)];
-        lowering.emit(fast::handler(lowering.simd, &plan), &sources).plan = plan;
+        fast::emit(lowering, plan, &sources, dst);
     } else if returns && may_poll(lowering, op) {
         lowering.emit(note_poll, &[Source::vector(dst)]);
     }
@@ -204,7 +236,9 @@ fn may_poll(lowering: &Lowering, op: &MemoryOp) -> bool {
 
 fn note_poll(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let Some(lane) = lanes_of(wave.exec()).next().or((!uop.src[0].is_vector).then_some(0)) else { return uop.next() };
-    let seen = context.last_address.rotate_left(32) ^ uop.site().pc << 8 ^ u64::from(uop.src[0].lane(wave, 0, lane));
+    let located = &context.core.located;
+    let address = located.address(located.lanes.trailing_zeros() as usize);
+    let seen = address.rotate_left(32) ^ uop.site().pc << 8 ^ u64::from(uop.src[0].lane(wave, 0, lane));
     let polls = &mut wave.polls;
     if !polls.seen.contains(&seen) {
         polls.seen.rotate_right(1);
@@ -229,21 +263,17 @@ fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
     (composite::block_register(uop, source), composite::block_register(uop, destination))
 }
 
-/// Extends a loaded byte or short, and merges it with `old` where it fills half a register.
-#[inline(always)]
-fn placed(op: &MemoryOp, raw: u32, old: u32) -> u32 {
-    let unused = 32 - 8 * u32::from(op.bytes.min(4));
-    let value = if op.signed { ((raw << unused) as i32 >> unused) as u32 } else { raw };
-    let old = if op.clears_other_half { 0 } else { old };
-    match op.half {
-        None => value,
-        Some(Half::Low) => old & 0xffff_0000 | value & 0xffff,
-        Some(Half::High) => old & 0xffff | value << 16,
+/// Extends a loaded byte or short by its sign, and merges it with `dst` where it fills half a register.
+fn place(lowering: &mut Lowering, op: &MemoryOp, loaded: Row, dst: Row) {
+    let (value, constant) = (Source::vector(loaded), |value: u32| Source::constant(value.into()));
+    if op.signed && op.bytes < 4 {
+        let sources = [value, Source::ZERO, constant(8 * u32::from(op.bytes))];
+        lowering.emit(integer::extract(lowering.simd, true), &sources).to(loaded);
     }
-}
-
-/// A data register, with the half that is stored at the bottom.
-#[inline(always)]
-fn stored(op: &MemoryOp, word: u32) -> u32 {
-    if op.half == Some(Half::High) { word >> 16 } else { word }
+    if let Some(half) = op.half {
+        let offset = if half == Half::High { 16 } else { 0 };
+        let rest = if op.clears_other_half { Source::ZERO } else { Source::vector(dst) };
+        let sources = [value, constant(offset), constant(0xffff << offset), rest];
+        lowering.emit(integer::insert(lowering.simd), &sources).to(dst);
+    }
 }

@@ -3,7 +3,7 @@
 use wavetrap_isa::op::{Action, Atomic, MemoryOp, Space, Type};
 use wavetrap_isa::{Operand, Sreg};
 
-use super::{Access, AddressSpace, Plan, Stray, atomic, data_operands, may_poll, note_poll, placed};
+use super::{Access, AddressSpace, Plan, Stray, atomic, may_poll, note_poll};
 use crate::code::{Context, Handler, Lowered, Lowering, Next, Source, Uop};
 use crate::wave::Announced;
 use crate::{At, Fault, Flow, Wave};
@@ -21,18 +21,20 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
         offset = Source::scalar(at);
     }
     let dst = lowering.scalar_dst(instruction.dst, op.dwords() as u8)?;
+    let polls = instruction.dst != Operand::None && may_poll(lowering, op);
     let handler: Handler = match (op.space, op.action, op.bytes) {
-        (Space::Scalar, Action::Load, 4) => load::<1>,
-        (Space::Scalar, Action::Load, 8) => load::<2>,
-        (Space::Scalar, Action::Load, 12) => load::<3>,
-        (Space::Scalar, Action::Load, 16) => load::<4>,
-        (Space::Scalar, Action::Load, 32) => load::<8>,
-        (Space::Scalar, Action::Load, 64) => load::<16>,
+        _ if polls => general,
+        (Space::Scalar, Action::Load, 4) => loader::<1>(lowering),
+        (Space::Scalar, Action::Load, 8) => loader::<2>(lowering),
+        (Space::Scalar, Action::Load, 12) => loader::<3>(lowering),
+        (Space::Scalar, Action::Load, 16) => loader::<4>(lowering),
+        (Space::Scalar, Action::Load, 32) => loader::<8>(lowering),
+        (Space::Scalar, Action::Load, 64) => loader::<16>(lowering),
         _ => general,
     };
     let plan = Plan { op: *op, offsets: [addressing.offset, 0], is_wide: false };
     lowering.emit(handler, &[Source::ZERO, base, data, offset]).to_scalar(dst).plan = plan;
-    if instruction.dst != Operand::None && may_poll(lowering, op) {
+    if polls {
         lowering.emit(note_poll, &[Source::scalar(dst)]);
     }
     Ok(())
@@ -43,17 +45,34 @@ fn offset(wave: &Wave, uop: &Uop) -> u64 {
     u64::from(uop.src[3].word(wave)).wrapping_add_signed(uop.plan.offsets[0].into())
 }
 
-fn load<const WORDS: usize>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+fn loader<const WORDS: usize>(lowering: &Lowering) -> Handler {
+    if lowering.announces_accesses { load::<WORDS, true> } else { load::<WORDS, false> }
+}
+
+/// From the allocation that the instruction used last.
+fn load<const WORDS: usize, const ANNOUNCES: bool>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let address = uop.src[1].pair(wave).wrapping_add(offset(wave, uop)) & !3;
-    let extent = context.core.allocations.find(address, &uop.hint);
-    if context.core.observers.want_accesses() || extent.is_none_or(|extent| address + 4 * WORDS as u64 > extent.end) {
+    let extent = context.core.allocations.hinted(&uop.hint);
+    if address < extent.start || address.saturating_add(4 * WORDS as u64) > extent.end {
         return general(wave, uop, context);
     }
-    context.last_address = address;
+    if ANNOUNCES && announce(wave, uop, context, extent.entry, (address, 4 * WORDS as u8)) == Flow::Stop {
+        return context.hold(wave, uop, Announced::Accesses);
+    }
     // SAFETY: the words lie inside a live allocation.
     let words = unsafe { (address as *const [u32; WORDS]).read_unaligned() };
     wave.scalars[usize::from(uop.scalar_dst)..][..WORDS].copy_from_slice(&words);
     uop.run_next(wave, context)
+}
+
+#[inline(always)]
+fn announce(wave: &Wave, uop: &Uop, context: &mut Context, entry: u8, (address, bytes): (u64, u8)) -> Flow {
+    if wave.announced == Announced::Accesses {
+        return Flow::Continue;
+    }
+    let (at, core) = (At { wave, group: context.group, site: uop.site() }, &mut *context.core);
+    let whole = Access::of(uop, 0, (AddressSpace::Global, core.allocations.allocation(entry)), 1, address, &[0; 64]);
+    core.observers.access(at, &Access { bytes, ..whole })
 }
 
 /// The address, and how many bytes a buffer's range check allows.
@@ -102,35 +121,17 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     };
     bytes = if is_valid || op.action == Action::Load { inside } else { 0 };
 
-    if wave.announced != Announced::Accesses {
-        let (at, core) = (At { wave, group: context.group, site: uop.site() }, &mut *context.core);
-        let mut flow = stray.map_or(Flow::Continue, |stray| core.observers.stray(at, &stray));
-        if let Some(extent) = extent.filter(|_| bytes > 0) {
-            let ((source, destination), allocation) =
-                (data_operands(uop, 0), core.allocations.allocation(extent.entry));
-            let (space, action, offsets) = (AddressSpace::Global, op.action, &[0; 64]);
-            let (lanes, base, dword_stride, first_byte) = (1, address, 4, 0);
-            let access = Access {
-                space,
-                action,
-                lanes,
-                base,
-                offsets,
-                bytes,
-                dword_stride,
-                first_byte,
-                source,
-                destination,
-                allocation,
-            };
-            flow = flow.max(core.observers.access(at, &access));
-        }
-        if flow == Flow::Stop {
-            return context.hold(wave, uop, Announced::Accesses);
-        }
+    let (observers, at) = context.announce(wave, uop);
+    let stray = stray.filter(|_| wave.announced != Announced::Accesses);
+    let mut flow = stray.map_or(Flow::Continue, |stray| observers.stray(at, &stray));
+    if let Some(extent) = extent.filter(|_| bytes > 0) {
+        flow = flow.max(announce(wave, uop, context, extent.entry, (address, bytes)));
+    }
+    if flow == Flow::Stop {
+        return context.hold(wave, uop, Announced::Accesses);
     }
 
-    context.last_address = address;
+    context.core.located.note(address);
     let (place, data, mut words) = (address as *mut u8, usize::from(uop.src[2].at), [0u32; 16]);
     // SAFETY: `bytes` from `place` lie inside a live allocation, and no instruction moves more than 16 registers.
     unsafe {
@@ -148,7 +149,10 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
             _ => {}
         }
     }
-    words[0] = placed(op, words[0], 0);
+    if op.signed {
+        let unused = 32 - 8 * u32::from(op.bytes.min(4));
+        words[0] = ((words[0] << unused) as i32 >> unused) as u32;
+    }
     wave.scalars[usize::from(uop.scalar_dst)..][..op.dwords()].copy_from_slice(&words[..op.dwords()]);
     uop.next()
 }

@@ -11,6 +11,14 @@ fn shift<T: Real>() -> i32 {
     if T::FRACTION_BITS == 23 { 64 } else { 128 }
 }
 
+/// Whether either is so far from one, or is zero, that the division may need scaling or have a special result.
+#[inline(always)]
+pub(super) fn is_extreme<T: Real>(denominator: T::Bits, numerator: T::Bits) -> bool {
+    let reach = (T::BIAS + 1) / 3;
+    let distance = |bits| (T::exponent_in(bits) - (T::BIAS - reach)) as u32;
+    distance(denominator).max(distance(numerator)) > 2 * reach as u32
+}
+
 /// Scales `x`, which is one of the other two, away from overflow and denormals. The flag says that the quotient
 /// will come out scaled.
 #[inline(always)]
@@ -53,6 +61,12 @@ pub(super) fn fma_and_unscale<T: Real>(a: T, b: T, c: T, is_scaled: bool) -> T {
     let scaled_down = if rounds_away { small + dropped } else { small } * down;
     let scaled = if c.exponent() > T::BIAS { sum * up } else { scaled_down };
     if is_scaled { scaled } else { sum }
+}
+
+/// [`fix_up`], where neither operand is extreme.
+#[inline(always)]
+pub(super) fn with_sign<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
+    if quotient.is_nan() { T::INFINITY } else { quotient }.copysign(denominator * numerator)
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use wavetrap_isa::op::{Func, Type};
 
-use super::lanes::{fast, plain};
+use super::lanes::{fast, plain, usually};
 use super::narrow::{f16_from_f32, f32_from_f16};
 use super::real::{Real, flush, frexp, is_in_class, ldexp, max, median, min, unless_nan};
 use super::{divide, transcendental};
@@ -59,15 +59,28 @@ fn of_either_width<T: Real>(s: SimdLevel, func: Func, is_ieee: bool) -> Option<H
         Fract => fast!(s, |x: T, below_one: T| if x - x.floor() > below_one { below_one } else { x - x.floor() }),
         Mantissa => fast!(s, |x: T| frexp(x).0),
         Exponent => fast!(s, |x: T| frexp(x).1),
-        Ldexp => fast!(s, |x: T, exponent: i32| ldexp(x, exponent)),
+        Ldexp => usually!(
+            s,
+            |x: T, exponent: i32| x * T::power_of_two(exponent),
+            |_: (), exponent: i32| exponent.unsigned_abs() >= T::BIAS as u32,
+            |x: T, exponent: i32| ldexp(x, exponent)
+        ),
         Reciprocal => fast!(s, |x: T| T::ONE / x),
         ReciprocalSqrt => fast!(s, |x: T| T::ONE / x.sqrt()),
         Sqrt => fast!(s, |x: T| x.sqrt()),
-        DivScale => fast!(s, |x: T, denominator: T, numerator: T| divide::scale(x, denominator, numerator)),
+        DivScale => usually!(
+            s,
+            |x: T| (x, false),
+            |_: (), denominator: T::Bits, numerator: T::Bits| divide::is_extreme::<T>(denominator, numerator),
+            |x: T, denominator: T, numerator: T| divide::scale(x, denominator, numerator)
+        ),
         DivFmas => super::lanes::with_shortcut(s, T::mul_add, divide::fma_and_unscale::<T>),
-        DivFixup => {
-            fast!(s, |quotient: T, denominator: T, numerator: T| divide::fix_up(quotient, denominator, numerator))
-        }
+        DivFixup => usually!(
+            s,
+            |quotient: T, denominator: T, numerator: T| divide::with_sign(quotient, denominator, numerator),
+            |_: (), denominator: T::Bits, numerator: T::Bits| divide::is_extreme::<T>(denominator, numerator),
+            |quotient: T, denominator: T, numerator: T| divide::fix_up(quotient, denominator, numerator)
+        ),
         _ => return None,
     })
 }

@@ -3,9 +3,10 @@
 use wavetrap_isa::op::{Func, Type};
 
 use super::lanes::{fast, plain};
+use super::value::Uniform;
 use super::wide;
 use crate::SimdLevel;
-use crate::code::Handler;
+use crate::code::{Handler, Source};
 
 /// A missing third source reads as zero, so a carry-in or an addend may be absent.
 pub(crate) fn handler(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
@@ -56,7 +57,8 @@ pub(crate) fn handler(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
         (ShiftLeftAdd, _) => fast!(s, |a: u32, count: u32, c: u32| (a << (count & 31)).wrapping_add(c)),
         (ShiftLeftOr, _) => fast!(s, |a: u32, count: u32, c: u32| a << (count & 31) | c),
         (AddShiftLeft, _) => fast!(s, |a: u32, b: u32, count: u32| a.wrapping_add(b) << (count & 31)),
-        (FieldExtract, _) => extract(s, ty.is_signed()),
+        (FieldExtract, I32) => fast!(s, |a: i32, offset: u32, width: u32| signed_field(a, offset, width)),
+        (FieldExtract, _) => fast!(s, |a: u32, offset: u32, width: u32| a >> (offset & 31) & low_bits(width)),
         (FieldInsert, _) => fast!(s, |mask: u32, a: u32, b: u32| mask & a | !mask & b),
         (FieldMask, _) => fast!(s, |width: u32, offset: u32| low_bits(width) << (offset & 31)),
         (AlignBit, _) => fast!(s, |high: u32, low: u32, count: u32| funnel_shift(high, low, count & 31)),
@@ -73,6 +75,29 @@ pub(crate) fn handler(s: SimdLevel, func: Func, ty: Type) -> Option<Handler> {
         (CountLowerLanesHigh, _) => fast!(s, |mask: u32, b: u32, lane: u32| {
             (mask & if lane < 32 { 0 } else { low_bits(lane) }).count_ones().wrapping_add(b)
         }),
+        _ => return None,
+    })
+}
+
+/// Cheaper handlers for shifts and fields whose amounts are the same in every lane, as those of addresses are.
+pub(super) fn by_scalar_amounts(s: SimdLevel, func: Func, ty: Type, sources: &[Source]) -> Option<Handler> {
+    use {Func::*, Type::*};
+    let is_scalar = |index: usize| sources.get(index).is_some_and(|source| !source.is_vector);
+    let is_short = sources.get(1)?.as_constant().is_some_and(|count| count < 32);
+    Some(match (func, ty) {
+        (ShiftLeft, U64) if is_short => fast!(s, |a: u64, count: Uniform| wide::shift_left(a, count.0 & 31)),
+        (ShiftRight, U64) if is_short => fast!(s, |a: u64, count: Uniform| wide::shift_right(a, count.0 & 31, false)),
+        (ShiftRight, I64) if is_short => fast!(s, |a: u64, count: Uniform| wide::shift_right(a, count.0 & 31, true)),
+        (ShiftLeftAdd, U64) if sources[1].as_constant() == Some(0) => {
+            fast!(s, |a: u64, _: (), c: u64| wide::add(a, c).0)
+        }
+        (ShiftLeftAdd, U64) if is_scalar(1) => {
+            fast!(s, |a: u64, count: Uniform, c: u64| wide::add(wide::shift_left(a, count.0 & 7), c).0)
+        }
+        (FieldExtract, U32 | I32) if is_scalar(1) && is_scalar(2) => extract(s, ty.is_signed()),
+        (AlignBit, _) if is_scalar(2) => {
+            fast!(s, |high: u32, low: u32, count: Uniform| funnel_shift(high, low, count.0 & 31))
+        }
         _ => return None,
     })
 }
@@ -148,20 +173,23 @@ pub(crate) fn copy(s: SimdLevel) -> Handler {
     fast!(s, |a: u32| a)
 }
 
-/// Takes a value, an offset and a width below 32.
+/// Takes a value, and a scalar offset and width below 32.
 pub(crate) fn extract(s: SimdLevel, signed: bool) -> Handler {
-    if !signed {
-        return fast!(s, |a: u32, offset: u32, width: u32| a >> (offset & 31) & low_bits(width));
+    if signed {
+        return fast!(s, |a: i32, offset: Uniform, width: Uniform| signed_field(a, offset.0, width.0));
     }
-    fast!(s, |a: i32, offset: u32, width: u32| {
-        let unused = width.wrapping_neg() & 31;
-        if unused == 0 { 0 } else { (a >> (offset & 31)) << unused >> unused }
-    })
+    fast!(s, |a: u32, offset: Uniform, width: Uniform| a >> (offset.0 & 31) & low_bits(width.0))
 }
 
-/// Takes a value, how far to shift it left, the bits that it fills, and a register that gives the others.
+/// Takes a value, two scalars for how far to shift it left and which bits it fills, and a register for the others.
 pub(crate) fn insert(s: SimdLevel) -> Handler {
-    fast!(s, |value: u32, offset: u32, mask: u32, old: u32| value << (offset & 31) & mask | old & !mask)
+    fast!(s, |value: u32, offset: Uniform, mask: Uniform, old: u32| value << (offset.0 & 31) & mask.0 | old & !mask.0)
+}
+
+#[inline(always)]
+fn signed_field(a: i32, offset: u32, width: u32) -> i32 {
+    let unused = width.wrapping_neg() & 31;
+    (a >> (offset & 31)) << unused >> unused & if unused == 0 { 0 } else { !0 }
 }
 
 #[inline(always)]

@@ -10,6 +10,7 @@ mod divide;
 mod dot;
 mod float;
 pub(crate) mod formats;
+mod fused;
 pub(crate) mod integer;
 pub(crate) mod lanes;
 pub(crate) mod media;
@@ -17,6 +18,7 @@ pub(crate) mod narrow;
 mod operands;
 pub(crate) mod real;
 pub(crate) mod small_floats;
+pub(crate) mod sources;
 mod transcendental;
 pub(crate) mod value;
 mod wide;
@@ -26,7 +28,7 @@ use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
 
 pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use operands::*;
-pub(crate) use operands::{placed_by_sdwa, selected_by_sdwa};
+pub(crate) use operands::{field, placed_by_sdwa, selected_by_sdwa};
 
 use crate::code::{Lowered, Lowering, Row, Source};
 use crate::hardware_registers::Mode;
@@ -56,6 +58,9 @@ pub(crate) fn lower(lowering: &mut Lowering, instruction: &Instruction, alu: &Al
     let words = if alu.packed && alu.result.bits() == 32 { 2 } else { alu.result.bits().div_ceil(32) as u16 };
     let dst = lowering.row(instruction.dst, words)?;
     if !Mode(lowering.mode).is_indexing() {
+        if fused::wide_addition(lowering, instruction, alu, dst)? {
+            return Ok(());
+        }
         return lower_into(lowering, instruction, alu, dst);
     }
     let result = lowering.temporary(words)?;
@@ -332,7 +337,7 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
         }),
         AddCarry if !instruction.modifiers.clamp => integer::add_carry(s, sources.len() > 2, needs_flag),
         _ if instruction.modifiers.clamp && alu.result.bits() == 32 && saturating.is_some() => saturating,
-        _ => integer::handler(s, alu.func, widened(ty)),
+        func => integer::by_scalar_amounts(s, func, widened(ty), &sources).or(integer::handler(s, func, widened(ty))),
     };
     Ok(Step::new(handler.ok_or(UNSUPPORTED)?, &sources).of_type(widened(alu.result)))
 }

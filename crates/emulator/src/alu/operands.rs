@@ -8,6 +8,7 @@ use wavetrap_isa::{Generation, Instruction, Sdwa};
 
 use super::lanes::fast;
 use super::narrow::*;
+use super::value::Uniform;
 use super::{float, integer};
 use crate::code::{Handler, Lowered, Lowering, Source};
 use crate::hardware_registers::Mode;
@@ -66,7 +67,7 @@ pub(super) fn smallest_normal(ty: Type) -> Source {
 }
 
 /// `width` bits of a register, extended to a word.
-pub(super) fn field(lowering: &mut Lowering, source: Source, offset: u32, width: u32, signed: bool) -> Lowered<Source> {
+pub(crate) fn field(lowering: &mut Lowering, source: Source, offset: u32, width: u32, signed: bool) -> Lowered<Source> {
     if let Some(constant) = source.as_constant() {
         let top = (constant as u32) << (32 - offset - width);
         let value = if signed { (top as i32 >> (32 - width)) as u32 } else { top >> (32 - width) };
@@ -106,8 +107,8 @@ pub(super) fn float_source(lowering: &mut Lowering, source: Source, ty: Type, se
         (Type::F16, Some(bits)) => Source::constant(f32_from_f16(bits as u32 >> offset).to_bits().into()),
         (Type::F16 | Type::Bf16, _) => {
             let widen = match ty {
-                Type::F16 => fast!(lowering.simd, |word: u32, offset: u32| f32_from_f16(word >> (offset & 31))),
-                _ => fast!(lowering.simd, |word: u32, offset: u32| word >> (offset & 31) << 16),
+                Type::F16 => fast!(lowering.simd, |word: u32, offset: Uniform| f32_from_f16(word >> (offset.0 & 31))),
+                _ => fast!(lowering.simd, |word: u32, offset: Uniform| word >> (offset.0 & 31) << 16),
             };
             lowering.compute(widen, &[source, Source::constant(offset)], 1)?
         }
@@ -119,6 +120,7 @@ pub(super) fn float_source(lowering: &mut Lowering, source: Source, ty: Type, se
         *sign_word &= source.keep;
     }
     *sign_word ^= u32::from(selection.neg) << 31;
+    source.has_modifiers |= selection.abs || selection.neg;
     Ok(source)
 }
 

@@ -15,6 +15,8 @@ pub(crate) trait Real:
     + Neg<Output = Self>
     + 'static
 {
+    type Bits: Input + 'static;
+
     const FRACTION_BITS: i32;
     const BIAS: i32;
     const ZERO: Self;
@@ -25,6 +27,8 @@ pub(crate) trait Real:
 
     /// With the bias: 0 for zero and denormals.
     fn exponent(self) -> i32;
+    /// As [`Self::exponent`], from the high word alone.
+    fn exponent_in(bits: Self::Bits) -> i32;
     /// `exponent` must be that of a normal number.
     fn power_of_two(exponent: i32) -> Self;
     fn with_exponent(self, biased: i32) -> Self;
@@ -45,6 +49,8 @@ pub(crate) trait Real:
 macro_rules! real {
     ($ty:ident, $bits:ty, $($method:ident($($argument:ident),*)),*) => {
         impl Real for $ty {
+            type Bits = $bits;
+
             const FRACTION_BITS: i32 = $ty::MANTISSA_DIGITS as i32 - 1;
             const BIAS: i32 = $ty::MAX_EXP - 1;
             const ZERO: $ty = 0.0;
@@ -55,6 +61,10 @@ macro_rules! real {
             #[inline(always)]
             fn exponent(self) -> i32 {
                 (self.to_bits() << 1 >> (Self::FRACTION_BITS + 1)) as i32
+            }
+            #[inline(always)]
+            fn exponent_in(bits: $bits) -> i32 {
+                (((bits >> (<$bits>::BITS - 32)) as u32) << 1 >> (Self::FRACTION_BITS % 32 + 1)) as i32
             }
             #[inline(always)]
             fn power_of_two(exponent: i32) -> $ty {

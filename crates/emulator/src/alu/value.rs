@@ -5,6 +5,8 @@
 pub(crate) enum Shape {
     Absent,
     Word,
+    /// A word that lowering knows to be a scalar or a constant.
+    Uniform,
     Pair,
     /// Floats have `abs` and `neg` applied as they are read.
     Float,
@@ -56,6 +58,18 @@ values! {
     u64: Pair, 2, |bits| bits, |value| value;
     i64: Pair, 2, |bits| bits as i64, |value| value as u64;
     f64: Double, 2, |bits| f64::from_bits(bits), |value| value.to_bits();
+}
+
+/// A word that is the same in every lane, which makes shifts and masks much cheaper.
+#[derive(Clone, Copy)]
+pub(crate) struct Uniform(pub u32);
+
+impl Input for Uniform {
+    const SHAPE: Shape = Shape::Uniform;
+    #[inline(always)]
+    fn from_words(low: u32, _: u32) -> Uniform {
+        Uniform(low)
+    }
 }
 
 impl Input for () {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{CodeCache, Next, Uop, block_key};
+use crate::access::Located;
 use crate::memory::AllocationCache;
 use crate::observer::Observers;
 use crate::wave::Announced;
@@ -11,6 +12,7 @@ use crate::{At, Dispatch, Fault, Group, Wave, WaveState};
 /// The parts of a worker that outlast a wave's turn.
 pub(crate) struct Core {
     pub allocations: AllocationCache,
+    pub located: Located,
     pub observers: Observers,
     pub code: CodeCache,
     /// Made by the first matrix instruction.
@@ -28,8 +30,6 @@ pub(crate) struct Context<'a> {
     pub executed: u64,
     /// One block leads straight to the next while `executed` is below this.
     pub chain_limit: u64,
-    /// Of the first lane of the last access.
-    pub last_address: u64,
     /// The wave has given up the rest of its turn.
     pub has_yielded: bool,
     pub core: &'a mut Core,

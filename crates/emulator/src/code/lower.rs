@@ -6,7 +6,7 @@ use std::ops::Range;
 use wavetrap_isa::op::{Op, Type};
 use wavetrap_isa::{InlineFloat, Operand, Special, Sreg, Vreg};
 
-use super::{Context, Handler, Next, Row, Site, Source, Uop};
+use super::{CodeCache, Context, Handler, Next, Row, Site, Source, Uop};
 use crate::program::RegisterFile;
 use crate::wave::{Announced, HIDDEN_ROWS, hidden};
 use crate::{
@@ -21,6 +21,7 @@ pub(crate) struct Lowering<'a> {
     /// The MODE register. An instruction that sets it to a constant changes it here.
     pub mode: u32,
     pub simd: SimdLevel,
+    pub announces_accesses: bool,
     /// The lane mask of the micro-operations that are added from now on.
     pub exec: u8,
     /// Set by an instruction after which the next one does not run.
@@ -38,12 +39,25 @@ impl<'a> Lowering<'a> {
         uops: &'a mut Vec<Uop>,
         position: u16,
         mode: u32,
-        file: RegisterFile,
-        simd: SimdLevel,
+        cache: &CodeCache,
     ) -> Lowering<'a> {
+        let (file, simd) = (cache.file, cache.simd);
+        let announces_accesses = cache.interests.iter().any(|interest| interest.accesses);
         let (free_rows, free_scalars) = (file.rows + 1..file.rows + HIDDEN_ROWS, hidden::TEMPORARIES);
         let exec = Sreg::EXEC.0;
-        Lowering { site, mode, simd, exec, ends_block: false, file, uops, position, free_rows, free_scalars }
+        Lowering {
+            site,
+            mode,
+            simd,
+            announces_accesses,
+            exec,
+            ends_block: false,
+            file,
+            uops,
+            position,
+            free_rows,
+            free_scalars,
+        }
     }
 
     /// Lowers the site's instruction. Gives false if it has closed the block.
@@ -89,6 +103,12 @@ impl<'a> Lowering<'a> {
             link: Cell::new((0, Next::LEAVE)),
             site: self.site,
         })
+    }
+
+    /// The micro-operation before, if it is the last of an earlier instruction of the block and `is_wanted` accepts
+    /// it. It is taken out, for the caller to fuse with its own. An announcement in between prevents this.
+    pub fn take_previous(&mut self, is_wanted: impl FnOnce(&Uop) -> bool) -> Option<Uop> {
+        self.uops.pop_if(|previous| previous.position < self.position && is_wanted(previous))
     }
 
     /// Runs `handler` into `count` new temporary registers, and gives them as a source.

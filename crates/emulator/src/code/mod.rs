@@ -134,7 +134,7 @@ impl CodeCache {
             let is_hint = self.sites[&pc].op == Op::Control(Control::Hint);
             let wants = |wanted: &Instructions| wanted.contains(pc) && !(is_hint && *wanted == Instructions::Effective);
             let is_announced = self.interests.iter().any(|interest| wants(&interest.instructions));
-            let mut lowering = Lowering::new(&self.sites[&pc], &mut uops, position, mode, self.file, self.simd);
+            let mut lowering = Lowering::new(&self.sites[&pc], &mut uops, position, mode, self);
             if !lowering.instruction(is_announced, may_go_on) {
                 break;
             }

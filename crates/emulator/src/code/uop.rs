@@ -37,17 +37,19 @@ pub(crate) struct Source {
     /// A chunk of the vector file, or a place in the scalar file.
     pub at: u16,
     pub is_vector: bool,
+    /// `abs` or `neg` has changed `keep` or `flip`.
+    pub has_modifiers: bool,
 }
 
 impl Source {
     pub const ZERO: Source = Source::scalar(hidden::ZERO);
 
     pub const fn scalar(at: u8) -> Source {
-        Source { flip: [0; 2], keep: !0, at: at as u16, is_vector: false }
+        Source { flip: [0; 2], keep: !0, at: at as u16, is_vector: false, has_modifiers: false }
     }
 
     pub const fn vector(row: Row) -> Source {
-        Source { flip: [0; 2], keep: !0, at: row.0, is_vector: true }
+        Source { flip: [0; 2], keep: !0, at: row.0, is_vector: true, has_modifiers: false }
     }
 
     pub const fn constant(value: u64) -> Source {
@@ -149,6 +151,12 @@ impl Uop {
     #[inline(always)]
     pub fn next(&self) -> Next {
         Next(std::ptr::from_ref(self).wrapping_add(1))
+    }
+
+    /// As [`Self::next`], leaving out `skipped` more of the same instruction.
+    #[inline(always)]
+    pub fn after(&self, skipped: usize) -> Next {
+        Next(std::ptr::from_ref(self).wrapping_add(1 + skipped))
     }
 
     /// As [`Self::next`], for the last line of a small and frequent handler. Optimised, this is a jump: it saves a

@@ -65,6 +65,12 @@ impl AllocationCache {
         Some(self.extents[entry])
     }
 
+    /// Whatever has that entry now, which may be nothing.
+    #[inline(always)]
+    pub fn hinted(&self, hint: &Cell<u8>) -> Extent {
+        self.extents[usize::from(hint.get()) % ENTRIES]
+    }
+
     #[inline(never)]
     fn search(&mut self, address: u64) -> Option<u8> {
         if let Some(extent) = self.extents.iter().find(|extent| extent.holds(address)) {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::{Limit, Options, Shared, Stop};
+use crate::access::Located;
 use crate::code::{CodeCache, Context, Core, MAX_BLOCK_INSTRUCTIONS, Next};
 use crate::memory::AllocationCache;
 use crate::observer::Observers;
@@ -82,6 +83,7 @@ impl Worker {
         let core = Core {
             allocations: AllocationCache::new(memory.clone(), options.exact_bounds),
             code: CodeCache::take(&dispatch.kernel, options.simd, &observers.interests),
+            located: Located::NOTHING,
             matrix: None,
             observers,
             dispatch: dispatch.clone(),
@@ -132,7 +134,7 @@ impl Worker {
         self.schedule.turn.left = if has_yielded { 0 } else { left - executed };
         if self.schedule.turn.left == 0 {
             let wave = &resident.waves[wave];
-            self.schedule.has_progress |= wave.state == WaveState::Ended || !has_yielded && !wave.is_waiting;
+            self.schedule.has_progress |= wave.has_ended() || !has_yielded && !wave.is_waiting;
             self.schedule.has_waiting |= wave.is_waiting;
         }
         self.settle(shared, group, wave)
@@ -390,6 +392,11 @@ impl Resident {
 }
 
 impl Wave {
+    #[inline(always)]
+    fn has_ended(&self) -> bool {
+        matches!(self.state, WaveState::Ended)
+    }
+
     fn release(&mut self) {
         if self.state == WaveState::Held {
             self.state = WaveState::Ready;
@@ -411,8 +418,7 @@ fn rest(idle_rounds: u64) {
 #[inline(always)]
 fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) -> (u64, bool) {
     let (generation, wave) = (resident.group.barrier.generation, &mut resident.waves[wave]);
-    let mut context =
-        Context { executed: 0, chain_limit: 0, last_address: 0, has_yielded: false, core, group: &mut resident.group };
+    let mut context = Context { executed: 0, chain_limit: 0, has_yielded: false, core, group: &mut resident.group };
     wave.is_waiting = false;
     while context.executed < count && !context.has_yielded && matches!(wave.state, WaveState::Ready) {
         // Announcements that were made before the wave was held are skipped for one instruction only.
@@ -431,7 +437,7 @@ fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) 
             wave.announced = Announced::Nothing;
         }
     }
-    let (executed, has_yielded) = (context.executed, context.has_yielded || wave.state == WaveState::Ended);
+    let (executed, has_yielded) = (context.executed, context.has_yielded || wave.has_ended());
     core.executed += executed;
     wave.waiting_for = if wave.is_waiting { WAITING_SPELL } else { wave.waiting_for.saturating_sub(executed) };
     wave.is_waiting = wave.waiting_for > 0;

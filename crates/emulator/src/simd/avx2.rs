@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Chunk, Routine, Simd, Words, transfer};
+use super::{Chunk, Doubles, Lanes, Mover, Routine, Simd, Transfer, mover_avx2};
 use crate::Wave;
 use crate::code::{Context, Next, Uop};
 
@@ -18,6 +18,7 @@ pub(super) fn is_available() -> bool {
         && is_x86_feature_detected!("popcnt")
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     R::run::<Avx2>(wave, uop, context)
@@ -30,6 +31,16 @@ struct Avx2;
 fn ordered(vector: __m256i, in_order: bool) -> __m256i {
     // SAFETY: see the module's note.
     if in_order { unsafe { _mm256_permute4x64_epi64::<0b11_01_10_00>(vector) } } else { vector }
+}
+
+/// Hides how a vector was made. The compiler would otherwise merge the shuffles with the arithmetic on doubles, and
+/// end up with two lanes at a time.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn opaque(mut vector: __m256i) -> __m256i {
+    // SAFETY: there is no instruction.
+    unsafe { std::arch::asm!("/* {0} */", inout(ymm_reg) vector, options(pure, nomem, nostack, preserves_flags)) };
+    vector
 }
 
 #[inline(always)]
@@ -45,6 +56,22 @@ fn chunk(vector: impl Fn(usize) -> __m256i) -> Chunk {
 }
 
 impl Simd for Avx2 {
+    const VECTOR_WORDS: usize = 8;
+
+    #[inline(always)]
+    fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        // SAFETY: see the module's note.
+        unsafe { run::<R>(wave, uop, context) }
+    }
+
+    #[inline(always)]
+    fn read(lanes: Lanes) -> Chunk {
+        chunk(
+            #[inline(always)]
+            |part| lanes.vector(part),
+        )
+    }
+
     #[inline(always)]
     fn splat(word: u32) -> Chunk {
         // SAFETY: see the module's note.
@@ -63,27 +90,28 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn join([low, high]: &[Chunk; 2], in_order: bool) -> [u64; 32] {
+    fn join([low, high]: &[Chunk; 2], in_order: bool) -> Doubles {
         let (low, high, mut joined) = (vectors(low), vectors(high), [vectors(low); 2]);
         // SAFETY: see the module's note. Both types are 256 bytes of plain bits.
         unsafe {
             for part in 0..4 {
                 let low = ordered(low[part], in_order);
                 let high = ordered(high[part], in_order);
-                joined[part / 2][part % 2 * 2] = _mm256_unpacklo_epi32(low, high);
-                joined[part / 2][part % 2 * 2 + 1] = _mm256_unpackhi_epi32(low, high);
+                joined[part / 2][part % 2 * 2] = opaque(_mm256_unpacklo_epi32(low, high));
+                joined[part / 2][part % 2 * 2 + 1] = opaque(_mm256_unpackhi_epi32(low, high));
             }
             transmute(joined)
         }
     }
 
     #[inline(always)]
-    fn part(values: &[u64; 32], in_order: bool) -> [Chunk; 2] {
+    fn part(values: &Doubles, in_order: bool) -> [Chunk; 2] {
         // SAFETY: see the module's note. All the types are plain bits.
         unsafe {
-            let values: [[__m256; 2]; 4] = transmute(*values);
+            let values: [[__m256i; 2]; 4] = transmute(*values);
             let mut words = [[_mm256_setzero_si256(); 4]; 2];
             for (part, [first, second]) in values.into_iter().enumerate() {
+                let (first, second) = (_mm256_castsi256_ps(opaque(first)), _mm256_castsi256_ps(opaque(second)));
                 let low = _mm256_castps_si256(_mm256_shuffle_ps::<0b10_00_10_00>(first, second));
                 let high = _mm256_castps_si256(_mm256_shuffle_ps::<0b11_01_11_01>(first, second));
                 words[0][part] = ordered(low, in_order);
@@ -129,14 +157,32 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
-        // SAFETY: the caller vouches for the memory; see also the module's note.
-        unsafe { transfer::load(base, offsets, mask, rows, words) }
+    fn are_at_most(values: &Chunk, limit: u32, mask: u32) -> bool {
+        let (mut values, limit) = (vectors(values), vectors(&Self::splat(limit))[0]);
+        // SAFETY: see the module's note.
+        unsafe {
+            if mask != !0 {
+                let chosen = vectors(&Self::spread(mask));
+                (0..4).for_each(|part| values[part] = _mm256_and_si256(values[part], chosen[part]));
+            }
+            let [a, b, c, d] = values;
+            let most = _mm256_max_epu32(_mm256_max_epu32(a, b), _mm256_max_epu32(c, d));
+            _mm256_movemask_epi8(_mm256_cmpeq_epi32(_mm256_max_epu32(most, limit), limit)) == -1
+        }
     }
 
     #[inline(always)]
-    unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
-        // SAFETY: the caller vouches for the memory; see also the module's note.
-        unsafe { transfer::store(base, offsets, mask, rows, words) }
+    unsafe fn move_if_regular<const BYTES: usize, const IS_STORE: bool, const HALVES: usize>(
+        offsets: &[Chunk; 2],
+        first: Transfer,
+        second: Option<Transfer>,
+    ) -> bool {
+        // SAFETY: the caller vouches for the places; see also the module's note.
+        unsafe { mover_avx2::move_if_regular::<BYTES, IS_STORE, HALVES>(offsets, first, second) }
+    }
+
+    #[inline(always)]
+    fn mover(is_store: bool, bytes: u8) -> Mover {
+        mover_avx2::mover(is_store, bytes)
     }
 }

@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Chunk, Routine, Simd, Words, transfer};
+use super::{Chunk, Lanes, Mover, Routine, Simd, Transfer, mover_avx2};
 use crate::Wave;
 use crate::code::{Context, Next, Uop};
 
@@ -17,6 +17,7 @@ pub(super) fn is_available() -> bool {
         && is_x86_feature_detected!("avx512vl")
 }
 
+#[inline(never)]
 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,fma,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     R::run::<Avx512>(wave, uop, context)
@@ -42,6 +43,19 @@ fn halves(mask: u32) -> [u16; 2] {
 }
 
 impl Simd for Avx512 {
+    const VECTOR_WORDS: usize = 16;
+
+    #[inline(always)]
+    fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        // SAFETY: see the module's note.
+        unsafe { run::<R>(wave, uop, context) }
+    }
+
+    #[inline(always)]
+    fn read(lanes: Lanes) -> Chunk {
+        chunk([lanes.vector(0), lanes.vector(1)])
+    }
+
     #[inline(always)]
     fn splat(word: u32) -> Chunk {
         // SAFETY: see the module's note.
@@ -85,14 +99,17 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
-        // SAFETY: the caller vouches for the memory; see also the module's note.
-        unsafe { transfer::load(base, offsets, mask, rows, words) }
+    unsafe fn move_if_regular<const BYTES: usize, const IS_STORE: bool, const HALVES: usize>(
+        offsets: &[Chunk; 2],
+        first: Transfer,
+        second: Option<Transfer>,
+    ) -> bool {
+        // SAFETY: the caller vouches for the places; see also the module's note.
+        unsafe { mover_avx2::move_if_regular::<BYTES, IS_STORE, HALVES>(offsets, first, second) }
     }
 
     #[inline(always)]
-    unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
-        // SAFETY: the caller vouches for the memory; see also the module's note.
-        unsafe { transfer::store(base, offsets, mask, rows, words) }
+    fn mover(is_store: bool, bytes: u8) -> Mover {
+        mover_avx2::mover(is_store, bytes)
     }
 }

@@ -7,11 +7,17 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod mover;
 #[cfg(target_arch = "x86_64")]
-mod transfer;
+mod mover_avx2;
 
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+pub(crate) use mover::{Layout, Mover, Transfer};
+
+use crate::Wave;
 use crate::code::{Context, Handler, Next, Uop};
-use crate::{Wave, lanes_of};
 
 /// One word for each of 32 lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +40,12 @@ impl Chunk {
     pub fn words(chunks: &[Chunk]) -> &[u32] {
         // SAFETY: a chunk is 32 words with no padding.
         unsafe { std::slice::from_raw_parts(chunks.as_ptr().cast(), chunks.len() * 32) }
+    }
+
+    #[inline(always)]
+    pub fn lanes(chunks: &[Chunk; 2]) -> &[u32; 64] {
+        // SAFETY: as in `words`.
+        unsafe { &*chunks.as_ptr().cast() }
     }
 
     #[inline(always)]
@@ -77,17 +89,57 @@ pub(crate) trait Routine {
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next;
 }
 
-/// Rows of a register file or words of memory, at equal distances.
+/// The 64-bit values of a register pair.
 #[derive(Clone, Copy)]
-pub(crate) struct Words {
-    pub count: usize,
-    /// In bytes.
-    pub memory_stride: usize,
-    /// In chunks.
-    pub row_stride: usize,
+#[repr(C, align(64))]
+pub(crate) struct Doubles(pub [u64; 32]);
+
+/// A register's chunk, or the first vector of a chunk, which then stands for every lane.
+///
+/// Choosing between the two by a branch would hold the whole chunk in the host's registers, of which a function of
+/// pairs has too few.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes<'a> {
+    first: *const Chunk,
+    is_whole: bool,
+    chunk: PhantomData<&'a Chunk>,
+}
+
+impl<'a> Lanes<'a> {
+    #[inline(always)]
+    pub fn of(chunk: &'a Chunk) -> Lanes<'a> {
+        Lanes { first: chunk, is_whole: true, chunk: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn repeating<S: Simd>(word: u32, room: &'a mut MaybeUninit<Chunk>) -> Lanes<'a> {
+        let vector = S::splat(word);
+        // SAFETY: no vector is longer than a chunk.
+        unsafe { room.as_mut_ptr().cast::<u32>().copy_from_nonoverlapping(vector.0.as_ptr(), S::VECTOR_WORDS) };
+        Lanes { first: room.as_ptr(), is_whole: false, chunk: PhantomData }
+    }
+
+    /// The vector numbered `index`, of the level that made these lanes.
+    #[inline(always)]
+    fn vector<V: Copy>(self, index: usize) -> V {
+        // SAFETY: a whole chunk has all of its vectors, and any other its first.
+        unsafe {
+            *self.first.cast::<V>().add(index % (size_of::<Chunk>() / size_of::<V>()) * usize::from(self.is_whole))
+        }
+    }
 }
 
 pub(crate) trait Simd {
+    const VECTOR_WORDS: usize = 32;
+
+    /// Goes on with another routine, which is compiled apart so that it does not slow this one.
+    fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next;
+
+    #[inline(always)]
+    fn read(lanes: Lanes) -> Chunk {
+        lanes.vector(0)
+    }
+
     /// These two keep a chunk in vector registers, where an array might be taken apart.
     #[inline(always)]
     fn splat(word: u32) -> Chunk {
@@ -102,16 +154,16 @@ pub(crate) trait Simd {
 
     /// The 64-bit values of a register pair. Unless `in_order`, they may come in the order of [`Self::shuffled`].
     #[inline(always)]
-    fn join([low, high]: &[Chunk; 2], _in_order: bool) -> [u64; 32] {
+    fn join([low, high]: &[Chunk; 2], _in_order: bool) -> Doubles {
         let mut values = [0; 32];
         for (lane, value) in values.iter_mut().enumerate() {
             *value = u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]);
         }
-        values
+        Doubles(values)
     }
 
     #[inline(always)]
-    fn part(values: &[u64; 32], _in_order: bool) -> [Chunk; 2] {
+    fn part(Doubles(values): &Doubles, _in_order: bool) -> [Chunk; 2] {
         [Chunk::from_fn(|lane| values[lane] as u32), Chunk::from_fn(|lane| (values[lane] >> 32) as u32)]
     }
 
@@ -140,52 +192,41 @@ pub(crate) trait Simd {
         *into = Chunk::from_fn(|lane| value.0[lane] & chosen.0[lane] | into.0[lane] & !chosen.0[lane]);
     }
 
-    /// For each lane of `mask`, copies words from `base + offset` into `rows`.
-    ///
-    /// # Safety
-    /// Those lanes' words must be readable and their offsets below 2^31, and `rows` must have room.
+    /// Whether the lanes of `mask` are all at most `limit`.
     #[inline(always)]
-    unsafe fn load(base: *const u8, offsets: &Chunk, mask: u32, rows: *mut Chunk, words: Words) {
-        for word in 0..words.count {
-            for lane in lanes_of(mask.into()).map(|lane| lane % 32) {
-                // SAFETY: the caller vouches for both places.
-                unsafe {
-                    let from = base.wrapping_add(offsets.0[lane] as usize + word * words.memory_stride);
-                    (*rows.add(word * words.row_stride)).0[lane] = from.cast::<u32>().read_unaligned();
-                }
-            }
-        }
+    fn are_at_most(values: &Chunk, limit: u32, mask: u32) -> bool {
+        let above = Chunk::from_fn(
+            #[inline(always)]
+            |lane| if values.0[lane] > limit { !0 } else { 0 },
+        );
+        Self::mask_of(&above) & mask == 0
     }
 
-    /// The reverse of [`Self::load`]. Of lanes that store to one address, the highest wins.
+    /// Moves every lane's element, twice for a pair, if their addresses have a pattern that makes this quick.
     ///
     /// # Safety
-    /// As for `load`, with writable memory.
+    /// As for a [`Mover`].
     #[inline(always)]
-    unsafe fn store(base: *mut u8, offsets: &Chunk, mask: u32, rows: *const Chunk, words: Words) {
-        for lane in lanes_of(mask.into()).map(|lane| lane % 32) {
-            for word in 0..words.count {
-                // SAFETY: the caller vouches for both places.
-                unsafe {
-                    let to = base.wrapping_add(offsets.0[lane] as usize + word * words.memory_stride);
-                    to.cast::<u32>().write_unaligned((*rows.add(word * words.row_stride)).0[lane]);
-                }
-            }
-        }
+    unsafe fn move_if_regular<const BYTES: usize, const IS_STORE: bool, const HALVES: usize>(
+        _offsets: &[Chunk; 2],
+        _first: Transfer,
+        _second: Option<Transfer>,
+    ) -> bool {
+        false
     }
-}
 
-/// Asks for the cache line at `address`, which need not be mapped.
-#[inline(always)]
-pub(crate) fn prefetch(address: u64) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8)
-    };
-    let _ = address;
+    /// For elements of 1, 2, 4, 8, 12 or 16 bytes.
+    #[inline(always)]
+    fn mover(is_store: bool, bytes: u8) -> Mover {
+        mover::portable(is_store, bytes)
+    }
 }
 
 pub(crate) struct Baseline;
 
-impl Simd for Baseline {}
+impl Simd for Baseline {
+    #[inline(never)]
+    fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        R::run::<Baseline>(wave, uop, context)
+    }
+}

@@ -98,3 +98,13 @@ pub fn samples(target: Target, wave_size: WaveSize) -> Vec<Instruction> {
 pub fn keeps_wave(op: &Op) -> bool {
     !matches!(op, Op::Control(wavetrap_isa::op::Control::End))
 }
+
+pub fn random(state: &mut u64) -> u32 {
+    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*state >> 32) as u32
+}
+
+/// Those that this CPU has.
+pub fn levels() -> impl Iterator<Item = SimdLevel> {
+    [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512].into_iter().filter(|level| *level <= SimdLevel::detect())
+}

@@ -1,10 +1,10 @@
 //! Every opcode that works on registers, on edge and random values, under a partial EXEC.
 
-use wavetrap_emulator::{SimdLevel, Wave, WaveState, lanes_of};
+use wavetrap_emulator::{Wave, WaveState, lanes_of};
 use wavetrap_isa::op::{Effects, Op, Register, Routing, Use};
 use wavetrap_isa::{Instruction, Sreg, Target, Vreg, WaveSize};
 
-use crate::bench::{Bench, samples};
+use crate::bench::{Bench, levels, random, samples};
 use crate::reference;
 
 /// Integer limits, and zeros, denormals, ones, halves, limits, infinities and NaNs in each float format.
@@ -35,16 +35,11 @@ const EDGES: [u32; 24] = [
     0xfff0_0000,
 ];
 
-fn random(state: &mut u64) -> u32 {
-    *state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-    (*state >> 32) as u32
-}
-
 fn registers(wave: &Wave) -> impl Iterator<Item = Vreg> + use<> {
     (0..80).chain(256..256 + wave.vector_counts().1.min(80)).map(Vreg)
 }
 
-fn filled(mut wave: Wave, mut seed: u64) -> Wave {
+pub fn filled(mut wave: Wave, mut seed: u64) -> Wave {
     let mut value = || match random(&mut seed) % 3 {
         0 => EDGES[random(&mut seed) as usize % EDGES.len()],
         // Near one, both as an f32 and as two f16.
@@ -130,10 +125,7 @@ fn check_effects(
 fn check_target(name: &str, wave_size: WaveSize) {
     let mut samples = samples(Target::from_name(name).unwrap(), wave_size);
     samples.retain(|sample| !matches!(sample.op(), Op::Memory(_) | Op::Control(_) | Op::Unsupported));
-    let levels = [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512]
-        .into_iter()
-        .filter(|level| *level <= SimdLevel::detect());
-    let mut benches: Vec<_> = levels.map(|level| Bench::of_samples(&samples, level)).collect();
+    let mut benches: Vec<_> = levels().map(|level| Bench::of_samples(&samples, level)).collect();
     let waves: Vec<_> = (0..7).map(|seed| filled(benches[0].fresh.clone(), seed)).collect();
     let (mut failures, mut referenced) = (Vec::new(), 0);
     for (slot, sample) in samples.iter().enumerate() {

@@ -1,6 +1,8 @@
 //! Tests of single instructions. Whole kernels are tested through the command.
 
+mod accesses;
 mod bench;
+mod blocks;
 mod cases;
 mod coverage;
 mod every_opcode;
