@@ -6,6 +6,7 @@
 
 mod barriers;
 mod bounds;
+mod code;
 mod faults;
 mod findings;
 mod flight;

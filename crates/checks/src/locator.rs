@@ -17,13 +17,13 @@ const MOST_CALLS: usize = 64;
 
 pub struct Locator {
     pub memory: Arc<Memory>,
-    sources: Mutex<HashMap<String, Option<String>>>,
+    sources: Mutex<HashMap<String, Option<Arc<str>>>>,
 }
 
 impl Locator {
     /// `sources` gives the text of files that are not on disk, by their names in the line table.
     pub fn new(memory: Arc<Memory>, sources: &[(String, String)]) -> Locator {
-        let sources = sources.iter().map(|(name, text)| (name.clone(), Some(text.clone()))).collect();
+        let sources = sources.iter().map(|(name, text)| (name.clone(), Some(text.as_str().into()))).collect();
         Locator { memory, sources: Mutex::new(sources) }
     }
 
@@ -84,9 +84,12 @@ impl Locator {
     }
 
     pub fn source_line(&self, file: &str, line: u32) -> Option<String> {
-        let mut sources = self.sources.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let text = sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file));
-        text.as_ref()?.lines().nth(line.checked_sub(1)? as usize).map(String::from)
+        self.source(file)?.lines().nth(line.checked_sub(1)? as usize).map(String::from)
+    }
+
+    pub(crate) fn source(&self, file: &str) -> Option<Arc<str>> {
+        let mut sources = crate::locked(&self.sources);
+        sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file).map(Arc::from)).clone()
     }
 }
 

@@ -7,20 +7,25 @@ use wavetrap_emulator::{Allocation, AllocationKind, Dispatch};
 
 use crate::{Context, Findings};
 
-/// The arguments that are as wide as a pointer: their positions, and their values.
+/// All that may be a pointer in the arguments, structures included: the arguments' positions, and the values.
 fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator<Item = (usize, &'a Argument, u64)> {
-    let arguments = dispatch.kernel.info().explicit_arguments().enumerate().filter(|(_, argument)| argument.size == 8);
-    arguments.filter_map(|(index, argument)| {
+    let arguments = dispatch.kernel.info().explicit_arguments().enumerate();
+    let words = arguments.flat_map(|(index, argument)| (0..argument.size / 8).map(move |word| (index, argument, word)));
+    words.filter_map(|(index, argument, word)| {
         let mut bytes = [0; 8];
-        findings.locator.memory.read(dispatch.arguments + u64::from(argument.offset), &mut bytes)?;
+        findings
+            .locator
+            .memory
+            .read(dispatch.arguments + u64::from(argument.offset) + 8 * u64::from(word), &mut bytes)?;
         Some((index, argument, u64::from_le_bytes(bytes)))
     })
 }
 
 /// The argument that points into `allocation`: its position, and its name if the metadata has one.
 pub fn argument_for<'a>(context: &'a Context, allocation: &Allocation) -> Option<(usize, Option<&'a str>)> {
-    let mut pointers = pointers(&context.findings, &context.dispatch);
-    let (index, argument, _) = pointers.find(|&(.., address)| allocation.distance_to(address) == 0)?;
+    let pointers = pointers(&context.findings, &context.dispatch);
+    let into_it = pointers.filter(|&(.., address)| allocation.distance_to(address) == 0);
+    let (index, argument, _) = into_it.min_by_key(|(_, argument, _)| argument.size)?;
     Some((index, argument.name.as_deref()))
 }
 

@@ -19,6 +19,12 @@ pub struct Runs {
 }
 
 impl Runs {
+    /// Of up to 64 bits, as a flag is.
+    #[inline]
+    pub fn is_one_word(&self) -> bool {
+        self.runs.len() <= 1 && self.runs.iter().all(|run| run.end - run.start <= 8)
+    }
+
     /// Not for interleaved scratch.
     #[inline]
     pub fn split(&mut self, access: &Access) {

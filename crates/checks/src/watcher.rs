@@ -11,8 +11,8 @@ use wavetrap_isa::op::{Control, Op, Space};
 use crate::flight::{self, Flight};
 use crate::races::{self, Races};
 use crate::runs::Runs;
-use crate::uninit::{self, Marks, Uninit};
-use crate::{Check, Context, barriers, waits};
+use crate::uninit::{self, Marks, PrivateMarks, Uninit};
+use crate::{Check, Context, barriers, variables, waits};
 
 struct Plan {
     queues: u8,
@@ -35,9 +35,9 @@ struct WaveState {
 struct GroupState {
     races: races::GroupState,
     meetings: barriers::Meetings,
-    lds_marks: Vec<u16>,
+    lds_marks: PrivateMarks,
     /// For each wave, the address of its stack and its marks. With GCC, waves use each other's.
-    stacks: Vec<(u64, Vec<u16>)>,
+    stacks: Vec<(u64, PrivateMarks)>,
 }
 
 pub struct Watcher {
@@ -49,6 +49,7 @@ pub struct Watcher {
     runs: Runs,
     races: Races,
     uninit: Uninit,
+    meant: variables::Meant,
     /// Waits alone need the LDS shadow only for loads to LDS.
     shadows_lds: bool,
     follows_values: bool,
@@ -56,9 +57,9 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(context: Arc<Context>) -> Watcher {
-        let (plans, waves, groups, runs, races, uninit) = Default::default();
+        let (plans, waves, groups, runs, races, uninit, meant) = Default::default();
         let [shadows_lds, follows_values] = [Check::Races, Check::Uninit].map(|check| context.checks.has(check));
-        Watcher { shadows_lds, follows_values, context, plans, waves, groups, runs, races, uninit }
+        Watcher { shadows_lds, follows_values, context, plans, waves, groups, runs, races, uninit, meant }
     }
 
     #[inline(always)]
@@ -231,7 +232,7 @@ impl Observer for Watcher {
         }
         let (kind, mut flow) = (access.allocation.map(|allocation| allocation.purpose.kind), Flow::Continue);
         if let (Some(AllocationKind::Code), Some(variables)) = (kind, &self.context.variables) {
-            flow = variables.check(&self.context, at, access);
+            flow = variables.check(&self.context, at, access, &mut self.meant);
         }
         let (wave, checks) = (&mut self.waves[at.wave.slot], self.context.checks);
         if !wave.is_checked {

@@ -5,6 +5,7 @@
 //! if it reads no global memory. Otherwise all resident groups must be stuck, no more may fit, and the host must be
 //! unable to help.
 
+mod orbit;
 mod probe;
 
 use std::collections::{BTreeMap, HashMap};
@@ -18,9 +19,10 @@ use wavetrap_model::{Address, Finding, FindingKind, LaneMask};
 
 pub(crate) use probe::Probe;
 
-use crate::races::{Code, last_writer};
+use crate::code::Code;
+use crate::races::last_writer;
 use crate::{Cause, Check, Checkers, Context, Occurrence, names};
-use probe::Orbit;
+use orbit::{Orbit, Span};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How long a blocked host's other threads get to launch a kernel, and to store to memory that they can see.
@@ -31,7 +33,7 @@ const GRACE: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(10)];
 pub enum Host {
     #[default]
     Absent,
-    /// It waits for this dispatch, and nothing else runs on the device.
+    /// It waits for the device, where every other dispatch waits too.
     Blocked,
     Busy,
 }
@@ -39,7 +41,7 @@ pub enum Host {
 #[derive(Default)]
 pub(crate) struct Probing {
     is_on: AtomicBool,
-    /// Memory has changed, or a wave has run long without circling.
+    /// A wave has changed much memory, or has run long without circling.
     is_spoiled: AtomicBool,
 }
 
@@ -50,16 +52,23 @@ pub struct Hang {
     pause: Duration,
     next_look: Option<Instant>,
     stuck_since: Option<Instant>,
+    is_waiting: bool,
 }
 
 type Members<'a> = Vec<(&'a Group, &'a Wave, Option<&'a Orbit>)>;
 
 impl Hang {
+    /// Whether only something outside the dispatch can end it, as far as the last look has shown.
+    pub fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
     /// To be called whenever the execution has paused. Gives a wave that will never end, and records the finding.
     pub fn look(&mut self, checkers: &Checkers, execution: &mut Execution, host: Host) -> Option<WaveId> {
         let (context, finished) = (&*checkers.0, execution.groups_finished());
         let has_advanced = std::mem::replace(&mut self.groups_finished, finished) != finished;
         self.stuck_since = self.stuck_since.filter(|_| !has_advanced);
+        self.is_waiting &= !has_advanced;
         if !context.checks.has(Check::Hangs) {
             return None;
         } else if !context.probing.is_on.load(Relaxed) {
@@ -85,6 +94,7 @@ impl Hang {
             Verdict::Again => switch(context, execution, true),
             Verdict::NeedsMoreGroups => execution.start_more_groups(),
             Verdict::Moving => {
+                self.is_waiting = false;
                 self.pause = (2 * self.pause + Duration::from_millis(50)).min(LONGEST_PAUSE);
                 (self.next_look, self.stuck_since) = (Some(Instant::now() + self.pause), None);
                 switch(context, execution, false);
@@ -95,7 +105,10 @@ impl Hang {
 
     fn judge(&mut self, context: &Context, execution: &Execution, probes: &[Probe], host: Host) -> Verdict {
         let orbits: HashMap<_, _> =
-            probes.iter().flat_map(|probe| &probe.orbits).filter(|(_, orbit)| orbit.is_closed).collect();
+            probes.iter().flat_map(|probe| &probe.orbits).filter(|(_, orbit)| orbit.is_closed()).collect();
+        if polls_what_changes(probes, orbits.values().copied()) {
+            return Verdict::Moving;
+        }
         let mut groups: BTreeMap<u64, Members> = BTreeMap::new();
         for (group, wave) in execution.waves() {
             groups.entry(group.index).or_default().push((group, wave, orbits.get(&wave.id).copied()));
@@ -119,8 +132,11 @@ impl Hang {
             } else if execution.groups_not_started() > 0 && (groups.len() as u64) < context.dispatch.residency().groups
             {
                 return Verdict::NeedsMoreGroups;
-            } else if host == Host::Busy {
-                return Verdict::Moving;
+            }
+            self.is_waiting = true;
+            if host == Host::Busy {
+                self.stuck_since = None;
+                return Verdict::Again;
             }
             let grace = GRACE[usize::from(groups.values().any(|members| polled(members) == Some(true)))];
             if host == Host::Blocked && self.stuck_since.get_or_insert_with(Instant::now).elapsed() < grace {
@@ -160,6 +176,21 @@ enum Verdict {
     Stuck(WaveId),
 }
 
+/// Whether some wave changes what one of these orbits trusts to stay.
+fn polls_what_changes<'a>(probes: &[Probe], orbits: impl Iterator<Item = &'a Orbit>) -> bool {
+    let mut changed: Vec<Span> = probes.iter().flat_map(|probe| probe.changed.values().flatten().copied()).collect();
+    changed.sort_unstable();
+    changed.dedup_by(|next, kept| {
+        let is_joined = kept.meets(next);
+        kept.end = if is_joined { kept.end.max(next.end) } else { kept.end };
+        is_joined
+    });
+    orbits.flat_map(|orbit| &orbit.polls).any(|poll| {
+        let after = changed.partition_point(|span| (span.group, span.start) < (poll.span.group, poll.span.end));
+        changed[..after].last().is_some_and(|span| span.meets(&poll.span))
+    })
+}
+
 fn switch(context: &Context, execution: &mut Execution, is_on: bool) {
     context.probing.is_on.store(is_on, Relaxed);
     context.probing.is_spoiled.store(false, Relaxed);
@@ -169,7 +200,7 @@ fn switch(context: &Context, execution: &mut Execution, is_on: bool) {
 
 fn report(context: &Context, (group, wave, orbit): (&Group, &Wave, &Orbit), members: &Members, waiting_groups: u64) {
     let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, poll.allocation.is_some()));
-    let last = orbit.trace.iter().copied().max().unwrap_or(wave.pc);
+    let last = orbit.trace.iter().map(|step| step.pc).max().unwrap_or(wave.pc);
     let cause = Cause { kind: FindingKind::Deadlock, pc: poll.map_or(last, |poll| poll.pc), detail: 0 };
     let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: None };
     context.findings.record(cause, occurrence, |finding: &mut Finding, _, is_example| {
@@ -210,20 +241,10 @@ fn report(context: &Context, (group, wave, orbit): (&Group, &Wave, &Orbit), memb
 }
 
 /// The first instruction after a loop that changes EXEC, or that ends the wave.
-fn resumption(context: &Context, mut pc: u64) -> Option<u64> {
-    let program = context.findings.locator.memory.program_at(pc)?;
-    let code = Code { program: &program, wave_size: context.dispatch.kernel.descriptor().wave_size };
-    pc += u64::from(code.at(pc)?.0.size);
-    for _ in 0..256 {
-        let (instruction, op) = code.at(pc)?;
-        let next = pc + u64::from(instruction.size);
-        if op == Op::Control(Control::End) {
-            return Some(pc);
-        } else if Effects::of(&instruction, &op).writes.iter().any(|usage| usage.first == Register::Scalar(Sreg::EXEC))
-        {
-            return Some(next);
-        }
-        pc = next;
-    }
-    None
+fn resumption(context: &Context, last: u64) -> Option<u64> {
+    Code::around(context, last)?.starting_at(last).skip(1).take(256).find_map(|(pc, instruction, op)| {
+        let writes = Effects::of(&instruction, &op).writes;
+        let is_resumed = writes.iter().any(|usage| usage.first == Register::Scalar(Sreg::EXEC));
+        (op == Op::Control(Control::End)).then_some(pc).or(is_resumed.then_some(pc + u64::from(instruction.size)))
+    })
 }

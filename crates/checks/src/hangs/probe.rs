@@ -1,57 +1,31 @@
-//! Watches waves for a while, to see whether each goes round in a circle.
+//! Watches waves for a while, to see whether each goes round in a circle, and which memory they change meanwhile.
 //!
-//! While no store changes shared memory, a wave's future depends on its own state alone. If that state comes back, the
-//! wave never leaves the loop. Registers that differ, such as a count of attempts, are allowed where they reach no
-//! branch, address or store.
+//! Watching is slow, and most kernels are only busy. So it gives up as soon as a wave changes much, or runs long.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{
-    Access, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Wave, WaveId, lanes_of,
+    Access, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, WaveId, lanes_of,
 };
-use wavetrap_isa::op::{Control, Effects, Op, Role};
-use wavetrap_isa::{Operand, Vreg};
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Control, Op};
 
+use super::orbit::{Meanings, Orbit, Poll, Span, Step};
 use crate::Context;
-use crate::registers::{self, FIRST_VECTOR, SCC};
 
 /// In instructions.
 const FIRST_WINDOW: usize = 32;
 const LONGEST_LOOP: usize = 1 << 13;
-
-/// A read of shared memory.
-#[derive(Clone)]
-pub struct Poll {
-    pub pc: u64,
-    pub address: u64,
-    pub bytes: u8,
-    pub lanes: u64,
-    pub allocation: Option<Arc<Allocation>>,
-    /// It bypasses a cache, or is an atomic.
-    pub is_marked: bool,
-}
-
-/// What one wave has done since `start`.
-pub struct Orbit {
-    start: Option<Wave>,
-    window: usize,
-    returns: u32,
-    pub trace: Vec<u64>,
-    pub polls: Vec<Poll>,
-    /// The lanes that were active at any time.
-    pub lanes: u64,
-    pub has_barrier: bool,
-    pub is_closed: bool,
-    /// The words of its stack that it has stored to, as they were before.
-    stack: BTreeMap<u64, [u8; 4]>,
-}
+const LONGEST_CHANGING_LOOP: usize = 1 << 9;
+/// The places in shared memory that one wave may change.
+const MOST_CHANGES: usize = 4;
 
 /// What a store or an atomic found, to be compared once it has happened.
 struct Before {
-    group: u64,
+    wave: WaveId,
+    span: Span,
     allocation: Option<Arc<Allocation>>,
     bytes: Vec<(u64, u8)>,
 }
@@ -59,31 +33,35 @@ struct Before {
 pub struct Probe {
     context: Arc<Context>,
     pub orbits: FxHashMap<WaveId, Orbit>,
-    effects: FxHashMap<u64, (Op, Effects)>,
+    /// Since watching began, by any wave.
+    pub changed: FxHashMap<WaveId, Vec<Span>>,
+    meanings: Meanings,
     stores: Vec<Before>,
 }
 
 impl Probe {
     pub fn new(context: Arc<Context>) -> Probe {
-        Probe { context, orbits: FxHashMap::default(), effects: FxHashMap::default(), stores: Vec::new() }
+        let (orbits, changed, meanings, stores) = Default::default();
+        Probe { context, orbits, changed, meanings, stores }
     }
 
     pub fn clear(&mut self) {
         self.orbits.clear();
+        self.changed.clear();
         self.stores.clear();
     }
 
     /// Compares the stores that have happened. Those to LDS wait until their `group` is at hand.
     pub fn settle(&mut self, group: &Group) {
-        self.stores.retain(|store| {
-            let is_due = store.allocation.is_some() || store.group == group.index;
-            if is_due
-                && store.bytes.iter().any(|&(address, old)| byte(group, store.allocation.as_deref(), address) != old)
-            {
-                self.context.probing.is_spoiled.store(true, Relaxed);
+        for store in self.stores.extract_if(.., |store| store.span.group.is_none_or(|own| own == group.index)) {
+            if store.bytes.iter().any(|&(address, old)| byte(group, store.allocation.as_deref(), address) != old) {
+                let changed = self.changed.entry(store.wave).or_default();
+                if !changed.contains(&store.span) {
+                    changed.push(store.span);
+                }
+                self.context.probing.is_spoiled.fetch_or(changed.len() > MOST_CHANGES, Relaxed);
             }
-            !is_due
-        });
+        }
     }
 }
 
@@ -94,74 +72,6 @@ fn byte(group: &Group, allocation: Option<&Allocation>, address: u64) -> u8 {
         None => byte[0] = group.lds.get(address as usize).copied().unwrap_or(0),
     }
     byte[0]
-}
-
-impl Orbit {
-    fn new(at: At, window: usize) -> Orbit {
-        let mut start = at.wave.clone();
-        start.pc = at.site.pc;
-        let (trace, polls, stack) = Default::default();
-        Orbit {
-            start: Some(start),
-            window,
-            returns: 0,
-            trace,
-            polls,
-            lanes: 0,
-            has_barrier: false,
-            is_closed: false,
-            stack,
-        }
-    }
-
-    /// The wave is back at the instruction where the orbit began.
-    fn closes(&self, start: &Wave, wave: &Wave, effects: &FxHashMap<u64, (Op, Effects)>) -> bool {
-        let is_unchanged = |(&address, old): (&u64, &[u8; 4])| {
-            let mut now = [0; 4];
-            wave.scratch.as_ref().and_then(|stack| stack.read(address, &mut now)).is_some() && now == *old
-        };
-        if (start.mode, &start.calls, start.exec()) != (wave.mode, &wave.calls, wave.exec())
-            || !self.stack.iter().all(is_unchanged)
-        {
-            return false;
-        }
-        let mut varies = [false; registers::COUNT];
-        for (number, (old, new)) in start.scalars().iter().zip(wave.scalars()).enumerate() {
-            varies[number] = old != new;
-        }
-        for number in 0..2 * Vreg::FIRST_AGPR.0 {
-            varies[FIRST_VECTOR + usize::from(number)] = start.vector(Vreg(number)) != wave.vector(Vreg(number));
-        }
-        varies[SCC] = start.scc() != wave.scc();
-        loop {
-            let mut now = varies;
-            for (op, effects) in self.trace.iter().map(|pc| &effects[pc]) {
-                let is_clock = matches!(
-                    op,
-                    Op::Control(Control::ReadClock { .. } | Control::MessageWithReply | Control::GetHardwareRegister)
-                );
-                let is_opaque = effects.is_relative || matches!(op, Op::Control(Control::IndexingOn));
-                let mut varying =
-                    effects.reads.iter().filter(|usage| registers::numbers(usage).any(|number| now[number])).peekable();
-                let is_varying = is_clock || varying.peek().is_some();
-                let decides = |role| {
-                    matches!(role, Role::Address | Role::Condition | Role::Exec)
-                        || matches!(op, Op::Memory(_) | Op::Control(_))
-                };
-                if varying.any(|usage| decides(usage.role)) || is_opaque && now.contains(&true) {
-                    return false;
-                }
-                // A vector write may leave some lanes as they were.
-                for number in effects.writes.iter().flat_map(registers::numbers) {
-                    now[number] = is_varying || now[number] && registers::is_vector(number);
-                }
-            }
-            if now.iter().zip(&varies).all(|(&now, &before)| before || !now) {
-                return true;
-            }
-            varies.iter_mut().zip(now).for_each(|(before, now)| *before |= now);
-        }
-    }
 }
 
 impl Observer for Probe {
@@ -180,17 +90,20 @@ impl Observer for Probe {
         if start.pc == at.site.pc && !orbit.trace.is_empty() {
             orbit.returns += 1;
             // Trying at every return would cost the square of the window.
-            if (orbit.returns <= 4 || orbit.returns.is_power_of_two()) && orbit.closes(start, at.wave, &self.effects) {
-                (orbit.start, orbit.is_closed) = (None, true);
+            if (orbit.returns <= 4 || orbit.returns.is_power_of_two())
+                && orbit.try_to_close(at.wave, &self.meanings, self.changed.entry(at.wave.id).or_default()).is_some()
+            {
                 return Flow::Continue;
             }
         }
         if orbit.trace.len() >= orbit.window {
-            self.context.probing.is_spoiled.fetch_or(orbit.window >= LONGEST_LOOP, Relaxed);
+            let changes_memory = self.changed.get(&at.wave.id).is_some_and(|changed| !changed.is_empty());
+            let longest = if changes_memory { LONGEST_CHANGING_LOOP } else { LONGEST_LOOP };
+            self.context.probing.is_spoiled.fetch_or(orbit.window >= longest, Relaxed);
             *orbit = Orbit::new(at, 2 * orbit.window);
         }
-        self.effects.entry(at.site.pc).or_insert_with(|| (at.site.op, at.site.effects.clone()));
-        orbit.trace.push(at.site.pc);
+        self.meanings.entry(at.site.pc).or_insert_with(|| (at.site.op, at.site.effects.clone()));
+        orbit.trace.push(Step { pc: at.site.pc, exec: at.wave.exec(), reads: Vec::new(), writes: Vec::new() });
         // Unoptimised code switches all lanes on to save a register.
         orbit.lanes |= if matches!(at.site.op, Op::Control(Control::Branch(_))) { at.wave.exec() } else { 0 };
         orbit.has_barrier |= matches!(at.site.op, Op::Control(Control::Barrier | Control::BarrierWait));
@@ -202,12 +115,17 @@ impl Observer for Probe {
         else {
             return Flow::Continue;
         };
-        let allocation = access.allocation.map(Arc::as_ref);
+        let (allocation, span) = (access.allocation.map(Arc::as_ref), Span::of(at.group, access));
+        let (reads, is_open) = (access.destination != Operand::None || !access.writes(), !orbit.is_closed());
+        if let Some(step) = orbit.trace.last_mut().filter(|_| is_open) {
+            step.reads.extend(reads.then_some(span));
+            step.writes.extend(access.writes().then_some(span));
+        }
         let ranges = lanes_of(access.lanes).flat_map(|lane| access.ranges(lane));
         let addresses = ranges.flat_map(|(start, bytes)| start..start + u64::from(bytes));
         if let Some(stack) = allocation.filter(|memory| at.wave.scratch.as_ref().is_some_and(|own| own.id == memory.id))
         {
-            for word in addresses.map(|address| address & !3).filter(|_| access.writes() && !orbit.is_closed) {
+            for word in addresses.map(|address| address & !3).filter(|_| access.writes() && is_open) {
                 orbit
                     .stack
                     .entry(word)
@@ -217,7 +135,7 @@ impl Observer for Probe {
         }
         if access.writes() {
             let bytes = addresses.map(|address| (address, byte(at.group, allocation, address))).collect();
-            self.stores.push(Before { group: at.group.index, allocation: access.allocation.cloned(), bytes });
+            self.stores.push(Before { wave: at.wave.id, span, allocation: access.allocation.cloned(), bytes });
         }
         let (address, cache) =
             (access.address(access.lanes.trailing_zeros() as usize % 64), at.site.instruction.addressing.cache);
@@ -225,11 +143,11 @@ impl Observer for Probe {
             address - memory.address < memory.purpose.read_only_bytes
                 || memory.purpose.kind == AllocationKind::Runtime && cache == Default::default()
         });
-        let reads = access.destination != Operand::None || !access.writes();
-        if reads && !is_constant && !orbit.is_closed && orbit.polls.iter().all(|poll| poll.pc != at.site.pc) {
+        let is_known = |poll: &Poll| (poll.pc, poll.span) == (at.site.pc, span);
+        if reads && !is_constant && is_open && !orbit.polls.iter().rev().take(8).any(is_known) {
             let is_marked = access.writes() || cache != Default::default();
             let (pc, bytes, lanes, allocation) = (at.site.pc, access.bytes, access.lanes, access.allocation.cloned());
-            orbit.polls.push(Poll { pc, address, bytes, lanes, allocation, is_marked });
+            orbit.polls.push(Poll { pc, span, address, bytes, lanes, allocation, is_marked });
         }
         Flow::Continue
     }

@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use wavetrap_emulator::Allocation;
 use wavetrap_isa::Operand;
+use wavetrap_isa::op::Counter;
 use wavetrap_model::Related;
 
-use super::order::{Handed, Ledger, Turn};
+use super::order::{Handed, Ledger, Offer, Turn};
 use super::report::{Earlier, Reason, Verdict, report_copy};
 use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE};
 use super::{GroupState, Races, Visit, WaveState, is_checked};
@@ -156,10 +157,10 @@ pub fn copy(findings: &Findings, ledger: &Ledger, turn: &Turn, allocation: &Arc<
 }
 
 impl WaveState {
-    pub(super) fn release(&mut self, context: &Context, time: Time, is_local: bool) {
-        if self.number != 0 && self.released < Some((time, is_local)) {
-            context.ledger.release(&context.turn.task, self.number, time, is_local);
-            self.released = Some((time, is_local));
+    pub(super) fn release(&mut self, context: &Context, offer: Offer) {
+        if self.number != 0 && self.released < Some((offer.time, offer.is_local)) {
+            context.ledger.release(&context.turn.task, self.number, offer);
+            self.released = Some((offer.time, offer.is_local));
         }
     }
 
@@ -179,7 +180,7 @@ impl WaveState {
                     && let Some(task) = context.ledger.unordered_task(&context.turn, flag.wide())
                 {
                     let is_local = context.is_neighbour(flag.wide(), self.number) || context.is_from_gcc;
-                    context.ledger.release(&task, flag.wide(), Time(flag.narrow()), is_local);
+                    context.ledger.release(&task, flag.wide(), Offer::at(Time(flag.narrow()), is_local));
                     has_seen_flag = true;
                 }
             }
@@ -228,8 +229,19 @@ impl Races {
         if kind == Kind::Write {
             wave.stores = Some((visit.flight.newest(counter), wave.stores.map_or(wave.time, |(_, since)| since)));
             wave.has_dirty_lines |= context.model.has_split_l2 && !allocation.is_host_visible();
-        } else if kind.is_atomic() {
-            wave.release(context, wave.time, context.is_from_gcc);
+        } else if kind.is_atomic() || kind == Kind::MarkedWrite && runs.is_one_word() {
+            let stores_since = wave.stores.map_or(Time::NEVER, |(_, since)| since);
+            let dirty_phase = if context.model.has_split_l2 { group.dirty_phase as u16 } else { u16::MAX };
+            // A store is a release only once it is read as a flag, but by then nothing shows what it left behind.
+            if kind.is_atomic() || stores_since.phase().min(dirty_phase.into()) < wave.time.phase() {
+                wave.release(
+                    context,
+                    Offer { time: wave.time, is_local: context.is_from_gcc, stores_since, dirty_phase },
+                );
+            }
+        }
+        if !kind.is_read() {
+            wave.lds_before_flag = group.lds.ticket(visit.flight.newest(Counter::Lds));
         }
         wave.has_touched_global = true;
         let site =
@@ -294,14 +306,15 @@ impl Races {
         let Some(task) = context.ledger.unordered_task(&context.turn, old.wide()) else { return Verdict::Ordered };
         let is_neighbour = context.is_neighbour(old.wide(), wave.number);
         let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour && !context.is_from_gcc;
-        match if wave.knows.seen == 0 { Handed::No } else { task.handed(old, wave.knows.seen) } {
+        let is_host_visible = visit.access.allocation.is_some_and(|memory| memory.is_host_visible());
+        match if wave.knows.seen == 0 { Handed::No } else { task.handed(old, wave.knows.seen, !is_host_visible) } {
             Handed::No if !Arc::ptr_eq(&task, &context.turn.task) => reason = Reason::NoEvent,
             Handed::No => {}
             Handed::InFlight if !is_neighbour => reason = Reason::NoRelease,
             _ if needs_fresh_cache && !wave.knows.has_invalidated => reason = Reason::NoAcquire,
             _ => return Verdict::Ordered,
         }
-        let is_hosts = wave.talks_to_host && visit.access.allocation.is_some_and(|memory| memory.is_host_visible());
+        let is_hosts = wave.talks_to_host && is_host_visible;
         // A copy can be how the host raises a flag.
         if is_hosts || task.dispatch.is_none() && visit.synchronises {
             return Verdict::Harmless;
@@ -330,7 +343,8 @@ impl Races {
     pub fn finish_instruction<'a>(&mut self, context: &Context, group: impl FnOnce(usize) -> &'a mut GroupState) {
         self.mark_storing(context, false);
         let Some(atomic) = self.unfinished.take() else { return };
-        let wave = &mut group(atomic.group).waves[atomic.index];
+        let group = group(atomic.group);
+        let wave = &mut group.waves[atomic.index];
         let is_new =
             Shadow::of(&atomic.allocation).is_some_and(|shadow| wave.read_flags(context, shadow, &atomic.runs));
         if is_new || atomic.has_seen_flag {
@@ -338,6 +352,9 @@ impl Races {
         }
         if atomic.returns {
             wave.knows.seen = wave.knows.seen.max(wave.unread);
+            if is_new || atomic.has_seen_flag {
+                group.acquire_lds_through_global(atomic.index);
+            }
         }
     }
 }

@@ -6,11 +6,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use wavetrap_emulator::Program;
+use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, BranchIf, Control, Effects, Op, Role, Space};
-use wavetrap_isa::{Instruction, Operand, WaveSize};
 
-use crate::{Locator, registers};
+use super::Spelling;
+use crate::code::{Code, branch_target};
+use crate::{Context, Locator, registers};
 
 /// How many instructions are searched for a way back to the load.
 const LONGEST_SEARCH: usize = 400;
@@ -26,11 +27,15 @@ pub enum Intent {
 }
 
 impl Intent {
-    pub fn of(locator: &Locator, pc: u64, wave_size: WaveSize) -> Intent {
-        let Some(program) = locator.memory.program_at(pc) else { return Intent::Plain };
-        let code = Code { program: &program, wave_size };
+    pub fn of(context: &Context, pc: u64) -> Intent {
+        let (locator, Some(code)) = (&context.findings.locator, Code::around(context, pc)) else {
+            return Intent::Plain;
+        };
         let Some((instruction, Op::Memory(memory))) = code.at(pc) else { return Intent::Plain };
-        if is_atomic_in_source(locator, pc, memory.action) || is_in_runtime(locator, pc) {
+        let is_load_or_store = !matches!(memory.action, Action::Atomic(..));
+        if is_load_or_store && Spelling::of(context, pc, memory.action) == Spelling::Atomic
+            || is_in_runtime(locator, pc)
+        {
             return Intent::Atomic;
         } else if instruction.dst == Operand::None {
             return Intent::Plain;
@@ -65,37 +70,7 @@ fn is_in_runtime(locator: &Locator, pc: u64) -> bool {
     (file.contains("/libgomp/") || file.contains("/newlib/libc/machine/")) && !file.contains("/testsuite/")
 }
 
-fn is_atomic_in_source(locator: &Locator, pc: u64, action: Action) -> bool {
-    let verb = match action {
-        Action::Load => "load",
-        Action::Store => "store",
-        Action::Atomic(..) => return false,
-    };
-    let names_it =
-        |name: &str| name.to_ascii_lowercase().split_once("atomic").is_some_and(|(_, rest)| rest.contains(verb));
-    let frames = locator.frames(pc, &[]);
-    let called = frames.iter().filter_map(|frame| {
-        let line = locator.source_line(frame.file.as_ref()?, frame.line?)?;
-        let rest = line.get(frame.column? as usize - 1..)?;
-        Some(rest.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':').next()?.to_owned())
-    });
-    let inlined = frames[..frames.len() - 1].iter().filter_map(|frame| frame.function.clone());
-    called.chain(inlined).any(|name| names_it(&name))
-}
-
-pub struct Code<'a> {
-    pub program: &'a Program,
-    pub wave_size: WaveSize,
-}
-
-impl Code<'_> {
-    pub fn at(&self, pc: u64) -> Option<(Instruction, Op)> {
-        let code = &self.program.code;
-        let bytes = code.bytes_from(pc.checked_sub(self.program.base)?);
-        let instruction = wavetrap_isa::decode(code.target(), self.wave_size, bytes).ok()?;
-        Some((instruction, Op::of(&instruction)))
-    }
-
+impl Code {
     fn polls(&self, pc: u64) -> bool {
         let Some((instruction, op)) = self.at(pc) else { return false };
         let reads = Effects::of(&instruction, &op).reads;
@@ -112,7 +87,7 @@ impl Code<'_> {
             let is_new = std::mem::take(&mut is_first) || seen.insert(pc) && pc != start;
             let Some((instruction, op)) = is_new.then(|| self.at(pc)).flatten() else { continue };
             let next = pc + u64::from(instruction.size);
-            let target = next.wrapping_add_signed(4 * i64::from(instruction.immediate as i16));
+            let target = branch_target(pc, &instruction);
             let effects = Effects::of(&instruction, &op);
             if effects.writes.iter().flat_map(registers::numbers).any(|written| kept.contains(&written)) {
                 continue;

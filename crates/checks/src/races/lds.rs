@@ -5,6 +5,7 @@
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Counter, Op};
 
+use super::order::Offer;
 use super::report::{Earlier, Reason, Verdict};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, WIDE_LIMIT};
 use super::{GroupState, MOST_WAVES, Races, Visit};
@@ -16,10 +17,12 @@ pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
 
 #[derive(Clone, Copy, Default)]
 struct Cell {
+    /// The last store or atomic.
     write: Stamp,
-    update: Stamp,
-    /// Of the last two waves.
-    reads: [Stamp; 2],
+    read: Stamp,
+    /// The last one of those that was pushed aside and still says more: another wave's read, a store under an atomic,
+    /// or a store to other bytes.
+    spare: Stamp,
 }
 
 #[derive(Default)]
@@ -85,9 +88,8 @@ impl Races {
             for word in words {
                 let (cell, mut stamp) =
                     (group.lds.words[word], visit.stamp.clipped(4 * word as u64, run.start, run.end));
-                let olds = [cell.write, cell.update, cell.reads[0], cell.reads[1]];
-                for &old in &olds[..if kind.is_read() { 2 } else { 4 }] {
-                    if is_open(old) && old.bytes() & stamp.bytes() != 0 {
+                for old in [cell.write, cell.spare, cell.read] {
+                    if is_open(old) && old.bytes() & stamp.bytes() != 0 && !(kind.is_read() && old.kind().is_read()) {
                         let verdict = self.lds_pair(visit, group, old, word);
                         if verdict == Verdict::Agrees {
                             stamp = stamp.with_kind(Kind::Agreed);
@@ -99,11 +101,7 @@ impl Races {
                     }
                 }
                 let cell = &mut group.lds.words[word];
-                match kind {
-                    _ if kind.is_read() => cell.note_read(stamp),
-                    _ if kind.is_atomic() => cell.update = stamp,
-                    _ => cell.write = stamp.merged(cell.write),
-                }
+                if kind.is_read() { cell.note_read(stamp) } else { cell.note_write(stamp) }
             }
         }
         if kind.is_atomic() {
@@ -117,7 +115,8 @@ impl Races {
 
     fn read_flag(&mut self, group: &mut GroupState, index: usize, flag: Stamp, word: usize) {
         if flag.kind().is_store() {
-            group.lds.words[word].write = flag.with_kind(Kind::Flag);
+            let Cell { write, spare, .. } = &mut group.lds.words[word];
+            *(if *write == flag { write } else { spare }) = flag.with_kind(Kind::Flag);
             let known = &mut group.waves[index].knows.lds[flag.narrow() as usize];
             *known = flag.wide().max(*known);
         }
@@ -135,6 +134,9 @@ impl Races {
         } else if !old.kind().clashes_with(visit.stamp.kind(), false) || !visit.context.checks.has(Check::Races) {
             return Verdict::Harmless;
         }
+        if visit.context.is_from_gcc && is_broadcast(visit, wave, old) {
+            return Verdict::Harmless;
+        }
         let is_past_barrier = old.wide() <= group.waves[visit.index].knows.issued[old.narrow() as usize];
         let reason = if is_past_barrier { Reason::InFlight(COUNTERS[side]) } else { Reason::NoBarrier };
         let verdict = self.judge(visit, &earlier, reason, false);
@@ -146,10 +148,36 @@ impl Races {
 impl Cell {
     #[inline(always)]
     fn note_read(&mut self, stamp: Stamp) {
-        if self.reads[0].narrow() != stamp.narrow() {
-            self.reads[1] = self.reads[0];
+        if self.read.narrow() != stamp.narrow() && self.read != Stamp(0) {
+            self.spare = self.read;
         }
-        self.reads[0] = stamp.merged(self.reads[0]);
+        self.read = stamp.merged(self.read);
+    }
+
+    #[inline(always)]
+    fn note_write(&mut self, stamp: Stamp) {
+        let (old, new) = (self.write, stamp.merged(self.write));
+        if old.bytes() & !new.bytes() != 0 || old.kind().is_atomic() != new.kind().is_atomic() {
+            self.spare = old;
+        }
+        self.write = new;
+    }
+}
+
+impl GroupState {
+    /// The wave has seen a flag in global memory. Any global write of its neighbours may have led to that.
+    pub(super) fn acquire_lds_through_global(&mut self, index: usize) {
+        let count = self.waves.len();
+        if self.lds.highest == self.lds.base {
+            return;
+        }
+        let mut known = self.waves[index].knows.lds;
+        for (other, wave) in self.waves.iter().enumerate().filter(|(_, wave)| wave.lds_before_flag != 0) {
+            let own = known[2 * other].max(wave.lds_before_flag);
+            known[..2 * count].iter_mut().zip(wave.knows.lds).for_each(|(known, passed)| *known = passed.max(*known));
+            known[2 * other] = own;
+        }
+        self.waves[index].knows.lds = known;
     }
 }
 
@@ -168,9 +196,18 @@ fn acquire(visit: &Visit, group: &mut GroupState, sources: u32) {
             wave.offered = wave.time;
         }
         if wave.has_touched_global && (sources >> index & 1 != 0 || group.lds.offered[index] > group.lds.base) {
-            wave.release(visit.context, wave.offered, true);
+            wave.release(visit.context, Offer::at(wave.offered, true));
         }
     }
     knows.seen = visit.context.ledger.horizon();
     group.waves[visit.index].knows = knows;
+}
+
+/// In a loop that only the first OpenACC worker runs, GCC sends the others each condition through one byte, with one
+/// barrier where it takes two. That is a race, but not one in the user's program, nor one that they could mend.
+fn is_broadcast(visit: &Visit, old_wave: u32, old: Stamp) -> bool {
+    let (reader, writer) =
+        if old.kind().is_read() { (old_wave as usize, visit.index) } else { (visit.index, old_wave as usize) };
+    let is_one_byte = visit.access.bytes == 1 && old.bytes().count_ones() == 1 && visit.access.lanes == 1;
+    is_one_byte && writer == 0 && reader != 0 && old.kind().is_read() != visit.stamp.kind().is_read()
 }

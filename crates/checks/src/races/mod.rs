@@ -8,18 +8,19 @@ mod intent;
 mod lds;
 mod order;
 mod report;
+mod spelling;
 mod stamp;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Access, Allocation, At, Dispatch, Flow, Group, Site};
-use wavetrap_isa::op::Counter;
+use wavetrap_isa::op::{Counter, Op};
 use wavetrap_isa::{Generation, Isa};
 
 pub use global::{Storing, copy, last_writer};
-pub use intent::Code;
 pub use order::{Ledger, Stream, Timeline, Turn};
+pub use spelling::Spelling;
 
 use crate::Context;
 use crate::flight::Flight;
@@ -101,6 +102,8 @@ struct WaveState {
     /// The time of its last atomic in LDS, and of its last release.
     offered: Time,
     released: Option<(Time, bool)>,
+    /// Its newest LDS ticket when it last wrote to global memory, where that write may be a flag.
+    lds_before_flag: u32,
     /// The host may pass order on, unseen.
     talks_to_host: bool,
 }
@@ -112,6 +115,8 @@ pub struct GroupState {
     arriving: Knowledge,
     released: Knowledge,
     lds: lds::Cells,
+    /// No wave has written L2 back in this phase or since.
+    dirty_phase: u32,
     pub has_raced: bool,
 }
 
@@ -120,7 +125,7 @@ impl GroupState {
         let (task, count) = (&context.turn.task, (group.wave_count as usize).min(MOST_WAVES));
         let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
         self.arriving = Knowledge { lds: [self.lds.start(); 2 * MOST_WAVES], ..Knowledge::default() };
-        (self.released, self.has_raced) = (self.arriving, false);
+        (self.released, self.dirty_phase, self.has_raced) = (self.arriving, 0, false);
         self.waves.clear();
         self.waves.extend((first..).take(count).map(|number| WaveState {
             number: if number < task.waves.end.into() { number as u32 } else { 0 },
@@ -144,10 +149,11 @@ impl GroupState {
         self.catch_up(index);
         let (count, wave) = (self.waves.len(), &mut self.waves[index]);
         let is_in_flight = |&(ticket, _): &(u32, Time)| flight.is_some_and(|f| f.settled(model.store_counter) < ticket);
-        wave.stores = wave.stores.filter(|stores| model.barrier_needs_stores && is_in_flight(stores));
+        wave.stores = wave.stores.filter(is_in_flight);
         (wave.time, wave.has_dirty_lines) = (wave.time.next_phase(), false);
         self.arriving.join(&wave.knows, count);
-        self.arriving.stores_since[index] = wave.stores.map_or(Time::NEVER, |(_, since)| since);
+        self.arriving.stores_since[index] =
+            wave.stores.filter(|_| model.barrier_needs_stores).map_or(Time::NEVER, |(_, since)| since);
         for (side, counter) in lds::COUNTERS.into_iter().enumerate() {
             self.arriving.issued[2 * index + side] = flight.map_or(0, |flight| self.lds.ticket(flight.newest(counter)));
             self.lds.highest = self.lds.highest.max(self.arriving.issued[2 * index + side]);
@@ -178,7 +184,10 @@ impl GroupState {
     }
 
     pub fn write_back(&mut self, index: usize) {
-        self.waves[index].has_dirty_lines = false;
+        let wave = &mut self.waves[index];
+        // With a store that has long landed, its next flag gets a time of its own.
+        wave.stores.get_or_insert((0, wave.time));
+        (wave.has_dirty_lines, self.dirty_phase) = (false, self.dirty_phase.max(wave.time.phase() + 1));
     }
 }
 
@@ -191,6 +200,7 @@ struct SiteState {
     moves: bool,
     /// It has touched more than one word at once.
     is_wide: bool,
+    spelling: Option<Spelling>,
 }
 
 /// Of one worker.
@@ -231,15 +241,23 @@ impl Races {
         access: &Access,
         runs: &Runs,
     ) -> Flow {
-        let (index, kind) = (at.wave.id.index as usize, Kind::of(at.site, access.action));
+        let (index, mut kind) = (at.wave.id.index as usize, Kind::of(at.site, access.action));
         if self.sites.len() <= at.site.id {
             self.sites.resize(at.site.id + 1, SiteState::default());
         }
         let site = &mut self.sites[at.site.id];
         let here = (group.waves[index].number, runs.runs.first().map_or(0, |run| run.start));
         site.moves |= site.last.0 == here.0 && site.last.1 != here.1;
-        site.is_wide |= runs.runs.len() > 1 || runs.runs.iter().any(|run| run.end - run.start > 8);
+        site.is_wide |= !runs.is_one_word();
         (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
+        // HIP reaches `volatile` LDS with flat accesses, whose cache bits are those of atomics.
+        if matches!(kind, Kind::MarkedRead | Kind::MarkedWrite)
+            && access.allocation.is_none()
+            && !matches!(at.site.op, Op::Memory(op) if op.to_lds)
+            && *site.spelling.get_or_insert_with(|| Spelling::of(context, at.site.pc, access.action)) == Spelling::Plain
+        {
+            kind = if kind.is_read() { Kind::Read } else { Kind::Write };
+        }
         self.reported.clear();
         group.catch_up(index);
         let synchronises = kind == Kind::MarkedRead || kind.is_atomic();
@@ -254,12 +272,14 @@ impl Races {
         self.flow
     }
 
-    /// What an access was in the source, as far as can be told.
-    fn true_kind(&mut self, context: &Context, pc: Option<u64>, kind: Kind) -> Kind {
+    /// What an access was in the source, as far as can be told. `is_near`: the other side is in its work-group.
+    fn true_kind(&mut self, context: &Context, pc: Option<u64>, kind: Kind, is_near: bool) -> Kind {
         let Some(pc) = pc.filter(|_| matches!(kind, Kind::Read | Kind::Write | Kind::Update)) else { return kind };
-        let (intent, site) = self.intents.entry(pc).or_insert_with(|| {
-            (Intent::of(&context.findings.locator, pc, context.dispatch.kernel.descriptor().wave_size), None)
-        });
+        let (intent, site) = self.intents.entry(pc).or_insert_with(|| (Intent::of(context, pc), None));
+        // A poll for another work-group's flag would bypass a cache.
+        if matches!(intent, Intent::MayPoll { .. }) && kind == Kind::Read && !is_near {
+            return kind;
+        }
         if matches!(intent, Intent::MayPoll { .. }) && site.is_none() {
             *site = self.sites.iter().position(|site| site.pc == pc);
         }

@@ -13,12 +13,16 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Allocation, Dispatch};
 
+use super::Spelling;
 use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE, WIDE_LIMIT};
+use crate::code::Answers;
 use crate::locked;
 use crate::shadow::Shadow;
 
 /// Older tasks count as ordered before everything.
 const REMEMBERED_TASKS: usize = 256;
+/// Beyond this many in one task, waves share their records.
+const SEPARATE_RELEASES: usize = 1 << 16;
 /// Leaves 0 free, for the empty stamp.
 const FIRST_WAVE: u32 = 32;
 
@@ -63,14 +67,47 @@ impl Stream {
     }
 }
 
-/// Hands over what some waves did up to `time`, and what their work-group did before the last barrier.
+/// A wave hands over what it did up to `time`, and what its work-group did before the last barrier.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Offer {
+    pub time: Time,
+    /// Stores that may still be in flight count too.
+    pub is_local: bool,
+    /// The wave's own plain stores from this time on were in flight.
+    pub stores_since: Time,
+    /// The work-group's plain stores from this phase on were still in its L2.
+    pub dirty_phase: u16,
+}
+
+impl Offer {
+    /// Where only the flag's stamp is known, all that came before a barrier counts as complete.
+    pub fn at(time: Time, is_local: bool) -> Offer {
+        Offer { time, is_local, stores_since: Time::NEVER, dirty_phase: u16::MAX }
+    }
+
+    /// `is_own`: the access is that of a wave which makes the offer.
+    fn hands(&self, access: Stamp, is_own: bool, is_cached: bool) -> Handed {
+        let time = Time(access.narrow());
+        let has_landed = self.is_local || access.kind() != Kind::Write || time.has_stopped();
+        let is_complete = if self.time.phase() == Time::LAST_PHASE {
+            true
+        } else if time.phase() < self.time.phase() {
+            let is_dirty = is_cached && time.phase() >= self.dirty_phase.into();
+            has_landed || self.time.has_stopped() || !(is_dirty || is_own && time >= self.stores_since)
+        } else if is_own && time <= self.time {
+            has_landed || time < self.time
+        } else {
+            return Handed::No;
+        };
+        if is_complete { Handed::Yes } else { Handed::InFlight }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Release {
     /// A bit for each wave of the work-group.
     waves: u32,
-    time: Time,
-    /// Stores that may still be in flight count too.
-    is_local: bool,
+    offer: Offer,
     serial: u64,
     /// The same work-group's release before this one, counted from 1.
     earlier: u32,
@@ -92,12 +129,13 @@ impl Releases {
         std::iter::successors(last, move |release| numbered(release.earlier))
     }
 
-    /// Waves that release at the same point share the first one's record, so that memory does not grow with them.
-    /// That makes the later ones count as released a little early, which can hide a race and never invent one.
+    /// In a long log, waves that release at the same point share the first one's record, so that memory does not grow
+    /// with them. That makes the later ones count as released a little early, which can hide a race and never invent one.
     fn add(&mut self, group: usize, release: Release) {
         self.last.resize(self.last.len().max(group + 1), 0);
+        let is_long = self.log.len() >= SEPARATE_RELEASES;
         let last = (self.last[group] as usize).checked_sub(1).map(|index| &mut self.log[index]);
-        if let Some(last) = last.filter(|last| (last.time, last.is_local) == (release.time, release.is_local)) {
+        if let Some(last) = last.filter(|last| is_long && last.offer == release.offer) {
             last.waves |= release.waves;
             return;
         }
@@ -110,7 +148,7 @@ impl Releases {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Handed {
     No,
-    /// Its wave raised a flag without waiting for it.
+    /// A flag was raised before it had reached memory.
     InFlight,
     Yes,
 }
@@ -149,20 +187,13 @@ impl Task {
         1 << (wave % (1 << self.group_shift))
     }
 
-    pub fn handed(&self, access: Stamp, horizon: u64) -> Handed {
-        let (releases, time) = (locked(&self.releases), Time(access.narrow()));
-        let mut best = Handed::No;
-        for release in releases.of_group(self.group_of(access.wide())) {
-            let is_own = release.waves & self.bit_of(access.wide()) != 0 && time <= release.time;
-            let has_landed =
-                time < release.time || release.is_local || access.kind() != Kind::Write || time.has_stopped();
-            let is_past_barrier = time.phase() < release.time.phase() || release.time.phase() == Time::LAST_PHASE;
-            if release.serial > horizon {
-                continue;
-            } else if is_past_barrier || is_own && has_landed {
-                return Handed::Yes;
-            } else if is_own {
-                best = Handed::InFlight;
+    /// `is_cached`: a store to its memory stays in L2 until that is written back.
+    pub fn handed(&self, access: Stamp, horizon: u64, is_cached: bool) -> Handed {
+        let (releases, mut best) = (locked(&self.releases), Handed::No);
+        for release in releases.of_group(self.group_of(access.wide())).filter(|release| release.serial <= horizon) {
+            best = best.max(release.offer.hands(access, release.waves & self.bit_of(access.wide()) != 0, is_cached));
+            if best == Handed::Yes {
+                break;
             }
         }
         best
@@ -198,6 +229,9 @@ pub struct Ledger {
     tasks: Mutex<Tasks>,
     shadowed: Mutex<Vec<Arc<Allocation>>>,
     releases: AtomicU64,
+    pub(crate) spellings: Answers<Spelling>,
+    /// The address in its code object that an instruction's own is computed from.
+    pub(crate) bases: Answers<Option<u64>>,
 }
 
 impl Ledger {
@@ -263,12 +297,12 @@ impl Ledger {
         (task.waves.contains(&wave) && !Turn::follows(&turn.after, task)).then(|| task.clone())
     }
 
-    pub(crate) fn release(&self, task: &Task, wave: u32, time: Time, is_local: bool) {
+    pub(crate) fn release(&self, task: &Task, wave: u32, offer: Offer) {
         let (mut releases, group) = (locked(&task.releases), task.group_of(wave));
         let last = releases.of_group(group).find(|release| release.waves & task.bit_of(wave) != 0);
-        if last.is_none_or(|last| (last.time, last.is_local) < (time, is_local)) {
+        if last.is_none_or(|last| (last.offer.time, last.offer.is_local) < (offer.time, offer.is_local)) {
             let serial = self.releases.fetch_add(1, SeqCst) + 1;
-            releases.add(group, Release { waves: task.bit_of(wave), time, is_local, serial, earlier: 0 });
+            releases.add(group, Release { waves: task.bit_of(wave), offer, serial, earlier: 0 });
         }
     }
 

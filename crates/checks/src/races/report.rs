@@ -103,8 +103,9 @@ impl Races {
                 }
             }
         }
-        let (true_old, true_new) =
-            (self.true_kind(context, earlier.pc, old), self.true_kind(context, Some(at.site.pc), new));
+        let is_near = matches!(reason, Reason::NoBarrier | Reason::InFlight(_));
+        let true_old = self.true_kind(context, earlier.pc, old, is_near);
+        let true_new = self.true_kind(context, Some(at.site.pc), new, is_near);
         if !true_old.clashes_with(true_new, stores_are_marked) {
             visit.synchronises |= true_new == Kind::MarkedRead;
             return Verdict::Harmless;
@@ -136,7 +137,7 @@ impl Races {
                     wait_text(counter, 0, generation)
                 ),
                 Reason::NoHandOver => "only atomics, or a release and an acquire, order work-groups".into(),
-                Reason::NoRelease => "a flag lies between them, but the write was not complete when it was raised: a release is missing".into(),
+                Reason::NoRelease => "a flag lies between them, but the write had not reached memory when it was raised: a release is missing".into(),
                 Reason::NoAcquire => "a flag lies between them, but this read may hit a stale cache line: an acquire is missing".into(),
                 Reason::NoEvent => NO_EVENT.into(),
             }];
@@ -182,7 +183,7 @@ impl Races {
         let Some(&[(_, first), (_, second)]) = lanes[..count].array_windows().find(|pair| differ(pair)) else { return };
         if !context.checks.has(Check::Races)
             || context.is_from_gcc
-            || self.true_kind(context, Some(at.site.pc), Kind::Write) != Kind::Write
+            || self.true_kind(context, Some(at.site.pc), Kind::Write, true) != Kind::Write
         {
             return;
         }

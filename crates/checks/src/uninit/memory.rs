@@ -3,6 +3,7 @@
 //! LDS and stacks also keep where a stored undefined value came from. Global memory needs not: a computed value is
 //! reported as it arrives there.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use wavetrap_emulator::{Access, Allocation, AllocationKind, lanes_of};
@@ -11,6 +12,7 @@ use wavetrap_isa::op::{Action, Atomic, Op};
 use super::table::{Origin, Taint};
 use super::{Sink, Source, Step};
 use crate::Ledger;
+use crate::code::Code;
 use crate::registers::{self, TRANSIT};
 use crate::runs::{Run, moves_bytes, place_in_data};
 use crate::shadow::Shadow;
@@ -23,9 +25,46 @@ pub const WRITTEN: u16 = 1;
 const MARKED_WRITTEN: u8 = 1;
 const MARKED_UNWRITTEN: u8 = 2;
 
+/// Of LDS or a stack. They grow as it is written.
+#[derive(Default)]
+pub struct PrivateMarks {
+    /// `UNWRITTEN`, `WRITTEN`, or `CARRIED` with the flags of an origin.
+    bytes: Vec<u8>,
+    /// For each word, the rest of the last origin that was stored to it.
+    origins: Vec<u16>,
+}
+
+impl PrivateMarks {
+    const CARRIED: u8 = 4;
+    const FLAGS: u16 = Origin::COMPUTED | Origin::DECISIVE;
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+    }
+
+    fn get(&self, offset: usize) -> u16 {
+        match self.bytes.get(offset).copied().unwrap_or(UNWRITTEN as u8) {
+            mark @ ..Self::CARRIED => mark.into(),
+            mark => self.origins[offset / 4] | u16::from(mark) & Self::FLAGS,
+        }
+    }
+
+    #[inline]
+    fn fill(&mut self, range: Range<usize>, state: u16) {
+        self.bytes.resize(self.bytes.len().max(range.end), UNWRITTEN as u8);
+        if state <= WRITTEN {
+            return self.bytes[range].fill(state as u8);
+        }
+        let words = range.start / 4..range.end.div_ceil(4);
+        self.origins.resize(self.origins.len().max(words.end), 0);
+        self.origins[words].fill(state & !Self::FLAGS);
+        self.bytes[range].fill(Self::CARRIED | (state & Self::FLAGS) as u8);
+    }
+}
+
 pub enum Marks<'a> {
-    /// From this address on. It grows as it is written.
-    Private(&'a mut Vec<u16>, u64),
+    /// From this address on.
+    Private(&'a mut PrivateMarks, u64),
     Global(&'a Shadow),
     /// Memory that is always defined, since the host may write it unseen.
     Untracked,
@@ -47,7 +86,7 @@ impl<'a> Marks<'a> {
 
     fn get(&self, address: u64) -> u16 {
         match self {
-            Marks::Private(marks, start) => marks.get((address - start) as usize).copied().unwrap_or(UNWRITTEN),
+            Marks::Private(marks, start) => marks.get((address - start) as usize),
             Marks::Global(shadow) => match shadow.marks()[(address - shadow.origin) as usize].load(Relaxed) {
                 0 => u16::from(!shadow.is_blank.load(Relaxed)),
                 mark => u16::from(mark == MARKED_WRITTEN),
@@ -60,8 +99,8 @@ impl<'a> Marks<'a> {
     fn is_written(&self, run: &Run) -> bool {
         match self {
             Marks::Private(marks, start) => {
-                let marks = marks.get((run.start - start) as usize..(run.end - start) as usize);
-                marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ WRITTEN) == 0)
+                let marks = marks.bytes.get((run.start - start) as usize..(run.end - start) as usize);
+                marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ WRITTEN as u8) == 0)
             }
             Marks::Global(shadow) => {
                 let marks = &shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize];
@@ -75,11 +114,7 @@ impl<'a> Marks<'a> {
     #[inline]
     pub fn fill(&mut self, start: u64, end: u64, state: u16) {
         match self {
-            Marks::Private(marks, first) => {
-                let range = (start - *first) as usize..(end - *first) as usize;
-                marks.resize(marks.len().max(range.end), UNWRITTEN);
-                marks[range].fill(state);
-            }
+            Marks::Private(marks, first) => marks.fill((start - *first) as usize..(end - *first) as usize, state),
             Marks::Global(shadow) => {
                 let mark = if state == WRITTEN { MARKED_WRITTEN } else { MARKED_UNWRITTEN };
                 let marks = &shadow.marks()[(start - shadow.origin) as usize..(end - shadow.origin) as usize];
@@ -183,8 +218,13 @@ impl Step<'_> {
             (None, Op::Memory(op)) if op.to_lds => TRANSIT,
             _ => return,
         };
-        let mut fresh = None;
+        let (mut fresh, mut is_expected_word) = (None, None);
         for lane in lanes_of(access.lanes) {
+            let is_partly_written =
+                access.bytes == 4 && (0..4).any(|byte| marks.get(access.address(lane) + byte) == WRITTEN);
+            if is_partly_written && *is_expected_word.get_or_insert_with(|| self.leads_to_compare_and_swap()) {
+                continue;
+            }
             for byte in 0..usize::from(access.bytes) {
                 let origin = match marks.get(access.address(lane) + byte as u64) {
                     WRITTEN => continue,
@@ -195,6 +235,19 @@ impl Step<'_> {
                 self.table.set_bits(first + word, 1 << lane, 0xff << shift, Taint { bits: !0, origin });
             }
         }
+    }
+
+    /// A narrow atomic reads its whole word first, and compares that with what its compare-and-swap finds. Unwritten
+    /// neighbours equal themselves.
+    fn leads_to_compare_and_swap(&mut self) -> bool {
+        const LONGEST_WAY: usize = 64;
+        let (context, pc) = (self.context, self.at.site.pc);
+        *self.expects.entry(pc).or_insert_with(|| {
+            let is_swap =
+                |op| matches!(op, Op::Memory(op) if matches!(op.action, Action::Atomic(Atomic::CompareSwap { .. }, _)));
+            Code::around(context, pc)
+                .is_some_and(|code| code.starting_at(pc).take(LONGEST_WAY).any(|(.., op)| is_swap(op)))
+        })
     }
 
     #[inline(never)]
@@ -227,10 +280,8 @@ impl Step<'_> {
 
     #[inline(never)]
     fn atomic(&mut self, access: &Access, atomic: Atomic, marks: &mut Marks) {
-        let computes = !matches!(
-            atomic,
-            Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::Or | Atomic::Xor | Atomic::MaskOr
-        );
+        // An `and` may be how bits are cleared in the first place.
+        let computes = !matches!(atomic, Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::MaskOr);
         let (mut reported, mut cause) = (0, Origin(0));
         for lane in lanes_of(access.lanes) {
             let (start, end) = (access.address(lane), access.address(lane) + u64::from(access.bytes));

@@ -16,7 +16,7 @@ use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_model::FindingKind;
 
-pub use memory::{Marks, WRITTEN, copy};
+pub use memory::{Marks, PrivateMarks, WRITTEN, copy};
 pub use table::Table;
 
 use crate::registers::{self, CONSTANT, NOWHERE, SCC, TRANSIT};
@@ -141,6 +141,8 @@ impl WaveState {
 pub struct Uninit {
     reads: Vec<(u64, Source)>,
     by_place: FxHashMap<(u64, u64), Origin>,
+    /// By load: whether it gives a compare-and-swap the word to expect.
+    expects: FxHashMap<u64, bool>,
     results: Vec<(usize, u64, u64, Origin)>,
     /// The lanes of the current atomic whose operand is undefined, and why.
     operand: (u64, Origin),
@@ -153,6 +155,7 @@ struct Step<'a> {
     table: &'a mut Table,
     reads: &'a mut Vec<(u64, Source)>,
     by_place: &'a mut FxHashMap<(u64, u64), Origin>,
+    expects: &'a mut FxHashMap<u64, bool>,
     results: &'a mut Vec<(usize, u64, u64, Origin)>,
     operand: (u64, Origin),
     /// For registers that are chosen at run time.
@@ -164,13 +167,14 @@ struct Step<'a> {
 impl Uninit {
     #[inline(always)]
     fn step<'a>(&'a mut self, context: &'a Context, at: At<'a>, table: &'a mut Table) -> Step<'a> {
-        let Uninit { reads, by_place, results, operand } = self;
+        let Uninit { reads, by_place, expects, results, operand } = self;
         Step {
             context,
             at,
             table,
             reads,
             by_place,
+            expects,
             results,
             operand: *operand,
             unread: Origin(0),

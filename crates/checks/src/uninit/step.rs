@@ -60,18 +60,21 @@ impl Part {
     /// Each half of a packed result depends on one half of each source.
     fn packed(&self, sources: [Bits; 3]) -> u64 {
         let (modifiers, width) = (&self.instruction.modifiers, self.alu.result.bits());
-        let half = |half: usize| {
-            let is_used = |&index: &usize| self.alu.func != Func::Move || index == half;
-            (0..3).filter(is_used).any(|index| {
-                let selectors =
-                    if half == 0 || self.alu.func == Func::Move { modifiers.op_sel } else { modifiers.op_sel_hi };
-                let is_high =
-                    if self.instruction.encoding == Encoding::Vop3p { selectors >> index & 1 != 0 } else { half == 1 };
-                sources[index].undefined >> (width * u32::from(is_high)) << (64 - width) != 0
-            })
+        let (ones, is_move) = (u64::MAX >> (64 - width), self.alu.func == Func::Move);
+        let undefined = |half: usize, index: usize| {
+            let selectors = if half == 0 || is_move { modifiers.op_sel } else { modifiers.op_sel_hi };
+            let is_high =
+                if self.instruction.encoding == Encoding::Vop3p { selectors >> index & 1 != 0 } else { half == 1 };
+            sources[index].undefined >> (width * u32::from(is_high)) & ones
         };
-        let ones = u64::MAX >> (64 - width);
-        (u64::from(half(0)) * ones) | (u64::from(half(1)) * ones) << width
+        let half = |half: usize| {
+            if is_move {
+                undefined(half, half)
+            } else {
+                ones * u64::from((0..3).any(|index| undefined(half, index) != 0))
+            }
+        };
+        half(0) | half(1) << width
     }
 
     /// The undefined bits of the result, in their place in its registers.

@@ -1,0 +1,87 @@
+//! Overruns of device variables, which the linker packs into one allocation.
+//!
+//! An address does not say which variable was meant, but the code that computed it often does. Where it does not, two
+//! things count: lanes that step evenly from one variable over its end, and bytes that follow a writable variable and
+//! belong to none.
+
+mod base;
+
+use rustc_hash::FxHashMap;
+use wavetrap_code::{Symbol, SymbolKind};
+use wavetrap_emulator::{Access, At, Flow, Program, lanes_of};
+use wavetrap_model::{Address, FindingKind};
+
+use crate::{Cause, Context, names};
+
+/// By instruction: the address that its own was computed from.
+pub type Meant = FxHashMap<u64, Option<u64>>;
+
+/// Of the dispatch's code object, by address.
+pub struct Variables(Vec<Symbol>);
+
+impl Variables {
+    pub fn of(program: &Program) -> Option<Variables> {
+        let is_variable =
+            |symbol: &&Symbol| symbol.kind == SymbolKind::Data && symbol.size > 0 && !symbol.name.ends_with(".kd");
+        let mut symbols: Vec<_> = program.code.symbols().iter().filter(is_variable).cloned().collect();
+        symbols.sort_by_key(|symbol| (symbol.address, symbol.size));
+        // Every HIP object has a one-byte marker.
+        symbols.iter().any(|symbol| symbol.size > 1).then_some(Variables(symbols))
+    }
+
+    /// The last variable that starts at or before `offset`.
+    fn before(&self, offset: u64) -> Option<&Symbol> {
+        self.0[..self.0.partition_point(|symbol| symbol.address <= offset)].last()
+    }
+
+    /// The variable whose own address the instruction's was computed from.
+    fn meant(&self, context: &Context, pc: u64, meant: &mut Meant) -> Option<&Symbol> {
+        let find = || context.ledger.bases.get(context, pc, || base::of(context, pc));
+        let offset = (*meant.entry(pc).or_insert_with(find))?.wrapping_sub(context.dispatch.kernel.program.base);
+        self.before(offset).filter(|symbol| symbol.address == offset)
+    }
+
+    /// Whether the addresses alone show that the lanes at `missed` and on were meant for `symbol`.
+    fn is_evident(&self, context: &Context, symbol: &Symbol, offsets: &[u64], missed: u64) -> bool {
+        let (code, end) = (&context.dispatch.kernel.program.code, symbol.address + symbol.size);
+        let step = offsets.get(1).map(|second| second.wrapping_sub(offsets[0]));
+        let is_even = offsets.array_windows().all(|[low, high]| Some(high.wrapping_sub(*low)) == step);
+        let walks_out = is_even && step.is_some_and(|step| step > 0 && offsets[0].wrapping_add(step) < end);
+        let next = self.0.iter().find(|next| next.address >= end).map_or(u64::MAX, |next| next.address);
+        // A stripped object does not list its static variables, and none lists string constants.
+        let is_listed = code.symbols().iter().any(|symbol| !symbol.is_global) && !context.is_from_gcc;
+        let section = code.section_at(symbol.address).filter(|section| section.is_writable);
+        walks_out
+            || is_listed && missed < next && section.is_some_and(|section| missed < section.address + section.size)
+    }
+
+    #[inline(never)]
+    pub fn check(&self, context: &Context, at: At, access: &Access, meant: &mut Meant) -> Flow {
+        let (program, first) = (&context.dispatch.kernel.program, access.lanes.trailing_zeros() as usize % 64);
+        let offset = |lane: usize| access.address(lane).wrapping_sub(program.base);
+        if offset(first) >= program.image.size {
+            return Flow::Continue;
+        }
+        let meant = self.meant(context, at.site.pc, meant).filter(|symbol| symbol.address <= offset(first));
+        let Some(symbol) = meant.or_else(|| self.before(offset(first))) else { return Flow::Continue };
+        let (end, bytes) = (symbol.address + symbol.size, u64::from(access.bytes));
+        // Compilers widen loads up to the alignment.
+        let is_past = |&lane: &usize| offset(lane) >= end || access.writes() && offset(lane) + bytes > end;
+        let lanes = lanes_of(access.lanes).filter(is_past).fold(0u64, |lanes, lane| lanes | 1 << lane);
+        if lanes == 0 {
+            return Flow::Continue;
+        }
+        let (missed, offsets) = (offset(lanes.trailing_zeros() as usize), lanes_of(access.lanes).map(offset));
+        if meant.is_none() && !self.is_evident(context, symbol, &offsets.collect::<Vec<_>>(), missed) {
+            return Flow::Continue;
+        }
+        let cause = Cause { kind: FindingKind::OutOfBounds, pc: at.site.pc, detail: 1 << 62 | symbol.address };
+        context.findings.record(cause, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
+            if is_example {
+                let (verb, distance) = (if access.writes() { "write" } else { "read" }, missed.saturating_sub(end));
+                finding.message = format!("{verb} of {bytes} bytes, {distance} bytes past {}", names::variable(symbol));
+                finding.address = Some(Address(program.base + missed));
+            }
+        })
+    }
+}
