@@ -125,7 +125,7 @@ impl Job {
                     }
                 }
                 Stop::Paused => {
-                    if let Some(wave) = self.look_for_hang(console.host()) {
+                    if let Some(wave) = self.look_for_hang(console.host(self.hang.is_waiting())) {
                         self.device.note(format!("the deadlock stopped the kernel, with {}", self.groups_done()));
                         console.stopped(&self.snapshot(StopReason::Deadlock, None, Some(wave)));
                         return Ok(Outcome::Aborted);

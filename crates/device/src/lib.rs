@@ -106,8 +106,8 @@ pub trait Console {
     /// Called a few times a second. Gives false to interrupt the dispatch.
     fn progress(&mut self, progress: Progress) -> bool;
 
-    /// Decides whether waves that all poll global memory can still be helped.
-    fn host(&self) -> Host {
+    /// Decides whether waves that all poll global memory can still be helped. `is_waiting`: only help can end this dispatch.
+    fn host(&self, _is_waiting: bool) -> Host {
         Host::Absent
     }
 }

@@ -32,8 +32,8 @@ fn expect_of(command: &mut Command, status: i32, phrases: &[&str]) {
 #[test]
 fn each_defect_is_found_and_its_mended_twin_is_clean() {
     let mut suite = Command::new(repository().join("scripts/suites/defects"));
-    let summary =
-        output_of(suite.args(["--sample", "1", "--levels", "O2", "--binary", env!("CARGO_BIN_EXE_wavetrap")]));
+    suite.args(["--sample", "1", "--levels", "O2", "--languages", "OpenCL,HIP"]);
+    let summary = output_of(suite.args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
     assert!(summary.ends_with(" right\n"), "{summary}");
 }
 
@@ -44,6 +44,7 @@ fn defects_of_whole_programs() {
     let openmp = Build::file("tests/programs/defects.c").program(openmp);
     for (program, defect, phrases) in [
         (&hip, "streams", &["error[race]", "by another dispatch"][..]),
+        (&hip, "after-you", &["error[deadlock]", "the wave polls"]),
         (&hip, "short-copy", &["error[uninitialized]", "lanes 16-63", "allocated on the host"]),
         (&hip, "freed", &["error[use-after-free]", "freed on the host"]),
         (&openmp, "short-map", &["error[out-of-bounds]"]),

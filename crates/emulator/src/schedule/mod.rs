@@ -137,10 +137,9 @@ impl Execution {
         std::thread::scope(|scope| {
             // A worker that gets no thread claims no work-groups, so the others do its share.
             let spawn = |worker: &'_ mut Worker| worker.run(shared, limit);
-            let threads: Vec<_> = others
-                .iter_mut()
-                .map(|worker| std::thread::Builder::new().spawn_scoped(scope, move || spawn(worker)))
-                .collect();
+            let thread = || std::thread::Builder::new().name("wavetrap-worker".into());
+            let threads: Vec<_> =
+                others.iter_mut().map(|worker| thread().spawn_scoped(scope, move || spawn(worker))).collect();
             let mut stop = first[0].run(shared, limit);
             for thread in threads.into_iter().flatten() {
                 let other = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));

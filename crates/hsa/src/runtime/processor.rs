@@ -157,8 +157,8 @@ impl Console for Relay<'_> {
         }
     }
 
-    fn host(&self) -> Host {
-        self.runtime.waiters.host()
+    fn host(&self, is_waiting: bool) -> Host {
+        self.runtime.waiters.host(is_waiting)
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {

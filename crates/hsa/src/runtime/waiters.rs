@@ -1,7 +1,8 @@
 //! Whether the host could still end a kernel that polls memory.
 //!
 //! It cannot if some thread waits for a signal, and every other one sleeps until another wakes it. A thread that
-//! computes, sleeps for a time or reads a file may yet write the flag, so then no deadlock is claimed.
+//! computes, sleeps for a time or reads a file may yet write the flag, so then no deadlock is claimed. So may another
+//! dispatch, unless it only polls too.
 
 use std::collections::HashMap;
 use std::fs;
@@ -14,6 +15,8 @@ use crate::lock;
 
 /// GCC and HIP's hostcall thread wait for ever in steps that are shorter than this, with pauses that are too.
 const STEP: Duration = Duration::from_millis(50);
+/// A running dispatch reports several times within this.
+const REPORT: Duration = Duration::from_secs(1);
 
 /// By thread id.
 #[derive(Default)]
@@ -23,6 +26,8 @@ enum Waiter {
     ForGood,
     /// When its last step ran out.
     InSteps(Instant),
+    /// A queue's thread, and when its dispatch was last known only to poll.
+    OnDevice(Instant),
 }
 
 fn this_thread() -> i32 {
@@ -47,17 +52,31 @@ impl Waiters {
     }
 
     /// As seen from a queue's thread, while its kernel is paused.
-    pub fn host(&self) -> Host {
+    pub fn host(&self, is_waiting: bool) -> Host {
+        let mut waiters = lock(&self.0);
+        waiters.remove(&this_thread());
+        if !is_waiting {
+            return Host::Busy;
+        }
+        waiters.insert(this_thread(), Waiter::OnDevice(Instant::now()));
         let waits = |waiter: &Waiter| match waiter {
             Waiter::ForGood => true,
             Waiter::InSteps(last) => last.elapsed() < STEP,
+            Waiter::OnDevice(last) => last.elapsed() < REPORT,
         };
-        let waiting: Vec<_> = lock(&self.0).iter().filter(|(_, waiter)| waits(waiter)).map(|(&id, _)| id).collect();
+        let has_waiter = waiters.values().any(|waiter| waits(waiter) && !matches!(waiter, Waiter::OnDevice(_)));
+        let waiting: Vec<_> = waiters.iter().filter(|(_, waiter)| waits(waiter)).map(|(&id, _)| id).collect();
+        drop(waiters);
         let Ok(threads) = fs::read_dir("/proc/self/task") else { return Host::Busy };
         let mut threads = threads.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let is_stuck = |thread| thread == this_thread() || waiting.contains(&thread) || sleeps_for_good(thread);
-        if !waiting.is_empty() && threads.all(is_stuck) { Host::Blocked } else { Host::Busy }
+        let is_stuck = |thread| waiting.contains(&thread) || sleeps_for_good(thread) || is_worker(thread);
+        if has_waiter && threads.all(is_stuck) { Host::Blocked } else { Host::Busy }
     }
+}
+
+/// Its queue's thread speaks for it. Workers come and go, so one that is gone counts too.
+fn is_worker(thread: i32) -> bool {
+    fs::read_to_string(format!("/proc/self/task/{thread}/comm")).map_or(true, |name| name.trim() == "wavetrap-worker")
 }
 
 /// In a futex call whose fourth argument, the timeout, is null.
