@@ -36,3 +36,29 @@ kernel void past_the_stack(global int *out, int index) {
     values[EITHER(index, index % 100)] = L; // here
     out[L] = 1;
 }
+
+constant int squares[8] = {0, 1, 4, 9, 16, 25, 36, 49}, primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
+
+// launch: --grid 1 --block 64 i32[64] 9
+kernel void scattered_past_a_constant(global int *out, int count) {
+    out[L] = primes[L % 8];
+    out[L] += squares[L * 5 % EITHER(count, 8)]; // here
+}
+
+// launch: --grid 1 --block 64 i32[64] 9
+kernel void loop_past_a_constant(global int *out, int count) {
+    int sum = primes[L % 8];
+    for (int i = 0; i < count - EITHER(0, 1); i++) sum = sum * 3 + squares[i]; // here
+    out[L] = sum;
+}
+
+// launch: --grid 1 --block 64 i32[64] 1
+// expect: nothing
+kernel void either_constant(global int *out, int first) {
+    constant int *table = squares;
+    for (int round = 0; round < 2 * first; round++) {
+        out[L] += table[L * 3 % 8] + squares[L % 8 + first - 1];
+        if (L % 3 == round) table = primes, out[L] += 1;
+    }
+    for (int i = first; i <= 8 * first; i++) out[L] += primes[i - 1] + squares[8 - i];
+}

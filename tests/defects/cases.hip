@@ -77,3 +77,80 @@ extern "C" __global__ void lanes_share_a_lock(int *lock, int *total) {
     *total += 1;
     STORE(lock, 0, RELEASE, DEVICE);
 }
+
+__device__ int depth_of(int levels) {
+    volatile int frame[32];
+    frame[levels % 32] = levels; // here
+    return levels == 0 ? 0 : depth_of(levels - 1) + frame[levels % 32]; // here
+}
+
+// launch: --grid 1 --block 64 i32[64] 100000
+// mended: --grid 1 --block 64 i32[64] 3
+// expect: stack-overflow
+extern "C" __global__ void recurses_too_deep(int *out, int levels) {
+    out[L] = depth_of(levels + L % 2);
+}
+
+// launch: --grid 1 --block 64 i32[64] 1
+// expect: out-of-bounds
+extern "C" __global__ void writes_a_literal(int *out, int place) {
+    volatile char *text = EITHER((char *)"constant", (char *)out);
+    text[place] = 'x'; // here
+}
+
+// Unoptimised code keeps the pointer in memory.
+// levels: O1 O2 O3
+// launch: --grid 1 --block 64 48
+// expect: out-of-bounds
+extern "C" __global__ void one_item_past_a_variable(int place) {
+    if (L == 0) table[place - EITHER(0, 1)] = 1; // here
+    neighbour[L] += 2;
+}
+
+// levels: O1 O2 O3
+// launch: --grid 1 --block 64 i32[64] 70
+// expect: out-of-bounds
+extern "C" __global__ void looks_up_past_a_table(int *out, int place) {
+    out[L] = limits[EITHER(place, place % 64)]; // here
+}
+
+// launch: --grid 1 --block 64 i32[64] 1
+// expect: nothing
+extern "C" __global__ void one_of_two_variables(int *out, int place) {
+    int *chosen = L % 2 ? table : neighbour;
+    out[L] = chosen[place + L % 40] + (place ? neighbour : table)[L];
+}
+
+struct Shape {
+    __device__ virtual int area(int scale) const { return scale; }
+};
+
+struct Square : Shape {
+    char side;
+    __device__ int area(int scale) const override { return side * side * scale; }
+};
+
+// launch: --grid 1 --block 64 i32[64]
+// expect: nothing
+extern "C" __global__ void virtual_calls(int *out) {
+    Shape shape;
+    Square square;
+    square.side = L;
+    out[L] = (L % 3 ? &square : &shape)->area(2);
+}
+
+typedef struct {
+    uint low : 3, middle : 7, unused : 9, high : 5;
+} Packed;
+
+// launch: --grid 1 --block 64 u32[64] i32[64]
+// expect: nothing
+kernel void bit_fields(global Packed *all, global int *out) {
+    local Packed near[64];
+    near[L].low = L, near[L].high = 2;
+    SYNC;
+    near[63 - L].middle = L;
+    SYNC;
+    all[L] = near[L];
+    out[L] = near[L].low + near[L].middle * near[L].high;
+}

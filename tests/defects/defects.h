@@ -12,13 +12,30 @@
 #define STORE(p, v, order, scope) __scoped_atomic_store_n(p, v, __ATOMIC_##order, scope)
 #define SWAP(p, v, order, scope) __scoped_atomic_exchange_n(p, v, __ATOMIC_##order, scope)
 #define ADD(p, v, order, scope) __scoped_atomic_fetch_add(p, v, __ATOMIC_##order, scope)
-#define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-// Unoptimised code would count on the stack, where a hang proof does not follow it.
-#ifdef __OPTIMIZE__
-#define IN_REGISTERS(statement) statement
+#define FENCE(order, scope) __builtin_amdgcn_fence(__ATOMIC_##order, scope)
+#define WAVE ((int)__builtin_amdgcn_wavefrontsize())
+
+// Enough of OpenCL C in HIP for a file to be built as both.
+#if __HIP__
+#undef __global__
+#define __global__ __attribute__((__global__))
+#define kernel extern "C" __global__
+#define global
+#define local __shared__
+#define FUNCTION __device__
+#define SYNC __syncthreads()
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned uint;
+typedef unsigned long ulong;
+typedef int int4 __attribute__((ext_vector_type(4)));
+typedef float float3 __attribute__((ext_vector_type(3)));
+typedef float float4 __attribute__((ext_vector_type(4)));
 #else
-#define IN_REGISTERS(statement)
+#define FUNCTION
+#define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif
+#define CALLED FUNCTION __attribute__((noinline))
 #define L ((int)__builtin_amdgcn_workitem_id_x())
 #define G ((int)__builtin_amdgcn_workgroup_id_x())
 
@@ -39,4 +56,9 @@
 #else
 #define GLOBAL_LOAD(to, from) "global_load_dword " to ", " from ", off\n"
 #define LDS_LIMIT ""
+#endif
+#if __GFX8__ || __GFX9__
+#define BUFFER_FLAGS 0x27000
+#else
+#define BUFFER_FLAGS 0x31027000
 #endif

@@ -1,13 +1,13 @@
 // expect: deadlock
 #include "defects.h"
 
-// launch: --grid 2 --block 64 i32[2] i32[2]
+// launch: --grid 2 --block 64 i32[2] i32[128]
 kernel void each_waits_first(global int *flags, global int *tries) {
     int count = 0;
     WHEN_MENDED(STORE(flags + G, 1, RELEASE, DEVICE));
-    while (!LOAD(flags + 1 - G, ACQUIRE, DEVICE)) IN_REGISTERS(count++); // here
+    while (!LOAD(flags + 1 - G, ACQUIRE, DEVICE)) count++; // here
     STORE(flags + G, 1, RELEASE, DEVICE);
-    tries[G] = count;
+    tries[64 * G + L] = count;
 }
 
 // launch: --grid 1 --block 128 i32[1]
@@ -21,6 +21,7 @@ kernel void flag_behind_a_barrier(global int *out) {
     if (L == 64) *out = flag = 1;
 }
 
+// levels: O1 O2 O3
 // launch: --grid 4000 --block 1024 i32[1]
 // mended: --grid 4 --block 1024 i32[1]
 __attribute__((amdgpu_flat_work_group_size(1, 1024)))
@@ -44,6 +45,7 @@ kernel void list_with_a_cycle(global const volatile int *next) {
 }
 
 // A long computation that touches no memory is no hang.
+// levels: O1 O2 O3
 // launch: --grid 1 --block 32 u32[32] 200000
 // expect: nothing
 kernel void merely_slow(global uint *out, int rounds) {

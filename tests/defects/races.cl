@@ -280,6 +280,7 @@ kernel void ring_in_lds(global int *out, int count) {
     if (L >= 96) out[L - 96] = sum;
 }
 
+// levels: O1 O2 O3
 // launch: --grid 32 --block 128 i32[1] i32[64] 40
 // expect: nothing
 kernel void busy_lock(global int *lock, global int *counts, int rounds) {

@@ -51,3 +51,35 @@ kernel void load_to_lds(global int *out, global const int *in, local int *tile) 
     out[L] = tile[L]; // here
 }
 #endif
+
+#if __gfx942__ || __gfx950__
+// launch: --grid 1 --block 128 i32[128] i32[128] lds[512]
+// expect: race
+kernel void load_to_lds_crosses_a_barrier(global int *out, global const int *in, local int *tile) {
+    __asm__ volatile("s_mov_b32 m0, %1\n s_nop 0\n global_load_lds_dword %0, off\n" WHEN_MENDED(WAIT_LOADS(0)) BARE_BARRIER // here
+                     WAIT_LOADS(0) : : "v"(in + L), "s"(__builtin_amdgcn_readfirstlane((uint)(tile + L))) : "memory");
+    out[L] = tile[127 - L]; // here
+}
+#endif
+
+// launch: --grid 1 --block 128 i32[128] lds[512]
+// expect: race
+kernel void read_crosses_a_barrier(global int *out, local int *tile) {
+    int value;
+    tile[L] = L;
+    SYNC;
+    __asm__ volatile(LDS_LIMIT "ds_read_b32 %0, %1\n" WHEN_MENDED(WAIT_LDS(0)) BARE_BARRIER // here
+                     "ds_write_b32 %2, %1\n" WAIT_LDS(0) : "=&v"(value) : "v"(tile + 127 - L), "v"(tile + L) : "memory");
+    out[L] = value;
+}
+
+// launch: --grid 1 --block 64 i32[64] i32[512] 4
+kernel void prefetch_used_a_round_early(global int *out, global const int *in, int rounds) {
+    int next = 0, sum = 0;
+    for (int round = 0; round < rounds; round++) {
+        __asm__ volatile(WHEN_MENDED(WAIT_LOADS(0)) "v_xor_b32 %0, %0, %1\n" GLOBAL_LOAD("%1", "%2") // here
+                         : "+v"(sum), "+v"(next) : "v"(in + 64 * round + L));
+    }
+    __asm__ volatile(WAIT_LOADS(0) : "+v"(next));
+    out[L] = sum;
+}

@@ -1,0 +1,445 @@
+// expect: race
+// languages: OpenCL HIP
+#include "defects.h"
+
+// A decoupled look-back: each group offers its own sum first, and the sum of all before it later.
+// launch: --grid 24 --block 128 i32[1] i32[24] i32[24] i32[24] i32[3072]
+kernel void look_back(global int *next, global int *states, global int *own, global int *upto, global int *out) {
+    local int tile, before, total;
+    if (L == 0) tile = ADD(next, 1, RELAXED, DEVICE), total = 0;
+    SYNC;
+    ADD(&total, L, RELAXED, GROUP);
+    SYNC;
+    if (L == 0) {
+        own[tile] = total; // here
+        STORE(states + tile, 1, RELEASE, DEVICE);
+        int sum = 0;
+        for (int other = tile - 1; other >= 0; other--) {
+            int state;
+            while (!(state = LOAD(states + other, ACQUIRE, DEVICE))) {}
+            sum += state == 2 ? upto[other] : own[other]; // here
+            if (state == 2) break;
+        }
+        EITHER(STORE(states + tile, 2, RELEASE, DEVICE), );
+        upto[tile] = sum + total; // here
+        WHEN_MENDED(STORE(states + tile, 2, RELEASE, DEVICE));
+        before = sum;
+    }
+    SYNC;
+    out[128 * tile + L] = before;
+}
+
+// The flag and the value share a word, so relaxed accesses do. A whole wave looks back at once.
+// launch: --grid 40 --block 32 u64[40] i32[40]
+// expect: nothing
+kernel void packed_look_back(global ulong *words, global int *out) {
+    if (L == 0) STORE(words + G, 1ul << 32 | G, RELAXED, DEVICE);
+    int sum = 0;
+    for (int other = G - 1 - L; other >= 0; other -= 32) {
+        ulong word;
+        do word = LOAD(words + other, RELAXED, DEVICE); while (!(word >> 32));
+        sum += (int)word;
+    }
+    if (L == 0) STORE(words + G, 2ul << 32 | sum, RELAXED, DEVICE), out[G] = sum;
+}
+
+FUNCTION static void meet(global int *state, int groups) {
+    SYNC;
+    if (L == 0) {
+        int round = LOAD(state + 1, RELAXED, DEVICE);
+        if (ADD(state, 1, ACQ_REL, DEVICE) == groups - 1) {
+            STORE(state, 0, RELAXED, DEVICE);
+            STORE(state + 1, round + 1, RELEASE, DEVICE);
+        } else {
+            while (LOAD(state + 1, ACQUIRE, DEVICE) == round) __builtin_amdgcn_s_sleep(1);
+        }
+    }
+    SYNC;
+}
+
+// launch: --grid 6 --block 128 i32[768] i32[2] 5
+kernel void rounds_on_a_grid(global int *cells, global int *state, int rounds) {
+    int i = 128 * G + L;
+    for (int round = 0; round < rounds; round++) {
+        int sum = cells[(i + 200) % 768] + 1; // here
+        WHEN_MENDED(meet(state, 6));
+        cells[i] = sum + i; // here
+        meet(state, 6);
+    }
+}
+
+// launch: --grid 8 --block 64 i32[2] i32[256] i32[256] i32[256]
+kernel void queue_of_items(global int *ends, global int *items, global int *is_full, global int *out) {
+    int slot = ADD(ends + G % 2, 1, RELAXED, DEVICE);
+    if (G % 2) {
+        EITHER(STORE(is_full + slot, 1, RELEASE, DEVICE), );
+        items[slot] = L + 1; // here
+        WHEN_MENDED(STORE(is_full + slot, 1, RELEASE, DEVICE));
+    } else {
+        while (!LOAD(is_full + slot, ACQUIRE, DEVICE)) {}
+        out[slot] = items[slot]; // here
+    }
+}
+
+// CUDA's habit: a fence, a relaxed counter, and a volatile read in the last group.
+// launch: --grid 16 --block 128 f32[16] u32[1] f32[1]
+// levels: O1 O2 O3
+kernel void fence_and_count(global volatile float *parts, global uint *count, global float *out) {
+    local bool is_last;
+    if (L == 0) {
+        ((global float *)parts)[G] = G + 1; // here
+        WHEN_MENDED(FENCE(SEQ_CST, "agent"));
+        is_last = ADD(count, 1, RELAXED, DEVICE) == 15;
+        FENCE(ACQUIRE, "agent");
+    }
+    SYNC;
+    if (is_last && L < 16) ADD(out, ((global float *)parts)[L], RELAXED, DEVICE); // here
+    if (is_last && L == 0) *count = 0;
+}
+
+// launch: --grid 16 --block 128 f32[16] u32[1] f32[1]
+// expect: nothing
+kernel void volatile_parts(global volatile float *parts, global uint *count, global float *out) {
+    local bool is_last;
+    if (L == 0) {
+        parts[G] = G + 1;
+        FENCE(SEQ_CST, "agent");
+        is_last = ADD(count, 1, RELAXED, DEVICE) == 15;
+    }
+    SYNC;
+    if (is_last && L < 16) ADD(out, parts[L], RELAXED, DEVICE);
+}
+
+#if __gfx942__ || __gfx1100__ || __gfx1201__
+// On these, a bare barrier does not wait for stores.
+// launch: --grid 2 --block 128 i32[128] i32[1] i32[128]
+// levels: O1 O2 O3
+kernel void barrier_is_no_release(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        data[L] = L + 1; // here
+        EITHER(__builtin_amdgcn_s_barrier(), SYNC);
+        if (L == 0) EITHER(ADD(flag, 1, RELAXED, DEVICE), ADD(flag, 1, RELEASE, DEVICE));
+    } else {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+#endif
+
+// launch: --grid 2 --block 64 i32[64] i32[2] i32[64]
+kernel void waits_on_the_wrong_flag(global int *data, global int *flags, global int *out) {
+    if (G == 0) {
+        if (L == 0) STORE(flags, 1, RELEASE, DEVICE);
+        SYNC;
+        data[L] = L + 1; // here
+        SYNC;
+        if (L == 0) STORE(flags + 1, 1, RELEASE, DEVICE);
+    } else {
+        while (!LOAD(flags + EITHER(0, 1), ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+
+// launch: --grid 16 --block 64 i32[4] i32[4] 6
+kernel void a_lock_for_each_bucket(global int *locks, global int *sums, int rounds) {
+    for (int round = 0; round < rounds && L == 0; round++) {
+        int bucket = (G + round) % 4, held = EITHER(G % 4, bucket);
+        while (SWAP(locks + held, 1, ACQUIRE, DEVICE)) {}
+        sums[bucket] += G + 1; // here
+        SWAP(locks + held, 0, RELEASE, DEVICE);
+    }
+}
+
+// Every lane takes the lock in its turn, inside the loop.
+// launch: --grid 3 --block 128 i32[1] i32[1]
+// expect: nothing
+kernel void lock_for_all_lanes(global int *lock, global int *total) {
+    for (int lane = 0; lane < 64; lane++) {
+        if (L % 64 != lane) continue;
+        while (LOAD(lock, RELAXED, DEVICE) || SWAP(lock, 1, RELAXED, DEVICE)) {}
+        FENCE(SEQ_CST, "agent");
+        *total += 1;
+        FENCE(SEQ_CST, "agent");
+        SWAP(lock, 0, RELAXED, DEVICE);
+    }
+}
+
+// launch: --grid 8 --block 128 i32[1] i32[128]
+kernel void group_holds_a_lock(global int *lock, global int *sums) {
+    if (L == 0) while (SWAP(lock, 1, ACQUIRE, DEVICE)) {}
+    SYNC;
+    sums[L] += G + 1; // here
+    WHEN_MENDED(SYNC);
+    if (L == 0) STORE(lock, 0, RELEASE, DEVICE);
+}
+
+// launch: --grid 8 --block 64 f32[1] u8[8] u16[4]
+// expect: nothing
+kernel void built_on_compare_and_swap(global float *most, global uchar *bytes, global ushort *halves) {
+    int old = *(global int *)most;
+    while (old < 64 * G + L &&
+           !__scoped_atomic_compare_exchange_n((global int *)most, &old, 64 * G + L, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED, DEVICE)) {}
+    ADD(bytes + L % 8, 1, RELAXED, DEVICE);
+    ADD(halves + L % 4, 1, RELAXED, DEVICE);
+}
+
+// launch: --grid 8 --block 64 i32[1024] i32[1024]
+// expect: nothing
+kernel void hash_table(global int *keys, global int *values) {
+    int key = 1 + (64 * G + L) * 7;
+    for (int slot = key * 31 % 1024;; slot = (slot + 1) % 1024) {
+        int empty = 0;
+        if (!__scoped_atomic_compare_exchange_n(keys + slot, &empty, key, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED, DEVICE)) continue;
+        values[slot] = L;
+        break;
+    }
+}
+
+// The second child to arrive goes on to the parent.
+// launch: --grid 4 --block 64 i32[512] i32[256]
+kernel void up_a_tree(global int *sums, global int *visits) {
+    int node = 256 + 64 * G + L;
+    sums[node] = L + 1; // here
+    for (node /= 2; node > 0; node /= 2) {
+        if (EITHER(ADD(visits + node, 1, RELAXED, DEVICE), ADD(visits + node, 1, ACQ_REL, DEVICE)) == 0) return;
+        sums[node] = sums[2 * node] + sums[2 * node + 1]; // here
+    }
+}
+
+// launch: --grid 4 --block 128 i32[1] i32[2048] 16
+kernel void takes_tiles_from_a_counter(global int *next, global int *out, int tiles) {
+    local int shared;
+    for (;;) {
+        if (L == 0) shared = ADD(next, 1, RELAXED, DEVICE); // here
+        SYNC;
+        int tile = shared; // here
+        WHEN_MENDED(SYNC);
+        if (tile >= tiles) break;
+        out[128 * tile + L] = tile;
+    }
+}
+
+// An unrelated counter orders nothing.
+// launch: --grid 4 --block 64 i32[1] i32[1]
+kernel void counter_is_no_lock(global int *count, global int *total) {
+    if (L != 0) return;
+    int order = ADD(count, 1, RELAXED, DEVICE);
+    EITHER(*total += order + 1, ADD(total, order + 1, RELAXED, DEVICE)); // here
+}
+
+// launch: --grid 4 --block 64 i32[1] i32[4]
+kernel void last_writer_wins(global int *count, global int *out) {
+    if (L != 0) return;
+    int order = ADD(count, 1, RELAXED, DEVICE);
+    out[EITHER(0, order)] = G + 1; // here
+}
+
+// launch: --grid 1 --block 256 i32[256]
+kernel void slots_in_lds_read_early(global int *out) {
+    local int count, slots[256];
+    if (L == 0) count = 0;
+    slots[L] = 0;
+    SYNC;
+    slots[ADD(&count, 1, RELAXED, GROUP)] = L + 1; // here
+    WHEN_MENDED(SYNC);
+    out[L] = slots[255 - L]; // here
+}
+
+// launch: --grid 1 --block 256 i32[256]
+kernel void counter_in_lds_is_no_barrier(global int *out) {
+    local int count, tile[256];
+    if (L == 0) count = 0;
+    SYNC;
+    tile[L] = L; // here
+    int slot = ADD(&count, 1, RELAXED, GROUP);
+    WHEN_MENDED(SYNC);
+    out[slot] = tile[255 - L]; // here
+}
+
+// launch: --grid 4 --block 64 i32[1]
+kernel void total_cleared_by_a_group(global int *total) {
+    EITHER(if (G == 0 && L == 0) *total = 0, ); // here
+    ADD(total, 1, RELAXED, DEVICE); // here
+}
+
+// launch: --grid 4 --block 64 i32[1] i32[256]
+kernel void total_read_too_soon(global int *total, global int *out) {
+    ADD(total, 1, RELAXED, DEVICE); // here
+    SYNC;
+    out[64 * G + L] = EITHER(*total, LOAD(total, RELAXED, DEVICE)); // here
+}
+
+// levels: O1 O2 O3
+// launch: --grid 1 --block 256 i32[256] 3
+// expect: nothing
+kernel void barrier_by_hand(global int *out, int rounds) {
+    local int arrived, tile[256];
+    if (L == 0) arrived = 0;
+    SYNC;
+    int sum = 0;
+    for (int step = 0; step < 2 * rounds; step++) {
+        if (step % 2) sum += tile[255 - L];
+        else tile[L] = step + L;
+        ADD(&arrived, 1, RELEASE, GROUP);
+        while (LOAD(&arrived, ACQUIRE, GROUP) < 256 * (step + 1)) {}
+    }
+    out[L] = sum;
+}
+
+// launch: --grid 1 --block 256 i32[256]
+// expect: nothing
+kernel void relaxed_behind_a_macro(global int *out) {
+    local int best, is_done;
+    if (L == 0) best = is_done = 0;
+    SYNC;
+    if (LOAD(&best, RELAXED, GROUP) < L) __scoped_atomic_fetch_max(&best, L, __ATOMIC_RELAXED, GROUP);
+    STORE(&is_done, L + 1, RELAXED, GROUP);
+    out[L] = LOAD(&is_done, RELAXED, GROUP) > 0;
+}
+
+// The reader looks once, and takes the data only if the flag is up.
+// launch: --grid 1 --block 128 i32[32]
+// expect: nothing
+kernel void one_look_at_a_flag(global int *out) {
+    local int data[32], flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (L < 32) {
+        data[L] = L;
+        STORE(&flag, 1, RELEASE, GROUP);
+    } else if (L >= 96 && LOAD(&flag, ACQUIRE, GROUP)) {
+        out[L - 96] = data[L - 96];
+    }
+}
+
+// launch: --grid 1 --block 128 i32[32]
+// expect: nothing
+kernel void volatile_flag_in_lds(global int *out) {
+    local int data[32];
+    volatile local int flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (L >= 96) {
+        data[L - 96] = L;
+        FENCE(SEQ_CST, "workgroup");
+        flag = 1;
+    } else if (L < 32) {
+        for (int tries = 0; !flag && tries < 1000000; tries++) __builtin_amdgcn_s_sleep(1);
+        FENCE(SEQ_CST, "workgroup");
+        out[L] = data[L];
+    }
+}
+
+// The flag is not the only thing that the polling loop touches.
+// launch: --grid 1 --block 128 i32[32] i32[32]
+// expect: nothing
+kernel void works_while_it_polls(global int *out, global int *tries) {
+    local int data[32], flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (L >= 96) {
+        data[L - 96] = L;
+        STORE(&flag, 1, RELEASE, GROUP);
+    } else if (L < 32) {
+        while (!LOAD(&flag, ACQUIRE, GROUP)) tries[L] += 1;
+        out[L] = data[L];
+    }
+}
+
+// launch: --grid 2 --block 64 i32[64] i32[1] i32[64]
+// levels: O1 O2 O3
+kernel void scope_too_narrow(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        data[L] = L + 1; // here
+        SYNC;
+        if (L == 0) STORE(flag, 1, RELEASE, DEVICE);
+    } else {
+        while (!LOAD(flag, RELAXED, DEVICE)) {}
+        EITHER(FENCE(ACQUIRE, "workgroup"), FENCE(ACQUIRE, "agent"));
+        out[L] = data[L]; // here
+    }
+}
+
+// launch: --grid 2 --block 32 i32[32] i32[2] i32[32] 40
+// expect: nothing
+kernel void ping_pong(global int *ball, global int *turn, global int *out, int rounds) {
+    for (int round = 0; round < rounds; round++) {
+        while (LOAD(turn, ACQUIRE, DEVICE) != 2 * round + G) {}
+        ball[L] += 1;
+        STORE(turn, 2 * round + G + 1, RELEASE, DEVICE);
+    }
+}
+
+// launch: --grid 2 --block 256 i32[1] i32[512]
+kernel void global_lock_for_lds(global int *lock, global int *out) {
+    local int total;
+    if (L == 0) total = 0;
+    SYNC;
+    if (L % 64 == 0) {
+        WHEN_MENDED(while (SWAP(lock, 1, ACQUIRE, DEVICE)) {})
+        total += L; // here
+        WHEN_MENDED(STORE(lock, 0, RELEASE, DEVICE));
+    }
+    SYNC;
+    out[256 * G + L] = total;
+}
+
+#if __gfx942__ || __gfx950__
+// Each of these has several L2 caches, which a barrier does not write back.
+// launch: --grid 8 --block 128 i32[1024] i32[1] i32[128]
+kernel void barrier_then_relaxed_count(global int *parts, global int *count, global int *out) {
+    local int is_last;
+    parts[128 * G + L] = G + L; // here
+    SYNC;
+    if (L == 0) {
+        WHEN_MENDED(FENCE(RELEASE, "agent"));
+        is_last = ADD(count, 1, ACQUIRE, DEVICE) == 7;
+    }
+    SYNC;
+    for (int group = 0; group < 8 && is_last; group++) out[L] += parts[128 * group + L]; // here
+}
+#endif
+
+// The stores that follow the fence are not what the flag hands over.
+// launch: --grid 2 --block 128 i32[128] i32[2] i32[256]
+// expect: nothing
+kernel void fence_long_before_the_flag(global int *data, global int *flags, global int *out) {
+    if (G == 0) {
+        data[L] = L;
+        if (L == 0) ADD(flags + 1, 1, RELAXED, DEVICE);
+        FENCE(RELEASE, "agent");
+        out[128 + L] = 1;
+        SYNC;
+        out[128 + L] += 1;
+        SYNC;
+        if (L == 0) STORE(flags, 1, RELAXED, DEVICE);
+    } else {
+        while (!LOAD(flags, ACQUIRE, DEVICE)) {}
+        out[L] = data[L];
+    }
+}
+
+// launch: --grid 2 --block 128 i32[64] i32[2] i32[64]
+// expect: nothing
+kernel void counts_before_it_releases(global int *data, global int *flags, global int *out) {
+    if (G == 0) {
+        if (L >= 64) data[L - 64] = L;
+        SYNC;
+        if (L == 0) ADD(flags + 1, 1, RELAXED, DEVICE), ADD(flags, 1, RELEASE, DEVICE);
+    } else if (L < 64) {
+        while (!LOAD(flags, ACQUIRE, DEVICE)) {}
+        out[L] = data[L];
+    }
+}
+
+// launch: --grid 2 --block 128 i32[128] i32[1] i32[128]
+kernel void counts_too_few_waves(global int *data, global int *count, global int *out) {
+    if (G == 0) {
+        if (L >= 64) for (int i = 0; i < 100; i++) __builtin_amdgcn_s_sleep(1);
+        data[L] = L + 1; // here
+        ADD(count, 1, RELEASE, DEVICE);
+    } else {
+        while (LOAD(count, ACQUIRE, DEVICE) < EITHER(64, 128)) {}
+        out[L] = data[L]; // here
+    }
+}
