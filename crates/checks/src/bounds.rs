@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{AddressSpace, Allocation, AllocationKind, At, Flow, Group, Stray, Wave, lanes_of};
+use wavetrap_emulator::{AddressSpace, Allocation, AllocationKind, At, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_isa::op::Action;
 use wavetrap_model::{Address, FindingKind};
 
@@ -16,6 +16,8 @@ use crate::{Cause, Context, Occurrence, locked, names};
 /// A kernel that reads zeros where it expects data may never end.
 const MOST_STRAYS: u64 = 250_000;
 const NULL_PAGES: u64 = 1 << 24;
+/// Within this many bytes of a pinned range, an access is taken for an overrun of it.
+const NEAR_PINNED: u64 = 4096;
 
 #[derive(Default)]
 pub struct Bounds {
@@ -47,6 +49,8 @@ enum Miss {
     Freed,
     Null,
     Wild,
+    /// It is in the host's heap, stack or variables.
+    Host,
 }
 
 /// One lane's miss. Lanes are reported together if `miss` and `allocation` are the same.
@@ -103,6 +107,9 @@ impl Context {
             AddressSpace::Scratch => self.dispatch.scratch_bytes,
             AddressSpace::Global => {
                 let allocation = self.findings.locator.memory.nearest(address);
+                if is_on_host(address, allocation.as_deref()) {
+                    return Diagnosis { miss: Miss::Host, distance: address, allocation: None };
+                }
                 let (miss, distance) = match &allocation {
                     Some(near) if near.is_freed() && near.contains(address, 1) => (Miss::Freed, address - near.address),
                     Some(near) if near.contains(address, stray.bytes.into()) => {
@@ -121,9 +128,8 @@ impl Context {
     /// The same line overrunning the same argument of a later dispatch is the same cause.
     fn detail(&self, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
         let own = diagnosis.allocation.as_ref().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
-        let buffer = own.map_or(0, |allocation| {
-            names::argument_for(self, allocation).map_or(1 << 20, |(index, _)| 1 + index as u64)
-        });
+        let buffer =
+            own.map_or(0, |allocation| names::argument_for(self, allocation).map_or(1 << 20, |index| 1 + index as u64));
         let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
         buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
     }
@@ -156,6 +162,7 @@ impl Context {
             Miss::Freed => format!("{what}, {span} bytes into {name}, which was freed"),
             Miss::Null => format!("{what}, {span} bytes past a null pointer"),
             Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
+            Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
         }
     }
 
@@ -168,9 +175,21 @@ impl Context {
             (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
                 "a miss of this size often comes from an index that overflowed 32 bits".into()
             }
+            (_, Miss::Host) => "a kernel can use only device, pinned or managed memory; pass it a copy on the device, \
+                                or name the data in a `map` or `copy` clause"
+                .into(),
             _ => return None,
         })
     }
+}
+
+/// Runtimes pin the host's memory for their copies, so a range that was pinned once says nothing about a pointer.
+fn is_on_host(address: u64, nearest: Option<&Allocation>) -> bool {
+    let is_meant = |near: &Allocation| {
+        let is_pinned = near.is_lent() && near.purpose.name.is_none();
+        !is_pinned || !near.is_freed() && near.distance_to(address) < near.size.max(NEAR_PINNED)
+    };
+    !nearest.is_some_and(is_meant) && Memory::belongs_to_host(address)
 }
 
 fn miss_of(offset: i64, bytes: u8, size: u64) -> (Miss, u64) {

@@ -25,7 +25,7 @@ mod waits;
 mod watcher;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use wavetrap_emulator::{Allocation, At, Dispatch, Observer};
 use wavetrap_model::{Location, Related};
@@ -61,6 +61,8 @@ struct Context {
     follows_writes: bool,
     /// The allocations that only `const` arguments point into, if no other task runs beside this one.
     constants: Vec<u64>,
+    /// With their names, which are read for the first finding.
+    parameters: OnceLock<Vec<wavetrap_code::Argument>>,
     /// GCC runs one thread in each wave, with the lanes as its vector unit, and fences more loosely than LLVM.
     is_from_gcc: bool,
     is_muted: AtomicBool,
@@ -122,6 +124,7 @@ impl Checkers {
         let checks = if is_runtimes { scope.checks.only(Check::Bounds) } else { scope.checks };
         Checkers(Arc::new(Context {
             constants: if stream.is_none() { names::constant_buffers(findings, dispatch) } else { Vec::new() },
+            parameters: OnceLock::new(),
             findings: findings.clone(),
             ledger: ledger.clone(),
             dispatch: dispatch.clone(),

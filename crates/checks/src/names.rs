@@ -21,12 +21,17 @@ fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator
     })
 }
 
-/// The argument that points into `allocation`: its position, and its name if the metadata has one.
-pub fn argument_for<'a>(context: &'a Context, allocation: &Allocation) -> Option<(usize, Option<&'a str>)> {
+/// The position of the argument that points into `allocation`.
+pub fn argument_for(context: &Context, allocation: &Allocation) -> Option<usize> {
     let pointers = pointers(&context.findings, &context.dispatch);
     let into_it = pointers.filter(|&(.., address)| allocation.distance_to(address) == 0);
-    let (index, argument, _) = into_it.min_by_key(|(_, argument, _)| argument.size)?;
-    Some((index, argument.name.as_deref()))
+    into_it.min_by_key(|(_, argument, _)| argument.size).map(|(index, ..)| index)
+}
+
+/// From the metadata, or else from the debug information.
+fn argument_name(context: &Context, index: usize) -> Option<&str> {
+    let kernel = &context.dispatch.kernel;
+    context.parameters.get_or_init(|| kernel.program.code.parameters(kernel.info())).get(index)?.name.as_deref()
 }
 
 /// The written allocations into which only `const` arguments point, by id.
@@ -41,7 +46,8 @@ pub fn constant_buffers(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
 
 pub fn allocation(context: &Context, allocation: &Allocation) -> String {
     let (size, purpose) = (allocation.size, &allocation.purpose);
-    let argument = argument_for(context, allocation).or(purpose.argument.map(|index| (index as usize, None)));
+    let argument = argument_for(context, allocation).map(|index| (index, argument_name(context, index)));
+    let argument = argument.or(purpose.argument.map(|index| (index as usize, None)));
     match (argument, purpose.name.as_deref(), purpose.kind) {
         (.., AllocationKind::Code) => "the code object's constants and variables".into(),
         (Some((index, Some(name))), ..) | (Some((index, None)), Some(name), _) => {

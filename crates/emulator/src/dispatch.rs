@@ -9,6 +9,8 @@ use crate::{Kernel, MemoryError};
 const MAX_GROUP_ITEMS: u64 = 1024;
 /// The limit of ROCm's runtimes.
 const MAX_SCRATCH_BYTES: u32 = 256 << 10;
+/// The two ids share one register.
+const MAX_GFX12_GROUPS_ON_Y_AND_Z: u32 = 1 << 16;
 
 #[derive(Clone)]
 pub struct Dispatch {
@@ -38,6 +40,8 @@ pub enum DispatchError {
     Scratch(u32),
     #[error("a grid of {0:?} work-items is too large to count; use a smaller one")]
     GridSize([u32; 3]),
+    #[error("{0} counts at most {MAX_GFX12_GROUPS_ON_Y_AND_Z} work-groups on y and on z; put the long axis on x")]
+    GridHeight(&'static str),
     #[error(transparent)]
     Memory(#[from] MemoryError),
 }
@@ -82,6 +86,10 @@ impl Dispatch {
             Err(DispatchError::Scratch(self.scratch_bytes))
         } else if items(&self.grid_size) >= 1 << 63 {
             Err(DispatchError::GridSize(self.grid_size))
+        } else if target.generation() >= Generation::Gfx12
+            && self.group_counts()[1..].iter().any(|&groups| groups > MAX_GFX12_GROUPS_ON_Y_AND_Z)
+        {
+            Err(DispatchError::GridHeight(target.name()))
         } else {
             Ok(())
         }

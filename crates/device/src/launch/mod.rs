@@ -12,7 +12,6 @@ use wavetrap_code::{CodeObject, ValueKind};
 use wavetrap_emulator::{
     Allocation, AllocationKind, Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE,
 };
-use wavetrap_isa::Generation;
 
 pub use argument::{Argument, Content};
 pub(crate) use binding::Bound;
@@ -30,8 +29,6 @@ const MAX_ARGUMENT_BYTES: usize = 1 << 20;
 /// Where `amd_queue_t` keeps the high words of the LDS and scratch apertures, and its size.
 const QUEUE_APERTURES: usize = 64;
 const QUEUE_BYTES: usize = 256;
-/// The two ids share one register.
-const MAX_GFX12_GROUPS_ON_Y_AND_Z: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grid {
@@ -120,13 +117,6 @@ impl Launch {
             let too_large =
                 || format!("the grid has more than {} work-items on one axis; spread it over two", u32::MAX);
             size[axis] = counts[axis].checked_mul(block[axis]).ok_or_else(|| Error::Shape(too_large()))?;
-        }
-        let is_too_tall = (1..3).any(|axis| size[axis].div_ceil(block[axis]) > MAX_GFX12_GROUPS_ON_Y_AND_Z);
-        if is_too_tall && kernel.target().generation() >= Generation::Gfx12 {
-            return Err(Error::Shape(format!(
-                "{} counts at most {MAX_GFX12_GROUPS_ON_Y_AND_Z} work-groups on y and on z; put the long axis on x",
-                kernel.target().name()
-            )));
         }
         let Some(metadata) = &kernel.info().metadata else { return Ok(size) };
         let items: u128 = block.iter().map(|&extent| u128::from(extent)).product();

@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{LazyLock, Mutex};
 
+use super::AllocationKind;
+
 pub(super) const PAGE: u64 = 4096;
 /// Fixed, so that addresses are the same from run to run.
 const BASE: u64 = 0x2000_0000_0000;
@@ -36,10 +38,14 @@ impl Slot {
 struct Arena {
     base: u64,
     next: u64,
+    /// Code lies from here to `end`.
+    code: u64,
     end: u64,
     freed: BTreeMap<u64, VecDeque<Slot>>,
     /// No slot lies below this: the addresses are kept for [`occupy`].
     kept: u64,
+    /// The same for the addresses from here up.
+    kept_code: u64,
     /// The pages outside the arena that [`occupy`] has mapped.
     foreign_pages: BTreeSet<u64>,
 }
@@ -60,11 +66,17 @@ impl Arena {
                 // Where huge pages are the default, each small allocation would take one and never give it back.
                 advise(base as u64, size, libc::MADV_NOHUGEPAGE);
                 let base = base as u64;
-                return Arena { base, next: base, end: base + size, kept: base, ..Arena::default() };
+                let end = base + size;
+                return Arena { base, next: base, code: end, end, kept: base, kept_code: end, ..Arena::default() };
             }
             size /= 2;
         }
         Arena::default()
+    }
+
+    /// Where the widely spaced buffers end.
+    fn far_end(&self) -> u64 {
+        self.end - (self.end - self.base) / 4
     }
 
     /// Takes a slot of `size` bytes, leaving the addresses from `ceiling` up for smaller ones.
@@ -74,19 +86,37 @@ impl Arena {
             return freed.pop_front();
         }
         let start = self.next.next_multiple_of(size.min(4 * HUGE_PAGE));
-        (start + size <= ceiling).then(|| {
+        (start + size <= ceiling.min(self.code)).then(|| {
             self.next = start + size;
+            Slot { start, size }
+        })
+    }
+
+    /// Takes a slot from the top, that starts no lower than `floor`.
+    fn take_for_code(&mut self, size: u64, floor: u64) -> Option<Slot> {
+        let start = self.code.checked_sub(size)? & !(size.min(4 * HUGE_PAGE) - 1);
+        (start >= floor.max(self.next)).then(|| {
+            self.code = start;
             Slot { start, size }
         })
     }
 }
 
-/// `far` asks for the wide spacing, which is given while three quarters of the arena last.
-pub(super) fn reserve(bytes: u64, far: bool) -> Option<Slot> {
+/// Buffers get the wide spacing while three quarters of the arena last, and code while its top sixteenth does.
+///
+/// Code lies above the data. LLVM 19's `malloc` traps unless its heap lies below the variable that describes it.
+pub(super) fn reserve(bytes: u64, kind: AllocationKind) -> Option<Slot> {
     let needed = bytes.checked_mul(2)?.checked_next_power_of_two()?.max(NEAREST_SLOT);
     let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let (end, far_end) = (arena.end, arena.end - (arena.end - arena.base) / 4);
-    let slot = far.then(|| arena.take(needed.max(FAR_SLOT), far_end, QUARANTINE)).flatten();
+    let (end, far_end) = (arena.end, arena.far_end());
+    let code_floor = end - (end - arena.base) / 16;
+    let slot = match kind {
+        AllocationKind::Runtime | AllocationKind::Scratch => None,
+        AllocationKind::Device | AllocationKind::HostVisible => arena.take(needed.max(FAR_SLOT), far_end, QUARANTINE),
+        AllocationKind::Code => {
+            arena.take_for_code(needed.max(FAR_SLOT), code_floor).or_else(|| arena.take_for_code(needed, far_end))
+        }
+    };
     let slot = slot.or_else(|| arena.take(needed, end, QUARANTINE)).or_else(|| arena.take(needed, end, 0))?;
     if bytes >= HUGE_PAGE {
         advise(slot.address(), bytes / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE);
@@ -107,6 +137,13 @@ pub(super) fn occupy(address: u64, bytes: u64) -> Option<()> {
                 map_exactly(page, until - page)?;
                 arena.foreign_pages.extend((page..until).step_by(PAGE as usize));
             }
+        }
+    } else if start >= arena.far_end() {
+        if arena.code == arena.kept_code && start >= arena.next {
+            arena.kept_code = arena.kept_code.min(start - FAR_SLOT.min((start - arena.next) / 2));
+            arena.code = arena.kept_code;
+        } else if start < arena.kept_code {
+            return None;
         }
     } else if arena.next == arena.kept {
         // As after any allocation, a stray access should land in no other.
@@ -135,6 +172,17 @@ pub(super) fn release(slot: Slot, bytes: u64) {
     }
     let mut arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     arena.freed.entry(slot.size).or_default().push_back(slot);
+}
+
+/// Whether the process has memory there that is not the arena's.
+pub(super) fn is_mapped_elsewhere(address: u64) -> bool {
+    let arena = ARENA.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    // SAFETY: the first call takes a number. The second changes nothing, and fails where nothing is mapped.
+    !(arena.base..arena.end).contains(&address)
+        && unsafe {
+            let page = address - address % libc::sysconf(libc::_SC_PAGESIZE) as u64;
+            libc::msync(page as _, 1, libc::MS_ASYNC) == 0
+        }
 }
 
 /// The machine's RAM and swap. A larger allocation could only end with the process being killed.

@@ -8,6 +8,7 @@ mod arena;
 mod cache;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -60,8 +61,7 @@ impl Memory {
     /// The allocation is aligned to a page and holds zeros.
     pub fn allocate(&self, size: u64, purpose: Purpose) -> Result<Arc<Allocation>, MemoryError> {
         require_capacity(size)?;
-        let far = !matches!(purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch);
-        let slot = arena::reserve(size, far).ok_or(MemoryError::NoAddressSpace(size))?;
+        let slot = arena::reserve(size, purpose.kind).ok_or(MemoryError::NoAddressSpace(size))?;
         Ok(self.insert(slot.address(), size, purpose, Some(slot)))
     }
 
@@ -93,8 +93,17 @@ impl Memory {
 
     /// Frees the newest allocation that starts at `address`.
     pub fn free(&self, address: u64) -> Result<Arc<Allocation>, MemoryError> {
+        self.free_newest(address, 0..=u64::MAX)
+    }
+
+    /// Ends one of several loans that may start at the same address.
+    pub fn take_back(&self, loan: &Allocation) -> Result<Arc<Allocation>, MemoryError> {
+        self.free_newest(loan.address, loan.id..=loan.id)
+    }
+
+    fn free_newest(&self, address: u64, ids: RangeInclusive<u64>) -> Result<Arc<Allocation>, MemoryError> {
         let mut table = self.table_mut();
-        let key = table.live.range((address, 0)..=(address, u64::MAX)).next_back().map(|(key, _)| *key);
+        let key = table.live.range((address, *ids.start())..=(address, *ids.end())).next_back().map(|(key, _)| *key);
         let Some(allocation) = key.and_then(|key| table.live.remove(&key)) else {
             let was_freed = table.freed.iter().any(|allocation| allocation.address == address);
             return Err(if was_freed {
@@ -143,6 +152,11 @@ impl Memory {
             (!in_slot && allocation.distance_to(address) > 0, allocation.distance_to(address))
         };
         candidates.min_by_key(distance).filter(|allocation| allocation.distance_to(address) < NEIGHBOURHOOD).cloned()
+    }
+
+    /// Whether `address` lies in the host's own memory, such as its heap, whether or not that is lent.
+    pub fn belongs_to_host(address: u64) -> bool {
+        arena::is_mapped_elsewhere(address)
     }
 
     /// The live allocations, by address.

@@ -104,7 +104,9 @@ fn dispatch(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Dispatch, Ma
     dispatch.validate().map_err(|error| {
         let status = match error {
             DispatchError::Lds { .. } => Status::ERROR_INVALID_ALLOCATION,
-            DispatchError::GroupSize(_) | DispatchError::GridSize(_) => Status::ERROR_INVALID_ARGUMENT,
+            DispatchError::GroupSize(_) | DispatchError::GridSize(_) | DispatchError::GridHeight(_) => {
+                Status::ERROR_INVALID_ARGUMENT
+            }
             _ => Status::ERROR_OUT_OF_RESOURCES,
         };
         Malformed(status, format!("for `{}`, {error}", dispatch.kernel.info().demangled_name()))
