@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, PrintfFormat, ValueKind};
-use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError};
+use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError, Program};
+use wavetrap_isa::WaveSize;
 
 use crate::buffer::Buffer;
 use crate::hostcall::Hostcall;
@@ -31,8 +32,32 @@ pub fn is_from_gcc(code: &CodeObject) -> bool {
     ["_init_array", "_fini_array"].iter().all(|name| code.kernels().iter().any(|kernel| kernel.name == *name))
 }
 
-fn argument_offset(kernel: &Kernel, kind: ValueKind) -> Option<u64> {
+pub(crate) fn argument_offset(kernel: &Kernel, kind: ValueKind) -> Option<u64> {
     kernel.info().arguments().iter().find(|argument| argument.kind == kind).map(|argument| argument.offset.into())
+}
+
+pub(crate) fn pointer_argument(memory: &Memory, dispatch: &Dispatch, offset: u64) -> Option<u64> {
+    let mut bytes = [0; 8];
+    memory.read(dispatch.arguments.checked_add(offset)?, &mut bytes).map(|()| u64::from_le_bytes(bytes))
+}
+
+/// The device addresses of the wanted instructions in `size` bytes of the code object, from its address `start`.
+pub(crate) fn places_in(
+    program: &Program,
+    wave_size: WaveSize,
+    start: u64,
+    size: u64,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<u64> {
+    let (bytes, mut at, mut places) = (program.code.bytes_at(start, size), 0, Vec::new());
+    while at < bytes.len() {
+        let instruction = wavetrap_isa::decode(program.code.target(), wave_size, &bytes[at..]).ok();
+        if instruction.as_ref().is_some_and(|instruction| is_wanted(instruction.mnemonic)) {
+            places.push(program.base + start + at as u64);
+        }
+        at += instruction.map_or(4, |instruction| instruction.size.into());
+    }
+    places
 }
 
 impl Host {
@@ -69,10 +94,7 @@ impl Host {
     /// them only once the kernel had ended. Its hostcalls it has answered already.
     pub fn adopt(memory: &Memory, dispatch: &Dispatch) -> Host {
         let code = &dispatch.kernel.program.code;
-        let pointer = |offset: u64| {
-            let mut bytes = [0; 8];
-            memory.read(dispatch.arguments.checked_add(offset)?, &mut bytes).map(|()| u64::from_le_bytes(bytes))
-        };
+        let pointer = |offset| pointer_argument(memory, dispatch, offset);
         let ring = pointer(RING_ARGUMENT).filter(|_| is_from_gcc(code));
         let buffer = argument_offset(&dispatch.kernel, ValueKind::HiddenPrintfBuffer).and_then(pointer);
         Host {
@@ -105,19 +127,10 @@ impl Host {
                 || self.hostcall.is_some() && mnemonic == "s_sendmsg"
                 || self.buffer.is_some() && mnemonic.contains("_atomic_cmpswap")
         };
-        let (code, mut places) = (&kernel.program.code, BTreeSet::new());
-        let sections = code.sections().iter().filter(|section| section.is_executable);
-        for section in sections.filter(|_| is_awaited || self.buffer.is_some()) {
-            let (bytes, mut at) = (code.bytes_at(section.address, section.size), 0);
-            while at < bytes.len() {
-                let instruction = wavetrap_isa::decode(code.target(), kernel.descriptor().wave_size, &bytes[at..]).ok();
-                if instruction.as_ref().is_some_and(|instruction| is_due(instruction.mnemonic)) {
-                    places.insert(kernel.program.base + section.address + at as u64);
-                }
-                at += instruction.map_or(4, |instruction| instruction.size.into());
-            }
-        }
-        places
+        let (program, wave_size) = (&kernel.program, kernel.descriptor().wave_size);
+        let sections = program.code.sections().iter().filter(|section| section.is_executable);
+        let sections = sections.filter(|_| is_awaited || self.buffer.is_some());
+        sections.flat_map(|section| places_in(program, wave_size, section.address, section.size, is_due)).collect()
     }
 
     /// Takes the prints that are complete, and changes nothing that a kernel can see.

@@ -16,28 +16,27 @@ use crate::{Assertion, Stream, Transcript};
 /// Places in the buffer, after the pointers to the headers, the payloads and the doorbell.
 const FREE_STACK: u64 = 24;
 const READY_STACK: u64 = 32;
-const INDEX_MASK: u64 = 40;
+pub(crate) const INDEX_MASK: u64 = 40;
 /// An `amd_signal_t`. If it has a mailbox and an event, the device follows each change with an interrupt.
 const DOORBELL: u64 = 64;
 const MAILBOX: u64 = 128;
 const HEADERS: u64 = 192;
 /// Places in a header, after the link to the next.
-const LANES: u64 = 8;
-const SERVICE: u64 = 16;
-const CONTROL: u64 = 20;
-const HEADER_BYTES: u64 = 24;
-const LANE_BYTES: u64 = 64;
-const PAYLOAD_BYTES: u64 = 64 * LANE_BYTES;
-const PRINTF: u32 = 2;
+pub(crate) const LANES: u64 = 8;
+pub(crate) const SERVICE: u64 = 16;
+pub(crate) const CONTROL: u64 = 20;
+pub(crate) const HEADER_BYTES: u64 = 24;
+pub(crate) const LANE_BYTES: u64 = 64;
+pub(crate) const PAYLOAD_BYTES: u64 = 64 * LANE_BYTES;
+pub(crate) const PRINTF: u32 = 2;
 const DEVICE_MEMORY: u32 = 3;
 /// Bits of the descriptor that starts each part of a message.
-const BEGIN: u64 = 1;
-const END: u64 = 2;
+pub(crate) const BEGIN: u64 = 1;
+pub(crate) const END: u64 = 2;
 const ID_SHIFT: u32 = 8;
 /// The device's allocator finds a slab by masking an address.
 const SLAB_BYTES: u64 = 2 << 20;
 const LONGEST_MESSAGE: usize = 16 << 20;
-const MOST_ASSERTIONS: usize = 256;
 
 #[derive(Clone)]
 pub(crate) struct Hostcall {
@@ -56,6 +55,17 @@ pub(crate) struct Hostcall {
 
 fn header(index: u64) -> u64 {
     HEADERS + index * HEADER_BYTES
+}
+
+pub(crate) fn bytes_in_part(descriptor: u64) -> u64 {
+    8 * (descriptor >> 5 & 7)
+}
+
+/// Formats a whole message.
+pub(crate) fn text_of(message: &[u8]) -> Option<(Stream, Vec<u8>)> {
+    let (control, rest) = message.split_first_chunk()?;
+    let mut arguments = Arguments::hip(rest);
+    Some((Stream::from_control(u64::from_le_bytes(*control)), format(arguments.string()?, &mut arguments)))
 }
 
 impl Hostcall {
@@ -141,21 +151,17 @@ impl Hostcall {
         let id = descriptor >> ID_SHIFT;
         let message = self.open_messages.get_mut(&id)?;
         if message.len() < LONGEST_MESSAGE {
-            message.extend(self.region.read(words, 8 * (descriptor >> 5 & 7)));
+            message.extend(self.region.read(words, bytes_in_part(descriptor)));
         } else {
             transcript.problem(format!("a print was cut after {LONGEST_MESSAGE} bytes"));
         }
         if descriptor & END == 0 {
             return Some(descriptor);
         }
-        let message = self.open_messages.remove(&id)?;
-        let (control, rest) = message.split_first_chunk()?;
-        let mut arguments = Arguments::hip(rest);
-        let text = format(arguments.string()?, &mut arguments);
-        transcript.push(Stream::from_control(u64::from_le_bytes(*control)), &text);
-        if let Some(assertion) = Assertion::parse(&text).filter(|_| self.assertions.len() < MOST_ASSERTIONS) {
-            self.assertions.retain(|earlier| *earlier != assertion);
-            self.assertions.push(assertion);
+        let (stream, text) = text_of(&self.open_messages.remove(&id)?)?;
+        transcript.push(stream, &text);
+        if let Some(assertion) = Assertion::parse(&text) {
+            assertion.add_to(&mut self.assertions);
         }
         Some(text.len() as u64)
     }

@@ -13,12 +13,14 @@ mod buffer;
 mod format;
 mod host;
 mod hostcall;
+mod listener;
 mod markers;
 mod region;
 mod ring;
 mod transcript;
 
 pub use host::{Host, is_from_gcc};
+pub use listener::Listener;
 pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};
 pub use ring::Exit;
 pub use transcript::{Assertion, Stream, Transcript};

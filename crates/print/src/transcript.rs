@@ -27,6 +27,15 @@ impl Assertion {
         Some(Assertion { place: place.into(), condition: rest.rsplit_once("' failed")?.0.into() })
     }
 
+    /// Keeps each once, the latest last.
+    pub fn add_to(self, failed: &mut Vec<Assertion>) {
+        const MOST: usize = 256;
+        if failed.len() < MOST {
+            failed.retain(|earlier| *earlier != self);
+            failed.push(self);
+        }
+    }
+
     pub fn is_on_line(&self, line: u32) -> bool {
         self.place.contains(&format!(":{line}: "))
     }

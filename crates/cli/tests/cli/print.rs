@@ -165,14 +165,15 @@ fn a_gcc_program_has_its_status_its_markers_and_its_findings() {
 
 #[test]
 fn markers_print_grids_and_lanes() {
-    let first_rows = "markers.cl:5 in prints, work-group (0,0,0), wave 0: if (id % 8 < 6) wavetrap_print(int, id - 2);\n   \
-         0:       -2       -1        0        1        2        3 xxxxxxxx xxxxxxxx\n   \
-         8:        6        7        8        9       10       11 xxxxxxxx xxxxxxxx\n";
+    let first_rows = "krl_prt (if (id % 8 < 6) wavetrap_print(int, id - 2);) at markers.cl:5 in prints, \
+        work-group (0,0,0), wave 0\n\
+        DB000: -0000002 -0000001 00000000 00000001 00000002 00000003 xxxxxxxx xxxxxxxx\n\
+        DB000: 00000006 00000007 00000008 00000009 00000010 00000011 xxxxxxxx xxxxxxxx\n";
     for (target, level) in [("gfx803", "-O2"), ("gfx942", "-O0"), ("gfx1201", "-O2")] {
         let ran =
             launch(&source("markers.cl").flag(level).compile(target), "prints --grid 3 --block 16 --seed 0 i32[48]");
         ran.starts_with(0, first_rows)
-            .says("   0: 00000010000000ab 00000011000000ab 00000012000000ab 00000013000000ab\n");
+            .says("DB001: 00000010000000ab 00000011000000ab 00000012000000ab 00000013000000ab\n");
         assert_eq!(["markers.cl:5 ", "markers.cl:6 "].map(|place| ran.out.matches(place).count()), [3, 1]);
         let values: Vec<_> = ran.out.lines().filter_map(|line| Some(line.split_once("wave 0, lane ")?.1)).collect();
         let expected = "3: 1.5,4: 2.0,3: -0.75,4: -1.0,3: 4294967293,4: 4294967292,3: 0x00000030,4: 0x00000040";
@@ -208,8 +209,8 @@ fn a_failed_assertion_stops_the_kernel_and_names_its_lanes() {
 fn registers_are_printed_with_no_rebuild() {
     let file = source("markers.cl").flag("-DWAVETRAP_DISABLE").compile("gfx942");
     let ran = launch(&file, "prints --grid 2 --block 3 --seed 0 --print prints:v0/int --print prints:exec i32[6]");
-    ran.starts_with(0, "markers.cl:").says("wave 0: exec = 0000000000000007\n");
-    assert_eq!(ran.out.matches("   0:        0        1        2 xxxxxxxx").count(), 2, "{}", ran.out);
+    ran.starts_with(0, "krl_prt (v0 before +0x0 `").says("xxxxxxxx\n\n\n").says("wave 0: exec = 0000000000000007\n");
+    assert_eq!(ran.out.matches(": 00000000 00000001 00000002 xxxxxxxx").count(), 2, "{}", ran.out);
     for (probe, status, words) in
         [("prints:v200", 1, "VGPRs"), ("nowhere.cl:3:v0", 1, "no code"), ("prints", 2, "REGISTER")]
     {

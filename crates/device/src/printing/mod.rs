@@ -1,11 +1,13 @@
 //! What kernels print: through their runtime's protocol, through the markers of `wavetrap.h`, and through `--print`.
 //!
 //! Under `launch` we are the host, and a [`Host`] is attached. Under `run` the program's own runtime serves its
-//! kernels; we only save what a dying dispatch left behind, and markers go to standard error as findings do.
+//! kernels; we overhear its assertions and save what a dying dispatch left behind. Markers then go to standard
+//! error, as findings do.
 //!
 //! Waves print from the workers' threads, so the text goes to an [`Output`] and not to the console. A dispatch with
 //! nothing to print gets no observer.
 
+mod grid;
 mod output;
 mod probe;
 mod stops;
@@ -16,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use serde::{Deserialize, Serialize};
 use wavetrap_emulator::{Kernel, Program};
-use wavetrap_print::{Ending, Marker, Transcript, find_markers};
+use wavetrap_print::{Assertion, Ending, Listener, Marker, Transcript, find_markers};
 use wavetrap_report::Style;
 
 pub use output::{Output, end_line, has_printed};
@@ -39,6 +41,14 @@ pub struct PrintOptions {
 /// By device address.
 type Markers = Arc<BTreeMap<u64, Marker>>;
 
+/// What a program's code holds.
+struct Searched {
+    program: Weak<Program>,
+    markers: Markers,
+    /// Found when a dispatch first needs them.
+    listening_places: Option<Arc<BTreeSet<u64>>>,
+}
+
 /// One device's printing. Its lock keeps each print whole.
 #[derive(Default)]
 pub struct Printer(Mutex<State>);
@@ -53,7 +63,9 @@ struct State {
     failure: Option<std::io::Error>,
     problems: BTreeSet<String>,
     /// By the id of a program's image, so that each is searched once.
-    markers: HashMap<u64, (Weak<Program>, Markers)>,
+    searched: HashMap<u64, Searched>,
+    /// The assertions that were sent to the program's own runtime.
+    overheard: Vec<Assertion>,
     shown_breaks: BTreeSet<u64>,
     reached_probes: BTreeSet<usize>,
 }
@@ -106,16 +118,27 @@ impl Printer {
 }
 
 impl State {
-    fn markers_of(&mut self, program: &Arc<Program>) -> Markers {
-        if !self.markers.contains_key(&program.image.id) {
-            self.markers.retain(|_, (loaded, _)| loaded.strong_count() > 0);
+    fn search(&mut self, program: &Arc<Program>) -> &mut Searched {
+        if !self.searched.contains_key(&program.image.id) {
+            self.searched.retain(|_, searched| searched.program.strong_count() > 0);
         }
-        let find = || find_markers(&program.code).into_iter().map(|marker| (program.base + marker.address, marker));
-        self.markers
-            .entry(program.image.id)
-            .or_insert_with(|| (Arc::downgrade(program), Arc::new(find().collect())))
-            .1
-            .clone()
+        self.searched.entry(program.image.id).or_insert_with(|| {
+            let markers = find_markers(&program.code).into_iter().map(|marker| (program.base + marker.address, marker));
+            Searched { program: Arc::downgrade(program), markers: Arc::new(markers.collect()), listening_places: None }
+        })
+    }
+
+    fn markers_of(&mut self, program: &Arc<Program>) -> Markers {
+        self.search(program).markers.clone()
+    }
+
+    fn listening_places_of(&mut self, program: &Arc<Program>) -> Arc<BTreeSet<u64>> {
+        self.search(program).listening_places.get_or_insert_with(|| Arc::new(Listener::places(program))).clone()
+    }
+
+    /// Those that have failed so far, the latest last.
+    fn assertions(&self) -> &[Assertion] {
+        self.host.as_ref().map_or(&self.overheard, Host::assertions)
     }
 
     fn with_host(&mut self, action: impl FnOnce(&mut Host, &mut Transcript)) {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use wavetrap_checks::{Cause, Occurrence};
 use wavetrap_emulator::{At, Fault, Flow, Group, Wave, WaveId, WaveState, lanes_of};
 use wavetrap_model::{Finding, FindingKind, Snapshot, StopReason};
-use wavetrap_print::{Action, Host};
+use wavetrap_print::Action;
 use wavetrap_report::clean;
 
 use super::Watcher;
@@ -68,11 +68,15 @@ impl Watcher {
     /// The wave may go on, since `abort` ends the program by itself.
     pub(super) fn report_abort(&self, At { wave, group, site }: At) -> Flow {
         let program = &self.dispatch.kernel.program;
-        let is_in_assert = |&pc: &u64| {
+        let is_in = |pc: u64, start: &str| {
             let symbol = program.code.symbol_at(pc.wrapping_sub(program.base + 4));
-            symbol.is_some_and(|symbol| symbol.name.starts_with("__assert"))
+            symbol.is_some_and(|symbol| symbol.name.starts_with(start))
         };
-        let own_call = wave.calls.iter().rposition(|pc| !is_in_assert(pc));
+        // libgomp's idle threads abort when their team's first thread has ended, which is the cause.
+        if wave.calls.last().is_some_and(|&pc| is_in(pc, "gomp_gcn_enter_kernel") || is_in(pc, "gomp_thread_start")) {
+            return Flow::Continue;
+        }
+        let own_call = wave.calls.iter().rposition(|&pc| !is_in(pc, "__assert"));
         let (pc, callers) = own_call.map_or((site.pc, &[][..]), |at| (wave.calls[at] - 4, &wave.calls[..at]));
         let occurrence = Occurrence { dispatch: &self.dispatch, group, wave, lanes: None };
         self.device.findings.record(Cause { kind: FindingKind::Trap, pc, detail: 0 }, occurrence, |finding, _, _| {
@@ -157,7 +161,7 @@ impl Job {
     /// Reports a trap with the words of HIP's `assert`, if that is where the wave is. Gives whether it did.
     pub(crate) fn report_assertion(&self, group: &Group, wave: &Wave) -> bool {
         let (Some(watcher), WaveState::Faulted(Fault::Trap(_))) = (&self.watcher, &wave.state) else { return false };
-        let assertions = self.device.printer.state().host.as_ref().map_or(&[][..], Host::assertions).to_vec();
+        let assertions = self.device.printer.state().assertions().to_vec();
         let location = watcher.locate(wave.pc, &wave.calls);
         let lines = location.line.into_iter().chain(location.frames.iter().filter_map(|frame| frame.line));
         let on_line = lines.into_iter().find_map(|line| assertions.iter().rfind(|failed| failed.is_on_line(line)));

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use wavetrap_emulator::{At, Dispatch, Flow, Group, Instructions, Interest, Observer, Wave, lanes_of};
-use wavetrap_model::{LaneMask, Location};
-use wavetrap_print::{Action, Audience, Host, Marker, Notation};
-use wavetrap_report::{NumberFormat, Style, Tone, clean, short_path, write_lanes};
+use wavetrap_model::Location;
+use wavetrap_print::{Action, Audience, Host, Listener, Marker, Notation, is_from_gcc};
+use wavetrap_report::{NumberFormat, Style, Tone, clean, short_path};
 
 use super::Markers;
+use super::grid::Grid;
 use super::probe::Value;
 use crate::Device;
 
@@ -23,9 +24,11 @@ pub(crate) struct Watcher {
     /// `--kernel` has not left this kernel out.
     pub(super) has_breaks: bool,
     serving_places: Arc<BTreeSet<u64>>,
+    listener: Option<Listener>,
+    listening_places: Arc<BTreeSet<u64>>,
     is_buffered: bool,
     probes: BTreeMap<u64, Vec<usize>>,
-    /// Where `abort` starts in a GCC program that we host.
+    /// Where `abort` starts in GCC's code.
     abort: Option<u64>,
     style: Style,
     locations: HashMap<u64, Arc<Location>>,
@@ -56,15 +59,19 @@ impl Watcher {
             let addresses = probe.place.addresses(&dispatch.kernel).into_iter().flatten();
             addresses.for_each(|pc| probes.entry(pc).or_default().push(index));
         }
-        let is_gcc_program = state.host.as_ref().and_then(Host::exit).is_some();
-        let abort = is_gcc_program.then(|| program.code.symbol("abort")).flatten();
-        let is_needed = !(markers.is_empty() && serving_places.is_empty() && probes.is_empty() && abort.is_none());
+        let abort = is_from_gcc(&program.code).then(|| program.code.symbol("abort")).flatten();
+        let listener = state.host.is_none().then(|| Listener::new(&device.memory, dispatch)).flatten();
+        let listening_places = if listener.is_some() { state.listening_places_of(program) } else { Arc::default() };
+        let has_protocol = !(serving_places.is_empty() && listening_places.is_empty() && abort.is_none());
+        let is_needed = has_protocol || !markers.is_empty() || !probes.is_empty();
         is_needed.then(|| Watcher {
             device: device.clone(),
             dispatch: dispatch.clone(),
             markers,
             has_breaks: device.selects(dispatch),
             serving_places,
+            listener,
+            listening_places,
             is_buffered: state.host.as_ref().is_some_and(Host::has_buffer),
             probes,
             abort: abort.map(|symbol| program.base + symbol.address),
@@ -82,13 +89,17 @@ impl Watcher {
         self.locations.entry(pc).or_insert(location).clone()
     }
 
+    fn number_of(&self, wave: &Wave) -> u64 {
+        wave.id.group * self.dispatch.waves_per_group() as u64 + u64::from(wave.id.index)
+    }
+
     fn write_marker(&mut self, out: &mut Vec<u8>, marker: &Marker, At { wave, group, site }: At) -> io::Result<()> {
         let Action::Print { audience, notation, low, high } = marker.action else { return Ok(()) };
         let lanes = active_lanes(marker, wave);
         let Some(last_lane) = lanes_of(lanes).last() else { return Ok(()) };
-        let number = wave.id.group * self.dispatch.waves_per_group() as u64 + u64::from(wave.id.index);
+        let wave_number = self.number_of(wave);
         if let Audience::OneWave(wanted) = audience
-            && Value::of_vectors(wave, wanted, None)[last_lane] != Some(number)
+            && Value::of_vectors(wave, wanted, None)[last_lane] != Some(wave_number)
         {
             return Ok(());
         }
@@ -100,27 +111,29 @@ impl Watcher {
         };
         let (format, values) = (formats[usize::from(high.is_some())], Value::of_vectors(wave, low, high));
         let location = self.location(site.pc);
-        let who = self.style.paint(Tone::Strong, describe(&location, group, wave));
+        let who = self.style.paint(Tone::Strong, describe(&location, group, wave)).to_string();
         if audience == Audience::Lanes || marker.is_scalar {
             let prefix = if notation == Notation::Hex { "0x" } else { "" };
             let value = |lane: usize| values[lane].map_or("?".into(), |value| format.format(value));
             return lanes_of(lanes).try_for_each(|lane| writeln!(out, "{who}, lane {lane}: {prefix}{}", value(lane)));
         }
         let label: String = location.source.as_deref().unwrap_or_default().trim().chars().take(LONGEST_LABEL).collect();
-        writeln!(out, "{who}:{}{}", if label.is_empty() { "" } else { " " }, clean(&label))?;
-        write_lanes(out, &values, LaneMask(lanes), format, self.style)
+        let what = if label.is_empty() { "wavetrap_print".into() } else { clean(&label) };
+        Grid { wave_number, values: &values, active_lanes: lanes, format }.write(out, &what, &who, self.style)
     }
 
     fn write_probe(&mut self, out: &mut Vec<u8>, index: usize, At { wave, group, site }: At) -> io::Result<()> {
         let location = self.location(site.pc);
-        let who = self.style.paint(Tone::Strong, describe(&location, group, wave));
+        let who = self.style.paint(Tone::Strong, describe(&location, group, wave)).to_string();
         let (probe, offset) = (&self.device.options.print.probes[index], location.offset.unwrap_or(0));
         for (name, value) in probe.read(wave) {
             match value {
                 Value::Scalar(value) => writeln!(out, "{who}: {name} = {}", probe.format.format(value))?,
                 Value::Lanes(values) => {
-                    writeln!(out, "{who}: {name} before +{offset:#x} `{}`", site.instruction)?;
-                    write_lanes(out, &values, LaneMask(wave.exec()), probe.format, self.style)?;
+                    let what = format!("{name} before +{offset:#x} `{}`", site.instruction);
+                    let (wave_number, active_lanes) = (self.number_of(wave), wave.exec());
+                    let grid = Grid { wave_number, values: &values, active_lanes, format: probe.format };
+                    grid.write(out, &what, &who, self.style)?;
                 }
             }
         }
@@ -131,6 +144,7 @@ impl Watcher {
 impl Observer for Watcher {
     fn interest(&self) -> Interest {
         let places = self.markers.keys().chain(self.probes.keys()).chain(&*self.serving_places).chain(&self.abort);
+        let places = places.chain(&*self.listening_places);
         Interest { instructions: Instructions::At(places.copied().collect()), ..Interest::default() }
     }
 
@@ -147,6 +161,11 @@ impl Observer for Watcher {
         }
         if self.serving_places.contains(&pc) {
             self.device.printer.state().with_host(Host::serve);
+        }
+        if let Some(listener) = self.listener.as_mut().filter(|_| self.listening_places.contains(&pc)) {
+            for assertion in listener.hear(at) {
+                assertion.add_to(&mut self.device.printer.state().overheard);
+            }
         }
         if self.abort == Some(pc) {
             return self.report_abort(at);
