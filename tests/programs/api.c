@@ -261,6 +261,60 @@ static void queues(void) {
     EXPECT(error == HSA_STATUS_SUCCESS);
 }
 
+// Debian's headers are older than these functions.
+typedef struct {
+    hsa_access_permission_t permission;
+    hsa_agent_t agent;
+} access_t;
+hsa_status_t hsa_amd_vmem_address_reserve(void *, size_t, uint64_t, uint64_t) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_address_free(void *, size_t) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_handle_create(hsa_amd_memory_pool_t, size_t, int, uint64_t, uint64_t *) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_handle_release(uint64_t) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_map(void *, size_t, size_t, uint64_t, uint64_t) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_unmap(void *, size_t) __attribute__((weak));
+hsa_status_t hsa_amd_vmem_set_access(void *, size_t, const access_t *, size_t) __attribute__((weak));
+uint32_t hsa_amd_signal_wait_all(uint32_t, hsa_signal_t *, hsa_signal_condition_t *, hsa_signal_value_t *, uint64_t,
+    hsa_wait_state_t, hsa_signal_value_t *) __attribute__((weak));
+
+static void mappings(void) {
+    enum { PAGE = 4096 };
+    char *range;
+    int back[8];
+    uint64_t parts[2];
+    access_t access = {HSA_ACCESS_PERMISSION_RW, gpu};
+    FAILS(INVALID_ARGUMENT, hsa_amd_vmem_address_reserve(&range, 100, 0, 0));
+    OK(hsa_amd_vmem_address_reserve(&range, 4 * PAGE, 0, 0));
+    for (int i = 0; i < 2; i++) {
+        OK(hsa_amd_vmem_handle_create(device_pool, PAGE, 1, 0, &parts[i]));
+        OK(hsa_amd_vmem_map(range + i * PAGE, PAGE, 0, parts[i], 0));
+        OK(hsa_amd_vmem_set_access(range + i * PAGE, PAGE, &access, 1));
+    }
+    FAILS(INVALID_ARGUMENT, hsa_amd_vmem_map(range + PAGE, PAGE, 0, parts[0], 0));
+    FAILS(INVALID_ARGUMENT, hsa_amd_vmem_map(range + 4 * PAGE, PAGE, 0, parts[0], 0));
+    FAILS(INVALID_ARGUMENT, hsa_memory_copy(back, range + 2 * PAGE - 4, 8));
+    FAILS(RESOURCE_FREE, hsa_amd_vmem_address_free(range, 4 * PAGE));
+
+    // The kernel writes across the two, and the second takes its content elsewhere.
+    hsa_status_t error = HSA_STATUS_SUCCESS;
+    hsa_kernel_dispatch_packet_t count = dispatch_of("count.kd", (int *)(range + PAGE) - 4);
+    hsa_signal_t signals[] = {new_signal(5), count.completion_signal};
+    hsa_signal_condition_t conditions[] = {HSA_SIGNAL_CONDITION_GTE, HSA_SIGNAL_CONDITION_EQ};
+    hsa_signal_value_t operands[] = {2, 0}, seen[] = {9, 9};
+    EXPECT(hsa_amd_signal_wait_all(2, signals, conditions, operands, 1000, HSA_WAIT_STATE_BLOCKED, seen) == UINT32_MAX);
+    submit(new_queue(&error), &count);
+    EXPECT(!hsa_amd_signal_wait_all(2, signals, conditions, operands, UINT64_MAX, HSA_WAIT_STATE_BLOCKED, seen));
+    EXPECT(error == HSA_STATUS_SUCCESS && seen[0] == 5 && seen[1] == 0);
+    OK(hsa_amd_vmem_unmap(range, 2 * PAGE));
+    OK(hsa_amd_vmem_map(range + 3 * PAGE, PAGE, 0, parts[1], 0));
+    OK(hsa_amd_vmem_handle_release(parts[1]));
+    FAILS(INVALID_ALLOCATION, hsa_amd_vmem_handle_release(parts[1]));
+    OK(hsa_amd_vmem_set_access(range + 3 * PAGE, PAGE, &access, 1));
+    OK(hsa_memory_copy(back, range + 3 * PAGE, sizeof back));
+    EXPECT(back[0] == 204 && back[3] == 207 && back[4] == 0);
+    OK(hsa_amd_vmem_unmap(range + 3 * PAGE, PAGE));
+    OK(hsa_amd_vmem_address_free(range, 4 * PAGE));
+}
+
 int main(int argc, char **argv) {
     FAILS(NOT_INITIALIZED, hsa_iterate_agents(take_agent, NULL));
     OK(hsa_init());
@@ -271,6 +325,7 @@ int main(int argc, char **argv) {
     memory();
     load(argv[1]);
     queues();
+    mappings();
     OK(hsa_executable_destroy(executable));
     OK(hsa_shut_down());
     FAILS(NOT_INITIALIZED, hsa_shut_down());

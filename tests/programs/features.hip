@@ -126,6 +126,10 @@ int main(int argc, char **argv) {
         for (hipStream_t &stream : streams) CHECK(hipStreamCreate(&stream));
         CHECK(hipDeviceSynchronize());
         for (hipStream_t stream : streams) scale<<<1, 100, 0, stream>>>(values, 100);
+    } else if (mode == "host") {
+        std::vector<int> host(100);
+        scale<<<1, 100>>>(host.data(), 100);
+        CHECK(hipDeviceSynchronize());
     } else if (mode == "hang") {
         converse<<<1, 1>>>(values);
     } else if (mode == "idle") {

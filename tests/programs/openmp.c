@@ -1,7 +1,8 @@
-// Teams, threads, a reduction, an atomic, a global variable and the maths library, each compared with the host.
+// Teams, threads, a reduction, an atomic, a global variable, the heap and the maths library, each compared with the host.
 #include <math.h>
 #include <omp.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define COUNT 1000
 
@@ -17,6 +18,13 @@ int main(void) {
     long sum = 0, expected = 0;
 #pragma omp target map(from : on_host)
     on_host = omp_is_initial_device();
+#pragma omp target map(tofrom : wrong)
+    {
+        volatile int *volatile block = malloc(40);
+        block[9] = 4;
+        wrong += block[9] != 4;
+        free((void *)block);
+    }
     scale = 5;
 #pragma omp target update to(scale)
 #pragma omp target teams distribute parallel for num_teams(3) reduction(+ : sum) map(tofrom : sum, visits) map(from : steps, roots)

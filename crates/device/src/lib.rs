@@ -20,7 +20,7 @@ mod selection;
 mod snapshot;
 mod statistics;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -127,6 +127,8 @@ struct History {
     approximate_instructions: BTreeSet<&'static str>,
     notes: Vec<String>,
     has_seen_pool: bool,
+    /// Host threads, by the address of a queue.
+    submitters: BTreeMap<u64, u64>,
 }
 
 pub struct Device {

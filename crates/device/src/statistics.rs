@@ -27,8 +27,8 @@ impl Device {
     pub(crate) fn begin_recording(&self, dispatch: &Dispatch) -> Option<Recording> {
         let recorder = self.recorder.as_ref()?;
         // SAFETY: the call has no arguments and cannot fail.
-        let thread = unsafe { libc::gettid() };
-        Some(recorder.begin(dispatch, self.dimensions_of(dispatch), thread as u64))
+        let thread = self.history().submitters.remove(&dispatch.queue).unwrap_or(unsafe { libc::gettid() } as u64);
+        Some(recorder.begin(dispatch, self.dimensions_of(dispatch), thread))
     }
 
     /// As its packet states, and at least as many as its grid uses.
@@ -38,6 +38,11 @@ impl Device {
             self.memory.find(address).and_then(|packet| packet.read(address, &mut setup)).map(|()| setup[0] & 3);
         let used = dispatch.grid_size.iter().rposition(|&size| size > 1).map_or(1, |axis| axis as u8 + 1);
         stated.unwrap_or(0).max(used)
+    }
+
+    /// Says which of the program's threads asked for the next dispatch of a queue. By default, the one that runs it.
+    pub fn name_submitter(&self, queue: u64, thread: u64) {
+        self.history().submitters.insert(queue, thread);
     }
 
     pub(crate) fn end_recording(&self, recording: Option<&Recording>, instructions: u64) {

@@ -7,6 +7,7 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use wavetrap_isa::{Generation, Isa, Target};
 
@@ -99,7 +100,12 @@ fn best(files: &[Vec<String>], wanted: Option<&str>) -> Option<Chip> {
     usable.min_by_key(|&chip| (files.iter().filter(|ids| !serves(chip, ids)).count(), chip.xnack == Some(true)))
 }
 
-pub fn has_library(start: &str) -> bool {
+pub fn has_hip_5() -> bool {
+    static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| has_library("libamdhip64.so.5"));
+    *HAS_HIP_5
+}
+
+fn has_library(start: &str) -> bool {
     loaded_libraries().iter().any(|path| name_starts(path, start))
 }
 

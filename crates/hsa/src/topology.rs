@@ -8,15 +8,16 @@ use wavetrap_isa::Generation;
 
 use crate::runtime::now;
 use crate::status::{Result, Status};
-use crate::target::Chip;
+use crate::target::{self, Chip};
 use Value::*;
 
 pub const QUEUE_SIZES: std::ops::RangeInclusive<u32> = 64..=1 << 17;
+const IMAGE_EXTENSION: u16 = 1;
 pub const LOADER_EXTENSION: u16 = 0x201;
 /// The handles of the GPU's instruction set and of its kind of wavefront.
 pub const ISA: u64 = 0x15a0;
 pub const WAVEFRONT: u64 = 0x15a1;
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 const GROUP_ITEMS: u16 = 1024;
 const NANOSECONDS: u64 = 1_000_000_000;
 const KERNEL_CLOCK_HERTZ: u64 = 100_000_000;
@@ -49,9 +50,9 @@ impl Value {
         Bytes(words.iter().flat_map(|word| word.to_ne_bytes()).collect())
     }
 
-    fn extensions() -> Value {
+    fn extensions(ids: &[u16]) -> Value {
         let mut bits = vec![0; 128];
-        bits[usize::from(LOADER_EXTENSION / 8)] = 1 << (LOADER_EXTENSION % 8);
+        ids.iter().for_each(|id| bits[usize::from(id / 8)] |= 1 << (id % 8));
         Bytes(bits)
     }
 }
@@ -116,17 +117,20 @@ impl Agent {
             7 => Bytes(vec![0; 6]),
             9 => Value::words(&[0; 3]),
             8 | 10 | 11 => U32(0),
-            12 => gpu(128),                                           // QUEUES_MAX
-            13 => gpu(*QUEUE_SIZES.start()),                          // QUEUE_MIN_SIZE
-            14 => gpu(*QUEUE_SIZES.end()),                            // QUEUE_MAX_SIZE
-            15 => U32(0),                                             // QUEUE_TYPE: multi
-            16 | 17 | 0xa004 | 0xa112 => gpu(1),                      // NODE, DEVICE, DRIVER_NODE_ID, DRIVER_UID
-            18 => Value::words(&[16 << 10, 4 << 20, 0, 0]),           // CACHE_SIZE
-            19 => U64(if is_gpu { ISA } else { 0 }),                  // ISA
-            20 => Value::extensions(),                                // EXTENSIONS
-            21 | 22 => U16(1),                                        // VERSION_MAJOR, VERSION_MINOR
-            24 => Bool(is_gpu),                                       // FAST_F16_OPERATION
-            0xa001 => U32(64),                                        // CACHELINE_SIZE
+            12 => gpu(128),                                 // QUEUES_MAX
+            13 => gpu(*QUEUE_SIZES.start()),                // QUEUE_MIN_SIZE
+            14 => gpu(*QUEUE_SIZES.end()),                  // QUEUE_MAX_SIZE
+            15 => U32(0),                                   // QUEUE_TYPE: multi
+            16 | 17 | 0xa004 | 0xa112 => gpu(1),            // NODE, DEVICE, DRIVER_NODE_ID, DRIVER_UID
+            18 => Value::words(&[16 << 10, 4 << 20, 0, 0]), // CACHE_SIZE
+            19 => U64(if is_gpu { ISA } else { 0 }),        // ISA
+            // HIP takes the alignment of `hipMallocPitch` from the image extension, and fails without it.
+            20 if is_gpu => Value::extensions(&[IMAGE_EXTENSION, LOADER_EXTENSION]),
+            0x3000..=0x300c => image_limit(attribute - 0x3000),
+            20 => Value::extensions(&[LOADER_EXTENSION]), // EXTENSIONS
+            21 | 22 => U16(1),                            // VERSION_MAJOR, VERSION_MINOR
+            24 => Bool(is_gpu),                           // FAST_F16_OPERATION
+            0xa001 => U32(64),                            // CACHELINE_SIZE
             0xa002 | 0xa014 if is_gpu => U32(target.compute_units()), // COMPUTE_UNIT_COUNT, and the cooperative one
             0xa002 | 0xa014 => U32(cores()),
             0xa003 | 0xa008 => U32(1000), // MAX_CLOCK_FREQUENCY, MEMORY_MAX_FREQUENCY
@@ -145,6 +149,8 @@ impl Agent {
             0xa10a => gpu(2),             // NUM_SDMA_ENG
             0xa113 => U64(Agent::Cpu as u64), // NEAREST_CPU
             0xa114 | 0xa115 => U64(0),    // MEMORY_PROPERTIES, AQL_EXTENSIONS
+            0xa116 | 0xa117 => U64(0),    // SCRATCH_LIMIT_MAX and _CURRENT: scratch is not reclaimed
+            0xa118 => Bytes([now(), now(), now(), NANOSECONDS].map(u64::to_ne_bytes).concat()), // CLOCK_COUNTERS
             // Chip, watch points, PCI domain, revision, family, firmware, XGMI engines and IOMMU: none.
             0xa000 | 0xa005 | 0xa00f | 0xa012 | 0xa107..=0xa109 | 0xa10b | 0xa110 => U32(0),
             _ => return None,
@@ -228,6 +234,16 @@ fn limit(index: u32, grid_items: Value) -> Option<Value> {
     limits.into_iter().nth(index as usize)
 }
 
+/// There can be no image of any shape, from which HIP concludes that the GPU has no textures. HIP 5 would then refuse
+/// `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
+fn image_limit(index: u32) -> Value {
+    const ROW_ALIGNMENT: u32 = 12;
+    // In the 32-bit words that HIP has room for, although the header says `size_t`.
+    const WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
+    let limit = if target::has_hip_5() { [16384, 64][usize::from(index > 8)] } else { 0 };
+    if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
+}
+
 pub fn isa_name(chip: Chip) -> String {
     format!("amdgcn-amd-amdhsa--{}", chip.id())
 }
@@ -256,21 +272,22 @@ pub fn system_info(chip: Chip, attribute: u32) -> Option<Value> {
     Some(match attribute {
         0 | 1 | 0x207 => U16(1), // the versions: 1.1, and AMD's 1.6
         0x208 => U16(6),
-        2 => U64(now()),                           // TIMESTAMP
-        3 => U64(NANOSECONDS),                     // TIMESTAMP_FREQUENCY
-        4 => U64(u64::MAX),                        // SIGNAL_MAX_WAIT
-        5 => U32(0),                               // ENDIANNESS: little
-        6 => U32(1),                               // MACHINE_MODEL: large
-        7 => Value::extensions(),                  // EXTENSIONS
-        0x200 => U64(c"wavetrap".as_ptr() as u64), // BUILD_VERSION
-        0x201..=0x205 => Bool(false),              // SVM, MWAITX, dma-buf, virtual memory
-        0x206 => Bool(chip.xnack == Some(true)),   // XNACK_ENABLED
+        2 => U64(now()),                             // TIMESTAMP
+        3 => U64(NANOSECONDS),                       // TIMESTAMP_FREQUENCY
+        4 => U64(u64::MAX),                          // SIGNAL_MAX_WAIT
+        5 => U32(0),                                 // ENDIANNESS: little
+        6 => U32(1),                                 // MACHINE_MODEL: large
+        7 => Value::extensions(&[LOADER_EXTENSION]), // EXTENSIONS
+        0x200 => U64(c"wavetrap".as_ptr() as u64),   // BUILD_VERSION
+        0x201..=0x204 => Bool(false),                // SVM, MWAITX, dma-buf
+        0x205 => Bool(true),                         // VIRTUAL_MEM_API_SUPPORTED
+        0x206 => Bool(chip.xnack == Some(true)),     // XNACK_ENABLED
         _ => return None,
     })
 }
 
 /// The machine's RAM.
-fn capacity() -> u64 {
+pub fn capacity() -> u64 {
     // SAFETY: the calls take plain numbers.
     unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }

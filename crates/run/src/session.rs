@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
 use wavetrap_device::Progress;
-use wavetrap_model::{Finding, Snapshot};
+use wavetrap_model::{Finding, Report, Snapshot};
 
 use crate::environment::Folder;
 use crate::signals::Signals;
@@ -23,7 +23,7 @@ pub trait Watcher {
     fn begins(&mut self, target: &str);
     fn progress(&mut self, progress: Progress);
     fn stopped(&mut self, process: &Process, snapshot: &Snapshot);
-    /// A dispatch has ended, or the process. These findings are new.
+    /// A dispatch has ended, or the process. These findings are new, to every process.
     fn found(&mut self, process: &Process, findings: &[Finding]);
     fn problem(&mut self, process: &Process, message: &str, is_failure: bool);
     /// The program has ended, and this process of it has not.
@@ -41,12 +41,17 @@ struct Connection {
     process: Process,
 }
 
+/// The findings that the user has seen, from all processes.
+#[derive(Default)]
+struct Shown(Vec<Finding>);
+
 pub struct Session {
     settings: Settings,
     program: Child,
     listener: UnixListener,
     connections: Vec<Connection>,
     totals: Totals,
+    shown: Shown,
     _folder: Folder,
     /// Last, so that the folder is gone before a signal can end us.
     signals: Signals,
@@ -64,7 +69,16 @@ impl Session {
         let failure = |error| Error::Program { program: name.display().to_string(), problem: explain(name, &error) };
         let program = if is_code_object(name) { Err(ErrorKind::InvalidData.into()) } else { command.spawn() };
         let (program, connections, totals) = (program.map_err(failure)?, Vec::new(), Totals::default());
-        Ok(Session { settings, program, listener, connections, totals, _folder: folder, signals })
+        Ok(Session {
+            settings,
+            program,
+            listener,
+            connections,
+            totals,
+            shown: Shown::default(),
+            _folder: folder,
+            signals,
+        })
     }
 
     pub fn watch(mut self, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
@@ -81,7 +95,7 @@ impl Session {
                 timeout = -1;
             }
             for index in (0..self.connections.len()).rev().filter(|index| ready[2 + index]) {
-                if !self.connections[index].listen(&self.settings, watcher) {
+                if !self.connections[index].listen(&self.settings, &mut self.shown, watcher) {
                     self.close(index, watcher);
                 }
             }
@@ -107,7 +121,7 @@ impl Session {
 
     fn close(&mut self, index: usize, watcher: &mut dyn Watcher) {
         let mut connection = self.connections.remove(index);
-        connection.show_findings(watcher);
+        connection.show_findings(&mut self.shown, watcher);
         connection.process.close();
         watcher.ended(&connection.process);
         self.totals.add(connection.process);
@@ -116,10 +130,10 @@ impl Session {
 
 impl Connection {
     /// Takes what has arrived. Gives false when the process has gone.
-    fn listen(&mut self, settings: &Settings, watcher: &mut dyn Watcher) -> bool {
+    fn listen(&mut self, settings: &Settings, shown: &mut Shown, watcher: &mut dyn Watcher) -> bool {
         loop {
             match self.channel.receive() {
-                Ok(Some(message)) => self.take(message, settings, watcher),
+                Ok(Some(message)) => self.take(message, settings, shown, watcher),
                 Ok(None) => return false,
                 Err(error) => {
                     self.note(
@@ -137,7 +151,7 @@ impl Connection {
     }
 
     /// An answer that cannot be sent needs no handling: the next read finds that the process has gone.
-    fn take(&mut self, message: Message, settings: &Settings, watcher: &mut dyn Watcher) {
+    fn take(&mut self, message: Message, settings: &Settings, shown: &mut Shown, watcher: &mut dyn Watcher) {
         let process = &mut self.process;
         match message {
             Message::Hello { version, id, program } => {
@@ -156,12 +170,12 @@ impl Connection {
                 process.update(*report, settings.lists_dispatches);
                 // A running kernel's findings wait for their final counts.
                 if process.running.is_empty() {
-                    self.show_findings(watcher);
+                    self.show_findings(shown, watcher);
                 }
             }
             Message::Ended { kernel, is_checked } => {
                 process.end_dispatch(kernel, is_checked);
-                self.show_findings(watcher);
+                self.show_findings(shown, watcher);
             }
             Message::Warning(text) => self.note(text, false, watcher),
             Message::Failure(text) => self.note(text, true, watcher),
@@ -176,10 +190,20 @@ impl Connection {
         self.process.problems.push(problem);
     }
 
-    fn show_findings(&mut self, watcher: &mut dyn Watcher) {
+    fn show_findings(&mut self, shown: &mut Shown, watcher: &mut dyn Watcher) {
         let findings = &self.process.report.findings;
-        watcher.found(&self.process, findings.get(self.process.findings_shown..).unwrap_or_default());
+        watcher
+            .found(&self.process, if findings.len() > self.process.findings_shown { shown.add(findings) } else { &[] });
         self.process.findings_shown = findings.len();
+    }
+}
+
+impl Shown {
+    /// Takes all findings of one process, and gives those whose cause no process has shown yet.
+    fn add(&mut self, findings: &[Finding]) -> &[Finding] {
+        let (known, report) = (self.0.len(), |findings| Report { findings, ..Report::default() });
+        self.0 = Report::merge(vec![report(std::mem::take(&mut self.0)), report(findings.to_vec())]).findings;
+        self.0.get(known..).unwrap_or_default()
     }
 }
 

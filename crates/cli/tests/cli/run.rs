@@ -1,5 +1,6 @@
 //! `run` and the HSA runtime, with the real clients: GCC's OpenMP, OpenACC and `gcn-run`, and Debian's HIP.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
@@ -99,8 +100,10 @@ fn gcn_run_gets_the_target_of_its_argument_and_loses_no_line() {
 #[test]
 fn a_fault_ends_a_gcc_program_and_keeps_what_it_printed() {
     let program = gcc("gcc-12 -fopenmp", "fault.c", "gfx900");
-    let ran = run("--check none", &program, &[]).expect(3, &["error[out-of-bounds]", "null pointer", "fault.c:10"]);
+    let ran = run("--check none", &program, &[]).expect(3, &["error[out-of-bounds]", "null pointer", "fault.c:12"]);
     assert_eq!(ran.stdout, "from the host\nfrom the device\n");
+    let ran = run("", &program, &["abort"]).expect(3, &["error[trap]: the program called `abort`", ", 1 finding"]);
+    assert!(ran.stderr.contains("abort();"), "{}", ran.stderr);
     // GCC would fall back to the host, where this program crashes.
     run("--target gfx906", &program, &[]).expect(1, &["no code for gfx906, only for gfx900", "no dispatch ran"]);
 }
@@ -122,10 +125,23 @@ fn a_hip_program_runs_on_each_of_its_targets() {
 }
 
 #[test]
+fn hips_whole_interface_works_and_gives_no_false_finding() {
+    let program = source("application.hip").program("hipcc -std=c++17 -O1 -w --offload-arch=gfx906 -lpthread");
+    let folder = tempfile::tempdir().unwrap();
+    let ran = finish(command("--stats stats.json", program, &[]).current_dir(&folder)).expect(0, &["0 findings"]);
+    assert_eq!(ran.stdout, CORRECT);
+    // The first thread and six others launch kernels, on fewer queues than that.
+    let statistics = fs::read_to_string(folder.path().join("stats.json")).unwrap();
+    let threads = statistics.lines().filter(|line| line.contains("\"host_thread\""));
+    assert_eq!(threads.collect::<HashSet<_>>().len(), 7);
+}
+
+#[test]
 fn hip_prints_and_asserts_by_hostcall() {
     let lines = "hello from lane 0\nhello from lane 1\n";
     assert_eq!(run("", &*HIP, &["print", "7"]).expect(7, &["0 findings"]).stdout, lines);
-    let ran = run("", &*HIP, &["assert"]).expect(3, &["assertion `threadIdx.x < limit' failed", "error[trap]"]);
+    let ran = run("", &*HIP, &["assert"])
+        .expect(3, &["assertion `threadIdx.x < limit' failed", "error[trap]: assertion `threadIdx.x < limit` failed"]);
     assert_eq!(ran.stdout, lines);
 }
 
@@ -133,6 +149,7 @@ fn hip_prints_and_asserts_by_hostcall() {
 fn the_checks_know_what_the_host_did() {
     let stacks = ["allocated on the host", "#0 hipMalloc", "freed on the host", "#0 hipFree", " in main"];
     run("", &*HIP, &["stale"]).expect(3, &stacks);
+    run("", &*HIP, &["host"]).expect(3, &["error[out-of-bounds]", "which is the host's own memory"]);
     run("", &*HIP, &["unwritten"]).expect(3, &["error[uninitialized]", "in follow"]);
     run("", &*HIP, &["unordered"]).expect(3, &["error[race]", "in scale"]);
     run("--timeout 30", &*HIP, &["hang"]).expect(3, &["error[deadlock]", "in converse"]);
@@ -141,7 +158,7 @@ fn the_checks_know_what_the_host_did() {
 
 #[test]
 fn kernel_limits_checks_and_breaks() {
-    let finding = "0 to 108 bytes past argument 0 (400 bytes)";
+    let finding = "0 to 108 bytes past `values` (argument 0, 400 bytes)";
     let ran = run("--kernel sc*e --break scale --break empty", &*HIP, &["overrun"]);
     ran.expect(
         3,
@@ -168,6 +185,12 @@ fn each_child_process_is_heard_and_can_have_its_own_report() {
     );
     in_shell("--report all.json");
     assert_eq!(json(&folder.path().join("all.json"))["dispatches"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn a_cause_that_several_processes_share_is_shown_once() {
+    let ran = run("", "sh", &["-c", r#""$0" unwritten & "$0" unwritten; wait"#, HIP.to_str().unwrap()]);
+    assert_eq!(ran.expect(3, &[", 1 finding"]).stderr.matches("error[uninitialized]").count(), 1);
 }
 
 #[test]
@@ -204,8 +227,9 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
         &[
             "(64 bytes) is freed a second time",
             "is malformed: it has type 77",
+            "some of it is reserved and not mapped",
             "forked after hsa_init",
-            "202 dispatches",
+            "203 dispatches",
         ],
     );
     assert_eq!(ran.stdout, "gfx1100\nall as specified\n");

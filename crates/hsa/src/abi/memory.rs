@@ -9,7 +9,7 @@ fn region(handle: u64) -> Result<Pool> {
     Pool::of(handle).ok_or(Status::ERROR_INVALID_REGION)
 }
 
-fn pool(handle: u64) -> Result<Pool> {
+pub(super) fn pool(handle: u64) -> Result<Pool> {
     Pool::of(handle).ok_or(Status::ERROR_INVALID_MEMORY_POOL)
 }
 
@@ -121,14 +121,15 @@ extern "C" fn hsa_amd_pointer_info(
 ) -> Status {
     const ALLOCATED: u64 = 1;
     const PINNED: u64 = 2;
+    const REGISTERED: u64 = 1 << 32;
     call(|runtime| {
         // The caller says in the first field how much of the structure it knows.
         let room = In(info.0).get()?;
         require(address != 0 && room > 0)?;
-        let block = runtime.memory.find(address, |_| {});
+        let block = runtime.memory.find(address, |_| {}).or_else(|| runtime.mappings.block_at(address));
         let fields = block.map_or([0; 7], |block| {
             let (kind, owner) = (if block.is_pinned { PINNED } else { ALLOCATED }, block.pool.owner());
-            let (start, flags) = (block.address, block.pool.global_flags().into());
+            let (start, flags) = (block.address, u64::from(block.pool.global_flags()));
             [
                 kind << 32,
                 if block.is_pinned { runtime.pinned_address(start) } else { start },
@@ -136,7 +137,7 @@ extern "C" fn hsa_amd_pointer_info(
                 block.size,
                 block.user_data,
                 owner as u64,
-                flags,
+                flags | REGISTERED,
             ]
         });
         let bytes = fields.map(u64::to_le_bytes).concat();
@@ -218,6 +219,11 @@ extern "C" fn hsa_amd_memory_async_copy_on_engine(
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_copy_engine_status(to: u64, from: u64, free_engines: Out<u32>) -> Status {
     call(|_| Agent::of(from).and_then(|_| free_engines.set(if Agent::of(to)? == Agent::Gpu { 1 } else { 2 })))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_memory_get_preferred_copy_engine(to: u64, from: u64, engines: Out<u32>) -> Status {
+    hsa_amd_memory_copy_engine_status(to, from, engines)
 }
 
 /// The base address, and the bytes from row to row and from slice to slice.

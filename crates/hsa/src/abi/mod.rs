@@ -5,6 +5,7 @@
 //! functions are here, and rest on that promise.
 
 mod executable;
+mod mapping;
 mod memory;
 mod missing;
 mod queue;

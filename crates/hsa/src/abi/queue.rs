@@ -54,20 +54,27 @@ export!([hsa_queue_load_write_index_relaxed, hsa_queue_load_write_index_acquire,
     (queue: u64) -> u64, or 0, |runtime| Ok(runtime.queues.get(queue)?.write_index().load(SeqCst)));
 
 export!([hsa_queue_store_write_index_relaxed, hsa_queue_store_write_index_release,
-    hsa_queue_store_write_index_screlease](queue: u64, value: u64) -> (), or (),
-    |runtime| runtime.queues.get(queue).map(|queue| queue.write_index().store(value, SeqCst)));
+hsa_queue_store_write_index_screlease](queue: u64, value: u64) -> (), or (),
+|runtime| runtime.queues.get(queue).map(|queue| {
+    queue.claim(queue.write_index().load(SeqCst)..value);
+    queue.write_index().store(value, SeqCst);
+}));
 
 export!([hsa_queue_add_write_index_relaxed, hsa_queue_add_write_index_acquire, hsa_queue_add_write_index_release,
     hsa_queue_add_write_index_acq_rel, hsa_queue_add_write_index_scacquire, hsa_queue_add_write_index_screlease,
     hsa_queue_add_write_index_scacq_screl](queue: u64, value: u64) -> u64, or 0,
-    |runtime| Ok(runtime.queues.get(queue)?.write_index().fetch_add(value, SeqCst)));
+    |runtime| runtime.queues.get(queue).map(|queue| {
+    let first = queue.write_index().fetch_add(value, SeqCst);
+    queue.claim(first..first.saturating_add(value))
+}));
 
 export!([hsa_queue_cas_write_index_relaxed, hsa_queue_cas_write_index_acquire, hsa_queue_cas_write_index_release,
 hsa_queue_cas_write_index_acq_rel, hsa_queue_cas_write_index_scacquire, hsa_queue_cas_write_index_screlease,
 hsa_queue_cas_write_index_scacq_screl](queue: u64, expected: u64, value: u64) -> u64, or expected,
 |runtime| {
-    let index = runtime.queues.get(queue)?.write_index();
-    Ok(index.compare_exchange(expected, value, SeqCst, SeqCst).unwrap_or_else(|seen| seen))
+    let queue = runtime.queues.get(queue)?;
+    let swapped = queue.write_index().compare_exchange(expected, value, SeqCst, SeqCst);
+    Ok(swapped.map_or_else(|seen| seen, |first| queue.claim(first..value)))
 });
 
 /// Each queue has a thread of its own, so none waits for another whatever its priority.

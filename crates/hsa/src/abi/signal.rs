@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{In, Out, UserData, call, export, missing};
-use crate::runtime::{Condition, Handler, Runtime, Signal};
+use crate::runtime::{Condition, Handler, Runtime, Signal, now};
 use crate::status::{Result, Status, require};
 use crate::topology::Agent;
 
@@ -101,6 +101,23 @@ export!([hsa_amd_signal_wait_any]
 |runtime| {
     let met = runtime.wait_for_any(&waits(&signals(runtime, handles, count)?, comparisons, operands)?, timeout);
     Ok(met.inspect(|&(_, seen)| value.offer(seen)).map_or(u32::MAX, |(index, _)| index as u32))
+});
+
+// What is no signal counts as one that has met its condition with 0.
+export!([hsa_amd_signal_wait_all]
+(count: u32, handles: In<u64>, comparisons: In<u32>, operands: In<i64>, timeout: u64, _state: u32, values: Out<i64>)
+-> u32, or u32::MAX,
+|runtime| {
+    let (count, deadline) = (count as usize, now().saturating_add(timeout));
+    let (conditions, mut seen) = (comparisons.list(count)?.iter().zip(operands.list(count)?), Vec::new());
+    for (&handle, (&comparison, &operand)) in handles.list(count)?.iter().zip(conditions) {
+        let condition = Condition::new(comparison, operand)?;
+        let wait = |signal| runtime.wait_for_any(&[(signal, condition)], deadline.saturating_sub(now()));
+        let Some((_, value)) = runtime.signals.get(handle).map_or(Some((0, 0)), wait) else { return Ok(u32::MAX) };
+        seen.extend(value.to_ne_bytes());
+    }
+    let _ = values.set_bytes(&seen);
+    Ok(0)
 });
 
 #[unsafe(no_mangle)]

@@ -35,7 +35,13 @@ extern "C" fn hsa_iterate_agents(visitor: Visitor, data: UserData) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_agent_get_info(agent: u64, attribute: u32, value: Out<u8>) -> Status {
-    call(|runtime| value.answer(Agent::of(agent)?.info(runtime.chip, runtime.memory.device_bytes(), attribute)))
+    call(|runtime| {
+        value.answer(Agent::of(agent)?.info(
+            runtime.chip,
+            runtime.memory.device_bytes() + runtime.mappings.bytes(),
+            attribute,
+        ))
+    })
 }
 
 /// The emulator has no caches.
@@ -69,6 +75,18 @@ extern "C" fn hsa_amd_coherency_get_type(agent: u64, kind: Out<u32>) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_register_system_event_handler(handler: u64, _data: UserData) -> Status {
     call(|_| require(handler != 0))
+}
+
+/// The logs are of the packets with which AMD's runtime copies memory, and we make none.
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_enable_logging(_flags: u64, _file: u64) -> Status {
+    call(|_| Ok(()))
+}
+
+/// The answer for an agent that does not reclaim scratch memory.
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_agent_set_async_scratch_limit(agent: u64, _bytes: u64) -> Status {
+    call(|_| Agent::of(agent).and(Err(Status::ERROR_INVALID_ARGUMENT)))
 }
 
 fn check_isa(isa: u64) -> Result {

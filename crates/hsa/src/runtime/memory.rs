@@ -3,7 +3,7 @@
 //! An allocation has the size that was asked for, to the byte, so that the bounds check is exact.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 use wavetrap_device::Stream;
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
@@ -130,8 +130,7 @@ impl Runtime {
 
     /// HIP 5 keeps both addresses in one table, and aborts in `hipHostUnregister` if they are equal.
     pub fn pinned_address(&self, address: u64) -> u64 {
-        static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| target::has_library("libamdhip64.so.5"));
-        if *HAS_HIP_5 { address | ALIAS_BIT } else { address }
+        if target::has_hip_5() { address | ALIAS_BIT } else { address }
     }
 
     pub fn unpin(&self, address: u64) -> Result {
@@ -159,6 +158,7 @@ impl Runtime {
             Some(near) if !near.contains(address, size) => {
                 format!("the allocation at {:#x} has {} bytes", near.address, near.size)
             }
+            None if self.mappings.has_hole(address, size) => "some of it is reserved and not mapped".into(),
             None if !is_mapped(address, size) => "there is no such memory".into(),
             _ => return Ok(Span { address, size }),
         };

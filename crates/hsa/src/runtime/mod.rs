@@ -10,6 +10,7 @@ mod handlers;
 mod handles;
 mod host;
 mod leaks;
+mod mappings;
 mod memory;
 mod order;
 mod packet;
@@ -53,6 +54,7 @@ pub struct Runtime {
     pub handlers: handlers::Handlers,
     pub queues: queue::Queues,
     pub memory: memory::Blocks,
+    pub mappings: mappings::Mappings,
     pub code: executable::Code,
     copies: copies::Engines,
     order: order::Order,
@@ -98,6 +100,7 @@ impl Runtime {
             handlers: Default::default(),
             queues: Default::default(),
             memory: Default::default(),
+            mappings: Default::default(),
             code: Default::default(),
             copies: Default::default(),
             order: Default::default(),

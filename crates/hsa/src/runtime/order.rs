@@ -11,6 +11,9 @@ use wavetrap_device::{Stream, Timeline};
 use super::Signal;
 use crate::lock;
 
+/// Stands for all flags of `hipStreamWriteValue`, and is no signal's handle.
+const STREAM_VALUES: u64 = 0;
+
 #[derive(Default)]
 pub struct Order {
     /// Locked before `signals`.
@@ -29,6 +32,26 @@ impl Order {
         if let Some(timeline) = lock(&self.signals).get(&signal.handle()) {
             stream.wait_for(timeline);
         }
+    }
+
+    /// Before a stream runs `kernel`. HIP's `hipStreamWriteValue` is a kernel that stores to a flag.
+    pub fn begin(&self, stream: &Stream, kernel: &str) {
+        if kernel == "__amd_rocclr_streamOpsWrite" {
+            lock(&self.signals).entry(STREAM_VALUES).or_default().join(stream.timeline());
+        }
+    }
+
+    /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
+    pub fn end(&self, stream: &mut Stream, kernel: &str) {
+        if kernel == "__amd_rocclr_streamOpsWait" {
+            self.acquire_values(stream);
+        }
+    }
+
+    /// After a stream has waited for a flag, which the host or any stream may have set.
+    pub fn acquire_values(&self, stream: &mut Stream) {
+        stream.wait_for(&self.host_timeline());
+        lock(&self.signals).get(&STREAM_VALUES).inspect(|timeline| stream.wait_for(timeline));
     }
 
     pub fn forget(&self, signal: u64) {

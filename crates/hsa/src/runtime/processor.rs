@@ -61,7 +61,12 @@ fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index:
     match packet::read(runtime, queue, index) {
         Ok(Packet::Dispatch(dispatch)) => dispatch_kernel(runtime, queue, stream, dispatch),
         Ok(Packet::Barrier { waits, needs_all }) => {
-            pass_barrier(queue, waits, needs_all, |signal| runtime.order.acquire(stream, signal));
+            pass_barrier(queue, waits, needs_all, |signal| {
+                runtime.order.acquire(stream, signal);
+                if signal.is_exposed() {
+                    runtime.order.acquire_values(stream);
+                }
+            });
             Ok(())
         }
         Err(Malformed(status, problem)) => {
@@ -91,8 +96,11 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream
     let kernel = dispatch.kernel.info().demangled_name().to_owned();
     let is_checked = runtime.device.applied_to(&dispatch).0 != Checks::NONE;
     link::send(Message::Began { kernel: kernel.clone() });
+    runtime.device.name_submitter(queue.address(), queue.submitter(dispatch.id));
+    runtime.order.begin(stream, &kernel);
     let mut relay = Relay { runtime, queue, reason: None };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
+    runtime.order.end(stream, &kernel);
     let result = match outcome {
         Ok(Ok(Outcome::Completed | Outcome::Interrupted)) => Ok(()),
         Ok(Ok(Outcome::Aborted)) => Err(match relay.reason {

@@ -1,6 +1,7 @@
 //! AQL queues, laid out as `amd_queue_t`, since kernels read the apertures there.
 
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -8,7 +9,7 @@ use std::time::{Duration, Instant};
 use wavetrap_emulator::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 
 use super::shared::Shared;
-use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn};
+use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn, waiters};
 use crate::lock;
 use crate::status::{Result, Status};
 
@@ -42,6 +43,8 @@ pub struct Queue {
     pub(super) on_error: Option<ErrorHandler>,
     pub(super) has_failed: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
+    /// The thread that took each packet's place. It may do so while the ring is full, so there are two rounds.
+    submitters: Box<[AtomicI32]>,
 }
 
 #[derive(Default)]
@@ -67,6 +70,19 @@ impl Queue {
 
     pub fn read_index(&self) -> &'static AtomicU64 {
         self.header.u64(READ_INDEX)
+    }
+
+    /// Notes that this thread has moved the write index over `packets`, and gives their start.
+    pub fn claim(&self, packets: Range<u64>) -> u64 {
+        let (thread, count) = (waiters::this_thread(), self.submitters.len());
+        packets.clone().take(count).for_each(|index| self.submitters[index as usize % count].store(thread, SeqCst));
+        packets.start
+    }
+
+    /// The process's first thread, if the program moved the write index by itself.
+    pub(super) fn submitter(&self, index: u64) -> u64 {
+        let thread = self.submitters[index as usize % self.submitters.len()].load(SeqCst);
+        if thread == 0 { std::process::id().into() } else { thread as u64 }
     }
 
     pub(super) fn slot(&self, index: u64) -> Shared {
@@ -120,6 +136,7 @@ impl Runtime {
             on_error,
             has_failed: false.into(),
             thread: Mutex::default(),
+            submitters: (0..2 * size).map(|_| AtomicI32::new(0)).collect(),
         });
         (0..queue.size).for_each(|index| packet::clear(queue.slot(index)));
         let served = queue.clone();

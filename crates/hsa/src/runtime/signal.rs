@@ -71,8 +71,13 @@ impl Signal {
         self.0.i64(KIND).load(SeqCst) == DOORBELL
     }
 
+    /// The program has the address of its value.
+    pub(super) fn is_exposed(self) -> bool {
+        self.0.u32(IS_POLLED).load(SeqCst) != 0
+    }
+
     pub(super) fn word(self) -> Word {
-        Word { cell: self.0.i64(VALUE), is_polled: self.0.u32(IS_POLLED).load(SeqCst) != 0 }
+        Word { cell: self.0.i64(VALUE), is_polled: self.is_exposed() }
     }
 
     /// Counts a doorbell's rings, which may repeat a value.

@@ -30,7 +30,7 @@ enum Waiter {
     OnDevice(Instant),
 }
 
-fn this_thread() -> i32 {
+pub fn this_thread() -> i32 {
     // SAFETY: the call has no arguments and cannot fail.
     unsafe { libc::gettid() }
 }
