@@ -70,7 +70,7 @@ fn a_region_of_gccs_is_replayed_with_its_prints() {
     let (folder, program) = (tempfile::tempdir().unwrap(), gcc("gcc-12 -fopenmp", "fault.c", "gfx900"));
     in_folder(folder.path(), &format!("run --capture k.cap -- {}", program.display())).expect(3, &["saved a dispatch"]);
     let stdout = in_folder(folder.path(), "launch k.cap").expect(3, &[]).stdout;
-    assert!(stdout.starts_with("from the device\n") && stdout.contains("fault.c:10"), "{stdout}");
+    assert!(stdout.starts_with("from the device\n") && stdout.contains("fault.c:12"), "{stdout}");
 }
 
 #[test]
