@@ -62,3 +62,11 @@ kernel void either_constant(global int *out, int first) {
     }
     for (int i = first; i <= 8 * first; i++) out[L] += primes[i - 1] + squares[8 - i];
 }
+
+// With its constant folded in, each address starts from the other table.
+// launch: --grid 1 --block 64 i32[64] i32[64] 8
+// expect: nothing
+kernel void second_half_of_two_tables(global int *out, global int *more, long eight) {
+    out[L] = primes[L % 8 + eight - 8];
+    more[L] = squares[L % 8 + eight - 8];
+}

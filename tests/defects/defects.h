@@ -23,6 +23,7 @@
 #define global
 #define local __shared__
 #define FUNCTION __device__
+#define LOCAL_POINTER *
 #define SYNC __syncthreads()
 typedef unsigned char uchar;
 typedef unsigned short ushort;
@@ -33,6 +34,7 @@ typedef float float3 __attribute__((ext_vector_type(3)));
 typedef float float4 __attribute__((ext_vector_type(4)));
 #else
 #define FUNCTION
+#define LOCAL_POINTER local *
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #endif
 #define CALLED FUNCTION __attribute__((noinline))

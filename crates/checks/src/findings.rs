@@ -162,7 +162,21 @@ impl Findings {
 
     /// Wave numbers start again with the next dispatch.
     pub fn end_dispatch(&self) {
-        for entry in &mut self.collected().entries {
+        const AFTER_RACE: &str = "that read is also part of a race, which may be why it found nothing written";
+        let entries = &mut self.collected().entries;
+        let races = entries.iter().filter(|entry| entry.example.is_some() && entry.finding.kind == FindingKind::Race);
+        let sides = races.flat_map(|Entry { finding, .. }| {
+            finding.related.iter().map(|other| &other.location).chain([&finding.location])
+        });
+        let racing: HashSet<_> = sides.map(|side| side.pc).collect();
+        for entry in entries {
+            let Finding { kind, related, notes, .. } = &mut entry.finding;
+            if entry.example.is_some()
+                && *kind == FindingKind::Uninitialized
+                && related.iter().any(|read| racing.contains(&read.location.pc))
+            {
+                notes.push(AFTER_RACE.into());
+            }
             (entry.example, entry.waves) = (None, HashSet::new());
         }
     }

@@ -119,7 +119,7 @@ pub fn needs_values(func: Func) -> bool {
     use Func::*;
     let shifts = matches!(func, ShiftLeft | ShiftRight | ShiftLeftAdd | ShiftLeftOr | AddShiftLeft | FieldExtract);
     let masks = matches!(func, And | Or | Or3 | AndOr | BitOp3 | FieldInsert | Select | Compare(_));
-    shifts || masks || matches!(func, AlignBit | AlignByte | PermuteBytes)
+    shifts || masks || matches!(func, AlignBit | AlignByte | PermuteBytes | ConvertIntoByte)
 }
 
 /// The undefined bits, and whether they count as computed. `table` is that of `v_bitop3`.
@@ -134,6 +134,11 @@ pub fn alu(alu: &Alu, [a, b, c]: [Bits; 3], table: u16) -> (u64, bool) {
         Select => return select(c, b, a),
         Compare(condition) => {
             return (compare(condition, a.extended(width, false), b.extended(width, false), !ty.is_float()), true);
+        }
+        ConvertByte(byte) => return (all_if(a.undefined >> (8 * byte) & 0xff != 0), true),
+        ConvertIntoByte if b.undefined & 3 == 0 => {
+            let byte = 0xff << (8 * (b.value & 3));
+            return (c.undefined & !byte | all_if(a.undefined != 0) & byte, a.undefined != 0);
         }
         _ if ty.is_float() || alu.result.is_float() => return (any, true),
         Not => (a, true),

@@ -82,9 +82,9 @@ impl Part {
         let (alu, instruction) = (&self.alu, &self.instruction);
         let (bits, computes) = match alu.func {
             _ if alu.packed && alu.result.bits() <= 32 => (self.packed(sources), alu.func != Func::Move),
-            Func::ConvertPack | Func::ConvertPackTowardZero => (
+            func if func.packs().is_some() => (
                 (u64::from(sources[0].undefined != 0) * 0xffff) | (u64::from(sources[1].undefined != 0) * 0xffff_0000),
-                true,
+                instruction.mnemonic != "v_pack_b32_f16",
             ),
             _ => rules::alu(alu, sources, instruction.immediate),
         };

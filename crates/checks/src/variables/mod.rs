@@ -7,7 +7,7 @@
 mod base;
 
 use rustc_hash::FxHashMap;
-use wavetrap_code::{Symbol, SymbolKind};
+use wavetrap_code::{Symbol, SymbolKind, demangle};
 use wavetrap_emulator::{Access, At, Flow, Program, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
@@ -18,6 +18,10 @@ pub type Meant = FxHashMap<u64, Option<u64>>;
 
 /// Of the dispatch's code object, by address.
 pub struct Variables(Vec<Symbol>);
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+}
 
 impl Variables {
     pub fn of(program: &Program) -> Option<Variables> {
@@ -39,6 +43,22 @@ impl Variables {
         let find = || context.ledger.bases.get(context, pc, || base::of(context, pc));
         let offset = (*meant.entry(pc).or_insert_with(find))?.wrapping_sub(context.dispatch.kernel.program.base);
         self.before(offset).filter(|symbol| symbol.address == offset)
+    }
+
+    /// Compilers fold the constant of `other[i - 8]` into its address, which may then be that of `symbol`. Only the
+    /// source tells the two apart.
+    fn may_mean_other(&self, context: &Context, pc: u64, symbol: &Symbol, missed: u64) -> bool {
+        let Some(other) = self.before(missed).filter(|other| other.address != symbol.address) else { return false };
+        if missed >= other.address + other.size {
+            return false;
+        }
+        let location = context.location(pc);
+        let Some(line) = location.source else { return true };
+        let [own, other] = [symbol, other].map(|symbol| demangle(&symbol.name));
+        let [own, other] = [&own, &other].map(|name| name.rsplit([':', '.']).next().unwrap_or(name));
+        let at_column = location.column.and_then(|column| line.get((column as usize).checked_sub(1)?..));
+        let is_at_column = at_column.is_some_and(|rest| words(rest).next() == Some(own));
+        !is_at_column && (words(&line).all(|word| word != own) || words(&line).any(|word| word == other))
     }
 
     /// Whether the addresses alone show that the lanes at `missed` and on were meant for `symbol`.
@@ -72,7 +92,8 @@ impl Variables {
             return Flow::Continue;
         }
         let (missed, offsets) = (offset(lanes.trailing_zeros() as usize), lanes_of(access.lanes).map(offset));
-        if meant.is_none() && !self.is_evident(context, symbol, &offsets.collect::<Vec<_>>(), missed) {
+        let is_known = meant.is_some() && !self.may_mean_other(context, at.site.pc, symbol, missed);
+        if !is_known && !self.is_evident(context, symbol, &offsets.collect::<Vec<_>>(), missed) {
             return Flow::Continue;
         }
         let cause = Cause { kind: FindingKind::OutOfBounds, pc: at.site.pc, detail: 1 << 62 | symbol.address };
