@@ -443,3 +443,19 @@ kernel void counts_too_few_waves(global int *data, global int *count, global int
         out[L] = data[L]; // here
     }
 }
+
+#if __gfx1100__ || __gfx1201__
+// Here a work-group spans two compute units, so one wave's release does not wait for another's stores.
+// launch: --grid 2 --block 64 i32[32] i32[1] i32[32]
+// levels: O1 O2 O3
+kernel void other_wave_still_stores(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        if (L >= 32) data[L - 32] = L; // here
+        EITHER(__builtin_amdgcn_s_barrier(), SYNC);
+        if (L == 0) ADD(flag, 1, RELEASE, DEVICE);
+    } else if (L < 32) {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+#endif

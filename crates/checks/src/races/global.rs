@@ -157,6 +157,20 @@ pub fn copy(findings: &Findings, ledger: &Ledger, turn: &Turn, allocation: &Arc<
 }
 
 impl WaveState {
+    /// With the stores that are in flight from before a barrier: its own, and those that the barrier needed.
+    #[inline]
+    fn offer(&self, context: &Context, index: usize) -> Offer {
+        let offer = Offer::at(self.time, context.is_from_gcc);
+        if self.passed == 0 || self.released >= Some((offer.time, offer.is_local)) {
+            return offer;
+        }
+        let mut since = self.knows.stores_since;
+        since[index] = self.stores.map_or(Time::NEVER, |(_, since)| since);
+        let storing = || since.iter().enumerate().filter(|(_, since)| since.phase() < self.time.phase());
+        let storing_waves = storing().fold(0, |waves, (wave, _)| waves | 1 << wave);
+        Offer { storing_waves, stores_since: storing().map(|(_, &since)| since).max().unwrap_or(Time::NEVER), ..offer }
+    }
+
     pub(super) fn release(&mut self, context: &Context, offer: Offer) {
         if self.number != 0 && self.released < Some((offer.time, offer.is_local)) {
             context.ledger.release(&context.turn.task, self.number, offer);
@@ -230,14 +244,11 @@ impl Races {
             wave.stores = Some((visit.flight.newest(counter), wave.stores.map_or(wave.time, |(_, since)| since)));
             wave.has_dirty_lines |= context.model.has_split_l2 && !allocation.is_host_visible();
         } else if kind.is_atomic() || kind == Kind::MarkedWrite && runs.is_one_word() {
-            let stores_since = wave.stores.map_or(Time::NEVER, |(_, since)| since);
             let dirty_phase = if context.model.has_split_l2 { group.dirty_phase as u16 } else { u16::MAX };
+            let offer = Offer { dirty_phase, ..wave.offer(context, visit.index) };
             // A store is a release only once it is read as a flag, but by then nothing shows what it left behind.
-            if kind.is_atomic() || stores_since.phase().min(dirty_phase.into()) < wave.time.phase() {
-                wave.release(
-                    context,
-                    Offer { time: wave.time, is_local: context.is_from_gcc, stores_since, dirty_phase },
-                );
+            if kind.is_atomic() || offer.stores_since.phase().min(dirty_phase.into()) < wave.time.phase() {
+                wave.release(context, offer);
             }
         }
         if !kind.is_read() {

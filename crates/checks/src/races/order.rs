@@ -73,7 +73,8 @@ pub struct Offer {
     pub time: Time,
     /// Stores that may still be in flight count too.
     pub is_local: bool,
-    /// The wave's own plain stores from this time on were in flight.
+    /// A bit for each wave of the work-group whose plain stores from `stores_since` on were in flight.
+    pub storing_waves: u32,
     pub stores_since: Time,
     /// The work-group's plain stores from this phase on were still in its L2.
     pub dirty_phase: u16,
@@ -82,18 +83,20 @@ pub struct Offer {
 impl Offer {
     /// Where only the flag's stamp is known, all that came before a barrier counts as complete.
     pub fn at(time: Time, is_local: bool) -> Offer {
-        Offer { time, is_local, stores_since: Time::NEVER, dirty_phase: u16::MAX }
+        Offer { time, is_local, storing_waves: 0, stores_since: Time::NEVER, dirty_phase: u16::MAX }
     }
 
-    /// `is_own`: the access is that of a wave which makes the offer.
-    fn hands(&self, access: Stamp, is_own: bool, is_cached: bool) -> Handed {
-        let time = Time(access.narrow());
+    /// `maker` is the bit of the access's wave, and `waves` has those of the waves that make the offer.
+    fn hands(&self, access: Stamp, maker: u32, waves: u32, is_cached: bool) -> Handed {
+        let (time, is_own) = (Time(access.narrow()), waves & maker != 0);
         let has_landed = self.is_local || access.kind() != Kind::Write || time.has_stopped();
         let is_complete = if self.time.phase() == Time::LAST_PHASE {
             true
         } else if time.phase() < self.time.phase() {
             let is_dirty = is_cached && time.phase() >= self.dirty_phase.into();
-            has_landed || self.time.has_stopped() || !(is_dirty || is_own && time >= self.stores_since)
+            has_landed
+                || self.time.has_stopped()
+                || !(is_dirty || self.storing_waves & maker != 0 && time >= self.stores_since)
         } else if is_own && time <= self.time {
             has_landed || time < self.time
         } else {
@@ -191,7 +194,7 @@ impl Task {
     pub fn handed(&self, access: Stamp, horizon: u64, is_cached: bool) -> Handed {
         let (releases, mut best) = (locked(&self.releases), Handed::No);
         for release in releases.of_group(self.group_of(access.wide())).filter(|release| release.serial <= horizon) {
-            best = best.max(release.offer.hands(access, release.waves & self.bit_of(access.wide()) != 0, is_cached));
+            best = best.max(release.offer.hands(access, self.bit_of(access.wide()), release.waves, is_cached));
             if best == Handed::Yes {
                 break;
             }
