@@ -55,6 +55,12 @@ impl Plan {
         let effects = &site.effects;
         Plan { touched: Filter::of(effects.reads.iter().chain(&effects.writes)), written: Filter::of(&effects.writes) }
     }
+
+    /// For instructions that load nothing.
+    pub fn of_all<'a>(sites: impl Iterator<Item = &'a Site>) -> Plan {
+        let uses = sites.flat_map(|site| site.effects.reads.iter().chain(&site.effects.writes));
+        Plan { touched: Filter::of(uses), written: Filter::default() }
+    }
 }
 
 struct Load {

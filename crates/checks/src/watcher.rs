@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetrap_emulator::{
-    Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Wave,
+    Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Stretch, Wave,
 };
 use wavetrap_isa::op::{Control, Op, Space};
 
@@ -20,6 +20,12 @@ struct Plan {
     orders: bool,
     waits: waits::Plan,
     uninit: uninit::Plan,
+}
+
+struct StretchPlan {
+    waits: waits::Plan,
+    /// `None` if some instruction must be seen by itself.
+    uninit: Option<uninit::Summary>,
 }
 
 #[derive(Default)]
@@ -44,6 +50,8 @@ pub struct Watcher {
     context: Arc<Context>,
     /// By `Site::id`.
     plans: Vec<Option<Plan>>,
+    /// By `Stretch::id`.
+    stretches: Vec<Option<StretchPlan>>,
     waves: Vec<WaveState>,
     groups: Vec<GroupState>,
     runs: Runs,
@@ -57,9 +65,9 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(context: Arc<Context>) -> Watcher {
-        let (plans, waves, groups, runs, races, uninit, meant) = Default::default();
+        let (plans, stretches, waves, groups, runs, races, uninit, meant) = Default::default();
         let [shadows_lds, follows_values] = [Check::Races, Check::Uninit].map(|check| context.checks.has(check));
-        Watcher { shadows_lds, follows_values, context, plans, waves, groups, runs, races, uninit, meant }
+        Watcher { shadows_lds, follows_values, context, plans, stretches, waves, groups, runs, races, uninit, meant }
     }
 
     #[inline(always)]
@@ -79,6 +87,13 @@ impl Watcher {
         self.plans.resize_with(self.plans.len().max(site.id + 1), || None);
         let (queues, waits, uninit) = (flight::queues(site), waits::Plan::of(site), uninit::Plan::of(site, at.wave));
         self.plans[site.id] = Some(Plan { queues, orders, waits, uninit });
+    }
+
+    #[cold]
+    fn plan_stretch(&mut self, wave: &Wave, stretch: &Stretch) {
+        self.stretches.resize_with(self.stretches.len().max(stretch.id + 1), || None);
+        let (waits, uninit) = (waits::Plan::of_all(stretch.sites()), uninit::Summary::of(stretch, wave));
+        self.stretches[stretch.id] = Some(StretchPlan { waits, uninit });
     }
 
     #[inline(never)]
@@ -224,6 +239,22 @@ impl Observer for Watcher {
             return Flow::Continue;
         }
         self.follow(at)
+    }
+
+    fn accept_stretch(&mut self, at: At, stretch: &Stretch) -> bool {
+        if self.races.has_work_after_instruction() {
+            self.finish_instruction();
+        }
+        let wave = &mut self.waves[at.wave.slot];
+        if !wave.is_checked || self.context.is_muted.load(Relaxed) {
+            return true;
+        }
+        let Some(Some(plan)) = self.stretches.get(stretch.id) else {
+            self.plan_stretch(at.wave, stretch);
+            return self.accept_stretch(at, stretch);
+        };
+        let passes = |summary: &uninit::Summary| summary.apply(&mut wave.uninit, at.wave.exec());
+        !wave.pending.may_clash(&plan.waits) && (!self.follows_values || plan.uninit.as_ref().is_some_and(passes))
     }
 
     fn access(&mut self, at: At, access: &Access) -> Flow {

@@ -8,7 +8,7 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use crate::{Access, Group, Site, Stray, Wave};
+use crate::{Access, Group, Site, Stray, Stretch, Wave};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flow {
@@ -23,7 +23,7 @@ pub enum Instructions {
     #[default]
     None,
     At(BTreeSet<u64>),
-    /// At least those that are no hints, such as `s_nop`.
+    /// At least those that are no hints, such as `s_nop`. They may be offered as a [`Stretch`] first.
     Effective,
     All,
 }
@@ -67,6 +67,11 @@ pub trait Observer: Any + Send {
         Flow::Continue
     }
 
+    /// `at` is the first instruction. If the observer gives true, it hears of none of them.
+    fn accept_stretch(&mut self, at: At, stretch: &Stretch) -> bool {
+        false
+    }
+
     /// Valid lanes only. One instruction can make several: one for each allocation, address space or LDS offset.
     fn access(&mut self, at: At, access: &Access) -> Flow {
         Flow::Continue
@@ -99,6 +104,8 @@ pub(crate) struct Observers {
     of_accesses: Vec<usize>,
     /// Set if just one observer wants instructions. Then all that are announced are for it, and none is looked up.
     only_of_instructions: Option<usize>,
+    /// Stretches are offered only where there is just one such observer.
+    of_stretches: usize,
 }
 
 impl Observers {
@@ -107,7 +114,8 @@ impl Observers {
         let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
-        Observers { all, interests, of_accesses, only_of_instructions }
+        let of_stretches = interests.iter().position(|it| it.instructions == Instructions::Effective).unwrap_or(0);
+        Observers { all, interests, of_accesses, only_of_instructions, of_stretches }
     }
 
     #[inline]
@@ -120,6 +128,12 @@ impl Observers {
         interested.fold(Flow::Continue, |flow, (observer, _)| flow.max(observer.instruction(at)))
     }
 
+    #[inline]
+    pub fn stretch(&mut self, at: At, stretch: &Stretch) -> bool {
+        self.all[self.of_stretches].accept_stretch(at, stretch)
+    }
+
+    #[inline]
     pub fn access(&mut self, at: At, access: &Access) -> Flow {
         self.of_accesses.iter().fold(Flow::Continue, |flow, &index| flow.max(self.all[index].access(at, access)))
     }

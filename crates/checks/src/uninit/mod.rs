@@ -6,6 +6,7 @@
 mod memory;
 mod rules;
 mod step;
+mod summary;
 mod table;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_model::FindingKind;
 
 pub use memory::{Marks, PrivateMarks, WRITTEN, copy};
+pub use summary::Summary;
 pub use table::Table;
 
 use crate::registers::{self, CONSTANT, NOWHERE, SCC, TRANSIT};

@@ -102,6 +102,7 @@ impl<'a> Lowering<'a> {
             plan: access::Plan::NONE,
             link: Cell::new((0, Next::LEAVE)),
             site: self.site,
+            stretch: std::ptr::null(),
         })
     }
 
@@ -237,7 +238,7 @@ fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     if wave.announced == Announced::Nothing && observers.instruction(at) == Flow::Stop {
         return context.hold(wave, uop, Announced::Instruction);
     }
-    uop.next()
+    uop.run_next(wave, context)
 }
 
 fn is_mask_empty(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {

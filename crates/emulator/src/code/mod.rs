@@ -4,6 +4,7 @@
 //! set of observers, so neither is looked at while it runs. Blocks link straight to each other. A step is a block of
 //! one instruction, with which a turn ends after an exact count.
 
+mod block;
 mod context;
 mod lower;
 mod uop;
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 use wavetrap_isa::op::{Control, Effects, Op};
 use wavetrap_isa::{Instruction, Target, WaveSize};
 
+pub use block::Stretch;
 pub(crate) use context::{Context, Core};
 pub(crate) use lower::{Lowered, Lowering, float_bits};
 pub(crate) use uop::{Handler, Next, Row, Source, Uop};
@@ -21,7 +23,7 @@ pub(crate) use uop::{Handler, Next, Row, Source, Uop};
 use crate::cross_lane::dpp_routes;
 use crate::hardware_registers::lowering_bits;
 use crate::program::RegisterFile;
-use crate::{AllocationKind, Fault, Instructions, Interest, Kernel, Memory, SimdLevel};
+use crate::{AllocationKind, Fault, Interest, Kernel, Memory, SimdLevel};
 
 /// No block runs across a multiple of this, so that blocks from different entries soon share their code.
 const BLOCK_ALIGNMENT: u64 = 1024;
@@ -48,6 +50,10 @@ impl Site {
         self.pc + u64::from(self.instruction.size)
     }
 
+    fn is_hint(&self) -> bool {
+        self.op == Op::Control(Control::Hint)
+    }
+
     fn is_followed_in_block_by(&self, pc: u64) -> bool {
         pc == self.next_pc() && pc / BLOCK_ALIGNMENT == self.pc / BLOCK_ALIGNMENT
     }
@@ -68,6 +74,8 @@ pub(crate) struct CodeCache {
     simd: SimdLevel,
     interests: Vec<Interest>,
     sites: FxHashMap<u64, Box<Site>>,
+    /// By address and length.
+    stretches: FxHashMap<(u64, usize), Box<Stretch>>,
     blocks: FxHashMap<u64, Box<[Uop]>>,
     steps: FxHashMap<u64, Box<[Uop]>>,
 }
@@ -86,9 +94,9 @@ impl CodeCache {
 
     pub fn new(kernel: &Kernel, simd: SimdLevel) -> CodeCache {
         let (target, wave_size, file) = (kernel.target(), kernel.descriptor().wave_size, kernel.registers());
-        let (interests, sites, blocks, steps) = Default::default();
+        let (interests, sites, stretches, blocks, steps) = Default::default();
         let has_ecc = target.has_ecc(kernel.program.code.target_id());
-        CodeCache { target, has_ecc, wave_size, file, simd, interests, sites, blocks, steps }
+        CodeCache { target, has_ecc, wave_size, file, simd, interests, sites, stretches, blocks, steps }
     }
 
     /// Drops the blocks if they no longer fit. No wave may keep a place in them.
@@ -112,7 +120,7 @@ impl CodeCache {
         if let Some(block) = self.existing_block(pc, mode) {
             return Ok(block);
         }
-        let block = self.lower(memory, pc, mode, false)?;
+        let block = block::lower(self, memory, (pc, mode), false)?;
         Ok(Next(self.blocks.entry(block_key(pc, mode)).or_insert(block).as_ptr()))
     }
 
@@ -120,27 +128,8 @@ impl CodeCache {
         if let Some(step) = self.steps.get(&block_key(pc, mode)) {
             return Ok(Next(step.as_ptr()));
         }
-        let step = self.lower(memory, pc, mode, true)?;
+        let step = block::lower(self, memory, (pc, mode), true)?;
         Ok(Next(self.steps.entry(block_key(pc, mode)).or_insert(step).as_ptr()))
-    }
-
-    fn lower(&mut self, memory: &Memory, mut pc: u64, mode: u32, is_step: bool) -> Result<Box<[Uop]>, Fault> {
-        self.decode(memory, pc)?;
-        let (mut uops, mut mode) = (Vec::new(), mode);
-        for position in 0.. {
-            let next_pc = self.sites[&pc].next_pc();
-            let may_go_on = !is_step && self.sites[&pc].is_followed_in_block_by(next_pc);
-            let may_go_on = may_go_on && self.decode(memory, next_pc).is_ok();
-            let is_hint = self.sites[&pc].op == Op::Control(Control::Hint);
-            let wants = |wanted: &Instructions| wanted.contains(pc) && !(is_hint && *wanted == Instructions::Effective);
-            let is_announced = self.interests.iter().any(|interest| wants(&interest.instructions));
-            let mut lowering = Lowering::new(&self.sites[&pc], &mut uops, position, mode, self);
-            if !lowering.instruction(is_announced, may_go_on) {
-                break;
-            }
-            (pc, mode) = (next_pc, lowering.mode);
-        }
-        Ok(uops.into())
     }
 
     fn decode(&mut self, memory: &Memory, pc: u64) -> Result<(), Fault> {

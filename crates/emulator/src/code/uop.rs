@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use wavetrap_isa::Sreg;
 
-use super::{Context, Site};
+use super::{Context, Site, Stretch};
 use crate::Wave;
 use crate::access::Plan;
 use crate::simd::Chunk;
@@ -144,6 +144,8 @@ pub(crate) struct Uop {
     /// Where a jump led last, and the code there.
     pub(super) link: Cell<(u64, Next)>,
     pub(super) site: *const Site,
+    /// Null, unless it offers one.
+    pub(super) stretch: *const Stretch,
 }
 
 impl Uop {
@@ -153,7 +155,7 @@ impl Uop {
         Next(std::ptr::from_ref(self).wrapping_add(1))
     }
 
-    /// As [`Self::next`], leaving out `skipped` more of the same instruction.
+    /// As [`Self::next`], leaving out `skipped` more of its block.
     #[inline(always)]
     pub fn after(&self, skipped: usize) -> Next {
         Next(std::ptr::from_ref(self).wrapping_add(1 + skipped))
