@@ -28,38 +28,63 @@ impl Runs {
     /// Not for interleaved scratch.
     #[inline]
     pub fn split(&mut self, access: &Access) {
-        let (bytes, first) = (u32::from(access.bytes), access.lanes.trailing_zeros() as usize % 64);
-        let (start, count) = (access.offsets[first], access.lanes.count_ones() as usize);
-        let run = |start: u32, end: u32| {
-            let address = access.base.wrapping_add(start.into());
-            Run { start: address, end: address + u64::from(end.wrapping_sub(start)) }
-        };
+        let (bytes, first) = (u32::from(access.bytes), access.offsets[access.lanes.trailing_zeros() as usize % 64]);
         self.runs.clear();
-        self.is_disjoint = true;
-        if access.lanes >> first == u64::MAX >> (64 - count.max(1)) {
-            let offsets = &access.offsets[first..first + count];
-            let steps = offsets.iter().zip(&offsets[1..]);
-            if steps.fold(0, |odd, (low, high)| odd | high.wrapping_sub(*low) ^ bytes) == 0 {
-                return self.runs.push(run(start, start.wrapping_add(bytes * count as u32)));
+        let mut joiner = Joiner { runs: &mut self.runs, base: access.base, open: (first, first), closed: (0, 0) };
+        let (mut is_disjoint, mut rest) = (true, access.lanes);
+        // Eight lanes at a time, which usually are one run or one place.
+        while rest != 0 {
+            let part = rest.trailing_zeros() as usize / 8 % 8;
+            let (lanes, offsets) = (rest & 0xff << (8 * part), &access.offsets.as_chunks::<8>().0[part]);
+            let is_whole = lanes >> (8 * part) == 0xff;
+            if is_whole && offsets[1] == offsets[0] && rises_by(offsets, 0) {
+                joiner.add(offsets[0], bytes);
+                is_disjoint = false;
+            } else if is_whole && rises_by(offsets, bytes) {
+                is_disjoint &= joiner.add(offsets[0], 8 * bytes);
+            } else {
+                lanes_of(lanes).for_each(|lane| is_disjoint &= joiner.add(access.offsets[lane], bytes));
             }
+            rest &= !lanes;
         }
-        let (mut open, mut closed) = ((start, start), (0, 0));
-        for lane in lanes_of(access.lanes) {
-            let offset = access.offsets[lane];
-            if offset == open.1 {
-                open.1 = offset.wrapping_add(bytes);
-                continue;
-            }
-            self.is_disjoint &= offset >= open.1;
-            if offset.wrapping_add(bytes) != open.1 {
-                if open != closed {
-                    self.runs.push(run(open.0, open.1));
-                }
-                (closed, open) = (open, (offset, offset.wrapping_add(bytes)));
-            }
+        joiner.close();
+        self.is_disjoint = is_disjoint;
+    }
+}
+
+#[inline(always)]
+fn rises_by(offsets: &[u32; 8], step: u32) -> bool {
+    (0..8).fold(0, |odd, lane| odd | offsets[lane].wrapping_sub(lane as u32 * step) ^ offsets[0]) == 0
+}
+
+/// Joins ranges of offsets into runs.
+struct Joiner<'a> {
+    runs: &'a mut Vec<Run>,
+    base: u64,
+    /// The start and the end of the run that may still grow, and of the one before it.
+    open: (u32, u32),
+    closed: (u32, u32),
+}
+
+impl Joiner<'_> {
+    /// Gives whether the range lies above the one before.
+    #[inline(always)]
+    fn add(&mut self, start: u32, bytes: u32) -> bool {
+        let (end, is_above) = (start.wrapping_add(bytes), start >= self.open.1);
+        if start == self.open.1 {
+            self.open.1 = end;
+        } else if end != self.open.1 || start < self.open.0 {
+            self.close();
+            (self.closed, self.open) = (self.open, (start, end));
         }
-        if open != closed {
-            self.runs.push(run(open.0, open.1));
+        is_above
+    }
+
+    #[inline(always)]
+    fn close(&mut self) {
+        if self.open != self.closed {
+            let start = self.base.wrapping_add(self.open.0.into());
+            self.runs.push(Run { start, end: start + u64::from(self.open.1.wrapping_sub(self.open.0)) });
         }
     }
 }
@@ -101,4 +126,47 @@ pub fn current_byte(at: At, access: &Access, address: u64) -> Option<u8> {
     let Some(allocation) = access.allocation else { return at.group.lds.get(address as usize).copied() };
     let mut byte = [0];
     allocation.read(address, &mut byte).map(|()| byte[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use wavetrap_emulator::AddressSpace;
+    use wavetrap_isa::op::Action;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn runs_cover_just_the_bytes_of_the_lanes(
+            eights in prop::array::uniform8((0..6u32, 0..3u32, prop_oneof![Just(0xff), any::<u8>()])),
+            bytes in prop::sample::select(vec![1, 4, 12u8]),
+        ) {
+            let offset = |lane: usize| (4 * eights[lane / 8].0 + lane as u32 % 8 * eights[lane / 8].1) * u32::from(bytes);
+            let access = Access {
+                space: AddressSpace::Lds,
+                action: Action::Load,
+                lanes: u64::from_le_bytes(eights.map(|eight| eight.2)) | 1 << 9,
+                base: 100,
+                offsets: &std::array::from_fn(offset),
+                bytes,
+                dword_stride: 4,
+                first_byte: 0,
+                source: Operand::None,
+                destination: Operand::None,
+                allocation: None,
+            };
+            let mut runs = Runs::default();
+            runs.split(&access);
+            let of_lane = |lane: usize| access.address(lane)..access.address(lane) + u64::from(bytes);
+            let touched: BTreeSet<_> = lanes_of(access.lanes).flat_map(of_lane).collect();
+            prop_assert_eq!(&runs.runs.iter().flat_map(|run| run.start..run.end).collect::<BTreeSet<_>>(), &touched);
+            prop_assert!(!runs.is_disjoint || touched.len() == access.lanes.count_ones() as usize * usize::from(bytes));
+        }
+    }
 }

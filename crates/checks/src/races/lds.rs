@@ -68,40 +68,23 @@ impl Races {
         known[2 * index] = cells.ticket(visit.flight.newest(COUNTERS[0]));
         // Loads to LDS land in order among themselves.
         known[2 * index + 1] = if side == 1 { ticket } else { cells.ticket(visit.flight.settled(COUNTERS[1])) };
-        let has_open_writes = cells.writes.iter().zip(&*known).any(|(write, known)| write > known);
+        let has_open_writes = cells.writes.iter().zip(&*known).fold(false, |any, (write, known)| any | (write > known));
         if !kind.is_read() {
             cells.writes[maker] = ticket;
         }
-        let (known, mut sources) = (*known, 0u32);
+        let (known, mut sources) = (Known(*known), 0);
         // Other waves learn from this entry too, so it must not claim what is in flight.
         group.waves[index].knows.lds[2 * index..][..2]
             .copy_from_slice(&COUNTERS.map(|c| cells.ticket(visit.flight.settled(c))));
-        let is_open = |old: Stamp| old.wide() > known[old.narrow() as usize % known.len()];
         for run in &runs.runs {
-            let words = (run.start / 4) as usize..run.end.div_ceil(4) as usize;
-            if kind.is_read() && !has_open_writes {
-                group.lds.words[words.clone()].iter_mut().zip(words).for_each(|(cell, word)| {
-                    cell.note_read(visit.stamp.clipped(4 * word as u64, run.start, run.end));
-                });
-                continue;
+            let mut words = (run.start / 4) as usize..run.end.div_ceil(4) as usize;
+            if (run.start | run.end).is_multiple_of(4) {
+                let cells = &mut group.lds.words[words.clone()];
+                words.start += note_while_ordered(cells, visit.stamp, &known, has_open_writes);
             }
             for word in words {
-                let (cell, mut stamp) =
-                    (group.lds.words[word], visit.stamp.clipped(4 * word as u64, run.start, run.end));
-                for old in [cell.write, cell.spare, cell.read] {
-                    if is_open(old) && old.bytes() & stamp.bytes() != 0 && !(kind.is_read() && old.kind().is_read()) {
-                        let verdict = self.lds_pair(visit, group, old, word);
-                        if verdict == Verdict::Agrees {
-                            stamp = stamp.with_kind(Kind::Agreed);
-                            break;
-                        } else if visit.synchronises && !old.kind().is_read() {
-                            sources |= 1 << (old.narrow() / 2);
-                            self.read_flag(group, index, old, word);
-                        }
-                    }
-                }
-                let cell = &mut group.lds.words[word];
-                if kind.is_read() { cell.note_read(stamp) } else { cell.note_write(stamp) }
+                let stamp = visit.stamp.clipped(4 * word as u64, run.start, run.end);
+                sources |= self.lds_word(visit, group, &known, word, stamp);
             }
         }
         if kind.is_atomic() {
@@ -111,6 +94,37 @@ impl Races {
         if sources != 0 && visit.access.destination != Operand::None {
             acquire(visit, group, sources);
         }
+    }
+
+    /// Gives the waves whose flag a synchronising access has read.
+    #[inline(always)]
+    fn lds_word(
+        &mut self,
+        visit: &mut Visit,
+        group: &mut GroupState,
+        known: &Known,
+        word: usize,
+        mut stamp: Stamp,
+    ) -> u32 {
+        let (Cell { write, read, spare }, is_read, mut sources) = (group.lds.words[word], stamp.kind().is_read(), 0);
+        for old in [write, spare, read] {
+            if known.is_open(old) && old.bytes() & stamp.bytes() != 0 && !(is_read && old.kind().is_read()) {
+                if self.lds_pair(visit, group, old, word) == Verdict::Agrees {
+                    stamp = stamp.with_kind(Kind::Agreed);
+                    break;
+                } else if visit.synchronises && !old.kind().is_read() {
+                    sources |= 1 << (old.narrow() / 2);
+                    self.read_flag(group, visit.index, old, word);
+                }
+            }
+        }
+        let cell = &mut group.lds.words[word];
+        if is_read {
+            cell.note_read(stamp)
+        } else {
+            cell.note_write(stamp)
+        }
+        sources
     }
 
     fn read_flag(&mut self, group: &mut GroupState, index: usize, flag: Stamp, word: usize) {
@@ -143,6 +157,35 @@ impl Races {
         group.has_raced |= verdict == Verdict::Race;
         verdict
     }
+}
+
+/// By maker: the newest ticket that is ordered before the access.
+struct Known([u32; 2 * MOST_WAVES]);
+
+impl Known {
+    #[inline(always)]
+    fn is_open(&self, old: Stamp) -> bool {
+        old.wide() > self.0[old.narrow() as usize % self.0.len()]
+    }
+}
+
+/// Notes an access to whole words, up to the first that needs a closer look. Gives how many it has noted.
+#[inline(always)]
+fn note_while_ordered(cells: &mut [Cell], stamp: Stamp, known: &Known, has_open_writes: bool) -> usize {
+    if !stamp.kind().is_read() {
+        let is_ordered =
+            |cell: &&mut Cell| !(known.is_open(cell.write) | known.is_open(cell.read) | known.is_open(cell.spare));
+        return cells.iter_mut().take_while(is_ordered).fold(0, |count, cell| {
+            cell.note_write(stamp);
+            count + 1
+        });
+    }
+    let is_open_write = |old: Stamp| known.is_open(old) && !old.kind().is_read();
+    let is_ordered = |cell: &&mut Cell| !has_open_writes || !is_open_write(cell.write) && !is_open_write(cell.spare);
+    cells.iter_mut().take_while(is_ordered).fold(0, |count, cell| {
+        cell.note_read(stamp);
+        count + 1
+    })
 }
 
 impl Cell {

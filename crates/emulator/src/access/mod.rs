@@ -254,6 +254,7 @@ fn note_poll(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
 }
 
 /// The registers of the data at the address numbered `part`.
+#[inline(always)]
 fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
     let (instruction, op) = (&uop.site().instruction, &uop.plan.op);
     if op.to_lds {
