@@ -140,6 +140,83 @@ kernel void halves(global float *out, global const half *in) {
     out[get_global_id(0)] = dot(v.lo, v.hi);
 }
 
+// Columns through LDS.
+kernel void transpose(global float *out, global const float *in, int n) {
+    local float tile[16][17];
+    int lx = get_local_id(0) % 16, ly = get_local_id(0) / 16, tiles = n / 16;
+    int left = get_group_id(0) % tiles * 16, top = get_group_id(0) / tiles * 16;
+    tile[ly][lx] = in[(top + ly) * n + left + lx];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[(left + ly) * n + top + lx] = tile[lx][ly];
+}
+
+// Scattered lanes, with a barrier every few instructions.
+kernel void bitonic(global uint *out, global const uint *in) {
+    local uint keys[256];
+    uint l = get_local_id(0);
+    keys[l] = in[get_global_id(0)];
+    for (uint size = 2; size <= 256; size *= 2) {
+        for (uint distance = size / 2; distance > 0; distance /= 2) {
+            barrier(CLK_LOCAL_MEM_FENCE);
+            uint other = l ^ distance;
+            if (other < l) continue;
+            uint low = keys[l], high = keys[other];
+            if ((low > high) == ((l & size) == 0)) keys[l] = high, keys[other] = low;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    out[get_global_id(0)] = keys[l];
+}
+
+// Clamped neighbours, and weights that all lanes share.
+kernel void blur(global float *out, global const float *in, constant float *weight, int n) {
+    int i = get_global_id(0), x = i % n, y = i / n;
+    float sum = 0;
+    for (int dy = -2; dy <= 2; dy++) {
+        for (int dx = -2; dx <= 2; dx++) {
+            sum += weight[dy * 5 + dx + 12] * in[clamp(y + dy, 0, n - 1) * n + clamp(x + dx, 0, n - 1)];
+        }
+    }
+    out[i] = sum;
+}
+
+// Loads of doubles, uniform and contiguous.
+kernel void dgemm(global double *c, global const double *a, global const double *b, int n) {
+    int i = get_global_id(0), row = i / n, column = i % n;
+    double sum = 0;
+    for (int k = 0; k < n; k++) sum += a[row * n + k] * b[k * n + column];
+    c[i] = sum;
+}
+
+// The maths library in doubles.
+kernel void functions(global double *out, global const float *in) {
+    double x = in[get_global_id(0)];
+    out[get_global_id(0)] = exp(x) + log(x + 2) + sin(x);
+}
+
+// Dependent gathers.
+kernel void search(global int *out, global const uint *sorted, global const uint *keys, int n) {
+    uint key = keys[get_global_id(0)];
+    int low = 0, high = n;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (sorted[middle] < key) low = middle + 1; else high = middle;
+    }
+    out[get_global_id(0)] = low;
+}
+
+// 64-bit selects, in a loop whose lanes end far apart.
+kernel void collatz(global uint *out) {
+    uint steps = 0;
+    for (ulong n = get_global_id(0) + 1; n != 1; n = n & 1 ? 3 * n + 1 : n / 2) steps++;
+    out[get_global_id(0)] = steps;
+}
+
+// Global atomics at random places.
+kernel void scatter(global uint *out, global const uint *in) {
+    atomic_inc(&out[in[get_global_id(0)] & 0xffff]);
+}
+
 // As little as a work-group can do.
 kernel void count(global uint *total) {
     if (get_local_id(0) == 0) atomic_inc(total);

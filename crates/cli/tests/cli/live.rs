@@ -193,7 +193,15 @@ fn a_signal_or_a_kill_at_each_kind_of_step_leaves_the_card_restored() {
             }
             Ok(())
         }));
-        let child = command().process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let mut command = command();
+        // SAFETY: `signal` may be called between fork and exec. A shell's background job starts with SIGINT ignored.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            })
+        };
+        let child = command.process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         tell_id.send(child.id() as i32).unwrap();
         // This also waits for the process that cleans up after a kill, since that shares the pipe.
         let output = child.wait_with_output().unwrap();
