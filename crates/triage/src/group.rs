@@ -71,13 +71,15 @@ pub(crate) fn by_pc(snapshot: &Snapshot, code: &CodeMap) -> (Vec<Group>, Vec<Sta
     for (index, wave) in waves.iter().enumerate() {
         let position = *positions.entry(key(wave)).or_insert(groups.len());
         if position == groups.len() {
-            groups.push(Group::default());
+            groups.push(Group { waves: Vec::with_capacity(1), states: Vec::with_capacity(1), ..Group::default() });
         }
         groups[position].waves.push(index);
     }
+    drop(positions);
     let mut states = vec![State::Unknown; waves.len()];
     let stopped = snapshot.stop.as_ref().and_then(|stop| stop.wave);
-    groups.sort_by_key(|group| Reverse(group.waves.len()));
+    // A group is large, and there may be a million. This sort moves each once, and needs no copy of them.
+    groups.sort_by_cached_key(|group| Reverse(group.waves.len()));
     for (position, group) in groups.iter_mut().enumerate() {
         let merit = |&index: &usize| {
             let wave = &waves[index];
@@ -93,7 +95,7 @@ pub(crate) fn by_pc(snapshot: &Snapshot, code: &CodeMap) -> (Vec<Group>, Vec<Sta
         }
         group.recount(waves, &states);
     }
-    groups.sort_by_key(|group| (Reverse(group.count), group.is_torn(), group.location.pc));
+    groups.sort_by_cached_key(|group| (Reverse(group.count), group.is_torn(), group.location.pc));
     (1..).zip(&mut groups).for_each(|(number, group)| group.number = number);
     (groups, states)
 }

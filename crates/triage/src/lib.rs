@@ -51,7 +51,7 @@ impl<'a> Triage<'a> {
             group.recount(&self.snapshot.waves, &self.states);
         }
         self.groups.retain(|group| !group.waves.is_empty());
-        self.groups.sort_by_key(|group| std::cmp::Reverse(group.count));
+        self.groups.sort_by_cached_key(|group| std::cmp::Reverse(group.count));
     }
 
     /// The indices of the waves that are in some group, in the snapshot's order.
