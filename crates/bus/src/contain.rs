@@ -5,6 +5,7 @@
 //! last line of its output.
 
 use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -23,6 +24,14 @@ pub struct Answer {
 /// In the parent: runs `child`, which must end in [`answer`].
 pub fn ask(child: &mut Command) -> Result<Answer> {
     let program = Path::new(child.get_program()).to_owned();
+    // SAFETY: the call may be made between fork and exec.
+    unsafe {
+        child.pre_exec(|| {
+            // The child does not outlive us, even if we are killed.
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+            Ok(())
+        });
+    }
     let output = child.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).output().map_err(Error::reading(&program))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     if let Some(times) = stdout.lines().find_map(|line| line.strip_prefix("WARN: time decreased ")) {

@@ -1,15 +1,15 @@
 //! Opening a file and telling from its content whether it is a waveform.
 //!
 //! The waveform library wants a plain file that it can map, so a pipe, a gzipped file or text with a byte order mark
-//! is first copied to a temporary one.
+//! is first copied to a temporary one. That has no name, so it goes when the process does.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 use crate::trace::ending::{self, Ending};
@@ -18,11 +18,18 @@ use crate::trace::ending::{self, Ending};
 const MAX_WHOLE_BYTES: u64 = 2 << 30;
 /// The limit for a temporary copy.
 const MAX_COPY_BYTES: u64 = 64 << 30;
+/// The limit for a copy that starts as none of the large kinds of file does.
+const MAX_OTHER_BYTES: u64 = 16 << 20;
+/// Past that size, a gzip file may unpack to this many times its own.
+const MAX_RATIO: u64 = 250;
 const HEAD_BYTES: u64 = 4096;
+/// The start of a header block, which has 329 bytes.
+const FST_HEADER: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0x01, 0x49];
 
 pub struct Input {
     name: PathBuf,
-    copy: Option<NamedTempFile>,
+    /// With the path by which this process and its children can open it.
+    copy: Option<(File, PathBuf)>,
     head: Vec<u8>,
 }
 
@@ -40,7 +47,7 @@ impl Input {
             input.replace(input.file()?)?;
         }
         if input.head.starts_with(&[0x1f, 0x8b, 0x08]) && !input.is_struct_sized() {
-            input.replace(MultiGzDecoder::new(input.file()?))?;
+            input.replace(Unpacked { packed: MultiGzDecoder::new(input.file()?), bytes: 0 })?;
         }
         // The mark alone could be the first counter of a struct dump.
         let decoded = |bytes| DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
@@ -56,12 +63,12 @@ impl Input {
 
     /// The file that holds the plain content.
     pub fn path(&self) -> &Path {
-        self.copy.as_ref().map_or(&self.name, NamedTempFile::path)
+        self.copy.as_ref().map_or(&self.name, |(_, path)| path)
     }
 
     pub fn is_waveform(&self) -> bool {
-        // An FST file opens with a header block of 329 bytes, or with the block that wraps a compressed one.
-        let is_fst = self.head.starts_with(&[0, 0, 0, 0, 0, 0, 0, 0x01, 0x49])
+        // An FST file opens with its header, or with the block that wraps a compressed one.
+        let is_fst = self.head.starts_with(FST_HEADER)
             || self.head.first() == Some(&0xfe) && self.head.get(17..19) == Some(&[0x1f, 0x8b]);
         self.is_vcd() || is_fst || self.head.starts_with(b"GHDLwave")
     }
@@ -110,21 +117,56 @@ impl Input {
     }
 
     fn replace(&mut self, content: impl Read) -> Result<()> {
-        let copy = || {
-            let mut content = BufReader::with_capacity(1 << 20, content.take(MAX_COPY_BYTES));
-            // No input opens with so many zeros, but a device or a compression bomb does, and never ends.
-            let start = content.fill_buf()?;
-            if start.len() > HEAD_BYTES as usize && start.iter().all(|&byte| byte == 0) {
-                return Err(io::Error::other("it holds only zeros"));
+        let copy = |mut content| {
+            let head = head_of(&mut content)?;
+            let (limit, problem) = match may_be_large(&head) {
+                true => (MAX_COPY_BYTES, "it has over 64 GiB: give it as a plain file"),
+                false => {
+                    (MAX_OTHER_BYTES, "it has over 16 MiB, and starts as no waveform or file of XRT does: check it")
+                }
+            };
+            let mut content = BufReader::with_capacity(1 << 20, head.chain(content).take(limit));
+            let mut copy = tempfile::tempfile().map_err(no_room)?;
+            if io::copy(&mut content, &mut copy).map_err(no_room)? == limit {
+                return Err(io::Error::other(problem));
             }
-            let mut copy = NamedTempFile::new()?;
-            if io::copy(&mut content, copy.as_file_mut())? == MAX_COPY_BYTES {
-                return Err(io::Error::other("it unpacks to over 64 GiB: give it as a plain file"));
-            }
-            Ok((head_of(copy.reopen()?)?, Some(copy)))
+            let path = format!("/proc/{}/fd/{}", std::process::id(), copy.as_raw_fd());
+            Ok((head.clone(), Some((copy, path.into()))))
         };
-        (self.head, self.copy) = copy().map_err(Error::reading(&self.name))?;
+        (self.head, self.copy) = copy(content).map_err(Error::reading(&self.name))?;
         Ok(())
+    }
+}
+
+/// A waveform, an xclbin, JSON or gzip, or text with a byte order mark.
+fn may_be_large(head: &[u8]) -> bool {
+    let starts: [&[u8]; 9] =
+        [b"$", b"{", b"GHDLwave", FST_HEADER, b"\xfe", b"xclbin", b"\x1f\x8b", b"\xef\xbb\xbf", b"\xff\xfe"];
+    starts.iter().any(|start| head.trim_ascii_start().starts_with(start))
+}
+
+fn no_room(error: io::Error) -> io::Error {
+    use io::ErrorKind::{NotFound, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    if ![NotFound, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull].contains(&error.kind()) {
+        return error;
+    }
+    io::Error::other(format!("a temporary copy cannot be made ({error}): set TMPDIR to a folder with room"))
+}
+
+/// Stops a compression bomb long before it has filled the disk.
+struct Unpacked {
+    packed: MultiGzDecoder<File>,
+    bytes: u64,
+}
+
+impl Read for Unpacked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.packed.read(buffer)?;
+        self.bytes += count as u64;
+        if self.bytes > MAX_OTHER_BYTES && self.bytes / MAX_RATIO > self.packed.get_mut().stream_position()? {
+            return Err(io::Error::other("it unpacks to over 250 times its size: if that is right, gunzip it first"));
+        }
+        Ok(count)
     }
 }
 

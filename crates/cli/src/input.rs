@@ -2,20 +2,19 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use wavetrap_model::Capture;
-
-const MAX_PIPED_BYTES: u64 = 4 << 30;
+use wavetrap_report::Content;
 
 /// Of a capture, gives the code object that has its kernel.
-pub fn read_code(path: &Path) -> io::Result<Vec<u8>> {
-    let file = read_whole(path)?;
+pub fn read_code(path: &Path) -> io::Result<Content> {
+    let file = Content::of(path)?;
     if !Capture::is_capture_file(&file) {
         return Ok(file);
     }
-    Ok(Capture::read(&file).map_err(io::Error::other)?.code().map(|code| code.bytes.clone()).unwrap_or_default())
+    let capture = Capture::read(&file).map_err(io::Error::other)?;
+    Ok(Content::Read(capture.code().map(|code| code.bytes.clone()).unwrap_or_default()))
 }
 
 /// Whether this is a regular file that is meant to be a capture.
@@ -37,18 +36,4 @@ pub fn start_of(path: &Path) -> Vec<u8> {
         let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
     }
     start
-}
-
-/// Refuses what may never end.
-pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    let kind = file.metadata()?.file_type();
-    if kind.is_file() {
-        file.read_to_end(&mut bytes)?;
-    } else if kind.is_char_device() || kind.is_block_device() {
-        return Err(io::Error::other("this is a device or a terminal; give a file"));
-    } else if file.take(MAX_PIPED_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PIPED_BYTES {
-        return Err(io::Error::other("more than 4 GiB came through the pipe; save it as a file first"));
-    }
-    Ok(bytes)
 }

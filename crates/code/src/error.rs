@@ -15,6 +15,10 @@ pub enum Error {
     #[error("{what} is {size} bytes, above the limit of {limit}; split it into smaller files")]
     TooLarge { what: &'static str, size: u64, limit: u64 },
     #[error(
+        "a {what} of {size} bytes is too much for so small a file; build it again without --offload-compress or -gz"
+    )]
+    Bomb { what: &'static str, size: u64 },
+    #[error(
         "code object version {0} is not supported; build with -mcode-object-version=5 (versions 3 to 6 can be read)"
     )]
     UnsupportedVersion(u32),

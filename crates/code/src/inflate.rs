@@ -5,7 +5,16 @@ use std::io::Read;
 use crate::Error;
 
 /// The most that one bundle or section may unpack to.
-const MAX_BYTES: u64 = 4 << 30;
+pub(crate) const MAX_BYTES: u64 = 4 << 30;
+/// Any stream may unpack to this much, since an array that is mostly zeros packs to nearly nothing.
+const FREE_BYTES: u64 = 256 << 20;
+/// Beyond that, it may unpack to this many times its size.
+const MAX_RATIO: u64 = 250;
+
+/// How much may come out of `packed` bytes.
+pub(crate) fn allowance(packed: usize) -> u64 {
+    FREE_BYTES + MAX_RATIO * packed as u64
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Method {
@@ -17,6 +26,8 @@ pub(crate) enum Method {
 pub(crate) fn inflate(what: &'static str, method: Method, packed: &[u8], size: u64) -> Result<(Vec<u8>, usize), Error> {
     if size > MAX_BYTES {
         return Err(Error::TooLarge { what, size, limit: MAX_BYTES });
+    } else if size > allowance(packed.len()) {
+        return Err(Error::Bomb { what, size });
     }
     let mut rest = packed;
     // The buffer grows with the real data, since a damaged header may claim any size.

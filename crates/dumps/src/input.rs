@@ -34,7 +34,8 @@ impl<'a> Input<'a> {
         let (mut start, mut file) = peek(Box::new(file))?;
         if start.starts_with(b"\x1f\x8b") {
             let damaged = |_| Error::NotText("a gzip file that is damaged from its start; copy it again");
-            (start, file) = peek(Box::new(MultiGzDecoder::new(file))).map_err(damaged)?;
+            (start, file) =
+                peek(Box::new(Unpacked(Counted::new(MultiGzDecoder::new(Counted::new(file)))))).map_err(damaged)?;
         }
         if Snapshot::is_snapshot_file(&start) {
             let mut bytes = Vec::new();
@@ -55,6 +56,45 @@ impl<'a> Input<'a> {
     }
 }
 
+struct Counted<R> {
+    inner: R,
+    bytes: u64,
+}
+
+impl<R> Counted<R> {
+    fn new(inner: R) -> Counted<R> {
+        Counted { inner, bytes: 0 }
+    }
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.inner.read(buffer).inspect(|&count| self.bytes += count as u64)
+    }
+}
+
+/// Fails with [`io::ErrorKind::FileTooLarge`] early in a compression bomb.
+struct Unpacked<R>(Counted<MultiGzDecoder<Counted<R>>>);
+
+impl<R: Read> Read for Unpacked<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const FREE_BYTES: u64 = 16 << 20;
+        const MAX_RATIO: u64 = 250;
+        if self.0.bytes > FREE_BYTES.max(MAX_RATIO * self.0.inner.get_ref().bytes) {
+            let problem = "it unpacks to over 250 times its size; if that is right, use `zcat FILE | wavetrap waves -`";
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
+        }
+        self.0.read(buffer)
+    }
+}
+
+/// One in thirteen random bytes is a control character that no text has. Zeros do not count: a crash leaves them.
+fn is_noise(buffer: &[u8]) -> bool {
+    const SAMPLE: usize = 4096;
+    let is_odd = |byte: &&u8| matches!(byte, 1..=6 | 14..=26 | 28..=31);
+    buffer.get(..SAMPLE).is_some_and(|sample| sample.iter().filter(is_odd).count() > SAMPLE / 20)
+}
+
 /// The first bytes, and the whole file again.
 fn peek<'a>(mut file: Box<dyn Read + 'a>) -> io::Result<(Vec<u8>, Box<dyn Read + 'a>)> {
     let mut start = Vec::new();
@@ -72,8 +112,10 @@ pub struct Ending {
 pub fn for_each_line(text: impl Read, mut take: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<Ending, Error> {
     /// A log that was open at a crash can hold pages of zeros. A device such as `/dev/zero` has no end of them.
     const MAX_BYTES_WITHOUT_A_BREAK: usize = 256 << 20;
+    /// Some stray binary data in a log is no reason to give up.
+    const MAX_NOISE_BYTES: usize = 16 << 20;
     let mut text = BufReader::with_capacity(1 << 18, text);
-    let (mut ending, mut total) = (Ending::default(), 0);
+    let (mut ending, mut total, mut noise) = (Ending::default(), 0, 0);
     // The start of a line whose end is in a later buffer, and its full length.
     let (mut held, mut held_length) = (Vec::new(), 0);
     loop {
@@ -81,7 +123,9 @@ pub fn for_each_line(text: impl Read, mut take: impl FnMut(&[u8]) -> Result<(), 
             Ok([]) => break,
             Ok(buffer) => buffer,
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-            Err(cause) if cause.raw_os_error().is_some() => return Err(cause.into()),
+            Err(cause) if cause.raw_os_error().is_some() || cause.kind() == io::ErrorKind::FileTooLarge => {
+                return Err(cause.into());
+            }
             Err(cause) => {
                 // Unlike the last line of a whole file, this one is known to be cut.
                 return Ok(Ending { damage: Some(cause), ..ending });
@@ -105,10 +149,15 @@ pub fn for_each_line(text: impl Read, mut take: impl FnMut(&[u8]) -> Result<(), 
             held.extend_from_slice(&buffer[start..]);
         }
         let length = buffer.len();
+        noise = if is_noise(buffer) { noise + length } else { 0 };
         text.consume(length);
         total += length as u64;
         if held_length > MAX_BYTES_WITHOUT_A_BREAK {
-            return Err(Error::NotText("not text: it has no line break in 256 MB"));
+            return Err(Error::NotText("not text: it has no line break in 256 MB; check that it is the right file"));
+        } else if noise > MAX_NOISE_BYTES {
+            return Err(Error::NotText(
+                "not text: it has 16 MB of binary data in a row; check that it is the right file",
+            ));
         } else if total > MAX_TEXT_BYTES {
             return Err(Error::TooLarge("16 GiB of text"));
         }

@@ -25,6 +25,8 @@ pub use input::{MAX_LINE_BYTES, MAX_TEXT_BYTES};
 
 /// Eight MI300X cards hold 77,824 waves.
 pub const MAX_WAVES: usize = 4_000_000;
+/// This ends a pipe that brings no dump and never closes.
+const MAX_UNKNOWN_LINES_IN_A_ROW: u64 = 10_000_000;
 /// Further labels in one file are taken for line numbers, as from `grep -n`.
 const MAX_RANKS: usize = 16_384;
 
@@ -73,8 +75,12 @@ impl Dumps {
         let first_part = out.snapshot.parts.len();
         // The ranks of a job write to one file at once, so each has readers of its own.
         let mut streams = BTreeMap::<Option<u32>, (u32, Readers)>::new();
-        let (mut skipped, mut spare) = (0, None);
+        let (mut skipped, mut unknown_in_a_row, mut spare) = (0, 0, None);
         let ending = input::for_each_line(text, |raw| {
+            unknown_in_a_row += 1;
+            if unknown_in_a_row > MAX_UNKNOWN_LINES_IN_A_ROW {
+                return Err(Error::TooLarge("10,000,000 lines in a row that belong to no dump"));
+            }
             let cleaned = line::clean(raw);
             let (rank, line) = line::peel(&cleaned);
             if line::is_blank(line) {
@@ -95,6 +101,7 @@ impl Dumps {
                 is_taken
             };
             skipped += u64::from(!is_taken);
+            unknown_in_a_row *= u64::from(!is_taken);
             if out.snapshot.waves.len() > MAX_WAVES { Err(Error::TooLarge("4,000,000 waves")) } else { Ok(()) }
         })?;
         for (part, readers) in streams.values_mut() {

@@ -9,6 +9,7 @@ use std::io::{self, BufWriter, Read, Write};
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
+use rmp_serde::decode::{Error, ReadRefReader};
 use serde::Serialize;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
@@ -18,6 +19,8 @@ use crate::{Capture, Snapshot};
 const SIGNATURE_END: &[u8] = b"\r\n\x1a\n";
 /// The most that a file may unpack to. All registers of eight full MI300X cards take about 1.3 GB.
 pub const MAX_SNAPSHOT_BYTES: u64 = 2 << 30;
+/// So much is looked at before the rest is unpacked.
+const FIRST_BYTES: u64 = 250 << 20;
 /// The most lists and records in a file, where ten other values count as one.
 const MAX_RECORDS: u64 = 10_000_000;
 const MAX_DEPTH: usize = 32;
@@ -36,6 +39,8 @@ pub enum PackedError {
     Damaged(&'static str, String),
     #[error("the {0} unpacks to more than the limit of 2 GiB; take a smaller one")]
     TooLarge(&'static str),
+    #[error("the {0} unpacks to more than the memory that is left; raise `ulimit -v`, or take a smaller one")]
+    NoMemory(&'static str),
 }
 
 impl Snapshot {
@@ -94,23 +99,41 @@ impl Format {
         if u32::from_le_bytes(version) != self.version {
             return Err(PackedError::UnknownVersion(self.name, u32::from_le_bytes(version)));
         }
-        let mut body = Vec::new();
-        let unpacked = ZlibDecoder::new(packed).take(MAX_SNAPSHOT_BYTES + 1).read_to_end(&mut body);
-        if unpacked.map_err(|error| self.damaged(error))? as u64 > MAX_SNAPSHOT_BYTES {
-            return Err(PackedError::TooLarge(self.name));
-        }
-        let reader = || {
-            let mut reader = rmp_serde::Deserializer::from_read_ref(&body);
-            reader.set_max_depth(MAX_DEPTH);
-            reader
+        let (mut stream, mut body) = (ZlibDecoder::new(packed), Vec::new());
+        let mut unpack_up_to = |most: u64, body: &mut Vec<u8>| {
+            let unpacked = stream.by_ref().take(most - body.len() as u64).read_to_end(body);
+            unpacked.map(|_| body.len() as u64 == most).map_err(|error| match error.kind() {
+                io::ErrorKind::OutOfMemory => PackedError::NoMemory(self.name),
+                _ => self.damaged(error),
+            })
         };
-        let counted = Census(&mut (MAX_RECORDS * Census::RECORD)).deserialize(&mut reader());
-        counted.and_then(|()| T::deserialize(&mut reader())).map_err(|error| self.damaged(error))
+        if unpack_up_to(FIRST_BYTES, &mut body)? {
+            // A compression bomb shows itself by now. A sound file's value is only cut short.
+            match census(&body) {
+                Ok(()) => return Err(self.damaged("there is more after its end")),
+                Err(error @ (Error::Syntax(_) | Error::DepthLimitExceeded)) => return Err(self.damaged(error)),
+                Err(_) if unpack_up_to(MAX_SNAPSHOT_BYTES + 1, &mut body)? => {
+                    return Err(PackedError::TooLarge(self.name));
+                }
+                Err(_) => {}
+            }
+        }
+        census(&body).and_then(|()| T::deserialize(&mut reader(&body))).map_err(|error| self.damaged(error))
     }
 
     fn damaged(&self, cause: impl fmt::Display) -> PackedError {
         PackedError::Damaged(self.name, cause.to_string())
     }
+}
+
+fn reader(body: &[u8]) -> rmp_serde::Deserializer<ReadRefReader<'_, [u8]>> {
+    let mut reader = rmp_serde::Deserializer::from_read_ref(body);
+    reader.set_max_depth(MAX_DEPTH);
+    reader
+}
+
+fn census(body: &[u8]) -> Result<(), Error> {
+    Census(&mut (MAX_RECORDS * Census::RECORD)).deserialize(&mut reader(body))
 }
 
 /// Counts a file's values against a budget before any is built: one byte can stand for a whole empty wave.

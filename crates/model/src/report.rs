@@ -9,6 +9,9 @@ use crate::{Finding, Location};
 
 /// The `version` of every JSON document that wavetrap writes.
 pub const JSON_VERSION: u32 = 1;
+const MAX_FINDINGS: usize = 100_000;
+/// Dispatches, findings, places and frames.
+const MAX_RECORDS: usize = 4_000_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,6 +67,8 @@ pub enum ReportError {
     Malformed(#[from] serde_json::Error),
     #[error("this report has version {0}, and this wavetrap reads version {JSON_VERSION}; update wavetrap")]
     UnknownVersion(u32),
+    #[error("this report is over the limit of {MAX_FINDINGS} findings or {MAX_RECORDS} records; split the run")]
+    TooLarge,
 }
 
 /// What stays the same from one process or machine to the next: no address, and no folder.
@@ -128,13 +133,18 @@ impl Report {
         /// What tells a report from wavetrap's other documents.
         #[derive(Deserialize)]
         struct Shape {
-            #[serde(rename = "findings")]
-            _findings: serde::de::IgnoredAny,
+            findings: Vec<serde::de::IgnoredAny>,
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        match serde_json::from_slice::<Header>(bytes)?.version {
-            JSON_VERSION => Ok(serde_json::from_slice::<Shape>(bytes).and_then(|_| serde_json::from_slice(bytes))?),
-            other => Err(ReportError::UnknownVersion(other)),
+        let Header { version } = serde_json::from_slice(bytes)?;
+        if version != JSON_VERSION {
+            return Err(ReportError::UnknownVersion(version));
         }
+        // They are counted before any is built, since `{}` can stand for a record of hundreds of bytes.
+        let records = bytes.iter().filter(|&&byte| byte == b'{').count();
+        if records > MAX_RECORDS || serde_json::from_slice::<Shape>(bytes)?.findings.len() > MAX_FINDINGS {
+            return Err(ReportError::TooLarge);
+        }
+        Ok(serde_json::from_slice(bytes)?)
     }
 }

@@ -5,6 +5,8 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod atomic;
+mod content;
 mod disasm;
 mod finding;
 pub mod html;
@@ -15,9 +17,11 @@ mod save;
 mod text;
 mod waves;
 
+pub use atomic::write_atomically;
+pub use content::Content;
 pub use disasm::{ListedFunction, ListingOptions, write_listing, write_listing_json};
 pub use finding::{sampling, write_finding, write_notes, write_omission, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
-pub use save::{read_source, save_report, save_snapshot, with_process_id, write_atomically};
+pub use save::{read_source, save_report, save_snapshot, with_process_id};
 pub use text::{Colours, Style, Tone, clean, short_path};
 pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};

@@ -1,13 +1,12 @@
 //! Files: reports and snapshots are written so that they are either whole or untouched.
 
 use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use wavetrap_model::{Report, Snapshot};
 
-use crate::{report_page, sarif};
+use crate::{report_page, sarif, write_atomically};
 
 /// Writes SARIF for `.sarif` and `.sarif.json`, HTML for `.html` and `.htm`, and otherwise JSON.
 ///
@@ -47,27 +46,4 @@ pub fn read_source(path: &str) -> Option<String> {
     const LARGEST: u64 = 64 << 20;
     fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST)?;
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
-}
-
-/// Has `fill` write beside `path`, then renames the result into place.
-///
-/// A device or a pipe, such as `/dev/stdout`, is written directly: renaming would replace it.
-pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|file| !file.is_file()) {
-        return fill_and_flush(fs::OpenOptions::new().write(true).open(path)?, fill);
-    }
-    // Follow a symbolic link, so that it is the file behind it that changes.
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let permissions = existing.map_or(fs::Permissions::from_mode(0o666), |file| file.permissions());
-    let draft = tempfile::Builder::new().prefix(".wavetrap-").permissions(permissions).tempfile_in(folder)?;
-    fill_and_flush(draft.as_file(), fill)?;
-    draft.persist(&path).map(drop).map_err(|failure| failure.error)
-}
-
-fn fill_and_flush(file: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut writer = BufWriter::new(file);
-    fill(&mut writer)?;
-    writer.flush()
 }

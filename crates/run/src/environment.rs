@@ -11,7 +11,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Library, SOCKET_VARIABLE, library};
+use crate::{Janitor, Library, SOCKET_VARIABLE, janitor, library};
 
 const SONAME: &str = "libhsa-runtime64.so.1";
 /// What LLVM's OpenMP opens.
@@ -34,7 +34,10 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("PYTORCH_NO_HIP_MEMORY_CACHING", "1"),
 ];
 
-pub(crate) struct Folder(TempDir);
+pub(crate) struct Folder {
+    folder: TempDir,
+    _janitor: Janitor,
+}
 
 impl Folder {
     pub fn new(library: &Library) -> io::Result<Folder> {
@@ -46,18 +49,24 @@ impl Folder {
         let parent = env::temp_dir().canonicalize().ok().filter(is_usable).unwrap_or_else(|| "/tmp".into());
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("wavetrap-").permissions(private).tempdir_in(parent)?;
+        let janitor = Janitor::start(folder.path(), Some(SOCKET_VARIABLE))?;
         library.place_at(&folder.path().join(SONAME))?;
         symlink(SONAME, folder.path().join(LINKER_NAME))?;
-        Ok(Folder(folder))
+        Ok(Folder { folder, _janitor: janitor })
+    }
+
+    /// Reaches every process of the program that is left.
+    pub fn signal_users(&self, signal: i32) {
+        janitor::signal_users(self.folder.path(), SOCKET_VARIABLE, signal);
     }
 
     pub fn socket(&self) -> PathBuf {
-        self.0.path().join("socket")
+        self.folder.path().join("socket")
     }
 
     /// Preloading beats an RPATH, and the search path serves programs that open the library by another name.
     pub fn apply_to(&self, command: &mut Command) {
-        let (folder, library): (&Path, _) = (self.0.path(), self.0.path().join(SONAME));
+        let (folder, library): (&Path, _) = (self.folder.path(), self.folder.path().join(SONAME));
         let user = |name| env::var_os(name).unwrap_or_default();
         command.env("LD_PRELOAD", joined(&user("LD_PRELOAD"), library.as_ref()));
         command.env("LD_LIBRARY_PATH", joined(folder.as_ref(), &user("LD_LIBRARY_PATH")));

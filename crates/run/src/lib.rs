@@ -8,6 +8,7 @@
 
 mod diagnosis;
 mod environment;
+mod janitor;
 mod library;
 mod process;
 mod protocol;
@@ -18,6 +19,7 @@ mod signals;
 use std::io;
 
 pub use diagnosis::{clients, try_out};
+pub use janitor::Janitor;
 pub use library::Library;
 pub use process::{Process, Totals, with_process};
 pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};

@@ -110,7 +110,7 @@ fn cached(carried: &[u8], folder: &Path) -> io::Result<PathBuf> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::fs::{PermissionsExt, chown};
 
     use super::*;
 
@@ -136,6 +136,27 @@ mod tests {
             assert!(matches!(unpack(), Library::Carried(_)));
             set_mode(folder, 0o700);
         }
+    }
+
+    #[test]
+    fn nothing_that_another_user_owns_is_trusted() {
+        let (home, stranger) = (tempfile::tempdir().unwrap(), Some(65534));
+        let (cache, executable) = (home.path().join("cache/wavetrap"), home.path().join("wavetrap"));
+        let Library::Cached(path) = Library::unpack(b"library", Some(&cache)) else { panic!("no private cache") };
+        if user() != 0 {
+            return eprintln!("skipped: only root can give a file away");
+        }
+        // It has the right content now, but its owner could change that at any time.
+        chown(&path, stranger, None).unwrap();
+        Library::unpack(b"library", Some(&cache));
+        assert_eq!(path.metadata().unwrap().uid(), 0);
+        chown(home.path().join("cache"), stranger, None).unwrap();
+        assert!(matches!(Library::unpack(b"library", Some(&cache)), Library::Carried(_)));
+
+        let planted = home.path().join(FILE_NAME);
+        fs::write(&executable, "").and_then(|()| fs::write(&planted, "")).unwrap();
+        chown(&planted, stranger, None).unwrap();
+        assert_eq!(beside(&executable), None);
     }
 
     #[test]

@@ -52,7 +52,7 @@ pub struct Session {
     connections: Vec<Connection>,
     totals: Totals,
     shown: Shown,
-    _folder: Folder,
+    folder: Folder,
     /// Last, so that the folder is gone before a signal can end us.
     signals: Signals,
 }
@@ -69,20 +69,11 @@ impl Session {
         let failure = |error| Error::Program { program: name.display().to_string(), problem: explain(name, &error) };
         let program = if is_code_object(name) { Err(ErrorKind::InvalidData.into()) } else { command.spawn() };
         let (program, connections, totals) = (program.map_err(failure)?, Vec::new(), Totals::default());
-        Ok(Session {
-            settings,
-            program,
-            listener,
-            connections,
-            totals,
-            shown: Shown::default(),
-            _folder: folder,
-            signals,
-        })
+        Ok(Session { settings, program, listener, connections, totals, shown: Shown::default(), folder, signals })
     }
 
     pub fn watch(mut self, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
-        let (mut status, mut timeout) = (None, -1);
+        let (mut status, mut timeout, mut passed_on) = (None, -1, None);
         loop {
             if let Some(status) = status.filter(|_| self.connections.is_empty()) {
                 return Ok(Ending { status, totals: self.totals });
@@ -108,11 +99,19 @@ impl Session {
                 Some(signal) if signal.number == libc::SIGCHLD => {
                     status = self.program.try_wait()?;
                     timeout = if status.is_some() { QUIET_MILLISECONDS } else { -1 };
+                    // A shell or a test driver that is told to end leaves its children running.
+                    if let Some(signal) = passed_on.take_if(|_| status.is_some()) {
+                        self.folder.signal_users(signal);
+                    }
                 }
-                Some(_) if status.is_some() => (0..self.connections.len()).for_each(|_| self.close(0, watcher)),
+                Some(signal) if status.is_some() => {
+                    self.folder.signal_users(if signal.is_to_end() { libc::SIGKILL } else { signal.number });
+                    (0..self.connections.len()).for_each(|_| self.close(0, watcher));
+                }
                 Some(signal) if !signal.is_from_keyboard => {
                     // SAFETY: the program has not been waited for, so the id is still its own.
                     unsafe { libc::kill(self.program.id() as i32, signal.number) };
+                    passed_on = signal.is_to_end().then_some(signal.number).or(passed_on);
                 }
                 _ => {}
             }

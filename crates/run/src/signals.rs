@@ -24,6 +24,12 @@ pub(crate) struct Signal {
     pub is_from_keyboard: bool,
 }
 
+impl Signal {
+    pub fn is_to_end(&self) -> bool {
+        [SIGHUP, SIGINT, SIGQUIT, SIGTERM].contains(&self.number)
+    }
+}
+
 impl Signals {
     pub fn catch() -> io::Result<Signals> {
         // SAFETY: the sets are plain data that outlive the calls, and the new descriptor has no other owner.

@@ -4,19 +4,16 @@
 //! damaged is listed beside the result and hides nothing else. In a folder, a file without GPU code is passed over.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::ops::Deref;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use wavetrap_code::{CodeObject, find_images};
+use wavetrap_report::Content;
 
 use crate::tables::rocprof::{self, Trace};
 use crate::{Error, Filter, KernelStats, Launch, Listing, Name, Origin};
-
-const MAX_PIPED_BYTES: u64 = 4 << 30;
 
 #[derive(Default)]
 pub struct Scan {
@@ -31,41 +28,6 @@ pub struct Scan {
     names: HashMap<String, Arc<Name>>,
     /// A pipe cannot be read again for the listings.
     piped: Vec<(Arc<Path>, Arc<Content>)>,
-}
-
-pub(crate) enum Content {
-    Mapped(memmap2::Mmap),
-    Read(Vec<u8>),
-}
-
-impl Deref for Content {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Content::Mapped(map) => map,
-            Content::Read(bytes) => bytes,
-        }
-    }
-}
-
-impl Content {
-    pub fn of(path: &Path) -> io::Result<Content> {
-        let file = File::open(path)?;
-        let about = file.metadata()?;
-        if about.is_file() && about.len() > 0 {
-            // SAFETY: the map is only read. As for any tool that maps its input, the file must not shrink meanwhile.
-            return unsafe { memmap2::Mmap::map(&file) }.map(Content::Mapped);
-        }
-        if std::os::unix::fs::FileTypeExt::is_char_device(&about.file_type()) {
-            return Err(io::Error::other("this is a device or a terminal; give a file"));
-        }
-        let mut bytes = Vec::new();
-        if file.take(MAX_PIPED_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PIPED_BYTES {
-            return Err(io::Error::other("more than 4 GiB came through the pipe; save it as a file first"));
-        }
-        Ok(Content::Read(bytes))
-    }
 }
 
 impl Scan {

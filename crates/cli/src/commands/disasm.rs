@@ -1,6 +1,6 @@
 //! `wavetrap disasm`
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -99,10 +99,15 @@ fn say_what_is_left_out(file: &[u8], shown: &[CodeObject], args: &Args) {
             Err(damage) => Some(damage),
         };
         if let Some(damage) = damage {
-            eprintln!("warning: part of the file is left out: {}", clean(&damage.to_string()));
+            let _ = writeln!(io::stderr(), "warning: part of the file is left out: {}", clean(&damage.to_string()));
         }
     }
     if args.target.is_none() && !others.is_empty() {
-        eprintln!("note: showing {}; --target can choose {}", shown[0].target(), clean(&others.join(", ")));
+        let _ = writeln!(
+            io::stderr(),
+            "note: showing {}; --target can choose {}",
+            shown[0].target(),
+            clean(&others.join(", "))
+        );
     }
 }

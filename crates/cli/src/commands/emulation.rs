@@ -133,7 +133,8 @@ impl Gate {
 }
 
 fn suppressions(path: &str) -> Result<(PathBuf, Suppressions), String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    const MAX_BYTES: u64 = 64 << 20;
+    let bytes = wavetrap_report::Content::up_to(MAX_BYTES, path.as_ref()).map_err(|error| error.to_string())?;
     Ok((path.into(), Suppressions::from_bytes(&bytes)?))
 }
 

@@ -172,13 +172,13 @@ impl Args {
 
 struct File {
     name: String,
-    bytes: Vec<u8>,
+    bytes: wavetrap_report::Content,
 }
 
 impl File {
     fn read(path: &Path) -> anyhow::Result<File> {
         let name = path.display().to_string();
-        Ok(File { bytes: crate::input::read_whole(path).context(name.clone())?, name })
+        Ok(File { bytes: wavetrap_report::Content::of(path).context(name.clone())?, name })
     }
 }
 

@@ -1,15 +1,16 @@
 //! `wavetrap merge`
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Context;
 use wavetrap_model::Report;
-use wavetrap_report::{save_report, write_report};
+use wavetrap_report::{Content, save_report, write_report};
 
 use super::emulation;
 use crate::console::Status;
 use crate::output::{Log, check_outputs};
+
+const MAX_REPORT_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +28,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let inputs = args.files.iter().map(PathBuf::as_path).chain(args.gate.inputs());
     check_outputs(inputs, args.report.as_deref().into_iter().chain(args.gate.output()))?;
     let read = |path: &PathBuf| {
-        let report = fs::read(path).map_err(anyhow::Error::from).and_then(|bytes| Ok(Report::from_json(&bytes)?));
+        let report = Content::up_to(MAX_REPORT_BYTES, path).map_err(anyhow::Error::from);
+        let report = report.and_then(|bytes| Ok(Report::from_json(&bytes)?));
         report.with_context(|| path.display().to_string())
     };
     let mut report = Report::merge(args.files.iter().map(read).collect::<Result<Vec<_>, _>>()?);

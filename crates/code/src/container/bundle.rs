@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use crate::Error;
-use crate::inflate::{Method, inflate};
+use crate::inflate::{MAX_BYTES, Method, inflate};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -14,6 +14,7 @@ const PLAIN: &str = "offload bundle";
 const COMPRESSED: &str = "compressed offload bundle";
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_LENGTH: u64 = 4096;
+const MAX_SHARING: usize = 16;
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 
 struct Cursor<'a> {
@@ -82,6 +83,10 @@ pub(super) fn device_entries(bytes: &[u8]) -> Result<Vec<Result<Range<usize>, Er
             }
         }
     }
+    // Each entry is copied when it is loaded, so thousands that share their bytes would fill the memory.
+    if found.iter().flatten().map(Range::len).sum::<usize>() > MAX_SHARING * bytes.len() {
+        return Err(Error::damaged(PLAIN, "its entries overlap"));
+    }
     Ok(found)
 }
 
@@ -119,11 +124,15 @@ pub(super) fn is_plausibly_compressed(bytes: &[u8]) -> bool {
     })
 }
 
-/// Gives the plain bundle, and the length of the compressed one.
-pub(super) fn decompress(bytes: &[u8]) -> Result<(Vec<u8>, usize), Error> {
+/// Gives the plain bundle, and the length of the compressed one. All bundles of a file share one `allowance`.
+pub(super) fn decompress(bytes: &[u8], allowance: &mut u64) -> Result<(Vec<u8>, usize), Error> {
     let header = compressed_header(bytes)?;
+    let size = header.unpacked_size;
     let end = within(COMPRESSED, bytes, 0, header.packed_size.unwrap_or(bytes.len() as u64))?.end;
     let stream = bytes.get(header.length..end).unwrap_or_default();
-    let (unpacked, taken) = inflate(COMPRESSED, header.method, stream, header.unpacked_size)?;
+    if size <= MAX_BYTES {
+        *allowance = allowance.checked_sub(size).ok_or(Error::Bomb { what: COMPRESSED, size })?;
+    }
+    let (unpacked, taken) = inflate(COMPRESSED, header.method, stream, size)?;
     Ok((unpacked, header.length + taken))
 }

@@ -74,7 +74,7 @@ impl<'a> Image<'a> {
 
 /// Lists the code objects in `file`, in file order. A damaged one is an `Err`, and the list goes on after it.
 pub fn find_images(file: &[u8]) -> Images<'_> {
-    Images { file, position: 0, found: VecDeque::new() }
+    Images { file, position: 0, found: VecDeque::new(), allowance: crate::inflate::allowance(file.len()) }
 }
 
 /// Compressed bundles are unpacked one at a time, as the iteration reaches them.
@@ -82,6 +82,8 @@ pub struct Images<'a> {
     file: &'a [u8],
     position: usize,
     found: VecDeque<Result<Image<'a>, Error>>,
+    /// How many more bytes its compressed bundles may unpack to.
+    allowance: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -169,7 +171,7 @@ impl<'a> Images<'a> {
         if start > 0 && !bundle::is_plausibly_compressed(rest) {
             return Ok(0);
         }
-        let (unpacked, length) = bundle::decompress(rest)?;
+        let (unpacked, length) = bundle::decompress(rest, &mut self.allowance)?;
         let unpacked = Arc::new(unpacked);
         for entry in bundle::device_entries(&unpacked)? {
             self.found.push_back(entry.and_then(|range| {

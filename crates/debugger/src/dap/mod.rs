@@ -58,8 +58,9 @@ impl Client {
 
 /// `None` at the end of the input.
 pub fn receive(input: &mut impl BufRead) -> io::Result<Option<Value>> {
+    const MOST_HEADERS: usize = 64;
     let mut length = None;
-    loop {
+    for _ in 0..MOST_HEADERS {
         let mut line = String::new();
         if input.by_ref().take(1024).read_line(&mut line)? == 0 {
             return Ok(None);

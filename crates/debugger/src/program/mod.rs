@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 pub use agent::Agent;
 use serde::{Deserialize, Serialize};
 use wavetrap_code::CodeObject;
-use wavetrap_run::Channel;
+use wavetrap_run::{Channel, Janitor};
 
 use crate::debugger::Settings;
 use crate::{Backend, Debugger, Error, Event, Reply, Request, Result, Wish, is_interrupted, print};
@@ -57,6 +57,7 @@ struct Process {
     news: Receiver<News>,
     agent: Option<Channel>,
     folder: tempfile::TempDir,
+    _janitor: Janitor,
 }
 
 pub struct Program {
@@ -108,6 +109,7 @@ impl Process {
         } else {
             builder.tempdir_in("/tmp")?
         };
+        let janitor = Janitor::start(folder.path(), None)?;
         let path = std::path::absolute(folder.path().join("socket"))?;
         let (listener, (sender, news)) = (UnixListener::bind(&path)?, channel());
         let mut command = Command::new(std::env::current_exe()?);
@@ -124,7 +126,7 @@ impl Process {
         }
         let over = folder.path().join("over");
         std::thread::spawn(move || listen(&listener, &sender, || over.exists() || !path.exists()));
-        Ok(Process { child: command.spawn()?, news, agent: None, folder })
+        Ok(Process { child: command.spawn()?, news, agent: None, folder, _janitor: janitor })
     }
 
     fn send(&mut self, message: ToAgent) {

@@ -10,6 +10,8 @@ use super::element::Element;
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself refuses headers of more than 10,000 bytes.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
+/// As in NumPy.
+const MAX_AXES: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Header {
@@ -49,6 +51,8 @@ impl Header {
         let header = header.ok_or("its header is cut short or damaged; save it again")?;
         if header.description.contains("'|O") {
             return Err("it holds Python objects; save numbers, as with `array.astype(numpy.float32)`".into());
+        } else if header.shape.len() > MAX_AXES {
+            return Err(format!("it has {} axes, and the limit is {MAX_AXES}; save it again", header.shape.len()));
         }
         Ok(header)
     }

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use wavetrap_model::JSON_VERSION;
+use wavetrap_report::Content;
 
 use super::{Column, Table, decode, guarded, optional, write_row};
-use crate::scan::Content;
 use crate::{Error, Filter, KernelStats, Launch, Scan, WavesPerSimd};
 
 const TITLE: &str = "wavetrap baseline version";
