@@ -213,8 +213,8 @@ static void queues(void) {
     FAILS(INVALID_QUEUE_CREATION, hsa_queue_create(cpu, 64, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &refused));
     FAILS(INVALID_QUEUE, hsa_queue_destroy((hsa_queue_t *)&error));
     int *out;
-    OK(hsa_amd_memory_pool_allocate(host_pool, 9 * sizeof(int), 0, (void **)&out));
-    out[8] = 0;
+    OK(hsa_amd_memory_pool_allocate(host_pool, 10 * sizeof(int), 0, (void **)&out));
+    out[8] = out[9] = 0;
 
     hsa_signal_t first = new_signal(1), second = new_signal(1), passed = new_signal(1);
     hsa_kernel_dispatch_packet_t count = dispatch_of("count.kd", out), changed;
@@ -255,6 +255,7 @@ static void queues(void) {
     // Destroying a queue ends a kernel that never would.
     changed = dispatch_of("spin.kd", out + 8);
     submit(queue, &changed);
+    while (!__atomic_load_n(&out[9], __ATOMIC_ACQUIRE)) usleep(100);
     WAITS(changed.completion_signal);
     OK(hsa_queue_destroy(queue));
     FAILS(INVALID_QUEUE, hsa_queue_destroy(queue));
