@@ -8,7 +8,7 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 
-use crate::{Access, Group, Site, Stray, Stretch, Wave};
+use crate::{Access, Group, Site, Stray, Stretch, Wave, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flow {
@@ -104,6 +104,8 @@ pub(crate) struct Observers {
     of_accesses: Vec<usize>,
     /// Set if just one observer wants instructions. Then all that are announced are for it, and none is looked up.
     only_of_instructions: Option<usize>,
+    /// Otherwise, by `Site::id`: a bit for each observer that wants it. 0 until it has been looked up.
+    audiences: Vec<u32>,
     /// Stretches are offered only where there is just one such observer.
     of_stretches: usize,
 }
@@ -115,7 +117,7 @@ impl Observers {
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
         let of_stretches = interests.iter().position(|it| it.instructions == Instructions::Effective).unwrap_or(0);
-        Observers { all, interests, of_accesses, only_of_instructions, of_stretches }
+        Observers { all, interests, of_accesses, only_of_instructions, of_stretches, audiences: Vec::new() }
     }
 
     #[inline]
@@ -123,9 +125,18 @@ impl Observers {
         if let Some(only) = self.only_of_instructions {
             return self.all[only].instruction(at);
         }
-        let interested = self.all.iter_mut().zip(&self.interests);
-        let interested = interested.filter(|(_, interest)| interest.instructions.contains(at.site.pc));
-        interested.fold(Flow::Continue, |flow, (observer, _)| flow.max(observer.instruction(at)))
+        let known = self.audiences.get(at.site.id).copied().filter(|&audience| audience != 0);
+        let audience = known.unwrap_or_else(|| self.find_audience(at.site));
+        lanes_of(audience.into()).fold(Flow::Continue, |flow, index| flow.max(self.all[index].instruction(at)))
+    }
+
+    #[cold]
+    fn find_audience(&mut self, site: &Site) -> u32 {
+        let interested = (0..self.all.len()).filter(|&index| self.interests[index].instructions.contains(site.pc));
+        let audience = interested.fold(0, |audience, index| audience | 1 << index);
+        self.audiences.resize(self.audiences.len().max(site.id + 1), 0);
+        self.audiences[site.id] = audience;
+        audience
     }
 
     #[inline]
