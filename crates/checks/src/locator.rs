@@ -3,15 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use wavetrap_code::bare_name;
+use wavetrap_code::{bare_name, is_library_source};
 use wavetrap_emulator::Memory;
 use wavetrap_isa::WaveSize;
 use wavetrap_model::{Address, Frame, Location};
 use wavetrap_triage::frames_at;
 
-/// Code from paths with these parts is blamed on the line that called it.
-const LIBRARY_PATHS: [&str; 7] =
-    ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/triton/language/", "/wavetrap.h"];
 /// How many callers are looked up.
 const MOST_CALLS: usize = 64;
 
@@ -94,5 +91,5 @@ impl Locator {
 }
 
 fn is_users(frame: &Frame) -> bool {
-    frame.file.as_ref().is_some_and(|file| !LIBRARY_PATHS.iter().any(|part| file.contains(part)))
+    frame.file.as_ref().is_some_and(|file| !is_library_source(file))
 }

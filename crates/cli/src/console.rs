@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use wavetrap_report::{Style, Tone};
+use wavetrap_report::{Style, Tone, clean};
 
 /// The exit status of a command that did its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,16 @@ impl fmt::Display for WrongUsage {
 }
 
 impl std::error::Error for WrongUsage {}
+
+/// One line on standard error. `label` is `error`, `warning` or `note`.
+pub fn tell(label: &str, message: &str) {
+    let tone = match label {
+        "error" => Tone::Error,
+        "warning" => Tone::Warning,
+        _ => Tone::Strong,
+    };
+    let _ = writeln!(io::stderr(), "{}: {}", Style::of(&io::stderr()).paint(tone, label), clean(message));
+}
 
 pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
     let status = result.unwrap_or_else(|error| {

@@ -7,10 +7,10 @@ mod input;
 mod output;
 mod screen;
 mod terminal;
+mod values;
+mod words;
 
-use std::env;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -29,6 +29,8 @@ Exit status: 0 clean, 1 the job could not be done, 2 wrong usage, 3 findings.";
 
 #[derive(Parser)]
 #[command(name = "wavetrap", version, about, arg_required_else_help = true, after_help = FIRST_STEPS)]
+// A script adds options after its defaults.
+#[command(args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -81,7 +83,7 @@ fn main() -> ExitCode {
         let refusal = anyhow::anyhow!("wavetrap must not be setuid or setgid; remove that bit, and use sudo");
         return console::exit_code(Err(refusal));
     }
-    let words = arguments();
+    let words = words::command_line();
     let matches = Cli::command().try_get_matches_from(&words).unwrap_or_else(|error| advice::improve(error).exit());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.color {
@@ -107,27 +109,4 @@ fn main() -> ExitCode {
         Command::IncludeDir => include_dir::run(),
         Command::Umr(args) => umr::run(args),
     })
-}
-
-/// Through a link named `umr`, the whole command line belongs to `wavetrap umr`.
-fn arguments() -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = env::args_os().collect();
-    // `--color` may stand before the command, which the passes below expect in first place.
-    let leading = match arguments.get(1).and_then(|word| word.to_str()).unwrap_or_default() {
-        "--color" | "--colour" => 2,
-        word => usize::from(word.starts_with("--color=") || word.starts_with("--colour=")),
-    };
-    if let Some(words) = arguments.get_mut(1..=leading + 1) {
-        words.rotate_left(leading);
-    }
-    if arguments.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
-        arguments.insert(1, "umr".into());
-    } else if arguments.get(1).is_some_and(|command| command == "debug") {
-        let mut words = arguments.split_off(2);
-        debug::name_the_subject(&mut words);
-        debug::accept_gdb_options(&mut words);
-        arguments.append(&mut words);
-    }
-    launch::protect_negative_values(&mut arguments);
-    arguments
 }

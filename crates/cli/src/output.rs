@@ -10,6 +10,7 @@ use anyhow::{Context, bail};
 use wavetrap_report::{Style, with_process_id};
 
 use crate::console::WrongUsage;
+use crate::values::STANDARD_OUTPUT;
 
 /// Takes findings, waves and notes.
 #[derive(Clone)]
@@ -24,6 +25,11 @@ impl Log {
     pub fn create(path: &Path) -> anyhow::Result<Log> {
         let path = with_process_id(path);
         Ok(Log::File(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?.into()))
+    }
+
+    /// Standard output, unless one of these files goes there.
+    pub fn beside<'a>(mut outputs: impl Iterator<Item = &'a Path>) -> Log {
+        if outputs.any(|path| path == STANDARD_OUTPUT) { Log::Stderr } else { Log::Stdout }
     }
 
     pub fn style(&self) -> Style {

@@ -22,11 +22,11 @@ mod select;
 
 pub use code_object::CodeObject;
 pub use container::{Image, Images, find_images};
-pub use debug::{DebugInfo, Frame, SourceLine};
+pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};
 pub use elf::{Section, Segment, Symbol, SymbolKind};
 pub use error::Error;
 pub use kernel::Kernel;
 pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
-pub use names::{bare_name, demangle};
+pub use names::{bare_name, demangle, stable_name};
 pub use select::{load, load_all, load_kernel};

@@ -47,6 +47,17 @@ pub fn bare_name(symbol: &str) -> Cow<'_, str> {
     demangle_with(symbol, &DemangleOptions::new().no_params().no_return_type())
 }
 
+/// LLVM names an OpenMP region after its source file's device and inode, which a new checkout changes. This has stars
+/// in their place.
+pub fn stable_name(name: &str) -> Cow<'_, str> {
+    const START: &str = "__omp_offloading_";
+    let is_number = |text: &str| u64::from_str_radix(text, 16).is_ok();
+    match name.strip_prefix(START).map(|rest| rest.splitn(3, '_').collect::<Vec<_>>()).as_deref() {
+        Some([device, file, rest]) if is_number(device) && is_number(file) => format!("{START}*_*_{rest}").into(),
+        _ => name.into(),
+    }
+}
+
 /// Demanglers differ in where they put spaces.
 fn squeeze(name: &str) -> String {
     name.split_whitespace().collect()
@@ -72,7 +83,7 @@ fn rank(kernel: &Kernel, wanted: &str) -> Option<u8> {
     let (full, bare) = (squeeze(kernel.demangled_name()), squeeze(&bare_name(&kernel.name)));
     if full == wanted || full.strip_prefix("void") == Some(wanted) && bare != full && !bare.starts_with("void") {
         Some(0)
-    } else if bare == wanted {
+    } else if stable_name(&bare) == stable_name(wanted) {
         Some(1)
     } else if is_or_ends_path(&bare, wanted) {
         Some(2)

@@ -38,8 +38,8 @@ struct Difference {
     buffer: usize,
     bytes: u64,
     first: u64,
-    /// The aligned words round the first byte: ours, and the reference's.
-    words: [u32; 2],
+    /// The aligned eight bytes round the first one: ours, and the reference's.
+    words: [u64; 2],
 }
 
 impl Comparison {
@@ -94,7 +94,7 @@ pub fn compare<E: From<Error>>(
     let mut differences: Vec<_> =
         pairs.filter_map(|(buffer, (own, other))| Difference::of(buffer, own, other)).collect();
     let (all, differing) = (expected.len(), differences.len());
-    let note = format!("buffers with the same bytes as {reference} leaves: {} of {all}", all - differing);
+    let note = format!("compared with {reference}: {differing} of {all} buffers differ");
     differences.truncate(MOST_FINDINGS);
     let findings = if differences.is_empty() { Vec::new() } else { run(Build::Own, &differences)?.1 };
     Ok(Comparison { note, findings })
@@ -114,13 +114,17 @@ impl Difference {
             (0..PIECE_BYTES).filter(differs).map(move |at| offset + at as u64)
         });
         let first = offsets.next()?;
-        let word = |content| u32::from_le_bytes([0, 1, 2, 3].map(|index| byte(content, first / 4 * 4 + index)));
+        let word =
+            |content| u64::from_le_bytes(std::array::from_fn(|index| byte(content, first / 8 * 8 + index as u64)));
         Some(Difference { buffer, bytes: 1 + offsets.count() as u64, first, words: [own, other].map(word) })
     }
 
     fn describe(&self, buffer: &Allocation, reference: &str, kernel: &str) -> Finding {
         let Difference { bytes, first, words, .. } = *self;
-        let [own, other] = words.map(|word| format!("{word:#010x} ({} or {:?})", word as i32, f32::from_bits(word)));
+        // Nothing says what type the buffer has.
+        let [own, other] = words.map(|word| (word >> (first / 4 % 2 * 32)) as u32);
+        let ([own_f32, other_f32], [own_f64, other_f64]) =
+            ([own, other].map(f32::from_bits), words.map(f64::from_bits));
         Finding {
             kind: FindingKind::Mismatch,
             message: format!(
@@ -131,8 +135,9 @@ impl Difference {
             kernel: Some(kernel.into()),
             address: Some(Address(buffer.address + first)),
             notes: vec![
-                format!("the word at byte {} is {own}, and {reference} leaves {other}", first / 4 * 4),
                 "this build stores nothing to that byte".into(),
+                format!("as i32, it leaves {} there in place of {}", own as i32, other as i32),
+                format!("as f32, {own_f32:?} in place of {other_f32:?}; as f64, {own_f64:?} in place of {other_f64:?}"),
             ],
             ..Finding::default()
         }
@@ -163,7 +168,7 @@ impl Observer for Stores {
             finding.location = self.device.findings.locator.location(at.site.pc, &at.wave.calls, self.wave_size);
             (finding.workgroup, finding.wave) = (Some(at.group.id), Some(at.wave.id.index));
             finding.lanes = Some(LaneMask(1 << lane));
-            finding.notes[1] = "this is the last store to that byte".into();
+            finding.notes[0] = "this is the last store to that byte".into();
         }
         Flow::Continue
     }

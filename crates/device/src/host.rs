@@ -37,14 +37,11 @@ impl Device {
         self.findings.note_host_stack(allocation, event, trace);
     }
 
-    /// One finding for each place where the program made some of these. `is_allocator` knows the calls that count.
-    pub fn report_leaks(&self, allocations: &[Arc<Allocation>], is_allocator: impl Fn(&str) -> bool) {
+    /// One finding for each place where the program made some of these.
+    pub fn report_leaks(&self, allocations: &[Arc<Allocation>]) {
         let mut by_stack: Vec<(HostStack, Vec<&Allocation>)> = Vec::new();
         for allocation in allocations {
             let Some(stack) = self.findings.host_stacks(Some(allocation)).into_iter().next() else { continue };
-            if !stack.frames.first().and_then(|frame| frame.function.as_deref()).is_some_and(&is_allocator) {
-                continue;
-            }
             match by_stack.iter_mut().find(|(known, _)| *known == stack) {
                 Some((_, leaked)) => leaked.push(allocation),
                 None => by_stack.push((stack, vec![allocation])),

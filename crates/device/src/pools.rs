@@ -1,7 +1,7 @@
 //! Says when a memory pool keeps the bounds check from seeing where a kernel's buffers end.
 
 use wavetrap_code::{ValueKind, bare_name};
-use wavetrap_emulator::{AllocationKind, Dispatch};
+use wavetrap_emulator::{ALIAS_BIT, AllocationKind, Dispatch};
 
 use crate::Device;
 
@@ -9,18 +9,23 @@ use crate::Device;
 const POOL_GRANULE: u64 = 1 << 20;
 
 impl Device {
+    /// The position and the value of each argument that points to global memory.
+    pub(crate) fn pointer_arguments<'a>(&'a self, dispatch: &'a Dispatch) -> impl Iterator<Item = (u32, u64)> + 'a {
+        let arguments = (0..).zip(dispatch.kernel.info().explicit_arguments());
+        arguments.filter(|(_, argument)| argument.kind == ValueKind::GlobalBuffer).filter_map(|(index, argument)| {
+            let mut bytes = [0; 8];
+            self.memory.read(dispatch.arguments.wrapping_add(argument.offset.into()), &mut bytes)?;
+            Some((index, u64::from_le_bytes(bytes) & !ALIAS_BIT))
+        })
+    }
+
     /// Once for a device, at the first dispatch with two pointers to different places in such an allocation.
     pub(crate) fn look_for_pool(&self, dispatch: &Dispatch) {
         if self.history().has_seen_pool {
             return;
         }
-        let arguments = dispatch.kernel.info().explicit_arguments().enumerate();
-        let pointers = arguments.filter(|(_, argument)| argument.kind == ValueKind::GlobalBuffer);
         let mut earlier = Vec::new();
-        for (index, argument) in pointers {
-            let mut bytes = [0; 8];
-            self.memory.read(dispatch.arguments.wrapping_add(argument.offset.into()), &mut bytes);
-            let address = u64::from_le_bytes(bytes);
+        for (index, address) in self.pointer_arguments(dispatch) {
             let Some(pool) = self.memory.find(address) else { continue };
             if pool.purpose.kind != AllocationKind::Device || pool.size % POOL_GRANULE != 0 {
                 continue;

@@ -39,22 +39,7 @@ pub(crate) fn take(
         waves.push(shown);
     }
 
-    let pcs: BTreeSet<u64> = waves.iter().flat_map(|wave| &wave.stack).filter_map(|frame| Some(frame.pc?.0)).collect();
-    let (mut code_objects, mut lines) = (Vec::new(), BTreeSet::new());
-    for program in memory.programs() {
-        let inside: Vec<_> = pcs.range(program.base..program.image.end()).map(|pc| pc - program.base).collect();
-        let near = inside.iter().flat_map(|pc| (pc.saturating_sub(SOURCE_REACH)..pc + SOURCE_REACH).step_by(4));
-        let sources =
-            near.flat_map(|address| program.code.debug_info().frames(address)).filter_map(|frame| frame.source);
-        lines.extend(sources.map(|source| (source.file.to_owned(), source.line)));
-        if !inside.is_empty() {
-            let (name, load_base, bytes) = (program.name.clone(), Address(program.base), program.code.bytes().to_vec());
-            code_objects.push(model::CodeObject { name, load_base, bytes });
-        }
-    }
-    let with_text =
-        |(file, line): (String, u32)| Some(model::SourceLine { text: locator.source_line(&file, line)?, file, line });
-
+    let (code_objects, source_lines) = code_and_lines(locator, &waves);
     let allocations = memory.allocations();
     let allocations = allocations.iter().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
     let allocations = allocations.map(|allocation| model::Allocation {
@@ -82,10 +67,30 @@ pub(crate) fn take(
         waves,
         allocations: allocations.collect(),
         code_objects,
-        source_lines: lines.into_iter().filter_map(with_text).collect(),
+        source_lines,
         notes,
         ..Snapshot::default()
     }
+}
+
+/// The code objects that the waves are in, and the source round their PCs.
+fn code_and_lines(locator: &Locator, waves: &[model::Wave]) -> (Vec<model::CodeObject>, Vec<model::SourceLine>) {
+    let pcs: BTreeSet<u64> = waves.iter().flat_map(|wave| &wave.stack).filter_map(|frame| Some(frame.pc?.0)).collect();
+    let (mut code_objects, mut lines) = (Vec::new(), BTreeSet::new());
+    for program in locator.memory.programs() {
+        let inside: Vec<_> = pcs.range(program.base..program.image.end()).map(|pc| pc - program.base).collect();
+        let near = inside.iter().flat_map(|pc| (pc.saturating_sub(SOURCE_REACH)..pc + SOURCE_REACH).step_by(4));
+        let sources =
+            near.flat_map(|address| program.code.debug_info().frames(address)).filter_map(|frame| frame.source);
+        lines.extend(sources.map(|source| (source.file.to_owned(), source.line)));
+        if !inside.is_empty() {
+            let (name, load_base, bytes) = (program.name.clone(), Address(program.base), program.code.bytes().to_vec());
+            code_objects.push(model::CodeObject { name, load_base, bytes });
+        }
+    }
+    let with_text =
+        |(file, line): (String, u32)| Some(model::SourceLine { text: locator.source_line(&file, line)?, file, line });
+    (code_objects, lines.into_iter().filter_map(with_text).collect())
 }
 
 pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_bytes: u64) {
@@ -115,10 +120,8 @@ pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_b
     snapshot.memory = allocations.iter().filter_map(region).collect();
 }
 
-/// `place` numbers the resident work-groups.
-fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, reason: StopReason) -> model::Wave {
-    let (dispatch, pc) = (execution.dispatch(), wave.shown_pc());
-    let state = match &wave.state {
+fn state_of(wave: &Wave, reason: StopReason) -> State {
+    match &wave.state {
         WaveState::Held if reason == StopReason::Breakpoint => State::Breakpoint,
         WaveState::Held => State::AtFinding,
         WaveState::AtBarrier { .. } => State::AtBarrier,
@@ -128,7 +131,13 @@ fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, rea
         WaveState::Ready if wave.is_waiting => State::Spinning,
         WaveState::Ready => State::Running,
         WaveState::Ended => State::Ended,
-    };
+    }
+}
+
+/// `place` numbers the resident work-groups.
+fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, reason: StopReason) -> model::Wave {
+    let (dispatch, pc) = (execution.dispatch(), wave.shown_pc());
+    let state = state_of(wave, reason);
     let mut words = [[0; 4]; 2];
     execution.memory().read(pc, words.as_flattened_mut());
     let family = Family::from_name(dispatch.kernel.target().name());

@@ -28,7 +28,7 @@ impl Device {
         let recorder = self.recorder.as_ref()?;
         // SAFETY: the call has no arguments and cannot fail.
         let thread = self.history().submitters.remove(&dispatch.queue).unwrap_or(unsafe { libc::gettid() } as u64);
-        Some(recorder.begin(dispatch, self.dimensions_of(dispatch), thread))
+        Some(recorder.begin(dispatch, self.dimensions_of(dispatch), thread, self.pointer_arguments(dispatch).collect()))
     }
 
     /// As its packet states, and at least as many as its grid uses.

@@ -19,7 +19,7 @@ mod waves;
 
 pub use atomic::write_atomically;
 pub use content::Content;
-pub use disasm::{ListedFunction, ListingOptions, write_listing, write_listing_json};
+pub use disasm::{ListedFunction, ListingOptions, keep_named, left_out, write_listing, write_listing_json};
 pub use finding::{sampling, write_finding, write_notes, write_omission, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
 pub use save::{read_source, save_report, save_snapshot, with_process_id};

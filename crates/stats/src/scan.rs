@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use wavetrap_code::{CodeObject, find_images};
+use wavetrap_model::Capture;
 use wavetrap_report::Content;
 
 use crate::tables::rocprof::{self, Trace};
@@ -53,6 +54,11 @@ impl Scan {
         filter: &Filter,
         launch: Launch,
     ) -> Result<(), Error> {
+        if Capture::is_capture_file(&content) {
+            let capture = Capture::read(&content).map_err(|cause| Error::new(path, cause))?;
+            let code = capture.code().map(|code| code.bytes.clone()).filter(|code| !Capture::is_capture_file(code));
+            return self.content(path, Content::Read(code.unwrap_or_default()), filter, launch);
+        }
         let damage_before = self.damage.len();
         if self.objects(path, &content, filter, launch) > 0 {
             if matches!(content, Content::Read(_)) {

@@ -28,7 +28,8 @@ pub struct Args {
     /// A VCD, FST or GHW waveform, an xclbin, xrt-smi's JSON, or a dump of an XRT result struct; - is standard input
     #[arg(conflicts_with_all = ["live", "sysfs", "rules", "device", "interval"])]
     file: Option<PathBuf>,
-    #[arg(long, value_enum, default_value = "text")]
+    /// What to print
+    #[arg(short, long, value_enum, default_value = "text")]
     format: Format,
     /// List the rules
     #[arg(long, conflicts_with_all = ["live", "sysfs", "format"])]

@@ -77,12 +77,15 @@ pub fn name_the_subject(words: &mut Vec<OsString>) {
             _ => others.push(word),
         }
     }
-    if others.iter().chain(command.first()).any(|word| is_capture(word.as_ref())) {
+    let saves_capture = others.iter().any(|word| word == "--capture" || word == "--capture-first");
+    if !saves_capture && others.iter().chain(command.first()).any(|word| is_capture(word.as_ref())) {
         *words = [own, vec!["launch".into()], others, command].concat();
         return;
     }
-    if let Some(file) = others.pop_if(|last| command.is_empty() && is_program(last.as_ref())) {
-        command.push(Path::new(".").join(file).components().collect::<PathBuf>().into());
+    command.extend(others.pop_if(|last| command.is_empty() && is_program(last.as_ref())));
+    // gdb looks in the working directory before it looks on PATH.
+    if let Some(file) = command.first_mut().filter(|first| is_program(first.as_ref())) {
+        *file = Path::new(".").join(&file).components().collect::<PathBuf>().into();
     }
     if command.first().is_some_and(|first| is_program(first.as_ref()) || !Path::new(first).exists()) {
         *words = [own, vec!["run".into()], others, vec!["--".into()], command].concat();

@@ -1,18 +1,19 @@
 //! `wavetrap disasm`
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use wavetrap_code::{CodeObject, Error, bare_name, find_images, load_all, load_kernel};
+use wavetrap_code::{CodeObject, Error, load_all};
 use wavetrap_isa::{Target, WaveSize};
-use wavetrap_report::{ListedFunction, ListingOptions, Style, clean, write_listing, write_listing_json};
+use wavetrap_report::{ListedFunction, ListingOptions, Style, keep_named, left_out, write_listing, write_listing_json};
 
-use crate::console::Status;
+use crate::console::{Status, tell};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A code object, an offload bundle, or an executable or library with GPU code
+    #[arg(value_parser = crate::values::input())]
     file: PathBuf,
     /// What to print
     #[arg(short, long, value_enum, default_value = "text")]
@@ -50,21 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let objects = load_all(&file, args.target).with_context(in_file)?;
     let mut functions: Vec<_> = objects.iter().flat_map(ListedFunction::all).collect();
     if let Some(name) = &args.kernel {
-        // Any function can be shown, but kernels have more spellings, and a better error.
-        match load_kernel(&file, args.target, name) {
-            Ok((object, index)) => {
-                let kernel = &object.kernels()[index];
-                functions.retain(|function| {
-                    function.address == kernel.entry_address && function.object.bytes() == object.bytes()
-                });
-            }
-            Err(error) => {
-                functions.retain(|function| function.name == name || bare_name(function.name) == *name);
-                if functions.is_empty() {
-                    return Err(error).with_context(in_file);
-                }
-            }
-        }
+        keep_named(&mut functions, &file, args.target, name).with_context(in_file)?;
     }
     if let Some(lanes) = &args.wave_size
         && objects[0].target().default_wave_size() == WaveSize::Wave32
@@ -86,28 +73,11 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 fn say_what_is_left_out(file: &[u8], shown: &[CodeObject], args: &Args) {
-    let mut others = Vec::new();
-    for image in find_images(file) {
-        let damage = match image {
-            Ok(image) if image.target == Some(shown[0].target()) => {
-                if shown.iter().any(|object| object.bytes() == image.bytes()) { None } else { image.parse().err() }
-            }
-            Ok(image) => {
-                others.extend((!others.contains(&image.target_id)).then_some(image.target_id));
-                None
-            }
-            Err(damage) => Some(damage),
-        };
-        if let Some(damage) = damage {
-            let _ = writeln!(io::stderr(), "warning: part of the file is left out: {}", clean(&damage.to_string()));
-        }
+    let (damage, others) = left_out(file, shown);
+    for damage in damage {
+        tell("warning", &format!("part of the file is left out: {damage}"));
     }
     if args.target.is_none() && !others.is_empty() {
-        let _ = writeln!(
-            io::stderr(),
-            "note: showing {}; --target can choose {}",
-            shown[0].target(),
-            clean(&others.join(", "))
-        );
+        tell("note", &format!("showing {}; --target can choose {}", shown[0].target(), others.join(", ")));
     }
 }

@@ -12,6 +12,7 @@ use wavetrap_isa::Target;
 use wavetrap_model::Report;
 
 use crate::console::{Status, WrongUsage};
+use crate::values;
 
 const SAVING: &str = "Saving";
 const LOOKING: &str = "Looking inside";
@@ -34,7 +35,7 @@ pub struct Args {
     #[command(flatten)]
     pub gate: Gate,
     /// Save the findings as JSON, or as SARIF or HTML by the file's ending. %p becomes the process id
-    #[arg(long, value_name = "FILE", help_heading = SAVING)]
+    #[arg(long, value_name = "FILE", value_parser = values::output(), help_heading = SAVING)]
     pub report: Option<PathBuf>,
     /// Write findings, waves and notes to this file, and not to the terminal
     #[arg(long, value_name = "FILE", help_heading = SAVING)]
@@ -63,7 +64,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = threads, help_heading = RUNNING)]
     pub threads: Option<NonZeroUsize>,
     /// Run repeatably, on one thread. 0 keeps the usual order of waves; any other seed shuffles them
-    #[arg(long, value_name = "N", help_heading = RUNNING)]
+    #[arg(long, value_name = "N", value_parser = values::whole, help_heading = RUNNING)]
     pub seed: Option<u64>,
     /// Try N seeds, and stop at the first that has findings, fails, or under `launch` changes the result
     #[arg(long, value_name = "N", help_heading = RUNNING)]
@@ -187,7 +188,8 @@ fn checks(list: &str) -> Result<Checks, String> {
 
 fn target(name: &str) -> Result<Target, String> {
     let known = || Target::all().map(Target::name).collect::<Vec<_>>().join(", ");
-    Target::from_name(name).ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
+    Target::from_name(&name.trim().to_ascii_lowercase())
+        .ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, String> {

@@ -1,6 +1,5 @@
 //! `wavetrap launch`
 
-use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -18,6 +17,7 @@ use super::emulation;
 use crate::console::{Status, WrongUsage};
 use crate::output::{Log, check_outputs, unless_reader_left};
 use crate::terminal::Terminal;
+use crate::{values, words};
 
 const ARGUMENT_FORMS: &str = "\
 Kernel arguments:
@@ -38,11 +38,12 @@ Examples:
 #[command(after_help = ARGUMENT_FORMS, allow_negative_numbers = true)]
 pub struct Args {
     /// A code object, an offload bundle, an executable or library with device code, or a capture
+    #[arg(value_parser = values::input())]
     file: PathBuf,
     /// The kernel's name, mangled or not. A capture or a stand-alone GCC program needs none, and no grid or block
     kernel: Option<String>,
     /// The kernel's arguments
-    #[arg(value_name = "ARG", value_parser = unprotect)]
+    #[arg(value_name = "ARG", value_parser = words::unprotect)]
     arguments: Vec<String>,
     /// How many work-groups, as in HIP and Triton
     #[arg(long, value_name = "X[,Y[,Z]]")]
@@ -54,10 +55,10 @@ pub struct Args {
     #[arg(long, alias = "local", value_name = "X[,Y[,Z]]")]
     block: Option<Extents>,
     /// Dynamic LDS for each work-group
-    #[arg(long, alias = "shared", value_name = "BYTES", default_value_t = 0)]
+    #[arg(long, alias = "shared", value_name = "BYTES", default_value_t = 0, value_parser = values::bytes)]
     lds: u32,
     /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
-    #[arg(long, value_name = "BYTES")]
+    #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
     stack: Option<u32>,
     /// The size of the buffer for OpenCL's printf and HIP's buffered one [default: 16 MiB]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 30))]
@@ -70,25 +71,6 @@ pub struct Args {
     against: Option<PathBuf>,
     #[command(flatten)]
     pub emulation: emulation::Args,
-}
-
-fn is_negative_value(word: &str) -> bool {
-    word.starts_with('-') && matches!(word.parse(), Ok(Argument::Value(_)))
-}
-
-/// clap takes `-1e-3`, `-inf`, `-0x10` and `-1,2` for options. With a space in front it does not.
-pub fn protect_negative_values(words: &mut [OsString]) {
-    if words.get(1).is_some_and(|command| command == "launch" || command == "debug") {
-        for word in words.iter_mut().take_while(|word| *word != "--").skip_while(|word| *word != "launch") {
-            if let Some(value) = word.to_str().filter(|word| is_negative_value(word)) {
-                *word = format!(" {value}").into();
-            }
-        }
-    }
-}
-
-fn unprotect(word: &str) -> Result<String, std::convert::Infallible> {
-    Ok(word.strip_prefix(' ').filter(|rest| is_negative_value(rest)).unwrap_or(word).into())
 }
 
 #[derive(Clone, Copy)]
@@ -226,7 +208,7 @@ impl Subject<'_> {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let (subject, mut options) = (args.subject()?, args.device_options());
-    let log = args.emulation.log_file.as_deref().map_or(Ok(Log::Stdout), Log::create)?;
+    let log = args.emulation.log_file.as_deref().map_or(Ok(Log::beside(args.emulation.outputs())), Log::create)?;
     let mut terminal = Terminal::new(log);
     let prepare = |device: &Arc<Device>| subject.prepare(device, Build::Own);
     let explore = |count| schedules::explore(&options, u64::from(count), &mut terminal, prepare);

@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Save the merged report as JSON, or as SARIF or HTML by the file's ending
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = crate::values::output())]
     report: Option<PathBuf>,
     #[command(flatten)]
     gate: emulation::Gate,
@@ -38,6 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         save_report(path, &report).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let status = args.gate.conclude(&report)?;
-    Log::Stdout.print(|out, style| write_report(out, &report, style, args.gate.print_limit()))?;
+    Log::beside(args.report.as_deref().into_iter())
+        .print(|out, style| write_report(out, &report, style, args.gate.print_limit()))?;
     Ok(status.unwrap_or(if report.dispatches.is_empty() { Status::FAILED } else { Status::CLEAN }))
 }

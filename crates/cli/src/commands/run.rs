@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     launch_count: Option<u64>,
     /// Also report the device memory that the program never frees
-    #[arg(long, value_name = "full|no", num_args = 0..=1, default_missing_value = "full")]
+    #[arg(long, value_name = "full|no", num_args = 0..=1, require_equals = true, default_missing_value = "full")]
     #[arg(value_parser = ["full", "no"], hide_possible_values = true)]
     leak_check: Option<String>,
     /// Do not fail if none of the program's kernels ran, or if none was selected

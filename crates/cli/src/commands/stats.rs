@@ -5,32 +5,42 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wavetrap_report::{Style, clean, write_atomically};
+use wavetrap_report::{Style, write_atomically};
 use wavetrap_stats::{Baseline, Comparison, Detail, Filter, Format, Launch, Scan, SortKey, Statistics};
 use wavetrap_stats::{MAX_GROUP_SIZE, MAX_KERNELS_IN_DETAIL};
 
-use crate::console::{Status, WrongUsage};
+use crate::console::{self, Status, WrongUsage};
+use crate::output::check_outputs;
+use crate::values;
 
 /// Text explains each kernel unasked if there are no more than this.
 const FEW_KERNELS: usize = 3;
 
+const EXAMPLES: &str = "\
+Examples:
+  wavetrap stats ./program --sort spills --top 20
+  wavetrap stats ./program --kernel gemm --registers
+  wavetrap stats --diff old/program new/program
+  wavetrap stats ./program --baseline kernels.csv";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Code objects, executables, libraries, folders such as a Triton cache, and rocprof's CSV files
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required = true, value_name = "FILE", value_parser = values::input())]
     files: Vec<PathBuf>,
-    /// [default: text, or by the ending of --output]
-    #[arg(long, value_parser = PossibleValuesParser::new(["text", "json", "csv", "html"]))]
+    /// What to print [default: text, or by the ending of --output]
+    #[arg(short, long, value_parser = PossibleValuesParser::new(["text", "json", "csv", "html"]))]
     format: Option<String>,
     /// Write to this file, and not to standard output
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = values::output())]
     output: Option<PathBuf>,
 
     /// Only kernels whose name contains this; `*` stands for any text
     #[arg(short, long, value_name = "NAME", help_heading = "Choosing kernels")]
     kernel: Vec<String>,
     /// Only these processors
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Choosing kernels")]
+    #[arg(long, alias = "arch", value_name = "NAME", value_delimiter = ',', help_heading = "Choosing kernels")]
     target: Vec<String>,
     /// Only kernels that spill
     #[arg(long, help_heading = "Choosing kernels")]
@@ -47,7 +57,7 @@ pub struct Args {
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = group_size, help_heading = "Explaining")]
     block: Option<u32>,
     /// The occupancy with this much dynamic LDS, beside the kernel's own
-    #[arg(long, value_name = "BYTES", help_heading = "Explaining")]
+    #[arg(long, value_name = "BYTES", value_parser = values::bytes, help_heading = "Explaining")]
     lds: Option<u32>,
     /// Show what is available, what limits occupancy, and what to save
     #[arg(short, long, help_heading = "Explaining")]
@@ -85,9 +95,9 @@ fn group_size(text: &str) -> Result<u32, String> {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let filter = Filter { names: args.kernel.clone(), targets: args.target.clone() };
     let launch = Launch { group_size: args.block, dynamic_lds_bytes: args.lds };
-    let is_output = |path: &PathBuf| args.output.as_ref().is_some_and(|output| is_same_file(path, output));
-    if let Some(input) = args.files.iter().chain(&args.baseline).find(|path| is_output(path)) {
-        bail!(WrongUsage(format!("--output would overwrite the input {}; choose another name", input.display())));
+    check_outputs(args.files.iter().chain(&args.baseline).map(PathBuf::as_path), args.output.as_deref().into_iter())?;
+    if args.baseline.is_some() && args.baseline == args.output {
+        bail!(WrongUsage("--output would overwrite the baseline; choose another name".into()));
     }
     if args.diff {
         let [old, new] = &args.files[..] else {
@@ -194,14 +204,8 @@ fn gate(args: &Args, path: &Path, scan: &Scan, filter: &Filter) -> anyhow::Resul
     }
 }
 
-fn is_same_file(a: &Path, b: &Path) -> bool {
-    a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
-}
-
-fn tell(kind: &str, messages: &[impl ToString]) {
-    for message in messages {
-        let _ = writeln!(io::stderr(), "{kind}: {}", clean(&message.to_string()));
-    }
+fn tell(label: &str, messages: &[impl ToString]) {
+    messages.iter().for_each(|message| console::tell(label, &message.to_string()));
 }
 
 impl Args {

@@ -11,7 +11,15 @@ use wavetrap_report::{Format, NumberFormat, RegisterFilter, Style, View, WaveFil
 
 use crate::console::{Status, WrongUsage};
 
+const EXAMPLES: &str = "\
+Examples:
+  wavetrap waves hang.txt --code ./program
+  wavetrap waves rank*.log
+  sudo dmesg | wavetrap waves
+  sudo wavetrap waves --live --halt --snapshot hang.snapshot";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Snapshots and dumps, which are merged; `-` is standard input. Formats are found from the content
     #[arg(value_name = "FILE")]
@@ -41,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE[@LOAD_ADDRESS]")]
     code: Vec<String>,
     /// The chip, such as gfx90a, for a dump that does not name it [default: inferred]
-    #[arg(long, value_name = "NAME", value_parser = processor, conflicts_with = "live")]
+    #[arg(long, alias = "arch", value_name = "NAME", value_parser = processor, conflicts_with = "live")]
     target: Option<String>,
     /// Save everything that was read as one file, to attach to a bug report
     #[arg(long, value_name = "FILE")]

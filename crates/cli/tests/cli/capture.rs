@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use wavetrap_model::Capture;
 use wavetrap_testkit::{Build, repository};
 
 use crate::run::{Ran, finish, gcc, json, source};
@@ -48,7 +49,8 @@ fn a_replay_has_the_programs_data_and_takes_another_build() {
         assert!(stdout.starts_with(printed) && stdout.contains("no findings in 1 dispatch"), "{line}: {stdout}");
     }
     assert!(go("disasm k.cap -k look_up").expect(0, &[]).stdout.contains("s_endpgm"));
-    assert!(go("launch k.cap --against PROGRAM").expect(0, &[]).stdout.contains("leaves: 5 of 5"));
+    assert!(go("stats k.cap").expect(0, &[]).stdout.contains("count_from(int*, int)"));
+    assert!(go("launch k.cap --against PROGRAM").expect(0, &[]).stdout.contains("0 of 5 buffers differ"));
 
     let biased = source("training.hip").program("hipcc -O1 -g -DBIAS=256 --offload-arch=gfx1030");
     fs::copy(biased, folder.path().join("new")).unwrap();
@@ -56,7 +58,7 @@ fn a_replay_has_the_programs_data_and_takes_another_build() {
     for part in [
         "error[mismatch]: argument 0 differs from the result of k.cap in 186 of 1024 bytes, from byte 281 on",
         "training.hip:26 in look_up, work-group (1,0,0), wave 0, lane 6",
-        "the word at byte 280 is 0x000006e6 (1766 or",
+        "as i32, it leaves 1766 there in place of 1510",
     ] {
         assert!(stdout.contains(part), "{stdout}");
     }
@@ -87,6 +89,31 @@ fn a_capture_of_version_1_is_still_replayed() {
 }
 
 #[test]
+fn a_capture_that_contradicts_itself_is_refused() {
+    type Damage = fn(&mut Capture);
+    let sample = fs::read(repository().join("crates/model/tests/samples/version-1.capture")).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let cases: [(Damage, &str); 10] = [
+        (|capture| capture.regions.clear(), "it has no code"),
+        (|capture| capture.kernel.clear(), "lacks its kernel"),
+        (|capture| capture.regions[0].size += 1, "does not fit its allocation"),
+        (|capture| capture.regions[0].content[0].offset = u64::MAX, "outside its allocation"),
+        (|capture| capture.regions[1].unwritten = vec![[8, 4]], "outside its allocation"),
+        (|capture| capture.regions[1].size = 1 << 60, "cannot allocate"),
+        (|capture| capture.regions[1].address.0 = u64::MAX - 8, "in use"),
+        (|capture| capture.regions[1].address.0 = 0, "in use"),
+        (|capture| capture.group_size[1] = 0, "at least 1 on every axis"),
+        (|capture| capture.dynamic_stack_bytes = u32::MAX, "bytes of stack"),
+    ];
+    for (damage, message) in cases {
+        let mut capture = Capture::read(&sample).unwrap();
+        damage(&mut capture);
+        capture.write(&mut fs::File::create(folder.path().join("k.cap")).unwrap()).unwrap();
+        in_folder(folder.path(), "launch k.cap").expect(1, &[message]);
+    }
+}
+
+#[test]
 fn two_builds_of_a_launch_are_compared() {
     let folder = tempfile::tempdir().unwrap();
     let build = |value: &str| {
@@ -98,7 +125,7 @@ fn two_builds_of_a_launch_are_compared() {
         |file: &Path| format!("launch {} k --grid 1 --block 64 f32[64] --against {}", file.display(), old.display());
     in_folder(folder.path(), &line(&old)).expect(0, &[]);
     let stdout = in_folder(folder.path(), &line(&new)).expect(3, &[]).stdout;
-    assert!(stdout.contains("lane 9") && stdout.contains(" or 2.0), and ") && stdout.contains(" or 1.5)"), "{stdout}");
+    assert!(stdout.contains("lane 9") && stdout.contains("as f32, 2.0 in place of 1.5"), "{stdout}");
 }
 
 #[test]
@@ -117,7 +144,7 @@ fn leaks_and_pools_are_told() {
     assert!(!go("run --leak-check full -- PROGRAM").expect(0, &[" 0 findings"]).stderr.contains("pool"));
     go("run -- PROGRAM leak").expect(0, &[]);
     let leak = "error[leak]: the program never frees 1024 bytes in 1 allocation";
-    go("run --leak-check -- PROGRAM leak").expect(3, &[leak, "TRY(hipMalloc(&row, ", " 1 finding"]);
+    go("run --leak-check PROGRAM leak").expect(3, &[leak, "TRY(hipMalloc(&row, ", " 1 finding"]);
     go("run -- PROGRAM pool").expect(0, &["arguments 0 and 2 of `look_up` lie in one allocation of 2 MiB"]);
 }
 
@@ -139,4 +166,32 @@ fn a_program_runs_for_each_target_and_schedule() {
     let ran = go("run --schedules 2 --seed 5 -- PROGRAM").expect(0, &["2 schedules, from seed 5 on, had no findings"]);
     assert_eq!(ran.stdout.lines().count(), 8);
     go("run --schedules 9 --seed 5 -- PROGRAM overrun").expect(3, &["schedule 1 of 9 fails; `--seed 5` repeats it"]);
+}
+
+#[test]
+fn a_profile_of_a_program_names_its_lines_and_arguments() {
+    let ran =
+        in_folder(Path::new("/"), "run --profile --check none -- PROGRAM").expect(0, &["\n  values ", "\n  on_host "]);
+    let first = ran.stderr.split("\nlook_up(").next().unwrap();
+    // It has the rows of `row` and `ids`, and none for the kernel's arguments.
+    assert!(first.matches("\n  values ").count() == 2 && !first.contains("\n  0x"), "{first}");
+    let executions = |file: &str| -> u32 {
+        let rows = first.lines().filter(|line| line.contains(file));
+        rows.map(|row| row.split_whitespace().next().unwrap().parse::<u32>().unwrap()).sum()
+    };
+    // Only what the compiler has moved away from its call stays with HIP's headers.
+    assert!(executions("training.hip:") > 4 * executions(".h:"), "{first}");
+}
+
+#[test]
+fn openmp_kernels_match_across_checkouts() {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, inode, value) in [("old", "9c41f8", 1), ("new", "12ab", 2)] {
+        let text = format!("kernel void __omp_offloading_fe00_{inode}_add_l9(global int *y) {{ *y = {value}; }}");
+        fs::copy(Build::opencl(&text).compile("gfx90a"), folder.path().join(file)).unwrap();
+    }
+    let go = |line: &str| in_folder(folder.path(), line);
+    assert!(go("stats --diff old new").expect(0, &[]).stdout.contains("0 added, 0 removed, 1 unchanged"));
+    go("launch old __omp_offloading_fe00_9c41f8_add_l9 --grid 1 --block 1 i32[1] --capture-first k.cap").expect(0, &[]);
+    assert!(go("launch k.cap --code new --against old").expect(3, &[]).stdout.contains("leaves 2 there in place of 1"));
 }

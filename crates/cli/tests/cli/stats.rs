@@ -149,7 +149,7 @@ fn the_page_works_in_a_browser() {
         const input = all("input")[0];
         input.value = "hoard";
         input.dispatchEvent(new Event("input", { bubbles: true }));
-        const targets = all("section tbody tr").filter((row) => !row.hidden).map((row) => row.cells[0].textContent);
+        const targets = all("section tbody tr").filter((row) => !row.hidden).map((row) => row.cells[1].textContent);
         all(".source tr").find((row) => row.textContent.includes("kept[k] = data")).click();
         const loads = all(".assembly .chosen").filter((row) => row.textContent.includes("global_load")).length;
         document.title += `: ${targets} ${loads} ${all("img").length} ${all("details[open] svg").length}`;

@@ -58,8 +58,27 @@ fn every_option_in_the_help_is_in_the_docs() {
     for command in ["launch", "run", "merge", "waves", "disasm", "stats", "bus"] {
         let help = output_of(wavetrap().args([command, "--help"]));
         let options = help.lines().filter_map(|line| line.split_whitespace().take(2).find(|it| it.starts_with("--")));
-        let options = options.map(|option| option.trim_end_matches([']', ',']));
+        let options = options.map(|option| option.split(['[', ']', ',']).next().unwrap());
         let missing: Vec<_> = options.filter(|option| *option != "--help" && !docs.contains(option)).collect();
         assert!(missing.is_empty(), "{command}: {missing:?}");
+    }
+}
+
+#[test]
+fn a_dash_is_a_standard_stream_and_the_last_of_two_options_counts() {
+    let ran = go(&format!("{BUG} --check none --check bounds --lds 1k --seed 0x10 --report -"), &[]);
+    let report: serde_json::Value = serde_json::from_str(&ran.expect(3, &["error[out-of-bounds]"]).stdout).unwrap();
+    assert_eq!(report["checks"], serde_json::json!(["bounds"]));
+    assert_eq!([&report["seed"], &report["dispatches"][0]["lds_bytes"]], [16, 1024]);
+    for command in ["disasm", "stats"] {
+        let code = std::fs::File::open(repository().join("examples/row_sums.hsaco")).unwrap();
+        assert!(output_of(wavetrap().args([command, "-"]).stdin(code)).contains("row_sums"));
+    }
+}
+
+#[test]
+fn debug_takes_a_program_as_gdb_does() {
+    for line in ["debug --batch -ex run --args /bin/echo a -x", "debug --seed 1 -ex run --batch -- /bin/echo a -x"] {
+        assert!(go(line, &[]).stdout.contains("\na -x\n"), "{line}");
     }
 }

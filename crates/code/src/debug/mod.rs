@@ -73,6 +73,13 @@ pub struct DebugInfo {
     damage: Option<Error>,
 }
 
+/// Whether code from this file is better blamed on the line that called it.
+pub fn is_library_source(path: &str) -> bool {
+    const PARTS: [&str; 7] =
+        ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/triton/language/", "/wavetrap.h"];
+    PARTS.iter().any(|part| path.contains(part))
+}
+
 impl DebugInfo {
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
@@ -102,6 +109,13 @@ impl DebugInfo {
                 .take_while(|row| !row.ends_sequence && row.address >= start)
                 .find_map(|row| self.source(row.position))
         })
+    }
+
+    /// The same, but for a library's code that was inlined, the line that called it.
+    pub fn users_line(&self, address: u64) -> Option<SourceLine<'_>> {
+        let is_users = |source: &SourceLine| !is_library_source(source.file);
+        let callers = || self.frames(address).into_iter().filter_map(|frame| frame.source).find(is_users);
+        self.nearest_line(address).map(|own| if is_users(&own) { own } else { callers().unwrap_or(own) })
     }
 
     /// The innermost function first, then each one that it was inlined into, at the line of the call.

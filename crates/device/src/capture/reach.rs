@@ -9,6 +9,7 @@ use std::sync::Arc;
 use wavetrap_code::ValueKind;
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 use wavetrap_model::{Address, Capture, CapturedRegion, MAX_SNAPSHOT_BYTES, Piece, RegionKind};
+use wavetrap_print::is_from_gcc;
 
 use super::Draft;
 use crate::{Check, Device};
@@ -29,6 +30,10 @@ const RUNTIME_ARGUMENTS: [ValueKind; 4] = [
     ValueKind::HiddenHostcallBuffer,
     ValueKind::HiddenHeapV1,
 ];
+
+/// What libgomp passes to every kernel, from this word of its arguments on. With a name they do not count as results.
+const GCC_BUFFERS: [&str; 3] = ["heap", "team arena", "stack"];
+const FIRST_GCC_BUFFER: usize = 3;
 
 struct Search<'a> {
     device: &'a Device,
@@ -103,6 +108,11 @@ fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: 
         let mut words = bytes.unwrap_or_default().as_chunks().0.iter();
         words.any(|&word| allocation.distance_to(u64::from_le_bytes(word) & !ALIAS_BIT) == 0)
     };
+    let gccs_own = || {
+        let words = arguments.as_chunks().0.iter().skip(FIRST_GCC_BUFFER).map(|&word| u64::from_le_bytes(word));
+        let (_, name) = words.zip(GCC_BUFFERS).find(|&(address, _)| address == allocation.address)?;
+        is_from_gcc(&dispatch.kernel.program.code).then(|| name.into())
+    };
     let (purpose, is_freed) = (&allocation.purpose, allocation.is_freed());
     let has_marks = device.options.checks.has(Check::Uninit) && !is_freed;
     CapturedRegion {
@@ -114,7 +124,7 @@ fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: 
             AllocationKind::Runtime => RegionKind::Runtime,
             AllocationKind::Code => RegionKind::Code,
         },
-        name: purpose.name.clone(),
+        name: purpose.name.clone().or_else(gccs_own),
         argument: dispatch.kernel.info().explicit_arguments().position(points_here).map(|index| index as u32),
         read_only_bytes: purpose.read_only_bytes,
         is_freed,

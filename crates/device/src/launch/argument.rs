@@ -76,5 +76,7 @@ fn number(text: &str) -> Option<(Option<Element>, String)> {
         Some((name, digits)) => (Some(Element::from_name(name)?), digits),
         None => (None, text.trim()),
     };
+    // C's `1.5f`.
+    let digits = digits.strip_suffix('f').filter(|rest| rest.contains('.')).unwrap_or(digits);
     (integer(digits).is_some() || digits.parse::<f64>().is_ok()).then(|| (element, digits.to_owned()))
 }

@@ -53,75 +53,100 @@ pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> 
     }
     let mut bound = Bound { bytes: Vec::new(), lds_bytes: kernel.descriptor.lds_bytes, outputs: Vec::new() };
     for (index, argument) in arguments.iter().enumerate() {
-        let parameter = parameters.get(index);
-        let name = parameter.and_then(|parameter| parameter.name.clone());
-        let label = format!("argument {index}{}", name.as_ref().map(|name| format!(" (`{name}`)")).unwrap_or_default());
-        let refuse = |problem: String| refuse(format!("{label}: {problem}"));
-        let type_name = parameter.and_then(|parameter| parameter.type_name.as_deref()).unwrap_or_default();
-        let (kind, size) =
-            (parameter.map(|parameter| parameter.kind), parameter.map(|parameter| parameter.size as usize));
-        let value = match (argument, kind) {
-            (Argument::Lds(bytes), Some(ValueKind::DynamicSharedPointer) | None) => {
-                let alignment = parameter.and_then(|parameter| parameter.pointee_alignment).unwrap_or(16).max(1);
-                let start = bound.lds_bytes.checked_next_multiple_of(alignment).unwrap_or(u32::MAX);
-                bound.lds_bytes = start.saturating_add(*bytes);
-                start.to_le_bytes().to_vec()
-            }
-            (_, Some(ValueKind::DynamicSharedPointer)) => {
-                return Err(refuse("this points to LDS; write `lds[BYTES]`".into()));
-            }
-            (Argument::Lds(_), _) => {
-                return Err(refuse("this is no `local` pointer; `--lds BYTES` gives dynamic LDS".into()));
-            }
-            (Argument::Null, _) => vec![0; 8],
-            (Argument::Value(numbers), Some(ValueKind::GlobalBuffer)) if numbers[0].0.is_none() => {
-                return Err(refuse("this is a pointer; write a buffer (`in.npy`, `f32[1024]`) or `null`".into()));
-            }
-            (Argument::Value(numbers), _) => encode(numbers, parameter).map_err(refuse)?,
-            (Argument::Buffer { .. }, _)
-                if size == Some(8) && Element::from_source(type_name).is_some_and(Element::is_float) =>
-            {
-                return Err(refuse(format!("this is a {type_name}, and no buffer")));
-            }
-            (Argument::Buffer { content, save_to }, _) => {
-                let purpose = Purpose {
-                    name: name.clone(),
-                    argument: Some(index as u32),
-                    is_written: true,
-                    ..Purpose::default()
-                };
-                let (header, allocation) = make_buffer(&device.memory, content, purpose)?;
-                let given =
-                    if let Content::Zeros { element, .. } = content { Some(*element) } else { header.element() };
-                if let Some((given, wanted)) = given.zip(type_name.strip_suffix('*').and_then(Element::from_source))
-                    && given.is_misread_as(wanted)
-                {
-                    let (given, wanted) = (given.name(), wanted.name());
-                    device.note(format!(
-                        "{label} points to {wanted}, and its buffer holds {given}; nothing was converted"
-                    ));
-                }
-                // A structure that is passed by value is easiest to give as a file.
-                let is_structure =
-                    kind == Some(ValueKind::ByValue) && size.is_some_and(|size| size > 8) && save_to.is_none();
-                let mut value = allocation.address.to_le_bytes().to_vec();
-                if is_structure && size == Some(allocation.size as usize) {
-                    value.resize(allocation.size as usize, 0);
-                    allocation.read(allocation.address, &mut value);
-                } else if size.is_some_and(|size| size != 8) {
-                    return Err(refuse(format!("this is a value of {} bytes, and no buffer", size.unwrap_or(0))));
-                }
-                bound.outputs.extend(save_to.clone().map(|path| Output { path, header, allocation }));
-                value
-            }
-        };
-        if let Some(size) = size.filter(|&size| size != value.len()) {
-            return Err(refuse(format!("this takes {size} bytes, and was given {}", value.len())));
+        let slot = Slot { index, parameter: parameters.get(index), refuse: &refuse };
+        let value = slot.value(device, argument, &mut bound)?;
+        if let Some(size) = slot.size().filter(|&size| size != value.len()) {
+            return Err(slot.refusal(&format!("this takes {size} bytes, and was given {}", value.len())));
         }
         let unnamed_offset = bound.bytes.len().next_multiple_of(value.len().next_power_of_two().min(16));
-        super::put(&mut bound.bytes, parameter.map_or(unnamed_offset, |parameter| parameter.offset as usize), &value)?;
+        let offset = slot.parameter.map_or(unnamed_offset, |parameter| parameter.offset as usize);
+        super::put(&mut bound.bytes, offset, &value)?;
     }
     Ok(bound)
+}
+
+/// The place of one argument.
+struct Slot<'a> {
+    index: usize,
+    /// `None` for a kernel with no metadata.
+    parameter: Option<&'a code::Argument>,
+    refuse: &'a dyn Fn(String) -> Error,
+}
+
+impl Slot<'_> {
+    fn size(&self) -> Option<usize> {
+        self.parameter.map(|parameter| parameter.size as usize)
+    }
+
+    fn name(&self) -> Option<&str> {
+        self.parameter?.name.as_deref()
+    }
+
+    fn label(&self) -> String {
+        format!("argument {}{}", self.index, self.name().map(|name| format!(" (`{name}`)")).unwrap_or_default())
+    }
+
+    fn refusal(&self, problem: &str) -> Error {
+        (self.refuse)(format!("{}: {problem}", self.label()))
+    }
+
+    /// The bytes that the kernel gets. Adds the argument's LDS or output to `bound`.
+    fn value(&self, device: &Device, argument: &Argument, bound: &mut Bound) -> Result<Vec<u8>, Error> {
+        match (argument, self.parameter.map(|parameter| parameter.kind)) {
+            (Argument::Lds(bytes), Some(ValueKind::DynamicSharedPointer) | None) => {
+                let alignment = self.parameter.and_then(|parameter| parameter.pointee_alignment).unwrap_or(16).max(1);
+                let start = bound.lds_bytes.checked_next_multiple_of(alignment).unwrap_or(u32::MAX);
+                bound.lds_bytes = start.saturating_add(*bytes);
+                Ok(start.to_le_bytes().to_vec())
+            }
+            (_, Some(ValueKind::DynamicSharedPointer)) => Err(self.refusal("this points to LDS; write `lds[BYTES]`")),
+            (Argument::Lds(_), _) => Err(self.refusal("this is no `local` pointer; `--lds BYTES` gives dynamic LDS")),
+            (Argument::Null, _) => Ok(vec![0; 8]),
+            (Argument::Value(numbers), Some(ValueKind::GlobalBuffer)) if numbers[0].0.is_none() => {
+                Err(self.refusal("this is a pointer; write a buffer (`in.npy`, `f32[1024]`) or `null`"))
+            }
+            (Argument::Value(numbers), _) => encode(numbers, self.parameter).map_err(|problem| self.refusal(&problem)),
+            (Argument::Buffer { content, save_to }, _) => self.buffer(device, content, save_to.as_deref(), bound),
+        }
+    }
+
+    fn buffer(
+        &self,
+        device: &Device,
+        content: &Content,
+        save_to: Option<&Path>,
+        bound: &mut Bound,
+    ) -> Result<Vec<u8>, Error> {
+        let type_name = self.parameter.and_then(|parameter| parameter.type_name.as_deref()).unwrap_or_default();
+        if self.size() == Some(8) && Element::from_source(type_name).is_some_and(Element::is_float) {
+            return Err(self.refusal(&format!("this is a {type_name}, and no buffer")));
+        }
+        let (name, argument) = (self.name().map(String::from), Some(self.index as u32));
+        let purpose = Purpose { name, argument, is_written: true, ..Purpose::default() };
+        let (header, allocation) = make_buffer(&device.memory, content, purpose)?;
+        let given = if let Content::Zeros { element, .. } = content { Some(*element) } else { header.element() };
+        if let Some((given, wanted)) = given.zip(type_name.strip_suffix('*').and_then(Element::from_source))
+            && given.is_misread_as(wanted)
+        {
+            let (label, given, wanted) = (self.label(), given.name(), wanted.name());
+            device.note(format!("{label} points to {wanted}, and its buffer holds {given}; nothing was converted"));
+        }
+        // A structure that is passed by value is easiest to give as a file.
+        let is_by_value = self.parameter.is_some_and(|parameter| parameter.kind == ValueKind::ByValue);
+        match self.size() {
+            None | Some(8) => {
+                let address = allocation.address.to_le_bytes().to_vec();
+                bound.outputs.extend(save_to.map(|path| Output { path: path.into(), header, allocation }));
+                Ok(address)
+            }
+            Some(size @ 9..) if is_by_value && save_to.is_none() && size as u64 == allocation.size => {
+                let mut value = vec![0; size];
+                allocation.read(allocation.address, &mut value);
+                Ok(value)
+            }
+            Some(size) => Err(self.refusal(&format!("this is a value of {size} bytes, and no buffer"))),
+        }
+    }
 }
 
 /// Several numbers are laid out as a C structure.

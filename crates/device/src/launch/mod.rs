@@ -181,7 +181,7 @@ impl Device {
         let mut buffers = self.memory.allocations();
         buffers.retain(|buffer| {
             matches!(buffer.purpose.kind, AllocationKind::Device | AllocationKind::HostVisible)
-                && (buffer.purpose.argument.is_some() || buffer.is_lent())
+                && (buffer.purpose.argument.is_some() || buffer.is_lent() && buffer.purpose.name.is_none())
         });
         buffers.sort_by_key(|buffer| buffer.id);
         buffers

@@ -1,11 +1,13 @@
 //! `--leak-check`: the device memory that the program still has when it ends.
 //!
-//! Runtimes keep memory of their own to the end. So only what the program asked for by name counts, which the first
-//! frame of an allocation's host stack shows. Such a call may first set the runtime up, at another depth of its stack
-//! than where it makes the program's allocation, which is its last.
-//! The look is taken after the destructors of the program's globals.
+//! Runtimes keep memory of their own to the end. So only what the program got from one of a few functions counts. Such
+//! a call may first set the runtime up, at another depth of its stack than where it makes the program's allocation,
+//! which is its last. The look is taken after the destructors of the program's globals.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use wavetrap_emulator::{Allocation, AllocationKind};
@@ -48,13 +50,44 @@ extern "C" fn report_leaks() {
     };
     let (mut allocations, origins) = (device.memory.allocations(), lock(&ORIGINS));
     allocations.retain(|allocation| {
-        let origin = origins.by_address.get(&allocation.address);
+        let Some(&(call, depth)) = origins.by_address.get(&allocation.address) else { return false };
+        let innermost = || device.findings.host_stacks(Some(allocation)).first()?.frames.first()?.function.clone();
         allocation.purpose.kind == AllocationKind::Device
-            && origin.is_some_and(|(call, depth)| origins.last_depths[call] == *depth)
+            && origins.last_depths[&call] == depth
+            && callee(call).or_else(innermost).is_some_and(|name| is_allocator(&name))
     });
-    device.report_leaks(&allocations, |call| {
-        // A pool keeps what `hipFreeAsync` gives back.
-        ALLOCATORS.iter().any(|start| call.starts_with(start)) && !call.contains("Async")
-    });
+    device.report_leaks(&allocations);
     link::report(device, None);
+}
+
+/// A pool keeps what `hipFreeAsync` gives back.
+fn is_allocator(function: &str) -> bool {
+    ALLOCATORS.iter().any(|start| function.starts_with(start)) && !function.contains("Async")
+}
+
+/// The library function that x86-64 code has called before this address. From HIP 6 on, `hipMalloc` jumps to a function
+/// with no name and leaves no frame, so only the call shows it.
+fn callee(return_address: u64) -> Option<String> {
+    let memory = File::open("/proc/self/mem").ok().filter(|_| cfg!(target_arch = "x86_64"))?;
+    let read = |address: u64| {
+        let mut bytes = [0; 16];
+        memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    };
+    let relative = |end: u64| Some(end.wrapping_add_signed(i32::from_le_bytes(*read(end - 4)?.first_chunk()?).into()));
+    let slot = match read(return_address.checked_sub(6)?)? {
+        [_, 0xe8, ..] => {
+            // The entry in the PLT is an indirect jump, perhaps after an `endbr64` and a prefix.
+            let entry = relative(return_address)?;
+            relative(entry + read(entry)?[..8].windows(2).position(|bytes| bytes == [0xff, 0x25])? as u64 + 6)?
+        }
+        [0xff, 0x15, ..] => relative(return_address)?,
+        _ => return None,
+    };
+    let function = u64::from_le_bytes(*read(slot)?.first_chunk()?);
+    // SAFETY: `dladdr` only looks the address up, and the name that it gives lives as long as that library.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(function as _, &mut found) != 0 && !found.dli_sname.is_null();
+        is_found.then(|| CStr::from_ptr(found.dli_sname).to_string_lossy().into_owned())
+    }
 }

@@ -3,6 +3,7 @@
 //! Code is cut into functions, and each is decoded from its start. As in `llvm-objdump`, a word that is no instruction
 //! is shown as data, and decoding starts afresh at every label.
 
+mod choice;
 mod json;
 mod text;
 
@@ -11,6 +12,7 @@ use std::io::{self, Write};
 use wavetrap_code::{CodeObject, Section, Symbol, SymbolKind};
 use wavetrap_isa::{Encoded, Text, WaveSize};
 
+pub use choice::{keep_named, left_out};
 pub use json::write_listing_json;
 pub use text::{ListingOptions, write_listing};
 

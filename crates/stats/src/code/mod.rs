@@ -92,7 +92,7 @@ impl Listing {
     pub(crate) fn of_decoded(code: &CodeObject, kernel: &Kernel, functions: &[Decoded]) -> Listing {
         let mut files: HashMap<&str, Arc<str>> = HashMap::new();
         let mut source_at = |address| {
-            let found = code.debug_info().nearest_line(address)?;
+            let found = code.debug_info().users_line(address)?;
             Some(Source {
                 file: files.entry(found.file).or_insert_with(|| found.file.into()).clone(),
                 line: found.line,

@@ -68,7 +68,16 @@ struct Accessor {
     buffer: Option<(u64, u32)>,
 }
 
+/// Of one dispatch. A program's buffers have no names but those of the arguments that point into them.
+#[derive(Clone)]
+pub(super) struct Arguments {
+    pub address: u64,
+    /// Positions and values.
+    pub pointers: Vec<(u32, u64)>,
+}
+
 pub(super) struct Profiler {
+    arguments: Arguments,
     plan: Arc<Plan>,
     totals: Arc<Mutex<Totals>>,
     sequence: u64,
@@ -95,12 +104,19 @@ fn grown<T: Default>(items: &mut Vec<T>, index: usize) -> &mut T {
 }
 
 impl Profiler {
-    pub fn new(kernel: &Kernel, sequence: u64, plan: Arc<Plan>, totals: Arc<Mutex<Totals>>) -> Profiler {
+    pub fn new(
+        kernel: &Kernel,
+        arguments: Arguments,
+        sequence: u64,
+        plan: Arc<Plan>,
+        totals: Arc<Mutex<Totals>>,
+    ) -> Profiler {
         let (indices, accessors, waves, buffers, buffer_indices, seen) = Default::default();
         let (base, target) = (kernel.program.base, kernel.target());
         let line_bytes = Hardware::usual(target).cache_line_bytes();
         let counts = vec![Counts::default(); plan.instructions.len()];
         Profiler {
+            arguments,
             plan,
             totals,
             sequence,
@@ -137,12 +153,22 @@ impl Profiler {
     #[cold]
     fn buffer_index(&mut self, allocation: &Allocation) -> u32 {
         let purpose = &allocation.purpose;
-        if matches!(purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch) {
+        // HIP keeps arguments in memory that it allocates as a program would.
+        if matches!(purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch)
+            || allocation.contains(self.arguments.address, 1)
+        {
             return UNKNOWN;
         }
         *self.buffer_indices.entry(allocation.id).or_insert_with(|| {
-            let name = purpose.name.clone().or((purpose.kind == AllocationKind::Code).then(|| "(variables)".into()));
-            let (argument, address, size) = (purpose.argument, allocation.address, allocation.size);
+            let (address, size) = (allocation.address, allocation.size);
+            let pointer = self.arguments.pointers.iter().find(|(_, value)| allocation.contains(*value, 1));
+            let argument = purpose.argument.or(pointer.map(|&(index, _)| index));
+            let parameter = || self.plan.parameter_names.get(argument? as usize)?.clone();
+            let name = purpose
+                .name
+                .clone()
+                .or((purpose.kind == AllocationKind::Code).then(|| "(variables)".into()))
+                .or_else(parameter);
             let counters = BufferCounters { name, argument, address, size, ..BufferCounters::default() };
             self.buffers.push(Buffer { counters, last_by: [(self.sequence, 0); 2] });
             self.buffers.len() as u32 - 1

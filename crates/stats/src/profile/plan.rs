@@ -38,6 +38,7 @@ pub(super) struct Plan {
     /// In the order of the listing's instructions.
     pub instructions: Vec<Planned>,
     by_address: Vec<(u64, u32)>,
+    pub parameter_names: Vec<Option<String>>,
 }
 
 fn waits_of(step: &Step, generation: Generation) -> Allowance {
@@ -97,7 +98,8 @@ impl Plan {
         }
         let mut by_address: Vec<_> = instructions.iter().map(|planned| planned.address).zip(0..).collect();
         by_address.sort_unstable();
-        Plan { listing: Listing::of_decoded(code, kernel, &functions), instructions, by_address }
+        let parameter_names = code.parameters(kernel).into_iter().map(|parameter| parameter.name).collect();
+        Plan { listing: Listing::of_decoded(code, kernel, &functions), instructions, by_address, parameter_names }
     }
 
     pub fn index_of(&self, address: u64) -> Option<u32> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use wavetrap_emulator::{Dispatch, Kernel, Observer};
 
-use super::observer::{Profiler, Totals};
+use super::observer::{Arguments, Profiler, Totals};
 use super::plan::Plan;
 use crate::{Counts, DispatchRecord, KernelStats, Launch, Name, Origin, Profile, Run};
 
@@ -40,6 +40,7 @@ pub struct Recorder {
 pub struct Recording {
     index: usize,
     kernel: Arc<Kernel>,
+    arguments: Arguments,
     counting: Option<Counting>,
 }
 
@@ -47,7 +48,7 @@ impl Recording {
     /// One for each worker, if there is to be a profile.
     pub fn observer(&self) -> Option<Box<dyn Observer>> {
         let Counting { plan, totals } = self.counting.clone()?;
-        Some(Box::new(Profiler::new(&self.kernel, self.index as u64, plan, totals)))
+        Some(Box::new(Profiler::new(&self.kernel, self.arguments.clone(), self.index as u64, plan, totals)))
     }
 }
 
@@ -64,7 +65,8 @@ impl Recorder {
         self.started.elapsed().as_nanos() as u64
     }
 
-    pub fn begin(&self, dispatch: &Dispatch, dimensions: u8, host_thread: u64) -> Recording {
+    /// `pointers` are the positions and values of the arguments that point to buffers.
+    pub fn begin(&self, dispatch: &Dispatch, dimensions: u8, host_thread: u64, pointers: Vec<(u32, u64)>) -> Recording {
         let (program, info) = (&dispatch.kernel.program, dispatch.kernel.info());
         let group_size = dispatch.group_size.into_iter().fold(1, u32::saturating_mul);
         let key = (program.image.id, info.entry_address);
@@ -96,7 +98,13 @@ impl Recorder {
             duration_ns: 0,
             instructions: 0,
         });
-        Recording { index: dispatches.len() - 1, kernel: dispatch.kernel.clone(), counting: kernels[kernel].1.clone() }
+        let arguments = Arguments { address: dispatch.arguments, pointers };
+        Recording {
+            arguments,
+            index: dispatches.len() - 1,
+            kernel: dispatch.kernel.clone(),
+            counting: kernels[kernel].1.clone(),
+        }
     }
 
     pub fn end(&self, recording: &Recording, instructions: u64) {

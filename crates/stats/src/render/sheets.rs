@@ -86,17 +86,7 @@ pub(super) fn place(source: Option<&Source>) -> String {
 }
 
 pub(super) fn counted(count: impl Into<u64>, noun: &str) -> String {
-    let count = count.into();
-    format!(
-        "{count} {noun}{}",
-        if count == 1 {
-            ""
-        } else if noun.ends_with("ch") || noun.ends_with("ss") {
-            "es"
-        } else {
-            "s"
-        }
-    )
+    wavetrap_triage::counted(count.into(), noun)
 }
 
 fn duration(nanoseconds: u64) -> String {

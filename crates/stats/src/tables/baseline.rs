@@ -103,7 +103,7 @@ impl Baseline {
 
     fn add(&mut self, name: &str, target: &str, figures: Figures) {
         let processor = target.split(':').next().unwrap_or(target).to_ascii_lowercase();
-        let key = (wavetrap_report::clean(name).trim().to_owned(), processor);
+        let key = (wavetrap_code::stable_name(wavetrap_report::clean(name).trim()).into_owned(), processor);
         self.kernels.entry(key).and_modify(|known| *known = known.worst(figures)).or_insert(figures);
     }
 

@@ -102,6 +102,33 @@ impl Trace {
     }
 }
 
+/// In the order in which [`resources`] takes them.
+const RESOURCES: [Column; 9] = [
+    &["workgroupsize", "wgr", "workgroupsizex"],
+    &["workgroupsizey"],
+    &["workgroupsizez"],
+    &["ldsblocksize", "ldsperworkgroup", "lds", "groupsegmentsize"],
+    &["scratchsize", "scratchperworkitem", "scr", "privatesegmentsize"],
+    &["vgprcount", "archvgpr", "vgpr"],
+    &["accumvgprcount", "accumvgpr"],
+    &["sgprcount", "sgpr"],
+    &["wavesize"],
+];
+
+fn resources(row: &Row, columns: [Option<usize>; 9]) -> Result<Resources, String> {
+    let [x, y, z, lds, scratch, vgprs, agprs, sgprs, wave] = columns.map(|column| row.whole::<u32>(column));
+    let across = y?.unwrap_or(1).saturating_mul(z?.unwrap_or(1));
+    Ok(Resources {
+        group_size: x?.map(|x| x.saturating_mul(across)),
+        lds_bytes: lds?,
+        scratch_bytes: scratch?,
+        vgprs: vgprs?,
+        agprs: agprs?,
+        sgprs: sgprs?,
+        wave_size: wave?,
+    })
+}
+
 fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
     let mut table = Table::find(text, NAME)
         .ok_or("no row names a Kernel_Name column; give rocprof's results.csv or rocprofv3's kernel_trace.csv")?;
@@ -111,31 +138,7 @@ fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
             "there are no start and end times; use `rocprofv3 --kernel-trace` or `rocprof --timestamp on`".into()
         );
     };
-    let columns: [Column; 9] = [
-        &["workgroupsize", "wgr", "workgroupsizex"],
-        &["workgroupsizey"],
-        &["workgroupsizez"],
-        &["ldsblocksize", "ldsperworkgroup", "lds", "groupsegmentsize"],
-        &["scratchsize", "scratchperworkitem", "scr", "privatesegmentsize"],
-        &["vgprcount", "archvgpr", "vgpr"],
-        &["accumvgprcount", "accumvgpr"],
-        &["sgprcount", "sgpr"],
-        &["wavesize"],
-    ];
-    let columns = columns.map(|column| table.column(column));
-    let resources = |row: &Row| -> Result<Resources, String> {
-        let [x, y, z, lds, scratch, vgprs, agprs, sgprs, wave] = columns.map(|column| row.whole::<u32>(column));
-        let across = y?.unwrap_or(1).saturating_mul(z?.unwrap_or(1));
-        Ok(Resources {
-            group_size: x?.map(|x| x.saturating_mul(across)),
-            lds_bytes: lds?,
-            scratch_bytes: scratch?,
-            vgprs: vgprs?,
-            agprs: agprs?,
-            sgprs: sgprs?,
-            wave_size: wave?,
-        })
-    };
+    let resource_columns = RESOURCES.map(|column| table.column(column));
     let dispatch = table.column(COUNTER).and(table.column(DISPATCH));
     let (agent, mut is_emulated) = (table.column(&["agentid"]), false);
     let (mut kernels, mut places) = (Vec::<(Measured, u64)>::new(), HashMap::new());
@@ -154,7 +157,7 @@ fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
         rows += 1;
         is_emulated |= agent.is_some_and(|column| row.text(column).contains(crate::run::EMULATOR));
         rounded_rows += usize::from(start >= 10u64.pow(15) && start % 10 == 0 && end % 10 == 0);
-        let resources = resources(&row)?;
+        let resources = resources(&row, resource_columns)?;
         let place = *places.entry(row.text(name).to_owned()).or_insert_with(|| {
             kernels.push((Measured { name: kernel_name(row.text(name)), resources, durations: Vec::new() }, 0));
             kernels.len() - 1

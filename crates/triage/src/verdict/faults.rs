@@ -152,7 +152,9 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
             "check the index, and that the buffer is still allocated; \
             `wavetrap run -- PROGRAM` names the buffer and the line, with no GPU",
         ),
-        (_, None) if is_compute => verdict.next(CAPTURE_WITH_AGENT),
+        (_, None) if is_compute => verdict
+            .next(CAPTURE_WITH_AGENT)
+            .next("or run a small case with `wavetrap run -- PROGRAM`, which names the buffer too and needs no GPU"),
         (_, None) => verdict
             .next(
                 "look for a buffer or descriptor that was freed, or is indexed past \

@@ -54,7 +54,7 @@ pub(super) fn write_side_by_side(out: &mut dyn Write, function: &Function, sourc
     for (index, listed) in function.instructions.iter().enumerate() {
         open_row(out, listed.source.as_ref().map(|source| lines[source].0), heat_of(listed), most)?;
         let row = (sheet.row)(index);
-        columns.iter().try_for_each(|column| write_cell(out, &row[column.index], column.is_text, None))?;
+        columns.iter().try_for_each(|column| write_cell(out, &row[column.index], column, None))?;
         writeln!(out, "</tr>")?;
     }
     writeln!(out, "</tbody></table></div></div>")

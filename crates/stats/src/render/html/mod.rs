@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use wavetrap_report::Tone;
 use wavetrap_report::html::{Page, escape};
 
-use super::sheets::{self, Cell, Sheet, Sources};
+use super::sheets::{self, Cell, Column, Sheet, Sources};
 use super::{MAX_KERNELS_IN_DETAIL, Statistics};
 use crate::{Comparison, KernelStats, Run};
 
@@ -21,7 +21,7 @@ fn page(title: &str) -> Page<'_> {
     Page { title, style: include_str!("stats.css"), script: include_str!("stats.js") }
 }
 
-fn write_cell(out: &mut dyn Write, cell: &Cell, is_text: bool, link: Option<usize>) -> io::Result<()> {
+fn write_cell(out: &mut dyn Write, cell: &Cell, column: &Column, link: Option<usize>) -> io::Result<()> {
     let tone = match cell.tone {
         Tone::Error => " bad",
         Tone::Warning => " warn",
@@ -29,19 +29,28 @@ fn write_cell(out: &mut dyn Write, cell: &Cell, is_text: bool, link: Option<usiz
         Tone::Faint => " muted code",
         _ => "",
     };
-    write!(out, "<td class=\"{}{tone}\">", if is_text { "text" } else { "number" })?;
+    let class = match column.title {
+        "kernel" => "text name",
+        _ if column.is_text => "text",
+        _ => "number",
+    };
+    write!(out, "<td class=\"{class}{tone}\">")?;
     match link {
         Some(kernel) => write!(out, "<a href=\"#kernel-{kernel}\">{}</a></td>", escape(&cell.text)),
         None => write!(out, "{}</td>", escape(&cell.text)),
     }
 }
 
-/// The last cell of each of the first `linked` rows leads to the kernel of that number.
+/// The kernel's name in each of the first `linked` rows leads to the kernel of that number.
 fn write_sheet(out: &mut dyn Write, sheet: &Sheet, most: usize, linked: usize) -> io::Result<()> {
     if sheet.rows == 0 {
         return Ok(());
     }
-    let columns = sheet.columns();
+    let mut columns = sheet.columns();
+    // A terminal needs the long names last. On a page they would be scrolled out of sight there.
+    if columns.last().is_some_and(|last| last.title == "kernel") {
+        columns.rotate_right(1);
+    }
     write!(out, "<div class=\"scroll sheet\"><table><thead><tr>")?;
     for column in &columns {
         let class = if column.is_text { "text" } else { "number" };
@@ -52,7 +61,7 @@ fn write_sheet(out: &mut dyn Write, sheet: &Sheet, most: usize, linked: usize) -
         write!(out, "<tr>")?;
         for column in &columns {
             let link = (number < linked && column.index + 1 == row.len()).then_some(number);
-            write_cell(out, &row[column.index], column.is_text, link)?;
+            write_cell(out, &row[column.index], column, link)?;
         }
         writeln!(out, "</tr>")?;
     }
