@@ -78,6 +78,8 @@ extern "C" __global__ void lanes_share_a_lock(int *lock, int *total) {
     STORE(lock, 0, RELEASE, DEVICE);
 }
 
+// For gfx803, LLVM 22 reads the base of private memory through a null pointer here.
+#if __gfx90a__ || __gfx942__ || __gfx1100__ || __gfx1201__
 __device__ int depth_of(int levels) {
     volatile int frame[32];
     frame[levels % 32] = levels; // here
@@ -90,6 +92,7 @@ __device__ int depth_of(int levels) {
 extern "C" __global__ void recurses_too_deep(int *out, int levels) {
     out[L] = depth_of(levels + L % 2);
 }
+#endif
 
 // launch: --grid 1 --block 64 i32[64] 1
 // expect: out-of-bounds
