@@ -7,8 +7,9 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use crate::{Access, Group, Site, Stray, Stretch, Wave, lanes_of};
+use crate::{Access, Allocation, Group, Site, Stray, Stretch, Wave, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flow {
@@ -53,6 +54,15 @@ pub struct At<'a> {
     pub site: &'a Site,
 }
 
+/// Carries out kernels' accesses to memory that the host can change, so that a debugger can record and replay them.
+/// Each call is for one lane, and lies inside the allocation.
+pub trait HostLink {
+    fn load(&mut self, allocation: &Arc<Allocation>, address: u64, out: &mut [u8]);
+    fn store(&mut self, allocation: &Arc<Allocation>, address: u64, data: &[u8]);
+    /// An atomic operation on 4 or 8 aligned bytes. Gives the old value.
+    fn update(&mut self, allocation: &Arc<Allocation>, address: u64, bytes: u8, change: &dyn Fn(u64) -> u64) -> u64;
+}
+
 #[allow(unused_variables)]
 pub trait Observer: Any + Send {
     /// Asked at the start, and again after [`Execution::observers_changed`](crate::Execution::observers_changed).
@@ -75,6 +85,11 @@ pub trait Observer: Any + Send {
     /// Valid lanes only. One instruction can make several: one for each allocation, address space or LDS offset.
     fn access(&mut self, at: At, access: &Access) -> Flow {
         Flow::Continue
+    }
+
+    /// An observer that has one must want accesses.
+    fn host_link(&mut self) -> Option<&mut dyn HostLink> {
+        None
     }
 
     /// With exact bounds: lanes whose load will give zero, or whose store will be dropped.
@@ -108,16 +123,29 @@ pub(crate) struct Observers {
     audiences: Vec<u32>,
     /// Stretches are offered only where there is just one such observer.
     of_stretches: usize,
+    with_host_link: Option<usize>,
 }
 
 impl Observers {
-    pub fn new(all: Vec<Box<dyn Observer>>) -> Observers {
+    pub fn new(mut all: Vec<Box<dyn Observer>>) -> Observers {
+        let with_host_link = all.iter_mut().position(|observer| observer.host_link().is_some());
         let interests: Vec<_> = all.iter().map(|observer| observer.interest()).collect();
         let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
         let of_stretches = interests.iter().position(|it| it.instructions == Instructions::Effective).unwrap_or(0);
-        Observers { all, interests, of_accesses, only_of_instructions, of_stretches, audiences: Vec::new() }
+        Observers { all, interests, of_accesses, only_of_instructions, of_stretches, with_host_link, audiences: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn has_host_link(&self) -> bool {
+        self.with_host_link.is_some()
+    }
+
+    /// The link that must carry out an access, if any.
+    pub fn host_link(&mut self, allocation: &Allocation, address: u64, bytes: u8) -> Option<&mut dyn HostLink> {
+        let index = self.with_host_link.filter(|_| allocation.is_host_visible())?;
+        self.all[index].host_link().filter(|_| allocation.contains(address, bytes.into()))
     }
 
     #[inline]

@@ -36,6 +36,21 @@ pub(super) unsafe fn run_lane(
     place: *mut u8,
     is_shared: bool,
 ) {
+    let is_wide = uop.plan.op.dwords() == 2;
+    // SAFETY: the caller vouches for the place.
+    run_lane_with(wave, uop, op, part, lane, |data| unsafe { update(place, is_wide, is_shared, (op, ty), data) });
+}
+
+/// The same, with `update` to take the operands and give the old value.
+#[inline(always)]
+pub(super) fn run_lane_with(
+    wave: &mut Wave,
+    uop: &Uop,
+    op: Atomic,
+    part: usize,
+    lane: usize,
+    update: impl FnOnce([u64; 2]) -> u64,
+) {
     let dwords = uop.plan.op.dwords();
     let read = |source: &crate::code::Source, first: usize| {
         let high = if dwords == 2 { source.lane(wave, first + 1, lane) } else { 0 };
@@ -47,8 +62,7 @@ pub(super) unsafe fn run_lane(
         Atomic::CompareSwap { .. } | Atomic::MaskOr | Atomic::Wrap => read(&uop.src[3], 0),
         _ => 0,
     };
-    // SAFETY: the caller vouches for the place.
-    let old = unsafe { update(place, dwords == 2, is_shared, (op, ty), [data, second]) };
+    let old = update([data, second]);
     for word in 0..dwords {
         wave.lanes_mut(uop.dst, part * dwords + word)[lane] = (old >> (32 * word)) as u32;
     }

@@ -95,6 +95,10 @@ impl Routine for RequireAlignment {
 fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let (core, at) = (&mut *context.core, crate::At { wave, group: context.group, site: uop.site() });
     let Located { ref offsets, space, host, lanes, entry } = core.located;
+    let is_host_visible = || core.allocations.allocation(entry).is_some_and(|it| it.is_host_visible());
+    if core.observers.has_host_link() && space == AddressSpace::Global && is_host_visible() {
+        return give_up(wave, uop, context);
+    }
     if wave.announced == Announced::Accesses || lanes == 0 {
         return uop.next();
     }

@@ -210,6 +210,22 @@ impl Located {
                     let place = base.wrapping_add(piece.offsets[lane] as usize);
                     let bytes = &mut data.as_flattened_mut()[piece.first_byte.into()..][..piece.bytes.into()];
                     context.core.located.note(place as u64);
+                    if let Some(allocation) = &piece.allocation
+                        && let Some(link) = context.core.observers.host_link(allocation, place as u64, piece.bytes)
+                    {
+                        match op.action {
+                            Action::Load => link.load(allocation, place as u64, bytes),
+                            Action::Store => link.store(allocation, place as u64, bytes),
+                            Action::Atomic(atomic, ty) => {
+                                atomic::run_lane_with(wave, uop, atomic, part, lane, |data| {
+                                    let change = |old| atomic::combine(atomic, ty, old, data);
+                                    link.update(allocation, place as u64, piece.bytes, &change)
+                                });
+                                has_result = true;
+                            }
+                        }
+                        continue;
+                    }
                     // SAFETY: `add` has checked the piece's bytes at this place, and `run` an atomic's alignment.
                     unsafe {
                         match op.action {

@@ -53,7 +53,8 @@ fn loader<const WORDS: usize>(lowering: &Lowering) -> Handler {
 fn load<const WORDS: usize, const ANNOUNCES: bool>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let address = uop.src[1].pair(wave).wrapping_add(offset(wave, uop)) & !3;
     let extent = context.core.allocations.hinted(&uop.hint);
-    if address < extent.start || address.saturating_add(4 * WORDS as u64) > extent.end {
+    let is_linked = ANNOUNCES && context.core.observers.has_host_link();
+    if is_linked || address < extent.start || address.saturating_add(4 * WORDS as u64) > extent.end {
         return general(wave, uop, context);
     }
     if ANNOUNCES && announce(wave, uop, context, extent.entry, (address, 4 * WORDS as u8)) == Flow::Stop {
@@ -132,23 +133,35 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     }
 
     context.core.located.note(address);
-    let (place, data, mut words) = (address as *mut u8, usize::from(uop.src[2].at), [0u32; 16]);
-    // SAFETY: `bytes` from `place` lie inside a live allocation, and no instruction moves more than 16 registers.
+    let (place, data, mut buffer) = (address as *mut u8, usize::from(uop.src[2].at), [[0; 4]; 16]);
+    if op.action == Action::Store {
+        buffer = std::array::from_fn(|word| wave.scalars[data + word].to_le_bytes());
+    }
+    let (core, moved) = (&mut *context.core, &mut buffer.as_flattened_mut()[..bytes.into()]);
+    let allocation = extent.and_then(|extent| core.allocations.allocation(extent.entry));
+    let link = allocation.and_then(|it| Some((core.observers.host_link(it, address, bytes)?, it)));
+    // SAFETY: `bytes` from `place` lie inside a live allocation.
     unsafe {
-        match op.action {
-            Action::Load if bytes > 0 => place.copy_to_nonoverlapping(words.as_mut_ptr().cast(), bytes.into()),
-            Action::Store if bytes > 0 => {
-                place.copy_from_nonoverlapping(wave.scalars[data..][..16].as_ptr().cast(), bytes.into())
-            }
-            Action::Atomic(atomic, ty) if bytes == op.bytes => {
+        match (op.action, link) {
+            _ if bytes == 0 => {}
+            (Action::Load, Some((link, allocation))) => link.load(allocation, address, moved),
+            (Action::Load, None) => place.copy_to_nonoverlapping(moved.as_mut_ptr(), moved.len()),
+            (Action::Store, Some((link, allocation))) => link.store(allocation, address, moved),
+            (Action::Store, None) => place.copy_from_nonoverlapping(moved.as_ptr(), moved.len()),
+            (Action::Atomic(atomic, ty), link) if bytes == op.bytes => {
                 let value = |first: usize| wave.scalar_pair(Sreg((data + first) as u8)) & u64::MAX >> (64 - 8 * bytes);
                 let second = if matches!(atomic, Atomic::CompareSwap { .. }) { value(op.dwords()) } else { 0 };
-                let old = atomic::update(place, bytes == 8, true, (atomic, ty), [value(0), second]);
-                words[..2].copy_from_slice(&[old as u32, (old >> 32) as u32]);
+                let change = |old| atomic::combine(atomic, ty, old, [value(0), second]);
+                let old = match link {
+                    Some((link, allocation)) => link.update(allocation, address, bytes, &change),
+                    None => atomic::update(place, bytes == 8, true, (atomic, ty), [value(0), second]),
+                };
+                moved.copy_from_slice(&old.to_le_bytes()[..moved.len()]);
             }
             _ => {}
         }
     }
+    let mut words = buffer.map(u32::from_le_bytes);
     if op.signed {
         let unused = 32 - 8 * u32::from(op.bytes.min(4));
         words[0] = ((words[0] << unused) as i32 >> unused) as u32;

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use super::arena::{PAGE, Slot};
 
@@ -103,6 +103,22 @@ impl Allocation {
             // SAFETY: as in `read`.
             unsafe { std::ptr::copy_nonoverlapping(data.as_ptr(), address as *mut u8, data.len()) }
         })
+    }
+
+    /// Changes 4 or 8 aligned bytes atomically, and gives the old value.
+    pub fn update(&self, address: u64, bytes: u8, change: impl Fn(u64) -> u64) -> Option<u64> {
+        let order = Ordering::SeqCst;
+        (self.is_usable(address, bytes.into()) && address.is_multiple_of(bytes.into())).then_some(())?;
+        // SAFETY: the bytes are aligned, and inside this allocation, which is mapped.
+        unsafe {
+            match bytes {
+                4 => {
+                    Some(AtomicU32::from_ptr(address as _).update(order, order, |old| change(old.into()) as u32).into())
+                }
+                8 => Some(AtomicU64::from_ptr(address as _).update(order, order, change)),
+                _ => None,
+            }
+        }
     }
 
     /// Lends all of it as a slice, to be filled or saved without a copy.
