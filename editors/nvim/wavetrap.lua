@@ -1,6 +1,9 @@
 -- Adds wavetrap to nvim-dap. `dap.step_back()` and `dap.reverse_continue()` go backwards.
 local dap = require("dap")
 
+-- Neovim would take OpenCL C for Common Lisp.
+vim.filetype.add({ extension = { cl = "opencl" } })
+
 dap.adapters.wavetrap = { type = "executable", command = "wavetrap", args = { "dap" } }
 
 local function ask(prompt, completion)

@@ -28,5 +28,5 @@ pub use elf::{Section, Segment, Symbol, SymbolKind};
 pub use error::Error;
 pub use kernel::Kernel;
 pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
-pub use names::{bare_name, demangle, stable_name};
+pub use names::{bare_name, demangle, stable_name, without_template_arguments};
 pub use select::{load, load_all, load_kernel};

@@ -63,7 +63,8 @@ fn squeeze(name: &str) -> String {
     name.split_whitespace().collect()
 }
 
-fn without_template_arguments(name: &str) -> String {
+/// `Vec::sum`, for `Vec<float, 3>::sum`.
+pub fn without_template_arguments(name: &str) -> String {
     let mut depth = 0usize;
     let outside = name.chars().filter(|&c| {
         depth += usize::from(c == '<');

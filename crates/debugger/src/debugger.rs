@@ -7,7 +7,7 @@ use wavetrap_code::CodeObject;
 use wavetrap_model::Snapshot;
 use wavetrap_report::{Style, write_finding};
 
-use crate::expression::{Memo, Scope, Value};
+use crate::expression::{Memo, PrintStyle, Scope, Value};
 use crate::host::Host;
 use crate::inferior::{Inferior, Thread};
 use crate::live::Timeline;
@@ -38,12 +38,20 @@ pub struct Settings {
     pub points: Points,
     pub last_point: u32,
     pub locking: Locking,
+    /// `set exec-direction reverse`
+    pub is_reversed: bool,
     pub entry: Option<Entry>,
+    pub listed_lines: Option<u32>,
+    /// In bytes, for the history.
+    pub budget: Option<usize>,
+    /// Where else to look for a source file: with one start of its path replaced, or with none by its name in a folder.
+    pub moved_sources: Vec<(Option<String>, String)>,
     /// `None` for one that was taken away.
     pub displays: Vec<Option<String>>,
     /// The points that each kind of request of a DAP client has set.
     pub owned: BTreeMap<String, Vec<u32>>,
     printed: usize,
+    style: PrintStyle,
     integers: BTreeMap<String, i64>,
 }
 
@@ -71,7 +79,7 @@ pub struct Debugger {
     pub(crate) addresses: BTreeMap<u64, Vec<u32>>,
     pub(crate) placed_for: (Vec<u32>, Vec<usize>),
     pub(crate) focus: Focus,
-    /// The wave that the last stop was reported in.
+    /// The wave that the last stop was reported in, or 0 if a breakpoint where it stands has yet to be.
     pub(crate) stopped: Option<u64>,
     pub(crate) memo: Memo,
     pub(crate) cursors: commands::Cursors,
@@ -135,7 +143,9 @@ impl Debugger {
     pub fn of_snapshot(snapshot: Snapshot) -> Debugger {
         let culprit = snapshot.stop.as_ref().and_then(|stop| stop.wave).map(|index| index as u64 + 1);
         let lanes = snapshot.findings.last().and_then(|finding| finding.lanes).map_or(0, |lanes| lanes.0);
-        let mut text = format!("{}\n", wavetrap_triage::Triage::of(&snapshot).verdict.message).into_bytes();
+        let verdict = wavetrap_triage::Triage::of(&snapshot).verdict.message;
+        let is_said = snapshot.findings.iter().any(|finding| verdict.contains(&finding.message));
+        let mut text = if is_said { Vec::new() } else { format!("{verdict}\n").into_bytes() };
         snapshot.findings.iter().for_each(|finding| _ = write_finding(&mut text, finding, Style::PLAIN));
         let mut debugger = Debugger::new(Saved::new(snapshot));
         debugger.write(&String::from_utf8_lossy(&text));
@@ -159,11 +169,12 @@ impl Debugger {
             crate::expression::Number::Float(_) => None,
         };
         let integers = self.memo.variables.iter().filter_map(integer).collect();
-        Settings { printed: self.memo.history.len(), integers, ..self.settings.clone() }
+        Settings { printed: self.memo.history.len(), style: self.memo.style, integers, ..self.settings.clone() }
     }
 
     pub(crate) fn import(&mut self, mut settings: Settings) {
         settings.points.retain(|_, point| !matches!(point.kind, Kind::Watch { .. }));
+        self.memo.style = settings.style;
         self.memo.history.resize(settings.printed, None);
         let long = |number: i64| Value::of_bits(crate::symbols::Type::integer(8, true), number as u128);
         self.memo.variables.extend(settings.integers.iter().map(|(name, &number)| (name.clone(), long(number))));
@@ -186,10 +197,13 @@ impl Debugger {
         Scope::new(self.inferior(), &self.memo, focus.thread, focus.lane, focus.level)
     }
 
-    /// Symbols and source lines are the user's text, and must not drive the terminal.
+    /// For `$bpnum` and `$_exitcode`.
+    pub(crate) fn set_variable(&mut self, name: &str, number: impl Into<i128>) {
+        self.memo.variables.insert(name.into(), Value::int(number));
+    }
+
     pub(crate) fn write(&mut self, text: &str) {
-        let is_harmful = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
-        self.reply.text.extend(text.chars().map(|c| if is_harmful(c) { '\u{fffd}' } else { c }));
+        self.reply.text += &crate::harmless(text);
     }
 
     pub(crate) fn flush(&mut self) {
@@ -204,6 +218,10 @@ impl Backend for Debugger {
             Request::Complete(line) => {
                 self.reply.body = self.complete(&line).into();
                 Ok(())
+            }
+            Request::Test(condition) => {
+                let holds = self.evaluate(&condition).and_then(|value| self.scope().is_true(&value));
+                holds.map(|holds| self.reply.body = holds.into())
             }
             Request::Query(name, arguments) => self.answer(&name, &arguments).map(|body| self.reply.body = body),
             Request::Resume => self.travel(&Goal::Continue, false, 1),

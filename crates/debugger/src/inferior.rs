@@ -45,6 +45,15 @@ impl Space {
         }
     }
 
+    /// The same place as a generic address.
+    pub fn generic(self, address: u64) -> u64 {
+        match self {
+            Space::Local => SHARED_APERTURE | address,
+            Space::Private => PRIVATE_APERTURE | address,
+            Space::Global | Space::PrivateWave => address,
+        }
+    }
+
     /// The unbroken runs that make up a range, as space, address and length.
     pub fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> Vec<(Space, u64, u64)> {
         let (space, first) = self.resolve(address, lane, lanes);

@@ -19,10 +19,12 @@ mod points;
 pub mod program;
 pub mod prompt;
 mod saved;
+mod script;
 mod symbols;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
 
 pub use debugger::Debugger;
 pub use host::{Launcher, Work};
@@ -37,6 +39,10 @@ fn is_interrupted() -> bool {
 
 fn set_interrupted(value: bool) {
     IS_INTERRUPTED.store(value, Relaxed);
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
 /// A message for the user, after which the session goes on.
@@ -82,6 +88,8 @@ use say;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
     Command(String),
+    /// Whether an expression is true, for `if` and `while`.
+    Test(String),
     /// The words that could end this line.
     Complete(String),
     /// A request of the Debug Adapter Protocol that moves nothing, with its arguments.
@@ -119,11 +127,24 @@ pub enum Wish {
     Kill,
     Quit(Option<u8>),
     Source(String),
+    Shell(String),
 }
 
 /// A debugger, here or in another process.
 pub trait Backend {
     fn request(&mut self, request: Request) -> Reply;
+}
+
+/// Symbols and source lines are the user's text, and must not drive the terminal.
+fn harmless(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}
+
+/// A source file's path as it is shown. Of a long one on another machine, as a library's is, the end will do.
+fn short_path(path: &str) -> &str {
+    let path = wavetrap_report::short_path(path);
+    let tail = path.rmatch_indices('/').nth(2).filter(|_| path.len() > 60 && !std::path::Path::new(path).exists());
+    tail.map_or(path, |(at, _)| &path[at + 1..])
 }
 
 /// Writes to standard output. A reader that has gone is no reason to stop.

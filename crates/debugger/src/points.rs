@@ -26,6 +26,8 @@ pub enum Kind {
 pub struct Point {
     pub kind: Kind,
     pub is_temporary: bool,
+    /// A hit disables it.
+    pub is_once: bool,
     pub is_enabled: bool,
     pub condition: Option<String>,
     pub thread: Option<u64>,
@@ -33,6 +35,8 @@ pub struct Point {
     pub hits: u64,
     pub ignored: u64,
     pub commands: Vec<String>,
+    /// It prints this in each lane, and does not stop.
+    pub printf: Option<String>,
 }
 
 /// The part of a watchpoint that belongs to one dispatch.
@@ -54,17 +58,31 @@ pub type Points = BTreeMap<u32, Point>;
 
 impl Point {
     pub fn new(kind: Kind) -> Point {
-        let (condition, thread, lane, commands) = Default::default();
-        Point { kind, is_temporary: false, is_enabled: true, condition, thread, lane, hits: 0, ignored: 0, commands }
+        let (is_temporary, is_once, condition, thread, lane, hits, ignored, commands, printf) = Default::default();
+        Point {
+            kind,
+            is_temporary,
+            is_once,
+            is_enabled: true,
+            condition,
+            thread,
+            lane,
+            hits,
+            ignored,
+            commands,
+            printf,
+        }
     }
 
     pub fn title(&self) -> &'static str {
         match self.kind {
+            Kind::Break(_) if self.printf.is_some() => "Dprintf",
             Kind::Break(_) if self.is_temporary => "Temporary breakpoint",
             Kind::Break(_) => "Breakpoint",
             Kind::Watch { reads: false, .. } => "Hardware watchpoint",
             Kind::Watch { writes: false, .. } => "Hardware read watchpoint",
             Kind::Watch { .. } => "Hardware access (read/write) watchpoint",
+            _ if self.is_temporary => "Temporary catchpoint",
             _ => "Catchpoint",
         }
     }

@@ -3,54 +3,41 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustyline::error::ReadlineError;
 
 use crate::commands::name_of;
-use crate::{Backend, Error, Request, Result, Wish, fail, is_interrupted, print, set_interrupted};
+use crate::script::{Flow, Interpreter, block};
+use crate::{Backend, Request, Result, harmless, print, set_interrupted};
 
 const PROMPT: &str = "(wavetrap) ";
-/// Command files that read each other.
-const MOST_NESTED: usize = 16;
-const MOST_SCRIPT_BYTES: u64 = 16 << 20;
 
 pub enum Startup {
     Command(String),
     File(PathBuf),
 }
 
-struct Session {
-    backend: RefCell<Box<dyn Backend>>,
-}
-
-/// The exit status that the user asked for, if any.
-struct Quit(Option<u8>);
+struct Session(RefCell<Interpreter>);
 
 /// With `is_batch` there is no prompt, and the status says whether the last command failed, as gdb's does.
 pub fn run(backend: Box<dyn Backend>, startup: &[Startup], is_batch: bool) -> u8 {
-    let (session, mut has_failed) = (Session { backend: backend.into() }, false);
-    let _ = session.execute("", 0);
+    let (session, mut has_failed) = (Session(Interpreter::new(backend).into()), false);
+    // A snapshot's first reply says where its waves are.
+    let _ = session.attempt(|it| it.run(&[String::new()]));
     let mut startup: VecDeque<_> = startup.iter().collect();
     while let Some(first) = startup.pop_front() {
         let mut more = || if let Startup::Command(line) = startup.pop_front()? { Some(line.clone()) } else { None };
-        let result = match first {
-            Startup::Command(line) => session.execute(&completed(line, &mut more), 0),
-            Startup::File(path) => session.source(path, 0),
-        };
+        let result = session.attempt(|it| match first {
+            Startup::Command(line) => it.run(&block(line, &mut more)),
+            Startup::File(path) => it.source(path),
+        });
         has_failed = result.is_err();
-        if let Some(Quit(status)) = reported(result) {
-            return status.unwrap_or(0);
+        if let Ok(Flow::Quit(status)) = result {
+            return status;
         }
     }
     if is_batch { has_failed.into() } else { session.converse().unwrap_or(0) }
-}
-
-fn reported(result: Result<Option<Quit>>) -> Option<Quit> {
-    result.unwrap_or_else(|error| {
-        let _ = writeln!(io::stderr(), "{}", error.0.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"));
-        None
-    })
 }
 
 fn catch_interrupt() {
@@ -59,16 +46,6 @@ fn catch_interrupt() {
     }
     // SAFETY: the handler only sets an atomic flag.
     unsafe { libc::signal(libc::SIGINT, note as extern "C" fn(libc::c_int) as usize) };
-}
-
-/// `commands` takes the lines that follow, up to `end`.
-fn completed(line: &str, more: &mut dyn FnMut() -> Option<String>) -> String {
-    if name_of(line) != Some("commands") {
-        return line.into();
-    }
-    std::iter::from_fn(more)
-        .take_while(|line| line.trim() != "end")
-        .fold(format!("{line};"), |all, line| all + "\n" + &line)
 }
 
 /// What an empty line does after this one.
@@ -88,45 +65,12 @@ fn history_file() -> Option<PathBuf> {
 }
 
 impl Session {
-    fn execute(&self, line: &str, depth: usize) -> Result<Option<Quit>> {
+    /// Runs what the user gave in one go, and reports its error.
+    fn attempt(&self, action: impl FnOnce(&mut Interpreter) -> Result<Flow>) -> Result<Flow> {
         // The line editor puts a handler of its own in place.
         catch_interrupt();
         set_interrupted(false);
-        let mut lines = VecDeque::from([line.to_owned()]);
-        while let Some(line) = lines.pop_front().filter(|_| !is_interrupted()) {
-            let reply = self.backend.borrow_mut().request(Request::Command(line));
-            print(&reply.text);
-            match (reply.error, reply.wish) {
-                (Some(error), _) => return Err(error),
-                (_, Some(Wish::Quit(status))) => return Ok(Some(Quit(status))),
-                (_, Some(Wish::Source(path))) => {
-                    if let Some(quit) = self.source(Path::new(&path), depth + 1)? {
-                        return Ok(Some(quit));
-                    }
-                }
-                // As in gdb, a command that moves the waves ends the list that it is in.
-                _ if reply.event.is_some() => lines = reply.commands.into(),
-                _ => {}
-            }
-        }
-        Ok(None)
-    }
-
-    /// An error ends the file.
-    fn source(&self, path: &Path, depth: usize) -> Result<Option<Quit>> {
-        if depth > MOST_NESTED {
-            fail!("Command files are nested more than {MOST_NESTED} deep; does one read itself?");
-        }
-        let text = script(path).map_err(|cause| format!("{}: {cause}.", path.display()))?;
-        let mut lines = text.lines().zip(1..);
-        while let Some((line, number)) = lines.next().filter(|_| !is_interrupted()) {
-            let result = self.execute(&completed(line, &mut || lines.next().map(|(line, _)| line.into())), depth);
-            let place = |error| Error(format!("{}:{number}: Error in sourced command file:\n{error}", path.display()));
-            if let Some(quit) = result.map_err(place)? {
-                return Ok(Some(quit));
-            }
-        }
-        Ok(None)
+        action(&mut self.0.borrow_mut()).inspect_err(|error| _ = writeln!(io::stderr(), "{}", harmless(&error.0)))
     }
 
     fn converse(&self) -> Option<u8> {
@@ -138,12 +82,12 @@ impl Session {
         let _ = history.as_ref().map(|path| editor.load_history(path));
         loop {
             wavetrap_device::printing::end_line();
-            let line = match editor.readline(if is_terminal { PROMPT } else { "" }) {
-                Ok(line) if line.trim().is_empty() => repetition(if is_terminal { &last } else { "" }).to_owned(),
+            let mut lines = match editor.readline(if is_terminal { PROMPT } else { "" }) {
+                Ok(line) if line.trim().is_empty() => vec![repetition(if is_terminal { &last } else { "" }).to_owned()],
                 Ok(line) => {
                     let _ = editor.add_history_entry(&line);
                     let _ = history.as_ref().map(|path| editor.append_history(path));
-                    completed(&line, &mut || editor.readline(if is_terminal { ">" } else { "" }).ok())
+                    block(&line, &mut || editor.readline(if is_terminal { ">" } else { "" }).ok())
                 }
                 Err(ReadlineError::Interrupted) => {
                     print("Quit\n");
@@ -152,28 +96,12 @@ impl Session {
                 Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => continue,
                 Err(_) => return None,
             };
-            if let Some(Quit(status)) = reported(self.execute(&line, 0)) {
-                return status;
+            if let Ok(Flow::Quit(status)) = self.attempt(|it| it.run(&lines)) {
+                return Some(status);
             }
-            last = line;
+            last = lines.swap_remove(0);
         }
     }
-}
-
-/// A command file as editors save it: with any line ends, with a byte order mark, or in UTF-16.
-fn script(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, MOST_SCRIPT_BYTES + 1), &mut bytes)?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|it| unit(*it)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        _ if bytes.len() as u64 > MOST_SCRIPT_BYTES => return Err(io::Error::other("over 16 MiB, so no command file")),
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
 impl rustyline::completion::Completer for &Session {
@@ -181,7 +109,7 @@ impl rustyline::completion::Completer for &Session {
 
     fn complete(&self, line: &str, at: usize, _: &rustyline::Context) -> rustyline::Result<(usize, Vec<String>)> {
         let start = line[..at].trim_end_matches(|c: char| c.is_alphanumeric() || "_-".contains(c)).len();
-        let reply = self.backend.borrow_mut().request(Request::Complete(line[..at].into()));
+        let reply = self.0.borrow_mut().backend.request(Request::Complete(line[..at].into()));
         Ok((start, serde_json::from_value(reply.body).unwrap_or_default()))
     }
 }

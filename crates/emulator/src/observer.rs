@@ -134,7 +134,15 @@ impl Observers {
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
         let of_stretches = interests.iter().position(|it| it.instructions == Instructions::Effective).unwrap_or(0);
-        Observers { all, interests, of_accesses, only_of_instructions, of_stretches, with_host_link, audiences: Vec::new() }
+        Observers {
+            all,
+            interests,
+            of_accesses,
+            only_of_instructions,
+            of_stretches,
+            with_host_link,
+            audiences: Vec::new(),
+        }
     }
 
     #[inline(always)]

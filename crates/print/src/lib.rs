@@ -19,6 +19,7 @@ mod region;
 mod ring;
 mod transcript;
 
+pub use format::format_slots;
 pub use host::{Host, is_from_gcc};
 pub use listener::Listener;
 pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};

@@ -1,28 +1,46 @@
 //! Source listings and disassembly.
 
-use wavetrap_report::short_path;
-
 use crate::debugger::{Debugger, Subject};
 use crate::expression::address_label;
 use crate::inferior::Space;
-use crate::symbols::{Location, find_file};
-use crate::{Result, fail, say};
-
-const LISTED_LINES: u32 = 10;
+use crate::symbols::{Location, find_file, shown_name};
+use crate::{Result, fail, say, short_path};
 
 /// Where `list` and `x` carry on.
 #[derive(Default)]
 pub struct Cursors {
     pub(super) listing: Option<(String, u32)>,
     pub(super) memory: Option<(Space, u64)>,
-    /// The format, the size and the count.
-    pub(super) form: Option<(char, u64, u64)>,
+    pub(super) form: Option<super::memory::Form>,
 }
 
 impl Debugger {
     fn source(&mut self, file: &str) -> Option<&[String]> {
-        let read = || wavetrap_report::read_source(file).map(|text| text.lines().map(String::from).collect());
-        self.sources.entry(file.into()).or_insert_with(read).as_deref()
+        let moved = self.settings.moved_sources.iter().rev().filter_map(|(from, to)| match from {
+            Some(from) => Some(format!("{to}{}", file.strip_prefix(from)?)),
+            None => Some(format!("{to}/{}", wavetrap_triage::file_name(file))),
+        });
+        let read = || moved.chain([file.into()]).find_map(|path| wavetrap_report::read_source(&path));
+        let lines = || read().map(|text| text.lines().map(String::from).collect());
+        self.sources.entry(file.into()).or_insert_with(lines).as_deref()
+    }
+
+    pub(super) fn add_source_folder(&mut self, folder: &str) -> Result {
+        if !std::path::Path::new(folder).is_dir() {
+            fail!("\"{folder}\" is not a directory.");
+        }
+        self.settings.moved_sources.push((None, folder.into()));
+        self.sources.clear();
+        Ok(())
+    }
+
+    pub(super) fn listed_lines(&self) -> u32 {
+        self.settings.listed_lines.unwrap_or(10)
+    }
+
+    /// The selected frame's, or one to begin with.
+    pub(super) fn current_line(&self) -> Option<(String, u32)> {
+        self.scope().frame().and_then(|frame| frame.line.clone()).or_else(|| self.default_line())
     }
 
     /// A snapshot has the lines as they were when it was taken.
@@ -41,7 +59,7 @@ impl Debugger {
     }
 
     /// Before there is a frame: the launched kernel's, or else the first kernel's that has one.
-    pub(super) fn default_line(&self) -> Option<(String, u32)> {
+    fn default_line(&self) -> Option<(String, u32)> {
         let modules = self.inferior().modules().iter();
         let kernels = modules.flat_map(|it| it.code.kernels().iter().map(|kernel| it.base + kernel.entry_address));
         self.inferior()
@@ -63,23 +81,26 @@ impl Debugger {
     }
 
     pub(super) fn list(&mut self, rest: &str) -> Result {
-        let around = |(file, line): (String, u32)| (file, line.saturating_sub(LISTED_LINES / 2).max(1), None);
-        let current = || self.scope().frame().and_then(|frame| frame.line.clone()).or_else(|| self.default_line());
-        let (file, first, last) = match (rest.split_once(','), rest, self.cursors.listing.clone()) {
-            (None, "", Some((file, line))) => (file, line, None),
-            (None, "-", Some((file, line))) => (file, line.saturating_sub(2 * LISTED_LINES).max(1), None),
-            (None, "" | "." | "-", _) => {
-                around(current().ok_or("This code has no line information; build it with -g.")?)
-            }
-            (None, ..) => around(self.line_named(rest)?),
-            (Some((first, last)), ..) => {
-                let ((file, first), last) = (self.line_named(first)?, last.trim());
-                (file, first, (!last.is_empty()).then(|| self.line_named(last)).transpose()?.map(|(_, line)| line))
-            }
-        };
+        let size = self.listed_lines();
+        let around = |(file, line): (String, u32)| (file, line.saturating_sub(size / 2).max(1), None);
+        let (file, first, last) =
+            match (rest.split_once(',').filter(|_| !rest.contains(['<', '('])), rest, self.cursors.listing.clone()) {
+                (None, "" | "+", Some((file, line))) => (file, line, None),
+                (None, "-", Some((file, line))) => (file, line.saturating_sub(2 * size).max(1), None),
+                (None, "" | "." | "-" | "+", _) => {
+                    around(self.current_line().ok_or("This code has no line information; build it with -g.")?)
+                }
+                (None, ..) => around(self.line_named(rest)?),
+                (Some(("", last)), ..) => self
+                    .line_named(last)
+                    .map(|(file, last)| (file, last.saturating_sub(size - 1).max(1), Some(last)))?,
+                (Some((first, last)), ..) => {
+                    let ((file, first), last) = (self.line_named(first)?, last.trim());
+                    (file, first, (!last.is_empty()).then(|| self.line_named(last)).transpose()?.map(|(_, line)| line))
+                }
+            };
         let length = self.source(&file).map(|lines| lines.len() as u32);
-        let last =
-            last.unwrap_or(first.saturating_add(LISTED_LINES - 1)).min(length.unwrap_or(first.saturating_add(999)));
+        let last = last.unwrap_or(first.saturating_add(size - 1)).min(length.unwrap_or(first.saturating_add(999)));
         let lines: Vec<_> = (first..=last).filter_map(|line| Some((line, self.source_line(&file, line)?))).collect();
         match (lines.is_empty(), length) {
             (true, Some(length)) => {
@@ -161,12 +182,38 @@ impl Debugger {
     pub(super) fn info_line(&mut self, place: &str) -> Result {
         for address in self.addresses_of(place)? {
             let (file, line) = self.line_at(address).ok_or("No line number information available.")?;
-            say!(
-                self,
-                "Line {line} of \"{}\" starts at address {}.",
-                short_path(&file),
-                address_label(self.inferior(), address)
-            );
+            let here = self.line_at(address);
+            let end =
+                (address..).step_by(4).take(1 << 16).find(|&later| self.line_at(later) != here).unwrap_or(address);
+            let [start, end] = [address, end].map(|address| address_label(self.inferior(), address));
+            say!(self, "Line {line} of \"{}\" starts at address {start} and ends at {end}.", short_path(&file));
+        }
+        Ok(())
+    }
+
+    pub(super) fn info_source(&mut self) -> Result {
+        let (file, _) = self.current_line().ok_or("No current source file.")?;
+        say!(self, "Current source file is {}\nLocated in {file}", short_path(&file));
+        self.source(&file).map(<[String]>::len).inspect(|count| say!(self, "Contains {count} lines."));
+        Ok(())
+    }
+
+    pub(super) fn info_functions(&mut self, part: &str) -> Result {
+        let all = self.inferior().modules().iter().flat_map(|module| {
+            let own = module.code.functions().filter(|function| !module.only_calls_its_body(function.address));
+            own.map(|function| (shown_name(&function.name), module.base + function.address))
+        });
+        let fits = |name: &str| match (part.strip_prefix('^'), part.strip_suffix('$')) {
+            (Some(start), Some(_)) => name == start.trim_end_matches('$'),
+            (Some(start), None) => name.starts_with(start),
+            (None, end) => end.map_or(name.contains(part), |end| name.ends_with(end)),
+        };
+        let mut found: Vec<_> = all.filter(|(name, _)| fits(name)).collect();
+        found.sort();
+        say!(self, "All functions{}:", if part.is_empty() { String::new() } else { format!(" matching \"{part}\"") });
+        for (name, address) in found {
+            let place = self.line_at(address).map(|(file, line)| format!(" at {}:{line}", short_path(&file)));
+            say!(self, "{address:#018x}  {name}{}", place.unwrap_or_default());
         }
         Ok(())
     }

@@ -1,68 +1,106 @@
-//! Showing and changing values and memory.
+//! Showing and changing values.
 
 use wavetrap_emulator::lanes_of;
-use wavetrap_isa::op::Register;
 
+use super::settings::limit;
 use crate::debugger::Debugger;
-use crate::expression::{Expression, Scope, Source, Touch, Value, address_label, register_name};
-use crate::inferior::Space;
+use crate::expression::{Expression, Piece, PrintStyle, Scope, Source, Touch, Value, register_name, unescaped};
 use crate::live::Edit;
-use crate::symbols::{Kind, Type};
-use crate::{Result, fail, is_interrupted, say};
+use crate::symbols::Kind;
+use crate::{Result, fail, say};
 
-const MOST_EXAMINED: u64 = 1 << 20;
 const GRID_COLUMNS: usize = 100;
 
 /// What follows a `/`, and the rest.
-fn flags(text: &str) -> (&str, &str) {
+pub(super) fn flags(text: &str) -> (&str, &str) {
     text.strip_prefix('/').map_or(("", text), super::split)
 }
 
-fn format_in(flags: &str) -> Result<Option<char>> {
-    match flags.chars().find(|letter| !"xzotduacfs".contains(*letter)) {
+/// gdb's `r` switches off pretty-printers, and there are none.
+pub(super) fn format_in(flags: &str) -> Result<Option<char>> {
+    match flags.chars().find(|letter| !"xzotduacfsr".contains(*letter)) {
         Some(letter) => fail!("Undefined output format \"{letter}\"."),
-        None => Ok(flags.chars().next()),
+        None => Ok(flags.chars().find(|&letter| letter != 'r')),
     }
 }
 
-fn unescaped(text: &str) -> String {
-    let parts = text.split("\\\\").map(|part| part.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\""));
-    parts.collect::<Vec<_>>().join("\\")
+/// What stands before the expression in `print`.
+struct Options {
+    format: Option<char>,
+    is_for_lanes: bool,
+    style: PrintStyle,
+}
+
+impl Options {
+    /// Gives the expression too. Since that may begin with a minus, gdb's own options count only before a `--`.
+    fn parse(mut text: &str, style: PrintStyle) -> Result<(Options, &str)> {
+        let mut options = Options { format: None, is_for_lanes: false, style };
+        loop {
+            let (word, rest) = super::split(text);
+            let (value, after) = super::split(rest);
+            text = match word {
+                "" if text.starts_with('/') && options.format.is_none() => {
+                    options.format = format_in(flags(text).0)?;
+                    flags(text).1
+                }
+                "-lanes" | "-all-lanes" | "-all" if !rest.is_empty() => {
+                    options.is_for_lanes = true;
+                    rest
+                }
+                "--" if text.starts_with("-- ") => return Ok((options, rest)),
+                _ if !text.contains(" -- ") => return Ok((options, text)),
+                "-pretty" => {
+                    options.style.is_pretty = value != "off";
+                    if matches!(value, "on" | "off") { after } else { rest }
+                }
+                "-elements" | "-repeats" => {
+                    let style = &mut options.style;
+                    *if word == "-elements" { &mut style.elements } else { &mut style.repeats } = limit(value)?;
+                    after
+                }
+                _ => fail!("Unrecognized option at: {text}"),
+            };
+        }
+    }
 }
 
 impl Debugger {
     /// Carries out an assignment, if that is what it is.
     pub(crate) fn evaluate(&mut self, text: &str) -> Result<Value> {
         let scope = self.scope();
-        let (place, value) = match scope.parse(if text.is_empty() { "$" } else { text })? {
-            Expression::Assign(place, value) => (*place, scope.evaluate(&value)?),
-            expression => return scope.evaluate(&expression),
-        };
+        match scope.parse(if text.is_empty() { "$" } else { text })? {
+            Expression::Assign { place, value, gives_old } => {
+                let old = gives_old.then(|| scope.evaluate(&place)).transpose()?.map(|old| scope.frozen(&old));
+                let new = self.assign(&place, scope.evaluate(&value)?)?;
+                Ok(old.unwrap_or(new))
+            }
+            expression => scope.evaluate(&expression),
+        }
+    }
+
+    fn assign(&mut self, place: &Expression, value: Value) -> Result<Value> {
+        let scope = self.scope();
         match place {
             Expression::Dollar(name) if name == "pc" => {
                 let (thread, pc) = (self.thread()?.number, scope.number(&value)?.integer() as u64);
                 self.change(vec![Edit::Jump { thread, pc }])?;
-                self.scope().value_of("$pc")
             }
-            Expression::Dollar(name) if !Scope::is_register(&name) => {
+            Expression::Dollar(name) if !Scope::is_register(name) => {
                 if !name.starts_with(char::is_alphabetic) {
                     fail!("${name} cannot be changed.");
                 }
-                let value = scope.frozen(&value);
-                self.memo.variables.insert(name, value.clone());
-                Ok(value)
+                self.memo.variables.insert(name.clone(), scope.frozen(&value));
             }
-            place => {
-                let place = scope.evaluate(&place)?;
-                let place = if matches!(place.ty.kind, Kind::Array { is_lanes: true, .. }) {
-                    scope.decayed(place)
-                } else {
-                    place
-                };
-                let edits = edits(&scope, &place, &scope.bytes(&scope.cast(value, place.ty.clone())?)?)?;
-                self.change(edits).map(|()| place)
+            _ => {
+                let (target, bytes) = scope.assignment(place, value)?;
+                self.change(edits(&scope, &target, &bytes)?)?;
+                // The expression may now lead elsewhere, as `a[a[0]]` does. Only a bit field must be read through it.
+                if !matches!(place, Expression::Member(..) | Expression::Name(_)) {
+                    return Ok(target);
+                }
             }
         }
+        self.scope().evaluate(place)
     }
 
     pub(crate) fn change(&mut self, edits: Vec<Edit>) -> Result {
@@ -85,21 +123,14 @@ impl Debugger {
     }
 
     pub(super) fn print(&mut self, rest: &str) -> Result {
-        let for_lanes = |text| match super::split(text) {
-            ("-lanes" | "-all-lanes" | "-all", rest) if !rest.is_empty() => (true, rest),
-            _ => (false, text),
+        let (Options { format, is_for_lanes, style }, text) = Options::parse(rest, self.memo.style)?;
+        let usual = std::mem::replace(&mut self.memo.style, style);
+        let result = match is_for_lanes {
+            true => self.print_lanes(text, format),
+            false => self.evaluate(text).and_then(|it| self.remember(&it, format)).map(|line| say!(self, "{line}")),
         };
-        let (is_before, rest) = for_lanes(rest);
-        let (flags, rest) = flags(rest);
-        let ((is_after, text), format) = (for_lanes(rest), format_in(flags)?);
-        let text = text.strip_prefix("-- ").unwrap_or(text);
-        if is_before || is_after {
-            return self.print_lanes(text, format);
-        }
-        let value = self.evaluate(text)?;
-        let line = self.remember(&value, format)?;
-        say!(self, "{line}");
-        Ok(())
+        self.memo.style = usual;
+        result
     }
 
     fn print_lanes(&mut self, text: &str, format: Option<char>) -> Result {
@@ -108,11 +139,7 @@ impl Debugger {
         scope.evaluate(&expression)?;
         let mut cell = |lane: usize| {
             scope.lane = lane;
-            let value = scope.evaluate(&expression);
-            let value = value.map(|it| {
-                if matches!(it.ty.kind, Kind::Array { is_lanes: true, .. }) { scope.decayed(it) } else { it }
-            });
-            let text = value.map_or("?".into(), |value| scope.brief(&value, format));
+            let text = scope.evaluate(&expression).map_or("?".into(), |it| scope.brief(&scope.in_lane(it), format));
             if active >> lane & 1 == 1 { text } else { format!("({text})") }
         };
         let cells: Vec<_> = lanes_of(thread.launched).map(&mut cell).collect();
@@ -138,50 +165,26 @@ impl Debugger {
     }
 
     pub(super) fn echo(&mut self, text: &str) -> Result {
-        self.write(&unescaped(text));
+        self.write(&unescaped(text.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(text), None).0);
         Ok(())
     }
 
     pub(super) fn printf(&mut self, rest: &str) -> Result {
-        let quoted = rest.strip_prefix('"').and_then(|rest| rest.rsplit_once('"'));
-        let (format, arguments) = quoted.ok_or("Bad format string")?;
-        let (format, scope, mut text) = (unescaped(format), self.scope(), String::new());
-        let (mut arguments, mut rest) = (arguments.split(',').skip(1), &format[..]);
-        while let Some((before, after)) = rest.split_once('%') {
-            let end = after.find(|c: char| !"0123456789.-lhz".contains(c)).ok_or("Incomplete format specifier")?;
-            let (options, letter) = (after[..end].trim_end_matches(['l', 'h', 'z']), after.as_bytes()[end] as char);
-            let (width, precision) = options.split_once('.').unwrap_or((options, "6"));
-            let size = |digits: &str| digits.trim_start_matches('-').parse().unwrap_or(0usize).min(999);
-            let mut next =
-                || scope.value_of(arguments.next().ok_or("Wrong number of arguments for specified format-string")?);
-            let part = match letter {
-                '%' => "%".into(),
-                'f' => format!("{:.*}", size(precision), scope.number(&next()?)?.float()),
-                'g' | 'e' | 's' => scope.brief(&next()?, None).trim_matches('"').into(),
-                'd' | 'i' => scope.number(&next()?)?.integer().to_string(),
-                'c' => (scope.number(&next()?)?.integer() as u8 as char).into(),
-                'u' | 'x' => scope.brief(&next()?, Some(letter)).trim_start_matches("0x").into(),
-                'p' => scope.brief(&next()?, Some('x')),
-                _ => fail!("Unrecognized format specifier in printf"),
-            };
-            text += before;
-            text += &match (width.chars().next(), size(width)) {
-                (Some('-'), width) => format!("{part:<width$}"),
-                (Some('0'), width) => format!("{part:0>width$}"),
-                (_, width) => format!("{part:>width$}"),
-            };
-            rest = &after[end + 1..];
-        }
-        self.write(&(text + rest));
-        Ok(())
+        self.scope().printf(rest).map(|text| self.write(&text))
     }
 
     pub(super) fn display(&mut self, rest: &str) -> Result {
         if !rest.is_empty() {
-            self.scope().parse(flags(rest).1)?;
+            let (text, scope) = (flags(rest).1, self.scope());
+            match scope.parse(text).and_then(|expression| scope.evaluate(&expression)) {
+                Err(error) if error.0.starts_with("No symbol") && scope.thread.is_some() => return Err(error),
+                _ => scope.parse(text)?,
+            };
             self.settings.displays.push(Some(rest.into()));
+            self.show_display(self.settings.displays.len(), rest);
+        } else {
+            self.show_displays();
         }
-        self.show_displays();
         Ok(())
     }
 
@@ -192,135 +195,66 @@ impl Debugger {
         Ok(())
     }
 
-    /// One that is out of scope is left out.
     pub(crate) fn show_displays(&mut self) {
         for (number, display) in (1..).zip(self.settings.displays.clone()) {
-            let Some(display) = display else { continue };
-            if flags(&display).0.contains('i') && self.focus.thread.is_some() {
-                say!(self, "{number}: x{display}");
-                let _ = self.examine(&display);
-            } else if let Ok(text) = self.shown(&display) {
-                say!(self, "{number}: {display} = {text}");
-            }
+            display.inspect(|display| self.show_display(number, display));
         }
     }
 
+    /// One that is out of scope is left out.
+    fn show_display(&mut self, number: usize, display: &str) {
+        if flags(display).0.contains(|c: char| "ibhwg".contains(c) || c.is_ascii_digit()) && self.focus.thread.is_some()
+        {
+            say!(self, "{number}: x{display}");
+            let _ = self.examine(display);
+        } else if let Ok(text) = self.shown(display) {
+            say!(self, "{number}: {display} = {text}");
+        }
+    }
+
+    /// With `with_members` as `ptype`, and else as `whatis`.
     pub(super) fn describe_type(&mut self, text: &str, with_members: bool) -> Result {
+        let (text, scope) = (flags(text).1, self.scope());
+        let name = match (scope.parse(&format!("({text}) 0")), with_members) {
+            (Ok(Expression::Cast(ty, zero)), _) if matches!(*zero, Expression::Constant(_)) => {
+                if with_members {
+                    ty.definition()
+                } else {
+                    ty.aliased_name()
+                }
+            }
+            (_, true) => scope.value_of(if text.is_empty() { "$" } else { text })?.ty.definition(),
+            (_, false) => scope.value_of(if text.is_empty() { "$" } else { text })?.ty.name.clone(),
+        };
+        say!(self, "type = {name}");
+        Ok(())
+    }
+
+    pub(super) fn info_display(&mut self) -> Result {
+        let displays = (1..).zip(&self.settings.displays);
+        let lines: String =
+            displays.filter_map(|(number, it)| Some(format!("{number}:   y  {}\n", it.as_ref()?))).collect();
+        match &*lines {
+            "" => say!(self, "There are no auto-display expressions now."),
+            _ => self.write(&format!("Auto-display expressions now in effect:\nNum Enb Expression\n{lines}")),
+        }
+        Ok(())
+    }
+
+    pub(super) fn info_address(&mut self, name: &str) -> Result {
         let scope = self.scope();
-        let named = || Some(scope.value_of(&format!("*({text} *) 0")).ok()?.ty);
-        let ty = scope.value_of(text).map(|value| value.ty).or_else(|error| named().ok_or(error))?;
-        let (shown, stars) = match &ty.kind {
-            Kind::Pointer { to, .. } => (to.get(), " *"),
-            _ => (ty.clone(), ""),
+        let value = scope.value_of(name)?;
+        let piece = |piece: &Piece| match piece.source {
+            Source::Memory(space, address) => format!("at {}", scope.label(space, address)),
+            Source::Register { register, .. } => format!("in ${}", register_name(register)),
+            Source::Bytes(_) => "a computed value".into(),
+            Source::Missing => "optimized out".into(),
         };
-        match &shown.kind {
-            Kind::Struct(members) if with_members => {
-                say!(self, "type = struct {} {{", shown.name);
-                for member in members {
-                    let (base, extents) =
-                        member.ty.name.split_at(member.ty.name.find(" [").unwrap_or(member.ty.name.len()));
-                    say!(self, "    {base} {}{};", member.name.as_deref().unwrap_or(""), extents.trim_start());
-                }
-                say!(self, "}}{stars}");
-            }
-            _ => say!(self, "type = {}", ty.name),
-        }
-        Ok(())
-    }
-
-    pub(super) fn examine(&mut self, rest: &str) -> Result {
-        let ((flags, text), scope) = (flags(rest), self.scope());
-        let (digits, letters) = flags.split_at(flags.find(|c: char| !c.is_ascii_digit()).unwrap_or(flags.len()));
-        let (last_format, last_size, last_count) = self.cursors.form.unwrap_or(('x', 4, 1));
-        let count = digits.parse().unwrap_or(if rest.is_empty() { last_count } else { 1 }).min(MOST_EXAMINED);
-        let named = letters.replace(['b', 'h', 'w', 'g'], "");
-        let format = if named == "i" { 'i' } else { format_in(&named)?.unwrap_or(last_format) };
-        let size = letters.chars().find_map(|letter| "bhwg".find(letter)).map(|power| 1 << power);
-        let size = size.unwrap_or(match format {
-            'a' => 8,
-            'c' => 1,
-            'f' if last_size == 1 => 4,
-            _ => last_size,
-        });
-        let (space, mut address) = if text.is_empty() {
-            self.cursors.memory.ok_or("Argument required (starting display address).")?
-        } else {
-            let value = scope.decayed(scope.value_of(text)?);
-            let space = if let Kind::Pointer { space, .. } = value.ty.kind { space } else { Space::Global };
-            (space, scope.number(&value)?.integer() as u64)
+        let place = match value.ty.kind {
+            Kind::Code => format!("a function at address {:#x}", scope.bits(&value)?),
+            _ => value.pieces.iter().map(piece).collect::<Vec<_>>().join(", then "),
         };
-        let per_row = if matches!(format, 's' | 'i') { 1 } else { (16 / size).min(8) };
-        for first in (0..count).step_by(per_row as usize).take_while(|_| !is_interrupted()) {
-            let scope = self.scope();
-            let label = if space == Space::Global {
-                address_label(self.inferior(), address)
-            } else {
-                format!("{space}{address:#x}")
-            };
-            if format == 'i' {
-                self.inferior()
-                    .module_at(address)
-                    .ok_or_else(|| format!("Cannot access memory at address {address:#x}"))?;
-                address += self.show_instruction(address, false);
-            } else if format == 's' {
-                let (text, bytes) = scope.string_at(space, address)?;
-                say!(self, "{label}:\t{text}");
-                address += bytes;
-            } else {
-                let (ty, mut cells, mut failure) = (Type::integer(size, true), String::new(), None);
-                for _ in first..count.min(first + per_row) {
-                    match scope.bits(&Value::new(ty.clone(), Source::Memory(space, address))) {
-                        Ok(bits) => {
-                            cells += &format!(
-                                "\t{}",
-                                scope.scalar(&ty, bits, Some(if format == 'x' { 'z' } else { format }))
-                            )
-                        }
-                        Err(error) => failure = failure.or(Some(error)),
-                    }
-                    address = address.wrapping_add(size);
-                }
-                if !cells.is_empty() {
-                    say!(self, "{label}:{cells}");
-                }
-                failure.map_or(Ok(()), Err)?;
-            }
-        }
-        (self.cursors.memory, self.cursors.form) = (Some((space, address)), Some((format, size, count)));
-        Ok(())
-    }
-
-    /// The registers that the wave has, by name: `scalar`, `vector`, `special` or `all`.
-    pub(crate) fn register_names(&self, thread: u64, class: &str) -> Vec<String> {
-        use wavetrap_isa::{Sreg, Vreg};
-        let scalars =
-            (0..Sreg::VCC.0).map(|number| Register::Scalar(Sreg(number))).filter(|_| matches!(class, "scalar" | "all"));
-        let vectors =
-            (0..512).map(|number| Register::Vector(Vreg(number))).filter(|_| matches!(class, "vector" | "all"));
-        let small =
-            [Register::Scc, Register::Scalar(Sreg::M0)].into_iter().filter(|_| matches!(class, "special" | "all"));
-        let wide = ["pc", "exec", "vcc"].into_iter().filter(|_| matches!(class, "special" | "all")).map(String::from);
-        let held = small.chain(scalars).chain(vectors).filter(|&it| self.inferior().register(thread, it, 0).is_some());
-        wide.chain(held.map(register_name)).collect()
-    }
-
-    pub(super) fn info_registers(&mut self, rest: &str) -> Result {
-        let thread = self.thread().map_err(|_| "The program has no registers now.")?.number;
-        let names = |word: &str| match word {
-            "scalar" | "vector" | "special" | "all" => self.register_names(thread, word),
-            "general" | "-all" => self.register_names(thread, "all"),
-            name => vec![name.trim_start_matches('$').into()],
-        };
-        for name in if rest.is_empty() { "all" } else { rest }.split_whitespace().flat_map(names).collect::<Vec<_>>() {
-            if !Scope::is_register(&name) {
-                fail!("Invalid register `{name}'");
-            }
-            let scope = self.scope();
-            let value = scope.value_of(&format!("${name}"))?;
-            let is_vector = matches!(value.ty.kind, Kind::Array { .. });
-            let natural = if is_vector { String::new() } else { scope.brief(&value, None) };
-            say!(self, "{}", format!("{name:<14} {:<19} {natural}", scope.show(&value, Some('x'))?).trim_end());
-        }
+        say!(self, "Symbol \"{name}\" is {place}.");
         Ok(())
     }
 }

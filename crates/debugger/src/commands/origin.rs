@@ -7,7 +7,6 @@ use std::collections::{HashSet, VecDeque};
 use wavetrap_emulator::{AddressSpace, NO_LANE, lanes_of};
 use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Use};
 use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
-use wavetrap_report::short_path;
 
 use crate::debugger::Debugger;
 use crate::expression::{Memo, Touch, register_name};
@@ -15,7 +14,7 @@ use crate::inferior::{Inferior, Space, triple};
 use crate::live::{Hit, Span, Target, Timeline, Traps};
 use crate::motion::{Cause, Happening, Scanner, search_back};
 use crate::symbols::Type;
-use crate::{Result, fail, is_interrupted, say};
+use crate::{Result, fail, is_interrupted, say, short_path};
 
 /// Instructions that are looked up, copies among them.
 const MOST_STEPS: usize = 400;
@@ -247,7 +246,8 @@ impl Debugger {
         let value = scope.value_of(text)?;
         let value = if value.address().is_none() { scope.decayed(value) } else { value };
         scope.bytes(&value)?;
-        let (shown, is_float) = (scope.show(&value, None)?, matches!(value.ty.kind, crate::symbols::Kind::Float));
+        let (shown, is_float) =
+            (scope.show(&value, None)?, matches!(value.ty.kind, crate::symbols::Kind::Float { .. }));
         let touch = value.pieces.first().and_then(|piece| scope.touches(piece).first().copied());
         let timeline = self.subject.timeline()?;
         let place = match touch {

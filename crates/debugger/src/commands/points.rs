@@ -1,12 +1,10 @@
 //! Setting, changing and listing breakpoints, watchpoints and catchpoints.
 
-use wavetrap_report::short_path;
-
 use super::{numbers, split};
 use crate::debugger::Debugger;
 use crate::points::{Kind, Point, Watched};
 use crate::symbols::{Location, find_file};
-use crate::{Result, fail, say};
+use crate::{Result, fail, say, short_path};
 
 /// Takes `-lane N`, `thread N`, `lane N` and `if CONDITION` off a place or an expression.
 fn qualified(text: &str, kind: Kind) -> Result<(String, Point)> {
@@ -31,10 +29,11 @@ impl Debugger {
     /// With no text, the selected frame's place.
     pub(crate) fn location(&self, text: &str) -> Result<Location> {
         let (text, scope) = (text.trim().trim_matches(['\'', '"']), self.scope());
-        let current = || scope.frame().and_then(|frame| frame.line.clone()).or_else(|| self.default_line());
         let in_file = |line: &dyn Fn(u32) -> u32| {
-            let (file, now) = current().ok_or("There is no current source file; write FILE:LINE, or build with -g.")?;
-            Ok(Location::Line(file, line(now)))
+            let (file, now) =
+                self.current_line().ok_or("There is no current source file; write FILE:LINE, or build with -g.")?;
+            // As in gdb, the file that was listed last counts.
+            Ok(Location::Line(self.cursors.listing.clone().map_or(file, |(listed, _)| listed), line(now)))
         };
         let at = |address: u64| {
             let module = self.inferior().module_at(address);
@@ -111,6 +110,7 @@ impl Debugger {
             (kind, _) => say!(self, "{title} {id} ({})", caught(kind)),
         }
         self.settings.points.insert(id, point);
+        self.set_variable("bpnum", id);
         id
     }
 
@@ -126,6 +126,13 @@ impl Debugger {
     pub(super) fn set_breakpoint(&mut self, rest: &str, is_temporary: bool) -> Result {
         let (place, point) = qualified(rest, Kind::Nan)?;
         self.checked(Point { kind: Kind::Break(self.location(&place)?), is_temporary, ..point }).map(drop)
+    }
+
+    pub(super) fn set_printing_point(&mut self, rest: &str) -> Result {
+        let (place, printf) = rest.split_once(",\"").or(rest.split_once(", \"")).ok_or("Format string required")?;
+        let ((place, point), printf) = (qualified(place, Kind::Nan)?, format!("\"{printf}"));
+        self.scope().parse_printf(&printf)?;
+        self.checked(Point { kind: Kind::Break(self.location(&place)?), printf: Some(printf), ..point }).map(drop)
     }
 
     pub(super) fn watch(&mut self, rest: &str, reads: bool, writes: bool) -> Result {
@@ -150,7 +157,7 @@ impl Debugger {
         Ok(id)
     }
 
-    pub(super) fn set_catchpoint(&mut self, rest: &str) -> Result {
+    pub(super) fn set_catchpoint(&mut self, rest: &str, is_temporary: bool) -> Result {
         let (what, point) = qualified(rest, Kind::Nan)?;
         let kind = match &*what.to_lowercase() {
             "nan" => Kind::Nan,
@@ -158,19 +165,19 @@ impl Debugger {
             "end" => Kind::DispatchEnd,
             _ => fail!("Catch nan, dispatch or end. Findings, faults and traps always stop the waves."),
         };
-        self.checked(Point { kind, ..point }).map(drop)
+        self.checked(Point { kind, is_temporary, ..point }).map(drop)
     }
 
     /// With no number, the last one that was set.
     fn point(&mut self, number: &str) -> Result<&mut Point> {
-        let id = if number.is_empty() { Some(self.settings.last_point) } else { number.parse().ok() };
+        let id = if matches!(number, "" | "$bpnum") { Some(self.settings.last_point) } else { number.parse().ok() };
         Ok(id
             .and_then(|id| self.settings.points.get_mut(&id))
             .ok_or_else(|| format!("No breakpoint number {number}."))?)
     }
 
     pub(super) fn condition(&mut self, rest: &str) -> Result {
-        let (number, condition) = split(rest);
+        let (number, condition) = rest.split_once(' ').map_or((rest, ""), |(number, rest)| (number, rest.trim()));
         if !condition.is_empty() {
             self.scope().parse(condition)?;
         }
@@ -182,10 +189,14 @@ impl Debugger {
     }
 
     pub(super) fn ignore(&mut self, rest: &str) -> Result {
-        let (number, count) = split(rest);
+        let (number, count) = rest.split_once(' ').ok_or("Second argument (specified ignore-count) is missing.")?;
         let count = self.count(count)?;
         self.point(number)?.ignored = count;
-        say!(self, "Will ignore next {count} crossings of breakpoint {number}.");
+        match count {
+            0 => say!(self, "Will stop next time breakpoint {number} is reached."),
+            1 => say!(self, "Will ignore next crossing of breakpoint {number}."),
+            _ => say!(self, "Will ignore next {count} crossings of breakpoint {number}."),
+        }
         Ok(())
     }
 
@@ -199,7 +210,13 @@ impl Debugger {
 
     /// Switches points on or off, or with `None` deletes them.
     pub(super) fn change_points(&mut self, rest: &str, is_enabled: Option<bool>) -> Result {
-        let ranges = numbers(rest.trim_start_matches("breakpoints"))?;
+        let (word, list) = match (split(rest), is_enabled) {
+            (("display", list), None | Some(false)) => return self.undisplay(list),
+            ((word @ ("once" | "delete"), list), Some(true))
+            | ((word @ ("b" | "br" | "break" | "breakpoints"), list), _) => (word, list),
+            _ => ("", rest),
+        };
+        let ranges = numbers(&list.replace("$bpnum", &self.settings.last_point.to_string()))?;
         let is_named = |id: &u32| ranges.is_empty() || ranges.iter().any(|range| range.contains(&u64::from(*id)));
         let ids: Vec<_> = self.settings.points.keys().copied().filter(is_named).collect();
         if let Some(range) = ranges.iter().find(|range| !ids.iter().any(|&id| range.contains(&id.into()))) {
@@ -207,7 +224,11 @@ impl Debugger {
         }
         for id in ids {
             match is_enabled {
-                Some(is_enabled) => self.point(&id.to_string())?.is_enabled = is_enabled,
+                Some(is_enabled) => {
+                    let point = self.point(&id.to_string())?;
+                    (point.is_enabled, point.is_once) = (is_enabled, word == "once");
+                    point.is_temporary |= word == "delete";
+                }
                 None => self.remove_point(id),
             }
         }
@@ -259,8 +280,9 @@ impl Debugger {
                 (Kind::Watch { text, .. }, _) => ("acc watchpoint", String::new(), text.clone()),
                 (kind, _) => ("catchpoint", String::new(), caught(kind).into()),
             };
-            let (keep, enabled) =
-                (if point.is_temporary { "del" } else { "keep" }, if point.is_enabled { 'y' } else { 'n' });
+            let kind = if point.printf.is_some() { "dprintf" } else { kind };
+            let keep = if point.is_temporary { "del" } else { ["keep", "dis"][usize::from(point.is_once)] };
+            let enabled = if point.is_enabled { 'y' } else { 'n' };
             say!(self, "{id:<7} {kind:<14} {keep:<4} {enabled:<3} {address:<18} {what}");
             let notes = [
                 point.condition.map(|condition| format!("stop only if {condition}")),
@@ -268,7 +290,8 @@ impl Debugger {
                 point.lane.map(|lane| format!("stop only in lane {lane}")),
                 (point.hits > 0)
                     .then(|| format!("breakpoint already hit {}", wavetrap_triage::counted(point.hits, "time"))),
-                (point.ignored > 0).then(|| format!("Will ignore next {} crossings of breakpoint.", point.ignored)),
+                (point.ignored > 0).then(|| format!("ignore next {} hits", point.ignored)),
+                point.printf.map(|arguments| format!("printf {arguments}")),
             ];
             notes.into_iter().flatten().chain(point.commands).for_each(|note| say!(self, "\t{note}"));
         }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::debugger::{Debugger, Entry, Locking};
+use crate::debugger::{Debugger, Entry, Focus};
 use crate::inferior::Inferior;
-use crate::live::MEMORY_BUDGET;
+use crate::live::Edit;
 use crate::motion::{Goal, Halt};
 use crate::{Result, Wish, fail, is_interrupted, say};
 
@@ -46,6 +46,7 @@ impl Debugger {
     }
 
     pub(super) fn resume(&mut self, count: &str, is_backwards: bool) -> Result {
+        let is_backwards = is_backwards || self.settings.is_reversed;
         if !self.is_program || self.host.is_none() || is_backwards {
             self.subject.timeline()?;
         }
@@ -59,6 +60,7 @@ impl Debugger {
     }
 
     pub(super) fn step(&mut self, count: &str, goal: Goal, is_backwards: bool) -> Result {
+        let is_backwards = is_backwards || self.settings.is_reversed;
         let (mut count, timeline) = (self.count(count)?, self.subject.timeline()?);
         if timeline.threads().is_empty() && is_backwards && count > 0 {
             // No wave is left to step, so the last one is brought back.
@@ -74,7 +76,7 @@ impl Debugger {
 
     pub(super) fn finish(&mut self, is_backwards: bool) -> Result {
         self.subject.timeline()?;
-        let frames = self.frames()?;
+        let (frames, is_backwards) = (self.frames()?, is_backwards || self.settings.is_reversed);
         if self.focus.level + 1 >= frames.len() {
             fail!("\"finish\" not meaningful in the outermost frame.");
         }
@@ -82,10 +84,10 @@ impl Debugger {
             (&frames[self.focus.level], if is_backwards { "back to call of" } else { "till exit from" });
         say!(self, "Run {verb} {}", self.frame_line(self.focus.level));
         let (thread, returned) = (self.focus.thread, self.scope().returned_value().filter(|_| !is_backwards));
+        let caller = frames.iter().find(|it| it.depth.0 + 1 == frame.depth.0).map(|it| (it.pc, it.depth.0));
         self.travel(&Goal::Out(frame.depth), is_backwards, 1)?;
-        let return_address =
-            frames[self.focus.level..].iter().find(|it| it.depth.0 + 1 == frame.depth.0).map(|it| it.pc);
-        let has_returned = self.focus.thread == thread && self.thread().ok().map(|thread| thread.pc) == return_address;
+        let has_returned =
+            self.focus.thread == thread && self.thread().ok().map(|it| (it.pc, it.calls.len())) == caller;
         if let Some(value) = returned.filter(|_| has_returned) {
             let text = self.remember(&value, None)?;
             say!(self, "Value returned is {text}");
@@ -102,6 +104,51 @@ impl Debugger {
         self.travel(&goal, false, 1)
     }
 
+    pub(super) fn jump(&mut self, place: &str) -> Result {
+        self.subject.timeline()?;
+        let thread = self.thread()?;
+        let function = self.inferior().module_at(thread.pc).and_then(|module| module.symbol_at(thread.pc));
+        let mut own = self.addresses_of(place)?.into_iter().filter(|pc| function.iter().any(|it| it.1.contains(pc)));
+        let pc = own.next().ok_or("That is not in this function; to go there all the same, set $pc.")?;
+        self.change(vec![Edit::Jump { thread: thread.number, pc }])?;
+        // A breakpoint there has not been reported yet.
+        self.stopped = None;
+        say!(self, "Continuing at {pc:#x}.");
+        self.travel(&Goal::Continue, false, 1)
+    }
+
+    pub(super) fn when(&mut self) -> Result {
+        let now = self.subject.timeline()?.now();
+        say!(self, "Current instruction number is {now}.");
+        Ok(())
+    }
+
+    pub(super) fn bookmark(&mut self) -> Result {
+        let timeline = self.subject.timeline()?;
+        timeline.bookmarks.push((timeline.now(), self.focus));
+        let (number, now) = (timeline.bookmarks.len(), timeline.now());
+        say!(self, "Checkpoint {number} at instruction {now}.");
+        Ok(())
+    }
+
+    pub(super) fn info_bookmarks(&mut self) -> Result {
+        let bookmarks = self.subject.timeline().map(|timeline| timeline.bookmarks.clone()).unwrap_or_default();
+        if bookmarks.is_empty() {
+            say!(self, "No checkpoints.");
+        }
+        for (number, (time, Focus { thread, lane, .. })) in (1..).zip(bookmarks) {
+            say!(self, "{number} at instruction {time}, thread {}, lane {lane}", thread.unwrap_or(0));
+        }
+        Ok(())
+    }
+
+    pub(super) fn restart(&mut self, number: &str) -> Result {
+        let index = (self.count(number)? as usize).wrapping_sub(1);
+        let found = self.subject.timeline()?.bookmarks.get(index).copied();
+        let (time, focus) = found.ok_or_else(|| format!("No checkpoint number {number} in this dispatch."))?;
+        self.go_to(time, focus)
+    }
+
     pub(super) fn record(&mut self, rest: &str) -> Result {
         let ("goto", moment) = super::split(rest) else {
             say!(self, "Every dispatch is recorded; the reverse commands need nothing more.");
@@ -113,11 +160,16 @@ impl Debugger {
             "end" => last,
             _ => self.count(moment)?,
         };
-        if time < first {
-            fail!("The history begins at instruction {first}.");
-        }
+        self.go_to(time, Focus { thread: None, ..self.focus })
+    }
+
+    /// Past all breakpoints, and if need be beyond what has been recorded.
+    fn go_to(&mut self, time: u64, focus: Focus) -> Result {
         self.flush();
         let timeline = self.subject.timeline()?;
+        if time < timeline.extent().0 {
+            fail!("The history begins at instruction {}.", timeline.extent().0);
+        }
         timeline.seek(time)?;
         while timeline.now() < time && timeline.failure().is_none() && !is_interrupted() {
             use crate::live::Pause::{Faulted, Finished};
@@ -126,45 +178,16 @@ impl Debugger {
             }
         }
         timeline.job.device.printer.show();
-        self.focus.thread = None;
+        self.focus = focus;
         self.report(Halt::Arrived, false)
     }
 
     pub(super) fn info_record(&mut self) -> Result {
         let timeline = self.subject.timeline()?;
         let ((first, last), now, (count, bytes)) = (timeline.extent(), timeline.now(), timeline.cost());
+        let budget = timeline.budget;
         say!(self, "Current instruction number is {now}.\nThe history reaches from instruction {first} to {last}.");
-        say!(self, "{count} checkpoints take {} KiB, of a budget of {} MiB.", bytes >> 10, MEMORY_BUDGET >> 20);
-        Ok(())
-    }
-
-    pub(super) fn set(&mut self, rest: &str) -> Result {
-        /// Settings of gdb that scripts often make, and that there is nothing to change for here.
-        const ACCEPTED: &str = "pagination confirm width height print breakpoint style verbose debuginfod editing \
-                                history amdgpu can-use-hw-watchpoints record non-stop startup-with-shell listsize";
-        match super::split(rest) {
-            ("var" | "variable", assignment) => self.evaluate(assignment).map(drop),
-            (name, value) if name.len() > 3 && "scheduler-locking".starts_with(name) && !value.starts_with('=') => {
-                self.settings.locking = match value {
-                    "on" => Locking::On,
-                    "step" => Locking::Step,
-                    "off" | "replay" => Locking::Off,
-                    _ => fail!("Undefined item: \"{value}\"; use on, step or off."),
-                };
-                Ok(())
-            }
-            (name, value) if ACCEPTED.split(' ').any(|own| own == name) && !value.contains('=') => Ok(()),
-            _ if rest.contains('=') => self.evaluate(rest).map(drop),
-            (name, _) => fail!("No setting \"{name}\"; to change a value, write `set var NAME = VALUE'."),
-        }
-    }
-
-    pub(super) fn show_setting(&mut self, name: &str) -> Result {
-        if !"scheduler-locking".starts_with(name) {
-            fail!("Undefined show command: \"{name}\".  Try \"help show\".");
-        }
-        let mode = format!("{:?}", self.settings.locking).to_lowercase();
-        say!(self, "Mode for locking scheduler during execution is \"{mode}\".");
+        say!(self, "{count} checkpoints take {} KiB, of a budget of {} MiB.", bytes >> 10, budget >> 20);
         Ok(())
     }
 

@@ -1,11 +1,9 @@
 //! Frames, their variables, and the lines that say where a wave is.
 
-use wavetrap_report::short_path;
-
 use crate::debugger::{Debugger, Focus};
 use crate::expression::Value;
 use crate::symbols::{Frame, Kind, backtrace};
-use crate::{Result, fail, say};
+use crate::{Result, fail, say, short_path};
 
 /// More real calls than this are not listed.
 const MOST_FRAMES: usize = 1024;
@@ -38,8 +36,12 @@ impl Debugger {
     fn frame_text(&self, level: usize) -> String {
         let (focus, scope) = (Focus { level, ..self.focus }, self.scope_at(Focus { level, ..self.focus }));
         let Some(frame) = scope.frame() else { return String::new() };
-        let argument = |(name, value): (String, Value)| match value.ty.kind {
+        let argument = |(name, value): (String, Value)| match &value.ty.kind {
+            _ if value.is_missing() => format!("{name}=<optimized out>"),
             Kind::Struct(_) | Kind::Array { .. } => format!("{name}=..."),
+            Kind::Pointer { is_reference: true, to, .. } if matches!(to.get().kind, Kind::Struct(_)) => {
+                format!("{name}=...")
+            }
             _ => format!("{name}={}", scope.brief(&value, None)),
         };
         let arguments: Vec<_> = self.variables(focus, true).into_iter().map(argument).collect();
@@ -117,13 +119,46 @@ impl Debugger {
         Ok(())
     }
 
-    pub(super) fn choose_frame(&mut self, level: &str) -> Result {
-        let depth = self.frames()?.len();
-        if !level.is_empty() {
-            let wanted = usize::try_from(self.integer(level)?).ok().filter(|&wanted| wanted < depth);
-            self.focus.level = wanted.ok_or_else(|| format!("No frame at level {level}."))?;
+    pub(super) fn choose_frame(&mut self, rest: &str) -> Result {
+        if let ("apply", rest) = super::split(rest) {
+            return self.apply_to_frames(rest);
         }
+        self.select_frame(rest)?;
         self.show_selected_frame();
+        Ok(())
+    }
+
+    pub(super) fn select_frame(&mut self, rest: &str) -> Result {
+        let frames = self.frames()?;
+        self.focus.level = match super::split(rest) {
+            ("", "") => self.focus.level,
+            ("function", name) => {
+                let is_named = |frame: &Frame| frame.function == name || frame.function.ends_with(&format!("::{name}"));
+                frames.iter().position(is_named).ok_or_else(|| format!("No frame for function \"{name}\"."))?
+            }
+            (word, level) => {
+                let level = if word == "level" { level } else { rest };
+                let wanted = usize::try_from(self.integer(level)?).ok().filter(|&wanted| wanted < frames.len());
+                wanted.ok_or_else(|| format!("No frame at level {level}."))?
+            }
+        };
+        Ok(())
+    }
+
+    pub(super) fn info_frame(&mut self) -> Result {
+        let (frames, level) = (self.frames()?, self.focus.level);
+        let frame = &frames[level];
+        let place = frame.line.as_ref().map(|(file, line)| format!(" ({}:{line})", short_path(file)));
+        let saved = frames[level..].iter().find(|caller| caller.depth.0 < frame.depth.0);
+        let saved = saved.map_or("<not saved>".into(), |caller| format!("{:#x}", caller.pc));
+        say!(self, "Stack level {level}:");
+        say!(self, " pc = {:#x} in {}{}; saved pc = {saved}", frame.pc, frame.function, place.unwrap_or_default());
+        match frames.get(level + 1) {
+            Some(_) if frame.depth.1 > 0 => say!(self, " inlined into frame {}", level + 1),
+            Some(_) => say!(self, " called by frame {}", level + 1),
+            None => say!(self, " Outermost frame."),
+        }
+        self.show_variables(self.focus, true, " ");
         Ok(())
     }
 

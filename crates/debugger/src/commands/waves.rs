@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 use wavetrap_emulator::lanes_of;
 use wavetrap_isa::op::{Control, Counter, Effects, Op};
 use wavetrap_model::State;
-use wavetrap_report::short_path;
 use wavetrap_triage::counted;
 
 use super::{numbers, split};
@@ -13,7 +12,7 @@ use crate::debugger::{Debugger, Focus};
 use crate::expression::address_label;
 use crate::inferior::{Inferior, Thread, triple};
 use crate::symbols::backtrace;
-use crate::{Result, fail, is_interrupted, say};
+use crate::{Result, fail, say, short_path};
 
 /// More waves than this are listed in groups.
 const MOST_LISTED: usize = 64;
@@ -36,25 +35,8 @@ pub fn lane_list(lanes: u64) -> String {
     )
 }
 
-/// Splits `all|N... COMMAND`. No ranges stand for all.
-fn application(text: &str) -> Result<(Vec<std::ops::RangeInclusive<u64>>, &str)> {
-    let end = text.find(|c: char| c.is_alphabetic()).filter(|&end| end > 0 && !text.starts_with('-'));
-    let (list, mut command) = match (split(text), end) {
-        (("all" | "-all" | "-active", command), _) => ("", command),
-        (_, Some(end)) => text.split_at(end - usize::from(text[..end].ends_with('-'))),
-        _ => fail!("Write `apply all COMMAND', or numbers in place of `all'."),
-    };
-    while let ("-q" | "-s" | "-c" | "-all" | "-active" | "-ascending", rest) = split(command) {
-        command = rest;
-    }
-    if command.is_empty() || super::name_of(command).is_some_and(|name| name == "thread") && command.contains("apply") {
-        fail!("Please specify a command to apply, other than `thread apply'.");
-    }
-    Ok((numbers(list)?, command))
-}
-
 impl Debugger {
-    fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
+    pub(super) fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
         let (dispatch, group) = (self.inferior().launch().map_or(1, |launch| launch.number), triple(thread.group));
         let Some(lane) = lane else {
             return format!("AMDGPU Wave 1:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
@@ -94,16 +76,7 @@ impl Debugger {
     pub(super) fn choose_thread(&mut self, rest: &str) -> Result {
         match split(rest) {
             ("", "") => say!(self, "[Current {}]", self.focus_text(&self.thread()?)),
-            ("apply", rest) => {
-                let (ranges, command) = application(rest)?;
-                let mut threads = self.inferior().threads();
-                threads.retain(|it| ranges.is_empty() || ranges.iter().any(|range| range.contains(&it.number)));
-                let title = |it: &Thread| format!("\nThread {} ({}):", it.number, self.wave_id(it, None));
-                let lane = |it: &Thread| lanes_of(self.inferior().active_lanes(it)).next().unwrap_or(0);
-                let each =
-                    threads.iter().map(|it| (Focus { thread: Some(it.number), lane: lane(it), level: 0 }, title(it)));
-                return self.apply(each.collect(), command);
-            }
+            ("apply", rest) => return self.apply_to_threads(rest),
             _ => {
                 let thread = self.inferior().thread(self.count(rest)?).ok_or_else(|| self.missing_thread(rest))?;
                 self.focus.lane = 0;
@@ -120,16 +93,7 @@ impl Debugger {
         let active = self.inferior().active_lanes(&thread);
         match split(rest) {
             ("", "") => say!(self, "[Current {}]", self.focus_text(&thread)),
-            ("apply", rest) => {
-                let (ranges, command) = application(rest)?;
-                if command.contains("apply") {
-                    fail!("`lane apply' cannot hold another `apply'.");
-                }
-                let is_named = |lane: &usize| ranges.is_empty() || ranges.iter().any(|it| it.contains(&(*lane as u64)));
-                let lanes = lanes_of(if rest.contains("-active") { active } else { thread.launched }).filter(is_named);
-                let title = |lane| format!("\nLane {lane} ({}):", self.wave_id(&thread, Some(lane)));
-                return self.apply(lanes.map(|lane| (Focus { lane, ..self.focus }, title(lane))).collect(), command);
-            }
+            ("apply", rest) => return self.apply_to_lanes(rest),
             _ => {
                 let lane = self.count(rest)?;
                 if lane >= thread.lanes as u64 {
@@ -146,15 +110,54 @@ impl Debugger {
         Ok(())
     }
 
-    fn apply(&mut self, each: Vec<(Focus, String)>, command: &str) -> Result {
-        let before = self.focus;
-        let result = each.into_iter().take_while(|_| !is_interrupted()).try_for_each(|(focus, title)| {
-            self.focus = focus;
-            say!(self, "{title}");
-            self.execute(command)
-        });
-        self.focus = before;
-        result
+    /// cuda-gdb's way to choose a work-item: `cuda block 1,0,0 thread 5`.
+    pub(super) fn choose_work_item(&mut self, rest: &str) -> Result {
+        let current = self.thread()?;
+        let (mut group, mut item) = (current.group, current.work_item(self.focus.lane));
+        let plain = rest.replace(['(', ')', ','], " ");
+        let mut words = plain.split_whitespace().peekable();
+        while let Some(word) = words.next() {
+            let position = match word {
+                "block" => &mut group,
+                "thread" => &mut item,
+                _ => fail!("Write `cuda block X,Y,Z thread X,Y,Z', or only one of them."),
+            };
+            if words.peek().is_some_and(|next| next.parse::<u32>().is_ok()) {
+                *position = [(); 3]
+                    .map(|()| words.next_if(|it| it.parse::<u32>().is_ok()).map_or(0, |it| it.parse().unwrap_or(0)));
+            }
+        }
+        let mut threads = self.inferior().threads().into_iter().filter(|thread| thread.group == group);
+        let found = threads.find_map(|it| Some((lanes_of(it.launched).find(|&lane| it.work_item(lane) == item)?, it)));
+        let (lane, thread) = found.ok_or(
+            "No resident wave holds that work-item; a breakpoint with `if blockIdx.x == N' reaches a later one.",
+        )?;
+        self.focus = Focus { thread: Some(thread.number), lane, level: 0 };
+        say!(self, "[Switching to {}]", self.focus_text(&thread));
+        self.show_selected_frame();
+        Ok(())
+    }
+
+    pub(super) fn info_cuda(&mut self, topic: &str) -> Result {
+        match topic {
+            "devices" => self.info_agents(),
+            "kernels" => self.info_dispatches(),
+            "blocks" | "warps" => self.info_threads(""),
+            "lanes" | "threads" => self.info_lanes(""),
+            "barriers" => self.info_barriers(),
+            _ => fail!("There are devices, kernels, blocks, warps, lanes, threads and barriers."),
+        }
+    }
+
+    pub(super) fn info_program(&mut self) -> Result {
+        match (self.thread(), self.inferior().launch()) {
+            (Ok(thread), Some(launch)) => {
+                let (kernel, place) = (launch.record.kernel, address_label(self.inferior(), thread.pc));
+                say!(self, "Dispatch {} runs {kernel}.\nProgram stopped at {place}.", launch.number);
+            }
+            _ => say!(self, "No kernel is running."),
+        }
+        Ok(())
     }
 
     pub(super) fn info_agents(&mut self) -> Result {

@@ -2,19 +2,20 @@
 //!
 //! Requests that move the waves become the prompt's commands, and the rest are `queries`. The protocol gets
 //! descriptors of its own, and whatever a kernel or a program then prints reaches the client as output events.
+//! Editors ask for threads and set breakpoints while the waves run, so a request pauses them, unseen by the client.
 
 mod queries;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::sync::mpsc::channel;
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
 
 pub use queries::Handle;
 use serde_json::{Value, json};
 
-use crate::{Backend, Event, Reply, Request, Result, fail, set_interrupted};
+use crate::{Backend, Event, Reply, Request, Result, fail, lock, set_interrupted};
 
 const MOST_MESSAGE_BYTES: usize = 16 << 20;
 
@@ -82,8 +83,9 @@ fn take_descriptors() -> io::Result<(File, Client)> {
     let (input, output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
     let (client, nothing, (mut printed, writer)) =
         (Client(Arc::new(Mutex::new((output.into(), 0)))), File::open("/dev/null")?, io::pipe()?);
-    // SAFETY: the calls take open descriptors, and 0 and 1 stay open.
-    if unsafe { libc::dup2(nothing.as_raw_fd(), 0) < 0 || libc::dup2(writer.as_raw_fd(), 1) < 0 } {
+    // SAFETY: the calls take open descriptors, and 0, 1 and 2 stay open.
+    let replace = |old, new| unsafe { libc::dup2(new, old) >= 0 };
+    if !(replace(0, nothing.as_raw_fd()) && replace(1, writer.as_raw_fd()) && replace(2, writer.as_raw_fd())) {
         return Err(io::Error::last_os_error());
     }
     let relay = client.clone();
@@ -109,33 +111,57 @@ fn drain_output() {
     }
 }
 
-pub fn serve(open: Opener) -> io::Result<()> {
-    let ((input, client), (sender, requests)) = (take_descriptors()?, channel());
-    std::thread::spawn(move || {
-        let mut input = BufReader::new(input);
-        loop {
-            let message = receive(&mut input);
-            let command = message.as_ref().ok().and_then(Option::as_ref).map(|it| it["command"].as_str().unwrap_or(""));
-            let is_last = command.is_none();
-            if matches!(command, None | Some("pause" | "disconnect" | "terminate")) {
-                set_interrupted(true);
-            }
-            if sender.send(message).is_err() || is_last {
-                return;
-            }
+/// Passes requests on, and breaks off what they should not wait for.
+fn listen(input: File, requests: &Sender<io::Result<Option<Value>>>, is_running: &Mutex<bool>) {
+    let mut input = BufReader::new(input);
+    loop {
+        let message = receive(&mut input);
+        let command = message.as_ref().ok().and_then(Option::as_ref).map(|it| it["command"].as_str().unwrap_or(""));
+        let (is_last, is_running) = (command.is_none(), lock(is_running));
+        if *is_running || matches!(command, None | Some("pause" | "disconnect" | "terminate")) {
+            set_interrupted(true);
         }
-    });
-    let mut adapter = Adapter { client, open, backend: None, first_command: None };
-    while let Some(request) = requests.recv().unwrap_or(Ok(None))? {
+        if requests.send(message).is_err() || is_last {
+            return;
+        }
+    }
+}
+
+pub fn serve(open: Opener) -> io::Result<()> {
+    let errors = io::stderr().as_fd().try_clone_to_owned()?;
+    let result = answer_requests(open);
+    // SAFETY: the call takes an open descriptor, and 2 stays open.
+    unsafe { libc::dup2(errors.as_raw_fd(), 2) };
+    result
+}
+
+fn answer_requests(open: Opener) -> io::Result<()> {
+    let ((input, client), (sender, requests)) = (take_descriptors()?, channel());
+    let mut adapter = Adapter { client, open, backend: None, first_command: None, run: None };
+    let is_running = Arc::new(Mutex::new(false));
+    let shared = is_running.clone();
+    std::thread::spawn(move || listen(input, &sender, &shared));
+    loop {
+        let mut flag = lock(&is_running);
+        let waiting = requests.try_recv().ok();
+        if let Some(line) = adapter.run.filter(|_| waiting.is_none()) {
+            *flag = true;
+            drop(flag);
+            adapter.run_on(line);
+            *lock(&is_running) = false;
+            set_interrupted(false);
+            continue;
+        }
+        drop(flag);
+        let Some(request) = waiting.or_else(|| requests.recv().ok()).unwrap_or(Ok(None))? else { return Ok(()) };
         let command = request["command"].as_str().unwrap_or("");
         if let Err(error) = adapter.handle(command, &request) {
             adapter.client.respond(&request, Err(error));
         }
         if command == "disconnect" {
-            break;
+            return Ok(());
         }
     }
-    Ok(())
 }
 
 struct Adapter<'a> {
@@ -144,12 +170,14 @@ struct Adapter<'a> {
     backend: Option<Box<dyn Backend>>,
     /// `None` for a snapshot.
     first_command: Option<&'static str>,
+    /// While the client takes the waves to be running: the command that has them do so when no request waits.
+    run: Option<&'static str>,
 }
 
 fn capabilities() -> Value {
     let supported = "ConfigurationDoneRequest FunctionBreakpoints ConditionalBreakpoints HitConditionalBreakpoints \
         EvaluateForHovers StepBack SetVariable DataBreakpoints ReadMemoryRequest WriteMemoryRequest DisassembleRequest \
-        SteppingGranularity InstructionBreakpoints TerminateRequest CompletionsRequest";
+        SteppingGranularity InstructionBreakpoints LogPoints TerminateRequest CompletionsRequest";
     let mut all: Value = supported.split(' ').map(|name| (format!("supports{name}"), true)).collect();
     all["exceptionBreakpointFilters"] = json!([{"filter": "nan", "label": "NaN made from numbers", "default": false}]);
     all
@@ -185,16 +213,17 @@ impl Adapter<'_> {
         Ok(self.backend.as_mut().ok_or("Nothing has been launched yet.")?.request(request))
     }
 
+    fn stopped(&self, reason: &str, thread: Option<u64>) {
+        self.client
+            .event("stopped", json!({"reason": reason, "threadId": thread.unwrap_or(1), "allThreadsStopped": true}));
+    }
+
     fn tell(&mut self, reply: Reply) {
+        self.run = self.run.filter(|_| reply.event.is_none());
         drain_output();
         self.client.output("console", &reply.text);
         match reply.event {
-            Some(Event::Stopped { reason, thread }) => {
-                self.client.event(
-                    "stopped",
-                    json!({"reason": reason, "threadId": thread.unwrap_or(1), "allThreadsStopped": true}),
-                );
-            }
+            Some(Event::Stopped { reason, thread }) => self.stopped(&reason, thread),
             Some(Event::Exited(code)) => {
                 self.client.event("exited", json!({"exitCode": code}));
                 self.client.event("terminated", json!({}));
@@ -204,12 +233,22 @@ impl Adapter<'_> {
     }
 
     /// The client takes the waves to be running until it hears of a stop, so even a failure ends in one.
-    fn travel(&mut self, line: &str, thread: Option<u64>) -> Result {
-        let mut reply = self.ask(Request::Command(line.into()))?;
+    fn travel(&mut self, line: &str, thread: Option<u64>) -> Reply {
+        let reply = self.ask(Request::Command(line.into()));
+        let mut reply = reply.unwrap_or_else(|error| Reply { error: Some(error), ..Reply::default() });
         reply.text.extend(reply.error.take().map(|error| error.0 + "\n"));
         reply.event.get_or_insert(Event::Stopped { reason: "exception".into(), thread });
-        self.tell(reply);
-        Ok(())
+        reply
+    }
+
+    /// A stop that only lets a request in is none to the client.
+    fn run_on(&mut self, line: &str) {
+        let reply = self.travel(line, None);
+        let is_pause = matches!(&reply.event, Some(Event::Stopped { reason, .. }) if reason == "pause");
+        self.run = (is_pause && crate::is_interrupted()).then_some("continue");
+        if self.run.is_none() {
+            self.tell(reply);
+        }
     }
 
     fn handle(&mut self, command: &str, request: &Value) -> Result {
@@ -228,7 +267,11 @@ impl Adapter<'_> {
             (_, Some(line)) => {
                 self.ask(Request::Query("focus".into(), arguments.clone()))?;
                 client.respond(request, Ok(json!({"allThreadsContinued": true})));
-                self.travel(line, thread)?;
+                self.run = (line == "continue").then_some(line);
+                if self.run.is_none() {
+                    let reply = self.travel(line, thread);
+                    self.tell(reply);
+                }
             }
             ("initialize", _) => client.respond(request, Ok(capabilities())),
             ("launch" | "attach", _) => {
@@ -246,14 +289,21 @@ impl Adapter<'_> {
                 let focus = self.ask(Request::Query("focus".into(), Value::Null))?;
                 client.respond(request, Ok(Value::Null));
                 client.output("console", &focus.text);
-                self.travel(self.first_command.unwrap_or(""), focus.body.as_u64())?;
+                self.run = self.first_command;
+                if self.run.is_none() {
+                    self.stopped("exception", focus.body.as_u64());
+                }
             }
             ("pause", _) => {
                 set_interrupted(false);
                 client.respond(request, Ok(Value::Null));
+                if self.run.take().is_some() {
+                    let focus = self.ask(Request::Query("focus".into(), Value::Null));
+                    self.stopped("pause", focus.ok().and_then(|reply| reply.body.as_u64()));
+                }
             }
             ("disconnect" | "terminate", _) => {
-                self.backend = None;
+                (self.backend, self.run) = (None, None);
                 client.respond(request, Ok(Value::Null));
                 client.event("terminated", json!({}));
             }

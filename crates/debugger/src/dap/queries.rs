@@ -9,7 +9,7 @@ use crate::debugger::{Debugger, Focus};
 use crate::inferior::{Space, triple};
 use crate::live::Edit;
 use crate::points::{Kind as PointKind, Point};
-use crate::symbols::{Kind, Location, Pointee, backtrace, find_file};
+use crate::symbols::{Kind, Location, Member, Pointee, backtrace, find_file};
 use crate::{Result, fail};
 
 const MOST_ITEMS: u64 = 1024;
@@ -39,8 +39,31 @@ fn address(reference: &Json, offset: &Json) -> Result<(Space, u64)> {
     Ok((space, number.wrapping_add_signed(offset.as_i64().unwrap_or(0))))
 }
 
+/// The arguments of a `printf`, for a log point's message with its `{expressions}`.
+fn log_arguments(message: &str) -> String {
+    let plain = |text: &str| text.replace('\\', "\\\\").replace('"', "\\\"").replace('%', "%%");
+    let (mut template, mut arguments, mut rest) = (String::new(), String::new(), message);
+    while let Some((before, (expression, after))) =
+        rest.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?)))
+    {
+        template += &(plain(before) + "%V");
+        arguments += &format!(", {expression}");
+        rest = after;
+    }
+    format!("\"{template}{}\\n\"{arguments}", plain(rest))
+}
+
 fn source(file: &str) -> Json {
     json!({"name": wavetrap_triage::file_name(file), "path": file})
+}
+
+/// With those of base classes and anonymous unions.
+fn member_names(members: &[Member]) -> Vec<String> {
+    let names = |member: &Member| match (&member.name, &member.ty.kind) {
+        (None, Kind::Struct(inner)) => member_names(inner),
+        (name, _) => name.iter().filter(|name| !name.contains('$')).cloned().collect(),
+    };
+    members.iter().flat_map(names).collect()
 }
 
 impl Debugger {
@@ -180,19 +203,21 @@ impl Debugger {
                 lanes_of(scope.thread.map_or(0, |thread| thread.launched)).map(lane).collect()
             }
             Content::Expression(text) => match &scope.value_of(text)?.ty.kind {
-                Kind::Array { count, .. } => {
+                Kind::Array { count, element, shape } => {
+                    let lowest = i128::from(shape.steps(element).0);
                     let first = arguments["start"].as_u64().unwrap_or(0).min(*count);
                     let most =
                         arguments["count"].as_u64().filter(|&most| most > 0).unwrap_or(MOST_ITEMS).min(MOST_ITEMS);
                     (first..*count)
                         .take(most as usize)
+                        .map(|at| lowest + i128::from(at))
                         .map(|at| child(format!("[{at}]"), format!("({text})[{at}]")))
                         .collect()
                 }
-                Kind::Struct(members) => {
-                    let names = members.iter().filter_map(|member| member.name.clone());
-                    names.map(|name| child(name.clone(), format!("({text}).{name}"))).collect()
-                }
+                Kind::Struct(members) => member_names(members)
+                    .into_iter()
+                    .map(|name| child(name.clone(), format!("({text}).{name}")))
+                    .collect(),
                 _ => vec![child("*".into(), format!("*({text})"))],
             },
         })
@@ -202,8 +227,10 @@ impl Debugger {
     fn child(&self, arguments: &Json) -> Result<(Focus, String)> {
         let (parent, name) =
             (self.handled(&arguments["variablesReference"])?, arguments["name"].as_str().unwrap_or(""));
-        let start = json!({"start": name.trim_matches(['[', ']']).parse::<u64>().ok()});
-        match self.children(&parent, &start)?.into_iter().find(|(own, _)| own == name) {
+        if let (Content::Expression(array), true) = (&parent.content, name.starts_with('[')) {
+            return Ok((parent.focus, format!("({array}){name}")));
+        }
+        match self.children(&parent, &Json::Null)?.into_iter().find(|(own, _)| own == name) {
             Some((_, Handle { focus, content: Content::Expression(text) })) => Ok((focus, text)),
             _ => fail!("There is no variable {name}."),
         }
@@ -349,6 +376,7 @@ impl Debugger {
         let hits: u64 =
             text("hitCondition").map_or(Ok(1), |count| count.trim().parse()).map_err(|_| "A hit count is a number.")?;
         let point = Point {
+            printf: text("logMessage").map(log_arguments),
             condition: text("condition").map(String::from),
             ignored: hits.saturating_sub(1),
             ..Point::new(kind)

@@ -7,7 +7,7 @@ use half::{bf16, f16};
 
 use super::{Scope, Source, Value};
 use crate::inferior::Space;
-use crate::symbols::{Kind, Type};
+use crate::symbols::{Kind, Shape, Type};
 use crate::{Result, fail};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,15 +20,17 @@ impl Number {
     pub fn of_bits(ty: &Type, bits: u128) -> Option<Number> {
         let unused = 128 - 8 * ty.size.clamp(1, 16);
         Some(match (&ty.kind, ty.size) {
-            (Kind::Float, 2) if ty.name.contains("bf") => Number::Float(bf16::from_bits(bits as u16).into()),
-            (Kind::Float, 2) => Number::Float(f16::from_bits(bits as u16).into()),
-            (Kind::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
-            (Kind::Float, _) => Number::Float(f64::from_bits(bits as u64)),
-            (Kind::Integer { is_signed: true } | Kind::Enum(_), _) => {
-                Number::Integer((bits << unused) as i128 >> unused)
+            (Kind::Float { is_brain: true }, 2) => Number::Float(bf16::from_bits(bits as u16).into()),
+            (Kind::Float { .. }, 2) => Number::Float(f16::from_bits(bits as u16).into()),
+            (Kind::Float { .. }, 4) => Number::Float(f32::from_bits(bits as u32).into()),
+            (Kind::Float { .. }, _) => Number::Float(f64::from_bits(bits as u64)),
+            _ if ty.is_signed() => Number::Integer((bits << unused) as i128 >> unused),
+            (Kind::Integer { .. } | Kind::Enum { .. } | Kind::Bool | Kind::Pointer { .. } | Kind::Code, _) => {
+                Number::Integer(bits as i128)
             }
-            (Kind::Integer { .. } | Kind::Bool | Kind::Pointer { .. } | Kind::Code, _) => Number::Integer(bits as i128),
-            (Kind::Void | Kind::Array { .. } | Kind::Struct(_), _) => return None,
+            (Kind::Void | Kind::Array { .. } | Kind::Dynamic(..) | Kind::Absent(_) | Kind::Struct(_), _) => {
+                return None;
+            }
         })
     }
 
@@ -48,10 +50,10 @@ impl Number {
 
     pub fn to_value(self, ty: Arc<Type>) -> Value {
         let bits = match (&ty.kind, ty.size) {
-            (Kind::Float, 2) if ty.name.contains("bf") => bf16::from_f64(self.float()).to_bits().into(),
-            (Kind::Float, 2) => f16::from_f64(self.float()).to_bits().into(),
-            (Kind::Float, 4) => (self.float() as f32).to_bits().into(),
-            (Kind::Float, _) => self.float().to_bits().into(),
+            (Kind::Float { is_brain: true }, 2) => bf16::from_f64(self.float()).to_bits().into(),
+            (Kind::Float { .. }, 2) => f16::from_f64(self.float()).to_bits().into(),
+            (Kind::Float { .. }, 4) => (self.float() as f32).to_bits().into(),
+            (Kind::Float { .. }, _) => self.float().to_bits().into(),
             (Kind::Bool, _) => (self.float() != 0.0).into(),
             _ => self.integer() as u128,
         };
@@ -61,18 +63,21 @@ impl Number {
 
 /// The type in which C combines two values.
 fn common_type(left: &Type, right: &Type) -> Arc<Type> {
-    let float = [left, right].into_iter().filter(|ty| matches!(ty.kind, Kind::Float)).map(|ty| ty.size).max();
+    let float = [left, right].into_iter().filter(|ty| matches!(ty.kind, Kind::Float { .. })).map(|ty| ty.size).max();
     let size = left.size.max(right.size).max(4);
-    let is_unsigned =
-        |ty: &Type| ty.size == size && !matches!(ty.kind, Kind::Integer { is_signed: true } | Kind::Enum(_));
-    float.map_or_else(|| Type::integer(size, !is_unsigned(left) && !is_unsigned(right)), Type::float)
+    let is_unsigned = |ty: &Type| ty.size == size && !ty.is_signed();
+    let has_brain = [left, right].iter().any(|ty| matches!(ty.kind, Kind::Float { is_brain: true }));
+    match float {
+        Some(size) => Type::float(if has_brain { size.max(4) } else { size }),
+        None => Type::integer(size, !is_unsigned(left) && !is_unsigned(right)),
+    }
 }
 
 impl Scope<'_> {
     /// As an operand: an array is a pointer to its start, and a vector register is the lane in focus.
     pub fn decayed(&self, value: Value) -> Value {
         match (&value.ty.kind, value.address()) {
-            (Kind::Array { element, is_lanes: true, .. }, _) => value.part(self.lane as u64 * 4, element.clone()),
+            (Kind::Array { element, shape: Shape::Lanes, .. }, _) => value.part(self.lane as u64 * 4, element.clone()),
             (Kind::Array { element, .. }, Some((space, address))) => {
                 Value::of_bits(Type::pointer(element.clone(), space), address.into())
             }
@@ -108,6 +113,21 @@ impl Scope<'_> {
         Ok(self.number(&value)?.to_value(ty.into()))
     }
 
+    /// As a cast, but a pointer is made to fit the address space of the place that it is stored in.
+    pub fn converted(&self, value: Value, ty: &Arc<Type>) -> Result<Value> {
+        let value = if matches!(ty.kind, Kind::Pointer { .. }) { self.generic(self.decayed(value))? } else { value };
+        if matches!(ty.kind, Kind::Array { .. } | Kind::Struct(_)) && value.ty.size != ty.size {
+            fail!("Invalid cast: `{}' and `{}' differ in size.", value.ty.name, ty.name);
+        }
+        self.cast(value, ty.clone())
+    }
+
+    /// A pointer into LDS or private memory as a generic one. Anything else stays as it is.
+    fn generic(&self, value: Value) -> Result<Value> {
+        let Kind::Pointer { to, space, .. } = &value.ty.kind else { return Ok(value) };
+        Ok(Value::of_bits(Type::pointer(to.get(), Space::Global), space.generic(self.bits(&value)? as u64).into()))
+    }
+
     pub(super) fn dereference(&self, value: Value) -> Result<Value> {
         let value = self.decayed(value);
         let (ty, space) = match &value.ty.kind {
@@ -116,8 +136,14 @@ impl Scope<'_> {
             Kind::Integer { .. } | Kind::Code => (Type::integer(4, true), Space::Global),
             _ => fail!("Attempt to take contents of a non-pointer value."),
         };
-        let ty = if matches!(ty.kind, Kind::Void) { Type::integer(4, true) } else { ty };
-        Ok(Value::new(ty, Source::Memory(space, self.number(&value)?.integer() as u64)))
+        let address = self.number(&value)?.integer() as u64;
+        Ok(match ty.kind {
+            Kind::Void if value.ty.name.contains("(*)") => {
+                Value::of_bits(Type::new(&*ty.name, 8, Kind::Code), address.into())
+            }
+            Kind::Void => Value::new(Type::integer(4, true), Source::Memory(space, address)),
+            _ => self.with_bounds(Value::new(ty, Source::Memory(space, address))),
+        })
     }
 
     pub(super) fn unary(&self, operator: &str, value: Value) -> Result<Value> {
@@ -142,7 +168,16 @@ impl Scope<'_> {
     }
 
     pub(super) fn binary(&self, operator: &str, left: Value, right: Value) -> Result<Value> {
-        let (left, right) = (self.decayed(left), self.decayed(right));
+        if [&left, &right]
+            .iter()
+            .any(|it| matches!(it.ty.kind, Kind::Array { shape, .. } if !matches!(shape, Shape::Plain | Shape::Lanes)))
+        {
+            fail!("Operator {operator} takes single numbers; name an element.");
+        }
+        let (mut left, mut right) = (self.decayed(left), self.decayed(right));
+        if [&left, &right].iter().all(|value| matches!(value.ty.kind, Kind::Pointer { .. })) {
+            (left, right) = (self.generic(left)?, self.generic(right)?);
+        }
         let stride = |value: &Value| match &value.ty.kind {
             Kind::Pointer { to, .. } => Some(i128::from(to.get().size.max(1))),
             Kind::Code => Some(1),

@@ -2,13 +2,14 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wavetrap_emulator::FRAME_REGISTERS;
 use wavetrap_isa::op::Register;
 
-use super::{Expression, Number, Piece, Source, Value, parse, register_name};
+use super::{Expression, Number, Piece, PrintStyle, Source, Value, parse, register_name};
 use crate::inferior::{Inferior, Space, Thread};
-use crate::symbols::{Frame, Kind, Machine, Member, Type, backtrace};
+use crate::symbols::{Entry, Frame, Kind, Locator, Machine, Member, Shape, Type, backtrace};
 use crate::{Result, fail};
 
 /// gdb's `max-value-size`, but for arrays as large as kernels have them.
@@ -20,6 +21,7 @@ pub struct Memo {
     /// `None` for a value that went with its process.
     pub history: Vec<Option<Value>>,
     pub variables: BTreeMap<String, Value>,
+    pub style: PrintStyle,
 }
 
 /// Something that an evaluation read, and so a watchpoint must look after.
@@ -51,10 +53,18 @@ impl<'a> Scope<'a> {
         self.frame.get_or_init(find).as_ref()
     }
 
+    pub(super) fn function(&self) -> Option<&Entry> {
+        self.frame()?.function()
+    }
+
+    pub(super) fn is_fortran(&self) -> bool {
+        let module = self.frame().and_then(|frame| frame.module.as_ref());
+        module.zip(self.function()).is_some_and(|(module, function)| module.entries().is_fortran(function))
+    }
+
     pub fn parse(&self, text: &str) -> Result<Expression> {
-        let modules = || self.inferior.modules().iter();
-        let type_named = |name: &str| modules().find_map(|module| module.entries().type_named(name));
-        parse(text, &|name| type_named(name).filter(|_| self.local(name).is_none()))
+        let type_named = |name: &str| self.modules().find_map(|(it, function)| it.entries().type_named(name, function));
+        parse(text, self.is_fortran(), &|name| type_named(name).filter(|_| self.local(name).is_none()))
     }
 
     pub fn value_of(&self, text: &str) -> Result<Value> {
@@ -83,14 +93,12 @@ impl<'a> Scope<'a> {
             Expression::Binary(operator, left, right) => {
                 self.binary(operator, self.evaluate(left)?, self.evaluate(right)?)?
             }
-            Expression::Assign(..) => fail!("An assignment cannot stand here; did you mean `=='?"),
+            Expression::Assign { .. } => fail!("An assignment cannot stand here; did you mean `=='?"),
             Expression::Choice(parts) => self.evaluate(&parts[if is_true(&parts[0])? { 1 } else { 2 }])?,
+            Expression::Call(function, arguments) => self.call(function, arguments)?,
             Expression::Index(whole, index) => self.element(self.operand(whole)?, self.evaluate(index)?)?,
             Expression::Member(whole, name) => {
-                let whole = self.operand(whole)?;
-                let is_pointer = matches!(whole.ty.kind, Kind::Pointer { .. });
-                let whole = if is_pointer { self.dereference(whole)? } else { whole };
-                self.member(&whole, name).ok_or_else(|| format!("There is no member named {name}."))?
+                self.member(&self.record(whole)?, name).ok_or_else(|| format!("There is no member named {name}."))?
             }
             Expression::Cast(ty, operand) => self.cast(self.evaluate(operand)?, ty.clone())?,
             Expression::InSpace(space, address) => {
@@ -104,56 +112,113 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// What stands before `.` or `->`. As in gdb, either will do for both.
+    pub(super) fn record(&self, expression: &Expression) -> Result<Value> {
+        let whole = self.operand(expression)?;
+        if matches!(whole.ty.kind, Kind::Pointer { .. }) { self.dereference(whole) } else { Ok(whole) }
+    }
+
+    /// Works out the bounds of an array that has its own.
+    pub(super) fn with_bounds(&self, value: Value) -> Value {
+        let Kind::Dynamic(entries, id) = &value.ty.kind else { return value };
+        let module = self.inferior.modules().iter().find(|module| Arc::ptr_eq(module.entries(), entries));
+        let array = module.zip(value.address()).and_then(|(module, object)| {
+            let frame = self.frame().filter(|it| it.module.as_ref().is_some_and(|own| Arc::ptr_eq(own, module)));
+            Locator { module, frame, lane: self }.dynamic_array(entries, *id, object)
+        });
+        array.unwrap_or_else(|| Value::new(value.ty.clone(), Source::Missing))
+    }
+
     /// A value that is about to be looked into.
-    fn operand(&self, expression: &Expression) -> Result<Value> {
+    pub(super) fn operand(&self, expression: &Expression) -> Result<Value> {
         let value = self.evaluate(expression)?;
         match expression {
             Expression::Name(name) if value.is_missing() && self.kernel_argument(name).is_some() => {
                 fail!("value has been optimized out; {name}@entry is what the kernel was launched with")
             }
+            Expression::Name(name) if value.is_missing() && self.is_in_lds(name) => {
+                fail!(
+                    "value has been optimized out; the compiler does not say where {name} is in LDS, but `x/16fw local#0' shows LDS itself"
+                )
+            }
             _ => Ok(value),
         }
     }
 
-    fn element(&self, whole: Value, index: Value) -> Result<Value> {
+    pub(super) fn element(&self, whole: Value, index: Value) -> Result<Value> {
         match &whole.ty.kind {
-            Kind::Array { element, count, .. } => {
-                let index = self.number(&index)?.integer();
-                if whole.address().is_none() && !(0..i128::from(*count)).contains(&index) {
+            Kind::Array { element, count, shape } => {
+                let (first, stride) = shape.steps(element);
+                let index = self.number(&index)?.integer() - i128::from(first);
+                let is_checked = whole.address().is_none() || matches!(shape, Shape::Fortran { .. }) && *count > 0;
+                if is_checked && !(0..i128::from(*count)).contains(&index) {
                     fail!("no such vector element");
                 }
-                Ok(whole.part((index as u64).wrapping_mul(element.size), element.clone()))
+                Ok(whole.part((index as i64).wrapping_mul(stride) as u64, element.clone()))
             }
             Kind::Pointer { .. } => self.dereference(self.binary("+", whole, index)?),
+            Kind::Absent(word) => fail!("no such vector element (vector not {word})"),
+            _ if whole.is_missing() => fail!("value has been optimized out"),
+            Kind::Struct(_) => fail!("The operator[] of `{}' cannot be called; name the member.", whole.ty.name),
             _ => fail!("cannot subscript something of type `{}'", whole.ty.name),
         }
     }
 
+    /// A class's own members hide those of its bases.
+    pub(super) fn find_member(&self, whole: &Value, name: &str) -> Option<(Value, Member)> {
+        let Kind::Struct(members) = &whole.ty.kind else { return None };
+        let own = members.iter().find(|member| member.name.as_deref() == Some(name));
+        let mut inner = members.iter().filter(|member| member.name.is_none());
+        let own = own.map(|member| (whole.clone(), member.clone()));
+        own.or_else(|| inner.find_map(|member| self.find_member(&self.field(whole, member), name)))
+    }
+
     pub(super) fn member(&self, whole: &Value, name: &str) -> Option<Value> {
-        match &whole.ty.kind {
-            Kind::Struct(members) => members.iter().find_map(|member| match &member.name {
-                Some(own) => (own == name).then(|| self.field(whole, member)),
-                None => self.member(&self.field(whole, member), name),
-            }),
-            Kind::Array { element, count, is_vector: true, .. } => {
-                let numbered = name.strip_prefix('s').and_then(|digit| u64::from_str_radix(digit, 16).ok());
-                let index = numbered.or(["x", "y", "z", "w"].iter().position(|own| *own == name).map(|at| at as u64));
-                Some(whole.part(index.filter(|index| index < count)? * element.size, element.clone()))
-            }
-            _ => None,
-        }
+        let Kind::Array { element, count, shape: shape @ (Shape::Vector | Shape::Complex) } = &whole.ty.kind else {
+            let stored = self.find_member(whole, name).map(|(holder, member)| self.field(&holder, &member));
+            return stored.or_else(|| self.static_member(&whole.ty, name));
+        };
+        let names: &[&str] = if *shape == Shape::Complex { &["re", "im"] } else { &["x", "y", "z", "w"] };
+        let numbered = name.strip_prefix('s').and_then(|digit| u64::from_str_radix(digit, 16).ok());
+        let index = numbered.or(names.iter().position(|own| *own == name).map(|at| at as u64));
+        Some(whole.part(index.filter(|index| index < count)? * element.size, element.clone()))
     }
 
     pub fn field(&self, whole: &Value, member: &Member) -> Value {
-        let (offset, skipped) = (member.bit_offset / 8, member.bit_offset % 8);
-        let Some(bits) = member.bits else { return whole.part(offset, member.ty.clone()) };
-        let Ok(unit) = self.bits(&whole.part(offset, Type::integer((skipped + bits).div_ceil(8), false))) else {
-            return Value::new(member.ty.clone(), Source::Missing);
+        let missing = || Value::new(member.ty.clone(), Source::Missing);
+        let Some(offset) = member.bit_offset else { return missing() };
+        let Some((unit, bits)) = member.unit(whole) else {
+            return self.with_bounds(whole.part(offset / 8, member.ty.clone()));
         };
-        let (top, is_signed) =
-            (unit << (128 - skipped - bits), matches!(member.ty.kind, Kind::Integer { is_signed: true }));
-        let number = if is_signed { top as i128 >> (128 - bits) } else { (top >> (128 - bits)) as i128 };
+        let Ok(unit) = self.bits(&unit) else { return missing() };
+        let (top, unused) = (unit << (128 - bits.end), 128 - (bits.end - bits.start));
+        let number = if member.ty.is_signed() { top as i128 >> unused } else { (top >> unused) as i128 };
         Number::Integer(number).to_value(member.ty.clone())
+    }
+
+    /// The place that an assignment changes, and its new bytes. For a bit field, that is all the bytes that hold it.
+    pub fn assignment(&self, place: &Expression, value: Value) -> Result<(Value, Vec<u8>)> {
+        let holder = match place {
+            Expression::Member(whole, name) => self.find_member(&self.record(whole)?, name),
+            Expression::Name(name) if self.local(name).is_none() => {
+                self.this().and_then(|it| self.find_member(&it, name))
+            }
+            _ => None,
+        };
+        if let Some((unit, bits)) = holder.and_then(|(holder, member)| member.unit(&holder)) {
+            let mask = (1 << bits.end) - (1 << bits.start);
+            let merged = self.bits(&unit)? & !mask | (self.number(&value)?.integer() as u128) << bits.start & mask;
+            let bytes = merged.to_le_bytes()[..unit.ty.size as usize].into();
+            return Ok((unit, bytes));
+        }
+        let place = self.in_lane(self.evaluate(place)?);
+        let bytes = self.bytes(&self.converted(value, &place.ty)?)?;
+        Ok((place, bytes))
+    }
+
+    /// Of a vector register, the lane in focus. Anything else stays as it is.
+    pub fn in_lane(&self, value: Value) -> Value {
+        if matches!(value.ty.kind, Kind::Array { shape: Shape::Lanes, .. }) { self.decayed(value) } else { value }
     }
 
     /// Where a piece's bytes are.
@@ -224,6 +289,12 @@ impl Machine for Scope<'_> {
             return self.inferior.register(self.thread.as_ref()?.number, register, self.lane);
         };
         Some(caller.registers?[FRAME_REGISTERS.iter().position(|&own| Register::Scalar(own) == register)?])
+    }
+
+    fn kernel(&self) -> Option<u64> {
+        let thread = self.thread.as_ref()?;
+        let outermost = thread.calls.first().map_or(thread.pc, |call| call.0);
+        Some(self.inferior.module_at(outermost)?.symbol_at(outermost)?.1.start)
     }
 
     fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64> {

@@ -1,15 +1,19 @@
 //! C expressions: parsing, evaluation for one lane, and printing as gdb does.
 
 mod arithmetic;
+mod calls;
 mod evaluate;
 mod format;
 mod names;
 mod parse;
+mod printf;
+mod tokens;
 mod value;
 
 pub use arithmetic::Number;
 pub use evaluate::{Memo, Scope, Touch};
-pub use format::address_label;
+pub use format::{PrintStyle, address_label};
 pub use names::register_name;
 pub use parse::{Expression, parse};
+pub use printf::unescaped;
 pub use value::{Piece, Source, Value};

@@ -1,5 +1,6 @@
 //! What names stand for: variables, kernel arguments, functions, registers and the debugger's own `$` variables.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wavetrap_code::{AddressSpace, Argument};
@@ -8,8 +9,11 @@ use wavetrap_isa::{Sreg, Vreg};
 
 use super::{Piece, Scope, Source, Value};
 use crate::inferior::{Space, Thread};
-use crate::symbols::{Kind, Machine, Member, Module, Type, locate};
+use crate::symbols::{Entry, Kind, Locator, Machine, Member, Module, Shape, Type};
 use crate::{Result, fail};
+
+const VALUE_TAGS: [gimli::DwTag; 4] =
+    [gimli::DW_TAG_variable, gimli::DW_TAG_constant, gimli::DW_TAG_member, gimli::DW_TAG_enumerator];
 
 const NAMED_SCALARS: [(&str, u8); 5] = [
     ("vcc_lo", Sreg::VCC.0),
@@ -52,11 +56,24 @@ fn dim3(values: [u32; 3]) -> Value {
     let member = |(index, name): (usize, &str)| Member {
         name: Some(name.into()),
         ty: Type::integer(4, false),
-        bit_offset: 32 * index as u64,
+        is_base: false,
+        bit_offset: Some(32 * index as u64),
         bits: None,
     };
     let ty = Type::new("dim3", 12, Kind::Struct(["x", "y", "z"].into_iter().enumerate().map(member).collect()));
     Value::new(ty, Source::Bytes(values.map(u32::to_le_bytes).concat()))
+}
+
+/// A function, or a variable that the DWARF does not describe, as words.
+fn symbol(module: &Module, name: &str) -> Option<Value> {
+    let Some(start) = module.function_start(name, false) else {
+        let data = module.code.symbol(name).filter(|symbol| symbol.size > 0)?;
+        let unit = if data.size % 4 == 0 { 4 } else { 1 };
+        let ty = Type::array(Type::integer(unit, false), data.size / unit);
+        return Some(Value::new(ty, Source::Memory(Space::Global, module.base + data.address)));
+    };
+    let described = module.entries().function_at(start - module.base).map(|it| module.entries().function_type(it));
+    Some(described.map_or(code_address(start), |name| Value::of_bits(Type::new(name, 8, Kind::Code), start.into())))
 }
 
 /// For code with no DWARF.
@@ -82,9 +99,9 @@ impl Scope<'_> {
         };
         let entries = module.entries();
         let described = frame.variables().into_iter().filter_map(|variable| {
-            let (name, ty) = (entries.name(variable).filter(|name| wanted(name))?, entries.type_of(variable));
-            let pieces = locate(module, Some(frame), variable, ty.size, self);
-            Some((name.to_owned(), variable.tag == gimli::DW_TAG_formal_parameter, Value { ty, pieces }))
+            let name = entries.name(variable).filter(|name| wanted(name))?;
+            let value = self.with_bounds(Locator { module, frame: Some(frame), lane: self }.variable(variable));
+            Some((name.to_owned(), variable.tag == gimli::DW_TAG_formal_parameter, value))
         });
         described.collect()
     }
@@ -97,48 +114,82 @@ impl Scope<'_> {
         Some(found.find(|other| is_from_gcc && first.is_missing() && !other.is_missing()).unwrap_or(first))
     }
 
-    pub(super) fn named(&self, name: &str) -> Result<Value> {
-        let of_this = || self.member(&self.dereference(self.local("this")?).ok()?, name);
-        let own = self.frame().and_then(|frame| frame.module.as_ref());
-        let modules = || own.into_iter().chain(self.inferior.modules());
-        let found = self.local(name).or_else(of_this).or_else(|| self.position(name));
-        let found = found.or_else(|| modules().find_map(|module| self.global(module, name)));
-        // A frame that has variables and not this one does not see the kernel's arguments.
-        let sees_arguments = || self.frame().is_none_or(|frame| frame.variables().is_empty());
-        let found = found.or_else(|| self.kernel_argument(name).filter(|_| sees_arguments()));
-        let found = found.or_else(|| modules().find_map(|module| module.function_start(name, false).map(code_address)));
-        let truth = || ["false", "true"].iter().position(|own| *own == name).map(|truth| Value::int(truth as u8));
-        Ok(found.or_else(truth).ok_or_else(|| format!("No symbol \"{name}\" in current context."))?)
+    /// The frame's module first, with the frame's function.
+    pub(super) fn modules(&self) -> impl Iterator<Item = (&Arc<Module>, Option<&Entry>)> {
+        let own = self.frame().and_then(|frame| Some((frame.module.as_ref()?, frame.function())));
+        own.into_iter().chain(self.inferior.modules().iter().map(|module| (module, None)))
     }
 
-    fn global(&self, module: &Module, name: &str) -> Option<Value> {
+    pub(super) fn this(&self) -> Option<Value> {
+        self.dereference(self.local("this")?).ok()
+    }
+
+    pub(super) fn is_in_lds(&self, name: &str) -> bool {
+        let Some((frame, module)) = self.frame().and_then(|it| Some((it, it.module.as_ref()?))) else { return false };
         let entries = module.entries();
-        let described = entries.global(name.rsplit("::").next()?).filter_map(|(_, entry)| match entry.tag {
-            gimli::DW_TAG_variable => {
-                let ty = entries.type_of(entry);
-                Some(Value { pieces: locate(module, None, entry, ty.size, self), ty })
-            }
+        frame.variables().into_iter().any(|it| entries.name(it) == Some(name) && entries.is_in_lds(it))
+    }
+
+    pub(super) fn named(&self, name: &str) -> Result<Value> {
+        // In a lambda, the members of the object that it has captured count too.
+        let of_this = || {
+            let this = self.this()?;
+            let captured = || self.dereference(self.member(&this, "this").or(self.member(&this, "__this"))?).ok();
+            self.member(&this, name).or_else(|| self.member(&captured()?, name))
+        };
+        if let Some(value) = self.local(name).or_else(of_this).or_else(|| self.position(name)) {
+            return Ok(value);
+        }
+        let global = self.modules().find_map(|(module, function)| self.global(module, name, function).transpose());
+        // A frame that has variables and not this one does not see the kernel's arguments.
+        let sees_arguments = || self.frame().is_none_or(|frame| frame.variables().is_empty());
+        let found = global.transpose()?.or_else(|| self.kernel_argument(name).filter(|_| sees_arguments()));
+        let found = found.or_else(|| self.modules().find_map(|(module, _)| symbol(module, name)));
+        let truth = || ["false", "true"].iter().position(|own| *own == name).map(|truth| Value::int(truth as u8));
+        let null = || matches!(name, "NULL" | "nullptr").then(|| Value::int(0));
+        Ok(found.or_else(truth).or_else(null).ok_or_else(|| format!("No symbol \"{name}\" in current context."))?)
+    }
+
+    fn global(&self, module: &Module, name: &str, function: Option<&Entry>) -> Result<Option<Value>> {
+        let entries = module.entries();
+        let found = entries.globals(name, function, |entry| VALUE_TAGS.contains(&entry.tag));
+        let names: BTreeSet<_> = found.iter().filter_map(|(_, entry)| entries.full_name(entry)).collect();
+        if names.len() > 1 {
+            fail!("\"{name}\" is ambiguous: {}.", Vec::from_iter(names).join(", "));
+        }
+        let values = found.into_iter().filter_map(|(_, entry)| match entry.tag {
             gimli::DW_TAG_enumerator => Some(Value::of_bits(
                 entries.build_type(entry.parent, 0),
                 entry.number(gimli::DW_AT_const_value)? as u128,
             )),
-            _ => None,
+            _ => Some(self.with_bounds(Locator { module, frame: None, lane: self }.variable(entry))),
         });
-        described.min_by_key(Value::is_missing)
+        Ok(values.min_by_key(Value::is_missing))
+    }
+
+    pub(super) fn static_member(&self, class: &Type, name: &str) -> Option<Value> {
+        let (Kind::Struct(members), (entries, entry)) = (&class.kind, class.underlying()?) else { return None };
+        let full = format!("::{}::{name}", entries.full_name(entry)?);
+        let own = self.modules().find_map(|(module, _)| self.global(module, &full, None).ok()?);
+        own.or_else(|| members.iter().filter(|it| it.is_base).find_map(|base| self.static_member(&base.ty, name)))
     }
 
     /// Where the frame's function will leave its result, if that is a number or a pointer and the call is a real one.
     pub fn returned_value(&self) -> Option<Value> {
         let frame = self.frame().filter(|frame| frame.depth.1 == 0)?;
-        let module = frame.module.as_ref().filter(|module| !module.is_from_gcc())?;
-        let entries = module.entries();
-        let ty = entries.type_of(entries.get(*entries.scopes_at(frame.code_address() - module.base).first()?)?);
-        let piece = |word: u64| {
-            let source = Source::Register { register: Register::Vector(Vreg(word as u16)), byte: 0, lane: None };
-            Piece { size: (ty.size - 4 * word).min(4), source }
+        let entries = frame.module.as_ref()?.entries();
+        let ty = entries.type_of(frame.function()?);
+        let register = |word: u8| match entries.gcc_version {
+            None => Some(Register::Vector(Vreg(word.into()))),
+            Some(..=12) => Some(Register::Scalar(Sreg(24 + word))),
+            Some(_) => None,
         };
-        let is_scalar = super::Number::of_bits(&ty, 0).is_some();
-        is_scalar.then(|| Value { pieces: (0..ty.size.div_ceil(4)).map(piece).collect(), ty: ty.clone() })
+        let piece = |word: u64| {
+            let source = Source::Register { register: register(word as u8)?, byte: 0, lane: None };
+            Some(Piece { size: (ty.size - 4 * word).min(4), source })
+        };
+        super::Number::of_bits(&ty, 0)?;
+        Some(Value { pieces: (0..ty.size.div_ceil(4)).map(piece).collect::<Option<_>>()?, ty: ty.clone() })
     }
 
     /// HIP's built-in variables, in every language.
@@ -148,6 +199,7 @@ impl Scope<'_> {
             "threadIdx" => thread.work_item(self.lane),
             "blockIdx" => thread.group,
             "blockDim" => thread.group_size,
+            "warpSize" => return Some(Value::int(thread.lanes as u32)),
             "gridDim" => self.inferior.launch()?.record.grid,
             _ => return None,
         }))
@@ -160,7 +212,7 @@ impl Scope<'_> {
         let symbol = module.code.symbol_at(launch.entry? - module.base)?;
         let kernel = module.code.kernels().iter().find(|kernel| kernel.entry_address == symbol.address)?;
         let entries = module.entries();
-        let function = entries.scopes_at(symbol.address).first().and_then(|&id| entries.get(id));
+        let function = entries.function_at(symbol.address);
         let declared = function.and_then(|function| entries.origins(function).find(|it| !it.children.is_empty()));
         let mut parameters: Vec<_> = declared.map(|function| entries.variables(function)).unwrap_or_default();
         parameters.retain(|variable| variable.tag == gimli::DW_TAG_formal_parameter);
@@ -221,7 +273,7 @@ impl Scope<'_> {
             ("vcc", _) => mask(Sreg::VCC),
             (_, Some(register @ Register::Vector(_))) => {
                 let (element, count) = (Type::integer(4, true), self.lanes() as u64);
-                let kind = Kind::Array { element, count, is_vector: false, is_lanes: true };
+                let kind = Kind::Array { element, count, shape: Shape::Lanes };
                 let pieces = (0..thread.lanes).map(|lane| piece(register, Some(lane))).collect();
                 Value { ty: Type::new(format!("int [{count}]"), 4 * count, kind), pieces }
             }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Number, Value};
+use super::tokens::{Token, number, tokens};
+use super::{Source, Value, unescaped};
 use crate::inferior::Space;
 use crate::symbols::Type;
 use crate::{Result, fail};
@@ -10,12 +11,6 @@ use crate::{Result, fail};
 /// Of parentheses and operators together, which bounds the recursion of all that walks the tree.
 const MOST_OPERATORS: usize = 200;
 
-/// Longest first.
-const SYMBOLS: [&str; 43] = [
-    "<<=", ">>=", "->", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
-    "+", "-", "*", "/", "%", "&", "|", "^", "~", "!", "<", ">", "=", "?", ":", "(", ")", "[", "]", ".", "@", "#", "{",
-    "}",
-];
 /// From the loosest binding to the tightest.
 const LEVELS: [&[&str]; 11] = [
     &["||"],
@@ -42,7 +37,12 @@ pub enum Expression {
     Dollar(String),
     Unary(&'static str, Box<Expression>),
     Binary(&'static str, Box<Expression>, Box<Expression>),
-    Assign(Box<Expression>, Box<Expression>),
+    Assign {
+        place: Box<Expression>,
+        value: Box<Expression>,
+        gives_old: bool,
+    },
+    Call(Box<Expression>, Vec<Expression>),
     Choice(Box<[Expression; 3]>),
     Index(Box<Expression>, Box<Expression>),
     Member(Box<Expression>, String),
@@ -50,81 +50,20 @@ pub enum Expression {
     InSpace(Space, Box<Expression>),
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Token<'a> {
-    Word(&'a str),
-    Number(&'a str),
-    Character(u8),
-    Symbol(&'static str),
-}
-
 /// `type_named` knows the program's types, and gives `None` for a name that a variable hides.
-pub fn parse(text: &str, type_named: &dyn Fn(&str) -> Option<Arc<Type>>) -> Result<Expression> {
-    let mut parser = Parser { tokens: tokens(text)?, at: 0, operators: 0, type_named };
+pub fn parse(text: &str, is_fortran: bool, type_named: &dyn Fn(&str) -> Option<Arc<Type>>) -> Result<Expression> {
+    let text = if is_fortran { text.to_lowercase() } else { text.into() };
+    let tokens = tokens(&text, is_fortran, &|name| type_named(name).is_some())?;
+    let mut parser = Parser { tokens, at: 0, operators: 0, has_update: false, type_named };
     let expression = parser.assignment()?;
     if parser.at < parser.tokens.len() { parser.unexpected() } else { Ok(expression) }
-}
-
-/// Each with the text from it on.
-fn tokens(text: &str) -> Result<Vec<(Token<'_>, &str)>> {
-    let (mut found, mut rest) = (Vec::new(), text.trim());
-    while let Some(first) = rest.chars().next() {
-        let is_number = rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit());
-        let (token, length) = if is_number {
-            let ends = |&(at, c): &(usize, char)| {
-                let is_sign = "+-".contains(c) && rest[..at].ends_with(['e', 'E']) && !rest.starts_with("0x");
-                !(c.is_ascii_alphanumeric() || c == '.' || is_sign)
-            };
-            let length = rest.char_indices().find(ends).map_or(rest.len(), |(at, _)| at);
-            (Token::Number(&rest[..length]), length)
-        } else if first.is_alphabetic() || "_$".contains(first) {
-            let end = |from: usize| rest[from..].find(|c: char| !c.is_alphanumeric() && !"_$".contains(c));
-            let mut length = end(0).unwrap_or(rest.len());
-            while rest[length..].starts_with("::") {
-                length = end(length + 2).map_or(rest.len(), |more| length + 2 + more);
-            }
-            (Token::Word(&rest[..length]), length)
-        } else if let [b'\'', byte, b'\'', ..] = rest.as_bytes() {
-            (Token::Character(*byte), 3)
-        } else if let Some((name, _)) = rest.strip_prefix('\'').and_then(|quoted| quoted.split_once('\'')) {
-            let escape = [("\\n", b'\n'), ("\\t", b'\t'), ("\\0", 0)].into_iter().find(|(text, _)| *text == name);
-            (escape.map_or(Token::Word(name), |(_, byte)| Token::Character(byte)), name.len() + 2)
-        } else if let Some(symbol) = SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
-            (Token::Symbol(symbol), symbol.len())
-        } else {
-            fail!("Invalid character '{first}' in expression.");
-        };
-        found.push((token, rest));
-        rest = rest[length..].trim_start();
-    }
-    Ok(found)
-}
-
-fn number(text: &str) -> Option<Value> {
-    let text = text.to_ascii_lowercase();
-    let digits = text.trim_end_matches(['u', 'l']);
-    let (radix, digits) = match digits.split_at_checked(2) {
-        Some(("0x", digits)) => (16, digits),
-        Some(("0b", digits)) => (2, digits),
-        _ if text.contains(['.', 'e', 'f']) => {
-            let ty = Type::float(if text.ends_with('f') { 4 } else { 8 });
-            return Some(Number::Float(text.trim_end_matches('f').parse().ok()?).to_value(ty));
-        }
-        _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
-    };
-    let value = u64::from_str_radix(digits, radix).ok()?;
-    let fits = |&(size, is_signed): &(u64, bool)| {
-        let is_allowed = if is_signed { !text.contains('u') } else { text.contains('u') || radix != 10 || size == 8 };
-        is_allowed && (size == 8 || !text.contains('l')) && u128::from(value) >> (size * 8 - u64::from(is_signed)) == 0
-    };
-    let (size, is_signed) = [(4, true), (4, false), (8, true), (8, false)].into_iter().find(fits)?;
-    Some(Value::of_bits(Type::integer(size, is_signed), value.into()))
 }
 
 struct Parser<'a> {
     tokens: Vec<(Token<'a>, &'a str)>,
     at: usize,
     operators: usize,
+    has_update: bool,
     type_named: &'a dyn Fn(&str) -> Option<Arc<Type>>,
 }
 
@@ -168,11 +107,10 @@ impl<'a> Parser<'a> {
         let Some(symbol) = self.take(&["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="])? else {
             return Ok(left);
         };
-        let right = match (&symbol[..symbol.len() - 1], self.assignment()?) {
-            ("", right) => right,
-            (operator, right) => Expression::Binary(operator, left.clone().into(), right.into()),
-        };
-        Ok(Expression::Assign(left.into(), right.into()))
+        match (&symbol[..symbol.len() - 1], self.assignment()?) {
+            ("", value) => Ok(Expression::Assign { place: left.into(), value: value.into(), gives_old: false }),
+            (operator, value) => self.updated(left, operator, value, false),
+        }
     }
 
     fn binary(&mut self, lowest: usize) -> Result<Expression> {
@@ -189,6 +127,10 @@ impl<'a> Parser<'a> {
     fn unary(&mut self) -> Result<Expression> {
         if let Some(symbol) = self.take(&["-", "+", "!", "~", "*", "&"])? {
             return Ok(Expression::Unary(symbol, self.unary()?.into()));
+        }
+        if let Some(symbol) = self.take(&["++", "--"])? {
+            let place = self.unary()?;
+            return self.updated(place, &symbol[..1], Expression::Constant(Value::int(1)), false);
         }
         if let Some(ty) = self.enclosed_type("(", ")")? {
             return Ok(Expression::Cast(ty, self.unary()?.into()));
@@ -219,6 +161,22 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// `place = place OPERATOR value`, for `+=`, `++` and the like.
+    fn updated(
+        &mut self,
+        place: Expression,
+        operator: &'static str,
+        value: Expression,
+        gives_old: bool,
+    ) -> Result<Expression> {
+        // The place is copied, which must not happen over and over.
+        if std::mem::replace(&mut self.has_update, true) {
+            fail!("An expression can change only one value.");
+        }
+        let value = Expression::Binary(operator, place.clone().into(), value.into());
+        Ok(Expression::Assign { place: place.into(), value: value.into(), gives_old })
+    }
+
     /// Takes nothing unless a type follows.
     fn enclosed_type(&mut self, open: &'static str, close: &str) -> Result<Option<Arc<Type>>> {
         let word = |ahead| if let Some(Token::Word(word)) = self.peek(ahead) { Some(word) } else { None };
@@ -246,9 +204,19 @@ impl<'a> Parser<'a> {
 
     fn postfix(&mut self) -> Result<Expression> {
         let mut left = self.primary()?;
-        while let Some(symbol) = self.take(&["[", ".", "->", "("])? {
+        while let Some(symbol) = self.take(&["[", ".", "->", "(", "++", "--"])? {
             left = match (symbol, self.peek(0)) {
-                ("(", _) => fail!("Functions cannot be called; $_lane, threadIdx and blockIdx give a lane's position."),
+                ("++" | "--", _) => self.updated(left, &symbol[..1], Expression::Constant(Value::int(1)), true)?,
+                ("(", _) => {
+                    let mut arguments = Vec::new();
+                    while self.take(&[")"])?.is_none() {
+                        if !arguments.is_empty() {
+                            self.expect(",")?;
+                        }
+                        arguments.push(self.assignment()?);
+                    }
+                    Expression::Call(left.into(), arguments)
+                }
                 ("[", _) => {
                     let index = self.assignment()?;
                     self.expect("]")?;
@@ -272,6 +240,13 @@ impl<'a> Parser<'a> {
         let found = match self.peek(0) {
             Some(Token::Number(text)) => {
                 Expression::Constant(number(text).ok_or_else(|| format!("Invalid number \"{text}\"."))?)
+            }
+            Some(Token::Text(text)) => {
+                let bytes: Vec<_> = unescaped(text, Some('"')).0.bytes().chain([0]).collect();
+                Expression::Constant(Value::new(
+                    Type::array(Type::integer(1, true), bytes.len() as u64),
+                    Source::Bytes(bytes),
+                ))
             }
             Some(Token::Character(byte)) => Expression::Constant(Value::of_bits(Type::integer(1, true), byte.into())),
             Some(Token::Word(name))
@@ -319,6 +294,9 @@ mod tests {
             ("1e20f", "1.00000002e+20"),
             ("0 ? 1 / 0 : sizeof(long long)", "8"),
             ("(int *) local#16 + 1", "(int *) local#0x14"),
+            ("1d3 / 8 .ge. 125 .and. .true.", "1"),
+            ("max(-3, abs(-2)) + isnan(0.0 / 0)", "3"),
+            ("'\\101'", "65 'A'"),
             ("1 / 0", "Division by zero"),
             ("1 +", "A syntax error in expression, near `'."),
         ] {

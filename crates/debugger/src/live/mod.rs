@@ -1,18 +1,22 @@
 //! A dispatch in the emulator as an inferior, with the `timeline` that moves it both ways.
 
+mod edits;
+mod host_view;
 mod pages;
 mod probe;
 mod timeline;
 
 use std::sync::Arc;
 
+pub use edits::Edit;
 pub use probe::{Hit, Span, Target, Traps};
-pub use timeline::{Edit, MEMORY_BUDGET, Pause, Timeline};
+pub use timeline::{INTERVAL, Pause, Timeline};
 use wavetrap_emulator::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_isa::op::Register;
 use wavetrap_model::{Snapshot, State, StopReason};
 
 use crate::inferior::{Inferior, Launch, Space, Thread};
+use crate::lock;
 use crate::symbols::Module;
 
 /// How much of global memory `gcore` keeps.
@@ -106,13 +110,18 @@ impl Inferior for Timeline {
             }
             Space::Private | Space::PrivateWave => self.scratch_address(thread?, address, out.len() as u64)?,
         };
-        self.job.device.memory.read(address, out)
+        let allocation = self.job.device.memory.find(address)?;
+        allocation.read(address, out).map(|()| lock(&self.view).overlay(&allocation, address, out))
     }
 
     fn snapshot(&self, thread: Option<u64>) -> Snapshot {
         let (failure, wave) = (self.failure(), thread.map(|number| self.id_of(number)));
         let mut snapshot = self.job.snapshot(failure.unwrap_or(StopReason::Breakpoint), None, wave);
         self.job.keep_memory(&mut snapshot, CORE_BYTES);
+        for region in &mut snapshot.memory {
+            let allocation = self.job.device.memory.find(region.address.0);
+            allocation.inspect(|it| lock(&self.view).overlay(it, region.address.0, &mut region.bytes));
+        }
         snapshot
     }
 }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Access, Allocation, AllocationKind, lanes_of};
 
+use super::host_view::{HostView, SAVED_LINE_BYTES, Undo};
+
 const PAGE: u64 = 4096;
 /// What an entry costs beside its bytes.
 const OVERHEAD: usize = 64;
@@ -17,7 +19,9 @@ pub struct Pages {
     saved: FxHashMap<(u64, u64), Page>,
     /// The pages that the last write covered, which the next often covers too.
     last: Option<(u64, u64, u64)>,
-    pub bytes: usize,
+    saved_bytes: usize,
+    /// For memory that a program's host can change.
+    pub lines: Undo,
 }
 
 /// The part of a page that is in the allocation, as address and length.
@@ -54,7 +58,7 @@ impl Pages {
             let ((address, length), mut content) = (extent(allocation, page), [0; PAGE as usize]);
             allocation.read(address, &mut content[..length]);
             let kept = (content != [0; PAGE as usize]).then(|| Box::from(&content[..length]));
-            self.bytes += OVERHEAD + if kept.is_some() { length } else { 0 };
+            self.saved_bytes += OVERHEAD + if kept.is_some() { length } else { 0 };
             (allocation.clone(), kept)
         });
     }
@@ -70,7 +74,12 @@ impl Pages {
         pages.iter().for_each(|(allocation, page)| self.save_page(allocation, *page));
     }
 
-    pub fn undo(self) {
+    pub fn bytes(&self) -> usize {
+        self.saved_bytes + self.lines.len() * SAVED_LINE_BYTES
+    }
+
+    pub fn undo(self, view: &mut HostView) {
+        view.undo(self.lines);
         for ((_, page), (allocation, content)) in self.saved {
             let (address, length) = extent(&allocation, page);
             allocation.write(address, content.as_deref().unwrap_or(&[0; PAGE as usize][..length]));
@@ -79,9 +88,10 @@ impl Pages {
 
     /// Takes over the log that followed this one, so that the checkpoint between them can go.
     pub fn absorb(&mut self, later: Pages) {
+        later.lines.into_iter().for_each(|(key, line)| _ = self.lines.entry(key).or_insert(line));
         for (key, page) in later.saved {
             self.saved.entry(key).or_insert_with(|| {
-                self.bytes += OVERHEAD + page.1.as_ref().map_or(0, |content| content.len());
+                self.saved_bytes += OVERHEAD + page.1.as_ref().map_or(0, |content| content.len());
                 page
             });
         }

@@ -4,14 +4,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use wavetrap_emulator::{
-    Access, AddressSpace, At, Flow, Group, Instructions, Interest, Observer, Wave, WaveId, lanes_of,
+    Access, AddressSpace, Allocation, At, Flow, Group, HostLink, Instructions, Interest, Observer, Wave, WaveId,
+    lanes_of,
 };
 use wavetrap_isa::op::{Action, Op, Register, Routing, Type, Use};
 use wavetrap_isa::{Operand, Vreg};
 
+use super::host_view::HostView;
 use super::pages::Pages;
+use crate::lock;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traps {
@@ -74,6 +78,9 @@ struct Suspect {
 #[derive(Default)]
 pub struct Probe {
     pub pages: Pages,
+    view: Arc<Mutex<HostView>>,
+    /// A program's host runs beside the kernel, so what it can change goes through the view.
+    has_host: bool,
     pub traps: Traps,
     pub hits: Vec<Hit>,
     suspects: HashMap<WaveId, Vec<Suspect>>,
@@ -97,6 +104,14 @@ fn nan_lanes(wave: &Wave, operand: Operand, ty: Type, lanes: u64) -> u64 {
 }
 
 impl Probe {
+    pub fn new(view: Arc<Mutex<HostView>>, has_host: bool) -> Probe {
+        Probe { view, has_host, ..Probe::default() }
+    }
+
+    pub fn is_viewed(&self, allocation: &Allocation) -> bool {
+        self.has_host && allocation.is_host_visible()
+    }
+
     /// After a jump in time.
     pub fn forget(&mut self) {
         self.hits.clear();
@@ -178,6 +193,20 @@ impl Span {
     }
 }
 
+impl HostLink for Probe {
+    fn load(&mut self, allocation: &Arc<Allocation>, address: u64, out: &mut [u8]) {
+        lock(&self.view).load(&mut self.pages.lines, allocation, address, out);
+    }
+
+    fn store(&mut self, allocation: &Arc<Allocation>, address: u64, data: &[u8]) {
+        lock(&self.view).store(&mut self.pages.lines, allocation, address, data);
+    }
+
+    fn update(&mut self, allocation: &Arc<Allocation>, address: u64, bytes: u8, change: &dyn Fn(u64) -> u64) -> u64 {
+        lock(&self.view).update(&mut self.pages.lines, allocation, address, bytes, change)
+    }
+}
+
 impl Observer for Probe {
     fn interest(&self) -> Interest {
         let Traps { addresses, follow, spans, nans } = &self.traps;
@@ -204,7 +233,7 @@ impl Observer for Probe {
     }
 
     fn access(&mut self, at: At, access: &Access) -> Flow {
-        if let Some(allocation) = access.allocation.filter(|_| access.writes()) {
+        if let Some(allocation) = access.allocation.filter(|it| access.writes() && !self.is_viewed(it)) {
             self.pages.before_write(allocation, access);
         }
         if self.traps.spans.is_empty() {
@@ -212,6 +241,10 @@ impl Observer for Probe {
         }
         self.hits.extend(self.traps.spans.iter().filter_map(|span| span.access_hit(at.wave.id, access)));
         self.flow()
+    }
+
+    fn host_link(&mut self) -> Option<&mut dyn HostLink> {
+        self.has_host.then_some(self)
     }
 
     fn wave_ended(&mut self, wave: &Wave, _: &Group) {

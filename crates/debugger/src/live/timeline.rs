@@ -7,35 +7,31 @@
 //! The furthest moment reached is the tip. Checkers and prints see each instruction once, on the way to it: they are
 //! muted while we are behind it, and keep their state until we are back.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use wavetrap_device::{Host, Job, printing};
-use wavetrap_emulator::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId, WaveState};
-use wavetrap_isa::op::Register;
+use wavetrap_emulator::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId};
 use wavetrap_model::{Finding, StopReason};
 
+use super::Edit;
+use super::host_view::HostView;
 use super::pages::Pages;
 use super::probe::{Hit, Probe, Traps};
-use crate::inferior::Space;
+use crate::debugger::Focus;
 use crate::symbols::Module;
-use crate::{Error, Result, Work};
+use crate::{Error, Result, Work, fail, lock};
 
 /// Instructions between checkpoints, and so the most that a short step back replays.
-const INTERVAL: u64 = 1 << 18;
+pub const INTERVAL: u64 = 1 << 18;
+/// Instructions between looks at the memory that the undo log takes.
+const SLICE: u64 = 1 << 13;
 const MOST_CHECKPOINTS: usize = 128;
 /// For checkpoints and undo logs together. Beyond it, the oldest history is dropped.
-pub const MEMORY_BUDGET: usize = 512 << 20;
+const MEMORY_BUDGET: usize = 512 << 20;
 /// How often the checker of hangs may look.
 const PULSE: Duration = Duration::from_millis(100);
-
-#[derive(Clone)]
-pub enum Edit {
-    Register { thread: u64, register: Register, lane: usize, value: u32 },
-    Memory { thread: Option<u64>, space: Space, address: u64, bytes: Vec<u8> },
-    Jump { thread: u64, pc: u64 },
-}
 
 pub enum Pause {
     /// The limit, or a moment on the way at which the caller can look up.
@@ -47,10 +43,16 @@ pub enum Pause {
     Finished,
 }
 
-struct Moment {
-    time: u64,
+/// All that a replay needs to go on from, but for memory.
+struct State {
     waves: Checkpoint,
     printer: Option<printing::Host>,
+    host_loads: u64,
+}
+
+struct Moment {
+    time: u64,
+    state: State,
     bytes: usize,
     /// The way back to it from the next one. The newest moment's is in the probe.
     pages: Pages,
@@ -59,8 +61,7 @@ struct Moment {
 struct Tip {
     time: u64,
     /// The replay arrives at the same state, but for what has been announced to observers.
-    waves: Checkpoint,
-    printer: Option<printing::Host>,
+    state: State,
     pages: Vec<(Arc<Allocation>, u64)>,
 }
 
@@ -80,8 +81,12 @@ pub struct Timeline {
     /// The history was changed or has run to its end, so the checkers' state fits no future.
     pub is_unchecked: bool,
     pub is_concluded: bool,
+    pub budget: usize,
+    /// The moments that the user has asked to remember.
+    pub bookmarks: Vec<(u64, Focus)>,
+    pub(super) view: Arc<Mutex<HostView>>,
     /// For the checker of hangs.
-    pub host: Host,
+    host: Host,
     moments: Vec<Moment>,
     tip: Option<Tip>,
     /// Start, end and wave.
@@ -93,11 +98,15 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    /// `known` are modules whose symbols need not be read again.
-    pub fn new(work: Work, number: u64, known: &[Arc<Module>]) -> Result<Timeline> {
+    /// `known` are modules whose symbols need not be read again. With `has_host`, a program's other threads run on.
+    pub fn new(work: Work, number: u64, has_host: bool, known: &[Arc<Module>]) -> Result<Timeline> {
         let Work { device, dispatch, mut observer } = work;
-        let observers =
-            move |_| observer.take().into_iter().chain([Box::<Probe>::default() as Box<dyn Observer>]).collect();
+        let view = Arc::<Mutex<HostView>>::default();
+        let probe = {
+            let view = view.clone();
+            move || Box::new(Probe::new(view.clone(), has_host)) as Box<dyn Observer>
+        };
+        let observers = move |_| observer.take().into_iter().chain([probe()]).collect();
         let job = Job::new(&device, dispatch, observers).map_err(Error::of)?;
         device.findings.holds_waves.store(true, Relaxed);
         let module = |program: Arc<wavetrap_emulator::Program>| {
@@ -112,7 +121,10 @@ impl Timeline {
             marks: Vec::new(),
             is_unchecked: false,
             is_concluded: false,
-            host: Host::Absent,
+            budget: MEMORY_BUDGET,
+            bookmarks: Vec::new(),
+            view,
+            host: if has_host { Host::Busy } else { Host::Absent },
             moments: Vec::new(),
             tip: None,
             solos: Vec::new(),
@@ -142,15 +154,11 @@ impl Timeline {
         (self.moments.first().map_or(0, |first| first.time), self.tip.as_ref().map_or(self.now(), |tip| tip.time))
     }
 
-    /// The last checkpoint before `time`.
-    pub fn checkpoint_before(&self, time: u64) -> u64 {
-        self.moments.iter().map(|moment| moment.time).rfind(|&own| own < time).unwrap_or(self.extent().0)
-    }
-
     /// How many checkpoints there are, and the bytes that they and their logs take.
     pub fn cost(&mut self) -> (usize, usize) {
-        let kept: usize = self.moments.iter().map(|moment| moment.bytes + moment.pages.bytes).sum();
-        (self.moments.len(), kept + self.probe().pages.bytes)
+        let kept: usize = self.moments.iter().map(|moment| moment.bytes + moment.pages.bytes()).sum();
+        let logged = lock(&self.view).log_bytes();
+        (self.moments.len(), kept + logged + self.probe().pages.bytes())
     }
 
     /// Why the dispatch cannot go on from here.
@@ -166,7 +174,7 @@ impl Timeline {
         self.job.device.findings.since(index).into_iter().next()
     }
 
-    fn probe(&mut self) -> &mut Probe {
+    pub(super) fn probe(&mut self) -> &mut Probe {
         self.job.execution.observers::<Probe>().next().expect("the job was made with a probe")
     }
 
@@ -199,7 +207,7 @@ impl Timeline {
     /// Runs towards `until`, and not for long. Behind the tip, `alone` is ignored and the record is followed.
     pub fn advance(&mut self, until: u64, mut alone: Option<WaveId>) -> Result<Pause> {
         let (start, due) = (self.now(), self.moments.last().map_or(0, |last| last.time) + INTERVAL);
-        let mut end = until.min(due);
+        let mut end = until.min(due).min((start + 1).next_multiple_of(SLICE));
         if let Some(tip) = &self.tip {
             let solo = self.solo_from(start);
             alone = solo.filter(|solo| solo.0 <= start).map(|solo| solo.2);
@@ -229,13 +237,18 @@ impl Timeline {
                 _ => self.solos.push((start, now, wave)),
             }
         }
-        if now == due {
+        let is_slice_over = matches!(pause, Pause::Reached) && now > start && now % SLICE == 0;
+        let is_full = is_slice_over && self.probe().pages.bytes() > self.budget / 4;
+        if now == due || is_full {
             self.checkpoint();
+        }
+        if matches!(pause, Pause::Reached | Pause::Finished) {
+            self.keep_to_budget();
         }
         if self.tip.is_some() {
             return self.after_replay(start, pause);
         }
-        if matches!(pause, Pause::Reached) && now == due {
+        if matches!(pause, Pause::Reached) && (now == due || is_full) {
             self.job.device.printer.show();
             if alone.is_none() {
                 self.look_for_hang();
@@ -255,14 +268,15 @@ impl Timeline {
                 matches!(pause, Pause::Faulted(_) | Pause::Finished) || matches!(pause, Pause::Blocked) && now == start;
             if is_stuck {
                 self.abandon_future();
-                return Err("The replay took another path, since the host changed memory that the kernel reads. \
+                return Err(
+                    "The replay took another path, since the host copied to or freed memory that the kernel uses. \
                             The history now ends here."
-                    .into());
+                        .into(),
+                );
             }
             return Ok(if matches!(pause, Pause::Blocked) { Pause::Reached } else { pause });
         };
-        self.job.execution.restore(&tip.waves);
-        self.job.device.printer.restore(&tip.printer);
+        self.restore(&tip.state);
         self.probe().pages.save_all(&tip.pages);
         self.mute(false);
         // What has been announced here is not announced again, so the caller must be told to look.
@@ -288,6 +302,22 @@ impl Timeline {
     fn mute(&mut self, is_muted: bool) {
         self.job.mute_checks(is_muted || self.is_unchecked);
         self.job.device.printer.set_muted(is_muted);
+        lock(&self.view).is_replay = is_muted;
+    }
+
+    fn state(&self) -> State {
+        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+        State { waves, printer, host_loads: lock(&self.view).loads }
+    }
+
+    fn restore(&mut self, state: &State) {
+        self.job.execution.restore(&state.waves);
+        self.job.device.printer.restore(&state.printer);
+        lock(&self.view).loads = state.host_loads;
+    }
+
+    fn undo(&mut self, pages: Pages) {
+        pages.undo(&mut lock(&self.view));
     }
 
     fn checkpoint(&mut self) {
@@ -298,27 +328,35 @@ impl Timeline {
         if let Some(last) = self.moments.last_mut() {
             last.pages = pages;
         }
-        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
-        self.moments.push(Moment { time, bytes: waves.bytes(), waves, printer, pages: Pages::default() });
-        while self.moments.len() > 1 && (self.moments.len() > MOST_CHECKPOINTS || self.cost().1 > MEMORY_BUDGET) {
-            self.drop_a_checkpoint();
-        }
+        let state = self.state();
+        self.moments.push(Moment { time, bytes: state.waves.bytes(), state, pages: Pages::default() });
+        self.keep_to_budget();
     }
 
-    /// Drops the one that leaves the smallest gap for its age, or the oldest if few are left.
-    fn drop_a_checkpoint(&mut self) {
+    fn keep_to_budget(&mut self) {
+        while (self.moments.len() > MOST_CHECKPOINTS || self.cost().1 > self.budget) && self.drop_a_checkpoint() {}
+    }
+
+    /// Drops the one that leaves the smallest gap for its age, or the oldest if few are left. A replay never drops that,
+    /// since whoever asked for it may be on the way there.
+    fn drop_a_checkpoint(&mut self) -> bool {
         const FEWEST: usize = 6;
-        let (moments, now) = (&self.moments, self.now());
+        let (moments, now, is_replay) = (&self.moments, self.now(), self.tip.is_some());
         let harm = |&at: &usize| {
             (u128::from(moments[at + 1].time - moments[at - 1].time) << 20) / u128::from(now - moments[at].time + 1)
         };
-        match (1..moments.len() - 1).min_by_key(harm).filter(|_| moments.len() > FEWEST) {
+        match (1..moments.len() - 1).min_by_key(harm).filter(|_| is_replay || moments.len() > FEWEST) {
             Some(index) => {
                 let dropped = self.moments.remove(index);
                 self.moments[index - 1].pages.absorb(dropped.pages);
             }
-            None => drop(self.moments.remove(0)),
+            None if is_replay || moments.len() == 1 => return false,
+            None => {
+                self.moments.remove(0);
+                lock(&self.view).forget_before(self.moments[0].state.host_loads);
+            }
         }
+        true
     }
 
     /// Goes to any moment in the history, with no traps set. A hold that was reported there is reported again.
@@ -327,17 +365,31 @@ impl Timeline {
         let time = time.max(self.extent().0);
         if time < self.now() {
             self.leave_tip();
-            std::mem::take(&mut self.probe().pages).undo();
-            while self.moments.pop_if(|last| last.time > time).is_some() {
-                self.moments.last_mut().into_iter().for_each(|last| std::mem::take(&mut last.pages).undo());
-            }
-            if let Some(moment) = self.moments.last() {
-                self.job.execution.restore(&moment.waves);
-                self.job.device.printer.restore(&moment.printer);
+            let newest = std::mem::take(&mut self.probe().pages);
+            self.undo(newest);
+            while let Some(mut moment) = self.moments.pop() {
+                self.undo(std::mem::take(&mut moment.pages));
+                if moment.time <= time {
+                    self.restore(&moment.state);
+                    self.moments.push(moment);
+                    break;
+                }
             }
             self.job.execution.announce_again();
             self.repeat_edits();
         }
+        // The next step back is likely to end close by, and should not have to come all this way again.
+        let near = time.min(self.extent().1).saturating_sub(SLICE / 2);
+        if near > self.now() + 2 * SLICE {
+            self.replay_to(near)?;
+            if self.moments.last().is_some_and(|last| last.time < near) {
+                self.checkpoint();
+            }
+        }
+        self.replay_to(time)
+    }
+
+    fn replay_to(&mut self, time: u64) -> Result {
         while self.now() < time && self.tip.is_some() {
             self.advance(time, None)?;
         }
@@ -346,9 +398,7 @@ impl Timeline {
 
     fn leave_tip(&mut self) {
         if self.tip.is_none() {
-            self.job.device.printer.show();
-            let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
-            self.tip = Some(Tip { time: self.now(), waves, printer, pages: self.probe().pages.unannounced(true) });
+            self.tip = Some(Tip { time: self.now(), state: self.state(), pages: self.probe().pages.unannounced(true) });
             self.mute(true);
         }
     }
@@ -357,8 +407,7 @@ impl Timeline {
     pub fn foresee(&mut self, wave: WaveId, mut look: impl FnMut(&Timeline) -> bool) {
         const MOST_STOPS: usize = 50_000;
         const MOST_INSTRUCTIONS: u64 = 1 << 22;
-        self.job.device.printer.show();
-        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+        let state = self.state();
         let (pages, end) = (std::mem::take(&mut self.probe().pages), self.now() + MOST_INSTRUCTIONS);
         self.mute(true);
         self.set_traps(Traps { follow: Some((wave, usize::MAX)), ..Traps::default() });
@@ -369,15 +418,18 @@ impl Timeline {
                 break;
             }
         }
-        std::mem::replace(&mut self.probe().pages, pages).undo();
+        let foreseen = std::mem::replace(&mut self.probe().pages, pages);
+        self.undo(foreseen);
         self.set_traps(Traps::default());
-        self.job.execution.restore(&waves);
-        self.job.device.printer.restore(&printer);
+        self.restore(&state);
         self.mute(self.tip.is_some());
     }
 
     /// Gives whether a recorded future had to go.
     pub fn edit(&mut self, edit: Edit) -> Result<bool> {
+        if lock(&self.view).has_future_changes() {
+            fail!("The host has already answered what the kernel did later, so this moment cannot be changed.");
+        }
         self.apply(&edit).ok_or("That cannot be written.")?;
         let had_future = self.tip.is_some();
         self.abandon_future();
@@ -387,7 +439,10 @@ impl Timeline {
 
     fn abandon_future(&mut self) {
         let now = self.now();
-        self.is_unchecked |= self.tip.take().is_some();
+        if self.tip.take().is_some() {
+            self.is_unchecked = true;
+            lock(&self.view).abandon_future();
+        }
         self.mute(false);
         self.edits.retain(|(time, _)| *time <= now);
         self.marks.retain(|mark| mark.time <= now);
@@ -400,42 +455,5 @@ impl Timeline {
         let now = self.now();
         let due: Vec<_> = self.edits.iter().filter(|(time, _)| *time == now).map(|(_, edit)| edit.clone()).collect();
         due.iter().for_each(|edit| _ = self.apply(edit));
-    }
-
-    fn apply(&mut self, edit: &Edit) -> Option<()> {
-        match *edit {
-            Edit::Jump { thread, pc } => {
-                let (_, wave) = self.job.execution.wave_mut(self.id_of(thread))?;
-                wave.set_pc(pc);
-                if matches!(wave.state, WaveState::Faulted(_)) {
-                    wave.state = WaveState::Ready;
-                }
-            }
-            Edit::Register { thread, register, lane, value } => {
-                let (_, wave) = self.job.execution.wave_mut(self.id_of(thread))?;
-                match register {
-                    Register::Scalar(register) => *wave.scalars_mut().get_mut(usize::from(register.0))? = value,
-                    Register::Vector(register) => *wave.vector_mut(register)?.get_mut(lane)? = value,
-                    Register::Scc => wave.set_scc(value != 0),
-                }
-                // An access that has been announced may now go elsewhere, and the undo log must hear of it.
-                wave.announce_accesses_again();
-            }
-            Edit::Memory { thread, space: Space::Local, address, ref bytes } => {
-                let (group, _) = self.job.execution.wave_mut(self.id_of(thread?))?;
-                group.lds.get_mut(address as usize..)?.get_mut(..bytes.len())?.copy_from_slice(bytes);
-            }
-            Edit::Memory { thread, space, address, ref bytes } => {
-                let length = bytes.len() as u64;
-                let address =
-                    if space == Space::Global { address } else { self.scratch_address(thread?, address, length)? };
-                let allocation =
-                    self.job.device.memory.find(address).filter(|found| found.contains(address, length))?;
-                (address - allocation.address >= allocation.purpose.read_only_bytes).then_some(())?;
-                self.probe().pages.save(&allocation, address, length);
-                allocation.write(address, bytes)?;
-            }
-        }
-        Some(())
     }
 }

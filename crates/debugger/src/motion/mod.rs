@@ -132,6 +132,18 @@ impl Debugger {
 
     /// Within the current dispatch.
     pub(crate) fn forwards(&mut self, goal: &Goal) -> Result<Halt> {
+        let (mut sink, mut hits) = (std::mem::replace(&mut self.sink, Box::new(crate::print)), Vec::new());
+        let halt = self.scan_forwards(goal, &mut |id, text| {
+            hits.push(id);
+            sink(&crate::harmless(text));
+        });
+        self.sink = sink;
+        hits.iter().for_each(|id| self.settings.points.get_mut(id).into_iter().for_each(|point| point.hits += 1));
+        halt
+    }
+
+    /// `print` takes what each `dprintf` point has to say.
+    fn scan_forwards(&mut self, goal: &Goal, print: &mut dyn FnMut(u32, &str)) -> Result<Halt> {
         let mut stepper = self.stepper(goal)?;
         let (focus, locking) = (self.thread().ok(), self.settings.locking);
         let is_locked = locking == Locking::On || locking == Locking::Step && stepper.is_some();
@@ -139,7 +151,8 @@ impl Debugger {
         let mut ignored = self.settings.points.iter().map(|(id, point)| (*id, point.ignored)).collect();
         let (mut scanner, timeline) = self.scanner(stepper.as_ref())?;
         let locked = focus.as_ref().filter(|_| is_locked).map(|thread| thread.number);
-        scanner.start(timeline, stopped.map(|stopped| [Some(stopped), focus.as_ref().map(|thread| thread.number)]));
+        let shown = focus.as_ref().map(|thread| thread.number).filter(|_| stopped != Some(0) || stepper.is_some());
+        scanner.start(timeline, stopped.map(|stopped| [Some(stopped), shown]));
         // A wave whose turn has yet to come is first seen where it stands.
         let is_next = |timeline: &mut Timeline, number| timeline.next_wave() == Some(timeline.id_of(number));
         let is_replay = timeline.extent().1 > timeline.now();
@@ -155,6 +168,12 @@ impl Debugger {
             let spot = happenings.pop_if(|last| matches!(last.cause, Cause::Passed(_)));
             happenings.retain(|it| {
                 stops::counts(it, &mut ignored) && (locked.is_none_or(|own| own == it.thread) || it.is_finding())
+            });
+            happenings.retain(|it| {
+                let Cause::Printed(id, text) = &it.cause else { return true };
+                timeline.job.device.printer.show();
+                print(*id, text);
+                false
             });
             if let Some(halt) = ending(timeline, &pause)? {
                 let is_seen_first = matches!(halt, Halt::Finished) && !happenings.is_empty();
@@ -208,6 +227,7 @@ impl Debugger {
                     Goal::Out(depth) if (spot.calls, spot.inlined) >= *depth => {}
                     _ => destination = Some(happening.time),
                 },
+                (Cause::Printed(..), _) => {}
                 _ if locked.is_some_and(|own| own != happening.thread) => {}
                 _ => found.extend(stops::counts(&happening, &mut ignored).then_some(happening)),
             }

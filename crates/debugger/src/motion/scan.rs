@@ -4,17 +4,27 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use wavetrap_device::printing::MarkerStop;
-use wavetrap_emulator::WaveId;
+use wavetrap_emulator::{WaveId, lanes_of};
 
-use crate::expression::Memo;
+use crate::expression::{Memo, Scope};
 use crate::inferior::{Inferior, Thread};
-use crate::live::{Hit, Pause, Timeline, Traps};
+use crate::live::{Hit, INTERVAL, Pause, Timeline, Traps};
 use crate::points::{Kind, Points, Watched};
 use crate::{Error, Result, is_interrupted};
 
 /// `step` does not go into code from paths with these parts.
-const LIBRARY_PATHS: [&str; 6] =
-    ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/wavetrap.h"];
+const LIBRARY_PATHS: [&str; 10] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/include/hip/",
+    "/opt/rocm",
+    "/lib/clang/",
+    "/wavetrap.h",
+    "/libgomp/config/",
+    "/newlib/lib",
+    "/amdgcn-amdhsa/gfx",
+    "/build-gcn/",
+];
 
 /// Where a wave is, as far as stepping cares.
 #[derive(Clone, Debug)]
@@ -56,6 +66,8 @@ impl Spot {
 pub enum Cause {
     /// A breakpoint, with the error if its condition could not be evaluated.
     Break(u32, Option<Error>),
+    /// What a `dprintf` point prints.
+    Printed(u32, String),
     /// The value before the instruction, and after it if it has changed.
     Watch(u32, String, Option<String>),
     /// A catchpoint, and the instruction that made the NaN.
@@ -85,7 +97,12 @@ impl Happening {
     }
 
     pub fn point(&self) -> Option<u32> {
-        if let Cause::Break(id, _) | Cause::Watch(id, ..) | Cause::Nan(id, _) | Cause::Catch(id) = self.cause {
+        if let Cause::Break(id, _)
+        | Cause::Printed(id, _)
+        | Cause::Watch(id, ..)
+        | Cause::Nan(id, _)
+        | Cause::Catch(id) = self.cause
+        {
             Some(id)
         } else {
             None
@@ -227,9 +244,14 @@ impl<'a> Scanner<'a> {
             } else {
                 active()
             };
-            match self.points[&id].due_lanes(timeline, self.memo, number, lanes) {
-                Ok(due) => add(due, Cause::Break(id, None)),
-                Err(error) => add(lanes, Cause::Break(id, Some(error))),
+            match (self.points[&id].due_lanes(timeline, self.memo, number, lanes), &self.points[&id].printf) {
+                (Ok(due), Some(printf)) => {
+                    let text = |lane| Scope::new(timeline, self.memo, Some(number), lane, 0).printf(printf);
+                    let texts = lanes_of(due).map(|lane| text(lane).unwrap_or_else(|error| format!("{error}\n")));
+                    add(due, Cause::Printed(id, texts.collect()));
+                }
+                (Ok(due), None) => add(due, Cause::Break(id, None)),
+                (Err(error), _) => add(lanes, Cause::Break(id, Some(error))),
             }
         }
         if timeline.wave(number).and_then(|(_, wave)| timeline.job.marker_at(wave)) == Some(MarkerStop::Break) {
@@ -261,9 +283,7 @@ pub fn search_back(
     const GROWTH: u64 = 16;
     let (mut end, mut length) = (timeline.now(), 512);
     while end > timeline.extent().0 && !is_interrupted() {
-        // Far back, checkpoints are sparse. Going there makes new ones, so no stretch is longer than one interval.
-        timeline.seek(end - 1)?;
-        let start = end.saturating_sub(length).max(timeline.checkpoint_before(end));
+        let start = end.saturating_sub(length).max(timeline.extent().0);
         // A NaN is noticed one instruction after it was made.
         timeline.seek(start - u64::from(scanner.traps.nans && start > 0))?;
         let is_unborn = thread.is_some_and(|number| timeline.wave(number).is_none());
@@ -277,7 +297,7 @@ pub fn search_back(
         if found.into_iter().rev().any(&mut is_enough) || is_unborn {
             break;
         }
-        (end, length) = (start, length.saturating_mul(GROWTH));
+        (end, length) = (start, INTERVAL.min(length * GROWTH));
     }
     Ok(())
 }

@@ -119,12 +119,9 @@ impl Debugger {
     pub(crate) fn take_dispatch(&mut self) -> Result<bool> {
         let Some(work) = self.host.as_mut().map(|host| host.next()).transpose()?.flatten() else { return Ok(false) };
         self.dispatches = if self.is_program { self.dispatches + 1 } else { 1 };
-        let mut timeline = Timeline::new(work, self.dispatches, self.inferior().modules())?;
-        if self.is_program {
-            // The program's other threads run on, and may yet write what the kernel waits for.
-            timeline.host = wavetrap_device::Host::Busy;
-        }
+        let timeline = Timeline::new(work, self.dispatches, self.is_program, self.inferior().modules())?;
         self.subject = Subject::Live(timeline.into());
+        self.apply_budget();
         (self.stopped, self.focus, self.placed_for) = Default::default();
         Ok(true)
     }
@@ -182,6 +179,7 @@ impl Debugger {
             (None, 0) => say!(self, "[Inferior 1 (kernel {kernel}) exited normally]"),
             (None, status) => say!(self, "[Inferior 1 (kernel {kernel}) exited with code {status:02o}]"),
         }
+        self.set_variable("_exitcode", status);
         self.reply.event = Some(Event::Exited(status.into()));
         Ok(true)
     }
@@ -268,6 +266,9 @@ impl Debugger {
         self.switch_to(None, 0);
         self.show_position(true, false);
         self.stop_event(reason);
+        if reason == "pause" {
+            self.stopped = Some(0);
+        }
         Ok(())
     }
 
@@ -332,7 +333,7 @@ impl Debugger {
                     say!(self, "\n{who} received signal SIGTRAP, Trace/breakpoint trap.");
                     "breakpoint"
                 }
-                Cause::Passed(_) | Cause::Touched(_) => reason,
+                Cause::Passed(_) | Cause::Touched(_) | Cause::Printed(..) => reason,
             };
         }
         self.write(&lead);
@@ -347,6 +348,7 @@ impl Debugger {
     fn hit(&mut self, id: u32) -> Option<Point> {
         let point = self.settings.points.get_mut(&id)?;
         point.hits += 1;
+        point.is_enabled &= !point.is_once;
         let point = point.clone();
         self.reply.commands.extend(point.commands.iter().filter(|line| *line != "silent").cloned());
         if point.is_temporary {

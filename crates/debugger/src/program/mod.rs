@@ -152,11 +152,20 @@ impl Drop for Process {
     }
 }
 
+/// `SIGABRT, Aborted`
+fn signal_text(status: ExitStatus) -> String {
+    let (text, number) = (status.to_string(), status.signal().unwrap_or(0));
+    let name = text.split(['(', ')']).nth(1).map_or(number.to_string(), String::from);
+    // SAFETY: the call gives a string for any number, which is copied before this thread can call it again.
+    let meaning = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) }.to_string_lossy();
+    format!("{name}, {meaning}")
+}
+
 fn ending(id: u32, status: ExitStatus) -> Reply {
     let text = match (status.code(), status.signal()) {
         (Some(0), _) => format!("[Inferior 1 (process {id}) exited normally]\n"),
         (Some(code), _) => format!("[Inferior 1 (process {id}) exited with code {code:02o}]\n"),
-        _ => format!("\nProgram terminated with {status}.\nThe program no longer exists.\n"),
+        _ => format!("\nProgram terminated with signal {}.\nThe program no longer exists.\n", signal_text(status)),
     };
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
     Reply { text, event: Some(Event::Exited(code)), ..Reply::default() }
@@ -199,6 +208,7 @@ impl Program {
             if let Some(status) = process.child.try_wait().map_err(Error::of)?.filter(|_| process.agent.is_none()) {
                 let id = process.child.id();
                 (self.process, self.local.settings.entry) = (None, None);
+                status.code().inspect(|&code| self.local.set_variable("_exitcode", code));
                 return Ok(ending(id, status));
             } else if is_interrupted() && process.agent.is_none() {
                 let text =

@@ -15,6 +15,16 @@ type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
 
 /// An inlined copy refers to an abstract entry, and that to a declaration. Longer chains are loops.
 const MOST_ORIGINS: usize = 8;
+/// An operation that gimli does not know. The offset of a variable follows it.
+const GNU_VARIABLE_VALUE: u8 = 0xfd;
+
+pub(super) const NAMED_TYPES: [DwTag; 5] = [
+    gimli::DW_TAG_typedef,
+    gimli::DW_TAG_structure_type,
+    gimli::DW_TAG_class_type,
+    gimli::DW_TAG_union_type,
+    gimli::DW_TAG_enumeration_type,
+];
 
 /// Entries refer to each other by their offsets in `.debug_info`.
 pub struct Entry {
@@ -28,6 +38,14 @@ pub struct Entry {
     /// Of a variable, or the frame base of a function.
     pub locations: Vec<(Range<u64>, Vec<Step>)>,
     numbers: Vec<(DwAt, i64)>,
+    /// The attributes that only the running code can tell, such as the bounds of an array.
+    formulas: Vec<(DwAt, Formula)>,
+}
+
+pub enum Formula {
+    Steps(Vec<Step>),
+    /// The value of this variable.
+    Variable(usize),
 }
 
 #[derive(Default)]
@@ -38,12 +56,38 @@ pub struct Entries {
     /// Types, enumerators and variables outside functions.
     globals: HashMap<String, Vec<usize>>,
     call_frames: Vec<u8>,
-    pub is_from_gcc: bool,
+    /// The major version, if GCC made the code.
+    pub gcc_version: Option<u32>,
+}
+
+/// From a producer such as `GNU C17 12.2.0 -O2`.
+fn gcc_version(producer: &str) -> Option<u32> {
+    let version = producer.strip_prefix("GNU ")?.split(' ').nth(1);
+    Some(version.and_then(|it| it.split('.').next()?.parse().ok()).unwrap_or(0))
+}
+
+/// People and compilers differ in where they put spaces in a template's name.
+fn squeezed(name: &str) -> String {
+    name.split_whitespace().collect()
+}
+
+/// What follows the last `::` outside template arguments.
+fn last_component(name: &str) -> &str {
+    let is_outside = |&at: &usize| name[at..].matches('<').count() == name[at..].matches('>').count();
+    name.rmatch_indices("::").map(|(at, _)| at).find(is_outside).map_or(name, |at| &name[at + 2..])
 }
 
 impl Entry {
     pub fn number(&self, attribute: DwAt) -> Option<i64> {
         self.numbers.iter().find(|(name, _)| *name == attribute).map(|(_, number)| *number)
+    }
+
+    pub fn formula(&self, attribute: DwAt) -> Option<&Formula> {
+        self.formulas.iter().find(|(name, _)| *name == attribute).map(|(_, formula)| formula)
+    }
+
+    pub fn has_formulas(&self) -> bool {
+        !self.formulas.is_empty()
     }
 
     pub fn covers(&self, address: u64) -> bool {
@@ -60,20 +104,49 @@ impl Entries {
         while let Ok(Some(header)) = headers.next() {
             let _ = dwarf.unit(header).and_then(|unit| entries.add_unit(unit.unit_ref(&dwarf)));
         }
+        entries.index_globals();
         entries.call_frames = code.debug_section(".debug_frame").map(Vec::from).unwrap_or_default();
         entries
     }
 
+    /// A definition can take its name from a declaration in a later unit.
+    fn index_globals(&mut self) {
+        let mut globals = HashMap::<String, Vec<usize>>::new();
+        for (&id, entry) in &self.all {
+            let is_local = || self.ancestors(entry).any(|outer| outer.tag == gimli::DW_TAG_subprogram);
+            let is_global = match entry.tag {
+                gimli::DW_TAG_variable | gimli::DW_TAG_constant => !is_local(),
+                gimli::DW_TAG_member => entry.number(gimli::DW_AT_declaration).is_some(),
+                tag => tag == gimli::DW_TAG_enumerator || NAMED_TYPES.contains(&tag),
+            };
+            if let Some(name) = self.name(entry).filter(|_| is_global) {
+                globals.entry(squeezed(name)).or_default().push(id);
+            }
+        }
+        globals.values_mut().for_each(|ids| ids.sort_unstable());
+        self.globals = globals;
+    }
+
     fn add_unit(&mut self, unit: Unit) -> gimli::Result<()> {
         let start = unit.header.offset().as_debug_info_offset().map_or(0, |offset| offset.0);
-        let (mut cursor, mut depth, mut path) = (unit.entries(), 0, Vec::<(usize, DwTag)>::new());
+        let (mut cursor, mut depth, mut path) = (unit.entries(), 0, Vec::new());
         while let Some((change, die)) = cursor.next_dfs()? {
             depth += change;
             path.truncate(depth.max(0) as usize);
-            let (id, tag, parent) = (start + die.offset().0, die.tag(), path.last().map(|(id, _)| *id));
-            let (children, ranges, locations, numbers) = Default::default();
-            let mut entry =
-                Entry { tag, name: None, ty: None, origin: None, parent, children, ranges, locations, numbers };
+            let (id, tag, parent) = (start + die.offset().0, die.tag(), path.last().copied());
+            let (children, ranges, locations, numbers, formulas) = Default::default();
+            let mut entry = Entry {
+                tag,
+                name: None,
+                ty: None,
+                origin: None,
+                parent,
+                children,
+                ranges,
+                locations,
+                numbers,
+                formulas,
+            };
             let mut attributes = die.attrs();
             while let Some(attribute) = attributes.next()? {
                 self.add_attribute(unit, start, &mut entry, attribute)?;
@@ -85,16 +158,11 @@ impl Entries {
             if tag == gimli::DW_TAG_subprogram && !entry.ranges.is_empty() {
                 self.functions.push(id);
             }
-            let is_local = path.iter().any(|(_, tag)| *tag == gimli::DW_TAG_subprogram);
-            let is_variable = matches!(tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
-            if let Some(name) = entry.name.as_ref().filter(|_| !(is_local && is_variable)) {
-                self.globals.entry(name.clone()).or_default().push(id);
-            }
             if let Some(parent) = parent.and_then(|parent| self.all.get_mut(&parent)) {
                 parent.children.push(id);
             }
             self.all.insert(id, entry);
-            path.push((id, tag));
+            path.push(id);
         }
         Ok(())
     }
@@ -119,7 +187,7 @@ impl Entries {
         };
         match attribute.name() {
             gimli::DW_AT_name => entry.name = text(),
-            gimli::DW_AT_producer => self.is_from_gcc |= text().is_some_and(|name| name.starts_with("GNU ")),
+            gimli::DW_AT_producer => self.gcc_version = self.gcc_version.or(text().as_deref().and_then(gcc_version)),
             gimli::DW_AT_type => entry.ty = reference,
             gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => entry.origin = reference,
             gimli::DW_AT_location | gimli::DW_AT_frame_base => {
@@ -140,8 +208,16 @@ impl Entries {
                 entry.locations.extend(bytes.map(|bytes| (0..u64::MAX, vec![Step::Bytes(bytes)])));
                 entry.numbers.extend(number.map(|number| (gimli::DW_AT_const_value, number)));
             }
-            gimli::DW_AT_decl_file | gimli::DW_AT_decl_line | gimli::DW_AT_decl_column => {}
-            name => entry.numbers.extend(number.map(|number| (name, number))),
+            gimli::DW_AT_decl_file | gimli::DW_AT_decl_line | gimli::DW_AT_decl_column | gimli::DW_AT_sibling => {}
+            name => {
+                let computed = attribute.exprloc_value().map(|it| match *it.0 {
+                    [GNU_VARIABLE_VALUE, a, b, c, d] => Formula::Variable(u32::from_le_bytes([a, b, c, d]) as usize),
+                    _ => Formula::Steps(steps(it, unit.encoding(), Some(unit))),
+                });
+                let formula = computed.or(reference.map(Formula::Variable));
+                entry.formulas.extend(formula.map(|formula| (name, formula)));
+                entry.numbers.extend(number.map(|number| (name, number)));
+            }
         }
         Ok(())
     }
@@ -163,8 +239,48 @@ impl Entries {
         self.origins(entry).find_map(|entry| entry.name.as_deref())
     }
 
-    pub fn global(&self, name: &str) -> impl Iterator<Item = (usize, &Entry)> {
-        self.globals.get(name).into_iter().flatten().filter_map(|&id| Some((id, self.get(id)?)))
+    /// The entries that hold this one, up to its unit.
+    pub fn ancestors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
+        std::iter::successors(Some(entry), |entry| self.get(entry.parent?)).skip(1)
+    }
+
+    pub fn is_fortran(&self, entry: &Entry) -> bool {
+        let language = self.ancestors(entry).last().and_then(|unit| unit.number(gimli::DW_AT_language));
+        language.and_then(|it| gimli::DwLang(it as u16).static_string()).is_some_and(|it| it.contains("Fortran"))
+    }
+
+    /// The namespaces, classes and modules that an entry is declared in, as `outer::inner::`.
+    pub fn prefix(&self, entry: &Entry) -> String {
+        let is_named_scope = |outer: &&Entry| match outer.tag {
+            gimli::DW_TAG_enumeration_type => outer.number(gimli::DW_AT_enum_class).is_some(),
+            tag => matches!(tag, gimli::DW_TAG_namespace | gimli::DW_TAG_module) || NAMED_TYPES.contains(&tag),
+        };
+        let outer = self.ancestors(self.origins(entry).last().unwrap_or(entry)).filter(is_named_scope);
+        outer.filter_map(|it| it.name.as_ref()).fold(String::new(), |inner, name| format!("{name}::{inner}"))
+    }
+
+    pub fn full_name(&self, entry: &Entry) -> Option<String> {
+        Some(self.prefix(entry) + self.name(entry)?)
+    }
+
+    /// What a name can mean outside functions, seen from inside `function`. As in C++, the nearest scope wins, and
+    /// then the function's own unit. If no scope around has the name, all that end in it are given.
+    pub fn globals(&self, name: &str, function: Option<&Entry>, fits: impl Fn(&Entry) -> bool) -> Vec<(usize, &Entry)> {
+        let (name, here) = (squeezed(name), function.map(|it| squeezed(&self.prefix(it))).unwrap_or_default());
+        let (name, here) = name.strip_prefix("::").map_or((&*name, &*here), |name| (name, ""));
+        let unit = |entry| self.ancestors(entry).last().map(std::ptr::from_ref);
+        let own_units: Vec<_> = function.into_iter().flat_map(|it| self.origins(it)).map(unit).collect();
+        let ranked = self.globals.get(last_component(name)).into_iter().flatten().filter_map(|&id| {
+            let entry = self.get(id).filter(|entry| fits(entry))?;
+            let full = squeezed(&self.full_name(entry)?);
+            let scope = full.strip_suffix(name).filter(|scope| scope.is_empty() || scope.ends_with("::"))?;
+            let is_shared = self.origins(entry).any(|it| it.number(gimli::DW_AT_external).is_some());
+            let is_in_reach = is_shared || self.origins(entry).any(|it| own_units.contains(&unit(it)));
+            Some(((here.starts_with(scope).then_some(scope.len()), is_in_reach), id, entry))
+        });
+        let ranked: Vec<_> = ranked.collect();
+        let best = ranked.iter().map(|(rank, ..)| *rank).max();
+        ranked.into_iter().filter(|(rank, ..)| Some(*rank) == best).map(|(_, id, entry)| (id, entry)).collect()
     }
 
     /// The function at `address`, then each block and inlined call down to the innermost.
@@ -172,6 +288,20 @@ impl Entries {
         let covers = |id: &usize| self.get(*id).is_some_and(|entry| entry.covers(address));
         let function = self.functions.iter().copied().find(covers);
         std::iter::successors(function, |&id| self.get(id)?.children.iter().copied().find(covers)).collect()
+    }
+
+    /// The real function at `address`.
+    pub fn function_at(&self, address: u64) -> Option<&Entry> {
+        self.functions().find(|function| function.covers(address))
+    }
+
+    /// Those that have code.
+    pub fn functions(&self) -> impl Iterator<Item = &Entry> {
+        self.functions.iter().filter_map(|&id| self.get(id))
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.all.values()
     }
 
     /// The copy of an OpenCL kernel's body that was inlined into it. The two count as one frame.

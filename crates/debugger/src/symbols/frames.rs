@@ -27,8 +27,19 @@ impl Frame {
         self.pc.wrapping_sub(if self.is_caller { 4 } else { 0 })
     }
 
+    /// The entry of its function, or of the inlined copy.
+    pub fn function(&self) -> Option<&Entry> {
+        self.scopes().into_iter().next()
+    }
+
     /// Its parameters and variables, those of the innermost block first.
     pub fn variables(&self) -> Vec<&Entry> {
+        let Some(module) = &self.module else { return Vec::new() };
+        self.scopes().into_iter().rev().flat_map(|scope| module.entries().variables(scope)).collect()
+    }
+
+    /// The function, and then its blocks down to the innermost.
+    fn scopes(&self) -> Vec<&Entry> {
         let Some(module) = &self.module else { return Vec::new() };
         let (entries, mut level, mut own) = (module.entries(), 0, Vec::new());
         let scopes = entries.scopes_at(self.code_address() - module.base).into_iter();
@@ -41,7 +52,7 @@ impl Frame {
             level += usize::from(index > 0 && scope.tag == gimli::DW_TAG_inlined_subroutine);
             own.extend((level == self.depth.1).then_some(scope));
         }
-        own.into_iter().rev().flat_map(|scope| entries.variables(scope)).collect()
+        own
     }
 }
 
@@ -79,8 +90,10 @@ fn with_inlined(frame: Frame) -> Vec<Frame> {
         levels[0].source = lines.nearest_line(address);
     }
     let symbol = module.code.symbol_at(address).map(|symbol| symbol.name.as_str());
+    // The DWARF's name lacks the class and the namespace.
+    let mangled = |index: usize| symbol.filter(|symbol| index + 1 == levels.len() && symbol.starts_with("_Z"));
     let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
-        function: level.function.or(symbol).map_or("??".into(), shown_name),
+        function: mangled(index).or(level.function).or(symbol).map_or("??".into(), shown_name),
         line: level.source.map(|source| (source.file.to_owned(), source.line)),
         depth: (frame.depth.0, levels.len() - 1 - index),
         ..frame.clone()

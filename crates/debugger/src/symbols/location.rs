@@ -1,15 +1,16 @@
 //! Works out where a variable is from its DWARF expression. What is not understood is missing, never guessed.
 //!
 //! clang ends every location with `litN, swap, xderef`, whatever it is. After `fbreg` that means private memory, in
-//! HIP too, where N says otherwise. After a register or a constant it means nothing: that is the value itself.
+//! HIP too, where N says otherwise. After a register or a constant it means nothing: that is the value itself,
+//! unless the variable is a structure that a caller made room for. Then it is its private address.
 
 use gimli::{Operation, Reader};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
-use super::entries::{Entry, Slice};
-use super::{Frame, Module};
-use crate::expression::{Piece, Source};
+use super::entries::{Entry, Formula, Slice};
+use super::{Frame, Kind, Module, Type};
+use crate::expression::{Number, Piece, Source, Value};
 use crate::inferior::Space;
 
 #[derive(Clone, Debug)]
@@ -21,6 +22,8 @@ pub enum Step {
     RegisterPlus(u16, i64),
     FramePlus(i64),
     FrameAddress,
+    /// Of the array whose bounds are being worked out.
+    ObjectAddress,
     Load(u8),
     Swap,
     Duplicate,
@@ -40,6 +43,8 @@ pub trait Machine {
     fn lanes(&self) -> usize;
     fn register(&self, register: Register) -> Option<u32>;
     fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64>;
+    /// The first instruction of the kernel that runs.
+    fn kernel(&self) -> Option<u64>;
 }
 
 pub(super) fn steps<'a>(
@@ -79,6 +84,8 @@ fn plain_step(operation: Operation<Slice>) -> Step {
         Operation::FrameOffset { offset } => Step::FramePlus(offset),
         Operation::CallFrameCFA => Step::FrameAddress,
         Operation::Deref { size: size @ ..=8, space: false, .. } => Step::Load(size),
+        Operation::PushObjectAddress => Step::ObjectAddress,
+        Operation::Ne => Step::Binary(|a, b| Some((a != b).into())),
         Operation::Swap => Step::Swap,
         Operation::Pick { index: 0 } => Step::Duplicate,
         Operation::Drop => Step::Drop,
@@ -112,32 +119,86 @@ fn register(number: u16) -> Option<Register> {
     })
 }
 
-/// The pieces of a variable of `size` bytes. A global has no frame.
-pub fn locate(module: &Module, frame: Option<&Frame>, variable: &Entry, size: u64, lane: &dyn Machine) -> Vec<Piece> {
-    let address = frame.map_or(0, |frame| frame.code_address().wrapping_sub(module.base));
-    let mut locations = module.entries().origins(variable).flat_map(|entry| &entry.locations);
-    let steps = locations.find(|(range, _)| range.contains(&address)).map_or(&[][..], |(_, steps)| steps);
-    let locator = Locator { module, frame, lane };
-    let (mut pieces, mut left) = (Vec::new(), size);
-    for part in steps.split_inclusive(|step| matches!(step, Step::Piece(_))) {
-        let (part, size) = match part {
-            [part @ .., Step::Piece(size)] => (part, left.min(*size)),
-            whole => (whole, left),
-        };
-        pieces.push(Piece { size, source: locator.source(part, size).unwrap_or(Source::Missing) });
-        left -= size;
-    }
-    pieces.extend((left > 0).then_some(Piece { size: left, source: Source::Missing }));
-    pieces
-}
-
-struct Locator<'a> {
-    module: &'a Module,
-    frame: Option<&'a Frame>,
-    lane: &'a dyn Machine,
+/// Finds variables for one lane. A global has no frame.
+pub struct Locator<'a> {
+    pub module: &'a Module,
+    pub frame: Option<&'a Frame>,
+    pub lane: &'a dyn Machine,
 }
 
 impl Locator<'_> {
+    pub fn variable(&self, variable: &Entry) -> Value {
+        let (entries, ty) = (self.module.entries(), self.module.entries().type_of(variable));
+        let address = self.frame.map_or(0, |frame| frame.code_address().wrapping_sub(self.module.base));
+        let mut locations = entries.origins(variable).flat_map(|entry| &entry.locations);
+        let (range, steps) =
+            locations.find(|it| it.0.contains(&address)).map_or((0..0, &[][..]), |it| (it.0.clone(), &it.1));
+        let in_lds = || Some((Space::Local, self.module.lds_address(variable, self.lane.kernel()?)?));
+        if let Some((space, address)) = self.indirect(&ty, steps).or_else(in_lds) {
+            return Value::new(ty, Source::Memory(space, address));
+        }
+        let is_sure = |source: &Source| match (source, self.frame) {
+            (&Source::Register { register, .. }, Some(frame)) if self.module.is_from_gcc() => {
+                let scope = entries.ancestors(variable).map(|outer| &outer.ranges[..]).find(|it| !it.is_empty());
+                let (scope, lanes) = (scope.unwrap_or_default(), self.lane.lanes());
+                range.end != u64::MAX || self.module.holds_one_value(register, frame.pc, scope, lanes)
+            }
+            // clang keeps one bit of it for each lane there.
+            (Source::Register { register: Register::Scalar(_), .. }, _) => !matches!(ty.kind, Kind::Bool),
+            _ => true,
+        };
+        let (mut pieces, mut left) = (Vec::new(), ty.size);
+        for part in steps.split_inclusive(|step| matches!(step, Step::Piece(_))) {
+            let (part, size) = match part {
+                [part @ .., Step::Piece(size)] => (part, left.min(*size)),
+                whole => (whole, left),
+            };
+            pieces.push(Piece { size, source: self.source(part, size).filter(is_sure).unwrap_or(Source::Missing) });
+            left -= size;
+        }
+        pieces.extend((left > 0 || pieces.is_empty()).then_some(Piece { size: left, source: Source::Missing }));
+        Value { ty, pieces }
+    }
+
+    /// The address of a structure that is passed or returned through memory.
+    fn indirect(&self, ty: &Type, steps: &[Step]) -> Option<(Space, u64)> {
+        let convention = ty.underlying().filter(|_| matches!(ty.kind, Kind::Struct(_)))?.1;
+        let is_by_reference =
+            convention.number(gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_pass_by_reference.0.into());
+        let word = match steps {
+            _ if ty.size <= 8 && !is_by_reference => return None,
+            [Step::RegisterPlus(number, 0), Step::SpaceMark] => {
+                self.lane.register(register(*number).filter(|it| matches!(it, Register::Vector(_)))?)?.into()
+            }
+            [slot, Step::Load(_), Step::SpaceMark] | [slot, Step::SpaceMark, Step::Load(_)] => {
+                let (space, address) = self.run(std::slice::from_ref(slot), true, None)?;
+                self.lane.load(space, address, 4).filter(|_| space == Space::Private)?
+            }
+            _ => return None,
+        };
+        Some((Space::Private, word))
+    }
+
+    pub(super) fn solve(&self, formula: &Formula, object: (Space, u64)) -> Option<i64> {
+        let id = match formula {
+            Formula::Steps(steps) => return Some(self.run(steps, true, Some(object))?.1 as i64),
+            Formula::Variable(id) => *id,
+        };
+        // In a copy of a function, the variable with the location is a copy too.
+        let entries = self.module.entries();
+        let scopes = entries.scopes_at(self.frame?.code_address() - self.module.base).into_iter();
+        let mut in_scope = scopes.filter_map(|id| entries.get(id)).flat_map(|scope| entries.children(scope));
+        let value = self.variable(in_scope.find(|(own, entry)| *own == id || entry.origin == Some(id))?.1);
+        let bits = match value.pieces[..] {
+            [Piece { source: Source::Memory(space, at), size: size @ ..=8 }] => {
+                self.lane.load(space, at, size as u8)?
+            }
+            [Piece { source: Source::Register { register, .. }, .. }] => self.lane.register(register)?.into(),
+            _ => return None,
+        };
+        Some(Number::of_bits(&value.ty, bits.into())?.integer() as i64)
+    }
+
     fn source(&self, steps: &[Step], size: u64) -> Option<Source> {
         match steps {
             [Step::Bytes(bytes)] => Some(Source::Bytes(bytes.get(..size as usize)?.into())),
@@ -148,7 +209,7 @@ impl Locator<'_> {
                 self.lane.register(register).map(|_| Source::Register { register, byte: 0, lane: None })
             }
             _ => {
-                let (space, top) = self.run(steps, true)?;
+                let (space, top) = self.run(steps, true, None)?;
                 let is_address = matches!(steps[0], Step::FramePlus(_) | Step::Address(_)) || space == Space::Private;
                 let is_value =
                     |step: &Step| matches!(step, Step::IsValue) || !is_address && matches!(step, Step::SpaceMark);
@@ -164,12 +225,13 @@ impl Locator<'_> {
     }
 
     /// The top of the stack, with the space that it points into if it is an address.
-    fn run(&self, steps: &[Step], may_use_frame: bool) -> Option<(Space, u64)> {
+    fn run(&self, steps: &[Step], may_use_frame: bool, object: Option<(Space, u64)>) -> Option<(Space, u64)> {
         let (mut stack, mut space) = (Vec::<u64>::new(), Space::Global);
         for step in steps {
             let value = match *step {
                 Step::Constant(value) => value,
-                Step::Address(address) => self.module.base.wrapping_add(address),
+                // The linker gives 0 for what it has dropped, and for what is in LDS.
+                Step::Address(address) if address != 0 => self.module.base.wrapping_add(address),
                 Step::RegisterPlus(number, offset) if is_frame_register(number) && !self.module.is_from_gcc() => {
                     space = Space::Private;
                     self.private_offset(number)?.wrapping_add_signed(offset)
@@ -183,6 +245,10 @@ impl Locator<'_> {
                     base.wrapping_add_signed(offset)
                 }
                 Step::FrameAddress if may_use_frame => self.frame_address()?,
+                Step::ObjectAddress => {
+                    space = object?.0;
+                    object?.1
+                }
                 Step::Load(bytes) => {
                     self.lane.load(std::mem::replace(&mut space, Space::Global), stack.pop()?, bytes)?
                 }
@@ -202,19 +268,19 @@ impl Locator<'_> {
     fn frame_base(&self) -> Option<(Space, u64)> {
         let frame = self.frame.filter(|frame| !self.module.is_in_prologue(frame.code_address()))?;
         let (entries, address) = (self.module.entries(), frame.code_address() - self.module.base);
-        let function = entries.get(*entries.scopes_at(address).first()?)?;
+        let function = entries.function_at(address)?;
         match &function.locations.iter().find(|(range, _)| range.contains(&address))?.1[..] {
             [Step::Register(number)] => Some((Space::Private, self.private_offset(*number)?)),
             [Step::FrameAddress] => Some((Space::Global, self.frame_address()?)),
             // A kernel with no frame pointer has its frame at the start of private memory.
             [Step::Constant(0)] | [Step::Constant(0), Step::IsValue] => Some((Space::Private, 0)),
-            steps => self.run(steps, false),
+            steps => self.run(steps, false, None),
         }
     }
 
     fn frame_address(&self) -> Option<u64> {
         let steps = self.module.entries().frame_address(self.frame?.code_address() - self.module.base)?;
-        Some(self.run(&steps, false)?.1)
+        Some(self.run(&steps, false, None)?.1)
     }
 
     /// Code that reaches its stack through a buffer counts the bytes of all lanes in its stack registers.

@@ -2,8 +2,12 @@
 //!
 //! Addresses here are the device's. Variables are read on first use, since a library can have megabytes of them.
 
+mod arrays;
+mod declaration;
 mod entries;
 mod frames;
+mod lds;
+mod liveness;
 mod location;
 mod places;
 mod types;
@@ -12,12 +16,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-pub use entries::Entries;
+pub use entries::{Entries, Entry};
 pub use frames::{Frame, backtrace};
-pub use location::{Machine, locate};
+pub use location::{Locator, Machine};
 pub use places::{Location, find_file};
-pub use types::{Kind, Member, Pointee, Type};
+pub use types::{Kind, Member, Pointee, Shape, Type};
 use wavetrap_code::{CodeObject, bare_name};
+use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};
 
 /// clang's name for the body of an OpenCL kernel.
@@ -32,6 +37,8 @@ pub struct Module {
     wrappers: OnceLock<Vec<u64>>,
     /// By function: its instructions that run with all lanes switched on, and where EXEC is kept meanwhile.
     whole_wave: Mutex<HashMap<u64, BTreeMap<u64, Sreg>>>,
+    /// By function and register.
+    live_ranges: Mutex<HashMap<(u64, Register), liveness::LiveRanges>>,
 }
 
 impl Module {
@@ -43,6 +50,7 @@ impl Module {
             entries: OnceLock::new(),
             wrappers: OnceLock::new(),
             whole_wave: Mutex::default(),
+            live_ranges: Mutex::default(),
         })
     }
 
@@ -55,7 +63,7 @@ impl Module {
     }
 
     pub fn is_from_gcc(&self) -> bool {
-        self.entries().is_from_gcc
+        self.entries().gcc_version.is_some()
     }
 
     /// The name and the addresses of the function or variable at `address`.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wavetrap_code::demangle;
+use wavetrap_code::{demangle, without_template_arguments};
 use wavetrap_isa::{Operand, Sreg};
 
 use super::{KERNEL_BODY_PREFIX, Module, shown_name};
@@ -37,11 +37,14 @@ pub fn find_file(modules: &[Arc<Module>], tail: &str) -> Option<String> {
 /// Whether `wanted` is the symbol, its source name, or that without namespaces or template arguments.
 fn is_named(symbol: &str, wanted: &str) -> bool {
     let shown = || shown_name(symbol);
-    let fits = |name: &str| name.strip_suffix(wanted).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"));
+    let fits = |name: &str| {
+        let name = name.strip_suffix(" const").unwrap_or(name).replace(' ', "");
+        name.strip_suffix(&wanted.replace(' ', "")).is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
+    };
     let word = wanted.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or("");
     symbol == wanted
         || symbol.contains(word)
-            && (fits(&shown()) || shown().split('<').next().is_some_and(fits) || demangle(symbol) == wanted)
+            && [shown(), without_template_arguments(&shown()), demangle(symbol).into()].iter().any(|name| fits(name))
 }
 
 impl Module {
@@ -58,13 +61,27 @@ impl Module {
 
     /// The first instruction of a function. For an OpenCL kernel that is its body, if `prefers_body`.
     pub fn function_start(&self, name: &str, prefers_body: bool) -> Option<u64> {
-        let named = self.code.functions().filter(|function| is_named(&function.name, name));
-        let best = named.min_by_key(|function| function.name.starts_with(KERNEL_BODY_PREFIX) != prefers_body)?;
+        let best = self
+            .functions_named(name)
+            .into_iter()
+            .min_by_key(|function| function.name.starts_with(KERNEL_BODY_PREFIX) != prefers_body)?;
         Some(self.base + best.address)
     }
 
+    /// GCC's symbols for Fortran's procedures and for clones differ from the source's names, which the DWARF has.
+    fn functions_named(&self, name: &str) -> Vec<&wavetrap_code::Symbol> {
+        let entries = self.entries();
+        let fits = |function: &&super::Entry| {
+            let name = if entries.is_fortran(function) { name.to_lowercase() } else { name.into() };
+            entries.name(function) == Some(&name) || entries.full_name(function) == Some(name)
+        };
+        let described: Vec<_> = entries.functions().filter(|_| self.is_from_gcc()).filter(fits).collect();
+        let is_described = |address| described.iter().any(|function| function.covers(address));
+        self.code.functions().filter(|it| is_named(&it.name, name) || is_described(it.address)).collect()
+    }
+
     fn function_addresses(&self, name: &str, offset: Option<u64>) -> Vec<u64> {
-        let named: Vec<_> = self.code.functions().filter(|function| is_named(&function.name, name)).collect();
+        let named = self.functions_named(name);
         if let Some(offset) = offset {
             let exact = named.iter().filter(|function| function.name == name && offset < function.size.max(1));
             return exact.map(|function| function.address + offset).collect();
@@ -93,7 +110,7 @@ impl Module {
     fn is_wrapper(&self, function: &wavetrap_code::Symbol) -> bool {
         let has_body = self.code.symbol(&format!("{KERNEL_BODY_PREFIX}{}", function.name)).is_some();
         let entries = self.entries();
-        let described = || entries.get(*entries.scopes_at(function.address).first()?);
+        let described = || entries.function_at(function.address);
         has_body
             && !self.code.debug_info().is_empty()
             && described().and_then(|it| entries.inlined_body(it)).is_none()
@@ -113,10 +130,22 @@ impl Module {
         let stop = |address: u64| {
             let function = self.code.symbol_at(address).map_or(address, |function| function.address);
             let is_early = self.is_in_prologue(self.base + address);
-            if is_early { self.first_stop(function) } else { self.after_rejoining(address) }
+            if is_early { self.first_stop(function) } else { self.after_rejoining(self.past_lone_branch(address)) }
         };
         let found = lines.addresses_of_line(file, line).into_iter();
         found.filter(|&address| !self.only_calls_its_body(address)).map(stop).collect()
+    }
+
+    /// gfortran gives the way out of a loop the line of the loop's last statement, and can put it first.
+    fn past_lone_branch(&self, address: u64) -> u64 {
+        let (lines, lanes) = (self.code.debug_info(), self.wave_size().lanes());
+        let line = |address| lines.line_at(address).map(|source| (source.file, source.line));
+        let is_lone = line(address + 4) != line(address)
+            && self
+                .instruction(self.base + address, lanes)
+                .is_some_and(|it| ["s_branch", "s_nop"].contains(&it.mnemonic));
+        let end = self.code.symbol_at(address).filter(|_| is_lone && self.is_from_gcc()).map(|it| it.address + it.size);
+        (address + 4..end.unwrap_or(0)).step_by(4).find(|&later| line(later) == line(address)).unwrap_or(address)
     }
 
     /// A line after a branch can begin by switching the parked lanes back on. They belong to the stop.

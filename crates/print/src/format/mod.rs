@@ -26,6 +26,11 @@ struct Conversion {
     letter: u8,
 }
 
+/// With the arguments as HIP lays them out: 8 bytes for a number, and a string with its zero, padded to 8.
+pub fn format_slots(template: &[u8], slots: &[u8]) -> Vec<u8> {
+    format(template, &mut Arguments::hip(slots))
+}
+
 pub(crate) fn format(mut template: &[u8], arguments: &mut Arguments) -> Vec<u8> {
     let mut out = Vec::new();
     while let Some(start) = memchr::memchr(b'%', template) {

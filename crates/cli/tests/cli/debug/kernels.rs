@@ -1,0 +1,156 @@
+//! Transcripts of single kernels, and the prompt.
+
+use std::fs;
+use std::process::Command;
+
+use wavetrap_testkit::{Build, output_of, repository};
+
+use super::{TARGETS, check, launch, session, steps};
+use crate::wavetrap;
+
+#[test]
+fn an_opencl_kernel_is_stepped_both_ways() {
+    let transcript = "(wavetrap) brake
+        Undefined command: \"brake\".
+        (wavetrap) break 13 if $_lane == 5 && blockIdx.x == 1
+        (wavetrap) run
+        hit Breakpoint 1, steps (out=0x..., n=5) at ...steps.cl:13
+        (wavetrap) p s
+        $1 = {a = 5, b = {1.5, 2, 3}}
+        (wavetrap) info lanes 4-5
+        resumes in steps () at ...steps.cl:17
+        (wavetrap) step
+        twice (x=5) at ...steps.cl:3
+        (wavetrap) up
+        (wavetrap) p i + n
+        $2 = 10
+        (wavetrap) down
+        (wavetrap) finish
+        Value returned is $3 = 10
+        (wavetrap) delete
+        (wavetrap) watch out[133]
+        (wavetrap) continue
+        Old value = 0
+        New value = 137
+        (wavetrap) origin out[133]
+        steps.cl:17...steps.cl:10...lane
+        (wavetrap) x/2dw local#0
+        local#0x0:\t5\t6
+        (wavetrap) x/x 0
+        Cannot access memory at address 0x0
+        (wavetrap) reverse-continue
+        Old value = 137
+        New value = 0
+        (wavetrap) delete
+        (wavetrap) catch nan
+        (wavetrap) continue
+        (NaN), made in lane 3...steps.cl:19
+        (wavetrap) delete
+        (wavetrap) continue
+        exited normally";
+    for target in TARGETS {
+        check(transcript, &launch(&steps(target), "steps --grid 2 --block 128 i32[256] 5"));
+    }
+}
+
+#[test]
+fn a_finding_stops_the_waves_and_their_snapshot_is_read_only() {
+    let folder = tempfile::tempdir().unwrap();
+    let core = folder.path().join("core").display().to_string();
+    let live = format!("(wavetrap) run\nerror[out-of-bounds]...steps.cl:17\n(wavetrap) gcore {core}\nSaved corefile");
+    check(&live, &launch(&steps("gfx942"), "steps --grid 1 --block 128 i32[9] 5"));
+    let saved = "(wavetrap) lane 9\n(wavetrap) p s.a\n$1 = 18\n(wavetrap) next\nA snapshot is read-only";
+    check(saved, &[core]);
+}
+
+#[test]
+fn a_wave_that_has_not_run_yet_steps_into_the_kernels_body() {
+    let transcript = "(wavetrap) starti\n(wavetrap) thread 2\n(wavetrap) next\nint i =\n(wavetrap) p $_thread\n$1 = 2";
+    check(transcript, &launch(&steps("gfx900"), "steps --grid 1 --block 128 i32[256] 5"));
+}
+
+#[test]
+fn the_tutorial_is_true() {
+    let page = fs::read_to_string(repository().join("docs/debugger-tutorial.md")).unwrap();
+    let transcript: String = page.split("```text\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
+    assert!(transcript.contains("(wavetrap) reverse-continue"));
+    let code = Build::file("examples/smooth.cl").flag("-O0").compile("gfx942");
+    check(&transcript, &launch(&code, "smooth --grid 1 --block 64 i32[64]"));
+}
+
+#[test]
+fn the_prompt_works_in_a_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut python = Command::new("python3");
+    python.arg(repository().join("tests/debugger/terminal.py")).env("XDG_STATE_HOME", folder.path());
+    let subject = launch(&steps("gfx942"), "churn --check none --grid 1 --block 128 u32[4096] 2000000000");
+    output_of(python.arg(wavetrap().get_program()).arg("debug").args(subject));
+}
+
+#[test]
+fn gdbs_other_habits_work() {
+    let transcript = r#"(wavetrap) dprintf 17 if get_global_id(0) == 3, "%s %5.1e %#x %V\n", "s:", s.b[0], n + 250, s
+        (wavetrap) tbreak twice
+        (wavetrap) r
+        Temporary breakpoint 2, twice (x=1)
+        (wavetrap) checkpoint
+        (wavetrap) i f
+        Stack level 0:...in twice (...steps.cl:3); saved pc = 0x...called by frame 1
+        (wavetrap) lane apply 3 5 -q p x
+        $1 = 3
+        $2 = 5
+        (wavetrap) frame apply all -s p n
+        #1...$3 = 5
+        (wavetrap) f function steps
+        (wavetrap) p -elements 3 -- tile
+        $4 = {5, 6, 7...}
+        (wavetrap) set print pretty
+        (wavetrap) p s
+        $5 = {
+        a = 1,
+        (wavetrap) cuda thread 100
+        [Switching to thread 2, lane 36
+        (wavetrap) watch tile[2]
+        (wavetrap) set exec-direction reverse
+        (wavetrap) c
+        lane 2...Old value = 7
+        (wavetrap) set exec-direction forward
+        (wavetrap) d 3
+        (wavetrap) b 19
+        (wavetrap) enable once $bpnum
+        (wavetrap) c
+        s: 1.5e+00 0xff {a = 6, b = {1.5, 2, 3}}
+        hit Breakpoint 4
+        (wavetrap) c
+        exited normally
+        (wavetrap) restart 1
+        twice (x=1)
+        (wavetrap) i b
+        4       breakpoint     dis  n"#;
+    check(transcript, &launch(&steps("gfx942"), "steps --grid 1 --block 128 i32[128] 5"));
+}
+
+#[test]
+fn command_files_have_gdbs_blocks() {
+    let script = "define sum\n set $sum = 0\n set $k = 0\n while 1\n  if $k == $arg1\n   loop_break\n  else\n\
+                  set $sum += $arg0[$k]\n set $k++\n  end\n end\nend\n\
+                  break 12\ncommands\n silent\n if $_thread == 1\n  continue\n end\n sum tile 4\nend\nrun\n\
+           printf \"thread %d, sum %d\\n\", $_thread, $sum\nnonsense\necho unreached";
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, format!("\u{feff}{}", script.replace('\n', "\r\n"))).unwrap();
+    let subject = launch(&steps("gfx900"), "steps --grid 1 --block 128 i32[128] 5");
+    let output = session([&*format!("source {}", file.path().display())], &subject);
+    assert!(output.contains("thread 2, sum 26\n") && output.contains(":23: Error in sourced"), "{output}");
+    assert!(!output.contains("unreached") && !output.contains("hit Breakpoint"), "{output}");
+}
+
+#[test]
+fn thousands_of_waves_are_listed_in_groups() {
+    let source = "kernel void meet(global volatile int *count) {\nif (get_local_id(0) == 0) {\natomic_inc(count);\n\
+                  while (*count < get_num_groups(0)) {}\ncount[1] = 1;\n}\nbarrier(CLK_LOCAL_MEM_FENCE);\ncount[2] = 1;\n}";
+    let subject = launch(&Build::opencl(source).compile("gfx942"), "meet --check none --grid 512 --block 256 i32[3]");
+    let output = session(["watch count[1]", "run", "info threads", "info barriers", "thread 2000"], &subject);
+    let (waiting, last) = (output.lines().find(|line| line.contains("(at a barrier)")), "[Switching to thread 2000");
+    assert!(waiting.is_some_and(|line| line.contains(" 2-4,6-8,")), "{output}");
+    assert!(output.contains("2048 waves at") && output.contains(last) && output.lines().count() < 100, "{output}");
+}

@@ -1,0 +1,76 @@
+//! `name(...)`: an element of a Fortran array, or one of the few functions that conditions need.
+//!
+//! The program's own functions are never called, since that would run a wave out of its recorded order.
+
+use super::{Expression, Number, Scope, Value};
+use crate::symbols::{Kind, Shape, Type};
+use crate::{Result, fail};
+
+impl Scope<'_> {
+    pub(super) fn call(&self, function: &Expression, arguments: &[Expression]) -> Result<Value> {
+        let values: Vec<_> = arguments.iter().map(|argument| self.evaluate(argument)).collect::<Result<_>>()?;
+        let callee = self.operand(function);
+        let is_array = |it: &&Value| matches!(it.ty.kind, Kind::Array { .. } | Kind::Absent(_)) || it.is_missing();
+        if let Some(array) = callee.as_ref().ok().filter(is_array) {
+            return self.subscripted(array.clone(), values);
+        }
+        let known = if let Expression::Name(name) = function { self.built_in(name, &values)? } else { None };
+        match (known, callee) {
+            (Some(value), _) => Ok(value),
+            (None, Err(error)) => Err(error),
+            _ => fail!("The program's functions cannot be called; `help print' lists those that can."),
+        }
+    }
+
+    fn subscripted(&self, array: Value, indices: Vec<Value>) -> Result<Value> {
+        let is_dimension = |value: &Value| matches!(value.ty.kind, Kind::Array { shape: Shape::Fortran { .. }, .. });
+        let (mut value, count) = (array, indices.len());
+        for (done, index) in indices.into_iter().rev().enumerate() {
+            if !is_dimension(&value) && matches!(value.ty.kind, Kind::Array { .. }) || done > 0 && !is_dimension(&value)
+            {
+                fail!("Wrong number of subscripts");
+            }
+            value = self.element(value, index)?;
+        }
+        if is_dimension(&value) || count == 0 { fail!("Wrong number of subscripts") } else { Ok(value) }
+    }
+
+    fn built_in(&self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
+        let float = |value: &Value| self.number(value).map(Number::float);
+        let chosen = |operator, a: &Value, b: &Value| -> Result<Value> {
+            Ok(if self.is_true(&self.binary(operator, b.clone(), a.clone())?)? { b } else { a }.clone())
+        };
+        Ok(Some(match (name, arguments) {
+            ("isnan", [x]) => Value::int(float(x)?.is_nan()),
+            ("isinf", [x]) => Value::int(float(x)?.is_infinite()),
+            ("isfinite", [x]) => Value::int(float(x)?.is_finite()),
+            ("abs" | "fabs" | "fabsf", [x]) => {
+                self.unary(if float(x)?.is_sign_negative() { "-" } else { "+" }, x.clone())?
+            }
+            ("min", [a, b]) => chosen("<", a, b)?,
+            ("max", [a, b]) => chosen(">", a, b)?,
+            ("mod", [a, b]) => self.binary("%", a.clone(), b.clone())?,
+            (_, [axis]) if name.starts_with("get_") => return self.work_item_function(name, axis),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// OpenCL's.
+    fn work_item_function(&self, name: &str, axis: &Value) -> Result<Option<Value>> {
+        let (thread, launch) = self.thread.as_ref().zip(self.inferior.launch()).ok_or("No thread selected.")?;
+        let axis = usize::try_from(self.number(axis)?.integer()).ok().filter(|&axis| axis < 3);
+        let axis = axis.ok_or("A dimension is 0, 1 or 2.")?;
+        let [item, group, size, block, groups] =
+            [thread.work_item(self.lane), thread.group, thread.group_size, launch.record.block, launch.record.grid]
+                .map(|triple| u64::from(triple[axis]));
+        let number = match name {
+            "get_global_id" => group * block + item,
+            "get_local_id" => item,
+            "get_group_id" => group,
+            "get_local_size" => size,
+            "get_num_groups" => groups,
+            _ => return Ok(None),
+        };
+        Ok(Some(Value::of_bits(Type::integer(8, false), number.into())))
+    }
+}

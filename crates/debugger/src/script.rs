@@ -1,0 +1,200 @@
+//! gdb's command language around the debugger's own commands: `if`, `while`, `define`, `commands` and `source`.
+//!
+//! It runs in the front, so that it outlasts a program's process. An error ends every block and file that it is in.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+
+use crate::commands::name_of;
+use crate::{Backend, Error, Request, Result, Wish, fail, is_interrupted, print};
+
+/// Blocks, command files and defined commands, all within each other.
+const MOST_NESTED: usize = 64;
+const MOST_SCRIPT_BYTES: u64 = 16 << 20;
+
+/// How a list of commands ended.
+pub enum Flow {
+    Done,
+    Quit(u8),
+    Break,
+    Continue,
+    /// A breakpoint's commands have moved the waves, which ends them, as in gdb. These are the next stop's.
+    Moved(Vec<String>),
+}
+
+pub struct Interpreter {
+    pub backend: Box<dyn Backend>,
+    defined: HashMap<String, Vec<String>>,
+    depth: usize,
+    /// A breakpoint's commands are running.
+    is_at_stop: bool,
+}
+
+/// The first word, and the rest.
+fn words(line: &str) -> (&str, &str) {
+    let line = line.trim();
+    let (word, rest) = line.split_at(line.find([' ', '\t', '(']).unwrap_or(line.len()));
+    (word, rest.trim_start())
+}
+
+/// How many blocks are open after a line, if `open` were before it.
+fn still_open(open: usize, line: &str) -> usize {
+    match name_of(line) {
+        Some("commands" | "define" | "document" | "if" | "while") => open + 1,
+        _ => open.saturating_sub(usize::from(line.trim() == "end")),
+    }
+}
+
+/// A line, and if it opens a block, the lines from `more` up to its `end`.
+pub fn block(first: &str, more: &mut dyn FnMut() -> Option<String>) -> Vec<String> {
+    let (mut lines, mut open) = (vec![first.to_owned()], still_open(0, first));
+    while open > 0 {
+        let line = more().unwrap_or("end".into());
+        // Documentation is prose, whatever its first words.
+        open = if name_of(first) == Some("document") {
+            usize::from(line.trim() != "end")
+        } else {
+            still_open(open, &line)
+        };
+        lines.push(line);
+    }
+    lines
+}
+
+/// The lines before a block's own `else`, and those after it.
+fn branches(body: &[String]) -> (&[String], &[String]) {
+    let mut open = 0;
+    let at = body.iter().position(|line| {
+        open = still_open(open, line);
+        open == 0 && line.trim() == "else"
+    });
+    at.map_or((body, &[]), |at| (&body[..at], &body[at + 1..]))
+}
+
+impl Interpreter {
+    pub fn new(backend: Box<dyn Backend>) -> Interpreter {
+        Interpreter { backend, defined: HashMap::new(), depth: 0, is_at_stop: false }
+    }
+
+    pub fn run(&mut self, lines: &[String]) -> Result<Flow> {
+        self.run_numbered(lines, &|_, error| error)
+    }
+
+    pub fn source(&mut self, path: &Path) -> Result<Flow> {
+        let text = read_file(path).map_err(|cause| format!("{}: {cause}.", path.display()))?;
+        let place =
+            |number, error| Error(format!("{}:{number}: Error in sourced command file:\n{error}", path.display()));
+        self.run_numbered(&text.lines().map(String::from).collect::<Vec<_>>(), &place)
+    }
+
+    /// `place` adds a line's number to its error.
+    fn run_numbered(&mut self, lines: &[String], place: &dyn Fn(usize, Error) -> Error) -> Result<Flow> {
+        if self.depth == MOST_NESTED {
+            fail!("Commands are nested more than {MOST_NESTED} deep; does a file or a command call itself?");
+        }
+        let (mut lines, mut result) = ((1..).zip(lines), Ok(Flow::Done));
+        self.depth += 1;
+        while let (Ok(Flow::Done), false, Some((number, line))) = (&result, is_interrupted(), lines.next()) {
+            let block = block(line, &mut || lines.next().map(|(_, line)| line.clone()));
+            result = self.statement(line, block.get(1..block.len() - 1).unwrap_or(&[])).map_err(|it| place(number, it));
+        }
+        self.depth -= 1;
+        result
+    }
+
+    fn statement(&mut self, line: &str, body: &[String]) -> Result<Flow> {
+        let (word, rest) = words(line);
+        if let Some(lines) = self.defined.get(word) {
+            return self.run(&with_arguments(lines, rest));
+        }
+        match name_of(line).unwrap_or(word) {
+            "loop_break" => Ok(Flow::Break),
+            "loop_continue" => Ok(Flow::Continue),
+            "document" => Ok(Flow::Done),
+            "commands" => self.command(format!("{line};\n{}", body.join("\n"))),
+            "define" if rest.is_empty() || rest.contains(' ') => {
+                fail!("Argument required (name of command to define).")
+            }
+            "define" => {
+                self.defined.insert(rest.into(), body.into());
+                Ok(Flow::Done)
+            }
+            "if" => {
+                let ((then, otherwise), holds) = (branches(body), self.holds(rest)?);
+                self.run(if holds { then } else { otherwise })
+            }
+            "while" => {
+                while !is_interrupted() && self.holds(rest)? {
+                    match self.run(body)? {
+                        Flow::Done | Flow::Continue => {}
+                        Flow::Break => break,
+                        flow => return Ok(flow),
+                    }
+                }
+                Ok(Flow::Done)
+            }
+            _ => self.command(line.into()),
+        }
+    }
+
+    fn holds(&mut self, condition: &str) -> Result<bool> {
+        let reply = self.backend.request(Request::Test(condition.into()));
+        print(&reply.text);
+        reply.error.map_or(Ok(reply.body == true), Err)
+    }
+
+    fn command(&mut self, line: String) -> Result<Flow> {
+        let reply = self.backend.request(Request::Command(line));
+        print(&reply.text);
+        match (reply.error, reply.wish) {
+            (Some(error), _) => Err(error),
+            (_, Some(Wish::Quit(status))) => Ok(Flow::Quit(status.unwrap_or(0))),
+            (_, Some(Wish::Source(path))) => self.source(Path::new(&path)),
+            (_, Some(Wish::Shell(command))) => {
+                let status = std::process::Command::new("sh").arg("-c").arg(command).status();
+                Ok(status.map(|_| Flow::Done).map_err(|cause| format!("Cannot start the shell: {cause}."))?)
+            }
+            _ if reply.event.is_none() => Ok(Flow::Done),
+            _ if self.is_at_stop => Ok(Flow::Moved(reply.commands)),
+            _ => self.run_at_stops(reply.commands),
+        }
+    }
+
+    /// A list that ends in `continue` can run millions of times, so this is a loop.
+    fn run_at_stops(&mut self, commands: Vec<String>) -> Result<Flow> {
+        let mut result = Ok(Flow::Moved(commands));
+        self.is_at_stop = true;
+        while let Ok(Flow::Moved(commands)) = result {
+            result = self.run(&commands);
+        }
+        self.is_at_stop = false;
+        result
+    }
+}
+
+fn with_arguments(lines: &[String], arguments: &str) -> Vec<String> {
+    let arguments: Vec<_> = arguments.split_whitespace().collect();
+    // From the last, so that `$arg1` is not found in `$arg10`.
+    let replaced = |line: &String| {
+        let line = line.replace("$argc", &arguments.len().to_string());
+        arguments.iter().enumerate().rev().fold(line, |line, (index, it)| line.replace(&format!("$arg{index}"), it))
+    };
+    lines.iter().map(replaced).collect()
+}
+
+/// A command file as editors save it: with any line ends, with a byte order mark, or in UTF-16.
+fn read_file(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, MOST_SCRIPT_BYTES + 1), &mut bytes)?;
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|it| unit(*it)).collect::<Vec<_>>())
+    };
+    let text = match bytes[..] {
+        _ if bytes.len() as u64 > MOST_SCRIPT_BYTES => return Err(io::Error::other("over 16 MiB, so no command file")),
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+}
