@@ -39,7 +39,9 @@ impl Debugger {
         let argument = |(name, value): (String, Value)| match &value.ty.kind {
             _ if value.is_missing() => format!("{name}=<optimized out>"),
             Kind::Struct(_) | Kind::Array { .. } => format!("{name}=..."),
-            Kind::Pointer { is_reference: true, to, .. } if matches!(to.get().kind, Kind::Struct(_)) => {
+            Kind::Pointer { is_reference: true, to, .. }
+                if matches!(to.get().kind, Kind::Struct(_) | Kind::Array { .. }) =>
+            {
                 format!("{name}=...")
             }
             _ => format!("{name}={}", scope.brief(&value, None)),

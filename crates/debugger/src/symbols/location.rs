@@ -128,7 +128,7 @@ pub struct Locator<'a> {
 
 impl Locator<'_> {
     pub fn variable(&self, variable: &Entry) -> Value {
-        let (entries, ty) = (self.module.entries(), self.module.entries().type_of(variable));
+        let (entries, ty) = (self.module.entries(), self.module.entries().source_type_of(variable));
         let address = self.frame.map_or(0, |frame| frame.code_address().wrapping_sub(self.module.base));
         let mut locations = entries.origins(variable).flat_map(|entry| &entry.locations);
         let (range, steps) =

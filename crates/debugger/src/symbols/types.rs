@@ -218,6 +218,19 @@ impl Entries {
         self.build_type(self.origins(variable).find_map(|entry| entry.ty), 0)
     }
 
+    /// clang passes an OpenMP region's shared variables to `REGION_debug__` as pointers. In `REGION` they are references.
+    pub(super) fn source_type_of(self: &Arc<Self>, variable: &Entry) -> Arc<Type> {
+        let as_in_region = || {
+            let region = self.name(self.get(variable.parent?)?)?.strip_suffix("_debug__")?;
+            let region = self.functions().find(|function| self.name(function) == Some(region))?;
+            let namesake = self.variables(region).into_iter().find(|other| self.name(other) == self.name(variable))?;
+            let (own, other) = (self.type_of(variable), self.type_of(namesake));
+            let is_shared = matches!(other.kind, Kind::Pointer { is_reference: true, .. });
+            (is_shared && matches!(own.kind, Kind::Pointer { .. }) && own.size == other.size).then_some(other)
+        };
+        as_in_region().unwrap_or_else(|| self.type_of(variable))
+    }
+
     pub fn type_named(self: &Arc<Self>, name: &str, function: Option<&Entry>) -> Option<Arc<Type>> {
         let is_type = |it: &Entry| NAMED_TYPES.contains(&it.tag) && it.number(gimli::DW_AT_declaration).is_none();
         Some(self.build_type(Some(self.globals(name, function, is_type).first()?.0), 0))
