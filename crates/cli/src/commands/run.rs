@@ -130,7 +130,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(match (status.signal(), status.code()) {
         // The debugger has shown the findings, and tells of the program's own ending.
         _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
-        _ if has_failed || !summary.shortfalls.is_empty() && summary.interruption().is_none() => Status::FAILED,
+        _ if has_failed || !summary.shortfalls.is_empty() && summary.interruption().is_none() && !is_debugged() => {
+            Status::FAILED
+        }
         (Some(signal), _) => die_of(signal),
         (_, code) => code.map_or(Status::FAILED, |code| Status(code as u8)),
     })
