@@ -237,7 +237,7 @@ impl Timeline {
                 _ => self.solos.push((start, now, wave)),
             }
         }
-        let is_slice_over = matches!(pause, Pause::Reached) && now > start && now % SLICE == 0;
+        let is_slice_over = matches!(pause, Pause::Reached) && now > start && now.is_multiple_of(SLICE);
         let is_full = is_slice_over && self.probe().pages.bytes() > self.budget / 4;
         if now == due || is_full {
             self.checkpoint();
