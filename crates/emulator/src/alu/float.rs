@@ -3,7 +3,7 @@
 use wavetrap_isa::op::{Func, Type};
 
 use super::lanes::{fast, plain, usually};
-use super::narrow::{f16_from_f32, f32_from_f16};
+use super::narrow::{f16_from_f32, flushed_f32_from_f16};
 use super::real::{Real, flush, frexp, is_in_class, ldexp, max, median, min, unless_nan};
 use super::{divide, transcendental};
 use crate::SimdLevel;
@@ -17,7 +17,9 @@ pub(super) fn handler(s: SimdLevel, func: Func, ty: Type, is_ieee: bool) -> Opti
         (_, F64) => return of_either_width::<f64>(s, func, is_ieee),
 
         (Fma, F16 | Bf16) => fast!(s, |a: f32, b: f32, c: f32| add_rounding_to_odd(a * b, c)),
-        (Mad, F16) => fast!(s, |a: f32, b: f32, c: f32| f32_from_f16(f16_from_f32(a * b)) + c),
+        (Mad, F16) => fast!(s, |a: f32, b: f32, c: f32| flushed_f16(
+            flushed_f16(flushed_f16(a) * flushed_f16(b)) + flushed_f16(c)
+        )),
         (Mad | MadMix, _) => fast!(s, |a: f32, b: f32, c: f32| flush(flush(flush(a) * flush(b)) + flush(c))),
         (MulLegacy, _) => plain(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
         (FmaLegacy, _) => plain(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) }),
@@ -99,6 +101,11 @@ pub(super) fn clamp(s: SimdLevel, ty: Type) -> Handler {
         fast!(s, |x: T, for_nan: T| if x.is_nan() { for_nan } else { min(max(x, T::ZERO), T::ONE) })
     }
     if ty == Type::F64 { of::<f64>(s) } else { of::<f32>(s) }
+}
+
+#[inline(always)]
+fn flushed_f16(x: f32) -> f32 {
+    flushed_f32_from_f16(f16_from_f32(x))
 }
 
 /// An inexact sum gets an odd last bit, so that rounding it again to fewer bits is as good as rounding once.

@@ -189,6 +189,9 @@ fn denormals_in_products_and_atomics() {
     check("gfx1100", &[(dot, terms, &[0])]);
     check("gfx1201", &[(dot, terms, &[0x0100_0000])]);
 
+    // A denormal product is lost even where the sum is normal.
+    check("gfx900", &[("v_mad_f16 v8, v0, 0.5, v0", &[0x0400], &[0x0400])]);
+
     let global = "global_store_dword v7, v0, s[4:5]; global_atomic_add_f32 v7, v0, s[4:5]; global_load_dword v8, v7, s[4:5]";
     check("gfx90a", &[(global, &[1], &[0])]);
     check("gfx1100", &[(global, &[1], &[2])]);
