@@ -1,6 +1,6 @@
 """C programs that list what random ones rarely reach: each comparison, and each access in each address space.
 
-LLVM picks the instructions, and the host runs the same C. They use the prelude of scripts/suites/random-programs.
+LLVM picks the instructions, and the host runs the same C. They use the prelude of generators.py.
 """
 
 import itertools
@@ -12,12 +12,10 @@ START = """
 typedef uint32_t words2 __attribute__((ext_vector_type(2)));
 typedef uint32_t words3 __attribute__((ext_vector_type(3)));
 typedef uint32_t words4 __attribute__((ext_vector_type(4)));
-typedef int16_t short2 __attribute__((ext_vector_type(2)));
-typedef uint16_t ushort2 __attribute__((ext_vector_type(2)));
-typedef _Float16 half2 __attribute__((ext_vector_type(2)));
 #ifdef __AMDGPU__
 #define ITEM __builtin_amdgcn_workitem_id_x()
 #define PRIVATE __attribute__((address_space(5)))
+#define FLAT __attribute__((address_space(0)))
 #define BUFFER __attribute__((address_space(7)))
 BUFFER char *fat_pointer(void *, short, long, int) __asm("llvm.amdgcn.make.buffer.rsrc.p7.p0");
 #define DESCRIBED(array) fat_pointer(array, 0, sizeof array, DESCRIPTOR_FLAGS)
@@ -29,14 +27,17 @@ BUFFER char *fat_pointer(void *, short, long, int) __asm("llvm.amdgcn.make.buffe
 // Keeps the compiler from knowing a value.
 #define HIDE(value) __asm volatile("" : "+v"(value))
 #define HIDE_SCALAR(value) __asm volatile("" : "+s"(value))
+#define BARRIER() __builtin_amdgcn_s_waitcnt(0), __builtin_amdgcn_s_barrier(), __atomic_signal_fence(__ATOMIC_SEQ_CST)
 __attribute__((loader_uninitialized)) static SHARED words4 lds[96 * 2];
 #else
 #define ITEM 0
 #define PRIVATE
+#define FLAT
 #define BUFFER
 #define DESCRIBED(array) (char *)array
 #define HIDE(value)
 #define HIDE_SCALAR(value)
+#define BARRIER()
 static words4 lds[2];
 #endif
 words4 memory[96 * 2];
@@ -179,15 +180,79 @@ def division() -> str:
     return program([*lines, "}"])
 
 
+def rounding() -> str:
+    """Each rounding mode of f32, chosen at run time. LLVM puts the mode of f64 back as it likes."""
+    lines = ["for (int mode = 0; mode < 4; mode++) for (int n = 0; n < 20; n++) { HIDE_SCALAR(mode);"]
+    start = ", ".join(f"{name} = ((int32_t)(state >> {9 * n}) >> 8) * 0x1p-{9 * n}f" for n, name in enumerate("abc"))
+    for form in ["a + b", "a - b", "a * b", "__builtin_elementwise_fma(a, b, c)", "whole", "(uint32_t)whole"]:
+        # Hiding the operands and the result keeps the operation between the two changes of mode.
+        lines.append(f"{{ float {start}; int32_t whole = state; __builtin_set_flt_rounds(mode);")
+        lines.append(f"HIDE(a); HIDE(whole); float x = {form}; HIDE(x); MIX(__builtin_flt_rounds());")
+        lines.append("__builtin_set_flt_rounds(1); MIX(__builtin_bit_cast(uint32_t, x)); }")
+    return program([*lines, "}"])
+
+
+def either(condition: str, on_gpu: str, plainly: str) -> str:
+    return f"\n#if {condition}\n{on_gpu}\n#else\n{plainly}\n#endif\n"
+
+
+def built_in_accesses() -> str:
+    """Accesses that only a built-in function asks for. Where that is missing, as on the host, C does the same."""
+    lines = ["words4 *flat = memory + 2 * ITEM; HIDE(flat);"]
+    places = {"global": ("GLOBAL", "memory + 2 * ITEM"), "flat": ("FLAT", "flat"), "ds": ("SHARED", "lds + 2 * ITEM")}
+    # These small whole numbers add exactly. A bf16 is the top of a float.
+    start = "float2 a = {state & 63, state >> 8 & 31}, b = {state >> 16 & 15, -(int)(state >> 24 & 63)};"
+    casts = {
+        "v2f16": ("half2", "__builtin_convertvector({}, half2)"),
+        "v2bf16": ("short2", "__builtin_convertvector(__builtin_bit_cast(words2, {}) >> 16, short2)"),
+        "f64": ("double", "({}).y"),
+    }
+    for (name, (space, base)), (suffix, (kind, cast)) in itertools.product(places.items(), casts.items()):
+        function, (a, b, total) = f"__builtin_amdgcn_{name}_atomic_fadd_{suffix}", map(cast.format, ["a", "b", "a + b"])
+        for kept in ("", "x = "):
+            add = either(f"__has_builtin({function})", f"{kept}{function}(p, {b});", f"{kept}*p; *p = {total};")
+            lines.append(f"{{ {start} {space} {kind} *p = ({space} {kind} *)({base}); {kind} x = 0; *p = {a}; {add}")
+            lines.append(f"MIX(*(uint32_t *)&x); MIX(*(volatile {space} uint64_t *)p << (64 - 8 * sizeof x)); }}")
+    lines.append("memory[2 * ITEM] = (uint32_t)state;")
+    for kind, name in itertools.product(["uint32_t", "uint64_t"], ["inc", "dec"]):
+        intrinsic = f"llvm.amdgcn.raw.ptr.buffer.atomic.{name}.i{kind[4:6]}"
+        on_gpu = f'{kind} {name}_{kind}({kind}, __amdgpu_buffer_rsrc_t, int, int, int) __asm("{intrinsic}");'
+        on_gpu += f"x = {name}_{kind}(limit, __builtin_amdgcn_make_buffer_rsrc(memory, 0, sizeof memory, "
+        on_gpu += "DESCRIPTOR_FLAGS), 32 * ITEM, 0, 0);"
+        plainly = f"x = __scoped_atomic_fetch_u{name}(p, limit, 0, __MEMORY_SCOPE_WRKGRP);"
+        lines.append(f"{{ {kind} *p = ({kind} *)(memory + 2 * ITEM), limit = state >> 9 & 3, x; *p = state & 3;")
+        lines.append(f"{either('__AMDGPU__', on_gpu, plainly)} MIX(x); MIX(*(volatile {kind} *)p); }}")
+    for kind, size in [("uint8_t", 1), ("uint16_t", 2), ("uint32_t", 4)]:
+        # Each wave names its first slot, and each lane fills a word.
+        on_gpu = f"__builtin_amdgcn_global_load_lds((GLOBAL void *)p, slots + (ITEM & ~63), {size}, 0, 0);"
+        lines.append(f"{{ {kind} *p = ({kind} *)(memory + 2 * ITEM); *p = state; BARRIER();")
+        lines.append(
+            f"SHARED uint32_t *slots = (SHARED uint32_t *)lds; {either('__GFX9__', on_gpu, 'slots[ITEM] = *p;')}"
+        )
+        lines.append("BARRIER(); MIX(slots[ITEM]); }")
+    lines.append(f"static const uint32_t table[] = {{{', '.join(str(3**n % 65521) for n in range(32))}}};")
+    for count in (1, 2, 4, 8, 16):
+        kind = f"uint32_t __attribute__((ext_vector_type({count})))" if count > 1 else "uint32_t"
+        on_gpu = f'row load{count}(words4, int, int) __asm("llvm.amdgcn.s.buffer.load.{f"v{count}" * (count > 1)}i32");'
+        on_gpu += "words4 buffer = {(uint64_t)table, (uint64_t)table >> 32, sizeof table, DESCRIPTOR_FLAGS};"
+        on_gpu += f"x = load{count}(buffer, 4 * first, 0);"
+        lines.append(f"{{ typedef {kind} row; row x; int first = {count}; HIDE_SCALAR(first);")
+        lines.append(either("__AMDGPU__", on_gpu, "__builtin_memcpy(&x, table + first, sizeof x);"))
+        lines.append(f"for (int n = 0; n < {count}; n++) MIX(((uint32_t *)&x)[n]); }}")
+    return program(lines)
+
+
 PROGRAMS = {
+    "rounding": rounding(),
+    "built_in_accesses": built_in_accesses(),
     "division": division(),
-    "scalar idioms": idioms(True),
-    "vector idioms": idioms(False),
+    "scalar_idioms": idioms(True),
+    "vector_idioms": idioms(False),
     "comparisons": comparisons(),
-    "narrow arithmetic": narrow_arithmetic(),
-    "global": accesses("GLOBAL", "memory + 2 * ITEM"),
-    "flat": accesses("", "flat"),
-    "LDS": accesses("SHARED", "lds + 2 * ITEM"),
-    "scratch": accesses("PRIVATE", "own + index"),
-    "buffer": accesses("BUFFER", "DESCRIBED(memory) + 32 * ITEM"),
+    "narrow_arithmetic": narrow_arithmetic(),
+    "global_memory": accesses("GLOBAL", "memory + 2 * ITEM"),
+    "flat_memory": accesses("", "flat"),
+    "local_memory": accesses("SHARED", "lds + 2 * ITEM"),
+    "scratch_memory": accesses("PRIVATE", "own + index"),
+    "buffer_memory": accesses("BUFFER", "DESCRIBED(memory) + 32 * ITEM"),
 }

@@ -1,10 +1,12 @@
 """What the suites that run kernels share: their options, a cache of builds, and a record of the opcodes that passed.
 
 With `--record`, each launch is profiled, and the mnemonics that ran in passing cases are added to tests/confirmed.
-docs/coverage.md is generated from those files.
+docs/coverage.md is generated from those files. Each verdict goes into a journal at once, from which `--resume` takes
+those that the same binary has already given. A suite fails unless NAME-failures.txt gives the cause of each wrong case.
 """
 
 import argparse
+import fnmatch
 import functools
 import hashlib
 import json
@@ -13,8 +15,11 @@ import re
 import subprocess
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +29,13 @@ CLANG = (
     "clang-22 -cl-std=CL1.2 -target amdgcn-amd-amdhsa -nogpulib -g -w -Xclang -finclude-default-header "
     "-Xclang -mlink-builtin-bitcode -Xclang /usr/lib/clc/amdgcn-amd-amdhsa.bc -mllvm -amdgpu-internalize-symbols"
 )
+
+# The options of a small launch whose results alone matter.
+UNCHECKED = ["--check", "none", "--threads", "1"]
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+# What is wrong with a case, if anything, and the mnemonics that it ran.
+Verdict = tuple[object, set[str]]
 
 
 class Failure(Exception):
@@ -59,33 +71,66 @@ def output_of(command: Sequence[str | Path], text: str = "", timeout: float = 30
     return run.stdout
 
 
+def for_gpu(target: str) -> list[str]:
+    return ["clang-22", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib"]
+
+
+def confirmed(target: str = "") -> set[str]:
+    """What the records hold for a target, or for all. Agreement with the pseudocode does not count."""
+    records = [path.read_text() for path in (ROOT / "tests/confirmed").iterdir() if path.stem != "pseudocode"]
+    lines = [line.split() for record in records for line in record.splitlines()]
+    return {name for own, *names in lines if target in ("", own) for name in names}
+
+
+def mnemonics_in(instruction: str) -> list[str]:
+    """Without the names of encodings. A VOPD pair has two."""
+    return [re.sub(r"(_e32|_e64|_dpp|_sdwa)+$", "", half.split()[0]) for half in instruction.split("::")]
+
+
 def executed(statistics: Path) -> set[str]:
     kernels = json.loads(statistics.read_text())["kernels"]
     listed = [each for kernel in kernels for function in kernel["functions"] for each in function["instructions"]]
     ran = [each["text"] for each in listed if (each.get("counts") or {}).get("executions")]
-    return {re.sub(r"(_e32|_e64|_dpp|_sdwa)+$", "", half.split()[0]) for text in ran for half in text.split("::")}
+    return {mnemonic for text in ran for mnemonic in mnemonics_in(text)}
 
 
 class Suite:
     def __init__(self, name: str, parser: argparse.ArgumentParser, targets: str | None = None) -> None:
         parser.add_argument("--binary", default=str(ROOT / "target/release/wavetrap"))
         parser.add_argument("--record", action="store_true", help="add the opcodes that passed to tests/confirmed")
+        parser.add_argument("--resume", action="store_true", help="skip the cases that this binary has already run")
+        parser.add_argument("--jobs", type=int, default=os.cpu_count())
+        parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one launch")
         if targets:
             parser.add_argument("--targets", type=words, default=words(targets), help=f"default: {targets}")
         self.options = parser.parse_args()
-        if not os.access(self.options.binary, os.X_OK):
+        if not os.access(self.options.binary, os.X_OK) and not getattr(self.options, "prepare", False):
             parser.error(f"{self.options.binary} is missing; run `cargo build --release`, or give --binary")
         self.name, self.cache = name, ROOT / "target/suites" / name
         self.confirmed: dict[str, set[str]] = defaultdict(set)
-        self.passed = self.failed = 0
+        self.passed = 0
+        self.failures: list[str] = []
+        self.lock = Lock()
+
+    def in_parallel(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+        with ThreadPoolExecutor(self.options.jobs) as pool:
+            return list(pool.map(work, jobs))
 
     def build(self, command: Sequence[str], source: str) -> Path:
         """Runs a compiler on text."""
         inputs = [*command, source, HEADER.read_text(), compiler_version()]
         return cached(self.cache, "out", inputs, lambda path: output_of([*command, "-", "-o", path], source))
 
-    def opencl(self, source: str, target: str, flags: Sequence[str]) -> Path:
-        return self.build([*CLANG.split(), f"-mcpu={target}", f"-include{HEADER}", *flags, "-x", "cl"], source)
+    def bitcode(self, source: str, flags: Sequence[str]) -> Path:
+        """OpenCL C with the built-in functions that it calls, not yet optimised, and so good for every target."""
+        unoptimised = ["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]
+        return self.build([*CLANG.split(), f"-include{HEADER}", *flags, *unoptimised, "-x", "cl"], source)
+
+    def code_object(self, bitcode: Path, target: str, flags: Sequence[str]) -> Path:
+        command = [*for_gpu(target), "-mllvm", "-amdgpu-internalize-symbols", *flags, "-x", "ir"]
+        return cached(
+            self.cache, "out", [*command, bitcode.name], lambda path: output_of([*command, bitcode, "-o", path])
+        )
 
     def assemble(self, body: str, target: str, lanes: int, directives: str = "") -> Path:
         """A kernel `test` with 256 VGPRs, 64 KiB of LDS and one pointer, in the assembler's default float mode."""
@@ -118,24 +163,35 @@ class Suite:
               .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer, .address_space: global}}]}}]
             .end_amdgpu_metadata
         """.replace("\n            ", "\n")
-        flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib", "-x", "assembler"]
-        return self.build(["clang-22", *flags, *["-mwavefrontsize64"] * (is_rdna and lanes == 64)], source)
+        wave = ["-mwavefrontsize64"] * (is_rdna and lanes == 64)
+        return self.build([*for_gpu(target), "-x", "assembler", *wave], source)
 
     def launch(
-        self, code: Path, kernel: str, options: Sequence[str], arguments: Sequence[np.ndarray | str]
+        self,
+        code: Path,
+        kernel: str,
+        options: Sequence[str],
+        arguments: Sequence[np.ndarray | str],
+        keep: Path | None = None,
     ) -> tuple[list[np.ndarray], set[str]]:
-        """Gives the arrays among the arguments as the kernel left them, and the mnemonics to record."""
+        """Gives the arrays among the arguments as the kernel left them, and the mnemonics to record.
+
+        With `keep`, the arrays stay in that folder, and the command is printed.
+        """
         with tempfile.TemporaryDirectory() as folder:
-            command = [self.options.binary, "launch", "--threads", "1", *options, *self.profiling(Path(folder))]
+            command = [self.options.binary, "launch", *options, *self.profiling(Path(folder))]
             command += [str(code), kernel]
             paths = []
             for index, argument in enumerate(arguments):
                 if isinstance(argument, np.ndarray):
-                    paths.append(Path(folder, f"{index}-out.npy"))
-                    np.save(f"{folder}/{index}.npy", argument)
-                    argument = f"{folder}/{index}.npy:{paths[-1]}"
+                    stem = Path(keep or folder, f"{kernel}-{index}")
+                    paths.append(f"{stem}-out.npy")
+                    np.save(f"{stem}.npy", argument)
+                    argument = f"{stem}.npy:{paths[-1]}"
                 command.append(argument)
-            output_of(command, timeout=60)
+            if keep:
+                print(*command)
+            output_of(command, timeout=self.options.timeout)
             return [np.load(path) for path in paths], self.profiled(Path(folder))
 
     def profiling(self, folder: Path) -> list[str]:
@@ -144,13 +200,41 @@ class Suite:
     def profiled(self, folder: Path) -> set[str]:
         return set().union(*map(executed, folder.glob("profile-*.json")))
 
+    @functools.cached_property
+    def journal(self) -> Path:
+        binary = hashlib.sha256(Path(self.options.binary).read_bytes()).hexdigest()[:12]
+        self.cache.mkdir(parents=True, exist_ok=True)
+        return self.cache / f"{binary}{'-recorded' * self.options.record}.journal"
+
+    @functools.cached_property
+    def earlier(self) -> dict[str, Verdict]:
+        text = self.journal.read_text() if self.options.resume and self.journal.exists() else ""
+        # A run that was killed may have left part of a line.
+        entries = (json.loads(line) for line in text.splitlines() if re.fullmatch(r'\["\w+", .*\]\]', line))
+        return {key: (failure, set(mnemonics)) for key, failure, mnemonics in entries}
+
+    def attempt(self, case: str, target: str, inputs: object, run: Callable[[], Verdict]) -> None:
+        """Runs and judges a case. `inputs` is whatever else its verdict depends on."""
+        key = hashlib.sha256(repr([case, target, inputs]).encode()).hexdigest()[:16]
+        if key in self.earlier:
+            self.judge(case, target, *self.earlier[key])
+            return
+        try:
+            failure, mnemonics = run()
+        except Failure as error:
+            failure, mnemonics = error, set()
+        with self.lock, self.journal.open("a") as journal:
+            journal.write("\n" + json.dumps([key, str(failure or ""), sorted(mnemonics)]))
+        self.judge(case, target, failure, mnemonics)
+
     def judge(self, case: str, target: str, failure: object, mnemonics: set[str]) -> None:
-        if failure:
-            self.failed += 1
-            print(f"{case} {target}: {failure}", flush=True)
-        else:
-            self.passed += 1
-            self.confirmed[target] |= mnemonics
+        with self.lock:
+            if failure:
+                self.failures.append(case)
+                print(f"{case} {target}: {failure}", flush=True)
+            else:
+                self.passed += 1
+                self.confirmed[target.partition(":")[0]] |= mnemonics
 
     def finish(self, note: str = "") -> int:
         if self.options.record:
@@ -159,5 +243,13 @@ class Suite:
                 self.confirmed[target] |= set(names)
             path.parent.mkdir(exist_ok=True)
             path.write_text("".join(f"{t} {' '.join(sorted(n))}\n" for t, n in sorted(self.confirmed.items())))
-        print(f"{self.failed} wrong of {self.passed + self.failed} cases{note}")
-        return int(self.failed > 0 or self.passed == 0)
+        unexplained = [case for case in self.failures if not self.is_explained(case)]
+        if explained := len(self.failures) - len(unexplained):
+            note = f" ({explained} of them explained in {self.name}-failures.txt){note}"
+        print(f"{len(self.failures)} wrong of {self.passed + len(self.failures)} cases{note}")
+        return int(bool(unexplained) or self.passed == 0)
+
+    def is_explained(self, case: str) -> bool:
+        path = Path(__file__).with_name(f"{self.name}-failures.txt")
+        patterns = re.findall(r"^[^#\s].*", path.read_text() if path.exists() else "", re.MULTILINE)
+        return any(fnmatch.fnmatch(case, pattern) for pattern in patterns)

@@ -21,6 +21,11 @@ fn the_corpus_agrees_with_pocl_and_raises_no_alarm() {
 
 #[test]
 fn generated_programs_agree_with_the_host() {
-    assert_passes("random-programs", &["--sample", "--count", "8", "--levels", "O2"]);
+    assert_passes("random-programs", &["--sample", "--count", "16", "--batch", "4", "--levels", "O2"]);
     assert_passes("random-programs", &["--sample", "--catalogue", "--levels", "O2"]);
+}
+
+#[test]
+fn instructions_agree_with_constant_folding() {
+    assert_passes("folding", &["--targets", "gfx942", "--selectors", "dag"]);
 }
