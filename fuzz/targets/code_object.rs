@@ -1,6 +1,7 @@
-//! Containers, ELF, metadata, DWARF, the decoder and liveness.
+//! Containers, ELF, metadata, DWARF, markers, the disassembly and liveness.
 #![no_main]
 
+use wavetrap_report::{ListedFunction, ListingOptions, write_listing};
 use wavetrap_stats::Listing;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
@@ -10,6 +11,9 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
             code.debug_info().nearest_line(kernel.entry_address + 8);
             Listing::of(&code, kernel).spill_lines();
         }
+        wavetrap_print::find_markers(&code);
+        let options = ListingOptions { encodings: true, source: true, ..ListingOptions::default() };
+        write_listing(&mut std::io::sink(), &ListedFunction::all(&code), options).unwrap();
         if code.image_size() < 1 << 24 {
             let _ = code.write_image(1 << 32, &mut vec![0; code.image_size() as usize], |_| Some(0));
         }

@@ -2,19 +2,18 @@
 #![no_main]
 
 use wavetrap_code::CodeObject;
-use wavetrap_device::launch::{Grid, Launch};
 use wavetrap_device::{Checks, Device, Job, Options};
 use wavetrap_emulator::{Limit, Stop};
+use wavetrap_fuzz::{ARGUMENTS, ROW_SUMS, launch};
 
-const HOST: &[u8] = include_bytes!("../../examples/row_sums.hsaco");
 /// `EF_AMDGPU_MACH` of gfx803, gfx900, gfx908, gfx942, gfx950, gfx1030, gfx1100 and gfx1201.
 const MACHINES: [u8; 8] = [0x2a, 0x2c, 0x30, 0x4c, 0x4f, 0x36, 0x41, 0x4e];
 const ELF_FLAGS: usize = 48;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [machine, flags, code @ ..] = input else { return };
-    let mut file = HOST.to_vec();
-    let descriptor = CodeObject::parse(HOST).unwrap().kernels()[0].descriptor_address as usize;
+    let mut file = ROW_SUMS.to_vec();
+    let descriptor = CodeObject::parse(ROW_SUMS).unwrap().kernels()[0].descriptor_address as usize;
     file[ELF_FLAGS] = MACHINES[usize::from(*machine) % MACHINES.len()];
     // Some LDS and scratch, all the VGPRs, and either wave size.
     (file[descriptor + 1], file[descriptor + 4]) = (4, 64);
@@ -23,14 +22,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     let checks = if flags & 1 == 0 { Checks::ALL } else { Checks::NONE };
     let device = Device::new(Options { checks, seed: Some(u64::from(flags >> 6)), ..Options::default() });
-    let launch = Launch {
-        grid: Grid::Groups([2, 1, 1]),
-        block: [80, 1, 1],
-        dimensions: 1,
-        dynamic_lds_bytes: 0,
-        stack_bytes: None,
-        arguments: ["f32[100]", "f32[800]", "100", "8"].map(|word| word.parse().unwrap()).into(),
-    };
+    let launch = launch(ARGUMENTS).unwrap();
     let dispatch = launch.prepare(&device, "fuzz", CodeObject::parse(file).unwrap(), 0).unwrap().dispatch;
     // The kernel's own first instructions load its pointers, and its last ones use them.
     device.memory.write(dispatch.kernel.entry() + 4 * u64::from(machine >> 3), &code[..code.len().min(256)]);

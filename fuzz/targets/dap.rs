@@ -1,0 +1,18 @@
+//! The framing of the Debug Adapter Protocol, and then its requests: a name and its arguments on each line.
+#![no_main]
+
+use serde_json::Value;
+use wavetrap_debugger::{Backend, Request, dap};
+use wavetrap_fuzz::{ROW_SUMS, debugger, may_save, obey};
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let _ = dap::receive(&mut text.as_bytes());
+    let mut debugger = debugger(ROW_SUMS).unwrap();
+    obey(&mut debugger, "tbreak 8\nrun");
+    for (name, arguments) in text.lines().filter_map(|line| line.split_once(' ')) {
+        let Ok(arguments) = serde_json::from_str::<Value>(arguments) else { continue };
+        if !arguments["expression"].as_str().is_some_and(may_save) {
+            debugger.request(Request::Query(name.into(), arguments));
+        }
+    }
+});
