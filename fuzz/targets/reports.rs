@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     }
     let Ok(report) = Report::from_json(file) else { return };
     let mut report = Report::merge(vec![report.clone(), report]);
-    write_report(&mut std::io::sink(), &report, Style::COLOUR).unwrap();
+    write_report(&mut std::io::sink(), &report, Style::COLOUR, usize::MAX).unwrap();
     for ending in [".sarif", ".html"] {
         wavetrap_fuzz::with_file(ending, &[], |path| drop(save_report(path, &report).unwrap()));
     }
