@@ -256,7 +256,8 @@ fn source(
         (selection.abs, selection.neg) = (false, false);
     }
     let ignores_top = alu.result.bits() == 16 && !modifiers.clamp && low_bits_depend_on_low_bits(alu.func);
-    integer_source(lowering, source, ty, selection, !ignores_top)
+    let is_count = matches!(alu.func, Func::AlignBit | Func::AlignByte);
+    integer_source(lowering, source, ty, selection, !ignores_top && !is_count)
 }
 
 fn low_bits_depend_on_low_bits(func: Func) -> bool {

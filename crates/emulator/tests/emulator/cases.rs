@@ -158,6 +158,11 @@ fn the_other_half_of_a_register() {
     for target in ["gfx900", "gfx906", "gfx942:sramecc-"] {
         check(target, &[(loads, &[128], &[0x0908_ffff, 0xffff_ff80]), (formatted, &[], &[0x0908_ffff])]);
     }
+    // v_alignbit_b32 v8, v0, v1, v2.h and v_alignbyte_b32 v9, v0, v1, v2.h
+    let aligned = ".long 0xd6162008, 0x040a0300; .long 0xd6172009, 0x040a0300";
+    for target in ["gfx1100", "gfx1201"] {
+        check(target, &[(aligned, &[0xab, 0x1234_5678, 0x0001_0008], &[0x891a_2b3c, 0xab12_3456])]);
+    }
     let sums = "v_mov_b32 v8, v1; v_mov_b32 v9, v1; v_mac_f16 v8, v0, v0; v_add_f16 v9, v0, v0";
     check("gfx803", &[(sums, &[0x3c00, 0x1234_3c00], &[0x4000, 0x4000])]);
     check("gfx900", &[(sums, &[0x3c00, 0x1234_3c00], &[0x1234_4000, 0x4000])]);

@@ -372,6 +372,10 @@ impl Alu {
         if alu.packed && func == Func::Move {
             alu.sources[1] = alu.sources[0];
         }
+        if matches!(func, Func::AlignBit | Func::AlignByte) {
+            // The count may be either half of its register.
+            alu.sources[2] = Some(Type::U16);
+        }
         alu.keeps_other_half = alu.writes_one_half() && keeps_other_half(instruction, stem, result);
         Some(alu)
     }
