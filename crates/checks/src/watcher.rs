@@ -7,6 +7,7 @@ use wavetrap_emulator::{
     Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Stretch, Wave,
 };
 use wavetrap_isa::op::{Control, Op, Space};
+use wavetrap_model::Related;
 
 use crate::flight::{self, Flight};
 use crate::races::{self, Races};
@@ -39,6 +40,8 @@ struct WaveState {
 
 #[derive(Default)]
 struct GroupState {
+    /// Of the last checked work-group in this slot.
+    index: Option<u64>,
     races: races::GroupState,
     meetings: barriers::Meetings,
     lds_marks: PrivateMarks,
@@ -68,6 +71,12 @@ impl Watcher {
         let (plans, stretches, waves, groups, runs, races, uninit, meant) = Default::default();
         let [shadows_lds, follows_values] = [Check::Races, Check::Uninit].map(|check| context.checks.has(check));
         Watcher { shadows_lds, follows_values, context, plans, stretches, waves, groups, runs, races, uninit, meant }
+    }
+
+    /// `None` also if the work-group is another worker's.
+    pub fn last_lds_writer(&self, group: &Group, byte: u64) -> Option<Related> {
+        let state = self.groups.get(group.slot).filter(|state| state.index == Some(group.index))?;
+        self.races.last_lds_writer(&self.context, group, &state.races, byte)
     }
 
     #[inline(always)]
@@ -212,6 +221,7 @@ impl Observer for Watcher {
             return;
         }
         let state = &mut self.groups[group.slot];
+        state.index = Some(group.index);
         state.races.start(context, group);
         state.meetings = Default::default();
         state.lds_marks.clear();

@@ -21,6 +21,7 @@ pub(crate) use probe::Probe;
 
 use crate::code::Code;
 use crate::races::last_writer;
+use crate::watcher::Watcher;
 use crate::{Cause, Check, Checkers, Context, Occurrence, names};
 use orbit::{Orbit, Span};
 
@@ -81,13 +82,18 @@ impl Hang {
             .observers::<Probe>()
             .map(|probe| std::mem::replace(probe, Probe::new(checkers.0.clone())))
             .collect();
+        let watchers: Vec<_> = execution
+            .observers::<Watcher>()
+            .map(|watcher| std::mem::replace(watcher, Watcher::new(checkers.0.clone())))
+            .collect();
         execution.waves().for_each(|(group, _)| probes.iter_mut().for_each(|probe| probe.settle(group)));
         let verdict = if context.probing.is_spoiled.load(Relaxed) {
             Verdict::Moving
         } else {
-            self.judge(context, execution, &probes, host)
+            self.judge(context, execution, (&probes, &watchers), host)
         };
         execution.observers::<Probe>().zip(probes).for_each(|(place, probe)| *place = probe);
+        execution.observers::<Watcher>().zip(watchers).for_each(|(place, watcher)| *place = watcher);
         match verdict {
             Verdict::Stuck(wave) => return Some(wave),
             Verdict::Unknown => {}
@@ -103,7 +109,13 @@ impl Hang {
         None
     }
 
-    fn judge(&mut self, context: &Context, execution: &Execution, probes: &[Probe], host: Host) -> Verdict {
+    fn judge(
+        &mut self,
+        context: &Context,
+        execution: &Execution,
+        (probes, watchers): (&[Probe], &[Watcher]),
+        host: Host,
+    ) -> Verdict {
         let orbits: HashMap<_, _> =
             probes.iter().flat_map(|probe| &probe.orbits).filter(|(_, orbit)| orbit.is_closed()).collect();
         if polls_what_changes(probes, orbits.values().copied()) {
@@ -158,6 +170,7 @@ impl Hang {
                 first.get_or_insert(wave.id);
                 report(
                     context,
+                    watchers,
                     (group, wave, orbit),
                     members,
                     if is_alone { 0 } else { execution.groups_not_started() },
@@ -198,7 +211,13 @@ fn switch(context: &Context, execution: &mut Execution, is_on: bool) {
     execution.observers_changed();
 }
 
-fn report(context: &Context, (group, wave, orbit): (&Group, &Wave, &Orbit), members: &Members, waiting_groups: u64) {
+fn report(
+    context: &Context,
+    watchers: &[Watcher],
+    (group, wave, orbit): (&Group, &Wave, &Orbit),
+    members: &Members,
+    waiting_groups: u64,
+) {
     let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, poll.allocation.is_some()));
     let last = orbit.trace.iter().map(|step| step.pc).max().unwrap_or(wave.pc);
     let cause = Cause { kind: FindingKind::Deadlock, pc: poll.map_or(last, |poll| poll.pc), detail: 0 };
@@ -214,7 +233,10 @@ fn report(context: &Context, (group, wave, orbit): (&Group, &Wave, &Orbit), memb
             let (place, value) = (names::place(context, poll.allocation.as_ref(), poll.address), poll.value(group));
             finding.message = format!("the wave polls {place}, which holds {value:#x}, and no wave that can run will change it");
             finding.address = Some(Address(poll.address));
-            finding.related.extend(poll.allocation.iter().flat_map(|memory| last_writer(context, memory, poll.address)));
+            finding.related = match &poll.allocation {
+                Some(memory) => last_writer(context, memory, poll.address),
+                None => watchers.iter().filter_map(|watcher| watcher.last_lds_writer(group, poll.address)).collect(),
+            };
         }
         let parked = LaneMask(wave.launched & !lanes);
         if let Some(pc) = resumption(context, last).filter(|_| !parked.is_empty() && !context.is_from_gcc) {

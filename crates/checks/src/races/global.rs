@@ -133,8 +133,7 @@ pub fn last_writer(context: &Context, allocation: &Allocation, address: u64) -> 
     };
     let describe = |stamp: Stamp| {
         let task = context.ledger.unordered_task(&context.turn, stamp.wide())?;
-        let message = format!("the last {} of that address", stamp.kind().noun());
-        Some(Earlier::in_task(stamp, task, address, 4).related(context, message))
+        Some(Earlier::in_task(stamp, task, address, 4).as_last_writer(context))
     };
     [load(write), update].into_iter().filter_map(describe).collect()
 }

@@ -2,15 +2,17 @@
 //!
 //! A stamp holds its operation's ticket, and a barrier orders only the tickets that their wave had waited for.
 
+use wavetrap_emulator::Group;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Counter, Op};
+use wavetrap_model::Related;
 
 use super::order::Offer;
 use super::report::{Earlier, Reason, Verdict};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, WIDE_LIMIT};
 use super::{GroupState, MOST_WAVES, Races, Visit};
-use crate::Check;
 use crate::runs::Runs;
+use crate::{Check, Context};
 
 /// The counters of a wave's two ways into LDS: its own operations, and its loads to LDS.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
@@ -136,12 +138,26 @@ impl Races {
         }
     }
 
+    fn earlier_in_lds(&self, group: &Group, stamp: Stamp, word: usize) -> Earlier {
+        let pc = self.sites.get(stamp.site()).filter(|_| stamp.site() != UNKNOWN_SITE).map(|site| site.pc);
+        Earlier { pc, stamp, who: Some((group.id, stamp.narrow() / 2)), task: None, place: 4 * word as u64, bytes: 4 }
+    }
+
+    /// The work-group's last store or atomic to a byte of its LDS.
+    pub fn last_lds_writer(&self, context: &Context, group: &Group, state: &GroupState, byte: u64) -> Option<Related> {
+        let word = (byte / 4) as usize;
+        let Cell { write, spare, .. } = *state.lds.words.get(word)?;
+        let wrote_it = |stamp: &Stamp| {
+            stamp.wide() > state.lds.base && !stamp.kind().is_read() && stamp.bytes() >> (byte % 4) & 1 != 0
+        };
+        let stamp = [write, spare].into_iter().find(wrote_it)?;
+        Some(self.earlier_in_lds(group, stamp, word).as_last_writer(context))
+    }
+
     #[inline(never)]
     fn lds_pair(&mut self, visit: &mut Visit, group: &mut GroupState, old: Stamp, word: usize) -> Verdict {
         let (wave, side) = (old.narrow() / 2, old.narrow() as usize % 2);
-        let pc = self.sites.get(old.site()).filter(|_| old.site() != UNKNOWN_SITE).map(|site| site.pc);
-        let (who, place) = (Some((visit.at.group.id, wave)), 4 * word as u64);
-        let earlier = Earlier { pc, stamp: old, who, task: None, place, bytes: 4 };
+        let earlier = self.earlier_in_lds(visit.at.group, old, word);
         if wave as usize == visit.index {
             self.report_pending_load(visit, &earlier, old.wide() - group.lds.base);
             return Verdict::Harmless;

@@ -47,6 +47,9 @@ pub struct Earlier {
 
 const NO_EVENT: &str =
     "they come from different queues, or from a queue and a copy, with no signal or wait between them";
+/// Without this, a race across a correct `barrier()` reads as a false alarm.
+const DROPPED_WAIT: &str =
+    "if the source has a fence there, the compiler dropped its wait, as LLVM can at the top of a loop";
 
 impl Earlier {
     pub fn in_task(stamp: Stamp, task: Arc<Task>, place: u64, bytes: u64) -> Earlier {
@@ -56,6 +59,10 @@ impl Earlier {
             ([group % columns, group / columns % rows, group / columns / rows], number % (1 << task.group_shift))
         });
         Earlier { pc: task.site_pc(stamp.site()), stamp, who, task: Some(task), place, bytes }
+    }
+
+    pub fn as_last_writer(&self, context: &Context) -> Related {
+        self.related(context, format!("the last {} of that address", self.stamp.kind().noun()))
     }
 
     pub fn related(&self, context: &Context, message: String) -> Related {
@@ -141,6 +148,9 @@ impl Races {
                 Reason::NoAcquire => "a flag lies between them, but this read may hit a stale cache line: an acquire is missing".into(),
                 Reason::NoEvent => NO_EVENT.into(),
             }];
+            if matches!(reason, Reason::InFlight(Counter::Lds)) {
+                finding.notes.push(DROPPED_WAIT.into());
+            }
             finding.host_stacks = context.findings.host_stacks(access.allocation.map(Arc::as_ref));
         });
         self.flow = self.flow.max(flow);

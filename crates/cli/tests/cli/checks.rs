@@ -12,7 +12,18 @@ use crate::wavetrap;
 
 const KERNELS: &str = "kernel void total(global int *sum) { if (get_local_id(0) == 0) *sum += 1; }
 kernel void slots(global int *next, global int *out) { if (get_local_id(0) == 0) out[atomic_inc(next)] = get_group_id(0); }
-kernel void late(global int *sums, int group) { if (get_group_id(0) == group) *sums = get_local_id(0); }";
+kernel void late(global int *sums, int group) { if (get_group_id(0) == group) *sums = get_local_id(0); }
+kernel void polls(global int *out, int in_lds, int group) {
+    volatile local int flag;
+    if (get_group_id(0) == group && get_local_id(0) == 64) { if (in_lds) flag = 1; else atomic_inc(out); }
+    if (get_group_id(0) != group && get_local_id(0) == 0) flag = 2;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (get_group_id(0) == group) while ((in_lds ? flag : *(volatile global int *)out) != 2) {}
+}
+kernel void no_wait(global int *out, local int *tile) {
+    __asm__ volatile(\"ds_write_b32 %0, %0\\n s_barrier\" : : \"v\"(tile + get_local_id(0)) : \"memory\");
+    out[get_local_id(0)] = tile[127 - get_local_id(0)];
+}";
 
 #[track_caller]
 fn expect(folder: &Path, words: &str, status: i32, phrases: &[&str]) {
@@ -54,6 +65,20 @@ fn defects_of_whole_programs() {
         expect_of(wavetrap().args(["run", "--"]).arg(program).arg(defect), 3, phrases);
         expect_of(wavetrap().args(["run", "--"]).arg(program).args([defect, "mended"]), 0, &["0 findings"]);
     }
+}
+
+#[test]
+fn a_deadlock_names_the_last_writer_of_what_is_polled() {
+    let (folder, launch) = (TempDir::new().unwrap(), "launch CODE polls --grid 40 --block 128 i32[1]");
+    for (in_lds, note) in [(1, "note: the last write of that address"), (0, "note: the last atomic update of that")] {
+        expect(folder.path(), &format!("{launch} {in_lds} 37"), 3, &[note, "in polls, work-group (37,0,0), wave 1\n"]);
+    }
+}
+
+#[test]
+fn a_wait_that_is_missing_before_a_barrier_may_be_the_compilers_fault() {
+    let (folder, launch) = (TempDir::new().unwrap(), "launch CODE no_wait --grid 1 --block 128 i32[128] lds[512]");
+    expect(folder.path(), launch, 3, &["`s_waitcnt lgkmcnt(0)` is missing", "the compiler dropped its wait"]);
 }
 
 #[test]
