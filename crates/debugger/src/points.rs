@@ -151,6 +151,10 @@ impl Watched {
         self.frame.is_none() && self.targets.iter().all(|target| matches!(target, Target::Global(_)))
     }
 
+    pub fn is_on_same_bytes(&self, other: &Watched) -> bool {
+        self.targets == other.targets
+    }
+
     /// Its bytes and their text, unless it is out of scope. `visitor` is a wave that can see its LDS.
     pub fn read(&self, timeline: &Timeline, memo: &Memo, visitor: u64) -> Option<(Vec<u8>, String)> {
         let is_shared =

@@ -11,7 +11,7 @@ use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
 use crate::debugger::Debugger;
 use crate::expression::{Memo, Touch, register_name};
 use crate::inferior::{Inferior, Space, triple};
-use crate::live::{Hit, Span, Target, Timeline, Traps};
+use crate::live::{Edit, Hit, Span, Target, Timeline, Traps};
 use crate::motion::{Cause, Happening, Scanner, search_back};
 use crate::symbols::Type;
 use crate::{Result, fail, is_interrupted, say, short_path};
@@ -70,6 +70,27 @@ fn last_write(timeline: &mut Timeline, item: Item, target: Target) -> Result<Opt
         found.is_some()
     })?;
     Ok(found)
+}
+
+/// When the user last set the item's place. The timeline must be at the item's time.
+fn last_edit(timeline: &Timeline, item: Item) -> Option<u64> {
+    let group = |thread: u64| timeline.id_of(thread).group;
+    let sets = |edit: &Edit| match (edit, item.place) {
+        (&Edit::Register { thread, register, lane, .. }, Place::Register(own, own_lane)) => {
+            (thread, register) == (item.thread, own) && (lane == own_lane || !matches!(own, Register::Vector(_)))
+        }
+        (&Edit::Memory { thread, space, address, ref bytes }, Place::Memory(own, at)) => {
+            let start = match (space, own) {
+                (Space::Local, AddressSpace::Lds) => (thread.map(group) == Some(group(item.thread))).then_some(address),
+                (Space::Local, _) | (_, AddressSpace::Lds) => None,
+                (Space::Global, _) => Some(address),
+                _ => thread.filter(|&own| own == item.thread).and_then(|own| timeline.scratch_address(own, address, 1)),
+            };
+            start.is_some_and(|start| at.wrapping_sub(start) < bytes.len() as u64)
+        }
+        _ => false,
+    };
+    timeline.edits().find(|(_, edit)| sets(edit)).map(|(time, _)| *time)
 }
 
 fn register_of(operand: Operand, word: u64) -> Option<Register> {
@@ -150,9 +171,12 @@ fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
         Place::Memory(AddressSpace::Scratch, at) => Target::Private(wave, at..at + 1),
         Place::Memory(_, at) => Target::Global(at..at + 1),
     };
-    let Some(Happening { time, thread, lanes, cause: Cause::Touched(Hit::Span { transfer, .. }) }) =
-        last_write(timeline, item, target)?
-    else {
+    timeline.seek(item.time)?;
+    let (edited, write) = (last_edit(timeline, item), last_write(timeline, item, target)?);
+    if edited > write.as_ref().map(|write| write.time) {
+        return Ok((Maker::Nothing("set in the debugger".into()), Vec::new()));
+    }
+    let Some(Happening { time, thread, lanes, cause: Cause::Touched(Hit::Span { transfer, .. }) }) = write else {
         return Ok((Maker::Nothing(unwritten(timeline, item.place)), Vec::new()));
     };
     timeline.seek(time)?;

@@ -1,11 +1,14 @@
 //! Starting, stepping and ending.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::debugger::{Debugger, Entry, Focus};
+use crate::debugger::{Debugger, Entry, Focus, Subject};
+use crate::expression::Scope;
 use crate::inferior::Inferior;
 use crate::live::Edit;
 use crate::motion::{Goal, Halt};
+use crate::points::{Kind, Watched};
 use crate::{Result, Wish, fail, is_interrupted, say};
 
 impl Debugger {
@@ -30,8 +33,26 @@ impl Debugger {
     }
 
     fn kill_launch(&mut self) -> Result {
+        let is_kept = |(&id, old): (&u32, &Watched)| self.watched_from_outside(id)?.is_on_same_bytes(old).then_some(id);
+        let kept: Vec<_> = self.watched.iter().filter_map(is_kept).collect();
+        self.take_dispatch()?;
+        // The buffers have new addresses.
+        let mut moved: BTreeMap<_, _> =
+            kept.into_iter().filter_map(|id| Some((id, self.watched_from_outside(id)?))).collect();
+        self.watched.retain(|id, _| !moved.contains_key(id));
         self.forget_watchpoints(false);
-        self.take_dispatch().map(drop)
+        self.watched.append(&mut moved);
+        Ok(())
+    }
+
+    /// What a watchpoint's expression means in no frame, where names are the kernel's arguments and the globals.
+    fn watched_from_outside(&self, id: u32) -> Option<Watched> {
+        let (Kind::Watch { text, .. }, Subject::Live(timeline)) = (&self.settings.points.get(&id)?.kind, &self.subject)
+        else {
+            return None;
+        };
+        let scope = Scope::new(self.inferior(), &self.memo, None, 0, 0);
+        Watched::new(timeline, &scope, Focus::default(), text, false).ok().filter(Watched::is_global)
     }
 
     pub(super) fn kill(&mut self) -> Result {

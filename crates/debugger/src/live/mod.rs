@@ -2,6 +2,7 @@
 
 mod edits;
 mod host_view;
+mod nans;
 mod pages;
 mod probe;
 mod timeline;

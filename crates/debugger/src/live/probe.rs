@@ -2,7 +2,7 @@
 //!
 //! Conditions and values are no concern of it: whoever set the traps looks at the held wave, and lets it go on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -10,10 +10,11 @@ use wavetrap_emulator::{
     Access, AddressSpace, Allocation, At, Flow, Group, HostLink, Instructions, Interest, Observer, Wave, WaveId,
     lanes_of,
 };
-use wavetrap_isa::op::{Action, Op, Register, Routing, Type, Use};
-use wavetrap_isa::{Operand, Vreg};
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Action, Register, Routing, Use};
 
 use super::host_view::HostView;
+use super::nans::Nans;
 use super::pages::Pages;
 use crate::lock;
 
@@ -67,14 +68,6 @@ pub struct Transfer {
     pub ranges: Vec<(usize, Vec<(u64, u8)>)>,
 }
 
-/// A result that is to be looked at before the wave's next instruction.
-struct Suspect {
-    pc: u64,
-    result: Operand,
-    ty: Type,
-    lanes: u64,
-}
-
 #[derive(Default)]
 pub struct Probe {
     pub pages: Pages,
@@ -83,24 +76,8 @@ pub struct Probe {
     has_host: bool,
     pub traps: Traps,
     pub hits: Vec<Hit>,
-    suspects: HashMap<WaveId, Vec<Suspect>>,
+    pub(super) nans: Nans,
     has_lost_followed: bool,
-}
-
-fn nan_lanes(wave: &Wave, operand: Operand, ty: Type, lanes: u64) -> u64 {
-    let word = |lane: usize, index: u8| match operand {
-        Operand::Vector { first, .. } => wave.vector(Vreg(first.0 + u16::from(index))).map_or(0, |row| row[lane]),
-        Operand::Scalar { first, .. } => wave.scalars().get(usize::from(first.0 + index)).copied().unwrap_or(0),
-        Operand::Literal(bits) => bits,
-        _ => 0,
-    };
-    let is_nan = |&lane: &usize| match ty {
-        Type::F16 => word(lane, 0) & 0x7fff > 0x7c00,
-        Type::F32 => f32::from_bits(word(lane, 0)).is_nan(),
-        Type::F64 => f64::from_bits(u64::from(word(lane, 1)) << 32 | u64::from(word(lane, 0))).is_nan(),
-        _ => false,
-    };
-    lanes_of(lanes).filter(is_nan).fold(0, |all, lane| all | 1 << lane)
 }
 
 impl Probe {
@@ -115,33 +92,8 @@ impl Probe {
     /// After a jump in time.
     pub fn forget(&mut self) {
         self.hits.clear();
-        self.suspects.clear();
+        self.nans = Nans::default();
         self.has_lost_followed = false;
-    }
-
-    fn look_for_nans(&mut self, At { wave, site, .. }: At) {
-        let suspects = self.suspects.entry(wave.id).or_default();
-        for Suspect { pc, result, ty, lanes } in suspects.drain(..) {
-            let lanes = nan_lanes(wave, result, ty, lanes);
-            self.hits.extend((lanes != 0).then_some(Hit::Nan { pc, lanes }));
-        }
-        let halves = match site.op {
-            Op::Alu(alu) => [Some((alu, site.instruction)), None],
-            Op::Dual(first, second) => {
-                [Some((first, site.instruction)), site.instruction.second_half().map(|it| (second, it))]
-            }
-            _ => return,
-        };
-        for (alu, instruction) in halves.into_iter().flatten() {
-            if matches!(alu.result, Type::F16 | Type::F32 | Type::F64) {
-                let source =
-                    |index: usize| if index == 2 && alu.accumulates { instruction.dst } else { instruction.src[index] };
-                let carried =
-                    (0..3).filter_map(|index| Some(nan_lanes(wave, source(index), alu.sources[index]?, wave.exec())));
-                let lanes = carried.fold(wave.exec(), |lanes, carried| lanes & !carried);
-                suspects.push(Suspect { pc: site.pc, result: instruction.dst, ty: alu.result, lanes });
-            }
-        }
     }
 
     fn flow(&self) -> Flow {
@@ -222,7 +174,8 @@ impl Observer for Probe {
 
     fn instruction(&mut self, at: At) -> Flow {
         if self.traps.nans {
-            self.look_for_nans(at);
+            self.hits.extend(self.nans.settle(at.wave));
+            self.nans.expect(at.wave, at.site);
         }
         self.hits.extend(self.traps.spans.iter().filter_map(|span| span.register_hit(at)));
         let is_followed = self.traps.follow.is_some_and(|(id, depth)| id == at.wave.id && at.wave.calls.len() <= depth);
@@ -250,7 +203,7 @@ impl Observer for Probe {
     fn wave_ended(&mut self, wave: &Wave, _: &Group) {
         self.has_lost_followed |= self.traps.follow.is_some_and(|(id, _)| id == wave.id);
         if self.traps.nans {
-            self.suspects.remove(&wave.id);
+            self.nans.forget(wave.id);
         }
     }
 }

@@ -279,6 +279,8 @@ impl Timeline {
         self.restore(&tip.state);
         self.probe().pages.save_all(&tip.pages);
         self.mute(false);
+        let nans = self.look_for_nans();
+        self.probe().hits.extend(nans);
         // What has been announced here is not announced again, so the caller must be told to look.
         Ok(self.job.execution.next_wave().map_or(Pause::Finished, Pause::Held))
     }
@@ -435,6 +437,11 @@ impl Timeline {
         self.abandon_future();
         self.edits.push((self.now(), edit));
         Ok(had_future)
+    }
+
+    /// What the user has changed up to now, latest first, each with its time.
+    pub fn edits(&self) -> impl Iterator<Item = &(u64, Edit)> {
+        self.edits.iter().rev().filter(|(time, _)| *time <= self.now())
     }
 
     fn abandon_future(&mut self) {

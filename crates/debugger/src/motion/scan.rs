@@ -152,11 +152,12 @@ impl<'a> Scanner<'a> {
         self.seen = (now, shown.unwrap_or_default());
         self.mark = timeline.marks.partition_point(|mark| mark.time < now + u64::from(shown.is_some()));
         self.pending.clear();
-        // The first instruction may have been announced before a watchpoint was there.
+        // The first instruction may have been announced before a watchpoint or `catch nan` was there.
         if let Some(thread) = timeline.next_wave().map(|wave| timeline.number_of(wave)).filter(|_| shown.is_some()) {
             let mut tags: Vec<_> = self.traps.spans.iter().filter(|span| span.writes).map(|span| span.tag).collect();
             tags.dedup();
             tags.into_iter().for_each(|id| self.expect(timeline, id, thread, 0, false));
+            timeline.expect_nans();
         }
     }
 

@@ -70,6 +70,49 @@ fn a_wave_that_has_not_run_yet_steps_into_the_kernels_body() {
 }
 
 #[test]
+fn a_nan_is_caught_at_one_moment_however_the_wave_came_there() {
+    let commands = "catch nan;run;when;set $made = $_instructions
+        reverse-stepi;continue;when
+        delete;run;record goto $made - 1;catch nan;continue;when
+        delete;starti;stepi $made - 1;catch nan;continue;when";
+    let commands = commands.split([';', '\n']).map(str::trim);
+    let output = session(commands, &launch(&steps("gfx942"), "steps --check none --grid 1 --block 64 i32[64] 5"));
+    let times: Vec<_> = output.lines().filter(|line| line.starts_with("Current instruction number")).collect();
+    assert!(times == [times[0]; 4] && output.matches("(NaN)").count() == 4, "{output}");
+}
+
+#[test]
+fn a_watchpoint_on_a_buffer_outlasts_run() {
+    let transcript = "(wavetrap) break 17
+        (wavetrap) run
+        (wavetrap) watch out[5]
+        (wavetrap) watch s.a
+        (wavetrap) delete 1
+        (wavetrap) run
+        Watchpoint 3 deleted
+        hit Hardware watchpoint 2: out[5]...New value = 137";
+    check(transcript, &launch(&steps("gfx942"), "steps --grid 1 --block 128 i32[128] 5"));
+}
+
+#[test]
+fn origin_ends_at_what_the_user_has_set() {
+    let transcript = "(wavetrap) tbreak 17
+        (wavetrap) run
+        (wavetrap) set var s.a = 1000
+        (wavetrap) set var tile[127] = 20
+        (wavetrap) set var $v0[0] = 9
+        (wavetrap) origin $v0
+        v0 = 9, set in the debugger
+        (wavetrap) continue
+        (wavetrap) origin out[0]
+        out[0] = 1020...local#0x1fc = 20, set in the debugger...private memory = 1000, set in the debugger
+        (wavetrap) origin out[1]
+        out[1] = 133";
+    let output = check(transcript, &launch(&steps("gfx942"), "steps --grid 1 --block 128 i32[128] 5"));
+    assert_eq!(output.matches("set in the debugger").count(), 3, "{output}");
+}
+
+#[test]
 fn the_tutorial_is_true() {
     let page = fs::read_to_string(repository().join("docs/debugger-tutorial.md")).unwrap();
     let transcript: String = page.split("```text\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
