@@ -131,6 +131,8 @@ int main(int argc, char **argv) {
         scale<<<1, 100>>>(host.data(), 100);
         CHECK(hipDeviceSynchronize());
     } else if (mode == "hang") {
+        CHECK(hipDeviceSynchronize());
+        printf("left in the buffer\n"); // as the runtime leaves what it prints for a kernel
         converse<<<1, 1>>>(values);
     } else if (mode == "idle") {
         empty<<<1, 1>>>();

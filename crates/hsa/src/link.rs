@@ -76,12 +76,13 @@ pub fn fail(text: String) {
     }
 }
 
-/// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth it.
+/// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth
+/// it, or a capture that may have been saved before the kernel began.
 pub fn report(device: &Device, ended: Option<Message>) {
     let has_news = device.findings.count() > lock(&LINK).findings;
     if has_news {
         flush_program_output();
-    } else if ended.is_none() {
+    } else if ended.is_none() && device.options.capture.as_ref().is_none_or(|capture| capture.waits_for_finding) {
         return;
     }
     let link = &mut lock(&LINK);
@@ -98,21 +99,30 @@ pub fn report(device: &Device, ended: Option<Message>) {
 }
 
 pub fn flush_program_output() {
+    // A thread may hold the stream while it waits for a kernel, so we cannot wait for it long.
+    for _ in 0..200 {
+        if try_flush_program_output() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+/// Gives false if another thread holds the stream.
+pub fn try_flush_program_output() -> bool {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
         fn ftrylockfile(file: *mut libc::FILE) -> i32;
         fn funlockfile(file: *mut libc::FILE);
     }
-    // A thread may hold the stream while it waits for a kernel, so we cannot wait for it long.
-    for _ in 0..200 {
-        // SAFETY: the C library's stream lives as long as the process, and is unlocked only if we locked it.
-        unsafe {
-            if ftrylockfile(stdout) == 0 {
-                libc::fflush(stdout);
-                return funlockfile(stdout);
-            }
+    // SAFETY: the C library's stream lives as long as the process, and is unlocked only if we locked it.
+    unsafe {
+        let is_ours = ftrylockfile(stdout) == 0;
+        if is_ours {
+            libc::fflush(stdout);
+            funlockfile(stdout);
         }
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        is_ours
     }
 }
 

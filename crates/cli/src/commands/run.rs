@@ -5,11 +5,13 @@ use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
+use anyhow::bail;
 use wavetrap_report::Style;
 use wavetrap_run::{Library, Rounds, Settings, die_of, with_process};
 
 use super::emulation;
-use crate::console::Status;
+use crate::console::{Status, WrongUsage};
+use crate::input::is_capture;
 use crate::output::{Log, check_outputs};
 use crate::screen::Screen;
 
@@ -105,6 +107,10 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let Args { command, emulation, .. } = &args;
+    if is_capture(Path::new(&command[0])) {
+        let name = command[0].display();
+        bail!(WrongUsage(format!("{name} is a capture and no program; `wavetrap launch {name}` runs it")));
+    }
     check_outputs(command.iter().take(1).map(Path::new).chain(emulation.gate.inputs()), emulation.outputs())?;
     let log = emulation.log_file.as_deref().map_or(Ok(Log::Stderr), Log::create)?;
     let (rounds, mut screen) = (args.rounds(log.style())?, Screen::new(emulation, log));

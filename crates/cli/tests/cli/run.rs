@@ -146,6 +146,19 @@ fn hip_prints_and_asserts_by_hostcall() {
 }
 
 #[test]
+fn what_was_printed_before_a_hang_is_out_before_a_signal_ends_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = "--check none --timeout 30 --kernel converse --capture-first k.cap --log-file log";
+    let mut child = started(command(options, &*HIP, &["hang"]).current_dir(&folder));
+    output_of(Command::new("sh").args(["-c", &format!("kill {}", child.id())]));
+    assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM));
+    // So is the news of a capture.
+    let log = fs::read_to_string(folder.path().join("log")).unwrap();
+    assert!(log.contains("saved a dispatch of `converse`"), "{log}");
+    run("", folder.path().join("k.cap"), &[]).expect(2, &["is a capture and no program; `wavetrap launch"]);
+}
+
+#[test]
 fn the_checks_know_what_the_host_did() {
     let stacks = ["allocated on the host", "#0 hipMalloc", "freed on the host", "#0 hipFree", " in main"];
     run("", &*HIP, &["stale"]).expect(3, &stacks);

@@ -174,6 +174,7 @@ impl Console for Relay<'_> {
         sleepers::wake();
         // The process may end, or be killed, before the kernel does.
         link::report(&self.runtime.device, None);
+        link::try_flush_program_output();
         link::send(Message::Progress { kernel: kernel.into(), groups_finished, groups, instructions, elapsed });
         !is_stopping(self.queue)
     }
