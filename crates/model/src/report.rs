@@ -64,11 +64,18 @@ pub struct Dispatch {
 #[derive(Debug, thiserror::Error)]
 pub enum ReportError {
     #[error("this is not a wavetrap report ({0}); `--report FILE.json` writes one")]
-    Malformed(#[from] serde_json::Error),
+    Malformed(serde_json::Error),
     #[error("this report has version {0}, and this wavetrap reads version {JSON_VERSION}; update wavetrap")]
     UnknownVersion(u32),
     #[error("this report is over the limit of {MAX_FINDINGS} findings or {MAX_RECORDS} records; split the run")]
     TooLarge,
+}
+
+/// By hand, so that the cause is in the message and is not shown again as its source.
+impl From<serde_json::Error> for ReportError {
+    fn from(error: serde_json::Error) -> ReportError {
+        ReportError::Malformed(error)
+    }
 }
 
 /// What stays the same from one process or machine to the next: no address, and no folder.

@@ -41,6 +41,6 @@ pub enum Error {
     Program { program: String, problem: String },
     #[error("cannot make a folder for this run's files ({0}); set TMPDIR to a folder that you can write to")]
     Folder(io::Error),
-    #[error("lost track of the program: {0}")]
+    #[error("lost track of the program")]
     System(#[from] io::Error),
 }

@@ -73,6 +73,7 @@ fn a_deadlock_names_the_last_writer_of_what_is_polled() {
     for (in_lds, note) in [(1, "note: the last write of that address"), (0, "note: the last atomic update of that")] {
         expect(folder.path(), &format!("{launch} {in_lds} 37"), 3, &[note, "in polls, work-group (37,0,0), wave 1\n"]);
     }
+    expect(folder.path(), &format!("{launch} 1 37"), 3, &["which wave of the same work-group should write it"]);
 }
 
 #[test]

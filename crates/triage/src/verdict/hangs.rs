@@ -103,7 +103,9 @@ pub(super) fn endless_loop(case: &Case, progress: Option<&Progress>) -> Option<V
         ),
         count => format!("the loop of {count} instructions from {} {}", found.start, found.reason()),
     });
-    let step = if is_polling || found.is_none() {
+    let step = if found.and_then(|found| found.polls.as_ref()).is_some_and(|load| load.starts_with("ds_")) {
+        "the value is in LDS, so find which wave of the same work-group should write it"
+    } else if is_polling || found.is_none() {
         "find who should write the value: a work-group that cannot start while these fill the chip, \
             another rank, or the host"
     } else {
