@@ -139,7 +139,7 @@ fn a_full_standard_output_is_an_error_and_a_closed_one_changes_no_status() {
 #[test]
 fn a_report_to_standard_output_is_added_to_its_file() {
     let folder = workplace();
-    shell(&folder, &format!("echo earlier >log; $W {LAUNCH} --report /dev/stdout >>log")).status().unwrap();
+    shell(&folder, &format!("echo earlier >log; $W {LAUNCH} --report /dev/stdout >>log 2>&1")).status().unwrap();
     let log = fs::read_to_string(folder.path().join("log")).unwrap();
     assert!(log.starts_with("earlier\n{") && log.contains("error[out-of-bounds]"), "{log}");
 }
