@@ -50,7 +50,7 @@ impl Suppressions {
         if self.0.is_empty() {
             return false;
         }
-        let mut names: Vec<String> = finding.kernel.iter().cloned().collect();
+        let mut names: Vec<String> = finding.kernel.iter().cloned().chain([narrowest_name(finding)]).collect();
         for location in finding.related.iter().map(|related| &related.location).chain([&finding.location]) {
             let callers = location.frames.iter().map(|frame| (&frame.function, &frame.file, frame.line));
             for (function, file, line) in callers.chain([(&location.function, &location.file, location.line)]) {
@@ -71,17 +71,33 @@ impl Suppressions {
         let (mut seen, mut text) =
             (BTreeSet::new(), String::from("# KIND:PATTERN, which names a kernel, a function, a file or FILE:LINE\n"));
         for finding in findings {
-            let location = &finding.location;
-            let line = location.file.as_ref().zip(location.line);
-            let line = line.map(|(file, line)| format!("{}:{line}", file.rsplit('/').next().unwrap_or(file)));
-            let Some(name) = line.or(location.function.clone()).or(finding.kernel.clone()) else { continue };
-            let rule = format!("{}:{}", finding.kind, name.replace(char::is_control, "*"));
+            let rule = format!("{}:{}", finding.kind, pattern_for(&narrowest_name(finding)));
             if seen.insert(rule.clone()) {
                 text += &format!("\n# {}\n{rule}\n", finding.message.replace(char::is_control, " "));
             }
         }
         text
     }
+}
+
+/// A finding that has no place and no kernel, such as a leak, goes by its message.
+fn narrowest_name(finding: &Finding) -> String {
+    let location = &finding.location;
+    let line = location.file.as_ref().zip(location.line);
+    let line = line.map(|(file, line)| format!("{}:{line}", file.rsplit('/').next().unwrap_or(file)));
+    line.or(location.function.clone()).or(finding.kernel.clone()).unwrap_or_else(|| finding.message.clone())
+}
+
+/// What a line of a file cannot hold becomes `*`: control characters, space at the ends, and an overlong rest.
+fn pattern_for(name: &str) -> String {
+    let kept = name[..name.floor_char_boundary(LONGEST_PATTERN / 2)].trim_matches(is_blank);
+    let is_cut = name.len() > LONGEST_PATTERN / 2 || name.ends_with(is_blank) || kept.is_empty();
+    let star = |is_needed: bool| if is_needed { "*" } else { "" };
+    format!("{}{}{}", star(name.starts_with(is_blank)), kept.replace(char::is_control, "*"), star(is_cut))
+}
+
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
 }
 
 /// `*` stands for any text.
@@ -98,7 +114,7 @@ impl FromStr for Suppressions {
     fn from_str(text: &str) -> Result<Suppressions, String> {
         let mut rules = Vec::new();
         for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-            let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+            let line = line.trim_matches(is_blank);
             if line.is_empty() || line.starts_with('#') {
                 continue;
             } else if line.len() > LONGEST_PATTERN || rules.len() == MOST_RULES {
@@ -142,6 +158,17 @@ mod tests {
         assert!("\nraces:sum".parse::<Suppressions>().unwrap_err().starts_with("line 2"));
     }
 
+    #[test]
+    fn a_finding_with_no_place_is_suppressed_by_its_message() {
+        let of =
+            |message: &str| Finding { kind: FindingKind::UseAfterFree, message: message.into(), ..Finding::default() };
+        let rules_for = |message: &str| Suppressions::text_for(&[of(message)]).parse::<Suppressions>().unwrap();
+        for message in ["re, v[2:3], off", "", " a\nb ", &"\u{e9}".repeat(LONGEST_PATTERN)] {
+            assert!(rules_for(message).matches(&of(message)), "{message}");
+        }
+        assert!(!rules_for("one").matches(&of("another")));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -149,7 +176,6 @@ mod tests {
         fn a_generated_file_suppresses_its_finding(file in "[a-z][a-z/*:# \n\u{e9}]{0,12}[a-z]", noise: Vec<u8>) {
             let (finding, _) = (race(&format!("{file}/x{file}")), Suppressions::from_bytes(&noise));
             let text = Suppressions::text_for(std::slice::from_ref(&finding));
-            prop_assume!(!text.contains("race: "));
             prop_assert!(Suppressions::from_bytes(text.as_bytes()).unwrap().matches(&finding));
         }
     }
