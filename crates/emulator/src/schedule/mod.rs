@@ -5,6 +5,7 @@
 //! meet. An execution can be stopped after any instruction and carried on, and with one worker it then does exactly
 //! what it would have done.
 
+mod placement;
 mod worker;
 
 use std::any::Any;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use placement::ParentCpu;
 use worker::{Schedule, Worker};
 
 use crate::{Dispatch, DispatchError, Group, Memory, Observer, SimdLevel, Site, Wave, WaveId, WaveState};
@@ -136,10 +138,15 @@ impl Execution {
         let (shared, (first, others)) = (&self.shared, self.workers.split_at_mut(1));
         std::thread::scope(|scope| {
             // A worker that gets no thread claims no work-groups, so the others do its share.
-            let spawn = |worker: &'_ mut Worker| worker.run(shared, limit);
+            let parent = ParentCpu::here();
+            let spawn = move |worker: &'_ mut Worker| {
+                parent.leave();
+                worker.run(shared, limit)
+            };
             let thread = || std::thread::Builder::new().name("wavetrap-worker".into());
             let threads: Vec<_> =
                 others.iter_mut().map(|worker| thread().spawn_scoped(scope, move || spawn(worker))).collect();
+            std::thread::yield_now();
             let mut stop = first[0].run(shared, limit);
             for thread in threads.into_iter().flatten() {
                 let other = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
