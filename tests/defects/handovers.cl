@@ -432,7 +432,8 @@ kernel void counts_before_it_releases(global int *data, global int *flags, globa
     }
 }
 
-// launch: --grid 2 --block 128 i32[128] i32[1] i32[128]
+// With two threads, the late wave may have counted before the reader first looks.
+// launch: --threads 1 --grid 2 --block 128 i32[128] i32[1] i32[128]
 kernel void counts_too_few_waves(global int *data, global int *count, global int *out) {
     if (G == 0) {
         if (L >= 64) for (int i = 0; i < 100; i++) __builtin_amdgcn_s_sleep(1);

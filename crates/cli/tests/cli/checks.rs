@@ -20,6 +20,10 @@ kernel void polls(global int *out, int in_lds, int group) {
     barrier(CLK_LOCAL_MEM_FENCE);
     if (get_group_id(0) == group) while ((in_lds ? flag : *(volatile global int *)out) != 2) {}
 }
+kernel void spins() {
+    volatile local int flag;
+    for (flag = 0; flag == 0;) {}
+}
 kernel void no_wait(global int *out, local int *tile) {
     __asm__ volatile(\"ds_write_b32 %0, %0\\n s_barrier\" : : \"v\"(tile + get_local_id(0)) : \"memory\");
     out[get_local_id(0)] = tile[127 - get_local_id(0)];
@@ -73,7 +77,12 @@ fn a_deadlock_names_the_last_writer_of_what_is_polled() {
     for (in_lds, note) in [(1, "note: the last write of that address"), (0, "note: the last atomic update of that")] {
         expect(folder.path(), &format!("{launch} {in_lds} 37"), 3, &[note, "in polls, work-group (37,0,0), wave 1\n"]);
     }
-    expect(folder.path(), &format!("{launch} 1 37"), 3, &["which wave of the same work-group should write it"]);
+    expect(
+        folder.path(),
+        "launch CODE spins --grid 1 --block 64",
+        3,
+        &["which wave of the same work-group should write it"],
+    );
 }
 
 #[test]
