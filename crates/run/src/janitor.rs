@@ -61,12 +61,25 @@ fn numbered(folder: &str) -> Vec<i32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// A process shows none in the middle of `exec`, so one that has an executable is asked again for a moment.
+fn environment_of(id: i32) -> Option<Vec<u8>> {
+    for _ in 0..20 {
+        let environment = fs::read(format!("/proc/{id}/environ")).ok()?;
+        if !environment.is_empty() {
+            return Some(environment);
+        }
+        fs::read_link(format!("/proc/{id}/exe")).ok()?;
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    None
+}
+
 /// Signals the processes that were started with `variable` leading into `folder`, and counts them. The folder is
 /// private and its name is random, so they are one program's descendants, even if their parents have gone.
 pub(crate) fn signal_users(folder: &Path, variable: &str, signal: i32) -> usize {
     let start = [variable.as_bytes(), b"=", folder.as_os_str().as_bytes(), b"/"].concat();
     let has_it = |environment: Vec<u8>| environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(&start));
-    let users = numbered("/proc").into_iter().filter(|id| fs::read(format!("/proc/{id}/environ")).is_ok_and(has_it));
+    let users = numbered("/proc").into_iter().filter(|&id| environment_of(id).is_some_and(has_it));
     // SAFETY: the call takes plain numbers.
     users.filter(|&id| unsafe { libc::kill(id, signal) } == 0).count()
 }
