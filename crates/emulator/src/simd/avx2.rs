@@ -5,7 +5,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::{Chunk, Doubles, Lanes, Mover, Routine, Simd, Transfer, mover_avx2};
+use super::{Chunk, Doubles, Lanes, Routine, Simd, mover_avx2};
 use crate::Wave;
 use crate::code::{Context, Next, Uop};
 
@@ -171,18 +171,5 @@ impl Simd for Avx2 {
         }
     }
 
-    #[inline(always)]
-    unsafe fn move_if_regular<const BYTES: usize, const IS_STORE: bool, const HALVES: usize>(
-        offsets: &[Chunk; 2],
-        first: Transfer,
-        second: Option<Transfer>,
-    ) -> bool {
-        // SAFETY: the caller vouches for the places; see also the module's note.
-        unsafe { mover_avx2::move_if_regular::<BYTES, IS_STORE, HALVES>(offsets, first, second) }
-    }
-
-    #[inline(always)]
-    fn mover(is_store: bool, bytes: u8) -> Mover {
-        mover_avx2::mover(is_store, bytes)
-    }
+    mover_avx2::simd_methods!();
 }

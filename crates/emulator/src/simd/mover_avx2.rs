@@ -12,6 +12,27 @@ use crate::lanes_of;
 /// How far ahead of a run the next waves' data is asked for. An interpreter hides no cache miss by itself.
 const LOOKAHEAD: usize = 768;
 
+/// The methods of `Simd` that move data, for each level that has AVX2.
+macro_rules! simd_methods {
+    () => {
+        #[inline(always)]
+        unsafe fn move_if_regular<const BYTES: usize, const IS_STORE: bool, const HALVES: usize>(
+            offsets: &[Chunk; 2],
+            first: super::Transfer,
+            second: Option<super::Transfer>,
+        ) -> bool {
+            // SAFETY: the caller vouches for the places, and both levels have AVX2.
+            unsafe { mover_avx2::move_if_regular::<BYTES, IS_STORE, HALVES>(offsets, first, second) }
+        }
+
+        #[inline(always)]
+        fn mover(is_store: bool, bytes: u8) -> super::Mover {
+            mover_avx2::mover(is_store, bytes)
+        }
+    };
+}
+pub(super) use simd_methods;
+
 #[inline(always)]
 pub(super) fn mover(is_store: bool, bytes: u8) -> Mover {
     by_size!(is_store, bytes, load, store)
