@@ -39,6 +39,9 @@ pub(super) fn trap(case: &Case) -> Option<Verdict> {
         _ => waves.instruction(),
     };
     let assertion = case.snapshot.events.iter().find(|event| event.message.contains("ssertion"));
+    let mut traps = case.snapshot.findings.iter().filter(|finding| finding.kind == FindingKind::Trap);
+    let failed = traps.find(|it| it.location.pc == location.pc && it.message.starts_with("assertion"));
+    let meaning = failed.map(|finding| finding.message.clone()).or(meaning);
     let message = format!("{} a trap or a failed assert {}", waves.with_verb("hit", "hit"), waves.whereabouts());
     let mut verdict =
         Verdict::new(Cause::Trap, message).because(meaning).because(assertion.map(describe_event)).about(&waves);
