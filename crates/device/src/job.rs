@@ -30,6 +30,7 @@ pub struct Job {
     hang: Hang,
     breakpoints: Breakpoints,
     pub(crate) watcher: Option<Watcher>,
+    pub(crate) guest: Option<wavetrap_print::Guest>,
     recording: Option<wavetrap_stats::Recording>,
     /// To be saved if the dispatch has a finding.
     draft: Option<Draft>,
@@ -68,7 +69,7 @@ impl Job {
             (checkers.clone(), (!options.breakpoints.is_empty()).then(|| breakpoints.clone()));
         let recording = device.begin_recording(&dispatch);
         let for_profile = recording.clone();
-        let watcher = Watcher::new(device, &dispatch);
+        let (watcher, guest) = (Watcher::new(device, &dispatch), device.guest_for(&dispatch));
         let for_prints = watcher.clone();
         let observers = move |worker| {
             let prints = for_prints.clone().map(|watcher| Box::new(watcher) as Box<dyn Observer>);
@@ -94,6 +95,7 @@ impl Job {
             recording,
             draft,
             watcher,
+            guest,
             execution,
             checkers,
             hang: Hang::default(),
@@ -125,6 +127,7 @@ impl Job {
                     }
                 }
                 Stop::Paused => {
+                    self.show_guests_prints();
                     if let Some(wave) = self.look_for_hang(console.host(self.hang.is_waiting())) {
                         self.device.note(format!("the deadlock stopped the kernel, with {}", self.groups_done()));
                         console.stopped(&self.snapshot(StopReason::Deadlock, None, Some(wave)));

@@ -24,6 +24,7 @@ const CAPACITY: u64 = 4;
 const RECORDS: u64 = 8;
 /// HIP's records have no largest size. One of this size would have to fit, or the buffer counts as full.
 const LARGE_HIP_RECORD: u64 = 64 << 10;
+const BLANKS: [[u8; 4]; 1024] = [BLANK; 1024];
 const HAS_CONSTANT_FORMAT: u32 = 2;
 const ESCAPES: [(&str, &str); 7] =
     [(r"\n", "\n"), (r"\72", ":"), (r"\a", "\x07"), (r"\b", "\x08"), (r"\f", "\x0c"), (r"\r", "\r"), (r"\v", "\x0b")];
@@ -87,6 +88,7 @@ impl Formats {
 pub(crate) struct Buffer {
     pub region: Region,
     formats: Arc<Formats>,
+    is_adopted: bool,
     capacity: u64,
     /// With the count beyond this, a print may have been dropped.
     full: u64,
@@ -110,7 +112,25 @@ impl Buffer {
 
     /// Takes over the buffer of a program's own runtime.
     pub fn adopt(memory: &Memory, formats: &[PrintfFormat], address: u64) -> Option<Buffer> {
-        Some(Buffer::over(Region::find(memory, address, RECORDS)?, formats))
+        Some(Buffer { is_adopted: true, ..Buffer::over(Region::find(memory, address, RECORDS)?, formats) })
+    }
+
+    /// For an adopted buffer, before its kernel starts. Earlier kernels have written only a stretch at the start.
+    pub fn blank_unused(&self) {
+        let (start, step) = (self.used().next_multiple_of(4), BLANKS.as_flattened().len());
+        let chunks = (start..self.capacity).step_by(step).map(|at| at..self.capacity.min(at + step as u64));
+        let is_blank =
+            |chunk: &Range<u64>| self.region.read(RECORDS + chunk.start, step as u64) == BLANKS.as_flattened();
+        chunks.take_while(|chunk| !is_blank(chunk)).for_each(|chunk| self.blank(chunk));
+    }
+
+    /// For an adopted buffer. Its runtime prints it after a kernel that ends well, unless we have begun to.
+    pub fn hand_back(&mut self, ending: Ending, transcript: &mut Transcript) {
+        if ending == Ending::CutShort || self.current.start > 0 {
+            self.finish(ending, transcript);
+        } else {
+            self.check(self.used(), transcript);
+        }
     }
 
     fn over(region: Region, formats: &[PrintfFormat]) -> Buffer {
@@ -125,6 +145,7 @@ impl Buffer {
         Buffer {
             region,
             formats: Arc::new(formats),
+            is_adopted: false,
             capacity,
             full,
             margin,
@@ -184,7 +205,6 @@ impl Buffer {
     }
 
     fn blank(&self, stretch: Range<u64>) {
-        const BLANKS: [[u8; 4]; 1024] = [BLANK; 1024];
         let blanks = BLANKS.as_flattened();
         for at in stretch.clone().step_by(blanks.len()) {
             self.region.write(RECORDS + at, &blanks[..blanks.len().min((stretch.end - at) as usize)]);
@@ -195,8 +215,9 @@ impl Buffer {
         if used > self.capacity || used < self.current.start {
             transcript.damaged("the printf buffer");
         } else if used > self.full.min(self.current.end) {
+            let advice = if self.is_adopted { "print less" } else { "print less, or raise --print-buffer" };
             transcript.problem(format!(
-                "the printf buffer of {} bytes overflowed, so prints may be missing; print less, or raise --print-buffer",
+                "the printf buffer of {} bytes overflowed, so prints may be missing; {advice}",
                 self.capacity
             ));
         }
@@ -281,6 +302,25 @@ mod tests {
         let formats = [PrintfFormat { id: 0, argument_sizes: Vec::new(), format: "7,%s %d".into() }];
         Buffer::adopt(&memory, &formats, owner.region.address).unwrap().finish(Ending::CutShort, &mut transcript);
         assert_eq!((transcript.text().as_str(), owner.used()), ("hi 5", 0));
+    }
+
+    #[test]
+    fn a_runtimes_own_buffer_is_left_to_it_unless_some_has_been_shown() {
+        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        // An earlier kernel has left a record behind.
+        let owner = filled(&memory, 1, &[1, 10, 1, 99]);
+        owner.region.store(USED, 8);
+        let formats = [PrintfFormat { id: 1, argument_sizes: vec![4], format: "%d,".into() }];
+        let mut buffer = Buffer::adopt(&memory, &formats, owner.region.address).unwrap();
+        buffer.blank_unused();
+        buffer.hand_back(Ending::Completed, &mut transcript);
+        assert_eq!((transcript.text().as_str(), owner.used()), ("", 8));
+        owner.region.store(USED, 16);
+        buffer.show(&mut transcript);
+        assert_eq!(transcript.text(), "10,");
+        owner.region.write(RECORDS + 8, [1, 20].map(u32::to_le_bytes).as_flattened());
+        buffer.hand_back(Ending::Completed, &mut transcript);
+        assert_eq!((transcript.text().as_str(), owner.used()), ("10,20,", 0));
     }
 
     proptest! {

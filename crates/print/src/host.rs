@@ -90,18 +90,11 @@ impl Host {
         Ok((Host { ring: Some(ring), ..Host::default() }, address))
     }
 
-    /// Takes over the buffers that a program's own runtime gave to a dispatch that died. That runtime would read
-    /// them only once the kernel had ended. Its hostcalls it has answered already.
-    pub fn adopt(memory: &Memory, dispatch: &Dispatch) -> Host {
-        let code = &dispatch.kernel.program.code;
-        let pointer = |offset| pointer_argument(memory, dispatch, offset);
-        let ring = pointer(RING_ARGUMENT).filter(|_| is_from_gcc(code));
-        let buffer = argument_offset(&dispatch.kernel, ValueKind::HiddenPrintfBuffer).and_then(pointer);
-        Host {
-            ring: ring.and_then(|address| Ring::adopt(memory, address)),
-            buffer: buffer.and_then(|address| Buffer::adopt(memory, code.printf_formats(), address)),
-            ..Host::default()
-        }
+    /// Takes over the ring that GCC's own runtime gave to a dispatch, if there is one.
+    pub fn adopt_ring(memory: &Memory, dispatch: &Dispatch) -> Host {
+        let address =
+            pointer_argument(memory, dispatch, RING_ARGUMENT).filter(|_| is_from_gcc(&dispatch.kernel.program.code));
+        Host { ring: address.and_then(|address| Ring::adopt(memory, address)), ..Host::default() }
     }
 
     pub fn has_buffer(&self) -> bool {

@@ -11,6 +11,7 @@
 mod arguments;
 mod buffer;
 mod format;
+mod guest;
 mod host;
 mod hostcall;
 mod listener;
@@ -20,6 +21,7 @@ mod ring;
 mod transcript;
 
 pub use format::format_slots;
+pub use guest::Guest;
 pub use host::{Host, is_from_gcc};
 pub use listener::Listener;
 pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};

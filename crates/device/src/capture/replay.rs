@@ -54,7 +54,7 @@ pub fn replay(
     let prepared = launch.set_up(device, kernel, |_| Ok(Bound { bytes, lds_bytes, outputs: Vec::new() }))?;
     // GCC's print ring is no hidden argument, and has come along with the memory.
     if is_from_gcc(&captured.program.code) {
-        device.printer.attach(Host::adopt(&device.memory, &prepared.dispatch), &prepared.dispatch.kernel);
+        device.printer.attach(Host::adopt_ring(&device.memory, &prepared.dispatch), &prepared.dispatch.kernel);
     }
     Ok(prepared)
 }

@@ -1,7 +1,7 @@
 //! What kernels print: through their runtime's protocol, through the markers of `wavetrap.h`, and through `--print`.
 //!
 //! Under `launch` we are the host, and a [`Host`] is attached. Under `run` the program's own runtime serves its
-//! kernels; we overhear its assertions and save what a dying dispatch left behind. Markers then go to standard
+//! kernels; we overhear its assertions, and a [`Guest`] saves what it would lose. Markers then go to standard
 //! error, as findings do.
 //!
 //! Waves print from the workers' threads, so the text goes to an [`Output`] and not to the console. A dispatch with
@@ -17,8 +17,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use serde::{Deserialize, Serialize};
-use wavetrap_emulator::{Kernel, Program};
-use wavetrap_print::{Assertion, Ending, Listener, Marker, Transcript, find_markers};
+use wavetrap_emulator::{Dispatch, Kernel, Program};
+use wavetrap_print::{Assertion, Ending, Guest, Listener, Marker, Transcript, find_markers};
 use wavetrap_report::Style;
 
 pub use output::{Output, end_line, has_printed};
@@ -180,6 +180,12 @@ impl State {
 }
 
 impl Device {
+    /// `None` where we are the host.
+    pub(crate) fn guest_for(&self, dispatch: &Dispatch) -> Option<Guest> {
+        let has_host = self.printer.state().host.is_some();
+        (!has_host).then(|| Guest::new(&self.memory, dispatch))
+    }
+
     pub(crate) fn printing_notes(&self) -> Vec<String> {
         let (state, probes) = (self.printer.state(), self.options.print.probes.iter().enumerate());
         let unreached = probes.filter(|(index, _)| !state.reached_probes.contains(index));
@@ -189,14 +195,21 @@ impl Device {
 }
 
 impl Job {
+    /// For each pulse of a dispatch that goes on.
+    pub(crate) fn show_guests_prints(&mut self) {
+        let mut transcript = Transcript::default();
+        self.guest.iter_mut().for_each(|guest| guest.show(&mut transcript));
+        self.device.printer.state().publish(transcript);
+    }
+
     /// Writes all that is left, once the dispatch will run no further.
-    pub(crate) fn finish_printing(&self) {
+    pub(crate) fn finish_printing(&mut self) {
         let (dispatch, mut state) = (self.execution.dispatch(), self.device.printer.state());
         let is_complete = self.execution.groups_finished() == dispatch.group_count();
         let ending = if is_complete { Ending::Completed } else { Ending::CutShort };
-        if state.host.is_none() && !is_complete {
+        if let Some(guest) = &mut self.guest {
             let mut transcript = Transcript::default();
-            Host::adopt(&self.device.memory, dispatch).finish(ending, &mut transcript);
+            guest.finish(&self.device.memory, dispatch, ending, &mut transcript);
             state.publish(transcript);
         }
         state.with_host(|host, transcript| host.finish(ending, transcript));
