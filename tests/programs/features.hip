@@ -1,5 +1,7 @@
 // What HIP programs commonly do. The argument chooses a mistake, or a number of empty launches.
 #include <hip/hip_runtime.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cassert>
@@ -38,6 +40,12 @@ __global__ void converse(int *flags) {
 __global__ void greet(int limit) {
     printf("hello from lane %d\n", (int)threadIdx.x);
     assert(threadIdx.x < limit);
+}
+
+__global__ void greet_and_hang(int *flag) {
+    printf("hello from lane %d\n", (int)threadIdx.x);
+    while (!__atomic_load_n(flag, __ATOMIC_SEQ_CST)) {
+    }
 }
 
 __global__ void follow(int *links) {
@@ -117,6 +125,27 @@ int main(int argc, char **argv) {
         return 0; // with the kernels still queued
     } else if (mode == "print" || mode == "assert") {
         greet<<<1, 2>>>(mode == "print" ? 2 : 1);
+    } else if (mode == "print-hang") {
+        alarm(2);
+        greet_and_hang<<<1, 2>>>(values);
+        for (;;) usleep(1000);
+    } else if (mode == "close" || mode == "close-for-good") {
+        empty<<<1, 1>>>();
+        CHECK(hipDeviceSynchronize());
+        for (int i = 3; i < 300; i++) close(i);
+        int pair[2];
+        char byte;
+        rlimit none = {};
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair);
+        for (int i = 5; i < 300; i++) dup2(pair[1], i);
+        if (mode == "close-for-good") setrlimit(RLIMIT_NOFILE, &none);
+        scale<<<1, 128>>>(values, 128);
+        CHECK(hipDeviceSynchronize());
+        if (read(pair[0], &byte, 1) > 0) printf("someone wrote to our socket\n");
+    } else if (mode == "exec") {
+        empty<<<1, 1>>>();
+        CHECK(hipDeviceSynchronize());
+        execl(argv[0], argv[0], "overrun", nullptr);
     } else if (mode == "unwritten") {
         CHECK(hipMalloc(&values, 100 * sizeof(int)));
         CHECK(hipMemset(values, 0, 50 * sizeof(int)));

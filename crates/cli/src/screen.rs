@@ -61,17 +61,19 @@ impl Screen<'_> {
             self.say(Tone::Error, "error", &failure);
         }
         let tone = match report.findings.len() {
-            0 if has_failed || !shortfalls.is_empty() || totals.unchecked == totals.dispatches => Tone::Warning,
+            0 if has_failed || !shortfalls.is_empty() => Tone::Warning,
+            0 if totals.cut_short > 0 || totals.unchecked == totals.dispatches => Tone::Warning,
             0 => Tone::Good,
             _ => Tone::Error,
         };
         let dispatches = counted(totals.dispatches as u64, "dispatch");
         let (findings, unchecked) = (counted(report.findings.len() as u64, "finding"), totals.unchecked);
-        self.say(
-            tone,
-            "wavetrap",
-            &format!("{dispatches} run, {unchecked} not checked, {findings}{}", sampling(report)),
-        );
+        let unfinished = match totals.cut_short {
+            0 => String::new(),
+            count => format!("; {} did not finish", counted(count as u64, "further dispatch")),
+        };
+        let line = format!("{dispatches} run, {unchecked} not checked, {findings}{}{unfinished}", sampling(report));
+        self.say(tone, "wavetrap", &line);
         self.terminal.finish().map(|()| has_failed)
     }
 

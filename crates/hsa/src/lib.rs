@@ -1,7 +1,7 @@
 //! The drop-in `libhsa-runtime64.so`: the HSA runtime API, with the emulator as its one GPU.
 //!
 //! `abi` has the C functions, which check their arguments and call `runtime`. `topology` says what the agents and
-//! pools look like, `target` chooses the chip, and `link` talks to `wavetrap run`.
+//! pools look like, `target` chooses the chip, and `link` talks to `wavetrap run` over `line`.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -9,6 +9,7 @@
 //! This crate is internal to wavetrap: what users may rely on is the HSA symbols.
 
 mod abi;
+mod line;
 mod link;
 mod runtime;
 mod status;

@@ -1,40 +1,33 @@
-//! The process's line to `wavetrap run`. Without one, findings and problems go straight to standard error.
+//! What the process tells `wavetrap run`. With no line to it, findings and problems go straight to standard error.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
-use std::{env, process};
 
 use wavetrap_device::{Checks, Device, Options};
 use wavetrap_report::{Style, clean, write_finding};
-use wavetrap_run::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
+use wavetrap_run::{Message, SOCKET_VARIABLE, Settings};
 
+use crate::line::Line;
 use crate::lock;
 
 /// A program that repeats a mistake with ever new addresses must not drown the findings.
 const MOST_WARNINGS: usize = 50;
 
-static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
-static LINK: Mutex<Link> = Mutex::new(Link { channel: None, said: BTreeSet::new(), findings: 0 });
+static LINK: Mutex<Link> = Mutex::new(Link { line: None, said: BTreeSet::new(), findings: 0 });
 
 struct Link {
-    channel: Option<Channel>,
+    line: Option<Line>,
     said: BTreeSet<String>,
     /// How many have been passed on.
     findings: usize,
 }
 
 pub fn connect() -> Settings {
-    let program = env::args_os().next().unwrap_or_default().display().to_string();
-    let greet = |path| {
-        let mut channel = Channel::new(UnixStream::connect(path)?);
-        channel.send(&[Message::Hello { version: VERSION.into(), id: process::id(), program }])?;
-        let settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
-        DESCRIPTOR.store(channel.as_raw_fd(), Relaxed);
-        lock(&LINK).channel = Some(channel);
+    let greet = |path: std::ffi::OsString| {
+        let (line, settings) = Line::open(path.into())?;
+        lock(&LINK).line = Some(line);
         Ok(settings)
     };
     let greeted: Option<io::Result<Settings>> = env::var_os(SOCKET_VARIABLE).map(greet);
@@ -43,12 +36,6 @@ pub fn connect() -> Settings {
     }
     let alone = || Settings { options: Options { checks: Checks::ALL, ..Options::default() }, ..Settings::default() };
     greeted.and_then(Result::ok).unwrap_or_else(alone)
-}
-
-/// For a forked child, whose copy of the socket would keep the session waiting.
-pub fn abandon() {
-    // SAFETY: a forked child never uses the link again.
-    unsafe { libc::close(DESCRIPTOR.swap(-1, Relaxed)) };
 }
 
 pub fn send(message: Message) {
@@ -88,14 +75,9 @@ pub fn report(device: &Device, ended: Option<Message>) {
     let link = &mut lock(&LINK);
     let count = device.findings.count();
     let report = device.take_report();
-    if link.channel.is_none() {
-        for finding in report.findings.iter().skip(link.findings) {
-            let _ = write_finding(&mut io::stderr(), finding, Style::of(&io::stderr()));
-        }
-    }
-    link.findings = count;
     let flush = (!report.findings.is_empty()).then_some(Message::Flush);
     link.send([Message::Report(report.into())].into_iter().chain(ended).chain(flush).collect());
+    link.findings = count;
 }
 
 pub fn flush_program_output() {
@@ -128,20 +110,18 @@ pub fn try_flush_program_output() -> bool {
 
 impl Link {
     fn send(&mut self, messages: Vec<Message>) {
-        let is_answered = matches!(messages.last(), Some(Message::Flush));
-        let is_sent = self.channel.as_mut().is_some_and(|channel| {
-            channel.send(&messages).is_ok() && (!is_answered || matches!(channel.receive(), Ok(Some(()))))
-        });
-        if is_sent {
+        if self.line.as_mut().is_some_and(|line| line.send(&messages)) {
             return;
         }
-        DESCRIPTOR.store(-1, Relaxed);
-        // The program may have closed the descriptor, and its number may be in use again.
-        std::mem::forget(self.channel.take());
+        let (mut out, style) = (io::stderr(), Style::of(&io::stderr()));
         for message in messages {
-            if let Message::Warning(text) | Message::Failure(text) = message {
-                let _ = writeln!(io::stderr(), "wavetrap: {}", clean(&text));
-            }
+            let _ = match message {
+                Message::Warning(text) | Message::Failure(text) => writeln!(out, "wavetrap: {}", clean(&text)),
+                Message::Report(report) => {
+                    report.findings.iter().skip(self.findings).try_for_each(|it| write_finding(&mut out, it, style))
+                }
+                _ => Ok(()),
+            };
         }
     }
 }

@@ -3,7 +3,7 @@
 //! The first file with code (the executable, then its libraries, then the files on its command line, as for `gcn-run`)
 //! gives the candidates. Of those, the first that the other libraries have code for too is taken.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -85,7 +85,7 @@ pub fn choose(wanted: Option<&str>) -> Chip {
             });
         }
         // Every HIP accepts gfx90a, and GCC 12 does not.
-        let fallback = wanted.unwrap_or(if has_library("libgomp-plugin-gcn") { "gfx900" } else { "gfx90a" });
+        let fallback = wanted.unwrap_or(if has_gcc_plugin() { "gfx900" } else { "gfx90a" });
         Chip::of(fallback).or_else(|| Chip::of("gfx90a")).expect("gfx90a is a target")
     })
 }
@@ -105,11 +105,17 @@ pub fn has_hip_5() -> bool {
     *HAS_HIP_5
 }
 
+/// The plugin is what starts the runtime in a GCC program.
+pub fn has_gcc_plugin() -> bool {
+    static HAS_PLUGIN: LazyLock<bool> = LazyLock::new(|| has_library("libgomp-plugin-gcn"));
+    *HAS_PLUGIN
+}
+
 fn has_library(start: &str) -> bool {
     loaded_libraries().iter().any(|path| name_starts(path, start))
 }
 
-fn name_starts(path: &Path, start: &str) -> bool {
+pub fn name_starts(path: &Path, start: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
 }
 
@@ -132,11 +138,20 @@ fn target_ids(path: &Path) -> Vec<String> {
 
 /// The executable or library that is mapped there.
 pub fn file_at(address: u64) -> Option<String> {
-    // SAFETY: `dladdr` only looks the address up, and the name that it gives lives as long as that library.
+    look_up(address, |found| found.dli_fname)
+}
+
+/// The exported function that holds this address.
+pub fn function_at(address: u64) -> Option<String> {
+    look_up(address, |found| found.dli_sname)
+}
+
+fn look_up(address: u64, name: impl Fn(&libc::Dl_info) -> *const c_char) -> Option<String> {
+    // SAFETY: `dladdr` only looks the address up, and the names that it gives live as long as that library.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(address as _, &mut found) != 0 && !found.dli_fname.is_null();
-        is_found.then(|| CStr::from_ptr(found.dli_fname).to_string_lossy().into_owned())
+        let is_found = libc::dladdr(address as _, &mut found) != 0 && !name(&found).is_null();
+        is_found.then(|| CStr::from_ptr(name(&found)).to_string_lossy().into_owned())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::Permissions;
+use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,7 +11,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Janitor, Library, SOCKET_VARIABLE, janitor, library};
+use crate::{Janitor, Library, SOCKET_VARIABLE, janitor, library, unheard_flag};
 
 const SONAME: &str = "libhsa-runtime64.so.1";
 /// What LLVM's OpenMP opens.
@@ -52,7 +52,13 @@ impl Folder {
         let janitor = Janitor::start(folder.path(), Some(SOCKET_VARIABLE))?;
         library.place_at(&folder.path().join(SONAME))?;
         symlink(SONAME, folder.path().join(LINKER_NAME))?;
-        Ok(Folder { folder, _janitor: janitor })
+        let folder = Folder { folder, _janitor: janitor };
+        fs::write(unheard_flag(&folder.socket()), [0]).map(|()| folder)
+    }
+
+    /// Whether some process could not send what it had to say.
+    pub fn has_unheard_user(&self) -> bool {
+        fs::read(unheard_flag(&self.socket())).is_ok_and(|flag| flag != [0])
     }
 
     /// Reaches every process of the program that is left.

@@ -29,8 +29,8 @@ pub struct Process {
 }
 
 impl Process {
-    pub(crate) fn new(rank: usize) -> Process {
-        Process { rank, has_company: rank > 0, ..Process::default() }
+    pub(crate) fn new(id: u32, program: String, rank: usize) -> Process {
+        Process { id, program, rank, has_company: rank > 0, ..Process::default() }
     }
 
     pub(crate) fn update(&mut self, mut report: Report, lists_dispatches: bool) {
@@ -68,16 +68,16 @@ pub struct Totals {
     pub processes: usize,
     pub dispatches: usize,
     pub unchecked: usize,
+    /// Dispatches that still ran when their process ended. They are not among the others.
+    pub cut_short: usize,
     pub has_failed: bool,
     own_kernels: BTreeSet<String>,
     has_checked_own: bool,
-    was_cut_short: bool,
 }
 
 impl Totals {
     pub(crate) fn add(&mut self, process: Process) {
         let Process { report, dispatches, unchecked, has_failed, own_kernels, has_checked_own, running, .. } = process;
-        let was_cut_short = !running.is_empty();
         self.absorb(Totals {
             report,
             processes: 1,
@@ -86,7 +86,7 @@ impl Totals {
             has_failed,
             own_kernels,
             has_checked_own,
-            was_cut_short,
+            cut_short: running.len(),
         });
     }
 
@@ -98,7 +98,7 @@ impl Totals {
         self.unchecked += other.unchecked;
         self.has_failed |= other.has_failed;
         self.has_checked_own |= other.has_checked_own;
-        self.was_cut_short |= other.was_cut_short;
+        self.cut_short += other.cut_short;
         self.own_kernels.extend(other.own_kernels);
     }
 
@@ -110,7 +110,7 @@ impl Totals {
                  and is its runtime installed (GCC needs libgomp's amdgcn plugin)? A program that is linked \
                  statically, is setuid or clears its environment cannot be followed"
             }
-            _ if self.was_cut_short => "the program ended before its first kernel did",
+            _ if self.cut_short > 0 => "the program ended before its first kernel did",
             (_, 0) => "the program started the HSA runtime and launched no kernel",
             _ => "only the kernels with which the runtime sets itself up or copies memory were launched",
         })

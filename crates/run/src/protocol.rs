@@ -3,8 +3,10 @@
 //! Both ends are of one build, and nothing here is stored, so the format is free to change.
 
 use std::io::{self, BufRead, BufReader};
+use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -16,7 +18,12 @@ use wavetrap_model::{Report, Snapshot};
 pub const SOCKET_VARIABLE: &str = "WAVETRAP_SOCKET";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The answer to [`Message::Hello`].
+/// A file of one byte, which each process maps, and sets if it has had something to say and no way to say it.
+pub fn unheard_flag(socket: &Path) -> PathBuf {
+    socket.with_file_name("unheard")
+}
+
+/// The answer to a process's first [`Message::Hello`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub options: Options,
@@ -33,6 +40,8 @@ pub enum Message {
         version: String,
         id: u32,
         program: String,
+        /// It has lost an earlier connection.
+        is_back: bool,
     },
     Began {
         kernel: String,
@@ -97,6 +106,20 @@ impl Channel {
             Err(error) if error.kind() != io::ErrorKind::ConnectionReset => Err(error),
             _ => Ok(None),
         }
+    }
+
+    /// The id of the process at the other end.
+    pub(crate) fn peer(&self) -> Option<u32> {
+        let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
+        let (socket, place) = (self.as_raw_fd(), (&raw mut peer).cast());
+        // SAFETY: the pointer and the size are those of one structure.
+        let is_known = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size) } == 0;
+        is_known.then_some(peer.pid as u32)
+    }
+
+    /// What has arrived can still be received, and then the end follows.
+    pub(crate) fn refuse_more(&self) {
+        let _ = self.0.get_ref().shutdown(Shutdown::Read);
     }
 
     /// Whether more has been read from the socket than has been received.

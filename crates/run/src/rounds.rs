@@ -7,7 +7,9 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use crate::{Ending, Error, Library, Session, Settings, Totals, Watcher};
+use crate::input::Input;
+use crate::session::{Ending, Session};
+use crate::{Error, Library, Settings, Totals, Watcher};
 
 /// The signals with which someone ends a program that has done nothing wrong.
 const INTERRUPTIONS: [i32; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGKILL];
@@ -46,6 +48,8 @@ impl Rounds {
     /// `command` is the program and its arguments.
     pub fn run(&self, library: &Library, command: &[OsString], watcher: &mut dyn Watcher) -> Result<Summary, Error> {
         let mut summary = Summary::default();
+        let is_repeated = self.targets.len() > 1 || self.schedules > Some(1);
+        let mut input = if is_repeated { Input::repeatable().map_err(Error::Input)? } else { Input::Inherited };
         for target in self.targets.iter().map(Some).chain(self.targets.is_empty().then_some(None)) {
             let label = target.filter(|_| self.targets.len() > 1);
             let on_target = label.map(|target| format!(" on {target}")).unwrap_or_default();
@@ -53,11 +57,13 @@ impl Rounds {
             let (first, count) = (self.settings.options.seed.unwrap_or(0), self.schedules.unwrap_or(1));
             for tried in 1..=count {
                 let seed = first.wrapping_add(tried - 1);
-                let session = Session::start(library, self.settings_for(target, seed), &command[0], &command[1..])?;
-                let Ending { status, mut totals } = session.watch(watcher)?;
-                let shortfall = self.shortfall(&totals, &on_target);
+                let session = Session::start(library, &command[0], &command[1..], &mut input)?;
+                let Ending { status, mut totals } = session.watch(&self.settings_for(target, seed), watcher)?;
+                // The user knows why an interrupted run did not get far.
+                let is_interrupted = interruption(status).is_some();
+                let shortfall = self.shortfall(&totals, &on_target).filter(|_| !is_interrupted);
                 let is_clean = status.success() && totals.report.findings.is_empty() && !totals.has_failed;
-                if self.schedules.is_some() && shortfall.is_none() && (!is_clean || tried == count) {
+                if self.schedules.is_some() && shortfall.is_none() && !is_interrupted && (!is_clean || tried == count) {
                     totals.report.notes.push(if is_clean {
                         format!("{count} schedules{on_target}, from seed {first} on, had no findings and no failure")
                     } else {
@@ -65,7 +71,7 @@ impl Rounds {
                     });
                 }
                 summary.totals.absorb(totals);
-                if summary.status.success() || interruption(status).is_some() {
+                if summary.status.success() || is_interrupted {
                     summary.status = status;
                 }
                 if !is_clean || shortfall.is_some() {
@@ -96,7 +102,14 @@ impl Rounds {
         let options = &self.settings.options;
         match (totals.why_nothing_ran(), unselected) {
             _ if self.allows_no_dispatch => None,
-            (Some(why), _) => Some(format!("no dispatch ran{on_target}: {why}. --allow-no-dispatch accepts that")),
+            (Some(why), _) => {
+                let what = match (totals.dispatches, totals.cut_short) {
+                    (0, 0) => "no dispatch ran",
+                    (_, 0) => "none of the program's own kernels ran",
+                    _ => "none of the program's own kernels finished",
+                };
+                Some(format!("{what}{on_target}: {why}. --allow-no-dispatch accepts that"))
+            }
             (None, kernels) => kernels.map(|kernels| {
                 let named = kernels[..kernels.len().min(MOST_KERNELS_NAMED)].join(", ");
                 let culprit = match (options.kernels.is_empty(), options.launch_skip) {

@@ -8,11 +8,13 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
 use wavetrap_device::Progress;
-use wavetrap_model::{Finding, Report, Snapshot};
+use wavetrap_model::{Finding, Snapshot};
 
+use crate::connection::{Audience, Connection, different_builds};
 use crate::environment::Folder;
+use crate::input::Input;
 use crate::signals::Signals;
-use crate::{Channel, Error, Library, Message, Process, Settings, Totals, VERSION, with_process};
+use crate::{Channel, Error, Library, Message, Process, Settings, Totals};
 
 /// How long processes may outlast the program before the user is told what we wait for.
 const QUIET_MILLISECONDS: i32 = 1000;
@@ -31,71 +33,66 @@ pub trait Watcher {
     fn ended(&mut self, process: &Process);
 }
 
-pub struct Ending {
+pub(crate) struct Ending {
     pub status: ExitStatus,
     pub totals: Totals,
 }
 
-struct Connection {
-    channel: Channel,
-    process: Process,
-}
-
-/// The findings that the user has seen, from all processes.
-#[derive(Default)]
-struct Shown(Vec<Finding>);
-
-pub struct Session {
-    settings: Settings,
+pub(crate) struct Session<'a> {
     program: Child,
+    input: &'a mut Input,
     listener: UnixListener,
     connections: Vec<Connection>,
     totals: Totals,
-    shown: Shown,
     folder: Folder,
     /// Last, so that the folder is gone before a signal can end us.
     signals: Signals,
 }
 
-impl Session {
+impl<'a> Session<'a> {
     /// Call this before other threads are started: they would take the signals that are to be passed on.
-    pub fn start(library: &Library, settings: Settings, name: &OsStr, words: &[OsString]) -> Result<Session, Error> {
+    pub fn start(library: &Library, name: &OsStr, words: &[OsString], input: &'a mut Input) -> Result<Self, Error> {
         let signals = Signals::catch()?;
         let folder = Folder::new(library).map_err(Error::Folder)?;
         let listener = UnixListener::bind(folder.socket()).map_err(Error::Folder)?;
         let mut command = Command::new(name);
-        folder.apply_to(command.args(words));
+        folder.apply_to(command.args(words).stdin(input.for_next_run().map_err(Error::Input)?));
         signals.prepare(&mut command);
         let failure = |error| Error::Program { program: name.display().to_string(), problem: explain(name, &error) };
         let program = if is_code_object(name) { Err(ErrorKind::InvalidData.into()) } else { command.spawn() };
         let (program, connections, totals) = (program.map_err(failure)?, Vec::new(), Totals::default());
-        Ok(Session { settings, program, listener, connections, totals, shown: Shown::default(), folder, signals })
+        Ok(Session { program, input, listener, connections, totals, folder, signals })
     }
 
-    pub fn watch(mut self, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
+    pub fn watch(mut self, settings: &Settings, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
+        let audience = &mut Audience { settings, watcher, shown: Vec::new() };
         let (mut status, mut timeout, mut passed_on) = (None, -1, None);
         loop {
-            if let Some(status) = status.filter(|_| self.connections.is_empty()) {
-                return Ok(Ending { status, totals: self.totals });
-            }
-            let channels = self.connections.iter().map(|connection| connection.channel.as_raw_fd());
-            let ready =
-                poll([self.signals.as_raw_fd(), self.listener.as_raw_fd()].into_iter().chain(channels), timeout)?;
-            if !ready.contains(&true) {
-                self.connections.iter().for_each(|connection| watcher.waiting_for(&connection.process));
-                timeout = -1;
-            }
-            for index in (0..self.connections.len()).rev().filter(|index| ready[2 + index]) {
-                if !self.connections[index].listen(&self.settings, &mut self.shown, watcher) {
-                    self.close(index, watcher);
+            let is_over = status.is_some() && self.connections.is_empty();
+            let own = [readable(self.signals.as_raw_fd()), readable(self.listener.as_raw_fd()), self.input.awaited()];
+            let others = self.connections.iter().map(|connection| readable(connection.awaited()));
+            let ready = poll(own.into_iter().chain(others).collect(), if is_over { 0 } else { timeout })?;
+            let ([has_signal, has_caller, has_input], has_news) = ([ready[0], ready[1], ready[2]], &ready[3..]);
+            if has_caller {
+                // This comes first, since a process may have called again and then ended.
+                self.accept(audience)?;
+            } else if let Some(status) = status.filter(|_| is_over) {
+                return Ok(self.end(status, audience));
+            } else {
+                for index in (0..has_news.len()).rev().filter(|&index| has_news[index]) {
+                    if !self.connections[index].listen(audience) {
+                        self.close(index, audience);
+                    }
                 }
             }
-            if ready[1] {
-                let process = Process::new(self.totals.processes + self.connections.len());
-                self.connections.iter_mut().for_each(|other| other.process.has_company = true);
-                self.connections.push(Connection { channel: Channel::new(self.listener.accept()?.0), process });
+            if has_input {
+                self.input.advance().map_err(Error::Input)?;
             }
-            match ready[0].then(|| self.signals.next()).transpose()? {
+            if !ready.contains(&true) {
+                self.connections.iter().for_each(|connection| audience.watcher.waiting_for(&connection.process));
+                timeout = -1;
+            }
+            match has_signal.then(|| self.signals.next()).transpose()? {
                 Some(signal) if signal.number == libc::SIGCHLD => {
                     status = self.program.try_wait()?;
                     timeout = if status.is_some() { QUIET_MILLISECONDS } else { -1 };
@@ -106,7 +103,7 @@ impl Session {
                 }
                 Some(signal) if status.is_some() => {
                     self.folder.signal_users(if signal.is_to_end() { libc::SIGKILL } else { signal.number });
-                    (0..self.connections.len()).for_each(|_| self.close(0, watcher));
+                    (0..self.connections.len()).for_each(|_| self.close(0, audience));
                 }
                 Some(signal) if !signal.is_from_keyboard => {
                     // SAFETY: the program has not been waited for, so the id is still its own.
@@ -118,108 +115,68 @@ impl Session {
         }
     }
 
-    fn close(&mut self, index: usize, watcher: &mut dyn Watcher) {
-        let mut connection = self.connections.remove(index);
-        connection.show_findings(&mut self.shown, watcher);
-        connection.process.close();
-        watcher.ended(&connection.process);
-        self.totals.add(connection.process);
-    }
-}
-
-impl Connection {
-    /// Takes what has arrived. Gives false when the process has gone.
-    fn listen(&mut self, settings: &Settings, shown: &mut Shown, watcher: &mut dyn Watcher) -> bool {
-        loop {
-            match self.channel.receive() {
-                Ok(Some(message)) => self.take(message, settings, shown, watcher),
-                Ok(None) => return false,
-                Err(error) => {
-                    self.note(
-                        format!("the runtime library and this command are of different builds ({error})"),
-                        true,
-                        watcher,
-                    );
-                    return false;
+    /// A process speaks as soon as it has connected.
+    fn accept(&mut self, audience: &mut Audience) -> io::Result<()> {
+        let mut channel = Channel::new(self.listener.accept()?.0);
+        let (version, id, program, is_back) = match channel.receive() {
+            Ok(Some(Message::Hello { version, id, program, is_back })) => (version, id, program, is_back),
+            Ok(_) => return Ok(()),
+            Err(error) => {
+                self.fail(different_builds(&error), audience);
+                return Ok(());
+            }
+        };
+        let index = match self.connections.iter().position(|connection| connection.is_with(&channel)) {
+            Some(index) if is_back => {
+                self.connections[index].replace_channel(Some(channel), audience);
+                index
+            }
+            before_exec => {
+                if let Some(index) = before_exec {
+                    self.connections[index].replace_channel(None, audience);
+                    self.close(index, audience);
                 }
+                let process = Process::new(id, program, self.totals.processes + self.connections.len());
+                self.connections.iter_mut().for_each(|other| other.process.has_company = true);
+                self.connections.push(Connection::new(channel, process));
+                self.connections.len() - 1
             }
-            if !self.channel.has_more() {
-                return true;
-            }
+        };
+        let connection = &mut self.connections[index];
+        if !is_back {
+            connection.welcome(&version, audience);
+        } else if connection.has_more() && !connection.listen(audience) {
+            self.close(index, audience);
         }
+        Ok(())
     }
 
-    /// An answer that cannot be sent needs no handling: the next read finds that the process has gone.
-    fn take(&mut self, message: Message, settings: &Settings, shown: &mut Shown, watcher: &mut dyn Watcher) {
-        let process = &mut self.process;
-        match message {
-            Message::Hello { version, id, program } => {
-                (process.id, process.program) = (id, program);
-                let _ = self.channel.send(&[settings_for(process, settings)]);
-                if version != VERSION {
-                    self.note(format!("the runtime library has version {version}, and not {VERSION}"), true, watcher);
-                }
-            }
-            Message::Began { kernel } => process.running.push(kernel),
-            Message::Progress { kernel, groups_finished, groups, instructions, elapsed } => {
-                watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
-            }
-            Message::Stopped(snapshot) => watcher.stopped(process, &snapshot),
-            Message::Report(report) => {
-                process.update(*report, settings.lists_dispatches);
-                // A running kernel's findings wait for their final counts.
-                if process.running.is_empty() {
-                    self.show_findings(shown, watcher);
-                }
-            }
-            Message::Ended { kernel, is_checked } => {
-                process.end_dispatch(kernel, is_checked);
-                self.show_findings(shown, watcher);
-            }
-            Message::Warning(text) => self.note(text, false, watcher),
-            Message::Failure(text) => self.note(text, true, watcher),
-            Message::Profile(text) => process.profile = text,
-            Message::Flush => drop(self.channel.send(&[()])),
+    fn close(&mut self, index: usize, audience: &mut Audience) {
+        self.totals.add(self.connections.remove(index).close(audience));
+    }
+
+    fn fail(&mut self, problem: String, audience: &mut Audience) {
+        audience.watcher.problem(&Process::default(), &problem, true);
+        self.totals.report.notes.push(problem);
+        self.totals.has_failed = true;
+    }
+
+    fn end(mut self, status: ExitStatus, audience: &mut Audience) -> Ending {
+        if self.folder.has_unheard_user() {
+            let problem = "a process closed its connection to wavetrap and could not open another, so its later \
+                           dispatches and findings are not counted; it printed those findings itself";
+            self.fail(problem.into(), audience);
         }
-    }
-
-    fn note(&mut self, problem: String, is_failure: bool, watcher: &mut dyn Watcher) {
-        watcher.problem(&self.process, &problem, is_failure);
-        self.process.has_failed |= is_failure;
-        self.process.problems.push(problem);
-    }
-
-    fn show_findings(&mut self, shown: &mut Shown, watcher: &mut dyn Watcher) {
-        let findings = &self.process.report.findings;
-        watcher
-            .found(&self.process, if findings.len() > self.process.findings_shown { shown.add(findings) } else { &[] });
-        self.process.findings_shown = findings.len();
+        Ending { status, totals: self.totals }
     }
 }
 
-impl Shown {
-    /// Takes all findings of one process, and gives those whose cause no process has shown yet.
-    fn add(&mut self, findings: &[Finding]) -> &[Finding] {
-        let (known, report) = (self.0.len(), |findings| Report { findings, ..Report::default() });
-        self.0 = Report::merge(vec![report(std::mem::take(&mut self.0)), report(findings.to_vec())]).findings;
-        self.0.get(known..).unwrap_or_default()
-    }
+fn readable(fd: RawFd) -> libc::pollfd {
+    libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
 }
 
-/// A process saves its own statistics and capture. Unless `%p` keeps them apart, all but the first get their id as a prefix.
-fn settings_for(process: &Process, common: &Settings) -> Settings {
-    let mut settings = common.clone();
-    for path in settings.options.own_files() {
-        if process.rank > 0 && with_process(path, process.id).is_none() {
-            path.set_file_name(format!("{}.{}", process.id, path.file_name().unwrap_or_default().display()));
-        }
-    }
-    settings
-}
-
-/// Which of the descriptors can be read. None of them after the timeout.
-fn poll(descriptors: impl Iterator<Item = RawFd>, milliseconds: i32) -> io::Result<Vec<bool>> {
-    let mut entries: Vec<_> = descriptors.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 }).collect();
+/// Which of the entries are ready. None of them after the timeout.
+fn poll(mut entries: Vec<libc::pollfd>, milliseconds: i32) -> io::Result<Vec<bool>> {
     // SAFETY: the pointer and the length are those of one vector.
     while unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) } < 0 {
         let error = io::Error::last_os_error();

@@ -109,6 +109,15 @@ fn a_fault_ends_a_gcc_program_and_keeps_what_it_printed() {
 }
 
 #[test]
+fn libgomps_padding_hides_no_overrun() {
+    let program = gcc("gcc-12 -fopenmp", "edges.c", "gfx900");
+    for way in ["region", "data", "task", "allocation"] {
+        run("", &program, &[way]).expect(0, &["0 findings"]);
+        run("", &program, &[way, "beyond"]).expect(3, &["error[out-of-bounds]: write of 4 bytes, 0 bytes past"]);
+    }
+}
+
+#[test]
 fn a_hip_program_runs_on_each_of_its_targets() {
     let folder = tempfile::tempdir().unwrap();
     for target in ["gfx900", "gfx1030"] {
@@ -143,6 +152,8 @@ fn hip_prints_and_asserts_by_hostcall() {
     let ran = run("", &*HIP, &["assert"])
         .expect(3, &["assertion `threadIdx.x < limit' failed", "error[trap]: assertion `threadIdx.x < limit` failed"]);
     assert_eq!(ran.stdout, lines);
+    let verdict = ran.stderr.lines().find(|line| line.starts_with("verdict[trap]")).unwrap();
+    assert!(verdict.contains("at features.hip:") && verdict.ends_with(" in greet"), "{verdict}");
 }
 
 #[test]
@@ -155,6 +166,7 @@ fn what_was_printed_before_a_hang_is_out_before_a_signal_ends_it() {
     // So is the news of a capture.
     let log = fs::read_to_string(folder.path().join("log")).unwrap();
     assert!(log.contains("saved a dispatch of `converse`"), "{log}");
+    assert!(!log.contains("error") && log.ends_with("0 findings; 1 further dispatch did not finish\n"), "{log}");
     run("", folder.path().join("k.cap"), &[]).expect(2, &["is a capture and no program; `wavetrap launch"]);
 }
 
@@ -204,6 +216,35 @@ fn each_child_process_is_heard_and_can_have_its_own_report() {
 fn a_cause_that_several_processes_share_is_shown_once() {
     let ran = run("", "sh", &["-c", r#""$0" unwritten & "$0" unwritten; wait"#, HIP.to_str().unwrap()]);
     assert_eq!(ran.expect(3, &[", 1 finding"]).stderr.matches("error[uninitialized]").count(), 1);
+}
+
+#[test]
+fn a_process_is_heard_after_it_has_closed_its_descriptors() {
+    let folder = tempfile::tempdir().unwrap();
+    let ran = finish(command("--report %p.json", &*HIP, &["close"]).current_dir(&folder));
+    let ran = ran.expect(3, &["error[out-of-bounds]", "3 dispatches run, 0 not checked, 2 findings"]);
+    assert!(ran.stdout.is_empty() && !ran.stderr.contains("in process"), "{}{}", ran.stdout, ran.stderr);
+    let report = json(&fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path());
+    assert_eq!(report["dispatches"].as_array().unwrap().len(), 3);
+    run("", &*HIP, &["close-for-good"]).expect(1, &["error[out-of-bounds]", "could not open another"]);
+    run("", &*HIP, &["exec"]).expect(3, &["5 dispatches run, 0 not checked, 2 findings"]);
+}
+
+#[test]
+fn each_of_several_runs_gets_the_whole_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = |before: &str, program: &str| {
+        let script = format!(r#"{before} "$0" run --allow-no-dispatch --schedules 2 --target gfx900,gfx90a {program}"#);
+        let mut shell = Command::new("sh");
+        finish(shell.args(["-c", &script]).arg(wavetrap().get_program()).current_dir(&folder)).expect(0, &[]).stdout
+    };
+    assert_eq!(output("seq 100000 |", "wc -l"), "100000\n".repeat(4));
+    assert_eq!(output("yes |", "head -n 1"), "y\n".repeat(4));
+    assert_eq!(output("seq 3 >input; exec <input; read first;", "cat"), "2\n3\n".repeat(4));
+    // Input that nobody ends holds up no program that does not read it.
+    let mut child = started(&mut command("--allow-no-dispatch --schedules 2", "echo", &[]));
+    let _input = child.stdin.take();
+    assert!(child.wait().unwrap().success());
 }
 
 #[test]
@@ -266,7 +307,8 @@ fn every_function_of_amds_library_is_exported() {
 #[test]
 fn a_run_without_a_dispatch_fails_and_says_why() {
     run("", "true", &[]).expect(1, &["no process started the HSA runtime", "wavetrap: 0 dispatches run"]);
-    run("", &*HIP, &["0"]).expect(1, &["only the kernels with which the runtime sets itself up"]);
+    run("", &*HIP, &["0"])
+        .expect(1, &["none of the program's own kernels ran: only the kernels with which the runtime sets itself up"]);
     run("--allow-no-dispatch", "sh", &["-c", "exit 7"]).expect(7, &[]);
     run("", "./absent", &[]).expect(1, &["cannot run `./absent`: there is no such file"]);
     run("--report /absent/report.json", "true", &[]).expect(1, &["cannot write /absent/report.json"]);

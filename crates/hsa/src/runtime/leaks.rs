@@ -5,7 +5,6 @@
 //! which is its last. The look is taken after the destructors of the program's globals.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
@@ -13,7 +12,7 @@ use std::sync::Mutex;
 use wavetrap_emulator::{Allocation, AllocationKind};
 
 use super::{Runtime, stacks};
-use crate::{link, lock};
+use crate::{link, lock, target};
 
 /// How the names of the calls begin with which a program gets device memory.
 const ALLOCATORS: [&str; 6] =
@@ -83,11 +82,5 @@ fn callee(return_address: u64) -> Option<String> {
         [0xff, 0x15, ..] => relative(return_address)?,
         _ => return None,
     };
-    let function = u64::from_le_bytes(*read(slot)?.first_chunk()?);
-    // SAFETY: `dladdr` only looks the address up, and the name that it gives lives as long as that library.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(function as _, &mut found) != 0 && !found.dli_sname.is_null();
-        is_found.then(|| CStr::from_ptr(found.dli_sname).to_string_lossy().into_owned())
-    }
+    target::function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use wavetrap_device::Stream;
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 
-use super::{Runtime, stacks};
+use super::{Runtime, libgomp, stacks};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
 use crate::{link, lock, target};
@@ -75,7 +75,8 @@ impl Runtime {
             AllocationKind::Runtime => {
                 (Purpose::runtime("kernel arguments"), size.checked_next_multiple_of(ARGUMENT_GRANULE).unwrap_or(size))
             }
-            kind => (Purpose { kind, is_written: kind != AllocationKind::Device, ..Purpose::default() }, size),
+            AllocationKind::Device => (Purpose::default(), size - libgomp::padding(size)),
+            kind => (Purpose { kind, is_written: true, ..Purpose::default() }, size),
         };
         let allocation = self.device.memory.allocate(room, purpose).map_err(|error| {
             link::warn(error.to_string());

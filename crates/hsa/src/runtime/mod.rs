@@ -10,6 +10,7 @@ mod handlers;
 mod handles;
 mod host;
 mod leaks;
+mod libgomp;
 mod mappings;
 mod memory;
 mod order;
@@ -85,7 +86,7 @@ impl Runtime {
         }
         extern "C" fn in_forked_child() {
             IS_FORKED.store(true, SeqCst);
-            link::abandon();
+            crate::line::close();
         }
         // SAFETY: the library is never unloaded, so both functions stay.
         unsafe {

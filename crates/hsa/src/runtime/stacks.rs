@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use wavetrap_model::Frame;
 
-use crate::target::file_at;
+use crate::target::{file_at, name_starts};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 4] = ["libhsa", "libamdhip64", "libgomp", "libomptarget"];
@@ -47,16 +47,27 @@ fn of_the_program(frames: Vec<(u64, Frame)>) -> Vec<Frame> {
 }
 
 fn is_in_runtime(address: u64) -> bool {
-    let file = file_at(address).unwrap_or_default();
-    let name = Path::new(&file).file_name().unwrap_or_default().to_string_lossy();
-    RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
+    is_in(address, &RUNTIMES)
+}
+
+fn is_in(address: u64, libraries: &[&str]) -> bool {
+    file_at(address).is_some_and(|file| libraries.iter().any(|library| name_starts(Path::new(&file), library)))
+}
+
+/// This thread's, innermost first.
+fn return_addresses() -> impl Iterator<Item = u64> {
+    let mut addresses = [std::ptr::null_mut(); 64];
+    // SAFETY: the call fills in at most that many addresses.
+    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
+    addresses.into_iter().take(count as usize).map(|address| address as u64)
 }
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.
 pub fn entry() -> Option<(u64, usize)> {
-    let mut addresses = [std::ptr::null_mut(); 64];
-    // SAFETY: the call fills in at most that many addresses.
-    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
-    let addresses = addresses.iter().take(count as usize).map(|&address| address as u64);
-    addresses.zip(0..).find(|&(address, _)| !is_in_runtime(address))
+    return_addresses().zip(0..).find(|&(address, _)| !is_in_runtime(address))
+}
+
+/// The return addresses in one of the runtimes since the program called them, innermost first.
+pub fn calls_in(library: &str) -> Vec<u64> {
+    return_addresses().take_while(|&address| is_in_runtime(address)).filter(|&it| is_in(it, &[library])).collect()
 }

@@ -1,0 +1,168 @@
+//! The session's end of the line to one process.
+//!
+//! A closed socket does not show that a process has ended: it may have closed all its descriptors, and then it connects
+//! again when it has more to say. So it is kept until the system says that it is gone.
+
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+use wavetrap_device::Progress;
+use wavetrap_model::{Finding, Report};
+
+use crate::{Channel, Message, Process, Settings, VERSION, Watcher, with_process};
+
+pub(crate) struct Connection {
+    channel: Option<Channel>,
+    /// Can be read once the process has ended. `None` before Linux 5.3, and for another namespace of process ids.
+    ending: Option<OwnedFd>,
+    pub process: Process,
+}
+
+/// Where the messages of all processes go.
+pub(crate) struct Audience<'a> {
+    pub settings: &'a Settings,
+    pub watcher: &'a mut dyn Watcher,
+    /// The findings that the user has seen.
+    pub shown: Vec<Finding>,
+}
+
+impl Connection {
+    pub fn new(channel: Channel, process: Process) -> Connection {
+        let ending = (channel.peer() == Some(process.id)).then(|| ending_of(process.id)).flatten();
+        Connection { channel: Some(channel), ending, process }
+    }
+
+    /// Whether this connection is known to be with the same process.
+    pub fn is_with(&self, channel: &Channel) -> bool {
+        self.ending.is_some() && channel.peer() == Some(self.process.id)
+    }
+
+    /// Takes what is left in the old socket, and goes on with `channel`.
+    pub fn replace_channel(&mut self, channel: Option<Channel>, audience: &mut Audience) {
+        self.channel.iter().for_each(Channel::refuse_more);
+        while self.channel.is_some() {
+            self.listen(audience);
+        }
+        self.channel = channel;
+    }
+
+    /// What must be readable before [`Connection::listen`].
+    pub fn awaited(&self) -> RawFd {
+        self.channel.as_ref().map(AsRawFd::as_raw_fd).or(self.ending.as_ref().map(AsRawFd::as_raw_fd)).unwrap_or(-1)
+    }
+
+    /// Whether messages have been read from the socket that are still to be taken.
+    pub fn has_more(&self) -> bool {
+        self.channel.as_ref().is_some_and(Channel::has_more)
+    }
+
+    /// Takes what has arrived. Gives false when the process has gone.
+    pub fn listen(&mut self, audience: &mut Audience) -> bool {
+        while let Some(channel) = &mut self.channel {
+            match channel.receive() {
+                Ok(Some(message)) => self.take(message, audience),
+                ended => {
+                    if let Err(error) = ended {
+                        self.note(different_builds(&error), true, audience);
+                    }
+                    self.channel = None;
+                    return self.ending.is_some();
+                }
+            }
+            if !self.has_more() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Answers [`Message::Hello`].
+    pub fn welcome(&mut self, version: &str, audience: &mut Audience) {
+        self.answer(settings_for(&self.process, audience.settings));
+        if version != VERSION {
+            self.note(format!("the runtime library has version {version}, and not {VERSION}"), true, audience);
+        }
+    }
+
+    /// An answer that cannot be sent needs no handling: the next read finds that the process has gone.
+    fn answer(&mut self, value: impl serde::Serialize) {
+        let _ = self.channel.as_mut().map(|channel| channel.send(&[value]));
+    }
+
+    fn take(&mut self, message: Message, audience: &mut Audience) {
+        let process = &mut self.process;
+        match message {
+            Message::Hello { .. } => {}
+            Message::Began { kernel } => process.running.push(kernel),
+            Message::Progress { kernel, groups_finished, groups, instructions, elapsed } => {
+                audience.watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
+            }
+            Message::Stopped(snapshot) => audience.watcher.stopped(process, &snapshot),
+            Message::Report(report) => {
+                process.update(*report, audience.settings.lists_dispatches);
+                // A running kernel's findings wait for their final counts.
+                if process.running.is_empty() {
+                    audience.show_findings(process);
+                }
+            }
+            Message::Ended { kernel, is_checked } => {
+                process.end_dispatch(kernel, is_checked);
+                audience.show_findings(process);
+            }
+            Message::Warning(text) => self.note(text, false, audience),
+            Message::Failure(text) => self.note(text, true, audience),
+            Message::Profile(text) => process.profile = text,
+            Message::Flush => self.answer(()),
+        }
+    }
+
+    fn note(&mut self, problem: String, is_failure: bool, audience: &mut Audience) {
+        audience.watcher.problem(&self.process, &problem, is_failure);
+        self.process.has_failed |= is_failure;
+        self.process.problems.push(problem);
+    }
+
+    pub fn close(mut self, audience: &mut Audience) -> Process {
+        audience.show_findings(&mut self.process);
+        self.process.close();
+        audience.watcher.ended(&self.process);
+        self.process
+    }
+}
+
+impl Audience<'_> {
+    /// Those whose cause no process has shown yet.
+    fn show_findings(&mut self, process: &mut Process) {
+        let (known, findings) = (self.shown.len(), &process.report.findings);
+        if findings.len() > process.findings_shown {
+            let reports = [std::mem::take(&mut self.shown), findings.clone()];
+            self.shown =
+                Report::merge(reports.map(|findings| Report { findings, ..Report::default() }).into()).findings;
+        }
+        process.findings_shown = findings.len();
+        self.watcher.found(process, self.shown.get(known..).unwrap_or_default());
+    }
+}
+
+pub(crate) fn different_builds(error: &io::Error) -> String {
+    format!("the runtime library and this command are of different builds ({error})")
+}
+
+/// A process saves its own statistics and capture. Unless `%p` keeps them apart, all but the first get their id as a prefix.
+fn settings_for(process: &Process, common: &Settings) -> Settings {
+    let mut settings = common.clone();
+    for path in settings.options.own_files() {
+        if process.rank > 0 && with_process(path, process.id).is_none() {
+            path.set_file_name(format!("{}.{}", process.id, path.file_name().unwrap_or_default().display()));
+        }
+    }
+    settings
+}
+
+fn ending_of(id: u32) -> Option<OwnedFd> {
+    // SAFETY: the call takes plain numbers, and the new descriptor has no other owner.
+    unsafe {
+        let descriptor = libc::syscall(libc::SYS_pidfd_open, id, 0);
+        (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as RawFd))
+    }
+}
