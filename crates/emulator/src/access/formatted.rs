@@ -82,7 +82,7 @@ impl Element {
         let selector = |index: usize| match index < widths.len() {
             _ if !is_typed => word >> (3 * index) & 7,
             true => 4 + index as u32,
-            false => (index == 3).into(),
+            false => 0,
         };
         Element { widths, number, selectors: std::array::from_fn(selector) }
     }
@@ -111,6 +111,17 @@ impl Element {
             Number::Float if width == 32 => bits,
             // The floats of 10 and 11 bits are the top of an f16 without its sign.
             Number::Float => f32_from_f16(bits << 15usize.saturating_sub(width)).to_bits(),
+        }
+    }
+
+    /// What `widen` gave, for a register of 16 bits. Only an f32 from memory is cut off instead of rounded.
+    fn halve(&self, value: u32) -> u32 {
+        match (self.number, self.widths) {
+            (Number::Uint | Number::Sint, _) => value & 0xffff,
+            (Number::Float, [32, ..]) => {
+                Float::of(Format::F16).encode(f32::from_bits(value).into(), Rounding::TowardZero, false) as u32
+            }
+            _ => f16_from_f32(f32::from_bits(value)),
         }
     }
 
@@ -184,7 +195,7 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
                 None => 1.0f32.to_bits(),
             };
             let word = &mut wave.lanes_mut(uop.dst, register)[lane];
-            let narrow = if element.is_integer() { value & 0xffff } else { f16_from_f32(f32::from_bits(value)) };
+            let narrow = element.halve(value);
             *word = match half {
                 None => value,
                 Some(0) if uop.plan.op.half.is_none() => narrow,
@@ -196,12 +207,15 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     uop.next()
 }
 
-/// Components that the instruction does not give are stored as zero.
+/// Components that the instruction does not give are zero, or from gfx12 the first one again.
 fn pack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let element = Element::of(wave, uop);
+    let repeats_first = uop.site().instruction.target.generation() >= Generation::Gfx12;
+    let filler = places(&uop.plan.op).next().filter(|_| repeats_first);
     for lane in lanes_of(wave.exec()) {
         let mut raw = 0u128;
-        for ((register, half), selector) in places(&uop.plan.op).zip(element.selectors) {
+        let given = places(&uop.plan.op).chain(filler.into_iter().cycle());
+        for ((register, half), selector) in given.zip(element.selectors) {
             let (component, word) = ((selector as usize).wrapping_sub(4), uop.src[2].lane(wave, register, lane));
             let Some(&width) = element.widths.get(component) else { continue };
             let value = half.map_or(word, |shift| match element.number {

@@ -86,7 +86,7 @@ fn rounding_modes() {
 #[rustfmt::skip]
 fn memory() {
     check("gfx900", &[
-        ("tbuffer_load_format_xyzw v[8:11], v7, s[4:7], 0 format:[BUF_DATA_FORMAT_8_8,BUF_NUM_FORMAT_UINT] offen", &[], &[8, 9, 0, 1]),
+        ("tbuffer_load_format_xyzw v[8:11], v7, s[4:7], 0 format:[BUF_DATA_FORMAT_8_8,BUF_NUM_FORMAT_UINT] offen", &[], &[8, 9, 0, 0]),
         ("tbuffer_load_format_x v8, off, s[4:7], 0 format:[BUF_DATA_FORMAT_8,BUF_NUM_FORMAT_SNORM] offset:128", &[], &[bits(-1.0)]),
         // 8_8_8_8 USCALED, with the components reversed.
         ("s_mov_b32 s7, 0x52977; buffer_load_format_d16_xy v8, off, s[4:7], 0", &[], &[0x4000_4200]),
@@ -99,6 +99,13 @@ fn memory() {
         let text = format!("{store}; buffer_load_dword v8, v7, s[4:7], 0 offen").replace(" 0 ", " null ");
         check(target, &[(&text, &[ONE, 0, bits(0.5), bits(7.0)], &[0xe000_03ff])]);
     }
+    let fewer = "tbuffer_store_format_xy v[0:1], v7, s[4:7], null format:[BUF_FMT_8_8_8_8_UINT] offen";
+    let fewer = format!("{fewer}; buffer_load_dword v8, v7, s[4:7], null offen");
+    check("gfx1100", &[(&fewer, &[5, 6], &[0x0000_0605])]);
+    check("gfx1201", &[(&fewer, &[5, 6], &[0x0505_0605])]);
+    let halved = "buffer_store_dword v0, v7, s[4:7], 0 offen; \
+        tbuffer_load_format_d16_x v8, v7, s[4:7], 0 format:[BUF_DATA_FORMAT_32,BUF_NUM_FORMAT_FLOAT] offen";
+    check("gfx942", &[(halved, &[0x3f80_1fff], &[0x3c00]), (halved, &[bits(1e6)], &[0x7bff])]);
     check("gfx950", &[("ds_read_b64_tr_b16 v[8:9], v7", &[], &[0x2322_0302, 0x6362_4342])]);
     check("gfx1201", &[
         ("global_load_tr_b64 v[8:9], v7, s[4:5]", &[], &[0x1911_0901, 0x3931_2921]),
