@@ -109,7 +109,7 @@ class Suite:
         self.name, self.cache = name, ROOT / "target/suites" / name
         self.confirmed: dict[str, set[str]] = defaultdict(set)
         self.passed = 0
-        self.failures: list[str] = []
+        self.failures: list[tuple[str, str]] = []
         self.lock = Lock()
 
     def in_parallel(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
@@ -213,24 +213,25 @@ class Suite:
         entries = (json.loads(line) for line in text.splitlines() if re.fullmatch(r'\["\w+", .*\]\]', line))
         return {key: (failure, set(mnemonics)) for key, failure, mnemonics in entries}
 
-    def attempt(self, case: str, target: str, inputs: object, run: Callable[[], Verdict]) -> None:
-        """Runs and judges a case. `inputs` is whatever else its verdict depends on."""
+    def attempt(self, case: str, target: str, inputs: object, run: Callable[[], Verdict]) -> str:
+        """Runs and judges a case, and gives what is wrong. `inputs` is whatever else its verdict depends on."""
         key = hashlib.sha256(repr([case, target, inputs]).encode()).hexdigest()[:16]
         if key in self.earlier:
-            self.judge(case, target, *self.earlier[key])
-            return
-        try:
-            failure, mnemonics = run()
-        except Failure as error:
-            failure, mnemonics = error, set()
-        with self.lock, self.journal.open("a") as journal:
-            journal.write("\n" + json.dumps([key, str(failure or ""), sorted(mnemonics)]))
+            failure, mnemonics = self.earlier[key]
+        else:
+            try:
+                failure, mnemonics = run()
+            except Failure as error:
+                failure, mnemonics = error, set()
+            with self.lock, self.journal.open("a") as journal:
+                journal.write("\n" + json.dumps([key, str(failure or ""), sorted(mnemonics)]))
         self.judge(case, target, failure, mnemonics)
+        return str(failure or "")
 
     def judge(self, case: str, target: str, failure: object, mnemonics: set[str]) -> None:
         with self.lock:
             if failure:
-                self.failures.append(case)
+                self.failures.append((case, target))
                 print(f"{case} {target}: {failure}", flush=True)
             else:
                 self.passed += 1
@@ -243,13 +244,14 @@ class Suite:
                 self.confirmed[target] |= set(names)
             path.parent.mkdir(exist_ok=True)
             path.write_text("".join(f"{t} {' '.join(sorted(n))}\n" for t, n in sorted(self.confirmed.items())))
-        unexplained = [case for case in self.failures if not self.is_explained(case)]
+        unexplained = [case for case, target in self.failures if not self.is_explained(case, target)]
         if explained := len(self.failures) - len(unexplained):
             note = f" ({explained} of them explained in {self.name}-failures.txt){note}"
         print(f"{len(self.failures)} wrong of {self.passed + len(self.failures)} cases{note}")
         return int(bool(unexplained) or self.passed == 0)
 
-    def is_explained(self, case: str) -> bool:
+    def is_explained(self, case: str, target: str) -> bool:
+        """A pattern may end with a target."""
         path = Path(__file__).with_name(f"{self.name}-failures.txt")
         patterns = re.findall(r"^[^#\s].*", path.read_text() if path.exists() else "", re.MULTILINE)
-        return any(fnmatch.fnmatch(case, pattern) for pattern in patterns)
+        return any(fnmatch.filter([case, f"{case} {target}"], pattern) for pattern in patterns)

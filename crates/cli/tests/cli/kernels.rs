@@ -29,3 +29,13 @@ fn generated_programs_agree_with_the_host() {
 fn instructions_agree_with_constant_folding() {
     assert_passes("folding", &["--targets", "gfx942", "--selectors", "dag"]);
 }
+
+#[test]
+fn typed_buffers_convert_as_pocl_does_images() {
+    assert_passes("typed-buffers", &["--targets", "gfx942,gfx1201"]);
+}
+
+#[test]
+fn a_sample_of_piglit_passes() {
+    assert_passes("piglit", &["--sample", "24"]);
+}
