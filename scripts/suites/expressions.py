@@ -1,7 +1,7 @@
 """The C expressions of scripts/suites/folding, chosen so that LLVM selects its rarer instructions for them."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # Each type's element, as numpy names it, and how many it has.
 TYPES = {f"{name}{bits}": (f"{name}{bits // 8}", 1) for name in "iu" for bits in (16, 32, 64)}
@@ -44,22 +44,23 @@ class Expression:
     group: str = "ieee"
     # If not 0, the arguments lie between 1/8 and 4, and a result may be off by this many units in its last place.
     ulps: int = 0
-    targets: str = ".*"
+    # A pattern that must be found in "TARGET SELECTOR UNIT", since LLVM cannot compile all of them everywhere.
+    only: str = ""
     declaration: str = ""
 
 
-def of(types: str, *texts: str, group: str = "ieee", ulps: int = 0, targets: str = ".*") -> list[Expression]:
+def of(types: str, *texts: str, group: str = "ieee", ulps: int = 0, only: str = "") -> list[Expression]:
     """`types` are the result's and the arguments', or one for all of them."""
     result, *arguments = types.split()
-    return [Expression(text, result, tuple(arguments or [result] * 3), group, ulps, targets) for text in texts]
+    return [Expression(text, result, tuple(arguments or [result] * 3), group, ulps, only) for text in texts]
 
 
-def intrinsic(name: str, types: str, values: str = "", ulps: int = 0, targets: str = ".*") -> Expression:
+def intrinsic(name: str, types: str, values: str = "", ulps: int = 0, only: str = "") -> Expression:
     result, *arguments = types.split()
     function = name.replace(".", "_")
     declaration = f'{result} {function}({", ".join(arguments)}) __asm("llvm.{name}");'
     text = f"{function}({values or ', '.join('abc'[: len(arguments)])})"
-    return Expression(text, result, tuple(arguments), "ieee", ulps, targets, declaration)
+    return Expression(text, result, tuple(arguments), "ieee", ulps, only, declaration)
 
 
 def intrinsics() -> list[Expression]:
@@ -73,22 +74,28 @@ def intrinsics() -> list[Expression]:
         found += [
             intrinsic(f"{name}.{kind}", f"{kind} {kind} {kind}") for name in ("minimum", "maximumnum", "copysign")
         ]
+        # The comparison that is never true. Its opposite folds to EXEC, which is no constant.
+        found += [intrinsic(f"amdgcn.fcmp.i64.{kind}", f"u64 {kind} {kind} i32", "a, b, 0", only="gfx9.*raw-global")]
         found += [intrinsic(f"fpto{name[0]}i.sat.i32.{kind}", f"{name[1]}32 {kind}") for name in ("si", "uu")]
     for kind in FLOATS[:2]:
         found += [intrinsic(f"amdgcn.{name}.{kind}", f"{kind} {kind}", ulps=1) for name in ("sin", "cos")]
         found += [intrinsic(f"{name}.{kind}", f"{kind} {kind}", ulps=2) for name in ("log2", "exp2")]
-        found += [intrinsic(f"amdgcn.fmed3.{kind}", f"{kind} {kind} {kind} {kind}", targets="(?!gfx8).*")]
+        # Adding zero drops a zero's sign. Cards rank -0 below +0 here, and LLVM 22's folding does not.
+        median = intrinsic(f"amdgcn.fmed3.{kind}", f"{kind} {kind} {kind} {kind}", only="^(?!gfx8)")
+        found += [replace(median, text=f"{median.text} + 0")]
     for kind, name in itertools.product(["32", "64"], ["wqm", "quadmask"]):
-        found += [intrinsic(f"amdgcn.s.{name}.i{kind}", f"u{kind} u{kind}", "a & a >> 7", targets="scalar")]
+        found += [intrinsic(f"amdgcn.s.{name}.i{kind}", f"u{kind} u{kind}", "a & a >> 7", only="scalar")]
     return [
         *found,
-        intrinsic("amdgcn.s.bitreplicate", "u64 u32", targets="scalar"),
+        intrinsic("amdgcn.s.bitreplicate", "u64 u32", only="scalar"),
         intrinsic("amdgcn.fmul.legacy", "f32 f32 f32"),
-        intrinsic("amdgcn.fma.legacy", "f32 f32 f32 f32", targets="gfx1(?!01|0-1).*"),
+        intrinsic("amdgcn.fma.legacy", "f32 f32 f32 f32", only="gfx1(?!01|0-1)"),
         intrinsic("amdgcn.cvt.pkrtz", "f16x2 f32 f32"),
         intrinsic("amdgcn.cvt.off.f32.i4", "f32 i32"),
         intrinsic("amdgcn.perm", "u32 u32 u32 u32", "a, b, c & 0x0f0f0f0f"),
         intrinsic("amdgcn.ubfe.i32", "u32 u32 u32 u32", "a, b & 31, c & 31"),
+        intrinsic("amdgcn.ubfe.i64", "u64 u64 u32 u32", "a, b & 63, c & 63", only="global scalar"),
+        intrinsic("amdgcn.sbfe.i64", "i64 i64 u32 u32", "a, b & 63, c & 63", only="global scalar"),
         intrinsic("amdgcn.sbfe.i32", "i32 i32 u32 u32", "a, b & 31, c & 31"),
         intrinsic("amdgcn.trig.preop.f64", "f64 f64 u32", "__builtin_isfinite(a) ? a : 1e200, b & 7"),
     ]
@@ -118,19 +125,20 @@ def integers() -> list[Expression]:
         found += of(f"{sign}16 f16", f"a > {-3e4 if sign == 'i' else 0.0}f16 && a < 3e4f16 ? ({sign}16)a : ({sign}16)0")
         found += of(f"f32 {sign}64", "a") + of(f"f16 {sign}16", "a")
         for relation, other in itertools.product(["<=", ">="], ["b", "1234"]):
-            found += of(f"{sign}32", f"a {relation} {other} ? c : 7")
+            found += of(f"{sign}32", f"a {relation} {other} ? c : 7", f"(a {relation} {other}) * c")
     for bits in (32, 64):
         kind, count = f"u{bits}", f"(b & {bits - 1})"
         found += of(kind, f"((({kind})1 << {count}) - 1) << (c & {bits - 1})", f"(({kind})1 << {count}) - 1")
         found += of(kind, f"{bits} - __builtin_popcountg(a)", "a & ~(1ul << 20)", "a + 1234", "a >> 9 & 0x7fffffffff")
         found += of(kind, f"a >> {bits - 5} & 1 ? b : c", f"a & 1ul << {bits - 3} ? 3 : c", f"a >> {count} & 1 ? 3 : c")
+        found += of(kind, "(a & 4) == 0 ? b : c", "(a & 4) == 4 ? b : c")
         vector = f"{kind}x16 v = {{{', '.join(f'a * {2 * index + 1}' for index in range(16))}}};"
-        found += of(kind, f"({{ {vector} v[b & 15] = c; v[b >> 4 & 15] + v[3]; }})")
-        found += of(
-            kind, f"({{ {vector} v[b & 15] = c; v[b >> 4 & 15]; }})", "~a & ~b", f"(a & 1ul << {bits - 9}) == 0"
-        )
+        # For pairs of SGPRs, LLVM 22's global selector forgets to double the index.
+        only = "dag|vector" * (bits == 64)
+        found += of(kind, *(f"({{ {vector} v[b & 15] = c; v[b >> 4 & 15]{x}; }})" for x in ("", " + v[3]")), only=only)
+        found += of(kind, "~a & ~b", f"(a & 1ul << {bits - 9}) == 0")
     found += of("u16", "IN(v, a) - b") + of("u64", "a & 1ul << 40 ? b : c", "a & 1ul << 41 ? 5 : c")
-    found += of("u32", "({ u32 x = IN(a, a), y = IN(a, x); IN(a, x) * 3 + y; })", targets="gfx9(0a|4.|50)")
+    found += of("u32", "({ u32 x = IN(a, a), y = IN(a, x); IN(a, x) * 3 + y; })", only="gfx9(0a|4.|50)")
     found += of("i32", "(a >> 16) * (b >> 16) + ((i16)a * (i16)b + c)")
     found += of("u32", "(a >> 16) * (b >> 16) + ((a & 65535) * (b & 65535) + c)")
     found += of("i16 i64", "min(max(a, -32768l), 32767l)")
