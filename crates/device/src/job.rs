@@ -87,6 +87,7 @@ impl Job {
             threads: options.threads.unwrap_or(1),
             seed: options.seed,
             exact_bounds: checks.has(Check::Bounds),
+            exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
         };
         let execution = Execution::new(device.memory.clone(), dispatch, options, observers)?;
@@ -280,7 +281,9 @@ impl Job {
         if let Some(draft) = self.draft.take().filter(|_| self.device.findings.count() > self.earlier_findings) {
             self.device.save_capture(draft);
         }
-        let approximate = self.execution.sites().filter(|site| site.op.is_approximate());
+        let exact_matrices = self.device.options.exact_matrices;
+        let approximate =
+            self.execution.sites().filter(|site| site.op.is_approximate(site.instruction.target, exact_matrices));
         let mut history = self.device.history();
         history.approximate_instructions.extend(approximate.map(|site| site.instruction.mnemonic));
         history.dispatches.push(self.record());

@@ -65,6 +65,9 @@ pub struct Options {
     /// `None` for the best that the CPU has.
     #[serde(with = "portable::simd")]
     pub simd: Option<SimdLevel>,
+    /// Matrix products give a card's bits where those are known, slowly.
+    #[serde(default)]
+    pub exact_matrices: bool,
     /// Source files that are not on disk, as name and text.
     pub sources: Vec<(String, String)>,
     pub statistics: StatisticsOptions,

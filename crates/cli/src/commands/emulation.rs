@@ -79,6 +79,9 @@ pub struct Args {
     /// Count executions, lanes, divergence, spills, cache lines and bank conflicts by source line
     #[arg(long, help_heading = LOOKING)]
     pub profile: bool,
+    /// How matrix instructions add their products of f16, bf16, FP8 and xf32 [default: fast]
+    #[arg(long, value_enum, value_name = "HOW", help_heading = RUNNING)]
+    matrix: Option<Matrix>,
     /// Use no vector instructions of the host beyond these
     #[arg(long, value_enum, hide_short_help = true, help_heading = RUNNING)]
     simd: Option<Simd>,
@@ -139,6 +142,14 @@ fn suppressions(path: &str) -> Result<(PathBuf, Suppressions), String> {
     Ok((path.into(), Suppressions::from_bytes(&bytes)?))
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Matrix {
+    /// In f32, which may differ from a card in the last bits
+    Fast,
+    /// As gfx942, gfx11 and gfx12 cards do, many times slower
+    Exact,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Simd {
     Baseline,
@@ -174,6 +185,7 @@ impl Args {
             seed: self.seed,
             timeout: self.timeout,
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
+            exact_matrices: self.matrix == Some(Matrix::Exact),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
             print: PrintOptions { probes: self.probes.clone(), buffer_bytes: None },
             ..Options::default()

@@ -267,6 +267,22 @@ fn a_seed_fixes_the_order_of_the_waves() {
 }
 
 #[test]
+fn exact_matrix_products_are_not_listed_as_approximate() {
+    let source = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+    kernel void product(global float4 *out) {
+        half4 one = (half4)(1, 0, 0, 0);
+        *out = __builtin_amdgcn_mfma_f32_4x4x4f16(one, one, (float4)(-0x1p-25f), 0, 0, 0);
+    }";
+    let folder = Folder::new();
+    for (target, how, is_exact) in [("gfx942", "fast", false), ("gfx942", "exact", true), ("gfx950", "exact", false)] {
+        let words = format!("product --check none --matrix {how} --report r.json --grid 1 --block 64 f32[4]:out.npy");
+        folder.expect(&Build::opencl(source).compile(target), &words, 0, &[]);
+        assert_eq!(folder.json("r.json")["approximate_instructions"][0].is_null(), is_exact, "{target} {how}");
+        assert_eq!(folder.python("print(int(np.load('out.npy')[0] < 1))") == "1", is_exact, "{target} {how}");
+    }
+}
+
+#[test]
 fn division_equals_the_hosts_at_every_exponent_and_vector_level() {
     let folder = Folder::new();
     folder.python(

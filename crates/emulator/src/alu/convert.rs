@@ -1,4 +1,5 @@
 //! Conversions between 32- and 64-bit types. Floats saturate as they become integers, and NaN becomes zero.
+//! The two that round down or half up saturate a NaN by its sign, as cards do, whatever the manuals say.
 
 use wavetrap_isa::op::{Func, Type};
 
@@ -18,6 +19,10 @@ macro_rules! saturate {
     }};
 }
 
+fn rounded_down(x: f32, bias: f64) -> i32 {
+    (f64::from(if x.is_nan() { f32::INFINITY.copysign(x) } else { x }) + bias).floor() as i32
+}
+
 pub(super) fn handler(s: SimdLevel, func: Func, to: Type, from: Type) -> Option<Handler> {
     use {Func::*, Type::*};
     Some(match (func, to, from) {
@@ -33,8 +38,8 @@ pub(super) fn handler(s: SimdLevel, func: Func, to: Type, from: Type) -> Option<
         (Convert, U32, F32) => fast!(s, |x: f32| saturate!(x, f32, u32)),
         (Convert, I32, F64) => fast!(s, |x: f64| saturate!(x, f64, i32)),
         (Convert, U32, F64) => fast!(s, |x: f64| saturate!(x, f64, u32)),
-        (ConvertFloor, I32, F32) => plain(|x: f32| x.floor() as i32),
-        (ConvertNearest, I32, F32) => plain(|x: f32| (f64::from(x) + 0.5).floor() as i32),
+        (ConvertFloor, I32, F32) => plain(|x: f32| rounded_down(x, 0.0)),
+        (ConvertNearest, I32, F32) => plain(|x: f32| rounded_down(x, 0.5)),
         (ConvertByte(_), ..) => fast!(s, |x: u32, offset: u32| (x >> (offset & 31) & 0xff) as i32 as f32),
         _ => return None,
     })

@@ -2,13 +2,14 @@
 //!
 //! A 16-bit result is rounded to its own format here, so the narrowing that follows changes nothing.
 
+use wavetrap_isa::Generation;
 use wavetrap_isa::op::{Alu, Format, Func, Type};
 
 use super::formats::{Exact, Float, Rounding};
 use super::lanes::plain;
 use super::operands::Step;
 use super::real::{Real, flush};
-use super::{UNSUPPORTED, widened};
+use super::{UNSUPPORTED, output, widened};
 use crate::code::{Lowered, Lowering, Source};
 use crate::hardware_registers::Mode;
 
@@ -27,6 +28,9 @@ pub(super) fn step(lowering: &Lowering, alu: &Alu, ty: Type, sources: &[Source])
     let mode = Mode(lowering.mode);
     let format = [F16, Bf16, F32, F64].iter().position(|ty| *ty == alu.result).ok_or(UNSUPPORTED)? as u32;
     let mut how = mode.rounding(alu.result) | format << 2 | u32::from(mode.saturates_f16() && alu.result == F16) << 4;
+    let generation = lowering.site.instruction.target.generation();
+    let has_no_denormals = alu.func == FmaLegacy && generation >= Generation::Gfx11;
+    how |= u32::from(has_no_denormals || output::flushes(alu, mode, generation)) << 6;
     let mut sources = sources.to_vec();
     let handler = match (alu.func, widened(alu.result), widened(ty)) {
         (Convert, F64, F32) => plain(|x: f32| f64::from(x)),
@@ -51,6 +55,9 @@ pub(super) fn step(lowering: &Lowering, alu: &Alu, ty: Type, sources: &[Source])
             how |= u32::from(matches!(func, MulLegacy | MadLegacy | FmaLegacy)) << 5;
             match func {
                 Mul | MulLegacy => plain(|a: f32, b: f32, how: u32| product(a.into(), b.into(), how) as f32),
+                FmaLegacy if has_no_denormals => plain(|a: f32, b: f32, c: f32, how: u32| {
+                    fused(flush(a).into(), flush(b).into(), flush(c).into(), 0, how) as f32
+                }),
                 Fma | FmaMix | FmaLegacy => {
                     plain(|a: f32, b: f32, c: f32, how: u32| fused(a.into(), b.into(), c.into(), 0, how) as f32)
                 }
@@ -96,15 +103,20 @@ fn is_legacy_zero(a: f64, b: f64, how: u32) -> bool {
 }
 
 /// `(a * b + c) * 2^exponent`. From the lowest bit, `how` has the rounding (2 bits), the format (2), whether an
-/// overflow saturates, and whether zero times anything is zero.
+/// overflow saturates, whether zero times anything is zero, and whether denormal results are flushed.
 fn fused(a: f64, b: f64, c: f64, exponent: i32, how: u32) -> f64 {
-    if is_legacy_zero(a, b, how) {
-        return c;
-    }
+    let (a, b) = if is_legacy_zero(a, b, how) { (0.0, 0.0) } else { (a, b) };
     if !(a.is_finite() && b.is_finite() && c.is_finite()) {
         return a.mul_add(b, c);
     }
     let (rounding, float) = (Rounding::from_mode(how), Float::of(FORMATS[how as usize >> 2 & 3]));
     let sum = Exact::of(a).times(Exact::of(b)).plus(Exact::of(c), rounding);
-    float.decode(float.round(Exact { exponent: sum.exponent + exponent, ..sum }, rounding, how & 1 << 4 != 0))
+    let rounded = |exponent: i32| {
+        float.decode(float.round(Exact { exponent: sum.exponent + exponent, ..sum }, rounding, how & 1 << 4 != 0))
+    };
+    // What is flushed is decided at the full precision, which twice the result still has.
+    let result = rounded(exponent);
+    let is_tiny =
+        || result.abs() <= float.smallest_normal() && rounded(exponent + 1).abs() < 2.0 * float.smallest_normal();
+    if how & 1 << 6 != 0 && is_tiny() { 0.0f64.copysign(result) } else { result }
 }

@@ -1,16 +1,19 @@
-//! Dot products of the values packed in two registers. Floats are added in f64 and rounded once, which a card does not.
+//! Dot products of the values packed in two registers. From gfx11 on, floats are added as a card does (`aligned`).
+//! How earlier cards add them is not known, so there they are added in f64 and rounded once.
 
 use wavetrap_isa::op::{Alu, Format, Type};
-use wavetrap_isa::{Encoding, Instruction};
+use wavetrap_isa::{Encoding, Generation, Instruction};
 
+use super::aligned::{self, Accumulator, Factor, Product};
 use super::formats::Float;
 use super::lanes::{fast, plain};
 use super::narrow::{f32_from_bf16, flushed_f32_from_bf16, flushed_f32_from_f16};
 use super::operands::{Selection, Step, field, float_source, inserted, integer_source};
 use super::real::flush;
 use super::{UNSUPPORTED, f32_from_f16};
-use crate::code::{Lowered, Lowering, Source};
-use crate::cross_lane;
+use crate::code::{Handler, Lowered, Lowering, Source};
+use crate::hardware_registers::Mode;
+use crate::{SimdLevel, cross_lane};
 
 pub(super) fn step(
     lowering: &mut Lowering,
@@ -27,17 +30,25 @@ pub(super) fn step(
     }
     // For each source, whether it is signed, or BF8; then whether the sum saturates, and whether as a signed one.
     let flags = formats.map(|format| matches!(format, Format::Integer { signed: true, .. } | Format::Bf8));
-    let flags = [flags[0], flags[1], modifiers.clamp, alu.result.is_signed()];
+    let saturates = if alu.result.is_float() { Mode(lowering.mode).saturates_f16() } else { modifiers.clamp };
+    let flags = [flags[0], flags[1], saturates, alu.result.is_signed()];
     let flags = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
-    let flushes = formats[0].is_flushed_in_products(instruction.target) || alu.result == Type::Bf16;
+    let flushes = formats[0].is_flushed_in_products(instruction.target);
+    let generation = instruction.target.generation();
     let handler = match (formats[0], formats[0].bits()) {
-        (Format::F16, _) if flushes => fast!(s, |a: u32, b: u32, c: f32| flushed_sum(a, b, c, flushed_f32_from_f16)),
-        (Format::Bf16, _) if flushes => fast!(s, |a: u32, b: u32, c: f32| flushed_sum(a, b, c, flushed_f32_from_bf16)),
-        (Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| sum::<16>(a, b, c, f32_from_f16, f32_from_f16)),
-        (Format::Bf16, _) => fast!(s, |a: u32, b: u32, c: f32| sum::<16>(a, b, c, f32_from_bf16, f32_from_bf16)),
+        (format, 16) if format.is_float() && generation >= Generation::Gfx11 => {
+            of_two_products(s, generation, format, alu.result)
+        }
+        (Format::F16, _) if flushes => {
+            fast!(s, |a: u32, b: u32, c: f32| flush(sum(a, b, flush(c), flushed_f32_from_f16)))
+        }
+        (Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| sum(a, b, c, f32_from_f16)),
+        (Format::Bf16, _) => fast!(s, |a: u32, b: u32, c: f32| sum(a, b, c, f32_from_bf16)),
         (Format::Fp8 | Format::Bf8, _) => plain(|a: u32, b: u32, c: f32, flags: u32| {
             let [left, right] = [1, 2].map(|bit| Float::of(if flags & bit != 0 { Format::Bf8 } else { Format::Fp8 }));
-            sum::<8>(a, b, c, |bits| left.decode_small(bits), |bits| right.decode_small(bits))
+            let factor = |float: Float, bits| Factor::new(float.decode_small(bits), &float);
+            let products = [0, 8, 16, 24].map(|first| factor(left, a >> first).times(factor(right, b >> first)));
+            aligned::gfx12::<4, 4>(products, c, Accumulator::F32)
         }),
         (_, 8) if !modifiers.clamp => {
             fast!(s, |a: u32, b: u32, c: u32, flags: u32| c.wrapping_add(products::<8>(a, b, flags) as u32))
@@ -88,18 +99,48 @@ fn terms(
     inserted(lowering, halves[1], (16, 16), halves[0]).run(lowering)
 }
 
-#[inline(always)]
-fn flushed_sum(a: u32, b: u32, c: f32, widen: impl Fn(u32) -> f32 + Copy) -> f32 {
-    flush(sum::<16>(a, b, flush(c), widen, widen))
+fn of_two_products(s: SimdLevel, generation: Generation, format: Format, result: Type) -> Handler {
+    use aligned::{gfx11, gfx12};
+    #[inline(always)]
+    fn halves(a: u32, b: u32) -> [Product; 2] {
+        two_products(a, b, Format::F16, f32_from_f16)
+    }
+    #[inline(always)]
+    fn brains(a: u32, b: u32) -> [Product; 2] {
+        two_products(a, b, Format::Bf16, f32_from_bf16)
+    }
+    #[inline(always)]
+    fn normal_brains(a: u32, b: u32) -> [Product; 2] {
+        two_products(a, b, Format::Bf16, flushed_f32_from_bf16)
+    }
+    fn half(flags: u32) -> Accumulator {
+        Accumulator { format: Format::F16, saturates_f16: flags & 4 != 0 }
+    }
+    const WIDE: Accumulator = Accumulator::F32;
+    const BRAIN: Accumulator = Accumulator { format: Format::Bf16, ..WIDE };
+    match (generation == Generation::Gfx11, format, result) {
+        (true, _, Type::F16) => plain(|a: u32, b: u32, c: f32, flags: u32| gfx11(halves(a, b), c, half(flags))),
+        (true, _, Type::Bf16) => plain(|a: u32, b: u32, c: f32| gfx11(normal_brains(a, b), c, BRAIN)),
+        (true, Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| gfx11(halves(a, b), c, WIDE)),
+        (true, ..) => fast!(s, |a: u32, b: u32, c: f32| gfx11(normal_brains(a, b), c, WIDE)),
+        (_, _, Type::F16) => plain(|a: u32, b: u32, c: f32, flags: u32| gfx12::<2, 2>(halves(a, b), c, half(flags))),
+        (_, _, Type::Bf16) => plain(|a: u32, b: u32, c: f32| gfx12::<2, 2>(brains(a, b), c, BRAIN)),
+        (_, Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| gfx12::<2, 2>(halves(a, b), c, WIDE)),
+        _ => fast!(s, |a: u32, b: u32, c: f32| gfx12::<2, 2>(brains(a, b), c, WIDE)),
+    }
 }
 
 #[inline(always)]
-fn sum<const BITS: u32>(a: u32, b: u32, c: f32, left: impl Fn(u32) -> f32, right: impl Fn(u32) -> f32) -> f32 {
-    let mut sum = -0.0;
-    for index in 0..32 / BITS {
-        sum += f64::from(left(a >> (index * BITS))) * f64::from(right(b >> (index * BITS)));
-    }
-    (sum + f64::from(c)) as f32
+fn two_products(a: u32, b: u32, format: Format, widen: impl Fn(u32) -> f32) -> [Product; 2] {
+    let float = Float::of(format);
+    let low = Factor::new(widen(a), &float).times(Factor::new(widen(b), &float));
+    [low, Factor::new(widen(a >> 16), &float).times(Factor::new(widen(b >> 16), &float))]
+}
+
+#[inline(always)]
+fn sum(a: u32, b: u32, c: f32, widen: impl Fn(u32) -> f32) -> f32 {
+    let low = f64::from(widen(a)) * f64::from(widen(b));
+    (low + f64::from(widen(a >> 16)) * f64::from(widen(b >> 16)) + f64::from(c)) as f32
 }
 
 #[inline(always)]

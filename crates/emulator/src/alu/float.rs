@@ -22,7 +22,7 @@ pub(super) fn handler(s: SimdLevel, func: Func, ty: Type, is_ieee: bool) -> Opti
         )),
         (Mad | MadMix, _) => fast!(s, |a: f32, b: f32, c: f32| flush(flush(flush(a) * flush(b)) + flush(c))),
         (MulLegacy, _) => plain(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
-        (FmaLegacy, _) => plain(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) }),
+        (FmaLegacy, _) => plain(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { 0.0 + c } else { a.mul_add(b, c) }),
         (MadLegacy, _) => plain(|a: f32, b: f32, c: f32| {
             let (a, b) = (flush(a), flush(b));
             flush(if a == 0.0 || b == 0.0 { 0.0 } else { flush(a * b) } + flush(c))
@@ -85,6 +85,33 @@ fn of_either_width<T: Real>(s: SimdLevel, func: Func, is_ieee: bool) -> Option<H
         ),
         _ => return None,
     })
+}
+
+/// For modes without denormal results. A card rounds to the full precision before it flushes, so it also loses a
+/// result that only the coarser rounding of denormals would make normal. Twice the result shows which those are.
+pub(super) fn flushing_product(s: SimdLevel, func: Func, ty: Type) -> Handler {
+    #[inline(always)]
+    fn unless_tiny<T: Real>(result: T, twice: T) -> T {
+        if twice.abs() < T::power_of_two(2 - T::BIAS) { T::ZERO.copysign(result) } else { result }
+    }
+    #[inline(always)]
+    fn fused<T: Real>(a: T, b: T, c: T) -> T {
+        unless_tiny(a.mul_add(b, c), (a + a).mul_add(b, c + c))
+    }
+    fn of<T: Real>(s: SimdLevel, func: Func) -> Handler {
+        match func {
+            Func::Mul => fast!(s, |a: T, b: T| unless_tiny(a * b, (a + a) * b)),
+            _ => fast!(s, |a: T, b: T, c: T| fused(a, b, c)),
+        }
+    }
+    match (func, ty) {
+        (Func::FmaLegacy, _) => plain(|a: f32, b: f32, c: f32| {
+            let (a, b, c) = (flush(a), flush(b), flush(c));
+            if a == 0.0 || b == 0.0 { 0.0 + c } else { flush(fused(a, b, c)) }
+        }),
+        (_, Type::F64) => of::<f64>(s, func),
+        _ => of::<f32>(s, func),
+    }
 }
 
 /// Takes a value and the smallest normal number of its own type.

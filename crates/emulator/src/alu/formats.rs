@@ -2,7 +2,7 @@
 
 use wavetrap_isa::op::Format;
 
-use super::real::ldexp;
+use super::real::{Real, ldexp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rounding {
@@ -81,6 +81,7 @@ pub(crate) struct Float {
 }
 
 impl Float {
+    #[inline(always)]
     pub const fn of(format: Format) -> Float {
         let (bits, fraction_bits, bias, largest, has_infinity, nan) = match format {
             Format::F64 => (64, 52, 1023, f64::MAX.to_bits(), true, Some(0x7ff8 << 48)),
@@ -96,6 +97,11 @@ impl Float {
             _ => (32, 23, 127, 0x7f7f_ffff, true, Some(0x7fc0_0000)),
         };
         Float { sign: 1 << (bits - 1), fraction_bits, bias, largest, has_infinity, nan }
+    }
+
+    #[inline(always)]
+    pub fn smallest_normal(&self) -> f64 {
+        f64::power_of_two(1 - self.bias)
     }
 
     /// Ignores the bits above the format's own.

@@ -7,9 +7,10 @@ use super::integer;
 use super::lanes::plain;
 use super::operands::Step;
 use crate::code::{Lowered, Lowering, Source};
+use crate::hardware_registers::Mode;
 
 /// `None` if the function is not one of these.
-pub(super) fn step(instruction: &Instruction, alu: &Alu, sources: &[Source]) -> Option<Step> {
+pub(super) fn step(instruction: &Instruction, alu: &Alu, mode: Mode, sources: &[Source]) -> Option<Step> {
     use Func::*;
     let how = |bits: u8, shift: u8, masked: bool| {
         u32::from_le_bytes([bits, shift, masked.into(), instruction.modifiers.clamp.into()])
@@ -32,12 +33,13 @@ pub(super) fn step(instruction: &Instruction, alu: &Alu, sources: &[Source]) -> 
         ),
         SaturatePackBytes => (plain(|halves: i32| saturated_bytes([halves << 16 >> 16, halves >> 16], 0)), 0),
         ConvertIntoByte => (
-            plain(|x: f32, byte: u32, rest: u32| {
+            plain(|x: f32, byte: u32, rest: u32, rounding: u32| {
                 let mut bytes = rest.to_le_bytes();
-                bytes[byte as usize % 4] = x.round_ties_even() as u8;
+                bytes[byte as usize % 4] =
+                    [x.round_ties_even(), x.ceil(), x.floor(), x.trunc()][rounding as usize % 4] as u8;
                 u32::from_le_bytes(bytes)
             }),
-            0,
+            mode.rounding(Type::F32),
         ),
         ConvertSixteenths => (plain(|bits: i32| (bits << 28 >> 28) as f32 / 16.0), 0),
         ConvertNormalized if alu.result.is_signed() => (plain(|x: f32| normalized(x, 16, true)), 0),

@@ -1,8 +1,10 @@
 //! Operations that compute each lane's result from that lane's values.
 //!
 //! Each function is one closure over plain Rust numbers (`integer`, `float`, `convert`, `compare`), which `lanes`
-//! turns into a handler. This file finds an instruction's function and its sources; `operands` adds the modifiers.
+//! turns into a handler. This file finds an instruction's function and its sources; `operands` and `output` add the
+//! modifiers.
 
+pub(crate) mod aligned;
 mod compare;
 mod convert;
 mod directed;
@@ -16,6 +18,7 @@ pub(crate) mod lanes;
 pub(crate) mod media;
 pub(crate) mod narrow;
 mod operands;
+mod output;
 pub(crate) mod real;
 pub(crate) mod small_floats;
 pub(crate) mod sources;
@@ -24,7 +27,7 @@ pub(crate) mod value;
 mod wide;
 
 use wavetrap_isa::op::{Alu, Func, Type};
-use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
+use wavetrap_isa::{Encoding, Generation, Instruction, Operand, Sreg};
 
 pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use operands::*;
@@ -241,7 +244,7 @@ fn source(
         source = selected_by_sdwa(lowering, source, sdwa.src_sel[index], sdwa.sign_extend[index] && !ty.is_float())?;
     }
 
-    // `v_pack_b32_f16` moves bits, whatever its name says.
+    // `v_pack_b32_f16` does not widen its halves.
     if alu.func == Func::ConvertPack && alu.result == Type::U32 {
         return integer_source(lowering, source, Type::U16, selection, false);
     }
@@ -273,6 +276,9 @@ fn result(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, part: P
     }
     let mut sources = sources(lowering, instruction, alu, part)?;
     if let Some(func) = alu.func.packs() {
+        if alu.result == Type::U32 && instruction.target.generation() >= Generation::Gfx11 {
+            return Ok(output::packed_halves(lowering, &sources));
+        }
         for source in sources.iter_mut().filter(|_| alu.result != Type::U32) {
             // Rounding toward zero is left to the narrowing, whatever the mode.
             let result = if alu.func == Func::ConvertPackTowardZero { Type::F32 } else { alu.result };
@@ -284,14 +290,18 @@ fn result(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, part: P
     if alu.packed && alu.func == Func::Move && part == Part::High {
         sources.swap(0, 1);
     }
-    let step = function(lowering, instruction, alu, sources)?;
+    let first = sources[0];
+    let mut step = function(lowering, instruction, alu, sources)?;
+    if alu.func.is_transcendental() && alu.result == Type::F16 && Mode(lowering.mode).saturates_f16() {
+        step = output::finite_at_poles(lowering, step, first)?;
+    }
     // The flag of `v_div_scale` comes from this very step, so nothing may follow it.
     if alu.func == Func::DivScale { Ok(step) } else { finish(lowering, step, instruction, alu) }
 }
 
 fn finish(lowering: &mut Lowering, step: Step, instruction: &Instruction, alu: &Alu) -> Lowered<Step> {
     if alu.result.is_float() {
-        return float_result(lowering, step, instruction, alu);
+        return output::float_result(lowering, step, instruction, alu);
     }
     let converts = matches!(alu.func, Func::Convert | Func::ConvertPack);
     if alu.result.bits() == 16 && (converts || instruction.modifiers.clamp) {
@@ -305,7 +315,7 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
     use Func::*;
     let (s, mode, generation) = (lowering.simd, Mode(lowering.mode), instruction.target.generation());
     let ty = if matches!(alu.func, FmaMix | MadMix) { Type::F32 } else { alu.main_type() };
-    if let Some(step) = media::step(instruction, alu, &sources) {
+    if let Some(step) = media::step(instruction, alu, mode, &sources) {
         return Ok(step);
     }
     if let Some((first, second)) = as_two_functions(alu.func) {
@@ -325,11 +335,14 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
     if alu.result.is_float() && directed::rounds(alu.func) && mode.rounding(alu.result) != 0 {
         return directed::step(lowering, alu, ty, &sources);
     }
+    let flushes = alu.result.bits() >= 32 && output::flushes(alu, mode, generation);
     let saturating = integer::saturating(s, alu.func, widened(ty));
     let handler = match alu.func {
         Convert | ConvertFloor | ConvertNearest | ConvertByte(_) => {
             convert::handler(s, alu.func, widened(alu.result), widened(ty))
         }
+        FmaLegacy if generation >= Generation::Gfx11 => Some(float::flushing_product(s, alu.func, ty)),
+        Mul | Fma | FmaMix if ty.is_float() && flushes => Some(float::flushing_product(s, alu.func, ty)),
         _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
         Mad if alu.result.bits() == 64 => Some(if instruction.modifiers.clamp {
             integer::saturating_wide_multiply_add(ty)

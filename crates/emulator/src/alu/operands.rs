@@ -1,10 +1,10 @@
-//! The steps before and after a vector function: parts of registers, signs, denormals, clamping and narrowing.
+//! The steps before and after a vector function: parts of registers, signs, denormal sources and saturation.
 //!
 //! Each modifier is a micro-operation of its own, so that a function is written once and the common instruction,
 //! which has none, pays for none.
 
-use wavetrap_isa::op::{Alu, Func, Type};
-use wavetrap_isa::{Generation, Instruction, Sdwa};
+use wavetrap_isa::op::{Func, Type};
+use wavetrap_isa::{Generation, Sdwa};
 
 use super::lanes::fast;
 use super::narrow::*;
@@ -145,59 +145,24 @@ pub(super) fn integer_source(
 }
 
 /// Whether the mode's flushing applies to `func`. Those left out never flush, or always do.
-fn follows_denormal_mode(func: Func, ty: Type, generation: Generation) -> bool {
+pub(super) fn follows_denormal_mode(func: Func, ty: Type, generation: Generation) -> bool {
     use Func::*;
     match func {
         Class | ConvertByte(_) | Dot(..) => false,
         Mad | MadMix | MadLegacy | Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 => ty != Type::F32,
+        FmaLegacy => generation < Generation::Gfx11,
         Min | Max | Min3 | Max3 | Med3 => generation > Generation::Gfx8,
         _ => true,
     }
 }
 
-fn flush(lowering: &Lowering, value: Source, ty: Type) -> Step {
-    Step::new(float::flush_below(lowering.simd, ty), &[value, smallest_normal(ty)]).of_type(widened(ty))
-}
-
 pub(super) fn flushed_input(lowering: &mut Lowering, source: Source, func: Func, ty: Type) -> Lowered<Source> {
     let applies = follows_denormal_mode(func, ty, lowering.site.instruction.target.generation());
     if applies && func != Func::DivFmas && Mode(lowering.mode).flushes_inputs(ty) {
-        return flush(lowering, source, ty).run(lowering);
+        let flush = Step::new(float::flush_below(lowering.simd, ty), &[source, smallest_normal(ty)]);
+        return flush.of_type(widened(ty)).run(lowering);
     }
     Ok(source)
-}
-
-/// Applies `omod`, `clamp` and the mode to a float result, and rounds it to 16 bits where it has those.
-pub(super) fn float_result(
-    lowering: &mut Lowering,
-    mut step: Step,
-    instruction: &Instruction,
-    alu: &Alu,
-) -> Lowered<Step> {
-    let (s, mode, ty, modifiers) = (lowering.simd, Mode(lowering.mode), alu.result, &instruction.modifiers);
-    let generation = instruction.target.generation();
-    if modifiers.omod != 0 && !mode.is_ieee(generation) && mode.flushes_results(ty) {
-        let factor = float_constant([2.0, 4.0, 0.5][usize::from(modifiers.omod - 1) % 3], ty);
-        let multiply = float::handler(s, Func::Mul, ty, false).ok_or(super::UNSUPPORTED)?;
-        step = Step::new(multiply, &[step.run(lowering)?, factor]).of_type(widened(ty));
-    }
-    if modifiers.clamp {
-        let value = step.run(lowering)?;
-        let for_nan = if mode.clamps_nan(generation) { Source::ZERO } else { value };
-        step = Step::new(float::clamp(s, ty), &[value, for_nan]).of_type(widened(ty));
-    }
-    if mode.flushes_results(ty) && follows_denormal_mode(alu.func, ty, generation) {
-        let value = step.run(lowering)?;
-        step = flush(lowering, value, ty);
-    }
-    let narrow = match ty {
-        Type::F16 if alu.func == Func::ConvertPackTowardZero => fast!(s, |x: f32| f16_from_f32_toward_zero(x)),
-        Type::F16 if mode.saturates_f16() => fast!(s, |x: f32| f16_from_f32_saturating(x)),
-        Type::F16 => fast!(s, |x: f32| f16_from_f32(x)),
-        Type::Bf16 => fast!(s, |x: f32| bf16_from_f32(x)),
-        _ => return Ok(step),
-    };
-    Ok(Step::new(narrow, &[step.run(lowering)?]))
 }
 
 /// Limits a 32-bit value, which is signed or not, to the range of the 16-bit type `ty`.

@@ -19,6 +19,7 @@ pub(crate) struct Core {
     pub matrix: Option<Box<crate::matrix::Workspace>>,
     pub dispatch: Arc<Dispatch>,
     pub exact_bounds: bool,
+    pub exact_matrices: bool,
     /// Clocks count instructions, and not time.
     pub is_deterministic: bool,
     /// Wave-instructions that this worker has executed, up to the current turn.

@@ -3,7 +3,9 @@
 //! A and B are widened to f32 where they lie, an item to a row of lanes (`unpack`). D is then summed in its own
 //! registers, in tiles of four rows that stay in host registers along all of K (`tiles`). Integers go the same way,
 //! since their sums of products are exact in f32. Each product is one FMA, in the order of K.
+//! A card adds otherwise, and `exact` does as it does.
 
+mod exact;
 mod tiles;
 mod unpack;
 
@@ -50,6 +52,7 @@ pub(crate) struct Plan {
     negations: [[bool; 2]; 3],
     /// Denormals in A, B and D become zero.
     flushes: bool,
+    has_exact_form: bool,
 }
 
 impl Plan {
@@ -80,6 +83,7 @@ impl Plan {
             broadcasts: [0, 1].map(broadcast),
             negations: op.negations(instruction),
             flushes: op.inputs[0].is_flushed_in_products(instruction.target),
+            has_exact_form: op.has_exact_form(instruction.target),
         }))
     }
 }
@@ -129,16 +133,14 @@ impl Routine for Multiply {
     #[inline(always)]
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let Some((op, plan)) = parts(uop) else { return uop.next() };
-        let Workspace { inputs, sums, indices } = &mut **context.core.matrix.get_or_insert_default();
-        let (lanes, chunks) = (wave.lanes(), uop.extra[0] as usize * wave.halves());
-        let is_in_place = matches!(op.result, Format::F32 | Format::F64);
-        if is_in_place {
-            copy_addend(wave, uop, op, plan);
-        } else {
-            widen_addend(wave, uop, op, plan, sums);
+        if context.core.exact_matrices && plan.has_exact_form {
+            return S::hand_over::<exact::Floats>(wave, uop, context);
         }
-        let registers = Chunk::words_mut(&mut wave.vectors[uop.dst.chunk()..][..chunks]);
-        let into = if is_in_place { registers } else { &mut sums[..] };
+        if !op.result.is_float() && exact::may_saturate_on_the_way(wave, uop, op) {
+            return exact::saturating_integers(wave, uop, context);
+        }
+        let Workspace { inputs, sums, indices } = &mut **context.core.matrix.get_or_insert_default();
+        let into = start(wave, uop, op, plan, sums);
         match (op.result, op.size()) {
             (Format::F64, 4) => tiles::dense::<f64, 4>(plan, inputs, into),
             (Format::F64, _) => tiles::dense::<f64, 16>(plan, inputs, into),
@@ -147,13 +149,28 @@ impl Routine for Multiply {
             _ => tiles::dense::<f32, 16>(plan, inputs, into),
         }
         if plan.flushes {
-            into[..op.result_items() * lanes].iter_mut().for_each(|sum| *sum = flush(f32::from_bits(*sum)).to_bits());
+            into.iter_mut().for_each(|sum| *sum = flush(f32::from_bits(*sum)).to_bits());
         }
-        if !is_in_place {
-            finish(wave, uop, op, &mut sums[..op.result_items() * lanes]);
-        }
+        finish(wave, uop, op, sums);
         uop.next()
     }
+}
+
+#[inline(always)]
+fn is_summed_in_place(op: &MatrixOp) -> bool {
+    matches!(op.result, Format::F32 | Format::F64)
+}
+
+/// Gives the words to which the products are added: D's own registers, or `sums`.
+#[inline(always)]
+fn start<'a>(wave: &'a mut Wave, uop: &Uop, op: &MatrixOp, plan: &Plan, sums: &'a mut Items) -> &'a mut [u32] {
+    if !is_summed_in_place(op) {
+        widen_addend(wave, uop, op, plan, sums);
+        return &mut sums[..op.result_items() * wave.lanes()];
+    }
+    copy_addend(wave, uop, op, plan);
+    let chunks = uop.extra[0] as usize * wave.halves();
+    Chunk::words_mut(&mut wave.vectors[uop.dst.chunk()..][..chunks])
 }
 
 /// The sign bit as `abs` and `neg` leave it.
@@ -211,7 +228,11 @@ fn addend_word(wave: &Wave, uop: &Uop, register: usize, lane: usize) -> u32 {
 }
 
 #[inline(always)]
-fn finish(wave: &mut Wave, uop: &Uop, op: &MatrixOp, sums: &mut [u32]) {
+fn finish(wave: &mut Wave, uop: &Uop, op: &MatrixOp, sums: &mut Items) {
+    if is_summed_in_place(op) {
+        return;
+    }
+    let sums = &mut sums[..op.result_items() * wave.lanes()];
     let (addend, chunks) = (&uop.src[0], sums.len() / 32);
     if !op.result.is_float() {
         let saturates = uop.site().instruction.modifiers.clamp;

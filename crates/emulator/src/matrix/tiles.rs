@@ -34,7 +34,7 @@ fn write<T: Real, const WIDTH: usize>(words: &mut [u32], at: usize, values: &[T;
 
 /// The mask changes no offset, and tells the compiler that it is in range.
 #[inline(always)]
-fn within(first: u16, step: u16) -> usize {
+pub(super) fn within(first: u16, step: u16) -> usize {
     (usize::from(first) + usize::from(step)) % (MAX_ITEMS * 64)
 }
 
@@ -65,7 +65,12 @@ pub(super) fn dense<T: Real, const WIDTH: usize>(plan: &Plan, [a, b]: &[Items; 2
     }
 }
 
-/// Each stored element of A chooses one of four rows of B.
+/// The `k`-th stored element of a sparse row, which is `at` that offset in A, chooses one of four rows of B.
+#[inline(always)]
+pub(super) fn chosen_row(indices: &[u32; 64], at: usize, k: usize) -> usize {
+    k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize
+}
+
 #[inline(always)]
 pub(super) fn sparse(plan: &Plan, [a, b]: &[Items; 2], indices: &[u32; 64], results: &mut [u32]) {
     for tile in &plan.tiles {
@@ -73,7 +78,7 @@ pub(super) fn sparse(plan: &Plan, [a, b]: &[Items; 2], indices: &[u32; 64], resu
             let mut sums: [f32; 16] = read(results, result);
             for (k, &step) in plan.steps[0].iter().enumerate() {
                 let at = within(tile.a + row, step);
-                let chosen = k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize;
+                let chosen = chosen_row(indices, at, k);
                 add_products(&mut sums, f32::from_bits(a[at]), &read(b, within(tile.b, plan.steps[1][chosen])));
             }
             write(results, result, &sums);

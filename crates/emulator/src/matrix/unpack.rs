@@ -4,7 +4,6 @@ use wavetrap_isa::op::{Format, MatrixOp, Type};
 
 use super::{Items, Plan, parts};
 use crate::Wave;
-use crate::alu::f32_from_f16;
 use crate::alu::formats::Float;
 use crate::alu::narrow::{flushed_f32_from_bf16, flushed_f32_from_f16};
 use crate::alu::real::{flush, ldexp};
@@ -33,9 +32,25 @@ impl Routine for Unpack {
                     #[inline(always)]
                     |bits| flushed_f32_from_bf16(bits).to_bits(),
                 ),
-                Format::F16 => operand.widen(
+                Format::F16 => operand.widen_as_halves::<S, 1>(
+                    1.0,
                     #[inline(always)]
-                    |bits| f32_from_f16(bits).to_bits(),
+                    |pair| pair,
+                ),
+                Format::Bf8 => operand.widen_as_halves::<S, 2>(
+                    1.0,
+                    #[inline(always)]
+                    |bytes| (bytes & (0xff * BOTH)) << 8,
+                ),
+                Format::Fp8 => operand.widen_as_halves::<S, 2>(
+                    256.0,
+                    #[inline(always)]
+                    |bytes| halves_of_fp8(bytes, (bytes & (0x7f * BOTH)) + BOTH),
+                ),
+                Format::Fp8Fnuz => operand.widen_as_halves::<S, 2>(
+                    128.0,
+                    #[inline(always)]
+                    |bytes| halves_of_fp8(bytes, bytes & !((bytes & (0x7f * BOTH)) + 0x7f * BOTH)),
                 ),
                 Format::Bf16 => operand.widen(
                     #[inline(always)]
@@ -62,7 +77,8 @@ impl Routine for Unpack {
                         |bits| (((bits as i32 & mask ^ sign) - sign) as f32).to_bits(),
                     );
                 }
-                _ => {
+                Format::Fp6 | Format::Bf6 => operand.widen_six_bits(Float::of(format)),
+                Format::Bf8Fnuz | Format::Fp4 => {
                     let float = Float::of(format);
                     operand.widen(
                         #[inline(always)]
@@ -82,6 +98,16 @@ impl Routine for Unpack {
     }
 }
 
+/// One in each half of a word.
+const BOTH: u32 = 0x1_0001;
+
+/// Bytes 0 and 2 as f16, which are too small by a power of two. Each is a NaN if that byte of `nans` has its top bit.
+#[inline(always)]
+fn halves_of_fp8(bytes: u32, nans: u32) -> u32 {
+    let nans = nans & (0x80 * BOTH);
+    (bytes & (0x80 * BOTH)) << 8 | (bytes & (0x7f * BOTH)) << 7 | ((nans << 8) - (nans << 2))
+}
+
 struct Packed<'a> {
     registers: &'a [Chunk],
     halves: usize,
@@ -95,18 +121,60 @@ impl Packed<'_> {
     #[inline(always)]
     fn widen(&mut self, convert: impl Fn(u32) -> u32) {
         for item in 0..self.items {
-            let (first, last) = (item * self.bits, (item + 1) * self.bits - 1);
+            let first = item * self.bits;
             for half in 0..self.halves {
-                // Six-bit items may straddle two registers.
-                let [low, high] = [first, last].map(|bit| &self.registers[bit / 32 * self.halves + half].0);
-                let into = &mut self.into[item * 64 + half * 32..][..32];
+                let words = &self.registers[first / 32 * self.halves + half].0;
                 let mut values = [0; 32];
                 for lane in 0..32 {
-                    values[lane] = convert(low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32));
+                    values[lane] = convert(words[lane] >> (first % 32));
                 }
-                into.copy_from_slice(&values);
+                self.put(item, half, &values);
             }
         }
+    }
+
+    /// With the host's own conversion. A register has `PAIRS` pairs of items, of which `as_halves` gets one, 16 bits
+    /// apart, and makes two f16 that are `scale` times too small.
+    #[inline(always)]
+    fn widen_as_halves<S: Simd, const PAIRS: usize>(&mut self, scale: f32, as_halves: impl Fn(u32) -> u32) {
+        for register in 0..self.items / (2 * PAIRS) {
+            for half in 0..self.halves {
+                for pair in 0..PAIRS {
+                    let mut words = self.registers[register * self.halves + half];
+                    for word in &mut words.0 {
+                        *word = as_halves(*word >> (8 * pair));
+                    }
+                    for (which, values) in S::widen_halves(&words).iter_mut().enumerate() {
+                        for value in &mut values.0 {
+                            *value = (f32::from_bits(*value) * scale).to_bits();
+                        }
+                        self.put((2 * register + which) * PAIRS + pair, half, &values.0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// These may straddle two registers.
+    #[inline(always)]
+    fn widen_six_bits(&mut self, float: Float) {
+        for item in 0..self.items {
+            let (first, last) = (item * 6, item * 6 + 5);
+            for half in 0..self.halves {
+                let [low, high] = [first, last].map(|bit| &self.registers[bit / 32 * self.halves + half].0);
+                let mut values = [0; 32];
+                for lane in 0..32 {
+                    let bits = low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32);
+                    values[lane] = float.decode_small(bits).to_bits();
+                }
+                self.put(item, half, &values);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, item: usize, half: usize, values: &[u32; 32]) {
+        self.into[item * 64 + half * 32..][..32].copy_from_slice(values);
     }
 }
 

@@ -28,12 +28,14 @@ pub struct Options {
     pub seed: Option<u64>,
     /// Accesses are checked to the byte, and strays are announced and dropped. Otherwise they fault as on a card.
     pub exact_bounds: bool,
+    /// Matrix products of small floats are added as a card adds them, where that is known. This is slow.
+    pub exact_matrices: bool,
     pub simd: SimdLevel,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { threads: 1, seed: None, exact_bounds: false, simd: SimdLevel::detect() }
+        Options { threads: 1, seed: None, exact_bounds: false, exact_matrices: false, simd: SimdLevel::detect() }
     }
 }
 

@@ -88,6 +88,7 @@ impl Worker {
             observers,
             dispatch: dispatch.clone(),
             exact_bounds: options.exact_bounds,
+            exact_matrices: options.exact_matrices,
             is_deterministic: options.seed.is_some(),
             executed: 0,
         };

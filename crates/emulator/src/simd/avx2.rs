@@ -12,6 +12,7 @@ use crate::code::{Context, Next, Uop};
 pub(super) fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
         && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("f16c")
         && is_x86_feature_detected!("bmi1")
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("lzcnt")
@@ -19,7 +20,7 @@ pub(super) fn is_available() -> bool {
 }
 
 #[inline(never)]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+#[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn run<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     R::run::<Avx2>(wave, uop, context)
 }
@@ -62,6 +63,22 @@ impl Simd for Avx2 {
     fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         // SAFETY: see the module's note.
         unsafe { run::<R>(wave, uop, context) }
+    }
+
+    #[inline(always)]
+    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
+        let (mut low, mut high) = (vectors(pairs), vectors(pairs));
+        for (low, high) in low.iter_mut().zip(&mut high) {
+            // SAFETY: see the module's note.
+            unsafe {
+                let evens_first = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+                let sorted = ordered(_mm256_shuffle_epi8(*low, _mm256_broadcastsi128_si256(evens_first)), true);
+                *low = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_castsi256_si128(sorted)));
+                *high = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)));
+            }
+        }
+        // SAFETY: both types are 256 bytes of plain bits.
+        unsafe { transmute([low, high]) }
     }
 
     #[inline(always)]

@@ -52,6 +52,19 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
+        let (mut low, mut high) = (vectors(pairs), vectors(pairs));
+        for (low, high) in low.iter_mut().zip(&mut high) {
+            // SAFETY: see the module's note.
+            unsafe {
+                *high = _mm512_castps_si512(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(*low))));
+                *low = _mm512_castps_si512(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(*low)));
+            }
+        }
+        [chunk(low), chunk(high)]
+    }
+
+    #[inline(always)]
     fn read(lanes: Lanes) -> Chunk {
         chunk([lanes.vector(0), lanes.vector(1)])
     }

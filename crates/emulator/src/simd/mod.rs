@@ -173,6 +173,12 @@ pub(crate) trait Simd {
         mask
     }
 
+    /// The f16 in the low and in the high half of each lane, as f32. A signalling NaN may become quiet.
+    #[inline(always)]
+    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
+        [0, 16].map(|first| Chunk::from_fn(|lane| crate::alu::f32_from_f16(pairs.0[lane] >> first).to_bits()))
+    }
+
     /// All ones in the lanes of `mask`.
     #[inline(always)]
     fn spread(mask: u32) -> Chunk {

@@ -22,6 +22,10 @@ pub struct Bench {
 impl Bench {
     /// `id` is a target with any features. Each of `slots` is assembly for at most [`SLOT_BYTES`].
     pub fn new(id: &str, wave_size: WaveSize, simd: SimdLevel, slots: &[String]) -> Bench {
+        Bench::with_options(id, wave_size, Options { simd, ..Options::default() }, slots)
+    }
+
+    pub fn with_options(id: &str, wave_size: WaveSize, options: Options, slots: &[String]) -> Bench {
         let target = Target::from_name(id).unwrap();
         let (lanes, is_rdna) = (wave_size.lanes() as u32, target.generation() >= Generation::Gfx10);
         let code: String = slots.iter().map(|slot| format!("{slot}\n.p2align 5\n")).collect();
@@ -53,7 +57,7 @@ impl Bench {
             queue: 0,
             id: 0,
         };
-        let options = Options { threads: 1, seed: Some(0), exact_bounds: true, simd };
+        let options = Options { threads: 1, seed: Some(0), exact_bounds: true, ..options };
         let mut execution = Execution::new(memory, dispatch, options, |_| Vec::new()).unwrap();
         let id = execution.next_wave().unwrap();
         let fresh = execution.wave(id).unwrap().1.clone();
@@ -61,10 +65,12 @@ impl Bench {
     }
 
     pub fn of_samples(samples: &[Instruction], simd: SimdLevel) -> Bench {
-        let bytes = |sample: &Instruction| {
-            format!(".byte {}", format!("{:?}", sample.encoded.bytes()).trim_matches(['[', ']']))
-        };
-        Bench::new(samples[0].target.name(), samples[0].wave_size, simd, &samples.iter().map(bytes).collect::<Vec<_>>())
+        Bench::new(
+            samples[0].target.name(),
+            samples[0].wave_size,
+            simd,
+            &samples.iter().map(as_bytes).collect::<Vec<_>>(),
+        )
     }
 
     /// Runs `count` instructions from the start of a slot, on a copy of `wave`.
@@ -79,6 +85,10 @@ impl Bench {
     pub fn lds(&mut self) -> &mut [u8] {
         &mut self.execution.wave_mut(self.id).unwrap().0.lds
     }
+}
+
+pub fn as_bytes(sample: &Instruction) -> String {
+    format!(".byte {}", format!("{:?}", sample.encoded.bytes()).trim_matches(['[', ']']))
 }
 
 /// One sample of each opcode in each encoding, with and without DPP and SDWA. Each half of VOPD is there once.

@@ -1,20 +1,24 @@
 //! Known values for the rare instructions, from the manuals' tables and from IEEE 754.
 
-use wavetrap_emulator::{SimdLevel, Wave, WaveState};
+use wavetrap_emulator::{Options, Wave, WaveState};
 use wavetrap_isa::{Target, Vreg};
 
 use crate::bench::Bench;
 
 /// Assembly, v0 and on before it in every lane, and v8 and on after it in lane 1.
-type Case<'a> = (&'a str, &'a [u32], &'a [u32]);
+pub type Case<'a> = (&'a str, &'a [u32], &'a [u32]);
 
-const ONE: u32 = 0x3f80_0000;
+pub const ONE: u32 = 0x3f80_0000;
+
+pub fn check(target: &str, cases: &[Case]) {
+    check_with(Options::default(), target, cases);
+}
 
 /// LDS and a buffer in s[4:7] hold the bytes 0, 1, 2 and so on. v7 is eight times the lane's number.
-fn check(target: &str, cases: &[Case]) {
+pub fn check_with(options: Options, target: &str, cases: &[Case]) {
     let wave_size = Target::from_name(target).unwrap().default_wave_size();
     let slots: Vec<_> = cases.iter().map(|case| case.0.replace("; ", "\n")).collect();
-    let mut bench = Bench::new(target, wave_size, SimdLevel::detect(), &slots);
+    let mut bench = Bench::with_options(target, wave_size, options, &slots);
     let (bytes, address): (Vec<u8>, _) = ((0..=255).cycle().take(4096).collect(), bench.buffer.address);
     let mut failures = Vec::new();
     for (slot, (text, before, expected)) in cases.iter().enumerate() {
@@ -33,7 +37,7 @@ fn check(target: &str, cases: &[Case]) {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-fn bits(x: f32) -> u32 {
+pub fn bits(x: f32) -> u32 {
     x.to_bits()
 }
 

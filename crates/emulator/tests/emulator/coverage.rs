@@ -79,7 +79,9 @@ fn the_coverage_page_is_current() {
             let state = keeps_wave(&op).then(|| bench.run(slot, 1, &wave).state);
             if matches!(state, Some(WaveState::Faulted(Fault::Unsupported(_) | Fault::UnallocatedRegister))) {
                 missing.insert(name.clone());
-            } else if op.is_approximate() && !matches!(op, Op::Dual(first, _) if !first.func.is_approximate()) {
+            } else if op.is_approximate(target, false)
+                && !matches!(op, Op::Dual(first, _) if !first.func.is_approximate(target))
+            {
                 approximate.insert(name.clone());
             }
             all.extend([name].into_iter().chain(sample.dual.map(|half| half.mnemonic.into())));

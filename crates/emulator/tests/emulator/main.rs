@@ -3,6 +3,7 @@
 mod accesses;
 mod bench;
 mod blocks;
+mod cards;
 mod cases;
 mod coverage;
 mod every_opcode;

@@ -127,6 +127,7 @@ fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
             return Some(Value::Integer(outcome.into()));
         }
         Convert if !alu.result.is_float() => return integer(a),
+        ConvertFloor | ConvertNearest if a.is_nan() => return None,
         ConvertFloor => return integer(a.floor()),
         ConvertNearest => return integer((a + 0.5).floor()),
         Convert => a,
@@ -203,7 +204,7 @@ pub fn check(sample: &Instruction, before: &Wave, after: &Wave, lane: usize) -> 
                     _ => (want, 3e-16),
                 };
                 let floor = if matches!(alu.func, Func::Sin | Func::Cos) { 1e-7 } else { f32::MIN_POSITIVE.into() };
-                let is_close = alu.func.is_approximate() && (want - got).abs() <= want.abs() * unit + floor;
+                let is_close = alu.func.is_transcendental() && (want - got).abs() <= want.abs() * unit + floor;
                 want.to_bits() == got.to_bits() || want.is_nan() && got.is_nan() || is_close
             }
             _ => return Ok(false),

@@ -2,7 +2,7 @@
 
 use super::Format;
 use super::types::{Type, TypedName};
-use crate::{Encoding, Generation, Instruction, Operand};
+use crate::{Encoding, Generation, Instruction, Isa, Operand, Target};
 
 /// The outcomes of a comparison for which it is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,10 +161,21 @@ pub enum Func {
 }
 
 impl Func {
-    pub fn is_approximate(self) -> bool {
+    pub fn is_transcendental(self) -> bool {
         use Func::*;
         matches!(self, Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 | Sin | Cos)
-            || matches!(self, Dot(format, _) if format.is_float())
+    }
+
+    /// Whether it is a minimum, a maximum or a median.
+    pub fn chooses_a_source(self) -> bool {
+        use Func::*;
+        matches!(self, Min | Max | Min3 | Max3 | Med3 | MinMax | MaxMin)
+            || matches!(self, Minimum | Maximum | Minimum3 | Maximum3 | MinimumMaximum | MaximumMinimum)
+    }
+
+    pub fn is_approximate(self, target: Target) -> bool {
+        let are_dots_known = matches!(target.isa(), Isa::Gfx1100 | Isa::Gfx1201);
+        self.is_transcendental() || matches!(self, Func::Dot(format, _) if format.is_float() && !are_dots_known)
     }
 
     /// What is applied to each of two sources, where the results fill the halves of a register.

@@ -51,6 +51,7 @@ impl Format {
         })
     }
 
+    #[inline]
     pub fn bits(self) -> usize {
         match self {
             Format::F64 => 64,
@@ -72,6 +73,7 @@ impl Format {
         }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         !matches!(self, Format::Integer { .. })
     }

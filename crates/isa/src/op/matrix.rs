@@ -4,7 +4,7 @@
 //! columns of B, C and D lie in consecutive lanes.
 
 use super::Format;
-use crate::{Generation, Instruction, Operand};
+use crate::{Generation, Instruction, Isa, Operand, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {
@@ -86,6 +86,13 @@ impl MatrixOp {
         })
     }
 
+    /// Whether it has small floats, of which results from cards show how they are added. gfx1151 is taken to add as
+    /// gfx1100 does.
+    pub fn has_exact_form(&self, target: Target) -> bool {
+        let is_known = self.family != Family::Mfma || target.isa() == Isa::Gfx942 && !self.is_sparse;
+        is_known && self.result.is_float() && !matches!(self.inputs[0], Format::F32 | Format::F64)
+    }
+
     /// M and N.
     pub fn size(&self) -> usize {
         self.size.into()
@@ -153,8 +160,9 @@ impl MatrixOp {
         }
     }
 
+    #[inline]
     pub fn result_items(&self) -> usize {
-        self.blocks() * self.size() * self.size() / usize::from(self.lanes)
+        (self.blocks() * self.size() * self.size()) >> self.lanes.trailing_zeros()
     }
 
     /// gfx11 has one 16-bit result in a register: whether in its high half.
@@ -207,7 +215,10 @@ impl MatrixOp {
         std::array::from_fn(|index| match (self.result, index) {
             (Format::F64, _) => [modifiers.blgp >> index & 1 != 0, modifiers.blgp >> index & 1 != 0 && index < 2],
             (Format::Integer { .. }, _) => [false; 2],
-            (_, 2) if self.is_sparse => [false; 2],
+            _ if self.inputs[0].bits() == 8 => [false; 2],
+            // The signs of B count among the elements that were chosen, as those of A do.
+            (_, 0) if self.is_sparse => [modifiers.neg, modifiers.abs].map(|mask| (mask ^ mask >> 1) & 1 != 0),
+            _ if self.is_sparse => [false; 2],
             _ => [modifiers.neg, modifiers.abs].map(|mask| mask >> index & 1 != 0),
         })
     }

@@ -25,7 +25,7 @@ pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer};
 pub use scalar::{Logic, ScalarFunc, ScalarOp};
 pub use types::Type;
 
-use crate::{Encoding, Instruction};
+use crate::{Encoding, Instruction, Isa, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -76,10 +76,11 @@ impl Op {
     }
 
     /// Whether a card's result may differ from ours in the last bits.
-    pub fn is_approximate(&self) -> bool {
+    pub fn is_approximate(&self, target: Target, exact_matrices: bool) -> bool {
         match self {
-            Op::Alu(alu) => alu.func.is_approximate(),
-            Op::Dual(first, second) => first.func.is_approximate() || second.func.is_approximate(),
+            Op::Alu(alu) => alu.func.is_approximate(target),
+            Op::Dual(first, second) => first.func.is_approximate(target) || second.func.is_approximate(target),
+            Op::Matrix(matrix) if exact_matrices && matrix.has_exact_form(target) => target.isa() == Isa::Gfx1151,
             // A card aligns and truncates several products at once. Those of f32 and f64 are chains of FMAs, as ours are.
             Op::Matrix(matrix) => matrix.result.is_float() && !matches!(matrix.inputs[0], Format::F32 | Format::F64),
             Op::Convert(conversion) => conversion.is_stochastic,
