@@ -37,6 +37,14 @@ const scenarios = {
     assert(output.includes("100% of 6\n"), output);
   },
 
+  async optimised() {
+    await client.hitBreakpoint({ program, kernel: "barriers", grid: 1, block: 128, args: ["u32[1024]", "3"] }, { path, line: 8 });
+    assert(!(await local("out")) && (await local("out@entry")).value.startsWith("0x"));
+    const evaluate = async (expression) => (await client.evaluateRequest({ expression, frameId: (await top()).id })).body.result;
+    assert.equal(await evaluate("out[1023]"), "0 <from out@entry>");
+    assert.equal(await evaluate("tile[127]"), "127");
+  },
+
   async program() {
     await client.hitBreakpoint({ program }, { path, line: 35 });
     assert.equal((await child(await local("vec"), "id")).value, "1");

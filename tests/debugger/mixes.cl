@@ -38,7 +38,7 @@ kernel void calls(global uint *out, int rounds) {
 kernel void prints(global uint *out, int rounds) {
   uint x = get_global_id(0);
   for (int round = 0; round < rounds; round++) {
-    if (round % 256 == 0 && get_local_id(0) == 65)
+    if (round % 8 == 0 && get_local_id(0) == 65)
       printf("printed %d %u\n", round, x);
     x = x * 69069 + atomic_inc(out);
     out[1 + x % 1023] = x;

@@ -18,14 +18,3 @@ kernel void steps(global int *out, int n) {
   float zero = i - 3;
   s.b[0] = zero * INFINITY;
 }
-kernel void churn(global uint *out, int rounds) {
-  local uint tile[128];
-  uint i = get_local_id(0), x = get_global_id(0);
-  for (int round = 0; round < rounds; round++) {
-    tile[i] = x;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    x = x * 1664525 + tile[127 - i] + atomic_inc(out);
-    out[1 + (x >> 8) % 4095] = x;
-    barrier(CLK_LOCAL_MEM_FENCE);
-  }
-}

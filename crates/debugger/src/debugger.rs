@@ -7,12 +7,13 @@ use wavetrap_code::CodeObject;
 use wavetrap_model::Snapshot;
 use wavetrap_report::{Style, write_finding};
 
+use crate::anchors::Census;
 use crate::expression::{Memo, PrintStyle, Scope, Value};
 use crate::host::Host;
 use crate::inferior::{Inferior, Thread};
 use crate::live::Timeline;
 use crate::motion::Goal;
-use crate::points::{Kind, Points, Watched};
+use crate::points::{Points, Watched};
 use crate::saved::Saved;
 use crate::{Backend, Launcher, Reply, Request, Result, commands, fail, say};
 
@@ -21,7 +22,7 @@ pub enum Locking {
     #[default]
     Off,
     On,
-    /// While stepping, and the others run while the wave waits at a barrier.
+    /// While stepping, and the others run while the wave waits at a barrier or spins.
     Step,
 }
 
@@ -44,6 +45,8 @@ pub struct Settings {
     pub listed_lines: Option<u32>,
     /// In bytes, for the history.
     pub budget: Option<usize>,
+    /// In wave-instructions, between its checkpoints.
+    pub interval: Option<u64>,
     /// Where else to look for a source file: with one start of its path replaced, or with none by its name in a folder.
     pub moved_sources: Vec<(Option<String>, String)>,
     /// `None` for one that was taken away.
@@ -75,6 +78,7 @@ pub struct Debugger {
     pub(crate) dispatches: u64,
     pub(crate) settings: Settings,
     pub(crate) watched: BTreeMap<u32, Watched>,
+    pub(crate) census: Census,
     /// The breakpoints at each address, and the points and modules for which that was worked out.
     pub(crate) addresses: BTreeMap<u64, Vec<u32>>,
     pub(crate) placed_for: (Vec<u32>, Vec<usize>),
@@ -120,6 +124,7 @@ impl Debugger {
             dispatches: 0,
             settings: Settings::default(),
             watched: BTreeMap::new(),
+            census: Census::default(),
             addresses: BTreeMap::new(),
             placed_for: Default::default(),
             focus: Focus::default(),
@@ -141,15 +146,16 @@ impl Debugger {
 
     /// Its first reply begins with why and where the waves stopped.
     pub fn of_snapshot(snapshot: Snapshot) -> Debugger {
-        let culprit = snapshot.stop.as_ref().and_then(|stop| stop.wave).map(|index| index as u64 + 1);
-        let lanes = snapshot.findings.last().and_then(|finding| finding.lanes).map_or(0, |lanes| lanes.0);
-        let verdict = wavetrap_triage::Triage::of(&snapshot).verdict.message;
+        let triage = wavetrap_triage::Triage::of(&snapshot);
+        let (culprit, verdict) = (crate::saved::culprit(&triage), triage.verdict.message);
         let is_said = snapshot.findings.iter().any(|finding| verdict.contains(&finding.message));
         let mut text = if is_said { Vec::new() } else { format!("{verdict}\n").into_bytes() };
         snapshot.findings.iter().for_each(|finding| _ = write_finding(&mut text, finding, Style::PLAIN));
-        let mut debugger = Debugger::new(Saved::new(snapshot));
+        let saved = Saved::new(snapshot);
+        let (culprit, lanes) = culprit.and_then(|index| saved.focus_at(index)).unzip();
+        let mut debugger = Debugger::new(saved);
         debugger.write(&String::from_utf8_lossy(&text));
-        debugger.focus_on(culprit, lanes);
+        debugger.focus_on(culprit, lanes.unwrap_or(0));
         if let Ok(thread) = debugger.thread() {
             say!(debugger, "[Current {}]", debugger.focus_text(&thread));
             debugger.show_selected_frame();
@@ -172,8 +178,7 @@ impl Debugger {
         Settings { printed: self.memo.history.len(), style: self.memo.style, integers, ..self.settings.clone() }
     }
 
-    pub(crate) fn import(&mut self, mut settings: Settings) {
-        settings.points.retain(|_, point| !matches!(point.kind, Kind::Watch { .. }));
+    pub(crate) fn import(&mut self, settings: Settings) {
         self.memo.style = settings.style;
         self.memo.history.resize(settings.printed, None);
         let long = |number: i64| Value::of_bits(crate::symbols::Type::integer(8, true), number as u128);
@@ -206,7 +211,21 @@ impl Debugger {
         self.reply.text += &crate::harmless(text);
     }
 
+    /// `n@entry, out@entry`, for the arguments whose values at entry were used since this was last asked.
+    pub(crate) fn take_stand_ins(&self) -> Option<String> {
+        let names: Vec<_> = self.memo.stand_ins.take().into_iter().map(|name| name + "@entry").collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+
+    fn label_stand_ins(&mut self) {
+        if let Some(names) = self.take_stand_ins() {
+            let label = format!("[Using {names}, as passed to the kernel: the current value is optimized out.]\n");
+            self.reply.text.insert_str(0, &crate::harmless(&label));
+        }
+    }
+
     pub(crate) fn flush(&mut self) {
+        self.label_stand_ins();
         (self.sink)(&std::mem::take(&mut self.reply.text));
     }
 }
@@ -226,6 +245,7 @@ impl Backend for Debugger {
             Request::Query(name, arguments) => self.answer(&name, &arguments).map(|body| self.reply.body = body),
             Request::Resume => self.travel(&Goal::Continue, false, 1),
         };
+        self.label_stand_ins();
         if self.reply.event.is_some() {
             self.handles.clear();
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
-use wavetrap_model::{Dispatch, Snapshot, State};
+use wavetrap_model::{Dispatch, Finding, Snapshot, State};
 
 use crate::symbols::Module;
 
@@ -110,6 +110,14 @@ impl Thread {
     }
 }
 
+/// The lanes that made the finding at which a wave stands. Its other findings are in its past, unless it `has_failed`.
+pub fn blamed_lanes(findings: &[Finding], thread: &Thread, has_failed: bool) -> u64 {
+    let is_own = |it: &&Finding| (it.workgroup, it.wave) == (Some(thread.group), Some(thread.index));
+    let mut own = findings.iter().rev().filter(is_own);
+    let here = own.clone().find(|finding| finding.location.pc.is_some_and(|pc| pc.0 == thread.pc));
+    here.or(own.next().filter(|_| has_failed)).and_then(|finding| finding.lanes).map_or(0, |lanes| lanes.0)
+}
+
 /// The dispatch that the waves belong to.
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
@@ -130,11 +138,17 @@ pub trait Inferior {
     fn register(&self, thread: u64, register: Register, lane: usize) -> Option<u32>;
     /// Takes what [`Space::resolve`] gives.
     fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()>;
-    /// With `thread` as the wave to blame.
+    /// With `thread` as the wave to blame, if there is one.
     fn snapshot(&self, thread: Option<u64>) -> Snapshot;
 
     fn module_at(&self, pc: u64) -> Option<&Arc<Module>> {
         self.modules().iter().find(|module| module.contains(pc))
+    }
+
+    /// The first instruction of the function that the wave was launched in.
+    fn kernel_of(&self, thread: &Thread) -> Option<u64> {
+        let outermost = thread.calls.first().map_or(thread.pc, |call| call.0);
+        Some(self.module_at(outermost)?.symbol_at(outermost)?.1.start)
     }
 
     fn mask(&self, thread: &Thread, first: Sreg) -> Option<u64> {

@@ -7,6 +7,7 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod anchors;
 mod commands;
 pub mod dap;
 mod debugger;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wavetrap_emulator::lanes_of;
 
+use crate::anchors::Anchor;
 use crate::debugger::Focus;
 use crate::expression::{Expression, Memo, Scope, Source, Touch, Value};
 use crate::inferior::{Inferior, Space};
@@ -37,6 +38,8 @@ pub struct Point {
     pub commands: Vec<String>,
     /// It prints this in each lane, and does not stop.
     pub printf: Option<String>,
+    /// How a watchpoint finds its place in another run.
+    pub anchor: Option<Anchor>,
 }
 
 /// The part of a watchpoint that belongs to one dispatch.
@@ -71,6 +74,7 @@ impl Point {
             ignored,
             commands,
             printf,
+            anchor: None,
         }
     }
 
@@ -145,6 +149,19 @@ impl Watched {
         let frame = calls.map(|(thread, frame)| thread.calls[..frame.depth.0].iter().map(|call| call.0).collect());
         let subject = if is_place { Subject::Place(value) } else { Subject::Formula(expression) };
         Ok(Watched { subject, focus, frame, targets })
+    }
+
+    pub fn of_global(value: Value, address: u64) -> Watched {
+        let targets = vec![Target::Global(address..address + value.ty.size)];
+        Watched { subject: Subject::Place(value), focus: Focus::default(), frame: None, targets }
+    }
+
+    /// What it watches and its address, if that is one place in global memory.
+    pub fn global_place(&self) -> Option<(&Value, u64)> {
+        match (&self.subject, &self.targets[..]) {
+            (Subject::Place(value), [Target::Global(bytes)]) => Some((value, bytes.start)),
+            _ => None,
+        }
     }
 
     pub fn is_global(&self) -> bool {

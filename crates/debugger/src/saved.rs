@@ -1,19 +1,44 @@
 //! A snapshot as an inferior. What it does not hold cannot be read, and nothing can be changed.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wavetrap_code::CodeObject;
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
-use wavetrap_model::{Snapshot, State, Wave};
+use wavetrap_model::{Snapshot, Source, State, StopReason, Wave};
+use wavetrap_triage::Triage;
 
-use crate::inferior::{Inferior, Launch, Space, Thread};
+use crate::inferior::{Inferior, Launch, Space, Thread, blamed_lanes};
 use crate::symbols::Module;
 
 #[derive(Default)]
 pub struct Saved {
     pub snapshot: Snapshot,
     modules: Vec<Arc<Module>>,
+    /// For each thread's number, the index of its wave.
+    indices: BTreeMap<u64, usize>,
+}
+
+/// The index of the wave that stopped the others, or else of the worst off among those that the verdict is about.
+pub fn culprit(triage: &Triage) -> Option<usize> {
+    let groups = triage.groups.iter().filter(|group| triage.verdict.groups.contains(&group.number));
+    let waves = groups.flat_map(|group| group.waves.iter().copied());
+    let worst = || waves.filter(|&at| triage.snapshot.waves[at].pc.is_some()).min_by_key(|&at| triage.states[at]);
+    triage.snapshot.stop.as_ref().and_then(|stop| stop.wave).or_else(worst)
+}
+
+/// The emulator's waves have the numbers that they have when they run. Others are counted.
+fn numbered(snapshot: &Snapshot) -> BTreeMap<u64, usize> {
+    let in_grid = |(index, wave): (usize, &Wave)| {
+        let dispatch = snapshot.dispatches.last().filter(|_| snapshot.source == Source::Emulator)?;
+        let ([x, y, z], [width, height, _]) = (wave.workgroup?.map(u128::from), dispatch.grid.map(u128::from));
+        let items = dispatch.block.map(|size| u128::from(size.min(1024))).iter().product::<u128>();
+        let earlier = ((z * height + y) * width + x) * items.div_ceil(wave.wave_size?.max(1).into());
+        Some((u64::try_from(earlier + u128::from(wave.index?) + 1).ok()?, index))
+    };
+    let all: BTreeMap<_, _> = snapshot.waves.iter().enumerate().filter_map(in_grid).collect();
+    if all.len() == snapshot.waves.len() { all } else { (1..).zip(0..snapshot.waves.len()).collect() }
 }
 
 impl Saved {
@@ -21,7 +46,11 @@ impl Saved {
         let module = |object: &wavetrap_model::CodeObject| {
             Some(Module::new(Arc::new(CodeObject::parse(&object.bytes[..]).ok()?), object.load_base.0))
         };
-        Saved { modules: snapshot.code_objects.iter().filter_map(module).collect(), snapshot }
+        Saved {
+            modules: snapshot.code_objects.iter().filter_map(module).collect(),
+            indices: numbered(&snapshot),
+            snapshot,
+        }
     }
 
     /// Only code, for listings and breakpoints before a program runs.
@@ -31,11 +60,20 @@ impl Saved {
     }
 
     pub fn of_modules(modules: Vec<Arc<Module>>) -> Saved {
-        Saved { snapshot: Snapshot::default(), modules }
+        Saved { modules, ..Saved::default() }
+    }
+
+    /// The number of the wave at `index`, and those of its lanes that the stop is about.
+    pub fn focus_at(&self, index: usize) -> Option<(u64, u64)> {
+        let thread = self.thread(*self.indices.iter().find(|(_, own)| **own == index)?.0)?;
+        let stop = self.snapshot.stop.clone().unwrap_or_default();
+        let chosen = stop.lane.filter(|&lane| usize::from(lane) < thread.lanes).map(|lane| 1 << lane);
+        let blamed = || blamed_lanes(&self.snapshot.findings, &thread, stop.reason != StopReason::Breakpoint);
+        Some((thread.number, chosen.unwrap_or_else(blamed)))
     }
 
     fn wave(&self, number: u64) -> Option<&Wave> {
-        self.snapshot.waves.get(number.checked_sub(1)? as usize)
+        self.snapshot.waves.get(*self.indices.get(&number)?)
     }
 }
 
@@ -52,11 +90,17 @@ impl Inferior for Saved {
     }
 
     fn launch(&self) -> Option<Launch> {
-        Some(Launch { record: self.snapshot.dispatches.last()?.clone(), number: 1, ..Launch::default() })
+        Some(Launch {
+            record: self.snapshot.dispatches.last()?.clone(),
+            number: 1,
+            entry: self.indices.keys().find_map(|&number| self.kernel_of(&self.thread(number)?)),
+            arguments: self.snapshot.arguments.as_ref().map(|arguments| arguments.address.0),
+            groups_not_started: 0,
+        })
     }
 
     fn threads(&self) -> Vec<Thread> {
-        (1..=self.snapshot.waves.len() as u64).filter_map(|number| self.thread(number)).collect()
+        self.indices.keys().filter_map(|&number| self.thread(number)).collect()
     }
 
     fn thread(&self, number: u64) -> Option<Thread> {
@@ -101,7 +145,7 @@ impl Inferior for Saved {
 
     fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()> {
         if space == Space::Global {
-            let regions = self.snapshot.memory.iter().chain(&self.snapshot.code);
+            let regions = self.snapshot.memory.iter().chain(&self.snapshot.arguments).chain(&self.snapshot.code);
             let kept = regions.filter_map(|region| region.bytes.get(address.checked_sub(region.address.0)? as usize..));
             let code = self.module_at(address).and_then(|module| {
                 let is_constant = !module.code.section_at(address - module.base)?.is_writable;
@@ -120,7 +164,11 @@ impl Inferior for Saved {
         copy_words(&wave.gprs.as_ref()?.scratch, address, out)
     }
 
-    fn snapshot(&self, _: Option<u64>) -> Snapshot {
-        self.snapshot.clone()
+    fn snapshot(&self, thread: Option<u64>) -> Snapshot {
+        let mut snapshot = self.snapshot.clone();
+        if let Some((stop, number)) = snapshot.stop.as_mut().zip(thread) {
+            stop.wave = self.indices.get(&number).copied();
+        }
+        snapshot
     }
 }

@@ -184,7 +184,7 @@ fn with_arguments(lines: &[String], arguments: &str) -> Vec<String> {
 }
 
 /// A command file as editors save it: with any line ends, with a byte order mark, or in UTF-16.
-fn read_file(path: &Path) -> io::Result<String> {
+pub(crate) fn read_file(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, MOST_SCRIPT_BYTES + 1), &mut bytes)?;
     let wide = |unit: fn([u8; 2]) -> u16| {

@@ -63,7 +63,9 @@ pub(crate) fn take(
             reason,
             detail,
             wave: resident.iter().position(|(_, wave)| Some(wave.id) == culprit),
+            lane: None,
         }),
+        arguments: arguments(execution),
         waves,
         allocations: allocations.collect(),
         code_objects,
@@ -71,6 +73,15 @@ pub(crate) fn take(
         notes,
         ..Snapshot::default()
     }
+}
+
+fn arguments(execution: &Execution) -> Option<model::CodeBytes> {
+    let dispatch = execution.dispatch();
+    let size = dispatch.kernel.info().explicit_arguments().map(|it| it.offset.saturating_add(it.size)).max()?;
+    let allocation = execution.memory().find(dispatch.arguments)?;
+    let mut bytes = vec![0; u64::from(size).min(allocation.size) as usize];
+    allocation.read(dispatch.arguments, &mut bytes)?;
+    Some(model::CodeBytes { address: Address(dispatch.arguments), bytes, ..Default::default() })
 }
 
 /// The code objects that the waves are in, and the source round their PCs.

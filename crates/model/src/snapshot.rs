@@ -31,6 +31,9 @@ pub struct Snapshot {
     /// The content of some allocations, for the debugger.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<CodeBytes>,
+    /// The kernel arguments of the last of the dispatches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<CodeBytes>,
     pub shaders: Vec<Shader>,
     pub listing: Vec<ListedInstruction>,
     pub source_lines: Vec<SourceLine>,
@@ -75,6 +78,9 @@ pub struct Stop {
     pub detail: Option<String>,
     /// The wave that caused it, as an index into [`Snapshot::waves`].
     pub wave: Option<usize>,
+    /// That wave's lane which a debugger had in focus.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lane: Option<u8>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

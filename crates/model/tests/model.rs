@@ -75,7 +75,7 @@ fn snapshot() -> Snapshot {
     Snapshot {
         target: text("gfx942"),
         device: Device { shape: Some(ChipShape { xccs: 8, ses: 4, shs: 1, cus: 10 }), ..Device::default() },
-        stop: Some(Stop { reason: StopReason::Fault, detail: None, wave: Some(0) }),
+        stop: Some(Stop { reason: StopReason::Fault, detail: None, wave: Some(0), lane: None }),
         samples: vec![Sample::of(std::slice::from_ref(&wave), Some(100))],
         waves: vec![wave],
         faults: vec![Fault { address: Some(Address(0x4000)), access: Some(Access::Write), ..Fault::default() }],

@@ -58,6 +58,12 @@ impl Debugger {
         module.code.debug_info().nearest_line(address - module.base).map(|source| (source.file.into(), source.line))
     }
 
+    /// The same, but for a library's code that was inlined, the line that called it.
+    pub(crate) fn users_line_at(&self, address: u64) -> Option<(String, u32)> {
+        let module = self.inferior().module_at(address)?;
+        module.code.debug_info().users_line(address - module.base).map(|source| (source.file.into(), source.line))
+    }
+
     /// Before there is a frame: the launched kernel's, or else the first kernel's that has one.
     fn default_line(&self) -> Option<(String, u32)> {
         let modules = self.inferior().modules().iter();
@@ -123,7 +129,7 @@ impl Debugger {
 
     /// With its source line.
     pub(crate) fn describe_instruction(&self, pc: u64) -> String {
-        let place = self.line_at(pc).map(|(file, line)| format!("  at {}:{line}", short_path(&file)));
+        let place = self.users_line_at(pc).map(|(file, line)| format!("  at {}:{line}", short_path(&file)));
         self.instruction_text(pc) + &place.unwrap_or_default()
     }
 

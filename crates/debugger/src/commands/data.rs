@@ -130,7 +130,13 @@ impl Debugger {
             false => self.evaluate(text).and_then(|it| self.remember(&it, format)).map(|line| say!(self, "{line}")),
         };
         self.memo.style = usual;
+        self.explain_lds(text);
         result
+    }
+
+    fn explain_lds(&mut self, name: &str) {
+        let hint = self.scope().lds_hint(name);
+        hint.into_iter().for_each(|hint| say!(self, "{hint}"));
     }
 
     fn print_lanes(&mut self, text: &str, format: Option<char>) -> Result {
@@ -243,7 +249,7 @@ impl Debugger {
 
     pub(super) fn info_address(&mut self, name: &str) -> Result {
         let scope = self.scope();
-        let value = scope.value_of(name)?;
+        let value = scope.local(name).map_or_else(|| scope.value_of(name), Ok)?;
         let piece = |piece: &Piece| match piece.source {
             Source::Memory(space, address) => format!("at {}", scope.label(space, address)),
             Source::Register { register, .. } => format!("in ${}", register_name(register)),
@@ -255,6 +261,7 @@ impl Debugger {
             _ => value.pieces.iter().map(piece).collect::<Vec<_>>().join(", then "),
         };
         say!(self, "Symbol \"{name}\" is {place}.");
+        self.explain_lds(name);
         Ok(())
     }
 }

@@ -86,7 +86,7 @@ const COMMANDS: &[Command] = commands! {
     "x" "[/COUNT FORMAT SIZE] [SPACE#]ADDRESS" "Show memory: global#, local#, private_lane# or private_wave#" Debugger::examine;
     "whatis what" "EXPRESSION|TYPE" "Show a type's name" |it, rest| it.describe_type(rest, false);
     "ptype" "EXPRESSION|TYPE" "Show a type with its members" |it, rest| it.describe_type(rest, true);
-    "set" "[var] PLACE = EXPRESSION\n       set scheduler-locking on|step|off\n       set exec-direction forward|reverse\n       set print elements|repeats N|unlimited\n       set print pretty on|off\n       set output-radix 10|16\n       set listsize N\n       set substitute-path FROM TO\n       set record memory-limit MIB" "Change a value or a setting" Debugger::set;
+    "set" "[var] PLACE = EXPRESSION\n       set scheduler-locking on|step|off\n       set exec-direction forward|reverse\n       set print elements|repeats N|unlimited\n       set print pretty on|off\n       set output-radix 10|16\n       set listsize N\n       set substitute-path FROM TO\n       set record memory-limit MIB\n       set record checkpoint-interval N" "Change a value or a setting" Debugger::set;
     "show" "[SETTING|convenience]" "Show a setting" Debugger::show_setting;
     "info i inf" "TOPIC" "Show a table; `help info' lists them" Debugger::info;
     "thread t" "[N | apply all|N... COMMAND]" "Show or choose the wave in focus" Debugger::choose_thread;
@@ -136,6 +136,7 @@ const TOPICS: &[Command] = commands! {
     "program inferiors" "" "What runs, and where it has stopped" |it, _| it.info_program();
     "cuda" "kernels|blocks|warps|lanes|threads|barriers" "These tables by cuda-gdb's names" Debugger::info_cuda;
     "checkpoints bookmarks" "" "The moments that `checkpoint' has remembered" |it, _| it.info_bookmarks();
+    "checksums" "" "Checksums of the registers and of each kind of memory, to compare two moments or runs" |it, _| it.info_checksums();
     "record" "" "The history, and the memory that it takes" |it, _| it.info_record();
 };
 

@@ -328,7 +328,7 @@ impl Debugger {
         };
         let is_shared =
             |node: &Node| matches!(node.item.place, Place::Memory(AddressSpace::Global | AddressSpace::Lds, _));
-        let (line, is_chain) = (self.line_at(pc), node.sources.len() == 1);
+        let (line, is_chain) = (self.users_line_at(pc), node.sources.len() == 1);
         let is_same = above
             .as_ref()
             .is_some_and(|above| (&above.0, above.1) == (&line, thread) && (lane.is_none() || above.2 == lane));

@@ -120,7 +120,7 @@ impl Debugger {
         let mut sources = module.code.debug_info().frames(address - module.base).into_iter().filter_map(|it| it.source);
         let asked =
             sources.find(|source| matches!(point.kind, Kind::Break(Location::Line(_, line)) if line == source.line));
-        asked.map(|source| (source.file.into(), source.line)).or_else(|| self.line_at(address))
+        asked.map(|source| (source.file.into(), source.line)).or_else(|| self.users_line_at(address))
     }
 
     pub(super) fn set_breakpoint(&mut self, rest: &str, is_temporary: bool) -> Result {
@@ -149,10 +149,14 @@ impl Debugger {
         if text.is_empty() {
             fail!("Argument required (expression to compute).");
         }
+        if self.is_program && self.subject.timeline_before_start().is_err() {
+            return self.add_pending_watch(&text.clone(), point);
+        }
         self.subject.timeline_before_start()?;
         let crate::debugger::Subject::Live(timeline) = &self.subject else { fail!("The program is not being run.") };
         let watched = Watched::new(timeline, &self.scope(), self.focus, text, is_location)?;
-        let id = self.checked(point)?;
+        let anchor = self.anchor_of(text, &watched);
+        let id = self.checked(Point { anchor, ..point })?;
         self.watched.insert(id, watched);
         Ok(id)
     }
@@ -275,9 +279,11 @@ impl Debugger {
                     )
                 }
                 (Kind::Break(location), _) => ("breakpoint", "<MULTIPLE>".into(), location.to_string()),
-                (Kind::Watch { text, reads: false, .. }, _) => ("hw watchpoint", String::new(), text.clone()),
-                (Kind::Watch { text, writes: false, .. }, _) => ("read watchpoint", String::new(), text.clone()),
-                (Kind::Watch { text, .. }, _) => ("acc watchpoint", String::new(), text.clone()),
+                (Kind::Watch { text, reads, writes }, _) => {
+                    let kinds = if *writes { ["hw watchpoint", "acc watchpoint"] } else { ["read watchpoint"; 2] };
+                    let address = if self.watched.contains_key(&id) { "" } else { "<PENDING>" };
+                    (kinds[usize::from(*reads)], address.into(), text.clone())
+                }
                 (kind, _) => ("catchpoint", String::new(), caught(kind).into()),
             };
             let kind = if point.printf.is_some() { "dprintf" } else { kind };

@@ -1,14 +1,11 @@
 //! Starting, stepping and ending.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::debugger::{Debugger, Entry, Focus, Subject};
-use crate::expression::Scope;
+use crate::debugger::{Debugger, Entry, Focus};
 use crate::inferior::Inferior;
 use crate::live::Edit;
 use crate::motion::{Goal, Halt};
-use crate::points::{Kind, Watched};
 use crate::{Result, Wish, fail, is_interrupted, say};
 
 impl Debugger {
@@ -18,7 +15,7 @@ impl Debugger {
         }
         self.settings.entry = entry;
         if self.is_program {
-            self.forget_watchpoints(false);
+            self.release_watchpoints();
             return self.wish(Wish::Start);
         }
         if self.subject.timeline_before_start()?.has_begun() {
@@ -33,31 +30,13 @@ impl Debugger {
     }
 
     fn kill_launch(&mut self) -> Result {
-        let is_kept = |(&id, old): (&u32, &Watched)| self.watched_from_outside(id)?.is_on_same_bytes(old).then_some(id);
-        let kept: Vec<_> = self.watched.iter().filter_map(is_kept).collect();
-        self.take_dispatch()?;
-        // The buffers have new addresses.
-        let mut moved: BTreeMap<_, _> =
-            kept.into_iter().filter_map(|id| Some((id, self.watched_from_outside(id)?))).collect();
-        self.watched.retain(|id, _| !moved.contains_key(id));
-        self.forget_watchpoints(false);
-        self.watched.append(&mut moved);
-        Ok(())
-    }
-
-    /// What a watchpoint's expression means in no frame, where names are the kernel's arguments and the globals.
-    fn watched_from_outside(&self, id: u32) -> Option<Watched> {
-        let (Kind::Watch { text, .. }, Subject::Live(timeline)) = (&self.settings.points.get(&id)?.kind, &self.subject)
-        else {
-            return None;
-        };
-        let scope = Scope::new(self.inferior(), &self.memo, None, 0, 0);
-        Watched::new(timeline, &scope, Focus::default(), text, false).ok().filter(Watched::is_global)
+        self.release_watchpoints();
+        self.take_dispatch().map(drop)
     }
 
     pub(super) fn kill(&mut self) -> Result {
         if self.is_program {
-            self.forget_watchpoints(false);
+            self.release_watchpoints();
             return self.wish(Wish::Kill);
         }
         let kernel = self.subject.timeline()?.job.record().kernel;
@@ -212,8 +191,16 @@ impl Debugger {
         Ok(())
     }
 
+    pub(super) fn info_checksums(&mut self) -> Result {
+        let timeline = self.subject.timeline()?;
+        let (now, sums) = (timeline.now(), timeline.checksums());
+        say!(self, "At instruction {now}: {sums}");
+        Ok(())
+    }
+
     pub(super) fn save_snapshot(&mut self, path: &str) -> Result {
-        let snapshot = self.inferior().snapshot(Some(self.thread()?.number));
+        let mut snapshot = self.inferior().snapshot(Some(self.thread()?.number));
+        snapshot.stop.iter_mut().for_each(|stop| stop.lane = Some(self.focus.lane as u8));
         let path = if path.is_empty() { format!("core.{}", std::process::id()) } else { path.into() };
         let start = std::fs::File::open(&path).ok().filter(|_| Path::new(&path).is_file()).map(|file| {
             let mut start = Vec::new();

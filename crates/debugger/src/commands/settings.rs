@@ -57,7 +57,11 @@ impl Debugger {
             }
             "record" if let ("memory-limit", mebibytes) = split(value) => {
                 self.settings.budget = Some(limit(mebibytes)?.saturating_mul(1 << 20));
-                self.apply_budget();
+                self.apply_history_settings();
+            }
+            "record" if let ("checkpoint-interval", count) = split(value) => {
+                self.settings.interval = Some(limit(count)? as u64);
+                self.apply_history_settings();
             }
             "print" | "p" | "pr" => self.set_print(value)?,
             "cuda" if value.starts_with("break_on_launch") && !value.ends_with("none") => {
@@ -69,9 +73,10 @@ impl Debugger {
         Ok(())
     }
 
-    pub(crate) fn apply_budget(&mut self) {
-        if let (Ok(timeline), Some(budget)) = (self.subject.timeline_before_start(), self.settings.budget) {
-            timeline.budget = budget;
+    pub(crate) fn apply_history_settings(&mut self) {
+        if let Ok(timeline) = self.subject.timeline_before_start() {
+            timeline.budget = self.settings.budget.unwrap_or(timeline.budget);
+            timeline.interval = self.settings.interval.unwrap_or(timeline.interval);
         }
     }
 

@@ -17,16 +17,13 @@ impl Debugger {
     pub(crate) fn variables(&self, focus: Focus, arguments: bool) -> Vec<(String, Value)> {
         let scope = self.scope_at(focus);
         let all = scope.locals(|name| !name.starts_with('.'));
-        let is_kernel = scope.frame().zip(self.inferior().launch()).is_some_and(|(frame, launch)| {
-            frame.depth.0 <= 1 && launch.record.kernel.split('(').next().is_some_and(|it| it.ends_with(&frame.function))
-        });
-        let passed = scope.kernel_arguments().filter(|_| arguments && is_kernel).unwrap_or_default();
+        let passed = scope.kernel_arguments().filter(|_| arguments && scope.is_in_kernel()).unwrap_or_default();
         let mut found = Vec::new();
         for (name, _, value) in all.iter().filter(|(_, is_argument, _)| *is_argument == arguments) {
             if !value.is_missing() || !all.iter().any(|(other, _, value)| other == name && !value.is_missing()) {
                 found.push((name.clone(), value.clone()));
             }
-            let original = passed.iter().find(|(own, _)| own == name && value.is_missing());
+            let original = passed.iter().find(|(own, _)| own == name && value.is_unreadable());
             found.extend(original.map(|(_, value)| (format!("{name}@entry"), value.clone())));
         }
         if found.is_empty() { passed } else { found }

@@ -190,7 +190,13 @@ impl Debugger {
         Ok(match content {
             Content::Locals => {
                 let all = [true, false].into_iter().flat_map(|arguments| self.variables(focus, arguments));
-                all.map(|(name, _)| child(name.clone(), name)).collect()
+                // An argument that is lost is shown by its value at entry alone.
+                let mut names: Vec<_> = all.map(|(name, _)| name).collect();
+                names.dedup_by(|later, earlier| {
+                    let is_same = later.strip_suffix("@entry") == Some(earlier);
+                    is_same.then(|| std::mem::swap(later, earlier)).is_some()
+                });
+                names.into_iter().map(|name| child(name.clone(), name)).collect()
             }
             Content::Registers => {
                 let names = self.register_names(focus.thread.unwrap_or(0), "all").into_iter();
@@ -242,8 +248,9 @@ impl Debugger {
             Content::Expression(text) => match scope.value_of(text) {
                 Ok(value) => {
                     let format = text.starts_with('$').then_some('x').filter(|_| name != "pc");
+                    let label = self.take_stand_ins().map(|names| format!(" <from {names}>")).unwrap_or_default();
                     (shown["value"], shown["type"]) =
-                        (scope.brief(&value, format).into(), value.ty.name.clone().into());
+                        ((scope.brief(&value, format) + &label).into(), value.ty.name.clone().into());
                     shown["evaluateName"] = text.clone().into();
                     let place = match &value.ty.kind {
                         Kind::Pointer { space, .. } => scope.bits(&value).ok().map(|bits| (*space, bits as u64)),

@@ -168,6 +168,9 @@ impl Scope<'_> {
     }
 
     pub(super) fn binary(&self, operator: &str, left: Value, right: Value) -> Result<Value> {
+        if let Some(vector) = self.elementwise(operator, [&left, &right])? {
+            return Ok(vector);
+        }
         if [&left, &right]
             .iter()
             .any(|it| matches!(it.ty.kind, Kind::Array { shape, .. } if !matches!(shape, Shape::Plain | Shape::Lanes)))

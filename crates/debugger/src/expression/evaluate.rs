@@ -1,12 +1,13 @@
 //! Evaluates an expression for one lane in one frame. It changes nothing: assignments are handed to the caller.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use wavetrap_emulator::FRAME_REGISTERS;
 use wavetrap_isa::op::Register;
 
+use super::vectors::swizzled;
 use super::{Expression, Number, Piece, PrintStyle, Source, Value, parse, register_name};
 use crate::inferior::{Inferior, Space, Thread};
 use crate::symbols::{Entry, Frame, Kind, Locator, Machine, Member, Shape, Type, backtrace};
@@ -22,6 +23,8 @@ pub struct Memo {
     pub history: Vec<Option<Value>>,
     pub variables: BTreeMap<String, Value>,
     pub style: PrintStyle,
+    /// The arguments whose values at entry have stood in for them, which the user has yet to be told.
+    pub stand_ins: RefCell<BTreeSet<String>>,
 }
 
 /// Something that an evaluation read, and so a watchpoint must look after.
@@ -37,7 +40,7 @@ pub struct Scope<'a> {
     pub(super) memo: &'a Memo,
     pub thread: Option<Thread>,
     pub lane: usize,
-    level: usize,
+    pub(super) level: usize,
     frame: OnceCell<Option<Frame>>,
     pub touched: RefCell<Vec<Touch>>,
 }
@@ -133,13 +136,11 @@ impl<'a> Scope<'a> {
     pub(super) fn operand(&self, expression: &Expression) -> Result<Value> {
         let value = self.evaluate(expression)?;
         match expression {
-            Expression::Name(name) if value.is_missing() && self.kernel_argument(name).is_some() => {
-                fail!("value has been optimized out; {name}@entry is what the kernel was launched with")
-            }
-            Expression::Name(name) if value.is_missing() && self.is_in_lds(name) => {
-                fail!(
-                    "value has been optimized out; the compiler does not say where {name} is in LDS, but `x/16fw local#0' shows LDS itself"
-                )
+            Expression::Name(name)
+                if value.is_missing()
+                    && let Some(hint) = self.lds_hint(name) =>
+            {
+                fail!("value has been optimized out. {hint}")
             }
             _ => Ok(value),
         }
@@ -174,14 +175,17 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn member(&self, whole: &Value, name: &str) -> Option<Value> {
-        let Kind::Array { element, count, shape: shape @ (Shape::Vector | Shape::Complex) } = &whole.ty.kind else {
-            let stored = self.find_member(whole, name).map(|(holder, member)| self.field(&holder, &member));
-            return stored.or_else(|| self.static_member(&whole.ty, name));
-        };
-        let names: &[&str] = if *shape == Shape::Complex { &["re", "im"] } else { &["x", "y", "z", "w"] };
-        let numbered = name.strip_prefix('s').and_then(|digit| u64::from_str_radix(digit, 16).ok());
-        let index = numbered.or(names.iter().position(|own| *own == name).map(|at| at as u64));
-        Some(whole.part(index.filter(|index| index < count)? * element.size, element.clone()))
+        match &whole.ty.kind {
+            Kind::Array { shape: Shape::Vector, .. } => swizzled(whole, name),
+            Kind::Array { element, shape: Shape::Complex, .. } => {
+                let index = ["re", "im"].iter().position(|own| *own == name)?;
+                Some(whole.part(index as u64 * element.size, element.clone()))
+            }
+            _ => {
+                let stored = self.find_member(whole, name).map(|(holder, member)| self.field(&holder, &member));
+                stored.or_else(|| self.static_member(&whole.ty, name))
+            }
+        }
     }
 
     pub fn field(&self, whole: &Value, member: &Member) -> Value {
@@ -198,6 +202,11 @@ impl<'a> Scope<'a> {
 
     /// The place that an assignment changes, and its new bytes. For a bit field, that is all the bytes that hold it.
     pub fn assignment(&self, place: &Expression, value: Value) -> Result<(Value, Vec<u8>)> {
+        if let Expression::Name(name) = place
+            && self.local(name).is_some_and(|value| value.is_missing())
+        {
+            fail!("value has been optimized out");
+        }
         let holder = match place {
             Expression::Member(whole, name) => self.find_member(&self.record(whole)?, name),
             Expression::Name(name) if self.local(name).is_none() => {
@@ -292,9 +301,11 @@ impl Machine for Scope<'_> {
     }
 
     fn kernel(&self) -> Option<u64> {
-        let thread = self.thread.as_ref()?;
-        let outermost = thread.calls.first().map_or(thread.pc, |call| call.0);
-        Some(self.inferior.module_at(outermost)?.symbol_at(outermost)?.1.start)
+        self.inferior.kernel_of(self.thread.as_ref()?)
+    }
+
+    fn lds_bytes(&self) -> Option<u32> {
+        self.inferior.launch()?.record.lds_bytes
     }
 
     fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64> {

@@ -1,5 +1,6 @@
 //! C expressions: parsing, evaluation for one lane, and printing as gdb does.
 
+mod arguments;
 mod arithmetic;
 mod calls;
 mod evaluate;
@@ -9,6 +10,7 @@ mod parse;
 mod printf;
 mod tokens;
 mod value;
+mod vectors;
 
 pub use arithmetic::Number;
 pub use evaluate::{Memo, Scope, Touch};

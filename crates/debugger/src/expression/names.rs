@@ -1,15 +1,14 @@
-//! What names stand for: variables, kernel arguments, functions, registers and the debugger's own `$` variables.
+//! What names stand for: variables, functions, registers and the debugger's own `$` variables.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wavetrap_code::{AddressSpace, Argument};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
 use super::{Piece, Scope, Source, Value};
 use crate::inferior::{Space, Thread};
-use crate::symbols::{Entry, Kind, Locator, Machine, Member, Module, Shape, Type};
+use crate::symbols::{Entry, Kind, Locator, Machine, Member, Module, Place, Shape, Type};
 use crate::{Result, fail};
 
 const VALUE_TAGS: [gimli::DwTag; 4] =
@@ -68,27 +67,11 @@ fn dim3(values: [u32; 3]) -> Value {
 fn symbol(module: &Module, name: &str) -> Option<Value> {
     let Some(start) = module.function_start(name, false) else {
         let data = module.code.symbol(name).filter(|symbol| symbol.size > 0)?;
-        let unit = if data.size % 4 == 0 { 4 } else { 1 };
-        let ty = Type::array(Type::integer(unit, false), data.size / unit);
+        let ty = Type::words(data.size);
         return Some(Value::new(ty, Source::Memory(Space::Global, module.base + data.address)));
     };
     let described = module.entries().function_at(start - module.base).map(|it| module.entries().function_type(it));
     Some(described.map_or(code_address(start), |name| Value::of_bits(Type::new(name, 8, Kind::Code), start.into())))
-}
-
-/// For code with no DWARF.
-fn type_from_metadata(argument: &Argument) -> Arc<Type> {
-    let named = argument.type_name.as_ref().and_then(|name| Type::built_in(name.trim_end_matches('*')));
-    let size = argument.size.into();
-    match argument.address_space {
-        Some(space) => {
-            let space = if space == AddressSpace::Local { Space::Local } else { Space::Global };
-            let pointer = Type::pointer(named.unwrap_or_else(|| Type::new("void", 1, Kind::Void)), space);
-            Type::new(&*pointer.name, size, pointer.kind.clone())
-        }
-        None if size > 8 => Type::array(Type::integer(1, false), size),
-        None => named.unwrap_or_else(|| Type::integer(size, true)),
-    }
 }
 
 impl Scope<'_> {
@@ -106,7 +89,7 @@ impl Scope<'_> {
         described.collect()
     }
 
-    pub(super) fn local(&self, name: &str) -> Option<Value> {
+    pub fn local(&self, name: &str) -> Option<Value> {
         // GCC describes a mapped variable twice, and only one of them has a location.
         let mut found = self.locals(|own| own == name).into_iter().map(|(.., value)| value);
         let is_from_gcc = self.frame()?.module.as_ref()?.is_from_gcc();
@@ -124,10 +107,28 @@ impl Scope<'_> {
         self.dereference(self.local("this")?).ok()
     }
 
-    pub(super) fn is_in_lds(&self, name: &str) -> bool {
-        let Some((frame, module)) = self.frame().and_then(|it| Some((it, it.module.as_ref()?))) else { return false };
+    /// What the user can do about a variable in LDS that has no sure place.
+    pub fn lds_hint(&self, name: &str) -> Option<String> {
+        let (frame, module) = self.frame().and_then(|frame| Some((frame, frame.module.as_ref()?)))?;
         let entries = module.entries();
-        frame.variables().into_iter().any(|it| entries.name(it) == Some(name) && entries.is_in_lds(it))
+        let local = frame.variables().into_iter().find(|it| entries.name(it) == Some(name));
+        let global = || entries.globals(name, frame.function(), |it| it.tag == gimli::DW_TAG_variable).pop();
+        let variable = local.or_else(|| Some(global()?.1)).or_else(|| module.stray_lds_variable(name, self))?;
+        Some(match module.lds_place(variable, self)? {
+            Place::Sure(_) => return None,
+            Place::Likely(address) => format!(
+                "The compiler does not say where {name} is in LDS. It is likely, but not sure, to be *({}) local#{address:#x}.",
+                Type::pointer(entries.type_of(variable), Space::Local).name
+            ),
+            Place::Unknown => {
+                format!("The compiler does not say if or where {name} is in LDS; `x/16fw local#0' shows LDS itself.")
+            }
+        })
+    }
+
+    fn stray_lds_variable(&self, name: &str) -> Option<Value> {
+        let module = self.frame()?.module.as_ref()?;
+        Some(Locator { module, frame: None, lane: self }.variable(module.stray_lds_variable(name, self)?))
     }
 
     pub(super) fn named(&self, name: &str) -> Result<Value> {
@@ -137,13 +138,15 @@ impl Scope<'_> {
             let captured = || self.dereference(self.member(&this, "this").or(self.member(&this, "__this"))?).ok();
             self.member(&this, name).or_else(|| self.member(&captured()?, name))
         };
-        if let Some(value) = self.local(name).or_else(of_this).or_else(|| self.position(name)) {
+        let local = self.local(name).map(|value| self.or_at_entry(name, value));
+        if let Some(value) = local.or_else(of_this).or_else(|| self.position(name)) {
             return Ok(value);
         }
         let global = self.modules().find_map(|(module, function)| self.global(module, name, function).transpose());
         // A frame that has variables and not this one does not see the kernel's arguments.
         let sees_arguments = || self.frame().is_none_or(|frame| frame.variables().is_empty());
         let found = global.transpose()?.or_else(|| self.kernel_argument(name).filter(|_| sees_arguments()));
+        let found = found.or_else(|| self.stray_lds_variable(name));
         let found = found.or_else(|| self.modules().find_map(|(module, _)| symbol(module, name)));
         let truth = || ["false", "true"].iter().position(|own| *own == name).map(|truth| Value::int(truth as u8));
         let null = || matches!(name, "NULL" | "nullptr").then(|| Value::int(0));
@@ -203,33 +206,6 @@ impl Scope<'_> {
             "gridDim" => self.inferior.launch()?.record.grid,
             _ => return None,
         }))
-    }
-
-    /// As the host passed them. One that has no name is `argN`.
-    pub fn kernel_arguments(&self) -> Option<Vec<(String, Value)>> {
-        let launch = self.inferior.launch()?;
-        let (module, start) = (self.inferior.module_at(launch.entry?)?, launch.arguments?);
-        let symbol = module.code.symbol_at(launch.entry? - module.base)?;
-        let kernel = module.code.kernels().iter().find(|kernel| kernel.entry_address == symbol.address)?;
-        let entries = module.entries();
-        let function = entries.function_at(symbol.address);
-        let declared = function.and_then(|function| entries.origins(function).find(|it| !it.children.is_empty()));
-        let mut parameters: Vec<_> = declared.map(|function| entries.variables(function)).unwrap_or_default();
-        parameters.retain(|variable| variable.tag == gimli::DW_TAG_formal_parameter);
-        let is_complete = parameters.len() == kernel.explicit_arguments().count();
-        let argument = |(index, argument): (usize, &Argument)| {
-            let described = parameters.get(index).filter(|_| is_complete);
-            let name = described.and_then(|variable| entries.name(variable)).or(argument.name.as_deref());
-            let ty = described.map_or_else(|| type_from_metadata(argument), |variable| entries.type_of(variable));
-            let value = Value::new(ty, Source::Memory(Space::Global, start + u64::from(argument.offset)));
-            (name.map_or(format!("arg{index}"), String::from), value)
-        };
-        Some(kernel.explicit_arguments().enumerate().map(argument).collect())
-    }
-
-    pub(super) fn kernel_argument(&self, name: &str) -> Option<Value> {
-        let mut arguments = self.kernel_arguments()?.into_iter().enumerate();
-        arguments.find(|(index, (own, _))| own == name || name == format!("arg{index}")).map(|(_, (_, value))| value)
     }
 
     pub(super) fn dollar(&self, name: &str) -> Result<Value> {
@@ -296,6 +272,11 @@ impl Scope<'_> {
                 Value::int(z.wrapping_mul(height).wrapping_add(y).wrapping_mul(width).wrapping_add(x))
             }
             "_workitem" => Value::int(thread.index * thread.lanes as u32 + self.lane as u32),
+            "_dynamic_lds" => {
+                let entry = self.kernel()?;
+                let start = self.inferior.module_at(entry)?.kernel_at(entry)?.descriptor.lds_bytes;
+                Value::of_bits(Type::pointer(Type::new("void", 1, Kind::Void), Space::Local), start.into())
+            }
             "_instructions" => Value::of_bits(Type::integer(8, true), launch()?.record.instructions.into()),
             _ => return None,
         })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::tokens::{Token, number, tokens};
+use super::tokens::{Token, integer, number, tokens};
 use super::{Source, Value, unescaped};
 use crate::inferior::Space;
 use crate::symbols::Type;
@@ -25,7 +25,8 @@ const LEVELS: [&[&str]; 11] = [
     &["+", "-"],
     &["*", "/", "%"],
 ];
-const QUALIFIERS: [&str; 6] = ["const", "volatile", "struct", "union", "enum", "class"];
+const QUALIFIERS: [&str; 9] =
+    ["const", "volatile", "restrict", "__restrict", "__restrict__", "struct", "union", "enum", "class"];
 
 #[derive(Clone)]
 pub enum Expression {
@@ -57,6 +58,11 @@ pub fn parse(text: &str, is_fortran: bool, type_named: &dyn Fn(&str) -> Option<A
     let mut parser = Parser { tokens, at: 0, operators: 0, has_update: false, type_named };
     let expression = parser.assignment()?;
     if parser.at < parser.tokens.len() { parser.unexpected() } else { Ok(expression) }
+}
+
+enum Derivation {
+    Pointer,
+    Array(u64),
 }
 
 struct Parser<'a> {
@@ -190,16 +196,41 @@ impl<'a> Parser<'a> {
         let Some(mut ty) = Type::built_in(&name).or_else(|| (self.type_named)(&name)) else { return Ok(None) };
         let space = words.iter().find_map(|word| space_of(word)).unwrap_or(Space::Global);
         self.at += words.len() + 1;
-        while self.take(&["*"])?.is_some() {
-            ty = Type::pointer(ty, space);
-        }
-        if let (Some(Token::Symbol("[")), Some(Token::Number(count))) = (self.peek(0), self.peek(1)) {
-            ty = Type::array(ty, count.parse().or_else(|_| self.unexpected())?);
-            self.at += 2;
-            self.expect("]")?;
+        for step in self.declarator()? {
+            ty = match step {
+                Derivation::Pointer => Type::pointer(ty, space),
+                Derivation::Array(count) => Type::array(ty, count),
+            };
         }
         self.expect(close)?;
         Ok(Some(ty))
+    }
+
+    /// What follows a type's name, such as `*`, `[2][3]` or `(*)[4]`, in the order in which it applies to that type.
+    fn declarator(&mut self) -> Result<Vec<Derivation>> {
+        let (mut steps, mut inner) = (Vec::new(), Vec::new());
+        while self.take(&["*"])?.is_some() {
+            steps.push(Derivation::Pointer);
+            while matches!(self.peek(0), Some(Token::Word(word)) if QUALIFIERS.contains(&word)) {
+                self.advance()?;
+            }
+        }
+        if self.take(&["("])?.is_some() {
+            inner = self.declarator()?;
+            self.expect(")")?;
+        }
+        let pointers = steps.len();
+        while self.take(&["["])?.is_some() {
+            let count = match self.peek(0) {
+                Some(Token::Number(text)) => integer(text),
+                _ => None,
+            };
+            steps.insert(pointers, Derivation::Array(count.map_or_else(|| self.unexpected(), Ok)?));
+            self.at += 1;
+            self.expect("]")?;
+        }
+        steps.append(&mut inner);
+        Ok(steps)
     }
 
     fn postfix(&mut self) -> Result<Expression> {
@@ -297,6 +328,15 @@ mod tests {
             ("1d3 / 8 .ge. 125 .and. .true.", "1"),
             ("max(-3, abs(-2)) + isnan(0.0 / 0)", "3"),
             ("'\\101'", "65 'A'"),
+            ("(float (*)[4]) local#16 + 1", "(float (*)[4]) local#0x20"),
+            ("&(*(local int (* const)[2][0x3]) 0)[1]", "(int (*)[3]) local#0xc"),
+            ("(int *(**)[2]) 8 + 1", "(int *(**)[2]) 0x10"),
+            ("sizeof(int *[3]) + sizeof(short [2][5]) + sizeof(int (*[2])[9])", "60"),
+            ("(int (*)[]) 0", "A syntax error in expression, near `]) 0'."),
+            ("((ushort4) 0x0004000300020001).wzx", "{4, 3, 1}"),
+            ("((ushort4) 0x0004000300020001).hi * 10 + ((ushort4) 0x0004000300020001).s10", "{32, 41}"),
+            ("((ushort4) 0x0004000300020001).odd.lo", "2"),
+            ("((int2) 1l).xz", "There is no member named xz."),
             ("1 / 0", "Division by zero"),
             ("1 +", "A syntax error in expression, near `'."),
         ] {

@@ -114,19 +114,28 @@ pub fn tokens<'a>(
     Ok(found)
 }
 
+/// The radix and the digits, unless it is a floating-point number. `text` is in lower case.
+fn digits(text: &str) -> Option<(u32, &str)> {
+    let digits = text.trim_end_matches(['u', 'l']);
+    match digits.split_at_checked(2) {
+        Some(("0x", digits)) => Some((16, digits)),
+        Some(("0b", digits)) => Some((2, digits)),
+        _ if text.contains(['.', 'd', 'e', 'f']) => None,
+        _ => Some((if digits.starts_with('0') { 8 } else { 10 }, digits)),
+    }
+}
+
+pub fn integer(text: &str) -> Option<u64> {
+    digits(&text.to_ascii_lowercase()).and_then(|(radix, digits)| u64::from_str_radix(digits, radix).ok())
+}
+
 pub fn number(text: &str) -> Option<Value> {
     let text = text.to_ascii_lowercase();
-    let digits = text.trim_end_matches(['u', 'l']);
-    let (radix, digits) = match digits.split_at_checked(2) {
-        Some(("0x", digits)) => (16, digits),
-        Some(("0b", digits)) => (2, digits),
-        _ if text.contains(['.', 'd', 'e', 'f']) => {
-            let ty = Type::float(if text.ends_with('f') { 4 } else { 8 });
-            return Some(Number::Float(text.trim_end_matches('f').replace('d', "e").parse().ok()?).to_value(ty));
-        }
-        _ => (if digits.starts_with('0') { 8 } else { 10 }, digits),
+    let Some((radix, _)) = digits(&text) else {
+        let ty = Type::float(if text.ends_with('f') { 4 } else { 8 });
+        return Some(Number::Float(text.trim_end_matches('f').replace('d', "e").parse().ok()?).to_value(ty));
     };
-    let value = u64::from_str_radix(digits, radix).ok()?;
+    let value = integer(&text)?;
     let fits = |&(size, is_signed): &(u64, bool)| {
         let is_allowed = if is_signed { !text.contains('u') } else { text.contains('u') || radix != 10 || size == 8 };
         is_allowed && (size == 8 || !text.contains('l')) && u128::from(value) >> (size * 8 - u64::from(is_signed)) == 0

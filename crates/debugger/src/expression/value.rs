@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wavetrap_isa::op::Register;
 
 use crate::inferior::Space;
-use crate::symbols::Type;
+use crate::symbols::{Kind, Type};
 
 #[derive(Clone, Debug)]
 pub enum Source {
@@ -57,6 +57,12 @@ impl Value {
 
     pub fn is_missing(&self) -> bool {
         !self.pieces.is_empty() && self.pieces.iter().all(|piece| matches!(piece.source, Source::Missing))
+    }
+
+    /// Nothing of it can be shown: a number needs all its bytes.
+    pub fn is_unreadable(&self) -> bool {
+        let is_partly_missing = self.pieces.iter().any(|piece| matches!(piece.source, Source::Missing));
+        self.is_missing() || is_partly_missing && !matches!(self.ty.kind, Kind::Array { .. } | Kind::Struct(_))
     }
 
     /// The value of type `ty` that starts `offset` bytes in. In memory it may lie outside, as C allows.

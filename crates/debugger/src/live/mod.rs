@@ -1,5 +1,6 @@
 //! A dispatch in the emulator as an inferior, with the `timeline` that moves it both ways.
 
+mod checksums;
 mod edits;
 mod host_view;
 mod nans;

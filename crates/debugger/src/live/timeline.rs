@@ -23,7 +23,7 @@ use crate::debugger::Focus;
 use crate::symbols::Module;
 use crate::{Error, Result, Work, fail, lock};
 
-/// Instructions between checkpoints, and so the most that a short step back replays.
+/// Instructions between checkpoints unless the user says otherwise, and so the most that a short step back replays.
 pub const INTERVAL: u64 = 1 << 18;
 /// Instructions between looks at the memory that the undo log takes.
 const SLICE: u64 = 1 << 13;
@@ -82,6 +82,7 @@ pub struct Timeline {
     pub is_unchecked: bool,
     pub is_concluded: bool,
     pub budget: usize,
+    pub interval: u64,
     /// The moments that the user has asked to remember.
     pub bookmarks: Vec<(u64, Focus)>,
     pub(super) view: Arc<Mutex<HostView>>,
@@ -122,6 +123,7 @@ impl Timeline {
             is_unchecked: false,
             is_concluded: false,
             budget: MEMORY_BUDGET,
+            interval: INTERVAL,
             bookmarks: Vec::new(),
             view,
             host: if has_host { Host::Busy } else { Host::Absent },
@@ -206,7 +208,8 @@ impl Timeline {
 
     /// Runs towards `until`, and not for long. Behind the tip, `alone` is ignored and the record is followed.
     pub fn advance(&mut self, until: u64, mut alone: Option<WaveId>) -> Result<Pause> {
-        let (start, due) = (self.now(), self.moments.last().map_or(0, |last| last.time) + INTERVAL);
+        let start = self.now();
+        let due = self.moments.last().map_or(0, |last| last.time).saturating_add(self.interval).max(start + 1);
         let mut end = until.min(due).min((start + 1).next_multiple_of(SLICE));
         if let Some(tip) = &self.tip {
             let solo = self.solo_from(start);

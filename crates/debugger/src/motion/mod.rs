@@ -162,7 +162,7 @@ impl Debugger {
         let (start, timeout) = (std::time::Instant::now(), timeline.job.device.options.timeout);
         let halt = loop {
             let thread = locked.and_then(|number| timeline.thread(number));
-            let is_blocked = thread.is_some_and(|thread| thread.state == State::AtBarrier);
+            let is_blocked = thread.is_some_and(|thread| matches!(thread.state, State::AtBarrier | State::Spinning));
             let alone = locked.filter(|_| !is_blocked || locking == Locking::On).map(|number| timeline.id_of(number));
             let (pause, mut happenings) = scanner.step(timeline, u64::MAX, alone)?;
             let spot = happenings.pop_if(|last| matches!(last.cause, Cause::Passed(_)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use wavetrap_code::is_library_source;
 use wavetrap_device::printing::MarkerStop;
 use wavetrap_emulator::{WaveId, lanes_of};
 
@@ -12,19 +13,8 @@ use crate::live::{Hit, INTERVAL, Pause, Timeline, Traps};
 use crate::points::{Kind, Points, Watched};
 use crate::{Error, Result, is_interrupted};
 
-/// `step` does not go into code from paths with these parts.
-const LIBRARY_PATHS: [&str; 10] = [
-    "/usr/include/",
-    "/usr/lib/",
-    "/include/hip/",
-    "/opt/rocm",
-    "/lib/clang/",
-    "/wavetrap.h",
-    "/libgomp/config/",
-    "/newlib/lib",
-    "/amdgcn-amdhsa/gfx",
-    "/build-gcn/",
-];
+/// Besides the libraries of headers, `step` does not go into code from paths with these parts.
+const RUNTIME_PATHS: [&str; 4] = ["/libgomp/config/", "/newlib/lib", "/amdgcn-amdhsa/gfx", "/build-gcn/"];
 
 /// Where a wave is, as far as stepping cares.
 #[derive(Clone, Debug)]
@@ -36,7 +26,7 @@ pub struct Spot {
     pub lines: Vec<Option<(u64, u32)>>,
     /// The lane that is being stepped takes part.
     pub is_active: bool,
-    /// That, and it is not in a prologue or other code that the compiler made up.
+    /// That, and it is not in a prologue or other code that the compiler made up or moved.
     pub is_presentable: bool,
 }
 
@@ -49,15 +39,18 @@ impl Spot {
         let Some(module) = inferior.module_at(pc) else { return spot };
         let frames = module.code.debug_info().frames(pc - module.base);
         let sources = frames.iter().rev().map(|frame| frame.source);
-        let own = sources
-            .take_while(|source| source.is_none_or(|it| !LIBRARY_PATHS.iter().any(|part| it.file.contains(part))));
+        let is_library = |file: &str| is_library_source(file) || RUNTIME_PATHS.iter().any(|part| file.contains(part));
+        let own = sources.take_while(|source| source.is_none_or(|it| !is_library(it.file)));
         let key = |source: wavetrap_code::SourceLine| {
             let mut hasher = DefaultHasher::new();
             source.file.hash(&mut hasher);
             (hasher.finish(), source.line)
         };
         (spot.lines, spot.inlined) = (own.map(|source| source.map(key)).collect(), frames.len().saturating_sub(1));
-        spot.is_presentable = is_active && !module.is_in_prologue(pc) && !module.only_calls_its_body(pc - module.base);
+        spot.is_presentable = is_active
+            && !module.is_in_prologue(pc)
+            && !module.only_calls_its_body(pc - module.base)
+            && !module.is_hoisted(pc, spot.lines.len());
         spot
     }
 }

@@ -1,7 +1,9 @@
 //! From one dispatch to the next, and what the user is told at each stop.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use wavetrap_code::{is_library_source, without_template_arguments};
 use wavetrap_emulator::lanes_of;
 use wavetrap_model::StopReason;
 use wavetrap_report::{Style, write_finding};
@@ -9,10 +11,11 @@ use wavetrap_report::{Style, write_finding};
 use super::{Cause, Goal, Halt, Happening};
 use crate::debugger::{Debugger, Entry, Subject};
 use crate::expression::address_label;
+use crate::inferior::{Inferior, blamed_lanes};
 use crate::live::Timeline;
 use crate::points::{Kind, Point};
 use crate::saved::Saved;
-use crate::symbols::Location;
+use crate::symbols::{Frame, Location, backtrace};
 use crate::{Event, Result, fail, say};
 
 /// Uses up one of a point's crossings that are to be ignored, if it has any.
@@ -121,8 +124,9 @@ impl Debugger {
         self.dispatches = if self.is_program { self.dispatches + 1 } else { 1 };
         let timeline = Timeline::new(work, self.dispatches, self.is_program, self.inferior().modules())?;
         self.subject = Subject::Live(timeline.into());
-        self.apply_budget();
+        self.apply_history_settings();
         (self.stopped, self.focus, self.placed_for) = Default::default();
+        self.place_watchpoints();
         Ok(true)
     }
 
@@ -167,7 +171,7 @@ impl Debugger {
         last.into_iter().for_each(|index| self.show_finding(index));
         if self.is_program {
             self.subject = Subject::Saved(Saved::of_modules(self.inferior().modules().to_vec()).into());
-            self.forget_watchpoints(true);
+            self.forget_local_watchpoints();
         }
         self.focus_on(None, 0);
         self.flush();
@@ -182,15 +186,6 @@ impl Debugger {
         self.set_variable("_exitcode", status);
         self.reply.event = Some(Event::Exited(status.into()));
         Ok(true)
-    }
-
-    /// LDS, private memory and registers end with their dispatch.
-    pub(crate) fn forget_watchpoints(&mut self, keeps_global: bool) {
-        let gone = self.watched.extract_if(.., |_, watched| !(keeps_global && watched.is_global()));
-        for id in gone.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.settings.points.remove(&id);
-            say!(self, "Watchpoint {id} deleted because the dispatch has ended in which its expression is valid.");
-        }
     }
 
     /// Goes to that wave or else the nearest, and to one of `lanes` or else an active one. Keeps what it can.
@@ -253,9 +248,11 @@ impl Debugger {
             Halt::Failed(reason, thread) => {
                 let timeline = self.subject.timeline()?;
                 let marks: Vec<_> = timeline.marks.iter().filter(|mark| mark.time == timeline.now()).cloned().collect();
-                let lanes = marks.last().and_then(|mark| timeline.finding(mark.finding)?.lanes);
+                let findings: Vec<_> = marks.iter().filter_map(|mark| timeline.finding(mark.finding)).collect();
+                let lanes =
+                    thread.and_then(|it| timeline.thread(it)).map_or(0, |it| blamed_lanes(&findings, &it, true));
                 marks.iter().for_each(|mark| self.show_finding(mark.finding));
-                self.switch_to(thread, lanes.map_or(0, |lanes| lanes.0));
+                self.switch_to(thread, lanes);
                 match (reason, self.focus.thread.unwrap_or(0)) {
                     (StopReason::Deadlock, thread) => say!(self, "\nThread {thread} can never go on."),
                     (_, thread) => say!(self, "\nThread {thread} received signal {}.", signal(reason)),
@@ -264,6 +261,7 @@ impl Debugger {
             }
         };
         self.switch_to(None, 0);
+        self.select_users_frame();
         self.show_position(true, false);
         self.stop_event(reason);
         if reason == "pause" {
@@ -281,6 +279,7 @@ impl Debugger {
         let is_silent = first.is_some() && happenings.iter().all(|it| it.point().is_some_and(is_silent));
         let length = self.reply.text.len();
         self.switch_to(first.map(|(thread, _)| thread), first.map_or(0, |(_, lanes)| lanes));
+        self.select_users_frame();
         let (who, mut lead) = (format!("Thread {}", self.focus.thread.unwrap_or(0)), String::new());
         for happening in happenings {
             let point = happening.point().and_then(|id| self.hit(id));
@@ -293,8 +292,8 @@ impl Debugger {
                     if lead.is_empty() {
                         lead = format!("\n{who} hit {title} {id}, ");
                     }
-                    if let Some(Kind::Break(Location::Line(file, line))) = &kind {
-                        self.select_frame_of_line(file, *line);
+                    if let Some(Kind::Break(location)) = &kind {
+                        self.select_frame_of(location);
                     }
                     "breakpoint"
                 }
@@ -357,11 +356,26 @@ impl Debugger {
         Some(point)
     }
 
-    fn select_frame_of_line(&mut self, file: &str, line: u32) {
+    /// Among the frames that are inlined at the PC, the innermost that fits, if any does.
+    fn select_inlined_frame(&mut self, fits: impl Fn(&Frame) -> bool) {
         let Ok(thread) = self.thread() else { return };
-        let fits = |(path, own): &(String, u32)| *own == line && std::path::Path::new(path).ends_with(file);
-        let frames = crate::symbols::backtrace(self.inferior(), &thread, 1);
-        self.focus.level = frames.iter().position(|frame| frame.line.as_ref().is_some_and(fits)).unwrap_or(0);
+        self.focus.level = backtrace(self.inferior(), &thread, 1).iter().position(fits).unwrap_or(self.focus.level);
+    }
+
+    /// A stop in a library's inlined code is shown at the line that called it.
+    fn select_users_frame(&mut self) {
+        self.select_inlined_frame(|frame| frame.line.as_ref().is_none_or(|(file, _)| !is_library_source(file)));
+    }
+
+    fn select_frame_of(&mut self, location: &Location) {
+        self.select_inlined_frame(|frame| match (location, &frame.line) {
+            (Location::Line(file, line), Some((path, own))) => own == line && Path::new(path).ends_with(file),
+            (Location::Function(name, None), _) => {
+                without_template_arguments(&frame.function).rsplit("::").next() == name.rsplit("::").next()
+            }
+            (Location::Function(_, Some(_)), _) => true,
+            _ => false,
+        });
     }
 
     fn show_finding(&mut self, index: usize) {

@@ -208,8 +208,10 @@ impl Program {
             if let Some(status) = process.child.try_wait().map_err(Error::of)?.filter(|_| process.agent.is_none()) {
                 let id = process.child.id();
                 (self.process, self.local.settings.entry) = (None, None);
+                self.local.release_watchpoints();
                 status.code().inspect(|&code| self.local.set_variable("_exitcode", code));
-                return Ok(ending(id, status));
+                let ending = ending(id, status);
+                return Ok(Reply { text: std::mem::take(&mut self.local.reply.text) + &ending.text, ..ending });
             } else if is_interrupted() && process.agent.is_none() {
                 let text =
                     "\nInterrupted. No kernel is running; the host's code runs on, up to its next dispatch.\n".into();

@@ -30,6 +30,8 @@ pub(super) const NAMED_TYPES: [DwTag; 5] = [
 pub struct Entry {
     pub tag: DwTag,
     pub name: Option<String>,
+    /// Only if it differs from the name.
+    symbol: Option<String>,
     pub ty: Option<usize>,
     pub origin: Option<usize>,
     pub parent: Option<usize>,
@@ -58,12 +60,19 @@ pub struct Entries {
     call_frames: Vec<u8>,
     /// The major version, if GCC made the code.
     pub gcc_version: Option<u32>,
+    /// The major version, if clang made the code.
+    pub clang_version: Option<u32>,
 }
 
 /// From a producer such as `GNU C17 12.2.0 -O2`.
 fn gcc_version(producer: &str) -> Option<u32> {
     let version = producer.strip_prefix("GNU ")?.split(' ').nth(1);
     Some(version.and_then(|it| it.split('.').next()?.parse().ok()).unwrap_or(0))
+}
+
+/// From a producer such as `Debian clang version 22.1.8`.
+fn clang_version(producer: &str) -> Option<u32> {
+    producer.split_once("clang version ")?.1.split('.').next()?.parse().ok()
 }
 
 /// People and compilers differ in where they put spaces in a template's name.
@@ -138,6 +147,7 @@ impl Entries {
             let mut entry = Entry {
                 tag,
                 name: None,
+                symbol: None,
                 ty: None,
                 origin: None,
                 parent,
@@ -187,7 +197,11 @@ impl Entries {
         };
         match attribute.name() {
             gimli::DW_AT_name => entry.name = text(),
-            gimli::DW_AT_producer => self.gcc_version = self.gcc_version.or(text().as_deref().and_then(gcc_version)),
+            gimli::DW_AT_linkage_name => entry.symbol = text(),
+            gimli::DW_AT_producer => {
+                self.gcc_version = self.gcc_version.or(text().as_deref().and_then(gcc_version));
+                self.clang_version = self.clang_version.or(text().as_deref().and_then(clang_version));
+            }
             gimli::DW_AT_type => entry.ty = reference,
             gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => entry.origin = reference,
             gimli::DW_AT_location | gimli::DW_AT_frame_base => {
@@ -239,14 +253,32 @@ impl Entries {
         self.origins(entry).find_map(|entry| entry.name.as_deref())
     }
 
+    pub fn symbol<'a>(&'a self, entry: &'a Entry) -> Option<&'a str> {
+        self.origins(entry).find_map(|entry| entry.symbol.as_deref()).or_else(|| self.name(entry))
+    }
+
     /// The entries that hold this one, up to its unit.
     pub fn ancestors<'a>(&'a self, entry: &'a Entry) -> impl Iterator<Item = &'a Entry> {
         std::iter::successors(Some(entry), |entry| self.get(entry.parent?)).skip(1)
     }
 
-    pub fn is_fortran(&self, entry: &Entry) -> bool {
+    /// Whether the DWARF's name for the language of the entry's unit has this word.
+    fn is_in_language(&self, entry: &Entry, word: &str) -> bool {
         let language = self.ancestors(entry).last().and_then(|unit| unit.number(gimli::DW_AT_language));
-        language.and_then(|it| gimli::DwLang(it as u16).static_string()).is_some_and(|it| it.contains("Fortran"))
+        language.and_then(|it| gimli::DwLang(it as u16).static_string()).is_some_and(|it| it.contains(word))
+    }
+
+    pub fn is_fortran(&self, entry: &Entry) -> bool {
+        self.is_in_language(entry, "Fortran")
+    }
+
+    pub fn is_opencl(&self, entry: &Entry) -> bool {
+        self.is_in_language(entry, "OpenCL")
+    }
+
+    /// Whether it is not in a kind of C, and so has C++'s symbols.
+    pub fn is_cplusplus(&self, entry: &Entry) -> bool {
+        self.is_in_language(entry, "plus") || !self.is_in_language(entry, "LANG_C") && !self.is_opencl(entry)
     }
 
     /// The namespaces, classes and modules that an entry is declared in, as `outer::inner::`.
@@ -300,14 +332,15 @@ impl Entries {
         self.functions.iter().filter_map(|&id| self.get(id))
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.all.values()
+    pub(super) fn iter(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.all.iter().map(|(&id, entry)| (id, entry))
     }
 
     /// The copy of an OpenCL kernel's body that was inlined into it. The two count as one frame.
     pub fn inlined_body<'a>(&'a self, kernel: &'a Entry) -> Option<&'a Entry> {
+        let is_kernel = kernel.tag == gimli::DW_TAG_subprogram && self.is_opencl(kernel);
         let is_body = |it: &&Entry| it.tag == gimli::DW_TAG_inlined_subroutine && self.name(it) == self.name(kernel);
-        self.children(kernel).map(|(_, child)| child).find(is_body).filter(|_| kernel.tag == gimli::DW_TAG_subprogram)
+        self.children(kernel).map(|(_, child)| child).find(is_body).filter(|_| is_kernel)
     }
 
     /// The lowest address of each inlined copy of the functions whose name fits.
@@ -322,9 +355,11 @@ impl Entries {
         let is_variable = |entry: &&Entry| matches!(entry.tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
         let own = |scope: &'a Entry| self.children(scope).map(|(_, entry)| entry).filter(is_variable);
         let mut found: Vec<&Entry> = own(scope).collect();
-        let is_new = |entry: &&Entry| found.iter().all(|other| self.name(other) != self.name(entry));
-        let inherited: Vec<_> = self.origins(scope).skip(1).take(1).flat_map(own).filter(is_new).collect();
+        let declared: Vec<_> = self.origins(scope).skip(1).take(1).flat_map(own).collect();
+        let position = |among: &[&Entry], entry| among.iter().position(|it| self.name(it) == self.name(entry));
+        let inherited: Vec<_> = declared.iter().copied().filter(|entry| position(&found, entry).is_none()).collect();
         found.extend(inherited);
+        found.sort_by_key(|entry| position(&declared, entry).unwrap_or(usize::MAX));
         found.retain(|entry| self.name(entry).is_some());
         found
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::entries::Entry;
+use super::python::is_python;
 use super::{Module, shown_name};
 use crate::inferior::{Inferior, Thread};
 
@@ -72,7 +73,7 @@ pub fn backtrace(inferior: &dyn Inferior, thread: &Thread, most: usize) -> Vec<F
     // The OpenCL kernel that only calls its own body is no caller to its author.
     if let [.., body, kernel] = &frames[..]
         && body.function == kernel.function
-        && kernel.module.is_some()
+        && kernel.module.as_ref().is_some_and(|module| module.has_body_apart(&kernel.function))
     {
         frames.pop();
     }
@@ -92,8 +93,14 @@ fn with_inlined(frame: Frame) -> Vec<Frame> {
     let symbol = module.code.symbol_at(address).map(|symbol| symbol.name.as_str());
     // The DWARF's name lacks the class and the namespace.
     let mangled = |index: usize| symbol.filter(|symbol| index + 1 == levels.len() && symbol.starts_with("_Z"));
+    let name = |index: usize, level: &wavetrap_code::Frame| match level.source {
+        Some(source) if index + 1 < levels.len() && is_python(source.file) => {
+            module.python_function(source.file, source.line)
+        }
+        _ => mangled(index).or(level.function).or(symbol).map(shown_name),
+    };
     let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
-        function: mangled(index).or(level.function).or(symbol).map_or("??".into(), shown_name),
+        function: name(index, level).unwrap_or("??".into()),
         line: level.source.map(|source| (source.file.to_owned(), source.line)),
         depth: (frame.depth.0, levels.len() - 1 - index),
         ..frame.clone()

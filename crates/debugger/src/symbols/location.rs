@@ -9,7 +9,7 @@ use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
 use super::entries::{Entry, Formula, Slice};
-use super::{Frame, Kind, Module, Type};
+use super::{Frame, Kind, Module, Place, Type};
 use crate::expression::{Number, Piece, Source, Value};
 use crate::inferior::Space;
 
@@ -45,6 +45,8 @@ pub trait Machine {
     fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64>;
     /// The first instruction of the kernel that runs.
     fn kernel(&self) -> Option<u64>;
+    /// Of its work-group, static and dynamic together.
+    fn lds_bytes(&self) -> Option<u32>;
 }
 
 pub(super) fn steps<'a>(
@@ -133,7 +135,10 @@ impl Locator<'_> {
         let mut locations = entries.origins(variable).flat_map(|entry| &entry.locations);
         let (range, steps) =
             locations.find(|it| it.0.contains(&address)).map_or((0..0, &[][..]), |it| (it.0.clone(), &it.1));
-        let in_lds = || Some((Space::Local, self.module.lds_address(variable, self.lane.kernel()?)?));
+        let in_lds = || match self.module.lds_place(variable, self.lane)? {
+            Place::Sure(address) => Some((Space::Local, address)),
+            Place::Likely(_) | Place::Unknown => None,
+        };
         if let Some((space, address)) = self.indirect(&ty, steps).or_else(in_lds) {
             return Value::new(ty, Source::Memory(space, address));
         }

@@ -6,10 +6,12 @@ mod arrays;
 mod declaration;
 mod entries;
 mod frames;
+mod hoisting;
 mod lds;
 mod liveness;
 mod location;
 mod places;
+mod python;
 mod types;
 
 use std::collections::{BTreeMap, HashMap};
@@ -18,10 +20,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use entries::{Entries, Entry};
 pub use frames::{Frame, backtrace};
+pub use lds::Place;
 pub use location::{Locator, Machine};
 pub use places::{Location, find_file};
 pub use types::{Kind, Member, Pointee, Shape, Type};
-use wavetrap_code::{CodeObject, bare_name};
+use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};
 
@@ -39,6 +42,12 @@ pub struct Module {
     whole_wave: Mutex<HashMap<u64, BTreeMap<u64, Sreg>>>,
     /// By function and register.
     live_ranges: Mutex<HashMap<(u64, Register), liveness::LiveRanges>>,
+    /// By kernel, and whether it has dynamic LDS.
+    lds: Mutex<HashMap<(u64, bool), lds::Places>>,
+    /// By function.
+    hoisted: Mutex<HashMap<u64, hoisting::Hoisted>>,
+    /// By file.
+    python: Mutex<HashMap<String, python::Definitions>>,
 }
 
 impl Module {
@@ -51,6 +60,9 @@ impl Module {
             wrappers: OnceLock::new(),
             whole_wave: Mutex::default(),
             live_ranges: Mutex::default(),
+            lds: Mutex::default(),
+            hoisted: Mutex::default(),
+            python: Mutex::default(),
         })
     }
 
@@ -71,6 +83,11 @@ impl Module {
         let symbol = self.code.symbol_at(address.checked_sub(self.base)?)?;
         let start = self.base + symbol.address;
         Some((shown_name(&symbol.name), start..start.saturating_add(symbol.size)))
+    }
+
+    /// The kernel that begins at `address`.
+    pub fn kernel_at(&self, address: u64) -> Option<&Kernel> {
+        self.code.kernels().iter().find(|kernel| self.base + kernel.entry_address == address)
     }
 
     pub fn wave_size(&self) -> WaveSize {

@@ -47,6 +47,10 @@ fn is_named(symbol: &str, wanted: &str) -> bool {
             && [shown(), without_template_arguments(&shown()), demangle(symbol).into()].iter().any(|name| fits(name))
 }
 
+fn body_symbol(kernel: &str) -> String {
+    format!("{KERNEL_BODY_PREFIX}{kernel}")
+}
+
 impl Module {
     /// Empty if the place is not in this module.
     pub fn addresses(&self, location: &Location) -> Vec<u64> {
@@ -90,6 +94,7 @@ impl Module {
         let mut found: Vec<_> = own.map(|function| self.first_stop(function.address)).collect();
         if self.code.kernels().iter().all(|kernel| named.iter().all(|function| function.name != kernel.name)) {
             found.extend(self.entries().inlined_copies(|inlined| is_named(inlined, name)));
+            found.extend(self.python_starts(name).into_iter().flat_map(|(file, line)| self.line_addresses(file, line)));
         }
         found
     }
@@ -107,8 +112,15 @@ impl Module {
         self.code.symbol_at(address).is_some_and(|function| self.wrappers.get_or_init(find).contains(&function.address))
     }
 
+    /// Whether clang has made a second function of the same name for the body of this OpenCL kernel.
+    pub(super) fn has_body_apart(&self, kernel: &str) -> bool {
+        let (entries, function) = (self.entries(), self.code.symbol(kernel));
+        let described = function.and_then(|function| entries.function_at(function.address));
+        described.is_some_and(|it| entries.is_opencl(it)) || self.code.symbol(&body_symbol(kernel)).is_some()
+    }
+
     fn is_wrapper(&self, function: &wavetrap_code::Symbol) -> bool {
-        let has_body = self.code.symbol(&format!("{KERNEL_BODY_PREFIX}{}", function.name)).is_some();
+        let has_body = self.code.symbol(&body_symbol(&function.name)).is_some();
         let entries = self.entries();
         let described = || entries.function_at(function.address);
         has_body
@@ -130,7 +142,10 @@ impl Module {
         let stop = |address: u64| {
             let function = self.code.symbol_at(address).map_or(address, |function| function.address);
             let is_early = self.is_in_prologue(self.base + address);
-            if is_early { self.first_stop(function) } else { self.after_rejoining(self.past_lone_branch(address)) }
+            if is_early {
+                return self.first_stop(function);
+            }
+            self.past_hoisted(self.after_rejoining(self.past_lone_branch(address)), line)
         };
         let found = lines.addresses_of_line(file, line).into_iter();
         found.filter(|&address| !self.only_calls_its_body(address)).map(stop).collect()

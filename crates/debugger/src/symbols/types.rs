@@ -155,9 +155,21 @@ impl Type {
         Type::shaped(element, count, Shape::Plain)
     }
 
+    /// For bytes whose type is not known.
+    pub fn words(bytes: u64) -> Arc<Type> {
+        let unit = if bytes.is_multiple_of(4) { 4 } else { 1 };
+        Type::array(Type::integer(unit, false), bytes / unit)
+    }
+
+    pub fn vector(element: Arc<Type>, count: u64) -> Arc<Type> {
+        let name = format!("{}{count}", element.name.trim_start_matches("const ").replace("unsigned ", "u"));
+        Type::new(name, element.size * count, Kind::Array { element, count, shape: Shape::Vector })
+    }
+
     pub fn shaped(element: Arc<Type>, count: u64, shape: Shape) -> Arc<Type> {
-        let (base, inner) = element.name.split_at(element.name.find(" [").unwrap_or(element.name.len()));
-        let (name, size) = (format!("{base} [{count}]{}", inner.trim_start()), element.size.saturating_mul(count));
+        let (before, after) = around_declarator(&element.name);
+        let space = if after.starts_with(')') || before.ends_with('*') { "" } else { " " };
+        let (name, size) = (format!("{before}{space}[{count}]{after}"), element.size.saturating_mul(count));
         Type::new(name, size, Kind::Array { element, count, shape })
     }
 
@@ -165,7 +177,7 @@ impl Type {
     pub fn built_in(name: &str) -> Option<Arc<Type>> {
         let (scalar, count) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
         if let Ok(count @ (2 | 4 | 8 | 16)) = count.parse() {
-            return Some(Type::shaped(Type::built_in(scalar).filter(|_| !scalar.is_empty())?, count, Shape::Vector));
+            return Some(Type::vector(Type::built_in(scalar).filter(|_| !scalar.is_empty())?, count));
         }
         let words: Vec<_> = name.split(' ').filter(|word| !matches!(*word, "signed" | "unsigned" | "int")).collect();
         let is_signed = !name.split(' ').any(|word| word == "unsigned");
@@ -189,10 +201,22 @@ impl Type {
     }
 }
 
+/// A type's name in two parts, between which a declaration has the variable: `int (*` and `)[4]`.
+fn around_declarator(name: &str) -> (&str, &str) {
+    // A template's arguments have declarators of their own.
+    let start = name.rfind('>').unwrap_or(0);
+    let inner = name[start..].find("(*").and_then(|at| Some(at + name[start + at..].find([')', '['])?));
+    let (before, after) = name.split_at(inner.or(name[start..].find('[')).map_or(name.len(), |at| start + at));
+    (before.trim_end(), after)
+}
+
 fn pointer_name(pointee: &str, mark: char) -> String {
-    match pointee.split_once(" [") {
-        Some((base, extents)) => format!("{base} ({mark})[{extents}"),
-        None => format!("{pointee}{}{mark}", if pointee.ends_with('*') { "" } else { " " }),
+    let (before, after) = around_declarator(pointee);
+    let space = if before.ends_with('*') { "" } else { " " };
+    if after.starts_with('[') {
+        format!("{before}{space}({mark}){after}")
+    } else {
+        format!("{before}{space}{mark}{after}")
     }
 }
 

@@ -263,7 +263,7 @@ fn stop(index: usize, cause: String, out: &mut Collector) {
         _ => (State::Breakpoint, StopReason::Breakpoint),
     };
     out.snapshot.waves[index].state = Some(state);
-    out.snapshot.stop = Some(Stop { reason, detail: Some(cause), wave: Some(index) });
+    out.snapshot.stop = Some(Stop { reason, detail: Some(cause), wave: Some(index), lane: None });
 }
 
 /// The source line under a frame, or a line of `info registers`.

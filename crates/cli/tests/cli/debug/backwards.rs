@@ -1,26 +1,28 @@
 //! Going backwards changes nothing: not the state that is reached, and not what is printed.
 
-use std::path::Path;
-use std::{fs, iter};
+use std::iter;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use wavetrap_model::Snapshot;
 use wavetrap_testkit::{Build, repository};
 
-use super::{TARGETS, check, launch, session};
+use super::{TARGETS, check, launch, mixes, session};
 
 /// The kernels of `mixes.cl`, each with two of its lines.
 const KERNELS: [(&str, [u32; 2]); 4] =
     [("barriers", [7, 9]), ("locks", [17, 19]), ("calls", [25, 35]), ("prints", [43, 44])];
-/// Each runs for longer, and this is past a checkpoint.
-const LATEST_JUMP: u64 = 400_000;
+/// With checkpoints this close, a short run passes many, and enough for some to be thinned.
+const INTERVALS: [u64; 3] = [37, 500, 5000];
+/// Each kernel runs for longer.
+const LATEST_JUMP: u64 = 12_000;
+const LOOK: &str = "info checksums";
+const CASES: u32 = 8;
 
 fn subject(kernel: &str, target: &str, level: &str, seed: u8) -> Vec<String> {
-    let build = Build::file("tests/debugger/mixes.cl");
-    let (code, rounds) = (build.flag(level).compile(target), 1_000_000);
-    let options = format!("--check none --print-buffer 65536 --seed {seed} --grid 3 --block 128");
+    let (code, rounds) = (mixes(target, level), 1_000_000);
+    // A step can be endless, if its wave waits for one that may not run.
+    let options = format!("--timeout 1 --check none --print-buffer 8192 --seed {seed} --grid 3 --block 128");
     launch(&code, &format!("{kernel} {options} u32[1024] {rounds}"))
 }
 
@@ -45,21 +47,14 @@ fn interference() -> impl Strategy<Value = String> {
     select(all.split(';').map(String::from).collect::<Vec<_>>())
 }
 
-/// Saves the state under `name` and a number, and prints the time.
-fn save(folder: &Path, name: &str, index: usize) -> [String; 2] {
-    [format!("gcore {}/{name}{index}", folder.display()), "when".into()]
+fn preparation(interval: u64, [first, _]: [u32; 2]) -> impl Iterator<Item = String> {
+    [format!("set record checkpoint-interval {interval}"), format!("break {first}")].into_iter()
 }
 
-fn times(output: &str) -> Vec<u64> {
-    let lines = output.lines().filter_map(|line| line.strip_prefix("Current instruction number is "));
-    lines.map(|rest| rest.trim_end_matches('.').parse().unwrap()).collect()
-}
-
-/// Registers, LDS, private memory and global memory.
-fn state(folder: &Path, name: &str, index: usize) -> impl PartialEq + use<> {
-    let snapshot = Snapshot::read(&fs::read(folder.join(format!("{name}{index}"))).unwrap()).unwrap();
-    assert!(snapshot.waves.iter().any(|wave| wave.gprs.is_some()) && !snapshot.memory.is_empty());
-    (snapshot.waves.into_iter().map(|it| (it.pc, it.exec, it.vcc, it.gprs)).collect::<Vec<_>>(), snapshot.memory)
+/// The time and the checksums at each `info checksums`.
+fn states(output: &str) -> Vec<(u64, &str)> {
+    let lines = output.lines().filter_map(|line| line.strip_prefix("At instruction ")?.split_once(": "));
+    lines.map(|(time, sums)| (time.parse().unwrap(), sums)).collect()
 }
 
 fn prints(output: &str) -> Vec<&str> {
@@ -73,36 +68,30 @@ fn debug(commands: impl Iterator<Item = String>, subject: &[String]) -> String {
 
 /// `PROPTEST_CASES` asks for more.
 fn runner(seed: u64) -> TestRunner {
-    let cases = std::env::var("PROPTEST_CASES").map_or(2, |cases| cases.parse().unwrap());
+    let cases = std::env::var("PROPTEST_CASES").map_or(CASES, |cases| cases.parse().unwrap());
     let rng_seed = RngSeed::Fixed(seed);
     TestRunner::new(Config { cases, rng_seed, max_shrink_iters: 8, failure_persistence: None, ..Config::default() })
 }
 
-fn builds() -> impl Strategy<Value = (&'static str, &'static str, u8)> {
-    (select(TARGETS.to_vec()), select(vec!["-O0", "-O2"]), 0..3u8)
+fn builds() -> impl Strategy<Value = (&'static str, &'static str, u8, u64)> {
+    (select(TARGETS.to_vec()), select(vec!["-O0", "-O2"]), 0..3u8, select(INTERVALS.to_vec()))
 }
 
 #[test]
 fn any_mix_of_commands_reaches_the_state_of_running_straight_there() {
     for (seed, (kernel, lines)) in (0..).zip(KERNELS) {
         let mixes = prop::collection::vec(prop::collection::vec(command(lines), 1..7), 4);
-        let result = runner(seed).run(&(builds(), mixes), |((target, level, seed), mixes)| {
-            let (folder, subject) = (tempfile::tempdir().unwrap(), subject(kernel, target, level, seed));
-            let (folder, count) = (folder.path(), mixes.len());
-            let stops =
-                mixes.into_iter().enumerate().flat_map(|(at, mix)| mix.into_iter().chain(save(folder, "mixed", at)));
-            let end = ["record goto end".into(), "when".into()];
-            let mixed = debug(iter::once(format!("break {}", lines[0])).chain(stops).chain(end), &subject);
-            let mut times: Vec<_> = times(&mixed).into_iter().zip(0..).collect();
-            prop_assert_eq!(times.len(), count + 1, "{}", mixed);
-            times.sort_unstable();
-            let stops = times
-                .iter()
-                .flat_map(|&(time, at)| iter::once(format!("record goto {time}")).chain(save(folder, "straight", at)));
+        let result = runner(seed).run(&(builds(), mixes), |((target, level, seed, interval), mixes)| {
+            let (subject, count) = (subject(kernel, target, level, seed), mixes.len());
+            let mixes = mixes.into_iter().chain([vec!["record goto end".into()]]);
+            let stops = mixes.flat_map(|mix| mix.into_iter().chain([LOOK.into()]));
+            let mixed = debug(preparation(interval, lines).chain(stops), &subject);
+            let mut reached = states(&mixed);
+            prop_assert_eq!(reached.len(), count + 1, "{}", mixed);
+            reached.sort_unstable();
+            let stops = reached.iter().flat_map(|(time, _)| [format!("record goto {time}"), LOOK.into()]);
             let straight = debug(stops, &subject);
-            for at in 0..count {
-                prop_assert!(state(folder, "mixed", at) == state(folder, "straight", at), "stop {at} of\n{mixed}");
-            }
+            prop_assert_eq!(reached, states(&straight), "{}", mixed);
             prop_assert_eq!(prints(&mixed), prints(&straight));
             Ok(())
         });
@@ -114,17 +103,26 @@ fn any_mix_of_commands_reaches_the_state_of_running_straight_there() {
 fn waves_that_ran_alone_and_changed_values_are_replayed_too() {
     for (seed, (kernel, lines)) in (10..).zip(KERNELS) {
         let mix = prop::collection::vec(prop_oneof![3 => command(lines), 1 => interference()], 8..16);
-        let result = runner(seed).run(&(builds(), mix), |((target, level, seed), mix)| {
-            let folder = tempfile::tempdir().unwrap();
-            let replay = ["set $now = $_instructions", "record goto begin", "record goto $now"].map(String::from);
-            let commands = iter::once(format!("break {}", lines[0])).chain(mix).chain(save(folder.path(), "state", 0));
-            let commands = commands.chain(replay).chain(save(folder.path(), "state", 1));
+        let result = runner(seed).run(&(builds(), mix), |((target, level, seed, interval), mix)| {
+            let replay = [LOOK, "set $now = $_instructions", "record goto begin", "record goto $now", LOOK];
+            let commands = preparation(interval, lines).chain(mix).chain(replay.map(String::from));
             let output = debug(commands, &subject(kernel, target, level, seed));
-            prop_assert!(state(folder.path(), "state", 0) == state(folder.path(), "state", 1), "{output}");
+            prop_assert!(matches!(states(&output)[..], [first, again] if first == again), "{output}");
             Ok(())
         });
         result.unwrap_or_else(|error| panic!("{kernel}: {error}"));
     }
+}
+
+#[test]
+fn each_checksum_notices_a_change_of_one_bit() {
+    let changes = ["$v1[63] ^= 1", "tile[127] ^= 1", "x ^= 1", "out[1023] ^= 1"].map(|it| format!("set var {it}"));
+    let start = ["break 7", "continue", LOOK].map(String::from).into_iter();
+    let commands = start.chain(changes.into_iter().flat_map(|change| [change, LOOK.into()]));
+    let output = debug(commands, &subject("barriers", "gfx942", "-O0", 0));
+    let sums: Vec<Vec<_>> = states(&output).iter().map(|(_, sums)| sums.split(", ").collect()).collect();
+    let changed = |pair: &[Vec<&str>]| (0..4).filter(|&at| pair[0][at] != pair[1][at]).collect::<Vec<_>>();
+    assert_eq!(sums.windows(2).map(changed).collect::<Vec<_>>(), [[0], [1], [2], [3]], "{output}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use wavetrap_testkit::{output_of, repository};
 
-use super::{hip_program, launch, session, steps};
+use super::{hip_program, launch, mixes, session, steps};
 use crate::wavetrap;
 
 /// Runs one of the scenarios in `client.js`.
@@ -27,6 +27,11 @@ fn scenario(name: &str, program: PathBuf, source: &str) {
 #[test]
 fn microsofts_client_sets_a_breakpoint_reads_variables_and_steps_back() {
     scenario("kernel", steps("gfx1100"), "steps.cl");
+}
+
+#[test]
+fn it_shows_lost_arguments_by_their_values_at_entry() {
+    scenario("optimised", mixes("gfx942", "-O2"), "mixes.cl");
 }
 
 #[test]

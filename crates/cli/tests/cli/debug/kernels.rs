@@ -5,7 +5,7 @@ use std::process::Command;
 
 use wavetrap_testkit::{Build, output_of, repository};
 
-use super::{TARGETS, check, launch, session, steps};
+use super::{TARGETS, check, launch, mixes, session, steps};
 use crate::wavetrap;
 
 #[test]
@@ -64,6 +64,34 @@ fn a_finding_stops_the_waves_and_their_snapshot_is_read_only() {
 }
 
 #[test]
+fn a_snapshot_opens_on_the_lane_that_it_is_about() {
+    let source = "kernel void k(global int *out, int n) { int i = get_global_id(0);\nif (i == 205) out[n] = 1;\n\
+                  if (i == 200) out[n + 1] = 2;\nout[i] = 3; }";
+    let (folder, code) = (tempfile::tempdir().unwrap(), Build::opencl(source).compile("gfx942"));
+    let (file, subject) = (folder.path().join("saved"), launch(&code, "k --grid 2 --block 128 i32[256] 999"));
+    let saved = [file.display().to_string()];
+    wavetrap().args(&subject).arg("--snapshot").arg(&file).output().unwrap();
+    check("[Current thread 4, lane 13\n(wavetrap) print n@entry\n$1 = 999", &saved);
+    session(["run", "lane 20", &format!("gcore {}", saved[0])], &subject);
+    check("[Current thread 4, lane 20", &saved);
+}
+
+/// As in Triton's code, the lines are those of a Python file, and the DWARF lacks its functions' names.
+#[test]
+fn inlined_python_functions_are_named_from_their_source() {
+    let folder = tempfile::tempdir().unwrap();
+    let python = "@triton.jit\ndef squared(x):\n    return x * x\n\ndef k(out):\n    store(out, squared(load(out)))\n";
+    fs::write(folder.path().join("k.py"), python).unwrap();
+    let source = "#line 3 \"k.py\"\n__device__ int k(int x) { return x * x; }\n\n\
+                  __global__ void k(int *out) {\nout[threadIdx.x] = k(out[threadIdx.x]); }";
+    let code = Build::hip(source).flag("-fdebug-compilation-dir=.").compile("gfx942");
+    let mut command = wavetrap();
+    command.current_dir(&folder).args(["debug", "--batch", "-ex", "break squared", "-ex", "run", "-ex", "bt"]);
+    let output = output_of(command.args(launch(&code, "k --grid 1 --block 1 i32[1]")));
+    assert!(output.contains("#0  squared (") && output.contains("#1  k (") && output.contains("k.py:6\n"), "{output}");
+}
+
+#[test]
 fn a_wave_that_has_not_run_yet_steps_into_the_kernels_body() {
     let transcript = "(wavetrap) starti\n(wavetrap) thread 2\n(wavetrap) next\nint i =\n(wavetrap) p $_thread\n$1 = 2";
     check(transcript, &launch(&steps("gfx900"), "steps --grid 1 --block 128 i32[256] 5"));
@@ -79,6 +107,23 @@ fn a_nan_is_caught_at_one_moment_however_the_wave_came_there() {
     let output = session(commands, &launch(&steps("gfx942"), "steps --check none --grid 1 --block 64 i32[64] 5"));
     let times: Vec<_> = output.lines().filter(|line| line.starts_with("Current instruction number")).collect();
     assert!(times == [times[0]; 4] && output.matches("(NaN)").count() == 4, "{output}");
+}
+
+#[test]
+fn a_division_is_caught_only_if_its_result_is_nan() {
+    let source = "__global__ void k(float *out) { float i = threadIdx.x;\nout[threadIdx.x] = (i - 1) / (i - 2);\n\
+                  out[threadIdx.x + 8] = (i - 3) / (2 * i - 6); }";
+    let subject = launch(&Build::hip(source).compile("gfx942"), "k --grid 1 --block 8 f32[16]");
+    let output = check("(wavetrap) catch nan\n(wavetrap) run\nmade in lane 3 by...v_div_fixup\n(wavetrap) c", &subject);
+    assert_eq!(output.matches("(NaN)").count(), 1, "{output}");
+}
+
+#[test]
+fn a_stop_in_a_librarys_inlined_code_is_shown_at_the_users_line() {
+    let source = "__device__ int get(int *from);\n__global__ void k(int *out) {\n*out = get(out + 9);\n}\n\
+                  #line 1 \"/usr/include/get.h\"\n__device__ int get(int *from) { return from[threadIdx.x]; }";
+    let transcript = "(wavetrap) run\nstopped at a finding, k (...kernel.hip:3\n(wavetrap) down\n#0  get (";
+    check(transcript, &launch(&Build::hip(source).compile("gfx942"), "k --grid 1 --block 1 i32[1]"));
 }
 
 #[test]
@@ -126,7 +171,7 @@ fn the_prompt_works_in_a_terminal() {
     let folder = tempfile::tempdir().unwrap();
     let mut python = Command::new("python3");
     python.arg(repository().join("tests/debugger/terminal.py")).env("XDG_STATE_HOME", folder.path());
-    let subject = launch(&steps("gfx942"), "churn --check none --grid 1 --block 128 u32[4096] 2000000000");
+    let subject = launch(&mixes("gfx942", "-O0"), "barriers --check none --grid 1 --block 128 u32[1024] 2000000000");
     output_of(python.arg(wavetrap().get_program()).arg("debug").args(subject));
 }
 

@@ -3,6 +3,7 @@
 mod backwards;
 mod editors;
 mod kernels;
+mod lds;
 mod programs;
 mod values;
 
@@ -18,6 +19,10 @@ const TARGETS: [&str; 3] = ["gfx900", "gfx942", "gfx1100"];
 
 fn steps(target: &str) -> PathBuf {
     Build::file("tests/debugger/steps.cl").flag("-O0").compile(target)
+}
+
+fn mixes(target: &str, level: &str) -> PathBuf {
+    Build::file("tests/debugger/mixes.cl").flag(level).compile(target)
 }
 
 fn launch(code: &Path, rest: &str) -> Vec<String> {

@@ -81,6 +81,34 @@ fn what_the_host_wrote_is_replayed_and_it_never_sees_the_past() {
 }
 
 #[test]
+fn watchpoints_on_global_memory_outlast_run_and_see_earlier_kernels() {
+    let transcript = "(wavetrap) watch launches
+        (wavetrap) tbreak stages.hip:10 if i == 5
+        (wavetrap) run
+        hit Hardware watchpoint 1: launches...New value = 1
+        (wavetrap) continue
+        Temporary breakpoint 2, sum
+        (wavetrap) watch in[i]
+        (wavetrap) watch i
+        (wavetrap) run
+        Watchpoint 4 deleted
+        hit Hardware watchpoint 1: launches
+        (wavetrap) delete 1
+        (wavetrap) continue
+        lane 5...watchpoint 3: in[i]...Old value = 0...New value = 7.5...scale (
+        (wavetrap) continue
+        exited normally
+        (wavetrap) info watchpoints
+        <PENDING>...in[i]
+        (wavetrap) run
+        New value = 7.5";
+    check(
+        transcript,
+        &run(&Build::file("tests/debugger/stages.hip").program("hipcc -O0 -g --offload-arch=gfx90a"), ""),
+    );
+}
+
+#[test]
 fn a_program_that_dies_leaves_the_prompt_alive() {
     let transcript = "(wavetrap) run
         Program terminated with signal SIGABRT, Aborted.

@@ -54,17 +54,44 @@ fn structures_that_are_returned_through_memory_are_found() {
 }
 
 #[test]
-fn a_variable_in_lds_is_placed_only_where_there_is_no_choice() {
-    let source = "__global__ void one(int *out) { __shared__ int a[4];\n\
-                  a[threadIdx.x] = 7; __syncthreads();\n*out = a[*out]; }\n\
-                  __global__ void two(int *out) { __shared__ int a[2], b[2]; int c[4] = {};\n\
-                  a[threadIdx.x] = 7; b[threadIdx.x] = 8; __syncthreads();\n*out = a[*out] + b[*out] + c[1]; }";
-    for level in ["-O0", "-O2"] {
-        let code = Build::hip(source).flag(level).compile("gfx942");
-        let one = "(wavetrap) catch end\n(wavetrap) run\n(wavetrap) rsi\n(wavetrap) p a\n$1 = {7, 0, 0, 0}";
-        check(one, &launch(&code, "one --grid 1 --block 1 i32[1]"));
-        let two =
-            "(wavetrap) break 6\n(wavetrap) run\n(wavetrap) p a\n$1 = <optimized out>\n(wavetrap) p b[0]\nlocal#0";
-        check(two, &launch(&code, "two --grid 1 --block 1 i32[1]"));
-    }
+fn several_elements_of_a_vector_are_read_set_and_watched() {
+    let source = "kernel void k(global int *out) {\nint4 v = (int4)(1, 2, 3, 4); float3 w = (float3)(5, 6, 7);\n\
+                  int8 e = (int8)(v, v + 10);\nv.x = 20;\nv.w = 50;\nvstore4(v, 0, out); }";
+    let transcript = r#"(wavetrap) break 4
+        (wavetrap) run
+        (wavetrap) printf "%V %V %V %V %V\n", v.xy, v.wzyx, e.hi.even, e.s705, w.hi
+        {1, 2} {4, 3, 2, 1} {11, 13} {14, 1, 12} {7, <optimized out>}
+        (wavetrap) whatis v.lo
+        type = int2
+        (wavetrap) set var v.zy = e.s67 * 2
+        (wavetrap) watch v.hi
+        (wavetrap) continue
+        Old value = {26, 4}
+        New value = {26, 50}
+        (wavetrap) continue
+        (wavetrap) print *(int (*)[2][2]) out
+        {{20, 28}, {26, 50}}"#;
+    check(transcript, &launch(&Build::opencl(source).flag("-O0").compile("gfx942"), "k --grid 1 --block 1 i32[4]"));
+}
+
+#[test]
+fn an_argument_that_is_optimized_out_is_its_value_at_entry_with_a_label() {
+    let source = "int far(int n) {\nreturn n * n % 13; }\nkernel void k(global int *out, long n) {\n\
+                  int i = get_local_id(0);\nout[i] = far(out[i + 64] + n);\n}";
+    let transcript = "(wavetrap) break 2
+        (wavetrap) run
+        (wavetrap) print out
+        No symbol \"out\"
+        (wavetrap) up
+        k (out=<optimized out>, out@entry=0x...n@entry=5)
+        (wavetrap) print n
+        [Using n@entry, as passed to the kernel...$1 = 5
+        (wavetrap) set var n = 1
+        value has been optimized out
+        (wavetrap) watch out[n]
+        [Using n@entry, out@entry,
+        (wavetrap) delete 1
+        (wavetrap) continue
+        lane 5...New value = 12";
+    check(transcript, &launch(&Build::opencl(source).compile("gfx942"), "k --grid 1 --block 64 i32[128] 5"));
 }

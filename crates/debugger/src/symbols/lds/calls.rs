@@ -1,0 +1,105 @@
+//! Which kernels use a function, inlined or by calling it. That decides where its variables go in LDS.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
+
+use wavetrap_code::Kernel;
+use wavetrap_isa::Operand;
+
+use super::LAST_OLD_RULE;
+use super::layout::Fate;
+use crate::symbols::{KERNEL_BODY_PREFIX, Module};
+
+/// Functions, by their symbols.
+type Functions<'a> = BTreeSet<&'a str>;
+
+struct Uses<'a> {
+    /// The kernel itself, and what is inlined into it.
+    direct: Functions<'a>,
+    /// What it calls at any depth, and what is inlined into that.
+    called: Functions<'a>,
+}
+
+pub struct Users<'a> {
+    module: &'a Module,
+    /// By kernel. This takes reading all the code, which most kernels do without.
+    uses: OnceCell<HashMap<&'a str, Uses<'a>>>,
+}
+
+impl<'a> Users<'a> {
+    pub fn new(module: &'a Module) -> Users<'a> {
+        Users { module, uses: OnceCell::new() }
+    }
+
+    /// What can become of a static variable of the function `owner` in this kernel, the likeliest first. With no owner,
+    /// any function may use it.
+    pub fn fates(&self, owner: Option<&str>, kernel: &Kernel) -> Vec<Fate> {
+        let name = owner.map(|symbol| symbol.strip_prefix(KERNEL_BODY_PREFIX).unwrap_or(symbol));
+        if let Some(other) = self.module.code.kernels().iter().find(|other| Some(&*other.name) == name) {
+            return if other.name == kernel.name { vec![Fate::Own, Fate::Gone] } else { vec![Fate::Gone] };
+        }
+        let uses = self.uses.get_or_init(|| self.read());
+        let has = |functions: &Functions| owner.map_or(!functions.is_empty(), |owner| functions.contains(owner));
+        let callers = uses.values().filter(|uses| has(&uses.called)).count();
+        let Some(own) = uses.get(&*kernel.name) else { return vec![Fate::Gone] };
+        let is_old = self.module.entries().clang_version.is_some_and(|version| version <= LAST_OLD_RULE);
+        let may_be_shared = if is_old { callers > 0 } else { callers > 1 && !own.called.is_empty() };
+        let must_be_shared = may_be_shared && owner.is_some() && has(&own.called) && (is_old || self.has_one_sharer());
+        let is_reached = has(&own.direct) || has(&own.called);
+        let possible = [(is_reached && !must_be_shared, Fate::Own), (may_be_shared, Fate::Shared), (true, Fate::Gone)];
+        let mut fates: Vec<_> = possible.into_iter().filter_map(|(is_so, fate)| is_so.then_some(fate)).collect();
+        if !is_reached {
+            fates.reverse();
+        }
+        fates
+    }
+
+    /// Whether all variables that several kernels may reach by calls are one function's. Then they are all shared.
+    fn has_one_sharer(&self) -> bool {
+        let (entries, uses) = (self.module.entries(), self.uses.get_or_init(|| self.read()));
+        let variables = entries.iter().map(|(_, it)| it).filter(|it| entries.may_be_in_lds(it));
+        let owners = variables.map(|it| entries.owner(it).and_then(|owner| entries.symbol(owner)));
+        let is_shared = |owner: &str| uses.values().filter(|uses| uses.called.contains(owner)).count() > 1;
+        owners.filter(|owner| owner.is_none_or(is_shared)).collect::<BTreeSet<_>>().len() == 1
+    }
+
+    fn read(&self) -> HashMap<&'a str, Uses<'a>> {
+        let mut callees = HashMap::new();
+        let uses = |kernel: &'a Kernel| {
+            let (mut open, mut reached) = (vec![kernel.entry_address], BTreeSet::new());
+            while let Some(function) = open.pop() {
+                let own: &Vec<u64> = callees.entry(function).or_insert_with(|| self.callees(function));
+                open.extend(own.iter().filter(|&&callee| reached.insert(callee)));
+            }
+            let called = reached.into_iter().flat_map(|function| self.contained(function)).collect();
+            (&*kernel.name, Uses { direct: self.contained(kernel.entry_address), called })
+        };
+        self.module.code.kernels().iter().map(uses).collect()
+    }
+
+    /// The function that starts at `address`, and those that are inlined into it.
+    fn contained(&self, address: u64) -> Functions<'a> {
+        let entries = self.module.entries();
+        let inside = entries.function_at(address).map(|function| entries.within(function)).unwrap_or_default();
+        let functions = [gimli::DW_TAG_subprogram, gimli::DW_TAG_inlined_subroutine];
+        inside.into_iter().filter(|it| functions.contains(&it.tag)).filter_map(|it| entries.symbol(it)).collect()
+    }
+
+    /// The functions whose addresses it computes from its own.
+    fn callees(&self, address: u64) -> Vec<u64> {
+        let (module, mut found, mut origin) = (self.module, Vec::new(), None);
+        let size = module.code.symbol_at(address).map_or(0, |function| function.size);
+        let range = module.base + address..(module.base + address).saturating_add(size);
+        for (pc, instruction) in module.instructions(range, module.wave_size().lanes()) {
+            match instruction.map(|it| (it.mnemonic, it.src[1])) {
+                Some(("s_getpc_b64", _)) => origin = Some(pc + 4 - module.base),
+                Some(("s_add_u32" | "s_add_co_u32", Operand::Literal(offset))) => {
+                    found.extend(origin.take().map(|origin| origin.wrapping_add_signed((offset as i32).into())));
+                }
+                _ => {}
+            }
+        }
+        found.retain(|&target| module.code.functions().any(|function| function.address == target));
+        found
+    }
+}
