@@ -227,35 +227,48 @@ fn addend_word(wave: &Wave, uop: &Uop, register: usize, lane: usize) -> u32 {
     if addend.is_vector { addend.lane(wave, register, lane) } else { addend.flip[0] }
 }
 
+/// Moves the sums to D, unless they are there.
 #[inline(always)]
 fn finish(wave: &mut Wave, uop: &Uop, op: &MatrixOp, sums: &mut Items) {
     if is_summed_in_place(op) {
         return;
     }
-    let sums = &mut sums[..op.result_items() * wave.lanes()];
-    let (addend, chunks) = (&uop.src[0], sums.len() / 32);
-    if !op.result.is_float() {
-        let saturates = uop.site().instruction.modifiers.clamp;
-        let constant = Chunk([addend.flip[0]; 32]);
-        for (chunk, sums) in sums.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-            let addends = if addend.is_vector { &wave.vectors[usize::from(addend.at) + chunk] } else { &constant };
-            for (sum, &addend) in sums.iter_mut().zip(&addends.0) {
-                // SAFETY: it is a sum of at most 128 products of bytes, so it is finite and in range.
-                let (products, addend) = (unsafe { f32::from_bits(*sum).to_int_unchecked::<i32>() }, addend as i32);
-                *sum = if saturates { addend.saturating_add(products) } else { addend.wrapping_add(products) } as u32;
-            }
-        }
-        return Chunk::words_mut(&mut wave.vectors[uop.dst.chunk()..][..chunks]).copy_from_slice(sums);
+    let sums = sums[..op.result_items() * wave.lanes()].as_chunks_mut().0;
+    match op.result {
+        Format::F16 if Mode(wave.mode).saturates_f16() => narrow(wave, uop, op, sums, f16_from_f32_saturating),
+        Format::F16 => narrow(wave, uop, op, sums, f16_from_f32),
+        Format::Bf16 => narrow(wave, uop, op, sums, bf16_from_f32),
+        _ if uop.site().instruction.modifiers.clamp => add_integers(wave, uop, sums, i32::saturating_add),
+        _ => add_integers(wave, uop, sums, i32::wrapping_add),
     }
-    let narrow = match op.result {
-        Format::F16 if Mode(wave.mode).saturates_f16() => f16_from_f32_saturating,
-        Format::F16 => f16_from_f32,
-        _ => bf16_from_f32,
-    };
-    for (item, row) in sums.chunks_exact(wave.lanes()).enumerate() {
-        let (register, shift) = half_place(uop, op, item);
-        for (word, &sum) in wave.lanes_mut(uop.dst, register).iter_mut().zip(row) {
-            *word = *word & !(0xffff << shift) | narrow(f32::from_bits(sum)) << shift;
+}
+
+/// The loops over lanes work on copies, which cannot overlap and so become vector code.
+#[inline(always)]
+fn add_integers(wave: &mut Wave, uop: &Uop, sums: &mut [[u32; 32]], add: impl Fn(i32, i32) -> i32) {
+    let addend = &uop.src[0];
+    for (chunk, sums) in sums.iter_mut().enumerate() {
+        let mut words =
+            if addend.is_vector { wave.vectors[usize::from(addend.at) + chunk].0 } else { [addend.flip[0]; 32] };
+        for (word, products) in words.iter_mut().zip(&{ *sums }) {
+            // SAFETY: it is a sum of at most 128 products of bytes, so it is finite and in range.
+            *word = add(*word as i32, unsafe { f32::from_bits(*products).to_int_unchecked() }) as u32;
         }
+        *sums = words;
+    }
+    Chunk::words_mut(&mut wave.vectors[uop.dst.chunk()..][..sums.len()]).copy_from_slice(sums.as_flattened());
+}
+
+#[inline(always)]
+fn narrow(wave: &mut Wave, uop: &Uop, op: &MatrixOp, sums: &[[u32; 32]], round: impl Fn(f32) -> u32) {
+    let halves = wave.halves();
+    for (chunk, &sums) in sums.iter().enumerate() {
+        let (register, shift) = half_place(uop, op, chunk / halves);
+        let into = &mut wave.vectors[uop.dst.chunk() + register * halves + chunk % halves].0;
+        let mut words = *into;
+        for (word, &sum) in words.iter_mut().zip(&sums) {
+            *word = *word & !(0xffff << shift) | round(f32::from_bits(sum)) << shift;
+        }
+        *into = words;
     }
 }
