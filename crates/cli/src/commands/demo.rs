@@ -41,6 +41,7 @@ pub fn run() -> anyhow::Result<Status> {
         dynamic_lds_bytes: 0,
         stack_bytes: None,
         arguments: ARGUMENTS.into_iter().map(str::parse).collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
+        placed: Vec::new(),
     };
     let mut terminal = Terminal::new(Log::Stdout);
     terminal.shows_findings = true;

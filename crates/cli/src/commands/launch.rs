@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use wavetrap_device::comparison::{self, Build};
-use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, Prepared};
+use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, PlacedBuffer, Prepared};
 use wavetrap_device::{Device, Outcome, capture, printing, schedules};
 use wavetrap_isa::Target;
 use wavetrap_model::{Capture, Report};
@@ -60,6 +60,9 @@ pub struct Args {
     /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
     #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
     stack: Option<u32>,
+    /// A buffer at that address, for pointers that are given as numbers (`u64:ADDRESS`) or lie in other buffers
+    #[arg(long = "buffer", value_name = "NAME@ADDRESS=BUFFER")]
+    placed: Vec<PlacedBuffer>,
     /// The size of the buffer for OpenCL's printf and HIP's buffered one [default: 16 MiB]
     #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(64..=1 << 30))]
     print_buffer: Option<u32>,
@@ -109,8 +112,8 @@ impl Args {
     /// Checks the command's files, and reads the one that it launches.
     fn subject(&self) -> anyhow::Result<Subject<'_>> {
         // A word that is no argument may be one for a stand-alone program.
-        let arguments: Vec<Argument> = self.arguments.iter().filter_map(|word| word.parse().ok()).collect();
-        let arguments = if self.block.is_some() { &arguments[..] } else { &[] };
+        let words = self.arguments.iter().filter(|_| self.block.is_some()).filter_map(|word| word.parse().ok());
+        let arguments: Vec<Argument> = words.chain(self.placed.iter().map(|placed| placed.buffer.clone())).collect();
         let code = [&self.file].into_iter().chain(&self.code).chain(&self.against).map(PathBuf::as_path);
         check_outputs(
             arguments.iter().filter_map(Argument::input).chain(code).chain(self.emulation.gate.inputs()),
@@ -128,7 +131,7 @@ impl Args {
             return Ok(Subject { args: self, capture: None, own: Some(file), reference });
         }
         let has_shape = self.grid.or(self.global).or(self.block).is_some() || self.lds > 0 || self.stack.is_some();
-        if self.kernel.is_some() || has_shape {
+        if self.kernel.is_some() || has_shape || !self.placed.is_empty() {
             bail!(WrongUsage(format!("{} has its own kernel, shape and arguments; give none", file.name)));
         }
         let capture = Capture::read(&file.bytes).context(file.name)?;
@@ -148,6 +151,7 @@ impl Args {
             dynamic_lds_bytes: self.lds,
             stack_bytes: self.stack,
             arguments: self.arguments.iter().map(argument).collect::<Result<_, _>>()?,
+            placed: self.placed.clone(),
         })
     }
 }

@@ -119,6 +119,24 @@ fn the_demos_code_object_is_built_from_its_source() {
 }
 
 #[test]
+fn numbers_point_into_placed_buffers() {
+    let (folder, code) = (Folder::new(), code("gfx942"));
+    folder.python("np.save('in', np.arange(8, dtype='f4'))");
+    let scale = |rest: &str| format!("scale --grid 1 --block 4 --buffer both@0x200080000004=in.npy:out.npy {rest} 2");
+    folder.expect(&code, &scale("u64:0x200080000014 u64:0x200080000004"), 0, &[]);
+    assert_eq!(folder.python("print(np.load('out.npy'))"), "[0. 1. 2. 3. 0. 2. 4. 6.]");
+    folder.expect(&code, &scale("f32[4] u64:0x200080000018"), 3, &["0 bytes past `in` (argument 1, 32 bytes)"]);
+    for (buffer, status, problem) in [
+        ("near@0x200080000100=u8[1]", 1, "shares a page with `both`"),
+        ("low@16=u8[1]", 2, "choose an address from 0x10000"),
+        ("value@0x200100000000=7", 2, "write NAME@ADDRESS=BUFFER"),
+        ("clash@0x200100000000=u8[1]:in.npy", 2, "in.npy"),
+    ] {
+        folder.expect(&code, &scale(&format!("--buffer {buffer} f32[4] f32[4]")), status, &[problem]);
+    }
+}
+
+#[test]
 fn arrays_keep_their_type_and_shape_however_numpy_stored_them() {
     let folder = Folder::new();
     folder.python(

@@ -49,6 +49,7 @@ pub fn replay(
         dynamic_lds_bytes: capture.dynamic_lds_bytes,
         stack_bytes: Some(kernel.descriptor().scratch_bytes.saturating_add(capture.dynamic_stack_bytes)),
         arguments: Vec::new(),
+        placed: Vec::new(),
     };
     let (bytes, lds_bytes) = (arguments_for(&kernel, &captured, &capture.arguments), kernel.descriptor().lds_bytes);
     let prepared = launch.set_up(device, kernel, |_| Ok(Bound { bytes, lds_bytes, outputs: Vec::new() }))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetrap_code::{self as code, ValueKind};
-use wavetrap_emulator::{Allocation, Kernel, Memory, Purpose};
+use wavetrap_emulator::{Allocation, Kernel, Purpose};
 
 use super::argument::{Argument, Content};
 use super::element::{Element, Kind, integer};
@@ -16,8 +16,8 @@ use crate::{Device, Error};
 /// A buffer that is to be saved after the kernel.
 pub struct Output {
     pub path: PathBuf,
-    header: Header,
-    allocation: Arc<Allocation>,
+    pub(super) header: Header,
+    pub(super) allocation: Arc<Allocation>,
 }
 
 impl Output {
@@ -123,7 +123,7 @@ impl Slot<'_> {
         }
         let (name, argument) = (self.name().map(String::from), Some(self.index as u32));
         let purpose = Purpose { name, argument, is_written: true, ..Purpose::default() };
-        let (header, allocation) = make_buffer(&device.memory, content, purpose)?;
+        let (header, allocation) = make_buffer(content, |size| Ok(device.memory.allocate(size, purpose)?))?;
         let given = if let Content::Zeros { element, .. } = content { Some(*element) } else { header.element() };
         if let Some((given, wanted)) = given.zip(type_name.strip_suffix('*').and_then(Element::from_source))
             && given.is_misread_as(wanted)
@@ -177,18 +177,25 @@ fn encode(numbers: &[(Option<Element>, String)], parameter: Option<&code::Argume
     Ok(bytes)
 }
 
-fn make_buffer(memory: &Memory, content: &Content, purpose: Purpose) -> Result<(Header, Arc<Allocation>), Error> {
+/// `allocate` is given the size in bytes.
+pub(super) fn make_buffer(
+    content: &Content,
+    allocate: impl FnOnce(u64) -> Result<Arc<Allocation>, Error>,
+) -> Result<(Header, Arc<Allocation>), Error> {
     match content {
-        Content::File(path) => load(memory, path, purpose),
+        Content::File(path) => load(path, allocate),
         Content::Zeros { element, shape } => {
             let header = Header::new(*element, shape.clone());
-            let allocation = memory.allocate(header.data_bytes().unwrap_or(u64::MAX), purpose)?;
+            let allocation = allocate(header.data_bytes().unwrap_or(u64::MAX))?;
             Ok((header, allocation))
         }
     }
 }
 
-fn load(memory: &Memory, path: &Path, purpose: Purpose) -> Result<(Header, Arc<Allocation>), Error> {
+fn load(
+    path: &Path,
+    allocate: impl FnOnce(u64) -> Result<Arc<Allocation>, Error>,
+) -> Result<(Header, Arc<Allocation>), Error> {
     let refuse = |problem: String| Error::Array { path: path.into(), problem };
     let mut file = File::open(path).map_err(|error| refuse(error.to_string()))?;
     let mut header = Header::read(&mut file).map_err(refuse)?;
@@ -200,7 +207,7 @@ fn load(memory: &Memory, path: &Path, purpose: Purpose) -> Result<(Header, Arc<A
     if rest.is_some_and(|rest| rest < size) {
         return Err(cut_short());
     }
-    let allocation = memory.allocate(size, purpose)?;
+    let allocation = allocate(size)?;
     // SAFETY: the allocation is new, so nothing else knows its address.
     unsafe {
         allocation.with_bytes(|bytes| {

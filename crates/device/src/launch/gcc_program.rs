@@ -42,6 +42,7 @@ impl GccProgram {
             dynamic_lds_bytes: 0,
             stack_bytes: None,
             arguments: Vec::new(),
+            placed: Vec::new(),
         };
         let (host, ring) = Host::for_gcc(memory)?;
         let (arguments, queue) = (arguments(device, words, ring, stack_bytes)?, place(memory, "queue", &queue())?);

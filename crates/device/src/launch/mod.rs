@@ -5,6 +5,7 @@ mod binding;
 mod element;
 mod gcc_program;
 mod npy;
+mod placed;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub use argument::{Argument, Content};
 pub(crate) use binding::Bound;
 pub use binding::Output;
 pub use gcc_program::GccProgram;
+pub use placed::PlacedBuffer;
 
 use crate::printing::{DEFAULT_BUFFER_BYTES, Host};
 use crate::{Console, Device, Error, Outcome};
@@ -46,6 +48,7 @@ pub struct Launch {
     /// For each work-item, in place of what the kernel asks for.
     pub stack_bytes: Option<u32>,
     pub arguments: Vec<Argument>,
+    pub placed: Vec<PlacedBuffer>,
 }
 
 /// A dispatch that is ready to run, and the buffers to save afterwards.
@@ -69,8 +72,11 @@ impl Prepared {
 impl Launch {
     /// Loads `code`, which came from the file `name`, and sets up its kernel number `kernel`.
     pub fn prepare(&self, device: &Device, name: &str, code: CodeObject, kernel: usize) -> Result<Prepared, Error> {
+        let outputs = placed::place(device, &self.placed)?;
         let kernel = Kernel::new(Program::load(&device.memory, name, Arc::new(code), |_| None)?, kernel);
-        self.set_up(device, kernel, |kernel| binding::bind(device, kernel, &self.arguments))
+        let mut prepared = self.set_up(device, kernel, |kernel| binding::bind(device, kernel, &self.arguments))?;
+        prepared.outputs.extend(outputs);
+        Ok(prepared)
     }
 
     /// `bind` gives the explicit arguments. It is called once the shape is known to be right.
@@ -179,9 +185,11 @@ impl Device {
     /// The buffers of a prepared launch or replay, in an order that is the same each time.
     pub(crate) fn buffers(&self) -> Vec<Arc<Allocation>> {
         let mut buffers = self.memory.allocations();
-        buffers.retain(|buffer| {
-            matches!(buffer.purpose.kind, AllocationKind::Device | AllocationKind::HostVisible)
-                && (buffer.purpose.argument.is_some() || buffer.is_lent() && buffer.purpose.name.is_none())
+        buffers.retain(|buffer| match (buffer.purpose.kind, buffer.purpose.name.as_deref()) {
+            (AllocationKind::Device | AllocationKind::HostVisible, _) if buffer.purpose.argument.is_some() => true,
+            (AllocationKind::Device, name) => buffer.is_lent() && name != Some(wavetrap_print::HEAP_NAME),
+            (AllocationKind::HostVisible, None) => buffer.is_lent(),
+            _ => false,
         });
         buffers.sort_by_key(|buffer| buffer.id);
         buffers

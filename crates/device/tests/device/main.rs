@@ -23,6 +23,7 @@ fn dispatch(device: &Device, code: Vec<u8>, groups: u32, block: u32, arguments: 
         dynamic_lds_bytes: 0,
         stack_bytes: None,
         arguments: arguments.iter().map(|argument| argument.parse().unwrap()).collect(),
+        placed: Vec::new(),
     };
     launch.prepare(device, "test", CodeObject::parse(code).unwrap(), 0).unwrap().dispatch
 }
