@@ -65,6 +65,8 @@ struct Context {
     parameters: OnceLock<Vec<wavetrap_code::Argument>>,
     /// GCC runs one thread in each wave, with the lanes as its vector unit, and fences more loosely than LLVM.
     is_from_gcc: bool,
+    /// Its metadata names no language, as clang's does.
+    may_be_from_triton: bool,
     is_muted: AtomicBool,
     turn: races::Turn,
     model: races::Model,
@@ -132,6 +134,7 @@ impl Checkers {
             sample_groups: scope.sample_groups.unwrap_or(u64::MAX).max(1),
             follows_writes: scope.device_checks.has(Check::Uninit),
             is_from_gcc: dispatch.group_size[..2] == [1, 64] && kernel.arguments().is_empty(),
+            may_be_from_triton: kernel.metadata.as_ref().is_some_and(|metadata| metadata.language.is_none()),
             is_muted: AtomicBool::new(false),
             turn: ledger.begin(stream, Some(dispatch)),
             model: races::Model::of(dispatch),

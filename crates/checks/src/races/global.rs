@@ -15,6 +15,7 @@ use wavetrap_model::Related;
 
 use super::order::{Handed, Ledger, Offer, Turn};
 use super::report::{Earlier, Reason, Verdict, report_copy};
+use super::spare::SpareReads;
 use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE};
 use super::{GroupState, Races, Visit, WaveState, is_checked};
 use crate::runs::{Run, Runs};
@@ -264,7 +265,7 @@ impl Races {
         for run in &runs.runs {
             touch(shadow, run, visit.stamp, context.turn.floor, |old, place, bytes| {
                 if old != last.0 || last.1 == Verdict::Agrees {
-                    last = (old, self.global_pair(visit, wave, old, place, bytes));
+                    last = (old, self.global_pair(visit, (wave, &mut group.spare_reads), old, place, bytes));
                     has_seen_flag |= old.kind().is_atomic();
                     has_raced |= last.1 == Verdict::Race;
                 }
@@ -282,7 +283,14 @@ impl Races {
     }
 
     #[inline(always)]
-    fn global_pair(&mut self, visit: &mut Visit, wave: &WaveState, old: Stamp, place: u64, bytes: u64) -> Verdict {
+    fn global_pair(
+        &mut self,
+        visit: &mut Visit,
+        (wave, spare): (&WaveState, &mut SpareReads),
+        old: Stamp,
+        place: u64,
+        bytes: u64,
+    ) -> Verdict {
         let (context, time) = (visit.context, Time(old.narrow()));
         let is_neighbour = context.is_neighbour(old.wide(), wave.number);
         let mut reason = if is_neighbour { Reason::NoBarrier } else { Reason::NoHandOver };
@@ -301,14 +309,14 @@ impl Races {
                 Verdict::Harmless
             };
         }
-        self.global_clash(visit, wave, (old, place, bytes), reason)
+        self.global_clash(visit, (wave, spare), (old, place, bytes), reason)
     }
 
     #[inline(never)]
     fn global_clash(
         &mut self,
         visit: &mut Visit,
-        wave: &WaveState,
+        (wave, spare): (&WaveState, &mut SpareReads),
         (old, place, bytes): (Stamp, u64, u64),
         mut reason: Reason,
     ) -> Verdict {
@@ -329,12 +337,11 @@ impl Races {
         if is_hosts || task.dispatch.is_none() && visit.synchronises {
             return Verdict::Harmless;
         }
-        self.judge(
-            visit,
-            &Earlier::in_task(old, task, place, bytes),
-            reason,
-            context.model.stores_are_marked && !is_neighbour,
-        )
+        let earlier = Earlier::in_task(old, task, place, bytes);
+        if matches!(reason, Reason::NoBarrier) && self.hold_spare_read(visit, spare, &earlier) {
+            return Verdict::Harmless;
+        }
+        self.judge(visit, &earlier, reason, context.model.stores_are_marked && !is_neighbour)
     }
 
     pub(super) fn mark_storing(&mut self, context: &Context, is_storing: bool) {

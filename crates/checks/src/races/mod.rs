@@ -8,6 +8,7 @@ mod intent;
 mod lds;
 mod order;
 mod report;
+mod spare;
 mod spelling;
 mod stamp;
 
@@ -115,6 +116,7 @@ pub struct GroupState {
     arriving: Knowledge,
     released: Knowledge,
     lds: lds::Cells,
+    spare_reads: spare::SpareReads,
     /// No wave has written L2 back in this phase or since.
     dirty_phase: u32,
     pub has_raced: bool,
@@ -126,6 +128,7 @@ impl GroupState {
         let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
         self.arriving = Knowledge { lds: [self.lds.start(); 2 * MOST_WAVES], ..Knowledge::default() };
         (self.released, self.dirty_phase, self.has_raced) = (self.arriving, 0, false);
+        self.spare_reads.clear();
         self.waves.clear();
         self.waves.extend((first..).take(count).map(|number| WaveState {
             number: if number < task.waves.end.into() { number as u32 } else { 0 },
@@ -209,6 +212,8 @@ pub struct Races {
     /// By `Site::id`.
     sites: Vec<SiteState>,
     intents: FxHashMap<u64, (Intent, Option<usize>)>,
+    /// By the address of a load.
+    outlets: FxHashMap<u64, Option<spare::Outlets>>,
     /// An atomic in global memory whose acquire must wait until it has happened.
     unfinished: Option<global::Unfinished>,
     storing: Option<Arc<Storing>>,
@@ -250,6 +255,9 @@ impl Races {
         site.moves |= site.last.0 == here.0 && site.last.1 != here.1;
         site.is_wide |= !runs.is_one_word();
         (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
+        if context.may_be_from_triton && !kind.is_read() {
+            self.flow = group.spare_reads.note_write(context, at);
+        }
         // HIP reaches `volatile` LDS with flat accesses, whose cache bits are those of atomics.
         if matches!(kind, Kind::MarkedRead | Kind::MarkedWrite)
             && access.allocation.is_none()

@@ -45,6 +45,7 @@ pub struct Earlier {
     pub bytes: u64,
 }
 
+pub const NO_BARRIER: &str = "no barrier lies between them";
 const NO_EVENT: &str =
     "they come from different queues, or from a queue and a copy, with no signal or wait between them";
 /// Without this, a race across a correct `barrier()` reads as a false alarm.
@@ -130,14 +131,14 @@ impl Races {
                 (Reason::NoBarrier | Reason::InFlight(_), _) => "another wave",
                 _ => "another work-group",
             };
-            let (place, article) = (names::place(context, access.allocation, address), if old.is_atomic() { "an" } else { "a" });
-            finding.message = format!("{} of {place} races with {article} {} by {by}", new.noun(), old.noun());
+            let place = names::place(context, access.allocation, address);
+            finding.message = format!("{} of {place} races with {} by {by}", new.noun(), old.with_article());
             finding.address = Some(Address(address));
             finding.related = vec![earlier.related(context, format!("the other {}", old.noun()))];
             finding.related.retain(|_| earlier.who.is_some());
             let generation = at.site.instruction.target.generation();
             finding.notes = vec![match reason {
-                Reason::NoBarrier => "no barrier lies between them".into(),
+                Reason::NoBarrier => NO_BARRIER.into(),
                 Reason::InFlight(counter) => format!(
                     "a barrier lies between them, but the other {} was still in flight there: {} is missing before it",
                     old.noun(),
@@ -199,7 +200,7 @@ impl Races {
         }
         let (cause, address) = (Cause { kind: FindingKind::Race, pc: at.site.pc, detail: 1 }, access.address(second));
         let occurrence = context.occurrence(at, Some(lanes_touching(access, address, address + 1)));
-        self.flow = context.findings.record(cause, occurrence, |finding, _, is_example| {
+        let flow = context.findings.record(cause, occurrence, |finding, _, is_example| {
             if is_example {
                 let place = names::place(context, access.allocation, address);
                 finding.message =
@@ -207,6 +208,7 @@ impl Races {
                 finding.address = Some(Address(address));
             }
         });
+        self.flow = self.flow.max(flow);
     }
 }
 

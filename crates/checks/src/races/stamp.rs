@@ -77,6 +77,10 @@ impl Kind {
             _ => "write",
         }
     }
+
+    pub fn with_article(self) -> String {
+        format!("{} {}", if self.is_atomic() { "an" } else { "a" }, self.noun())
+    }
 }
 
 /// From the top: the maker, the time, the instruction, the kind, and which bytes of the word. Zero is no access.
