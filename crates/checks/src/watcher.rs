@@ -133,6 +133,7 @@ impl Watcher {
         }
         if context.checks.has(Check::Uninit) {
             flow = flow.max(self.uninit.instruction(context, at, &plan.uninit, &mut wave.uninit));
+            flow = flow.max(uninit::check_copies(context, at));
         }
         if plan.queues != 0 {
             wave.flight.issue(plan.queues);

@@ -6,15 +6,15 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use wavetrap_emulator::{Access, Allocation, AllocationKind, lanes_of};
-use wavetrap_isa::op::{Action, Atomic, Op};
+use wavetrap_emulator::{Access, Allocation, AllocationKind, At, lanes_of};
+use wavetrap_isa::op::{Action, Atomic, MemoryOp, Op, Transfer};
 
 use super::table::{Origin, Taint};
 use super::{Sink, Source, Step};
 use crate::Ledger;
 use crate::code::Code;
 use crate::registers::{self, TRANSIT};
-use crate::runs::{Run, moves_bytes, place_in_data};
+use crate::runs::{Run, moves_bytes, place_in_data, stored_byte};
 use crate::shadow::Shadow;
 
 /// A byte's state: one of these, or an [`Origin`], which is never so small.
@@ -179,6 +179,16 @@ pub fn copy(
     }
 }
 
+/// Whether that half of a lane's data is 0.0 or -0.0.
+fn adds_zero(at: At, access: &Access, lane: usize, half: usize) -> bool {
+    let byte = |index| stored_byte(at, access, lane, 2 * half + index);
+    byte(0) == Some(0) && matches!(byte(1), Some(0 | 0x80))
+}
+
+fn is_formatted(at: At) -> bool {
+    matches!(at.site.op, Op::Memory(op) if matches!(op.transfer, Transfer::Formatted { .. }))
+}
+
 impl Step<'_> {
     /// The first register of the data, and whether any of it is undefined.
     #[inline(always)]
@@ -186,7 +196,7 @@ impl Step<'_> {
         let first = registers::of_operand(access.source).unwrap_or(TRANSIT);
         let words = usize::from(access.first_byte / 4)..usize::from(access.first_byte + access.bytes).div_ceil(4);
         let undefined = words.fold(0, |lanes, word| lanes | self.table.lanes.get(first + word).copied().unwrap_or(0));
-        (first, undefined & access.lanes != 0 && moves_bytes(self.at))
+        (first, undefined & access.lanes != 0 && (moves_bytes(self.at) || is_formatted(self.at)))
     }
 
     #[inline]
@@ -215,6 +225,10 @@ impl Step<'_> {
     fn load(&mut self, access: &Access, marks: &Marks) {
         let first = match (registers::of_operand(access.destination), self.at.site.op) {
             (Some(first), _) if moves_bytes(self.at) => first,
+            (Some(first), Op::Memory(op)) if matches!(op.transfer, Transfer::Transposed { .. }) => {
+                return self.load_transposed(access, marks, &op, first);
+            }
+            (Some(first), _) if is_formatted(self.at) => return self.load_formatted(access, marks, first),
             (None, Op::Memory(op)) if op.to_lds => TRANSIT,
             _ => return,
         };
@@ -233,6 +247,36 @@ impl Step<'_> {
                 };
                 let (word, shift) = place_in_data(self.at, access, byte);
                 self.table.set_bits(first + word, 1 << lane, 0xff << shift, Taint { bits: !0, origin });
+            }
+        }
+    }
+
+    fn load_transposed(&mut self, access: &Access, marks: &Marks, op: &MemoryOp, first: usize) {
+        let Some(layout) = op.transposition(self.at.wave.lanes()) else { return };
+        for lane in lanes_of(self.at.wave.exec()) {
+            for item in 0..layout.items() {
+                let (from, bit) = (layout.source(lane, item), item * layout.bits);
+                let byte = (from.item * layout.bits / 8).wrapping_sub(access.first_byte.into());
+                if access.lanes >> from.lane & 1 == 0 || byte >= access.bytes.into() {
+                    continue;
+                }
+                let state = marks.get(access.address(from.lane) + byte as u64);
+                if state != WRITTEN {
+                    let (origin, bits) = (self.origin_of(access, state), u32::MAX >> (32 - layout.bits) << (bit % 32));
+                    self.table.set_bits(first + bit / 32, 1 << lane, bits, Taint { bits, origin });
+                }
+            }
+        }
+    }
+
+    /// The format is not known here. The first component stands for the element, since the others may be constants.
+    fn load_formatted(&mut self, access: &Access, marks: &Marks, first: usize) {
+        let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
+        for lane in lanes_of(access.lanes) {
+            let start = access.address(lane);
+            if (start..start + u64::from(access.bytes)).all(|address| marks.get(address) != WRITTEN) {
+                let origin = self.origin_of(access, marks.get(start));
+                self.table.set_bits(first, 1 << lane, bits, Taint { bits, origin });
             }
         }
     }
@@ -260,7 +304,7 @@ impl Step<'_> {
         let (mut reported, mut cause) = (0, Origin(0));
         for lane in lanes_of(access.lanes) {
             for byte in 0..usize::from(access.bytes) {
-                let (word, shift) = place_in_data(self.at, access, byte);
+                let (word, shift) = place_in_data(self.at, access, if is_formatted(self.at) { 0 } else { byte });
                 let (Taint { bits, origin }, address) =
                     (self.table.get(first + word, lane), access.address(lane) + byte as u64);
                 let is_reported = is_result && bits >> shift & 0xff != 0 && origin.is_computed();
@@ -283,15 +327,23 @@ impl Step<'_> {
         // An `and` may be how bits are cleared in the first place.
         let computes = !matches!(atomic, Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::MaskOr);
         let (mut reported, mut cause) = (0, Origin(0));
-        for lane in lanes_of(access.lanes) {
-            let (start, end) = (access.address(lane), access.address(lane) + u64::from(access.bytes));
+        // The halves of a packed addition are two values.
+        let (parts, bytes) = if atomic == Atomic::PackedAdd { (2, 2) } else { (1, u64::from(access.bytes)) };
+        for (lane, part) in lanes_of(access.lanes).flat_map(|lane| (0..parts).map(move |part| (lane, part))) {
+            let (start, bits) =
+                (access.address(lane) + part * bytes, if parts == 2 { 0xffff << (16 * part) } else { !0 });
+            let end = start + bytes;
             // Narrow atomics are built on their word, whose other bytes may be unwritten.
             let old = (start..end)
                 .all(|address| marks.get(address) != WRITTEN)
                 .then(|| self.origin_of(access, marks.get(start)));
             if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)).filter(|_| computes) {
                 (0..usize::from(access.bytes) / 4)
-                    .for_each(|word| self.table.set(first + word, 1 << lane, Taint { bits: !0, origin }));
+                    .for_each(|word| self.table.set_bits(first + word, 1 << lane, bits, Taint { bits, origin }));
+            }
+            // A packed addition to one value adds zero to its neighbour, which may be padding.
+            if parts == 2 && adds_zero(self.at, access, lane, part as usize) {
+                continue;
             }
             let new = old.or((self.operand.0 >> lane & 1 != 0).then_some(self.operand.1)).filter(|_| computes);
             match new.map(|origin| origin.computed_if(true)) {

@@ -3,6 +3,7 @@
 //! Reading or copying one is no error: structures have padding, and compilers save registers that hold nothing. It is
 //! reported when it decides a branch or an address, or when something computed from it is stored to global memory.
 
+mod matrix;
 mod memory;
 mod rules;
 mod step;
@@ -17,6 +18,7 @@ use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_model::FindingKind;
 
+pub use matrix::check_copies;
 pub use memory::{Marks, PrivateMarks, WRITTEN, copy};
 pub use summary::Summary;
 pub use table::Table;

@@ -143,22 +143,28 @@ impl Step<'_> {
             Op::Scalar(op) => self.scalar(&op),
             Op::Lane(op) => self.lane(op),
             Op::Convert(op) => self.convert(op.value_sources),
-            Op::Memory(_) | Op::Control(_) => {
+            Op::Matrix(op) => self.product(&op),
+            Op::Memory(_) | Op::Control(_) | Op::Unsupported => {
                 site.effects.reads.iter().for_each(|usage| self.check(usage));
                 let lanes = if site.effects.routing == Routing::PerLane { wave.exec() } else { !0 };
                 site.effects.writes.iter().for_each(|usage| self.define(usage, lanes));
             }
-            _ => self.whole_wave(),
         }
     }
 
     fn define(&mut self, usage: &Use, lanes: u64) {
-        for register in registers::numbers(usage) {
-            if usage.bits == !0 || self.table.is_uniform(register, lanes) {
-                self.table.set_bits(register, lanes, usage.bits, Taint::default());
-            } else {
-                lanes_of(lanes).for_each(|lane| self.table.set_bits(register, 1 << lane, usage.bits, Taint::default()));
-            }
+        registers::numbers(usage).for_each(|register| self.write_lanes(register, lanes, usage.bits, Taint::default()));
+    }
+
+    /// Replaces these bits, in lanes whose other bits may differ.
+    pub(super) fn write_lanes(&mut self, register: usize, lanes: u64, bits: u32, taint: Taint) {
+        if lanes == 0 && is_vector(register) {
+            return;
+        }
+        if bits == !0 || self.table.is_uniform(register, lanes) {
+            self.table.set_bits(register, lanes, bits, taint);
+        } else {
+            lanes_of(lanes).for_each(|lane| self.table.set_bits(register, 1 << lane, bits, taint));
         }
     }
 
@@ -317,11 +323,12 @@ impl Step<'_> {
                 let index = wave.scalar(Sreg::M0) as usize;
                 self.move_indexed(from, to, [source, destination].map(|is_indexed| index * usize::from(is_indexed)));
             }
-            (LaneOp::SwapRegisters, _) => {
-                for lane in lanes_of(exec) {
-                    let (old, new) = (self.table.get(to, lane), get(self.table, lane));
-                    self.table.set(to, 1 << lane, new);
-                    from.into_iter().for_each(|from| self.table.set(from, 1 << lane, old));
+            (LaneOp::SwapRegisters | LaneOp::SwapRows(_), _) => {
+                let distance = if let LaneOp::SwapRows(width) = op { usize::from(width) } else { 0 };
+                for lane in (0..wave.lanes()).filter(|lane| lane & distance == 0) {
+                    let (old, new) = (self.table.get(to, lane + distance), get(self.table, lane));
+                    self.table.set(to, exec & 1 << (lane + distance), new);
+                    from.into_iter().for_each(|from| self.table.set(from, exec & 1 << lane, old));
                 }
             }
             (_, Some(routes)) if site.effects.writes.len() == 1 => {
@@ -376,17 +383,5 @@ impl Step<'_> {
                 registers::numbers(usage).for_each(|at| self.table.set_bits(at, 1 << lane, usage.bits, taint));
             }
         }
-    }
-
-    /// Matrix operations, whose tiles are often padded with what was never written. Their result is undefined only if
-    /// a whole operand is.
-    fn whole_wave(&mut self) {
-        let (effects, all) = (&self.at.site.effects, u64::MAX >> (64 - self.at.wave.lanes()));
-        let is_blank = |register: usize| self.table.lanes[register] == all && self.table.get(register, 0).bits == !0;
-        let blank =
-            effects.reads.iter().find(|usage| usage.role == Role::Value && registers::numbers(usage).all(is_blank));
-        let origin = blank.map(|usage| self.table.get(registers::number(usage.first), 0).origin.computed_if(true));
-        let taint = origin.map_or(Taint::default(), |origin| Taint { bits: !0, origin });
-        effects.writes.iter().flat_map(registers::numbers).for_each(|register| self.table.set(register, all, taint));
     }
 }

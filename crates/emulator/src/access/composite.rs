@@ -1,7 +1,7 @@
 //! Accesses that are made of plain ones and a step before or after: transposing loads, blocks of registers, LDS
 //! operations with a second address, and the append counter.
 
-use wavetrap_isa::op::{Action, MemoryOp, Space, Transfer, Type};
+use wavetrap_isa::op::{Action, MemoryOp, Transfer, Type};
 use wavetrap_isa::{Operand, Sreg};
 
 use super::{Plan, fast, formatted, general};
@@ -24,20 +24,15 @@ pub(super) fn lower(lowering: &mut Lowering, mut plan: Plan, mut sources: [Sourc
             sources[3] = lowering.scalar_source(instruction.addressing.scalar_offset, Type::U32)?;
             formatted::lower(lowering, plan, sources, registers)?;
         }
-        Transfer::Transposed { element_bits } => {
-            // In gfx12's wave64 the lower lanes load, and the upper ones get half of each column.
-            let is_shared = op.space == Space::Global && lowering.file.halves == 2;
+        Transfer::Transposed { .. } => {
+            let is_shared = op.transposition(instruction.wave_size.lanes()).is_some_and(|it| it.is_shared);
             let (loaded, dst) = (lowering.temporary(dwords)?, lowering.row(data, dwords >> u16::from(is_shared))?);
             if is_shared {
                 lowering.emit(load_in_lower_lanes, &sources).to(loaded).plan = plan;
             } else {
                 fast::emit(lowering, plan, &sources, loaded);
             }
-            lowering
-                .emit(transpose, &[Source::vector(loaded)])
-                .to(dst)
-                .with([element_bits.into(), is_shared.into()])
-                .plan = plan;
+            lowering.emit(transpose, &[Source::vector(loaded)]).to(dst).plan = plan;
         }
         Transfer::Block => {
             // The address may be among the registers that are loaded.
@@ -100,17 +95,14 @@ fn load_in_lower_lanes(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Nex
     next
 }
 
-/// A group of lanes has loaded a matrix row by row, with a column for each of those lanes.
 fn transpose(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
-    let (op, bits, is_shared) = (&uop.plan.op, uop.extra[0] as usize, uop.extra[1] != 0);
-    let (columns, loaded) = (if op.space == Space::Lds { 16 } else { 8 }, 8 * usize::from(op.bytes) / bits);
-    let (lanes, count) = if is_shared { (32, loaded / 2) } else { (64, loaded) };
+    let Some(layout) = uop.plan.op.transposition(wave.lanes()) else { return uop.next() };
+    let (bits, count) = (layout.bits, layout.items());
     for lane in lanes_of(wave.exec()) {
-        let (group, first_row) = (lane % lanes / columns * columns, lane / lanes * count);
-        let column = (0..count).fold(0u128, |column, row| {
-            let index = (first_row + row) * columns + lane % columns;
-            let word = |register| uop.src[0].lane(wave, register, group + index / loaded);
-            column | u128::from(packed_bits(word, index % loaded * bits, bits)) << (row * bits)
+        let column = (0..count).fold(0u128, |column, item| {
+            let from = layout.source(lane, item);
+            let word = |register| uop.src[0].lane(wave, register, from.lane);
+            column | u128::from(packed_bits(word, from.item * bits, bits)) << (item * bits)
         });
         (0..count * bits / 32).for_each(|word| wave.lanes_mut(uop.dst, word)[lane] = (column >> (32 * word)) as u32);
     }

@@ -203,6 +203,11 @@ impl MatrixOp {
         usize::from(set) * 2 * self.input_items(0) % 32
     }
 
+    /// Of a sparse product: the bits of `src[2]` that hold the indices.
+    pub fn index_bits(&self, instruction: &Instruction) -> u32 {
+        u32::MAX >> (32 - 2 * self.input_items(0)) << self.first_index_bit(instruction)
+    }
+
     /// Of a scaled product: where the scale of A (0) or B (1) starts in its register.
     pub fn scale_bit(&self, instruction: &Instruction, input: usize) -> usize {
         let modifiers = &instruction.modifiers;

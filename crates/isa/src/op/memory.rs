@@ -1,5 +1,6 @@
 //! Loads, stores and atomics, in every address space.
 
+use super::Place;
 use super::types::Type;
 use crate::{Encoding, Generation, Instruction, Isa, Operand};
 
@@ -100,7 +101,40 @@ pub struct MemoryOp {
     pub transfer: Transfer,
 }
 
+/// How a transposing load deals its elements out. A group of lanes loads a matrix row by row, and each gets a column.
+#[derive(Clone, Copy, Debug)]
+pub struct Transposition {
+    /// Of one element.
+    pub bits: usize,
+    columns: usize,
+    /// How many elements one lane loads.
+    loaded: usize,
+    /// In gfx12's wave64 the lower lanes load, and the upper ones get half of each column.
+    pub is_shared: bool,
+}
+
+impl Transposition {
+    /// How many elements a lane gets.
+    pub fn items(&self) -> usize {
+        self.loaded >> usize::from(self.is_shared)
+    }
+
+    /// Which lane has loaded an element of `lane`'s result, and as which of its own.
+    pub fn source(&self, lane: usize, item: usize) -> Place {
+        let (lanes, columns) = (if self.is_shared { 32 } else { 64 }, self.columns);
+        let index = (lane / lanes * self.items() + item) * columns + lane % columns;
+        Place { item: index % self.loaded, lane: lane % lanes / columns * columns + index / self.loaded }
+    }
+}
+
 impl MemoryOp {
+    pub fn transposition(&self, wave_lanes: usize) -> Option<Transposition> {
+        let Transfer::Transposed { element_bits } = self.transfer else { return None };
+        let (bits, is_lds) = (usize::from(element_bits), self.space == Space::Lds);
+        let (columns, loaded) = (if is_lds { 16 } else { 8 }, 8 * usize::from(self.bytes) / bits);
+        Some(Transposition { bits, columns, loaded, is_shared: !is_lds && wave_lanes == 64 })
+    }
+
     pub const fn plain(space: Space, action: Action, bytes: u8) -> MemoryOp {
         let (signed, adds_lane, to_lds) = (false, false, false);
         MemoryOp {

@@ -21,7 +21,7 @@ pub use effects::{DataFlow, Effects, Register, Role, Routing, Use};
 pub use format::Format;
 pub use lane::LaneOp;
 pub use matrix::{MatrixOp, Place};
-pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer};
+pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer, Transposition};
 pub use scalar::{Logic, ScalarFunc, ScalarOp};
 pub use types::Type;
 
