@@ -460,3 +460,27 @@ kernel void other_wave_still_stores(global int *data, global int *flag, global i
     }
 }
 #endif
+
+#if __gfx803__ || __gfx900__ || __gfx90a__ || __gfx1030__
+#define GRID_BARRIER(groups) if (L == 0) __builtin_amdgcn_ds_gws_barrier(groups - 1, 0)
+
+// launch: --grid 40 --block 128 i32[10240]
+// expect: race
+kernel void rounds_of_a_grid(global int *data) {
+    for (int round = 0; round < 3; round++) {
+        data[round % 2 * 5120 + 128 * G + L] += data[(round + 1) % 2 * 5120 + 128 * ((G + 7) % 40) + L] + 1; // here
+        FENCE(RELEASE, "agent");
+        __builtin_amdgcn_s_barrier();
+        if (round != EITHER(1, 3)) GRID_BARRIER(40);
+        __builtin_amdgcn_s_barrier();
+        FENCE(ACQUIRE, "agent");
+    }
+    WHEN_MENDED(if (data[128 * G + L] != 4) __builtin_trap());
+}
+
+// launch: --grid 4 --block 64
+// expect: deadlock
+kernel void one_group_skips_the_grid_barrier() {
+    if (G < EITHER(3, 4)) GRID_BARRIER(4); // here
+}
+#endif

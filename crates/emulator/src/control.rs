@@ -81,10 +81,13 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Lowered {
             lowering.emit(signal_barrier, &[]);
             ending(lowering, wait_at_barrier, Source::ZERO);
         }
-        BarrierSignal { .. } if instruction.src[0] != WORK_GROUP_BARRIER => {
-            return Err(Fault::Unsupported("named barriers"));
+        BarrierState => {
+            require_work_group_barrier(lowering)?;
+            lowering.emit(barrier_state, &[]).to_scalar(dst);
         }
+        GridBarrier => crate::grid_barrier::lower(lowering)?,
         BarrierSignal { reports_first } => {
+            require_work_group_barrier(lowering)?;
             lowering.emit(signal_barrier, &[]).to_scalar(if reports_first { hidden::SCC } else { hidden::SINK });
         }
         BarrierWait => ending(lowering, wait_at_barrier, Source::ZERO),
@@ -124,6 +127,20 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Lowered {
                 set_mode(lowering, Source::constant(INDEXING.into()), 0, INDEXING);
             }
         }
+    }
+    Ok(())
+}
+
+/// The others belong to the trap handler, or to later chips.
+fn require_work_group_barrier(lowering: &mut Lowering) -> Lowered {
+    const OTHERS: Fault = Fault::Unsupported("named barriers");
+    let check: Handler = |wave, uop, context| {
+        if wave.scalar(Sreg::M0) & 31 == 31 { uop.next() } else { context.fault(wave, uop, OTHERS) }
+    };
+    match lowering.site.instruction.src[0] {
+        WORK_GROUP_BARRIER => {}
+        Operand::Scalar { first: Sreg::M0, .. } => _ = lowering.emit(check, &[]),
+        _ => return Err(OTHERS),
     }
     Ok(())
 }
@@ -226,6 +243,13 @@ fn signal_barrier(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         barrier.arrived += 1;
         release_barrier(context);
     }
+    uop.next()
+}
+
+fn barrier_state(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    const IS_VALID: u32 = 1;
+    let barrier = &context.group.barrier;
+    wave.scalars[usize::from(uop.scalar_dst)] = barrier.arrived << 16 | barrier.live << 4 | IS_VALID;
     uop.next()
 }
 

@@ -15,6 +15,7 @@ mod control;
 mod cross_lane;
 mod dispatch;
 mod fault;
+mod grid_barrier;
 mod group;
 mod hardware_registers;
 mod matrix;

@@ -110,6 +110,7 @@ impl Starter {
             wave.launched = u64::MAX >> (64 - (items - number * lanes).min(lanes));
             (wave.state, wave.pc, wave.resume, wave.mode) = (WaveState::Ready, self.entry, entry, self.mode);
             (wave.awaited_barrier, wave.announced, wave.polls) = (0, Announced::Nothing, Polls::default());
+            wave.grid_barrier_round = None;
             (wave.is_waiting, wave.waiting_for, wave.is_mid_block, wave.last_jump) = (false, 0, false, None);
             wave.calls.clear();
             self.set_scalars(wave, group);

@@ -92,6 +92,8 @@ pub struct Wave {
     pub(crate) file: RegisterFile,
     /// The barrier generation that ends its wait.
     pub(crate) awaited_barrier: u64,
+    /// Set while it waits at a grid barrier: how often that had been released when it arrived.
+    pub(crate) grid_barrier_round: Option<u64>,
     pub(crate) announced: Announced,
     pub(crate) polls: Polls,
     /// For how many more instructions `is_waiting` holds.
@@ -131,6 +133,7 @@ impl Wave {
             vectors: vec![Chunk::ZERO; chunks].into(),
             file,
             awaited_barrier: 0,
+            grid_barrier_round: None,
             announced: Announced::Nothing,
             polls: Polls::default(),
             waiting_for: 0,

@@ -51,9 +51,8 @@ impl Chip {
         code == self.target || is_generic(code) && code.isa() == self.target.isa()
     }
 
-    /// Before gfx942 and gfx11, HIP synchronises a grid through GWS, which the emulator lacks.
     pub fn has_cooperative_queues(self) -> bool {
-        matches!(self.target.isa(), Isa::Gfx942 | Isa::Gfx950) || self.target.generation() >= Generation::Gfx11
+        self.target.generation() >= Generation::Gfx9
     }
 
     /// Whether a runtime would choose code with this target id.

@@ -163,8 +163,12 @@ impl Varying {
         }
         let is_per_lane = effects.routing == Routing::PerLane;
         let active = if is_per_lane { step.exec } else { !0 };
-        let mut varies = matches!(op, Op::Control(ReadClock { .. } | MessageWithReply | GetHardwareRegister))
-            || step.reads.iter().any(|span| self.has(span));
+        let mut varies =
+            matches!(op, Op::Control(ReadClock { .. } | MessageWithReply | GetHardwareRegister | BarrierState))
+                || step.reads.iter().any(|span| self.has(span));
+        if varies && *op == Op::Control(GridBarrier) {
+            return None;
+        }
         for usage in &effects.reads {
             let lanes = if usage.role == Role::Exec { !0 } else { active };
             if registers::numbers(usage).any(|number| self.lanes[number] & lanes != 0) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{CodeCache, Next, Uop, block_key};
 use crate::access::Located;
+use crate::grid_barrier::GridBarriers;
 use crate::memory::AllocationCache;
 use crate::observer::Observers;
 use crate::wave::Announced;
@@ -18,6 +19,7 @@ pub(crate) struct Core {
     /// Made by the first matrix instruction.
     pub matrix: Option<Box<crate::matrix::Workspace>>,
     pub dispatch: Arc<Dispatch>,
+    pub grid_barriers: Arc<GridBarriers>,
     pub exact_bounds: bool,
     pub exact_matrices: bool,
     /// Clocks count instructions, and not time.

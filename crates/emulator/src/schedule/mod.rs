@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use placement::ParentCpu;
 use worker::{Schedule, Worker};
 
+use crate::grid_barrier::GridBarriers;
 use crate::{Dispatch, DispatchError, Group, Memory, Observer, SimdLevel, Site, Wave, WaveId, WaveState};
 
 /// A dispatch that ends sooner is not worth a thread.
@@ -71,6 +72,7 @@ struct Shared {
     /// How many more groups can be resident.
     room: AtomicU64,
     is_stopping: AtomicBool,
+    grid_barriers: Arc<GridBarriers>,
 }
 
 /// The waves, their LDS and the schedule at one moment. Global memory and observers are not in it.
@@ -110,6 +112,7 @@ impl Execution {
             next_group: AtomicU64::new(0),
             room: AtomicU64::new(dispatch.residency().groups),
             is_stopping: AtomicBool::new(false),
+            grid_barriers: Arc::new(GridBarriers::new(memory.clone())),
         };
         let (dispatch, observers) = (Arc::new(dispatch), Box::new(observers));
         let mut execution = Execution { dispatch, memory, options, observers, shared, workers: Vec::new() };
@@ -119,7 +122,7 @@ impl Execution {
 
     fn add_worker(&mut self) {
         let observers = (self.observers)(self.workers.len());
-        self.workers.push(Worker::new(&self.memory, &self.dispatch, &self.options, observers));
+        self.workers.push(Worker::new(&self.memory, &self.dispatch, &self.shared, &self.options, observers));
     }
 
     pub fn run(&mut self, limit: Limit) -> Stop {

@@ -76,6 +76,7 @@ impl Worker {
     pub fn new(
         memory: &Arc<Memory>,
         dispatch: &Arc<Dispatch>,
+        shared: &Shared,
         options: &Options,
         observers: Vec<Box<dyn Observer>>,
     ) -> Worker {
@@ -87,6 +88,7 @@ impl Worker {
             matrix: None,
             observers,
             dispatch: dispatch.clone(),
+            grid_barriers: shared.grid_barriers.clone(),
             exact_bounds: options.exact_bounds,
             exact_matrices: options.exact_matrices,
             is_deterministic: options.seed.is_some(),

@@ -71,6 +71,16 @@ fn small_floats() {
 
 #[test]
 #[rustfmt::skip]
+fn the_barrier_of_a_lone_wave() {
+    check("gfx1201", &[
+        ("s_get_barrier_state s8, -1; v_mov_b32 v8, s8", &[], &[0x11]),
+        ("s_mov_b32 m0, 31; s_barrier_signal_isfirst m0; s_cselect_b32 s8, 5, 6; v_mov_b32 v8, s8", &[], &[5]),
+    ]);
+    check("gfx90a", &[("ds_gws_init v0 gds; ds_gws_barrier v0 gds; v_mov_b32 v8, 7", &[0], &[7])]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn rounding_modes() {
     let tiny = bits(1e-20);
     check("gfx1030", &[

@@ -108,6 +108,10 @@ pub enum Control {
         reports_first: bool,
     },
     BarrierWait,
+    /// Reads how many waves a barrier has, and how many have signalled it.
+    BarrierState,
+    /// Waits until a given number of waves, of any work-groups, have arrived.
+    GridBarrier,
     Message,
     MessageWithReply,
     /// The shader clock, or the 100 MHz real-time one.
@@ -154,6 +158,10 @@ impl Control {
             "s_barrier_signal" => BarrierSignal { reports_first: false },
             "s_barrier_signal_isfirst" => BarrierSignal { reports_first: true },
             "s_barrier_wait" => BarrierWait,
+            "s_get_barrier_state" => BarrierState,
+            "ds_gws_barrier" => GridBarrier,
+            // It gives the count for the first round, which every `ds_gws_barrier` repeats.
+            "ds_gws_init" => Hint,
             "s_sendmsg" => Message,
             "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" => MessageWithReply,
             "s_memtime" => ReadClock { real_time: false },

@@ -214,8 +214,7 @@ impl Effects {
         instruction.src[..2].iter().for_each(|&input| self.read(input, Role::Value));
         self.reads.extend(usage(op.addend(instruction), Role::Value, bits));
         if op.is_sparse {
-            let indices = u32::MAX >> (32 - 2 * op.input_items(0)) << op.first_index_bit(instruction);
-            self.reads.extend(usage(instruction.src[2], Role::Value, indices));
+            self.reads.extend(usage(instruction.src[2], Role::Value, op.index_bits(instruction)));
         }
         for input in 0..2 {
             self.reads.extend(usage(instruction.src[3 + input], Role::Value, 0xff << op.scale_bit(instruction, input)));
@@ -322,7 +321,12 @@ impl Effects {
                 self.write(instruction.exec(), Role::Mask);
             }
             Control::BarrierSignal { reports_first: true } => self.write(SCC, Role::Mask),
-            Control::Message | Control::MessageWithReply | Control::ReadClock { .. } => {
+            Control::GridBarrier => {
+                self.read(M0, Role::Address);
+                self.read(instruction.addressing.vector, Role::Value);
+                self.counters.push(Counter::Lds);
+            }
+            Control::Message | Control::MessageWithReply | Control::ReadClock { .. } | Control::BarrierState => {
                 self.counters.push(scalar_counter(instruction.target.generation()));
             }
             // On gfx12 the cache controls are counted as loads and stores.
