@@ -1,0 +1,164 @@
+"""The helper as scripts use it, and kernels with a bug. Each bug must be reported at the line that ends in `# here`."""
+
+import contextlib
+import functools
+import importlib.util
+import inspect
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import triton
+import triton.language as tl
+import wavetrap_triton
+from kernels import close, normal
+from triton.runtime import driver
+
+
+def expect_finding(kernel, kind, launch, *phrases):
+    lines, first = inspect.getsourcelines(kernel.fn)
+    line = first + next(index for index, text in enumerate(lines) if text.rstrip().endswith("# here"))
+    with contextlib.redirect_stderr(io.StringIO()) as printed:
+        try:
+            launch()
+        except wavetrap_triton.LaunchError as error:
+            print(f"{error} (status {error.status})", file=sys.stderr)
+    for phrase in (f"error[{kind}]", f"usage.py:{line} ", "(status 3)", *phrases):
+        assert phrase in printed.getvalue(), f"no `{phrase}` in: {printed.getvalue()}"
+
+
+@triton.jit
+def shift(source, result, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(result + at, tl.load(source + at) + 1)  # here
+
+
+def check_overlap(target):
+    x = np.arange(1025, dtype=np.int32)
+    shift[(2,)](x[1:], x[1:], BLOCK=512)
+    shift[(1,)](x[:512], x[512:], BLOCK=512)
+    close(x, [0, *range(2, 513), 1, *range(3, 514), 1025], 0)
+    expect_finding(shift, "race", lambda: shift[(2,)](x[:-1], x[1:], BLOCK=512), "`source`")
+    expect_finding(shift, "out-of-bounds", lambda: shift[(1,)](x[:512], x[600:], BLOCK=512), "past `result`")
+
+
+@triton.jit
+def accumulate(x, total, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at) if EVEN else tl.load(x + at, mask=at < n, other=0)  # here
+    tl.atomic_add(total, tl.sum(values))
+
+
+def check_autotune(target):
+    def tuned_sum(is_even):
+        configs = [triton.Config({"BLOCK": block}, num_warps=warps) for block, warps in [(64, 1), (256, 2)]]
+        tune = triton.autotune(configs, key=["n"], reset_to_zero=["total"])
+        total = np.zeros(1, np.int32)
+        kernel = tune(triton.heuristics({"EVEN": is_even})(accumulate))
+        kernel[lambda meta: (triton.cdiv(meta["x"].size, meta["BLOCK"]),)](np.ones(320, np.int32), total, 320)
+        return total
+
+    close(tuned_sum(lambda given: given["n"] % given["BLOCK"] == 0), 320, 0)
+    # The first configuration, which is chosen, is right.
+    expect_finding(accumulate, "out-of-bounds", lambda: tuned_sum(lambda given: given["n"] % 64 == 0), "BLOCK=256")
+
+
+@triton.jit
+def through_memory(x, spare, y, N: tl.constexpr, WAITS: tl.constexpr):
+    at = tl.arange(0, N)
+    tl.store(spare + at, tl.load(x + at))
+    if WAITS:
+        tl.debug_barrier()
+    tl.store(y + at, tl.load(spare + (at + N // 4) % N))  # here
+
+
+def check_missing_barrier(target):
+    x, (spare, y) = normal(0, 1024), np.zeros((2, 1024), np.float32)
+    through_memory[(1,)](x, spare, y, 1024, True)
+    close(y, np.roll(x, -256), 0)
+    expect_finding(through_memory, "race", lambda: through_memory[(1,)](x, spare * 0, y, 1024, False))
+
+
+@triton.jit
+def count_up(count, copies, N: tl.constexpr):
+    old = tl.load(count)  # here
+    tl.store(count, old + 1)
+    tl.store(copies + tl.arange(0, N), old)
+
+
+def check_spare_waves(target):
+    """Every wave loads the count, and the first stores it. That matters only if the others use what they load."""
+    for seed in range(4):
+        wavetrap_triton.install(target, [f"--seed={seed}"], driver.active.command)
+        count, copies = np.full(1, 7, np.int32), np.zeros(256, np.int32)
+        count_up[(1,)](count, copies, 16)
+        shift[(1,)](copies, copies, BLOCK=32)
+        close(copies[14:18], [8, 8, 1, 1], 0)
+        expect_finding(count_up, "race", functools.partial(count_up[(1,)], count, copies, 256))
+
+
+@triton.jit
+def never_unlocks(lock):
+    while tl.atomic_cas(lock, 0, 1) == 1:  # here
+        pass
+
+
+@triton.jit
+def relaxed_lock(lock, total):
+    while tl.atomic_cas(lock, 0, 1, sem="relaxed") == 1:
+        pass
+    tl.store(total, tl.load(total) + 1)  # here
+    tl.atomic_xchg(lock, 0, sem="relaxed")
+
+
+def check_bad_locks(target):
+    expect_finding(never_unlocks, "deadlock", lambda: never_unlocks[(2,)](np.zeros(1, np.int32)))
+    expect_finding(relaxed_lock, "race", lambda: relaxed_lock[(2,)](*np.zeros((2, 1), np.int32), num_warps=1))
+
+
+@triton.jit(debug=True)
+def asserts(x, N: tl.constexpr):
+    tl.device_assert(tl.load(x + tl.arange(0, N)) < 100, "too large")  # here
+
+
+def check_assert(target):
+    asserts[(1,)](np.arange(64), 64)
+    expect_finding(asserts, "trap", lambda: asserts[(1,)](np.arange(64) + 37, 64))
+
+
+def output_of_script(target, name):
+    script = Path(__file__).with_name("scripts") / name
+    command = [sys.executable, wavetrap_triton.__file__, "--target", target, script]
+    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"WAVETRAP": driver.active.command})
+    assert run.returncode == 0 and "no findings in" in run.stderr, run.stderr
+    return run.stdout
+
+
+def check_print(target):
+    lines = output_of_script(target, "prints.py").splitlines()
+    assert lines[0] == "before" and lines[-1] == "after", lines
+    assert {" ".join(line.split()) for line in lines[1:-1]} == {
+        f"pid (0, 0, 0) idx ({index:2}) half: {index / 2:f}" for index in range(64)
+    }, lines
+
+
+def check_torch(target):
+    if importlib.util.find_spec("torch") is None:
+        print("skipped: torch is not installed")
+    else:
+        assert output_of_script(target, "with_torch.py") == "agrees\n"
+
+
+CASES = {
+    "overlap": check_overlap,
+    "autotune": check_autotune,
+    "missing_barrier": check_missing_barrier,
+    "spare_waves": check_spare_waves,
+    "bad_locks": check_bad_locks,
+    "assert": check_assert,
+    "print": check_print,
+    "torch": check_torch,
+}
