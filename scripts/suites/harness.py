@@ -164,6 +164,7 @@ class Suite:
             .end_amdgpu_metadata
         """.replace("\n            ", "\n")
         wave = ["-mwavefrontsize64"] * (is_rdna and lanes == 64)
+        wave += ["-Xclangas=-target-feature", "-Xclangas=+real-true16"] * bool(re.search(r"v\d+\.[lh]\b", body))
         return self.build([*for_gpu(target), "-x", "assembler", *wave], source)
 
     def launch(

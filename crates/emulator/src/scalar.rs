@@ -165,8 +165,9 @@ fn of_words(func: ScalarFunc, ty: Type) -> Option<Handler> {
         (MulHigh, true) => handler(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         (Min, false) => handler(|a: u32, b: u32| (a.min(b), a < b)),
         (Min, true) => handler(|a: i32, b: i32| (a.min(b), a < b)),
-        (Max, false) => handler(|a: u32, b: u32| (a.max(b), a > b)),
-        (Max, true) => handler(|a: i32, b: i32| (a.max(b), a > b)),
+        // A tie sets SCC, as the manuals say from CDNA 3 and RDNA 3.5 on. Older ones say that it does not.
+        (Max, false) => handler(|a: u32, b: u32| (a.max(b), a >= b)),
+        (Max, true) => handler(|a: i32, b: i32| (a.max(b), a >= b)),
         (Abs | AbsoluteDifference, _) => handler(|a: i32, b: i32| tested(a.wrapping_sub(b).wrapping_abs())),
         (Not, _) => handler(|a: u32| tested(!a)),
         (ShiftLeft, _) => handler(|a: u32, count: u32| tested(a << (count & 31))),

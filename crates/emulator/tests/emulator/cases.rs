@@ -235,3 +235,11 @@ fn unused_register_fields_are_ignored() {
         (".long 0xca100b00, 0x08080d01", &[3, 4], &[3, 4]),
     ]);
 }
+
+#[test]
+fn a_tie_sets_scc_for_the_maximum_alone() {
+    let scc_after = |name: &str| format!("{name} s8, 5, 5; s_cselect_b32 s8, 1, 0; v_mov_b32 v8, s8");
+    for (name, scc) in [("s_max_i32", 1), ("s_max_u32", 1), ("s_min_i32", 0), ("s_min_u32", 0)] {
+        check("gfx942", &[(&scc_after(name), &[], &[scc])]);
+    }
+}
