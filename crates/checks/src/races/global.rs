@@ -234,9 +234,14 @@ impl Races {
         let is_tracked = wave.number != 0 && is_checked(allocation) && context.checks.has(Check::Races);
         let Some(shadow) = is_tracked.then(|| context.ledger.shadow(allocation)).flatten() else { return };
         let counter = context.model.store_counter;
+        // `free` hands a block on to its next owner, although on RDNA it does not wait for the stores to it.
+        let mut frees = || {
+            let ask = || super::intent::is_in_allocator(&context.findings.locator, visit.at.site.pc);
+            kind.is_atomic() && *self.sites[visit.at.site.id].is_in_allocator.get_or_insert_with(ask)
+        };
         if !kind.is_read()
             && !wave.has_dirty_lines
-            && wave.stores.take_if(|(ticket, _)| *ticket <= visit.flight.settled(counter)).is_some()
+            && wave.stores.take_if(|(ticket, _)| *ticket <= visit.flight.settled(counter) || frees()).is_some()
         {
             wave.time = wave.time.next_tick();
         }

@@ -64,10 +64,17 @@ impl Intent {
     }
 }
 
-/// libgomp and newlib's heap lock peek at shared words without a lock, on purpose.
+/// libgomp, newlib's heap lock and HIP's `malloc` peek at shared words without a lock, on purpose.
 fn is_in_runtime(locator: &Locator, pc: u64) -> bool {
     let file = locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
     (file.contains("/libgomp/") || file.contains("/newlib/libc/machine/")) && !file.contains("/testsuite/")
+        || is_in_allocator(locator, pc)
+}
+
+/// In the device library's `malloc` or `free`.
+pub fn is_in_allocator(locator: &Locator, pc: u64) -> bool {
+    let Some(program) = locator.memory.program_at(pc) else { return false };
+    program.code.symbol_at(pc - program.base).is_some_and(|symbol| symbol.name.starts_with("__ockl_dm_"))
 }
 
 impl Code {

@@ -204,6 +204,7 @@ struct SiteState {
     /// It has touched more than one word at once.
     is_wide: bool,
     spelling: Option<Spelling>,
+    is_in_allocator: Option<bool>,
 }
 
 /// Of one worker.
