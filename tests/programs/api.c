@@ -66,7 +66,7 @@ static void agents(void) {
     FAILS(INVALID_ARGUMENT, hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, NULL));
     FAILS(INVALID_ARGUMENT, hsa_iterate_agents(NULL, NULL));
     FAILS(INVALID_ISA, hsa_isa_get_info_alt(BAD(hsa_isa_t), HSA_ISA_INFO_NAME, name));
-    for (int i = 0; i < 2; i++) EXPECT(hsa_amd_ipc_memory_detach(name) == HSA_STATUS_ERROR);
+    for (int i = 0; i < 2; i++) EXPECT(hsa_amd_interop_unmap_buffer(name) == HSA_STATUS_ERROR);
 }
 
 static hsa_signal_t new_signal(hsa_signal_value_t value) {
@@ -316,6 +316,27 @@ static void mappings(void) {
     OK(hsa_amd_vmem_address_free(range, 4 * PAGE));
 }
 
+static void sharing(void) {
+    int *own, *imported, *wrong, back[3];
+    hsa_amd_ipc_memory_t handle, nonsense = {{1}};
+    OK(hsa_amd_memory_pool_allocate(device_pool, sizeof back, 0, (void **)&own));
+    OK(hsa_amd_memory_fill(own, 7, 3));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_create(own, 4, &handle));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_create(back, sizeof back, &handle));
+    OK(hsa_amd_ipc_memory_create(own, sizeof back, &handle));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&nonsense, sizeof back, 0, NULL, (void **)&wrong));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, 1 << 20, 0, NULL, (void **)&wrong));
+    OK(hsa_amd_ipc_memory_attach(&handle, sizeof back, 1, &gpu, (void **)&imported));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_detach(own));
+    OK(hsa_amd_memory_fill(own, 8, 1));
+    OK(hsa_amd_memory_pool_free(own));
+    OK(hsa_memory_copy(back, imported, sizeof back));
+    EXPECT(back[0] == 8 && back[2] == 7);
+    OK(hsa_amd_ipc_memory_detach(imported));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_detach(imported));
+    FAILS(INVALID_ARGUMENT, hsa_amd_ipc_memory_attach(&handle, sizeof back, 0, NULL, (void **)&wrong));
+}
+
 int main(int argc, char **argv) {
     FAILS(NOT_INITIALIZED, hsa_iterate_agents(take_agent, NULL));
     OK(hsa_init());
@@ -327,6 +348,7 @@ int main(int argc, char **argv) {
     load(argv[1]);
     queues();
     mappings();
+    sharing();
     OK(hsa_executable_destroy(executable));
     OK(hsa_shut_down());
     FAILS(NOT_INITIALIZED, hsa_shut_down());

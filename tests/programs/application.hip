@@ -370,6 +370,22 @@ __global__ void use_shapes(Shape **shapes, int *areas) {
     delete shapes[threadIdx.x];
 }
 
+// Work-groups share the allocator's tables, and get blocks that others have freed.
+__global__ void sum_in_heap(int *total) {
+    for (int round = 0; round < 2; round++) {
+        int *cell = new int(threadIdx.x);
+        asm volatile("" : "+v"(cell)::"memory");
+        atomicAdd(total, *cell);
+        delete cell;
+    }
+}
+
+static void churn() {
+    int *total = upload(Ints(1));
+    sum_in_heap<<<6, 32>>>(total);
+    EXPECT(download(total, 1)[0] == 2 * 6 * 496);
+}
+
 static void heap() {
     Shape **shapes;
     int *areas = upload(Ints(70));
@@ -414,6 +430,40 @@ static void children() {
     EXPECT(wait(&status) > 0 && status == 0 && system("true") == 0);
     if (fork() == 0) _exit(0);
     EXPECT(wait(&status) > 0 && status == 0 && download(values, 10) == counting(10, 1));
+}
+
+__global__ void count_until(volatile int *values) {
+    int rounds = 0;
+    while (!values[1]) values[0] = values[0] + 1, rounds++;
+    values[2] = rounds;
+}
+
+// The memory is exported while a kernel writes to it, and only the other process can end that kernel.
+static void sharing() {
+    int *values = upload(Ints(1000)), ends[2], status;
+    hipIpcMemHandle_t handle;
+    count_until<<<1, 1>>>(values);
+    usleep(20000);
+    CHECK(hipIpcGetMemHandle(&handle, values));
+    EXPECT(!pipe(ends) && write(ends[1], &handle, sizeof handle) == sizeof handle);
+    pid_t child = fork();
+    if (!child) dup2(ends[0], 0), execl("/proc/self/exe", "application", "import", nullptr), _exit(1);
+    CHECK(hipDeviceSynchronize());
+    EXPECT(waitpid(child, &status, 0) == child && status == 0);
+    Ints back = download(values, 1000);
+    EXPECT(back[0] == back[2] && back[999] == 5);
+    CHECK(hipFree(values));
+}
+
+static void import_memory() {
+    int *values;
+    hipIpcMemHandle_t handle;
+    EXPECT(read(0, &handle, sizeof handle) == sizeof handle);
+    CHECK(hipIpcOpenMemHandle((void **)&values, handle, hipIpcMemLazyEnablePeerAccess));
+    add_on(0, values + 3, 5, 997);
+    add_on(0, values + 1, 1, 1);
+    CHECK(hipDeviceSynchronize());
+    CHECK(hipIpcCloseMemHandle(values));
 }
 
 static void masks() {
@@ -463,12 +513,14 @@ int main(int argc, char **argv) {
         PART(queries), PART(sizes), PART(rectangles), PART(fills), PART(managed), PART(variables), PART(pinned),
         PART(pipeline), PART(events), PART(callbacks), PART(graphs), PART(chain), PART(stream_values),
         PART(threads), PART(cooperative), PART(heap), PART(recursion), PART(clocks), PART(children), PART(masks),
+        PART(sharing), PART(churn),
 #if HIP_VERSION_MAJOR >= 6
         PART(mapping),
 #endif
         // After a pool has been used, HIP 5.2 loops for ever in hipStreamDestroy.
         PART(reset), PART(pools),
     };
+    if (argc == 2 && !strcmp(argv[1], "import")) import_memory();
     for (auto &[name, part] : parts) {
         if (argc == 1 || std::count(argv + 1, argv + argc, name)) part();
     }

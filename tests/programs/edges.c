@@ -20,6 +20,11 @@ int main(int count, char **words) {
 #pragma omp target depend(in : data)
             data[last] = 1;
         }
+    } else if (!strcmp(words[1], "atomic")) {
+        char *bytes = (char *)data;
+#pragma omp target map(bytes[:394])
+#pragma omp atomic
+        bytes[393] += 1;
     } else {
         data = omp_target_alloc(99 * sizeof(int), 0);
 #pragma omp target is_device_ptr(data)

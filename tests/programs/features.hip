@@ -43,7 +43,8 @@ __global__ void greet(int limit) {
 }
 
 __global__ void greet_and_hang(int *flag) {
-    printf("hello from lane %d\n", (int)threadIdx.x);
+    // HIP 6.3 prints nothing from its buffer if a format appears twice.
+    printf("hello from lane %u\n", (unsigned)threadIdx.x);
     while (!__atomic_load_n(flag, __ATOMIC_SEQ_CST)) {
     }
 }

@@ -104,6 +104,17 @@ pub fn has_hip_5() -> bool {
     *HAS_HIP_5
 }
 
+/// Before 6.2, `hipMallocPitch` fails on a GPU that can have no images.
+pub fn has_hip_that_needs_images() -> bool {
+    static NEEDS_IMAGES: LazyLock<bool> = LazyLock::new(|| {
+        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, "libamdhip64"));
+        let is_early_6 =
+            |file: PathBuf| ["libamdhip64.so.6.0.", "libamdhip64.so.6.1."].iter().any(|it| name_starts(&file, it));
+        has_hip_5() || files.filter_map(|path| path.canonicalize().ok()).any(is_early_6)
+    });
+    *NEEDS_IMAGES
+}
+
 /// The plugin is what starts the runtime in a GCC program.
 pub fn has_gcc_plugin() -> bool {
     static HAS_PLUGIN: LazyLock<bool> = LazyLock::new(|| has_library("libgomp-plugin-gcn"));

@@ -234,13 +234,13 @@ fn limit(index: u32, grid_items: Value) -> Option<Value> {
     limits.into_iter().nth(index as usize)
 }
 
-/// There can be no image of any shape, from which HIP concludes that the GPU has no textures. HIP 5 would then refuse
-/// `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
+/// There can be no image of any shape, from which HIP concludes that the GPU has no textures. An old HIP would then
+/// refuse `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
 fn image_limit(index: u32) -> Value {
     const ROW_ALIGNMENT: u32 = 12;
     // In the 32-bit words that HIP has room for, although the header says `size_t`.
     const WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
-    let limit = if target::has_hip_5() { [16384, 64][usize::from(index > 8)] } else { 0 };
+    let limit = if target::has_hip_that_needs_images() { [16384, 64][usize::from(index > 8)] } else { 0 };
     if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
 }
 

@@ -115,6 +115,7 @@ fn libgomps_padding_hides_no_overrun() {
         run("", &program, &[way]).expect(0, &["0 findings"]);
         run("", &program, &[way, "beyond"]).expect(3, &["error[out-of-bounds]: write of 4 bytes, 0 bytes past"]);
     }
+    run("", &program, &["atomic"]).expect(0, &["0 findings"]);
 }
 
 #[test]
@@ -282,12 +283,13 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
             "(64 bytes) is freed a second time",
             "is malformed: it has type 77",
             "some of it is reserved and not mapped",
+            "exported; was it freed",
             "forked after hsa_init",
             "203 dispatches",
         ],
     );
     assert_eq!(ran.stdout, "gfx1100\nall as specified\n");
-    assert_eq!(ran.stderr.matches("does not have hsa_amd_ipc_memory_detach").count(), 1);
+    assert_eq!(ran.stderr.matches("does not have hsa_amd_interop_unmap_buffer").count(), 1);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Regions, pools, allocations and copies.
 
 use super::{In, Out, UserData, Visitor, call, signal, visit};
-use crate::runtime::{Runtime, Span, Transfer};
+use crate::runtime::{Runtime, Span, Ticket, Transfer};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
 
@@ -158,6 +158,30 @@ extern "C" fn hsa_amd_pointer_info(
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_pointer_info_set_userdata(address: u64, data: UserData) -> Status {
     call(|runtime| require(runtime.memory.find(address, |block| block.user_data = data).is_some()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_ipc_memory_create(address: u64, size: u64, ticket: Out<Ticket>) -> Status {
+    call(|runtime| ticket.set_with(|| runtime.export(address, size)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_ipc_memory_attach(
+    ticket: In<Ticket>,
+    size: u64,
+    count: u32,
+    agents: In<u64>,
+    address: Out<u64>,
+) -> Status {
+    call(|runtime| {
+        check_agents(agents, count as usize)?;
+        address.set_with(|| runtime.import(ticket.get()?, size))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_ipc_memory_detach(address: u64) -> Status {
+    call(|runtime| runtime.end_import(address))
 }
 
 #[unsafe(no_mangle)]

@@ -9,18 +9,25 @@ use crate::target;
 
 const MAPPING_CALLS: [&str; 6] = ["GOMP_target", "GOACC_", "acc_copyin", "acc_create", "acc_present_or_", "acc_pc"];
 
-/// How many of the `size` bytes that this thread is allocating are never used.
-pub fn padding(size: u64) -> u64 {
+/// How many of the `size` bytes that this thread is allocating a kernel may use.
+pub fn usable_bytes(size: u64) -> u64 {
+    match padding(size) {
+        // An atomic on a `char` or a `short` is one on the word around it.
+        padding @ 1.. if padding < size => (size - padding).next_multiple_of(4),
+        _ => size,
+    }
+}
+
+fn padding(size: u64) -> u64 {
     // The plugin's own blocks (heap, arenas, tables of addresses) have no padding, and are made of whole words.
     if size.is_multiple_of(8) || !target::has_gcc_plugin() {
         return 0;
     }
     let calls = stacks::calls_in("libgomp.so");
-    let padding = match calls.last().and_then(|&call| target::function_at(call)).as_deref() {
+    match calls.last().and_then(|&call| target::function_at(call)).as_deref() {
         // Any deeper, it is running some other task that the region depends on.
         Some("GOMP_target_ext") if calls.len() <= 2 => 31,
         Some(name) if MAPPING_CALLS.iter().any(|start| name.starts_with(start)) => 7,
         _ => 0,
-    };
-    if padding < size { padding } else { 0 }
+    }
 }

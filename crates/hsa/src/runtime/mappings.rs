@@ -61,12 +61,12 @@ fn pages(address: u64, size: u64) -> Result<Range<u64>> {
     Ok(address..address.checked_add(size).ok_or(Status::ERROR_INVALID_ARGUMENT)?)
 }
 
-/// Replaces a reserved range with a part of the file, or with zeros.
-fn place(range: &Range<u64>, content: Option<(&File, u64)>) -> Result {
+/// Replaces pages of a reservation, or of an allocation, with a part of the file or with zeros.
+pub(super) fn place(range: &Range<u64>, content: Option<(&File, u64)>) -> Result {
     let zeros = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0);
     let (flags, file, offset) = content.map_or(zeros, |(file, offset)| (libc::MAP_SHARED, file.as_raw_fd(), offset));
     let (size, access) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
-    // SAFETY: the range lies in a reservation, which is ours for good and behind no Rust reference.
+    // SAFETY: both kinds of range are ours for good, and behind no Rust reference.
     let placed = unsafe { libc::mmap(range.start as _, size, access, flags | libc::MAP_FIXED, file, offset as _) };
     if placed == libc::MAP_FAILED { Err(Status::ERROR_OUT_OF_RESOURCES) } else { Ok(()) }
 }
@@ -251,7 +251,7 @@ impl State {
     }
 }
 
-fn file_in_memory() -> Result<File> {
+pub(super) fn file_in_memory() -> Result<File> {
     // SAFETY: the name is a C string, and the descriptor is new.
     unsafe {
         let descriptor = libc::memfd_create(c"wavetrap".as_ptr(), libc::MFD_CLOEXEC);

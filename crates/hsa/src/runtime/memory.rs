@@ -75,7 +75,7 @@ impl Runtime {
             AllocationKind::Runtime => {
                 (Purpose::runtime("kernel arguments"), size.checked_next_multiple_of(ARGUMENT_GRANULE).unwrap_or(size))
             }
-            AllocationKind::Device => (Purpose::default(), size - libgomp::padding(size)),
+            AllocationKind::Device => (Purpose::default(), libgomp::usable_bytes(size)),
             kind => (Purpose { kind, is_written: true, ..Purpose::default() }, size),
         };
         let allocation = self.device.memory.allocate(room, purpose).map_err(|error| {
@@ -102,6 +102,7 @@ impl Runtime {
             });
             return Err(Status::ERROR_INVALID_ALLOCATION);
         }
+        self.stop_sharing(address)?;
         self.device.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed"));
         self.device.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
     }
@@ -168,17 +169,21 @@ impl Runtime {
     }
 
     pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {
+        let permit = self.sharing.allow_writes();
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };
+        drop(permit);
         self.device.copied(stream, to.address, from.address, to.size.min(from.size));
         link::report(&self.device, None);
     }
 
     pub fn fill(&self, span: Span, value: u32) {
+        let permit = self.sharing.allow_writes();
         for offset in (0..span.size / 4).map(|index| 4 * index) {
             // SAFETY: the word lies in the span.
             unsafe { ((span.address + offset) as *mut u32).write_unaligned(value) };
         }
+        drop(permit);
         self.device.filled(&mut lock(&self.order.host), span.address, span.size);
         link::report(&self.device, None);
     }

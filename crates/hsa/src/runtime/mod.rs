@@ -18,6 +18,7 @@ mod packet;
 mod processor;
 mod queue;
 mod shared;
+mod sharing;
 mod signal;
 mod sleepers;
 mod stacks;
@@ -37,6 +38,7 @@ pub use handlers::Handler;
 pub use handles::Handles;
 pub use memory::Span;
 pub use queue::{ErrorHandler, Queue};
+pub use sharing::Ticket;
 pub use signal::{Condition, Signal};
 
 use crate::link;
@@ -59,6 +61,7 @@ pub struct Runtime {
     pub code: executable::Code,
     copies: copies::Engines,
     order: order::Order,
+    sharing: sharing::Sharing,
     waiters: waiters::Waiters,
     style: Style,
 }
@@ -105,6 +108,7 @@ impl Runtime {
             code: Default::default(),
             copies: Default::default(),
             order: Default::default(),
+            sharing: Default::default(),
             waiters: Default::default(),
         })
     }

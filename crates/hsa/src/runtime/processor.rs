@@ -5,8 +5,8 @@
 //! no more kernels, but still completes its packets, so that nobody waits for ever.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{OnceLock, RwLockReadGuard};
 
 use wavetrap_debugger::Work;
 use wavetrap_debugger::program::Agent;
@@ -98,7 +98,7 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream
     link::send(Message::Began { kernel: kernel.clone() });
     runtime.device.name_submitter(queue.address(), queue.submitter(dispatch.id));
     runtime.order.begin(stream, &kernel);
-    let mut relay = Relay { runtime, queue, reason: None };
+    let mut relay = Relay { runtime, queue, reason: None, permit: None };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
     runtime.order.end(stream, &kernel);
     let result = match outcome {
@@ -135,7 +135,9 @@ fn execute(
         return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
     }
     let mut job = Job::on(&runtime.device, Some(stream), dispatch, |_| vec![Box::new(Interrupts)])?;
+    relay.permit = Some(relay.runtime.sharing.allow_writes());
     let outcome = job.run(relay);
+    relay.permit = None;
     job.finish();
     outcome
 }
@@ -155,6 +157,8 @@ struct Relay<'a> {
     queue: &'a Queue,
     /// Of the last stop.
     reason: Option<StopReason>,
+    /// To write device memory. It is given up for a moment at each pulse.
+    permit: Option<RwLockReadGuard<'static, ()>>,
 }
 
 impl Console for Relay<'_> {
@@ -166,16 +170,19 @@ impl Console for Relay<'_> {
     }
 
     fn host(&self, is_waiting: bool) -> Host {
-        self.runtime.waiters.host(is_waiting)
+        // Another process may yet write to shared memory.
+        if self.runtime.sharing.is_in_use() { Host::Busy } else { self.runtime.waiters.host(is_waiting) }
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
+        self.permit = None;
         // A kernel may change a signal and send no interrupt.
         sleepers::wake();
         // The process may end, or be killed, before the kernel does.
         link::report(&self.runtime.device, None);
         link::try_flush_program_output();
         link::send(Message::Progress { kernel: kernel.into(), groups_finished, groups, instructions, elapsed });
+        self.permit = Some(self.runtime.sharing.allow_writes());
         !is_stopping(self.queue)
     }
 }

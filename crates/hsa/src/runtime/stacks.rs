@@ -9,7 +9,7 @@ use wavetrap_model::Frame;
 use crate::target::{file_at, name_starts};
 
 /// Of their frames, only the one that the program called is of interest.
-const RUNTIMES: [&str; 4] = ["libhsa", "libamdhip64", "libgomp", "libomptarget"];
+const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
     let (backtrace, frames) = (Backtrace::force_capture(), OnceLock::new());
