@@ -39,3 +39,14 @@ fn typed_buffers_convert_as_pocl_does_images() {
 fn a_sample_of_piglit_passes() {
     assert_passes("piglit", &["--sample", "24"]);
 }
+
+#[test]
+fn triton_kernels_agree_with_numpy() {
+    assert_passes("triton", &["--targets", "gfx942", "matmul_f16", "matmul_fp8", "softmax", "scan"]);
+    assert_passes("triton", &["--targets", "gfx1201", "matmul_bf16", "layer_norm", "atomics"]);
+}
+
+#[test]
+fn the_triton_helper_reports_mistakes() {
+    assert_passes("triton", &["--targets", "gfx942", "overlap", "autotune", "missing_barrier", "assert", "print"]);
+}
