@@ -1,15 +1,19 @@
-//! Tests of kernels.
+//! A fixed sample of each outside suite that runs kernels.
 
 use std::process::Command;
 
 use wavetrap_testkit::{output_of, repository};
 
-fn assert_passes(name: &str, arguments: &[&str]) {
+fn summary_of(name: &str, arguments: &[&str]) -> String {
     // `scripts/test` makes this environment. Without it, the system's Python may have the packages.
     let python = Some(repository().join("target/venv/bin/python")).filter(|python| python.exists());
     let mut suite = Command::new(python.unwrap_or("python3".into()));
     suite.arg(repository().join("scripts/suites").join(name));
-    let summary = output_of(suite.args(arguments).args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
+    output_of(suite.args(arguments).args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]))
+}
+
+fn assert_passes(name: &str, arguments: &[&str]) {
+    let summary = summary_of(name, arguments);
     assert!(summary.starts_with("0 wrong of "), "{summary}");
 }
 
@@ -49,4 +53,10 @@ fn triton_kernels_agree_with_numpy() {
 #[test]
 fn the_triton_helper_reports_mistakes() {
     assert_passes("triton", &["--targets", "gfx942", "overlap", "autotune", "missing_barrier", "assert", "print"]);
+}
+
+#[test]
+fn a_sample_of_gccs_tests_passes() {
+    let summary = summary_of("gcc", &["--sample", "10"]);
+    assert_eq!(summary.matches("pass (100.0%)").count(), 2, "{summary}");
 }
