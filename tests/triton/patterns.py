@@ -227,7 +227,6 @@ def check_rearrange(dtype, rows, columns):
 
 @triton.jit
 def row_scales(x, scales, wide, N: tl.constexpr):
-    """One value for each work-item, so that no two conversions pair up."""
     row = tl.program_id(0)
     small = tl.max(tl.load(x + row * N + tl.arange(0, N))).to(scales.dtype.element_ty)
     tl.store(scales + row, small)
@@ -240,6 +239,26 @@ def check_single_fp8(target):
         scales, wide = np.zeros(24, dtype), np.zeros(24, np.float32)
         row_scales[(24,)](x, scales, wide, N=64)
         close(np.stack([scales.astype(np.float32), wide]), [x.max(1).astype(dtype).astype(np.float64)] * 2, 0)
+
+
+@triton.jit
+def assembly(x, y, TEXT: tl.constexpr):
+    at = tl.arange(0, 256)
+    tl.store(y + at, tl.inline_asm_elementwise(TEXT, "=v,v", [tl.load(x + at)], y.dtype.element_ty, True, 1))
+
+
+def check_assembly(target):
+    """Triton 3.9 selects neither swizzles nor conversions of one byte. Each work-item has one element here."""
+    x, warps = np.arange(256, dtype=np.int32), 4 if target.startswith("gfx9") else 8
+    for pattern, sources in [("SWAP,16", x ^ 16), ("REVERSE,8", x ^ 7), ("QUAD_PERM,1,2,3,0", x & ~3 | (x + 1) & 3)]:
+        y, text = np.zeros_like(x), f"ds_swizzle_b32 $0, $1 offset:swizzle({pattern})\ns_waitcnt lgkmcnt(0)"
+        assembly[(1,)](x, y, text, num_warps=warps)
+        close(y, sources, 0)
+    for name, dtype in zip(["fp8", "bf8"], fp8_types(target), strict=True):
+        if target in ("gfx942", "gfx950", "gfx1201"):
+            y = np.zeros(256, np.float32)
+            assembly[(1,)](x, y, f"v_cvt_f32_{name} $0, $1", num_warps=warps)
+            np.testing.assert_array_equal(y, x.astype(np.uint8).view(dtype).astype(np.float32))
 
 
 @triton.jit
@@ -275,5 +294,6 @@ CASES = {
     "rearrange_f16": lambda target: check_rearrange(np.float16, 8, 32),
     "rearrange_i64": lambda target: check_rearrange(np.int64, 4, 128),
     "single_fp8": check_single_fp8,
+    "assembly": check_assembly,
     "four_bit_weights": check_four_bit_weights,
 }

@@ -16,7 +16,9 @@ import inspect
 import json
 import math
 import os
+import re
 import runpy
+import struct
 import subprocess
 import sys
 import tempfile
@@ -25,7 +27,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import triton.testing
@@ -42,6 +44,9 @@ FIRST_ADDRESS, BUFFER_SPACING = 0x2000_8000_0000, 8 << 30
 ALIGNMENT = 16
 # Few, so that a persistent kernel goes round its loop on a small problem.
 COMPUTE_UNITS = 8
+C_TYPES = {"fp16": "half", "bf16": "__bf16", "fp32": "float", "fp64": "double"} | {
+    f"{letter}{bits}": f"{sign}int{bits}_t" for letter, sign in [("i", ""), ("u", "u")] for bits in (8, 16, 32, 64)
+}
 
 
 class LaunchError(RuntimeError):
@@ -225,33 +230,65 @@ class Memory:
                 content[:] = result
 
 
-def passed(name: str, kind: Any, value: Any) -> Iterator[tuple[str, Any]]:
-    """The types and values that are not compiled into the kernel, with tuples and descriptors taken apart."""
+class Argument(NamedTuple):
+    name: str
+    # Triton's name for its type.
+    kind: str
+    # A number, or a `Span`.
+    value: Any
+
+    def word(self, memory: Memory) -> str:
+        """As `wavetrap launch` takes it."""
+        _, kind, value = self
+        if isinstance(value, Span):
+            return f"u64:{memory.address_of(value):#x}"
+        if kind.startswith(("f", "bf")):
+            return f"{kind.replace('fp', 'f')}:{float(value)!r}"
+        if kind in ("i64", "u64") and memory.moves_pointers:
+            value = memory.address_of(Span("", value, 1)) or value
+        return f"{'u8' if kind in ('u1', 'i1') else kind}:{int(value)}"
+
+
+def passed(name: str, kind: Any, value: Any) -> Iterator[Argument]:
+    """What is not compiled into the kernel, with tuples and descriptors taken apart."""
     if isinstance(kind, tuple):
         for index, pair in enumerate(zip(kind, value, strict=True)):
-            yield from passed(f"{name}[{index}]", *pair)
+            yield from passed(f"{name}_{index}", *pair)
     elif kind.startswith("tensordesc"):
         flags = [value.padding == "nan"] if hasattr(value, "padding") else []
         flags += [value.round_f32_to_tf32] if hasattr(value, "round_f32_to_tf32") else []
-        yield "*", Span.of(name, value.base)
-        yield from (("i64", size) for size in (*value.shape, *value.strides))
-        yield from (("u1", flag) for flag in flags)
-        yield from (("i32", size) for size in value.shape)
-        yield from (("i64", stride) for stride in value.strides)
+        sizes = [*value.shape, *value.strides]
+        kinds = ["i64"] * len(sizes) + ["u1"] * len(flags) + ["i32"] * len(value.shape) + ["i64"] * len(value.shape)
+        yield Argument(name, "*" + re.split(r"[<\[]", kind)[1], Span.of(name, value.base))
+        yield from passed(name, tuple(kinds), sizes + flags + sizes)
     elif kind.startswith("*"):
-        yield ("u64", value or 0) if isinstance(value, int | None) else ("*", Span.of(name, wrapped(value)))
+        is_number = isinstance(value, int | None)
+        yield Argument(name, "u64", value or 0) if is_number else Argument(name, kind, Span.of(name, wrapped(value)))
     elif kind != "constexpr":
-        yield kind, value
+        yield Argument(name, kind, value)
 
 
-def word_for(kind: str, value: Any, memory: Memory) -> str:
-    if kind == "*":
-        return f"u64:{memory.address_of(value):#x}"
-    if kind.startswith(("f", "bf")):
-        return f"{kind.replace('fp', 'f')}:{float(value)!r}"
-    if kind in ("i64", "u64") and memory.moves_pointers:
-        value = memory.address_of(Span("", value, 1)) or value
-    return f"{'u8' if kind in ('u1', 'i1') else kind}:{int(value)}"
+def with_names(code: bytes, arguments: list[Argument]) -> bytes:
+    """Triton's metadata has no names or types for findings and the debugger. This appends a copy that has them."""
+    (table,), (size, count) = struct.unpack_from("<Q", code, 0x28), struct.unpack_from("<HH", code, 0x3A)
+    header = next(at for at in range(table, table + size * count, size) if code[at + 4] == 7)  # SHT_NOTE
+    (start,) = struct.unpack_from("<Q", code, header + 24)
+    old = code[start + 20 :][: struct.unpack_from("<I", code, start + 4)[0]]
+    # MessagePack. Each argument is a small map with sorted keys, of which `.value_kind` is the last.
+    array = re.search(rb"\xa5\.args(?:[\x90-\x9f]|\xdc..)", old, re.DOTALL)
+    if array is None:
+        return code
+    new, rest = old[: array.end()], old[array.end() :]
+    for name, kind, _ in arguments:
+        texts = [".name", name, ".type_name", C_TYPES.get(kind.lstrip("*k"), "uint8_t") + "*" * kind.startswith("*")]
+        at = rest.index(b"\xab.value_kind") + 12
+        end = at + 1 + rest[at] % 32
+        added = b"".join(struct.pack(">BH", 0xDA, len(text)) + text for text in map(str.encode, texts))
+        new, rest = new + bytes([rest[0] + 2]) + rest[1:end] + added, rest[end:]
+    note = struct.pack("<III", 7, len(new + rest), 32) + b"AMDGPU\0\0" + new + rest
+    whole, note = bytearray(code + bytes(-len(code) % 8)), note + bytes(-len(note) % 4)
+    struct.pack_into("<QQ", whole, header + 24, len(whole), len(note))
+    return bytes(whole + note)
 
 
 class Launcher:
@@ -271,21 +308,21 @@ class Launcher:
 
     def launch(self, grid: list[int], code: bytes, arguments: list[Any]) -> None:
         metadata, given = self.metadata, zip(self.source.signature.items(), arguments, strict=True)
-        values = [pair for (name, kind), value in given for pair in passed(name, kind, value)]
+        values = [each for (name, kind), value in given for each in passed(name, kind, value)]
         scratch = np.zeros((getattr(metadata, "global_scratch_size", 0) or 0) * math.prod(grid), np.uint8)
-        values += [("*", Span.of("Triton's global scratch", Array(scratch)))] if scratch.size else []
-        spans = [value for kind, value in values if kind == "*"]
+        values += passed("global_scratch", "*u8", scratch) if scratch.size else []
+        spans = [value for *_, value in values if isinstance(value, Span)]
         if self.makes_pointers:
-            spans = reached_from(spans, [value for kind, value in values if kind in ("i64", "u64") and value > 0])
+            spans = reached_from(spans, [value for _, kind, value in values if kind in ("i64", "u64") and value > 0])
         memory = Memory(spans, self.makes_pointers)
-        words = [word_for(kind, value, memory) for kind, value in values]
+        words = [value.word(memory) for value in values]
         # Triton adds pointers of its own, for global scratch memory and for its profiler.
         words += ["null"] * (parameter_count(code) - len(words))
         block = metadata.num_warps * metadata.target.warp_size
         shape = ["--grid", ",".join(map(str, grid)), "--block", str(block), "--lds", str(metadata.shared)]
         with tempfile.TemporaryDirectory(prefix="wavetrap-") as name:
             path = Path(name, f"{metadata.name}.hsaco")
-            path.write_bytes(code)
+            path.write_bytes(with_names(code, values))
             status = driver.active.launch(
                 Path(name), *shape, *memory.save(Path(name)), str(path), metadata.name, *words
             )
