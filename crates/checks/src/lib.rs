@@ -67,6 +67,7 @@ struct Context {
     is_from_gcc: bool,
     /// Its metadata names no language, as clang's does.
     may_be_from_triton: bool,
+    is_from_triton: OnceLock<bool>,
     is_muted: AtomicBool,
     turn: races::Turn,
     model: races::Model,
@@ -79,6 +80,13 @@ struct Context {
 impl Context {
     fn follows_waves(&self) -> bool {
         [Check::Races, Check::Waits, Check::Uninit, Check::Barriers].into_iter().any(|check| self.checks.has(check))
+    }
+
+    /// Reads the debug information, so it is asked only at the rare instructions where it matters.
+    fn is_from_triton(&self, pc: u64) -> bool {
+        let is_python =
+            || self.findings.locator.frames(pc, &[])[0].file.as_ref().is_some_and(|file| file.ends_with(".py"));
+        self.may_be_from_triton && *self.is_from_triton.get_or_init(is_python)
     }
 
     /// The first two groups, which can race with each other, and then evenly up to the last.
@@ -135,6 +143,7 @@ impl Checkers {
             follows_writes: scope.device_checks.has(Check::Uninit),
             is_from_gcc: dispatch.group_size[..2] == [1, 64] && kernel.arguments().is_empty(),
             may_be_from_triton: kernel.metadata.as_ref().is_some_and(|metadata| metadata.language.is_none()),
+            is_from_triton: OnceLock::new(),
             is_muted: AtomicBool::new(false),
             turn: ledger.begin(stream, Some(dispatch)),
             model: races::Model::of(dispatch),

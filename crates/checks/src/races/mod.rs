@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Access, Allocation, At, Dispatch, Flow, Group, Site};
-use wavetrap_isa::op::{Counter, Op};
+use wavetrap_isa::op::{Action, Atomic, Counter, Op};
 use wavetrap_isa::{Generation, Isa};
 
 pub use global::{Storing, copy, last_writer};
@@ -258,6 +258,10 @@ impl Races {
         (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
         if context.may_be_from_triton && !kind.is_read() {
             self.flow = group.spare_reads.note_write(context, at);
+        }
+        // Triton pairs no plain load with a swap by itself, so one that meets it is the user's.
+        if matches!(access.action, Action::Atomic(Atomic::Swap, _)) && context.is_from_triton(at.site.pc) {
+            kind = Kind::Update;
         }
         // HIP reaches `volatile` LDS with flat accesses, whose cache bits are those of atomics.
         if matches!(kind, Kind::MarkedRead | Kind::MarkedWrite)

@@ -100,9 +100,8 @@ impl Races {
 
 /// `None` if the value may matter in another way, as by deciding a branch, or cannot be followed.
 fn outlets(context: &Context, load: u64) -> Option<Outlets> {
-    let file = context.findings.locator.frames(load, &[]).swap_remove(0).file?;
     // What passes through the stack would be lost from sight.
-    if !context.may_be_from_triton || !file.ends_with(".py") || context.dispatch.scratch_bytes != 0 {
+    if !context.is_from_triton(load) || context.dispatch.scratch_bytes != 0 {
         return None;
     }
     let (code, mut outlets) = (Code::around(context, load)?, BTreeSet::new());
