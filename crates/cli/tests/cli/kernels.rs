@@ -24,6 +24,12 @@ fn the_corpus_agrees_with_pocl_and_raises_no_alarm() {
 }
 
 #[test]
+fn siblings_and_generic_targets_agree_with_pocl() {
+    let targets = "gfx810,gfx9-generic,gfx9-4-generic,gfx1013,gfx10-3-generic,gfx11-generic,gfx1150,gfx12-generic";
+    assert_passes("pocl", &["grids", "--levels", "O2", "--check", "all", "--targets", targets]);
+}
+
+#[test]
 fn generated_programs_agree_with_the_host() {
     assert_passes("random-programs", &["--sample", "--count", "16", "--batch", "4", "--levels", "O2"]);
     assert_passes("random-programs", &["--sample", "--catalogue", "--levels", "O2"]);
