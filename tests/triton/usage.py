@@ -14,7 +14,7 @@ import numpy as np
 import triton
 import triton.language as tl
 import wavetrap_triton
-from kernels import close, normal
+from kernels import close, matmul, normal
 from triton.runtime import driver
 
 
@@ -114,7 +114,15 @@ def relaxed_lock(lock, total):
     tl.atomic_xchg(lock, 0, sem="relaxed")
 
 
+@triton.jit
+def first_time(seen, out):
+    old = tl.load(seen)  # here
+    tl.atomic_xchg(seen, 1, sem="relaxed")
+    tl.store(out + tl.arange(0, 256), old)
+
+
 def check_bad_locks(target):
+    expect_finding(first_time, "race", lambda: first_time[(1,)](np.zeros(1, np.int32), np.zeros(256, np.int32)))
     expect_finding(never_unlocks, "deadlock", lambda: never_unlocks[(2,)](np.zeros(1, np.int32)))
     expect_finding(relaxed_lock, "race", lambda: relaxed_lock[(2,)](*np.zeros((2, 1), np.int32), num_warps=1))
 
@@ -127,6 +135,16 @@ def asserts(x, N: tl.constexpr):
 def check_assert(target):
     asserts[(1,)](np.arange(64), 64)
     expect_finding(asserts, "trap", lambda: asserts[(1,)](np.arange(64) + 37, 64))
+
+
+def check_scratch(target):
+    """Triton's own sanitizer for floats keeps the operands of a product in scratch memory."""
+    if target in ("gfx942", "gfx950"):
+        with triton.knobs.compilation.scope():
+            triton.knobs.compilation.instrumentation_mode = "fpsan"
+            a, c = np.ones((16, 16), np.float16), np.zeros((16, 16), np.float32)
+            kernel = matmul[(1, 1)](a, a, c, 16, 16, 16, 16, 1, BM=16, BN=16, BK=16)
+        assert kernel.metadata.profile_scratch_size and c.all()
 
 
 def output_of_script(target, name):
@@ -159,6 +177,7 @@ CASES = {
     "spare_waves": check_spare_waves,
     "bad_locks": check_bad_locks,
     "assert": check_assert,
+    "scratch": check_scratch,
     "print": check_print,
     "torch": check_torch,
 }

@@ -309,15 +309,16 @@ class Launcher:
     def launch(self, grid: list[int], code: bytes, arguments: list[Any]) -> None:
         metadata, given = self.metadata, zip(self.source.signature.items(), arguments, strict=True)
         values = [each for (name, kind), value in given for each in passed(name, kind, value)]
-        scratch = np.zeros((getattr(metadata, "global_scratch_size", 0) or 0) * math.prod(grid), np.uint8)
-        values += passed("global_scratch", "*u8", scratch) if scratch.size else []
+        # Triton adds pointers of its own, as many as its version has.
+        scratch = []
+        for name in ["global_scratch", "profile_scratch"][: parameter_count(code) - len(values)]:
+            scratch.append(np.zeros((getattr(metadata, f"{name}_size", 0) or 0) * math.prod(grid), np.uint8))
+            values += passed(name, "*u8", scratch[-1] if scratch[-1].size else None)
         spans = [value for *_, value in values if isinstance(value, Span)]
         if self.makes_pointers:
             spans = reached_from(spans, [value for _, kind, value in values if kind in ("i64", "u64") and value > 0])
         memory = Memory(spans, self.makes_pointers)
         words = [value.word(memory) for value in values]
-        # Triton adds pointers of its own, for global scratch memory and for its profiler.
-        words += ["null"] * (parameter_count(code) - len(words))
         block = metadata.num_warps * metadata.target.warp_size
         shape = ["--grid", ",".join(map(str, grid)), "--block", str(block), "--lds", str(metadata.shared)]
         with tempfile.TemporaryDirectory(prefix="wavetrap-") as name:
