@@ -33,6 +33,26 @@ kernel void to_lds_overwrites_what_is_read(global int *out, global int *in, loca
     __builtin_amdgcn_load_to_lds(in + L, tile + L / WAVE * WAVE, 4, 0, 0); // here
 }
 
+// launch: --grid 1 --block 128 i32[128] i32[128] lds[512]
+// expect: race
+kernel void to_lds_forgets_the_waves_base(global int *out, global int *in, local int *tile) {
+    in[L] = L;
+    SYNC;
+    __builtin_amdgcn_load_to_lds(in + L, tile + EITHER(0, L / WAVE * WAVE), 4, 0, 0); // here
+    SYNC;
+    out[L] = tile[L % WAVE];
+}
+
+// launch: --grid 1 --block 128 i32[128] i32[128] lds[512]
+// expect: nothing
+kernel void to_lds_of_the_same_row_agrees(global int *out, global int *in, local int *tile) {
+    in[L] = L + 1;
+    SYNC;
+    __builtin_amdgcn_load_to_lds(in + L % WAVE, tile, 4, 0, 0);
+    SYNC;
+    out[L] = tile[L % WAVE];
+}
+
 // launch: --grid 1 --block 32 i32[32] i32[32] lds[128]
 // expect: uninitialized
 kernel void to_lds_fills_only_active_lanes(global int *out, global int *in, local int *tile) {
@@ -139,6 +159,13 @@ kernel void typed_load_pending(global long *out, global short *in) {
 kernel void typed_store_meets_a_read(global short *pairs, global int *out) {
     out[32 * G + L] = pairs[64 * G + 2 * L + EITHER(2, 1) * (1 - G)]; // here
     __asm__ volatile(TYPED("store", "%0", "") : : "v"((long)G), "v"(4 * L + 128 * G), "s"(BUFFER(pairs, 256)) : "memory"); // here
+}
+
+// launch: --grid 2 --block 32 u16[64]
+// expect: race
+kernel void typed_stores_differ(global short *out) {
+    long pair = 5 | (long)EITHER(G, 7) << 32;
+    __asm__ volatile(TYPED("store", "%0", "") : : "v"(pair), "v"(4 * L), "s"(BUFFER(out, 128)) : "memory"); // here
 }
 
 // launch: --grid 2 --block 32 u16[64]

@@ -2,7 +2,7 @@
 
 use wavetrap_emulator::{Access, At, lanes_of};
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::{Half, Op, Transfer};
+use wavetrap_isa::op::{Action, Half, Op, Transfer};
 
 #[derive(Clone, Copy, Default)]
 pub struct Run {
@@ -101,6 +101,10 @@ pub fn moves_bytes(at: At) -> bool {
     matches!(at.site.op, Op::Memory(op) if op.transfer == Transfer::Plain)
 }
 
+pub fn is_formatted(at: At) -> bool {
+    matches!(at.site.op, Op::Memory(op) if matches!(op.transfer, Transfer::Formatted { .. }))
+}
+
 /// Where a byte of an access lies in its data registers: which register, and how many bits up.
 #[inline]
 pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
@@ -109,8 +113,11 @@ pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
     (byte / 4, 8 * (byte % 4) as u32)
 }
 
-/// A byte that a lane is about to store. Unknown for a load to LDS, and for a store that converts its data.
+/// A byte that a lane is about to store.
 pub fn stored_byte(at: At, access: &Access, lane: usize, byte: usize) -> Option<u8> {
+    if access.action == Action::Store && (is_formatted(at) || matches!(at.site.op, Op::Memory(op) if op.to_lds)) {
+        return Some(access.staged.byte(at.wave, lane, usize::from(access.first_byte) + byte));
+    }
     let (register, shift) = place_in_data(at, access, byte);
     let word = match access.source.part(register as u8) {
         _ if !moves_bytes(at) => return None,
@@ -159,6 +166,7 @@ mod tests {
                 first_byte: 0,
                 source: Operand::None,
                 destination: Operand::None,
+                staged: Default::default(),
                 allocation: None,
             };
             let mut runs = Runs::default();

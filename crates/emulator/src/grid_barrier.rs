@@ -90,6 +90,7 @@ fn announce(wave: &Wave, uop: &Uop, context: &mut Context, words: &Arc<Allocatio
         source: Operand::None,
         // The wave learns the value, though no register gets it.
         destination: Operand::Scalar { first: Sreg::NULL, count: 1 },
+        staged: Default::default(),
         allocation: Some(words),
     };
     let (observers, at) = context.announce(wave, uop);

@@ -28,7 +28,7 @@ mod simd;
 mod start;
 mod wave;
 
-pub use access::{ALIAS_BIT, Access, AddressSpace, PRIVATE_APERTURE, SHARED_APERTURE, Stray};
+pub use access::{ALIAS_BIT, Access, AddressSpace, PRIVATE_APERTURE, SHARED_APERTURE, Staged, Stray};
 pub use code::{Site, Stretch};
 pub use cross_lane::{NO_LANE, lane_sources};
 pub use dispatch::{Dispatch, DispatchError, Residency};

@@ -14,7 +14,7 @@ use super::{Sink, Source, Step};
 use crate::Ledger;
 use crate::code::Code;
 use crate::registers::{self, TRANSIT};
-use crate::runs::{Run, moves_bytes, place_in_data, stored_byte};
+use crate::runs::{Run, is_formatted, moves_bytes, place_in_data, stored_byte};
 use crate::shadow::Shadow;
 
 /// A byte's state: one of these, or an [`Origin`], which is never so small.
@@ -183,10 +183,6 @@ pub fn copy(
 fn adds_zero(at: At, access: &Access, lane: usize, half: usize) -> bool {
     let byte = |index| stored_byte(at, access, lane, 2 * half + index);
     byte(0) == Some(0) && matches!(byte(1), Some(0 | 0x80))
-}
-
-fn is_formatted(at: At) -> bool {
-    matches!(at.site.op, Op::Memory(op) if matches!(op.transfer, Transfer::Formatted { .. }))
 }
 
 impl Step<'_> {

@@ -62,8 +62,21 @@ pub struct Access<'a> {
     /// destination, and then a store with no source.
     pub source: Operand,
     pub destination: Operand,
+    pub staged: Staged,
     /// `None` for LDS.
     pub allocation: Option<&'a Arc<Allocation>>,
+}
+
+/// Where a load to LDS, or a store that converts, has put the bytes that it is about to store.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Staged(u16);
+
+impl Staged {
+    /// `index` counts from the start of the lane's data.
+    pub fn byte(self, wave: &Wave, lane: usize, index: usize) -> u8 {
+        let row = Source { at: self.0, is_vector: true, ..Source::ZERO };
+        row.lane(wave, index / 4, lane).to_le_bytes()[index % 4]
+    }
 }
 
 impl<'a> Access<'a> {
@@ -78,8 +91,21 @@ impl<'a> Access<'a> {
         offsets: &'a [u32; 64],
     ) -> Access<'a> {
         let (MemoryOp { action, bytes, .. }, (source, destination)) = (uop.plan.op, data_operands(uop, part));
-        let (dword_stride, first_byte) = (4, 0);
-        Access { space, action, lanes, base, offsets, bytes, dword_stride, first_byte, source, destination, allocation }
+        let (dword_stride, first_byte, staged) = (4, 0, Staged(uop.src[2].at));
+        Access {
+            space,
+            action,
+            lanes,
+            base,
+            offsets,
+            bytes,
+            dword_stride,
+            first_byte,
+            source,
+            destination,
+            staged,
+            allocation,
+        }
     }
 
     #[inline(always)]
