@@ -24,6 +24,7 @@ pub fn launch(arguments: &str) -> Option<Launch> {
         dimensions: 1,
         dynamic_lds_bytes: 0,
         stack_bytes: None,
+        placed: Vec::new(),
         arguments: arguments.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?,
     })
 }
