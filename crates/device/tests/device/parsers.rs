@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use wavetrap_device::Place;
-use wavetrap_device::launch::{Argument, Content};
+use wavetrap_device::launch::{Argument, Content, PlacedBuffer};
 
 proptest! {
     #![proptest_config(super::seeded(512))]
@@ -10,6 +10,14 @@ proptest! {
         let _ = text.parse::<Argument>();
         if let Ok(place) = text.parse::<Place>() {
             prop_assert_eq!(place.to_string().parse(), Ok(place));
+        }
+    }
+
+    #[test]
+    fn a_placed_buffer_is_named_and_within_user_space(text in r"[é@=a]{0,2}@(0x|-)?[0-9]{0,22}=(f32\[[0-9]\]|a\.npy|7|\PC)") {
+        if let Ok(PlacedBuffer { name, address, buffer }) = text.parse() {
+            prop_assert!(!name.is_empty() && (1 << 16..1 << 47).contains(&address));
+            prop_assert!(matches!(buffer, Argument::Buffer { .. }), "{buffer:?}");
         }
     }
 
