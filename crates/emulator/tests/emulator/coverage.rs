@@ -25,6 +25,10 @@ shares its implementation.
 |---|---|---|---|---|---|---|
 ";
 
+const PARTLY_EXECUTED: &str =
+    "`s_barrier_signal`, `s_barrier_signal_isfirst` and `s_get_barrier_state` run for the work-group's barrier, and
+count as missing because they do not for others.";
+
 /// Graphics, ray tracing, the trap handler's own, and those that exist to be illegal.
 #[rustfmt::skip]
 const NOT_COMPUTE: [&str; 11] = [
@@ -109,7 +113,7 @@ fn the_coverage_page_is_current() {
         .unwrap();
     write!(
         page,
-        "\n## Not executed\n{missing_by_target}\n## Approximate\n\n{}{unconfirmed}",
+        "\n## Not executed\n\n{PARTLY_EXECUTED}\n{missing_by_target}\n## Approximate\n\n{}{unconfirmed}",
         listed(approximate_anywhere.iter())
     )
     .unwrap();
