@@ -45,8 +45,8 @@ impl Encoded {
         Self::read_or(target, wave_size, bytes, |_, _| None)
     }
 
-    /// As [`Self::read`], but like a card it ignores register fields that the opcode does not use. LLVM refuses those
-    /// unless they are as it fills them in, and other assemblers fill them in differently.
+    /// As [`Self::read`], but like a card it ignores register fields, and WMMA's `op_sel`, that the opcode does not
+    /// use. LLVM refuses those unless they are as it fills them in, and other assemblers differ.
     pub fn read_to_execute(target: Target, wave_size: WaveSize, bytes: &[u8]) -> Result<Encoded, DecodeError> {
         Self::read_or(target, wave_size, bytes, Table::find_ignoring_unused_fields)
     }

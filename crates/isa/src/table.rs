@@ -127,10 +127,10 @@ impl Table {
         self.find_by(bits, |row| row.form.measure(bits))
     }
 
-    /// As [`Self::find`], whatever the register fields hold that the opcode does not use.
+    /// As [`Self::find`], whatever the fields hold that the opcode does not use.
     pub fn find_ignoring_unused_fields(&self, bits: &Bits) -> Option<(&Row, u8)> {
         self.find_by(bits, |row| {
-            let (ignored, mut cleaned) = (row.form.fixed & register_fields(row.encoding), *bits);
+            let (ignored, mut cleaned) = (row.form.fixed & optional_fields(row), *bits);
             cleaned.0[..16].copy_from_slice(&(bits.start() & !ignored | row.sample & ignored).to_le_bytes());
             row.form.measure(&cleaned)
         })
@@ -158,9 +158,11 @@ impl Table {
     }
 }
 
-/// The bits that name registers, in the encodings where some opcodes have fewer operands than there are fields.
-fn register_fields(encoding: Encoding) -> u128 {
-    match encoding {
+/// The fields that a card ignores in an opcode that has no use for them. Most name registers.
+fn optional_fields(row: &Row) -> u128 {
+    match row.encoding {
+        // `op_sel` and `op_sel_hi`.
+        Encoding::Vop3p if row.mnemonic.contains("wmma") => 0xf << 11 | 3 << 59,
         Encoding::Ds => 0xffff_ffff << 32,
         // The second source of each half.
         Encoding::Vopd => 0xff << 9 | 0xff << 41,

@@ -36,7 +36,12 @@ impl Buffer {
         let instruction = &uop.site().instruction;
         let generation = instruction.target.generation();
         let [low, high, records, format] = [0, 1, 2, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
-        let (stride, adds_lane) = (high >> 16 & 0x3fff, format >> 23 & 1 != 0);
+        let (has_index, is_from_gfx11) = (instruction.addressing.idxen, generation >= Generation::Gfx11);
+        let scale = if generation >= Generation::Gfx12 { [1, 4, 8, 32][format as usize >> 18 & 3] } else { 1 };
+        let stride = (high >> 16 & 0x3fff) * scale;
+        // From gfx11 an index replaces the lane's number, and with neither nothing is swizzled.
+        let adds_lane = format >> 23 & 1 != 0 && !(is_from_gfx11 && has_index);
+        let may_swizzle = !is_from_gfx11 || has_index || adds_lane;
         let element = match generation {
             Generation::Gfx11 | Generation::Gfx12 => (high >> 30 != 0).then_some(2 << (high >> 30)),
             Generation::Gfx8 => (high >> 31 != 0).then_some(2 << (format >> 19 & 3)),
@@ -44,7 +49,7 @@ impl Buffer {
         };
         let is_structured = stride != 0 && (element.is_some() || generation > Generation::Gfx8);
         let check = match format >> 28 & 3 {
-            _ if generation < Generation::Gfx10 => match instruction.addressing.idxen {
+            _ if generation < Generation::Gfx10 => match has_index {
                 true if is_structured => Check::Index,
                 false if adds_lane => Check::Private,
                 _ => Check::Bytes,
@@ -62,7 +67,7 @@ impl Buffer {
             records: records.saturating_sub(skipped),
             stride,
             scalar_offset,
-            swizzle: element.map(|element| (element, 8 << (format >> 21 & 3))),
+            swizzle: element.filter(|_| may_swizzle).map(|element| (element, 8 << (format >> 21 & 3))),
             adds_lane,
             check,
         }

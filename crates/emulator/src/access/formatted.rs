@@ -91,8 +91,8 @@ impl Element {
         self.widths[..component].iter().sum()
     }
 
-    fn is_integer(&self) -> bool {
-        matches!(self.number, Number::Uint | Number::Sint)
+    fn one(&self) -> u32 {
+        if matches!(self.number, Number::Uint | Number::Sint) { 1 } else { 1.0f32.to_bits() }
     }
 
     fn is_signed(&self) -> bool {
@@ -117,7 +117,8 @@ impl Element {
     /// What `widen` gave, for a register of 16 bits. Only an f32 from memory is cut off instead of rounded.
     fn halve(&self, value: u32) -> u32 {
         match (self.number, self.widths) {
-            (Number::Uint | Number::Sint, _) => value & 0xffff,
+            (Number::Uint, _) => value.min(0xffff),
+            (Number::Sint, _) => (value as i32).clamp(i16::MIN.into(), i16::MAX.into()) as u32 & 0xffff,
             (Number::Float, [32, ..]) => {
                 Float::of(Format::F16).encode(f32::from_bits(value).into(), Rounding::TowardZero, false) as u32
             }
@@ -132,8 +133,10 @@ impl Element {
         mask & match self.number {
             Number::Uint => limited(value.into()),
             Number::Sint => limited((value as i32).into()),
-            Number::Uscaled | Number::Sscaled => limited(x as i64),
-            Number::Unorm | Number::Snorm => normalized(x, width as u32, self.is_signed()) as u32,
+            // A card does not store scaled numbers as it loads them.
+            Number::Unorm | Number::Snorm | Number::Uscaled | Number::Sscaled => {
+                normalized(x, width as u32, self.is_signed()) as u32
+            }
             Number::Float if width == 32 => value,
             Number::Float if width == 16 => f16_from_f32(x),
             Number::Float if x < 0.0 => 0,
@@ -183,16 +186,16 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let element = Element::of(wave, uop);
     for lane in lanes_of(wave.exec()) {
         for ((register, half), selector) in places(&uop.plan.op).zip(element.selectors) {
-            let component = (selector as usize).wrapping_sub(4);
-            let value = match element.widths.get(component) {
-                Some(&width) => {
-                    let bits =
-                        packed_bits(|word| uop.src[2].lane(wave, word, lane), element.first_bit(component), width);
-                    element.widen(bits, width)
+            let value = match selector {
+                _ if element.widths.is_empty() => 0,
+                1 => element.one(),
+                4.. => {
+                    // Beyond its last component a format starts again.
+                    let component = (selector as usize - 4) % element.widths.len();
+                    let (first, width) = (element.first_bit(component), element.widths[component]);
+                    element.widen(packed_bits(|word| uop.src[2].lane(wave, word, lane), first, width), width)
                 }
-                None if selector != 1 || element.widths.is_empty() => 0,
-                None if element.is_integer() => 1,
-                None => 1.0f32.to_bits(),
+                _ => 0,
             };
             let word = &mut wave.lanes_mut(uop.dst, register)[lane];
             let narrow = element.halve(value);
@@ -207,13 +210,18 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     uop.next()
 }
 
-/// Components that the instruction does not give are zero, or from gfx12 the first one again.
+/// Components that the instruction does not give are zero, or from gfx12 the first one again. The fourth is one if its
+/// selector says so.
 fn pack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let element = Element::of(wave, uop);
     let repeats_first = uop.site().instruction.target.generation() >= Generation::Gfx12;
     let filler = places(&uop.plan.op).next().filter(|_| repeats_first);
+    let constant = match (element.widths, element.selectors) {
+        (&[_, _, _, width], [.., 1]) => u128::from(element.narrow(element.one(), width)) << element.first_bit(3),
+        _ => 0,
+    };
     for lane in lanes_of(wave.exec()) {
-        let mut raw = 0u128;
+        let mut raw = constant;
         let given = places(&uop.plan.op).chain(filler.into_iter().cycle());
         for ((register, half), selector) in given.zip(element.selectors) {
             let (component, word) = ((selector as usize).wrapping_sub(4), uop.src[2].lane(wave, register, lane));

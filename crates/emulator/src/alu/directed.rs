@@ -9,7 +9,7 @@ use super::formats::{Exact, Float, Rounding};
 use super::lanes::plain;
 use super::operands::Step;
 use super::real::{Real, flush};
-use super::{UNSUPPORTED, output, widened};
+use super::{UNSUPPORTED, divide, output, widened};
 use crate::code::{Lowered, Lowering, Source};
 use crate::hardware_registers::Mode;
 
@@ -19,7 +19,7 @@ const FORMATS: [Format; 4] = [Format::F16, Format::Bf16, Format::F32, Format::F6
 pub(super) fn rounds(func: Func) -> bool {
     use Func::*;
     matches!(func, Add | Sub | Mul | Mad | Fma | FmaMix | MadMix | MulLegacy | MadLegacy | FmaLegacy)
-        || matches!(func, Convert | Ldexp | DivFmas)
+        || matches!(func, Convert | Ldexp | DivFmas | DivFixup)
 }
 
 /// `ty` is that of the sources.
@@ -47,6 +47,8 @@ pub(super) fn step(lowering: &Lowering, alu: &Alu, ty: Type, sources: &[Source])
         (Add, ..) => plain(|a: f32, b: f32, how: u32| fused(a.into(), 1.0, b.into(), 0, how) as f32),
         (Sub, ..) => plain(|a: f32, b: f32, how: u32| fused(b.into(), -1.0, a.into(), 0, how) as f32),
         (Ldexp, ..) => plain(|x: f32, exponent: i32, how: u32| scaled(x.into(), exponent, how) as f32),
+        (DivFixup, F64, _) => plain(fix_up::<f64>),
+        (DivFixup, ..) => plain(|q: f32, d: f32, n: f32, how: u32| fix_up(q, d, n, how) as f32),
         (DivFmas, result, _) => {
             // All four sources are taken, so each rounding has a handler of its own.
             return Ok(Step::new(by_rounding(mode.rounding(result), result == F64), &sources).of_type(result));
@@ -87,6 +89,16 @@ fn by_rounding(rounding: u32, is_wide: bool) -> crate::code::Handler {
         }
     }
     [of::<1>, of::<2>, of::<3>][(rounding as usize + 2) % 3](is_wide)
+}
+
+/// `v_div_fixup`, which rounds only a quotient that is out of range.
+fn fix_up<T: Real + Into<f64>>(quotient: T, denominator: T, numerator: T, how: u32) -> f64 {
+    let result: f64 = divide::fix_up(quotient, denominator, numerator).into();
+    let are_ordinary = [denominator, numerator].iter().all(|&x| x != T::ZERO && x.abs() < T::INFINITY);
+    if !are_ordinary || result.is_finite() && !divide::underflows(denominator, numerator) {
+        return result;
+    }
+    scaled(1.0f64.copysign(result), if result.is_finite() { i32::MIN } else { i32::MAX }, how)
 }
 
 fn scaled(x: f64, exponent: i32, how: u32) -> f64 {

@@ -1,7 +1,7 @@
 //! The three helpers round a Newton iteration with which compilers divide.
 //!
-//! The manuals' pseudocode is wrong in places. What counts here is that the whole sequence gives the correctly
-//! rounded quotient, as it does on a card.
+//! The manuals' pseudocode is wrong in places. The limits here are those seen on gfx1100 and gfx1201, and the whole
+//! sequence gives the correctly rounded quotient.
 
 use super::real::Real;
 
@@ -24,22 +24,22 @@ pub(super) fn is_extreme<T: Real>(denominator: T::Bits, numerator: T::Bits) -> b
 #[inline(always)]
 pub(super) fn scale<T: Real>(x: T, denominator: T, numerator: T) -> (T, bool) {
     let (up, down) = (x * T::power_of_two(shift::<T>()), x * T::power_of_two(-shift::<T>()));
-    let is_quotient_huge = numerator.exponent() - denominator.exponent() >= (T::BIAS + 1) / 4 * 3;
-    // A card goes by the exponents, so it also scales some quotients that are just normal.
-    let is_quotient_denormal = (numerator.exponent() - denominator.exponent() <= 1 - T::BIAS)
-        | (numerator.abs() * T::power_of_two(T::BIAS - 1) < denominator.abs());
-    let is_reciprocal_denormal = denominator.abs() > T::power_of_two(T::BIAS - 1);
-    let is_numerator_tiny = numerator.exponent() <= if T::FRACTION_BITS == 23 { 23 } else { 53 };
+    // A card goes by the exponents alone, and scales well before a quotient leaves the range.
+    let (difference, limit) = (numerator.exponent() - denominator.exponent(), (T::BIAS + 1) / 4 * 3);
+    let (is_quotient_huge, is_quotient_tiny) = (difference >= limit, difference <= -limit);
+    let is_reciprocal_tiny = denominator.exponent() >= 2 * T::BIAS - 1;
+    let is_numerator_tiny = numerator.exponent() <= T::FRACTION_BITS + 1;
+    let x = if x.is_nan() { x.quieted() } else { x };
     let only = |which: T, scaled: T| if x == which { scaled } else { x };
     if (numerator == T::ZERO) | (denominator == T::ZERO) {
-        (T::INVALID, is_quotient_huge | is_quotient_denormal)
+        (T::INVALID, is_quotient_huge | is_quotient_tiny)
     } else if is_quotient_huge {
         (only(denominator, up), true)
     } else if denominator.exponent() == 0 {
         (up, false)
-    } else if is_reciprocal_denormal {
-        (if is_quotient_denormal { only(denominator, down) } else { down }, is_quotient_denormal)
-    } else if is_quotient_denormal {
+    } else if is_reciprocal_tiny {
+        (if is_quotient_tiny { only(denominator, down) } else { down }, is_quotient_tiny)
+    } else if is_quotient_tiny {
         (only(numerator, up), true)
     } else {
         (if is_numerator_tiny { up } else { x }, false)
@@ -69,13 +69,18 @@ pub(super) fn with_sign<T: Real>(quotient: T, denominator: T, numerator: T) -> T
     if quotient.is_nan() { T::INFINITY } else { quotient }.copysign(denominator * numerator)
 }
 
+/// Whether the quotient is below half of the smallest denormal.
+#[inline(always)]
+pub(super) fn underflows<T: Real>(denominator: T, numerator: T) -> bool {
+    numerator.exponent() - denominator.exponent() < -T::BIAS - T::FRACTION_BITS - 1
+}
+
 #[inline(always)]
 pub(super) fn fix_up<T: Real>(quotient: T, denominator: T, numerator: T) -> T {
     let (top, bottom) = (numerator.abs(), denominator.abs());
-    let underflows = numerator.exponent() - denominator.exponent() < -T::BIAS - T::FRACTION_BITS - 1;
     let magnitude = if (bottom == T::ZERO) | (top == T::INFINITY) {
         T::INFINITY
-    } else if (bottom == T::INFINITY) | (top == T::ZERO) | underflows {
+    } else if (bottom == T::INFINITY) | (top == T::ZERO) | underflows(denominator, numerator) {
         T::ZERO
     } else if quotient.is_nan() {
         // The iteration overflowed.

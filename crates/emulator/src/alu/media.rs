@@ -103,10 +103,10 @@ fn saturated_bytes(values: [i32; 2], lowest: i32) -> u32 {
     u16::from_le_bytes(values.map(|value| value.clamp(lowest, lowest + 255) as u8)).into()
 }
 
-/// [-1, 1] or [0, 1] as an integer of so many bits. NaN becomes zero.
+/// [-1, 1] or [0, 1] as an integer of so many bits. NaN becomes zero, and a tie goes away from it.
 pub(crate) fn normalized(x: f32, bits: u32, is_signed: bool) -> i32 {
     let largest = f64::from(u32::MAX >> (32 - bits + u32::from(is_signed)));
-    (f64::from(x).clamp(if is_signed { -1.0 } else { 0.0 }, 1.0) * largest).round_ties_even() as i32
+    (f64::from(x).clamp(if is_signed { -1.0 } else { 0.0 }, 1.0) * largest).round() as i32
 }
 
 /// The face's number, the two coordinates on it, and twice the major axis.

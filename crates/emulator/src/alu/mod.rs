@@ -250,7 +250,8 @@ fn source(
     }
     if ty.is_float() {
         let source = float_source(lowering, source, ty, selection)?;
-        return flushed_input(lowering, source, alu.func, ty);
+        let is_quotient = alu.func == Func::DivFixup && index == 0;
+        return if is_quotient { Ok(source) } else { flushed_input(lowering, source, alu.func, ty) };
     }
     if ty.bits() == 16 && alu.reversed && index == 0 && matches!(alu.func, Func::ShiftLeft | Func::ShiftRight) {
         return field(lowering, source, if selection.high { 16 } else { 0 }, 4, false);
@@ -342,6 +343,7 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
             convert::handler(s, alu.func, widened(alu.result), widened(ty))
         }
         FmaLegacy if generation >= Generation::Gfx11 => Some(float::flushing_product(s, alu.func, ty)),
+        FmaMix if alu.result == Type::F16 && generation >= Generation::Gfx11 => Some(float::fma_for_narrowing(s)),
         Mul | Fma | FmaMix if ty.is_float() && flushes => Some(float::flushing_product(s, alu.func, ty)),
         _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
         Mad if alu.result.bits() == 64 => Some(if instruction.modifiers.clamp {

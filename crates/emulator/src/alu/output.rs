@@ -38,7 +38,7 @@ pub(super) fn float_result(
 }
 
 pub(super) fn flushes(alu: &Alu, mode: Mode, generation: Generation) -> bool {
-    let only_chooses = generation >= Generation::Gfx12 && alu.func.chooses_a_source();
+    let only_chooses = generation >= Generation::Gfx12 && alu.func.chooses_a_source() || alu.func == Func::DivFixup;
     mode.flushes_results(alu.result) && follows_denormal_mode(alu.func, alu.result, generation) && !only_chooses
 }
 

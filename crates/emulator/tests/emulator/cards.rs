@@ -75,6 +75,80 @@ fn conversions_and_poles() {
     ]);
 }
 
+#[test]
+#[rustfmt::skip]
+fn a_mixed_fma_rounds_once_from_gfx11() {
+    // 1 + 2^-11 lies halfway between two f16, and the addend is too small for an f32 to keep.
+    let (mixed, tie) = ("v_fma_mixlo_f16 v8, v0, v1, v2", ONE + 0x1000);
+    check("gfx942", &[(mixed, &[tie, ONE, bits(1e-20)], &[0x3c00])]);
+    check("gfx1100", &[
+        (mixed, &[tie, ONE, bits(1e-20)], &[0x3c01]),
+        (mixed, &[tie, ONE, 0], &[0x3c00]),
+        (mixed, &[tie + 0x2000, bits(-1.0), bits(1e-10)], &[0xbc01]),
+        (mixed, &[bits(3e38), bits(3e38), 0], &[0x7c00]),
+        (mixed, &[bits(-1e-30), bits(1e-30), 0], &[0x8000]),
+        (&in_mode(SATURATING, mixed), &[bits(3e38), bits(3e38), 0], &[0x7bff]),
+    ]);
+}
+
+/// All captured.
+#[test]
+#[rustfmt::skip]
+fn steps_of_a_division() {
+    let (scale, fix_up) = ("v_div_scale_f32 v8, s0, v0, v1, v0; v_cndmask_b32 v9, 0, 1, s0", "v_div_fixup_f32 v8, v0, v1, v2");
+    let (power, nan) = (|exponent: i32| ((127 + exponent) as u32) << 23, 0x7fc0_0000);
+    check("gfx1201", &[
+        (scale, &[power(-30), power(70)], &[power(34), 1]),
+        (scale, &[power(-103), power(-126)], &[power(-39), 0]),
+        (scale, &[power(31), power(126)], &[power(-33), 0]),
+        (&in_mode(FLUSHING, fix_up), &[1, ONE, ONE], &[1]),
+        (&in_mode(KEEPING | 2, fix_up), &[nan, power(120), power(-100) | 1 << 31], &[0x8000_0001]),
+        (&in_mode(KEEPING | 3, fix_up), &[nan, 0x8_0000, power(100)], &[bits(f32::MAX)]),
+    ]);
+}
+
+/// Runs `text` with this last word in the buffer's descriptor.
+fn described(word: u32, text: &str) -> String {
+    format!("s_mov_b32 s7, {word}; {text}")
+}
+
+#[test]
+#[rustfmt::skip]
+fn buffer_formats() {
+    const IN_ORDER: u32 = 0o7654;
+    let with = |format: u32, selectors: u32, text: &str| described(3 << 28 | format << 12 | selectors, text);
+    let store = "buffer_store_format_xyzw v[0:3], off, s[4:7], null; buffer_load_b32 v8, off, s[4:7], null";
+    let halves = "buffer_load_d16_format_xy v8, off, s[4:7], null offset:124";
+    let (uint_8_8, sint_32_32, uint_32_32, snorm_2_10_10_10, unorm_8s, uscaled_8s) = (18, 49, 48, 37, 42, 44);
+    for target in ["gfx1100", "gfx1201"] {
+        check(target, &[
+            // Captured.
+            (&with(snorm_2_10_10_10, IN_ORDER, store), &[bits(0.5); 4], &[0x5004_0100]),
+            (&with(uscaled_8s, IN_ORDER, store), &[0.5, 1.0, -1.0, -2.0].map(bits), &[0xff80]),
+            // From the same rules.
+            (&with(unorm_8s, 0o1654, store), &[0, ONE, 0, 0], &[0xff00_ff00]),
+            (&with(uint_8_8, IN_ORDER, "buffer_load_format_xyzw v[8:11], v7, s[4:7], null offen"), &[], &[8, 9, 8, 9]),
+            (&with(sint_32_32, IN_ORDER, halves), &[], &[0x8000_7fff]),
+            (&with(uint_32_32, IN_ORDER, halves), &[], &[0xffff_ffff]),
+        ]);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_index_replaces_the_lanes_number_from_gfx11() {
+    // Each byte that is loaded is its own offset. The stride is 16.
+    let (adds_lane, by_index) = (1 << 28 | 1 << 23, "s_bitset1_b32 s5, 20; buffer_load_ubyte v8, v0, s[4:7], null idxen");
+    let swizzled = "s_bitset1_b32 s5, 30; buffer_load_ubyte v8, off, s[4:7], null offset:4";
+    check("gfx1030", &[(&described(adds_lane, by_index), &[2], &[48])]);
+    check("gfx1100", &[
+        (&described(adds_lane, by_index), &[2], &[32]),
+        (&described(adds_lane, swizzled), &[], &[36]),
+        (&described(1 << 28, swizzled), &[], &[4]),
+    ]);
+    check("gfx1201", &[(&described(1 << 28 | 1 << 18, by_index), &[2], &[128])]);
+}
+
 /// All captured.
 #[test]
 #[rustfmt::skip]
@@ -134,6 +208,8 @@ fn matrix_modifiers() {
     check("gfx1201", &[
         (sparse, &[0x4200_3c00, 0, 0x3c00, 0, 0x8888], &[bits(-4.0)]),
         ("v_wmma_f32_16x16x16_fp8_fp8 v[8:15], v[0:1], v[0:1], 1.0 neg_lo:[0,0,1]", &[0, 0], &[ONE]),
+        // `v_wmma_i32_16x16x16_iu8 v[8:15], v[0:1], v[0:1], 7` with no `op_sel_hi`, which LLVM refuses.
+        (".long 0xcc440008, 0x021e0100", &[0, 0], &[7]),
     ]);
 }
 
