@@ -9,6 +9,8 @@ use wavetrap_checks::{Cause, Check, Checkers, Hang, Host, Occurrence, Scope, Str
 use wavetrap_emulator::{
     self as emulator, Dispatch, Execution, Fault, Limit, Observer, SimdLevel, Stop, WaveId, WaveState,
 };
+use wavetrap_isa::Instruction;
+use wavetrap_isa::op::Op;
 use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
 
 use crate::breakpoints::Breakpoints;
@@ -281,11 +283,22 @@ impl Job {
         if let Some(draft) = self.draft.take().filter(|_| self.device.findings.count() > self.earlier_findings) {
             self.device.save_capture(draft);
         }
+        self.list_approximate_instructions();
+        self.device.history().dispatches.push(self.record());
+    }
+
+    fn list_approximate_instructions(&self) {
         let exact_matrices = self.device.options.exact_matrices;
-        let approximate =
-            self.execution.sites().filter(|site| site.op.is_approximate(site.instruction.target, exact_matrices));
-        let mut history = self.device.history();
-        history.approximate_instructions.extend(approximate.map(|site| site.instruction.mnemonic));
-        history.dispatches.push(self.record());
+        for site in self.execution.sites() {
+            let Instruction { mnemonic, target, .. } = site.instruction;
+            if !site.op.is_approximate(target, exact_matrices) {
+                continue;
+            }
+            self.device.history().approximate_instructions.insert(mnemonic);
+            if exact_matrices && matches!(site.op, Op::Matrix(matrix) if !matrix.has_exact_form(target)) {
+                self.device
+                    .note(format!("--matrix exact changes nothing for {mnemonic}: how {target} adds is not known"));
+            }
+        }
     }
 }

@@ -37,6 +37,9 @@ pub struct SavedCapture {
     pub kernel: String,
     /// The schedule that it ran with.
     pub seed: Option<u64>,
+    /// Whether it ran with `--matrix exact`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact_matrices: bool,
 }
 
 /// One launch of a kernel.

@@ -71,9 +71,10 @@ pub fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Re
 pub(crate) fn notes(report: &Report) -> Vec<String> {
     let approximate = report.approximate_instructions.join(", ");
     let approximate = (!approximate.is_empty()).then(|| format!("a card may differ in the last bits of {approximate}"));
-    let captures = report.captures.iter().map(|SavedCapture { file, kernel, seed }| {
+    let captures = report.captures.iter().map(|SavedCapture { file, kernel, seed, exact_matrices }| {
         let (file, seed) = (short_path(file), seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default());
-        format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed} {file}` runs it again")
+        let matrix = if *exact_matrices { " --matrix exact" } else { "" };
+        format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed}{matrix} {file}` runs it again")
     });
     report.notes.iter().cloned().chain(approximate).chain(captures).collect()
 }

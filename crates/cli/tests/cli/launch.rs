@@ -294,7 +294,11 @@ fn exact_matrix_products_are_not_listed_as_approximate() {
     let folder = Folder::new();
     for (target, how, is_exact) in [("gfx942", "fast", false), ("gfx942", "exact", true), ("gfx950", "exact", false)] {
         let words = format!("product --check none --matrix {how} --report r.json --grid 1 --block 64 f32[4]:out.npy");
-        folder.expect(&Build::opencl(source).compile(target), &words, 0, &[]);
+        let words = format!("{words} --capture-first c");
+        let replay = if how == "exact" { "`wavetrap launch --matrix exact c`" } else { "`wavetrap launch c`" };
+        folder.expect(&Build::opencl(source).compile(target), &words, 0, &[replay]);
+        let has_note = folder.json("r.json")["notes"].to_string().contains("--matrix exact changes nothing for v_mfma");
+        assert_eq!(has_note, target == "gfx950", "{target} {how}");
         assert_eq!(folder.json("r.json")["approximate_instructions"][0].is_null(), is_exact, "{target} {how}");
         assert_eq!(folder.python("print(int(np.load('out.npy')[0] < 1))") == "1", is_exact, "{target} {how}");
     }

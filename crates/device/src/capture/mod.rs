@@ -18,7 +18,7 @@ use wavetrap_report::{short_path, with_process_id, write_atomically};
 pub(crate) use reach::{PIECE_BYTES, content_of};
 pub use replay::replay;
 
-use crate::{Device, is_housekeeping};
+use crate::{Device, Options, is_housekeeping};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaptureOptions {
@@ -104,7 +104,8 @@ impl Device {
         match write_atomically(&path, |out| capture.write(out)) {
             Ok(()) => {
                 let (file, kernel) = (path.display().to_string(), bare_name(&capture.kernel).into_owned());
-                self.captures.state().saved = Some(SavedCapture { file, kernel, seed: self.options.seed });
+                let Options { seed, exact_matrices, .. } = self.options;
+                self.captures.state().saved = Some(SavedCapture { file, kernel, seed, exact_matrices });
             }
             Err(error) => self.note(format!("cannot write {}: {error}", path.display())),
         }
