@@ -114,16 +114,6 @@ pub(super) fn flushing_product(s: SimdLevel, func: Func, ty: Type) -> Handler {
     }
 }
 
-/// An FMA of f32 whose result, once narrowed to 16 bits, has been rounded only once.
-pub(super) fn fma_for_narrowing(s: SimdLevel) -> Handler {
-    fast!(s, |a: f32, b: f32, c: f32| {
-        let (sum, error) = sum_and_error(f64::from(a) * f64::from(b), c.into());
-        let nearest = sum as f32;
-        let lost = sum - f64::from(nearest) + error;
-        made_odd(nearest, lost.abs() > 0.0, lost.is_sign_negative())
-    })
-}
-
 /// Takes a value and the smallest normal number of its own type.
 pub(super) fn flush_below(s: SimdLevel, ty: Type) -> Handler {
     fn of<T: Real>(s: SimdLevel) -> Handler {
@@ -145,22 +135,12 @@ fn flushed_f16(x: f32) -> f32 {
     flushed_f32_from_f16(f16_from_f32(x))
 }
 
+/// An inexact sum gets an odd last bit, so that rounding it again to fewer bits is as good as rounding once.
 #[inline(always)]
 fn add_rounding_to_odd(a: f32, b: f32) -> f32 {
-    let (sum, error) = sum_and_error(a, b);
-    made_odd(sum, error.abs() > 0.0, error.is_sign_negative())
-}
-
-#[inline(always)]
-fn sum_and_error<T: Real>(a: T, b: T) -> (T, T) {
     let sum = a + b;
     let from_b = sum - a;
-    (sum, (a - (sum - from_b)) + (b - from_b))
-}
-
-/// An inexact result gets an odd last bit, so that rounding it again to fewer bits is as good as rounding once.
-#[inline(always)]
-fn made_odd(nearest: f32, is_inexact: bool, is_too_high: bool) -> f32 {
-    let towards_zero = nearest.to_bits().wrapping_sub((is_too_high != nearest.is_sign_negative()).into());
-    if is_inexact { f32::from_bits(towards_zero | 1) } else { nearest }
+    let error = (a - (sum - from_b)) + (b - from_b);
+    let towards_zero = sum.to_bits().wrapping_sub((error.is_sign_negative() != sum.is_sign_negative()).into());
+    if error.abs() > 0.0 { f32::from_bits(towards_zero | 1) } else { sum }
 }

@@ -343,7 +343,6 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
             convert::handler(s, alu.func, widened(alu.result), widened(ty))
         }
         FmaLegacy if generation >= Generation::Gfx11 => Some(float::flushing_product(s, alu.func, ty)),
-        FmaMix if alu.result == Type::F16 && generation >= Generation::Gfx11 => Some(float::fma_for_narrowing(s)),
         Mul | Fma | FmaMix if ty.is_float() && flushes => Some(float::flushing_product(s, alu.func, ty)),
         _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
         Mad if alu.result.bits() == 64 => Some(if instruction.modifiers.clamp {

@@ -75,22 +75,6 @@ fn conversions_and_poles() {
     ]);
 }
 
-#[test]
-#[rustfmt::skip]
-fn a_mixed_fma_rounds_once_from_gfx11() {
-    // 1 + 2^-11 lies halfway between two f16, and the addend is too small for an f32 to keep.
-    let (mixed, tie) = ("v_fma_mixlo_f16 v8, v0, v1, v2", ONE + 0x1000);
-    check("gfx942", &[(mixed, &[tie, ONE, bits(1e-20)], &[0x3c00])]);
-    check("gfx1100", &[
-        (mixed, &[tie, ONE, bits(1e-20)], &[0x3c01]),
-        (mixed, &[tie, ONE, 0], &[0x3c00]),
-        (mixed, &[tie + 0x2000, bits(-1.0), bits(1e-10)], &[0xbc01]),
-        (mixed, &[bits(3e38), bits(3e38), 0], &[0x7c00]),
-        (mixed, &[bits(-1e-30), bits(1e-30), 0], &[0x8000]),
-        (&in_mode(SATURATING, mixed), &[bits(3e38), bits(3e38), 0], &[0x7bff]),
-    ]);
-}
-
 /// All captured.
 #[test]
 #[rustfmt::skip]

@@ -243,3 +243,12 @@ fn a_tie_sets_scc_for_the_maximum_alone() {
         check("gfx942", &[(&scc_after(name), &[], &[scc])]);
     }
 }
+
+/// LLVM selects it for an f32 product that is then converted.
+#[test]
+fn a_mixed_fma_rounds_to_f32_first() {
+    // 1 + 2^-11 lies halfway between two f16, and the addend is too small for an f32 to keep.
+    for target in ["gfx942", "gfx1100", "gfx1201"] {
+        check(target, &[("v_fma_mixlo_f16 v8, v0, v1, v2", &[ONE + 0x1000, ONE, bits(1e-20)], &[0x3c00])]);
+    }
+}
