@@ -8,6 +8,7 @@ import io
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ import triton.language as tl
 import wavetrap_triton
 from kernels import close, matmul, normal
 from triton.runtime import driver
+
+SCRIPTS = Path(__file__).with_name("scripts")
 
 
 def expect_finding(kernel, kind, launch, *phrases):
@@ -147,20 +150,32 @@ def check_scratch(target):
         assert kernel.metadata.profile_scratch_size and c.all()
 
 
+def run_helper(target, *words):
+    command = [sys.executable, wavetrap_triton.__file__, "--target", target, *words]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"WAVETRAP": driver.active.command})
+
+
 def output_of_script(target, name):
-    script = Path(__file__).with_name("scripts") / name
-    command = [sys.executable, wavetrap_triton.__file__, "--target", target, script]
-    run = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"WAVETRAP": driver.active.command})
+    run = run_helper(target, SCRIPTS / name)
     assert run.returncode == 0 and "no findings in" in run.stderr, run.stderr
     return run.stdout
 
 
-def check_print(target):
+def check_command(target):
     lines = output_of_script(target, "prints.py").splitlines()
     assert lines[0] == "before" and lines[-1] == "after", lines
     assert {" ".join(line.split()) for line in lines[1:-1]} == {
         f"pid (0, 0, 0) idx ({index:2}) half: {index / 2:f}" for index in range(64)
     }, lines
+    with tempfile.TemporaryDirectory() as folder:
+        copy, empty = Path(folder, "copy.py"), Path(folder, "empty.py")
+        copy.write_text((SCRIPTS / "goes_on.py").read_text())
+        # The second must not get the first one's code, with its file name, from Triton's cache.
+        for script in (SCRIPTS / "goes_on.py", copy):
+            printed = run_helper(target, script).stderr
+            assert f"{script.name}:13 " in printed and "findings or errors in 1 of 2 launches" in printed, printed
+        empty.touch()
+        assert [run_helper(target, *words, empty).returncode for words in ([], ["--allow-no-dispatch"])] == [1, 0]
 
 
 def check_torch(target):
@@ -178,6 +193,6 @@ CASES = {
     "bad_locks": check_bad_locks,
     "assert": check_assert,
     "scratch": check_scratch,
-    "print": check_print,
+    "command": check_command,
     "torch": check_torch,
 }

@@ -361,7 +361,7 @@ class Emulator:
         self.options, self.command, self.utils = list(options), command, self
         self.tunings: dict[Autotuner, dict[Any, Any]] = {}
         self.notes: set[str] = set()
-        self.launches = 0
+        self.launches = self.failures = 0
 
     def call(self, *words: str, **settings: Any) -> subprocess.CompletedProcess[bytes]:
         # What the script has printed comes before what the kernel prints.
@@ -378,8 +378,9 @@ class Emulator:
         for line in log.read_text().splitlines(keepends=True) if log.exists() else []:
             if status or not ("no findings" in line or line in self.notes):
                 print(line, end="", file=sys.stderr)
-            self.notes.update([line] if "a card may differ" in line else [])
+            self.notes.update([line] if re.match(r"(\x1b\[[\d;]*m)*note", line) else [])
         self.launches += 1
+        self.failures += status != 0
         return status
 
     def get_current_target(self) -> GPUTarget:
@@ -449,6 +450,9 @@ def on_arrays(run: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def adapt_triton() -> None:
     JITFunction.run, Autotuner.run = on_arrays(JITFunction.run), on_arrays(Autotuner.run)
+    # Triton's cache goes by a kernel's text, so findings would name the file of whichever copy was compiled first.
+    key = JITFunction.cache_key.fget
+    JITFunction.cache_key = property(lambda function: key(function) + function.fn.__code__.co_filename)
     triton.testing.do_bench = triton.testing.do_bench_cudagraph = run_untimed
 
 
@@ -496,11 +500,14 @@ def main() -> int:
     parser.add_argument("--target", default="gfx942", help="the chip to compile for (default: %(default)s)")
     parser.add_argument("--check", default="all", help="as for `wavetrap launch` (default: %(default)s)")
     parser.add_argument("--option", action="append", default=[], help="for `wavetrap launch`: --option=--seed=1")
+    parser.add_argument("--allow-no-dispatch", action="store_true", help="do not fail if no kernel is launched")
     parser.add_argument("script", type=Path)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
     options = parser.parse_args()
     if not options.script.is_file():
         parser.error(f"{options.script} is not a file")
+    if not re.match(r"gfx\d", options.target):
+        parser.error(f"{options.target} is not the name of an AMD chip; write one such as gfx942 or gfx1201")
     install(options.target, ["--check", options.check, *options.option])
     if importlib.util.find_spec("torch"):
         put_cuda_on_the_cpu()
@@ -516,10 +523,13 @@ def main() -> int:
     except SystemExit as ending:
         if ending.code:
             raise
-    count, target = driver.active.launches, driver.active.target.arch
-    summary = f"no findings in {count} launch{'es' * (count != 1)} on {target} (checks: {options.check})"
-    print(summary if count else "error: the script launched no kernel, so nothing was checked", file=sys.stderr)
-    return 0 if count else 1
+    count, failures, target = driver.active.launches, driver.active.failures, driver.active.target.arch
+    if not (count or options.allow_no_dispatch):
+        print("error: the script launched no kernel, so nothing was checked", file=sys.stderr)
+        return 1
+    outcome = f"warning: the script went on after findings or errors in {failures} of" if failures else "no findings in"
+    print(f"{outcome} {count} launch{'es' * (count != 1)} on {target} (checks: {options.check})", file=sys.stderr)
+    return 0
 
 
 if __name__ == "__main__":

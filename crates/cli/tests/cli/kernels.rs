@@ -58,7 +58,7 @@ fn triton_kernels_agree_with_numpy() {
 
 #[test]
 fn the_triton_helper_reports_mistakes() {
-    assert_passes("triton", &["--targets", "gfx942", "overlap", "autotune", "missing_barrier", "assert", "print"]);
+    assert_passes("triton", &["--targets", "gfx942", "overlap", "autotune", "missing_barrier", "assert", "command"]);
 }
 
 #[test]
