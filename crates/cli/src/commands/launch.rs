@@ -28,6 +28,7 @@ Kernel arguments:
   BUFFER:out.npy            Either of those, saved afterwards
   lds[512]                  That many bytes of LDS, for a `local` pointer
   null                      A null pointer
+  u64:0x200000000000        A pointer into a --buffer
 
 Examples:
   wavetrap launch kernels.hsaco saxpy --grid 4 --block 256 y.npy:result.npy x.npy 1.5

@@ -103,7 +103,8 @@ impl Slot<'_> {
             (Argument::Lds(_), _) => Err(self.refusal("this is no `local` pointer; `--lds BYTES` gives dynamic LDS")),
             (Argument::Null, _) => Ok(vec![0; 8]),
             (Argument::Value(numbers), Some(ValueKind::GlobalBuffer)) if numbers[0].0.is_none() => {
-                Err(self.refusal("this is a pointer; write a buffer (`in.npy`, `f32[1024]`) or `null`"))
+                let forms = "a buffer (`in.npy`, `f32[1024]`), `null`, or `u64:ADDRESS` within a `--buffer`";
+                Err(self.refusal(&format!("this is a pointer; write {forms}")))
             }
             (Argument::Value(numbers), _) => encode(numbers, self.parameter).map_err(|problem| self.refusal(&problem)),
             (Argument::Buffer { content, save_to }, _) => self.buffer(device, content, save_to.as_deref(), bound),
