@@ -151,16 +151,16 @@ impl Context {
             Action::Store => "write",
             Action::Atomic(..) => "atomic update",
         };
-        let what = format!("{verb} of {} byte{}", stray.bytes, if stray.bytes == 1 { "" } else { "s" });
-        let span = if low == high { low.to_string() } else { format!("{low} to {high}") };
+        let what = format!("{verb} of {}", names::bytes(stray.bytes.into()));
+        let span = if low == high { names::bytes(low) } else { format!("{low} to {high} bytes") };
         let name = self.name(stray, diagnosis.allocation.as_deref());
         match diagnosis.miss {
-            Miss::Before => format!("{what}, {span} bytes before {name}"),
+            Miss::Before => format!("{what}, {span} before {name}"),
             Miss::Across if high == 0 => format!("{what}, across the end of {name}"),
-            Miss::Past | Miss::Across => format!("{what}, {span} bytes past {name}"),
-            Miss::ReadOnly => format!("{what} to read-only memory, {span} bytes into {name}"),
-            Miss::Freed => format!("{what}, {span} bytes into {name}, which was freed"),
-            Miss::Null => format!("{what}, {span} bytes past a null pointer"),
+            Miss::Past | Miss::Across => format!("{what}, {span} past {name}"),
+            Miss::ReadOnly => format!("{what} to read-only memory, {span} into {name}"),
+            Miss::Freed => format!("{what}, {span} into {name}, which was freed"),
+            Miss::Null => format!("{what}, {span} past a null pointer"),
             Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
             Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
         }

@@ -77,3 +77,7 @@ pub fn place(context: &Context, memory: Option<&Arc<Allocation>>, address: u64) 
         None => format!("byte {offset} of {}", allocation(context, memory)),
     }
 }
+
+pub fn bytes(count: u64) -> String {
+    if count == 1 { "1 byte".into() } else { format!("{count} bytes") }
+}

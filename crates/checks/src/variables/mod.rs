@@ -100,7 +100,8 @@ impl Variables {
         context.findings.record(cause, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
             if is_example {
                 let (verb, distance) = (if access.writes() { "write" } else { "read" }, missed.saturating_sub(end));
-                finding.message = format!("{verb} of {bytes} bytes, {distance} bytes past {}", names::variable(symbol));
+                let [bytes, distance] = [bytes, distance].map(names::bytes);
+                finding.message = format!("{verb} of {bytes}, {distance} past {}", names::variable(symbol));
                 finding.address = Some(Address(program.base + missed));
             }
         })
