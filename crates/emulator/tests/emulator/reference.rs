@@ -1,6 +1,6 @@
 //! The vector functions once more, as plainly as possible: integers in i128, and floats in f64.
 //!
-//! It leaves out the division helpers, conversions of packed values, and what was made for graphics. Those have
+//! It leaves out the division helpers, dot products of floats, mixed FMAs, bf16, and what has no fast path. Those have
 //! outside oracles or cases of their own.
 
 use half::f16;
@@ -87,6 +87,7 @@ fn of_integers(alu: &Alu, [a, b, c]: [i128; 3], lane: usize) -> Option<i128> {
         FieldMask => ((1 << count(a)) - 1) << count(b),
         AlignBit => (a << 32 | b) >> count(c),
         AlignByte => (a << 32 | b) >> (c % 4 * 8),
+        PermuteBytes => (0..32).step_by(8).map(|at| selected_byte(a << 32 | b, c >> at & 255) << at).sum(),
         ReverseBits => (0..32).map(|bit| (a >> bit & 1) << (31 - bit)).sum(),
         CountBits => i128::from(a.count_ones()) + b,
         LeadingZeros => highest(1),
@@ -110,6 +111,33 @@ fn of_integers(alu: &Alu, [a, b, c]: [i128; 3], lane: usize) -> Option<i128> {
     })
 }
 
+/// Beyond the eight bytes: the signs of every second one, zero, and all ones.
+fn selected_byte(bytes: i128, selector: i128) -> i128 {
+    match selector {
+        0..8 => bytes >> (8 * selector) & 255,
+        8..12 => 255 * (bytes >> (16 * (selector - 8) + 15) & 1),
+        _ => 255 * i128::from(selector > 12),
+    }
+}
+
+/// The smallest normal number, and the largest below one.
+fn limits(ty: Type) -> (f64, f64) {
+    match ty {
+        Type::F16 => (f16::MIN_POSITIVE.into(), 1.0 - 2f64.powi(-11)),
+        Type::F32 => (f32::MIN_POSITIVE.into(), 1f32.next_down().into()),
+        _ => (f64::MIN_POSITIVE, 1f64.next_down()),
+    }
+}
+
+/// A mantissa from 1/2 to 1, and its power of two.
+fn parted(mut x: f64) -> (f64, i128) {
+    let mut exponent = 0;
+    while x.is_finite() && x != 0.0 && !(0.5..1.0).contains(&x.abs()) {
+        (x, exponent) = if x.abs() < 0.5 { (x * 2.0, exponent - 1) } else { (x / 2.0, exponent + 1) };
+    }
+    (x, exponent)
+}
+
 fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
     use Func::*;
     let has_nan = a.is_nan() || b.is_nan() || c.is_nan();
@@ -119,7 +147,25 @@ fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
     let limit = 1i128 << (alu.result.bits() - u32::from(alu.result.is_signed()));
     let integer =
         |x: f64| Some(Value::Integer((x as i128).clamp(if alu.result.is_signed() { -limit } else { 0 }, limit - 1)));
+    let (smallest, below_one) = limits(alu.main_type());
+    let flushed = |x: f64| if x.abs() < smallest { x * 0.0 } else { x };
+    let rounded = |x: f64| if alu.result == Type::F16 { round_to_f16(x) } else { (x as f32).into() };
     Some(Value::Float(match alu.func {
+        // Widening to f64 has lost which kind of NaN it was.
+        Class if a.is_nan() => return None,
+        Class => {
+            let size = [f64::from_bits(1), smallest, f64::INFINITY].iter().filter(|&&from| a.abs() >= from).count();
+            let class = if a.is_sign_negative() { 5 - size } else { 6 + size };
+            return Some(Value::Integer(b as i128 >> class & 1));
+        }
+        Exponent => return Some(Value::Integer(parted(a).1)),
+        Mantissa => parted(a).0,
+        Fract if a.is_finite() => (a - a.floor()).min(below_one),
+        Fract => f64::NAN,
+        ConvertByte(index) => f64::from((a as u32).to_le_bytes()[usize::from(index)]),
+        MulLegacy if a == 0.0 || b == 0.0 => 0.0,
+        MulLegacy => a * b,
+        Mad => flushed(rounded(flushed(rounded(flushed(a) * flushed(b))) + flushed(c))),
         Compare(is) => {
             let outcome = a
                 .partial_cmp(&b)
@@ -150,6 +196,12 @@ fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
         Trunc => a.trunc(),
         RoundEven => a.round_ties_even(),
         Ldexp if alu.result != Type::F64 => a * b.clamp(-400.0, 400.0).exp2(),
+        Ldexp if a == 0.0 || !a.is_finite() => a,
+        // Only the last factor can round.
+        Ldexp => {
+            let (mantissa, exponent) = (parted(a).0, (parted(a).1 as f64 + b).clamp(-1100.0, 1100.0));
+            mantissa * (exponent / 2.0).floor().exp2() * (exponent / 2.0).ceil().exp2()
+        }
         Reciprocal => 1.0 / normal,
         ReciprocalSqrt => 1.0 / normal.sqrt(),
         Sqrt => normal.sqrt(),
@@ -161,7 +213,21 @@ fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
     }))
 }
 
+/// Each of two f32 becomes a half of the result.
+fn narrows_two(alu: &Alu) -> bool {
+    matches!(alu.func, Func::ConvertPack | Func::ConvertPackTowardZero)
+        && (alu.main_type(), alu.result) == (Type::F32, Type::F16)
+}
+
 fn expected(sample: &Instruction, alu: &Alu, wave: &Wave, lane: usize, is_second: bool) -> Option<Value> {
+    if narrows_two(alu) {
+        let Value::Float(x) = read(wave, sample.src[usize::from(is_second)], Type::F32, lane, false)? else {
+            return None;
+        };
+        let nearest = f16::from_f64(round_to_f16(x));
+        let steps_back = alu.func == Func::ConvertPackTowardZero && f64::from(nearest).abs() > x.abs();
+        return Some(Value::Float(f16::from_bits(nearest.to_bits() - u16::from(steps_back)).into()));
+    }
     let (mut integers, mut floats) = ([0; 3], [0.0; 3]);
     for (index, ty) in alu.sources.iter().enumerate().filter_map(|(index, ty)| Some((index, (*ty)?))) {
         let is_high = is_second && (sample.encoding != Encoding::Vop3p || sample.modifiers.op_sel_hi >> index & 1 != 0);
@@ -172,8 +238,13 @@ fn expected(sample: &Instruction, alu: &Alu, wave: &Wave, lane: usize, is_second
             Value::Float(value) => floats[place] = value,
         }
     }
-    if alu.main_type().is_float() || alu.func == Func::Convert {
+    if alu.main_type().is_float() || matches!(alu.func, Func::Convert | Func::ConvertByte(_)) {
         return of_floats(alu, floats);
+    }
+    if alu.func == Func::BitOp3 {
+        let row = |bit: u32| integers.iter().fold(0, |row, source| row << 1 | source >> bit & 1);
+        let table = i128::from(sample.immediate);
+        return Some(Value::Integer((0..32).map(|bit| (table >> row(bit) & 1) << bit).sum()));
     }
     of_integers(alu, integers, lane).map(Value::Integer)
 }
@@ -191,7 +262,7 @@ pub fn check(sample: &Instruction, before: &Wave, after: &Wave, lane: usize) -> 
         Type::Mask => sample.mask_dst,
         _ => sample.dst,
     };
-    for is_second in [false, true].into_iter().take(1 + usize::from(alu.packed)) {
+    for is_second in [false, true].into_iter().take(1 + usize::from(alu.packed || narrows_two(&alu))) {
         let values = (expected(sample, &alu, before, lane, is_second), read(after, dst, alu.result, lane, is_second));
         let agrees = match values {
             (Some(Value::Integer(want)), Some(Value::Integer(got))) => {
