@@ -39,6 +39,8 @@ pub struct Sharing {
     shared: Mutex<BTreeMap<u64, Share>>,
     /// Whatever writes device memory holds this for reading, and pages are replaced only when nothing does.
     writers: RwLock<()>,
+    /// An export holds this while it waits. Otherwise a kernel that pauses would get its permit back first, every time.
+    turnstile: Mutex<()>,
 }
 
 struct Share {
@@ -50,6 +52,7 @@ struct Share {
 
 impl Sharing {
     pub fn allow_writes(&self) -> RwLockReadGuard<'_, ()> {
+        drop(lock(&self.turnstile));
         self.writers.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -72,6 +75,7 @@ impl Runtime {
         let block = self.memory.find(address, |_| {}).filter(|block| block.pool.owner() == Agent::Gpu);
         let whole = block.filter(|block| block.address == address && is_whole(size, block.size));
         let size = whole.ok_or(Status::ERROR_INVALID_ARGUMENT)?.size;
+        let _turn = lock(&self.sharing.turnstile);
         let _stillness = self.sharing.writers.write().unwrap_or_else(PoisonError::into_inner);
         let shared = &mut *lock(&self.sharing.shared);
         if let Entry::Vacant(entry) = shared.entry(address) {
