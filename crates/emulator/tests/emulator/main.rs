@@ -7,4 +7,5 @@ mod cards;
 mod cases;
 mod coverage;
 mod every_opcode;
+mod mixed;
 mod reference;

@@ -1,7 +1,7 @@
 //! The vector functions once more, as plainly as possible: integers in i128, and floats in f64.
 //!
-//! It leaves out the division helpers, dot products of floats, mixed FMAs, bf16, and what has no fast path. Those have
-//! outside oracles or cases of their own.
+//! `mixed` has the division helpers, dot products of floats, mixed FMAs and bf16. What has no fast path is left to outside
+//! oracles and known values.
 
 use half::f16;
 use wavetrap_emulator::Wave;
