@@ -42,6 +42,13 @@ static void expect_size(int attribute, size_t size) {
     EXPECT(!memcmp(zeros, ones, size) && zeros[size] != ones[size]);
 }
 
+static hsa_status_t collect_flags(hsa_amd_memory_pool_t pool, void *all) {
+    uint32_t flags;
+    OK(hsa_amd_memory_pool_get_info(pool, HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS, &flags));
+    *(uint32_t *)all |= flags;
+    return HSA_STATUS_SUCCESS;
+}
+
 static void agents(void) {
     OK(hsa_iterate_agents(take_agent, NULL));
     char name[64];
@@ -61,6 +68,10 @@ static void agents(void) {
     hsa_amd_memory_pool_link_info_t link;
     OK(hsa_amd_agent_memory_pool_get_info(gpu, host_pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, &link));
     EXPECT(link.atomic_support_64bit && link.link_type == HSA_AMD_LINK_INFO_TYPE_PCIE);
+    // Kernel arguments, fine-grained, coarse-grained, and the extended scope that HIP calls uncached.
+    uint32_t flags = 0;
+    OK(hsa_amd_agent_iterate_memory_pools(cpu, collect_flags, &flags));
+    EXPECT(flags == 15);
     FAILS(INVALID_AGENT, hsa_agent_get_info(BAD(hsa_agent_t), HSA_AGENT_INFO_NAME, name));
     FAILS(INVALID_ARGUMENT, hsa_agent_get_info(gpu, 9999, name));
     FAILS(INVALID_ARGUMENT, hsa_agent_get_info(gpu, HSA_AGENT_INFO_NAME, NULL));
@@ -262,6 +273,16 @@ static void queues(void) {
     EXPECT(error == HSA_STATUS_SUCCESS);
 }
 
+static void constants(void) {
+    hsa_status_t error = HSA_STATUS_SUCCESS;
+    int *table = (int *)address_of("table", HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS), back[8];
+    hsa_kernel_dispatch_packet_t fill = dispatch_of("__amd_rocclr_fill.kd", table);
+    submit(new_queue(&error), &fill);
+    ENDS(fill.completion_signal);
+    OK(hsa_memory_copy(back, table, sizeof back));
+    EXPECT(error == HSA_STATUS_SUCCESS && back[0] == 9 && back[7] == 9);
+}
+
 // Debian's headers are older than these functions.
 typedef struct {
     hsa_access_permission_t permission;
@@ -347,6 +368,7 @@ int main(int argc, char **argv) {
     memory();
     load(argv[1]);
     queues();
+    constants();
     mappings();
     sharing();
     OK(hsa_executable_destroy(executable));

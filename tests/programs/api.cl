@@ -7,3 +7,8 @@ kernel void spin(volatile global int *flag) {
     while (!*flag) {
     }
 }
+
+__attribute__((used, visibility("protected"))) constant int table[8] = {0};
+
+// It is named like the kernels with which HIP copies and fills, which may store to constants.
+kernel void __amd_rocclr_fill(global int *out) { out[__builtin_amdgcn_workitem_id_x()] = 9; }

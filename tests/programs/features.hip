@@ -14,6 +14,8 @@
     if (hipError_t error = (call)) printf("%s: %s\n", #call, hipGetErrorString(error)), exit(9)
 
 __constant__ int factor;
+// Older compilers put only this one among the constants, and `factor` among the variables.
+__constant__ const int fixed = 5;
 __device__ unsigned long long total;
 
 __global__ void scale(int *values, int count) {
@@ -53,7 +55,54 @@ __global__ void follow(int *links) {
     if (links[threadIdx.x] == 7) links[threadIdx.x] = 0;
 }
 
+__global__ void overwrite(int *value) { *value = 1; }
+
 __global__ void empty() {}
+
+__global__ void locate_fixed(const int **address) { *address = &fixed; }
+
+// The host has no symbol for it.
+static int *address_of_fixed() {
+    int **address;
+    CHECK(hipHostMalloc(&address, sizeof *address));
+    locate_fixed<<<1, 1>>>((const int **)address);
+    CHECK(hipDeviceSynchronize());
+    return *address;
+}
+
+// Every HIP does these with kernels of its own, which may store to constants.
+static int count_wrong_constants(int *values) {
+    int *address, filled, product, seven = 7;
+    CHECK(hipGetSymbolAddress((void **)&address, HIP_SYMBOL(factor)));
+    CHECK(hipMemset(address, 1, sizeof(int)));
+    CHECK(hipMemcpyFromSymbol(&filled, HIP_SYMBOL(factor), sizeof(int)));
+    CHECK(hipMemcpy(values, &seven, sizeof(int), hipMemcpyHostToDevice));
+    CHECK(hipMemcpyToSymbol(HIP_SYMBOL(factor), values, sizeof(int), 0, hipMemcpyDeviceToDevice));
+    scale<<<1, 1>>>(values, 1);
+    CHECK(hipMemcpy(&product, values, sizeof(int), hipMemcpyDeviceToHost));
+    return (filled != 0x01010101) + (product != 49);
+}
+
+static int count_wrong_uncached() {
+    int wrong = 0;
+#ifdef hipHostMallocUncached
+    int own = 0, *buffers[3];
+    CHECK(hipHostMalloc(&buffers[0], sizeof(int), hipHostMallocUncached));
+    CHECK(hipExtMallocWithFlags((void **)&buffers[1], sizeof(int), hipDeviceMallocUncached));
+    CHECK(hipHostRegister(&own, sizeof own, hipExtHostRegisterUncached));
+    CHECK(hipHostGetDevicePointer((void **)&buffers[2], &own, 0));
+    for (int *buffer : buffers) {
+        int value = 0;
+        overwrite<<<1, 1>>>(buffer);
+        CHECK(hipMemcpy(&value, buffer, sizeof value, hipMemcpyDefault));
+        wrong += value != 1;
+    }
+    CHECK(hipHostFree(buffers[0]));
+    CHECK(hipFree(buffers[1]));
+    CHECK(hipHostUnregister(&own));
+#endif
+    return wrong;
+}
 
 static int count_wrong() {
     const int count = 4096, three = 3;
@@ -143,6 +192,10 @@ int main(int argc, char **argv) {
         scale<<<1, 128>>>(values, 128);
         CHECK(hipDeviceSynchronize());
         if (read(pair[0], &byte, 1) > 0) printf("someone wrote to our socket\n");
+    } else if (mode == "memories") {
+        printf("on the device, %d wrong\n", count_wrong_constants(values) + count_wrong_uncached());
+    } else if (mode == "constant") {
+        overwrite<<<1, 1>>>(address_of_fixed());
     } else if (mode == "exec") {
         empty<<<1, 1>>>();
         CHECK(hipDeviceSynchronize());

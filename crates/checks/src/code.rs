@@ -25,7 +25,7 @@ impl Code {
         let code = &self.program.code;
         let bytes = code.bytes_from(pc.checked_sub(self.program.base)?);
         let instruction = wavetrap_isa::decode(code.target(), self.wave_size, bytes).ok()?;
-        Some((instruction, Op::of(&instruction)))
+        Some((instruction, code.operation(&instruction)))
     }
 
     /// The instructions as they follow each other in memory, whatever branches they take.

@@ -21,6 +21,8 @@ pub struct Screen<'a> {
     start: Instant,
     snapshots: HashSet<PathBuf>,
     problems: HashSet<String>,
+    /// Those that processes have chosen for themselves.
+    chips: HashSet<String>,
     failures: Vec<anyhow::Error>,
     findings_seen: usize,
 }
@@ -34,6 +36,7 @@ impl Screen<'_> {
             start: Instant::now(),
             snapshots,
             problems,
+            chips: HashSet::new(),
             failures,
             findings_seen,
         }
@@ -92,6 +95,13 @@ impl Screen<'_> {
 impl Watcher for Screen<'_> {
     fn begins(&mut self, target: &str) {
         self.say(Tone::Strong, "target", target);
+    }
+
+    fn chose(&mut self, process: &Process, chip: &str, reason: &str) {
+        if self.chips.insert(chip.into()) {
+            self.introduce(process);
+            self.say(Tone::Strong, "target", &format!("{chip}, {reason}; --target chooses another"));
+        }
     }
 
     fn progress(&mut self, progress: Progress) {

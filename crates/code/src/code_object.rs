@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use wavetrap_isa::Target;
+use wavetrap_isa::op::Op;
+use wavetrap_isa::{Instruction, Target, TargetId};
 
 use crate::elf::Elf;
 use crate::{DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
@@ -14,6 +15,8 @@ pub struct CodeObject {
     bytes: Arc<[u8]>,
     target: Target,
     target_id: String,
+    /// The settings that it was built for, and for those that it leaves open, the settings of the chip that runs it.
+    settings: TargetId,
     version: u32,
     is_linked: bool,
     kernels: Vec<Kernel>,
@@ -39,9 +42,11 @@ impl CodeObject {
         let bytes = bytes.into();
         let elf = Elf::parse(&bytes)?;
         let (symbols, metadata) = (elf.symbols()?, metadata::read(&elf)?);
+        let target_id = format!("{}{}", elf.target, elf.identity.features);
         Ok(CodeObject {
             target: elf.target,
-            target_id: format!("{}{}", elf.target, elf.identity.features),
+            settings: target_id.parse().unwrap_or(elf.target.into()),
+            target_id,
             version: elf.identity.version,
             is_linked: elf.is_linked(),
             kernels: kernel::read_all(&elf, &symbols, metadata.kernels)?,
@@ -62,6 +67,23 @@ impl CodeObject {
     /// The processor with its features, such as `gfx90a:xnack-`.
     pub fn target_id(&self) -> &str {
         &self.target_id
+    }
+
+    /// The same code on a chip with these settings, which decide the features that the code leaves open.
+    pub fn on_chip(mut self, chip: TargetId) -> CodeObject {
+        self.settings = self.settings.or(chip);
+        self
+    }
+
+    /// The settings that it runs with.
+    pub fn settings(&self) -> TargetId {
+        self.settings.or_usual()
+    }
+
+    /// What one of its instructions does with those settings.
+    pub fn operation(&self, instruction: &Instruction) -> Op {
+        let operation = Op::of(instruction);
+        if self.settings().sramecc == Some(true) { operation.with_ecc() } else { operation }
     }
 
     /// The code object version, 3 to 6.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use wavetrap_isa::Target;
+use wavetrap_isa::{Target, TargetId};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -29,7 +29,7 @@ pub enum Error {
     #[error("target {0} is not supported; build for one of {all}", all = list(Target::all(), ", "))]
     UnsupportedTarget(String),
     #[error("there is no code for {wanted}, only for {}; choose one of those with --target", list(.present, ", "))]
-    MissingTarget { wanted: Target, present: Vec<String> },
+    MissingTarget { wanted: TargetId, present: Vec<String> },
     #[error("the code object is not linked; compile without -c, or link it with `ld.lld -shared`")]
     NotLinked,
     #[error("the code refers to `{0}`, which nothing defines; link in the library that has it")]

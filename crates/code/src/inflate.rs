@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+
 use crate::Error;
 
 /// The most that one bundle or section may unpack to.
@@ -44,4 +46,32 @@ pub(crate) fn inflate(what: &'static str, method: Method, packed: &[u8], size: u
         return Err(Error::damaged(what, format!("it does not unpack to the {size} bytes that it declares")));
     }
     Ok((bytes, packed.len() - rest.len()))
+}
+
+/// Unpacks at least the first `size` bytes of a stream, or all of a shorter one, and reads little more than that.
+pub(crate) fn inflate_start(method: Method, packed: &[u8], size: usize) -> Option<Vec<u8>> {
+    match method {
+        Method::Zlib => {
+            let mut bytes = Vec::new();
+            flate2::bufread::ZlibDecoder::new(packed).take(size as u64).read_to_end(&mut bytes).ok()?;
+            Some(bytes)
+        }
+        Method::Zstd => zstd_start(packed, size),
+    }
+}
+
+/// The decoder holds back a whole window, which is 128 MiB in clang's bundles, until it has seen the last block. So it
+/// is told that an early block is the last.
+fn zstd_start(mut packed: &[u8], size: usize) -> Option<Vec<u8>> {
+    /// In the first byte of a block's header.
+    const IS_LAST: u8 = 1;
+    let mut decoder = FrameDecoder::new();
+    decoder.init(&mut packed).ok()?;
+    let has_ended = decoder.decode_blocks(&mut packed, BlockDecodingStrategy::UptoBytes(size)).ok()?;
+    if !has_ended {
+        let (first, rest) = packed.split_first()?;
+        let marked = [first | IS_LAST];
+        decoder.decode_blocks(marked.chain(rest), BlockDecodingStrategy::All).ok()?;
+    }
+    decoder.collect()
 }

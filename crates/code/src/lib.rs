@@ -21,7 +21,7 @@ mod parameters;
 mod select;
 
 pub use code_object::CodeObject;
-pub use container::{Image, Images, find_images};
+pub use container::{Image, Images, find_images, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};
 pub use elf::{Section, Segment, Symbol, SymbolKind};

@@ -1,6 +1,6 @@
 //! Chooses among the code objects of a file: by target, then by kernel.
 
-use wavetrap_isa::Target;
+use wavetrap_isa::TargetId;
 
 use crate::{CodeObject, Error, Image, Kernel, find_images, names};
 
@@ -25,18 +25,14 @@ impl Error {
     }
 }
 
-fn runs_on(image: &Image, target: Target) -> bool {
-    image.target.is_some_and(|own| own == target || own.name().ends_with("-generic") && own.isa() == target.isa())
-}
-
 /// The images for one target, and the first damage met on the way.
-fn choose(file: &[u8], mut wanted: Option<Target>) -> Result<(Vec<Image<'_>>, Option<Error>), Error> {
+fn choose(file: &[u8], mut wanted: Option<TargetId>) -> Result<(Vec<Image<'_>>, Option<Error>), Error> {
     let (mut chosen, mut present, mut damage) = (Vec::new(), Vec::new(), None);
     for image in find_images(file) {
         match image {
             Ok(image) => {
-                wanted = wanted.or(image.target);
-                if wanted.is_some_and(|target| runs_on(&image, target)) {
+                wanted = wanted.or(image.target.map(TargetId::from));
+                if wanted.zip(image.id()).is_some_and(|(chip, code)| chip.accepts(code)) {
                     chosen.push(image);
                 } else if !present.contains(&image.target_id) {
                     present.push(image.target_id);
@@ -46,8 +42,8 @@ fn choose(file: &[u8], mut wanted: Option<Target>) -> Result<(Vec<Image<'_>>, Op
         }
     }
     // One variant is enough: code for the very chip before generic code, then the first set of features.
-    let best = chosen.iter().find(|image| image.target == wanted).or(chosen.first());
-    let Some(best) = best.map(|image| (image.target, image.target_id.clone())) else {
+    let own = chosen.iter().find(|image| image.target == wanted.map(|chip| chip.target));
+    let Some(best) = own.or(chosen.first()).and_then(Image::id) else {
         return Err(match (damage, wanted) {
             (Some(damage), _) => damage,
             _ if present.is_empty() => Error::no_gpu_code(file),
@@ -55,16 +51,23 @@ fn choose(file: &[u8], mut wanted: Option<Target>) -> Result<(Vec<Image<'_>>, Op
             (None, None) => Error::UnsupportedTarget(present.join(", ")),
         });
     };
-    let contradicts = |feature: &str| best.1.contains(&feature[..feature.len() - 1]) && !best.1.contains(feature);
-    chosen.retain(|image| image.target == best.0 && !image.target_id.split(':').skip(1).any(contradicts));
+    chosen.retain(|image| image.id().is_some_and(|code| code.target == best.target && best.accepts(code)));
     Ok((chosen, damage))
+}
+
+fn parse_for(image: &Image, chip: Option<TargetId>) -> Result<CodeObject, Error> {
+    let code = image.parse()?;
+    Ok(match chip {
+        Some(chip) => code.on_chip(chip),
+        None => code,
+    })
 }
 
 /// Every readable code object in `file` for `target`, or for the first supported target in it. Never empty.
 ///
 /// A program has one code object for each of its source files.
-pub fn load_all(file: &[u8], target: Option<Target>) -> Result<Vec<CodeObject>, Error> {
-    let parsed: Vec<_> = choose(file, target)?.0.iter().map(Image::parse).collect();
+pub fn load_all(file: &[u8], target: Option<TargetId>) -> Result<Vec<CodeObject>, Error> {
+    let parsed: Vec<_> = choose(file, target)?.0.iter().map(|image| parse_for(image, target)).collect();
     if parsed.iter().any(Result::is_ok) {
         Ok(parsed.into_iter().flatten().collect())
     } else {
@@ -73,14 +76,14 @@ pub fn load_all(file: &[u8], target: Option<Target>) -> Result<Vec<CodeObject>, 
 }
 
 /// The first code object in `file` for `target`, or for the first supported target in it.
-pub fn load(file: &[u8], target: Option<Target>) -> Result<CodeObject, Error> {
-    choose(file, target)?.0[0].parse()
+pub fn load(file: &[u8], target: Option<TargetId>) -> Result<CodeObject, Error> {
+    parse_for(&choose(file, target)?.0[0], target)
 }
 
 /// The code object that holds the kernel `name`, and the kernel's index in [`CodeObject::kernels`].
 ///
 /// The name is read as by [`CodeObject::find_kernel`], across all of the file's objects for the target.
-pub fn load_kernel(file: &[u8], target: Option<Target>, name: &str) -> Result<(CodeObject, usize), Error> {
+pub fn load_kernel(file: &[u8], target: Option<TargetId>, name: &str) -> Result<(CodeObject, usize), Error> {
     let (images, mut damage) = choose(file, target)?;
     let mut kernels: Vec<(&Image, usize, Kernel)> = Vec::new();
     for image in &images {
@@ -90,7 +93,7 @@ pub fn load_kernel(file: &[u8], target: Option<Target>, name: &str) -> Result<(C
         }
     }
     match (names::find(&kernels.iter().map(|(.., kernel)| kernel).collect::<Vec<_>>(), name), damage) {
-        (Ok(found), _) => Ok((kernels[found].0.parse()?, kernels[found].1)),
+        (Ok(found), _) => Ok((parse_for(kernels[found].0, target)?, kernels[found].1)),
         (Err(Error::UnknownKernel { total: 0, .. }), Some(damage)) => Err(damage),
         (Err(error), _) => Err(error),
     }

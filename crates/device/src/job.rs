@@ -16,7 +16,7 @@ use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
 use crate::breakpoints::Breakpoints;
 use crate::capture::Draft;
 use crate::printing::Watcher;
-use crate::{Console, Device, Error, Outcome, Progress, snapshot};
+use crate::{Console, Device, Error, Outcome, Progress, is_housekeeping, snapshot};
 
 /// How often the console hears from a running dispatch.
 const PULSE: Duration = Duration::from_millis(100);
@@ -89,6 +89,7 @@ impl Job {
             threads: options.threads.unwrap_or(1),
             seed: options.seed,
             exact_bounds: checks.has(Check::Bounds),
+            writes_constants: is_housekeeping(&dispatch.kernel.info().name),
             exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
         };

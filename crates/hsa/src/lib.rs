@@ -1,7 +1,8 @@
 //! The drop-in `libhsa-runtime64.so`: the HSA runtime API, with the emulator as its one GPU.
 //!
 //! `abi` has the C functions, which check their arguments and call `runtime`. `topology` says what the agents and
-//! pools look like, `target` chooses the chip, and `link` talks to `wavetrap run` over `line`.
+//! pools look like, `process` which clients are loaded, `target` chooses the chip, and `link` talks to
+//! `wavetrap run` over `line`.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -11,6 +12,7 @@
 mod abi;
 mod line;
 mod link;
+mod process;
 mod runtime;
 mod status;
 mod target;

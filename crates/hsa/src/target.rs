@@ -1,202 +1,160 @@
 //! Chooses the chip that a process sees, from the GPU code that it has.
 //!
 //! The first file with code (the executable, then its libraries, then the files on its command line, as for `gcn-run`)
-//! gives the candidates. Of those, the first that the other libraries have code for too is taken.
+//! gives the candidates. Of those, one that the other libraries have code for too is taken. A program's own first target
+//! is likely the one that its author means. A library's is merely the oldest, so there a current chip goes first.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use wavetrap_isa::{Generation, Isa, Target};
+use wavetrap_isa::{Target, TargetId};
+use wavetrap_run::Message;
 
 use crate::link;
+use crate::process::{has_gcc_plugin, loaded_libraries, name_starts};
 
 /// Large libraries of every HIP or OpenMP process, which have no kernels to offer.
 const WITHOUT_KERNELS: [&str; 8] =
     ["libc.so", "libm.so", "libstdc++", "libLLVM", "libclang", "libamd_comgr", "libhsa", "libicu"];
+/// The chips that AMD's libraries serve best, the most widely used first.
+const CURRENT_CHIPS: [&str; 6] = ["gfx942", "gfx90a", "gfx950", "gfx1100", "gfx1201", "gfx1030"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Chip {
-    pub target: Target,
-    /// `None` where the chip has no such feature.
-    sramecc: Option<bool>,
-    pub xnack: Option<bool>,
+/// A file that has GPU code.
+struct Carrier {
+    name: String,
+    is_library: bool,
+    target_ids: Vec<String>,
 }
 
-impl Chip {
-    /// With the features that `id` asks for, and otherwise as cards usually come.
-    fn of(id: &str) -> Option<Chip> {
-        let named = Target::from_name(id)?;
-        let target = if is_generic(named) { Target::all().find(|chip| chip.isa() == named.isa())? } else { named };
-        let has_sramecc = target.has_agprs() || target.isa() == Isa::Gfx906;
-        let has_xnack = has_sramecc
-            || matches!(target.isa(), Isa::Gfx900 | Isa::Gfx1010)
-            || ["gfx801", "gfx810"].contains(&target.name());
-        let (sramecc, xnack) = (!id.contains("sramecc-"), id.contains("xnack+"));
-        Some(Chip { target, sramecc: has_sramecc.then_some(sramecc), xnack: has_xnack.then_some(xnack) })
+impl Carrier {
+    fn read(path: &Path, is_library: bool) -> Option<Carrier> {
+        if !path.is_file() || WITHOUT_KERNELS.iter().any(|start| name_starts(path, start)) {
+            return None;
+        }
+        // SAFETY: the file is only read. A program whose code is cut short while it runs fails in any case.
+        let file = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) }).ok()?;
+        let target_ids = wavetrap_code::target_ids(&file);
+        let name = path.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
+        (!target_ids.is_empty()).then_some(Carrier { name, is_library, target_ids })
     }
 
-    /// Such as `gfx90a:sramecc+:xnack-`.
-    pub fn id(self) -> String {
-        let feature =
-            |name, is_on: Option<bool>| is_on.map(|is_on| format!(":{name}{}", if is_on { '+' } else { '-' }));
-        let features = [feature("sramecc", self.sramecc), feature("xnack", self.xnack)];
-        features.into_iter().flatten().fold(self.target.name().into(), |id, feature| id + &feature)
+    fn known_ids(&self) -> impl Iterator<Item = TargetId> {
+        self.target_ids.iter().filter_map(|id| id.parse().ok())
     }
 
-    /// The features are left out: each code object runs with the settings that it was built for.
-    pub fn runs(self, code: Target) -> bool {
-        code == self.target || is_generic(code) && code.isa() == self.target.isa()
-    }
-
-    pub fn has_cooperative_queues(self) -> bool {
-        self.target.generation() >= Generation::Gfx9
-    }
-
-    /// Whether a runtime would choose code with this target id.
-    fn fits(self, id: &str) -> bool {
-        let own = self.id();
-        Target::from_name(id).is_some_and(|code| self.runs(code))
-            && id.split(':').skip(1).all(|part| own.contains(part))
+    fn serves(&self, chip: TargetId) -> bool {
+        self.known_ids().any(|code| chip.accepts(code))
     }
 }
 
-fn is_generic(target: Target) -> bool {
-    target.name().ends_with("-generic")
+fn carriers() -> Vec<Carrier> {
+    let executable = Carrier::read(Path::new("/proc/self/exe"), false);
+    let libraries = loaded_libraries().into_iter().filter_map(|path| Carrier::read(&path, true));
+    let loaded: Vec<_> = executable.into_iter().chain(libraries).collect();
+    if !loaded.is_empty() {
+        return loaded;
+    }
+    std::env::args_os().skip(1).filter_map(|word| Carrier::read(&PathBuf::from(word), false)).collect()
 }
 
-pub fn choose(wanted: Option<&str>) -> Chip {
-    let with_code = |paths: Vec<PathBuf>| -> Vec<_> {
-        paths.iter().map(|path| target_ids(path)).filter(|ids| !ids.is_empty()).collect()
+/// The result leaves no feature open. Unless the chip is `wanted`, the user is told which it is.
+pub fn choose(wanted: Option<&str>) -> TargetId {
+    let wanted = wanted.and_then(|id| id.parse().ok()).map(real_chip);
+    let carriers = carriers();
+    let (chip, reason) = match (best(&carriers, wanted), carriers.first()) {
+        (Some(chip), Some(first)) => (chip, format!("for the code in {}", first.name)),
+        (_, first) => {
+            first.inspect(|first| warn_of_missing_code(first, wanted));
+            (wanted.unwrap_or_else(default_chip).or_usual(), "since no code for a known chip is loaded yet".into())
+        }
     };
-    let mut files = with_code([vec!["/proc/self/exe".into()], loaded_libraries()].concat());
-    if files.is_empty() {
-        files = with_code(std::env::args_os().skip(1).map(PathBuf::from).collect());
+    if wanted.is_none() {
+        link::send(Message::Chose { chip: chip.to_string(), reason });
     }
-    best(&files, wanted).unwrap_or_else(|| {
-        if let Some(present) = files.first().map(|ids| ids.join(", ")) {
-            let all: Vec<_> = Target::all().map(Target::name).collect();
-            link::warn(match wanted {
-                Some(wanted) => format!("the program has no code for {wanted}, only for {present}; change --target"),
-                None => format!("the program has code only for {present}; build it for one of {}", all.join(", ")),
-            });
-        }
-        // Every HIP accepts gfx90a, and GCC 12 does not.
-        let fallback = wanted.unwrap_or(if has_gcc_plugin() { "gfx900" } else { "gfx90a" });
-        Chip::of(fallback).or_else(|| Chip::of("gfx90a")).expect("gfx90a is a target")
-    })
+    chip
 }
 
-/// `files` has the target ids of each.
-fn best(files: &[Vec<String>], wanted: Option<&str>) -> Option<Chip> {
-    let wanted = wanted.and_then(Chip::of);
-    let all = files.iter().flatten().filter_map(|id| Chip::of(id));
-    let candidates = wanted.into_iter().chain(all).filter(|chip| wanted.is_none_or(|it| it.target == chip.target));
-    let serves = |chip: Chip, ids: &Vec<String>| ids.iter().any(|id| chip.fits(id));
-    let usable = candidates.filter(|&chip| files.first().is_some_and(|first| serves(chip, first)));
-    usable.min_by_key(|&chip| (files.iter().filter(|ids| !serves(chip, ids)).count(), chip.xnack == Some(true)))
-}
-
-pub fn has_hip_5() -> bool {
-    static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| has_library("libamdhip64.so.5"));
-    *HAS_HIP_5
-}
-
-/// Before 6.2, `hipMallocPitch` fails on a GPU that can have no images.
-pub fn has_hip_that_needs_images() -> bool {
-    static NEEDS_IMAGES: LazyLock<bool> = LazyLock::new(|| {
-        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, "libamdhip64"));
-        let is_early_6 =
-            |file: PathBuf| ["libamdhip64.so.6.0.", "libamdhip64.so.6.1."].iter().any(|it| name_starts(&file, it));
-        has_hip_5() || files.filter_map(|path| path.canonicalize().ok()).any(is_early_6)
+fn warn_of_missing_code(carrier: &Carrier, wanted: Option<TargetId>) {
+    let present = carrier.target_ids.join(", ");
+    let all: Vec<_> = Target::all().map(Target::name).collect();
+    link::warn(match wanted {
+        Some(wanted) => format!("the program has no code for {wanted}, only for {present}; change --target"),
+        None => format!("the program has code only for {present}; build it for one of {}", all.join(", ")),
     });
-    *NEEDS_IMAGES
 }
 
-/// The plugin is what starts the runtime in a GCC program.
-pub fn has_gcc_plugin() -> bool {
-    static HAS_PLUGIN: LazyLock<bool> = LazyLock::new(|| has_library("libgomp-plugin-gcn"));
-    *HAS_PLUGIN
+/// Every HIP accepts gfx90a, and GCC 12 does not.
+fn default_chip() -> TargetId {
+    let name = if has_gcc_plugin() { "gfx900" } else { "gfx90a" };
+    name.parse().expect("both are targets")
 }
 
-fn has_library(start: &str) -> bool {
-    loaded_libraries().iter().any(|path| name_starts(path, start))
+/// A generic target stands for the main chip of its family.
+fn real_chip(id: TargetId) -> TargetId {
+    let main = Target::all().find(|chip| id.target.is_generic() && chip.isa() == id.target.isa());
+    TargetId { target: main.unwrap_or(id.target), ..id }
 }
 
-pub fn name_starts(path: &Path, start: &str) -> bool {
-    path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
-}
-
-fn target_ids(path: &Path) -> Vec<String> {
-    /// A library has the same targets for each of its source files, and unpacking them all can take minutes.
-    const MOST_IMAGES: usize = 64;
-    if !path.is_file() || WITHOUT_KERNELS.iter().any(|start| name_starts(path, start)) {
-        return Vec::new();
-    }
-    // SAFETY: the file is only read. A program whose code is cut short while it runs fails in any case.
-    let Ok(file) = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) }) else { return Vec::new() };
-    let mut ids = Vec::new();
-    for image in wavetrap_code::find_images(&file).take(MOST_IMAGES).flatten() {
-        if !ids.contains(&image.target_id) {
-            ids.push(image.target_id);
+fn best(carriers: &[Carrier], wanted: Option<TargetId>) -> Option<TargetId> {
+    let first = carriers.first()?;
+    let built_for = carriers.iter().flat_map(Carrier::known_ids);
+    let candidates: Vec<_> = match wanted {
+        // The code settles the features that the user has left open.
+        Some(wanted) => {
+            let variants = built_for.filter(|&code| wanted.accepts(code)).map(|code| wanted.or(code));
+            std::iter::once(wanted).chain(variants).collect()
         }
-    }
-    ids
-}
-
-/// The executable or library that is mapped there.
-pub fn file_at(address: u64) -> Option<String> {
-    look_up(address, |found| found.dli_fname)
-}
-
-/// The exported function that holds this address.
-pub fn function_at(address: u64) -> Option<String> {
-    look_up(address, |found| found.dli_sname)
-}
-
-fn look_up(address: u64, name: impl Fn(&libc::Dl_info) -> *const c_char) -> Option<String> {
-    // SAFETY: `dladdr` only looks the address up, and the names that it gives live as long as that library.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(address as _, &mut found) != 0 && !name(&found).is_null();
-        is_found.then(|| CStr::from_ptr(name(&found)).to_string_lossy().into_owned())
-    }
-}
-
-fn loaded_libraries() -> Vec<PathBuf> {
-    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, and the vector that we gave it.
-        unsafe {
-            let name = CStr::from_ptr((*object).dlpi_name);
-            (*paths.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(name.to_bytes()).into());
-        }
-        0
-    }
-    let mut paths: Vec<PathBuf> = Vec::new();
-    // SAFETY: `add` is called only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
-    paths
+        None => built_for.map(real_chip).collect(),
+    };
+    let drawbacks = |chip: &TargetId| {
+        let unserved = carriers.iter().filter(|carrier| !carrier.serves(*chip)).count();
+        let rank = CURRENT_CHIPS.iter().position(|&name| first.is_library && name == chip.target.name());
+        (unserved, chip.xnack == Some(true), rank.unwrap_or(CURRENT_CHIPS.len()))
+    };
+    candidates.into_iter().map(TargetId::or_usual).filter(|&chip| first.serves(chip)).min_by_key(drawbacks)
 }
 
 #[cfg(test)]
 mod tests {
-    fn best(files: &[&str], wanted: Option<&str>) -> Option<String> {
-        let files: Vec<_> = files.iter().map(|ids| ids.split(' ').map(String::from).collect()).collect();
-        super::best(&files, wanted).map(super::Chip::id)
+    use super::Carrier;
+
+    const LIBRARY: &str = "gfx803 gfx900:xnack- gfx1030 gfx90a:xnack+ gfx90a:xnack-";
+
+    /// An empty `executable` has no code.
+    fn best(executable: &str, libraries: &[&str], wanted: Option<&str>) -> Option<String> {
+        let carrier = |ids: &str, is_library| Carrier {
+            name: String::new(),
+            is_library,
+            target_ids: ids.split(' ').map(String::from).collect(),
+        };
+        let own = (!executable.is_empty()).then(|| carrier(executable, false));
+        let carriers: Vec<_> = own.into_iter().chain(libraries.iter().map(|ids| carrier(ids, true))).collect();
+        super::best(&carriers, wanted.map(|id| id.parse().unwrap())).map(|chip| chip.to_string())
     }
 
     #[test]
     fn the_chip_suits_the_executable_and_its_libraries() {
-        let library = "gfx803 gfx900:xnack- gfx90a:xnack+ gfx90a:xnack- gfx1030";
-        assert_eq!(best(&["gfx900", library], None).unwrap(), "gfx900:xnack-");
-        assert_eq!(best(&["gfx700 gfx942 gfx1030", library], None).unwrap(), "gfx1030");
-        assert_eq!(best(&["gfx90a:xnack+", library], Some("gfx90a")).unwrap(), "gfx90a:sramecc+:xnack+");
-        assert_eq!(best(&[library], Some("gfx90a")).unwrap(), "gfx90a:sramecc+:xnack-");
-        assert_eq!(best(&["gfx11-generic"], None).unwrap(), "gfx1100");
-        assert_eq!(best(&["gfx11-generic"], Some("gfx1102")).unwrap(), "gfx1102");
-        assert_eq!(best(&["gfx900", library], Some("gfx1030")), None);
-        assert_eq!(best(&["gfx700"], None), None);
+        assert_eq!(best("gfx900 gfx90a", &[LIBRARY], None).unwrap(), "gfx900:xnack-");
+        assert_eq!(best("gfx700 gfx942 gfx1030", &[LIBRARY], None).unwrap(), "gfx1030");
+        assert_eq!(best("gfx90a:xnack+", &[LIBRARY], Some("gfx90a")).unwrap(), "gfx90a:sramecc+:xnack+");
+        assert_eq!(best("", &[LIBRARY], Some("gfx90a")).unwrap(), "gfx90a:sramecc+:xnack-");
+        assert_eq!(best("gfx11-generic", &[], None).unwrap(), "gfx1100");
+        assert_eq!(best("gfx11-generic", &[], Some("gfx1102")).unwrap(), "gfx1102");
+        assert_eq!(best("gfx900", &[LIBRARY], Some("gfx1030")), None);
+        assert_eq!(best("gfx700", &[], None), None);
+    }
+
+    #[test]
+    fn a_host_with_no_code_gets_a_current_chip_that_its_libraries_serve() {
+        assert_eq!(best("", &[LIBRARY], None).unwrap(), "gfx90a:sramecc+:xnack-");
+        assert_eq!(best("", &["gfx1010 gfx942 gfx1100", "gfx1010 gfx1100"], None).unwrap(), "gfx1100");
+        assert_eq!(best("", &["gfx1010 gfx803"], None).unwrap(), "gfx1010:xnack-");
+    }
+
+    #[test]
+    fn the_features_that_are_asked_for_hold() {
+        assert_eq!(best("gfx906", &[], Some("gfx906:sramecc-")).unwrap(), "gfx906:sramecc-:xnack-");
+        assert_eq!(best("", &[LIBRARY], Some("gfx90a:xnack+")).unwrap(), "gfx90a:sramecc+:xnack+");
+        assert_eq!(best("gfx906:sramecc+", &[], Some("gfx906:sramecc-")), None);
     }
 }

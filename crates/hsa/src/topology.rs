@@ -4,11 +4,11 @@
 //! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
 
 use wavetrap_emulator::AllocationKind;
-use wavetrap_isa::Generation;
+use wavetrap_isa::{Generation, TargetId};
 
+use crate::process;
 use crate::runtime::now;
 use crate::status::{Result, Status};
-use crate::target::{self, Chip};
 use Value::*;
 
 pub const QUEUE_SIZES: std::ops::RangeInclusive<u32> = 64..=1 << 17;
@@ -74,6 +74,8 @@ pub enum Pool {
     Device,
     DeviceFine,
     Lds,
+    /// Fine-grained with extended scope, which HIP calls uncached.
+    HostUncached,
 }
 
 impl Agent {
@@ -85,7 +87,7 @@ impl Agent {
 
     pub fn pools(self) -> &'static [Pool] {
         match self {
-            Agent::Cpu => &[Pool::HostFine, Pool::Arguments, Pool::HostCoarse],
+            Agent::Cpu => &[Pool::HostFine, Pool::HostUncached, Pool::Arguments, Pool::HostCoarse],
             Agent::Gpu => &[Pool::Device, Pool::DeviceFine, Pool::Lds],
         }
     }
@@ -98,7 +100,7 @@ impl Agent {
         }
     }
 
-    pub fn info(self, chip: Chip, used_bytes: u64, attribute: u32) -> Option<Value> {
+    pub fn info(self, chip: TargetId, used_bytes: u64, attribute: u32) -> Option<Value> {
         let (target, is_gpu) = (chip.target, self == Agent::Gpu);
         let gpu = |value: u32| U32(if is_gpu { value } else { 0 });
         let either = |for_gpu: u32, for_cpu: u32| U32(if is_gpu { for_gpu } else { for_cpu });
@@ -141,7 +143,7 @@ impl Agent {
             0xa00b => gpu(if is_rdna { 2 } else { 4 }), // NUM_SIMDS_PER_CU
             0xa00c | 0xa00d | 0xa111 => gpu(1), // shader engines, their arrays, XCCs
             0xa00e => Bytes(vec![0; 16]), // HDP_FLUSH: no registers
-            0xa010 => Bool(is_gpu && chip.has_cooperative_queues()), // COOPERATIVE_QUEUES
+            0xa010 => Bool(is_gpu && has_cooperative_queues(chip)), // COOPERATIVE_QUEUES
             0xa013 => Bool(false),        // SVM_DIRECT_HOST_ACCESS
             0xa011 => Value::text(if is_gpu { "GPU-7761766574726170" } else { "CPU-XX" }, 21), // UUID
             0xa015 => U64(capacity().saturating_sub(used_bytes)), // MEMORY_AVAIL
@@ -189,7 +191,9 @@ impl Pool {
     /// `None` if nothing can be allocated from it.
     pub fn kind(self) -> Option<AllocationKind> {
         match self {
-            Pool::HostFine | Pool::HostCoarse | Pool::DeviceFine => Some(AllocationKind::HostVisible),
+            Pool::HostFine | Pool::HostUncached | Pool::HostCoarse | Pool::DeviceFine => {
+                Some(AllocationKind::HostVisible)
+            }
             Pool::Arguments => Some(AllocationKind::Runtime),
             Pool::Device => Some(AllocationKind::Device),
             Pool::Lds => None,
@@ -197,17 +201,22 @@ impl Pool {
     }
 
     pub fn global_flags(self) -> u32 {
-        let (arguments, fine, coarse) = (1, 2, 4);
+        const ARGUMENTS: u32 = 1;
+        const FINE: u32 = 2;
+        const COARSE: u32 = 4;
+        const EXTENDED_SCOPE: u32 = 8;
         match self {
-            Pool::HostFine | Pool::DeviceFine => fine,
-            Pool::Arguments => arguments | fine,
-            Pool::HostCoarse | Pool::Device => coarse,
+            Pool::HostFine | Pool::DeviceFine => FINE,
+            // AMD's has only the second flag, for which HIP 5 aborts. Later ones look at that flag first.
+            Pool::HostUncached => FINE | EXTENDED_SCOPE,
+            Pool::Arguments => ARGUMENTS | FINE,
+            Pool::HostCoarse | Pool::Device => COARSE,
             Pool::Lds => 0,
         }
     }
 
     /// The attributes of pools and of regions have the same numbers where both have them.
-    pub fn info(self, chip: Chip, attribute: u32) -> Option<Value> {
+    pub fn info(self, chip: TargetId, attribute: u32) -> Option<Value> {
         let is_global = self != Pool::Lds;
         let global = |value: u64| U64(if is_global { value } else { 0 });
         Some(match attribute {
@@ -240,15 +249,19 @@ fn image_limit(index: u32) -> Value {
     const ROW_ALIGNMENT: u32 = 12;
     // In the 32-bit words that HIP has room for, although the header says `size_t`.
     const WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
-    let limit = if target::has_hip_that_needs_images() { [16384, 64][usize::from(index > 8)] } else { 0 };
+    let limit = if process::has_hip_that_needs_images() { [16384, 64][usize::from(index > 8)] } else { 0 };
     if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
 }
 
-pub fn isa_name(chip: Chip) -> String {
-    format!("amdgcn-amd-amdhsa--{}", chip.id())
+pub fn has_cooperative_queues(chip: TargetId) -> bool {
+    chip.target.generation() >= Generation::Gfx9
 }
 
-pub fn isa_info(chip: Chip, attribute: u32) -> Option<Value> {
+pub fn isa_name(chip: TargetId) -> String {
+    format!("amdgcn-amd-amdhsa--{chip}")
+}
+
+pub fn isa_info(chip: TargetId, attribute: u32) -> Option<Value> {
     let name = isa_name(chip);
     let flags = |flags: &[bool]| Bytes(flags.iter().map(|&flag| flag.into()).collect());
     Some(match attribute {
@@ -268,7 +281,7 @@ pub fn isa_info(chip: Chip, attribute: u32) -> Option<Value> {
     })
 }
 
-pub fn system_info(chip: Chip, attribute: u32) -> Option<Value> {
+pub fn system_info(chip: TargetId, attribute: u32) -> Option<Value> {
     Some(match attribute {
         0 | 1 | 0x207 => U16(1), // the versions: 1.1, and AMD's 1.6
         0x208 => U16(6),

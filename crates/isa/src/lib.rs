@@ -14,10 +14,12 @@ mod instruction;
 pub mod op;
 mod table;
 mod target;
+mod target_id;
 mod text;
 
 pub use decode::decode;
 pub use encoded::{DecodeError, Encoded, MAX_INSTRUCTION_BYTES};
 pub use instruction::*;
 pub use target::*;
+pub use target_id::TargetId;
 pub use text::Text;

@@ -175,12 +175,6 @@ impl Target {
         self.has_unified_vgprs() || self.generation() >= Generation::Gfx11
     }
 
-    /// Whether registers have ECC on the cards that run code built for `id`, such as `gfx90a:sramecc-`. Where the code
-    /// leaves it open, it is as cards usually come.
-    pub fn has_ecc(self, id: &str) -> bool {
-        id.contains("sramecc+") || self.has_agprs() && !id.contains("sramecc-")
-    }
-
     /// The most LDS that one work-group can have.
     pub fn max_lds_bytes(self) -> u32 {
         if self.isa() == Isa::Gfx950 { 160 << 10 } else { 64 << 10 }

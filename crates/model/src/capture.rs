@@ -9,6 +9,8 @@ use crate::{Address, CodeObject, HostStack};
 pub struct Capture {
     /// Mangled. Its code is that of the first region.
     pub kernel: String,
+    /// The chip with its settings, such as `gfx906:sramecc-:xnack-`. Empty in the first captures that were made.
+    pub target_id: String,
     /// In work-items.
     pub grid_size: [u32; 3],
     pub group_size: [u32; 3],

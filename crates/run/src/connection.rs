@@ -93,6 +93,7 @@ impl Connection {
         let process = &mut self.process;
         match message {
             Message::Hello { .. } => {}
+            Message::Chose { chip, reason } => audience.watcher.chose(process, &chip, &reason),
             Message::Began { kernel } => process.running.push(kernel),
             Message::Progress { kernel, groups_finished, groups, instructions, elapsed } => {
                 audience.watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });

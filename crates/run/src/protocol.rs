@@ -43,6 +43,11 @@ pub enum Message {
         /// It has lost an earlier connection.
         is_back: bool,
     },
+    /// Which chip the process has taken, with no `--target` to say it, and why.
+    Chose {
+        chip: String,
+        reason: String,
+    },
     Began {
         kernel: String,
     },

@@ -23,6 +23,8 @@ const QUIET_MILLISECONDS: i32 = 1000;
 pub trait Watcher {
     /// The program is about to run on this one of several targets.
     fn begins(&mut self, target: &str);
+    /// A process has chosen its own chip.
+    fn chose(&mut self, process: &Process, chip: &str, reason: &str);
     fn progress(&mut self, progress: Progress);
     fn stopped(&mut self, process: &Process, snapshot: &Snapshot);
     /// A dispatch has ended, or the process. These findings are new, to every process.

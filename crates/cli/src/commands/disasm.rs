@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use wavetrap_code::{CodeObject, Error, load_all};
-use wavetrap_isa::{Target, WaveSize};
+use wavetrap_isa::{Target, TargetId, WaveSize};
 use wavetrap_report::{ListedFunction, ListingOptions, Style, keep_named, left_out, write_listing, write_listing_json};
 
 use crate::console::{Status, tell};
@@ -20,7 +20,7 @@ pub struct Args {
     format: Format,
     /// The target to show, of a file that has several [default: the first]
     #[arg(long, alias = "arch", value_name = "NAME", value_parser = parse_target)]
-    target: Option<Target>,
+    target: Option<TargetId>,
     /// Show only this kernel or function
     #[arg(short, long, visible_alias = "function", value_name = "NAME")]
     kernel: Option<String>,
@@ -41,8 +41,9 @@ enum Format {
     Json,
 }
 
-fn parse_target(name: &str) -> Result<Target, Error> {
-    Target::from_name(name).ok_or_else(|| Error::UnsupportedTarget(name.to_owned()))
+fn parse_target(name: &str) -> Result<TargetId, String> {
+    Target::from_name(name).ok_or_else(|| Error::UnsupportedTarget(name.to_owned()).to_string())?;
+    name.parse()
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {

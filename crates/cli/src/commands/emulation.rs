@@ -8,7 +8,7 @@ use anyhow::Context;
 use wavetrap_device::capture::CaptureOptions;
 use wavetrap_device::printing::{PrintOptions, Probe};
 use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions, Suppressions};
-use wavetrap_isa::Target;
+use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
 
 use crate::console::{Status, WrongUsage};
@@ -56,10 +56,10 @@ pub struct Args {
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
     #[arg(long, value_name = "FILE", help_heading = SAVING)]
     pub snapshot: Option<PathBuf>,
-    /// The chip, such as gfx942. `run` takes a list, and runs the program for each [default: the code's first]
+    /// The chip, such as gfx942 or gfx906:sramecc-. `run` takes a list, and runs the program for each [default: the code's first]
     #[arg(long = "target", visible_alias = "arch", alias = "offload-arch", value_name = "NAME")]
     #[arg(value_delimiter = ',', value_parser = target, help_heading = RUNNING)]
-    pub targets: Vec<Target>,
+    pub targets: Vec<TargetId>,
     /// How many threads run work-groups [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads, help_heading = RUNNING)]
     pub threads: Option<NonZeroUsize>,
@@ -165,7 +165,7 @@ impl Args {
     }
 
     /// For the commands that run on one chip.
-    pub fn target(&self) -> Result<Option<Target>, WrongUsage> {
+    pub fn target(&self) -> Result<Option<TargetId>, WrongUsage> {
         match self.targets[..] {
             [] | [_] => Ok(self.targets.first().copied()),
             _ => Err(WrongUsage("only `wavetrap run` takes several targets; name one".into())),
@@ -198,10 +198,8 @@ fn checks(list: &str) -> Result<Checks, String> {
     names.collect::<Vec<_>>().join(",").parse()
 }
 
-fn target(name: &str) -> Result<Target, String> {
-    let known = || Target::all().map(Target::name).collect::<Vec<_>>().join(", ");
-    Target::from_name(&name.trim().to_ascii_lowercase())
-        .ok_or_else(|| format!("wavetrap runs {} and their siblings", known()))
+fn target(name: &str) -> Result<TargetId, String> {
+    name.trim().to_ascii_lowercase().parse()
 }
 
 fn threads(text: &str) -> Result<NonZeroUsize, String> {

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use wavetrap_device::comparison::{self, Build};
 use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, PlacedBuffer, Prepared};
 use wavetrap_device::{Device, Outcome, capture, printing, schedules};
-use wavetrap_isa::Target;
+use wavetrap_isa::TargetId;
 use wavetrap_model::{Capture, Report};
 use wavetrap_report::{save_report, write_atomically, write_finding, write_report};
 
@@ -192,7 +192,7 @@ impl Subject<'_> {
         }
     }
 
-    fn prepare_kernel(&self, device: &Device, file: &File, target: Option<Target>) -> anyhow::Result<Prepared> {
+    fn prepare_kernel(&self, device: &Device, file: &File, target: Option<TargetId>) -> anyhow::Result<Prepared> {
         let (Subject { args, .. }, name) = (self, &file.name);
         // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
         match wavetrap_code::load_kernel(&file.bytes, target, args.kernel.as_deref().unwrap_or("main")) {

@@ -98,7 +98,7 @@ impl Args {
         let lists_dispatches = self.emulation.report.is_some() || options.sample_groups.is_some();
         Ok(Rounds {
             settings: Settings { options, target: None, colour: style.colour, lists_dispatches },
-            targets: self.emulation.targets.iter().map(|target| target.name().into()).collect(),
+            targets: self.emulation.targets.iter().map(ToString::to_string).collect(),
             schedules: self.emulation.schedules.map(NonZeroU64::get),
             allows_no_dispatch: self.allow_no_dispatch,
         })

@@ -135,6 +135,44 @@ fn a_hip_program_runs_on_each_of_its_targets() {
 }
 
 #[test]
+fn only_the_runtimes_own_kernels_may_store_to_constants() {
+    for options in ["", "--check none"] {
+        assert_eq!(run(options, &*HIP, &["memories"]).expect(0, &["0 findings"]).stdout, CORRECT);
+    }
+    run("", &*HIP, &["constant"]).expect(3, &["error[out-of-bounds]", "to read-only memory", "in overwrite"]);
+}
+
+#[test]
+fn the_chip_acts_as_it_is_announced() {
+    let program = source("halves.hip").program("hipcc -O2 --offload-arch=gfx906 --offload-arch=gfx90a");
+    let ran = run("", &program, &[]).expect(0, &["target: gfx906:sramecc+:xnack-, for the code in program;"]);
+    assert_eq!(ran.stdout, "gfx906:sramecc+:xnack- 0x1234\n");
+    for (target, output) in [
+        ("gfx906:sramecc-", "gfx906:sramecc-:xnack- 0xdead1234\n"),
+        ("gfx90a:xnack+", "gfx90a:sramecc+:xnack+ 0x1234\n"),
+        ("gfx90a:sramecc-", "gfx90a:sramecc-:xnack- 0xdead1234\n"),
+    ] {
+        let ran = run(&format!("--target {target}"), &program, &[]).expect(0, &[]);
+        assert_eq!(ran.stdout, output);
+        assert!(!ran.stderr.contains("target:"), "{}", ran.stderr);
+    }
+    run("--target gfx1100:xnack+", &program, &[]).expect(2, &["gfx1100 cannot have xnack+"]);
+}
+
+#[test]
+fn a_capture_keeps_the_chips_settings() {
+    let program = source("halves.hip").program("hipcc -O2 --offload-arch=gfx906 --offload-arch=gfx90a");
+    let folder = tempfile::tempdir().unwrap();
+    let options = "--target gfx906:sramecc- --kernel load_half --capture-first k.cap";
+    finish(command(options, &program, &[]).current_dir(&folder)).expect(0, &[]);
+    let capture = wavetrap_model::Capture::read(&fs::read(folder.path().join("k.cap")).unwrap()).unwrap();
+    assert_eq!(capture.target_id, "gfx906:sramecc-:xnack-");
+    let device = wavetrap_device::Device::new(Default::default());
+    let replayed = wavetrap_device::capture::replay(&device, &capture, None, None).unwrap();
+    assert_eq!(replayed.dispatch.kernel.program.code.settings().sramecc, Some(false));
+}
+
+#[test]
 fn hips_whole_interface_works_and_gives_no_false_finding() {
     let program = source("application.hip").program("hipcc -std=c++17 -O1 -w --offload-arch=gfx906 -lpthread");
     let folder = tempfile::tempdir().unwrap();
@@ -285,7 +323,7 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
             "some of it is reserved and not mapped",
             "exported; was it freed",
             "forked after hsa_init",
-            "203 dispatches",
+            "204 dispatches",
         ],
     );
     assert_eq!(ran.stdout, "gfx1100\nall as specified\n");

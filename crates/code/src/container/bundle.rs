@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem;
 
 use crate::Error;
-use crate::inflate::{MAX_BYTES, Method, inflate};
+use crate::inflate::{MAX_BYTES, Method, inflate, inflate_start};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -135,4 +135,22 @@ pub(super) fn decompress(bytes: &[u8], allowance: &mut u64) -> Result<(Vec<u8>, 
     }
     let (unpacked, taken) = inflate(COMPRESSED, header.method, stream, size)?;
     Ok((unpacked, header.length + taken))
+}
+
+/// The target ids that a compressed bundle lists at its start, and how much of `bytes` is known to be the bundle's.
+pub(super) fn compressed_target_ids(bytes: &[u8]) -> Option<(Vec<String>, usize)> {
+    /// Room for the names of hundreds of targets.
+    const LIST_BYTES: usize = 64 << 10;
+    let header = compressed_header(bytes).ok()?;
+    let start = inflate_start(header.method, &bytes[header.length..], LIST_BYTES)?;
+    let mut cursor = Cursor { what: PLAIN, bytes: &start, position: 0 };
+    let mut ids = Vec::new();
+    for _ in 0..entry_count(&mut cursor).ok()? {
+        let Entry { id, size, .. } = entry(&mut cursor).ok()?;
+        let id = String::from_utf8_lossy(id);
+        let processor = id.find("-gfx").filter(|_| size > 0 && id.contains("amdgcn-"));
+        ids.extend(processor.map(|dash| id[dash + 1..].to_owned()));
+    }
+    let length = header.packed_size.map_or(header.length, |size| size.min(bytes.len() as u64) as usize);
+    Some((ids, length))
 }

@@ -6,13 +6,17 @@
 //! understand the host's format. Damage in one place then costs only the object that is there.
 
 mod bundle;
+mod host;
+mod targets;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use memchr::memmem;
-use wavetrap_isa::Target;
+use wavetrap_isa::{Target, TargetId};
+
+pub use targets::target_ids;
 
 use crate::elf::{self, Elf};
 use crate::{CodeObject, Error, Kernel, kernel, metadata};
@@ -55,6 +59,12 @@ impl<'a> Image<'a> {
             None => metadata::declared_target(bytes.get()).unwrap_or_else(|| identity.machine_name()),
         };
         Ok(Image { target: identity.target, target_id, offset, bytes })
+    }
+
+    /// `None` for a processor that we do not know.
+    pub fn id(&self) -> Option<TargetId> {
+        let target = self.target?;
+        Some(self.target_id.parse().unwrap_or(target.into()))
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -1,8 +1,8 @@
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use wavetrap_code::{Error, find_images, load, load_all, load_kernel};
-use wavetrap_isa::Target;
+use wavetrap_code::{Error, find_images, load, load_all, load_kernel, target_ids};
 use wavetrap_testkit::{Build, output_of};
 
 use crate::{HIP, OPENCL};
@@ -15,10 +15,15 @@ fn objects() -> [Vec<u8>; 2] {
 
 /// `version` is that of the compressed header.
 pub fn bundle(version: Option<u32>) -> Vec<u8> {
+    bundle_with(Path::new("/dev/null"), version)
+}
+
+fn bundle_with(host_code: &Path, version: Option<u32>) -> Vec<u8> {
     let output = tempfile::NamedTempFile::new().unwrap();
     let mut bundler = Command::new("clang-offload-bundler-22");
     let ids = TARGETS.map(|target| format!("hipv4-amdgcn-amd-amdhsa--{target}")).join(",");
-    bundler.args(["--type=o", "--input=/dev/null", &format!("--targets=host-x86_64-unknown-linux-gnu,{ids}")]);
+    bundler.args(["--type=o", &format!("--targets=host-x86_64-unknown-linux-gnu,{ids}")]);
+    bundler.arg("--input").arg(host_code);
     for target in TARGETS {
         bundler.arg("--input").arg(Build::hip(HIP).compile(target));
     }
@@ -48,6 +53,7 @@ fn every_kind_of_bundle_gives_back_its_objects() {
     assert_eq!([&bundles[2][..6], &bundles[3][..6]], [b"CCOB\x02\0", b"CCOB\x03\0"]);
     for bundle in &bundles {
         assert!(contents(bundle) == objects());
+        assert_eq!(target_ids(bundle), TARGETS);
     }
     // A library's section holds one bundle after another, at any distance from the search window's edge.
     for padding in [1, 4090, 4095, 4096] {
@@ -63,7 +69,10 @@ fn host_libraries_give_their_device_code() {
         let mut found: Vec<_> = find_images(&library).map(|image| image.unwrap().target_id).collect();
         found.sort();
         assert_eq!(found, ["gfx1100", "gfx90a"], "{flags:?}");
-        assert_eq!(load(&library, Target::from_name("gfx90a")).unwrap().kernels().len(), 4);
+        let mut listed = target_ids(&library);
+        listed.sort();
+        assert_eq!(listed, found, "{flags:?}");
+        assert_eq!(load(&library, "gfx90a".parse().ok()).unwrap().kernels().len(), 4);
     }
 }
 
@@ -76,7 +85,26 @@ fn an_array_in_a_gcc_executable_is_found() {
     let source = format!("const unsigned char code[] = {{{}}};\nint main(void) {{}}\n", numbers.join(","));
     fs::write(folder.path().join("main.c"), source).unwrap();
     output_of(Command::new("gcc").current_dir(&folder).arg("main.c"));
-    assert!(contents(&fs::read(folder.path().join("a.out")).unwrap()) == [object]);
+    let executable = fs::read(folder.path().join("a.out")).unwrap();
+    assert!(contents(&executable) == [object]);
+    assert_eq!(target_ids(&executable), ["gfx906"]);
+}
+
+#[test]
+fn the_targets_of_a_compressed_bundle_are_read_from_its_start_alone() {
+    // Noise does not pack, so the stream has many blocks, and the later ones can be damaged.
+    let mut state = 1u64;
+    let noise = std::iter::repeat_with(|| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+        (state >> 56) as u8
+    });
+    let mut host_code = tempfile::NamedTempFile::new().unwrap();
+    std::io::Write::write_all(&mut host_code, &noise.take(2 << 20).collect::<Vec<_>>()).unwrap();
+    let mut file = bundle_with(host_code.path(), Some(3));
+    assert!(contents(&file) == objects());
+    file[1 << 20..].fill(0xff);
+    assert!(find_images(&file).all(|image| image.is_err()));
+    assert_eq!(target_ids(&file), TARGETS);
 }
 
 #[test]
@@ -111,12 +139,12 @@ fn signatures_in_strings_are_not_damage() {
 #[test]
 fn a_kernel_is_found_in_any_object_for_the_target() {
     let file = [bundle(None), Build::opencl(OPENCL).bytes("gfx1100")].concat();
-    let target = Target::from_name("gfx1100");
+    let target = "gfx1100".parse().ok();
     assert_eq!(load_all(&file, target).unwrap().len(), 2);
     assert_eq!(load(&file, None).unwrap().target().name(), "gfx90a");
     let (code, index) = load_kernel(&file, target, "fill").unwrap();
     assert_eq!(code.kernels()[index].name, "fill");
-    let message = load(&file, Target::from_name("gfx900")).unwrap_err().to_string();
+    let message = load(&file, "gfx900".parse().ok()).unwrap_err().to_string();
     assert!(message.contains("no code for gfx900, only for gfx90a, gfx1100"), "{message}");
 }
 
@@ -126,6 +154,9 @@ fn only_one_variant_of_a_target_is_loaded() {
     let found: Vec<_> = find_images(&library).map(|image| image.unwrap().target_id).collect();
     assert_eq!(found, ["gfx90a:xnack+", "gfx90a:xnack-"]);
     assert_eq!(load_all(&library, None).unwrap().len(), 1);
+    let code = load(&library, "gfx90a:sramecc-:xnack-".parse().ok()).unwrap();
+    assert_eq!(code.target_id(), "gfx90a:xnack-");
+    assert_eq!(code.settings().to_string(), "gfx90a:sramecc-:xnack-");
 }
 
 #[test]

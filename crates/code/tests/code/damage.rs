@@ -11,6 +11,7 @@ use crate::{HIP, OPENCL, containers};
 /// Uses everything that can be read, and gives the number of objects that parsed.
 fn use_everything(file: &[u8]) -> usize {
     let _ = load_kernel(file, None, "scale");
+    wavetrap_code::target_ids(file);
     let objects: Vec<_> = find_images(file).filter_map(|image| image.ok()?.parse().ok()).collect();
     for code in &objects {
         if code.image_size() < 1 << 24 {

@@ -67,6 +67,7 @@ pub(super) fn draft(device: &Device, dispatch: &Dispatch) -> Result<Draft, Strin
     }
     let capture = Capture {
         kernel: dispatch.kernel.info().name.clone(),
+        target_id: dispatch.kernel.program.code.settings().to_string(),
         grid_size: dispatch.grid_size,
         group_size: dispatch.group_size,
         dimensions: device.dimensions_of(dispatch).into(),

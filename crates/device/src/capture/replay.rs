@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, SymbolKind};
 use wavetrap_emulator::{Allocation, AllocationKind, Kernel, Program, Purpose};
-use wavetrap_isa::Target;
+use wavetrap_isa::TargetId;
 use wavetrap_model::{Capture, CapturedRegion, RegionKind};
 use wavetrap_print::{Host, is_from_gcc};
 
@@ -17,10 +17,13 @@ pub fn replay(
     device: &Device,
     capture: &Capture,
     other: Option<(&str, &[u8])>,
-    target: Option<Target>,
+    target: Option<TargetId>,
 ) -> Result<Prepared, Error> {
-    let captured = restore(device, capture)?;
-    let target = target.unwrap_or(captured.target());
+    let captured_chip = capture.target_id.parse().ok();
+    let captured = restore(device, capture, target.into_iter().chain(captured_chip))?;
+    let settings = captured.program.code.settings();
+    // XNACK only decides which build is taken, so another build need not have the captured setting.
+    let target = target.unwrap_or(captured.target().into()).or(TargetId { xnack: None, ..settings });
     let kernel = match other {
         Some((name, file)) if Capture::is_capture_file(file) => {
             if Capture::read(file).ok().is_none_or(|named| named.code() != capture.code()) {
@@ -36,8 +39,8 @@ pub fn replay(
             copy_variables(&captured.program, &kernel.program);
             kernel
         }
-        None if target != captured.target() => {
-            let own = captured.target();
+        None if !target.accepts(settings) => {
+            let own = captured.program.code.target_id();
             return Err(Error::Shape(format!("the capture has code for {own}; give a build for {target} with --code")));
         }
         None => captured.clone(),
@@ -60,15 +63,19 @@ pub fn replay(
     Ok(prepared)
 }
 
-/// Makes and fills every allocation, and gives the captured kernel.
-fn restore(device: &Device, capture: &Capture) -> Result<Arc<Kernel>, Error> {
+/// Makes and fills every allocation, and gives the captured kernel. The first of `chips` that sets a feature decides it.
+fn restore(
+    device: &Device,
+    capture: &Capture,
+    chips: impl Iterator<Item = TargetId> + Clone,
+) -> Result<Arc<Kernel>, Error> {
     let allocate = |region: &CapturedRegion| device.memory.allocate_at(region.address.0, region.size, purpose(region));
     let allocations = capture.regions.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
     let mut programs = Vec::new();
     for (region, allocation) in capture.regions.iter().zip(allocations) {
         fill(device, region, &allocation)?;
         if let Some(saved) = &region.code {
-            let code = CodeObject::parse(&saved.bytes[..])?;
+            let code = chips.clone().fold(CodeObject::parse(&saved.bytes[..])?, CodeObject::on_chip);
             if code.image_size() != region.size || region.is_freed {
                 return Err(Error::Capture("its code does not fit its allocation"));
             }

@@ -95,7 +95,7 @@ impl CodeCache {
     pub fn new(kernel: &Kernel, simd: SimdLevel) -> CodeCache {
         let (target, wave_size, file) = (kernel.target(), kernel.descriptor().wave_size, kernel.registers());
         let (interests, sites, stretches, blocks, steps) = Default::default();
-        let has_ecc = target.has_ecc(kernel.program.code.target_id());
+        let has_ecc = kernel.program.code.settings().sramecc == Some(true);
         CodeCache { target, has_ecc, wave_size, file, simd, interests, sites, stretches, blocks, steps }
     }
 

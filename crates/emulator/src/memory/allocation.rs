@@ -29,7 +29,8 @@ pub struct Purpose {
     pub name: Option<String>,
     /// Its position among the kernel's arguments, from 0.
     pub argument: Option<u32>,
-    /// This many bytes at the start cannot be written by a kernel.
+    /// This many bytes at the start cannot be written by a kernel. In a code object, the host can still change
+    /// them between dispatches, with a copy or with one of its runtime's kernels.
     pub read_only_bytes: u64,
     /// It has defined content from the start.
     pub is_written: bool,

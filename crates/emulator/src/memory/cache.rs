@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Allocation, Memory};
+use super::{Allocation, AllocationKind, Memory};
 
 const ENTRIES: usize = 32;
 
@@ -37,20 +37,21 @@ pub(crate) struct AllocationCache {
     generation: u64,
     /// Otherwise the rest of an allocation's last page is usable, as on a card.
     is_exact: bool,
+    writes_constants: bool,
     pub memory: Arc<Memory>,
 }
 
 impl AllocationCache {
-    pub fn new(memory: Arc<Memory>, is_exact: bool) -> AllocationCache {
+    pub fn new(memory: Arc<Memory>, is_exact: bool, writes_constants: bool) -> AllocationCache {
         let generation = memory.generation.load(Ordering::Acquire);
         let (extents, allocations) = Default::default();
-        AllocationCache { extents, allocations, victim: 0, generation, is_exact, memory }
+        AllocationCache { extents, allocations, victim: 0, generation, is_exact, writes_constants, memory }
     }
 
     /// Forgets everything if the host has freed something.
     pub fn refresh(&mut self) {
         if self.memory.generation.load(Ordering::Acquire) != self.generation {
-            *self = AllocationCache::new(self.memory.clone(), self.is_exact);
+            *self = AllocationCache::new(self.memory.clone(), self.is_exact, self.writes_constants);
         }
     }
 
@@ -80,7 +81,8 @@ impl AllocationCache {
         let allocation = self.memory.find_by(address, end)?;
         let entry = self.victim;
         self.victim = (entry + 1) % ENTRIES;
-        let read_only = allocation.purpose.read_only_bytes;
+        let is_unprotected = self.writes_constants && allocation.purpose.kind == AllocationKind::Code;
+        let read_only = if is_unprotected { 0 } else { allocation.purpose.read_only_bytes };
         self.extents[entry] = Extent {
             start: allocation.address,
             writable_start: if read_only > 0 && read_only >= allocation.size {

@@ -82,7 +82,7 @@ impl Worker {
     ) -> Worker {
         let observers = Observers::new(observers);
         let core = Core {
-            allocations: AllocationCache::new(memory.clone(), options.exact_bounds),
+            allocations: AllocationCache::new(memory.clone(), options.exact_bounds, options.writes_constants),
             code: CodeCache::take(&dispatch.kernel, options.simd, &observers.interests),
             located: Located::NOTHING,
             matrix: None,

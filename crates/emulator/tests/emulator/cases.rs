@@ -173,10 +173,10 @@ fn the_scalar_offset_counts_in_a_raw_buffers_range() {
 fn the_other_half_of_a_register() {
     let loads = "v_mov_b32 v8, -1; v_mov_b32 v9, -1; ds_read_u16_d16_hi v8, v7; global_load_sbyte_d16 v9, v0, s[4:5]";
     let formatted = "v_mov_b32 v8, -1; s_mov_b32 s7, 0x14004; buffer_load_format_d16_hi_x v8, v7, s[4:7], 0 offen";
-    for target in ["gfx90a", "gfx942", "gfx906:sramecc+"] {
+    for target in ["gfx90a", "gfx942", "gfx906", "gfx906:sramecc+"] {
         check(target, &[(loads, &[128], &[0x0908_0000, 0xff80]), (formatted, &[], &[0x0908_0000])]);
     }
-    for target in ["gfx900", "gfx906", "gfx942:sramecc-"] {
+    for target in ["gfx900", "gfx906:sramecc-", "gfx942:sramecc-"] {
         check(target, &[(loads, &[128], &[0x0908_ffff, 0xffff_ff80]), (formatted, &[], &[0x0908_ffff])]);
     }
     // v_alignbit_b32 v8, v0, v1, v2.h and v_alignbyte_b32 v9, v0, v1, v2.h

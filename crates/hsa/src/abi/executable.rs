@@ -21,7 +21,7 @@ fn with<T>(runtime: &Runtime, handle: u64, action: impl FnOnce(&mut Executable) 
 
 fn source_in_memory(bytes: In<u8>, size: usize) -> Result<Source> {
     require(size > 0)?;
-    let file = crate::target::file_at(bytes.0 as u64);
+    let file = crate::process::file_at(bytes.0 as u64);
     Ok(Source { name: file.unwrap_or_else(|| "the program's memory".into()), bytes: bytes.list(size)?.into() })
 }
 

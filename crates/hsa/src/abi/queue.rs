@@ -6,7 +6,7 @@ use super::{In, Out, UserData, call, export};
 use crate::link;
 use crate::runtime::ErrorHandler;
 use crate::status::{Status, require};
-use crate::topology::{Agent, QUEUE_SIZES, Value};
+use crate::topology::{Agent, QUEUE_SIZES, Value, has_cooperative_queues};
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_queue_create(
@@ -23,7 +23,7 @@ extern "C" fn hsa_queue_create(
     call(|runtime| {
         let agent = Agent::of(agent)?;
         require(size.is_power_of_two() && size <= *QUEUE_SIZES.end() && kind <= COOPERATIVE)?;
-        if agent != Agent::Gpu || kind == COOPERATIVE && !runtime.chip.has_cooperative_queues() {
+        if agent != Agent::Gpu || kind == COOPERATIVE && !has_cooperative_queues(runtime.chip) {
             return Err(Status::ERROR_INVALID_QUEUE_CREATION);
         }
         let on_error = on_error.map(|call| Box::new(move |status, queue| call(status, queue, data)) as ErrorHandler);

@@ -124,8 +124,9 @@ impl Runtime {
     /// Gives the address at which it was loaded.
     pub fn load(&self, executable: &mut Executable, agent: Agent, source: &Source) -> Result<u64> {
         executable.require_open()?;
-        let code = Arc::new(source.parse()?);
-        if agent != Agent::Gpu || !self.chip.runs(code.target()) {
+        let code = Arc::new(source.parse()?.on_chip(self.chip));
+        // Code with other features is taken too, and runs with the settings that it was built for.
+        if agent != Agent::Gpu || !self.chip.target.runs(code.target()) {
             let (wanted, chosen) = (code.target(), self.chip.target);
             let problem = format!("it is for {wanted}, and this process has a {chosen}; add `--target {wanted}`");
             return Err(source.refuse(problem, Status::ERROR_INCOMPATIBLE_ARGUMENTS));

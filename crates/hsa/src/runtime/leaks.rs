@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use wavetrap_emulator::{Allocation, AllocationKind};
 
 use super::{Runtime, stacks};
-use crate::{link, lock, target};
+use crate::{link, lock, process};
 
 /// How the names of the calls begin with which a program gets device memory.
 const ALLOCATORS: [&str; 6] =
@@ -82,5 +82,5 @@ fn callee(return_address: u64) -> Option<String> {
         [0xff, 0x15, ..] => relative(return_address)?,
         _ => return None,
     };
-    target::function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
+    process::function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
 }

@@ -5,7 +5,7 @@
 //! `target` region. Only that much is taken for padding, and only where the call stack shows that variables are mapped.
 
 use super::stacks;
-use crate::target;
+use crate::process;
 
 const MAPPING_CALLS: [&str; 6] = ["GOMP_target", "GOACC_", "acc_copyin", "acc_create", "acc_present_or_", "acc_pc"];
 
@@ -20,11 +20,11 @@ pub fn usable_bytes(size: u64) -> u64 {
 
 fn padding(size: u64) -> u64 {
     // The plugin's own blocks (heap, arenas, tables of addresses) have no padding, and are made of whole words.
-    if size.is_multiple_of(8) || !target::has_gcc_plugin() {
+    if size.is_multiple_of(8) || !process::has_gcc_plugin() {
         return 0;
     }
     let calls = stacks::calls_in("libgomp.so");
-    match calls.last().and_then(|&call| target::function_at(call)).as_deref() {
+    match calls.last().and_then(|&call| process::function_at(call)).as_deref() {
         // Any deeper, it is running some other task that the region depends on.
         Some("GOMP_target_ext") if calls.len() <= 2 => 31,
         Some(name) if MAPPING_CALLS.iter().any(|start| name.starts_with(start)) => 7,

@@ -11,7 +11,7 @@ use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purp
 use super::{Runtime, libgomp, stacks};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
-use crate::{link, lock, target};
+use crate::{link, lock, process};
 
 /// Compilers widen their loads of kernel arguments past the declared end.
 const ARGUMENT_GRANULE: u64 = 256;
@@ -132,7 +132,7 @@ impl Runtime {
 
     /// HIP 5 keeps both addresses in one table, and aborts in `hipHostUnregister` if they are equal.
     pub fn pinned_address(&self, address: u64) -> u64 {
-        if target::has_hip_5() { address | ALIAS_BIT } else { address }
+        if process::has_hip_5() { address | ALIAS_BIT } else { address }
     }
 
     pub fn unpin(&self, address: u64) -> Result {

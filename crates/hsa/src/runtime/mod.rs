@@ -29,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
 use wavetrap_device::Device;
+use wavetrap_isa::TargetId;
 use wavetrap_report::Style;
 use wavetrap_run::Message;
 
@@ -43,7 +44,7 @@ pub use signal::{Condition, Signal};
 
 use crate::link;
 use crate::status::{Result, Status};
-use crate::target::{self, Chip};
+use crate::target;
 
 static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 /// How many calls of `hsa_init` have not been matched by `hsa_shut_down`.
@@ -52,7 +53,7 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Runtime {
     pub device: Arc<Device>,
-    pub chip: Chip,
+    pub chip: TargetId,
     pub signals: signal::Signals,
     pub handlers: handlers::Handlers,
     pub queues: queue::Queues,

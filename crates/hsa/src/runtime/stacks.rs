@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use wavetrap_model::Frame;
 
-use crate::target::{file_at, name_starts};
+use crate::process::{file_at, name_starts};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];

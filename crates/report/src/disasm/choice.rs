@@ -1,7 +1,7 @@
 //! Which part of a file a listing shows, and which it leaves out.
 
 use wavetrap_code::{CodeObject, Error, bare_name, find_images, load_kernel};
-use wavetrap_isa::Target;
+use wavetrap_isa::TargetId;
 
 use super::ListedFunction;
 
@@ -9,7 +9,7 @@ use super::ListedFunction;
 pub fn keep_named(
     functions: &mut Vec<ListedFunction>,
     file: &[u8],
-    target: Option<Target>,
+    target: Option<TargetId>,
     name: &str,
 ) -> Result<(), Error> {
     // Any function can be shown, but kernels have more spellings, and a better error.

@@ -1,0 +1,70 @@
+//! What is loaded in this process: its libraries, and which of the runtime's clients are among them.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+pub fn has_hip_5() -> bool {
+    static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| has_library("libamdhip64.so.5"));
+    *HAS_HIP_5
+}
+
+/// Before 6.2, `hipMallocPitch` fails on a GPU that can have no images.
+pub fn has_hip_that_needs_images() -> bool {
+    static NEEDS_IMAGES: LazyLock<bool> = LazyLock::new(|| {
+        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, "libamdhip64"));
+        let is_early_6 =
+            |file: PathBuf| ["libamdhip64.so.6.0.", "libamdhip64.so.6.1."].iter().any(|it| name_starts(&file, it));
+        has_hip_5() || files.filter_map(|path| path.canonicalize().ok()).any(is_early_6)
+    });
+    *NEEDS_IMAGES
+}
+
+/// The plugin is what starts the runtime in a GCC program.
+pub fn has_gcc_plugin() -> bool {
+    static HAS_PLUGIN: LazyLock<bool> = LazyLock::new(|| has_library("libgomp-plugin-gcn"));
+    *HAS_PLUGIN
+}
+
+fn has_library(start: &str) -> bool {
+    loaded_libraries().iter().any(|path| name_starts(path, start))
+}
+
+pub fn name_starts(path: &Path, start: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_bytes().starts_with(start.as_bytes()))
+}
+
+/// The executable or library that is mapped there.
+pub fn file_at(address: u64) -> Option<String> {
+    look_up(address, |found| found.dli_fname)
+}
+
+/// The exported function that holds this address.
+pub fn function_at(address: u64) -> Option<String> {
+    look_up(address, |found| found.dli_sname)
+}
+
+fn look_up(address: u64, name: impl Fn(&libc::Dl_info) -> *const c_char) -> Option<String> {
+    // SAFETY: `dladdr` only looks the address up, and the names that it gives live as long as that library.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(address as _, &mut found) != 0 && !name(&found).is_null();
+        is_found.then(|| CStr::from_ptr(name(&found)).to_string_lossy().into_owned())
+    }
+}
+
+pub fn loaded_libraries() -> Vec<PathBuf> {
+    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record, and the vector that we gave it.
+        unsafe {
+            let name = CStr::from_ptr((*object).dlpi_name);
+            (*paths.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(name.to_bytes()).into());
+        }
+        0
+    }
+    let mut paths: Vec<PathBuf> = Vec::new();
+    // SAFETY: `add` is called only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    paths
+}
