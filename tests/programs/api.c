@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "newer_hsa.h"
+
 #define EXPECT(condition) ((condition) ? 0 : (printf("line %d: %s\n", __LINE__, #condition), exit(9), 0))
 #define OK(call) EXPECT((call) == HSA_STATUS_SUCCESS)
 #define FAILS(error, call) EXPECT((int)(call) == HSA_STATUS_ERROR_##error)
@@ -273,6 +275,111 @@ static void queues(void) {
     EXPECT(error == HSA_STATUS_SUCCESS);
 }
 
+static void described_queues(void) {
+    hsa_status_t error = HSA_STATUS_SUCCESS;
+    uint32_t mask = 3;
+    // As HIP describes a queue: a ring of 128 packets in device memory, with high priority and a mask.
+    hsa_amd_queue_create_desc_t good = {.version = 1, .flags = 1, .queue_size_bytes = 128 * 64, .priority = 2,
+        .callback = note_error, .callback_data = &error, .queue = (hsa_queue_t *)1,
+        .engine.compute = {.cu_mask = &mask, .cu_mask_count = 32, .private_segment_size = UINT32_MAX}};
+    hsa_amd_queue_create_desc_t several[] = {good, good, good, good}, bad;
+    several[1].engine_type = 1;
+    several[2].version = 2;
+    several[3].engine.compute.type = HSA_QUEUE_TYPE_COOPERATIVE;
+    FAILS(INVALID_QUEUE_CREATION, hsa_amd_queue_create(gpu, several, 4));
+    hsa_queue_t *queue = several[0].queue;
+    EXPECT(queue->size == 128 && queue->type == HSA_QUEUE_TYPE_MULTI && !several[1].queue && !several[2].queue);
+    EXPECT(several[3].queue->type == HSA_QUEUE_TYPE_COOPERATIVE);
+
+    int *out;
+    OK(hsa_amd_memory_pool_allocate(host_pool, 8 * sizeof(int), 0, (void **)&out));
+    hsa_kernel_dispatch_packet_t count = dispatch_of("count.kd", out);
+    submit(queue, &count);
+    ENDS(count.completion_signal);
+    EXPECT(out[7] == 207 && error == HSA_STATUS_SUCCESS);
+    count.setup = 0, count.completion_signal = new_signal(1);
+    submit(queue, &count);
+    ENDS(count.completion_signal);
+    EXPECT(error == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+    OK(hsa_queue_destroy(queue));
+
+#define REFUSED(field, value) \
+    bad = good, bad.field = value, FAILS(INVALID_ARGUMENT, hsa_amd_queue_create(gpu, &bad, 1)), EXPECT(!bad.queue)
+    REFUSED(queue_size_bytes, 32);
+    REFUSED(queue_size_bytes, 3 * 64);
+    REFUSED(priority, 3);
+    REFUSED(engine_type, 3);
+    REFUSED(engine.compute.type, 3);
+    REFUSED(engine.compute.cu_mask_count, 5);
+    REFUSED(engine.compute.cu_mask, NULL);
+    REFUSED(engine.compute.reserved[2], 1);
+    REFUSED(traffic_class, 1);
+    REFUSED(reserved[19], 1);
+#undef REFUSED
+    FAILS(INVALID_ARGUMENT, hsa_amd_queue_create(gpu, &good, 0));
+    FAILS(INVALID_ARGUMENT, hsa_amd_queue_create(gpu, NULL, 1));
+    FAILS(INVALID_AGENT, hsa_amd_queue_create(BAD(hsa_agent_t), &good, 1));
+    FAILS(INVALID_QUEUE_CREATION, hsa_amd_queue_create(cpu, &good, 1));
+}
+
+static void batches(void) {
+    enum { LINEAR, BROADCAST, SWAP, INDIRECT_SOURCE, INDIRECT_TARGET, INDIRECT_BOTH, WAIT_EQUAL = 3, SIGNAL_ADD = 2 };
+    int *device, host[] = {1, 2, 3, 4}, back[10];
+    OK(hsa_amd_memory_pool_allocate(device_pool, sizeof back, 0, (void **)&device));
+    OK(hsa_amd_memory_fill(device, 0, 10));
+    void *sources[] = {host + 2, host}, *targets[] = {device + 1, device + 2}, *copies[] = {device + 4, device + 5};
+    void *late_source = NULL, *late_target = device + 8, *last_target = device + 9;
+    size_t sizes[] = {4, 8};
+    hsa_agent_t agents[] = {gpu, gpu};
+    hsa_signal_t gate = new_signal(1), done = new_signal(7);
+    hsa_amd_memory_copy_op_t plain = {.version = 1, .completion_signal = done, .src = host + 3, .src_agent = cpu,
+        .dst_agent = gpu, .dst = device, .size = 4};
+    hsa_amd_memory_copy_op_t all[] = {plain, plain, plain, plain, plain, plain, plain}, bad[2] = {plain};
+    all[1].num_entries = 2, all[1].src = sources, all[1].dst = targets;
+    all[1].dst_agent_list = agents, all[1].size_list = sizes;
+    all[2].type = BROADCAST, all[2].num_entries = 2, all[2].dst = copies, all[2].dst_agent_list = agents;
+    all[3].type = SWAP, all[3].src = device + 2, all[3].dst = device + 6, all[3].dst_size = 4;
+    all[4].type = INDIRECT_SOURCE, all[4].src = &late_source, all[4].dst = device + 7;
+    all[5].type = INDIRECT_TARGET, all[5].dst = &late_target;
+    all[6].type = INDIRECT_BOTH, all[6].src = &late_source, all[6].dst = &last_target;
+    OK(hsa_amd_memory_async_batch_copy(all, 7, 1, &gate));
+    // The lists are read at the call, and an indirect address when its copy is made.
+    sources[0] = NULL, late_source = host + 1;
+    WAITS(done);
+    hsa_signal_store_screlease(gate, 0);
+    ENDS(done);
+    OK(hsa_memory_copy(back, device, sizeof back));
+    EXPECT(!memcmp(back, (int[]){4, 3, 0, 2, 4, 4, 1, 2, 4, 2}, sizeof back));
+
+    uint64_t awaited = 0x10, announced = 5;
+    hsa_amd_memory_copy_op_t flagged = plain;
+    flagged.src = host, flagged.completion_signal = new_signal(1);
+    flagged.wait.function = WAIT_EQUAL, flagged.wait.addr = &awaited, flagged.wait.value = 2, flagged.wait.mask = 0xf;
+    flagged.signal.operation = SIGNAL_ADD, flagged.signal.addr = &announced, flagged.signal.data = 3;
+    OK(hsa_amd_memory_async_batch_copy(&flagged, 1, 0, NULL));
+    WAITS(flagged.completion_signal);
+    __atomic_store_n(&awaited, 0x12, __ATOMIC_SEQ_CST);
+    ENDS(flagged.completion_signal);
+    EXPECT(announced == 8);
+
+#define REFUSED(field, value) \
+    bad[1] = plain, bad[1].field = value, FAILS(INVALID_ARGUMENT, hsa_amd_memory_async_batch_copy(bad, 2, 0, NULL))
+    REFUSED(version, 0);
+    REFUSED(type, 6);
+    REFUSED(type, BROADCAST);
+    REFUSED(type, SWAP);
+    REFUSED(src, NULL);
+    REFUSED(dst, device + 10);
+    REFUSED(completion_signal.handle, 0);
+    REFUSED(wait.function, WAIT_EQUAL);
+    REFUSED(reserved1[0], 1);
+#undef REFUSED
+    FAILS(INVALID_ARGUMENT, hsa_amd_memory_async_batch_copy(NULL, 0, 0, NULL));
+    // The valid first copy of those batches was not made either.
+    OK(hsa_memory_copy(back, device, sizeof back));
+    EXPECT(back[0] == 1 && hsa_signal_load_relaxed(done) == 0);
+}
+
 static void constants(void) {
     hsa_status_t error = HSA_STATUS_SUCCESS;
     int *table = (int *)address_of("table", HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS), back[8];
@@ -368,6 +475,8 @@ int main(int argc, char **argv) {
     memory();
     load(argv[1]);
     queues();
+    described_queues();
+    batches();
     constants();
     mappings();
     sharing();

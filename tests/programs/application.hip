@@ -328,7 +328,8 @@ static void threads() {
                 EXPECT(download(values, 700) == counting(700, t));
                 CHECK(hipFree(values));
             }
-            CHECK(hipStreamDestroy(stream));
+            // HIP 7.2 reads a stream's freed memory if it is destroyed while another thread launches on the null stream.
+            if (HIP_VERSION_MAJOR != 7) CHECK(hipStreamDestroy(stream));
         });
     }
     for (auto &thread : all) thread.join();
@@ -507,6 +508,19 @@ static void mapping() {
 }
 #endif
 
+#if HIP_VERSION_MAJOR >= 7
+static void batches() {
+    int *values = upload(counting(10)), *halves[] = {upload(counting(5)), upload(counting(5))};
+    hipStream_t stream = new_stream();
+    add_on(stream, values, 2, 10);
+    void *sources[] = {values + 5, values};
+    size_t sizes[] = {5 * sizeof(int), 5 * sizeof(int)}, failed;
+    CHECK(hipMemcpyBatchAsync((void **)halves, sources, sizes, 2, nullptr, nullptr, 0, &failed, stream));
+    CHECK(hipStreamSynchronize(stream));
+    EXPECT(download(halves[0], 5) == counting(5, 7) && download(halves[1], 5) == counting(5, 2));
+}
+#endif
+
 #define PART(name) {#name, name}
 int main(int argc, char **argv) {
     const std::pair<std::string, void (*)()> parts[] = {
@@ -516,6 +530,9 @@ int main(int argc, char **argv) {
         PART(sharing), PART(churn),
 #if HIP_VERSION_MAJOR >= 6
         PART(mapping),
+#endif
+#if HIP_VERSION_MAJOR >= 7
+        PART(batches),
 #endif
         // After a pool has been used, HIP 5.2 loops for ever in hipStreamDestroy.
         PART(reset), PART(pools),

@@ -31,7 +31,9 @@ impl Locator {
         };
         let (code, address) = (&program.code, pc - program.base);
         let mut frames = self.frames(pc, calls);
-        let own = frames.drain(..=frames.iter().position(is_users).unwrap_or(0)).next_back().unwrap_or_default();
+        let depth = frames.iter().position(is_users).unwrap_or(0);
+        let library = Some(&frames[0]).filter(|frame| depth > 0 && frame.line.is_some()).cloned().map(Box::new);
+        let own = frames.drain(..=depth).next_back().unwrap_or_default();
         let (symbol, instruction) =
             (code.symbol_at(address), wavetrap_isa::decode(code.target(), wave_size, code.bytes_from(address)));
         Location {
@@ -45,6 +47,7 @@ impl Locator {
             offset: symbol.map(|symbol| address - symbol.address),
             instruction: instruction.ok().map(|instruction| instruction.to_string()),
             frames,
+            library,
         }
     }
 
@@ -74,6 +77,7 @@ impl Locator {
         // At -O0 an OpenCL kernel calls its own body, which is no call to its author.
         if let [.., body, kernel] = &frames[..]
             && body.function == kernel.function
+            && !kernel.inlined
         {
             frames.pop();
         }

@@ -9,7 +9,7 @@ use wavetrap_report::Content;
 
 /// Of a capture, gives the code object that has its kernel.
 pub fn read_code(path: &Path) -> io::Result<Content> {
-    let file = Content::of(path)?;
+    let file = Content::of_code(path)?;
     if !Capture::is_capture_file(&file) {
         return Ok(file);
     }

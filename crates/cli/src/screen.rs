@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::Context;
 use wavetrap_device::{Console, Progress};
 use wavetrap_model::{Finding, Report, Snapshot};
-use wavetrap_report::{Tone, clean, sampling, save_report, write_finding, write_notes, write_omission};
+use wavetrap_report::{
+    Tone, clean, sampling, save_report, with_short_names, write_finding, write_notes, write_omission,
+};
 use wavetrap_run::{Process, Summary, Watcher, with_process};
 use wavetrap_triage::counted;
 
@@ -18,7 +19,6 @@ use crate::terminal::Terminal;
 pub struct Screen<'a> {
     args: &'a emulation::Args,
     terminal: Terminal,
-    start: Instant,
     snapshots: HashSet<PathBuf>,
     problems: HashSet<String>,
     /// Those that processes have chosen for themselves.
@@ -33,7 +33,6 @@ impl Screen<'_> {
         Screen {
             args,
             terminal: Terminal::new(log),
-            start: Instant::now(),
             snapshots,
             problems,
             chips: HashSet::new(),
@@ -81,7 +80,8 @@ impl Screen<'_> {
     }
 
     fn say(&mut self, tone: Tone, label: &str, text: &str) {
-        self.terminal.print(|out, style| writeln!(out, "{}: {}", style.paint(tone, label), clean(text)));
+        self.terminal
+            .print(|out, style| writeln!(out, "{}: {}", style.paint(tone, label), clean(&with_short_names(text))));
     }
 
     /// With only one process there is no need to say which.
@@ -127,7 +127,7 @@ impl Watcher for Screen<'_> {
         // Many short dispatches never show a progress line.
         self.terminal.heartbeat(|| {
             let dispatches = counted(process.dispatches as u64, "dispatch");
-            format!("{}: {dispatches}, {} s", clean(&process.program), self.start.elapsed().as_secs())
+            format!("{}: {dispatches}", clean(&process.program))
         });
     }
 

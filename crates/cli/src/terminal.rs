@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use wavetrap_code::{abridged, short_name};
 use wavetrap_device::{Console, Progress, printing};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_report::{Style, View, clean, save_snapshot, write_waves};
@@ -16,6 +17,8 @@ use crate::output::Log;
 const QUIET_TIME: Duration = Duration::from_secs(1);
 /// Often enough that no CI service takes the job for dead, and seldom enough for a log.
 const HEARTBEAT: Duration = Duration::from_secs(30);
+/// On a narrow terminal the counts are cut, rather than the name to less than this.
+const SHORTEST_NAME: usize = 16;
 const ERASE_LINE: &str = "\r\x1b[K";
 
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -27,6 +30,7 @@ pub struct Terminal {
     /// Also show the waves at a finding after which the kernel goes on.
     pub shows_findings: bool,
     has_progress_line: bool,
+    start: Instant,
     last_heartbeat: Instant,
     /// The first output that failed. The kernel runs on, so that its other results are not lost.
     failure: Option<anyhow::Error>,
@@ -34,13 +38,14 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn new(log: Log) -> Terminal {
-        let last_heartbeat = Instant::now();
+        let start = Instant::now();
         Terminal {
             log,
             snapshot_path: None,
             shows_findings: false,
             has_progress_line: false,
-            last_heartbeat,
+            start,
+            last_heartbeat: start,
             failure: None,
         }
     }
@@ -59,7 +64,8 @@ impl Terminal {
             self.last_heartbeat = Instant::now();
             self.erase_progress();
             let log = if let Log::File(_) = self.log { &self.log } else { &Log::Stderr };
-            let _ = log.print(|out, _| writeln!(out, "progress: {}", line()));
+            let _ =
+                log.print(|out, _| writeln!(out, "progress: {}, {} s in all", line(), self.start.elapsed().as_secs()));
         }
     }
 
@@ -115,18 +121,17 @@ impl Console for Terminal {
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
-        let line = || {
-            let name: String = clean(kernel).chars().take(24).collect();
-            let (millions, seconds) = (instructions / 1_000_000, elapsed.as_secs());
-            format!("{name}: {groups_finished}/{groups} work-groups, {millions} M instructions, {seconds} s")
-        };
+        let millions = instructions / 1_000_000;
+        let counts = format!("{groups_finished}/{groups} work-groups, {millions} M instructions");
         match terminal_width().filter(|_| !printing::has_printed()) {
             Some(width) if elapsed >= QUIET_TIME => {
+                let rest = format!(": {counts}, {} s", elapsed.as_secs());
+                let name = abridged(kernel, width.saturating_sub(rest.len() + 1).max(SHORTEST_NAME));
                 // A line that wraps could not be erased.
-                let _ = write!(io::stderr(), "{ERASE_LINE}{:.1$}", line(), width - 1);
+                let _ = write!(io::stderr(), "{ERASE_LINE}{:.1$}", format!("{}{rest}", clean(&name)), width - 1);
                 (self.has_progress_line, self.last_heartbeat) = (true, Instant::now());
             }
-            _ => self.heartbeat(line),
+            _ => self.heartbeat(|| format!("{}: {counts}", clean(&short_name(kernel)))),
         }
         !IS_INTERRUPTED.load(Relaxed)
     }

@@ -24,6 +24,8 @@ pub enum Error {
     UnsupportedVersion(u32),
     #[error("version {0} of the compressed offload bundle is not supported; build with --no-offload-compress")]
     UnsupportedBundle(u16),
+    #[error("version {0} of the kpack archive is not supported; only version 1 can be read")]
+    UnsupportedArchive(u32),
     #[error("the code is not for the HSA runtime (ELF OS ABI {0}); compile with -target amdgcn-amd-amdhsa")]
     NotHsa(u8),
     #[error("target {0} is not supported; build for one of {all}", all = list(Target::all(), ", "))]

@@ -18,6 +18,14 @@ pub(crate) fn allowance(packed: usize) -> u64 {
     FREE_BYTES + MAX_RATIO * packed as u64
 }
 
+/// Takes `size` from the allowance that all streams of a file share. One that is too large by itself fails later.
+pub(crate) fn charge(what: &'static str, allowance: &mut u64, size: u64) -> Result<(), Error> {
+    if size <= MAX_BYTES {
+        *allowance = allowance.checked_sub(size).ok_or(Error::Bomb { what, size })?;
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Method {
     Zlib,

@@ -19,9 +19,10 @@ mod metadata;
 mod names;
 mod parameters;
 mod select;
+mod short_names;
 
 pub use code_object::CodeObject;
-pub use container::{Image, Images, find_images, target_ids};
+pub use container::{Image, Images, find_images, kpack, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};
 pub use elf::{Section, Segment, Symbol, SymbolKind};
@@ -30,3 +31,4 @@ pub use kernel::Kernel;
 pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
 pub use names::{bare_name, demangle, stable_name, without_template_arguments};
 pub use select::{load, load_all, load_kernel};
+pub use short_names::{abridged, has_tag_of, is_long_name, short_name};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use cpp_demangle::DemangleOptions;
 
-use crate::{Error, Kernel};
+use crate::{Error, Kernel, has_tag_of, short_name};
 
 /// clang gives an OpenCL kernel's body a function of its own, named with this prefix.
 pub(crate) const OPENCL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
@@ -82,7 +82,10 @@ fn is_or_ends_path(path: &str, name: &str) -> bool {
 /// How well `wanted` (squeezed) names the kernel. Lower is better.
 fn rank(kernel: &Kernel, wanted: &str) -> Option<u8> {
     let (full, bare) = (squeeze(kernel.demangled_name()), squeeze(&bare_name(&kernel.name)));
-    if full == wanted || full.strip_prefix("void") == Some(wanted) && bare != full && !bare.starts_with("void") {
+    if has_tag_of(wanted, &kernel.name)
+        || full == wanted
+        || full.strip_prefix("void") == Some(wanted) && bare != full && !bare.starts_with("void")
+    {
         Some(0)
     } else if stable_name(&bare) == stable_name(wanted) {
         Some(1)
@@ -109,7 +112,7 @@ pub(crate) fn find(kernels: &[&Kernel], name: &str) -> Result<usize, Error> {
         return Ok(matches[0]);
     }
     let shown = matches.iter().take(MAX_SUGGESTIONS);
-    let mut candidates: Vec<_> = shown.map(|&index| kernels[index].demangled_name().to_owned()).collect();
+    let mut candidates: Vec<_> = shown.map(|&index| short_name(kernels[index].demangled_name()).into_owned()).collect();
     if matches.len() > candidates.len() {
         candidates.push(format!("and {} more", matches.len() - candidates.len()));
     }
@@ -130,7 +133,7 @@ fn unknown(kernels: &[&Kernel], name: &str) -> Error {
         .collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
     scored.dedup();
-    let near = scored.iter().take(MAX_SUGGESTIONS).map(|&(_, name)| name.to_owned()).collect();
+    let near = scored.iter().take(MAX_SUGGESTIONS).map(|&(_, name)| short_name(name).into_owned()).collect();
     Error::UnknownKernel { name: name.to_owned(), near, total: scored.len() }
 }
 

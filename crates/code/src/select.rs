@@ -11,6 +11,8 @@ impl Error {
         let start = &file[..file.len().min(512)];
         Error::NoGpuCode(if file.is_empty() {
             "the file is empty"
+        } else if has(b"spirv64-amd-amdhsa") {
+            "the device code is SPIR-V, which HIP compiles when it runs; build it for a chip, as with --offload-arch=gfx942"
         } else if has(b"BC\xc0\xde") && has(b"amdgcn") {
             "the device code is LLVM bitcode; link it to machine code first (no -emit-llvm, or finish a -fgpu-rdc build)"
         } else if file.starts_with(b"\x7fELF") && file.len() < 64 {

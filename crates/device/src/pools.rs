@@ -1,12 +1,21 @@
 //! Says when a memory pool keeps the bounds check from seeing where a kernel's buffers end.
 
 use wavetrap_code::{ValueKind, bare_name};
-use wavetrap_emulator::{ALIAS_BIT, AllocationKind, Dispatch};
+use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 
 use crate::Device;
 
 /// Pools take memory in multiples of this, and programs that carve one buffer up themselves seldom do.
 const POOL_GRANULE: u64 = 1 << 20;
+
+/// How the name of a library with a pool begins, and what can be done about that pool.
+const KNOWN_POOLS: [(&str, &str); 2] = [
+    (
+        "librocblas",
+        "That is rocBLAS's workspace. With ROCBLAS_STREAM_ORDER_ALLOC=1, each call gets one of just the size that it needs",
+    ),
+    ("libc10_hip", "That is PyTorch's cache, which PYTORCH_NO_HIP_MEMORY_CACHING=1 turns off"),
+];
 
 impl Device {
     /// The position and the value of each argument that points to global memory.
@@ -34,12 +43,26 @@ impl Device {
                 self.history().has_seen_pool = true;
                 return self.note(format!(
                     "arguments {first} and {index} of `{}` lie in one allocation of {} MiB, so an overrun from one \
-                     into the other is not found. If that is a memory pool, turn it off",
+                     into the other is not found. {}",
                     bare_name(&dispatch.kernel.info().name),
-                    pool.size >> 20
+                    pool.size >> 20,
+                    self.advice_on(&pool)
                 ));
             }
             earlier.push((index, address));
+        }
+    }
+
+    /// By the code that made the allocation.
+    fn advice_on(&self, pool: &Allocation) -> String {
+        let stack = self.findings.host_stacks(Some(pool)).into_iter().next().unwrap_or_default();
+        let Some(maker) = stack.frames.iter().find_map(|frame| frame.binary.as_deref()) else {
+            return "If that is a memory pool, give each buffer an allocation of its own".into();
+        };
+        let maker = wavetrap_triage::file_name(maker);
+        match KNOWN_POOLS.iter().find(|(library, _)| maker.starts_with(library)) {
+            Some((_, advice)) => (*advice).into(),
+            None => format!("{maker} made it; if that is a memory pool, give each buffer an allocation of its own"),
         }
     }
 }

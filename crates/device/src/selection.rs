@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use wavetrap_code::bare_name;
+use wavetrap_code::{bare_name, has_tag_of};
 use wavetrap_emulator::{Dispatch, Kernel};
 
 use crate::{Checks, Device, Options, Place};
@@ -62,6 +62,7 @@ impl Options {
     fn selects(&self, kernel: &Kernel) -> bool {
         let is_name = |pattern: &str, kernel: &wavetrap_code::Kernel| {
             [&*kernel.name, kernel.demangled_name(), &*bare_name(&kernel.name)].iter().any(|name| fits(pattern, name))
+                || has_tag_of(pattern, &kernel.name)
         };
         let is_part = |pattern: &str| {
             [&*kernel.info().name, kernel.info().demangled_name()].iter().any(|name| name.contains(pattern))

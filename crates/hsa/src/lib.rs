@@ -13,6 +13,7 @@ mod abi;
 mod line;
 mod link;
 mod process;
+mod rocblas;
 mod runtime;
 mod status;
 mod target;

@@ -27,7 +27,7 @@ pub fn has_gcc_plugin() -> bool {
     *HAS_PLUGIN
 }
 
-fn has_library(start: &str) -> bool {
+pub fn has_library(start: &str) -> bool {
     loaded_libraries().iter().any(|path| name_starts(path, start))
 }
 
@@ -38,6 +38,19 @@ pub fn name_starts(path: &Path, start: &str) -> bool {
 /// The executable or library that is mapped there.
 pub fn file_at(address: u64) -> Option<String> {
     look_up(address, |found| found.dli_fname)
+}
+
+/// Where the executable or library that is mapped there has this address, as `addr2line` wants it.
+pub fn offset_in_file(address: u64) -> Option<u64> {
+    /// Asks for the loader's `link_map`, whose first field is what it has added to the file's addresses.
+    const LINK_MAP: c_int = 2;
+    // SAFETY: `dladdr1` only looks the address up, and the record that it gives lives as long as that library.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let mut map: *mut c_void = std::ptr::null_mut();
+        let is_found = libc::dladdr1(address as _, &mut found, &mut map, LINK_MAP) != 0 && !map.is_null();
+        is_found.then(|| address.wrapping_sub(*map.cast::<u64>()))
+    }
 }
 
 /// The exported function that holds this address.

@@ -4,7 +4,6 @@
 //! gives the candidates. Of those, one that the other libraries have code for too is taken. A program's own first target
 //! is likely the one that its author means. A library's is merely the oldest, so there a current chip goes first.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use wavetrap_isa::{Target, TargetId};
@@ -31,9 +30,7 @@ impl Carrier {
         if !path.is_file() || WITHOUT_KERNELS.iter().any(|start| name_starts(path, start)) {
             return None;
         }
-        // SAFETY: the file is only read. A program whose code is cut short while it runs fails in any case.
-        let file = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) }).ok()?;
-        let target_ids = wavetrap_code::target_ids(&file);
+        let target_ids = wavetrap_report::installed_target_ids(path).ok()?;
         let name = path.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
         (!target_ids.is_empty()).then_some(Carrier { name, is_library, target_ids })
     }

@@ -4,7 +4,7 @@
 //! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
 
 use wavetrap_emulator::AllocationKind;
-use wavetrap_isa::{Generation, TargetId};
+use wavetrap_isa::{Generation, Isa, Target, TargetId};
 
 use crate::process;
 use crate::runtime::now;
@@ -141,7 +141,11 @@ impl Agent {
             0xa009 => Value::text(&if is_gpu { product() } else { "host".into() }, 64), // PRODUCT_NAME
             0xa00a => gpu(if is_rdna || target.has_unified_vgprs() { 32 } else { 40 }), // MAX_WAVES_PER_CU
             0xa00b => gpu(if is_rdna { 2 } else { 4 }), // NUM_SIMDS_PER_CU
-            0xa00c | 0xa00d | 0xa111 => gpu(1), // shader engines, their arrays, XCCs
+            0xa00c => gpu(dies(target)),  // NUM_SHADER_ENGINES: each die has some
+            0xa00d => gpu(1),             // NUM_SHADER_ARRAYS_PER_SE
+            0xa111 => gpu(dies(target)),  // NUM_XCC
+            0xa119 | 0xa11b | 0xa124 => Bool(false), // PM4 emulation, expert scheduling, dma-buf
+            0xa123 => U32(0),             // MAX_DATA_PREFETCH_REGIONS
             0xa00e => Bytes(vec![0; 16]), // HDP_FLUSH: no registers
             0xa010 => Bool(is_gpu && has_cooperative_queues(chip)), // COOPERATIVE_QUEUES
             0xa013 => Bool(false),        // SVM_DIRECT_HOST_ACCESS
@@ -243,14 +247,23 @@ fn limit(index: u32, grid_items: Value) -> Option<Value> {
     limits.into_iter().nth(index as usize)
 }
 
-/// There can be no image of any shape, from which HIP concludes that the GPU has no textures. An old HIP would then
-/// refuse `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
+/// There can be no image of any shape, from which HIP 6 concludes that the GPU has no textures; HIP 7 goes by the chip's
+/// name. An old HIP would refuse `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
 fn image_limit(index: u32) -> Value {
     const ROW_ALIGNMENT: u32 = 12;
     // In the 32-bit words that HIP has room for, although the header says `size_t`.
     const WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
     let limit = if process::has_hip_that_needs_images() { [16384, 64][usize::from(index > 8)] } else { 0 };
     if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
+}
+
+/// How many compute dies (XCCs) a card has. An MI300's have 38 compute units each, and an MI350's 32.
+fn dies(target: Target) -> u32 {
+    match target.isa() {
+        Isa::Gfx942 => target.compute_units() / 38,
+        Isa::Gfx950 => target.compute_units() / 32,
+        _ => 1,
+    }
 }
 
 pub fn has_cooperative_queues(chip: TargetId) -> bool {
@@ -293,6 +306,7 @@ pub fn system_info(chip: TargetId, attribute: u32) -> Option<Value> {
         7 => Value::extensions(&[LOADER_EXTENSION]), // EXTENSIONS
         0x200 => U64(c"wavetrap".as_ptr() as u64),   // BUILD_VERSION
         0x201..=0x204 => Bool(false),                // SVM, MWAITX, dma-buf
+        0x209 | 0x20a => Bool(false),                // fabric handles, dma-buf of host memory
         0x205 => Bool(true),                         // VIRTUAL_MEM_API_SUPPORTED
         0x206 => Bool(chip.xnack == Some(true)),     // XNACK_ENABLED
         _ => return None,

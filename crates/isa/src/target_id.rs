@@ -43,6 +43,14 @@ impl Target {
 }
 
 impl TargetId {
+    /// Every way to set the features of `target`, or to leave them open.
+    pub fn variants(target: Target) -> impl Iterator<Item = TargetId> {
+        let settings =
+            |is_supported| [None, Some(false), Some(true)].into_iter().take(if is_supported { 3 } else { 1 });
+        settings(target.has_sramecc())
+            .flat_map(move |sramecc| settings(target.has_xnack()).map(move |xnack| TargetId { target, sramecc, xnack }))
+    }
+
     /// Takes the settings of `other` for the features that this leaves open.
     pub fn or(self, other: TargetId) -> TargetId {
         TargetId {

@@ -119,6 +119,9 @@ pub struct Location {
     pub source: Option<String>,
     /// The calls that led here, innermost first.
     pub frames: Vec<Frame>,
+    /// If the line above calls a library, and the instruction is that library's: its own line there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<Box<Frame>>,
 }
 
 /// A place in a call stack, on the GPU or on the host.
@@ -133,6 +136,12 @@ pub struct Frame {
     pub pc: Option<Address>,
     /// The call at this place was inlined.
     pub inlined: bool,
+    /// On the host, the executable or library that has the code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub binary: Option<String>,
+    /// The return address in that file, for a frame with no source line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
 }
 
 /// Another place that is part of the story, such as the other access of a race.

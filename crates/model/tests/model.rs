@@ -41,6 +41,7 @@ fn finding() -> Finding {
         instruction: text("global_load_dword v18, v[2:3], off"),
         source: text("sum += matrix[i];"),
         frames: vec![caller.clone()],
+        library: None,
     };
     Finding {
         kind: FindingKind::UseAfterFree,

@@ -2,13 +2,16 @@
 
 use std::io::{self, Write};
 
+use wavetrap_code::short_name;
 use wavetrap_model::{Dispatch, Finding, Frame, LaneMask, Location, Report, SavedCapture};
 use wavetrap_triage::counted;
 
 use crate::text::clipped;
-use crate::{Style, Tone, clean, short_path};
+use crate::{Style, Tone, clean, short_path, with_short_names};
 
 pub(crate) const LONGEST_SOURCE_LINE: usize = 200;
+/// Room for a deep path and a name that is shown whole.
+const LONGEST_PLACE: usize = 600;
 /// A runaway recursion has thousands of frames, and the first few tell it.
 const MOST_FRAMES: usize = 16;
 
@@ -76,7 +79,7 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
         let matrix = if *exact_matrices { " --matrix exact" } else { "" };
         format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed}{matrix} {file}` runs it again")
     });
-    report.notes.iter().cloned().chain(approximate).chain(captures).collect()
+    report.notes.iter().cloned().chain(approximate).chain(captures).map(|note| with_short_names(&note)).collect()
 }
 
 /// For the end of a closing line. Empty unless only some work-groups were checked.
@@ -115,7 +118,7 @@ pub(crate) fn who(workgroup: Option<[u32; 3]>, wave: Option<u32>, lanes: Option<
 pub(crate) fn describe_location(location: &Location) -> String {
     match (&location.file, location.line) {
         (Some(file), Some(line)) => {
-            let function = location.function.as_ref().or(location.symbol.as_ref());
+            let function = location.function.as_deref().or(location.symbol.as_deref()).map(short_name);
             format!("{}:{line}{}", short_path(file), function.map(|name| format!(" in {name}")).unwrap_or_default())
         }
         _ => wavetrap_triage::place(location),
@@ -123,8 +126,25 @@ pub(crate) fn describe_location(location: &Location) -> String {
 }
 
 fn describe_frame(frame: &Frame) -> String {
-    let Frame { function, file, line, pc, .. } = frame.clone();
-    describe_location(&Location { function, file, line, pc, ..Location::default() })
+    let Frame { function, file, line, pc, binary, offset, .. } = frame.clone();
+    let Some((binary, offset)) = binary.zip(offset) else {
+        return describe_location(&Location { function, file, line, pc, ..Location::default() });
+    };
+    let place = format!("{}+{offset:#x}", short_path(&binary));
+    match function {
+        Some(function) => format!("{place} in {}", short_name(&function)),
+        None => place,
+    }
+}
+
+/// A line for the library's code that the location's own line has called, if any, and one for each caller.
+pub(crate) fn describe_calls(location: &Location) -> Vec<String> {
+    let inside = location.library.as_deref().map(|frame| {
+        // Triton gives a function that it inlines its caller's name.
+        let function = frame.function.clone().filter(|name| Some(name) != location.function.as_ref());
+        format!("inside {}", describe_frame(&Frame { function, ..frame.clone() }))
+    });
+    inside.into_iter().chain(describe_callers(&location.frames)).collect()
 }
 
 /// A line for each caller.
@@ -145,7 +165,7 @@ struct Diagnostic<'a> {
 
 impl Diagnostic<'_> {
     fn headline(&mut self, tone: Tone, label: &str, message: &str) -> io::Result<()> {
-        let message = format!(": {}", clean(message));
+        let message = format!(": {}", clean(&with_short_names(message)));
         writeln!(self.out, "{}{}", self.style.paint(tone, label), self.style.paint(Tone::Strong, message))
     }
 
@@ -155,14 +175,15 @@ impl Diagnostic<'_> {
     }
 
     fn remark(&mut self, text: &str) -> io::Result<()> {
-        self.margin("", " =", &format!(" {}", clean(text)))
+        self.margin("", " =", &format!(" {}", clean(&with_short_names(text))))
     }
 
     fn excerpt(&mut self, location: &Location, kernel: Option<&str>, who: &str) -> io::Result<()> {
         let is_known = location.file.is_some() || location.pc.is_some() || location.function.is_some();
-        let place = if is_known { Some(describe_location(location)) } else { kernel.map(String::from) };
+        let place =
+            if is_known { Some(describe_location(location)) } else { kernel.map(|name| short_name(name).into_owned()) };
         if place.is_some() || !who.is_empty() {
-            let line = format!("{}{who}", clipped(&place.unwrap_or_default(), 400));
+            let line = format!("{}{who}", clipped(&place.unwrap_or_default(), LONGEST_PLACE));
             self.margin("", "-->", &format!(" {}", line.trim_start_matches(", ")))?;
         }
         let source = location.line.zip(location.source.as_ref());
@@ -178,6 +199,6 @@ impl Diagnostic<'_> {
             let text = format!("{}{}", at.unwrap_or_default(), clean(instruction));
             self.margin("", " |", &format!("   {}", self.style.paint(Tone::Value, text)))?;
         }
-        describe_callers(&location.frames).iter().try_for_each(|caller| self.remark(caller))
+        describe_calls(location).iter().try_for_each(|call| self.remark(call))
     }
 }

@@ -14,6 +14,7 @@ mod numbers;
 mod report_page;
 mod sarif;
 mod save;
+mod split_library;
 mod text;
 mod waves;
 
@@ -23,5 +24,6 @@ pub use disasm::{ListedFunction, ListingOptions, keep_named, left_out, write_lis
 pub use finding::{sampling, write_finding, write_notes, write_omission, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
 pub use save::{read_source, save_report, save_snapshot, with_process_id};
-pub use text::{Colours, Style, Tone, clean, short_path};
+pub use split_library::installed_target_ids;
+pub use text::{Colours, Style, Tone, clean, short_path, with_short_names};
 pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};

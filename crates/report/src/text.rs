@@ -98,6 +98,17 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     text.chars().map(safe).collect()
 }
 
+/// Gives the long names that a sentence has in backquotes their short forms.
+pub fn with_short_names(sentence: &str) -> String {
+    // Commands and paths are quoted too.
+    let is_name = |text: &str| !text.contains('/') && (text.contains(['<', '(']) || !text.contains(' '));
+    let parts = sentence.split('`').enumerate().map(|(index, part)| {
+        let is_quoted = index % 2 == 1;
+        if is_quoted && is_name(part) { wavetrap_code::short_name(part) } else { Cow::Borrowed(part) }
+    });
+    parts.collect::<Vec<_>>().join("`")
+}
+
 /// A path as a compiler would print it: relative to the working directory if it lies below that.
 pub fn short_path(path: &str) -> &str {
     static HERE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());

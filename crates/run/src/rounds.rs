@@ -7,6 +7,8 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use wavetrap_code::short_name;
+
 use crate::input::Input;
 use crate::session::{Ending, Session};
 use crate::{Error, Library, Settings, Totals, Watcher};
@@ -40,6 +42,19 @@ impl Summary {
     }
 }
 
+/// Why a round says nothing about the program's kernels.
+struct Shortfall {
+    problem: String,
+    /// Follows it, if the program was a success.
+    advice: &'static str,
+}
+
+impl Shortfall {
+    fn error(self) -> String {
+        self.problem + self.advice
+    }
+}
+
 fn interruption(status: ExitStatus) -> Option<i32> {
     status.signal().filter(|signal| INTERRUPTIONS.contains(signal))
 }
@@ -48,6 +63,7 @@ impl Rounds {
     /// `command` is the program and its arguments.
     pub fn run(&self, library: &Library, command: &[OsString], watcher: &mut dyn Watcher) -> Result<Summary, Error> {
         let mut summary = Summary::default();
+        let mut failures = Vec::new();
         let is_repeated = self.targets.len() > 1 || self.schedules > Some(1);
         let mut input = if is_repeated { Input::repeatable().map_err(Error::Input)? } else { Input::Inherited };
         for target in self.targets.iter().map(Some).chain(self.targets.is_empty().then_some(None)) {
@@ -70,12 +86,20 @@ impl Rounds {
                         format!("schedule {tried} of {count}{on_target} fails; `--seed {seed}` repeats it")
                     });
                 }
+                // A program that has failed by itself keeps its status, and the rest is only worth knowing.
+                let is_short = shortfall.is_some();
+                match shortfall {
+                    Some(shortfall) if status.success() => summary.shortfalls.push(shortfall.error()),
+                    Some(Shortfall { problem, .. }) => {
+                        failures.push(format!("the program ended with {status}, and {problem}"));
+                    }
+                    None => {}
+                }
                 summary.totals.absorb(totals);
                 if summary.status.success() || is_interrupted {
                     summary.status = status;
                 }
-                if !is_clean || shortfall.is_some() {
-                    summary.shortfalls.extend(shortfall);
+                if !is_clean || is_short {
                     break;
                 }
             }
@@ -83,6 +107,7 @@ impl Rounds {
                 break;
             }
         }
+        summary.totals.report.notes.append(&mut failures);
         Ok(summary)
     }
 
@@ -97,7 +122,7 @@ impl Rounds {
         settings
     }
 
-    fn shortfall(&self, totals: &Totals, on_target: &str) -> Option<String> {
+    fn shortfall(&self, totals: &Totals, on_target: &str) -> Option<Shortfall> {
         let unselected = totals.kernels_if_none_checked().filter(|_| !totals.report.checks.is_empty());
         let options = &self.settings.options;
         match (totals.why_nothing_ran(), unselected) {
@@ -108,16 +133,21 @@ impl Rounds {
                     (_, 0) => "none of the program's own kernels ran",
                     _ => "none of the program's own kernels finished",
                 };
-                Some(format!("{what}{on_target}: {why}. --allow-no-dispatch accepts that"))
+                Some(Shortfall {
+                    problem: format!("{what}{on_target}: {why}"),
+                    advice: ". --allow-no-dispatch accepts that",
+                })
             }
             (None, kernels) => kernels.map(|kernels| {
-                let named = kernels[..kernels.len().min(MOST_KERNELS_NAMED)].join(", ");
+                let named: Vec<_> = kernels.into_iter().take(MOST_KERNELS_NAMED).map(short_name).collect();
+                let named = named.join(", ");
                 let culprit = match (options.kernels.is_empty(), options.launch_skip) {
                     (_, 0) => "--kernel",
                     (true, _) => "--launch-skip",
                     (false, _) => "--kernel and --launch-skip",
                 };
-                format!("{culprit} selected none of the kernels that ran{on_target}, such as {named}")
+                let problem = format!("{culprit} selected none of the kernels that ran{on_target}, such as {named}");
+                Shortfall { problem, advice: "" }
             }),
         }
     }

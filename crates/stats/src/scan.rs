@@ -27,7 +27,7 @@ pub struct Scan {
     /// Code objects, and files in folders, that had to be left out.
     pub damage: Vec<Error>,
     names: HashMap<String, Arc<Name>>,
-    /// A pipe cannot be read again for the listings.
+    /// A pipe cannot be read again for the listings, and nor can code that was gathered from archives.
     piped: Vec<(Arc<Path>, Arc<Content>)>,
 }
 
@@ -59,6 +59,7 @@ impl Scan {
             let code = capture.code().map(|code| code.bytes.clone()).filter(|code| !Capture::is_capture_file(code));
             return self.content(path, Content::Read(code.unwrap_or_default()), filter, launch);
         }
+        let content = content.or_its_archives(path).map_err(|cause| Error::new(path, cause))?;
         let damage_before = self.damage.len();
         if self.objects(path, &content, filter, launch) > 0 {
             if matches!(content, Content::Read(_)) {

@@ -28,7 +28,7 @@ impl Filter {
             // A signature has stars of its own, and they match themselves as well as anything else.
             let mut rest = Some(demangled);
             pattern.split('*').for_each(|part| rest = rest.and_then(|rest| Some(rest.split_once(part)?.1)));
-            rest.is_some() || pattern == symbol
+            rest.is_some() || pattern == symbol || wavetrap_code::has_tag_of(pattern, symbol)
         };
         self.names.is_empty() || self.names.iter().any(fits)
     }

@@ -5,6 +5,7 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod build;
+pub mod kpack;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

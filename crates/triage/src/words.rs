@@ -1,6 +1,6 @@
 //! Phrases that verdicts and views share.
 
-use wavetrap_code::is_library_source;
+use wavetrap_code::{is_library_source, short_name};
 use wavetrap_model::{Frame, Location};
 
 /// `1 wave`, `2 waves`.
@@ -40,15 +40,15 @@ pub fn place(location: &Location) -> String {
 }
 
 fn own_place(location: &Location) -> String {
-    let function = location.function.as_ref().or(location.symbol.as_ref());
+    let function = location.function.as_deref().or(location.symbol.as_deref()).map(short_name);
     match (&location.file, location.line, function, location.offset, location.pc) {
         (Some(file), Some(line), Some(function), ..) => format!("{}:{line} in {function}", file_name(file)),
         (Some(file), Some(line), None, ..) => format!("{}:{line}", file_name(file)),
         (_, _, Some(function), Some(offset), _) => {
-            format!("{}+{offset:#x}", location.symbol.as_ref().unwrap_or(function))
+            format!("{}+{offset:#x}", location.symbol.as_deref().map_or(function, short_name))
         }
         (_, _, Some(function), None, Some(pc)) => format!("{pc} in {function}"),
-        (_, _, Some(function), ..) => function.clone(),
+        (_, _, Some(function), ..) => function.into_owned(),
         (.., Some(pc)) => pc.to_string(),
         _ => "an unknown place".into(),
     }

@@ -165,7 +165,7 @@ struct File {
 impl File {
     fn read(path: &Path) -> anyhow::Result<File> {
         let name = path.display().to_string();
-        Ok(File { bytes: wavetrap_report::Content::of(path).context(name.clone())?, name })
+        Ok(File { bytes: wavetrap_report::Content::of_code(path).context(name.clone())?, name })
     }
 }
 

@@ -119,10 +119,11 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if is_debugged() && status.signal() == Some(libc::SIGKILL) {
         die_of(libc::SIGKILL);
     }
-    // Our own status may hide the program's.
-    if !status.success() && report.findings.is_empty() && (!summary.shortfalls.is_empty() || status.signal().is_some())
-    {
-        report.notes.push(format!("the program ended with {status}"));
+    // A shell does not always tell of a signal.
+    let ending = format!("the program ended with {status}");
+    let is_told = report.notes.iter().any(|note| note.starts_with(&ending));
+    if status.signal().is_some() && report.findings.is_empty() && !is_told {
+        report.notes.push(ending);
     }
     if let Some(path) = emulation.snapshot.as_ref().filter(|_| !screen.has_saved_snapshot()) {
         report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
@@ -136,9 +137,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(match (status.signal(), status.code()) {
         // The debugger has shown the findings, and tells of the program's own ending.
         _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
-        _ if has_failed || !summary.shortfalls.is_empty() && summary.interruption().is_none() && !is_debugged() => {
-            Status::FAILED
-        }
+        _ if has_failed || !summary.shortfalls.is_empty() && status.success() && !is_debugged() => Status::FAILED,
         (Some(signal), _) => die_of(signal),
         (_, code) => code.map_or(Status::FAILED, |code| Status(code as u8)),
     })

@@ -145,7 +145,8 @@ fn leaks_and_pools_are_told() {
     go("run -- PROGRAM leak").expect(0, &[]);
     let leak = "error[leak]: the program never frees 1024 bytes in 1 allocation";
     go("run --leak-check PROGRAM leak").expect(3, &[leak, "TRY(hipMalloc(&row, ", " 1 finding"]);
-    go("run -- PROGRAM pool").expect(0, &["arguments 0 and 2 of `look_up` lie in one allocation of 2 MiB"]);
+    go("run -- PROGRAM pool")
+        .expect(0, &["arguments 0 and 2 of `look_up` lie in one allocation of 2 MiB", "program made it; if"]);
 }
 
 #[test]
@@ -162,7 +163,8 @@ fn a_program_runs_for_each_target_and_schedule() {
     let dispatches = report["dispatches"].as_array().unwrap();
     assert_eq!([&dispatches[0]["target"], &dispatches[dispatches.len() - 1]["target"]], ["gfx900", "gfx1030"]);
 
-    go("run --target gfx900,gfx906 -- PROGRAM").expect(1, &["no dispatch ran on gfx906"]);
+    let aborted = go("run --target gfx900,gfx906 -- PROGRAM");
+    assert!(aborted.status.is_none() && aborted.stderr.contains("no dispatch ran on gfx906"), "{}", aborted.stderr);
     let ran = go("run --schedules 2 --seed 5 -- PROGRAM").expect(0, &["2 schedules, from seed 5 on, had no findings"]);
     assert_eq!(ran.stdout.lines().count(), 8);
     go("run --schedules 9 --seed 5 -- PROGRAM overrun").expect(3, &["schedule 1 of 9 fails; `--seed 5` repeats it"]);

@@ -10,6 +10,7 @@ mod dumps;
 mod endings;
 mod kernels;
 mod launch;
+mod libraries;
 mod limits;
 mod live;
 mod manual;

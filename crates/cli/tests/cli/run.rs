@@ -30,7 +30,7 @@ pub fn gcc(compiler: &str, name: &str, target: &str) -> PathBuf {
 }
 
 pub struct Ran {
-    status: Option<i32>,
+    pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
@@ -323,7 +323,8 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
             "some of it is reserved and not mapped",
             "exported; was it freed",
             "forked after hsa_init",
-            "204 dispatches",
+            "has only compute queues",
+            "205 dispatches",
         ],
     );
     assert_eq!(ran.stdout, "gfx1100\nall as specified\n");
@@ -341,6 +342,9 @@ fn every_function_of_amds_library_is_exported() {
     let ours = functions(doctor.lines().find_map(|line| line.split_once("runtime library: ")).unwrap().1);
     let theirs = functions(output_of(Command::new("gcc").arg("-print-file-name=libhsa-runtime64.so")).trim());
     let absent: Vec<_> = theirs.iter().filter(|name| !ours.contains(name)).collect();
+    for bound_by_rocm_10 in ["hsa_amd_image_create_v2", "hsa_amd_interop_map_buffer_with_size"] {
+        assert!(ours.iter().any(|name| name == bound_by_rocm_10), "{bound_by_rocm_10}");
+    }
     assert!(theirs.len() > 200 && absent.is_empty(), "{absent:?}");
 }
 
@@ -350,6 +354,11 @@ fn a_run_without_a_dispatch_fails_and_says_why() {
     run("", &*HIP, &["0"])
         .expect(1, &["none of the program's own kernels ran: only the kernels with which the runtime sets itself up"]);
     run("--allow-no-dispatch", "sh", &["-c", "exit 7"]).expect(7, &[]);
+    // A program that fails by itself keeps its status.
+    let ran = run("", "sh", &["-c", "exit 7"])
+        .expect(7, &["note: the program ended with exit status: 7, and no dispatch ran"]);
+    assert!(!ran.stderr.contains("error") && !ran.stderr.contains("--allow-no-dispatch"), "{}", ran.stderr);
+    assert_eq!(command("", "sh", &["-c", "kill -USR1 $$"]).output().unwrap().status.signal(), Some(libc::SIGUSR1));
     run("", "./absent", &[]).expect(1, &["cannot run `./absent`: there is no such file"]);
     run("--report /absent/report.json", "true", &[]).expect(1, &["cannot write /absent/report.json"]);
 }

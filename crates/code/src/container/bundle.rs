@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use memchr::memmem;
 
+use super::cursor::{Cursor, within};
 use crate::Error;
-use crate::inflate::{MAX_BYTES, Method, inflate, inflate_start};
+use crate::inflate::{Method, charge, inflate, inflate_start};
 
 pub(super) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub(super) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -16,29 +17,6 @@ const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_LENGTH: u64 = 4096;
 const MAX_SHARING: usize = 16;
 const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
-
-struct Cursor<'a> {
-    what: &'static str,
-    bytes: &'a [u8],
-    position: usize,
-}
-
-impl<'a> Cursor<'a> {
-    fn take(&mut self, length: usize) -> Result<&'a [u8], Error> {
-        let range = within(self.what, self.bytes, self.position as u64, length as u64)?;
-        self.position = range.end;
-        Ok(&self.bytes[range])
-    }
-
-    fn number(&mut self, width: usize) -> Result<u64, Error> {
-        Ok(self.take(width)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-    }
-}
-
-fn within(what: &'static str, bytes: &[u8], offset: u64, size: u64) -> Result<Range<usize>, Error> {
-    let (has, needs) = (bytes.len() as u64, offset.saturating_add(size));
-    if needs > has { Err(Error::Truncated { what, has, needs }) } else { Ok(offset as usize..needs as usize) }
-}
 
 struct Entry<'a> {
     /// Such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`.
@@ -66,13 +44,13 @@ fn entry<'a>(cursor: &mut Cursor<'a>) -> Result<Entry<'a>, Error> {
 }
 
 pub(super) fn is_plausible(bytes: &[u8]) -> bool {
-    let mut cursor = Cursor { what: PLAIN, bytes, position: 0 };
+    let mut cursor = Cursor::new(PLAIN, bytes);
     entry_count(&mut cursor).is_ok() && entry(&mut cursor).is_ok_and(|first| first.id.is_ascii())
 }
 
 /// Where the bundle's AMD GPU machine code lies. Host code, bitcode and other vendors' entries are left out.
 pub(super) fn device_entries(bytes: &[u8]) -> Result<Vec<Result<Range<usize>, Error>>, Error> {
-    let mut cursor = Cursor { what: PLAIN, bytes, position: 0 };
+    let mut cursor = Cursor::new(PLAIN, bytes);
     let mut found = Vec::new();
     for _ in 0..entry_count(&mut cursor)? {
         let Entry { id, offset, size } = entry(&mut cursor)?;
@@ -99,7 +77,8 @@ struct CompressedHeader {
 }
 
 fn compressed_header(bytes: &[u8]) -> Result<CompressedHeader, Error> {
-    let mut cursor = Cursor { what: COMPRESSED, bytes, position: COMPRESSED_MAGIC.len() };
+    let mut cursor = Cursor::new(COMPRESSED, bytes);
+    cursor.take(COMPRESSED_MAGIC.len())?;
     let (version, method) = (cursor.number(2)? as u16, cursor.number(2)?);
     let (packed_size, unpacked_size) = match version {
         1 => (None, cursor.number(4)?),
@@ -130,9 +109,7 @@ pub(super) fn decompress(bytes: &[u8], allowance: &mut u64) -> Result<(Vec<u8>, 
     let size = header.unpacked_size;
     let end = within(COMPRESSED, bytes, 0, header.packed_size.unwrap_or(bytes.len() as u64))?.end;
     let stream = bytes.get(header.length..end).unwrap_or_default();
-    if size <= MAX_BYTES {
-        *allowance = allowance.checked_sub(size).ok_or(Error::Bomb { what: COMPRESSED, size })?;
-    }
+    charge(COMPRESSED, allowance, size)?;
     let (unpacked, taken) = inflate(COMPRESSED, header.method, stream, size)?;
     Ok((unpacked, header.length + taken))
 }
@@ -143,7 +120,7 @@ pub(super) fn compressed_target_ids(bytes: &[u8]) -> Option<(Vec<String>, usize)
     const LIST_BYTES: usize = 64 << 10;
     let header = compressed_header(bytes).ok()?;
     let start = inflate_start(header.method, &bytes[header.length..], LIST_BYTES)?;
-    let mut cursor = Cursor { what: PLAIN, bytes: &start, position: 0 };
+    let mut cursor = Cursor::new(PLAIN, &start);
     let mut ids = Vec::new();
     for _ in 0..entry_count(&mut cursor).ok()? {
         let Entry { id, size, .. } = entry(&mut cursor).ok()?;

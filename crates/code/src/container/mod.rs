@@ -3,10 +3,13 @@
 //! Toolchains wrap device code in many ways: clang's bundles in `.hip_fatbin`, LLVM's offload binaries in
 //! `.llvm.offloading`, GCC's plain arrays in `.rodata`, and archives of any of those. In all of them the code is either
 //! a whole ELF file or part of a bundle. So we search for those signatures and skip over what we find, and need not
-//! understand the host's format. Damage in one place then costs only the object that is there.
+//! understand the host's format. Damage in one place then costs only the object that is there. A kpack archive is the
+//! exception: only its table tells where its objects are.
 
 mod bundle;
+mod cursor;
 mod host;
+pub mod kpack;
 mod targets;
 
 use std::collections::VecDeque;
@@ -19,6 +22,7 @@ use wavetrap_isa::{Target, TargetId};
 pub use targets::target_ids;
 
 use crate::elf::{self, Elf};
+use crate::inflate::{Method, allowance, charge, inflate};
 use crate::{CodeObject, Error, Kernel, kernel, metadata};
 
 /// The search looks this far at a time, so that it never touches the pages of an object that it will skip.
@@ -84,7 +88,16 @@ impl<'a> Image<'a> {
 
 /// Lists the code objects in `file`, in file order. A damaged one is an `Err`, and the list goes on after it.
 pub fn find_images(file: &[u8]) -> Images<'_> {
-    Images { file, position: 0, found: VecDeque::new(), allowance: crate::inflate::allowance(file.len()) }
+    let mut images =
+        Images { file, position: 0, found: VecDeque::new(), listed: VecDeque::new(), allowance: allowance(file.len()) };
+    if kpack::is_archive(file) {
+        images.position = file.len();
+        match kpack::Archive::parse(file).and_then(|archive| archive.entries()) {
+            Ok(entries) => images.listed = entries.into(),
+            Err(error) => images.found.push_back(Err(error)),
+        }
+    }
+    images
 }
 
 /// Compressed bundles are unpacked one at a time, as the iteration reaches them.
@@ -92,6 +105,8 @@ pub struct Images<'a> {
     file: &'a [u8],
     position: usize,
     found: VecDeque<Result<Image<'a>, Error>>,
+    /// The objects of an archive that are still to come.
+    listed: VecDeque<kpack::Entry<'a>>,
     /// How many more bytes its compressed bundles may unpack to.
     allowance: u64,
 }
@@ -113,6 +128,9 @@ impl<'a> Iterator for Images<'a> {
     type Item = Result<Image<'a>, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if let Some(entry) = self.listed.pop_front() {
+            return Some(self.unpack(&entry));
+        }
         while self.found.is_empty() {
             let (start, signature) = self.next_signature()?;
             let taken = match signature {
@@ -127,6 +145,16 @@ impl<'a> Iterator for Images<'a> {
             self.position = start + length.max(1);
         }
         self.found.pop_front()
+    }
+}
+
+impl<'a> Images<'a> {
+    fn unpack(&mut self, entry: &kpack::Entry<'a>) -> Result<Image<'a>, Error> {
+        let Some(size) = entry.unpacked_size else { return Image::new(Bytes::InFile(entry.stored), entry.offset) };
+        charge(kpack::WHAT, &mut self.allowance, size)?;
+        let (unpacked, _) = inflate(kpack::WHAT, Method::Zstd, entry.stored, size)?;
+        let whole = 0..unpacked.len();
+        Image::new(Bytes::Unpacked(Arc::new(unpacked), whole), entry.offset)
     }
 }
 

@@ -1,19 +1,20 @@
 //! Lists the targets that a file has code for, without unpacking the code.
 
-use super::{Signature, bundle, find_images, host};
+use std::collections::HashSet;
+
+use super::{Signature, bundle, find_images, host, kpack};
 
 /// A library has the same targets for each of its source files, so the first few objects tell all.
 const MOST_OBJECTS: usize = 64;
 
-/// Such as `gfx90a:xnack-`, each once, in file order. Only a small part of a large file is read, and damage is passed over.
+/// Such as `gfx90a:xnack-`, each once. Only a small part of a large file is read, and damage is passed over.
 pub fn target_ids(file: &[u8]) -> Vec<String> {
-    let mut distinct = Vec::new();
-    for id in host::places_for_code(file).into_iter().flat_map(ids_of_first_objects) {
-        if !distinct.contains(&id) {
-            distinct.push(id);
-        }
-    }
-    distinct
+    let all: Vec<String> = match kpack::Archive::parse(file) {
+        Ok(archive) => archive.target_ids(None).map(String::from).collect(),
+        Err(_) => host::places_for_code(file).into_iter().flat_map(ids_of_first_objects).collect(),
+    };
+    let mut seen = HashSet::new();
+    all.into_iter().filter(|id| seen.insert(id.clone())).collect()
 }
 
 fn ids_of_first_objects(bytes: &[u8]) -> Vec<String> {

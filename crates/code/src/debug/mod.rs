@@ -75,8 +75,22 @@ pub struct DebugInfo {
 
 /// Whether code from this file is better blamed on the line that called it.
 pub fn is_library_source(path: &str) -> bool {
-    const PARTS: [&str; 7] =
-        ["/usr/include/", "/usr/lib/", "/include/hip/", "/opt/rocm", "/lib/clang/", "/triton/language/", "/wavetrap.h"];
+    const PARTS: [&str; 14] = [
+        "/usr/include/",
+        "/usr/lib/",
+        "/opt/rocm",
+        "/lib/clang/",
+        "/include/c++/",
+        "/include/hip/",
+        "/include/hipcub/",
+        "/include/rocprim/",
+        "/include/rocwmma/",
+        "/include/thrust/",
+        "/triton/language/",
+        "/gluon/language/",
+        "/torch/_inductor/runtime/",
+        "/wavetrap.h",
+    ];
     PARTS.iter().any(|part| path.contains(part))
 }
 

@@ -167,6 +167,7 @@ fn foreign_files_are_told_apart() {
     assert!(message(OPENCL.as_bytes()).contains("compile it first"));
     assert!(message(&fs::read("/bin/sh").unwrap()).contains("host code"));
     assert!(message(&Build::opencl(OPENCL).flags(["-c", "-emit-llvm"]).bytes("gfx1100")).contains("bitcode"));
+    assert!(message(b"\x7fELF with hip-spirv64-amd-amdhsa--amdgcnspirv in it").contains("SPIR-V"));
     assert!(message(&object[..object.len() - 1]).contains("cut short"));
     assert!(message(&bundle(Some(3))[..100]).contains("cut short"));
     let old_chip = Build::hip("__global__ void k() {}").bytes("gfx700");

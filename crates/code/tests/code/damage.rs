@@ -6,7 +6,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wavetrap_code::{find_images, load_kernel};
 use wavetrap_testkit::Build;
 
-use crate::{HIP, OPENCL, containers};
+use crate::{HIP, OPENCL, archives, containers};
 
 /// Uses everything that can be read, and gives the number of objects that parsed.
 fn use_everything(file: &[u8]) -> usize {
@@ -30,10 +30,18 @@ fn use_everything(file: &[u8]) -> usize {
     objects.len()
 }
 
-fn samples() -> [Vec<u8>; 5] {
+fn samples() -> [Vec<u8>; 6] {
     let opencl = Build::opencl(OPENCL);
     let [plain, compressed] = [None, Some(3)].map(containers::bundle);
-    [opencl.bytes("gfx1100"), opencl.flag("-c").bytes("gfx1100"), Build::hip(HIP).bytes("gfx90a"), plain, compressed]
+    let archive = archives::sample(true, |_| {});
+    [
+        opencl.bytes("gfx1100"),
+        opencl.flag("-c").bytes("gfx1100"),
+        Build::hip(HIP).bytes("gfx90a"),
+        plain,
+        compressed,
+        archive,
+    ]
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Tests against LLVM: what its compiler is told to write, and what its tools read back.
 
+mod archives;
 mod containers;
 mod damage;
 mod kernels;

@@ -123,7 +123,8 @@ impl Job {
         let at_break = |(_, wave): &(&Group, &Wave)| self.marker_stop(wave) == Some(MarkerStop::Break);
         let mut waves: Vec<_> = self.execution.waves().filter(at_break).collect();
         waves.sort_by_key(|(_, wave)| wave.id);
-        let kernel = clean(watcher.dispatch.kernel.info().demangled_name());
+        let kernel = wavetrap_code::short_name(watcher.dispatch.kernel.info().demangled_name());
+        let kernel = clean(&kernel);
         for (group, wave) in waves {
             let who = describe(&watcher.locate(wave.pc, &[]), group, wave);
             let mut line = format!("break at {who}: kernel {kernel}");

@@ -1,7 +1,7 @@
 //! Regions, pools, allocations and copies.
 
 use super::{In, Out, UserData, Visitor, call, signal, visit};
-use crate::runtime::{Runtime, Span, Ticket, Transfer};
+use crate::runtime::{Place, Runtime, Span, Step, Ticket, Transfer};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
 
@@ -203,7 +203,13 @@ extern "C" fn hsa_memory_copy(to: u64, from: u64, size: u64) -> Status {
 
 fn transfer(runtime: &Runtime, rows: Vec<(Span, Span)>, count: u32, waits: In<u64>, done: u64) -> Result<Transfer> {
     require(done != 0)?;
-    Ok(Transfer { rows, dependencies: signal::signals(runtime, waits, count)?, completion: runtime.signals.get(done)? })
+    Ok(Transfer {
+        dependencies: signal::signals(runtime, waits, count)?,
+        awaited: None,
+        steps: rows.into_iter().map(|(to, from)| Step::Copy { to: Place::At(to), from: Place::At(from) }).collect(),
+        announcement: None,
+        completion: runtime.signals.get(done)?,
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -4,6 +4,7 @@
 //! specification asks: a pointer is null, or good for its type and length during the call. The `unsafe` blocks of the
 //! functions are here, and rest on that promise.
 
+mod batch;
 mod executable;
 mod mapping;
 mod memory;

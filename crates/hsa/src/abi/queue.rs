@@ -4,30 +4,109 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use super::{In, Out, UserData, call, export};
 use crate::link;
-use crate::runtime::ErrorHandler;
-use crate::status::{Status, require};
+use crate::runtime::{ErrorHandler, Runtime};
+use crate::status::{Result, Status, require};
 use crate::topology::{Agent, QUEUE_SIZES, Value, has_cooperative_queues};
+
+const PACKET_BYTES: u32 = 64;
+const HIGHEST_PRIORITY: u32 = 2;
+
+type ErrorCallback = Option<extern "C" fn(Status, u64, UserData)>;
+
+fn create(
+    runtime: &'static Runtime,
+    agent: Agent,
+    packets: u32,
+    kind: u32,
+    on_error: ErrorCallback,
+    data: UserData,
+) -> Result<u64> {
+    const COOPERATIVE: u32 = 2;
+    require(packets.is_power_of_two() && packets <= *QUEUE_SIZES.end() && kind <= COOPERATIVE)?;
+    if agent != Agent::Gpu || kind == COOPERATIVE && !has_cooperative_queues(runtime.chip) {
+        return Err(Status::ERROR_INVALID_QUEUE_CREATION);
+    }
+    let on_error = on_error.map(|call| Box::new(move |status, queue| call(status, queue, data)) as ErrorHandler);
+    runtime.create_queue(packets.max(*QUEUE_SIZES.start()), kind, on_error)
+}
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_queue_create(
     agent: u64,
     size: u32,
     kind: u32,
-    on_error: Option<extern "C" fn(Status, u64, UserData)>,
+    on_error: ErrorCallback,
     data: UserData,
     _scratch_hint: u32,
     _lds_hint: u32,
     queue: Out<u64>,
 ) -> Status {
-    const COOPERATIVE: u32 = 2;
     call(|runtime| {
         let agent = Agent::of(agent)?;
-        require(size.is_power_of_two() && size <= *QUEUE_SIZES.end() && kind <= COOPERATIVE)?;
-        if agent != Agent::Gpu || kind == COOPERATIVE && !has_cooperative_queues(runtime.chip) {
+        queue.set_with(|| create(runtime, agent, size, kind, on_error, data))
+    })
+}
+
+/// `hsa_amd_queue_create_desc_t`, with the parameters of a compute queue in its union.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Description {
+    version: u16,
+    /// They ask for the ring or the header in device memory. The program can reach both wherever they are.
+    _flags: u16,
+    engine: u8,
+    reserved_in_header: [u8; 3],
+    ring_bytes: u32,
+    priority: u32,
+    on_error: ErrorCallback,
+    data: UserData,
+    /// The result, or null.
+    queue: u64,
+    mask: *const u32,
+    kind: u32,
+    _scratch_hint: u32,
+    mask_bits: u32,
+    reserved_for_engine: [u32; 3],
+    traffic_class: u32,
+    reserved: [u8; 20],
+}
+
+const _: () = assert!(size_of::<Description>() == 96);
+
+impl Description {
+    fn create(&self, runtime: &'static Runtime, agent: Agent) -> Result<u64> {
+        const VERSION: u16 = 1;
+        const COMPUTE: u8 = 0;
+        const LAST_ENGINE: u8 = 2;
+        require(self.version == VERSION && self.engine <= LAST_ENGINE && self.priority <= HIGHEST_PRIORITY)?;
+        require(self.reserved_in_header == [0; 3] && self.traffic_class == 0 && self.reserved == [0; 20])?;
+        require(self.ring_bytes.is_power_of_two())?;
+        if self.engine != COMPUTE {
+            link::warn("wavetrap has only compute queues, so the program got an error for an SDMA or AIE queue".into());
             return Err(Status::ERROR_INVALID_QUEUE_CREATION);
         }
-        let on_error = on_error.map(|call| Box::new(move |status, queue| call(status, queue, data)) as ErrorHandler);
-        queue.set_with(|| runtime.create_queue(size.max(*QUEUE_SIZES.start()), kind, on_error))
+        require(self.reserved_for_engine == [0; 3])?;
+        if self.mask_bits > 0 {
+            accept_mask(runtime, self.mask_bits, In(self.mask))?;
+        }
+        create(runtime, agent, self.ring_bytes / PACKET_BYTES, self.kind, self.on_error, self.data)
+    }
+}
+
+/// If some queues cannot be made, the others still are, and the result is the first error.
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_queue_create(agent: u64, descriptions: Out<Description>, count: u32) -> Status {
+    call(|runtime| {
+        let agent = Agent::of(agent)?;
+        require(count > 0)?;
+        let mut outcome = Ok(());
+        for (index, description) in In(descriptions.0).list(count as usize)?.to_vec().into_iter().enumerate() {
+            let created = description.create(runtime, agent);
+            let answered = Description { queue: created.unwrap_or(0), ..description };
+            Out(descriptions.0.wrapping_add(index)).set(answered)?;
+            outcome = outcome.and(created.map(drop));
+        }
+        outcome
     })
 }
 
@@ -80,22 +159,30 @@ hsa_queue_cas_write_index_scacq_screl](queue: u64, expected: u64, value: u64) ->
 /// Each queue has a thread of its own, so none waits for another whatever its priority.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_queue_set_priority(queue: u64, priority: u32) -> Status {
-    call(|runtime| runtime.queues.get(queue).and(require(priority <= 2)))
+    call(|runtime| runtime.queues.get(queue).and(require(priority <= HIGHEST_PRIORITY)))
 }
 
 /// A mask changes how fast a card runs a kernel, and not its results.
-#[unsafe(no_mangle)]
-extern "C" fn hsa_amd_queue_cu_set_mask(queue: u64, bits: u32, mask: In<u32>) -> Status {
-    call(|runtime| {
-        runtime.queues.get(queue)?;
-        require(bits.is_multiple_of(32) && mask.list(bits as usize / 32).is_ok())?;
-        runtime.device.note("a queue's mask of compute units has no effect on the emulator".into());
-        Ok(())
-    })
+fn accept_mask(runtime: &Runtime, bits: u32, mask: In<u32>) -> Result {
+    require(bits.is_multiple_of(32) && mask.list(bits as usize / 32).is_ok())?;
+    runtime.device.note("a queue's mask of compute units has no effect on the emulator".into());
+    Ok(())
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn hsa_amd_queue_cu_set_mask(queue: u64, bits: u32, mask: In<u32>) -> Status {
+    call(|runtime| runtime.queues.get(queue).and_then(|_| accept_mask(runtime, bits, mask)))
+}
+
+/// There is no doorbell id, since HIP would store to it as an address and no thread would wake.
+#[unsafe(no_mangle)]
 extern "C" fn hsa_amd_queue_get_info(queue: u64, attribute: u32, value: Out<u8>) -> Status {
-    let agent = (attribute == 0).then_some(Value::U64(Agent::Gpu as u64));
-    call(|runtime| runtime.queues.get(queue).and_then(|_| value.answer(agent)))
+    let answer = match attribute {
+        0 => Some(Value::U64(Agent::Gpu as u64)), // AGENT
+        2 => Some(Value::U32(u32::MAX)),          // USE_COUNT: it is not a counted queue
+        4..=7 => Some(Value::Bytes(vec![0xff])),  // the versions of metadata packets: there are none
+        8 => Some(Value::U64(0)),                 // PREFETCH_METADATA_RING_BUFFER
+        _ => None,
+    };
+    call(|runtime| runtime.queues.get(queue).and_then(|_| value.answer(answer)))
 }

@@ -89,6 +89,12 @@ extern "C" fn hsa_amd_agent_set_async_scratch_limit(agent: u64, _bytes: u64) -> 
     call(|_| Agent::of(agent).and(Err(Status::ERROR_INVALID_ARGUMENT)))
 }
 
+/// A hint to set things up early, and nothing here is set up late.
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_agent_preload(agent: u64, _flags: u64) -> Status {
+    call(|_| if Agent::of(agent)? == Agent::Gpu { Ok(()) } else { Err(Status::ERROR_INVALID_AGENT) })
+}
+
 fn check_isa(isa: u64) -> Result {
     if isa == ISA { Ok(()) } else { Err(Status::ERROR_INVALID_ISA) }
 }

@@ -7,17 +7,35 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use wavetrap_device::{Stream, Timeline};
+use wavetrap_emulator::Purpose;
 
-use super::{Runtime, Signal, Span, now, sleepers, spawn};
-use crate::lock;
-use crate::status::Result;
+use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, now, sleepers, spawn};
+use crate::status::{Result, Status};
 use crate::topology::Agent;
+use crate::{link, lock};
 
+/// Its parts happen in the order of these fields.
 pub struct Transfer {
-    /// Destination and source. A rectangle has several.
-    pub rows: Vec<(Span, Span)>,
     pub dependencies: Vec<Signal>,
+    pub awaited: Option<FlagTest>,
+    /// A rectangle has one for each row.
+    pub steps: Vec<Step>,
+    pub announcement: Option<FlagChange>,
     pub completion: Signal,
+}
+
+pub enum Step {
+    Copy { to: Place, from: Place },
+    Swap(Span, Span),
+}
+
+pub enum Place {
+    At(Span),
+    /// Its address is read only when the copy is made.
+    Behind {
+        pointer: Flag,
+        size: u64,
+    },
 }
 
 /// By the agents that a copy goes to and comes from.
@@ -35,7 +53,7 @@ impl Runtime {
     pub fn start_copy(&'static self, to: Agent, from: Agent, transfer: Transfer) -> Result {
         let engine = &self.copies.0[usize::from(to == Agent::Gpu)][usize::from(from == Agent::Gpu)];
         let (after, mut waiting) = (self.order.host_timeline(), lock(&engine.waiting));
-        let is_ready = transfer.dependencies.iter().all(|signal| signal.load() == 0);
+        let is_ready = transfer.awaited.is_none() && transfer.dependencies.iter().all(|signal| signal.load() == 0);
         match &mut *waiting {
             Some(waiting) => waiting.push_back((transfer, after)),
             None if is_ready => self.transfer(engine, transfer, &after),
@@ -57,6 +75,7 @@ impl Runtime {
             for signal in &transfer.dependencies {
                 sleepers::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
             }
+            transfer.awaited.iter().for_each(FlagTest::wait);
             self.transfer(engine, transfer, &after);
         }
     }
@@ -65,8 +84,50 @@ impl Runtime {
         let (start, stream) = (now(), &mut *lock(&engine.stream));
         stream.wait_for(after);
         transfer.dependencies.iter().for_each(|&signal| self.order.acquire(stream, signal));
-        transfer.rows.into_iter().for_each(|(to, from)| self.copy(stream, to, from));
+        if transfer.awaited.is_some() {
+            self.order.acquire_values(stream);
+        }
+        for step in transfer.steps {
+            if self.take_step(stream, step).is_err() {
+                link::fail("a copy of a batch was left out, for the reason above".into());
+            }
+        }
+        if let Some(announcement) = transfer.announcement {
+            // Whoever sees the flag must find it written, and must come after the copy.
+            self.device.filled(stream, announcement.address(), 8);
+            self.order.release_values(stream);
+            let _permit = self.sharing.allow_writes();
+            announcement.apply();
+        }
         self.order.release(stream, transfer.completion);
         transfer.completion.complete(start);
+    }
+
+    fn take_step(&self, stream: &mut Stream, step: Step) -> Result {
+        let resolve = |place| match place {
+            Place::At(span) => Ok(span),
+            Place::Behind { pointer, size } => self.span(pointer.load(), size).inspect_err(|_| {
+                link::warn(format!("an indirect copy finds {:#x} as its address", pointer.load()));
+            }),
+        };
+        match step {
+            Step::Copy { to, from } => self.copy(stream, resolve(to)?, resolve(from)?),
+            Step::Swap(first, second) => self.swap(stream, first, second)?,
+        }
+        Ok(())
+    }
+
+    /// The bytes pass through device memory, so that what the checks know of them changes places too.
+    fn swap(&self, stream: &mut Stream, first: Span, second: Span) -> Result {
+        let memory = &self.device.memory;
+        let room = memory.allocate(first.size().max(1), Purpose::default()).map_err(|error| {
+            link::warn(error.to_string());
+            Status::ERROR_OUT_OF_RESOURCES
+        })?;
+        let aside = self.span(room.address, first.size())?;
+        for (to, from) in [(aside, first), (first, second), (second, aside)] {
+            self.copy(stream, to, from);
+        }
+        memory.free(room.address).map(drop).or(Err(Status::ERROR))
     }
 }

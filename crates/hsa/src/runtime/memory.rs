@@ -190,6 +190,14 @@ impl Runtime {
 }
 
 impl Span {
+    pub fn address(self) -> u64 {
+        self.address
+    }
+
+    pub fn size(self) -> u64 {
+        self.size
+    }
+
     pub fn part(self, offset: u64, size: u64) -> Span {
         assert!(offset + size <= self.size, "a part lies inside its span");
         Span { address: self.address + offset, size }

@@ -6,6 +6,7 @@
 mod copies;
 mod executable;
 mod failure;
+mod flags;
 mod handlers;
 mod handles;
 mod host;
@@ -33,8 +34,9 @@ use wavetrap_isa::TargetId;
 use wavetrap_report::Style;
 use wavetrap_run::Message;
 
-pub use copies::Transfer;
+pub use copies::{Place, Step, Transfer};
 pub use executable::{Executable, Source};
+pub use flags::{Flag, FlagChange, FlagTest};
 pub use handlers::Handler;
 pub use handles::Handles;
 pub use memory::Span;

@@ -14,6 +14,15 @@ use crate::lock;
 /// Stands for all flags of `hipStreamWriteValue`, and is no signal's handle.
 const STREAM_VALUES: u64 = 0;
 
+/// HIP's kernels that set such flags, and that wait for them. A batch of such operations may do both.
+const FLAG_WRITERS: [&str; 4] = [
+    "__amd_rocclr_streamOpsWrite",
+    "__amd_rocclr_streamOpsIncrement",
+    "__amd_rocclr_streamOpsDecrement",
+    "__amd_rocclr_batchMemOp",
+];
+const FLAG_READERS: [&str; 2] = ["__amd_rocclr_streamOpsWait", "__amd_rocclr_batchMemOp"];
+
 #[derive(Default)]
 pub struct Order {
     /// Locked before `signals`.
@@ -36,14 +45,19 @@ impl Order {
 
     /// Before a stream runs `kernel`. HIP's `hipStreamWriteValue` is a kernel that stores to a flag.
     pub fn begin(&self, stream: &Stream, kernel: &str) {
-        if kernel == "__amd_rocclr_streamOpsWrite" {
-            lock(&self.signals).entry(STREAM_VALUES).or_default().join(stream.timeline());
+        if FLAG_WRITERS.contains(&kernel) {
+            self.release_values(stream);
         }
+    }
+
+    /// Before a stream sets a flag.
+    pub fn release_values(&self, stream: &Stream) {
+        lock(&self.signals).entry(STREAM_VALUES).or_default().join(stream.timeline());
     }
 
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
     pub fn end(&self, stream: &mut Stream, kernel: &str) {
-        if kernel == "__amd_rocclr_streamOpsWait" {
+        if FLAG_READERS.contains(&kernel) {
             self.acquire_values(stream);
         }
     }

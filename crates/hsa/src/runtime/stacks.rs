@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use wavetrap_model::Frame;
 
-use crate::process::{file_at, name_starts};
+use crate::process::{file_at, name_starts, offset_in_file};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
@@ -39,11 +39,24 @@ fn parse(text: &str) -> Vec<(u64, Frame)> {
     frames
 }
 
-fn of_the_program(frames: Vec<(u64, Frame)>) -> Vec<Frame> {
+/// From the runtime's function that the program has called, up to `main` or to the start of its thread.
+fn of_the_program(mut frames: Vec<(u64, Frame)>) -> Vec<Frame> {
+    let is_start = |name: &str| name == "main" || name.starts_with("__libc_start_");
+    let outermost = frames.iter().position(|(_, frame)| frame.function.as_deref().is_some_and(is_start));
+    frames.truncate(outermost.map_or(usize::MAX, |index| index + 1));
+    while frames.last().is_some_and(|&(address, _)| address == 0 || is_in(address, &["libc.so"])) {
+        frames.pop();
+    }
     let inside = frames.iter().take_while(|(address, _)| is_in_runtime(*address)).count();
-    let main = frames.iter().position(|(_, frame)| frame.function.as_deref() == Some("main"));
-    let kept = frames.into_iter().take(main.map_or(usize::MAX, |main| main + 1)).skip(inside.saturating_sub(1));
-    kept.map(|(_, frame)| frame).filter(|frame| frame.function.is_some()).collect()
+    let own = frames.split_off(inside);
+    let entry = frames.pop().map(|(_, frame)| frame).filter(|frame| frame.function.is_some());
+    entry.into_iter().chain(own.into_iter().map(|(address, frame)| with_binary(address, frame))).collect()
+}
+
+/// Without debug information, the place in the binary is all that leads to a source line.
+fn with_binary(address: u64, frame: Frame) -> Frame {
+    let offset = offset_in_file(address).filter(|_| frame.line.is_none());
+    Frame { binary: file_at(address), offset, ..frame }
 }
 
 fn is_in_runtime(address: u64) -> bool {

@@ -1,6 +1,6 @@
 //! Which part of a file a listing shows, and which it leaves out.
 
-use wavetrap_code::{CodeObject, Error, bare_name, find_images, load_kernel};
+use wavetrap_code::{CodeObject, Error, bare_name, find_images, has_tag_of, load_kernel};
 use wavetrap_isa::TargetId;
 
 use super::ListedFunction;
@@ -20,7 +20,8 @@ pub fn keep_named(
             Ok(())
         }
         Err(error) => {
-            functions.retain(|function| function.name == name || bare_name(function.name) == name);
+            let is_named = |symbol: &str| symbol == name || bare_name(symbol) == name || has_tag_of(name, symbol);
+            functions.retain(|function| is_named(function.name));
             if functions.is_empty() { Err(error) } else { Ok(()) }
         }
     }

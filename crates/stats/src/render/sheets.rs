@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use wavetrap_code::short_name;
 use wavetrap_report::{Tone, read_source, short_path};
 
 use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
@@ -131,7 +132,7 @@ pub(super) fn kernels(kernels: &[KernelStats]) -> Sheet<'_> {
         ];
         cells.extend(occupancy_cells(Some(&kernel.occupancy)));
         cells.extend(time_cells(kernel.times.as_deref()));
-        cells.push(cell(&kernel.name.demangled));
+        cells.push(cell(short_name(&kernel.name.demangled)));
         cells
     })
 }
@@ -148,7 +149,7 @@ pub(super) fn unjoined(kernels: &[Unjoined]) -> Sheet<'_> {
             [own.vgprs, own.agprs, own.sgprs, own.lds_bytes, own.scratch_bytes, own.group_size].map(optional).map(cell),
         );
         cells.extend(occupancy_cells(kernel.occupancy.as_ref()));
-        cells.push(cell(&kernel.name));
+        cells.push(cell(short_name(&kernel.name)));
         cells
     })
 }
@@ -361,7 +362,7 @@ pub(super) fn dispatches(run: &Run) -> Sheet<'_> {
             shape(record.group_size),
             cell(record.instructions),
             cell(duration(record.duration_ns)),
-            cell(&run.kernels[record.kernel].name.demangled),
+            cell(short_name(&run.kernels[record.kernel].name.demangled)),
         ]
     })
 }
@@ -387,7 +388,7 @@ pub(super) fn differences(change: &Change) -> String {
 pub(super) fn changes(comparison: &Comparison) -> Sheet<'_> {
     Sheet::of("<verdict|<target|<change|<kernel", &comparison.changes, |change: &Change| {
         let verdict = Cell { text: change.verdict.name().into(), tone: verdict_tone(change.verdict) };
-        vec![verdict, cell(&change.target), cell(differences(change)), cell(&change.name)]
+        vec![verdict, cell(&change.target), cell(differences(change)), cell(short_name(&change.name))]
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use wavetrap_code::short_name;
 use wavetrap_report::{Style, Tone, clean};
 
 use super::sheets::{self, Sheet, Sources};
@@ -57,7 +58,8 @@ impl<'a> Printer<'a> {
     }
 
     fn heading(&mut self, kernel: &KernelStats, rest: &str) -> io::Result<()> {
-        let name = self.style.paint(Tone::Strong, clean(&kernel.name.demangled));
+        let name = short_name(&kernel.name.demangled);
+        let name = self.style.paint(Tone::Strong, clean(&name));
         writeln!(self.out, "\n{name} on {}{rest}", kernel.origin.target_id)
     }
 
@@ -70,7 +72,7 @@ impl<'a> Printer<'a> {
 
     fn pressure(&mut self, listing: &Listing, detail: Detail) -> io::Result<()> {
         for (index, function) in listing.functions.iter().enumerate() {
-            let inside = if index == 0 { String::new() } else { format!("in {}: ", function.name) };
+            let inside = if index == 0 { String::new() } else { format!("in {}: ", short_name(&function.name)) };
             writeln!(self.out)?;
             self.facts(vec![("peak", inside + &sheets::peak(function))])?;
             let origins = sheets::origins(function, &mut self.sources);
@@ -101,7 +103,7 @@ impl<'a> Printer<'a> {
         self.inset(&lines, usize::MAX)?;
         self.inset(&sheets::buffers(profile), 2 * MOST_LINES)?;
         for function in listing.functions.iter().filter(|_| detail == Detail::Instructions) {
-            write!(self.out, "\n  {}:", clean(&function.name))?;
+            write!(self.out, "\n  {}:", clean(&short_name(&function.name)))?;
             self.inset(&sheets::instructions(function), usize::MAX)?;
         }
         Ok(())
@@ -135,7 +137,7 @@ pub(super) fn write_statistics(
 pub(super) fn write_comparison(out: &mut dyn Write, comparison: &Comparison, style: Style) -> io::Result<()> {
     for change in &comparison.changes {
         let verdict = style.paint(sheets::verdict_tone(change.verdict), change.verdict.name());
-        writeln!(out, "{verdict:8} {} on {}", clean(&change.name), clean(&change.target))?;
+        writeln!(out, "{verdict:8} {} on {}", clean(&short_name(&change.name)), clean(&change.target))?;
         if change.new.is_some() {
             writeln!(out, "{:8} {}", "", sheets::differences(change))?;
         }
