@@ -5,6 +5,7 @@ use wavetrap_report::{ListedFunction, ListingOptions, write_listing};
 use wavetrap_stats::Listing;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
+    wavetrap_code::target_ids(file);
     for code in wavetrap_code::find_images(file).flatten().filter_map(|image| image.parse().ok()) {
         for kernel in code.kernels() {
             code.debug_info().frames(kernel.entry_address);

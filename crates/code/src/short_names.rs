@@ -1,7 +1,7 @@
 //! Short forms of long kernel names, which can be read and still select their kernel.
 //!
 //! Templates and generators make names of thousands of characters. A short form keeps the start of such a name, leaves
-//! out parameters and inner template arguments, and ends in a tag such as `@1c2f09ab`: a checksum of the whole name.
+//! out parameters, namespaces and inner template arguments, and ends in a tag such as `@1c2f09ab`: a checksum of the whole name.
 
 use std::borrow::Cow;
 
@@ -48,6 +48,10 @@ pub fn abridged(name: &str, most: usize) -> Cow<'_, str> {
         return Cow::Borrowed(name);
     }
     let name = without_parameters(name.strip_prefix("void ").unwrap_or(name));
+    if fits(name) {
+        return Cow::Borrowed(name);
+    }
+    let name = &without_scopes(name);
     let fitting = (1..=DEEPEST).rev().map(|depth| up_to_depth(name, depth)).find(|text| fits(text));
     Cow::Owned(fitting.unwrap_or_else(|| {
         let start: String = up_to_depth(name, 1).chars().take(most.saturating_sub(GAP.len())).collect();
@@ -65,6 +69,21 @@ fn without_parameters(name: &str) -> &str {
         depth == 0
     });
     opening.filter(|&index| index > 0).map_or(name, |index| &name[..index])
+}
+
+/// `scan<pair<int>::first>` for `lib::scan<std::pair<int>::first>`.
+fn without_scopes(name: &str) -> String {
+    let mut text = String::new();
+    for (index, part) in name.split("::").enumerate() {
+        let before_scope = text.trim_end_matches(|character: char| character.is_alphanumeric() || character == '_');
+        if before_scope.len() < text.len() {
+            text.truncate(before_scope.len());
+        } else if index > 0 {
+            text.push_str("::");
+        }
+        text.push_str(part);
+    }
+    text
 }
 
 /// Keeps this many levels of template arguments.
@@ -93,13 +112,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn parameters_go_first_and_then_inner_arguments() {
-        let name = "void lib::scan<config<int, pair<a, b> >, 32>(float const*, void (*)(int))";
+    fn parameters_go_first_then_namespaces_and_then_inner_arguments() {
+        let name = "void lib::scan<lib::config<int, pair<a, b>::first>, 32>(float const*, void (*)(int))";
         assert_eq!(abridged(name, 100), name);
-        assert_eq!(abridged(name, 40), "lib::scan<config<int, pair<a, b> >, 32>");
-        assert_eq!(abridged(name, 38), "lib::scan<config<int, pair<...> >, 32>");
-        assert_eq!(abridged(name, 30), "lib::scan<config<...>, 32>");
-        assert_eq!(abridged(name, 12), "lib::scan...");
+        assert_eq!(abridged(name, 50), "lib::scan<lib::config<int, pair<a, b>::first>, 32>");
+        assert_eq!(abridged(name, 40), "scan<config<int, pair<a, b>::first>, 32>");
+        assert_eq!(abridged(name, 39), "scan<config<int, pair<...>::first>, 32>");
+        assert_eq!(abridged(name, 30), "scan<config<...>, 32>");
+        assert_eq!(abridged(name, 14), "scan<config...");
     }
 
     #[test]
@@ -114,7 +134,7 @@ mod tests {
 
     proptest::proptest! {
         #[test]
-        fn any_text_is_cut_to_size(name in "[a<>()é ,]{0,300}", most in 3..120usize) {
+        fn any_text_is_cut_to_size(name in "[a:<>()é ,]{0,300}", most in 3..120usize) {
             proptest::prop_assert!(abridged(&name, most).chars().count() <= most);
         }
     }
