@@ -1,18 +1,16 @@
 //! A kernel's machine code as a listing: each instruction with its source line, live registers and part in spilling.
 
-pub(crate) mod function;
-mod liveness;
 mod spills;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
+pub use wavetrap_analysis::Live;
+use wavetrap_analysis::{self as analysis, Step};
 use wavetrap_code::{CodeObject, Kernel};
 
 use crate::{Class, Counts};
-use function::Decoded;
-pub use liveness::Live;
 pub use spills::Spill;
 
 /// A line of source. Lines of one file share its path.
@@ -84,12 +82,16 @@ impl Serialize for Source {
     }
 }
 
+fn class_of(step: &Step) -> Class {
+    step.instruction.map_or(Class::Control, |instruction| Class::of(&instruction, &step.op))
+}
+
 impl Listing {
     pub fn of(code: &CodeObject, kernel: &Kernel) -> Listing {
-        Listing::of_decoded(code, kernel, &function::reachable(code, kernel))
+        Listing::of_decoded(code, kernel, &analysis::reachable(code, kernel))
     }
 
-    pub(crate) fn of_decoded(code: &CodeObject, kernel: &Kernel, functions: &[Decoded]) -> Listing {
+    pub(crate) fn of_decoded(code: &CodeObject, kernel: &Kernel, functions: &[analysis::Function]) -> Listing {
         let mut files: HashMap<&str, Arc<str>> = HashMap::new();
         let mut source_at = |address| {
             let found = code.debug_info().users_line(address)?;
@@ -100,7 +102,7 @@ impl Listing {
         };
         let functions = functions.iter().map(|function| {
             let is_kernel = function.address == kernel.entry_address;
-            let liveness = liveness::analyse(function, is_kernel.then_some(kernel));
+            let liveness = function.liveness(is_kernel.then_some(kernel));
             let spills = spills::find(function, kernel.metadata.as_ref().filter(|_| is_kernel));
             let steps = function.steps.iter().zip(&liveness.live).zip(spills);
             let instructions: Vec<_> = steps
@@ -110,7 +112,7 @@ impl Listing {
                     source: source_at(step.address),
                     live,
                     spill,
-                    class: step.class(),
+                    class: class_of(step),
                     counts: None,
                 })
                 .collect();

@@ -7,11 +7,11 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
+use wavetrap_analysis::{Function, Step};
 use wavetrap_code::KernelMetadata;
 use wavetrap_isa::op::{Action, LaneOp, Op, Space};
 use wavetrap_isa::{Operand, Vreg};
 
-use super::function::{Decoded, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -71,7 +71,7 @@ fn candidate(step: &Step, has_matrix_code: bool) -> Option<(Spill, Vec<Slot>)> {
 }
 
 /// For each step. `metadata` is the kernel's, if the function is one.
-pub(super) fn find(function: &Decoded, metadata: Option<&KernelMetadata>) -> Vec<Option<Spill>> {
+pub(super) fn find(function: &Function, metadata: Option<&KernelMetadata>) -> Vec<Option<Spill>> {
     let mnemonics = || function.steps.iter().filter_map(|step| Some(step.instruction.as_ref()?.mnemonic));
     let has_matrix_code = mnemonics().any(crate::class::is_matrix);
     let candidates: Vec<_> = function.steps.iter().map(|step| candidate(step, has_matrix_code)).collect();

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
+use wavetrap_analysis::Step;
 use wavetrap_code::{CodeObject, Kernel};
 use wavetrap_isa::op::{Control, Counter, Logic, Op, ScalarFunc};
 use wavetrap_isa::{Generation, Operand};
 
-use crate::code::function::{self, Step};
 use crate::{Counts, Listing};
 
 /// Vector loads, vector stores and scalar loads: the kinds of operation that a wave counts apart while in flight.
@@ -69,7 +69,7 @@ fn applies_condition(step: &Step, earlier_exec_write: Option<&Step>) -> bool {
 
 impl Plan {
     pub fn new(code: &CodeObject, kernel: &Kernel) -> Plan {
-        let functions = function::callable(code, kernel);
+        let functions = wavetrap_analysis::callable(code, kernel);
         // The hardware skips the code that stands in for preloading.
         let entry = kernel.entry_address + if kernel.descriptor.preload_dwords > 0 { 256 } else { 0 };
         let mut instructions: Vec<Planned> = Vec::new();

@@ -9,7 +9,7 @@ use wavetrap_code::Kernel;
 use wavetrap_isa::op::{Control, LaneOp, Op, Register, Use};
 use wavetrap_isa::{Dpp, Sreg, Vreg};
 
-use super::function::{Decoded, Step};
+use crate::{Function, Step};
 
 /// The calling convention passes arguments and results in v0 to v31.
 const ARGUMENT_VGPRS: u32 = 32;
@@ -27,7 +27,7 @@ impl Live {
     }
 }
 
-pub(super) struct Liveness {
+pub struct Liveness {
     /// For each step, the larger of before and after it.
     pub live: Vec<Live>,
     pub peak: usize,
@@ -154,14 +154,17 @@ fn grow(set: &mut Set, more: Set) -> bool {
     old != *set
 }
 
-/// Without `kernel`, the function is a called one, and any register may hold something at its entry.
-pub(super) fn analyse(function: &Decoded, kernel: Option<&Kernel>) -> Liveness {
+impl Function {
+    /// Without `kernel`, the function is a called one, and any register may hold something at its entry.
+    pub fn liveness(&self, kernel: Option<&Kernel>) -> Liveness {
+        analyse(self, kernel)
+    }
+}
+
+fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
     let steps = &function.steps;
     let transfers = transfers(steps);
-    let successors = |index: usize| {
-        let next = Some(index + 1).filter(|&next| next < steps.len() && steps[index].falls_through());
-        next.into_iter().chain(steps[index].jumps_to)
-    };
+    let successors = |index: usize| function.successors(index);
 
     let mut needed = vec![Set::default(); steps.len()];
     let needed_after =

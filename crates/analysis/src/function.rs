@@ -1,0 +1,139 @@
+//! Decodes a function, and finds where its branches and calls go.
+
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use wavetrap_code::{CodeObject, Kernel, Symbol};
+use wavetrap_isa::op::{Control, Op, ScalarFunc, Space};
+use wavetrap_isa::{Encoded, Operand, WaveSize};
+
+use crate::Step;
+
+pub struct Function {
+    /// Demangled.
+    pub name: String,
+    pub address: u64,
+    pub steps: Vec<Step>,
+    /// The addresses that it computes from its own, among them those of the functions that it calls.
+    references: Vec<u64>,
+    /// Whether the kernel that runs it has private memory.
+    has_stack: bool,
+    pub(crate) predecessors: OnceLock<Vec<Vec<usize>>>,
+    pub(crate) joins: OnceLock<Vec<Option<usize>>>,
+}
+
+fn decode(code: &CodeObject, wave_size: WaveSize, address: u64, size: u64) -> Vec<Step> {
+    let bytes = code.bytes_at(address, size);
+    let mut steps = Vec::new();
+    let mut offset = 0;
+    while let Some(word) = bytes[offset..].first_chunk() {
+        let encoded = Encoded::read(code.target(), wave_size, &bytes[offset..]).map_err(|_| u32::from_le_bytes(*word));
+        steps.push(Step::new(address.wrapping_add(offset as u64), encoded));
+        offset += encoded.map_or(4, |encoded| encoded.size());
+    }
+    steps
+}
+
+impl Function {
+    /// `kernel` is the one that runs this code.
+    fn new(code: &CodeObject, kernel: &Kernel, name: &str, address: u64, size: u64) -> Function {
+        let descriptor = &kernel.descriptor;
+        let mut function = Function {
+            name: wavetrap_code::demangle(name).into_owned(),
+            address,
+            steps: decode(code, descriptor.wave_size, address, size),
+            references: Vec::new(),
+            has_stack: descriptor.scratch_bytes > 0 || descriptor.uses_dynamic_stack,
+            predecessors: OnceLock::new(),
+            joins: OnceLock::new(),
+        };
+        function.link();
+        function
+    }
+
+    pub fn of_kernel(code: &CodeObject, kernel: &Kernel) -> Function {
+        Function::new(code, kernel, &kernel.name, kernel.entry_address, kernel.code_bytes)
+    }
+
+    fn of_symbol(code: &CodeObject, kernel: &Kernel, symbol: &Symbol) -> Function {
+        Function::new(code, kernel, &symbol.name, symbol.address, symbol.size)
+    }
+
+    /// The function that holds `address`, as `kernel` runs it.
+    pub fn around(code: &CodeObject, kernel: &Kernel, address: u64) -> Option<Function> {
+        if address.wrapping_sub(kernel.entry_address) < kernel.code_bytes {
+            return Some(Function::of_kernel(code, kernel));
+        }
+        code.symbol_at(address).map(|symbol| Function::of_symbol(code, kernel, symbol))
+    }
+
+    pub fn index_of(&self, address: u64) -> Option<usize> {
+        self.steps.binary_search_by_key(&address, |step| step.address).ok()
+    }
+
+    /// Buffer and flat instructions reach the stack as well as other memory, so they count if there is a stack.
+    pub(crate) fn may_touch_stack(&self, step: &Step) -> bool {
+        match step.memory().map(|memory| memory.space) {
+            Some(Space::Scratch) => true,
+            Some(Space::Buffer | Space::Flat) => self.has_stack,
+            _ => false,
+        }
+    }
+
+    /// The address that a step computes, if it adds a constant to the PC that `s_getpc_b64` has just read.
+    pub(crate) fn far_address(&self, index: usize) -> Option<u64> {
+        /// Compilers put at most a sign extension and a wait between the two.
+        const FURTHEST_READ: usize = 4;
+        let Op::Scalar(op) = self.steps[index].op else { return None };
+        let (ScalarFunc::Add, [low, Operand::Literal(distance)]) = (op.func, op.sources) else { return None };
+        let mut before = self.steps[..index].iter().rev().take(FURTHEST_READ);
+        let read = before.find(|step| step.control() == Some(Control::GetPc))?;
+        let is_same_register = read.instruction?.dst.part(0) == low;
+        is_same_register.then(|| read.address.wrapping_add(4).wrapping_add_signed((distance as i32).into()))
+    }
+
+    fn link(&mut self) {
+        // The low register of the newest far address, and that address.
+        let mut computed = None;
+        for index in 0..self.steps.len() {
+            let Step { address, instruction: Some(instruction), .. } = self.steps[index] else { continue };
+            if let Some(far) = self.far_address(index) {
+                computed = Some((instruction.dst, far));
+                self.references.push(far);
+            }
+            let target = match self.steps[index].control() {
+                Some(Control::Jump) => computed.filter(|&(low, _)| low == instruction.src[0].part(0)).map(|(_, to)| to),
+                _ => instruction.branch_target(address),
+            };
+            self.steps[index].jumps_to = target.and_then(|address| self.index_of(address));
+            self.references.extend(target.filter(|_| self.steps[index].jumps_to.is_none()));
+        }
+    }
+}
+
+/// The kernel, and the functions whose addresses it or they compute.
+pub fn reachable(code: &CodeObject, kernel: &Kernel) -> Vec<Function> {
+    let mut functions = vec![Function::of_kernel(code, kernel)];
+    let mut seen = HashSet::from([kernel.entry_address]);
+    let mut next = 0;
+    while let Some(function) = functions.get_mut(next) {
+        for address in std::mem::take(&mut function.references) {
+            let is_code = code.section_at(address).is_some_and(|section| section.is_executable);
+            let symbol = code.symbol_at(address).filter(|symbol| is_code && seen.insert(symbol.address));
+            functions.extend(symbol.map(|symbol| Function::of_symbol(code, kernel, symbol)));
+        }
+        next += 1;
+    }
+    functions
+}
+
+/// The kernel and, if it calls or jumps anywhere, every function that is no kernel: a pointer can lead to any of them.
+pub fn callable(code: &CodeObject, kernel: &Kernel) -> Vec<Function> {
+    let mut functions = vec![Function::of_kernel(code, kernel)];
+    if functions[0].steps.iter().any(|step| step.leaves_function() && step.jumps_to.is_none()) {
+        let mut seen: HashSet<_> = code.kernels().iter().map(|kernel| kernel.entry_address).collect();
+        let others = code.functions().filter(|symbol| seen.insert(symbol.address));
+        functions.extend(others.map(|symbol| Function::of_symbol(code, kernel, symbol)));
+    }
+    functions
+}

@@ -1,0 +1,84 @@
+//! The control-flow graph of a function, with a node for each step.
+
+use std::collections::HashSet;
+
+use petgraph::algo::dominators;
+use petgraph::graph::{DiGraph, NodeIndex};
+
+use crate::Function;
+
+pub(crate) type Steps = HashSet<usize>;
+
+/// All steps that `next` leads to from `starts`, and the starts themselves. Only `is_allowed` steps are entered.
+fn closure<Next: Iterator<Item = usize>>(
+    starts: impl IntoIterator<Item = usize>,
+    next: impl Fn(usize) -> Next,
+    is_allowed: impl Fn(usize) -> bool,
+) -> Steps {
+    let mut reached = Steps::new();
+    let mut open: Vec<usize> = starts.into_iter().collect();
+    while let Some(index) = open.pop() {
+        if is_allowed(index) && reached.insert(index) {
+            open.extend(next(index));
+        }
+    }
+    reached
+}
+
+impl Function {
+    /// The next step, if a wave can fall through to it, and then the target of a branch.
+    pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> + use<> {
+        let step = &self.steps[index];
+        let next = Some(index + 1).filter(|&next| next < self.steps.len() && step.falls_through());
+        next.into_iter().chain(step.jumps_to)
+    }
+
+    pub(crate) fn predecessors(&self, index: usize) -> &[usize] {
+        let find_all = || {
+            let mut all = vec![Vec::new(); self.steps.len()];
+            for from in 0..self.steps.len() {
+                self.successors(from).for_each(|to| all[to].push(from));
+            }
+            all
+        };
+        &self.predecessors.get_or_init(find_all)[index]
+    }
+
+    /// Where a wave can get from `starts`, passing only allowed steps.
+    pub(crate) fn reached_from(
+        &self,
+        starts: impl IntoIterator<Item = usize>,
+        is_allowed: impl Fn(usize) -> bool,
+    ) -> Steps {
+        closure(starts, |index| self.successors(index), is_allowed)
+    }
+
+    /// From where a wave can get to `ends`, passing only allowed steps.
+    pub(crate) fn leading_to(&self, ends: impl IntoIterator<Item = usize>, is_allowed: impl Fn(usize) -> bool) -> Steps {
+        closure(ends, |index| self.predecessors(index).iter().copied(), is_allowed)
+    }
+
+    /// The steps that a wave runs or skips as a branch decides: those before its two sides meet again.
+    pub(crate) fn guarded_by(&self, branch: usize) -> Steps {
+        let join = self.joins.get_or_init(|| self.find_joins())[branch];
+        self.reached_from(self.successors(branch), |index| Some(index) != join)
+    }
+
+    /// For each step, the first later one that lies on all its ways out of the function: its immediate post-dominator.
+    fn find_joins(&self) -> Vec<Option<usize>> {
+        let exit = self.steps.len();
+        let mut reversed = DiGraph::<(), (), usize>::default();
+        for _ in 0..=exit {
+            reversed.add_node(());
+        }
+        for index in 0..exit {
+            let is_last = self.successors(index).next().is_none();
+            for next in self.successors(index).chain(is_last.then_some(exit)) {
+                reversed.add_edge(NodeIndex::new(next), NodeIndex::new(index), ());
+            }
+        }
+        let tree = dominators::simple_fast(&reversed, NodeIndex::new(exit));
+        let join_of = |index| tree.immediate_dominator(NodeIndex::new(index)).map(NodeIndex::index);
+        (0..exit).map(|index| join_of(index).filter(|&join| join != exit)).collect()
+    }
+}

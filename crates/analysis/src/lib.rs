@@ -1,0 +1,34 @@
+//! What machine code does, from its control and data flow alone. Nothing here runs it, or looks at names or source.
+//!
+//! A [`Function`] is a list of [`Step`]s, one for each instruction, and steps are named by their index in it. The graph
+//! is that of a wave, not of a lane: where lanes disagree, the wave runs both sides of an `if`, one after the other.
+//!
+//! | Module | Question |
+//! |---|---|
+//! | `graph`, `loops` | Where can a wave go, what does a branch guard, and which loop holds a step? |
+//! | `sources` | Backwards: where does an operand's value come from? |
+//! | `uses` | Forwards: what can a loaded value reach? |
+//! | `liveness` | Which registers hold a value that is still needed? |
+//! | `polling` | Does a load wait for another wave to change a word? |
+//! | `barriers` | Can a wave with no active lane get round a barrier? |
+//! | `address` | Which variable is an address computed from? |
+//!
+//! Addresses are the ELF file's own. This crate is internal to wavetrap and has no stable interface.
+
+mod address;
+mod barriers;
+mod function;
+mod graph;
+mod liveness;
+mod loops;
+mod polling;
+mod sources;
+mod step;
+mod uses;
+
+pub use address::Base;
+pub use function::{Function, callable, reachable};
+pub use liveness::{Live, Liveness};
+pub use polling::Polling;
+pub use step::Step;
+pub use uses::Uses;

@@ -1,0 +1,83 @@
+//! Loops, and the values that stay the same in each of their rounds.
+
+use std::collections::HashMap;
+
+use wavetrap_isa::op::{Op, Register};
+
+use crate::Function;
+use crate::graph::Steps;
+
+/// Steps that can all reach each other.
+pub(crate) struct Loop<'a> {
+    function: &'a Function,
+    pub steps: Steps,
+    /// What has been found out about the steps' results so far.
+    steady: HashMap<usize, bool>,
+}
+
+impl Function {
+    /// The innermost loop that holds a step.
+    ///
+    /// All steps that lie on a cycle with it form the outermost loop. Without that loop's entries, the remaining cycles
+    /// form the next loop inside it, and so on. This needs no single entry, which hand-written loops may lack.
+    pub(crate) fn loop_around(&self, index: usize) -> Option<Loop<'_>> {
+        let mut innermost = None;
+        let mut candidates: Steps = (0..self.steps.len()).collect();
+        loop {
+            let ahead = self.reached_from(self.successors(index), |step| candidates.contains(&step));
+            if !ahead.contains(&index) {
+                return innermost.map(|steps| Loop { function: self, steps, steady: HashMap::new() });
+            }
+            let cycle = self.leading_to([index], |step| ahead.contains(&step));
+            let is_entry = |step: usize| step == 0 || self.predecessors(step).iter().any(|from| !cycle.contains(from));
+            candidates = cycle.iter().copied().filter(|&step| !is_entry(step)).collect();
+            // Only a computed jump enters this loop, so nothing tells where it starts.
+            if candidates.len() == cycle.len() {
+                candidates.clear();
+            }
+            innermost = Some(cycle);
+        }
+    }
+}
+
+impl Loop<'_> {
+    pub fn contains(&self, index: usize) -> bool {
+        self.steps.contains(&index)
+    }
+
+    pub fn is_left_at(&self, index: usize) -> bool {
+        self.function.successors(index).any(|next| !self.contains(next))
+    }
+
+    /// Whether a step finds the same in these registers each time round, as long as memory does not change.
+    pub fn are_steady(&mut self, index: usize, registers: impl Iterator<Item = Register>) -> bool {
+        for register in registers {
+            let writers = self.function.writers(index, register);
+            let is_steady = match writers.steps[..] {
+                _ if !writers.steps.iter().any(|&writer| self.contains(writer)) => true,
+                [only] => !writers.includes_entry && self.has_steady_result(only),
+                // One value for the first round and another for later ones: the loop carries it along.
+                _ => false,
+            };
+            if !is_steady {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn has_steady_result(&mut self, index: usize) -> bool {
+        /// No address or flag takes more steps to compute. The limit bounds the recursion.
+        const MOST_STEPS: usize = 500;
+        if let Some(&known) = self.steady.get(&index) {
+            return known;
+        }
+        self.steady.insert(index, false);
+        let step = &self.function.steps[index];
+        // Control operations give clocks and the results of calls.
+        let is_function_of_inputs = !matches!(step.op, Op::Control(_) | Op::Unsupported) && !step.effects.is_relative;
+        let is_steady = is_function_of_inputs && self.steady.len() < MOST_STEPS && self.are_steady(index, step.inputs());
+        self.steady.insert(index, is_steady);
+        is_steady
+    }
+}

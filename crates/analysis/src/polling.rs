@@ -1,0 +1,93 @@
+//! Whether a load waits for another wave to change a word.
+//!
+//! Atomic and volatile loads often look like plain ones. But a compiler would hoist a plain load out of a loop that
+//! reads one address and writes nothing, so one that is still in such a loop was meant to see other waves' stores.
+//! A load polls if all of these hold for the innermost loop round it:
+//!
+//! - The loop has no barrier, and some round of it writes no memory.
+//! - The address is the same in each round.
+//! - The value is compared with something that is the same in each round, so only a change in memory changes the outcome.
+//! - The value decides whether the loop ends.
+
+use wavetrap_code::CodeObject;
+use wavetrap_isa::op::{Control, Op, Role};
+
+use crate::loops::Loop;
+use crate::{Function, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polling {
+    No,
+    /// The load polls, or takes the first look before a loop that polls the same word.
+    Yes {
+        /// Its loop drops cached lines, so it sees other compute units' stores whatever its own cache bits are.
+        invalidates: bool,
+    },
+    /// Its loop passes values through the stack or through calls, as unoptimised code does, so the flow cannot be seen.
+    Unknown,
+}
+
+fn compares(step: &Step) -> bool {
+    let writes_truth = step.effects.writes.iter().any(|usage| usage.role == Role::Mask);
+    writes_truth && matches!(step.op, Op::Scalar(_) | Op::Alu(_))
+}
+
+impl Function {
+    /// Of a load, or of an atomic that returns a value.
+    pub fn polling(&self, code: &CodeObject, load: usize) -> Polling {
+        match self.polling_in_loop(load) {
+            Polling::No => self.first_look(code, load),
+            verdict => verdict,
+        }
+    }
+
+    fn polling_in_loop(&self, load: usize) -> Polling {
+        let Some(mut round) = self.loop_around(load) else { return Polling::No };
+        let has = |is_wanted: fn(&Step) -> bool| round.steps.iter().any(|&index| is_wanted(&self.steps[index]));
+        if has(Step::is_barrier) || !self.has_idle_round(&round, load) {
+            return Polling::No;
+        }
+        let invalidates = has(|step| step.control() == Some(Control::Invalidate));
+        let hides_flow = has(Step::leaves_function) || round.steps.iter().any(|&index| self.may_spill(index));
+        if hides_flow {
+            return Polling::Unknown;
+        }
+        if !round.are_steady(load, self.steps[load].address_registers()) {
+            return Polling::No;
+        }
+        let uses = self.uses_within(load, |index| round.contains(index));
+        let decides_the_end = uses.readers.union(&uses.guarded).any(|&index| round.is_left_at(index));
+        let mut comparisons = uses.readers.iter().filter(|&&index| compares(&self.steps[index]));
+        if decides_the_end && comparisons.any(|&index| round.has_steady_result(index)) {
+            Polling::Yes { invalidates }
+        } else {
+            Polling::No
+        }
+    }
+
+    fn may_spill(&self, index: usize) -> bool {
+        let step = &self.steps[index];
+        step.writes_memory() && self.may_touch_stack(step)
+    }
+
+    /// Whether a wave can get from the load back to it and write nothing but its stack.
+    fn has_idle_round(&self, round: &Loop, load: usize) -> bool {
+        let is_idle = |index: usize| index == load || !self.steps[index].writes_memory() || self.may_spill(index);
+        self.reached_from(self.successors(load), |index| round.contains(index) && is_idle(index)).contains(&load)
+    }
+
+    /// In `seen = load(); while (!seen) seen = load();` the first load is part of the wait. Compilers also turn
+    /// `while (!load())` into that form.
+    fn first_look(&self, code: &CodeObject, load: usize) -> Polling {
+        let is_on_the_way = |index: usize| !self.steps[index].is_barrier() && !self.steps[index].writes_memory();
+        let uses = self.uses_within(load, is_on_the_way);
+        let mnemonic = |index: usize| self.steps[index].instruction.map(|instruction| instruction.mnemonic);
+        let place = |index: usize| code.debug_info().line_at(self.steps[index].address).filter(|at| at.column != 0);
+        let reads_same_word = |other: usize| {
+            self.have_same_address(load, other) || place(load).is_some() && place(load) == place(other)
+        };
+        let later_looks = uses.guarded.iter().filter(|&&other| other != load && mnemonic(other) == mnemonic(load));
+        let mut verdicts = later_looks.filter(|&&other| reads_same_word(other)).map(|&other| self.polling_in_loop(other));
+        verdicts.find(|verdict| matches!(verdict, Polling::Yes { .. })).unwrap_or(Polling::No)
+    }
+}

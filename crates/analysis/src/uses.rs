@@ -1,0 +1,110 @@
+//! Follows a loaded value forwards, to all that it can affect.
+//!
+//! A register *carries* the value if what it holds may depend on it. That includes a register which is written where a
+//! branch on the value decides whether the wave gets there. The stack counts as one more register, which nothing clears.
+
+use std::collections::{BTreeSet, HashMap};
+
+use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc};
+
+use crate::graph::Steps;
+use crate::step::is_exec;
+use crate::{Function, Step};
+
+/// How often steps are visited, for one value, before the search gives up.
+const MOST_VISITS: usize = 100_000;
+
+#[derive(Default)]
+pub struct Uses {
+    /// The steps that take the value as an operand.
+    pub readers: BTreeSet<usize>,
+    /// The steps for which the value decides whether they run, or in which lanes.
+    pub guarded: BTreeSet<usize>,
+    /// It may have further uses: it goes into another function or an indexed register, or the search gave up.
+    pub escapes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Carrier {
+    Register(Register),
+    Stack,
+}
+
+type Carriers = BTreeSet<Carrier>;
+
+impl Function {
+    pub fn uses_of(&self, load: usize) -> Uses {
+        self.uses_within(load, |_| true)
+    }
+
+    /// Only on the paths through allowed steps.
+    pub(crate) fn uses_within(&self, load: usize, is_allowed: impl Fn(usize) -> bool) -> Uses {
+        let mut uses = Uses::default();
+        let mut behind_branches = Steps::new();
+        // By step: what may carry the value before it.
+        let mut before = HashMap::from([(load, Carriers::new())]);
+        let mut open = BTreeSet::from([load]);
+        for _ in 0..MOST_VISITS {
+            let Some(index) = open.pop_first() else { return uses };
+            let step = &self.steps[index];
+            let mut carriers = before.entry(index).or_default().clone();
+            let carries = |register: Register| carriers.contains(&Carrier::Register(register));
+            let loads_it = carriers.contains(&Carrier::Stack) && self.may_touch_stack(step) && !step.writes_memory();
+            let reads_it = loads_it || step.read_as(|role| role != Role::Exec).any(carries);
+            let is_guarded = behind_branches.contains(&index) || step.read_as(|role| role == Role::Exec).any(carries);
+            if is_guarded {
+                uses.guarded.insert(index);
+            }
+            let is_new_reader = reads_it && uses.readers.insert(index);
+            if is_new_reader && matches!(step.control(), Some(Control::Branch(_))) {
+                let guarded = self.guarded_by(index).into_iter().filter(|&step| is_allowed(step));
+                open.extend(guarded.filter(|&step| behind_branches.insert(step)));
+            }
+            uses.escapes |= !carriers.is_empty() && (step.leaves_function() || step.effects.is_relative);
+            self.pass(step, &mut carriers, reads_it || is_guarded || index == load);
+            for next in self.successors(index).filter(|&next| is_allowed(next)) {
+                let known = before.entry(next).or_default();
+                if !carriers.is_subset(known) {
+                    known.extend(&carriers);
+                    open.insert(next);
+                }
+            }
+        }
+        Uses { escapes: true, ..uses }
+    }
+
+    /// Turns the carriers before a step into those after it.
+    fn pass(&self, step: &Step, carriers: &mut Carriers, is_affected: bool) {
+        if is_affected && step.writes_memory() && self.may_touch_stack(step) {
+            carriers.insert(Carrier::Stack);
+        }
+        let exec_carries = step.read_as(|_| true).any(|read| is_exec(read) && carriers.contains(&Carrier::Register(read)));
+        let saves_exec = matches!(step.op, Op::Scalar(op) if matches!(op.func, ScalarFunc::SaveExec(_)));
+        for usage in &step.effects.writes {
+            let carries_now = match usage.first {
+                // Whichever way the value sent the lanes, they are all back.
+                _ if step.rejoins_lanes() => false,
+                Register::Scalar(_) if saves_exec && !is_exec(usage.first) => exec_carries,
+                _ => is_affected,
+            };
+            let replaces_all = usage.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane);
+            for carrier in usage.registers().map(Carrier::Register) {
+                if carries_now {
+                    carriers.insert(carrier);
+                } else if replaces_all {
+                    carriers.remove(&carrier);
+                }
+            }
+        }
+    }
+
+    /// Whether a load gives a compare-and-swap the word to expect, as the first read of a loop of them does.
+    pub fn feeds_compare_and_swap(&self, load: usize) -> bool {
+        let is_swap = |index: usize| {
+            let action = self.steps[index].memory().map(|memory| memory.action);
+            matches!(action, Some(Action::Atomic(Atomic::CompareSwap { .. }, _)))
+        };
+        // Most functions have none, which saves the search.
+        (0..self.steps.len()).any(is_swap) && self.uses_of(load).readers.into_iter().any(is_swap)
+    }
+}
