@@ -35,6 +35,7 @@ int main(int count, char **words) {
     } else if (defect == "short-copy") {
         hipMemcpy(first, host, is_mended ? sizeof host : 64, hipMemcpyHostToDevice);
         add_one<<<1, 64>>>(second, first);
+        hipMemcpy(host, second, sizeof host, hipMemcpyDeviceToHost);
     } else if (defect == "freed") {
         if (!is_mended) hipFree(first);
         fill<<<1, 64>>>(first, 1);

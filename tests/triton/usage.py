@@ -44,7 +44,7 @@ def check_overlap(target):
     shift[(2,)](x[1:], x[1:], BLOCK=512)
     shift[(1,)](x[:512], x[512:], BLOCK=512)
     close(x, [0, *range(2, 513), 1, *range(3, 514), 1025], 0)
-    expect_finding(shift, "race", lambda: shift[(2,)](x[:-1], x[1:], BLOCK=512), "`source`")
+    expect_finding(shift, "race", lambda: shift[(2,)](x[:-1], x[1:], BLOCK=512), "byte 2044 of `result`")
     expect_finding(shift, "out-of-bounds", lambda: shift[(1,)](x[:512], x[600:], BLOCK=512), "past `result`")
 
 
@@ -101,6 +101,37 @@ def check_spare_waves(target):
         shift[(1,)](copies, copies, BLOCK=32)
         close(copies[14:18], [8, 8, 1, 1], 0)
         expect_finding(count_up, "race", functools.partial(count_up[(1,)], count, copies, 256))
+
+
+@triton.jit
+def keep_one(x, kept, which, N: tl.constexpr):
+    value = tl.extra.libdevice.tanh(tl.load(x + which))  # here
+    tl.store(x + tl.arange(0, 32), tl.arange(0, 32).to(tl.float32))
+    tl.debug_barrier()
+    tl.store(kept + tl.arange(0, N), value)
+
+
+def check_spare_waves_branch(target):
+    """Every wave branches on its value within tanh. That too matters only if it stores the outcome."""
+    x, kept = np.ones(32, np.float32), np.zeros(256, np.float32)
+    keep_one[(1,)](x, kept, 3, 1)
+    close(kept[0], np.tanh(1), 1e-6)
+    expect_finding(keep_one, "race", lambda: keep_one[(1,)](x * 0 + 1, kept, 3, 256))
+
+
+@triton.jit
+def weighted_columns(matrix, weights, sums, M: tl.constexpr, N: tl.constexpr):
+    rows, columns = tl.arange(0, M), tl.arange(0, N)
+    products = tl.load(weights + rows)[:, None] * tl.load(matrix + rows[:, None] * N + columns[None, :])
+    tl.store(sums + columns, tl.sum(products, 0))
+
+
+def check_replicas(target):
+    """Lanes that stand for one partial sum differ in the last bit after an FMA, and all store it to one word of LDS."""
+    for m, n, warps in (16, 16, 2), (32, 32, 4), (64, 32, 4), (128, 64, 8):
+        matrix, weights, sums = normal(0, (m, n)), normal(1, m), np.zeros(n, np.float32)
+        weighted_columns[(1,)](matrix, weights, sums, m, n, num_warps=warps)
+        close(sums, weights @ matrix, 1e-4)
 
 
 @triton.jit
@@ -190,6 +221,8 @@ CASES = {
     "autotune": check_autotune,
     "missing_barrier": check_missing_barrier,
     "spare_waves": check_spare_waves,
+    "spare_waves_branch": check_spare_waves_branch,
+    "replicas": check_replicas,
     "bad_locks": check_bad_locks,
     "assert": check_assert,
     "scratch": check_scratch,

@@ -28,7 +28,7 @@ fn decode(code: &CodeObject, wave_size: WaveSize, address: u64, size: u64) -> Ve
     let mut offset = 0;
     while let Some(word) = bytes[offset..].first_chunk() {
         let encoded = Encoded::read(code.target(), wave_size, &bytes[offset..]).map_err(|_| u32::from_le_bytes(*word));
-        steps.push(Step::new(address.wrapping_add(offset as u64), encoded));
+        steps.push(Step::new(code, address.wrapping_add(offset as u64), encoded));
         offset += encoded.map_or(4, |encoded| encoded.size());
     }
     steps

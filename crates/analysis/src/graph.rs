@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
+use wavetrap_isa::op::Control;
 
 use crate::Function;
 
@@ -36,8 +37,13 @@ impl Function {
     pub(crate) fn predecessors(&self, index: usize) -> &[usize] {
         let find_all = || {
             let mut all = vec![Vec::new(); self.steps.len()];
-            for from in 0..self.steps.len() {
-                self.successors(from).for_each(|to| all[to].push(from));
+            let targets: Steps = self.steps.iter().filter_map(|step| step.jumps_to).collect();
+            for (from, step) in self.steps.iter().enumerate() {
+                // The `s_nop`s that align a loop after a jump never run, so they are no way into it.
+                let is_reached = from == 0 || targets.contains(&from) || !all[from].is_empty();
+                if is_reached || step.control() != Some(Control::Hint) {
+                    self.successors(from).for_each(|to| all[to].push(from));
+                }
             }
             all
         };
@@ -54,7 +60,11 @@ impl Function {
     }
 
     /// From where a wave can get to `ends`, passing only allowed steps.
-    pub(crate) fn leading_to(&self, ends: impl IntoIterator<Item = usize>, is_allowed: impl Fn(usize) -> bool) -> Steps {
+    pub(crate) fn leading_to(
+        &self,
+        ends: impl IntoIterator<Item = usize>,
+        is_allowed: impl Fn(usize) -> bool,
+    ) -> Steps {
         closure(ends, |index| self.predecessors(index).iter().copied(), is_allowed)
     }
 

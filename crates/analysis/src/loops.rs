@@ -76,7 +76,8 @@ impl Loop<'_> {
         let step = &self.function.steps[index];
         // Control operations give clocks and the results of calls.
         let is_function_of_inputs = !matches!(step.op, Op::Control(_) | Op::Unsupported) && !step.effects.is_relative;
-        let is_steady = is_function_of_inputs && self.steady.len() < MOST_STEPS && self.are_steady(index, step.inputs());
+        let is_steady =
+            is_function_of_inputs && self.steady.len() < MOST_STEPS && self.are_steady(index, step.inputs());
         self.steady.insert(index, is_steady);
         is_steady
     }

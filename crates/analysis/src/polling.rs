@@ -83,11 +83,11 @@ impl Function {
         let uses = self.uses_within(load, is_on_the_way);
         let mnemonic = |index: usize| self.steps[index].instruction.map(|instruction| instruction.mnemonic);
         let place = |index: usize| code.debug_info().line_at(self.steps[index].address).filter(|at| at.column != 0);
-        let reads_same_word = |other: usize| {
-            self.have_same_address(load, other) || place(load).is_some() && place(load) == place(other)
-        };
+        let reads_same_word =
+            |other: usize| self.have_same_address(load, other) || place(load).is_some() && place(load) == place(other);
         let later_looks = uses.guarded.iter().filter(|&&other| other != load && mnemonic(other) == mnemonic(load));
-        let mut verdicts = later_looks.filter(|&&other| reads_same_word(other)).map(|&other| self.polling_in_loop(other));
+        let mut verdicts =
+            later_looks.filter(|&&other| reads_same_word(other)).map(|&other| self.polling_in_loop(other));
         verdicts.find(|verdict| matches!(verdict, Polling::Yes { .. })).unwrap_or(Polling::No)
     }
 }

@@ -24,8 +24,12 @@ fn may_write(step: &Step, register: Register) -> bool {
     step.control() == Some(Control::Call) || step.written().any(|written| written == register)
 }
 
+/// Of a pair of operations, one is enough.
 fn copies(step: &Step) -> bool {
-    step.effects.flow == DataFlow::Copies && step.memory().is_none()
+    match step.op {
+        Op::Dual(first, second) => [first, second].iter().any(|alu| matches!(alu.func, Func::Move | Func::Select)),
+        _ => step.effects.flow == DataFlow::Copies && step.memory().is_none(),
+    }
 }
 
 fn adds(step: &Step) -> bool {

@@ -1,5 +1,6 @@
 //! One instruction of a function, and what the analyses ask about it.
 
+use wavetrap_code::CodeObject;
 use wavetrap_isa::op::{Action, BranchIf, Control, Effects, Logic, MemoryOp, Op, Register, Role, ScalarFunc};
 use wavetrap_isa::{Encoded, Instruction, Operand, Sreg};
 
@@ -36,9 +37,9 @@ pub(crate) fn registers_of(operand: Operand) -> Vec<Register> {
 }
 
 impl Step {
-    pub(crate) fn new(address: u64, encoded: Result<Encoded, u32>) -> Step {
+    pub(crate) fn new(code: &CodeObject, address: u64, encoded: Result<Encoded, u32>) -> Step {
         let instruction = encoded.ok().map(|encoded| encoded.decode());
-        let op = instruction.map_or(Op::Unsupported, |instruction| instruction.op());
+        let op = instruction.map_or(Op::Unsupported, |instruction| code.operation(&instruction));
         let effects = instruction.map(|instruction| Effects::of(&instruction, &op)).unwrap_or_default();
         Step { address, encoded, instruction, op, effects, jumps_to: None }
     }

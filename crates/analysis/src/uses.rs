@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc};
+use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc, Use};
 
 use crate::graph::Steps;
 use crate::step::is_exec;
@@ -31,6 +31,10 @@ enum Carrier {
 }
 
 type Carriers = BTreeSet<Carrier>;
+
+fn replaces_all(step: &Step, written: &Use) -> bool {
+    written.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane)
+}
 
 impl Function {
     pub fn uses_of(&self, load: usize) -> Uses {
@@ -78,7 +82,8 @@ impl Function {
         if is_affected && step.writes_memory() && self.may_touch_stack(step) {
             carriers.insert(Carrier::Stack);
         }
-        let exec_carries = step.read_as(|_| true).any(|read| is_exec(read) && carriers.contains(&Carrier::Register(read)));
+        let exec_carries =
+            step.read_as(|_| true).any(|read| is_exec(read) && carriers.contains(&Carrier::Register(read)));
         let saves_exec = matches!(step.op, Op::Scalar(op) if matches!(op.func, ScalarFunc::SaveExec(_)));
         for usage in &step.effects.writes {
             let carries_now = match usage.first {
@@ -87,15 +92,32 @@ impl Function {
                 Register::Scalar(_) if saves_exec && !is_exec(usage.first) => exec_carries,
                 _ => is_affected,
             };
-            let replaces_all = usage.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane);
             for carrier in usage.registers().map(Carrier::Register) {
                 if carries_now {
                     carriers.insert(carrier);
-                } else if replaces_all {
+                } else if replaces_all(step, usage) {
                     carriers.remove(&carrier);
                 }
             }
         }
+    }
+
+    /// Whether a wave at step `index` can still read what a load has put into its registers.
+    pub fn may_still_read(&self, load: usize, index: usize) -> bool {
+        self.steps[load].written().any(|register| {
+            let names_it = |usage: &Use| usage.registers().any(|other| other == register);
+            let replaces =
+                |step: &Step| step.effects.writes.iter().any(|usage| names_it(usage) && replaces_all(step, usage));
+            let may_read = |step: &Step| {
+                step.effects.reads.iter().any(names_it) || step.leaves_function() || step.effects.is_relative
+            };
+            // Once EXEC has changed, a write may leave some lanes of the value in place.
+            let goes_on = |step: &Step| may_read(step) || !replaces(step);
+            let kept = self.reached_from([index], |step| goes_on(&self.steps[step]));
+            let exec_changes = kept.iter().copied().filter(|&step| self.steps[step].writes_exec());
+            let partly_kept = self.reached_from(exec_changes, |_| true);
+            kept.union(&partly_kept).any(|&step| may_read(&self.steps[step]))
+        })
     }
 
     /// Whether a load gives a compare-and-swap the word to expect, as the first read of a loop of them does.

@@ -1,20 +1,47 @@
 //! Barriers that only some of a work-group's work-items run.
 //!
 //! The hardware counts waves, and ignores EXEC. Lanes that have left the kernel are inactive at every later barrier,
-//! and do no harm, so lanes are blamed only when they skip one barrier and then meet another. Whole waves may meet at
-//! different barriers on purpose, to stagger their work. They are blamed only if they also end with different counts,
-//! and race.
+//! and do no harm, so lanes are blamed only when they skip one barrier and then meet another, and only if a wave of
+//! such lanes would branch round the first.
+//!
+//! Whole waves may meet at different barriers on purpose, to stagger their work. They are blamed only if they also end
+//! with different counts, and race.
 
+use wavetrap_code::Compiler;
 use wavetrap_emulator::{At, Flow, Group, Wave};
 use wavetrap_model::{FindingKind, LaneMask};
 
-use crate::{Cause, Context, Occurrence};
+use crate::{Cause, Context, Occurrence, Rule};
+
+const CALL_BYTES: u64 = 4;
+
+/// A barrier, and the lanes that were first left out there.
+struct Absence {
+    pc: u64,
+    /// The wave's return addresses at that time.
+    calls: Vec<u64>,
+    lanes: u64,
+    /// The lanes that ran it, and whether any of them has touched memory since.
+    present: u64,
+    is_relied_on: bool,
+}
+
+impl Absence {
+    /// Whether a branch on EXEC leads round the barrier, or round one of the calls that led to it.
+    fn can_be_skipped(&self, context: &Context) -> bool {
+        let answers = &context.ledger.code.can_skip;
+        let skips_call = |&return_address: &u64| {
+            answers.ask(context, return_address - CALL_BYTES, true, |call| call.function.can_skip(call.index))
+        };
+        answers.ask(context, self.pc, true, |barrier| barrier.function.can_skip(barrier.index))
+            || self.calls.iter().any(skips_call)
+    }
+}
 
 /// Of one wave.
 #[derive(Default)]
 pub struct Skipped {
-    /// Each barrier, with the lanes that were first left out there.
-    barriers: Vec<(u64, u64)>,
+    barriers: Vec<Absence>,
     lanes: u64,
 }
 
@@ -36,27 +63,49 @@ impl Skipped {
         self.lanes = 0;
     }
 
+    /// These lanes touch LDS or global memory.
+    #[inline(always)]
+    pub fn note_access(&mut self, lanes: u64) {
+        for absence in &mut self.barriers {
+            absence.is_relied_on |= absence.present & lanes != 0;
+        }
+    }
+
     #[inline]
     pub fn arrive(&mut self, context: &Context, at: At, meetings: &mut Meetings) -> Flow {
         let (exec, here) = (at.wave.exec() & at.wave.launched, (at.site.pc, at.wave.id.index));
         let first = *meetings.first.get_or_insert(here);
-        if first.0 != here.0 && meetings.mismatch.is_none() {
+        if first.0 != here.0 && meetings.mismatch.is_none() && context.compiler != Compiler::Gcc {
             meetings.mismatch = Some([first, here]);
         }
         let mut flow = Flow::Continue;
         if exec & self.lanes != 0 {
-            for &(pc, lanes) in self.barriers.iter().filter(|(_, lanes)| lanes & exec != 0) {
-                flow = flow.max(report_lanes(context, at, pc, lanes & exec));
+            for absence in self.barriers.iter().filter(|absence| absence.lanes & exec != 0) {
+                // Each side of an `if` may have its own barrier. That works while all waves run both, and the side that
+                // comes first does nothing after its own, before the other side has even begun.
+                let is_other_side = absence.present & exec == 0 && !absence.is_relied_on && meetings.mismatch.is_none();
+                if context.compiler == Compiler::Gcc {
+                    context.excuse(Rule::GccLanes);
+                } else if !is_other_side && absence.can_be_skipped(context) {
+                    flow = flow.max(report_lanes(context, at, absence.pc, absence.lanes & exec));
+                    meetings.is_reported = true;
+                }
             }
-            self.barriers.retain_mut(|(_, lanes)| {
-                *lanes &= !exec;
-                *lanes != 0
+            self.barriers.retain_mut(|absence| {
+                absence.lanes &= !exec;
+                absence.lanes != 0
             });
-            (self.lanes, meetings.is_reported) = (self.lanes & !exec, true);
+            self.lanes &= !exec;
         }
         let absent = at.wave.launched & !exec & !self.lanes;
         if absent != 0 && exec != 0 {
-            self.barriers.push((at.site.pc, absent));
+            self.barriers.push(Absence {
+                pc: at.site.pc,
+                calls: at.wave.calls.clone(),
+                lanes: absent,
+                present: exec,
+                is_relied_on: false,
+            });
             self.lanes |= absent;
         }
         flow

@@ -1,28 +1,21 @@
 //! Collects findings from all workers and dispatches: one for each cause, with a count.
 //!
-//! A cause is tied to a source line and not to an instruction, so an unrolled loop gives one finding. The example
-//! that a finding shows is its lowest wave, so that the report does not depend on which thread came first.
+//! The example that a finding shows is its lowest wave, so that the report does not depend on which thread came first.
 
 use std::collections::{HashMap, HashSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use wavetrap_emulator::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
-use wavetrap_model::{Finding, FindingKind, Frame, HostStack, LaneMask};
+use wavetrap_model::{Finding, FindingKind, Frame, HostStack, LaneMask, Related};
+use wavetrap_triage::counted;
 
-use crate::{Locator, Suppressions, locked};
+use crate::causes::{Key, Places};
+use crate::policy::Excuses;
+use crate::{Cause, Locator, Suppressions, locked};
 
 /// Further causes are counted and not described.
 const MOST_FINDINGS: usize = 1000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Cause {
-    pub kind: FindingKind,
-    pub pc: u64,
-    /// Tells apart causes of one kind on one line, such as the buffer.
-    pub detail: u64,
-}
 
 /// One wave running into a cause.
 #[derive(Clone, Copy)]
@@ -39,27 +32,70 @@ pub type HostTrace = Box<dyn Fn() -> Vec<Frame> + Send + Sync>;
 
 type HostEvents = (Weak<Allocation>, Vec<(&'static str, HostTrace)>);
 
+/// What findings are kept apart by: their cause, and whether a suppression names their kernel or their places. So the
+/// suppression of one kernel does not hide the same cause in another.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    key: Key,
+    is_named: bool,
+}
+
+#[derive(Default)]
 struct Entry {
     finding: Finding,
     is_suppressed: bool,
     /// The wave that the finding shows, while its dispatch runs.
     example: Option<WaveId>,
     waves: HashSet<WaveId>,
+    /// The entry addresses of the kernels in which it was seen, and its instructions in the first of them.
+    kernels: HashSet<u64>,
+    instructions: HashSet<u64>,
+}
+
+impl Entry {
+    fn finished(&self) -> Finding {
+        let mut finding = self.finding.clone();
+        if self.instructions.len() > 1 && finding.location.line.is_none() {
+            let others = counted(self.instructions.len() as u64 - 1, "more instruction");
+            finding.notes.push(format!("this stands for {others}; built with -g, each line gets its own finding"));
+        }
+        if self.kernels.len() > 1 {
+            finding.notes.push(format!("also seen in {}", counted(self.kernels.len() as u64 - 1, "other kernel")));
+        }
+        finding
+    }
 }
 
 #[derive(Default)]
 struct Collected {
     entries: Vec<Entry>,
-    /// The cause's `pc` is a number for its source line here, and so is the other side of a pair.
-    by_cause: HashMap<(Cause, u64), usize>,
-    lines: HashMap<u64, u64>,
+    by_identity: HashMap<Identity, usize>,
+    places: Places,
+    /// By the cause, its second instruction and the kernel's entry.
+    identities: HashMap<(Cause, Option<u64>, u64), Identity>,
     left_out: u64,
+}
+
+impl Collected {
+    /// The number of the entry, and whether it is new. `None` if there is no room for another.
+    fn entry_for(&mut self, identity: Identity) -> Option<(usize, bool)> {
+        if let Some(&index) = self.by_identity.get(&identity) {
+            return Some((index, false));
+        } else if self.entries.len() == MOST_FINDINGS {
+            self.left_out += 1;
+            return None;
+        }
+        self.by_identity.insert(identity, self.entries.len());
+        self.entries.push(Entry::default());
+        Some((self.entries.len() - 1, true))
+    }
 }
 
 pub struct Findings {
     pub locator: Locator,
     /// While set, a checker stops each wave that runs into a finding, so that it can be shown.
     pub holds_waves: AtomicBool,
+    pub excuses: Excuses,
     suppressions: Suppressions,
     collected: Mutex<Collected>,
     /// By allocation.
@@ -68,8 +104,8 @@ pub struct Findings {
 
 impl Findings {
     pub fn new(locator: Locator, suppressions: Suppressions) -> Findings {
-        let (holds_waves, collected, host_events) = Default::default();
-        Findings { locator, holds_waves, suppressions, collected, host_events }
+        let (holds_waves, excuses, collected, host_events) = Default::default();
+        Findings { locator, holds_waves, excuses, suppressions, collected, host_events }
     }
 
     /// Counts an occurrence. `describe` gets the finding, with its place and wave filled in, its number, and whether
@@ -91,73 +127,85 @@ impl Findings {
         occurrence: Occurrence,
         describe: impl FnOnce(&mut Finding, usize, bool),
     ) -> Flow {
-        let Occurrence { dispatch, group, wave, lanes } = occurrence;
+        self.record_at(self.identify(cause, other, occurrence.dispatch), cause, occurrence, describe)
+    }
+
+    /// As [`Self::record`], for an effect of a cause that lies elsewhere.
+    pub(crate) fn record_at(
+        &self,
+        identity: Identity,
+        cause: Cause,
+        occurrence: Occurrence,
+        describe: impl FnOnce(&mut Finding, usize, bool),
+    ) -> Flow {
+        let Occurrence { dispatch, wave, lanes, .. } = occurrence;
         let mut collected = self.collected();
-        let key = self.key(&mut collected, cause, other);
-        let count = collected.entries.len();
-        let index = collected.by_cause.get(&key).copied().unwrap_or(count);
-        if index == count {
-            if count == MOST_FINDINGS {
-                collected.left_out += 1;
-                return Flow::Continue;
-            }
-            let finding = Finding {
-                kind: cause.kind,
-                kernel: Some(dispatch.kernel.info().demangled_name().into()),
-                ..Finding::default()
-            };
-            collected.entries.push(Entry { finding, is_suppressed: false, example: None, waves: HashSet::new() });
-            collected.by_cause.insert(key, index);
+        let Some((index, is_new)) = collected.entry_for(identity) else { return Flow::Continue };
+        let entry = &mut collected.entries[index];
+        entry.kernels.insert(dispatch.kernel.entry());
+        if entry.kernels.len() == 1 {
+            entry.instructions.insert(cause.pc);
         }
-        let Entry { finding, is_suppressed, example, waves } = &mut collected.entries[index];
-        let is_example = index == count || example.is_some_and(|example| wave.id < example);
+        let is_example = is_new || entry.example.is_some_and(|example| wave.id < example);
+        let finding = &mut entry.finding;
         if is_example {
-            finding.location = self.locator.location(cause.pc, &wave.calls, dispatch.kernel.descriptor().wave_size);
-            (finding.workgroup, finding.wave, finding.lanes) = (Some(group.id), Some(wave.id.index), None);
-            *example = Some(wave.id);
-        }
-        if let Some(lanes) = lanes.filter(|_| *example == Some(wave.id)) {
+            self.place(finding, cause, occurrence);
+            entry.example = Some(wave.id);
+        } else if let Some(lanes) = lanes.filter(|_| entry.example == Some(wave.id)) {
             finding.lanes.get_or_insert(LaneMask::NONE).0 |= lanes;
         }
         finding.count += lanes.map_or(1, |lanes| lanes.count_ones().into());
-        finding.wave_count += u64::from(waves.insert(wave.id));
+        finding.wave_count += u64::from(entry.waves.insert(wave.id));
         describe(finding, index, is_example);
-        if index == count {
-            *is_suppressed = self.suppressions.matches(finding);
+        if is_new {
+            entry.is_suppressed = self.suppressions.matches(finding);
         }
-        if self.holds_waves.load(Relaxed) && !*is_suppressed { Flow::Stop } else { Flow::Continue }
+        if self.holds_waves.load(Relaxed) && !entry.is_suppressed { Flow::Stop } else { Flow::Continue }
+    }
+
+    /// Fills in what a finding is about, and where it was seen.
+    pub(crate) fn place(&self, finding: &mut Finding, cause: Cause, occurrence: Occurrence) {
+        let Occurrence { dispatch, group, wave, lanes } = occurrence;
+        finding.kind = cause.kind;
+        finding.kernel = Some(dispatch.kernel.info().demangled_name().into());
+        finding.location = self.locator.location(cause.pc, &wave.calls, dispatch.kernel.descriptor().wave_size);
+        finding.workgroup = Some(group.id);
+        finding.wave = Some(wave.id.index);
+        finding.lanes = lanes.map(LaneMask);
     }
 
     /// Counts a finding that no running wave ran into.
     pub fn record_alone(&self, cause: Cause, describe: impl FnOnce() -> Finding) {
+        let key = self.collected().places.key(&self.locator, cause, None);
+        self.record_as(Identity { key, is_named: false }, || Finding { kind: cause.kind, ..describe() });
+    }
+
+    /// The same, for a finding whose identity was worked out while its kernel ran.
+    pub(crate) fn record_as(&self, identity: Identity, describe: impl FnOnce() -> Finding) {
         let mut collected = self.collected();
-        let (key, count) = (self.key(&mut collected, cause, None), collected.entries.len());
-        match collected.by_cause.get(&key).copied() {
-            Some(index) => collected.entries[index].finding.count += 1,
-            None if count == MOST_FINDINGS => collected.left_out += 1,
-            None => {
-                let finding = Finding { kind: cause.kind, count: 1, ..describe() };
-                let is_suppressed = self.suppressions.matches(&finding);
-                collected.entries.push(Entry { finding, is_suppressed, example: None, waves: HashSet::new() });
-                collected.by_cause.insert(key, count);
-            }
+        let Some((index, is_new)) = collected.entry_for(identity) else { return };
+        let entry = &mut collected.entries[index];
+        if is_new {
+            entry.finding = describe();
+            entry.is_suppressed = self.suppressions.matches(&entry.finding);
         }
+        entry.finding.count += 1;
     }
 
-    fn key(&self, collected: &mut Collected, cause: Cause, other: Option<u64>) -> (Cause, u64) {
-        let mut line = |pc: u64| *collected.lines.entry(pc).or_insert_with(|| self.line_number(pc));
-        let (own, other) = (line(cause.pc), other.map_or(0, line));
-        (Cause { pc: own.max(other), ..cause }, own.min(other))
-    }
-
-    /// The same for all instructions of one source line and inlined call stack.
-    fn line_number(&self, pc: u64) -> u64 {
-        let (frames, mut hasher) = (self.locator.frames(pc, &[]), DefaultHasher::new());
-        if frames.iter().all(|frame| frame.line.is_none()) {
-            return pc;
-        }
-        frames.iter().for_each(|frame| (&frame.file, frame.line, &frame.function).hash(&mut hasher));
-        hasher.finish()
+    pub(crate) fn identify(&self, cause: Cause, other: Option<u64>, dispatch: &Dispatch) -> Identity {
+        let Collected { identities, places, .. } = &mut *self.collected();
+        *identities.entry((cause, other, dispatch.kernel.entry())).or_insert_with(|| {
+            let location = |pc: u64| self.locator.location(pc, &[], dispatch.kernel.descriptor().wave_size);
+            let outline = || Finding {
+                kind: cause.kind,
+                kernel: Some(dispatch.kernel.info().demangled_name().into()),
+                location: location(cause.pc),
+                related: other.map(|pc| Related { location: location(pc), ..Related::default() }).into_iter().collect(),
+                ..Finding::default()
+            };
+            let is_named = !self.suppressions.is_empty() && self.suppressions.matches(&outline());
+            Identity { key: places.key(&self.locator, cause, other), is_named }
+        })
     }
 
     /// Wave numbers start again with the next dispatch.
@@ -188,7 +236,7 @@ impl Findings {
             .iter()
             .filter(|entry| !entry.is_suppressed)
             .skip(skipped)
-            .map(|entry| entry.finding.clone())
+            .map(Entry::finished)
             .collect()
     }
 

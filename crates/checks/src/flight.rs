@@ -12,6 +12,8 @@ use wavetrap_isa::{Encoding, Generation};
 pub struct Flight {
     issued: [u32; 4],
     settled: [u32; 4],
+    /// How many operations each queue can hold. A wave stalls before it issues one more.
+    capacities: [u32; 4],
 }
 
 /// The queues that an instruction joins, a bit for each [`Counter`].
@@ -30,10 +32,18 @@ pub fn queues(site: &Site) -> u8 {
 }
 
 impl Flight {
+    pub fn new(generation: Generation) -> Flight {
+        // A full counter of scalar loads shows that one has landed, but not which.
+        let capacity =
+            |counter: Counter| if counter == Counter::Scalar { u32::MAX } else { counter.limit(generation).into() };
+        Flight { capacities: Counter::ALL.map(capacity), ..Flight::default() }
+    }
+
     #[inline(always)]
     pub fn issue(&mut self, queues: u8) {
-        for (queue, issued) in self.issued.iter_mut().enumerate() {
-            *issued = issued.saturating_add(u32::from(queues >> queue & 1));
+        for queue in 0..self.issued.len() {
+            self.issued[queue] = self.issued[queue].saturating_add(u32::from(queues >> queue & 1));
+            self.settled[queue] = self.settled[queue].max(self.issued[queue].saturating_sub(self.capacities[queue]));
         }
     }
 

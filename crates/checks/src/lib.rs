@@ -1,11 +1,12 @@
 //! The checkers. One observer feeds them all; each has a module of its own, and reports to [`Findings`].
 //!
-//! A false alarm costs more than a miss, so where machine code leaves a doubt, it gets the benefit.
+//! They judge by what the code does, as the run and the `analysis` crate show it. Every exception is a row in `policy`.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod barriers;
 mod bounds;
+mod causes;
 mod code;
 mod faults;
 mod findings;
@@ -13,11 +14,14 @@ mod flight;
 mod hangs;
 mod locator;
 mod names;
+mod past_lds;
+mod policy;
 mod races;
 mod registers;
 mod runs;
 mod selection;
 mod shadow;
+mod sources;
 mod suppressions;
 mod uninit;
 mod variables;
@@ -27,19 +31,20 @@ mod watcher;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
+use wavetrap_code::{Compiler, is_copy_kernel, is_housekeeping};
 use wavetrap_emulator::{Allocation, At, Dispatch, Observer};
 use wavetrap_model::{Location, Related};
 
+pub use causes::Cause;
 pub use faults::Unsupported;
-pub use findings::{Cause, Findings, HostTrace, Occurrence};
+pub use findings::{Findings, HostTrace, Occurrence};
 pub use hangs::{Hang, Host};
 pub use locator::Locator;
+pub use policy::Rule;
 pub use races::{Ledger, Stream, Timeline};
 pub use selection::{Check, Checks};
 pub use suppressions::Suppressions;
-
-/// How the names of the runtimes' own kernels begin.
-const RUNTIME_KERNELS: [&str; 5] = ["__amd_rocclr_", "_init_array", "_fini_array", "amdgcn.device.", "__llvm_libc_"];
+pub use uninit::LateFinding;
 
 /// Which checks one dispatch gets.
 #[derive(Clone, Copy)]
@@ -51,6 +56,20 @@ pub struct Scope {
     pub sample_groups: Option<u64>,
 }
 
+impl Scope {
+    /// A runtime's own kernel has its bounds checked. If it copies, unwritten bytes are followed through it too.
+    fn for_runtime(self, findings: &Findings, kernel: &str) -> Scope {
+        let mut checks = self.checks.only(Check::Bounds);
+        if checks != self.checks {
+            findings.excuses.count(Rule::RuntimeKernel);
+        }
+        if is_copy_kernel(kernel) && self.device_checks.has(Check::Uninit) {
+            checks = checks.with(Check::Uninit);
+        }
+        Scope { checks, sample_groups: None, ..self }
+    }
+}
+
 /// What the checkers of one dispatch share.
 struct Context {
     findings: Arc<Findings>,
@@ -59,15 +78,16 @@ struct Context {
     checks: Checks,
     sample_groups: u64,
     follows_writes: bool,
+    /// A host program has started it, under `run`.
+    is_hosted: bool,
+    /// More dispatches may follow, so a result computed from unwritten values is reported only once it matters.
+    holds_results: bool,
+    late_finding: LateFinding,
     /// The allocations that only `const` arguments point into, if no other task runs beside this one.
     constants: Vec<u64>,
     /// With their names, which are read for the first finding.
     parameters: OnceLock<Vec<wavetrap_code::Argument>>,
-    /// GCC runs one thread in each wave, with the lanes as its vector unit, and fences more loosely than LLVM.
-    is_from_gcc: bool,
-    /// Its metadata names no language, as clang's does.
-    may_be_from_triton: bool,
-    is_from_triton: OnceLock<bool>,
+    compiler: Compiler,
     is_muted: AtomicBool,
     turn: races::Turn,
     model: races::Model,
@@ -82,11 +102,8 @@ impl Context {
         [Check::Races, Check::Waits, Check::Uninit, Check::Barriers].into_iter().any(|check| self.checks.has(check))
     }
 
-    /// Reads the debug information, so it is asked only at the rare instructions where it matters.
-    fn is_from_triton(&self, pc: u64) -> bool {
-        let is_python =
-            || self.findings.locator.frames(pc, &[])[0].file.as_ref().is_some_and(|file| file.ends_with(".py"));
-        self.may_be_from_triton && *self.is_from_triton.get_or_init(is_python)
+    fn excuse(&self, rule: Rule) {
+        self.findings.excuses.count(rule);
     }
 
     /// The first two groups, which can race with each other, and then evenly up to the last.
@@ -130,9 +147,12 @@ impl Checkers {
         stream: Option<&mut Stream>,
     ) -> Checkers {
         let kernel = dispatch.kernel.info();
-        let is_runtimes = RUNTIME_KERNELS.iter().any(|start| kernel.name.starts_with(start));
-        let checks = if is_runtimes { scope.checks.only(Check::Bounds) } else { scope.checks };
+        let scope = if is_housekeeping(&kernel.name) { scope.for_runtime(findings, &kernel.name) } else { scope };
+        let checks = scope.checks;
         Checkers(Arc::new(Context {
+            late_finding: LateFinding::default(),
+            is_hosted: stream.is_some(),
+            holds_results: stream.is_some() && !scope.device_checks.has(Check::UninitStores),
             constants: if stream.is_none() { names::constant_buffers(findings, dispatch) } else { Vec::new() },
             parameters: OnceLock::new(),
             findings: findings.clone(),
@@ -141,9 +161,7 @@ impl Checkers {
             checks,
             sample_groups: scope.sample_groups.unwrap_or(u64::MAX).max(1),
             follows_writes: scope.device_checks.has(Check::Uninit),
-            is_from_gcc: dispatch.group_size[..2] == [1, 64] && kernel.arguments().is_empty(),
-            may_be_from_triton: kernel.metadata.as_ref().is_some_and(|metadata| metadata.language.is_none()),
-            is_from_triton: OnceLock::new(),
+            compiler: dispatch.kernel.program.code.compiler(),
             is_muted: AtomicBool::new(false),
             turn: ledger.begin(stream, Some(dispatch)),
             model: races::Model::of(dispatch),
@@ -161,6 +179,10 @@ impl Checkers {
             .then(|| Box::new(watcher::Watcher::new(context.clone())) as _);
         let probe = context.checks.has(Check::Hangs).then(|| Box::new(hangs::Probe::new(context.clone())) as _);
         watcher.into_iter().chain(probe).collect()
+    }
+
+    pub fn late_finding(&self) -> LateFinding {
+        self.0.late_finding.clone()
     }
 
     /// Muted checkers ignore every event and keep their state, so a replay can come back to where they were.
@@ -199,8 +221,8 @@ impl Ledger {
         for (side, writes) in [(&source, false), (&target, true)].into_iter().filter(|_| checks.has(Check::Races)) {
             side.iter().for_each(|(allocation, run)| races::copy(findings, self, &turn, allocation, *run, writes));
         }
-        if let Some((allocation, run)) = target.filter(|_| checks.has(Check::Uninit)) {
-            uninit::copy(self, &allocation, run, source.as_ref().map(|(allocation, run)| (allocation, run.start)));
+        if checks.has(Check::Uninit) {
+            uninit::copy(findings, self, target.as_ref(), source.as_ref());
         }
     }
 }

@@ -45,8 +45,12 @@ pub fn constant_buffers(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
 }
 
 pub fn allocation(context: &Context, allocation: &Allocation) -> String {
+    named_by(context, allocation, argument_for(context, allocation))
+}
+
+fn named_by(context: &Context, allocation: &Allocation, argument: Option<usize>) -> String {
     let (size, purpose) = (allocation.size, &allocation.purpose);
-    let argument = argument_for(context, allocation).map(|index| (index, argument_name(context, index)));
+    let argument = argument.map(|index| (index, argument_name(context, index)));
     let argument = argument.or(purpose.argument.map(|index| (index as usize, None)));
     match (argument, purpose.name.as_deref(), purpose.kind) {
         (.., AllocationKind::Code) => "the code object's constants and variables".into(),
@@ -74,8 +78,27 @@ pub fn place(context: &Context, memory: Option<&Arc<Allocation>>, address: u64) 
         .filter(|symbol| symbol.kind == SymbolKind::Data)
     {
         Some(symbol) => format!("byte {} of {}", offset - symbol.address, variable(symbol)),
-        None => format!("byte {offset} of {}", allocation(context, memory)),
+        None => match pointer_before(context, memory, address) {
+            Some((index, pointer)) if pointer != memory.address => {
+                let argument = match argument_name(context, index) {
+                    Some(name) => format!("`{name}` (argument {index}, "),
+                    None => format!("argument {index} ("),
+                };
+                let start = pointer - memory.address;
+                format!("byte {} of {argument}from byte {start} of a buffer of {})", address - pointer, memory.size)
+            }
+            Some((index, _)) => format!("byte {offset} of {}", named_by(context, memory, Some(index))),
+            None => format!("byte {offset} of {}", allocation(context, memory)),
+        },
     }
+}
+
+/// Several arguments may point into one workspace. This gives the one that is nearest below `address`, with its value.
+fn pointer_before(context: &Context, memory: &Allocation, address: u64) -> Option<(usize, u64)> {
+    let pointers = pointers(&context.findings, &context.dispatch);
+    let before = pointers.filter(|(.., pointer)| (memory.address..=address).contains(pointer));
+    let nearest = before.min_by_key(|&(_, argument, pointer)| (address - pointer, argument.size));
+    nearest.map(|(index, _, pointer)| (index, pointer))
 }
 
 pub fn bytes(count: u64) -> String {

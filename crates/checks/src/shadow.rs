@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use wavetrap_emulator::Allocation;
 
+use crate::uninit::HeldResults;
+
 /// An access that covers a whole line is noted once for all its words.
 pub const LINE: u64 = 64;
 pub const WORDS_IN_LINE: usize = LINE as usize / 4;
@@ -20,6 +22,7 @@ pub struct Shadow {
     /// Bytes with no mark are unwritten.
     pub is_blank: AtomicBool,
     pub has_marks: AtomicBool,
+    pub held: HeldResults,
     lines: usize,
     mapping: *mut u8,
 }
@@ -49,7 +52,8 @@ impl Shadow {
                 return Box::new(());
             }
             let is_blank = AtomicBool::new(!allocation.purpose.is_written);
-            Box::new(Shadow { origin, is_blank, has_marks: AtomicBool::new(false), lines, mapping: mapping.cast() })
+            let (has_marks, held) = Default::default();
+            Box::new(Shadow { origin, is_blank, has_marks, held, lines, mapping: mapping.cast() })
         });
         Shadow::of(allocation)
     }

@@ -46,6 +46,10 @@ impl Suppressions {
         (count > 0).then(|| format!("{count} finding{} suppressed", if count == 1 { " was" } else { "s were" }))
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn matches(&self, finding: &Finding) -> bool {
         if self.0.is_empty() {
             return false;

@@ -3,7 +3,7 @@
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
 //! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
 
-use wavetrap_emulator::{AddressSpace, At, Flow, Site};
+use wavetrap_emulator::{Access, AddressSpace, At, Flow, Site};
 use wavetrap_isa::Generation;
 use wavetrap_isa::op::{Counter, Op, Routing, Space, Use};
 use wavetrap_model::FindingKind;
@@ -68,13 +68,19 @@ struct Load {
     destination: Use,
     filter: Filter,
     lanes: u64,
-    /// By counter; 0 where it needs no wait.
+    /// By counter; 0 where it needs no wait. A flat load needs only those of the memories that it touches.
     tickets: [u32; 4],
-    /// The queues that it joined. A flat load joins two, and needs only those of the memories that it touches.
-    queues: u8,
 }
 
 impl Load {
+    /// The first register that it writes and `usage` names too.
+    fn shared_register(&self, usage: &Use) -> Option<usize> {
+        let used = registers::numbers(usage);
+        let loaded = registers::numbers(&self.destination);
+        let first = used.start.max(loaded.start);
+        (first < used.end.min(loaded.end) && usage.bits & self.destination.bits != 0).then_some(first)
+    }
+
     #[inline(always)]
     fn missing(&self, flight: &Flight) -> impl Iterator<Item = Counter> {
         Counter::ALL.into_iter().filter(move |&counter| self.tickets[counter as usize] > flight.settled(counter))
@@ -111,15 +117,26 @@ impl Pending {
         if self.loads.len() == MOST_PENDING {
             self.loads.remove(0);
         }
-        self.loads.push(Load { pc: at.site.pc, destination, filter: plan.written, lanes, tickets, queues });
+        self.loads.push(Load { pc: at.site.pc, destination, filter: plan.written, lanes, tickets });
         self.filter.add(&plan.written);
     }
 
-    pub fn flat_access(&mut self, at: At, space: AddressSpace, flight: &Flight) {
-        let counter = if space == AddressSpace::Lds { Counter::Lds } else { Counter::VectorLoad };
-        if let Some(load) = self.loads.last_mut().filter(|load| load.pc == at.site.pc) {
-            load.tickets[counter as usize] = flight.newest(counter);
+    /// Only now is it known which memory these lanes of a flat load touch, and so which queue they are in.
+    pub fn flat_access(&mut self, context: &Context, at: At, access: &Access, flight: &Flight) -> Flow {
+        let counter = if access.space == AddressSpace::Lds { Counter::Lds } else { Counter::VectorLoad };
+        let Some((own, earlier)) = self.loads.split_last_mut().filter(|(load, _)| load.pc == at.site.pc) else {
+            return Flow::Continue;
+        };
+        own.tickets[counter as usize] = flight.newest(counter);
+        let mut flow = Flow::Continue;
+        for load in earlier {
+            let Some(register) = load.shared_register(&own.destination) else { continue };
+            if access.lanes & load.lanes != 0 && load.missing(flight).any(|other| other != counter) {
+                flow = flow.max(report(context, at, load, register, false, flight));
+                load.lanes = 0;
+            }
         }
+        flow
     }
 
     /// Forgets the loads that have landed.
@@ -139,14 +156,10 @@ impl Pending {
             effects.reads.iter().map(|usage| (usage, true)).chain(effects.writes.iter().map(|usage| (usage, false)));
         let mut flow = Flow::Continue;
         for (usage, is_read) in uses {
-            let used = registers::numbers(usage);
             for load in &mut self.loads {
-                let loaded = registers::numbers(&load.destination);
-                let register = used.start.max(loaded.start);
-                let overlaps = register < used.end.min(loaded.end) && usage.bits & load.destination.bits != 0;
-                // Two loads of one queue land in order.
-                let follows = !is_read && queues & load.queues & !(1 << Counter::Scalar as u8) != 0;
-                if overlaps && !follows && lanes & load.lanes != 0 && load.missing(flight).next().is_some() {
+                let Some(register) = load.shared_register(usage) else { continue };
+                let is_overwritten_later = |counter| !is_read && lands_in_order(at, queues, counter);
+                if lanes & load.lanes != 0 && !load.missing(flight).all(is_overwritten_later) {
                     flow = flow.max(report(context, at, load, register, is_read, flight));
                     // One wait mends all later uses, so they are not reported.
                     load.lanes = 0;
@@ -155,6 +168,17 @@ impl Pending {
         }
         flow
     }
+}
+
+/// Whether a load that joins `queues` writes its register after the earlier loads that `counter` counts.
+fn lands_in_order(at: At, queues: u8, counter: Counter) -> bool {
+    let is_ordered = match counter {
+        Counter::Scalar => false,
+        // gfx12 counts its loads in order, but may write their registers in any.
+        Counter::VectorLoad => at.site.instruction.target.generation() < Generation::Gfx12,
+        _ => true,
+    };
+    is_ordered && queues >> counter as u8 & 1 != 0
 }
 
 #[cold]

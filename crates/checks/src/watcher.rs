@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use wavetrap_emulator::{
     Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Stretch, Wave,
 };
-use wavetrap_isa::op::{Control, Op, Space};
+use wavetrap_isa::op::{Action, Control, Op, Routing, Space};
 use wavetrap_model::Related;
 
 use crate::flight::{self, Flight};
 use crate::races::{self, Races};
 use crate::runs::Runs;
-use crate::uninit::{self, Marks, PrivateMarks, Uninit};
-use crate::{Check, Context, barriers, variables, waits};
+use crate::uninit::{self, Marks, PrivateMarks, State, Uninit};
+use crate::{Check, Context, Rule, barriers, past_lds, variables, waits};
 
 struct Plan {
     queues: u8,
@@ -36,6 +36,7 @@ struct WaveState {
     pending: waits::Pending,
     skipped: barriers::Skipped,
     uninit: uninit::WaveState,
+    copies: uninit::Copies,
 }
 
 #[derive(Default)]
@@ -133,7 +134,7 @@ impl Watcher {
         }
         if context.checks.has(Check::Uninit) {
             flow = flow.max(self.uninit.instruction(context, at, &plan.uninit, &mut wave.uninit));
-            flow = flow.max(uninit::check_copies(context, at));
+            wave.copies.note(at);
         }
         if plan.queues != 0 {
             wave.flight.issue(plan.queues);
@@ -163,12 +164,11 @@ impl Watcher {
             Control::WriteBack => group.races.write_back(index),
             Control::BarrierWait => group.races.pass(index),
             _ => {
-                group.races.arrive(&context.model, index, Some(&wave.flight));
+                group.races.arrive_at(&context.model, index, at.site.pc, &wave.flight);
                 if op == Control::Barrier {
                     group.races.pass(index);
                 }
-                // GCC's EXEC says how wide the next instruction is, and not which work-items run.
-                if context.checks.has(Check::Barriers) && !context.is_from_gcc {
+                if context.checks.has(Check::Barriers) {
                     return wave.skipped.arrive(context, at, &mut group.meetings);
                 }
             }
@@ -189,16 +189,35 @@ impl Watcher {
         self.uninit.access(context, at, &mut self.waves[at.wave.slot].uninit.table, (access, &self.runs.runs), marks)
     }
 
-    /// A wave that is not checked still writes what checked ones read.
-    fn note_unchecked(&mut self, access: &Access) {
-        let Some(allocation) = access.allocation.filter(|_| access.writes() && self.context.follows_writes) else {
+    /// A wave whose values are not followed still writes what others read, and reads what they have left.
+    fn note_unfollowed(&mut self, access: &Access) {
+        let context = &*self.context;
+        let Some(allocation) = access.allocation.filter(|_| context.follows_writes) else { return };
+        if let Some(shadow) = uninit::with_held(allocation).filter(|_| access.action != Action::Store) {
+            self.runs.split(access);
+            uninit::report_held(&context.findings, shadow, &self.runs.runs, uninit::LEAVES_SIGHT);
+        }
+        if !access.writes() {
             return;
-        };
-        let mut marks = Marks::of(&self.context.ledger, allocation, false);
+        }
+        let mut marks = Marks::of(&context.ledger, allocation, false);
         if !matches!(marks, Marks::Untracked) {
             self.runs.split(access);
-            self.runs.runs.iter().for_each(|run| marks.fill(run.start, run.end, uninit::WRITTEN));
+            self.runs.runs.iter().for_each(|run| marks.fill(run.start, run.end, State::Written));
         }
+    }
+
+    /// Whether an access past LDS is no finding, or none so far.
+    fn may_miss_lds(&mut self, at: At, stray: &Stray) -> bool {
+        let context = &*self.context;
+        if context.checks.has(Check::LdsOverreads) {
+            return false;
+        } else if past_lds::is_meant_to_miss(context, at, stray) {
+            context.excuse(Rule::LdsSwitchedOff);
+            return true;
+        }
+        let wave = &mut self.waves[at.wave.slot];
+        wave.is_checked && self.follows_values && self.uninit.hold_read(context, at, &mut wave.uninit.table, stray)
     }
 }
 
@@ -231,9 +250,11 @@ impl Observer for Watcher {
             *address = wave.scratch.as_ref().map_or(0, |stack| stack.address);
             marks.clear();
             let state = &mut self.waves[wave.slot];
-            (state.flight, state.uninit.is_indexing) = (Flight::default(), false);
+            (state.flight, state.uninit.is_indexing) =
+                (Flight::new(context.dispatch.kernel.target().generation()), false);
             state.pending.reset();
             state.skipped.reset();
+            state.copies = Default::default();
             state.uninit.table.reset(&context.dispatch, wave);
         }
     }
@@ -278,11 +299,11 @@ impl Observer for Watcher {
         }
         let (wave, checks) = (&mut self.waves[at.wave.slot], self.context.checks);
         if !wave.is_checked {
-            self.note_unchecked(access);
+            self.note_unfollowed(access);
             return flow;
         }
         if matches!(at.site.op, Op::Memory(op) if op.space == Space::Flat) {
-            wave.pending.flat_access(at, access.space, &wave.flight);
+            flow = flow.max(wave.pending.flat_access(&self.context, at, access, &wave.flight));
         }
         if access.space == AddressSpace::Scratch {
             // Each dword of the lanes' data is an access of its own.
@@ -301,6 +322,9 @@ impl Observer for Watcher {
         {
             return flow;
         }
+        if kind != Some(AllocationKind::Scratch) && at.site.effects.routing != Routing::Scalar {
+            wave.skipped.note_access(access.lanes);
+        }
         if !access.writes() && access.allocation.is_some_and(|memory| self.context.is_constant(memory)) {
             return flow;
         }
@@ -316,7 +340,10 @@ impl Observer for Watcher {
     }
 
     fn stray(&mut self, at: At, stray: &Stray) -> Flow {
-        if self.is_muted() { Flow::Continue } else { self.context.bounds.stray(&self.context, at, stray) }
+        if self.is_muted() || stray.space == AddressSpace::Lds && self.may_miss_lds(at, stray) {
+            return Flow::Continue;
+        }
+        self.context.bounds.stray(&self.context, at, stray)
     }
 
     fn barrier_released(&mut self, group: &Group) {
@@ -330,8 +357,12 @@ impl Observer for Watcher {
         if self.is_muted() || !self.waves[wave.slot].is_checked {
             return;
         }
+        self.waves[wave.slot].copies.report(&self.context, group, wave);
         let state = &mut self.groups[group.slot];
         state.races.arrive(&self.context.model, wave.id.index as usize, None);
+        if group.live_waves() == 0 {
+            state.races.unused_reads.excuse(&self.context);
+        }
         if group.live_waves() == 0 && state.races.has_raced {
             state.meetings.explain_race(&self.context, group, wave);
         }

@@ -7,8 +7,8 @@ use wavetrap_isa::op::Op;
 use wavetrap_isa::{Instruction, Target, TargetId};
 
 use crate::elf::Elf;
-use crate::{DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
-use crate::{debug, kernel, loader, metadata, names};
+use crate::{Compiler, DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
+use crate::{compiler, debug, kernel, loader, metadata, names};
 
 /// Owns its bytes. Share it between threads in an `Arc`.
 pub struct CodeObject {
@@ -27,6 +27,7 @@ pub struct CodeObject {
     sections: Vec<Section>,
     segments: Vec<Segment>,
     debug_info: OnceLock<DebugInfo>,
+    compiler: OnceLock<Compiler>,
 }
 
 /// The file's bytes from `address` to the end of the section that holds it.
@@ -56,6 +57,7 @@ impl CodeObject {
             sections: elf.sections()?,
             segments: elf.segments()?,
             debug_info: OnceLock::new(),
+            compiler: OnceLock::new(),
             bytes: bytes.clone(),
         })
     }
@@ -84,6 +86,10 @@ impl CodeObject {
     pub fn operation(&self, instruction: &Instruction) -> Op {
         let operation = Op::of(instruction);
         if self.settings().sramecc == Some(true) { operation.with_ecc() } else { operation }
+    }
+
+    pub fn compiler(&self) -> Compiler {
+        *self.compiler.get_or_init(|| compiler::identify(self))
     }
 
     /// The code object version, 3 to 6.

@@ -26,6 +26,7 @@ impl Device {
     /// To be called before the copy's completion is signalled. Either address may be in the host's own memory.
     pub fn copied(&self, stream: &mut Stream, target: u64, source: u64, bytes: u64) {
         self.ledger.copy(&self.findings, self.options.checks, stream, target, Some(source), bytes);
+        self.save_late_capture();
     }
 
     pub fn filled(&self, stream: &mut Stream, target: u64, bytes: u64) {

@@ -281,8 +281,11 @@ impl Job {
         self.finish_printing();
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());
         self.device.findings.end_dispatch();
-        if let Some(draft) = self.draft.take().filter(|_| self.device.findings.count() > self.earlier_findings) {
-            self.device.save_capture(draft);
+        self.device.save_late_capture();
+        match self.draft.take() {
+            Some(draft) if self.device.findings.count() > self.earlier_findings => self.device.save_capture(draft),
+            Some(draft) => self.device.keep_draft(draft, self.checkers.late_finding()),
+            None => {}
         }
         self.list_approximate_instructions();
         self.device.history().dispatches.push(self.record());

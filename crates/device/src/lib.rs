@@ -29,11 +29,11 @@ use std::time::Duration;
 pub use breakpoints::Place;
 pub use error::Error;
 pub use job::Job;
-pub use selection::is_housekeeping;
 use serde::{Deserialize, Serialize};
 pub use statistics::StatisticsOptions;
-pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Stream, Suppressions, Timeline};
+pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
 use wavetrap_checks::{Findings, Ledger, Locator};
+pub use wavetrap_code::is_housekeeping;
 pub use wavetrap_emulator::SimdLevel;
 use wavetrap_emulator::{Dispatch, Memory};
 use wavetrap_model::{Report, Snapshot};
@@ -202,6 +202,7 @@ impl Device {
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),
             seed: self.options.seed,
             captures: self.captures.saved(),
+            excused: self.findings.excuses.list(),
             notes: history
                 .notes
                 .iter()

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use wavetrap_code::{bare_name, has_tag_of};
+use wavetrap_code::{bare_name, has_tag_of, is_housekeeping};
 use wavetrap_emulator::{Dispatch, Kernel};
 
 use crate::{Checks, Device, Options, Place};
@@ -31,13 +31,6 @@ impl Launches {
         }
         latest[&dispatch.queue].1
     }
-}
-
-/// The kernels with which HIP, GCC and LLVM set themselves up and copy memory. They do not show that the program's
-/// own code reached the device.
-pub fn is_housekeeping(kernel: &str) -> bool {
-    kernel.starts_with("__amd_rocclr_")
-        || ["_init_array", "_fini_array", "amdgcn.device.init", "amdgcn.device.fini"].contains(&kernel)
 }
 
 impl Device {

@@ -1,9 +1,11 @@
 //! What a checked run found: the document behind `--report`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
+
+use wavetrap_code::without_template_arguments;
 
 use crate::{Finding, Location};
 
@@ -28,6 +30,16 @@ pub struct Report {
     pub notes: Vec<String>,
     /// The dispatches that were saved to be run again.
     pub captures: Vec<SavedCapture>,
+    /// The exceptions that the checks made.
+    pub excused: Vec<Excused>,
+}
+
+/// How often a check held back because of one rule.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Excused {
+    pub rule: String,
+    pub count: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,15 +94,31 @@ impl From<serde_json::Error> for ReportError {
 }
 
 /// What stays the same from one process or machine to the next: no address, and no folder.
-fn place(location: &Location) -> (Option<String>, Option<String>, Option<u64>) {
-    let file = location.file.as_ref().and_then(|file| file.rsplit('/').next()).map(String::from);
-    (file, location.function.clone().or(location.symbol.clone()), location.line.map(u64::from).or(location.offset))
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Place {
+    Line(String, u32),
+    /// For code with no line information.
+    Function(Option<String>),
+}
+
+fn place(location: &Location) -> Place {
+    match (&location.file, location.line) {
+        (Some(file), Some(line)) => Place::Line(file.rsplit('/').next().unwrap_or(file).into(), line),
+        _ => Place::Function(location.symbol.as_deref().map(template_name)),
+    }
+}
+
+/// The same for all instances of a template: `ns::f`, for `void ns::f<int>(int*)`.
+fn template_name(kernel: &str) -> String {
+    let name = without_template_arguments(kernel).replace("(anonymous namespace)", "");
+    name.split('(').next().and_then(|name| name.split_whitespace().next_back()).unwrap_or_default().into()
 }
 
 impl Report {
     /// One finding for each cause, with the counts added up. The checks are those that ran everywhere.
     pub fn merge(reports: Vec<Report>) -> Report {
         let (mut merged, mut causes, mut notes) = (Report::default(), HashMap::new(), HashSet::new());
+        let mut excused = BTreeMap::new();
         for (number, report) in reports.into_iter().enumerate() {
             if number == 0 {
                 (merged.checks, merged.seed) = (report.checks.clone(), report.seed);
@@ -99,6 +127,10 @@ impl Report {
             merged.seed = merged.seed.filter(|_| merged.seed == report.seed);
             merged.dispatches.extend(report.dispatches);
             merged.captures.extend(report.captures);
+            for Excused { rule, count } in report.excused {
+                let total: &mut u64 = excused.entry(rule).or_default();
+                *total = total.saturating_add(count);
+            }
             merged.approximate_instructions.extend(report.approximate_instructions);
             merged.notes.extend(report.notes.into_iter().filter(|note| notes.insert(note.clone())));
             let mut repeats = HashMap::new();
@@ -107,7 +139,7 @@ impl Report {
                 let mut places: Vec<_> = others.chain([&finding.location]).map(place).collect();
                 places.sort();
                 // One report may have several findings on a line, such as for two buffers.
-                let cause = (finding.kind, finding.kernel.clone(), places);
+                let cause = (finding.kind, finding.kernel.as_deref().map(template_name), places);
                 let repeat = *repeats.entry(cause.clone()).and_modify(|count| *count += 1).or_insert(0);
                 let index = *causes.entry((cause, repeat)).or_insert(merged.findings.len());
                 match merged.findings.get_mut(index) {
@@ -119,6 +151,7 @@ impl Report {
                 }
             }
         }
+        merged.excused = excused.into_iter().map(|(rule, count)| Excused { rule, count }).collect();
         merged.approximate_instructions.sort();
         merged.approximate_instructions.dedup();
         merged

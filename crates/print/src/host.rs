@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use wavetrap_code::{CodeObject, PrintfFormat, ValueKind};
+use wavetrap_code::{Compiler, PrintfFormat, ValueKind};
 use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError, Program};
 use wavetrap_isa::WaveSize;
 
@@ -25,11 +25,6 @@ pub struct Host {
     buffer: Option<Buffer>,
     hostcall: Option<Hostcall>,
     heap_tables: Option<Region>,
-}
-
-/// GCC's start-up code brings these two kernels.
-pub fn is_from_gcc(code: &CodeObject) -> bool {
-    ["_init_array", "_fini_array"].iter().all(|name| code.kernels().iter().any(|kernel| kernel.name == *name))
 }
 
 pub(crate) fn argument_offset(kernel: &Kernel, kind: ValueKind) -> Option<u64> {
@@ -92,8 +87,8 @@ impl Host {
 
     /// Takes over the ring that GCC's own runtime gave to a dispatch, if there is one.
     pub fn adopt_ring(memory: &Memory, dispatch: &Dispatch) -> Host {
-        let address =
-            pointer_argument(memory, dispatch, RING_ARGUMENT).filter(|_| is_from_gcc(&dispatch.kernel.program.code));
+        let address = pointer_argument(memory, dispatch, RING_ARGUMENT)
+            .filter(|_| dispatch.kernel.program.code.compiler() == Compiler::Gcc);
         Host { ring: address.and_then(|address| Ring::adopt(memory, address)), ..Host::default() }
     }
 

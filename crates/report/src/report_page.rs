@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use wavetrap_model::{Dispatch, Finding, Report};
+use wavetrap_model::{Dispatch, Excused, Finding, Report};
 
 use crate::html::{Page, escape};
 use crate::{Style, Tone, finding};
@@ -16,6 +16,7 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         writeln!(out, "<h1 class=\"{}\">{outcome}</h1>\n<p class=\"muted\">{}</p>", class(tone), escape(&extent))?;
         finding::notes(report).iter().try_for_each(|note| writeln!(out, "<p>Note: {}</p>", escape(note)))?;
         report.findings.iter().try_for_each(|finding| write_finding(out, finding))?;
+        write_excused(out, &report.excused)?;
         write_dispatches(out, &report.dispatches)
     })
 }
@@ -39,6 +40,17 @@ pub(crate) fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Resul
     )?;
     String::from_utf8_lossy(&text).lines().skip(1).try_for_each(|line| writeln!(out, "{}", escape(line)))?;
     writeln!(out, "</pre>\n</section>")
+}
+
+fn write_excused(out: &mut dyn Write, excused: &[Excused]) -> io::Result<()> {
+    if excused.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "<section class=\"card\">\n<h2>Excused</h2>\n<table>\n<tr><th>Rule<th class=\"number\">Times")?;
+    for Excused { rule, count } in excused {
+        writeln!(out, "<tr><td><code>{}</code><td class=\"number\">{count}", escape(rule))?;
+    }
+    writeln!(out, "</table>\n</section>")
 }
 
 fn write_dispatches(out: &mut dyn Write, dispatches: &[Dispatch]) -> io::Result<()> {

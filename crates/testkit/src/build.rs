@@ -121,7 +121,9 @@ impl Build {
         (self, &defaults, HEADERS, &*VERSION).hash(&mut hasher);
         let folder = repository().join(format!("target/test-builds/{:016x}", hasher.finish()));
         let output = folder.join(output_name);
-        if output.exists() {
+        if let Ok(file) = fs::File::open(&output) {
+            // wavetrap distrusts source that is newer than its build, as it is after a checkout.
+            file.set_modified(std::time::SystemTime::now()).expect("target/ is writable");
             return output;
         }
         // Tests run side by side, so each file appears whole or not at all.

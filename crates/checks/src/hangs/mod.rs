@@ -12,18 +12,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::{Execution, Group, Wave, WaveId, WaveState};
-use wavetrap_isa::Sreg;
-use wavetrap_isa::op::{Control, Effects, Op, Register};
+use wavetrap_code::Compiler;
+use wavetrap_emulator::{AllocationKind, Execution, Group, Wave, WaveId, WaveState};
+use wavetrap_isa::op::Control;
 use wavetrap_model::{Address, Finding, FindingKind, LaneMask};
 
 pub(crate) use probe::Probe;
 
-use crate::code::Code;
 use crate::races::last_writer;
 use crate::watcher::Watcher;
 use crate::{Cause, Check, Checkers, Context, Occurrence, names};
-use orbit::{Orbit, Span};
+use orbit::{Orbit, Poll, Span};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// How long a blocked host's other threads get to launch a kernel, and to store to memory that they can see.
@@ -218,7 +217,10 @@ fn report(
     members: &Members,
     waiting_groups: u64,
 ) {
-    let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, poll.allocation.is_some()));
+    // A loop may also read tables of its code object, which only give it addresses.
+    let is_data =
+        |poll: &Poll| poll.allocation.as_ref().is_none_or(|memory| memory.purpose.kind != AllocationKind::Code);
+    let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, is_data(poll), poll.allocation.is_some()));
     let last = orbit.trace.iter().map(|step| step.pc).max().unwrap_or(wave.pc);
     let cause = Cause { kind: FindingKind::Deadlock, pc: poll.map_or(last, |poll| poll.pc), detail: 0 };
     let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: None };
@@ -239,7 +241,7 @@ fn report(
             };
         }
         let parked = LaneMask(wave.launched & !lanes);
-        if let Some(pc) = resumption(context, last).filter(|_| !parked.is_empty() && !context.is_from_gcc) {
+        if let Some(pc) = resumption(context, last).filter(|_| !parked.is_empty() && context.compiler != Compiler::Gcc) {
             let mut related = context.related("these lanes are parked until the others leave the loop, and would resume here".into(), pc);
             (related.wave, related.lanes) = (Some(wave.id.index), Some(parked));
             finding.related.push(related);
@@ -264,9 +266,10 @@ fn report(
 
 /// The first instruction after a loop that changes EXEC, or that ends the wave.
 fn resumption(context: &Context, last: u64) -> Option<u64> {
-    Code::around(context, last)?.starting_at(last).skip(1).take(256).find_map(|(pc, instruction, op)| {
-        let writes = Effects::of(&instruction, &op).writes;
-        let is_resumed = writes.iter().any(|usage| usage.first == Register::Scalar(Sreg::EXEC));
-        (op == Op::Control(Control::End)).then_some(pc).or(is_resumed.then_some(pc + u64::from(instruction.size)))
+    let place = context.place(last)?;
+    let steps = &place.function.steps;
+    (place.index + 1..steps.len()).find_map(|index| match steps[index].control() {
+        Some(Control::End) => Some(place.pc_of(index)),
+        _ => (steps[index - 1].writes_exec() && index > place.index + 1).then(|| place.pc_of(index)),
     })
 }

@@ -8,19 +8,20 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::Allocation;
+use wavetrap_code::Compiler;
+use wavetrap_emulator::{Access, Allocation};
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::Counter;
 use wavetrap_model::Related;
 
-use super::order::{Handed, Ledger, Offer, Turn};
+use super::order::{Handed, Ledger, Offer, StampedSite, Turn};
 use super::report::{Earlier, Reason, Verdict, report_copy};
-use super::spare::SpareReads;
 use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE};
-use super::{GroupState, Races, Visit, WaveState, is_checked};
+use super::unused::UnusedReads;
+use super::{GroupState, Races, Visit, WaveState, is_checked, unchanged};
 use crate::runs::{Run, Runs};
 use crate::shadow::{LINE, Shadow, WORDS_IN_LINE};
-use crate::{Check, Context, Findings, locked};
+use crate::{Check, Context, Findings, Rule, locked};
 
 /// The stamps of a word, and the bits of a line's flags.
 const WRITE: usize = 0;
@@ -115,6 +116,16 @@ fn writes_of(shadow: &Shadow, address: u64) -> (&AtomicU64, Stamp) {
     (own.unwrap_or(&shadow.line_stamps()[word / WORDS_IN_LINE][WRITE]), update)
 }
 
+/// Whether no store that may still be unordered has changed these bytes.
+pub(super) fn is_first_change(context: &Context, shadow: &Shadow, address: u64, bytes: u8) -> bool {
+    let is_harmless = |stamp: Stamp| {
+        let task =
+            (stamp.wide() >= context.turn.floor).then(|| context.ledger.unordered_task(&context.turn, stamp.wide()));
+        task.flatten().is_none_or(|task| task.site(stamp.site()).is_some_and(|site| site.changes_nothing))
+    };
+    (address & !3..address + u64::from(bytes)).step_by(4).all(|word| is_harmless(load(writes_of(shadow, word).0)))
+}
+
 pub fn forget(shadow: &Shadow) {
     for (line, flags) in shadow.line_flags().iter().enumerate() {
         let in_use = flags.load(Relaxed);
@@ -160,7 +171,7 @@ impl WaveState {
     /// With the stores that are in flight from before a barrier: its own, and those that the barrier needed.
     #[inline]
     fn offer(&self, context: &Context, index: usize) -> Offer {
-        let offer = Offer::at(self.time, context.is_from_gcc);
+        let offer = Offer::at(self.time, context.compiler == Compiler::Gcc);
         if self.passed == 0 || self.released >= Some((offer.time, offer.is_local)) {
             return offer;
         }
@@ -193,7 +204,7 @@ impl WaveState {
                 if std::mem::replace(&mut last, flag) != flag
                     && let Some(task) = context.ledger.unordered_task(&context.turn, flag.wide())
                 {
-                    let is_local = context.is_neighbour(flag.wide(), self.number) || context.is_from_gcc;
+                    let is_local = context.is_neighbour(flag.wide(), self.number) || context.compiler == Compiler::Gcc;
                     context.ledger.release(&task, flag.wide(), Offer::at(Time(flag.narrow()), is_local));
                     has_seen_flag = true;
                 }
@@ -236,8 +247,12 @@ impl Races {
         let counter = context.model.store_counter;
         // `free` hands a block on to its next owner, although on RDNA it does not wait for the stores to it.
         let mut frees = || {
-            let ask = || super::intent::is_in_allocator(&context.findings.locator, visit.at.site.pc);
-            kind.is_atomic() && *self.sites[visit.at.site.id].is_in_allocator.get_or_insert_with(ask)
+            let ask = || super::intent::is_in_allocator(context, visit.at.site.pc);
+            let frees = kind.is_atomic() && *self.sites[visit.at.site.id].is_in_allocator.get_or_insert_with(ask);
+            if frees {
+                context.excuse(Rule::DeviceHeap);
+            }
+            frees
         };
         if !kind.is_read()
             && !wave.has_dirty_lines
@@ -260,38 +275,70 @@ impl Races {
             wave.lds_before_flag = group.lds.ticket(visit.flight.newest(Counter::Lds));
         }
         wave.has_touched_global = true;
-        let site =
-            *self.sites[visit.at.site.id].number.get_or_insert_with(|| context.turn.task.site_number(visit.at.site.pc));
-        visit.stamp = Stamp::new(wave.number, wave.time.0, site, kind);
         if kind.is_store() {
             self.mark_storing(context, true);
+        } else {
+            group.buffers_read.add(allocation);
         }
-        let (wave, mut has_seen_flag, mut has_raced, mut last) = (&*wave, false, false, (Stamp(0), Verdict::Ordered));
-        for run in &runs.runs {
-            touch(shadow, run, visit.stamp, context.turn.floor, |old, place, bytes| {
-                if old != last.0 || last.1 == Verdict::Agrees {
-                    last = (old, self.global_pair(visit, (wave, &mut group.spare_reads), old, place, bytes));
-                    has_seen_flag |= old.kind().is_atomic();
-                    has_raced |= last.1 == Verdict::Race;
-                }
-                last.1
-            });
+        if kind == Kind::Write && context.dispatch.group_count() > 1 && !context.checks.has(Check::HarmlessRaces) {
+            let unchanged = unchanged::lanes(visit, allocation, shadow, group.buffers_read);
+            if unchanged != 0 {
+                return self.stamp_in_two(visit, group, shadow, unchanged);
+            }
         }
+        let mut has_seen_flag = self.stamp_runs(visit, group, shadow, runs);
         if visit.synchronises {
-            has_seen_flag |= wave.read_flags(context, shadow, &runs.runs);
+            has_seen_flag |= group.waves[visit.index].read_flags(context, shadow, &runs.runs);
             let (group, index, returns) = (visit.at.group.slot, visit.index, visit.access.destination != Operand::None);
             let (allocation, runs) = (allocation.clone(), runs.runs.clone());
             let has_seen_flag = has_seen_flag || self.unfinished.as_ref().is_some_and(|part| part.has_seen_flag);
             self.unfinished = Some(Unfinished { group, index, allocation, runs, has_seen_flag, returns });
         }
-        group.has_raced |= has_raced;
+    }
+
+    /// Compares the access with the stamps on its bytes, and leaves its own. Gives whether it met an atomic.
+    #[inline(always)]
+    fn stamp_runs(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &Runs) -> bool {
+        let context = visit.context;
+        let wave = &group.waves[visit.index];
+        let site = StampedSite { pc: visit.at.site.pc, changes_nothing: visit.changes_nothing };
+        let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing)];
+        let number = *number.get_or_insert_with(|| context.turn.task.site_number(site));
+        visit.stamp = Stamp::new(wave.number, wave.time.0, number, visit.stamp.kind());
+        let mut has_seen_flag = false;
+        // Neighbouring words mostly hold the same stamp.
+        let mut last = (Stamp(0), Verdict::Ordered);
+        for run in &runs.runs {
+            touch(shadow, run, visit.stamp, context.turn.floor, |old, place, bytes| {
+                if old != last.0 || last.1 == Verdict::Agrees {
+                    last = (old, self.global_pair(visit, (wave, &mut group.unused_reads), old, place, bytes));
+                    has_seen_flag |= old.kind().is_atomic();
+                    group.has_raced |= last.1 == Verdict::Race;
+                }
+                last.1
+            });
+        }
+        has_seen_flag
+    }
+
+    /// Stamps a store's `unchanged` lanes and its others apart.
+    #[inline(never)]
+    fn stamp_in_two(&mut self, visit: &Visit, group: &mut GroupState, shadow: &Shadow, unchanged: u64) {
+        let mut runs = Runs::default();
+        for (lanes, changes_nothing) in [(unchanged, true), (visit.access.lanes & !unchanged, false)] {
+            if lanes != 0 {
+                let access = Access { lanes, ..*visit.access };
+                runs.split(&access);
+                self.stamp_runs(&mut Visit { access: &access, changes_nothing, ..*visit }, group, shadow, &runs);
+            }
+        }
     }
 
     #[inline(always)]
     fn global_pair(
         &mut self,
         visit: &mut Visit,
-        (wave, spare): (&WaveState, &mut SpareReads),
+        (wave, unused): (&WaveState, &mut UnusedReads),
         old: Stamp,
         place: u64,
         bytes: u64,
@@ -306,7 +353,12 @@ impl Races {
             }
             reason = Reason::InFlight(context.model.store_counter);
         }
-        if !old.kind().clashes_with(visit.stamp.kind(), context.model.stores_are_marked && !is_neighbour) {
+        let is_swap_with_plain = old.kind().is_swap_with_plain(visit.stamp.kind());
+        if is_swap_with_plain {
+            context.excuse(Rule::SwapWithPlain);
+        }
+        let stores_are_marked = context.model.stores_are_marked && !is_neighbour;
+        if is_swap_with_plain || !old.kind().clashes_with(visit.stamp.kind(), stores_are_marked) {
             let is_old = !context.turn.task.waves.contains(&old.wide()) && old.kind().is_read();
             return if is_old && context.ledger.unordered_task(&context.turn, old.wide()).is_none() {
                 Verdict::Ordered
@@ -314,39 +366,41 @@ impl Races {
                 Verdict::Harmless
             };
         }
-        self.global_clash(visit, (wave, spare), (old, place, bytes), reason)
+        self.global_clash(visit, (wave, unused), (old, place, bytes), reason)
     }
 
     #[inline(never)]
     fn global_clash(
         &mut self,
         visit: &mut Visit,
-        (wave, spare): (&WaveState, &mut SpareReads),
+        (wave, unused): (&WaveState, &mut UnusedReads),
         (old, place, bytes): (Stamp, u64, u64),
         mut reason: Reason,
     ) -> Verdict {
         let context = visit.context;
         let Some(task) = context.ledger.unordered_task(&context.turn, old.wide()) else { return Verdict::Ordered };
         let is_neighbour = context.is_neighbour(old.wide(), wave.number);
-        let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour && !context.is_from_gcc;
+        let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour;
         let is_host_visible = visit.access.allocation.is_some_and(|memory| memory.is_host_visible());
         match if wave.knows.seen == 0 { Handed::No } else { task.handed(old, wave.knows.seen, !is_host_visible) } {
             Handed::No if !Arc::ptr_eq(&task, &context.turn.task) => reason = Reason::NoEvent,
             Handed::No => {}
             Handed::InFlight if !is_neighbour => reason = Reason::NoRelease,
+            _ if context.compiler == Compiler::Gcc && !is_neighbour => {
+                context.excuse(Rule::GccFences);
+                return Verdict::Ordered;
+            }
             _ if needs_fresh_cache && !wave.knows.has_invalidated => reason = Reason::NoAcquire,
             _ => return Verdict::Ordered,
         }
         let is_hosts = wave.talks_to_host && is_host_visible;
         // A copy can be how the host raises a flag.
         if is_hosts || task.dispatch.is_none() && visit.synchronises {
+            context.excuse(Rule::HostOrders);
             return Verdict::Harmless;
         }
         let earlier = Earlier::in_task(old, task, place, bytes);
-        if matches!(reason, Reason::NoBarrier) && self.hold_spare_read(visit, spare, &earlier) {
-            return Verdict::Harmless;
-        }
-        self.judge(visit, &earlier, reason, context.model.stores_are_marked && !is_neighbour)
+        self.judge(visit, unused, &earlier, reason, context.model.stores_are_marked && !is_neighbour)
     }
 
     pub(super) fn mark_storing(&mut self, context: &Context, is_storing: bool) {

@@ -1,121 +1,100 @@
-//! Whether an access that looks plain was atomic in the source.
+//! Whether an access that looks plain was meant to meet other waves' accesses.
 //!
-//! This is asked only of the two sides of a would-be race. There are two signs. The source names an atomic load or
-//! store at the instruction's column. Or the instruction polls: a compiler would have hoisted a plain load out of a loop
-//! that reads one address and writes nothing.
+//! This is asked only of the two sides of a would-be race. The code's own flow answers it for a load that polls. For
+//! anything else it takes a rule of the policy.
 
-use std::collections::{HashSet, VecDeque};
-
+use wavetrap_analysis::Polling;
+use wavetrap_code::Compiler;
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::{Action, BranchIf, Control, Effects, Op, Role, Space};
+use wavetrap_isa::op::Action;
 
-use super::Spelling;
-use crate::code::{Code, branch_target};
-use crate::{Context, Locator, registers};
+use super::stamp::Kind;
+use super::{Races, spelling};
+use crate::Context;
+use crate::code::Place;
+use crate::policy::Rule;
 
-/// How many instructions are searched for a way back to the load.
-const LONGEST_SEARCH: usize = 400;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Intent {
-    Plain,
-    Atomic,
-    /// Its loop sets its address anew, as unoptimised code does. It polls if the address stays the same.
-    MayPoll {
-        uses_stack: bool,
-    },
+#[derive(Clone, Copy)]
+pub struct Intent {
+    polling: Polling,
+    /// Its cache bits take it past the compute unit's own cache.
+    bypasses_cache: bool,
+    /// The rule by which it counts as atomic, if there is one.
+    rule: Option<Rule>,
 }
 
 impl Intent {
-    pub fn of(context: &Context, pc: u64) -> Intent {
-        let (locator, Some(code)) = (&context.findings.locator, Code::around(context, pc)) else {
-            return Intent::Plain;
+    const PLAIN: Intent = Intent { polling: Polling::No, bypasses_cache: false, rule: None };
+
+    fn of(context: &Context, pc: u64) -> Intent {
+        context.ledger.code.intents.ask(context, pc, Intent::PLAIN, |place| Intent::read(context, pc, place))
+    }
+
+    fn read(context: &Context, pc: u64, place: &Place) -> Intent {
+        let step = &place.function.steps[place.index];
+        let (Some(instruction), Some(memory)) = (step.instruction, step.memory()) else { return Intent::PLAIN };
+        let polling = match instruction.dst {
+            Operand::None => Polling::No,
+            _ => place.function.polling(&place.program.code, place.index),
         };
-        let Some((instruction, Op::Memory(memory))) = code.at(pc) else { return Intent::Plain };
-        let is_load_or_store = !matches!(memory.action, Action::Atomic(..));
-        if is_load_or_store && Spelling::of(context, pc, memory.action) == Spelling::Atomic
-            || is_in_runtime(locator, pc)
-        {
-            return Intent::Atomic;
-        } else if instruction.dst == Operand::None {
-            return Intent::Plain;
-        }
-        if code.polls(pc) {
-            return Intent::Atomic;
-        }
-        // Compilers peel the first test off a loop.
-        let place = |pc: u64| locator.frames(pc, &[]).first().and_then(|frame| frame.line.zip(frame.column));
-        let is_twin = |other: u64| {
-            code.at(other).is_some_and(|(twin, _)| {
-                let is_same_address = twin.addressing == instruction.addressing && place(pc).is_none();
-                twin.mnemonic == instruction.mnemonic
-                    && (is_same_address || place(pc).is_some() && place(pc) == place(other))
-            })
+        let spelled = match memory.action {
+            Action::Atomic(..) => None,
+            action => spelling::atomic_by(context, pc, action),
         };
-        let reached = code.reach(pc, &[], true);
-        let is_stack = |&pc: &u64| matches!(code.at(pc), Some((_, Op::Memory(op))) if matches!(op.space, Space::Scratch | Space::Buffer));
-        if reached.iter().any(|&other| is_twin(other) && code.polls(other)) {
-            Intent::Atomic
-        } else if reached.contains(&pc) {
-            Intent::MayPoll { uses_stack: reached.iter().any(is_stack) }
-        } else {
-            Intent::Plain
-        }
+        let cache = instruction.addressing.cache;
+        let bypasses_cache = cache.glc || cache.scc || cache.scope != 0;
+        Intent { polling, bypasses_cache, rule: spelled.or_else(|| runtime_rule(context, pc)) }
     }
 }
 
-/// libgomp, newlib's heap lock and HIP's `malloc` peek at shared words without a lock, on purpose.
-fn is_in_runtime(locator: &Locator, pc: u64) -> bool {
-    let file = locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
-    (file.contains("/libgomp/") || file.contains("/newlib/libc/machine/")) && !file.contains("/testsuite/")
-        || is_in_allocator(locator, pc)
+fn runtime_rule(context: &Context, pc: u64) -> Option<Rule> {
+    let file = context.findings.locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
+    let is_in_library = file.contains("/libgomp/") || file.contains("/newlib/libc/machine/");
+    if context.compiler == Compiler::Gcc && is_in_library && !file.contains("/testsuite/") {
+        return Some(Rule::GccRuntime);
+    }
+    is_in_allocator(context, pc).then_some(Rule::DeviceHeap)
 }
 
 /// In the device library's `malloc` or `free`.
-pub fn is_in_allocator(locator: &Locator, pc: u64) -> bool {
-    let Some(program) = locator.memory.program_at(pc) else { return false };
+pub fn is_in_allocator(context: &Context, pc: u64) -> bool {
+    let Some(program) = context.findings.locator.memory.program_at(pc) else { return false };
     program.code.symbol_at(pc - program.base).is_some_and(|symbol| symbol.name.starts_with("__ockl_dm_"))
 }
 
-impl Code {
-    fn polls(&self, pc: u64) -> bool {
-        let Some((instruction, op)) = self.at(pc) else { return false };
-        let reads = Effects::of(&instruction, &op).reads;
-        let address: Vec<_> =
-            reads.iter().filter(|usage| usage.role == Role::Address).flat_map(registers::numbers).collect();
-        self.reach(pc, &address, false).contains(&pc)
+/// What an access was in the source, as far as can be told.
+#[derive(Clone, Copy)]
+pub struct Meant {
+    pub kind: Kind,
+    /// The rule that this rests on, if the code alone does not show it.
+    pub rule: Option<Rule>,
+}
+
+impl Races {
+    /// `is_near`: the other side of the pair is in the same work-group.
+    pub(super) fn meant(&mut self, context: &Context, pc: Option<u64>, kind: Kind, is_near: bool) -> Meant {
+        let as_it_looks = Meant { kind, rule: None };
+        let marked = match kind {
+            Kind::Read => Kind::MarkedRead,
+            Kind::Write => Kind::MarkedWrite,
+            Kind::Update => Kind::Exchange,
+            _ => return as_it_looks,
+        };
+        let Some(pc) = pc else { return as_it_looks };
+        let intent = *self.intents.entry(pc).or_insert_with(|| Intent::of(context, pc));
+        // A loop that reads a stale cache line for ever is a bug, however much it is meant to poll.
+        let sees_stores = is_near || kind != Kind::Read || intent.bypasses_cache;
+        match (intent.polling, intent.rule) {
+            (Polling::Yes { invalidates }, _) if sees_stores || invalidates => Meant { kind: marked, rule: None },
+            (_, Some(rule)) => Meant { kind: marked, rule: Some(rule) },
+            (Polling::Unknown, None) if sees_stores && !self.has_moved(pc) => {
+                Meant { kind: marked, rule: Some(Rule::UnoptimisedPoll) }
+            }
+            _ => as_it_looks,
+        }
     }
 
-    /// Where the code can get from `start` with no barrier, no store, and no write to `kept`. With `uses_stack`, calls
-    /// are allowed, and stores that may go to the stack.
-    fn reach(&self, start: u64, kept: &[usize], uses_stack: bool) -> HashSet<u64> {
-        let (mut open, mut seen, mut is_first) = (VecDeque::from([start]), HashSet::new(), true);
-        while let Some(pc) = open.pop_front().filter(|_| seen.len() < LONGEST_SEARCH) {
-            let is_new = std::mem::take(&mut is_first) || seen.insert(pc) && pc != start;
-            let Some((instruction, op)) = is_new.then(|| self.at(pc)).flatten() else { continue };
-            let next = pc + u64::from(instruction.size);
-            let target = branch_target(pc, &instruction);
-            let effects = Effects::of(&instruction, &op);
-            if effects.writes.iter().flat_map(registers::numbers).any(|written| kept.contains(&written)) {
-                continue;
-            }
-            match op {
-                Op::Memory(memory)
-                    if matches!(memory.space, Space::Scratch | Space::Buffer | Space::Flat) && uses_stack => {}
-                Op::Memory(memory) if memory.action != Action::Load && pc != start => continue,
-                Op::Control(Control::Branch(BranchIf::Always)) => {
-                    open.push_back(target);
-                    continue;
-                }
-                Op::Control(Control::Branch(_)) => open.push_back(target),
-                Op::Control(Control::Barrier | Control::BarrierWait | Control::End | Control::Jump | Control::Trap) => {
-                    continue;
-                }
-                Op::Control(Control::Call) if !uses_stack => continue,
-                _ => {}
-            }
-            open.push_back(next);
-        }
-        seen
+    fn has_moved(&self, pc: u64) -> bool {
+        self.sites.iter().any(|site| site.pc == pc && site.has_moved)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A stamp holds its operation's ticket, and a barrier orders only the tickets that their wave had waited for.
 
+use wavetrap_code::Compiler;
 use wavetrap_emulator::Group;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Counter, Op};
@@ -12,7 +13,7 @@ use super::report::{Earlier, Reason, Verdict};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, WIDE_LIMIT};
 use super::{GroupState, MOST_WAVES, Races, Visit};
 use crate::runs::Runs;
-use crate::{Check, Context};
+use crate::{Check, Context, Rule, locked};
 
 /// The counters of a wave's two ways into LDS: its own operations, and its loads to LDS.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
@@ -120,6 +121,11 @@ impl Races {
                 }
             }
         }
+        // The wave's own atomic has built on those of other waves, so reading it back hands their data over too.
+        if is_read && write.is_atomic_of(stamp.narrow()) && write.wide() > group.lds.base {
+            let meant = self.meant(visit.context, Some(visit.at.site.pc), stamp.kind(), true);
+            sources |= u32::from(meant.kind == Kind::MarkedRead) << visit.index;
+        }
         let cell = &mut group.lds.words[word];
         if is_read {
             cell.note_read(stamp)
@@ -140,7 +146,8 @@ impl Races {
 
     fn earlier_in_lds(&self, group: &Group, stamp: Stamp, word: usize) -> Earlier {
         let pc = self.sites.get(stamp.site()).filter(|_| stamp.site() != UNKNOWN_SITE).map(|site| site.pc);
-        Earlier { pc, stamp, who: Some((group.id, stamp.narrow() / 2)), task: None, place: 4 * word as u64, bytes: 4 }
+        let who = Some((group.id, stamp.narrow() / 2));
+        Earlier { pc, stamp, who, task: None, place: 4 * word as u64, bytes: 4, changes_nothing: false }
     }
 
     /// The work-group's last store or atomic to a byte of its LDS.
@@ -164,12 +171,23 @@ impl Races {
         } else if !old.kind().clashes_with(visit.stamp.kind(), false) || !visit.context.checks.has(Check::Races) {
             return Verdict::Harmless;
         }
-        if visit.context.is_from_gcc && is_broadcast(visit, wave, old) {
+        let rule = if old.kind().is_swap_with_plain(visit.stamp.kind()) {
+            Some(Rule::SwapWithPlain)
+        } else if visit.context.compiler == Compiler::Gcc && is_broadcast(visit, wave, old) {
+            Some(Rule::GccBroadcast)
+        } else {
+            None
+        };
+        if let Some(rule) = rule {
+            visit.context.excuse(rule);
             return Verdict::Harmless;
         }
         let is_past_barrier = old.wide() <= group.waves[visit.index].knows.issued[old.narrow() as usize];
+        if is_past_barrier && old.kind().is_read() && is_thrown_away(visit, group, wave as usize, earlier.pc) {
+            return Verdict::Harmless;
+        }
         let reason = if is_past_barrier { Reason::InFlight(COUNTERS[side]) } else { Reason::NoBarrier };
-        let verdict = self.judge(visit, &earlier, reason, false);
+        let verdict = self.judge(visit, &mut group.unused_reads, &earlier, reason, false);
         group.has_raced |= verdict == Verdict::Race;
         verdict
     }
@@ -197,7 +215,10 @@ fn note_while_ordered(cells: &mut [Cell], stamp: Stamp, known: &Known, has_open_
         });
     }
     let is_open_write = |old: Stamp| known.is_open(old) && !old.kind().is_read();
-    let is_ordered = |cell: &&mut Cell| !has_open_writes || !is_open_write(cell.write) && !is_open_write(cell.spare);
+    let is_ordered = |cell: &&mut Cell| {
+        !has_open_writes
+            || !is_open_write(cell.write) && !is_open_write(cell.spare) && !cell.write.is_atomic_of(stamp.narrow())
+    };
     cells.iter_mut().take_while(is_ordered).fold(0, |count, cell| {
         cell.note_read(stamp);
         count + 1
@@ -260,6 +281,22 @@ fn acquire(visit: &Visit, group: &mut GroupState, sources: u32) {
     }
     knows.seen = visit.context.ledger.horizon();
     group.waves[visit.index].knows = knows;
+}
+
+/// Whether the wave `reader` had no more use for a read that was still in flight at the barrier before this access.
+/// A pipelined loop fetches the operands of a round that never comes.
+fn is_thrown_away(visit: &Visit, group: &GroupState, reader: usize, read: Option<u64>) -> bool {
+    let context = visit.context;
+    let reader = &group.waves[reader];
+    let barriers_ahead = reader.time.phase().wrapping_sub(group.waves[visit.index].passed);
+    let (Some(read), Some(&barrier)) = (read, reader.barriers.get(barriers_ahead as usize)) else { return false };
+    let ask = || {
+        let Some(load) = context.place(read) else { return true };
+        let barrier = load.function.index_of(barrier.wrapping_sub(load.program.base));
+        barrier.is_none_or(|barrier| load.function.may_still_read(load.index, barrier))
+    };
+    !context.checks.has(Check::HarmlessRaces)
+        && !*locked(&context.ledger.code.may_still_read).entry((read, barrier)).or_insert_with(ask)
 }
 
 /// In a loop that only the first OpenACC worker runs, GCC sends the others each condition through one byte, with one

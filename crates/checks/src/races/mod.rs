@@ -8,25 +8,27 @@ mod intent;
 mod lds;
 mod order;
 mod report;
-mod spare;
 mod spelling;
 mod stamp;
+mod unchanged;
+mod unused;
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use wavetrap_code::Compiler;
 use wavetrap_emulator::{Access, Allocation, At, Dispatch, Flow, Group, Site};
-use wavetrap_isa::op::{Action, Atomic, Counter, Op};
+use wavetrap_isa::op::{Action, Atomic, Counter};
 use wavetrap_isa::{Generation, Isa};
 
 pub use global::{Storing, copy, last_writer};
+pub use intent::Intent;
 pub use order::{Ledger, Stream, Timeline, Turn};
-pub use spelling::Spelling;
+pub use unused::Outlets;
 
 use crate::Context;
 use crate::flight::Flight;
 use crate::runs::Runs;
-use intent::Intent;
 use stamp::{Kind, Stamp, Time};
 
 const MOST_WAVES: usize = 32;
@@ -99,6 +101,8 @@ struct WaveState {
     /// The ticket of its newest global store, and the time of the oldest that may be in flight.
     stores: Option<(u32, Time)>,
     has_dirty_lines: bool,
+    /// Its last two barriers: the one that it has reached last, and the one before.
+    barriers: [u64; 2],
     has_touched_global: bool,
     /// The time of its last atomic in LDS, and of its last release.
     offered: Time,
@@ -116,7 +120,8 @@ pub struct GroupState {
     arriving: Knowledge,
     released: Knowledge,
     lds: lds::Cells,
-    spare_reads: spare::SpareReads,
+    pub unused_reads: unused::UnusedReads,
+    buffers_read: unchanged::BuffersRead,
     /// No wave has written L2 back in this phase or since.
     dirty_phase: u32,
     pub has_raced: bool,
@@ -128,7 +133,8 @@ impl GroupState {
         let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
         self.arriving = Knowledge { lds: [self.lds.start(); 2 * MOST_WAVES], ..Knowledge::default() };
         (self.released, self.dirty_phase, self.has_raced) = (self.arriving, 0, false);
-        self.spare_reads.clear();
+        self.unused_reads.clear();
+        self.buffers_read = Default::default();
         self.waves.clear();
         self.waves.extend((first..).take(count).map(|number| WaveState {
             number: if number < task.waves.end.into() { number as u32 } else { 0 },
@@ -145,6 +151,12 @@ impl GroupState {
             wave.knows.stores_since = self.released.stores_since;
             wave.knows.issued[..2 * count].copy_from_slice(&self.released.issued[..2 * count]);
         }
+    }
+
+    pub fn arrive_at(&mut self, model: &Model, index: usize, barrier: u64, flight: &Flight) {
+        let barriers = &mut self.waves[index].barriers;
+        *barriers = [barrier, barriers[0]];
+        self.arrive(model, index, Some(flight));
     }
 
     /// The wave signals a barrier. With no `flight` it has ended, and all that it did is complete.
@@ -188,7 +200,8 @@ impl GroupState {
 
     pub fn write_back(&mut self, index: usize) {
         let wave = &mut self.waves[index];
-        // With a store that has long landed, its next flag gets a time of its own.
+        // Ticket 0 is always complete. So the wave's time ticks at its next write, which sets that write apart from
+        // the stores that were written back here.
         wave.stores.get_or_insert((0, wave.time));
         (wave.has_dirty_lines, self.dirty_phase) = (false, self.dirty_phase.max(wave.time.phase() + 1));
     }
@@ -197,14 +210,31 @@ impl GroupState {
 #[derive(Clone, Copy, Default)]
 struct SiteState {
     pc: u64,
-    number: Option<usize>,
-    /// The wave and the address of its last run, and whether one wave has ever changed its address.
-    last: (u32, u64),
-    moves: bool,
-    /// It has touched more than one word at once.
-    is_wide: bool,
-    spelling: Option<Spelling>,
+    /// In stamps of global memory: its usual number, and the one for a store that changes nothing.
+    numbers: [Option<usize>; 2],
+    last: Option<LastRun>,
+    /// One wave has run it with two different addresses.
+    has_moved: bool,
     is_in_allocator: Option<bool>,
+}
+
+/// Of the waves in the slot that first ran a site. One slot is enough to see whether its address moves.
+#[derive(Clone, Copy)]
+struct LastRun {
+    slot: usize,
+    wave: u32,
+    address: u64,
+}
+
+impl SiteState {
+    #[inline(always)]
+    fn note_run(&mut self, run: LastRun) {
+        let last = self.last.get_or_insert(run);
+        if last.slot == run.slot {
+            self.has_moved |= last.wave == run.wave && last.address != run.address;
+            *last = run;
+        }
+    }
 }
 
 /// Of one worker.
@@ -212,9 +242,7 @@ struct SiteState {
 pub struct Races {
     /// By `Site::id`.
     sites: Vec<SiteState>,
-    intents: FxHashMap<u64, (Intent, Option<usize>)>,
-    /// By the address of a load.
-    outlets: FxHashMap<u64, Option<spare::Outlets>>,
+    intents: FxHashMap<u64, Intent>,
     /// An atomic in global memory whose acquire must wait until it has happened.
     unfinished: Option<global::Unfinished>,
     storing: Option<Arc<Storing>>,
@@ -225,6 +253,7 @@ pub struct Races {
 }
 
 /// An access that is being checked.
+#[derive(Clone, Copy)]
 struct Visit<'a> {
     context: &'a Context,
     at: At<'a>,
@@ -234,6 +263,8 @@ struct Visit<'a> {
     stamp: Stamp,
     /// It may read a flag.
     synchronises: bool,
+    /// It is a store to global memory, and the lanes that are being stamped leave that as it was.
+    changes_nothing: bool,
 }
 
 impl Races {
@@ -252,29 +283,37 @@ impl Races {
             self.sites.resize(at.site.id + 1, SiteState::default());
         }
         let site = &mut self.sites[at.site.id];
-        let here = (group.waves[index].number, runs.runs.first().map_or(0, |run| run.start));
-        site.moves |= site.last.0 == here.0 && site.last.1 != here.1;
-        site.is_wide |= !runs.is_one_word();
-        (site.pc, site.last, self.flow) = (at.site.pc, here, Flow::Continue);
-        if context.may_be_from_triton && !kind.is_read() {
-            self.flow = group.spare_reads.note_write(context, at);
+        let address = runs.runs.first().map_or(0, |run| run.start);
+        site.note_run(LastRun { slot: at.wave.slot, wave: group.waves[index].number, address });
+        site.pc = at.site.pc;
+        self.flow = Flow::Continue;
+        if !kind.is_read() {
+            self.flow = group.unused_reads.note_write(context, at);
         }
         // Triton pairs no plain load with a swap by itself, so one that meets it is the user's.
-        if matches!(access.action, Action::Atomic(Atomic::Swap, _)) && context.is_from_triton(at.site.pc) {
+        if matches!(access.action, Action::Atomic(Atomic::Swap, _)) && context.compiler == Compiler::Triton {
             kind = Kind::Update;
         }
-        // HIP reaches `volatile` LDS with flat accesses, whose cache bits are those of atomics.
+        // HIP reaches `volatile` LDS with flat accesses, whose cache bits are those of atomics and mean nothing there.
         if matches!(kind, Kind::MarkedRead | Kind::MarkedWrite)
             && access.allocation.is_none()
-            && !matches!(at.site.op, Op::Memory(op) if op.to_lds)
-            && *site.spelling.get_or_insert_with(|| Spelling::of(context, at.site.pc, access.action)) == Spelling::Plain
+            && context.compiler != Compiler::Gcc
         {
             kind = if kind.is_read() { Kind::Read } else { Kind::Write };
         }
         self.reported.clear();
         group.catch_up(index);
         let synchronises = kind == Kind::MarkedRead || kind.is_atomic();
-        let mut visit = Visit { context, at, access, flight, index, stamp: Stamp::new(0, 0, 0, kind), synchronises };
+        let mut visit = Visit {
+            context,
+            at,
+            access,
+            flight,
+            index,
+            stamp: Stamp::new(0, 0, 0, kind),
+            synchronises,
+            changes_nothing: false,
+        };
         if kind == Kind::Write && !runs.is_disjoint {
             self.compare_lanes(&visit);
         }
@@ -283,27 +322,6 @@ impl Races {
             Some(allocation) => self.global_access(&mut visit, group, runs, allocation),
         }
         self.flow
-    }
-
-    /// What an access was in the source, as far as can be told. `is_near`: the other side is in its work-group.
-    fn true_kind(&mut self, context: &Context, pc: Option<u64>, kind: Kind, is_near: bool) -> Kind {
-        let Some(pc) = pc.filter(|_| matches!(kind, Kind::Read | Kind::Write | Kind::Update)) else { return kind };
-        let (intent, site) = self.intents.entry(pc).or_insert_with(|| (Intent::of(context, pc), None));
-        // A poll for another work-group's flag would bypass a cache.
-        if matches!(intent, Intent::MayPoll { .. }) && kind == Kind::Read && !is_near {
-            return kind;
-        }
-        if matches!(intent, Intent::MayPoll { .. }) && site.is_none() {
-            *site = self.sites.iter().position(|site| site.pc == pc);
-        }
-        let may_be_wide = *intent == Intent::MayPoll { uses_stack: true };
-        let walks = site.map(|site| self.sites[site]).is_some_and(|site| site.moves || site.is_wide && !may_be_wide);
-        match kind {
-            _ if *intent == Intent::Plain || walks => kind,
-            Kind::Read => Kind::MarkedRead,
-            Kind::Write => Kind::MarkedWrite,
-            _ => Kind::Exchange,
-        }
     }
 }
 

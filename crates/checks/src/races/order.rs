@@ -13,9 +13,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 use wavetrap_emulator::{Allocation, Dispatch};
 
-use super::Spelling;
 use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE, WIDE_LIMIT};
-use crate::code::Answers;
+use crate::code::CodeFacts;
 use crate::locked;
 use crate::shadow::Shadow;
 
@@ -156,6 +155,14 @@ pub enum Handed {
     Yes,
 }
 
+/// What the site number in a stamp of global memory stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StampedSite {
+    pub pc: u64,
+    /// It is a store, and these bytes held its value already.
+    pub changes_nothing: bool,
+}
+
 /// A dispatch or a copy.
 pub struct Task {
     pub dispatch: Option<Dispatch>,
@@ -164,21 +171,21 @@ pub struct Task {
     pub group_shift: u32,
     /// Its stream, and its number.
     position: Option<(u64, u64)>,
-    sites: Mutex<(Vec<u64>, FxHashMap<u64, usize>)>,
+    sites: Mutex<(Vec<StampedSite>, FxHashMap<StampedSite, usize>)>,
     releases: Mutex<Releases>,
 }
 
 impl Task {
     /// A small number for an instruction, the same on every worker.
-    pub fn site_number(&self, pc: u64) -> usize {
+    pub fn site_number(&self, site: StampedSite) -> usize {
         let (places, numbers) = &mut *locked(&self.sites);
-        *numbers.entry(pc).or_insert_with(|| {
-            places.push(pc);
+        *numbers.entry(site).or_insert_with(|| {
+            places.push(site);
             places.len() - 1
         })
     }
 
-    pub fn site_pc(&self, number: usize) -> Option<u64> {
+    pub fn site(&self, number: usize) -> Option<StampedSite> {
         locked(&self.sites).0.get(number).copied().filter(|_| number != UNKNOWN_SITE)
     }
 
@@ -232,9 +239,7 @@ pub struct Ledger {
     tasks: Mutex<Tasks>,
     shadowed: Mutex<Vec<Arc<Allocation>>>,
     releases: AtomicU64,
-    pub(crate) spellings: Answers<Spelling>,
-    /// The address in its code object that an instruction's own is computed from.
-    pub(crate) bases: Answers<Option<u64>>,
+    pub(crate) code: CodeFacts,
 }
 
 impl Ledger {

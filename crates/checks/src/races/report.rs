@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use wavetrap_code::Compiler;
 use wavetrap_emulator::{Dispatch, lanes_of};
 use wavetrap_isa::op::Counter;
 use wavetrap_model::{Address, Finding, FindingKind, Related};
 
 use super::order::Task;
 use super::stamp::{Kind, Stamp};
+use super::unused::UnusedReads;
 use super::{Races, Visit};
 use crate::flight::wait_text;
 use crate::runs::{current_byte, lanes_touching, stored_byte};
-use crate::{Cause, Check, Context, Findings, names};
+use crate::{Cause, Check, Context, Findings, Rule, names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -43,6 +45,8 @@ pub struct Earlier {
     /// The word or line that the stamp stands for.
     pub place: u64,
     pub bytes: u64,
+    /// It is a store to global memory that left these bytes as they were.
+    pub changes_nothing: bool,
 }
 
 pub const NO_BARRIER: &str = "no barrier lies between them";
@@ -59,7 +63,9 @@ impl Earlier {
             let group = number >> task.group_shift;
             ([group % columns, group / columns % rows, group / columns / rows], number % (1 << task.group_shift))
         });
-        Earlier { pc: task.site_pc(stamp.site()), stamp, who, task: Some(task), place, bytes }
+        let site = task.site(stamp.site());
+        let changes_nothing = site.is_some_and(|site| site.changes_nothing);
+        Earlier { pc: site.map(|site| site.pc), stamp, who, task: Some(task), place, bytes, changes_nothing }
     }
 
     pub fn as_last_writer(&self, context: &Context) -> Related {
@@ -77,6 +83,7 @@ impl Races {
     pub(super) fn judge(
         &mut self,
         visit: &mut Visit,
+        unused: &mut UnusedReads,
         earlier: &Earlier,
         reason: Reason,
         stores_are_marked: bool,
@@ -112,14 +119,25 @@ impl Races {
             }
         }
         let is_near = matches!(reason, Reason::NoBarrier | Reason::InFlight(_));
-        let true_old = self.true_kind(context, earlier.pc, old, is_near);
-        let true_new = self.true_kind(context, Some(at.site.pc), new, is_near);
-        if !true_old.clashes_with(true_new, stores_are_marked) {
-            visit.synchronises |= true_new == Kind::MarkedRead;
+        let meant_old = self.meant(context, earlier.pc, old, is_near);
+        let meant_new = self.meant(context, Some(at.site.pc), new, is_near);
+        let clashes = |old: Kind, new: Kind| old.clashes_with(new, stores_are_marked) && !old.is_swap_with_plain(new);
+        if !clashes(meant_old.kind, meant_new.kind) {
+            // A rule is counted only if the pair would be a race without it.
+            let needed_old = meant_old.rule.filter(|_| clashes(old, meant_new.kind));
+            let needed_new = meant_new.rule.filter(|_| clashes(meant_old.kind, new));
+            let either = meant_old.rule.and(meant_new.rule);
+            needed_old.or(needed_new).or(either).into_iter().for_each(|rule| context.excuse(rule));
+            visit.synchronises |= meant_new.kind == Kind::MarkedRead;
+            return Verdict::Harmless;
+        } else if let Some(rule) = harmless_by(visit, earlier, reason) {
+            context.excuse(rule);
+            return Verdict::Harmless;
+        } else if matches!(reason, Reason::NoBarrier) && unused.hold(visit, earlier) {
             return Verdict::Harmless;
         }
         self.reported.push(earlier.pc.unwrap_or(0));
-        let cause = Cause { kind: FindingKind::Race, pc: at.site.pc, detail: 0 };
+        let cause = Cause { kind: FindingKind::Race, pc: at.site.pc, detail: buffer_detail(visit) };
         let flow = context.findings.record_pair(cause, earlier.pc, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
             if !is_example {
                 return;
@@ -192,11 +210,16 @@ impl Races {
                 .any(|byte| stored_byte(at, access, *first, byte) != stored_byte(at, access, *second, byte - gap))
         };
         let Some(&[(_, first), (_, second)]) = lanes[..count].array_windows().find(|pair| differ(pair)) else { return };
-        if !context.checks.has(Check::Races)
-            || context.is_from_gcc
-            || self.true_kind(context, Some(at.site.pc), Kind::Write, true) != Kind::Write
-        {
+        if !context.checks.has(Check::Races) {
             return;
+        }
+        let rule = match context.compiler {
+            Compiler::Gcc => Some(Rule::GccLanes),
+            _ if stores_replicas(visit) => Some(Rule::TritonReplicas),
+            _ => self.meant(context, Some(at.site.pc), Kind::Write, true).rule,
+        };
+        if let Some(rule) = rule {
+            return context.excuse(rule);
         }
         let (cause, address) = (Cause { kind: FindingKind::Race, pc: at.site.pc, detail: 1 }, access.address(second));
         let occurrence = context.occurrence(at, Some(lanes_touching(access, address, address + 1)));
@@ -210,6 +233,36 @@ impl Races {
         });
         self.flow = self.flow.max(flow);
     }
+}
+
+/// With no lines to tell two races of a kernel apart, their buffers do.
+fn buffer_detail(visit: &Visit) -> u64 {
+    let has_lines = !visit.context.dispatch.kernel.program.code.debug_info().is_empty();
+    let argument = visit.access.allocation.filter(|_| !has_lines).and_then(|it| names::argument_for(visit.context, it));
+    argument.map_or(0, |index| (index as u64 + 1) << 8)
+}
+
+/// Whether this is one of the stores to LDS with which Triton itself moves a tensor between lanes. Only a store whose
+/// address comes from data can be the user's scatter.
+fn stores_replicas(visit: &Visit) -> bool {
+    let Visit { context, at, access, .. } = *visit;
+    let answers = &context.ledger.code.has_loaded_address;
+    context.compiler == Compiler::Triton
+        && access.allocation.is_none()
+        && !answers.ask(context, at.site.pc, true, |store| store.function.has_loaded_address(store.index))
+}
+
+/// The rule by which two unordered accesses are no race although both are plain.
+fn harmless_by(visit: &Visit, earlier: &Earlier, reason: Reason) -> Option<Rule> {
+    let (old, new) = (earlier.stamp.kind(), visit.stamp.kind());
+    let is_between_groups = matches!(reason, Reason::NoHandOver | Reason::NoRelease | Reason::NoAcquire);
+    let reads_either_way = earlier.changes_nothing && new.is_read() || visit.changes_nothing && old.is_read();
+    if is_between_groups && reads_either_way {
+        return Some(Rule::UnchangedValue);
+    }
+    let is_same_store = earlier.pc == Some(visit.at.site.pc) && new.is_store();
+    let is_same_round = matches!(reason, Reason::NoBarrier);
+    (is_same_store && is_same_round && stores_replicas(visit)).then_some(Rule::TritonReplicas)
 }
 
 pub fn report_copy(findings: &Findings, earlier: &Earlier, writes: bool) {

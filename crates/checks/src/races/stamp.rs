@@ -62,12 +62,17 @@ impl Kind {
     pub fn clashes_with(self, other: Kind, stores_are_marked: bool) -> bool {
         use Kind::*;
         match (self, other) {
-            (Exchange | Flag, _) | (_, Exchange | Flag) => false,
+            (Flag, _) | (_, Flag) => false,
             (Read | MarkedRead | Agreed, Read | MarkedRead | Agreed) => false,
-            (MarkedRead | MarkedWrite | Update, MarkedRead | MarkedWrite | Update) => false,
+            (MarkedRead | MarkedWrite | Update | Exchange, MarkedRead | MarkedWrite | Update | Exchange) => false,
             (MarkedRead, Write) | (Write, MarkedRead) => stores_are_marked,
             _ => true,
         }
+    }
+
+    /// Whether the two would clash, but one of them is a swap.
+    pub fn is_swap_with_plain(self, other: Kind) -> bool {
+        (self == Kind::Exchange || other == Kind::Exchange) && self.clashes_with(other, false)
     }
 
     pub fn noun(self) -> &'static str {
@@ -118,6 +123,12 @@ impl Stamp {
     #[inline(always)]
     pub fn kind(self) -> Kind {
         Kind::ALL[(self.0 >> 4) as usize & 7]
+    }
+
+    /// In LDS.
+    #[inline(always)]
+    pub fn is_atomic_of(self, maker: u32) -> bool {
+        self.narrow() == maker && self.kind().is_atomic()
     }
 
     #[inline(always)]

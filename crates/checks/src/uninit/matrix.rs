@@ -2,16 +2,14 @@
 //!
 //! So a tile may be padded with rows and columns that were never written, as long as their results are not stored.
 
-use wavetrap_emulator::{At, Flow, lanes_of};
-use wavetrap_isa::op::{MatrixOp, Op, Place, Register};
-use wavetrap_isa::{Generation, Operand, Vreg};
-use wavetrap_model::FindingKind;
+use wavetrap_emulator::lanes_of;
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{MatrixOp, Place};
 
 use super::Step;
 use super::table::{Origin, Taint};
-use crate::{Cause, Context, registers};
+use crate::registers;
 
-const COPY_LANES: usize = 16;
 /// The most registers that a result has.
 const RESULT_WORDS: usize = 32;
 const HALVES: [u32; 2] = [0xffff, 0xffff_0000];
@@ -96,38 +94,4 @@ impl Step<'_> {
         }
         lanes
     }
-}
-
-/// gfx11's WMMA needs A and B once in every 16 lanes. The emulator reads the first copy, so a kernel that fills no other
-/// would get right numbers here and only here.
-#[inline]
-pub fn check_copies(context: &Context, at: At) -> Flow {
-    let instruction = &at.site.instruction;
-    if !matches!(at.site.op, Op::Matrix(_)) || instruction.target.generation() != Generation::Gfx11 {
-        return Flow::Continue;
-    }
-    for (name, &operand) in ["A", "B"].into_iter().zip(&instruction.src) {
-        let Operand::Vector { first, count } = operand else { continue };
-        for register in (0..u16::from(count)).map(|index| Vreg(first.0 + index)) {
-            let values = at.wave.vector(register).unwrap_or_default();
-            if values.chunks_exact(COPY_LANES).any(|copy| copy != &values[..COPY_LANES]) {
-                return report_copies(context, at, name, register, values);
-            }
-        }
-    }
-    Flow::Continue
-}
-
-#[cold]
-fn report_copies(context: &Context, at: At, name: &str, register: Vreg, values: &[u32]) -> Flow {
-    let differing = (0..values.len()).filter(|&lane| values[lane] != values[lane % COPY_LANES]);
-    let lanes = differing.fold(0, |lanes, lane| lanes | 1 << lane);
-    let cause = Cause { kind: FindingKind::Uninitialized, pc: at.site.pc, detail: u64::MAX };
-    context.findings.record(cause, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
-        if is_example {
-            let register = registers::name(registers::number(Register::Vector(register)));
-            finding.message = format!("these lanes of {register} do not repeat matrix {name} from lanes 0-15");
-            finding.notes = vec!["on gfx11 every 16 lanes need a copy of A and of B: index them by `lane % 16`".into()];
-        }
-    })
 }

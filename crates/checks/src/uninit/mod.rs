@@ -1,49 +1,37 @@
 //! Values that were never written, followed by lane and by bit through registers and memory.
 //!
 //! Reading or copying one is no error: structures have padding, and compilers save registers that hold nothing. It is
-//! reported when it decides a branch or an address, or when something computed from it is stored to global memory.
+//! reported when it decides a branch or an address, or when something computed from it becomes a result (`results`).
 
+mod access;
+mod marks;
 mod matrix;
-mod memory;
+mod reads;
+mod report;
+mod results;
 mod rules;
 mod step;
 mod summary;
 mod table;
+mod wmma;
 
-use std::sync::Arc;
-
-use rustc_hash::FxHashMap;
-use wavetrap_emulator::{Allocation, At, Flow, Site, Wave};
+use wavetrap_emulator::{At, Flow, Site, Stray, Wave};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
-use wavetrap_model::FindingKind;
 
-pub use matrix::check_copies;
-pub use memory::{Marks, PrivateMarks, WRITTEN, copy};
+pub use marks::{Marks, PrivateMarks, State};
+pub use results::{HeldResults, LEAVES_SIGHT, LateFinding, copy, report_held, with_held};
 pub use summary::Summary;
 pub use table::Table;
+pub use wmma::Copies;
 
-use crate::registers::{self, CONSTANT, NOWHERE, SCC, TRANSIT};
-use crate::{Cause, Context, names};
+use crate::Context;
+use crate::past_lds::HeldReads;
+use crate::registers::{self, CONSTANT, NOWHERE, TRANSIT};
+use crate::runs::moves_bytes;
+use reads::Reads;
+use report::{Sink, Source};
 use table::Origin;
-
-/// What was read without having been written.
-#[derive(Clone)]
-enum Source {
-    Register(usize),
-    Lds,
-    Stack,
-    Global(Arc<Allocation>),
-    /// One too many to remember.
-    Unknown,
-}
-
-#[derive(Clone, Copy)]
-enum Sink {
-    Branch,
-    Address,
-    Result,
-}
 
 /// What is worked out once for an instruction.
 pub struct Plan {
@@ -143,10 +131,8 @@ impl WaveState {
 /// Of one worker.
 #[derive(Default)]
 pub struct Uninit {
-    reads: Vec<(u64, Source)>,
-    by_place: FxHashMap<(u64, u64), Origin>,
-    /// By load: whether it gives a compare-and-swap the word to expect.
-    expects: FxHashMap<u64, bool>,
+    reads: Reads,
+    past_lds: HeldReads,
     results: Vec<(usize, u64, u64, Origin)>,
     /// The lanes of the current atomic whose operand is undefined, and why.
     operand: (u64, Origin),
@@ -157,9 +143,8 @@ struct Step<'a> {
     context: &'a Context,
     at: At<'a>,
     table: &'a mut Table,
-    reads: &'a mut Vec<(u64, Source)>,
-    by_place: &'a mut FxHashMap<(u64, u64), Origin>,
-    expects: &'a mut FxHashMap<u64, bool>,
+    reads: &'a mut Reads,
+    past_lds: &'a mut HeldReads,
     results: &'a mut Vec<(usize, u64, u64, Origin)>,
     operand: (u64, Origin),
     /// For registers that are chosen at run time.
@@ -171,14 +156,13 @@ struct Step<'a> {
 impl Uninit {
     #[inline(always)]
     fn step<'a>(&'a mut self, context: &'a Context, at: At<'a>, table: &'a mut Table) -> Step<'a> {
-        let Uninit { reads, by_place, expects, results, operand } = self;
+        let Uninit { reads, past_lds, results, operand } = self;
         Step {
             context,
             at,
             table,
             reads,
-            by_place,
-            expects,
+            past_lds,
             results,
             operand: *operand,
             unread: Origin(0),
@@ -276,79 +260,25 @@ impl Uninit {
         step.access(access, runs, &mut marks(is_undefined));
         step.flow
     }
+
+    /// Follows the value of a read that has missed LDS. Gives false if the read is to be reported now.
+    pub fn hold_read(&mut self, context: &Context, at: At, table: &mut Table, stray: &Stray) -> bool {
+        let destination = registers::of_operand(stray.destination).filter(|_| moves_bytes(at));
+        let Some(first) = destination.filter(|_| stray.action == Action::Load) else { return false };
+        let is_held = self.past_lds.hold(at, stray);
+        if is_held {
+            self.step(context, at, table).load_past_lds(stray, first);
+        }
+        is_held
+    }
 }
 
 impl Step<'_> {
     fn adopt(&mut self, register: usize) {
-        let (pc, reads, by_place) = (self.at.site.pc, &mut *self.reads, &mut *self.by_place);
-        self.table.adopt(register, || intern(reads, by_place, pc, Source::Register(register)));
+        self.table.adopt(register, || self.reads.origin(self.at.site.pc, Source::Register(register)));
     }
 
     fn origin(&mut self, source: Source) -> Origin {
-        intern(self.reads, self.by_place, self.at.site.pc, source)
+        self.reads.origin(self.at.site.pc, source)
     }
-
-    #[cold]
-    fn report(&mut self, sink: Sink, origin: Origin, lanes: Option<u64>) {
-        if matches!(sink, Sink::Branch) && origin.0 & Origin::DECISIVE == 0 {
-            return;
-        }
-        let (context, read) =
-            (self.context, usize::from(origin.0 >> 2).checked_sub(1).and_then(|index| self.reads.get(index)));
-        // Every use of one read has the same cause.
-        let (pc, source) = read.cloned().unwrap_or((self.at.site.pc, Source::Unknown));
-        let cause = Cause { kind: FindingKind::Uninitialized, pc: self.at.site.pc, detail: 0 };
-        let flow = context.findings.record_pair(
-            cause,
-            Some(pc),
-            context.occurrence(self.at, lanes),
-            |finding, _, is_example| {
-                if !is_example {
-                    return;
-                }
-                let what = match &source {
-                    Source::Register(SCC..TRANSIT) => "a register".into(),
-                    Source::Register(number) => format!("register {}", registers::name(*number)),
-                    Source::Lds => "LDS".into(),
-                    Source::Stack => "the stack".into(),
-                    Source::Global(allocation) => names::allocation(context, allocation),
-                    Source::Unknown => "memory".into(),
-                };
-                finding.message = match sink {
-                    Sink::Branch => format!("a branch depends on an unwritten value from {what}"),
-                    Sink::Address => format!("an address depends on an unwritten value from {what}"),
-                    Sink::Result => {
-                        format!("a result computed from an unwritten value from {what} is stored to global memory")
-                    }
-                };
-                finding.related = vec![context.related("the value is read here".into(), pc)];
-                finding.related.retain(|_| !matches!(source, Source::Unknown));
-                if let Source::Global(allocation) = &source {
-                    finding.host_stacks = context.findings.host_stacks(Some(allocation));
-                }
-            },
-        );
-        self.flow = self.flow.max(flow);
-    }
-}
-
-fn intern(
-    reads: &mut Vec<(u64, Source)>,
-    by_place: &mut FxHashMap<(u64, u64), Origin>,
-    pc: u64,
-    source: Source,
-) -> Origin {
-    const MOST_READS: usize = (1 << 14) - 1;
-    let (key, flags) = match &source {
-        Source::Register(number) => (*number as u64, if *number < SCC { 0 } else { Origin::DECISIVE }),
-        Source::Global(allocation) => (allocation.address, Origin::DECISIVE),
-        Source::Lds => (u64::MAX, Origin::DECISIVE),
-        Source::Stack | Source::Unknown => (u64::MAX - 1, Origin::DECISIVE),
-    };
-    *by_place.entry((pc, key)).or_insert_with(|| {
-        if reads.len() < MOST_READS {
-            reads.push((pc, if reads.len() + 1 < MOST_READS { source } else { Source::Unknown }));
-        }
-        Origin((reads.len() as u16) << 2 | flags)
-    })
 }

@@ -28,7 +28,10 @@ const TOOLS: [(&str, &str); 4] =
 pub struct Args {
     /// all, none, or some of bounds, races, waits, uninit, barriers and hangs. A fault stops the kernel even with none
     #[arg(long, visible_alias = "tool", value_name = "LIST", default_value = "all", value_parser = checks)]
-    pub check: Checks,
+    check: Checks,
+    /// Add the checks that legal code can trip: lds-overreads, harmless-races and uninit-stores. --check takes each too
+    #[arg(long)]
+    strict: bool,
     /// Check more than bounds in only N work-groups of each dispatch. All of them still run
     #[arg(long, value_name = "N")]
     sample_groups: Option<NonZeroU64>,
@@ -176,7 +179,7 @@ impl Args {
         let capture = self.capture.as_ref().or(self.capture_first.as_ref()).cloned();
         Options {
             capture: capture.map(|path| CaptureOptions { path, waits_for_finding: self.capture.is_some() }),
-            checks: self.check,
+            checks: if self.strict { self.check.strict() } else { self.check },
             suppressions: self.gate.suppressions(),
             sample_groups: self.sample_groups.map(u64::from),
             breakpoints: self.breakpoints.clone(),

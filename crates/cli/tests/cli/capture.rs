@@ -24,7 +24,7 @@ fn a_replay_has_the_finding_of_the_program() {
     let folder = tempfile::tempdir().unwrap();
     let go = |line: &str| in_folder(folder.path(), line);
     for (defect, kind) in [("overrun", "out-of-bounds"), ("unwritten", "uninitialized"), ("freed", "use-after-free")] {
-        go(&format!("run --seed 0 --capture k.cap --report a.json -- PROGRAM {defect}"))
+        go(&format!("run --strict --seed 0 --capture k.cap --report a.json -- PROGRAM {defect}"))
             .expect(3, &["saved a dispatch of `look_up`; `wavetrap launch --seed 0 k.cap` runs it again"]);
         go("launch --seed 0 k.cap --report b.json").expect(3, &[]);
         let [first, again] = ["a.json", "b.json"].map(|name| json(&folder.path().join(name))["findings"][0].clone());

@@ -58,7 +58,20 @@ fn triton_kernels_agree_with_numpy() {
 
 #[test]
 fn the_triton_helper_reports_mistakes() {
-    assert_passes("triton", &["--targets", "gfx942", "overlap", "autotune", "missing_barrier", "assert", "command"]);
+    assert_passes(
+        "triton",
+        &[
+            "--targets",
+            "gfx942",
+            "overlap",
+            "autotune",
+            "missing_barrier",
+            "spare_waves*",
+            "replicas",
+            "assert",
+            "command",
+        ],
+    );
 }
 
 #[test]

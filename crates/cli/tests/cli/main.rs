@@ -19,6 +19,7 @@ mod profile;
 mod run;
 mod stats;
 mod usage;
+mod verdicts;
 mod waves;
 
 use std::process::Command;

@@ -84,9 +84,18 @@ impl<'u, 'a> Builder<'u, 'a> {
     }
 
     fn add_unit(&mut self, unit: &'u Unit<Slice<'a>>) -> gimli::Result<()> {
+        if self.info.producer.is_none() {
+            self.info.producer = self.producer(unit);
+        }
         let files = self.add_files(unit);
         self.add_rows(unit, &files)?;
         self.add_scopes(unit, &files)
+    }
+
+    fn producer(&self, unit: &Unit<Slice<'a>>) -> Option<String> {
+        let mut entries = unit.entries();
+        let (_, root) = entries.next_dfs().ok()??;
+        self.text(unit, root.attr_value(gimli::DW_AT_producer).ok()??)
     }
 
     /// Maps the unit's file numbers to ours.
@@ -99,7 +108,11 @@ impl<'u, 'a> Builder<'u, 'a> {
             let directory = file.directory(header).filter(|_| file.directory_index() != 0);
             let directory = directory.and_then(|value| self.text(unit, value));
             let parts = [working_directory.clone(), directory, Some(self.text(unit, file.path_name())?)];
-            Some(self.files.index(parts.into_iter().flatten().fold(String::new(), join)))
+            let path = parts.into_iter().flatten().fold(String::new(), join);
+            if header.file_has_md5() {
+                self.info.checksums.insert(path.clone(), *file.md5());
+            }
+            Some(self.files.index(path))
         });
         paths.collect()
     }

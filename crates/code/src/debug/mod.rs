@@ -5,7 +5,7 @@
 
 mod dwarf;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 pub(crate) use dwarf::read;
@@ -70,6 +70,9 @@ pub struct DebugInfo {
     rows: Vec<Row>,
     scopes: Vec<Scope>,
     spans: Vec<Span>,
+    /// The MD5 of each file that has one, by its path.
+    checksums: HashMap<String, [u8; 16]>,
+    producer: Option<String>,
     damage: Option<Error>,
 }
 
@@ -106,6 +109,16 @@ impl DebugInfo {
 
     pub fn files(&self) -> &[String] {
         &self.files
+    }
+
+    /// The MD5 of a source file as it was compiled. DWARF has these from version 5 on, and GCC leaves them out.
+    pub fn checksum(&self, path: &str) -> Option<[u8; 16]> {
+        self.checksums.get(path).copied()
+    }
+
+    /// What the first unit says about its compiler.
+    pub fn producer(&self) -> Option<&str> {
+        self.producer.as_deref()
     }
 
     /// The innermost line of the instruction at `address`, exactly as the line table has it.

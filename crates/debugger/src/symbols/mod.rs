@@ -75,7 +75,7 @@ impl Module {
     }
 
     pub fn is_from_gcc(&self) -> bool {
-        self.entries().gcc_version.is_some()
+        self.code.compiler() == wavetrap_code::Compiler::Gcc
     }
 
     /// The name and the addresses of the function or variable at `address`.

@@ -18,6 +18,8 @@ use wavetrap_report::{short_path, with_process_id, write_atomically};
 pub(crate) use reach::{PIECE_BYTES, content_of};
 pub use replay::replay;
 
+use wavetrap_checks::LateFinding;
+
 use crate::{Device, Options, is_housekeeping};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +52,8 @@ pub(crate) struct Captures(Mutex<State>);
 struct State {
     is_done: bool,
     saved: Option<SavedCapture>,
+    /// Of dispatches that left results which may yet become findings.
+    waiting: Vec<(Draft, LateFinding)>,
 }
 
 /// A capture without what does not change and is slow to get: code objects and the host's stacks.
@@ -85,6 +89,26 @@ impl Device {
             }
         }
         None
+    }
+
+    /// Keeps a draft for as long as its dispatch can still get a finding.
+    pub(crate) fn keep_draft(&self, draft: Draft, late: LateFinding) {
+        /// Each holds a copy of its dispatch's memory.
+        const MOST_WAITING: usize = 8;
+        let waiting = &mut self.captures.state().waiting;
+        waiting.retain(|(_, late)| late.is_possible());
+        if late.is_possible() {
+            waiting.drain(..(waiting.len() + 1).saturating_sub(MOST_WAITING));
+            waiting.push((draft, late));
+        }
+    }
+
+    /// For after each dispatch and copy.
+    pub(crate) fn save_late_capture(&self) {
+        let found = self.captures.state().waiting.extract_if(.., |(_, late)| late.has_come()).next();
+        if let Some((draft, _)) = found {
+            self.save_capture(draft);
+        }
     }
 
     pub(crate) fn save_capture(&self, Draft { mut capture, allocations }: Draft) {

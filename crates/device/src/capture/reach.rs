@@ -6,10 +6,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use wavetrap_code::ValueKind;
+use wavetrap_code::{Compiler, ValueKind};
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 use wavetrap_model::{Address, Capture, CapturedRegion, MAX_SNAPSHOT_BYTES, Piece, RegionKind};
-use wavetrap_print::is_from_gcc;
 
 use super::Draft;
 use crate::{Check, Device};
@@ -112,7 +111,7 @@ fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: 
     let gccs_own = || {
         let words = arguments.as_chunks().0.iter().skip(FIRST_GCC_BUFFER).map(|&word| u64::from_le_bytes(word));
         let (_, name) = words.zip(GCC_BUFFERS).find(|&(address, _)| address == allocation.address)?;
-        is_from_gcc(&dispatch.kernel.program.code).then(|| name.into())
+        (dispatch.kernel.program.code.compiler() == Compiler::Gcc).then(|| name.into())
     };
     let (purpose, is_freed) = (&allocation.purpose, allocation.is_freed());
     let has_marks = device.options.checks.has(Check::Uninit) && !is_freed;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use wavetrap_code::{CodeObject, SymbolKind};
+use wavetrap_code::{CodeObject, Compiler, SymbolKind};
 use wavetrap_emulator::{Allocation, AllocationKind, Kernel, Program, Purpose};
 use wavetrap_isa::TargetId;
 use wavetrap_model::{Capture, CapturedRegion, RegionKind};
-use wavetrap_print::{Host, is_from_gcc};
+use wavetrap_print::Host;
 
 use crate::launch::{Bound, Grid, Launch, Prepared};
 use crate::{Device, Error};
@@ -57,7 +57,7 @@ pub fn replay(
     let (bytes, lds_bytes) = (arguments_for(&kernel, &captured, &capture.arguments), kernel.descriptor().lds_bytes);
     let prepared = launch.set_up(device, kernel, |_| Ok(Bound { bytes, lds_bytes, outputs: Vec::new() }))?;
     // GCC's print ring is no hidden argument, and has come along with the memory.
-    if is_from_gcc(&captured.program.code) {
+    if captured.program.code.compiler() == Compiler::Gcc {
         device.printer.attach(Host::adopt_ring(&device.memory, &prepared.dispatch), &prepared.dispatch.kernel);
     }
     Ok(prepared)

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use wavetrap_code::CodeObject;
+use wavetrap_code::{CodeObject, Compiler};
 use wavetrap_emulator::{Dispatch, Kernel, Program, Purpose};
-use wavetrap_print::{Exit, Host, is_from_gcc};
+use wavetrap_print::{Exit, Host};
 
 use super::{ARGUMENT_SLACK, Grid, Launch, Prepared, place, queue};
 use crate::{Console, Device, Error, Outcome};
@@ -23,7 +23,7 @@ pub struct GccProgram {
 
 impl GccProgram {
     pub fn recognises(code: &CodeObject, kernel: usize) -> bool {
-        is_from_gcc(code) && code.kernels()[kernel].name == "main"
+        code.compiler() == Compiler::Gcc && code.kernels()[kernel].name == "main"
     }
 
     /// `words` are `argv`, from the name of the file on. The dispatch is that of `main`.

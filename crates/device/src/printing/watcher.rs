@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use wavetrap_code::Compiler;
 use wavetrap_emulator::{At, Dispatch, Flow, Group, Instructions, Interest, Observer, Wave, lanes_of};
 use wavetrap_model::Location;
-use wavetrap_print::{Action, Audience, Host, Listener, Marker, Notation, is_from_gcc};
+use wavetrap_print::{Action, Audience, Host, Listener, Marker, Notation};
 use wavetrap_report::{NumberFormat, Style, Tone, clean, short_path};
 
 use super::Markers;
@@ -59,7 +60,7 @@ impl Watcher {
             let addresses = probe.place.addresses(&dispatch.kernel).into_iter().flatten();
             addresses.for_each(|pc| probes.entry(pc).or_default().push(index));
         }
-        let abort = is_from_gcc(&program.code).then(|| program.code.symbol("abort")).flatten();
+        let abort = (program.code.compiler() == Compiler::Gcc).then(|| program.code.symbol("abort")).flatten();
         let listener = state.host.is_none().then(|| Listener::new(&device.memory, dispatch)).flatten();
         let listening_places = if listener.is_some() { state.listening_places_of(program) } else { Arc::default() };
         let has_protocol = !(serving_places.is_empty() && listening_places.is_empty() && abort.is_none());

@@ -173,9 +173,18 @@ impl Located {
                 }
             }
         }
-        let known = self.strays.iter().position(|stray| stray.space == space);
+        let (_, destination) = super::data_operands(uop, part);
+        let known = self.strays.iter().position(|stray| (stray.space, stray.destination) == (space, destination));
         let index = known.unwrap_or_else(|| {
-            self.strays.push(Stray { space, action, lanes: 0, addresses: [0; 64], bytes, is_scalar: false });
+            self.strays.push(Stray {
+                space,
+                action,
+                lanes: 0,
+                addresses: [0; 64],
+                bytes,
+                is_scalar: false,
+                destination,
+            });
             self.strays.len() - 1
         });
         let stray = &mut self.strays[index];

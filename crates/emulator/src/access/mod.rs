@@ -136,6 +136,8 @@ pub struct Stray {
     /// The scalar unit made it, for the whole wave. Its address is lane 0's.
     pub is_scalar: bool,
     pub bytes: u8,
+    /// The first vector register that gets zero in place of a loaded value.
+    pub destination: Operand,
 }
 
 /// What a memory micro-operation does.

@@ -114,6 +114,7 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
             addresses: [address; 64],
             bytes,
             is_scalar: true,
+            destination: Operand::None,
         })
     });
     let stray = match stray {

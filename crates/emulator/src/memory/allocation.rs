@@ -58,10 +58,12 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    #[inline]
     pub fn end(&self) -> u64 {
         self.address + self.size
     }
 
+    #[inline]
     pub fn is_freed(&self) -> bool {
         self.freed.load(Ordering::Relaxed)
     }
@@ -76,6 +78,7 @@ impl Allocation {
         matches!(self.purpose.kind, AllocationKind::HostVisible | AllocationKind::Runtime)
     }
 
+    #[inline]
     pub fn contains(&self, address: u64, bytes: u64) -> bool {
         address >= self.address && address.checked_add(bytes).is_some_and(|end| end <= self.end())
     }
@@ -91,6 +94,7 @@ impl Allocation {
     }
 
     /// Fails, and copies nothing, unless the whole range is inside.
+    #[inline]
     pub fn read(&self, address: u64, out: &mut [u8]) -> Option<()> {
         self.is_usable(address, out.len()).then(|| {
             // SAFETY: the range is inside this allocation, which is mapped, and `out` is no guest memory.
@@ -131,6 +135,7 @@ impl Allocation {
         action(unsafe { std::slice::from_raw_parts_mut(self.address as *mut u8, self.size as usize) })
     }
 
+    #[inline]
     fn is_usable(&self, address: u64, bytes: usize) -> bool {
         self.contains(address, bytes as u64) && !self.is_freed()
     }

@@ -85,7 +85,7 @@ impl Runtime {
         stream.wait_for(after);
         transfer.dependencies.iter().for_each(|&signal| self.order.acquire(stream, signal));
         if transfer.awaited.is_some() {
-            self.order.acquire_values(stream);
+            self.acquire_values(stream);
         }
         for step in transfer.steps {
             if self.take_step(stream, step).is_err() {

@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use wavetrap_device::{Stream, Timeline};
+use wavetrap_device::{Rule, Stream, Timeline};
 
-use super::Signal;
+use super::{Runtime, Signal};
 use crate::lock;
 
 /// Stands for all flags of `hipStreamWriteValue`, and is no signal's handle.
@@ -55,8 +55,18 @@ impl Order {
         lock(&self.signals).entry(STREAM_VALUES).or_default().join(stream.timeline());
     }
 
+    pub fn forget(&self, signal: u64) {
+        lock(&self.signals).remove(&signal);
+    }
+
+    pub fn host_timeline(&self) -> Timeline {
+        lock(&self.host).timeline().clone()
+    }
+}
+
+impl Runtime {
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
-    pub fn end(&self, stream: &mut Stream, kernel: &str) {
+    pub fn end_kernel(&self, stream: &mut Stream, kernel: &str) {
         if FLAG_READERS.contains(&kernel) {
             self.acquire_values(stream);
         }
@@ -64,15 +74,8 @@ impl Order {
 
     /// After a stream has waited for a flag, which the host or any stream may have set.
     pub fn acquire_values(&self, stream: &mut Stream) {
-        stream.wait_for(&self.host_timeline());
-        lock(&self.signals).get(&STREAM_VALUES).inspect(|timeline| stream.wait_for(timeline));
-    }
-
-    pub fn forget(&self, signal: u64) {
-        lock(&self.signals).remove(&signal);
-    }
-
-    pub fn host_timeline(&self) -> Timeline {
-        lock(&self.host).timeline().clone()
+        self.device.findings.excuses.count(Rule::StreamValue);
+        stream.wait_for(&self.order.host_timeline());
+        lock(&self.order.signals).get(&STREAM_VALUES).inspect(|timeline| stream.wait_for(timeline));
     }
 }

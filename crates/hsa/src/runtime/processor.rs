@@ -64,7 +64,7 @@ fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index:
             pass_barrier(queue, waits, needs_all, |signal| {
                 runtime.order.acquire(stream, signal);
                 if signal.is_exposed() {
-                    runtime.order.acquire_values(stream);
+                    runtime.acquire_values(stream);
                 }
             });
             Ok(())
@@ -100,7 +100,7 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream
     runtime.order.begin(stream, &kernel);
     let mut relay = Relay { runtime, queue, reason: None, permit: None };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
-    runtime.order.end(stream, &kernel);
+    runtime.end_kernel(stream, &kernel);
     let result = match outcome {
         Ok(Ok(Outcome::Completed | Outcome::Interrupted)) => Ok(()),
         Ok(Ok(Outcome::Aborted)) => Err(match relay.reason {

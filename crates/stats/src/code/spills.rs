@@ -12,7 +12,6 @@ use wavetrap_code::KernelMetadata;
 use wavetrap_isa::op::{Action, LaneOp, Op, Space};
 use wavetrap_isa::{Operand, Vreg};
 
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Spill {

@@ -4,14 +4,14 @@
 //! things count: lanes that step evenly from one variable over its end, and bytes that follow a writable variable and
 //! belong to none.
 
-mod base;
-
 use rustc_hash::FxHashMap;
-use wavetrap_code::{Symbol, SymbolKind, demangle};
+use wavetrap_analysis::Base;
+use wavetrap_code::{Compiler, Symbol, SymbolKind, demangle};
 use wavetrap_emulator::{Access, At, Flow, Program, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
-use crate::{Cause, Context, names};
+use crate::code::Place;
+use crate::{Cause, Context, Rule, names};
 
 /// By instruction: the address that its own was computed from.
 pub type Meant = FxHashMap<u64, Option<u64>>;
@@ -21,6 +21,19 @@ pub struct Variables(Vec<Symbol>);
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_')
+}
+
+/// The address on the device that an access's own is computed from.
+fn base_of(access: &Place) -> Option<u64> {
+    let program = &access.program;
+    match access.function.base_of(&program.code, access.index)? {
+        Base::At(address) => Some(program.base.wrapping_add(address)),
+        Base::InTable(entry) => {
+            let mut bytes = [0; 8];
+            program.image.read(program.base + entry, &mut bytes)?;
+            Some(u64::from_le_bytes(bytes))
+        }
+    }
 }
 
 impl Variables {
@@ -40,7 +53,11 @@ impl Variables {
 
     /// The variable whose own address the instruction's was computed from.
     fn meant(&self, context: &Context, pc: u64, meant: &mut Meant) -> Option<&Symbol> {
-        let find = || context.ledger.bases.get(context, pc, || base::of(context, pc));
+        // GCC reaches many variables from one anchor.
+        if context.compiler == Compiler::Gcc {
+            return None;
+        }
+        let find = || context.ledger.code.bases.ask(context, pc, None, base_of);
         let offset = (*meant.entry(pc).or_insert_with(find))?.wrapping_sub(context.dispatch.kernel.program.base);
         self.before(offset).filter(|symbol| symbol.address == offset)
     }
@@ -53,12 +70,13 @@ impl Variables {
             return false;
         }
         let location = context.location(pc);
-        let Some(line) = location.source else { return true };
+        let source = location.file.as_ref().and_then(|file| context.source_as_built(file));
+        let Some(line) = source.as_ref().and_then(|source| source.line(location.line?)) else { return true };
         let [own, other] = [symbol, other].map(|symbol| demangle(&symbol.name));
         let [own, other] = [&own, &other].map(|name| name.rsplit([':', '.']).next().unwrap_or(name));
         let at_column = location.column.and_then(|column| line.get((column as usize).checked_sub(1)?..));
         let is_at_column = at_column.is_some_and(|rest| words(rest).next() == Some(own));
-        !is_at_column && (words(&line).all(|word| word != own) || words(&line).any(|word| word == other))
+        !is_at_column && (words(line).all(|word| word != own) || words(line).any(|word| word == other))
     }
 
     /// Whether the addresses alone show that the lanes at `missed` and on were meant for `symbol`.
@@ -69,7 +87,7 @@ impl Variables {
         let walks_out = is_even && step.is_some_and(|step| step > 0 && offsets[0].wrapping_add(step) < end);
         let next = self.0.iter().find(|next| next.address >= end).map_or(u64::MAX, |next| next.address);
         // A stripped object does not list its static variables, and none lists string constants.
-        let is_listed = code.symbols().iter().any(|symbol| !symbol.is_global) && !context.is_from_gcc;
+        let is_listed = code.symbols().iter().any(|symbol| !symbol.is_global) && context.compiler != Compiler::Gcc;
         let section = code.section_at(symbol.address).filter(|section| section.is_writable);
         walks_out
             || is_listed && missed < next && section.is_some_and(|section| missed < section.address + section.size)
@@ -94,6 +112,9 @@ impl Variables {
         let (missed, offsets) = (offset(lanes.trailing_zeros() as usize), lanes_of(access.lanes).map(offset));
         let is_known = meant.is_some() && !self.may_mean_other(context, at.site.pc, symbol, missed);
         if !is_known && !self.is_evident(context, symbol, &offsets.collect::<Vec<_>>(), missed) {
+            if meant.is_some() {
+                context.excuse(Rule::FoldedIndex);
+            }
             return Flow::Continue;
         }
         let cause = Cause { kind: FindingKind::OutOfBounds, pc: at.site.pc, detail: 1 << 62 | symbol.address };

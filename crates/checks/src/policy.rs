@@ -1,0 +1,99 @@
+//! The exceptions: every place where a check holds back for a reason that the code's own flow does not prove.
+//!
+//! Such a rule rests on a compiler, a name, source text, or a likely intention, so it can hide a real bug. Each has one
+//! row in the table below, and whoever applies it calls [`Excuses::count`], so that the report says what was excused.
+//! `docs/checks/exceptions.md` shows the same table, and a test compares the two.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use wavetrap_model::Excused;
+
+macro_rules! rules {
+    ($($rule:ident, $name:literal, $reason:literal;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Rule {
+            $(#[doc = $reason] $rule,)*
+        }
+
+        /// The name and the reason of each rule, in the order of [`Rule`].
+        const TABLE: &[(&str, &str)] = &[$(($name, $reason),)*];
+    };
+}
+
+rules! {
+    RuntimeKernel, "runtime-kernel",
+        "A runtime's own kernel, known by its name, is not checked for races, waits or barriers.";
+    StreamValue, "stream-value",
+        "`hipStreamWaitValue` is ordered after every earlier `hipStreamWriteValue`, whichever flag that wrote.";
+    DeviceHeap, "device-heap",
+        "HIP's device-side `malloc` and `free` read shared words with no lock, and hand a block on with no wait.";
+    GccRuntime, "gcc-runtime",
+        "libgomp and newlib's heap lock, known by their paths, read shared words with no lock.";
+    GccLanes, "gcc-lanes",
+        "In GCC's code the lanes are one thread's vector, so they neither skip a barrier nor race with each other.";
+    GccFences, "gcc-fences",
+        "GCC hands data to another work-group without the wait and the cache invalidation that LLVM emits.";
+    GccBroadcast, "gcc-broadcast",
+        "GCC 12 can overwrite the byte that carries a loop's condition to OpenACC workers. No source change mends it.";
+    TritonSpareRead, "triton-spare-read",
+        "Triton has spare waves repeat the loads of a small tensor. Such a read races only if its wave uses the value.";
+    HoistedLoad, "hoisted-load",
+        "LLVM moves loads of LDS out of the `if` that guards them. A load with no line races only if a wave uses the value.";
+    TritonReplicas, "triton-replicas",
+        "Triton lets all holders of one value store it to one word of LDS, although they may have rounded differently.";
+    AtomicByName, "atomic-by-name",
+        "An access that looks plain was inlined from a function with a name like `atomic_load`.";
+    AtomicInSource, "atomic-in-source",
+        "The source, whose checksum is the one in the debug information, calls an atomic load or store at that place.";
+    AtomicInUnverifiedSource, "atomic-in-unverified-source",
+        "The same, in a file for which the compiler recorded no checksum, and which is older than the build.";
+    UnoptimisedPoll, "unoptimised-poll",
+        "A load counts as a poll if its loop hides its flow in the stack or in calls, and its address never changes.";
+    SwapWithPlain, "swap-with-plain",
+        "A swap or compare-and-swap does not race with plain accesses. Locks and compilers pair them on purpose.";
+    HostOrders, "host-orders",
+        "A wave that has polled the host's memory may have been ordered by the host, whose accesses are not seen.";
+    UnchangedValue, "unchanged-value",
+        "A store that leaves memory as it was does not race with another work-group's read.";
+    UnwrittenScalar, "unwritten-scalar",
+        "Compilers branch on a scalar register that nothing wrote where either way is right.";
+    LdsSwitchedOff, "lds-switched-off",
+        "An LDS address made from a constant of 1 MiB or more is there to read zeros or to drop a store.";
+    FoldedIndex, "folded-index",
+        "An address past one device variable may be meant for the next, if the source line does not rule that out.";
+}
+
+/// How often each rule was applied.
+pub struct Excuses([AtomicU64; TABLE.len()]);
+
+impl Default for Excuses {
+    fn default() -> Excuses {
+        Excuses([const { AtomicU64::new(0) }; TABLE.len()])
+    }
+}
+
+impl Excuses {
+    pub fn count(&self, rule: Rule) {
+        self.0[rule as usize].fetch_add(1, Relaxed);
+    }
+
+    /// Of the rules that were applied at all.
+    pub fn list(&self) -> Vec<Excused> {
+        let all = TABLE.iter().zip(&self.0);
+        let all = all.map(|(&(name, _), count)| Excused { rule: name.into(), count: count.load(Relaxed) });
+        all.filter(|excused| excused.count > 0).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::TABLE;
+
+    #[test]
+    fn the_manual_gives_every_rule_and_no_other() {
+        let manual = include_str!("../../../docs/checks/exceptions.md");
+        let rows: Vec<_> = manual.lines().filter(|line| line.starts_with("| `")).collect();
+        let expected: Vec<_> = TABLE.iter().map(|(name, reason)| format!("| `{name}` | {reason} |")).collect();
+        assert_eq!(rows, expected);
+    }
+}

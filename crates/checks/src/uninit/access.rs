@@ -1,0 +1,257 @@
+//! Loads, stores and atomics that move undefined values between registers and memory.
+
+use wavetrap_emulator::{Access, AllocationKind, At, Stray, lanes_of};
+use wavetrap_isa::op::{Action, Atomic, MemoryOp, Op, Transfer};
+
+use super::marks::{Marks, State};
+use super::table::{Origin, Taint};
+use super::{Sink, Source, Step};
+use crate::registers::{self, TRANSIT};
+use crate::runs::{Run, is_formatted, moves_bytes, place_in_data, stored_byte};
+
+/// What one access has done with the results that it stores, so that it looks each up once and reports once.
+#[derive(Default)]
+struct Results {
+    /// The lanes that may store one.
+    lanes: u64,
+    last: Option<(Origin, Option<State>)>,
+    reported_lanes: u64,
+    reported: Origin,
+}
+
+/// Whether that half of a lane's data is 0.0 or -0.0.
+fn adds_zero(at: At, access: &Access, lane: usize, half: usize) -> bool {
+    let byte = |index| stored_byte(at, access, lane, 2 * half + index);
+    byte(0) == Some(0) && matches!(byte(1), Some(0 | 0x80))
+}
+
+/// The registers that an access moves, counted from the first of the instruction's data.
+#[inline(always)]
+fn words_of(access: &Access) -> std::ops::Range<usize> {
+    usize::from(access.first_byte / 4)..usize::from(access.first_byte + access.bytes).div_ceil(4)
+}
+
+impl Step<'_> {
+    /// The first register of the data, and whether any of it is undefined.
+    #[inline(always)]
+    pub(super) fn stored_data(&self, access: &Access) -> (usize, bool) {
+        let first = registers::of_operand(access.source).unwrap_or(TRANSIT);
+        let undefined =
+            words_of(access).fold(0, |lanes, word| lanes | self.table.lanes.get(first + word).copied().unwrap_or(0));
+        (first, undefined & access.lanes != 0 && (moves_bytes(self.at) || is_formatted(self.at)))
+    }
+
+    #[inline]
+    pub(super) fn access(&mut self, access: &Access, runs: &[Run], marks: &mut Marks) {
+        let is_written = |marks: &Marks| runs.iter().all(|run| marks.is_written(run));
+        match access.action {
+            Action::Load if is_written(marks) => {}
+            Action::Load => self.load(access, runs, marks),
+            Action::Store if self.stored_data(access).1 => self.store(access, runs, marks),
+            Action::Store => runs.iter().for_each(|run| marks.fill(run.start, run.end, State::Written)),
+            Action::Atomic(..) if self.operand.0 & access.lanes == 0 && is_written(marks) => {}
+            Action::Atomic(atomic, _) => self.atomic(access, atomic, marks),
+        }
+    }
+
+    /// For a byte that is not written.
+    fn origin_of(&mut self, access: &Access, marks: &Marks, state: State) -> Origin {
+        match (state, marks, access.allocation) {
+            (State::Carried(origin), ..) => origin,
+            (State::Held(number), Marks::Global(shadow), _) => self.origin(Source::Result(shadow.held.get(number))),
+            (.., None) => self.origin(Source::Lds),
+            (.., Some(stack)) if stack.purpose.kind == AllocationKind::Scratch => self.origin(Source::Stack),
+            (.., Some(allocation)) => self.origin(Source::Global(allocation.clone())),
+        }
+    }
+
+    /// These lanes of a plain load have missed LDS.
+    pub(super) fn load_past_lds(&mut self, stray: &Stray, first: usize) {
+        let taint = Taint { bits: !0, origin: self.origin(Source::PastLds) };
+        let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
+        for register in first..first + usize::from(stray.bytes).div_ceil(4) {
+            self.write_lanes(register, stray.lanes, bits, taint);
+        }
+    }
+
+    #[inline(never)]
+    fn load(&mut self, access: &Access, runs: &[Run], marks: &Marks) {
+        let first = match (registers::of_operand(access.destination), self.at.site.op) {
+            (Some(first), _) if moves_bytes(self.at) => first,
+            (Some(first), Op::Memory(op)) if matches!(op.transfer, Transfer::Transposed { .. }) => {
+                return self.load_transposed(access, marks, &op, first);
+            }
+            (Some(first), _) if is_formatted(self.at) => return self.load_formatted(access, marks, first),
+            (None, Op::Memory(op)) if op.to_lds => TRANSIT,
+            _ => return,
+        };
+        let state = marks.get(runs[0].start);
+        let is_alike = |run: &Run| (run.start..run.end).all(|address| marks.get(address) == state);
+        if (access.bytes | access.first_byte).is_multiple_of(4) && runs.iter().all(is_alike) {
+            let taint = Taint { bits: !0, origin: self.origin_of(access, marks, state) };
+            return words_of(access).for_each(|word| self.table.set(first + word, access.lanes, taint));
+        }
+        let mut last = None;
+        let mut is_expected_word = None;
+        for lane in lanes_of(access.lanes) {
+            let is_partly_written =
+                access.bytes == 4 && (0..4).any(|byte| marks.get(access.address(lane) + byte) == State::Written);
+            if is_partly_written && *is_expected_word.get_or_insert_with(|| self.feeds_compare_and_swap()) {
+                continue;
+            }
+            for byte in 0..usize::from(access.bytes) {
+                let state = marks.get(access.address(lane) + byte as u64);
+                let origin = match last {
+                    _ if state == State::Written => continue,
+                    Some((known, origin)) if known == state => origin,
+                    _ => last.insert((state, self.origin_of(access, marks, state))).1,
+                };
+                let (word, shift) = place_in_data(self.at, access, byte);
+                self.table.set_bits(first + word, 1 << lane, 0xff << shift, Taint { bits: !0, origin });
+            }
+        }
+    }
+
+    fn load_transposed(&mut self, access: &Access, marks: &Marks, op: &MemoryOp, first: usize) {
+        let Some(layout) = op.transposition(self.at.wave.lanes()) else { return };
+        for lane in lanes_of(self.at.wave.exec()) {
+            for item in 0..layout.items() {
+                let (from, bit) = (layout.source(lane, item), item * layout.bits);
+                let byte = (from.item * layout.bits / 8).wrapping_sub(access.first_byte.into());
+                if access.lanes >> from.lane & 1 == 0 || byte >= access.bytes.into() {
+                    continue;
+                }
+                let state = marks.get(access.address(from.lane) + byte as u64);
+                if state != State::Written {
+                    let (origin, bits) =
+                        (self.origin_of(access, marks, state), u32::MAX >> (32 - layout.bits) << (bit % 32));
+                    self.table.set_bits(first + bit / 32, 1 << lane, bits, Taint { bits, origin });
+                }
+            }
+        }
+    }
+
+    /// The format is not known here. The first component stands for the element, since the others may be constants.
+    fn load_formatted(&mut self, access: &Access, marks: &Marks, first: usize) {
+        let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
+        for lane in lanes_of(access.lanes) {
+            let start = access.address(lane);
+            if (start..start + u64::from(access.bytes)).all(|address| marks.get(address) != State::Written) {
+                let origin = self.origin_of(access, marks, marks.get(start));
+                self.table.set_bits(first, 1 << lane, bits, Taint { bits, origin });
+            }
+        }
+    }
+
+    /// A narrow atomic reads its whole word first, and compares that with what its compare-and-swap finds. Unwritten
+    /// neighbours equal themselves.
+    fn feeds_compare_and_swap(&self) -> bool {
+        let answers = &self.context.ledger.code.feeds_compare_and_swap;
+        answers.ask(self.context, self.at.site.pc, false, |load| load.function.feeds_compare_and_swap(load.index))
+    }
+
+    /// The state of a byte to which `lane` stores a computed value, in memory that is not the wave's own.
+    fn result(&mut self, results: &mut Results, marks: &Marks, origin: Origin, lanes: u64) -> State {
+        let held = match (results.last, marks) {
+            (Some((known, held)), _) if known == origin => held,
+            (_, Marks::Global(shadow)) => results.last.insert((origin, self.hold(shadow, origin, results.lanes))).1,
+            _ => None,
+        };
+        held.unwrap_or_else(|| {
+            results.reported_lanes |= lanes;
+            results.reported = results.reported.or(origin);
+            State::Written
+        })
+    }
+
+    fn report_results(&mut self, results: Results) {
+        if results.reported_lanes != 0 {
+            self.report(Sink::Result, results.reported, Some(results.reported_lanes));
+        }
+    }
+
+    /// What all lanes hold in all registers of the data, if that is the same and wholly undefined.
+    fn common_origin(&self, access: &Access, first: usize) -> Option<Origin> {
+        let taint_of = |word: usize| self.table.get(first + word, access.lanes.trailing_zeros() as usize);
+        let taint = taint_of(words_of(access).start);
+        let is_same = |word: usize| taint_of(word) == taint && self.table.is_uniform(first + word, access.lanes);
+        (taint.bits == !0 && words_of(access).all(is_same)).then_some(taint.origin)
+    }
+
+    #[inline(never)]
+    fn store(&mut self, access: &Access, runs: &[Run], marks: &mut Marks) {
+        let first = self.stored_data(access).0;
+        let kind = access.allocation.map(|memory| memory.purpose.kind);
+        let is_private = matches!(kind, None | Some(AllocationKind::Scratch));
+        // The runtime's memory takes whole structures and the arguments of `printf`, with whatever pads them.
+        let is_result = |step: &Step, origin: Origin| {
+            !is_private
+                && origin.is_computed()
+                && (kind != Some(AllocationKind::Runtime) || step.is_from_past_lds(origin))
+        };
+        let undefined =
+            words_of(access).fold(0, |lanes, word| lanes | self.table.lanes.get(first + word).unwrap_or(&0));
+        let mut results = Results { lanes: undefined & access.lanes, ..Results::default() };
+        if let Some(origin) = self.common_origin(access, first) {
+            let state = match is_result(self, origin) {
+                true => self.result(&mut results, marks, origin, access.lanes),
+                false => State::Carried(origin),
+            };
+            runs.iter().for_each(|run| marks.fill(run.start, run.end, state));
+            return self.report_results(results);
+        }
+        for lane in lanes_of(access.lanes) {
+            for byte in 0..usize::from(access.bytes) {
+                let (word, shift) = place_in_data(self.at, access, if is_formatted(self.at) { 0 } else { byte });
+                let Taint { bits, origin } = self.table.get(first + word, lane);
+                let is_truth_value = bits == 1 && origin.is_computed();
+                let state = match bits >> shift & 0xff {
+                    0 => State::Written,
+                    _ if is_result(self, origin) => self.result(&mut results, marks, origin, 1 << lane),
+                    0xff => State::Carried(origin),
+                    _ if is_truth_value || self.is_from_past_lds(origin) => State::Carried(origin),
+                    // It has some defined bits, as a bit-field does.
+                    _ => State::Written,
+                };
+                let address = access.address(lane) + byte as u64;
+                marks.fill(address, address + 1, state);
+            }
+        }
+        self.report_results(results);
+    }
+
+    #[inline(never)]
+    fn atomic(&mut self, access: &Access, atomic: Atomic, marks: &mut Marks) {
+        // An `and` may be how bits are cleared in the first place.
+        let computes = !matches!(atomic, Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::MaskOr);
+        let mut results = Results { lanes: access.lanes, ..Results::default() };
+        // The halves of a packed addition are two values.
+        let (parts, bytes) = if atomic == Atomic::PackedAdd { (2, 2) } else { (1, u64::from(access.bytes)) };
+        for (lane, part) in lanes_of(access.lanes).flat_map(|lane| (0..parts).map(move |part| (lane, part))) {
+            let (start, bits) =
+                (access.address(lane) + part * bytes, if parts == 2 { 0xffff << (16 * part) } else { !0 });
+            let end = start + bytes;
+            // Narrow atomics are built on their word, whose other bytes may be unwritten.
+            let old = (start..end)
+                .all(|address| marks.get(address) != State::Written)
+                .then(|| self.origin_of(access, marks, marks.get(start)));
+            if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)).filter(|_| computes) {
+                (0..usize::from(access.bytes) / 4)
+                    .for_each(|word| self.table.set_bits(first + word, 1 << lane, bits, Taint { bits, origin }));
+            }
+            // A packed addition to one value adds zero to its neighbour, which may be padding.
+            if parts == 2 && adds_zero(self.at, access, lane, part as usize) {
+                continue;
+            }
+            let operand = (self.operand.0 >> lane & 1 != 0).then_some(self.operand.1);
+            let new = old.or(operand).filter(|&origin| computes || self.is_from_past_lds(origin));
+            let state = match new.map(|origin| origin.computed_if(true)) {
+                Some(origin) if matches!(marks, Marks::Private(..)) => State::Carried(origin),
+                Some(origin) => self.result(&mut results, marks, origin, 1 << lane),
+                None => State::Written,
+            };
+            marks.fill(start, end, state);
+        }
+        self.report_results(results);
+    }
+}
