@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use wavetrap_emulator::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
-use wavetrap_model::{Finding, FindingKind, Frame, HostStack, LaneMask, Related};
+use wavetrap_model::{Finding, FindingKind, Frame, Gaps, HostStack, LaneMask, Related};
 use wavetrap_triage::counted;
 
 use crate::causes::{Key, Places};
@@ -74,6 +74,7 @@ struct Collected {
     /// By the cause, its second instruction and the kernel's entry.
     identities: HashMap<(Cause, Option<u64>, u64), Identity>,
     left_out: u64,
+    gaps: Gaps,
 }
 
 impl Collected {
@@ -242,6 +243,16 @@ impl Findings {
 
     pub fn count(&self) -> usize {
         self.collected().entries.iter().filter(|entry| !entry.is_suppressed).count()
+    }
+
+    /// Declares that something went unchecked, which fails the run. Equal reasons are counted together, so a reason
+    /// should hold no address or running number.
+    pub fn gap(&self, reason: impl Into<String>) {
+        self.collected().gaps.add(reason, 1);
+    }
+
+    pub fn gaps(&self) -> Gaps {
+        self.collected().gaps.clone()
     }
 
     pub fn notes(&self) -> Vec<String> {

@@ -196,6 +196,7 @@ impl Device {
             self.options.breakpoints.iter().enumerate().filter(|(index, _)| !self.breakpoints.was_shown(*index));
         let unreached = unreached.map(|(_, place)| format!("no wave reached the breakpoint at {place}"));
         Report {
+            gaps: self.findings.gaps(),
             findings: self.findings.since(0),
             dispatches,
             checks: self.options.checks.names(),

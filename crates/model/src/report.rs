@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use wavetrap_code::without_template_arguments;
 
-use crate::{Finding, Location};
+use crate::{Finding, Gaps, Location};
 
 /// The `version` of every JSON document that wavetrap writes.
 pub const JSON_VERSION: u32 = 1;
@@ -18,6 +18,8 @@ const MAX_RECORDS: usize = 4_000_000;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
+    /// What was asked for and went unchecked.
+    pub gaps: Gaps,
     pub findings: Vec<Finding>,
     pub dispatches: Vec<Dispatch>,
     /// The names of the checks that ran. With none, no findings does not mean clean.
@@ -127,6 +129,7 @@ impl Report {
             merged.seed = merged.seed.filter(|_| merged.seed == report.seed);
             merged.dispatches.extend(report.dispatches);
             merged.captures.extend(report.captures);
+            merged.gaps.extend(report.gaps);
             for Excused { rule, count } in report.excused {
                 let total: &mut u64 = excused.entry(rule).or_default();
                 *total = total.saturating_add(count);
@@ -161,10 +164,12 @@ impl Report {
         #[derive(Serialize)]
         struct Document<'a> {
             version: u32,
+            complete: bool,
             #[serde(flatten)]
             report: &'a Report,
         }
-        serde_json::to_writer_pretty(&mut *out, &Document { version: JSON_VERSION, report: self })?;
+        let document = Document { version: JSON_VERSION, complete: self.gaps.is_empty(), report: self };
+        serde_json::to_writer_pretty(&mut *out, &document)?;
         writeln!(out)
     }
 
