@@ -26,6 +26,8 @@ def source_line(location: dict[str, Any]) -> str:
 def places_of(finding: dict[str, Any]) -> list[str]:
     """Either access of a race can be the one that is reported, so related places count too."""
     locations = [part.get("location") or {} for part in [finding, *finding.get("related", [])]]
+    # For code that was inlined from a library's header, the location is its caller's.
+    locations += [location["library"] for location in locations if location.get("library")]
     return [place for location in locations for place in (source_line(location), location.get("instruction")) if place]
 
 

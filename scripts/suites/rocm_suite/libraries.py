@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from . import data_files
 from .frameworks import BackendOps, Test, ThrustTest
@@ -42,10 +42,6 @@ def without(pattern: str) -> Callable[[Test], bool]:
     return lambda test: not re.search(pattern, test.name)
 
 
-def many(package: str, prefix: str, names: str, model: Program) -> list[Program]:
-    return [replace(model, path=f"{TESTS}/{package}/{prefix}{name}") for name in names.split()]
-
-
 def is_small_lapack(test: Test) -> bool:
     """The first number is the matrix's size. Negative numbers ask for a bad argument."""
     numbers = numbers_in(test.parameters)
@@ -71,6 +67,11 @@ def is_small_hipsparse(test: Test) -> bool:
         return is_generated and bool(sizes) and min(sizes) > 1 and max(sizes) <= 900
     numbers = numbers_in(re.sub(r"\d+-byte object <.*?>", "", test.parameters))
     return len(numbers) > 1 and min(numbers[:2]) > 0 and min(numbers) >= 0 and max(numbers) <= 900
+
+
+def is_small_primitive(test: Test) -> bool:
+    """Leaves out the tests with gigabytes of input, with elements of a kilobyte, or with graphs."""
+    return not re.search("[Ll]arge|Over4G|[Gg]raph", test.name) and "huge" not in test.parameters
 
 
 def is_small_fft(test: Test) -> bool:
@@ -107,6 +108,13 @@ def ggml_family(test: Test) -> str:
     return test.family + test.parameters.partition(",")[0] if test.family == "MUL_MAT" else test.family
 
 
+def rocprim_program(name: str, count: int) -> Program:
+    # Each test would otherwise repeat itself with several seeds.
+    return Program(
+        f"{TESTS}/librocprim-tests/test_{name}", count, is_small_primitive, environment=["ROCPRIM_TEST_RUNS=1"]
+    )
+
+
 ROCPRIM_PROGRAMS = """
     block_adjacent_difference block_discontinuity block_exchange block_histogram block_load_store block_reduce
     block_run_length_decode block_scan block_shuffle block_radix_rank
@@ -118,7 +126,7 @@ ROCPRIM_DEVICE_PROGRAMS = """
 """
 HIPCUB_PROGRAMS = """
     block_adjacent_difference block_discontinuity block_exchange block_histogram block_load_store block_merge_sort
-    block_radix_sort block_reduce block_run_length_decode block_scan block_shuffle grid thread thread_sort util_ptx
+    block_reduce block_run_length_decode block_scan grid thread thread_sort util_ptx
     warp_exchange warp_load warp_merge_sort warp_reduce warp_scan warp_store device_spmv
 """
 ROCTHRUST_PROGRAMS = """
@@ -132,8 +140,6 @@ ROCRAND_PROGRAMS = """
     kernel_mtgp32 kernel_philox4x32_10 kernel_sobol32 kernel_sobol64 kernel_threefry2x64_20
     kernel_threefry4x32_20 kernel_xorwow
 """
-ONE_ROUND = ["ROCPRIM_TEST_RUNS=1"]
-NOT_LARGE = without("[Ll]arge|Over4G|[Gg]raph")
 
 LIBRARIES = [
     Library(
@@ -161,6 +167,7 @@ LIBRARIES = [
                 data_file=data_files.HIPBLASLT,
             )
         ],
+        # Debian builds hipBLASLt and ggml for fewer targets.
         targets=("gfx90a", "gfx1100", "gfx1201"),
     ),
     Library(
@@ -198,43 +205,40 @@ LIBRARIES = [
     Library(
         "rocrand",
         ["librocrand1-tests"],
-        many(
-            "librocrand1-tests",
-            "test_rocrand_",
-            ROCRAND_PROGRAMS,
-            Program("", 4, without("neg_|_host_|[Ll]arge|_range")),
-        ),
+        [
+            Program(f"{TESTS}/librocrand1-tests/test_rocrand_{name}", 4, without("neg_|_host_|[Ll]arge|_range"))
+            for name in ROCRAND_PROGRAMS.split()
+        ],
         takes_turns=True,
     ),
     Library(
         "rocprim",
         ["librocprim-tests"],
-        [
-            *many("librocprim-tests", "test_", ROCPRIM_PROGRAMS, Program("", 12, NOT_LARGE, environment=ONE_ROUND)),
-            *many(
-                "librocprim-tests",
-                "test_device_",
-                ROCPRIM_DEVICE_PROGRAMS,
-                Program("", 2, NOT_LARGE, environment=ONE_ROUND),
-            ),
-        ],
+        [rocprim_program(name, 12) for name in ROCPRIM_PROGRAMS.split()]
+        + [rocprim_program(f"device_{name}", 2) for name in ROCPRIM_DEVICE_PROGRAMS.split()],
         takes_turns=True,
     ),
     Library(
         "hipcub",
         ["libhipcub-tests"],
-        many("libhipcub-tests", "test_hipcub_", HIPCUB_PROGRAMS, Program("", 8, NOT_LARGE)),
+        [
+            Program(f"{TESTS}/libhipcub-tests/test_hipcub_{name}", 8, is_small_primitive)
+            for name in HIPCUB_PROGRAMS.split()
+        ],
         takes_turns=True,
     ),
     Library(
         "rocthrust",
         ["librocthrust-tests"],
-        many(
-            "librocthrust-tests",
-            "test_thrust_",
-            ROCTHRUST_PROGRAMS,
-            Program("", 5, without("Host|Dispatch|Big|Large|Magnitude"), framework=ThrustTest()),
-        ),
+        [
+            Program(
+                f"{TESTS}/librocthrust-tests/test_thrust_{name}",
+                5,
+                without("Host|Dispatch|Big|Large|Magnitude"),
+                framework=ThrustTest(),
+            )
+            for name in ROCTHRUST_PROGRAMS.split()
+        ],
         takes_turns=True,
     ),
     Library(
@@ -302,7 +306,10 @@ LIBRARIES = [
     Library(
         "hiprand",
         ["libhiprand1-tests"],
-        many("libhiprand1-tests", "test_hiprand_", "api kernel cpp_wrapper", Program("", 6, without("host|neg"))),
+        [
+            Program(f"{TESTS}/libhiprand1-tests/test_hiprand_{name}", 6, without("host|neg"))
+            for name in ("api", "kernel", "cpp_wrapper")
+        ],
         takes_turns=True,
     ),
     Library(

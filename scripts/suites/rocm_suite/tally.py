@@ -15,7 +15,7 @@ def describe(finding: dict[str, Any]) -> str:
     lines = [f"in {(finding.get('kernel') or 'no kernel')[:LONGEST_KERNEL_NAME]}"]
     for part in [finding, *finding.get("related", [])]:
         location = part.get("location") or {}
-        words = [source_line(location), location.get("pc"), location.get("instruction")]
+        words = [source_line(location), source_line(location.get("library") or {}), location.get("instruction")]
         lines += [part["message"], "    " + "  ".join(str(word) for word in words if word)]
     return textwrap.indent("\n".join(lines + finding.get("notes", [])), "    ")
 
