@@ -317,6 +317,13 @@ static void stream_values() {
     EXPECT(download(values, 10) == counting(10, 2));
 }
 
+// The headers may be newer than the runtime.
+static bool runs_on_hip_7() {
+    int version;
+    CHECK(hipRuntimeGetVersion(&version));
+    return version / 10000000 == 7;
+}
+
 static void threads() {
     std::vector<std::thread> all;
     for (int t = 0; t < 6; t++) {
@@ -329,7 +336,7 @@ static void threads() {
                 CHECK(hipFree(values));
             }
             // HIP 7.2 reads a stream's freed memory if it is destroyed while another thread launches on the null stream.
-            if (HIP_VERSION_MAJOR != 7) CHECK(hipStreamDestroy(stream));
+            if (!runs_on_hip_7()) CHECK(hipStreamDestroy(stream));
         });
     }
     for (auto &thread : all) thread.join();
@@ -419,6 +426,8 @@ static void clocks() {
 
 static void reset() {
     add_on(0, upload(counting(10)), 1, 10);
+    // HIP 7.2 frees the memory of kernels that still run.
+    if (runs_on_hip_7()) CHECK(hipDeviceSynchronize());
     CHECK(hipDeviceReset());
     fills();
 }
@@ -509,7 +518,9 @@ static void mapping() {
 #endif
 
 #if HIP_VERSION_MAJOR >= 7
+#pragma weak hipMemcpyBatchAsync
 static void batches() {
+    if (!runs_on_hip_7()) return;
     int *values = upload(counting(10)), *halves[] = {upload(counting(5)), upload(counting(5))};
     hipStream_t stream = new_stream();
     add_on(stream, values, 2, 10);

@@ -86,7 +86,10 @@ static int count_wrong_constants(int *values) {
 static int count_wrong_uncached() {
     int wrong = 0;
 #ifdef hipHostMallocUncached
-    int own = 0, *buffers[3];
+    int version, own = 0, *buffers[3];
+    // The headers may be newer than the runtime.
+    CHECK(hipRuntimeGetVersion(&version));
+    if (version < 70000000) return 0;
     CHECK(hipHostMalloc(&buffers[0], sizeof(int), hipHostMallocUncached));
     CHECK(hipExtMallocWithFlags((void **)&buffers[1], sizeof(int), hipDeviceMallocUncached));
     CHECK(hipHostRegister(&own, sizeof own, hipExtHostRegisterUncached));
