@@ -74,6 +74,16 @@ def is_small_primitive(test: Test) -> bool:
     return not re.search("[Ll]arge|Over4G|[Gg]raph", test.name) and "huge" not in test.parameters
 
 
+def is_small_rocrand(test: Test) -> bool:
+    """Generator 407 is MT19937, which takes billions of instructions to start."""
+    return not re.search("neg_|_host_|[Ll]arge|_range", test.name) and not re.search(r"\b407\b", test.parameters)
+
+
+def is_small_hiprand(test: Test) -> bool:
+    """Here MT19937 is generator 404."""
+    return not re.search("host|neg", test.name) and not re.search(r"\b404\b|mt19937", test.parameters)
+
+
 def is_small_fft(test: Test) -> bool:
     shape = re.search(r"accuracy_test\.vs_fftw/.*_len_([\d_]+)_[a-z].*_batch_(\d+)", test.name)
     if not shape or "multi" in test.name:
@@ -206,7 +216,7 @@ LIBRARIES = [
         "rocrand",
         ["librocrand1-tests"],
         [
-            Program(f"{TESTS}/librocrand1-tests/test_rocrand_{name}", 4, without("neg_|_host_|[Ll]arge|_range"))
+            Program(f"{TESTS}/librocrand1-tests/test_rocrand_{name}", 4, is_small_rocrand)
             for name in ROCRAND_PROGRAMS.split()
         ],
         takes_turns=True,
@@ -307,7 +317,7 @@ LIBRARIES = [
         "hiprand",
         ["libhiprand1-tests"],
         [
-            Program(f"{TESTS}/libhiprand1-tests/test_hiprand_{name}", 6, without("host|neg"))
+            Program(f"{TESTS}/libhiprand1-tests/test_hiprand_{name}", 6, is_small_hiprand)
             for name in ("api", "kernel", "cpp_wrapper")
         ],
         takes_turns=True,
