@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     for ending in [".sarif", ".html"] {
         wavetrap_fuzz::with_file(ending, &[], |path| drop(save_report(path, &report).unwrap()));
     }
-    Suppressions::from_bytes(Suppressions::text_for(&report.findings).as_bytes()).unwrap().apply(&mut report);
+    Suppressions::from_bytes(Suppressions::text_for(&report).as_bytes()).unwrap().apply(&mut report);
     assert_eq!(report.findings, []);
 });

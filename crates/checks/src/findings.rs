@@ -2,20 +2,21 @@
 //!
 //! The example that a finding shows is its lowest wave, so that the report does not depend on which thread came first.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use wavetrap_emulator::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
-use wavetrap_model::{Finding, FindingKind, Frame, Gaps, HostStack, LaneMask, Related};
+use wavetrap_model::{Finding, FindingKind, Frame, Gap, Gaps, HostStack, LaneMask, Related};
 use wavetrap_triage::counted;
 
 use crate::causes::{Key, Places};
 use crate::policy::Excuses;
 use crate::{Cause, Locator, Suppressions, locked};
 
-/// Further causes are counted and not described.
+/// Further causes are only counted, as a gap. Those that are suppressed take no room.
 const MOST_FINDINGS: usize = 1000;
+const TABLE_IS_FULL: &str = "an event was left out, since the table of findings was full";
 
 /// One wave running into a cause.
 #[derive(Clone, Copy)]
@@ -32,18 +33,29 @@ pub type HostTrace = Box<dyn Fn() -> Vec<Frame> + Send + Sync>;
 
 type HostEvents = (Weak<Allocation>, Vec<(&'static str, HostTrace)>);
 
-/// What findings are kept apart by: their cause, and whether a suppression names their kernel or their places. So the
-/// suppression of one kernel does not hide the same cause in another.
+/// A cause, and whether a suppression names it in the kernel where it arose.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     key: Key,
     is_named: bool,
 }
 
+/// One way to run into a cause. Each is held against the suppressions by itself, so that a rule for one kernel or
+/// caller does not hide the same cause under another.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Way {
+    key: Key,
+    pc: u64,
+    kernel: u64,
+    /// A set, so that the depth of a recursion makes no difference.
+    calls: BTreeSet<u64>,
+}
+
 #[derive(Default)]
 struct Entry {
     finding: Finding,
-    is_suppressed: bool,
+    /// No other entry of this device has had it.
+    number: usize,
     /// The wave that the finding shows, while its dispatch runs.
     example: Option<WaveId>,
     waves: HashSet<WaveId>,
@@ -55,12 +67,11 @@ struct Entry {
 impl Entry {
     fn finished(&self) -> Finding {
         let mut finding = self.finding.clone();
+        // The example may have moved to a kernel that ran at the same time.
+        finding.other_kernels.retain(|other| Some(other) != self.finding.kernel.as_ref());
         if self.instructions.len() > 1 && finding.location.line.is_none() {
             let others = counted(self.instructions.len() as u64 - 1, "more instruction");
             finding.notes.push(format!("this stands for {others}; built with -g, each line gets its own finding"));
-        }
-        if self.kernels.len() > 1 {
-            finding.notes.push(format!("also seen in {}", counted(self.kernels.len() as u64 - 1, "other kernel")));
         }
         finding
     }
@@ -68,27 +79,42 @@ impl Entry {
 
 #[derive(Default)]
 struct Collected {
+    /// Only those that are not suppressed.
     entries: Vec<Entry>,
-    by_identity: HashMap<Identity, usize>,
+    by_key: HashMap<Key, usize>,
+    entries_made: usize,
+    /// The entries that running dispatches have added to.
+    active: BTreeSet<usize>,
+    /// Those that have changed since [`Findings::take_changes`].
+    changed: BTreeSet<usize>,
     places: Places,
     /// By the cause, its second instruction and the kernel's entry.
     identities: HashMap<(Cause, Option<u64>, u64), Identity>,
-    left_out: u64,
+    is_suppressed: HashMap<Way, bool>,
+    suppressed: HashSet<Key>,
     gaps: Gaps,
 }
 
 impl Collected {
-    /// The number of the entry, and whether it is new. `None` if there is no room for another.
-    fn entry_for(&mut self, identity: Identity) -> Option<(usize, bool)> {
-        if let Some(&index) = self.by_identity.get(&identity) {
-            return Some((index, false));
-        } else if self.entries.len() == MOST_FINDINGS {
-            self.left_out += 1;
-            return None;
+    /// Whether there is room for another entry. If not, an event is counted as left out.
+    fn claim_room(&mut self) -> bool {
+        let is_full = self.entries.len() == MOST_FINDINGS;
+        if is_full {
+            self.gaps.insert(Gap { reason: TABLE_IS_FULL.into(), count: 1, follows_finding: true });
         }
-        self.by_identity.insert(identity, self.entries.len());
-        self.entries.push(Entry::default());
-        Some((self.entries.len() - 1, true))
+        !is_full
+    }
+
+    fn new_entry(&mut self) -> Entry {
+        self.entries_made += 1;
+        Entry { number: self.entries_made, ..Entry::default() }
+    }
+
+    fn add(&mut self, key: Key, entry: Entry) -> usize {
+        let index = self.entries.len();
+        self.entries.push(entry);
+        self.by_key.insert(key, index);
+        index
     }
 }
 
@@ -139,29 +165,74 @@ impl Findings {
         occurrence: Occurrence,
         describe: impl FnOnce(&mut Finding, usize, bool),
     ) -> Flow {
-        let Occurrence { dispatch, wave, lanes, .. } = occurrence;
+        let key = identity.key;
         let mut collected = self.collected();
-        let Some((index, is_new)) = collected.entry_for(identity) else { return Flow::Continue };
-        let entry = &mut collected.entries[index];
-        entry.kernels.insert(dispatch.kernel.entry());
-        if entry.kernels.len() == 1 {
-            entry.instructions.insert(cause.pc);
+        let way = (!self.suppressions.is_empty()).then(|| Way {
+            key,
+            pc: cause.pc,
+            kernel: occurrence.dispatch.kernel.entry(),
+            calls: occurrence.wave.calls.iter().copied().collect(),
+        });
+        let names_way = || {
+            let mut outline = Finding::default();
+            self.place(&mut outline, cause, occurrence);
+            self.suppressions.matches(&outline)
+        };
+        if identity.is_named
+            || way.clone().is_some_and(|way| *collected.is_suppressed.entry(way).or_insert_with(names_way))
+        {
+            collected.suppressed.insert(key);
+            return Flow::Continue;
         }
-        let is_example = is_new || entry.example.is_some_and(|example| wave.id < example);
+        let index = if let Some(&index) = collected.by_key.get(&key) {
+            self.count_in(&mut collected.entries[index], cause, occurrence, describe);
+            index
+        } else if collected.claim_room() {
+            let mut entry = collected.new_entry();
+            self.count_in(&mut entry, cause, occurrence, describe);
+            // A rule may name a place that only the whole description has.
+            if let Some(way) = way.filter(|_| self.suppressions.matches(&entry.finding)) {
+                collected.is_suppressed.insert(way, true);
+                collected.suppressed.insert(key);
+                return Flow::Continue;
+            }
+            collected.add(key, entry)
+        } else {
+            return Flow::Continue;
+        };
+        collected.active.insert(index);
+        collected.changed.insert(index);
+        if self.holds_waves.load(Relaxed) { Flow::Stop } else { Flow::Continue }
+    }
+
+    fn count_in(
+        &self,
+        entry: &mut Entry,
+        cause: Cause,
+        occurrence: Occurrence,
+        describe: impl FnOnce(&mut Finding, usize, bool),
+    ) {
+        let Occurrence { dispatch, wave, lanes, .. } = occurrence;
         let finding = &mut entry.finding;
+        let is_example =
+            finding.count == 0 && entry.kernels.is_empty() || entry.example.is_some_and(|example| wave.id < example);
         if is_example {
+            let earlier_kernel = finding.kernel.take();
             self.place(finding, cause, occurrence);
+            earlier_kernel.inspect(|kernel| finding.add_kernel(kernel));
             entry.example = Some(wave.id);
         } else if let Some(lanes) = lanes.filter(|_| entry.example == Some(wave.id)) {
             finding.lanes.get_or_insert(LaneMask::NONE).0 |= lanes;
         }
+        if entry.kernels.insert(dispatch.kernel.entry()) {
+            finding.add_kernel(dispatch.kernel.info().demangled_name());
+        }
+        if entry.kernels.len() == 1 {
+            entry.instructions.insert(cause.pc);
+        }
         finding.count += lanes.map_or(1, |lanes| lanes.count_ones().into());
         finding.wave_count += u64::from(entry.waves.insert(wave.id));
-        describe(finding, index, is_example);
-        if is_new {
-            entry.is_suppressed = self.suppressions.matches(finding);
-        }
-        if self.holds_waves.load(Relaxed) && !entry.is_suppressed { Flow::Stop } else { Flow::Continue }
+        describe(finding, entry.number, is_example);
     }
 
     /// Fills in what a finding is about, and where it was seen.
@@ -177,20 +248,36 @@ impl Findings {
 
     /// Counts a finding that no running wave ran into.
     pub fn record_alone(&self, cause: Cause, describe: impl FnOnce() -> Finding) {
-        let key = self.collected().places.key(&self.locator, cause, None);
+        let mut collected = self.collected();
+        let key = collected.places.key(&self.locator, cause, None);
+        if let Some(&index) = collected.by_key.get(&key) {
+            collected.entries[index].finding.count += 1;
+            collected.changed.insert(index);
+            return;
+        }
+        drop(collected);
         self.record_as(Identity { key, is_named: false }, || Finding { kind: cause.kind, ..describe() });
     }
 
     /// The same, for a finding whose identity was worked out while its kernel ran.
     pub(crate) fn record_as(&self, identity: Identity, describe: impl FnOnce() -> Finding) {
+        let finding = describe();
         let mut collected = self.collected();
-        let Some((index, is_new)) = collected.entry_for(identity) else { return };
-        let entry = &mut collected.entries[index];
-        if is_new {
-            entry.finding = describe();
-            entry.is_suppressed = self.suppressions.matches(&entry.finding);
+        if identity.is_named || self.suppressions.matches(&finding) {
+            collected.suppressed.insert(identity.key);
+            return;
         }
-        entry.finding.count += 1;
+        let index = if let Some(&index) = collected.by_key.get(&identity.key) {
+            finding.kernel.inspect(|kernel| collected.entries[index].finding.add_kernel(kernel));
+            index
+        } else if collected.claim_room() {
+            let entry = Entry { finding, ..collected.new_entry() };
+            collected.add(identity.key, entry)
+        } else {
+            return;
+        };
+        collected.entries[index].finding.count += 1;
+        collected.changed.insert(index);
     }
 
     pub(crate) fn identify(&self, cause: Cause, other: Option<u64>, dispatch: &Dispatch) -> Identity {
@@ -212,13 +299,17 @@ impl Findings {
     /// Wave numbers start again with the next dispatch.
     pub fn end_dispatch(&self) {
         const AFTER_RACE: &str = "that read is also part of a race, which may be why it found nothing written";
-        let entries = &mut self.collected().entries;
-        let races = entries.iter().filter(|entry| entry.example.is_some() && entry.finding.kind == FindingKind::Race);
+        let Collected { entries, active, changed, .. } = &mut *self.collected();
+        let active = std::mem::take(active);
+        let running = active.iter().map(|&index| &entries[index]);
+        let races = running.filter(|entry| entry.example.is_some() && entry.finding.kind == FindingKind::Race);
         let sides = races.flat_map(|Entry { finding, .. }| {
             finding.related.iter().map(|other| &other.location).chain([&finding.location])
         });
         let racing: HashSet<_> = sides.map(|side| side.pc).collect();
-        for entry in entries {
+        for index in active {
+            changed.insert(index);
+            let entry = &mut entries[index];
             let Finding { kind, related, notes, .. } = &mut entry.finding;
             if entry.example.is_some()
                 && *kind == FindingKind::Uninitialized
@@ -232,17 +323,17 @@ impl Findings {
 
     /// In the order in which they were first seen, leaving out the first `skipped`.
     pub fn since(&self, skipped: usize) -> Vec<Finding> {
-        self.collected()
-            .entries
-            .iter()
-            .filter(|entry| !entry.is_suppressed)
-            .skip(skipped)
-            .map(Entry::finished)
-            .collect()
+        self.collected().entries.iter().skip(skipped).map(Entry::finished).collect()
+    }
+
+    /// The findings that are new or have changed since the last call, each after its position in that order.
+    pub fn take_changes(&self) -> Vec<(usize, Finding)> {
+        let Collected { entries, changed, .. } = &mut *self.collected();
+        std::mem::take(changed).into_iter().map(|index| (index, entries[index].finished())).collect()
     }
 
     pub fn count(&self) -> usize {
-        self.collected().entries.iter().filter(|entry| !entry.is_suppressed).count()
+        self.collected().entries.len()
     }
 
     /// Declares that something went unchecked, which fails the run. Equal reasons are counted together, so a reason
@@ -251,15 +342,22 @@ impl Findings {
         self.collected().gaps.add(reason, 1);
     }
 
+    /// The same, for a dispatch that ended early. `follows_finding` says whether a finding ended it.
+    pub fn gap_of_dispatch(&self, reason: String, follows_finding: bool) {
+        self.collected().gaps.insert(Gap { reason, count: 1, follows_finding });
+    }
+
     pub fn gaps(&self) -> Gaps {
         self.collected().gaps.clone()
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let left_out = self.collected().left_out;
-        let note = || format!("only the first {MOST_FINDINGS} findings are kept; {left_out} more events were left out");
-        let suppressed = self.collected().entries.iter().filter(|entry| entry.is_suppressed).count();
-        (left_out > 0).then(note).into_iter().chain(Suppressions::note(suppressed)).collect()
+        let collected = self.collected();
+        let left_out = collected.gaps.iter().find(|gap| gap.reason == TABLE_IS_FULL);
+        let left_out = left_out.map(|gap| {
+            format!("only the first {MOST_FINDINGS} findings are kept; {} more events were left out", gap.count)
+        });
+        left_out.into_iter().chain(Suppressions::note(collected.suppressed.len())).collect()
     }
 
     pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod input;
 mod output;
+mod overwriting;
 mod screen;
 mod terminal;
 mod values;

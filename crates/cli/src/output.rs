@@ -1,15 +1,13 @@
 //! Where a command's results go: the files that it names, and the stream for what a person reads.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use wavetrap_report::{Style, with_process_id};
+use anyhow::Context;
+use wavetrap_report::{Style, standard_stream_at, with_process_id};
 
-use crate::console::WrongUsage;
 use crate::values::STANDARD_OUTPUT;
 
 /// Takes findings, waves and notes.
@@ -24,7 +22,9 @@ pub enum Log {
 impl Log {
     pub fn create(path: &Path) -> anyhow::Result<Log> {
         let path = with_process_id(path);
-        Ok(Log::File(File::create(&path).with_context(|| format!("cannot write {}", path.display()))?.into()))
+        // Opened anew, the file behind a redirected stream would lose what it has.
+        let file = standard_stream_at(&path).map_or_else(|| File::create(&path), Ok);
+        Ok(Log::File(file.with_context(|| format!("cannot write {}", path.display()))?.into()))
     }
 
     /// Standard output, unless one of these files goes there.
@@ -55,28 +55,4 @@ impl Log {
 
 pub fn unless_reader_left(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
-}
-
-/// Refuses, before a long run, an output that cannot be written or that would replace another file of the command.
-pub fn check_outputs<'a>(
-    inputs: impl Iterator<Item = &'a Path>,
-    outputs: impl Iterator<Item = &'a Path>,
-) -> anyhow::Result<()> {
-    let identity =
-        |path: &Path| fs::metadata(path).ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()));
-    let (inputs, mut seen): (Vec<_>, _) = (inputs.filter_map(identity).collect(), Vec::new());
-    for path in outputs {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let folder = folder.canonicalize().with_context(|| format!("cannot write {}: its folder", path.display()))?;
-        let place = folder.join(path.file_name().unwrap_or_default());
-        if identity(path).is_some_and(|file| inputs.contains(&file)) {
-            bail!(WrongUsage(format!("{} is an input of this command; save to another name", path.display())));
-        } else if path.is_dir() {
-            bail!("cannot write {}: it is a folder; name a file in it", path.display());
-        } else if seen.contains(&place) && !path.starts_with("/dev") {
-            bail!(WrongUsage(format!("{} is named for two outputs; give each its own", path.display())));
-        }
-        seen.push(place);
-    }
-    Ok(())
 }

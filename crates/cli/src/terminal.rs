@@ -9,7 +9,7 @@ use anyhow::Context;
 use wavetrap_code::{abridged, short_name};
 use wavetrap_device::{Console, Progress, printing};
 use wavetrap_model::{Snapshot, StopReason};
-use wavetrap_report::{Style, View, clean, save_snapshot, write_waves};
+use wavetrap_report::{Style, View, clean, save_snapshot, snapshot_contents, write_waves};
 
 use crate::output::Log;
 
@@ -100,6 +100,7 @@ impl Terminal {
             let saved = save_snapshot(&path, snapshot).with_context(|| format!("cannot write {}", path.display()))?;
             let saved = saved.to_string_lossy();
             let _ = writeln!(io::stderr(), "saved the waves; `wavetrap waves {}` shows them", clean(&saved));
+            crate::console::tell("note", &snapshot_contents(snapshot));
         }
         if self.shows_findings || snapshot.stop.as_ref().is_none_or(|stop| stop.reason != StopReason::Finding) {
             printing::end_line();

@@ -38,6 +38,8 @@ pub struct Job {
     draft: Option<Draft>,
     /// How many findings earlier dispatches had.
     earlier_findings: usize,
+    /// Whether a finding has ended the dispatch.
+    is_aborted: bool,
 }
 
 impl Job {
@@ -105,10 +107,17 @@ impl Job {
             hang: Hang::default(),
             breakpoints,
             earlier_findings: device.findings.count(),
+            is_aborted: false,
         })
     }
 
     pub fn run(&mut self, console: &mut dyn Console) -> Result<Outcome, Error> {
+        let outcome = self.run_to_outcome(console)?;
+        self.is_aborted = outcome == Outcome::Aborted;
+        Ok(outcome)
+    }
+
+    fn run_to_outcome(&mut self, console: &mut dyn Console) -> Result<Outcome, Error> {
         let (start, timeout) = (Instant::now(), self.device.options.timeout);
         let mut pulse = start + PULSE.min(timeout.unwrap_or(PULSE));
         loop {
@@ -246,13 +255,17 @@ impl Job {
         let mut snapshot = snapshot::take(&self.execution, &self.device.findings.locator, reason, detail, wave);
         snapshot.findings = self.device.findings.since(self.earlier_findings);
         snapshot.dispatches = vec![self.record()];
-        self.keep_memory(&mut snapshot, SNAPSHOT_MEMORY_BYTES);
+        snapshot::keep_private_memory(&self.execution, &mut snapshot, SNAPSHOT_MEMORY_BYTES);
+        if self.device.options.snapshots_memory {
+            snapshot::keep_global_memory(&self.execution, &mut snapshot, SNAPSHOT_MEMORY_BYTES);
+        }
         snapshot
     }
 
     /// Adds global and private memory to a snapshot, small allocations first, as far as `most_bytes` allow.
     pub fn keep_memory(&self, snapshot: &mut Snapshot, most_bytes: u64) {
-        snapshot::keep_memory(&self.execution, snapshot, most_bytes);
+        snapshot::keep_private_memory(&self.execution, snapshot, most_bytes);
+        snapshot::keep_global_memory(&self.execution, snapshot, most_bytes);
     }
 
     pub fn record(&self) -> model::Dispatch {
@@ -277,6 +290,11 @@ impl Job {
 
     /// The same, for a debugger that may still go back into it. Call it once.
     pub fn conclude(&mut self) {
+        let dispatch = self.execution.dispatch();
+        if self.execution.groups_finished() < dispatch.group_count() {
+            let reason = format!("a dispatch of `{}` did not run to its end", dispatch.kernel.info().demangled_name());
+            self.device.findings.gap_of_dispatch(reason, self.is_aborted);
+        }
         self.execution.finish();
         self.finish_printing();
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());

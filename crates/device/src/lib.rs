@@ -36,7 +36,7 @@ use wavetrap_checks::{Findings, Ledger, Locator};
 pub use wavetrap_code::is_housekeeping;
 pub use wavetrap_emulator::SimdLevel;
 use wavetrap_emulator::{Dispatch, Memory};
-use wavetrap_model::{Report, Snapshot};
+use wavetrap_model::{Finding, Report, Snapshot};
 
 /// `run` sends these to each process of the program.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -72,6 +72,27 @@ pub struct Options {
     pub sources: Vec<(String, String)>,
     pub statistics: StatisticsOptions,
     pub print: printing::PrintOptions,
+    pub origin: Origin,
+    /// Whether a snapshot gets the content of global memory.
+    pub snapshots_memory: bool,
+}
+
+/// What a report says about where it comes from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// Where wavetrap was started.
+    pub directory: Option<String>,
+    /// The executable that runs, or the file that is launched.
+    pub program: Option<String>,
+}
+
+/// Brings a copy of a device's report up to date, at a cost that does not grow with the findings so far.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Update {
+    /// Those that are new or have changed, each after its position in the report.
+    pub findings: Vec<(usize, Finding)>,
+    /// All else, with only the new dispatches.
+    pub rest: Report,
 }
 
 impl Options {
@@ -181,15 +202,24 @@ impl Device {
     /// Of all dispatches so far.
     pub fn report(&self) -> Report {
         let dispatches = self.history().dispatches.clone();
-        self.report_with(dispatches)
+        let findings = self.findings.since(0).into_iter().map(|finding| self.with_program(finding));
+        Report { findings: findings.collect(), ..self.report_with(dispatches) }
     }
 
-    /// The same, but each dispatch's record is handed over once and not kept, since a program may run for days.
-    pub fn take_report(&self) -> Report {
+    /// What has changed in the report since the last call. A dispatch's record is handed over once and not kept, since
+    /// a program may run for days.
+    pub fn take_update(&self) -> Update {
         let dispatches = std::mem::take(&mut self.history().dispatches);
-        self.report_with(dispatches)
+        let changes = self.findings.take_changes().into_iter();
+        let findings = changes.map(|(position, finding)| (position, self.with_program(finding))).collect();
+        Update { findings, rest: self.report_with(dispatches) }
     }
 
+    fn with_program(&self, finding: Finding) -> Finding {
+        Finding { program: self.options.origin.program.clone(), ..finding }
+    }
+
+    /// With no findings.
     fn report_with(&self, dispatches: Vec<wavetrap_model::Dispatch>) -> Report {
         let history = self.history();
         let unreached =
@@ -197,7 +227,8 @@ impl Device {
         let unreached = unreached.map(|(_, place)| format!("no wave reached the breakpoint at {place}"));
         Report {
             gaps: self.findings.gaps(),
-            findings: self.findings.since(0),
+            findings: Vec::new(),
+            directory: self.options.origin.directory.clone(),
             dispatches,
             checks: self.options.checks.names(),
             approximate_instructions: history.approximate_instructions.iter().map(|&name| name.into()).collect(),

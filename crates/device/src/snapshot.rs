@@ -104,12 +104,14 @@ fn code_and_lines(locator: &Locator, waves: &[model::Wave]) -> (Vec<model::CodeO
     (code_objects, lines.into_iter().filter_map(with_text).collect())
 }
 
-pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_bytes: u64) {
-    let content = |allocation: &Allocation, left: &mut u64| {
-        *left = left.checked_sub(allocation.size)?;
-        let mut bytes = vec![0; allocation.size as usize];
-        allocation.read(allocation.address, &mut bytes).map(|()| bytes)
-    };
+/// Takes its size from the bytes that are `left`, if they suffice.
+fn content(allocation: &Allocation, left: &mut u64) -> Option<Vec<u8>> {
+    *left = left.checked_sub(allocation.size)?;
+    let mut bytes = vec![0; allocation.size as usize];
+    allocation.read(allocation.address, &mut bytes).map(|()| bytes)
+}
+
+pub(crate) fn keep_private_memory(execution: &Execution, snapshot: &mut Snapshot, most_bytes: u64) {
     let mut resident: Vec<_> = execution.waves().map(|(_, wave)| wave).collect();
     resident.sort_by_key(|wave| wave.id);
     let (culprit, mut left) = (snapshot.stop.as_ref().and_then(|stop| stop.wave), most_bytes);
@@ -119,6 +121,9 @@ pub(crate) fn keep_memory(execution: &Execution, snapshot: &mut Snapshot, most_b
             gprs.scratch = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
         }
     }
+}
+
+pub(crate) fn keep_global_memory(execution: &Execution, snapshot: &mut Snapshot, most_bytes: u64) {
     let (mut allocations, mut left) = (execution.memory().allocations(), most_bytes);
     allocations.retain(|allocation| {
         allocation.purpose.kind != AllocationKind::Scratch && !(allocation.is_lent() && allocation.is_host_visible())

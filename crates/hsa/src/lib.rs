@@ -2,7 +2,7 @@
 //!
 //! `abi` has the C functions, which check their arguments and call `runtime`. `topology` says what the agents and
 //! pools look like, `process` which clients are loaded, `target` chooses the chip, and `link` talks to
-//! `wavetrap run` over `line`.
+//! `wavetrap run` over `line`. `children` keeps the processes that this one starts in the session.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -10,6 +10,8 @@
 //! This crate is internal to wavetrap: what users may rely on is the HSA symbols.
 
 mod abi;
+mod children;
+mod counters;
 mod line;
 mod link;
 mod process;

@@ -1,17 +1,17 @@
 //! The socket to `wavetrap run`, in a process whose descriptors belong to the program.
 //!
 //! The program may close ours and use its number again. So the descriptor is recognised before each use, and a lost one
-//! is replaced. If that fails too, a flag in memory that is shared with the session keeps the run from looking clean.
+//! is replaced. If that fails too, a counter in memory that is shared with the session keeps the run from looking clean.
 
-use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::{env, io, process};
 
-use memmap2::MmapMut;
-use wavetrap_run::{Channel, Message, Settings, VERSION, unheard_flag};
+use wavetrap_run::{Channel, Counter, Message, Settings, VERSION};
+
+use crate::counters;
 
 /// Clear of the standard streams, and of the numbers that programs and shells count on.
 const LOWEST_DESCRIPTOR: RawFd = 200;
@@ -22,17 +22,20 @@ static INODE: AtomicU64 = AtomicU64::new(0);
 pub struct Line {
     socket: PathBuf,
     channel: Option<Channel>,
-    unheard: MmapMut,
 }
 
 impl Line {
     pub fn open(socket: PathBuf) -> io::Result<(Line, Settings)> {
-        let flag = File::options().read(true).write(true).open(unheard_flag(&socket))?;
-        // SAFETY: the file is in the session's private folder, and keeps its length.
-        let unheard = unsafe { MmapMut::map_mut(&flag) }?;
+        counters::UNHEARD.open(&Counter::Unheard.path(&socket))?;
+        Line::greet(socket).inspect_err(|_| counters::UNHEARD.add_one())
+    }
+
+    fn greet(socket: PathBuf) -> io::Result<(Line, Settings)> {
+        counters::FORKED.open(&Counter::Forked.path(&socket))?;
         let mut channel = connect(&socket, false)?;
-        let settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok((Line { socket, channel: Some(channel), unheard }, settings))
+        let settings: Settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        counters::SUBMITTED.open(&settings.submitted)?;
+        Ok((Line { socket, channel: Some(channel) }, settings))
     }
 
     /// Gives whether the session has got them.
@@ -42,7 +45,7 @@ impl Line {
             self.try_to_send(messages)
         };
         if !is_sent {
-            self.unheard[0] = 1;
+            counters::UNHEARD.add_one();
         } else if let (Some(Message::Flush), Some(channel)) = (messages.last(), &mut self.channel) {
             let _ = channel.receive::<()>();
         }

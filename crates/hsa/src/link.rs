@@ -35,7 +35,9 @@ pub fn connect() -> Settings {
         warn(format!("cannot reach `wavetrap run` ({error}), so its options and reports leave out this process"));
     }
     let alone = || Settings { options: Options { checks: Checks::ALL, ..Options::default() }, ..Settings::default() };
-    greeted.and_then(Result::ok).unwrap_or_else(alone)
+    let mut settings = greeted.and_then(Result::ok).unwrap_or_else(alone);
+    settings.options.origin.program = env::current_exe().ok().map(|path| path.display().to_string());
+    settings
 }
 
 pub fn send(message: Message) {
@@ -63,6 +65,13 @@ pub fn fail(text: String) {
     }
 }
 
+/// For the end of the process: what copies have changed in the report since the last dispatch.
+pub fn report_last(device: &Device) {
+    let link = &mut lock(&LINK);
+    link.send(vec![Message::Report(device.take_update().into())]);
+    link.findings = device.findings.count();
+}
+
 /// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth
 /// it, or a capture that may have been saved before the kernel began.
 pub fn report(device: &Device, ended: Option<Message>) {
@@ -74,9 +83,9 @@ pub fn report(device: &Device, ended: Option<Message>) {
     }
     let link = &mut lock(&LINK);
     let count = device.findings.count();
-    let report = device.take_report();
-    let flush = (!report.findings.is_empty()).then_some(Message::Flush);
-    link.send([Message::Report(report.into())].into_iter().chain(ended).chain(flush).collect());
+    let update = device.take_update();
+    let flush = (!update.findings.is_empty()).then_some(Message::Flush);
+    link.send([Message::Report(update.into())].into_iter().chain(ended).chain(flush).collect());
     link.findings = count;
 }
 
@@ -116,9 +125,12 @@ impl Link {
         let (mut out, style) = (io::stderr(), Style::of(&io::stderr()));
         for message in messages {
             let _ = match message {
-                Message::Warning(text) | Message::Failure(text) => writeln!(out, "wavetrap: {}", clean(&text)),
-                Message::Report(report) => {
-                    report.findings.iter().skip(self.findings).try_for_each(|it| write_finding(&mut out, it, style))
+                Message::Warning(text) | Message::Failure(text) | Message::Unsaved(text) | Message::NoCode(text) => {
+                    writeln!(out, "wavetrap: {}", clean(&text))
+                }
+                Message::Report(update) => {
+                    let mut new = update.findings.iter().filter(|(position, _)| *position >= self.findings);
+                    new.try_for_each(|(_, finding)| write_finding(&mut out, finding, style))
                 }
                 _ => Ok(()),
             };

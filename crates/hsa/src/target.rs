@@ -74,10 +74,10 @@ pub fn choose(wanted: Option<&str>) -> TargetId {
 fn warn_of_missing_code(carrier: &Carrier, wanted: Option<TargetId>) {
     let present = carrier.target_ids.join(", ");
     let all: Vec<_> = Target::all().map(Target::name).collect();
-    link::warn(match wanted {
+    link::show(Message::NoCode(match wanted {
         Some(wanted) => format!("the program has no code for {wanted}, only for {present}; change --target"),
         None => format!("the program has code only for {present}; build it for one of {}", all.join(", ")),
-    });
+    }));
 }
 
 /// Every HIP accepts gfx90a, and GCC 12 does not.

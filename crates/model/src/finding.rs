@@ -14,6 +14,12 @@ pub struct Finding {
     /// One line, with no full stop.
     pub message: String,
     pub kernel: Option<String>,
+    /// Further kernels that ran into the same cause, sorted.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_kernels: Vec<String>,
+    /// The executable that ran, or the file that was launched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
     /// How often it happened.
     pub count: u64,
     /// In how many waves.

@@ -41,6 +41,11 @@ impl Gaps {
         other.0.into_iter().for_each(|gap| self.insert(gap));
     }
 
+    /// Whether a finding has ended some work early.
+    pub fn any_follows_finding(&self) -> bool {
+        self.0.iter().any(|gap| gap.follows_finding)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,13 +1,10 @@
 //! What a checked run found: the document behind `--report`.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use wavetrap_code::without_template_arguments;
-
-use crate::{Finding, Gaps, Location};
+use crate::{Finding, Gap, Gaps};
 
 /// The `version` of every JSON document that wavetrap writes.
 pub const JSON_VERSION: u32 = 1;
@@ -34,6 +31,8 @@ pub struct Report {
     pub captures: Vec<SavedCapture>,
     /// The exceptions that the checks made.
     pub excused: Vec<Excused>,
+    /// Where wavetrap was started. Paths below it mean the same in another checkout.
+    pub directory: Option<String>,
 }
 
 /// How often a check held back because of one rule.
@@ -95,69 +94,10 @@ impl From<serde_json::Error> for ReportError {
     }
 }
 
-/// What stays the same from one process or machine to the next: no address, and no folder.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Place {
-    Line(String, u32),
-    /// For code with no line information.
-    Function(Option<String>),
-}
-
-fn place(location: &Location) -> Place {
-    match (&location.file, location.line) {
-        (Some(file), Some(line)) => Place::Line(file.rsplit('/').next().unwrap_or(file).into(), line),
-        _ => Place::Function(location.symbol.as_deref().map(template_name)),
-    }
-}
-
-/// The same for all instances of a template: `ns::f`, for `void ns::f<int>(int*)`.
-fn template_name(kernel: &str) -> String {
-    let name = without_template_arguments(kernel).replace("(anonymous namespace)", "");
-    name.split('(').next().and_then(|name| name.split_whitespace().next_back()).unwrap_or_default().into()
-}
-
 impl Report {
-    /// One finding for each cause, with the counts added up. The checks are those that ran everywhere.
-    pub fn merge(reports: Vec<Report>) -> Report {
-        let (mut merged, mut causes, mut notes) = (Report::default(), HashMap::new(), HashSet::new());
-        let mut excused = BTreeMap::new();
-        for (number, report) in reports.into_iter().enumerate() {
-            if number == 0 {
-                (merged.checks, merged.seed) = (report.checks.clone(), report.seed);
-            }
-            merged.checks.retain(|check| report.checks.contains(check));
-            merged.seed = merged.seed.filter(|_| merged.seed == report.seed);
-            merged.dispatches.extend(report.dispatches);
-            merged.captures.extend(report.captures);
-            merged.gaps.extend(report.gaps);
-            for Excused { rule, count } in report.excused {
-                let total: &mut u64 = excused.entry(rule).or_default();
-                *total = total.saturating_add(count);
-            }
-            merged.approximate_instructions.extend(report.approximate_instructions);
-            merged.notes.extend(report.notes.into_iter().filter(|note| notes.insert(note.clone())));
-            let mut repeats = HashMap::new();
-            for finding in report.findings {
-                let others = finding.related.iter().take(1).map(|related| &related.location);
-                let mut places: Vec<_> = others.chain([&finding.location]).map(place).collect();
-                places.sort();
-                // One report may have several findings on a line, such as for two buffers.
-                let cause = (finding.kind, finding.kernel.as_deref().map(template_name), places);
-                let repeat = *repeats.entry(cause.clone()).and_modify(|count| *count += 1).or_insert(0);
-                let index = *causes.entry((cause, repeat)).or_insert(merged.findings.len());
-                match merged.findings.get_mut(index) {
-                    Some(known) => {
-                        known.count = known.count.saturating_add(finding.count);
-                        known.wave_count = known.wave_count.saturating_add(finding.wave_count);
-                    }
-                    None => merged.findings.push(finding),
-                }
-            }
-        }
-        merged.excused = excused.into_iter().map(|(rule, count)| Excused { rule, count }).collect();
-        merged.approximate_instructions.sort();
-        merged.approximate_instructions.dedup();
-        merged
+    /// The gaps that the report's findings do not account for.
+    pub fn unexplained_gaps(&self) -> impl Iterator<Item = &Gap> {
+        self.gaps.iter().filter(|gap| !gap.follows_finding || self.findings.is_empty())
     }
 
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -177,6 +117,7 @@ impl Report {
         #[derive(Deserialize)]
         struct Header {
             version: u32,
+            complete: Option<bool>,
         }
         /// What tells a report from wavetrap's other documents.
         #[derive(Deserialize)]
@@ -184,7 +125,7 @@ impl Report {
             findings: Vec<serde::de::IgnoredAny>,
         }
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let Header { version } = serde_json::from_slice(bytes)?;
+        let Header { version, complete } = serde_json::from_slice(bytes)?;
         if version != JSON_VERSION {
             return Err(ReportError::UnknownVersion(version));
         }
@@ -193,6 +134,10 @@ impl Report {
         if records > MAX_RECORDS || serde_json::from_slice::<Shape>(bytes)?.findings.len() > MAX_FINDINGS {
             return Err(ReportError::TooLarge);
         }
-        Ok(serde_json::from_slice(bytes)?)
+        let mut report: Report = serde_json::from_slice(bytes)?;
+        if complete == Some(false) && report.gaps.is_empty() {
+            report.gaps.add("a report is marked as incomplete, and gives no reason", 1);
+        }
+        Ok(report)
     }
 }

@@ -44,6 +44,8 @@ fn finding() -> Finding {
         library: None,
     };
     Finding {
+        other_kernels: Vec::new(),
+        program: None,
         kind: FindingKind::UseAfterFree,
         message: "read of 4 bytes".into(),
         kernel: text("tile"),

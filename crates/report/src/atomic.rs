@@ -16,7 +16,7 @@ use std::path::Path;
 /// A device, a pipe and the file behind a standard stream are written directly: renaming would replace them.
 pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    if let Some(stream) = existing.as_ref().and_then(standard_stream_to) {
+    if let Some(stream) = standard_stream_at(path) {
         return fill_and_flush(&stream, fill);
     } else if existing.as_ref().is_some_and(|file| !file.is_file()) {
         return fill_and_flush(&File::options().write(true).open(path)?, fill);
@@ -40,8 +40,9 @@ pub fn write_atomically(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Re
     named.persist(&path).map_err(|failure| failure.error)
 }
 
-/// As for `--report /dev/stdout >> log`.
-fn standard_stream_to(target: &Metadata) -> Option<File> {
+/// Standard output or error, if `path` leads to the same file, as for `--report /dev/stdout >> log`.
+pub fn standard_stream_at(path: &Path) -> Option<File> {
+    let target = fs::metadata(path).ok()?;
     let is_target = |file: Metadata| (file.dev(), file.ino()) == (target.dev(), target.ino());
     let streams = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
     streams.into_iter().flatten().map(File::from).find(|stream| stream.metadata().is_ok_and(is_target))

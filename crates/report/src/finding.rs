@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use wavetrap_code::short_name;
-use wavetrap_model::{Dispatch, Finding, Frame, LaneMask, Location, Report, SavedCapture};
+use wavetrap_model::{Dispatch, Finding, Frame, Gap, LaneMask, Location, Report, SavedCapture};
 use wavetrap_triage::counted;
 
 use crate::text::clipped;
@@ -28,6 +28,9 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io
         (count, 0) => page.remark(&format!("seen {count} times"))?,
         (count, waves) => page.remark(&format!("seen {count} times in {}", counted(waves, "wave")))?,
     }
+    if !finding.other_kernels.is_empty() {
+        page.remark(&other_kernels(finding))?;
+    }
     for related in &finding.related {
         page.headline(Tone::Good, "note", &related.message)?;
         page.excerpt(&related.location, None, &self::who(related.workgroup, related.wave, related.lanes))?;
@@ -39,6 +42,15 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io
         }
     }
     finding.notes.iter().try_for_each(|note| page.remark(note))
+}
+
+/// Such as ``also seen in 1 other kernel: `scan(int*)` ``.
+pub fn other_kernels(finding: &Finding) -> String {
+    const MOST_NAMED: usize = 3;
+    let kernels = &finding.other_kernels;
+    let named: Vec<_> = kernels.iter().take(MOST_NAMED).map(|kernel| format!("`{kernel}`")).collect();
+    let rest = if kernels.len() > MOST_NAMED { ", ..." } else { "" };
+    format!("also seen in {}: {}{rest}", counted(kernels.len() as u64, "other kernel"), named.join(", "))
 }
 
 /// The first `most` findings, then the tally.
@@ -67,8 +79,39 @@ pub fn write_tally(out: &mut dyn Write, report: &Report, style: Style) -> io::Re
     writeln!(out, "{} {}", style.paint(tone, outcome), clean(&extent))
 }
 
+/// A line that follows the findings.
+pub struct Remark {
+    pub text: String,
+    is_gap: bool,
+    count: u64,
+}
+
+impl Remark {
+    pub fn write(&self, out: &mut dyn Write, style: Style) -> io::Result<()> {
+        let (tone, label) = if self.is_gap { (Tone::Warning, "incomplete") } else { (Tone::Strong, "note") };
+        writeln!(out, "{}: {}", style.paint(tone, label), clean(&with_count(&self.text, self.count)))
+    }
+}
+
+/// The notes, and then the gaps that neither they nor the findings have told of.
+pub fn remarks(report: &Report) -> Vec<Remark> {
+    let notes = notes(report).into_iter().map(|text| Remark { text, is_gap: false, count: 1 });
+    let gaps = report.unexplained_gaps().filter(|gap| !report.notes.contains(&gap.reason));
+    let gaps = gaps.map(|gap| Remark { text: gap.reason.clone(), is_gap: true, count: gap.count });
+    notes.chain(gaps).collect()
+}
+
 pub fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
-    notes(report).iter().try_for_each(|note| writeln!(out, "{}: {}", style.paint(Tone::Strong, "note"), clean(note)))
+    remarks(report).iter().try_for_each(|remark| remark.write(out, style))
+}
+
+pub(crate) fn describe_gap(gap: &Gap) -> String {
+    with_count(&gap.reason, gap.count)
+}
+
+fn with_count(text: &str, count: u64) -> String {
+    let times = if count > 1 { format!(" ({count} times)") } else { String::new() };
+    format!("{}{times}", with_short_names(text))
 }
 
 pub(crate) fn notes(report: &Report) -> Vec<String> {
@@ -79,7 +122,7 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
         let matrix = if *exact_matrices { " --matrix exact" } else { "" };
         format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed}{matrix} {file}` runs it again")
     });
-    report.notes.iter().cloned().chain(approximate).chain(captures).map(|note| with_short_names(&note)).collect()
+    report.notes.iter().cloned().chain(approximate).chain(captures).collect()
 }
 
 /// For the end of a closing line. Empty unless only some work-groups were checked.
@@ -95,6 +138,7 @@ pub fn sampling(report: &Report) -> String {
 pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let (tone, outcome) = match report.findings.len() {
         0 if report.checks.is_empty() || report.dispatches.is_empty() => (Tone::Warning, "nothing checked".into()),
+        0 if !report.gaps.is_empty() => (Tone::Warning, "incomplete: nothing found".into()),
         0 => (Tone::Good, "no findings".into()),
         count => (Tone::Error, counted(count as u64, "finding")),
     };

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use wavetrap_model::{Dispatch, Excused, Finding, Report};
 
 use crate::html::{Page, escape};
-use crate::{Style, Tone, finding};
+use crate::{Style, Tone, finding, with_short_names};
 
 /// A long program launches millions of kernels. The JSON form has them all.
 const MOST_DISPATCHES: usize = 1000;
@@ -14,7 +14,12 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let (tone, outcome, extent) = finding::tally(report);
     Page { title: &format!("wavetrap: {outcome}"), ..Page::default() }.write(out, |out| {
         writeln!(out, "<h1 class=\"{}\">{outcome}</h1>\n<p class=\"muted\">{}</p>", class(tone), escape(&extent))?;
-        finding::notes(report).iter().try_for_each(|note| writeln!(out, "<p>Note: {}</p>", escape(note)))?;
+        finding::notes(report)
+            .iter()
+            .try_for_each(|note| writeln!(out, "<p>Note: {}</p>", escape(&with_short_names(note))))?;
+        for gap in report.gaps.iter() {
+            writeln!(out, "<p class=\"warn\">Incomplete: {}</p>", escape(&finding::describe_gap(gap)))?;
+        }
         report.findings.iter().try_for_each(|finding| write_finding(out, finding))?;
         write_excused(out, &report.excused)?;
         write_dispatches(out, &report.dispatches)

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use wavetrap_model::{Finding, FindingKind, Frame, Location, Report};
+use wavetrap_code::is_library_source;
+use wavetrap_model::{Finding, FindingKind, Frame, Location, Report, without_dots};
 
 use crate::{finding, short_path};
 
@@ -12,6 +13,14 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let kinds: BTreeSet<FindingKind> = report.findings.iter().map(|finding| finding.kind).collect();
     let rules = kinds.iter().map(|&kind| json!({"id": kind.name(), "shortDescription": {"text": meaning(kind)}}));
     let notes = finding::notes(report).into_iter().map(|text| json!({"level": "note", "message": {"text": text}}));
+    // GitHub drops the results of a run that was no success, so a fault that is among them must not count as that.
+    let failures: Vec<_> = report.unexplained_gaps().map(finding::describe_gap).collect();
+    let errors = failures.iter().map(|text| json!({"level": "error", "message": {"text": text}}));
+    let invocation = json!({
+        "executionSuccessful": failures.is_empty(),
+        "toolExecutionNotifications": errors.chain(notes).collect::<Vec<_>>(),
+    });
+    let complete = report.gaps.is_empty();
     let document = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -21,9 +30,9 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
                 "version": env!("CARGO_PKG_VERSION"),
                 "rules": rules.collect::<Vec<_>>(),
             }},
-            "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": notes.collect::<Vec<_>>()}],
+            "invocations": [invocation],
             "results": report.findings.iter().map(result).collect::<Vec<_>>(),
-            "properties": {"checks": report.checks, "seed": report.seed},
+            "properties": {"checks": report.checks, "seed": report.seed, "complete": complete, "gaps": report.gaps},
         }],
     });
     serde_json::to_writer_pretty(&mut *out, &without_nulls(document))?;
@@ -48,9 +57,28 @@ fn meaning(kind: FindingKind) -> &'static str {
     }
 }
 
+/// GitHub refuses a whole file if one place in it is in no file. So a place with no source gets the finding's nearest
+/// line, or else the first line of its program.
+fn stand_in(finding: &Finding) -> Value {
+    let host_frames = finding.host_stacks.iter().flat_map(|stack| &stack.frames);
+    let callers = finding.location.frames.iter().chain(host_frames).map(|frame| (&frame.file, frame.line));
+    let related = finding.related.iter().map(|related| (&related.location.file, related.location.line));
+    let mut candidates = related.chain(callers).filter_map(|(file, line)| Some((file.as_deref()?, line)));
+    let nearest = candidates.find(|(file, _)| !is_library_source(file));
+    let (file, line) = nearest.unwrap_or((finding.program.as_deref().unwrap_or("unknown"), None));
+    json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": line.unwrap_or(1).max(1)}})
+}
+
 fn result(finding: &Finding) -> Value {
+    let in_some_file = |own: &Location| {
+        let mut place = location(own);
+        if own.file.is_none() {
+            place["physicalLocation"] = stand_in(finding);
+        }
+        place
+    };
     let related = finding.related.iter().enumerate().map(|(id, related)| {
-        let mut place = location(&related.location);
+        let mut place = in_some_file(&related.location);
         (place["id"], place["message"]) = (id.into(), json!({"text": related.message}));
         place
     });
@@ -69,17 +97,19 @@ fn result(finding: &Finding) -> Value {
             json!({"message": {"text": stack.message}, "frames": stack.frames.iter().map(frame).collect::<Vec<_>>()}),
         );
     }
+    // The schema allows no two that are equal.
+    stacks.dedup();
     json!({
         "ruleId": finding.kind.name(),
         "level": "error",
         "message": {"text": finding.message},
         "occurrenceCount": finding.count.max(1),
-        "locations": [location(&finding.location)],
+        "locations": [in_some_file(&finding.location)],
         "relatedLocations": related.collect::<Vec<_>>(),
         "stacks": stacks,
         "properties": {
             "kernel": finding.kernel, "workgroup": finding.workgroup, "wave": finding.wave, "lanes": finding.lanes,
-            "notes": finding.notes,
+            "otherKernels": finding.other_kernels, "notes": finding.notes,
         },
     })
 }
@@ -100,7 +130,9 @@ fn location(location: &Location) -> Value {
 
 /// Relative where it can be, since that is how a code host finds the file in its repository.
 fn uri(file: &str) -> String {
-    let path = short_path(file);
+    let plain = without_dots(file.as_ref());
+    let plain = plain.to_string_lossy();
+    let path = short_path(&plain);
     let encode = |byte: u8| match byte {
         b'/' | b'-' | b'.' | b'_' | b'~' | b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => char::from(byte).to_string(),
         _ => format!("%{byte:02X}"),

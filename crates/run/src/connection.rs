@@ -5,11 +5,12 @@
 
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::path::PathBuf;
 
 use wavetrap_device::Progress;
 use wavetrap_model::{Finding, Report};
 
-use crate::{Channel, Message, Process, Settings, VERSION, Watcher, with_process};
+use crate::{Channel, Message, Process, Settings, VERSION, Watcher, with_prefix, with_process};
 
 pub(crate) struct Connection {
     channel: Option<Channel>,
@@ -63,7 +64,7 @@ impl Connection {
                 Ok(Some(message)) => self.take(message, audience),
                 ended => {
                     if let Err(error) = ended {
-                        self.note(different_builds(&error), true, audience);
+                        self.fail(different_builds(&error), audience);
                     }
                     self.channel = None;
                     return self.ending.is_some();
@@ -77,10 +78,11 @@ impl Connection {
     }
 
     /// Answers [`Message::Hello`].
-    pub fn welcome(&mut self, version: &str, audience: &mut Audience) {
-        self.answer(settings_for(&self.process, audience.settings));
+    pub fn welcome(&mut self, version: &str, submitted: PathBuf, audience: &mut Audience) {
+        self.process.owes_leak_check = audience.settings.options.checks_leaks;
+        self.answer(Settings { submitted, ..settings_for(&self.process, audience.settings) });
         if version != VERSION {
-            self.note(format!("the runtime library has version {version}, and not {VERSION}"), true, audience);
+            self.fail(format!("the runtime library has version {version}, and not {VERSION}"), audience);
         }
     }
 
@@ -94,7 +96,10 @@ impl Connection {
         match message {
             Message::Hello { .. } => {}
             Message::Chose { chip, reason } => audience.watcher.chose(process, &chip, &reason),
-            Message::Began { kernel } => process.running.push(kernel),
+            Message::Began { kernel } => {
+                process.begun += 1;
+                process.running.push(kernel);
+            }
             Message::Progress { kernel, groups_finished, groups, instructions, elapsed } => {
                 audience.watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
             }
@@ -111,10 +116,21 @@ impl Connection {
                 audience.show_findings(process);
             }
             Message::Warning(text) => self.note(text, false, audience),
-            Message::Failure(text) => self.note(text, true, audience),
+            Message::Failure(text) => self.fail(text, audience),
+            Message::Unsaved(text) => self.note(text, true, audience),
+            Message::NoCode(text) => {
+                process.lack_of_code = Some(text.clone());
+                self.note(text, false, audience);
+            }
+            Message::LeaksChecked => process.owes_leak_check = false,
             Message::Profile(text) => process.profile = text,
             Message::Flush => self.answer(()),
         }
+    }
+
+    fn fail(&mut self, problem: String, audience: &mut Audience) {
+        self.process.gaps.add(&problem, 1);
+        self.note(problem, true, audience);
     }
 
     fn note(&mut self, problem: String, is_failure: bool, audience: &mut Audience) {
@@ -123,9 +139,9 @@ impl Connection {
         self.process.problems.push(problem);
     }
 
-    pub fn close(mut self, audience: &mut Audience) -> Process {
+    pub fn close(mut self, submitted: u64, audience: &mut Audience) -> Process {
         audience.show_findings(&mut self.process);
-        self.process.close();
+        self.process.close(submitted);
         audience.watcher.ended(&self.process);
         self.process
     }
@@ -136,9 +152,10 @@ impl Audience<'_> {
     fn show_findings(&mut self, process: &mut Process) {
         let (known, findings) = (self.shown.len(), &process.report.findings);
         if findings.len() > process.findings_shown {
-            let reports = [std::mem::take(&mut self.shown), findings.clone()];
-            self.shown =
-                Report::merge(reports.map(|findings| Report { findings, ..Report::default() }).into()).findings;
+            let directory = &process.report.directory;
+            let report_of = |findings| Report { findings, directory: directory.clone(), ..Report::default() };
+            let reports = vec![report_of(std::mem::take(&mut self.shown)), report_of(findings.clone())];
+            self.shown = Report::merge(reports).findings;
         }
         process.findings_shown = findings.len();
         self.watcher.found(process, self.shown.get(known..).unwrap_or_default());
@@ -154,7 +171,7 @@ fn settings_for(process: &Process, common: &Settings) -> Settings {
     let mut settings = common.clone();
     for path in settings.options.own_files() {
         if process.rank > 0 && with_process(path, process.id).is_none() {
-            path.set_file_name(format!("{}.{}", process.id, path.file_name().unwrap_or_default().display()));
+            *path = with_prefix(path, &process.id.to_string());
         }
     }
     settings

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
+use std::fs::Permissions;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,7 +11,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{Janitor, Library, SOCKET_VARIABLE, janitor, library, unheard_flag};
+use crate::{Counter, Janitor, Library, SOCKET_VARIABLE, janitor, library};
 
 const SONAME: &str = "libhsa-runtime64.so.1";
 /// What LLVM's OpenMP opens.
@@ -53,12 +53,14 @@ impl Folder {
         library.place_at(&folder.path().join(SONAME))?;
         symlink(SONAME, folder.path().join(LINKER_NAME))?;
         let folder = Folder { folder, _janitor: janitor };
-        fs::write(unheard_flag(&folder.socket()), [0]).map(|()| folder)
+        Counter::Unheard.create(&folder.socket())?;
+        Counter::Forked.create(&folder.socket())?;
+        Ok(folder)
     }
 
-    /// Whether some process could not send what it had to say.
-    pub fn has_unheard_user(&self) -> bool {
-        fs::read(unheard_flag(&self.socket())).is_ok_and(|flag| flag != [0])
+    /// The processes of the program that are left.
+    pub fn users(&self) -> Vec<i32> {
+        janitor::users(self.folder.path(), SOCKET_VARIABLE)
     }
 
     /// Reaches every process of the program that is left.
@@ -70,16 +72,59 @@ impl Folder {
         self.folder.path().join("socket")
     }
 
-    /// Preloading beats an RPATH, and the search path serves programs that open the library by another name.
     pub fn apply_to(&self, command: &mut Command) {
-        let (folder, library): (&Path, _) = (self.folder.path(), self.folder.path().join(SONAME));
-        let user = |name| env::var_os(name).unwrap_or_default();
-        command.env("LD_PRELOAD", joined(&user("LD_PRELOAD"), library.as_ref()));
-        command.env("LD_LIBRARY_PATH", joined(folder.as_ref(), &user("LD_LIBRARY_PATH")));
-        command.env("ASAN_OPTIONS", joined("verify_asan_link_order=0".as_ref(), &user("ASAN_OPTIONS")));
-        command.env("HSA_RUNTIME_LIB", &library).env(SOCKET_VARIABLE, self.socket());
-        command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+        command.envs(Variables::for_socket(&self.socket()).settings(|name| env::var_os(name)));
     }
+}
+
+/// What a process needs in its environment to be part of a session.
+pub struct Variables {
+    socket: PathBuf,
+    folder: PathBuf,
+    library: PathBuf,
+}
+
+impl Variables {
+    pub fn for_socket(socket: &Path) -> Variables {
+        let folder = socket.parent().unwrap_or(socket).to_owned();
+        Variables { socket: socket.into(), library: folder.join(SONAME), folder }
+    }
+
+    /// Whether a process with the `current` variables reaches this session, or one that was started inside it. This
+    /// allocates nothing, since a signal handler may start a program.
+    pub fn are_in<'a>(&self, current: impl Fn(&str) -> Option<&'a OsStr>) -> bool {
+        let lists = |name, entry: &Path| current(name).is_some_and(|list| has_entry(list, entry.as_ref()));
+        let is_led_here = || lists("LD_PRELOAD", &self.library) && lists("LD_LIBRARY_PATH", &self.folder);
+        current(SOCKET_VARIABLE).is_some_and(|socket| socket != self.socket || is_led_here())
+    }
+
+    /// What to set, given the `current` variables. Preloading beats an RPATH, and the search path serves programs
+    /// that open the library by another name.
+    pub fn settings(&self, current: impl Fn(&str) -> Option<OsString>) -> Vec<(&'static str, OsString)> {
+        let with_entry = |name: &'static str, entry: &OsStr, goes_first: bool| {
+            let list = current(name).unwrap_or_default();
+            let value = match goes_first {
+                _ if has_entry(&list, entry) => list,
+                true => joined(entry, &list),
+                false => joined(&list, entry),
+            };
+            (name, value)
+        };
+        let mut settings = vec![
+            with_entry("LD_PRELOAD", self.library.as_ref(), false),
+            with_entry("LD_LIBRARY_PATH", self.folder.as_ref(), true),
+            with_entry("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref(), true),
+            ("HSA_RUNTIME_LIB", self.library.clone().into()),
+            (SOCKET_VARIABLE, self.socket.clone().into()),
+        ];
+        let unset = DEFAULTS.into_iter().filter(|(name, _)| current(name).is_none());
+        settings.extend(unset.map(|(name, value)| (name, value.into())));
+        settings
+    }
+}
+
+fn has_entry(list: &OsStr, entry: &OsStr) -> bool {
+    list.as_bytes().split(|byte| b": ".contains(byte)).any(|part| part == entry.as_bytes())
 }
 
 /// An empty entry in a search path would mean the working directory.

@@ -74,12 +74,16 @@ fn environment_of(id: i32) -> Option<Vec<u8>> {
     None
 }
 
-/// Signals the processes that were started with `variable` leading into `folder`, and counts them. The folder is
-/// private and its name is random, so they are one program's descendants, even if their parents have gone.
-pub(crate) fn signal_users(folder: &Path, variable: &str, signal: i32) -> usize {
+/// The processes that were started with `variable` leading into `folder`. The folder is private and its name is
+/// random, so they are one program's descendants, even if their parents have gone.
+pub(crate) fn users(folder: &Path, variable: &str) -> Vec<i32> {
     let start = [variable.as_bytes(), b"=", folder.as_os_str().as_bytes(), b"/"].concat();
     let has_it = |environment: Vec<u8>| environment.split(|&byte| byte == 0).any(|entry| entry.starts_with(&start));
-    let users = numbered("/proc").into_iter().filter(|&id| environment_of(id).is_some_and(has_it));
+    numbered("/proc").into_iter().filter(|&id| environment_of(id).is_some_and(has_it)).collect()
+}
+
+/// Signals those [`users`], and counts them.
+pub(crate) fn signal_users(folder: &Path, variable: &str, signal: i32) -> usize {
     // SAFETY: the call takes plain numbers.
-    users.filter(|&id| unsafe { libc::kill(id, signal) } == 0).count()
+    users(folder, variable).into_iter().filter(|&id| unsafe { libc::kill(id, signal) } == 0).count()
 }

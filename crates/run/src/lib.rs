@@ -7,6 +7,7 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod connection;
+mod counters;
 mod diagnosis;
 mod environment;
 mod input;
@@ -17,14 +18,17 @@ mod protocol;
 mod rounds;
 mod session;
 mod signals;
+mod stragglers;
 
 use std::io;
 
+pub use counters::Counter;
 pub use diagnosis::{clients, try_out};
+pub use environment::Variables;
 pub use janitor::Janitor;
 pub use library::Library;
-pub use process::{Process, Totals, with_process};
-pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION, unheard_flag};
+pub use process::{Process, Totals, with_prefix, with_process};
+pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
 pub use rounds::{Rounds, Summary};
 pub use session::Watcher;
 pub use signals::die_of;

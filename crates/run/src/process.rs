@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use wavetrap_device::Update;
 use wavetrap_device::is_housekeeping;
-use wavetrap_model::Report;
+use wavetrap_model::{Gap, Gaps, Report};
 
 #[derive(Debug, Default)]
 pub struct Process {
@@ -26,6 +27,13 @@ pub struct Process {
     pub(crate) findings_shown: usize,
     /// For the report's notes.
     pub(crate) problems: Vec<String>,
+    /// Those that the process's own report does not have.
+    pub(crate) gaps: Gaps,
+    /// How many dispatches have begun.
+    pub(crate) begun: u64,
+    /// Why its code cannot run on this chip.
+    pub(crate) lack_of_code: Option<String>,
+    pub(crate) owes_leak_check: bool,
 }
 
 impl Process {
@@ -33,12 +41,20 @@ impl Process {
         Process { id, program, rank, has_company: rank > 0, ..Process::default() }
     }
 
-    pub(crate) fn update(&mut self, mut report: Report, lists_dispatches: bool) {
-        self.dispatches += report.dispatches.len();
+    pub(crate) fn update(&mut self, Update { findings, rest }: Update, lists_dispatches: bool) {
+        let earlier = std::mem::replace(&mut self.report, rest);
+        let new_dispatches = std::mem::replace(&mut self.report.dispatches, earlier.dispatches);
+        self.dispatches += new_dispatches.len();
         if lists_dispatches {
-            self.report.dispatches.append(&mut report.dispatches);
+            self.report.dispatches.extend(new_dispatches);
         }
-        self.report = Report { dispatches: std::mem::take(&mut self.report.dispatches), ..report };
+        self.report.findings = earlier.findings;
+        for (position, finding) in findings {
+            match self.report.findings.get_mut(position) {
+                Some(known) => *known = finding,
+                None => self.report.findings.push(finding),
+            }
+        }
     }
 
     pub(crate) fn end_dispatch(&mut self, kernel: String, is_checked: bool) {
@@ -52,10 +68,25 @@ impl Process {
         }
     }
 
-    pub(crate) fn close(&mut self) {
-        self.report.notes.append(&mut self.problems);
-        let cut_short = |kernel| format!("the process ended while `{kernel}` still ran, so that is not fully checked");
-        self.report.notes.extend(self.running.iter().map(cut_short));
+    /// `submitted` is how many dispatches it has put into its queues.
+    pub(crate) fn close(&mut self, submitted: u64) {
+        let report = &mut self.report;
+        report.notes.append(&mut self.problems);
+        // A fault ends the process, with whatever else it had under way.
+        let follows_finding = report.gaps.any_follows_finding();
+        let mut left_undone = Gaps::default();
+        for kernel in &self.running {
+            left_undone.add(format!("the process ended while `{kernel}` still ran, so that is not fully checked"), 1);
+        }
+        left_undone.add("a dispatch was queued and never began", submitted.saturating_sub(self.begun));
+        if self.owes_leak_check {
+            left_undone.add("a process ended without calling `exit`, so its leaks were not looked for", 1);
+        }
+        left_undone.iter().for_each(|gap| report.gaps.insert(Gap { follows_finding, ..gap.clone() }));
+        report.gaps.extend(std::mem::take(&mut self.gaps));
+        if let Some(reason) = self.lack_of_code.take().filter(|_| self.own_kernels.is_empty()) {
+            report.gaps.add(reason, 1);
+        }
         if self.unchecked > 0 && !self.report.checks.is_empty() {
             self.report.notes.push("the dispatches that were not selected were not checked".into());
         }
@@ -71,6 +102,8 @@ pub struct Totals {
     /// Dispatches that still ran when their process ended. They are not among the others.
     pub cut_short: usize,
     pub has_failed: bool,
+    /// Those of the run as a whole. The report does not have them until the run is over.
+    pub gaps: Gaps,
     own_kernels: BTreeSet<String>,
     has_checked_own: bool,
 }
@@ -87,12 +120,13 @@ impl Totals {
             own_kernels,
             has_checked_own,
             cut_short: running.len(),
+            gaps: Gaps::default(),
         });
     }
 
     pub(crate) fn absorb(&mut self, other: Totals) {
-        let earlier = (self.processes > 0).then(|| std::mem::take(&mut self.report));
-        self.report = Report::merge(earlier.into_iter().chain((other.processes > 0).then_some(other.report)).collect());
+        self.report = Report::merge(vec![std::mem::take(&mut self.report), other.report]);
+        self.gaps.extend(other.gaps);
         self.processes += other.processes;
         self.dispatches += other.dispatches;
         self.unchecked += other.unchecked;
@@ -108,7 +142,7 @@ impl Totals {
             (0, _) => {
                 "no process started the HSA runtime. Was the program built for an AMD GPU (--offload-arch, -foffload), \
                  and is its runtime installed (GCC needs libgomp's amdgcn plugin)? A program that is linked \
-                 statically, is setuid or clears its environment cannot be followed"
+                 statically or is setuid cannot be followed"
             }
             _ if self.cut_short > 0 => "the program ended before its first kernel did",
             (_, 0) => "the program started the HSA runtime and launched no kernel",
@@ -128,4 +162,9 @@ pub fn with_process(path: &Path, id: u32) -> Option<PathBuf> {
     let text = path.to_str()?;
     let pieces: Vec<_> = text.split("%%").map(|piece| piece.replace("%p", &id.to_string())).collect();
     Some(pieces.join("%%")).filter(|replaced| replaced != text).map(PathBuf::from)
+}
+
+/// The name under which one of several targets or processes saves its own version of a file.
+pub fn with_prefix(path: &Path, prefix: &str) -> PathBuf {
+    path.with_file_name(format!("{prefix}.{}", path.file_name().unwrap_or_default().display()))
 }

@@ -6,22 +6,17 @@ use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wavetrap_device::Options;
-use wavetrap_model::{Report, Snapshot};
+use wavetrap_device::{Options, Update};
+use wavetrap_model::Snapshot;
 
 /// The environment variable that holds the path of the session's socket.
 pub const SOCKET_VARIABLE: &str = "WAVETRAP_SOCKET";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// A file of one byte, which each process maps, and sets if it has had something to say and no way to say it.
-pub fn unheard_flag(socket: &Path) -> PathBuf {
-    socket.with_file_name("unheard")
-}
 
 /// The answer to a process's first [`Message::Hello`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +27,8 @@ pub struct Settings {
     pub colour: bool,
     /// Whether the report is to list every dispatch. Otherwise they are only counted, and take no memory.
     pub lists_dispatches: bool,
+    /// The process's own [`Counter::Submitted`](crate::Counter::Submitted).
+    pub submitted: PathBuf,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,8 +56,7 @@ pub enum Message {
         elapsed: Duration,
     },
     Stopped(Box<Snapshot>),
-    /// The process's report, with only the dispatches that have not been sent before.
-    Report(Box<Report>),
+    Report(Box<Update>),
     /// It follows the report that has the dispatch.
     Ended {
         kernel: String,
@@ -70,6 +66,12 @@ pub enum Message {
     Warning(String),
     /// We could not do what a card would have done, so the run is no success.
     Failure(String),
+    /// A file could not be written. The run fails, though all was checked.
+    Unsaved(String),
+    /// The process's code is for other chips. That is a gap, unless it runs some kernel after all.
+    NoCode(String),
+    /// The process has looked for leaks.
+    LeaksChecked,
     /// All that `--profile` has to show so far.
     Profile(String),
     /// Is answered with `()` once everything before it has been shown.

@@ -8,10 +8,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use wavetrap_code::short_name;
+use wavetrap_model::Gap;
 
 use crate::input::Input;
 use crate::session::{Ending, Session};
-use crate::{Error, Library, Settings, Totals, Watcher};
+use crate::{Error, Library, Settings, Totals, Watcher, with_prefix};
 
 /// The signals with which someone ends a program that has done nothing wrong.
 const INTERRUPTIONS: [i32; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGKILL];
@@ -78,7 +79,9 @@ impl Rounds {
                 // The user knows why an interrupted run did not get far.
                 let is_interrupted = interruption(status).is_some();
                 let shortfall = self.shortfall(&totals, &on_target).filter(|_| !is_interrupted);
-                let is_clean = status.success() && totals.report.findings.is_empty() && !totals.has_failed;
+                let is_complete = totals.gaps.is_empty() && totals.report.gaps.is_empty();
+                let is_clean =
+                    status.success() && totals.report.findings.is_empty() && !totals.has_failed && is_complete;
                 if self.schedules.is_some() && shortfall.is_none() && !is_interrupted && (!is_clean || tried == count) {
                     totals.report.notes.push(if is_clean {
                         format!("{count} schedules{on_target}, from seed {first} on, had no findings and no failure")
@@ -89,11 +92,22 @@ impl Rounds {
                 // A program that has failed by itself keeps its status, and the rest is only worth knowing.
                 let is_short = shortfall.is_some();
                 match shortfall {
-                    Some(shortfall) if status.success() => summary.shortfalls.push(shortfall.error()),
-                    Some(Shortfall { problem, .. }) => {
-                        failures.push(format!("the program ended with {status}, and {problem}"));
+                    Some(shortfall) if status.success() => {
+                        let error = shortfall.error();
+                        totals.gaps.add(&error, 1);
+                        summary.shortfalls.push(error);
                     }
-                    None => {}
+                    None if status.success() => {}
+                    _ => {
+                        let rest = shortfall.map(|shortfall| format!(", and {}", shortfall.problem));
+                        let reason = format!("the program ended with {status}{}", rest.unwrap_or_default());
+                        // A shell does not always tell of a signal.
+                        if is_short || status.signal().is_some() && totals.report.findings.is_empty() {
+                            failures.push(reason.clone());
+                        }
+                        let follows_finding = totals.report.gaps.any_follows_finding();
+                        totals.gaps.insert(Gap { reason, count: 1, follows_finding });
+                    }
                 }
                 summary.totals.absorb(totals);
                 if summary.status.success() || is_interrupted {
@@ -107,7 +121,10 @@ impl Rounds {
                 break;
             }
         }
-        summary.totals.report.notes.append(&mut failures);
+        let report = &mut summary.totals.report;
+        report.notes.append(&mut failures);
+        report.gaps.extend(summary.totals.gaps.clone());
+        report.directory.clone_from(&self.settings.options.origin.directory);
         Ok(summary)
     }
 
@@ -116,7 +133,7 @@ impl Rounds {
         settings.options.seed = self.schedules.map(|_| seed).or(settings.options.seed);
         if let Some(target) = target.filter(|_| self.targets.len() > 1) {
             for path in settings.options.own_files() {
-                path.set_file_name(format!("{target}.{}", path.file_name().unwrap_or_default().display()));
+                *path = with_prefix(path, target);
             }
         }
         settings

@@ -6,6 +6,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::time::Instant;
 
 use wavetrap_device::Progress;
 use wavetrap_model::{Finding, Snapshot};
@@ -14,7 +15,7 @@ use crate::connection::{Audience, Connection, different_builds};
 use crate::environment::Folder;
 use crate::input::Input;
 use crate::signals::Signals;
-use crate::{Channel, Error, Library, Message, Process, Settings, Totals};
+use crate::{Channel, Counter, Error, Library, Message, Process, Settings, Totals, stragglers};
 
 /// How long processes may outlast the program before the user is told what we wait for.
 const QUIET_MILLISECONDS: i32 = 1000;
@@ -46,6 +47,8 @@ pub(crate) struct Session<'a> {
     listener: UnixListener,
     connections: Vec<Connection>,
     totals: Totals,
+    /// Whether the user has told the program to end.
+    is_cancelled: bool,
     folder: Folder,
     /// Last, so that the folder is gone before a signal can end us.
     signals: Signals,
@@ -63,22 +66,33 @@ impl<'a> Session<'a> {
         let failure = |error| Error::Program { program: name.display().to_string(), problem: explain(name, &error) };
         let program = if is_code_object(name) { Err(ErrorKind::InvalidData.into()) } else { command.spawn() };
         let (program, connections, totals) = (program.map_err(failure)?, Vec::new(), Totals::default());
-        Ok(Session { program, input, listener, connections, totals, folder, signals })
+        Ok(Session { program, input, listener, connections, totals, is_cancelled: false, folder, signals })
     }
 
     pub fn watch(mut self, settings: &Settings, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
         let audience = &mut Audience { settings, watcher, shown: Vec::new() };
         let (mut status, mut timeout, mut passed_on) = (None, -1, None);
+        let mut idle_since = None;
         loop {
-            let is_over = status.is_some() && self.connections.is_empty();
+            let is_idle = status.is_some() && self.connections.is_empty();
+            idle_since = is_idle.then(|| idle_since.unwrap_or_else(Instant::now));
+            let stragglers = if is_idle && !self.is_cancelled { self.folder.users() } else { Vec::new() };
+            let is_patient = idle_since.is_some_and(|since| since.elapsed() < stragglers::PATIENCE);
+            let is_over = is_idle && (stragglers.is_empty() || !is_patient);
+            let wait = match (is_over, is_idle) {
+                (true, _) => 0,
+                (_, true) => stragglers::GLANCE_MILLISECONDS,
+                _ => timeout,
+            };
             let own = [readable(self.signals.as_raw_fd()), readable(self.listener.as_raw_fd()), self.input.awaited()];
             let others = self.connections.iter().map(|connection| readable(connection.awaited()));
-            let ready = poll(own.into_iter().chain(others).collect(), if is_over { 0 } else { timeout })?;
+            let ready = poll(own.into_iter().chain(others).collect(), wait)?;
             let ([has_signal, has_caller, has_input], has_news) = ([ready[0], ready[1], ready[2]], &ready[3..]);
             if has_caller {
                 // This comes first, since a process may have called again and then ended.
                 self.accept(audience)?;
             } else if let Some(status) = status.filter(|_| is_over) {
+                stragglers.into_iter().for_each(|id| stragglers::account_for(id, &mut self.totals.report));
                 return Ok(self.end(status, audience));
             } else {
                 for index in (0..has_news.len()).rev().filter(|&index| has_news[index]) {
@@ -90,11 +104,13 @@ impl<'a> Session<'a> {
             if has_input {
                 self.input.advance().map_err(Error::Input)?;
             }
-            if !ready.contains(&true) {
+            if !ready.contains(&true) && !is_idle {
                 self.connections.iter().for_each(|connection| audience.watcher.waiting_for(&connection.process));
                 timeout = -1;
             }
-            match has_signal.then(|| self.signals.next()).transpose()? {
+            let signal = has_signal.then(|| self.signals.next()).transpose()?;
+            self.is_cancelled |= signal.as_ref().is_some_and(|signal| signal.is_to_end());
+            match signal {
                 Some(signal) if signal.number == libc::SIGCHLD => {
                     status = self.program.try_wait()?;
                     timeout = if status.is_some() { QUIET_MILLISECONDS } else { -1 };
@@ -105,6 +121,8 @@ impl<'a> Session<'a> {
                 }
                 Some(signal) if status.is_some() => {
                     self.folder.signal_users(if signal.is_to_end() { libc::SIGKILL } else { signal.number });
+                    let abandoned = self.connections.len() as u64;
+                    self.totals.gaps.add("a signal ended the wait for a process that outlived the program", abandoned);
                     (0..self.connections.len()).for_each(|_| self.close(0, audience));
                 }
                 Some(signal) if !signal.is_from_keyboard => {
@@ -146,7 +164,9 @@ impl<'a> Session<'a> {
         };
         let connection = &mut self.connections[index];
         if !is_back {
-            connection.welcome(&version, audience);
+            let submitted = Counter::Submitted(connection.process.rank);
+            submitted.create(&self.folder.socket())?;
+            connection.welcome(&version, submitted.path(&self.folder.socket()), audience);
         } else if connection.has_more() && !connection.listen(audience) {
             self.close(index, audience);
         }
@@ -154,18 +174,25 @@ impl<'a> Session<'a> {
     }
 
     fn close(&mut self, index: usize, audience: &mut Audience) {
-        self.totals.add(self.connections.remove(index).close(audience));
+        let connection = self.connections.remove(index);
+        let submitted = Counter::Submitted(connection.process.rank).take(&self.folder.socket());
+        self.totals.add(connection.close(submitted, audience));
     }
 
     fn fail(&mut self, problem: String, audience: &mut Audience) {
         audience.watcher.problem(&Process::default(), &problem, true);
+        self.totals.gaps.add(&problem, 1);
         self.totals.report.notes.push(problem);
         self.totals.has_failed = true;
     }
 
     fn end(mut self, status: ExitStatus, audience: &mut Audience) -> Ending {
-        if self.folder.has_unheard_user() {
-            let problem = "a process closed its connection to wavetrap and could not open another, so its later \
+        let forked = Counter::Forked.take(&self.folder.socket());
+        self.totals
+            .gaps
+            .add("a process that was forked after hsa_init asked for the GPU, and its work did not run", forked);
+        if Counter::Unheard.take(&self.folder.socket()) > 0 {
+            let problem = "a process had no connection to wavetrap and could not open another, so its later \
                            dispatches and findings are not counted; it printed those findings itself";
             self.fail(problem.into(), audience);
         }

@@ -14,6 +14,7 @@ use wavetrap_device::Device;
 use super::{emulation, launch, run};
 use crate::console::{Status, WrongUsage};
 use crate::input::{is_capture, is_program};
+use crate::overwriting::check_outputs;
 
 /// The debugger's own, in all their spellings.
 const OPTIONS_WITH_VALUE: [&str; 7] = ["--color", "--colour", "-ex", "--ex", "--eval-command", "-x", "--command"];
@@ -151,6 +152,14 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
 
 /// `matches` tell the order of commands and command files, and `words` are those after `debug`.
 pub fn run(args: Args, matches: &ArgMatches, words: &[OsString]) -> anyhow::Result<Status> {
+    let outputs: Vec<PathBuf> = match &args.subject {
+        Some(Subject::Launch(launch)) => {
+            launch.emulation.outputs().map(PathBuf::from).chain(launch.saved_buffers()).collect()
+        }
+        Some(Subject::Run(run)) => run.emulation.outputs().map(PathBuf::from).collect(),
+        None => Vec::new(),
+    };
+    check_outputs(args.scripts.iter(), outputs.iter())?;
     let places = |name| matches.indices_of(name).into_iter().flatten();
     let commands = places("commands").zip(args.commands.iter().cloned().map(Startup::Command));
     let mut startup: Vec<_> =

@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::Context;
 use wavetrap_device::capture::CaptureOptions;
 use wavetrap_device::printing::{PrintOptions, Probe};
-use wavetrap_device::{Checks, Options, Place, SimdLevel, StatisticsOptions, Suppressions};
+use wavetrap_device::{Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
 use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
 
 use crate::console::{Status, WrongUsage};
+use crate::output::unless_reader_left;
 use crate::values;
 
 const SAVING: &str = "Saving";
@@ -59,6 +60,9 @@ pub struct Args {
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
     #[arg(long, value_name = "FILE", help_heading = SAVING)]
     pub snapshot: Option<PathBuf>,
+    /// Also put up to 2 MiB of global memory into the snapshot, for `wavetrap debug`
+    #[arg(long, requires = "snapshot", help_heading = SAVING)]
+    snapshot_memory: bool,
     /// The chip, such as gfx942 or gfx906:sramecc-. `run` takes a list, and runs the program for each [default: the code's first]
     #[arg(long = "target", visible_alias = "arch", alias = "offload-arch", value_name = "NAME")]
     #[arg(value_delimiter = ',', value_parser = target, help_heading = RUNNING)]
@@ -122,6 +126,7 @@ impl Gate {
 
     pub fn suppressions(&self) -> Suppressions {
         let mut all = Suppressions::default();
+        all.directory = working_directory();
         self.suppressions.iter().for_each(|(_, rules)| all.extend(rules.clone()));
         all
     }
@@ -129,14 +134,18 @@ impl Gate {
     /// Writes the suppressions that were asked for. Gives the exit status if findings decide it.
     pub fn conclude(&self, report: &Report) -> anyhow::Result<Option<Status>> {
         if let Some(path) = self.output() {
-            let text = Suppressions::text_for(&report.findings);
+            let text = Suppressions::text_for(report);
             let written = wavetrap_report::write_atomically(path, |out| out.write_all(text.as_bytes()));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            unless_reader_left(written).with_context(|| format!("cannot write {}", path.display()))?;
         }
         // With 0 the findings are shown, and the status is what it would be without them.
         let status = self.error_exitcode.map_or(Status::FINDINGS, Status);
         Ok(Some(status).filter(|&status| !report.findings.is_empty() && status != Status::CLEAN))
     }
+}
+
+pub fn working_directory() -> Option<String> {
+    std::env::current_dir().ok().map(|path| path.display().to_string())
 }
 
 fn suppressions(path: &str) -> Result<(PathBuf, Suppressions), String> {
@@ -191,6 +200,8 @@ impl Args {
             exact_matrices: self.matrix == Some(Matrix::Exact),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
             print: PrintOptions { probes: self.probes.clone(), buffer_bytes: None },
+            origin: Origin { directory: working_directory(), program: None },
+            snapshots_memory: self.snapshot_memory,
             ..Options::default()
         }
     }

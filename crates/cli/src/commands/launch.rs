@@ -15,7 +15,8 @@ use wavetrap_report::{save_report, write_atomically, write_finding, write_report
 
 use super::emulation;
 use crate::console::{Status, WrongUsage};
-use crate::output::{Log, check_outputs, unless_reader_left};
+use crate::output::{Log, unless_reader_left};
+use crate::overwriting::{check_outputs, named_in};
 use crate::terminal::Terminal;
 use crate::{values, words};
 
@@ -102,7 +103,19 @@ impl Args {
     pub fn device_options(&self) -> wavetrap_device::Options {
         let mut options = self.emulation.device_options();
         options.print.buffer_bytes = self.print_buffer;
+        options.origin.program = std::path::absolute(&self.file).ok().map(|path| path.display().to_string());
         options
+    }
+
+    /// The files that the kernel's buffers are saved to.
+    pub fn saved_buffers(&self) -> Vec<PathBuf> {
+        self.parsed_arguments().iter().filter_map(Argument::output).map(PathBuf::from).collect()
+    }
+
+    /// A word that is no argument may be one for a stand-alone program.
+    fn parsed_arguments(&self) -> Vec<Argument> {
+        let words = self.arguments.iter().filter(|_| self.block.is_some()).filter_map(|word| word.parse().ok());
+        words.chain(self.placed.iter().map(|placed| placed.buffer.clone())).collect()
     }
 
     /// Loads the kernel and its arguments into `device`.
@@ -112,12 +125,12 @@ impl Args {
 
     /// Checks the command's files, and reads the one that it launches.
     fn subject(&self) -> anyhow::Result<Subject<'_>> {
-        // A word that is no argument may be one for a stand-alone program.
-        let words = self.arguments.iter().filter(|_| self.block.is_some()).filter_map(|word| word.parse().ok());
-        let arguments: Vec<Argument> = words.chain(self.placed.iter().map(|placed| placed.buffer.clone())).collect();
+        let arguments = self.parsed_arguments();
         let code = [&self.file].into_iter().chain(&self.code).chain(&self.against).map(PathBuf::as_path);
+        let program_words: Vec<_> = self.arguments.iter().filter(|_| self.block.is_none()).map(Into::into).collect();
+        let inputs = arguments.iter().filter_map(Argument::input).chain(code).chain(self.emulation.gate.inputs());
         check_outputs(
-            arguments.iter().filter_map(Argument::input).chain(code).chain(self.emulation.gate.inputs()),
+            inputs.map(PathBuf::from).chain(named_in(&program_words)),
             arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()),
         )?;
         if self.kernel.as_ref().is_some_and(|kernel| kernel != "main") && self.block.is_some() {
@@ -253,7 +266,9 @@ pub fn execute(
     }
     let shown = terminal.finish();
     if let Err(error) = &outcome {
-        device.note(format!("the run failed: {error}"));
+        let failure = format!("the run failed: {error}");
+        device.findings.gap(&failure);
+        device.note(failure);
     }
     let (report, unsaved) = save(device, &prepared, matches!(outcome, Ok(Outcome::Completed)), report_path);
     if matches!(log, Log::Stdout) {
@@ -275,8 +290,8 @@ pub fn execute(
     let findings = gate.conclude(&report)?;
     Ok(match outcome? {
         _ if let Some(status) = findings => status,
-        Outcome::Completed => own_status.map_or(Status::CLEAN, Status),
-        Outcome::Aborted | Outcome::Interrupted => Status::FAILED,
+        Outcome::Completed if report.gaps.is_empty() => own_status.map_or(Status::CLEAN, Status),
+        _ => Status::FAILED,
     })
 }
 

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use wavetrap_device::Suppressions;
 use wavetrap_model::Report;
 use wavetrap_report::{Content, save_report, write_report};
 
 use super::emulation;
 use crate::console::Status;
-use crate::output::{Log, check_outputs};
+use crate::output::{Log, unless_reader_left};
+use crate::overwriting::check_outputs;
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;
 
@@ -32,13 +34,25 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let report = report.and_then(|bytes| Ok(Report::from_json(&bytes)?));
         report.with_context(|| path.display().to_string())
     };
-    let mut report = Report::merge(args.files.iter().map(read).collect::<Result<Vec<_>, _>>()?);
-    args.gate.suppressions().apply(&mut report);
+    let mut reports = args.files.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    let here = emulation::working_directory();
+    let suppressions = args.gate.suppressions();
+    let mut suppressed = Vec::new();
+    for report in &mut reports {
+        // Before the merge, while each finding still has its own kernel and callers.
+        let findings = suppressions.apply(report);
+        suppressed.push(Report { findings, directory: report.directory.clone(), ..Report::default() });
+        here.as_ref().inspect(|here| report.move_to(here));
+    }
+    let mut report = Report::merge(reports);
+    report.notes.extend(Suppressions::note(Report::merge(suppressed).findings.len()));
     if let Some(path) = &args.report {
-        save_report(path, &report).with_context(|| format!("cannot write {}", path.display()))?;
+        let saved = save_report(path, &report).map(drop);
+        unless_reader_left(saved).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let status = args.gate.conclude(&report)?;
     Log::beside(args.report.as_deref().into_iter())
         .print(|out, style| write_report(out, &report, style, args.gate.print_limit()))?;
-    Ok(status.unwrap_or(if report.dispatches.is_empty() { Status::FAILED } else { Status::CLEAN }))
+    let is_checked = report.gaps.is_empty() && !report.dispatches.is_empty();
+    Ok(status.unwrap_or(if is_checked { Status::CLEAN } else { Status::FAILED }))
 }

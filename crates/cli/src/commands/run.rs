@@ -1,18 +1,20 @@
 //! `wavetrap run`
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use wavetrap_report::Style;
-use wavetrap_run::{Library, Rounds, Settings, die_of, with_process};
+use wavetrap_run::{Library, Rounds, Settings, die_of, with_prefix, with_process};
 
 use super::emulation;
 use crate::console::{Status, WrongUsage};
 use crate::input::is_capture;
-use crate::output::{Log, check_outputs};
+use crate::output::Log;
+use crate::overwriting::{check_outputs, named_in};
 use crate::screen::Screen;
 
 const EXAMPLES: &str = "\
@@ -84,6 +86,19 @@ pub fn library() -> Result<Library, wavetrap_run::Error> {
 }
 
 impl Args {
+    fn check_files(&self) -> anyhow::Result<()> {
+        let inputs = named_in(&self.command).into_iter().chain(self.emulation.gate.inputs().map(PathBuf::from));
+        let mut outputs: Vec<_> = self.emulation.outputs().map(PathBuf::from).collect();
+        if self.emulation.targets.len() > 1 {
+            let mut options = self.emulation.device_options();
+            let targets: BTreeSet<_> = self.emulation.targets.iter().map(ToString::to_string).collect();
+            for path in options.own_files() {
+                outputs.extend(targets.iter().map(|target| with_prefix(path, target)));
+            }
+        }
+        check_outputs(inputs, outputs.into_iter())
+    }
+
     fn rounds(&self, style: Style) -> anyhow::Result<Rounds> {
         let mut options = self.emulation.device_options();
         options.kernels.clone_from(&self.kernels);
@@ -97,7 +112,7 @@ impl Args {
         }
         let lists_dispatches = self.emulation.report.is_some() || options.sample_groups.is_some();
         Ok(Rounds {
-            settings: Settings { options, target: None, colour: style.colour, lists_dispatches },
+            settings: Settings { options, colour: style.colour, lists_dispatches, ..Settings::default() },
             targets: self.emulation.targets.iter().map(ToString::to_string).collect(),
             schedules: self.emulation.schedules.map(NonZeroU64::get),
             allows_no_dispatch: self.allow_no_dispatch,
@@ -111,19 +126,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let name = command[0].display();
         bail!(WrongUsage(format!("{name} is a capture and no program; `wavetrap launch {name}` runs it")));
     }
-    check_outputs(command.iter().take(1).map(Path::new).chain(emulation.gate.inputs()), emulation.outputs())?;
+    args.check_files()?;
     let log = emulation.log_file.as_deref().map_or(Ok(Log::Stderr), Log::create)?;
     let (rounds, mut screen) = (args.rounds(log.style())?, Screen::new(emulation, log));
     let mut summary = rounds.run(&library()?, command, &mut screen)?;
     let (status, report) = (summary.status, &mut summary.totals.report);
     if is_debugged() && status.signal() == Some(libc::SIGKILL) {
         die_of(libc::SIGKILL);
-    }
-    // A shell does not always tell of a signal.
-    let ending = format!("the program ended with {status}");
-    let is_told = report.notes.iter().any(|note| note.starts_with(&ending));
-    if status.signal().is_some() && report.findings.is_empty() && !is_told {
-        report.notes.push(ending);
     }
     if let Some(path) = emulation.snapshot.as_ref().filter(|_| !screen.has_saved_snapshot()) {
         report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
@@ -132,12 +141,14 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if let Some(path) = emulation.report.as_ref().filter(|path| with_process(path, 0).is_none()) {
         screen.save(path, report);
     }
-    let has_failed = screen.conclude(&mut summary)?;
+    let falls_short = !report.gaps.is_empty() || !summary.shortfalls.is_empty();
+    screen.save_gaps_of_run(&summary.totals.gaps);
+    let has_failed = screen.conclude(&summary)?;
     let findings = emulation.gate.conclude(&summary.totals.report)?;
     Ok(match (status.signal(), status.code()) {
         // The debugger has shown the findings, and tells of the program's own ending.
         _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
-        _ if has_failed || !summary.shortfalls.is_empty() && status.success() && !is_debugged() => Status::FAILED,
+        _ if has_failed || falls_short && status.success() && !is_debugged() => Status::FAILED,
         (Some(signal), _) => die_of(signal),
         (_, code) => code.map_or(Status::FAILED, |code| Status(code as u8)),
     })

@@ -10,7 +10,7 @@ use wavetrap_stats::{Baseline, Comparison, Detail, Filter, Format, Launch, Scan,
 use wavetrap_stats::{MAX_GROUP_SIZE, MAX_KERNELS_IN_DETAIL};
 
 use crate::console::{self, Status, WrongUsage};
-use crate::output::check_outputs;
+use crate::overwriting::check_outputs;
 use crate::values;
 
 /// Text explains each kernel unasked if there are no more than this.
@@ -96,9 +96,6 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let filter = Filter { names: args.kernel.clone(), targets: args.target.clone() };
     let launch = Launch { group_size: args.block, dynamic_lds_bytes: args.lds };
     check_outputs(args.files.iter().chain(&args.baseline).map(PathBuf::as_path), args.output.as_deref().into_iter())?;
-    if args.baseline.is_some() && args.baseline == args.output {
-        bail!(WrongUsage("--output would overwrite the baseline; choose another name".into()));
-    }
     if args.diff {
         let [old, new] = &args.files[..] else {
             bail!(WrongUsage("--diff takes two files or folders: OLD NEW".into()))

@@ -54,6 +54,9 @@ pub struct Args {
     /// Save everything that was read as one file, to attach to a bug report
     #[arg(long, value_name = "FILE")]
     snapshot: Option<PathBuf>,
+    /// Keep the global memory that the input has in that snapshot
+    #[arg(long, requires = "snapshot")]
+    snapshot_memory: bool,
     #[command(flatten)]
     live: super::live::Args,
 }
@@ -103,7 +106,7 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let inputs = args.files.iter().map(PathBuf::as_path).chain(args.code.iter().map(|code| split_code(code).0));
-    crate::output::check_outputs(inputs, args.snapshot.as_deref().into_iter())?;
+    crate::overwriting::check_outputs(inputs, args.snapshot.as_deref().into_iter())?;
     // Read first, so that a wrong path is found before a card is halted.
     let read_code = |code| crate::input::read_code(split_code(code).0).with_context(|| format!("cannot read {code}"));
     let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
@@ -118,9 +121,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         wavetrap_triage::attach_source_lines(&mut snapshot, wavetrap_report::read_source);
     }
     if let Some(path) = &args.snapshot {
+        if !args.snapshot_memory {
+            snapshot.memory.clear();
+        }
         let saved = wavetrap_report::save_snapshot(path, &snapshot);
         let path = saved.with_context(|| format!("cannot write {}", path.display()))?;
         let _ = writeln!(io::stderr(), "saved {}", wavetrap_report::clean(&path.to_string_lossy()));
+        crate::console::tell("note", &wavetrap_report::snapshot_contents(&snapshot));
     }
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     write_waves(&mut out, &snapshot, &args.view())?;

@@ -14,7 +14,7 @@ fn bash_completes_a_flag() {
         "COMP_WORDS=(wavetrap launch --snap); COMP_CWORD=2; _wavetrap wavetrap --snap launch; echo ${COMPREPLY[@]}";
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("ask"), format!("{script}\n{ask}")).unwrap();
-    assert_eq!(output_of(Command::new("bash").arg(folder.path().join("ask"))).trim(), "--snapshot");
+    assert_eq!(output_of(Command::new("bash").arg(folder.path().join("ask"))).trim(), "--snapshot --snapshot-memory");
 }
 
 #[test]

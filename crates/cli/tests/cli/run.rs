@@ -316,8 +316,10 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
     let program = source("api.c").program("gcc -Wl,--no-as-needed -lhsa-runtime64");
     let code = source("api.cl").flag("-cl-std=CL2.0").compile("gfx1100");
     let ran = run("", program, &[code.to_str().unwrap()]).expect(
-        0,
+        1,
         &[
+            "incomplete: a dispatch of `spin` did not run to its end",
+            "incomplete: a dispatch was queued and never began",
             "(64 bytes) is freed a second time",
             "is malformed: it has type 77",
             "some of it is reserved and not mapped",

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 use wavetrap_testkit::Build;
 
@@ -167,7 +167,7 @@ fn one_cause_is_one_finding_across_unrolled_copies_and_templates() {
         let findings = report["findings"].as_array().unwrap();
         let counts: Vec<_> = findings.iter().map(|finding| &finding["count"]).collect();
         assert_eq!(counts, [3 * 4 * 64, 3], "{flags}");
-        assert_eq!(findings[1]["notes"], json!(["also seen in 2 other kernels"]), "{flags}");
+        assert_eq!(findings[1]["other_kernels"].as_array().unwrap().len(), 2, "{flags}");
     }
 }
 

@@ -143,8 +143,9 @@ impl Scope<'_> {
             return Ok(value);
         }
         let global = self.modules().find_map(|(module, function)| self.global(module, name, function).transpose());
-        // A frame that has variables and not this one does not see the kernel's arguments.
-        let sees_arguments = || self.frame().is_none_or(|frame| frame.variables().is_empty());
+        // A frame that has variables and not this one sees the kernel's arguments only by their position.
+        let is_position = name.strip_prefix("arg").is_some_and(|number| number.parse::<u32>().is_ok());
+        let sees_arguments = || is_position || self.frame().is_none_or(|frame| frame.variables().is_empty());
         let found = global.transpose()?.or_else(|| self.kernel_argument(name).filter(|_| sees_arguments()));
         let found = found.or_else(|| self.stray_lds_variable(name));
         let found = found.or_else(|| self.modules().find_map(|(module, _)| symbol(module, name)));

@@ -34,10 +34,8 @@ impl Header {
             Ok::<_, String>(bytes)
         };
         let start = take(8)?;
-        if start.starts_with(b"PK") {
-            return Err("this is an .npz archive; save the one array with numpy.save".into());
-        } else if !start.starts_with(MAGIC) || start.len() < 8 {
-            return Err("this is no .npy file; write one with numpy.save".into());
+        if !start.starts_with(MAGIC) || start.len() < 8 {
+            return Err(advice_for(&[start, take(512)?].concat()).into());
         }
         let length =
             take(if start[6] == 1 { 2 } else { 4 })?.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
@@ -109,7 +107,13 @@ impl Header {
         }
         if self.description.contains("'>") {
             let (letter, size) = self.simple_type().ok_or("it has big-endian fields; convert it with `astype`")?;
-            data.chunks_mut((if letter == 'c' { size / 2 } else { size }).max(1) as usize).for_each(<[u8]>::reverse);
+            let number_bytes = match letter {
+                'c' => size / 2,
+                'U' => 4,
+                'S' | 'a' | 'V' => 1,
+                _ => size,
+            };
+            data.chunks_mut(number_bytes.max(1) as usize).for_each(<[u8]>::reverse);
             self.description = self.description.replace('>', "<");
         }
         if std::mem::take(&mut self.is_column_major) && !data.is_empty() {
@@ -136,12 +140,49 @@ impl Header {
     }
 }
 
+/// For a file that is no `.npy`, from its first bytes.
+fn advice_for(start: &[u8]) -> &'static str {
+    const TORCH: &str = "this is a PyTorch file; save one tensor with `numpy.save(name, tensor.cpu().numpy())`";
+    /// The pickled number with which `torch.save` began its files before they were zip archives.
+    const OLD_TORCH: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
+    let has = |part: &[u8]| start.windows(part.len()).any(|window| window == part);
+    match start {
+        // The first member's name follows its header.
+        [b'P', b'K', ..] if has(b"/data.pkl") || has(b"/data/0") => TORCH,
+        [b'P', b'K', ..] if has(b".npy") => "this is an .npz archive; save the one array with numpy.save",
+        [b'P', b'K', ..] => "this is a zip archive and no .npy file; write one with numpy.save",
+        [0x80, ..] if has(OLD_TORCH) => TORCH,
+        [_, _, _, _, 0, 0, 0, 0, b'{', b'"', ..] => "this is a safetensors file; save one tensor with numpy.save",
+        _ => "this is no .npy file; write one with numpy.save",
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn big_endian_text_keeps_the_order_of_its_characters() {
+        let mut header = Header::parse("{'descr': '>U2', 'fortran_order': False, 'shape': (2,)}").unwrap();
+        let points = [97u32, 98, 99, 0];
+        let mut data: Vec<u8> = points.into_iter().flat_map(u32::to_be_bytes).collect();
+        header.normalise(&mut data).unwrap();
+        assert_eq!(data, points.map(u32::to_le_bytes).concat());
+        assert_eq!(header.description, "'<U2'");
+    }
+
+    #[test]
+    fn other_files_of_arrays_are_named() {
+        let archive = |member: &str| [b"PK\x03\x04", &[0; 26][..], member.as_bytes()].concat();
+        let refusal = |bytes: &[u8]| Header::read(&mut &bytes[..]).unwrap_err();
+        assert!(refusal(&archive("model/data.pkl")).contains("PyTorch"));
+        assert!(refusal(b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19.").contains("PyTorch"));
+        assert!(refusal(&archive("arr_0.npy")).contains(".npz"));
+        assert!(refusal(b"\x40\0\0\0\0\0\0\0{\"weight\"").contains("safetensors"));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]

@@ -3,6 +3,7 @@
 mod parsers;
 mod random_code;
 mod stepping;
+mod updates;
 
 use proptest::test_runner::{Config, RngSeed};
 use wavetrap_code::CodeObject;

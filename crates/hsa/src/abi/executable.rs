@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
-use super::{In, Out, Text, UserData, call, missing};
+use super::{In, Out, Text, UserData, call, call_for_work, missing};
 use crate::lock;
 use crate::runtime::{Executable, Runtime, Source};
 use crate::status::{Result, Status, require};
@@ -72,12 +72,12 @@ fn create(runtime: &Runtime, profile: u32, rounding: u32, state: u32, handle: Ou
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_create(profile: u32, state: u32, _options: Text, handle: Out<u64>) -> Status {
-    call(|runtime| create(runtime, profile, TO_NEAREST, state, handle))
+    call_for_work(|runtime| create(runtime, profile, TO_NEAREST, state, handle))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_create_alt(profile: u32, rounding: u32, _options: Text, handle: Out<u64>) -> Status {
-    call(|runtime| create(runtime, profile, rounding, 0, handle))
+    call_for_work(|runtime| create(runtime, profile, rounding, 0, handle))
 }
 
 #[unsafe(no_mangle)]

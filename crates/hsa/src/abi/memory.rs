@@ -1,6 +1,6 @@
 //! Regions, pools, allocations and copies.
 
-use super::{In, Out, UserData, Visitor, call, signal, visit};
+use super::{In, Out, UserData, Visitor, call, call_for_work, signal, visit};
 use crate::runtime::{Place, Runtime, Span, Step, Ticket, Transfer};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
@@ -44,12 +44,12 @@ extern "C" fn hsa_amd_agent_memory_pool_get_info(agent: u64, handle: u64, attrib
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_memory_allocate(handle: u64, size: u64, address: Out<u64>) -> Status {
-    call(|runtime| address.set_with(|| runtime.allocate(region(handle)?, size)))
+    call_for_work(|runtime| address.set_with(|| runtime.allocate(region(handle)?, size)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_pool_allocate(handle: u64, size: u64, _flags: u32, address: Out<u64>) -> Status {
-    call(|runtime| address.set_with(|| runtime.allocate(pool(handle)?, size)))
+    call_for_work(|runtime| address.set_with(|| runtime.allocate(pool(handle)?, size)))
 }
 
 #[unsafe(no_mangle)]

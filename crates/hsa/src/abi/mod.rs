@@ -99,8 +99,18 @@ fn call(body: impl FnOnce(&'static Runtime) -> Result) -> Status {
     guard(|| body(Runtime::get()?)).err().unwrap_or(Status::SUCCESS)
 }
 
+/// The same, for one that leads up to a dispatch.
+fn call_for_work(body: impl FnOnce(&'static Runtime) -> Result) -> Status {
+    Runtime::note_demand();
+    call(body)
+}
+
 /// Runs the body of a function that has no status to return. A failure is told to the user, and gives `otherwise`.
 fn call_for<T>(function: &str, otherwise: T, body: impl FnOnce(&'static Runtime) -> Result<T>) -> T {
+    // Every packet begins with a look at the write index.
+    if Runtime::is_forked() && function.contains("write_index") {
+        Runtime::note_demand();
+    }
     guard(|| body(Runtime::existing()?)).unwrap_or_else(|status| {
         if !Runtime::is_forked() {
             link::warn(format!("{function} did nothing: {}", status.text().unwrap_or_default().to_string_lossy()));

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{In, Out, UserData, call, export};
+use super::{In, Out, UserData, call, call_for_work, export};
 use crate::link;
 use crate::runtime::{ErrorHandler, Runtime};
 use crate::status::{Result, Status, require};
@@ -41,7 +41,7 @@ extern "C" fn hsa_queue_create(
     _lds_hint: u32,
     queue: Out<u64>,
 ) -> Status {
-    call(|runtime| {
+    call_for_work(|runtime| {
         let agent = Agent::of(agent)?;
         queue.set_with(|| create(runtime, agent, size, kind, on_error, data))
     })
@@ -96,7 +96,7 @@ impl Description {
 /// If some queues cannot be made, the others still are, and the result is the first error.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_queue_create(agent: u64, descriptions: Out<Description>, count: u32) -> Status {
-    call(|runtime| {
+    call_for_work(|runtime| {
         let agent = Agent::of(agent)?;
         require(count > 0)?;
         let mut outcome = Ok(());

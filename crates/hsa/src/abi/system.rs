@@ -9,6 +9,7 @@ use crate::topology::{self, Agent, ISA, LOADER_EXTENSION, Value, WAVEFRONT};
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_init() -> Status {
+    Runtime::note_demand();
     guard(Runtime::init).err().unwrap_or(Status::SUCCESS)
 }
 

@@ -55,7 +55,7 @@ impl Source {
     }
 
     fn refuse(&self, problem: impl std::fmt::Display, status: Status) -> Status {
-        link::warn(format!("cannot load the code object in {}: {problem}", self.name));
+        link::fail(format!("cannot load the code object in {}: {problem}", self.name));
         status
     }
 }

@@ -19,6 +19,7 @@ impl Runtime {
 
     pub fn change_signal<T>(&self, handle: u64, change: impl FnOnce(&AtomicI64) -> T) -> Result<T> {
         let signal = self.signals.get(handle)?;
+        self.queues.note_ring(handle);
         self.order.release(&lock(&self.order.host), signal);
         let result = signal.change(change);
         // An exchange reads too.

@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use wavetrap_emulator::{Allocation, AllocationKind};
+use wavetrap_run::Message;
 
 use super::{Runtime, stacks};
 use crate::{link, lock, process};
@@ -57,6 +58,7 @@ extern "C" fn report_leaks() {
     });
     device.report_leaks(&allocations);
     link::report(device, None);
+    link::send(Message::LeaksChecked);
 }
 
 /// A pool keeps what `hipFreeAsync` gives back.

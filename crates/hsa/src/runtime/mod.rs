@@ -52,6 +52,7 @@ static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
 /// How many calls of `hsa_init` have not been matched by `hsa_shut_down`.
 static USERS: AtomicU32 = AtomicU32::new(0);
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 pub struct Runtime {
     pub device: Arc<Device>,
@@ -85,8 +86,10 @@ impl Runtime {
             Status::ERROR_OUT_OF_RESOURCES
         })?;
         extern "C" fn at_exit() {
+            IS_EXITING.store(true, SeqCst);
             if let Ok(runtime) = Runtime::existing() {
                 runtime.let_queues_finish();
+                link::report_last(&runtime.device);
                 runtime.save_statistics();
             }
         }
@@ -132,6 +135,15 @@ impl Runtime {
         IS_FORKED.load(SeqCst)
     }
 
+    /// For the calls that lead up to a dispatch. In a forked child they fail, and then some work goes unchecked. A child
+    /// that only frees what it has inherited, or exits, loses nothing.
+    pub fn note_demand() {
+        static HAS_COUNTED: AtomicBool = AtomicBool::new(false);
+        if Runtime::is_forked() && !IS_EXITING.load(SeqCst) && !HAS_COUNTED.swap(true, SeqCst) {
+            crate::counters::FORKED.add_one();
+        }
+    }
+
     pub fn shut_down(&self) -> Result {
         let before = USERS.try_update(SeqCst, SeqCst, |users| users.checked_sub(1));
         if before.map_err(|_| Status::ERROR_NOT_INITIALIZED)? == 1 {
@@ -144,7 +156,7 @@ impl Runtime {
         let Some(statistics) = self.device.statistics() else { return };
         for path in &self.device.options.statistics.files {
             if let Err(error) = statistics.save(path) {
-                link::fail(format!("cannot write {}: {error}", path.display()));
+                link::show(Message::Unsaved(format!("cannot write {}: {error}", path.display())));
             }
         }
         let mut profiles = Vec::new();

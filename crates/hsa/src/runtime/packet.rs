@@ -39,6 +39,10 @@ pub fn is_written(slot: Shared) -> bool {
     header(slot) & 0xff != INVALID
 }
 
+pub fn is_dispatch(slot: Shared) -> bool {
+    header(slot) & 0xff == KERNEL_DISPATCH
+}
+
 pub fn clear(slot: Shared) {
     slot.u32(0).store(INVALID, SeqCst);
 }

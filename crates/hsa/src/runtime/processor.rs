@@ -30,6 +30,7 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         if is_stopping(queue) {
             return;
         }
+        queue.count_dispatches();
         let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
         // What the host has seen since it rang does not count, if it has rung for this packet yet.
         if queue.doorbell.counter().load(SeqCst) > 0 && queue.doorbell.load() as u64 >= index {

@@ -10,8 +10,8 @@ use wavetrap_emulator::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 
 use super::shared::Shared;
 use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn, waiters};
-use crate::lock;
 use crate::status::{Result, Status};
+use crate::{counters, lock};
 
 const TIME_AT_EXIT: Duration = Duration::from_secs(5);
 
@@ -45,17 +45,25 @@ pub struct Queue {
     thread: Mutex<Option<JoinHandle<()>>>,
     /// The thread that took each packet's place. It may do so while the ring is full, so there are two rounds.
     submitters: Box<[AtomicI32]>,
+    /// The packets before this one have been through [`Queue::count_dispatches`].
+    counted: Mutex<u64>,
 }
 
 #[derive(Default)]
 pub struct Queues {
     all: Handles<Queue>,
+    by_doorbell: Handles<Queue>,
     created: AtomicU64,
 }
 
 impl Queues {
     pub fn get(&self, address: u64) -> Result<Arc<Queue>> {
         self.all.get(address).ok_or(Status::ERROR_INVALID_QUEUE)
+    }
+
+    /// For each signal that the host changes. The process may end right after it has rung a doorbell.
+    pub(super) fn note_ring(&self, signal: u64) {
+        self.by_doorbell.get(signal).inspect(|queue| queue.count_dispatches());
     }
 }
 
@@ -83,6 +91,20 @@ impl Queue {
     pub(super) fn submitter(&self, index: u64) -> u64 {
         let thread = self.submitters[index as usize % self.submitters.len()].load(SeqCst);
         if thread == 0 { std::process::id().into() } else { thread as u64 }
+    }
+
+    /// Tells the session of the dispatches that have been written since the last call, so that it misses those that
+    /// never begin. The queue's thread calls this before it clears a packet.
+    pub(super) fn count_dispatches(&self) {
+        let mut next = lock(&self.counted);
+        let ring_end = self.read_index().load(SeqCst).saturating_add(self.size);
+        let end = self.write_index().load(SeqCst).min(ring_end);
+        while *next < end && packet::is_written(self.slot(*next)) {
+            if packet::is_dispatch(self.slot(*next)) {
+                counters::SUBMITTED.add_one();
+            }
+            *next += 1;
+        }
     }
 
     pub(super) fn slot(&self, index: u64) -> Shared {
@@ -136,17 +158,20 @@ impl Runtime {
             on_error,
             has_failed: false.into(),
             thread: Mutex::default(),
+            counted: Mutex::default(),
             submitters: (0..2 * size).map(|_| AtomicI32::new(0)).collect(),
         });
         (0..queue.size).for_each(|index| packet::clear(queue.slot(index)));
         let served = queue.clone();
         *lock(&queue.thread) = Some(spawn("queue", move || processor::serve(self, &served))?);
+        self.queues.by_doorbell.insert(doorbell.handle(), queue.clone());
         self.queues.all.insert(header.address, queue);
         Ok(header.address)
     }
 
     pub fn destroy_queue(&self, address: u64) -> Result {
         let queue = self.queues.all.remove(address).ok_or(Status::ERROR_INVALID_QUEUE)?;
+        self.queues.by_doorbell.remove(queue.doorbell.handle());
         queue.inactivate();
         let _ = self.device.memory.free(queue.ring.address);
         self.signals.release(queue.doorbell)

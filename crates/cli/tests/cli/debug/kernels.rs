@@ -70,7 +70,7 @@ fn a_snapshot_opens_on_the_lane_that_it_is_about() {
     let (folder, code) = (tempfile::tempdir().unwrap(), Build::opencl(source).compile("gfx942"));
     let (file, subject) = (folder.path().join("saved"), launch(&code, "k --grid 2 --block 128 i32[256] 999"));
     let saved = [file.display().to_string()];
-    wavetrap().args(&subject).arg("--snapshot").arg(&file).output().unwrap();
+    wavetrap().args(&subject).args(["--snapshot-memory", "--snapshot"]).arg(&file).output().unwrap();
     check("[Current thread 4, lane 13\n(wavetrap) print n@entry\n$1 = 999", &saved);
     session(["run", "lane 20", &format!("gcore {}", saved[0])], &subject);
     check("[Current thread 4, lane 20", &saved);
