@@ -237,3 +237,28 @@ fn a_trace_with_no_port_lists_the_near_misses() {
     assert!(error.contains("top.s has AWVALID, AWADDR, WVALID, WREADY but lacks AWREADY"), "{error}");
     assert!(error.contains("top.axi_req may be a packed struct"), "{error}");
 }
+
+#[test]
+fn among_many_ports_each_gets_its_own_clock_and_alias() {
+    const PORTS: usize = 300;
+    let mut text = String::from("$timescale 1ns $end $scope module top $end\n");
+    for port in 0..PORTS {
+        let wires = |prefix: &str, copy: &str| {
+            format!("$var wire 1 v{copy}{port} {prefix}tvalid $end $var wire 16 d{copy}{port} {prefix}tdata $end\n")
+        };
+        text += &format!("$var wire 1 c{port} lane{port}_clk $end {}", wires(&format!("lane{port}_"), ""));
+        text += &format!("$scope module unit{port} $end {} $upscope $end\n", wires("s_", "x"));
+    }
+    text += "$upscope $end $enddefinitions $end\n";
+    for time in 0..6 {
+        text += &format!("#{time}\n");
+        let level = time % 2;
+        text.extend((0..PORTS).map(|n| format!("{level}c{n}\n1v{n}\n1vx{n}\nb{n:b} d{n}\nb{n:b} dx{n}\n")));
+    }
+    let report = check_text(&text, &Options::default()).unwrap();
+    assert_eq!(report.ports.len(), PORTS);
+    for (number, port) in report.ports.iter().enumerate() {
+        assert_eq!(port.aliases, [format!("top.unit{number}.s")]);
+        assert_eq!(port.clock, Some(format!("top.lane{number}_clk")));
+    }
+}

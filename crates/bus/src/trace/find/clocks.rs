@@ -4,13 +4,14 @@
 //! names leave a choice, the clock is the one that the port's handshakes keep time with.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::super::wire::{self, Probe, Signals, Wire};
 use super::Found;
 use super::catalog::Entry;
 use super::groups::Group;
 use super::names::{self, DIRECTIONS};
+use super::shortlist::Shortlist;
 
 const MAX_CANDIDATES: usize = 8;
 /// How many changes of a handshake signal are compared with a clock.
@@ -35,50 +36,61 @@ impl Control {
     }
 }
 
-/// The clocks, or the resets, of a trace by scope.
-pub(super) struct Controls<'a>(HashMap<&'a [String], Vec<Control>>);
+/// The clocks, or the resets, of a trace.
+pub(super) struct Controls<'a> {
+    /// Each with its scopes. The outermost come first, and among those the plainest names.
+    all: Vec<(&'a [String], Control)>,
+    in_scope: HashMap<&'a [String], Shortlist>,
+    below_scope: HashMap<&'a [String], Shortlist>,
+}
 
 impl<'a> Controls<'a> {
     pub fn new(entries: &'a [Entry], describe: impl Fn(&str) -> Option<(Vec<String>, u128)>) -> Self {
-        let mut by_scope: HashMap<_, Vec<_>> = HashMap::new();
+        let mut all = Vec::new();
         for entry in entries.iter().filter(|entry| entry.wire.width() == 1) {
             let Some((name, scopes)) = entry.path.split_last() else { continue };
             let Some((words, level)) = describe(name) else { continue };
-            by_scope
-                .entry(scopes)
-                .or_default()
-                .push(Control { words, ..Control::new(entry.wire.clone(), level, false) });
+            all.push((scopes, Control { words, ..Control::new(entry.wire.clone(), level, false) }));
         }
-        Controls(by_scope)
+        all.sort_by_cached_key(|(scopes, control)| {
+            (scopes.len(), affinity(&[], &control.words), control.wire.name.clone())
+        });
+        let mut in_scope: HashMap<_, Shortlist> = HashMap::new();
+        let mut below_scope: HashMap<_, Shortlist> = HashMap::new();
+        for (number, &(scopes, ref control)) in all.iter().enumerate() {
+            in_scope.entry(scopes).or_default().add(number, &control.words, &control.wire);
+            for depth in 0..=scopes.len() {
+                below_scope.entry(&scopes[..depth]).or_default().add(number, &control.words, &control.wire);
+            }
+        }
+        Controls { all, in_scope, below_scope }
     }
 
     /// Whether the scope has an `i_clk` and no `o_clk`, so that `i` and `o` are directions and not names of ports.
     pub fn marks_directions(&self, scopes: &[String]) -> bool {
-        let has = |mark: &str| {
-            self.0.get(scopes).into_iter().flatten().any(|clock| clock.words.iter().any(|word| word == mark))
-        };
-        has("i") && !has("o")
+        self.in_scope.get(scopes).is_some_and(|list| list.has_word("i") && !list.has_word("o"))
     }
 
     /// The candidates for a port, the best first.
     pub fn near(&self, group: &Group) -> Vec<Control> {
         let scopes = group.scopes();
-        let around =
-            (0..=scopes.len()).rev().filter_map(|depth| Some((scopes.len() - depth, self.0.get(&scopes[..depth])?)));
-        let mut found: Vec<_> = around.flat_map(|(distance, all)| all.iter().map(move |one| (distance, one))).collect();
-        if found.is_empty() {
-            let apart = |other: &[String]| other.len() + scopes.len() - 2 * shared_depth(scopes, other);
-            found.extend(self.0.iter().flat_map(|(other, all)| all.iter().map(|one| (apart(other), one))));
-        }
         let port = port_words(group);
-        found.sort_by_key(|&(distance, control)| {
+        let around = |lists: &HashMap<&[String], Shortlist>| -> BTreeSet<usize> {
+            let lists = (0..=scopes.len()).filter_map(|depth| lists.get(&scopes[..depth]));
+            lists.flat_map(|list| list.for_port(&port)).collect()
+        };
+        let mut numbers = around(&self.in_scope);
+        if numbers.is_empty() {
+            numbers = around(&self.below_scope);
+        }
+        let apart = |other: &[String]| other.len() + scopes.len() - 2 * shared_depth(scopes, other);
+        let controls = numbers.into_iter().map(|number| &self.all[number]);
+        let mut found: Vec<_> = controls.map(|(other, control)| (apart(other), control)).collect();
+        let is_scope = group.own_words().is_empty();
+        found.sort_by_cached_key(|&(distance, control)| {
             let (shared, foreign) = affinity(&port, &control.words);
             // The scope around an interface or a struct is as near as the interface itself.
-            let distance = if group.own_words().is_empty() {
-                distance.max(1) * 2 - usize::from(distance == 0)
-            } else {
-                distance * 2
-            };
+            let distance = if is_scope { distance.max(1) * 2 - usize::from(distance == 0) } else { distance * 2 };
             (distance.div_ceil(2), Reverse(shared), foreign, distance, &control.wire.name)
         });
         let mut candidates: Vec<Control> = Vec::new();

@@ -5,9 +5,10 @@ mod catalog;
 mod clocks;
 mod groups;
 mod names;
+mod shortlist;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use wellen::{Hierarchy, SignalRef};
 
@@ -135,13 +136,13 @@ fn no_such_port(pattern: &str, names: impl Iterator<Item = String>) -> Error {
 
 /// Notes on what is nearly a port and is not part of one that was found, so that it is not skipped in silence.
 fn missed(ports: &[Group], near_misses: &[Group]) -> Vec<String> {
-    let is_known =
-        |wire: &Wire| ports.iter().flat_map(|port| port.wires.values()).any(|known| known.slices == wire.slices);
+    let known: HashSet<_> = ports.iter().flat_map(|port| port.wires.values()).map(|wire| &wire.slices).collect();
+    let scopes_with_port: HashSet<_> = ports.iter().map(Group::scopes).collect();
     let is_notable = |group: &&Group| {
         let mut handshakes = group.wires.iter().filter(|(role, _)| role.1.is_handshake());
-        let is_beside_a_port = ports.iter().any(|port| port.scopes() == group.scopes() && group.wires.len() < 12);
+        let is_beside_a_port = scopes_with_port.contains(group.scopes()) && group.wires.len() < 12;
         let is_large = handshakes.clone().count() >= 3 && !names::is_internal(&group.suffix);
-        is_large && !is_beside_a_port && !handshakes.any(|(_, wire)| is_known(wire))
+        is_large && !is_beside_a_port && !handshakes.any(|(_, wire)| known.contains(&wire.slices))
     };
     let note = |group: &Group| format!("{} was not checked, as it lacks {}", group.name(), group.lack());
     near_misses.iter().filter(is_notable).take(MAX_LISTED).map(note).collect()
