@@ -27,6 +27,7 @@ mod uninit;
 mod variables;
 mod waits;
 mod watcher;
+mod write_backs;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};

@@ -148,7 +148,8 @@ fn scripts_in(command: &[OsString]) -> impl Iterator<Item = &str> {
 fn expansions(script: &str) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for word in script.split(|c: char| c.is_whitespace() || ";&|<>()".contains(c)) {
-        let word = word.replace('"', "");
+        // To a shell, two stars are one.
+        let word = word.replace('"', "").replace("**", "*");
         let word = word.strip_prefix("~/").map_or(word.clone(), |rest| format!("$HOME/{rest}"));
         let Ok(pattern) = shellexpand::env(&word) else { continue };
         paths.extend(glob::glob(&pattern).into_iter().flatten().flatten());

@@ -14,7 +14,7 @@ use wavetrap_isa::op::Op;
 use wavetrap_model::{self as model, FindingKind, Snapshot, StopReason};
 
 use crate::breakpoints::Breakpoints;
-use crate::capture::Draft;
+use crate::capture;
 use crate::printing::Watcher;
 use crate::{Console, Device, Error, Outcome, Progress, is_housekeeping, snapshot};
 
@@ -35,7 +35,7 @@ pub struct Job {
     pub(crate) guest: Option<wavetrap_print::Guest>,
     recording: Option<wavetrap_stats::Recording>,
     /// To be saved if the dispatch has a finding.
-    draft: Option<Draft>,
+    start: Option<capture::Start>,
     /// How many findings earlier dispatches had.
     earlier_findings: usize,
     /// Whether a finding has ended the dispatch.
@@ -62,7 +62,8 @@ impl Job {
         let options = &device.options;
         let (checks, places) = device.applied_to(&dispatch);
         dispatch.validate()?;
-        let draft = device.selects(&dispatch).then(|| device.begin_capture(&dispatch)).flatten();
+        let start = device.selects(&dispatch).then(|| device.begin_capture(&dispatch)).flatten();
+        let journal = start.as_ref().map(|start| start.journal.clone());
         if checks.has(Check::Bounds) {
             device.look_for_pool(&dispatch);
         }
@@ -81,6 +82,7 @@ impl Job {
             let breakpoints = for_breaks.clone().map(|breakpoints| Box::new(breakpoints) as Box<dyn Observer>);
             breakpoints
                 .into_iter()
+                .chain(journal.as_ref().map(capture::Journal::observer))
                 .chain(for_checks.observers())
                 .chain(profiler)
                 .chain(prints)
@@ -99,7 +101,7 @@ impl Job {
         Ok(Job {
             device: device.clone(),
             recording,
-            draft,
+            start,
             watcher,
             guest,
             execution,
@@ -225,7 +227,9 @@ impl Job {
     fn abort_at_fault(&mut self, first: WaveId, console: &mut dyn Console) -> Result<Outcome, Error> {
         let reason = self.report_faults(first)?;
         self.device.note(format!("the fault stopped the kernel, with {}", self.groups_done()));
-        console.stopped(&self.snapshot(reason, None, Some(first)));
+        let snapshot = self.snapshot(reason, None, Some(first));
+        self.let_prints_finish();
+        console.stopped(&snapshot);
         Ok(Outcome::Aborted)
     }
 
@@ -300,10 +304,9 @@ impl Job {
         self.device.end_recording(self.recording.as_ref(), self.execution.instructions());
         self.device.findings.end_dispatch();
         self.device.save_late_capture();
-        match self.draft.take() {
-            Some(draft) if self.device.findings.count() > self.earlier_findings => self.device.save_capture(draft),
-            Some(draft) => self.device.keep_draft(draft, self.checkers.late_finding()),
-            None => {}
+        if let Some(start) = self.start.take() {
+            let has_finding = self.device.findings.count() > self.earlier_findings;
+            self.device.end_capture(self.execution.dispatch(), start, has_finding, self.checkers.late_finding());
         }
         self.list_approximate_instructions();
         self.device.history().dispatches.push(self.record());

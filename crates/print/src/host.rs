@@ -36,6 +36,17 @@ pub(crate) fn pointer_argument(memory: &Memory, dispatch: &Dispatch, offset: u64
     memory.read(dispatch.arguments.checked_add(offset)?, &mut bytes).map(|()| u64::from_le_bytes(bytes))
 }
 
+pub fn has_hostcalls(kernel: &Kernel) -> bool {
+    argument_offset(kernel, ValueKind::HiddenHostcallBuffer).is_some()
+}
+
+/// Where the buffer that a program's runtime gave to a dispatch has the packets that await the host. The word there is
+/// 0 while there are none.
+pub fn hostcall_ready_stack(memory: &Memory, dispatch: &Dispatch) -> Option<u64> {
+    let offset = argument_offset(&dispatch.kernel, ValueKind::HiddenHostcallBuffer)?;
+    pointer_argument(memory, dispatch, offset).filter(|&buffer| buffer != 0)?.checked_add(crate::hostcall::READY_STACK)
+}
+
 /// The device addresses of the wanted instructions in `size` bytes of the code object, from its address `start`.
 pub(crate) fn places_in(
     program: &Program,

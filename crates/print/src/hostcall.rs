@@ -17,7 +17,7 @@ use crate::{Assertion, Stream, Transcript};
 pub const HEAP_NAME: &str = "device heap";
 /// Places in the buffer, after the pointers to the headers, the payloads and the doorbell.
 const FREE_STACK: u64 = 24;
-const READY_STACK: u64 = 32;
+pub(crate) const READY_STACK: u64 = 32;
 pub(crate) const INDEX_MASK: u64 = 40;
 /// An `amd_signal_t`. If it has a mailbox and an event, the device follows each change with an interrupt.
 const DOORBELL: u64 = 64;

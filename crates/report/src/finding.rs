@@ -191,13 +191,18 @@ pub(crate) fn describe_calls(location: &Location) -> Vec<String> {
     inside.into_iter().chain(describe_callers(&location.frames)).collect()
 }
 
-/// A line for each caller.
+/// A line for each caller. The rounds of a recursion share one.
 pub(crate) fn describe_callers(frames: &[Frame]) -> Vec<String> {
-    let line = |frame: &Frame| {
-        format!("{} {}", if frame.inlined { "inlined at" } else { "called from" }, describe_frame(frame))
+    let line = |repeats: &[Frame]| {
+        let how = if repeats[0].inlined { "inlined at" } else { "called from" };
+        let times = if repeats.len() > 1 { format!(" ({} times)", repeats.len()) } else { String::new() };
+        format!("{how} {}{times}", describe_frame(&repeats[0]))
     };
-    let rest = (frames.len() > MOST_FRAMES).then(|| format!("and {} more", frames.len() - MOST_FRAMES));
-    frames.iter().take(MOST_FRAMES).map(line).chain(rest).collect()
+    let mut callers = frames.chunk_by(|inner, outer| inner == outer);
+    let mut lines: Vec<_> = callers.by_ref().take(MOST_FRAMES).map(line).collect();
+    let rest: usize = callers.map(<[Frame]>::len).sum();
+    lines.extend((rest > 0).then(|| format!("and {rest} more")));
+    lines
 }
 
 struct Diagnostic<'a> {

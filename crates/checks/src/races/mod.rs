@@ -38,7 +38,7 @@ const MOST_WAVES: usize = 32;
 pub struct Model {
     stores_are_marked: bool,
     /// A release must write L2 back.
-    has_split_l2: bool,
+    pub has_split_l2: bool,
     /// A group's waves may sit on two compute units, so a barrier orders only completed stores.
     barrier_needs_stores: bool,
     store_counter: Counter,

@@ -170,6 +170,12 @@ impl Races {
             if matches!(reason, Reason::InFlight(Counter::Lds)) {
                 finding.notes.push(DROPPED_WAIT.into());
             }
+            let polled_store = match (reason, meant_old.kind, meant_new.kind) {
+                (Reason::NoHandOver, Kind::Write, Kind::MarkedRead) => earlier.pc,
+                (Reason::NoHandOver, Kind::MarkedRead, Kind::Write) => Some(at.site.pc),
+                _ => None,
+            };
+            polled_store.inspect(|&pc| context.tell_of_write_back(pc, finding));
             finding.host_stacks = context.findings.host_stacks(access.allocation.map(Arc::as_ref));
         });
         self.flow = self.flow.max(flow);

@@ -60,7 +60,9 @@ impl Step<'_> {
             (State::Carried(origin), ..) => origin,
             (State::Held(number), Marks::Global(shadow), _) => self.origin(Source::Result(shadow.held.get(number))),
             (.., None) => self.origin(Source::Lds),
-            (.., Some(stack)) if stack.purpose.kind == AllocationKind::Scratch => self.origin(Source::Stack),
+            (.., Some(stack)) if stack.purpose.kind == AllocationKind::Scratch => {
+                self.origin(Source::Stack(self.empty_stores.meant_for(self.at.wave, access)))
+            }
             (.., Some(allocation)) => self.origin(Source::Global(allocation.clone())),
         }
     }

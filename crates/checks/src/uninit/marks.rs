@@ -168,17 +168,17 @@ impl<'a> Marks<'a> {
 }
 
 impl Ledger {
-    /// The first `most` ranges of an allocation that nothing has written, as offsets.
-    pub fn unwritten(&self, allocation: &Arc<Allocation>, most: usize) -> Vec<[u64; 2]> {
+    /// The ranges in this part of an allocation that nothing has written. All are offsets.
+    pub fn unwritten(&self, allocation: &Arc<Allocation>, part: std::ops::Range<u64>) -> Vec<[u64; 2]> {
         let marks = Marks::of(self, allocation, false);
         match marks {
             Marks::Global(shadow) if shadow.has_marks.load(Acquire) => {}
-            Marks::Global(_) => return vec![[0, allocation.size]],
+            Marks::Global(_) => return vec![[part.start, part.end]],
             _ => return Vec::new(),
         }
-        let whole = Run { start: allocation.address, end: allocation.end() };
-        let unwritten = marks.stretches(whole).filter(|&(_, state)| state != State::Written);
-        unwritten.map(|(run, _)| [run.start, run.end].map(|address| address - whole.start)).take(most).collect()
+        let addresses = Run { start: allocation.address + part.start, end: allocation.address + part.end };
+        let unwritten = marks.stretches(addresses).filter(|&(_, state)| state != State::Written);
+        unwritten.map(|(run, _)| [run.start, run.end].map(|address| address - allocation.address)).collect()
     }
 
     /// Takes such a range back into an allocation that otherwise counts as written.

@@ -4,6 +4,7 @@
 //! reported when it decides a branch or an address, or when something computed from it becomes a result (`results`).
 
 mod access;
+mod empty_stores;
 mod marks;
 mod matrix;
 mod reads;
@@ -29,6 +30,7 @@ use crate::Context;
 use crate::past_lds::HeldReads;
 use crate::registers::{self, CONSTANT, NOWHERE, TRANSIT};
 use crate::runs::moves_bytes;
+use empty_stores::EmptyStores;
 use reads::Reads;
 use report::{Sink, Source};
 use table::Origin;
@@ -132,6 +134,7 @@ impl WaveState {
 #[derive(Default)]
 pub struct Uninit {
     reads: Reads,
+    empty_stores: EmptyStores,
     past_lds: HeldReads,
     results: Vec<(usize, u64, u64, Origin)>,
     /// The lanes of the current atomic whose operand is undefined, and why.
@@ -144,6 +147,7 @@ struct Step<'a> {
     at: At<'a>,
     table: &'a mut Table,
     reads: &'a mut Reads,
+    empty_stores: &'a EmptyStores,
     past_lds: &'a mut HeldReads,
     results: &'a mut Vec<(usize, u64, u64, Origin)>,
     operand: (u64, Origin),
@@ -156,12 +160,13 @@ struct Step<'a> {
 impl Uninit {
     #[inline(always)]
     fn step<'a>(&'a mut self, context: &'a Context, at: At<'a>, table: &'a mut Table) -> Step<'a> {
-        let Uninit { reads, past_lds, results, operand } = self;
+        let Uninit { reads, empty_stores, past_lds, results, operand } = self;
         Step {
             context,
             at,
             table,
             reads,
+            empty_stores,
             past_lds,
             results,
             operand: *operand,
@@ -174,6 +179,9 @@ impl Uninit {
     #[inline(always)]
     pub fn instruction(&mut self, context: &Context, at: At, plan: &Plan, wave: &mut WaveState) -> Flow {
         let (exec, lanes) = (at.wave.exec(), &mut wave.table.lanes[..]);
+        if exec == 0 {
+            self.empty_stores.note(at);
+        }
         if plan.path == Path::Short && !wave.is_indexing {
             let undefined = plan.sources.iter().fold(0, |undefined, &source| undefined | lanes[usize::from(source)]);
             if undefined & (exec | plan.reach) == 0 {

@@ -31,7 +31,8 @@ impl Reads {
             Source::Result(held) => Arc::as_ptr(held) as u64,
             Source::Lds => u64::MAX,
             Source::PastLds => u64::MAX - 1,
-            Source::Stack | Source::Unknown => u64::MAX - 2,
+            Source::Stack(Some(store)) => *store,
+            Source::Stack(None) | Source::Unknown => u64::MAX - 2,
         };
         let flags = match source {
             Source::Register(..SCC) => 0,

@@ -19,7 +19,8 @@ use crate::{Cause, Context, Rule, names};
 pub enum Source {
     Register(usize),
     Lds,
-    Stack,
+    /// With the PC of a store that would have written it, and ran with no lanes.
+    Stack(Option<u64>),
     Global(Arc<Allocation>),
     /// What an earlier store left in global memory.
     Result(Arc<HeldResult>),
@@ -42,7 +43,7 @@ impl Source {
             Source::Register(SCC..TRANSIT) => "a register".into(),
             Source::Register(number) => format!("register {}", registers::name(*number)),
             Source::Lds | Source::PastLds => "LDS".into(),
-            Source::Stack => "the stack".into(),
+            Source::Stack(_) => "the stack".into(),
             Source::Global(allocation) => names::allocation(context, allocation),
             Source::Result(held) => held.source.clone(),
             Source::Unknown => "memory".into(),
@@ -61,6 +62,10 @@ impl Source {
         match self {
             Source::Global(allocation) => finding.host_stacks = context.findings.host_stacks(Some(allocation)),
             Source::Unknown => finding.related.clear(),
+            Source::Stack(Some(store)) => {
+                let message = "this store would have written it, but EXEC was 0: it ran with no active lanes";
+                finding.related.push(context.related(message.into(), *store));
+            }
             Source::Result(held) => {
                 let Finding { location, workgroup, wave, related, host_stacks, .. } = held.finding.clone();
                 let message = "a result computed from it is stored here".into();

@@ -87,7 +87,8 @@ pub fn library() -> Result<Library, wavetrap_run::Error> {
 
 impl Args {
     fn check_files(&self) -> anyhow::Result<()> {
-        let inputs = named_in(&self.command).into_iter().chain(self.emulation.gate.inputs().map(PathBuf::from));
+        let named = std::iter::once_with(|| named_in(&self.command)).flatten();
+        let inputs = named.chain(self.emulation.gate.inputs().map(PathBuf::from));
         let mut outputs: Vec<_> = self.emulation.outputs().map(PathBuf::from).collect();
         if self.emulation.targets.len() > 1 {
             let mut options = self.emulation.device_options();

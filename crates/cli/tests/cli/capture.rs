@@ -197,3 +197,23 @@ fn openmp_kernels_match_across_checkouts() {
     go("launch old __omp_offloading_fe00_9c41f8_add_l9 --grid 1 --block 1 i32[1] --capture-first k.cap").expect(0, &[]);
     assert!(go("launch k.cap --code new --against old").expect(3, &[]).stdout.contains("leaves 2 there in place of 1"));
 }
+
+#[test]
+fn a_capture_that_waits_for_a_finding_has_the_memory_of_the_start() {
+    let program = source("overwrite.hip").program("hipcc -O2 -g -w --offload-arch=gfx900");
+    let folder = tempfile::tempdir().unwrap();
+    for options in ["--threads 4", "--check bounds"] {
+        let regions = |option: &str| {
+            let words = format!("run {options} --kernel change {option} k.cap -- {}", program.display());
+            in_folder(folder.path(), &words).expect(3, &["saved a dispatch of `change`"]);
+            let capture = Capture::read(&fs::read(folder.path().join("k.cap")).unwrap()).unwrap();
+            let buffers = capture.regions.into_iter().filter(|region| region.argument.is_some());
+            buffers.map(|region| (region.argument, region.content, region.unwritten)).collect::<Vec<_>>()
+        };
+        let before = regions("--capture-first");
+        assert_eq!(before.len(), 3);
+        assert_eq!(before[0].1[0].bytes[..4], [5; 4]);
+        assert_eq!(before[1].2, if options == "--threads 4" { vec![[40_000, 400_000]] } else { Vec::new() });
+        assert!(regions("--capture") == before, "{options}");
+    }
+}

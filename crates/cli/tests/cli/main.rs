@@ -3,6 +3,7 @@
 mod arguments;
 mod bus;
 mod capture;
+mod causes;
 mod checks;
 mod debug;
 mod disasm;

@@ -1,8 +1,9 @@
 //! `--capture`: saves one dispatch, so that it can be run again without its program.
 //!
-//! Whether a dispatch has a finding is known only after it has changed its memory. So each selected one is copied before
-//! it starts, until one has been saved. A replay has every allocation at its old address, so no pointer needs changing.
+//! Whether a dispatch has a finding is known only after it has changed its memory. So each selected one keeps a
+//! [`Journal`], until one has been saved. A replay has every allocation at its old address, so no pointer needs changing.
 
+mod journal;
 mod reach;
 mod replay;
 
@@ -15,6 +16,7 @@ use wavetrap_emulator::{Allocation, Dispatch};
 use wavetrap_model::{Address, Capture, CodeObject, Report, SavedCapture};
 use wavetrap_report::{short_path, with_process_id, write_atomically};
 
+pub(crate) use journal::Journal;
 pub(crate) use reach::{PIECE_BYTES, content_of};
 pub use replay::replay;
 
@@ -63,6 +65,12 @@ pub(crate) struct Draft {
     allocations: Vec<Arc<Allocation>>,
 }
 
+/// What a running dispatch keeps, so that it can be saved if it gets a finding.
+pub(crate) struct Start {
+    arguments: Vec<u8>,
+    pub journal: Journal,
+}
+
 impl Captures {
     pub fn saved(&self) -> Vec<SavedCapture> {
         self.state().saved.iter().cloned().collect()
@@ -74,25 +82,41 @@ impl Captures {
 }
 
 impl Device {
-    /// For a selected dispatch that is about to start. Gives what to save if it has a finding.
-    pub(crate) fn begin_capture(&self, dispatch: &Dispatch) -> Option<Draft> {
-        let (options, kernel) = (self.options.capture.as_ref()?, &dispatch.kernel.info().name);
-        if self.captures.state().is_done || is_housekeeping(kernel) {
+    /// For a selected dispatch that is about to start.
+    pub(crate) fn begin_capture(self: &Arc<Self>, dispatch: &Dispatch) -> Option<Start> {
+        let options = self.options.capture.as_ref()?;
+        if self.captures.state().is_done || is_housekeeping(&dispatch.kernel.info().name) {
             return None;
         }
-        match reach::draft(self, dispatch) {
-            Ok(draft) if options.waits_for_finding => return Some(draft),
-            Ok(draft) => self.save_capture(draft),
-            Err(problem) => {
-                self.captures.state().is_done |= !options.waits_for_finding;
-                self.note(format!("a dispatch of `{}` cannot be captured: {problem}", bare_name(kernel)));
-            }
+        let start = Start { arguments: reach::arguments(self, dispatch), journal: Journal::new(self) };
+        if options.waits_for_finding {
+            return Some(start);
+        }
+        match self.draft(dispatch, start) {
+            Some(draft) => self.save_capture(draft),
+            None => self.captures.state().is_done = true,
         }
         None
     }
 
+    /// For when that dispatch has ended, and before anything that is ordered after it begins.
+    pub(crate) fn end_capture(&self, dispatch: &Dispatch, start: Start, has_finding: bool, late: LateFinding) {
+        let is_wanted = (has_finding || late.is_possible()) && !self.captures.state().is_done;
+        match is_wanted.then(|| self.draft(dispatch, start)).flatten() {
+            Some(draft) if has_finding => self.save_capture(draft),
+            Some(draft) => self.keep_draft(draft, late),
+            None => {}
+        }
+    }
+
+    fn draft(&self, dispatch: &Dispatch, Start { arguments, journal }: Start) -> Option<Draft> {
+        let kernel = bare_name(&dispatch.kernel.info().name);
+        let drafted = reach::draft(self, dispatch, arguments, &journal);
+        drafted.inspect_err(|problem| self.note(format!("a dispatch of `{kernel}` cannot be captured: {problem}"))).ok()
+    }
+
     /// Keeps a draft for as long as its dispatch can still get a finding.
-    pub(crate) fn keep_draft(&self, draft: Draft, late: LateFinding) {
+    fn keep_draft(&self, draft: Draft, late: LateFinding) {
         /// Each holds a copy of its dispatch's memory.
         const MOST_WAITING: usize = 8;
         let waiting = &mut self.captures.state().waiting;

@@ -10,14 +10,12 @@ use wavetrap_code::{Compiler, ValueKind};
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 use wavetrap_model::{Address, Capture, CapturedRegion, MAX_SNAPSHOT_BYTES, Piece, RegionKind};
 
-use super::Draft;
-use crate::{Check, Device};
+use super::{Draft, Journal};
+use crate::Device;
 
 pub const PIECE_BYTES: usize = 16 << 10;
 /// Leaves room in the file for code objects and the rest.
-const MOST_CONTENT_BYTES: u64 = MAX_SNAPSHOT_BYTES / 4 * 3;
-/// Further ranges of an allocation count as written.
-const MOST_UNWRITTEN_RANGES: usize = 100_000;
+pub(super) const MOST_CONTENT_BYTES: u64 = MAX_SNAPSHOT_BYTES / 4 * 3;
 /// Arguments and tables of pointers are this small. Their pointers may be stale, or lie outside their allocation,
 /// as OpenMP's do for a section of an array.
 const LARGEST_TABLE: u64 = 4096;
@@ -42,18 +40,25 @@ struct Search<'a> {
     ids: HashSet<u64>,
 }
 
-pub(super) fn draft(device: &Device, dispatch: &Dispatch) -> Result<Draft, String> {
-    let (arguments, descriptor) = (arguments(device, dispatch), dispatch.kernel.descriptor());
+/// The dispatch as it was at its start, when it had these `arguments`. `journal` has what it has changed since.
+pub(super) fn draft(
+    device: &Device,
+    dispatch: &Dispatch,
+    arguments: Vec<u8>,
+    journal: &Journal,
+) -> Result<Draft, String> {
+    let descriptor = dispatch.kernel.descriptor();
     let mut search = Search::new(device);
     search.add(dispatch.kernel.program.image.clone());
     // A packed structure has its pointers anywhere.
     arguments.array_windows().for_each(|&word| search.follow(u64::from_le_bytes(word), true));
     let (mut regions, mut total) = (Vec::new(), 0);
     while let Some(allocation) = search.found.get(regions.len()).cloned() {
-        let mut region = describe(device, dispatch, &arguments, &allocation);
-        for piece in content_of(&allocation) {
+        let mut region = describe(dispatch, &arguments, &allocation);
+        region.unwritten = journal.unwritten_in(&allocation);
+        for piece in journal.content_of(&allocation) {
             total += piece.bytes.len() as u64;
-            if total > MOST_CONTENT_BYTES {
+            if total > MOST_CONTENT_BYTES || journal.has_overflowed() {
                 return Err(format!("it can reach more than {} MiB of data", MOST_CONTENT_BYTES >> 20));
             }
             let aligned = piece.bytes.get((allocation.address.wrapping_neg() % 8) as usize..).unwrap_or_default();
@@ -80,15 +85,18 @@ pub(super) fn draft(device: &Device, dispatch: &Dispatch) -> Result<Draft, Strin
 
 /// The pieces that are not all zeros. A freed allocation has none.
 pub fn content_of(allocation: &Allocation) -> impl Iterator<Item = Piece> {
-    static ZEROS: [u8; PIECE_BYTES] = [0; PIECE_BYTES];
-    (0..allocation.size).step_by(PIECE_BYTES).filter_map(|offset| {
-        let mut bytes = vec![0; PIECE_BYTES.min((allocation.size - offset) as usize)];
-        allocation.read(allocation.address + offset, &mut bytes)?;
-        (bytes != ZEROS[..bytes.len()]).then_some(Piece { offset, bytes })
-    })
+    (0..allocation.size).step_by(PIECE_BYTES).filter_map(|offset| piece_of(allocation, offset))
 }
 
-fn arguments(device: &Device, dispatch: &Dispatch) -> Vec<u8> {
+/// `None` if it is all zeros, or freed.
+pub(super) fn piece_of(allocation: &Allocation, offset: u64) -> Option<Piece> {
+    static ZEROS: [u8; PIECE_BYTES] = [0; PIECE_BYTES];
+    let mut bytes = vec![0; PIECE_BYTES.min((allocation.size - offset) as usize)];
+    allocation.read(allocation.address + offset, &mut bytes)?;
+    (bytes != ZEROS[..bytes.len()]).then_some(Piece { offset, bytes })
+}
+
+pub(super) fn arguments(device: &Device, dispatch: &Dispatch) -> Vec<u8> {
     /// For a kernel that does not say how many bytes it has, such as GCC's.
     const USUAL_BYTES: u32 = 64;
     let (kernel, start) = (dispatch.kernel.info(), dispatch.arguments);
@@ -102,7 +110,7 @@ fn arguments(device: &Device, dispatch: &Dispatch) -> Vec<u8> {
     bytes
 }
 
-fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: &Arc<Allocation>) -> CapturedRegion {
+fn describe(dispatch: &Dispatch, arguments: &[u8], allocation: &Arc<Allocation>) -> CapturedRegion {
     let points_here = |argument: &wavetrap_code::Argument| {
         let bytes = arguments.get(argument.offset as usize..).and_then(|rest| rest.get(..argument.size as usize));
         let mut words = bytes.unwrap_or_default().as_chunks().0.iter();
@@ -114,7 +122,6 @@ fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: 
         (dispatch.kernel.program.code.compiler() == Compiler::Gcc).then(|| name.into())
     };
     let (purpose, is_freed) = (&allocation.purpose, allocation.is_freed());
-    let has_marks = device.options.checks.has(Check::Uninit) && !is_freed;
     CapturedRegion {
         address: Address(allocation.address),
         size: allocation.size,
@@ -128,7 +135,6 @@ fn describe(device: &Device, dispatch: &Dispatch, arguments: &[u8], allocation: 
         argument: dispatch.kernel.info().explicit_arguments().position(points_here).map(|index| index as u32),
         read_only_bytes: purpose.read_only_bytes,
         is_freed,
-        unwritten: if has_marks { device.ledger.unwritten(allocation, MOST_UNWRITTEN_RANGES) } else { Vec::new() },
         ..CapturedRegion::default()
     }
 }

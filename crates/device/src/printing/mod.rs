@@ -7,6 +7,7 @@
 //! Waves print from the workers' threads, so the text goes to an [`Output`] and not to the console. A dispatch with
 //! nothing to print gets no observer.
 
+mod finishing;
 mod grid;
 mod output;
 mod probe;
@@ -25,7 +26,7 @@ pub use output::{Output, end_line, has_printed};
 pub use probe::Probe;
 pub use stops::MarkerStop;
 pub(crate) use watcher::Watcher;
-pub use wavetrap_print::{HEADER, Host, Stream};
+pub use wavetrap_print::{HEADER, Host, Stream, hostcall_ready_stack};
 
 use crate::{Device, Job};
 

@@ -152,10 +152,12 @@ impl Job {
     }
 
     /// Ends the dispatch if a `wavetrap_assert` holds some wave.
-    pub(crate) fn abort_at_assertion(&self, console: &mut dyn Console) -> Option<Outcome> {
+    pub(crate) fn abort_at_assertion(&mut self, console: &mut dyn Console) -> Option<Outcome> {
         let first = self.execution.waves().find(|(_, wave)| self.is_at_failed_assertion(wave))?.1.id;
         self.device.note(format!("the assertion stopped the kernel, with {}", self.groups_done()));
-        console.stopped(&self.snapshot(StopReason::Trap, None, Some(first)));
+        let snapshot = self.snapshot(StopReason::Trap, None, Some(first));
+        self.let_prints_finish();
+        console.stopped(&snapshot);
         Some(Outcome::Aborted)
     }
 

@@ -33,6 +33,7 @@ impl Runtime {
 
     /// The first signal that meets its condition, and its value. `timeout` is in nanoseconds.
     pub fn wait_for_any(&self, waits: &[(Signal, Condition)], timeout: u64) -> Option<(usize, i64)> {
+        super::hostcalls::note_wait(waits);
         let timeout = (timeout < LONGEST_TIMEOUT).then(|| Duration::from_nanos(timeout));
         let words: Vec<_> = waits.iter().map(|(signal, _)| signal.word()).collect();
         let check = |values: &[i64]| {

@@ -10,6 +10,7 @@ mod flags;
 mod handlers;
 mod handles;
 mod host;
+mod hostcalls;
 mod leaks;
 mod libgomp;
 mod mappings;

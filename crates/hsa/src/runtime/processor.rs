@@ -15,6 +15,7 @@ use wavetrap_emulator::{At, Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
 
+use super::hostcalls::Calls;
 use super::packet::{self, Malformed, Packet, Wait};
 use super::{Queue, Runtime, Signal, failure, now, sleepers};
 use crate::link;
@@ -99,7 +100,7 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream
     link::send(Message::Began { kernel: kernel.clone() });
     runtime.device.name_submitter(queue.address(), queue.submitter(dispatch.id));
     runtime.order.begin(stream, &kernel);
-    let mut relay = Relay { runtime, queue, reason: None, permit: None };
+    let mut relay = Relay { runtime, queue, reason: None, permit: None, calls: Calls::of(runtime, &dispatch) };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
     runtime.end_kernel(stream, &kernel);
     let result = match outcome {
@@ -130,12 +131,13 @@ fn execute(
     relay: &mut Relay,
 ) -> std::result::Result<Outcome, Error> {
     static DEBUGGER: OnceLock<Option<Agent>> = OnceLock::new();
+    let calls = relay.calls;
     if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(link::flush_program_output)) {
-        let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts)) };
+        let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts(calls))) };
         relay.reason = debugger.run(work);
         return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
     }
-    let mut job = Job::on(&runtime.device, Some(stream), dispatch, |_| vec![Box::new(Interrupts)])?;
+    let mut job = Job::on(&runtime.device, Some(stream), dispatch, move |_| vec![Box::new(Interrupts(calls))])?;
     relay.permit = Some(relay.runtime.sharing.allow_writes());
     let outcome = job.run(relay);
     relay.permit = None;
@@ -144,10 +146,11 @@ fn execute(
 }
 
 /// Wakes the host when a wave has changed a signal.
-struct Interrupts;
+struct Interrupts(Option<Calls>);
 
 impl Observer for Interrupts {
     fn message(&mut self, _: At) {
+        self.0.inspect(|calls| calls.pass_on());
         sleepers::wake();
     }
 }
@@ -160,6 +163,7 @@ struct Relay<'a> {
     reason: Option<StopReason>,
     /// To write device memory. It is given up for a moment at each pulse.
     permit: Option<RwLockReadGuard<'static, ()>>,
+    calls: Option<Calls>,
 }
 
 impl Console for Relay<'_> {
@@ -177,6 +181,8 @@ impl Console for Relay<'_> {
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
         self.permit = None;
+        // The listening thread may have been changing signals when the wave called.
+        self.calls.inspect(|calls| calls.pass_on());
         // A kernel may change a signal and send no interrupt.
         sleepers::wake();
         // The process may end, or be killed, before the kernel does.

@@ -49,6 +49,10 @@ impl Condition {
         [value == operand, value != operand, value < operand, value >= operand][self.comparison as usize]
     }
 
+    pub(super) fn is_inequality(self) -> bool {
+        self.comparison == 1
+    }
+
     /// A value that ends a caller's loop around a wait.
     pub fn example(self) -> i64 {
         if self.holds(self.operand) { self.operand } else { self.operand.wrapping_sub(1) }

@@ -22,6 +22,7 @@ use progress::Progress;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "&str")]
 pub enum Cause {
+    StackOverflow,
     IllegalInstruction,
     MemoryFault,
     Trap,
@@ -48,6 +49,7 @@ impl Cause {
     /// As in JSON.
     pub fn name(self) -> &'static str {
         match self {
+            Cause::StackOverflow => "stack-overflow",
             Cause::IllegalInstruction => "illegal-instruction",
             Cause::MemoryFault => "memory-fault",
             Cause::Trap => "trap",
@@ -160,6 +162,7 @@ impl<'a> Case<'a> {
         let progress = Progress::of(self.snapshot);
         let progress = progress.as_ref();
         let verdict = stops::breakpoint(self)
+            .or_else(|| stops::stack_overflow(self))
             .or_else(|| stops::illegal_instruction(self))
             .or_else(|| faults::of_waves(self))
             .or_else(|| stops::trap(self))
@@ -206,7 +209,10 @@ impl<'a> Case<'a> {
         } else {
             "add `--code FILE`, built with -g, to see source lines"
         };
-        waves.largest.location.line.is_none().then(|| step.into())
+        // A library's own code has no lines, however its caller was built.
+        let location = &waves.largest.location;
+        let has_line = location.line.is_some() || location.frames.iter().any(|frame| frame.line.is_some());
+        (!has_line).then(|| step.into())
     }
 }
 

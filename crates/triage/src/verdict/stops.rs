@@ -23,6 +23,29 @@ pub(super) fn breakpoint(case: &Case) -> Option<Verdict> {
     })
 }
 
+/// An overflow spoils return addresses and saved registers, so whatever ends the kernel after one is its effect.
+pub(super) fn stack_overflow(case: &Case) -> Option<Verdict> {
+    let findings = &case.snapshot.findings;
+    let overflow = findings.iter().find(|finding| finding.kind == FindingKind::StackOverflow)?;
+    let (state, effect) = match stop_reason(case)? {
+        StopReason::IllegalInstruction => (State::IllegalInstruction, "met an illegal instruction"),
+        StopReason::Fault => (State::MemoryFault, "hit a memory fault"),
+        StopReason::Trap => (State::Trapped, "trapped"),
+        StopReason::Deadlock => (State::Spinning, "got stuck"),
+        _ => return None,
+    };
+    let waves = case.waves_in(state)?;
+    let message = format!("the stack overflowed at {}: {}", place(&overflow.location), overflow.message);
+    let later = format!("{} {}", waves.with_verb(effect, effect), waves.whereabouts());
+    let is_at_overflow = waves.largest.location.pc == overflow.location.pc;
+    let evidence = (!is_at_overflow).then(|| format!("after that, {later}; what was saved past the stack is lost"));
+    let step = "recurse less deeply, or give each work-item more stack: `--stack` for `launch`, \
+        or hipLimitStackSize in a HIP program";
+    let verdict = Verdict::new(Cause::StackOverflow, message).because(evidence).next(step).about(&waves);
+    // A trap or a hang may have a cause of its own.
+    Some(verdict.certain_if(matches!(state, State::IllegalInstruction | State::MemoryFault)))
+}
+
 pub(super) fn illegal_instruction(case: &Case) -> Option<Verdict> {
     let waves = case.waves_in(State::IllegalInstruction)?;
     let message = format!("{} an illegal instruction {}", waves.with_verb("met", "met"), waves.whereabouts());
