@@ -37,6 +37,23 @@ kernel void past_the_stack(global int *out, int index) {
     out[L] = 1;
 }
 
+#pragma OPENCL EXTENSION __cl_clang_function_pointers : enable
+__attribute__((noinline)) static int small_job(int seed) { return seed + 1; }
+__attribute__((noinline)) static int large_job(int seed) {
+    volatile int table[512];
+    table[seed] = seed; // here
+    return 1;
+}
+
+// HIP gives a kernel that calls through a pointer 1 KiB of stack, and this callee needs two.
+// launch: --grid 1 --block 64 i32[64] 1
+// mended: --grid 1 --block 64 --stack 4096 i32[64] 1
+// expect: stack-overflow
+kernel void past_the_default_stack(global int *out, int is_large) {
+    volatile ulong job = is_large ? (ulong)large_job : (ulong)small_job;
+    out[L] = ((__typeof__(&small_job))job)(400 + L);
+}
+
 constant int squares[8] = {0, 1, 4, 9, 16, 25, 36, 49}, primes[8] = {2, 3, 5, 7, 11, 13, 17, 19};
 
 // launch: --grid 1 --block 64 i32[64] 9

@@ -170,7 +170,10 @@ impl Context {
         let is_dynamic = self.dispatch.kernel.descriptor().uses_dynamic_stack;
         Some(match (stray.space, diagnosis.miss) {
             (AddressSpace::Scratch, Miss::Past | Miss::Across) if is_dynamic => {
-                "the kernel recurses or calls through pointers, so the launch decides its stack size".into()
+                let setting = if self.is_hosted { "hipLimitStackSize or LIBOMPTARGET_STACK_SIZE" } else { "--stack" };
+                format!(
+                    "the kernel recurses or calls through pointers, so the launch decides its stack size; see {setting}"
+                )
             }
             (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
                 "a miss of this size often comes from an index that overflowed 32 bits".into()

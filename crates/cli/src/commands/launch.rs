@@ -59,7 +59,7 @@ pub struct Args {
     /// Dynamic LDS for each work-group
     #[arg(long, alias = "shared", value_name = "BYTES", default_value_t = 0, value_parser = values::bytes)]
     lds: u32,
-    /// The stack of each work-item [default: what the kernel asks for, and 16 KiB more if it recurses]
+    /// The stack of each work-item [default: what the kernel asks for, and at least 1 KiB if it recurses, as under HIP]
     #[arg(long, value_name = "BYTES", value_parser = values::bytes)]
     stack: Option<u32>,
     /// A buffer at that address, for pointers that are given as numbers (`u64:ADDRESS`) or lie in other buffers

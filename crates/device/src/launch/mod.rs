@@ -23,8 +23,8 @@ pub use placed::PlacedBuffer;
 use crate::printing::{DEFAULT_BUFFER_BYTES, Host};
 use crate::{Console, Device, Error, Outcome};
 
-/// For a kernel whose stack the compiler could not bound.
-const DYNAMIC_STACK_BYTES: u32 = 16 << 10;
+/// The least that HIP gives a kernel whose stack the compiler could not bound: its default `hipLimitStackSize`.
+const DYNAMIC_STACK_BYTES: u32 = 1 << 10;
 /// Runtimes round the arguments up, and compilers read past the declared ones.
 const ARGUMENT_SLACK: usize = 256;
 const MAX_ARGUMENT_BYTES: usize = 1 << 20;
@@ -95,7 +95,7 @@ impl Launch {
             grid_size,
             group_size: self.block,
             lds_bytes: bound.lds_bytes.saturating_add(self.dynamic_lds_bytes),
-            scratch_bytes: self.stack_bytes.unwrap_or(descriptor.scratch_bytes.saturating_add(dynamic_stack)),
+            scratch_bytes: self.stack_bytes.unwrap_or(descriptor.scratch_bytes.max(dynamic_stack)),
             arguments: 0,
             packet: 0,
             queue: place(memory, "queue", &queue())?,
