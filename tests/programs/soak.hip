@@ -109,6 +109,12 @@ struct Worker {
 };
 
 int main(int, char **argv) {
+    // wavetrap remembers this many frees. Filling that list at once keeps it from looking like a leak.
+    for (int i = 0; i < 1 << 17; i++) {
+        void *brief;
+        CALL(hipMalloc(&brief, 4));
+        CALL(hipFree(brief));
+    }
     unsigned seed = 0;
     while (getchar() == '\n') {
         std::vector<std::thread> threads;

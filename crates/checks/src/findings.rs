@@ -31,7 +31,7 @@ pub struct Occurrence<'a> {
 /// Gives a call stack of the host, innermost first.
 pub type HostTrace = Box<dyn Fn() -> Vec<Frame> + Send + Sync>;
 
-type HostEvents = (Weak<Allocation>, Vec<(&'static str, HostTrace)>);
+type HostEvents = (Weak<()>, Vec<(&'static str, HostTrace)>);
 
 /// A cause, and whether a suppression names it in the kernel where it arose.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -363,9 +363,9 @@ impl Findings {
     pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {
         let mut events = locked(&self.host_events);
         if events.len() == events.capacity() {
-            events.retain(|_, (allocation, _)| allocation.strong_count() > 0);
+            events.retain(|_, (interest, _)| interest.strong_count() > 0);
         }
-        events.entry(allocation.id).or_insert_with(|| (Arc::downgrade(allocation), Vec::new())).1.push((event, trace));
+        events.entry(allocation.id).or_insert_with(|| (allocation.interest(), Vec::new())).1.push((event, trace));
     }
 
     /// Where the host allocated it, and freed it.

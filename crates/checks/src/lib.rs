@@ -28,6 +28,7 @@ mod variables;
 mod waits;
 mod watcher;
 mod write_backs;
+mod zeroed;
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -45,7 +46,8 @@ pub use policy::Rule;
 pub use races::{Ledger, Stream, Timeline};
 pub use selection::{Check, Checks};
 pub use suppressions::Suppressions;
-pub use uninit::LateFinding;
+pub use uninit::{FILLER, LateFinding};
+pub use zeroed::take_refusal;
 
 /// Which checks one dispatch gets.
 #[derive(Clone, Copy)]

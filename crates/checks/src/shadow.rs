@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use wavetrap_emulator::Allocation;
 
 use crate::uninit::HeldResults;
+use crate::zeroed::Zeroed;
 
 /// An access that covers a whole line is noted once for all its words.
 pub const LINE: u64 = 64;
@@ -24,13 +25,8 @@ pub struct Shadow {
     pub has_marks: AtomicBool,
     pub held: HeldResults,
     lines: usize,
-    mapping: *mut u8,
+    mapping: Zeroed,
 }
-
-// SAFETY: the mapping is reached only through atomics.
-unsafe impl Send for Shadow {}
-// SAFETY: as above.
-unsafe impl Sync for Shadow {}
 
 impl Shadow {
     #[inline(always)]
@@ -44,16 +40,10 @@ impl Shadow {
             let origin = allocation.address / LINE * LINE;
             // Without the bounds check, a kernel may use the rest of the last page.
             let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
-            let (protection, flags) =
-                (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE);
-            // SAFETY: a new anonymous mapping disturbs nothing.
-            let mapping = unsafe { libc::mmap(std::ptr::null_mut(), lines * BYTES_FOR_LINE, protection, flags, -1, 0) };
-            if mapping == libc::MAP_FAILED {
-                return Box::new(());
-            }
+            let Some(mapping) = Zeroed::new(lines * BYTES_FOR_LINE) else { return Box::new(()) };
             let is_blank = AtomicBool::new(!allocation.purpose.is_written);
             let (has_marks, held) = Default::default();
-            Box::new(Shadow { origin, is_blank, has_marks, held, lines, mapping: mapping.cast() })
+            Box::new(Shadow { origin, is_blank, has_marks, held, lines, mapping })
         });
         Shadow::of(allocation)
     }
@@ -63,7 +53,7 @@ impl Shadow {
     fn part<T>(&self, start: usize, count: usize) -> &[T] {
         debug_assert!(start + count * size_of::<T>() <= BYTES_FOR_LINE);
         // SAFETY: the callers name parts of the mapping that lie apart, the wide ones first, and zeros are valid atomics.
-        unsafe { std::slice::from_raw_parts(self.mapping.add(start * self.lines).cast(), count * self.lines) }
+        unsafe { std::slice::from_raw_parts(self.mapping.start().add(start * self.lines).cast(), count * self.lines) }
     }
 
     /// For each line, its last whole write and a whole read.
@@ -92,14 +82,6 @@ impl Shadow {
 
     /// Gives the memory of a freed allocation's shadow back.
     pub fn discard(&self) {
-        // SAFETY: the range is this mapping, which then reads as zeros again.
-        unsafe { libc::madvise(self.mapping.cast(), self.lines * BYTES_FOR_LINE, libc::MADV_DONTNEED) };
-    }
-}
-
-impl Drop for Shadow {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing borrows it any more.
-        unsafe { libc::munmap(self.mapping.cast(), self.lines * BYTES_FOR_LINE) };
+        self.mapping.clear();
     }
 }

@@ -17,6 +17,7 @@ mod portable;
 pub mod printing;
 pub mod schedules;
 mod selection;
+mod shortages;
 mod snapshot;
 mod statistics;
 
@@ -31,7 +32,7 @@ pub use error::Error;
 pub use job::Job;
 use serde::{Deserialize, Serialize};
 pub use statistics::StatisticsOptions;
-pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
+pub use wavetrap_checks::{Check, Checks, FILLER, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
 use wavetrap_checks::{Findings, Ledger, Locator};
 pub use wavetrap_code::is_housekeeping;
 pub use wavetrap_emulator::SimdLevel;
@@ -221,6 +222,7 @@ impl Device {
 
     /// With no findings.
     fn report_with(&self, dispatches: Vec<wavetrap_model::Dispatch>) -> Report {
+        self.declare_shortages();
         let history = self.history();
         let unreached =
             self.options.breakpoints.iter().enumerate().filter(|(index, _)| !self.breakpoints.was_shown(*index));

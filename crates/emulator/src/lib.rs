@@ -34,7 +34,7 @@ pub use cross_lane::{NO_LANE, lane_sources};
 pub use dispatch::{Dispatch, DispatchError, Residency};
 pub use fault::Fault;
 pub use group::Group;
-pub use memory::{Allocation, AllocationKind, Memory, MemoryError, Purpose};
+pub use memory::{Allocation, AllocationKind, Memory, MemoryError, Purpose, Shortage};
 pub use observer::{At, Flow, HostLink, Instructions, Interest, Observer};
 pub use program::{Kernel, LoadError, Program};
 pub use schedule::{Checkpoint, Execution, Limit, Options, Stop};

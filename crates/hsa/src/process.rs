@@ -1,9 +1,56 @@
 //! What is loaded in this process: its libraries, and which of the runtime's clients are among them.
 
-use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
+
+/// A function in the library of one of the runtime's clients, even if this library has one of the same name.
+pub struct ClientFunction {
+    /// How the library's file name begins.
+    library: &'static str,
+    name: &'static CStr,
+    address: OnceLock<usize>,
+}
+
+impl ClientFunction {
+    pub const fn new(library: &'static str, name: &'static CStr) -> ClientFunction {
+        ClientFunction { library, name, address: OnceLock::new() }
+    }
+
+    pub fn address(&self) -> Option<usize> {
+        if let Some(&address) = self.address.get() {
+            return Some(address);
+        }
+        let address = self.look_up()?;
+        Some(*self.address.get_or_init(|| address))
+    }
+
+    /// # Safety
+    /// `F` must be the function's type.
+    pub unsafe fn typed<F: Copy>(&self) -> Option<F> {
+        const { assert!(size_of::<F>() == size_of::<usize>()) };
+        // SAFETY: the caller vouches for the type.
+        self.address().map(|address| unsafe { std::mem::transmute_copy(&address) })
+    }
+
+    fn look_up(&self) -> Option<usize> {
+        // SAFETY: the name is a C string, and the handle is one that the loader knows.
+        let symbol_in =
+            |handle| Some(unsafe { libc::dlsym(handle, self.name.as_ptr()) } as usize).filter(|&it| it != 0);
+        // A library that came with a plug-in or a Python module is not among those that are searched by default.
+        let in_private_library = |path: PathBuf| {
+            let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+            // SAFETY: with RTLD_NOLOAD no code runs. The handle is never closed, so the function stays.
+            let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+            symbol_in(Some(handle).filter(|handle| !handle.is_null())?)
+        };
+        symbol_in(libc::RTLD_NEXT).or_else(|| {
+            let libraries = loaded_libraries().into_iter().filter(|path| name_starts(path, self.library));
+            libraries.filter_map(in_private_library).next()
+        })
+    }
+}
 
 pub fn has_hip_5() -> bool {
     static HAS_HIP_5: LazyLock<bool> = LazyLock::new(|| has_library("libamdhip64.so.5"));

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use wavetrap_emulator::{Allocation, AllocationKind};
 
+use super::filler;
 use super::table::Origin;
 use crate::Ledger;
 use crate::runs::Run;
@@ -77,6 +78,8 @@ pub enum Marks<'a> {
     /// From this address on.
     Private(&'a mut PrivateMarks, u64),
     Global(&'a Shadow),
+    /// Memory whose content shows what is unwritten.
+    Filled(&'a Allocation),
     /// Memory that is always defined, since the host may write it unseen.
     Untracked,
 }
@@ -88,6 +91,7 @@ impl<'a> Marks<'a> {
         let shadow = match allocation.purpose.kind {
             AllocationKind::Device if may_lose_bytes || !allocation.purpose.is_written => ledger.shadow(allocation),
             AllocationKind::Device => Shadow::of(allocation),
+            _ if allocation.has_filler() => return Marks::Filled(allocation),
             _ => None,
         };
         let is_needed =
@@ -105,7 +109,8 @@ impl<'a> Marks<'a> {
                 MARKED_UNWRITTEN => State::Unwritten,
                 mark => State::Held(mark - FIRST_HELD_MARK),
             },
-            Marks::Untracked => State::Written,
+            Marks::Filled(allocation) if filler::is_unwritten(allocation, address) => State::Unwritten,
+            Marks::Filled(_) | Marks::Untracked => State::Written,
         }
     }
 
@@ -122,6 +127,7 @@ impl<'a> Marks<'a> {
                 let odd = marks.iter().fold(0, |odd, mark| odd | mark.load(Relaxed) ^ MARKED_WRITTEN);
                 odd == 0 || odd == 1 && !shadow.is_blank.load(Relaxed)
             }
+            Marks::Filled(allocation) => filler::is_written(allocation, run.start, run.end),
             Marks::Untracked => true,
         }
     }
@@ -162,7 +168,7 @@ impl<'a> Marks<'a> {
                     shadow.has_marks.store(true, Release);
                 }
             }
-            Marks::Untracked => {}
+            Marks::Filled(_) | Marks::Untracked => {}
         }
     }
 }
@@ -174,6 +180,7 @@ impl Ledger {
         match marks {
             Marks::Global(shadow) if shadow.has_marks.load(Acquire) => {}
             Marks::Global(_) => return vec![[part.start, part.end]],
+            Marks::Filled(_) => {}
             _ => return Vec::new(),
         }
         let addresses = Run { start: allocation.address + part.start, end: allocation.address + part.end };
@@ -183,6 +190,9 @@ impl Ledger {
 
     /// Takes such a range back into an allocation that otherwise counts as written.
     pub fn mark_unwritten(&self, allocation: &Arc<Allocation>, [start, end]: [u64; 2]) {
+        if allocation.is_host_visible() {
+            return allocation.note_filler();
+        }
         Marks::of(self, allocation, true).fill(allocation.address + start, allocation.address + end, State::Unwritten);
     }
 }

@@ -5,6 +5,7 @@
 
 mod access;
 mod empty_stores;
+mod filler;
 mod marks;
 mod matrix;
 mod reads;
@@ -20,6 +21,7 @@ use wavetrap_emulator::{At, Flow, Site, Stray, Wave};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 
+pub use filler::FILLER;
 pub use marks::{Marks, PrivateMarks, State};
 pub use results::{HeldResults, LEAVES_SIGHT, LateFinding, copy, report_held, with_held};
 pub use summary::Summary;

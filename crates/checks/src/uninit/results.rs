@@ -115,7 +115,7 @@ pub fn copy(findings: &Findings, ledger: &Ledger, target: Side, source: Side) {
     let marks =
         target.map(|(allocation, run)| (allocation.size, *run, Marks::of(ledger, allocation, source.is_some())));
     match (marks, source) {
-        (None | Some((.., Marks::Untracked)), Some((allocation, run, _))) => {
+        (None | Some((.., Marks::Filled(_) | Marks::Untracked)), Some((allocation, run, _))) => {
             with_held(allocation).into_iter().for_each(|shadow| report_held(findings, shadow, &[run], REACHES_HOST));
         }
         (Some((size, run, Marks::Global(shadow))), None)
@@ -124,18 +124,18 @@ pub fn copy(findings: &Findings, ledger: &Ledger, target: Side, source: Side) {
             shadow.is_blank.store(false, Relaxed);
         }
         (Some((_, run, mut marks)), None) => marks.fill(run.start, run.end, State::Written),
-        (Some((_, to, Marks::Global(target))), Some((_, from, Marks::Global(source)))) => {
-            copy_marks(findings, target, to.start, source, from);
+        (Some((_, to, Marks::Global(target))), Some((_, from, source))) => {
+            copy_marks(findings, target, to.start, &source, from);
         }
         _ => {}
     }
 }
 
-fn copy_marks(findings: &Findings, target: &Shadow, start: u64, source: &Shadow, run: Run) {
+fn copy_marks(findings: &Findings, target: &Shadow, start: u64, source: &Marks, run: Run) {
     // All are read first, since the two ranges may overlap.
-    let stretches: Vec<_> = Marks::Global(source).stretches(run).collect();
+    let stretches: Vec<_> = source.stretches(run).collect();
     for (part, mut state) in stretches {
-        if let State::Held(number) = state {
+        if let (State::Held(number), Marks::Global(source)) = (state, source) {
             let held = source.held.get(number);
             state = target.held.add(held.identity, || held.clone()).unwrap_or_else(|| {
                 held.report(findings, "that result is later copied into a buffer with too many others to follow");

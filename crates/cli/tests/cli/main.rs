@@ -16,6 +16,7 @@ mod libraries;
 mod limits;
 mod live;
 mod manual;
+mod memory;
 mod overwriting;
 mod print;
 mod profile;

@@ -106,7 +106,7 @@ fn fill(device: &Device, region: &CapturedRegion, allocation: &Arc<Allocation>) 
     for piece in &region.content {
         allocation.write(allocation.address + piece.offset, &piece.bytes);
     }
-    if allocation.purpose.is_written {
+    if allocation.purpose.is_written || allocation.is_host_visible() {
         region.unwritten.iter().for_each(|&range| device.ledger.mark_unwritten(allocation, range));
     }
     for stack in region.host_stacks.iter().cloned() {

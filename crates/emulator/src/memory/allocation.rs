@@ -1,10 +1,12 @@
 //! One range of memory that kernels may use.
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 
-use super::arena::{PAGE, Slot};
+use super::arena::Lease;
+use super::pages::PAGE;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum AllocationKind {
@@ -53,11 +55,43 @@ pub struct Allocation {
     /// What the observers of all workers keep about this allocation.
     pub shadow: OnceLock<Box<dyn Any + Send + Sync>>,
     /// `None` for memory that belongs to the host program.
-    pub(super) slot: Option<Slot>,
+    pub(super) slot: Option<Range<u64>>,
+    /// Keeps its pages mapped. The parts of one block share it.
+    pub(super) lease: Option<Arc<Lease>>,
     pub(super) freed: AtomicBool,
+    has_filler: AtomicBool,
+    /// See [`Allocation::interest`].
+    pub(super) interest: Arc<()>,
 }
 
 impl Allocation {
+    pub(super) fn new(id: u64, address: u64, size: u64, purpose: Purpose, lease: Option<Arc<Lease>>) -> Allocation {
+        Allocation {
+            id,
+            address,
+            size,
+            purpose,
+            shadow: OnceLock::new(),
+            slot: lease.as_ref().map(|lease| lease.slot.range()),
+            lease,
+            freed: AtomicBool::new(false),
+            has_filler: AtomicBool::new(false),
+            interest: Arc::default(),
+        }
+    }
+
+    /// What is remembered after a free. It holds neither pages nor a shadow.
+    pub(super) fn remains(&self) -> Allocation {
+        let bare = Allocation::new(self.id, self.address, self.size, self.purpose.clone(), None);
+        Allocation { slot: self.slot.clone(), freed: AtomicBool::new(true), ..bare }
+    }
+
+    /// Lives while the allocation does, and for some thousand frees after it. Details such as the host's call stacks are
+    /// worth keeping for so long.
+    pub fn interest(&self) -> Weak<()> {
+        Arc::downgrade(&self.interest)
+    }
+
     #[inline]
     pub fn end(&self) -> u64 {
         self.address + self.size
@@ -66,6 +100,15 @@ impl Allocation {
     #[inline]
     pub fn is_freed(&self) -> bool {
         self.freed.load(Ordering::Relaxed)
+    }
+
+    /// Whether its unwritten bytes can be told by their content.
+    pub fn has_filler(&self) -> bool {
+        self.has_filler.load(Ordering::Relaxed)
+    }
+
+    pub fn note_filler(&self) {
+        self.has_filler.store(true, Ordering::Relaxed);
     }
 
     /// Whether it belongs to the host program, or was placed at an address from another process.

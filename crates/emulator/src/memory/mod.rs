@@ -6,19 +6,24 @@
 mod allocation;
 mod arena;
 mod cache;
+mod freed;
+mod pages;
+mod shortage;
+mod zone;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::collections::BTreeMap;
+use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use allocation::{Allocation, AllocationKind, Purpose};
+use arena::{Lease, Request};
 pub(crate) use cache::AllocationCache;
+use freed::Freed;
+pub use shortage::Shortage;
 
 use crate::Program;
 
-/// How many freed allocations are remembered, to tell a use after free from a wild pointer.
-const REMEMBERED_FREES: usize = 4096;
 /// Beyond this distance an address is taken to have nothing to do with an allocation.
 const NEIGHBOURHOOD: u64 = 1 << 40;
 
@@ -40,7 +45,11 @@ pub enum MemoryError {
 struct Table {
     /// By address and id: ranges that the host lends may overlap.
     live: BTreeMap<(u64, u64), Arc<Allocation>>,
-    freed: VecDeque<Arc<Allocation>>,
+    /// No range that the host has lent was larger.
+    largest_loan: u64,
+    freed: Freed,
+    /// Those that have not been asked for yet, each once.
+    shortages: Vec<Shortage>,
     programs: Vec<Arc<Program>>,
     spare_scratch: Vec<Arc<Allocation>>,
     count: u64,
@@ -60,9 +69,44 @@ impl Memory {
 
     /// The allocation is aligned to a page and holds zeros.
     pub fn allocate(&self, size: u64, purpose: Purpose) -> Result<Arc<Allocation>, MemoryError> {
+        let lease =
+            self.lease(&Request { kind: purpose.kind, alignment: 1, parts: std::slice::from_ref(&(0..size)) })?;
+        Ok(self.insert(lease.address, size, purpose, Some(lease)))
+    }
+
+    /// An allocation for each of `parts`, which are offsets from the address that is returned. They must be in order, and
+    /// have no page in common. `alignment` is a power of two.
+    pub fn allocate_parts(
+        &self,
+        parts: &[Range<u64>],
+        alignment: u64,
+        purpose: &Purpose,
+    ) -> Result<(u64, Vec<Arc<Allocation>>), MemoryError> {
+        let lease = self.lease(&Request { kind: purpose.kind, alignment, parts })?;
+        let allocate = |part: &Range<u64>| {
+            self.insert(lease.address + part.start, part.end - part.start, purpose.clone(), Some(lease.clone()))
+        };
+        Ok((lease.address, parts.iter().map(allocate).collect()))
+    }
+
+    fn lease(&self, request: &Request) -> Result<Arc<Lease>, MemoryError> {
+        let size = request.parts.iter().map(|part| part.end - part.start).sum();
         require_capacity(size)?;
-        let slot = arena::reserve(size, purpose.kind).ok_or(MemoryError::NoAddressSpace(size))?;
-        Ok(self.insert(slot.address(), size, purpose, Some(slot)))
+        let lease = arena::lease(request).ok_or(MemoryError::NoAddressSpace(size))?;
+        let mut table = self.table_mut();
+        let reuse = lease.is_reused.then(|| table.freed.forget(&lease.slot.range()));
+        let is_buffer = matches!(request.kind, AllocationKind::Device | AllocationKind::HostVisible);
+        for shortage in reuse.into_iter().chain(Shortage::of_spacing(&lease)).filter(|_| is_buffer) {
+            if !table.shortages.contains(&shortage) {
+                table.shortages.push(shortage);
+            }
+        }
+        Ok(Arc::new(lease))
+    }
+
+    /// The ways in which buffers have been placed worse than usual since the last call.
+    pub fn take_shortages(&self) -> Vec<Shortage> {
+        std::mem::take(&mut self.table_mut().shortages)
     }
 
     /// An allocation of zeros at the address that it had in another process. Make all of these before any other, and
@@ -82,10 +126,13 @@ impl Memory {
         self.insert(address, size, purpose, None)
     }
 
-    fn insert(&self, address: u64, size: u64, purpose: Purpose, slot: Option<arena::Slot>) -> Arc<Allocation> {
+    fn insert(&self, address: u64, size: u64, purpose: Purpose, lease: Option<Arc<Lease>>) -> Arc<Allocation> {
         let mut table = self.table_mut();
-        let (id, freed, shadow) = (table.count, AtomicBool::new(false), OnceLock::new());
-        let allocation = Arc::new(Allocation { id, address, size, purpose, shadow, slot, freed });
+        let id = table.count;
+        let allocation = Arc::new(Allocation::new(id, address, size, purpose, lease));
+        if allocation.is_lent() {
+            table.largest_loan = table.largest_loan.max(size);
+        }
         table.count += 1;
         table.live.insert((address, id), allocation.clone());
         allocation
@@ -105,8 +152,7 @@ impl Memory {
         let mut table = self.table_mut();
         let key = table.live.range((address, *ids.start())..=(address, *ids.end())).next_back().map(|(key, _)| *key);
         let Some(allocation) = key.and_then(|key| table.live.remove(&key)) else {
-            let was_freed = table.freed.iter().any(|allocation| allocation.address == address);
-            return Err(if was_freed {
+            return Err(if table.freed.around(address).any(|allocation| allocation.address == address) {
                 MemoryError::AlreadyFreed(address)
             } else {
                 MemoryError::NotAllocated(address)
@@ -114,13 +160,13 @@ impl Memory {
         };
         allocation.freed.store(true, Ordering::Relaxed);
         self.generation.fetch_add(1, Ordering::Release);
-        table.programs.retain(|program| program.base != address);
-        if table.freed.len() == REMEMBERED_FREES {
-            table.freed.pop_front();
+        if allocation.purpose.kind == AllocationKind::Code {
+            table.programs.retain(|program| program.base != address);
         }
-        table.freed.push_back(allocation.clone());
-        if let Some(slot) = allocation.slot {
-            arena::release(slot, allocation.size);
+        table.freed.remember(&allocation);
+        // Its last holder may take a while to let go.
+        if let Some(range) = pages::around(address, allocation.size).filter(|_| allocation.lease.is_some()) {
+            pages::clear(&range);
         }
         Ok(allocation)
     }
@@ -135,7 +181,9 @@ impl Memory {
         let mut before = table.live.range(..=(address, u64::MAX)).rev().map(|(_, allocation)| allocation);
         let nearest = before.next()?;
         // Only lent ranges overlap. Of those, the one that reaches furthest serves best.
-        let overlapping = before.take_while(|_| nearest.slot.is_none()).take_while(|other| other.slot.is_none());
+        let reach = table.largest_loan + pages::PAGE;
+        let overlapping =
+            before.take_while(|other| nearest.is_lent() && other.is_lent() && address - other.address < reach);
         let candidates = overlapping.chain([nearest]);
         candidates.filter(|allocation| address < end(allocation)).max_by_key(|allocation| allocation.end()).cloned()
     }
@@ -145,13 +193,15 @@ impl Memory {
         let table = self.table();
         let below = table.live.range(..=(address, u64::MAX)).next_back();
         let above = table.live.range((address, u64::MAX)..).next();
-        let candidates = below.into_iter().chain(above).map(|(_, live)| live).chain(table.freed.iter().rev());
-        // Within its slot an address belongs to that allocation, even where the next one is closer.
-        let distance = |allocation: &&Arc<Allocation>| {
-            let in_slot = allocation.slot.is_some_and(|slot| address.wrapping_sub(slot.start) < slot.size);
-            (!in_slot && allocation.distance_to(address) > 0, allocation.distance_to(address))
+        let candidates = below.into_iter().chain(above).map(|(_, live)| live).chain(table.freed.around(address));
+        // Within its slot an address belongs to that allocation, even where the next one is closer, or one that had
+        // the slot before.
+        let rank = |allocation: &&Arc<Allocation>| {
+            let distance = allocation.distance_to(address);
+            let is_in_slot = allocation.slot.as_ref().is_some_and(|slot| slot.contains(&address));
+            (distance > 0, distance > 0 && !is_in_slot, is_in_slot && allocation.is_freed(), distance)
         };
-        candidates.min_by_key(distance).filter(|allocation| allocation.distance_to(address) < NEIGHBOURHOOD).cloned()
+        candidates.min_by_key(rank).filter(|allocation| allocation.distance_to(address) < NEIGHBOURHOOD).cloned()
     }
 
     /// Whether `address` lies in the host's own memory, such as its heap, whether or not that is lent.
@@ -217,8 +267,8 @@ impl Memory {
 }
 
 fn require_capacity(size: u64) -> Result<(), MemoryError> {
-    if size > 1 << 28 && size > arena::capacity() {
-        return Err(MemoryError::TooLarge(size, arena::capacity()));
+    if size > 1 << 28 && size > pages::capacity() {
+        return Err(MemoryError::TooLarge(size, pages::capacity()));
     }
     Ok(())
 }

@@ -5,6 +5,7 @@
 //! functions are here, and rest on that promise.
 
 mod batch;
+mod clients;
 mod executable;
 mod mapping;
 mod memory;

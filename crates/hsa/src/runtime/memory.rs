@@ -2,19 +2,28 @@
 //!
 //! An allocation has the size that was asked for, to the byte, so that the bounds check is exact.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use wavetrap_device::Stream;
 use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
+use wavetrap_model::Frame;
 
-use super::{Runtime, libgomp, stacks};
+use super::libgomp::{self, Layout};
+use super::{Runtime, stacks};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
 use crate::{link, lock, process};
 
 /// Compilers widen their loads of kernel arguments past the declared end.
 const ARGUMENT_GRANULE: u64 = 256;
+const INEXACT_LAYOUT: &str = "a construct maps only some of its variables, and libgomp does not tell which, so an overrun \
+                              of one is found only past the size of the largest";
+
+/// One call stack for all allocations of a call. It is taken when the first one needs it.
+type SharedTrace = OnceCell<Arc<dyn Fn() -> Vec<Frame> + Send + Sync>>;
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -30,12 +39,19 @@ pub struct Block {
 pub struct Span {
     address: u64,
     size: u64,
+    /// It lay in one of our allocations when it was checked.
+    is_ours: bool,
 }
 
 #[derive(Default)]
 pub struct Blocks {
     allocated: Mutex<BTreeMap<u64, Block>>,
+    /// The addresses of the blocks that stand for one of libgomp's, by the address that libgomp was given.
+    parts: Mutex<BTreeMap<u64, Vec<u64>>>,
+    device_bytes: AtomicU64,
     pinned: Mutex<BTreeMap<u64, Pin>>,
+    /// No pinned range was larger.
+    largest_pin: AtomicU64,
 }
 
 /// One address can be pinned several times, with several sizes.
@@ -49,11 +65,26 @@ impl Block {
     fn holds(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.size
     }
+
+    fn device_bytes(&self) -> u64 {
+        if self.pool.owner() == Agent::Gpu { self.size } else { 0 }
+    }
 }
 
 impl Blocks {
     pub fn device_bytes(&self) -> u64 {
-        lock(&self.allocated).values().filter(|block| block.pool.owner() == Agent::Gpu).map(|block| block.size).sum()
+        self.device_bytes.load(Relaxed)
+    }
+
+    fn insert(&self, block: Block) {
+        self.device_bytes.fetch_add(block.device_bytes(), Relaxed);
+        lock(&self.allocated).insert(block.address, block);
+    }
+
+    fn remove(&self, address: u64) -> Option<Block> {
+        let block = lock(&self.allocated).remove(&address)?;
+        self.device_bytes.fetch_sub(block.device_bytes(), Relaxed);
+        Some(block)
     }
 
     /// Gives the block that holds `address`, after `edit` has seen it.
@@ -61,7 +92,8 @@ impl Blocks {
         let address = address & !ALIAS_BIT;
         let (mut allocated, mut pinned) = (lock(&self.allocated), lock(&self.pinned));
         let nearest = allocated.range_mut(..=address).next_back().map(|(_, block)| block);
-        let pins = pinned.range_mut(..=address).rev().map(|(_, pin)| &mut pin.block);
+        let lowest = address.saturating_sub(self.largest_pin.load(Relaxed));
+        let pins = pinned.range_mut(lowest..=address).rev().map(|(_, pin)| &mut pin.block);
         let block = nearest.into_iter().chain(pins).find(|block| block.holds(address))?;
         edit(block);
         Some(*block)
@@ -71,30 +103,57 @@ impl Blocks {
 impl Runtime {
     pub fn allocate(&self, pool: Pool, size: u64) -> Result<u64> {
         require(size > 0)?;
-        let (purpose, room) = match pool.kind().ok_or(Status::ERROR_INVALID_ALLOCATION)? {
+        let kind = pool.kind().ok_or(Status::ERROR_INVALID_ALLOCATION)?;
+        if let Some(layout) = (kind == AllocationKind::Device).then(|| libgomp::layout_of(size)).flatten() {
+            return self.allocate_parts(pool, layout);
+        }
+        let (purpose, room) = match kind {
             AllocationKind::Runtime => {
                 (Purpose::runtime("kernel arguments"), size.checked_next_multiple_of(ARGUMENT_GRANULE).unwrap_or(size))
             }
             AllocationKind::Device => (Purpose::default(), libgomp::usable_bytes(size)),
             kind => (Purpose { kind, is_written: true, ..Purpose::default() }, size),
         };
-        let allocation = self.device.memory.allocate(room, purpose).map_err(|error| {
-            link::warn(error.to_string());
-            let is_too_large = matches!(error, MemoryError::TooLarge(..));
-            if is_too_large { Status::ERROR_INVALID_ALLOCATION } else { Status::ERROR_OUT_OF_RESOURCES }
-        })?;
-        self.note_stack(&allocation, "allocated");
+        let allocation = self.device.memory.allocate(room, purpose).map_err(refusal)?;
+        self.note_stack(&allocation, "allocated", &SharedTrace::new());
         self.note_origin(&allocation);
         let address = allocation.address;
-        lock(&self.memory.allocated).insert(address, Block { address, size, pool, is_pinned: false, user_data: 0 });
+        self.memory.insert(Block { address, size, pool, is_pinned: false, user_data: 0 });
         Ok(address)
+    }
+
+    /// For a block of libgomp's, in which each variable is an allocation of its own.
+    fn allocate_parts(&self, pool: Pool, mut layout: Layout) -> Result<u64> {
+        if !layout.is_exact {
+            self.device.note(INEXACT_LAYOUT.into());
+        }
+        for part in &mut layout.parts {
+            // An atomic on a `char` or a `short` is one on the word around it.
+            *part = part.start / 4 * 4..part.end.next_multiple_of(4);
+        }
+        let memory = &self.device.memory;
+        let (start, parts) =
+            memory.allocate_parts(&layout.parts, layout.spacing, &Purpose::default()).map_err(refusal)?;
+        let stack = SharedTrace::new();
+        for part in &parts {
+            self.note_stack(part, "allocated", &stack);
+            self.memory.insert(Block { address: part.address, size: part.size, pool, is_pinned: false, user_data: 0 });
+        }
+        lock(&self.memory.parts).insert(start, parts.iter().map(|part| part.address).collect());
+        Ok(start)
     }
 
     pub fn free(&self, address: u64) -> Result {
         if address == 0 {
             return Ok(());
         }
-        if lock(&self.memory.allocated).remove(&address).is_none() {
+        let parts = lock(&self.memory.parts).remove(&address).unwrap_or_else(|| vec![address]);
+        let stack = SharedTrace::new();
+        parts.into_iter().try_for_each(|part| self.free_one(part, &stack))
+    }
+
+    fn free_one(&self, address: u64, stack: &SharedTrace) -> Result {
+        if self.memory.remove(address).is_none() {
             let earlier = self.device.memory.nearest(address).filter(|near| near.address == address && near.is_freed());
             link::warn(match earlier {
                 Some(freed) => format!("the allocation at {address:#x} ({} bytes) is freed a second time", freed.size),
@@ -103,13 +162,14 @@ impl Runtime {
             return Err(Status::ERROR_INVALID_ALLOCATION);
         }
         self.stop_sharing(address)?;
-        self.device.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed"));
+        self.device.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed", stack));
         self.device.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
     }
 
-    fn note_stack(&self, allocation: &Arc<Allocation>, event: &'static str) {
+    fn note_stack(&self, allocation: &Arc<Allocation>, event: &'static str, stack: &SharedTrace) {
         if allocation.purpose.kind != AllocationKind::Runtime {
-            self.device.note_host_stack(allocation, event, stacks::capture());
+            let trace = stack.get_or_init(|| stacks::capture().into()).clone();
+            self.device.note_host_stack(allocation, event, Box::new(move || trace()));
         }
     }
 
@@ -126,6 +186,7 @@ impl Runtime {
             // SAFETY: the range is mapped, and the program promises to keep it so until it unpins it.
             unsafe { self.device.memory.lend(address, size, purpose) };
             (pin.block.size, pin.loans) = (size, pin.loans + 1);
+            self.memory.largest_pin.fetch_max(size, Relaxed);
         }
         Ok(self.pinned_address(address))
     }
@@ -154,21 +215,38 @@ impl Runtime {
         let (memory, address) = (&self.device.memory, address & !ALIAS_BIT);
         let near = memory.find(address).or_else(|| memory.nearest(address));
         let ours = near.filter(|near| !near.is_lent() && near.distance_to(address) < NEAR);
+        let span = Span { address, size, is_ours: ours.is_some() && size > 0 };
         let problem = match ours {
-            _ if size == 0 => return Ok(Span { address, size }),
+            _ if size == 0 => return Ok(span),
             Some(near) if near.is_freed() => format!("the allocation at {:#x} was freed", near.address),
             Some(near) if !near.contains(address, size) => {
                 format!("the allocation at {:#x} has {} bytes", near.address, near.size)
             }
             None if self.mappings.has_hole(address, size) => "some of it is reserved and not mapped".into(),
             None if !is_mapped(address, size) => "there is no such memory".into(),
-            _ => return Ok(Span { address, size }),
+            _ => return Ok(span),
         };
         link::warn(format!("a copy or fill of {size} bytes at {address:#x} is refused: {problem}"));
         Err(Status::ERROR_INVALID_ARGUMENT)
     }
 
+    /// Keeps the span's pages mapped. Fails if it was freed while its copy waited.
+    fn hold(&self, span: Span) -> Result<Option<Arc<Allocation>>> {
+        if !span.is_ours || span.size == 0 {
+            return Ok(None);
+        }
+        let allocation = self.device.memory.find(span.address);
+        if allocation.is_none() {
+            link::warn(format!(
+                "a copy or fill at {:#x} is left out: the allocation was freed meanwhile",
+                span.address
+            ));
+        }
+        allocation.map(Some).ok_or(Status::ERROR_INVALID_ALLOCATION)
+    }
+
     pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {
+        let (Ok(_target), Ok(_source)) = (self.hold(to), self.hold(from)) else { return };
         let permit = self.sharing.allow_writes();
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };
@@ -178,6 +256,7 @@ impl Runtime {
     }
 
     pub fn fill(&self, span: Span, value: u32) {
+        let Ok(_target) = self.hold(span) else { return };
         let permit = self.sharing.allow_writes();
         for offset in (0..span.size / 4).map(|index| 4 * index) {
             // SAFETY: the word lies in the span.
@@ -200,8 +279,14 @@ impl Span {
 
     pub fn part(self, offset: u64, size: u64) -> Span {
         assert!(offset + size <= self.size, "a part lies inside its span");
-        Span { address: self.address + offset, size }
+        Span { address: self.address + offset, size, ..self }
     }
+}
+
+fn refusal(error: MemoryError) -> Status {
+    link::warn(error.to_string());
+    let is_too_large = matches!(error, MemoryError::TooLarge(..));
+    if is_too_large { Status::ERROR_INVALID_ALLOCATION } else { Status::ERROR_OUT_OF_RESOURCES }
 }
 
 fn is_mapped(address: u64, size: u64) -> bool {

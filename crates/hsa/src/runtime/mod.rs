@@ -13,6 +13,7 @@ mod host;
 mod hostcalls;
 mod leaks;
 mod libgomp;
+mod managed;
 mod mappings;
 mod memory;
 mod order;
@@ -40,6 +41,8 @@ pub use executable::{Executable, Source};
 pub use flags::{Flag, FlagChange, FlagTest};
 pub use handlers::Handler;
 pub use handles::Handles;
+#[cfg(target_arch = "x86_64")]
+pub use libgomp::{Construct, MapCall, space_out};
 pub use memory::Span;
 pub use queue::{ErrorHandler, Queue};
 pub use sharing::Ticket;

@@ -1,11 +1,11 @@
-//! Finds the padding at the end of the blocks in which GCC's libgomp keeps mapped variables.
+//! Finds the padding at the end of a block that libgomp has laid out in its own way.
 //!
 //! libgomp asks for `alignment - 1` bytes more than it needs, to align the block itself. Our blocks start on a page, so
 //! all those bytes are at the end, where they would hide an overrun. The alignment is at least 8, and at least 32 for a
 //! `target` region. Only that much is taken for padding, and only where the call stack shows that variables are mapped.
 
-use super::stacks;
 use crate::process;
+use crate::runtime::stacks;
 
 const MAPPING_CALLS: [&str; 6] = ["GOMP_target", "GOACC_", "acc_copyin", "acc_create", "acc_present_or_", "acc_pc"];
 
