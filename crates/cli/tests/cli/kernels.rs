@@ -30,6 +30,13 @@ fn siblings_and_generic_targets_agree_with_pocl() {
 }
 
 #[test]
+fn bugs_are_found_after_many_of_each_thing() {
+    let things = ["buffers", "frees", "dispatches", "streams", "barriers", "releases"];
+    let bugs = "overrun,stale-pointer,unwritten,barrier-race";
+    assert_passes("scale", &[&things[..], &["--untimed", "--counts", "1000", "--bugs", bugs]].concat());
+}
+
+#[test]
 fn generated_programs_agree_with_the_host() {
     assert_passes("random-programs", &["--sample", "--count", "16", "--batch", "4", "--levels", "O2"]);
     assert_passes("random-programs", &["--sample", "--catalogue", "--levels", "O2"]);
