@@ -24,6 +24,19 @@ kernel void private_array(global float *out, int count) {
     out[L] = values[36 + L] + 1; // here
 }
 
+__attribute__((noinline)) static int sum_of_table(int filled) {
+    volatile int table[8];
+    for (int i = 0; i < filled; i++) table[i] = i;
+    return table[7] + 1;
+}
+
+// The second call finds the first one's numbers on the stack.
+// launch: --grid 1 --block 64 i32[64] 7
+kernel void left_by_an_earlier_call(global int *out, int filled) {
+    int first = sum_of_table(filled + 1);
+    out[L] = first + sum_of_table(EITHER(filled, filled + 1)); // here
+}
+
 // Unoptimised code has used the register for something else before.
 // levels: O1 O2 O3
 // launch: --grid 1 --block 64 i32[64]

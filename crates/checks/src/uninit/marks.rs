@@ -49,6 +49,11 @@ impl PrivateMarks {
         self.bytes.clear();
     }
 
+    /// Makes all bytes from `offset` on unwritten.
+    pub(super) fn forget_from(&mut self, offset: usize) {
+        self.bytes.truncate(offset);
+    }
+
     fn get(&self, offset: usize) -> State {
         match self.bytes.get(offset).copied().unwrap_or(Self::UNWRITTEN) {
             Self::UNWRITTEN => State::Unwritten,

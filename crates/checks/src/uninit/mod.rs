@@ -6,6 +6,7 @@
 mod access;
 mod empty_stores;
 mod filler;
+mod frames;
 mod marks;
 mod matrix;
 mod reads;
@@ -33,6 +34,7 @@ use crate::past_lds::HeldReads;
 use crate::registers::{self, CONSTANT, NOWHERE, TRANSIT};
 use crate::runs::moves_bytes;
 use empty_stores::EmptyStores;
+use frames::{Frames, STACK_POINTER};
 use reads::Reads;
 use report::{Sink, Source};
 use table::Origin;
@@ -87,6 +89,7 @@ impl Plan {
             Op::Lane(LaneOp::WriteLane | LaneOp::MoveRelative { .. })
             | Op::Control(Control::IndexingOn | Control::IndexingOff) => Path::Always,
             Op::Memory(op) if op.to_lds || matches!(op.action, Action::Atomic(..)) => Path::Always,
+            op if wave.scratch.is_some() && Frames::is_concerned(op) => Path::Always,
             _ if fits => Path::Short,
             _ => Path::Long,
         };
@@ -232,6 +235,10 @@ impl Uninit {
             Op::Control(op @ (Control::IndexingOn | Control::IndexingOff)) => {
                 wave.is_indexing = op == Control::IndexingOn
             }
+            // Hand-written code may call without setting a stack pointer up.
+            op if Frames::is_concerned(op) && step.table.lanes[usize::from(STACK_POINTER.0)] == 0 => {
+                step.table.frames.follow(context, at)
+            }
             Op::Memory(op) if op.to_lds => step.table.lanes[TRANSIT..][..4].fill(0),
             Op::Memory(_) => {
                 let data = registers::of_operand(site.instruction.src[0]).unwrap_or(CONSTANT);
@@ -267,7 +274,14 @@ impl Uninit {
             let end = (first + usize::from(access.first_byte + access.bytes).div_ceil(4)).min(step.table.lanes.len());
             (first..end).for_each(|number| step.adopt(number));
         }
-        step.access(access, runs, &mut marks(is_undefined));
+        let mut marks = marks(is_undefined);
+        // A wave can also reach another's stack.
+        if let Marks::Private(stack, start) = &mut marks
+            && at.wave.scratch.as_ref().is_some_and(|own| own.address == *start)
+        {
+            step.table.frames.take_dead_from().into_iter().for_each(|offset| stack.forget_from(offset));
+        }
+        step.access(access, runs, &mut marks);
         step.flow
     }
 

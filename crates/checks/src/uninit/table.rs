@@ -3,6 +3,7 @@
 use wavetrap_emulator::{Dispatch, Wave, lanes_of};
 use wavetrap_isa::{Sreg, Vreg};
 
+use super::frames::Frames;
 use crate::registers::{FIRST_VECTOR, is_vector};
 
 /// An index into the worker's list of reads, and two flags. 0 is a register that nothing has read or written.
@@ -46,6 +47,7 @@ pub struct Table {
     varied: Vec<Option<Box<[Taint; 64]>>>,
     /// `common` has changed since the last reset.
     is_dirty: bool,
+    pub(super) frames: Frames,
 }
 
 impl Table {
@@ -61,6 +63,7 @@ impl Table {
         let flags = system.group_id.into_iter().chain([system.group_info, system.scratch_wave_offset]);
         let scalars = descriptor.user_sgpr_count as usize + flags.filter(|&is_set| is_set).count();
         let ids = if dispatch.kernel.target().has_packed_item_ids() { 1 } else { descriptor.item_id_count as usize };
+        self.frames.reset();
         self.lanes.resize(length, 0);
         self.lanes.fill(0);
         self.lanes[scalars.min(64)..Sreg::FLAT_SCRATCH.0.into()].fill(!0);
