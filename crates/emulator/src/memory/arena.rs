@@ -230,13 +230,16 @@ pub(super) fn lease(request: &Request) -> Option<Lease> {
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut arena = arena();
-        if arena.is_whole || self.is_packed {
-            pages::replace(&self.slot.range());
-        } else {
+        let after = self.slot.after(self.bytes);
+        // The pages were cleared at the free. A page table covers as much as a huge page.
+        let leaves_page_table = self.slot.unused / HUGE_PAGE != after.unused / HUGE_PAGE;
+        if !arena.is_whole {
             self.mappings.iter().for_each(pages::unmap);
+        } else if leaves_page_table {
+            pages::replace(&self.slot.range());
         }
         arena.mappings -= arena.cost(&self.mappings);
-        arena.give_back(self.slot.after(self.bytes));
+        arena.give_back(after);
     }
 }
 

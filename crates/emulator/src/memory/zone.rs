@@ -13,6 +13,8 @@ use super::pages::PAGE;
 const RESTING_SLOTS: usize = 1024;
 /// How many spent slots of one size wait before the oldest gives its addresses out a second time.
 const WAITING_SLOTS: usize = 4096;
+/// Between one allocation of a slot and its next. It is small, so that many in a row can use one page table.
+const LARGEST_GAP: u64 = 32 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slot {
@@ -41,7 +43,7 @@ impl Slot {
 
     /// The same slot, once an allocation of `bytes` has had its turn in it.
     pub fn after(self, bytes: u64) -> Slot {
-        let gap = (self.size / 8192).max(PAGE);
+        let gap = (self.size / 8192).clamp(PAGE, LARGEST_GAP);
         Slot { unused: (self.unused + bytes + gap).next_multiple_of(PAGE), ..self }
     }
 }
