@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <deque>
 #include <string>
 
 #define CALL(call) \
@@ -77,7 +78,13 @@ static void use_a_new_stream(int *p) {
     hipStream_t brief = stream();
     fill<<<1, 64, 0, brief>>>(p);
     CALL(hipStreamSynchronize(brief));
-    CALL(hipStreamDestroy(brief));
+    // HIP 5.2 now and then hangs if a stream is destroyed just after its work has ended, so each lingers for a while.
+    static std::deque<hipStream_t> lingering;
+    lingering.push_back(brief);
+    if (lingering.size() > 64) {
+        CALL(hipStreamDestroy(lingering.front()));
+        lingering.pop_front();
+    }
 }
 
 int main(int words, char **word) {
