@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::{Allocation, Shortage};
 
-/// How many are remembered. A pointer to an older one still leads to no buffer.
-const REMEMBERED_FREES: usize = 1 << 17;
+/// How many buffers are remembered. A pointer to an older one still leads to no buffer.
+pub(super) const REMEMBERED_FREES: usize = 1 << 17;
 /// How many count as recent. They keep their [`Allocation::interest`], and their addresses must not be used again.
 pub(super) const RECENT_FREES: usize = 4096;
 
 #[derive(Default)]
-pub(super) struct Freed {
+pub(super) struct Freed<const MOST: usize> {
     /// By address. Of the host's ranges that started at the same one, only the latest is kept.
     remains: BTreeMap<u64, Remains>,
     /// The addresses, oldest first.
@@ -28,15 +28,15 @@ struct Remains {
     number: usize,
 }
 
-impl Freed {
+impl<const MOST: usize> Freed<MOST> {
     pub fn remember(&mut self, allocation: &Allocation) {
         if self.recent.len() == RECENT_FREES {
             self.recent.pop_front();
         }
         self.recent.push_back(allocation.interest.clone());
-        if self.order.len() == REMEMBERED_FREES
+        if self.order.len() == MOST
             && let Some(oldest) = self.order.pop_front()
-            && self.remains.get(&oldest).is_some_and(|remains| remains.number == self.count - REMEMBERED_FREES)
+            && self.remains.get(&oldest).is_some_and(|remains| remains.number == self.count - MOST)
         {
             self.remains.remove(&oldest);
         }

@@ -19,7 +19,7 @@ use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use allocation::{Allocation, AllocationKind, Purpose};
 use arena::{Lease, Request};
 pub(crate) use cache::AllocationCache;
-use freed::Freed;
+use freed::{Freed, RECENT_FREES, REMEMBERED_FREES};
 pub use shortage::Shortage;
 
 use crate::Program;
@@ -47,12 +47,20 @@ struct Table {
     live: BTreeMap<(u64, u64), Arc<Allocation>>,
     /// No range that the host has lent was larger.
     largest_loan: u64,
-    freed: Freed,
+    freed: Freed<REMEMBERED_FREES>,
+    /// Kept apart, since runtimes free far more of their own memory and pinned ranges than programs free buffers.
+    freed_others: Freed<RECENT_FREES>,
     /// Those that have not been asked for yet, each once.
     shortages: Vec<Shortage>,
     programs: Vec<Arc<Program>>,
     spare_scratch: Vec<Arc<Allocation>>,
     count: u64,
+}
+
+impl Table {
+    fn freed_around(&self, address: u64) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.freed.around(address).chain(self.freed_others.around(address))
+    }
 }
 
 #[derive(Default)]
@@ -152,7 +160,7 @@ impl Memory {
         let mut table = self.table_mut();
         let key = table.live.range((address, *ids.start())..=(address, *ids.end())).next_back().map(|(key, _)| *key);
         let Some(allocation) = key.and_then(|key| table.live.remove(&key)) else {
-            return Err(if table.freed.around(address).any(|allocation| allocation.address == address) {
+            return Err(if table.freed_around(address).any(|allocation| allocation.address == address) {
                 MemoryError::AlreadyFreed(address)
             } else {
                 MemoryError::NotAllocated(address)
@@ -163,7 +171,12 @@ impl Memory {
         if allocation.purpose.kind == AllocationKind::Code {
             table.programs.retain(|program| program.base != address);
         }
-        table.freed.remember(&allocation);
+        let is_internal = matches!(allocation.purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch);
+        if is_internal || allocation.is_lent() && allocation.is_host_visible() {
+            table.freed_others.remember(&allocation);
+        } else {
+            table.freed.remember(&allocation);
+        }
         // Its last holder may take a while to let go.
         if let Some(range) = pages::around(address, allocation.size).filter(|_| allocation.lease.is_some()) {
             pages::clear(&range);
@@ -193,7 +206,7 @@ impl Memory {
         let table = self.table();
         let below = table.live.range(..=(address, u64::MAX)).next_back();
         let above = table.live.range((address, u64::MAX)..).next();
-        let candidates = below.into_iter().chain(above).map(|(_, live)| live).chain(table.freed.around(address));
+        let candidates = below.into_iter().chain(above).map(|(_, live)| live).chain(table.freed_around(address));
         // Within its slot an address belongs to that allocation, even where the next one is closer, or one that had
         // the slot before.
         let rank = |allocation: &&Arc<Allocation>| {
