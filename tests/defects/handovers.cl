@@ -140,6 +140,129 @@ kernel void waits_on_the_wrong_flag(global int *data, global int *flags, global 
     }
 }
 
+// The flags of four groups share a word.
+// launch: --grid 12 --block 32 u8[12] i32[24]
+// expect: nothing
+kernel void flags_of_one_byte(global uchar *states, global int *sums) {
+    if (L != 0) return;
+    STORE(states + G, 1, RELAXED, DEVICE);
+    int before = 0;
+    if (G > 0) {
+        while (LOAD(states + G - 1, ACQUIRE, DEVICE) < 2) {}
+        before = sums[G - 1];
+    }
+    sums[G] = before + 1;
+    STORE(states + G, 2, RELEASE, DEVICE);
+}
+
+// The second group waits for a counter that says nothing about the data.
+// launch: --grid 3 --block 64 i32[64] i32[3] i32[64]
+kernel void another_groups_flag(global int *data, global int *flags, global int *out) {
+    if (G == 0) data[L] = L + 1; // here
+    SYNC;
+    if (G < 2 && L == 0) ADD(flags + G, 1, RELEASE, DEVICE);
+    if (G == 2) {
+        while (!LOAD(flags + EITHER(1, 0), ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+
+// Every group reads before any writes, and then the first reader writes.
+// launch: --grid 4 --block 64 i32[64] i32[256] i32[1]
+kernel void first_reader_writes(global int *data, global int *out, global int *count) {
+    out[64 * G + L] = data[L] + 1; // here
+    SYNC;
+    if (L == 0) ADD(count, 1, RELEASE, DEVICE);
+    if (G != 0) return;
+    for (int i = 0; i < 1000; i++) __builtin_amdgcn_s_sleep(1);
+    WHEN_MENDED(while (LOAD(count, ACQUIRE, DEVICE) < 4) {})
+    data[L] = L + 1; // here
+}
+
+// All groups but the last agree on a value, which the last reads with no order.
+// launch: --grid 4 --block 64 i32[1] i32[256]
+kernel void reads_what_others_agree_on(global int *found, global int *out) {
+    if (G < 3 && L == 0) *found = 1; // here
+    if (G == 3) out[L] = EITHER(*found, 0); // here
+}
+
+// launch: --grid 1 --block 128 i32[128] i32[128] 2100
+kernel void after_thousands_of_barriers(global int *cells, global int *out, int rounds) {
+    int sum = L;
+    for (int round = 0; round < rounds; round++) {
+        cells[L] = sum;
+        SYNC;
+        sum += cells[127 - L];
+        SYNC;
+    }
+    cells[L] = sum + L + 1; // here
+    EITHER(__asm__ volatile("" : : : "memory"), SYNC);
+    out[L] = cells[127 - L]; // here
+}
+
+// levels: O1 O2 O3
+// launch: --grid 2 --block 32 i32[6400] i32[1] i32[32] 200
+kernel void after_hundreds_of_releases(global int *data, global int *flag, global int *out, int rounds) {
+    for (int round = 0; round < rounds; round++) {
+        if (G == 0) {
+            data[32 * round + L] = L + 1; // here
+            if (EITHER(round == rounds - 1, false)) STORE(flag, round + 1, RELAXED, DEVICE);
+            else STORE(flag, round + 1, RELEASE, DEVICE);
+        } else {
+            while (LOAD(flag, ACQUIRE, DEVICE) <= round) {}
+            out[L] += data[32 * round + L]; // here
+        }
+    }
+}
+
+#if __gfx1100__ || __gfx1201__
+// The flag is a plain store on gfx1100, and the bare barrier has not waited for the other wave's data.
+// levels: O1 O2 O3
+// launch: --grid 2 --block 64 i32[32] i32[1] i32[32]
+kernel void stored_flag_after_a_bare_barrier(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        if (L >= 32) data[L - 32] = L; // here
+        EITHER(__builtin_amdgcn_s_barrier(), SYNC);
+        if (L == 0) STORE(flag, 1, RELEASE, DEVICE);
+    } else if (L < 32) {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+
+// A work-group spans two compute units, so a flag within it needs a fence too.
+// levels: O1 O2 O3
+// launch: --grid 1 --block 64 i32[32] i32[32]
+kernel void flag_within_a_group_with_no_fence(global int *data, global int *out) {
+    local int flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (L >= 32) {
+        data[L - 32] = L; // here
+        __asm__ volatile("" : : : "memory");
+        EITHER(STORE(&flag, 1, RELAXED, GROUP), STORE(&flag, 1, RELEASE, GROUP));
+    } else {
+        while (!LOAD(&flag, ACQUIRE, GROUP)) {}
+        out[L] = data[L]; // here
+    }
+}
+#endif
+
+#if __gfx942__
+// levels: O1 O2 O3
+// launch: --grid 2 --block 64 i32[64] i32[1] i32[64]
+kernel void no_wait_after_the_write_back(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        data[L] = L + 1; // here
+        __asm__ volatile(WAIT_LOADS(0) "buffer_wbl2 sc1\n" WHEN_MENDED(WAIT_LOADS(0)) : : : "memory");
+        STORE(flag, 1, RELAXED, DEVICE);
+    } else {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+#endif
+
 // launch: --grid 16 --block 64 i32[4] i32[4] 6
 kernel void a_lock_for_each_bucket(global int *locks, global int *sums, int rounds) {
     for (int round = 0; round < rounds && L == 0; round++) {

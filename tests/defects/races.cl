@@ -70,6 +70,13 @@ kernel void stencil_in_place(global float *a, global float *b) {
     EITHER(a, b)[i] = a[i - 1] + a[i + 1]; // here
 }
 
+// A cast takes the `const` away. There are enough waves for the check to ask which buffers are only read.
+// launch: --grid 300 --block 1 i32[301] i32[300]
+kernel void written_through_const(global const int *in, global int *out) {
+    int next = G == 0 ? in[1] : 0; // here
+    EITHER(((global int *)in), out)[G] = next + G + 1; // here
+}
+
 // launch: --grid 1 --block 128 i32[128] i32[128]
 kernel void global_exchange(global int *stage, global int *out) {
     stage[L] = L; // here

@@ -12,6 +12,7 @@ mod faults;
 mod findings;
 mod flight;
 mod hangs;
+mod inputs;
 mod locator;
 mod names;
 mod past_lds;
@@ -33,7 +34,7 @@ mod zeroed;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use wavetrap_code::{Compiler, is_copy_kernel, is_housekeeping};
+use wavetrap_code::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
 use wavetrap_emulator::{Allocation, At, Dispatch, Observer};
 use wavetrap_model::{Location, Related};
 
@@ -60,7 +61,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// A runtime's own kernel has its bounds checked. If it copies, unwritten bytes are followed through it too.
+    /// A runtime's own kernel has its bounds checked. If it copies or fills, it takes part in races, and unwritten
+    /// bytes are followed through it.
     fn for_runtime(self, findings: &Findings, kernel: &str) -> Scope {
         let mut checks = self.checks.only(Check::Bounds);
         if checks != self.checks {
@@ -68,6 +70,9 @@ impl Scope {
         }
         if is_copy_kernel(kernel) && self.device_checks.has(Check::Uninit) {
             checks = checks.with(Check::Uninit);
+        }
+        if (is_copy_kernel(kernel) || is_fill_kernel(kernel)) && self.device_checks.has(Check::Races) {
+            checks = checks.with(Check::Races);
         }
         Scope { checks, sample_groups: None, ..self }
     }
@@ -86,11 +91,13 @@ struct Context {
     /// More dispatches may follow, so a result computed from unwritten values is reported only once it matters.
     holds_results: bool,
     late_finding: LateFinding,
-    /// The allocations that only `const` arguments point into, if no other task runs beside this one.
-    constants: Vec<u64>,
+    /// The allocations that it only reads, if no other task runs beside it.
+    inputs: Vec<u64>,
     /// With their names, which are read for the first finding.
     parameters: OnceLock<Vec<wavetrap_code::Argument>>,
     compiler: Compiler,
+    /// It is one of the runtime's kernels that copy and fill.
+    is_transfer: bool,
     is_muted: AtomicBool,
     turn: races::Turn,
     model: races::Model,
@@ -117,10 +124,9 @@ impl Context {
         sample >= count || group < first || step(group + 1) > step(group)
     }
 
-    /// Its reads need no stamps, unless something writes it after all.
     #[inline(always)]
-    fn is_constant(&self, memory: &Allocation) -> bool {
-        self.constants.contains(&memory.id) && memory.shadow.get().is_none()
+    fn is_input(&self, memory: &Allocation) -> bool {
+        self.inputs.contains(&memory.id)
     }
 
     fn occurrence<'a>(&'a self, at: At<'a>, lanes: Option<u64>) -> Occurrence<'a> {
@@ -156,7 +162,11 @@ impl Checkers {
             late_finding: LateFinding::default(),
             is_hosted: stream.is_some(),
             holds_results: stream.is_some() && !scope.device_checks.has(Check::UninitStores),
-            constants: if stream.is_none() { names::constant_buffers(findings, dispatch) } else { Vec::new() },
+            inputs: if stream.is_none() && checks.has(Check::Races) {
+                inputs::of(findings, dispatch)
+            } else {
+                Vec::new()
+            },
             parameters: OnceLock::new(),
             findings: findings.clone(),
             ledger: ledger.clone(),
@@ -164,9 +174,10 @@ impl Checkers {
             checks,
             sample_groups: scope.sample_groups.unwrap_or(u64::MAX).max(1),
             follows_writes: scope.device_checks.has(Check::Uninit),
+            is_transfer: is_housekeeping(&kernel.name),
             compiler: dispatch.kernel.program.code.compiler(),
             is_muted: AtomicBool::new(false),
-            turn: ledger.begin(stream, Some(dispatch)),
+            turn: ledger.begin_checked(findings, checks, stream, Some(dispatch)),
             model: races::Model::of(dispatch),
             storing: Mutex::default(),
             bounds: bounds::Bounds::default(),
@@ -205,6 +216,20 @@ impl Checkers {
 }
 
 impl Ledger {
+    fn begin_checked(
+        &self,
+        findings: &Findings,
+        checks: Checks,
+        stream: Option<&mut Stream>,
+        dispatch: Option<&Dispatch>,
+    ) -> races::Turn {
+        let turn = self.begin(stream, dispatch);
+        if turn.is_partly_blind && checks.has(Check::Races) {
+            findings.gap(races::OUT_OF_NUMBERS);
+        }
+        turn
+    }
+
     /// The host copies `bytes` from `source` to `target`, or fills them. Either may be memory that kernels cannot see.
     pub fn copy(
         &self,
@@ -220,7 +245,8 @@ impl Ledger {
                 findings.locator.memory.find(start).filter(|found| found.contains(start, bytes) && bytes > 0)?;
             Some((allocation, runs::Run { start, end: start + bytes }))
         };
-        let (target, source, turn) = (find(target), source.and_then(find), self.begin(Some(stream), None));
+        let (target, source, turn) =
+            (find(target), source.and_then(find), self.begin_checked(findings, checks, Some(stream), None));
         for (side, writes) in [(&source, false), (&target, true)].into_iter().filter(|_| checks.has(Check::Races)) {
             side.iter().for_each(|(allocation, run)| races::copy(findings, self, &turn, allocation, *run, writes));
         }

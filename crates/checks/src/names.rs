@@ -9,6 +9,14 @@ use crate::{Context, Findings};
 
 /// All that may be a pointer in the arguments, structures included: the arguments' positions, and the values.
 fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator<Item = (usize, &'a Argument, u64)> {
+    placed_pointers(findings, dispatch).map(|(index, argument, _, value)| (index, argument, value))
+}
+
+/// The same, with each one's offset in the arguments before its value.
+pub fn placed_pointers<'a>(
+    findings: &'a Findings,
+    dispatch: &'a Dispatch,
+) -> impl Iterator<Item = (usize, &'a Argument, u32, u64)> {
     let arguments = dispatch.kernel.info().explicit_arguments().enumerate();
     let words = arguments.flat_map(|(index, argument)| (0..argument.size / 8).map(move |word| (index, argument, word)));
     words.filter_map(|(index, argument, word)| {
@@ -17,7 +25,7 @@ fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator
             .locator
             .memory
             .read(dispatch.arguments + u64::from(argument.offset) + 8 * u64::from(word), &mut bytes)?;
-        Some((index, argument, u64::from_le_bytes(bytes)))
+        Some((index, argument, argument.offset + 8 * word, u64::from_le_bytes(bytes)))
     })
 }
 
@@ -32,16 +40,6 @@ pub fn argument_for(context: &Context, allocation: &Allocation) -> Option<usize>
 fn argument_name(context: &Context, index: usize) -> Option<&str> {
     let kernel = &context.dispatch.kernel;
     context.parameters.get_or_init(|| kernel.program.code.parameters(kernel.info())).get(index)?.name.as_deref()
-}
-
-/// The written allocations into which only `const` arguments point, by id.
-pub fn constant_buffers(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
-    let buffers = pointers(findings, dispatch).filter_map(|(_, argument, address)| {
-        let buffer = findings.locator.memory.find(address)?;
-        Some((buffer.id, argument.is_const && buffer.purpose.is_written))
-    });
-    let buffers: Vec<_> = buffers.collect();
-    buffers.iter().map(|&(id, _)| id).filter(|&id| !buffers.contains(&(id, false))).collect()
 }
 
 pub fn allocation(context: &Context, allocation: &Allocation) -> String {

@@ -22,7 +22,7 @@ macro_rules! rules {
 
 rules! {
     RuntimeKernel, "runtime-kernel",
-        "A runtime's own kernel, known by its name, is not checked for races, waits or barriers.";
+        "A runtime's own kernel, known by its name, is checked only for bounds, and for races if it copies or fills.";
     StreamValue, "stream-value",
         "`hipStreamWaitValue` is ordered after every earlier `hipStreamWriteValue`, whichever flag that wrote.";
     DeviceHeap, "device-heap",
@@ -52,7 +52,7 @@ rules! {
     SwapWithPlain, "swap-with-plain",
         "A swap or compare-and-swap does not race with plain accesses. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",
-        "A wave that has polled the host's memory may have been ordered by the host, whose accesses are not seen.";
+        "The host may order a wave that polls its memory, and a copy may be how the host sets or reads a flag.";
     UnchangedValue, "unchanged-value",
         "A store that leaves memory as it was does not race with another work-group's read.";
     UnwrittenScalar, "unwritten-scalar",

@@ -89,6 +89,11 @@ impl Joiner<'_> {
     }
 }
 
+/// The addresses of the aligned words that hold these bytes.
+pub fn words_of(runs: &[Run]) -> impl Iterator<Item = u64> {
+    runs.iter().flat_map(|run| (run.start & !3..run.end).step_by(4))
+}
+
 /// The lanes that touch any of these bytes.
 pub fn lanes_touching(access: &Access, start: u64, end: u64) -> u64 {
     let touches = |&lane: &usize| access.address(lane) < end && start < access.address(lane) + u64::from(access.bytes);

@@ -1,7 +1,6 @@
 //! What the checkers keep about the bytes of one allocation, for all workers.
 //!
-//! It is one mapping of zeros, so only the pages that a kernel's accesses reach take memory. Workers use it without
-//! locks. Two of them can then overwrite each other's entry, which may hide a finding and never makes one.
+//! It is one mapping of zeros, so only the pages that a kernel's accesses reach take memory.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -14,8 +13,10 @@ use crate::zeroed::Zeroed;
 /// An access that covers a whole line is noted once for all its words.
 pub const LINE: u64 = 64;
 pub const WORDS_IN_LINE: usize = LINE as usize / 4;
-/// Two stamps for the line, three for each word, a mark for each byte, and flags.
-const BYTES_FOR_LINE: usize = 2 * 8 + 3 * 8 * WORDS_IN_LINE + LINE as usize + 1;
+pub const WORD_STAMPS: usize = 4;
+const LINE_STAMPS: usize = 3;
+/// The stamps of the line and of its words, a mark for each byte, and flags.
+const BYTES_FOR_LINE: usize = 8 * (LINE_STAMPS + WORD_STAMPS * WORDS_IN_LINE) + LINE as usize + 1;
 
 pub struct Shadow {
     /// The address of the first line.
@@ -56,22 +57,22 @@ impl Shadow {
         unsafe { std::slice::from_raw_parts(self.mapping.start().add(start * self.lines).cast(), count * self.lines) }
     }
 
-    /// For each line, its last whole write and a whole read.
+    /// For each line, its last whole write and two whole reads.
     #[inline(always)]
-    pub fn line_stamps(&self) -> &[[AtomicU64; 2]] {
+    pub fn line_stamps(&self) -> &[[AtomicU64; LINE_STAMPS]] {
         self.part(0, 1)
     }
 
-    /// One of the three stamps of each word.
+    /// One of the stamps of each word.
     #[inline(always)]
     pub fn word_stamps(&self, which: usize) -> &[AtomicU64] {
-        self.part(16 + which % 3 * 8 * WORDS_IN_LINE, WORDS_IN_LINE)
+        self.part(8 * (LINE_STAMPS + which % WORD_STAMPS * WORDS_IN_LINE), WORDS_IN_LINE)
     }
 
     /// For each byte, whether it has been written.
     #[inline(always)]
     pub fn marks(&self) -> &[AtomicU8] {
-        self.part(16 + 3 * 8 * WORDS_IN_LINE, LINE as usize)
+        self.part(8 * (LINE_STAMPS + WORD_STAMPS * WORDS_IN_LINE), LINE as usize)
     }
 
     /// For each line, which of its words' stamps are in use.

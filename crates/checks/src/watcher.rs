@@ -13,7 +13,7 @@ use crate::flight::{self, Flight};
 use crate::races::{self, Races};
 use crate::runs::Runs;
 use crate::uninit::{self, Marks, PrivateMarks, State, Uninit};
-use crate::{Check, Context, Rule, barriers, past_lds, variables, waits};
+use crate::{Check, Context, Rule, barriers, inputs, past_lds, variables, waits};
 
 struct Plan {
     queues: u8,
@@ -161,10 +161,10 @@ impl Watcher {
             Control::Invalidate => {
                 group.races.invalidate(index, at.site);
             }
-            Control::WriteBack => group.races.write_back(index),
+            Control::WriteBack => group.races.write_back(&context.model, index, &wave.flight),
             Control::BarrierWait => group.races.pass(index),
             _ => {
-                group.races.arrive_at(&context.model, index, at.site.pc, &wave.flight);
+                group.races.arrive_at(context, index, at.site.pc, &wave.flight);
                 if op == Control::Barrier {
                     group.races.pass(index);
                 }
@@ -325,8 +325,12 @@ impl Observer for Watcher {
         if kind != Some(AllocationKind::Scratch) && at.site.effects.routing != Routing::Scalar {
             wave.skipped.note_access(access.lanes);
         }
-        if !access.writes() && access.allocation.is_some_and(|memory| self.context.is_constant(memory)) {
-            return flow;
+        if let Some(input) = access.allocation.filter(|memory| self.context.is_input(memory)) {
+            if access.writes() {
+                self.context.findings.gap(inputs::WRITTEN_AFTER_ALL);
+            } else if input.shadow.get().is_none() {
+                return flow;
+            }
         }
         self.runs.split(access);
         if checks.has(Check::Uninit) {
@@ -359,7 +363,7 @@ impl Observer for Watcher {
         }
         self.waves[wave.slot].copies.report(&self.context, group, wave);
         let state = &mut self.groups[group.slot];
-        state.races.arrive(&self.context.model, wave.id.index as usize, None);
+        state.races.arrive(&self.context, wave.id.index as usize, None);
         if group.live_waves() == 0 {
             state.races.unused_reads.excuse(&self.context);
         }

@@ -39,3 +39,7 @@ pub fn is_housekeeping(kernel: &str) -> bool {
 pub fn is_copy_kernel(kernel: &str) -> bool {
     kernel.starts_with("__amd_rocclr_copy")
 }
+
+pub fn is_fill_kernel(kernel: &str) -> bool {
+    kernel.starts_with("__amd_rocclr_fill")
+}

@@ -25,6 +25,12 @@ impl Kernel {
         self.demangled.get_or_init(|| names::demangle(&self.name).into_owned())
     }
 
+    /// Where a wave starts. With preloaded arguments, the hardware skips the code that would load them.
+    pub fn first_instruction(&self) -> u64 {
+        const PRELOAD_FALLBACK_BYTES: u64 = 256;
+        self.entry_address + if self.descriptor.preload_dwords > 0 { PRELOAD_FALLBACK_BYTES } else { 0 }
+    }
+
     /// All arguments, the hidden ones too.
     pub fn arguments(&self) -> &[Argument] {
         self.metadata.as_ref().map_or(&[], |metadata| &metadata.arguments)

@@ -23,7 +23,7 @@ mod select;
 mod short_names;
 
 pub use code_object::CodeObject;
-pub use compiler::{Compiler, is_copy_kernel, is_housekeeping};
+pub use compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
 pub use container::{Image, Images, find_images, kpack, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};

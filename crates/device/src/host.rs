@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetrap_checks::{Cause, HostTrace, Stream};
+use wavetrap_checks::{Cause, HostTrace, Stream, Timeline};
 use wavetrap_emulator::{Allocation, Dispatch};
 use wavetrap_model::{Address, Finding, FindingKind, HostStack};
 use wavetrap_triage::counted;
@@ -31,6 +31,11 @@ impl Device {
 
     pub fn filled(&self, stream: &mut Stream, target: u64, bytes: u64) {
         self.ledger.copy(&self.findings, self.options.checks, stream, target, None, bytes);
+    }
+
+    /// Every dispatch and copy that runs or is yet to begin is ordered after `settled`, so what that covers is forgotten.
+    pub fn retire(&self, settled: &Timeline, host: &mut Stream) {
+        self.ledger.retire(settled, host);
     }
 
     /// `event` is `allocated` or `freed`. The trace is called only for a finding about this allocation.

@@ -8,9 +8,6 @@ use wavetrap_isa::{Target, Vreg};
 use crate::code::CodeCache;
 use crate::{Allocation, AllocationKind, Memory, MemoryError, Purpose};
 
-/// With preloaded arguments, the hardware skips the code that would load them.
-const PRELOAD_FALLBACK_BYTES: u64 = 256;
-
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
     #[error(transparent)]
@@ -85,8 +82,7 @@ impl Kernel {
 
     /// The first instruction that a wave runs.
     pub fn entry(&self) -> u64 {
-        let skipped = if self.descriptor().preload_dwords > 0 { PRELOAD_FALLBACK_BYTES } else { 0 };
-        self.program.base + self.info().entry_address + skipped
+        self.program.base + self.info().first_instruction()
     }
 
     /// How many VGPRs and how many AGPRs its waves have.

@@ -20,11 +20,14 @@ const LINKER_NAME: &str = "libhsa-runtime64.so";
 const LONGEST_PARENT: usize = 80;
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 6] = [
+const DEFAULTS: [(&str, &str); 8] = [
     // What a Fortran program has printed would otherwise be lost when a fault ends it.
     ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
     ("GCN_SUPPRESS_HOST_FALLBACK", "1"),
+    // Streams that share a queue would be ordered by it, which hides their races. HIP and LLVM make 4 by default.
+    ("GPU_MAX_HW_QUEUES", "1024"),
+    ("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "64"),
     // `hipMallocAsync` would otherwise carve its buffers out of one mapped range, which hides bad accesses.
     ("HIP_MEM_POOL_USE_VM", "0"),
     // LLVM's OpenMP would otherwise round allocations up and keep freed ones, which hides bad accesses.

@@ -1,12 +1,6 @@
-//! Races in global memory, whose stamps all workers share.
-//!
-//! An access that covers a line stamps the line; others stamp their words. Old stamps are not all removed, since each
-//! is a true access: if it is unordered with a new one, that is a race.
+//! Races in global memory: whether an access is ordered after the stamps that it meets, and what flags do to that.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::time::{Duration, Instant};
 
 use wavetrap_code::Compiler;
 use wavetrap_emulator::{Access, Allocation};
@@ -14,203 +8,54 @@ use wavetrap_isa::Operand;
 use wavetrap_isa::op::Counter;
 use wavetrap_model::Related;
 
-use super::order::{Handed, Ledger, Offer, StampedSite, Turn};
-use super::report::{Earlier, Reason, Verdict, report_copy};
-use super::stamp::{Kind, Stamp, Time, UNKNOWN_SITE};
-use super::unused::UnusedReads;
-use super::{GroupState, Races, Visit, WaveState, is_checked, unchanged};
-use crate::runs::{Run, Runs};
-use crate::shadow::{LINE, Shadow, WORDS_IN_LINE};
-use crate::{Check, Context, Findings, Rule, locked};
+use super::cells::{Relation, Visitor, last_writes, mark_as_flag, touch};
+use super::handover::{Flags, Handed, Offer};
+use super::ledger::{Maker, StampedSite};
+use super::report::{Earlier, Reason, Verdict};
+use super::stamp::{Kind, Stamp, WHOLE_WORD};
+use super::time::{Event, Segment};
+use super::{GroupState, Races, Visit, is_checked, unchanged};
+use crate::runs::{Run, Runs, words_of};
+use crate::shadow::Shadow;
+use crate::{Check, Context, Rule};
 
-/// The stamps of a word, and the bits of a line's flags.
-const WRITE: usize = 0;
-const READ: usize = 1;
-const UPDATE: usize = 2;
-
-/// Odd while a worker has stamped a store that has not yet reached memory.
-#[derive(Default)]
-#[repr(align(128))]
-pub struct Storing(AtomicU64);
-
+/// An access that may read a flag, between its announcement and its effect.
 pub struct Unfinished {
     group: usize,
     index: usize,
     allocation: Arc<Allocation>,
     runs: Vec<Run>,
-    has_seen_flag: bool,
-    returns: bool,
+    /// Those that were there before it.
+    flags: Flags,
 }
 
-#[inline(always)]
-fn load(cell: &AtomicU64) -> Stamp {
-    Stamp(cell.load(Acquire))
-}
+/// The makers of the stamps that a worker has met lately, other than the first segments of its own task.
+pub struct Makers([(u32, Option<Maker>); 32]);
 
-/// Meets the stamps on the bytes of `run`, and leaves `stamp` there. `meet` gets each old stamp from `floor` on, with
-/// the range that it stands for, and says whether it is ordered, and whether `stamp` repeats it.
-#[inline(always)]
-fn touch(shadow: &Shadow, run: &Run, stamp: Stamp, floor: u32, mut meet: impl FnMut(Stamp, u64, u64) -> Verdict) {
-    let (kind, (start, end)) = (stamp.kind(), (run.start - shadow.origin, run.end - shadow.origin));
-    let own = if kind.is_read() {
-        READ
-    } else if kind.is_atomic() {
-        UPDATE
-    } else {
-        WRITE
-    };
-    let mut meet = |old: Stamp, new: Stamp, offset: u64, bytes: u64| {
-        let is_open = old.wide() >= floor && old.wide() != new.wide() && old.bytes() & new.bytes() != 0;
-        if is_open { meet(old, shadow.origin + offset, bytes) } else { Verdict::Ordered }
-    };
-    for line in (start / LINE) as usize..end.div_ceil(LINE) as usize {
-        let (whole, flags) = (&shadow.line_stamps()[line], &shadow.line_flags()[line]);
-        let (first, in_use) = (line as u64 * LINE, flags.load(Relaxed));
-        let (low, high) = (start.max(first), end.min(first + LINE));
-        let is_whole = high - low == LINE && own != UPDATE && in_use & 1 << WRITE == 0;
-        let (line_write, line_read) = (load(&whole[WRITE]), load(&whole[READ]));
-        let agrees = is_whole && meet(line_write, stamp, first, LINE) == Verdict::Agrees;
-        if is_whole && own == WRITE {
-            if !agrees {
-                meet(line_read, stamp, first, LINE);
-            }
-            whole[WRITE].store(if agrees { stamp.with_kind(Kind::Agreed) } else { stamp }.0, Release);
-        } else if is_whole && meet(line_read, stamp, first, LINE) == Verdict::Ordered {
-            // The first of several unordered readers stays, so that data which all groups read is not written to.
-            whole[READ].store(stamp.0, Relaxed);
-        }
-        if agrees || is_whole && in_use & !(u8::from(own == READ) << READ) == 0 {
-            continue;
-        }
-        if !is_whole && in_use & 1 << own == 0 {
-            flags.fetch_or(1 << own, SeqCst);
-        }
-        for word in (low / 4) as usize..high.div_ceil(4) as usize {
-            let (offset, cell) = (4 * word as u64, |which: usize| &shadow.word_stamps(which)[word]);
-            let old = |which: usize| if in_use & 1 << which != 0 { load(cell(which)) } else { Stamp(0) };
-            let (new, write) = (stamp.clipped(offset, start, end), old(WRITE));
-            let last_write = if write.0 != 0 || is_whole { write } else { line_write };
-            if meet(last_write, new, offset, 4) == Verdict::Agrees {
-                cell(WRITE).store(new.with_kind(Kind::Agreed).0, Release);
-                continue;
-            }
-            meet(if own == UPDATE { Stamp(cell(UPDATE).swap(new.0, SeqCst)) } else { old(UPDATE) }, new, offset, 4);
-            let (read, is_read) = (old(READ), own == READ);
-            let is_replaceable = (is_read && is_whole) || meet(read, new, offset, 4) == Verdict::Ordered;
-            if !is_whole && !is_read {
-                meet(line_read, new, offset, 4);
-            }
-            if !is_whole && (own == WRITE || is_read && is_replaceable) {
-                cell(own).store(new.merged(if is_read { read } else { write }).0, Release);
-            }
-        }
+impl Default for Makers {
+    fn default() -> Makers {
+        Makers([const { (0, None) }; _])
     }
 }
 
-/// The cell with the last write of a word, and the word's last update.
-fn writes_of(shadow: &Shadow, address: u64) -> (&AtomicU64, Stamp) {
-    let word = ((address - shadow.origin) / 4) as usize;
-    let in_use = shadow.line_flags()[word / WORDS_IN_LINE].load(SeqCst);
-    let own = Some(&shadow.word_stamps(WRITE)[word]).filter(|cell| in_use & 1 << WRITE != 0 && load(cell).0 != 0);
-    let update = if in_use & 1 << UPDATE != 0 { load(&shadow.word_stamps(UPDATE)[word]) } else { Stamp(0) };
-    (own.unwrap_or(&shadow.line_stamps()[word / WORDS_IN_LINE][WRITE]), update)
-}
-
-/// Whether no store that may still be unordered has changed these bytes.
-pub(super) fn is_first_change(context: &Context, shadow: &Shadow, address: u64, bytes: u8) -> bool {
-    let is_harmless = |stamp: Stamp| {
-        let task =
-            (stamp.wide() >= context.turn.floor).then(|| context.ledger.unordered_task(&context.turn, stamp.wide()));
-        task.flatten().is_none_or(|task| task.site(stamp.site()).is_some_and(|site| site.changes_nothing))
-    };
-    (address & !3..address + u64::from(bytes)).step_by(4).all(|word| is_harmless(load(writes_of(shadow, word).0)))
-}
-
-pub fn forget(shadow: &Shadow) {
-    for (line, flags) in shadow.line_flags().iter().enumerate() {
-        let in_use = flags.load(Relaxed);
-        let words = (0..3).filter(|which| in_use & 1 << which != 0);
-        let words = words.flat_map(|which| &shadow.word_stamps(which)[line * WORDS_IN_LINE..][..WORDS_IN_LINE]);
-        words
-            .chain(&shadow.line_stamps()[line])
-            .filter(|cell| load(cell).0 != 0)
-            .for_each(|cell| cell.store(0, Relaxed));
-    }
-}
-
-/// The last store and the last atomic of this dispatch, or of one beside it, at an address.
-pub fn last_writer(context: &Context, allocation: &Allocation, address: u64) -> Vec<Related> {
-    let Some((write, update)) = Shadow::of(allocation).map(|shadow| writes_of(shadow, address)) else {
-        return Vec::new();
-    };
-    let describe = |stamp: Stamp| {
-        let task = context.ledger.unordered_task(&context.turn, stamp.wide())?;
-        Some(Earlier::in_task(stamp, task, address, 4).as_last_writer(context))
-    };
-    [load(write), update].into_iter().filter_map(describe).collect()
-}
-
-/// Checks one side of a copy or a fill.
-pub fn copy(findings: &Findings, ledger: &Ledger, turn: &Turn, allocation: &Arc<Allocation>, run: Run, writes: bool) {
-    let is_tracked = is_checked(allocation) && !turn.task.waves.is_empty();
-    let Some(shadow) = is_tracked.then(|| ledger.shadow(allocation)).flatten() else { return };
-    let stamp = Stamp::new(turn.task.waves.start, 0, UNKNOWN_SITE, if writes { Kind::Write } else { Kind::Read });
-    let mut last_site = None;
-    touch(shadow, &run, stamp, turn.floor, |old, place, bytes| {
-        // Marked accesses may be how the kernel talks to the host.
-        let clashes = matches!(old.kind(), Kind::Write) || writes && old.kind() == Kind::Read;
-        if clashes && last_site.replace(old.site()) != Some(old.site()) {
-            let task = ledger.unordered_task(turn, old.wide());
-            task.into_iter().for_each(|task| report_copy(findings, &Earlier::in_task(old, task, place, bytes), writes));
-        }
-        Verdict::Ordered
-    });
-}
-
-impl WaveState {
-    /// With the stores that are in flight from before a barrier: its own, and those that the barrier needed.
+impl Makers {
+    /// `None` if it is in another task that is ordered before this one.
     #[inline]
-    fn offer(&self, context: &Context, index: usize) -> Offer {
-        let offer = Offer::at(self.time, context.compiler == Compiler::Gcc);
-        if self.passed == 0 || self.released >= Some((offer.time, offer.is_local)) {
-            return offer;
+    fn of(&mut self, context: &Context, number: u32) -> Option<&Maker> {
+        let entry = &mut self.0[number as usize % 32];
+        if entry.0 != number {
+            *entry = (number, context.ledger.maker(&context.turn, number));
         }
-        let mut since = self.knows.stores_since;
-        since[index] = self.stores.map_or(Time::NEVER, |(_, since)| since);
-        let storing = || since.iter().enumerate().filter(|(_, since)| since.phase() < self.time.phase());
-        let storing_waves = storing().fold(0, |waves, (wave, _)| waves | 1 << wave);
-        Offer { storing_waves, stores_since: storing().map(|(_, &since)| since).max().unwrap_or(Time::NEVER), ..offer }
+        entry.1.as_ref()
     }
 
-    pub(super) fn release(&mut self, context: &Context, offer: Offer) {
-        if self.number != 0 && self.released < Some((offer.time, offer.is_local)) {
-            context.ledger.release(&context.turn.task, self.number, offer);
-            self.released = Some((offer.time, offer.is_local));
-        }
-    }
-
-    /// Takes note of the writes whose value an atomic may read. Gives whether one is another wave's.
-    fn read_flags(&self, context: &Context, shadow: &Shadow, runs: &[Run]) -> bool {
-        let (mut has_seen_flag, mut last) = (false, Stamp(0));
-        for address in runs.iter().flat_map(|run| (run.start & !3..run.end).step_by(4)) {
-            let (cell, update) = writes_of(shadow, address);
-            for flag in [load(cell), update] {
-                if flag.wide() < context.turn.floor || flag.wide() == self.number {
-                    continue;
-                }
-                if flag.kind().is_store() && flag.kind() != Kind::Flag {
-                    let _ = cell.compare_exchange(flag.0, flag.with_kind(Kind::Flag).0, SeqCst, Relaxed);
-                }
-                if std::mem::replace(&mut last, flag) != flag
-                    && let Some(task) = context.ledger.unordered_task(&context.turn, flag.wide())
-                {
-                    let is_local = context.is_neighbour(flag.wide(), self.number) || context.compiler == Compiler::Gcc;
-                    context.ledger.release(&task, flag.wide(), Offer::at(Time(flag.narrow()), is_local));
-                    has_seen_flag = true;
-                }
-            }
-        }
-        has_seen_flag
+    #[inline(always)]
+    fn event(&mut self, context: &Context, stamp: Stamp) -> Option<Event> {
+        let segment = match context.turn.task.waves.contains(&stamp.wide()) {
+            true => Segment { wave: stamp.wide(), ..Segment::default() },
+            false => self.of(context, stamp.wide())?.segment,
+        };
+        Some(segment.event(stamp.narrow()))
     }
 }
 
@@ -220,15 +65,142 @@ impl Context {
         (wave ^ own) >> self.turn.task.group_shift == 0
     }
 
-    /// Waits until the stores that other workers have stamped are in memory, so that values can be compared.
-    pub(super) fn await_stores(&self, own: Option<&Arc<Storing>>) {
-        let (others, start) = (locked(&self.storing).clone(), Instant::now());
-        for other in others.iter().filter(|other| own.is_none_or(|own| !Arc::ptr_eq(own, other))) {
-            let count = other.0.load(Acquire);
-            while count % 2 == 1 && other.0.load(Acquire) == count && start.elapsed() < Duration::from_millis(500) {
-                std::thread::yield_now();
-            }
+    fn maker_of(&self, stamp: Stamp) -> Option<Maker> {
+        (stamp.wide() >= self.turn.floor).then(|| self.ledger.maker(&self.turn, stamp.wide())).flatten()
+    }
+}
+
+/// Whether no store that may still be unordered has changed these bytes.
+pub(super) fn is_first_change(context: &Context, shadow: &Shadow, address: u64, bytes: u8) -> bool {
+    let is_harmless = |stamp: Stamp| {
+        let changes_nothing = |maker: Maker| maker.task.site(stamp.site()).is_some_and(|site| site.changes_nothing);
+        context.maker_of(stamp).is_none_or(changes_nothing)
+    };
+    (address & !3..address + u64::from(bytes)).step_by(4).all(|word| is_harmless(last_writes(shadow, word)[0]))
+}
+
+/// The last store and the last atomic of this dispatch, or of one beside it, at an address.
+pub fn last_writer(context: &Context, allocation: &Allocation, address: u64) -> Vec<Related> {
+    let describe =
+        |stamp: Stamp| Some(Earlier::by(stamp, context.maker_of(stamp)?, address, 4).as_last_writer(context));
+    Shadow::of(allocation).into_iter().flat_map(|shadow| last_writes(shadow, address)).filter_map(describe).collect()
+}
+
+/// A wave's access, as the stamps meet it.
+struct Meeting<'a, 'b> {
+    races: &'a mut Races,
+    visit: &'a mut Visit<'b>,
+    group: &'a mut GroupState,
+    /// Neighbouring words mostly hold the same stamp.
+    last: (Stamp, Verdict),
+}
+
+impl Visitor for Meeting<'_, '_> {
+    #[inline(always)]
+    fn meet(&mut self, old: Stamp, place: u64, bytes: u64) -> Verdict {
+        if old != self.last.0 || self.last.1 == Verdict::Agrees {
+            self.last = (old, self.pair(old, place, bytes));
         }
+        self.last.1
+    }
+
+    #[inline(always)]
+    fn relation(&mut self, old: Stamp) -> Relation {
+        let context = self.visit.context;
+        let wave = &self.group.waves[self.visit.index];
+        match self.races.makers.event(context, old) {
+            None => Relation::Before,
+            Some(event) if !context.is_neighbour(event.wave, wave.id()) => {
+                Relation::OtherGroup(event.wave >> context.turn.task.group_shift)
+            }
+            Some(event) if event.wave == wave.id() || event.time.phase < wave.passed => Relation::Before,
+            Some(_) => Relation::SameGroup,
+        }
+    }
+
+    #[inline(always)]
+    fn has_seen_flags(&self) -> bool {
+        !self.group.waves[self.visit.index].seen.is_empty()
+    }
+}
+
+impl Meeting<'_, '_> {
+    #[inline(always)]
+    fn pair(&mut self, old: Stamp, place: u64, bytes: u64) -> Verdict {
+        let context = self.visit.context;
+        let wave = &self.group.waves[self.visit.index];
+        let Some(event) = self.races.makers.event(context, old).filter(|event| event.wave != wave.id()) else {
+            return Verdict::Ordered;
+        };
+        let is_neighbour = context.is_neighbour(event.wave, wave.id());
+        let mut reason = if is_neighbour { Reason::NoBarrier } else { Reason::NoHandOver };
+        if is_neighbour && event.time.phase < wave.passed {
+            let since = wave.knows.stores_since[(event.wave % (1 << context.turn.task.group_shift)) as usize];
+            if old.kind() != Kind::Write || event.time < since || event.is_blurred {
+                return Verdict::Ordered;
+            }
+            reason = Reason::InFlight(context.model.store_counter);
+        }
+        let new = self.visit.stamp.kind();
+        let is_early_read = old.kind() == Kind::Agreed && new == Kind::Read && !self.may_follow_a_write(is_neighbour);
+        let old = if is_early_read { old.with_kind(Kind::Write) } else { old };
+        if old.kind().is_swap_with_plain(new) {
+            context.excuse(Rule::SwapWithPlain);
+            return Verdict::Harmless;
+        } else if !old.kind().clashes_with(new, context.model.stores_are_marked && !is_neighbour) {
+            return Verdict::Harmless;
+        }
+        self.clash(old, event, (place, bytes), reason)
+    }
+
+    /// A read of what several writes agree on is right if it is ordered after any one of them.
+    #[inline(never)]
+    fn may_follow_a_write(&self, is_neighbour: bool) -> bool {
+        let Some(buffer) = self.visit.access.allocation else { return true };
+        let own = &self.group.waves[self.visit.index];
+        let has_passed_barrier = own.passed > 0 && !is_neighbour;
+        let mut waves = self.group.waves.iter();
+        own.buffers_written.may_hold(buffer)
+            || !own.seen.is_empty()
+            || has_passed_barrier && waves.any(|wave| wave.buffers_written.may_hold(buffer))
+    }
+
+    /// The two conflict, and neither a barrier nor the order of tasks lies between them.
+    #[inline(never)]
+    fn clash(&mut self, old: Stamp, event: Event, (place, bytes): (u64, u64), mut reason: Reason) -> Verdict {
+        let Visit { context, access, .. } = *self.visit;
+        let wave = &self.group.waves[self.visit.index];
+        let Some(maker) = self.races.makers.of(context, old.wide()) else { return Verdict::Ordered };
+        let is_own_task = Arc::ptr_eq(&maker.task, &context.turn.task);
+        let is_neighbour = context.is_neighbour(event.wave, wave.id());
+        let is_host_visible = access.allocation.is_some_and(|memory| memory.is_host_visible());
+        let needs_fresh_cache = self.visit.stamp.kind() == Kind::Read && !is_neighbour;
+        match maker.task.handed(event, old.kind(), &wave.seen, !is_host_visible) {
+            // The groups of a runtime's kernel may overlap at their edges.
+            _ if is_own_task && context.is_transfer => return Verdict::Harmless,
+            Handed::No if !is_own_task => reason = Reason::NoEvent,
+            Handed::No => {}
+            Handed::InFlight if !is_neighbour || context.model.barrier_needs_stores => reason = Reason::NoRelease,
+            _ if context.compiler == Compiler::Gcc && !is_neighbour => {
+                context.excuse(Rule::GccFences);
+                return Verdict::Ordered;
+            }
+            _ if needs_fresh_cache && !wave.knows.has_invalidated => reason = Reason::NoAcquire,
+            _ => return Verdict::Ordered,
+        }
+        // A copy can be how the host raises a flag, or looks at one.
+        let is_flag_of_host = maker.task.is_transfer() && self.visit.stamp.kind().may_be_flag()
+            || context.is_transfer
+                && (old.kind().may_be_flag() || self.visit.stamp.kind().is_read() && old.kind().is_atomic());
+        if is_flag_of_host || wave.talks_to_host && is_host_visible {
+            context.excuse(Rule::HostOrders);
+            return Verdict::Harmless;
+        }
+        let earlier = Earlier::by(old, maker.clone(), place, bytes);
+        let stores_are_marked = context.model.stores_are_marked && !is_neighbour;
+        let verdict = self.races.judge(self.visit, &mut self.group.unused_reads, &earlier, reason, stores_are_marked);
+        self.group.has_raced |= verdict == Verdict::Race;
+        verdict
     }
 }
 
@@ -240,85 +212,109 @@ impl Races {
         runs: &Runs,
         allocation: &Arc<Allocation>,
     ) {
-        let (context, kind, wave) = (visit.context, visit.stamp.kind(), &mut group.waves[visit.index]);
+        let context = visit.context;
+        let kind = visit.stamp.kind();
+        let wave = &mut group.waves[visit.index];
         wave.talks_to_host |= visit.synchronises && allocation.is_host_visible();
-        let is_tracked = wave.number != 0 && is_checked(allocation) && context.checks.has(Check::Races);
-        let Some(shadow) = is_tracked.then(|| context.ledger.shadow(allocation)).flatten() else { return };
-        let counter = context.model.store_counter;
-        // `free` hands a block on to its next owner, although on RDNA it does not wait for the stores to it.
-        let mut frees = || {
-            let ask = || super::intent::is_in_allocator(context, visit.at.site.pc);
-            let frees = kind.is_atomic() && *self.sites[visit.at.site.id].is_in_allocator.get_or_insert_with(ask);
-            if frees {
-                context.excuse(Rule::DeviceHeap);
-            }
-            frees
-        };
-        if !kind.is_read()
-            && !wave.has_dirty_lines
-            && wave.stores.take_if(|(ticket, _)| *ticket <= visit.flight.settled(counter) || frees()).is_some()
-        {
-            wave.time = wave.time.next_tick();
-        }
-        if kind == Kind::Write {
-            wave.stores = Some((visit.flight.newest(counter), wave.stores.map_or(wave.time, |(_, since)| since)));
-            wave.has_dirty_lines |= context.model.has_split_l2 && !allocation.is_host_visible();
-        } else if kind.is_atomic() || kind == Kind::MarkedWrite && runs.is_one_word() {
-            let dirty_phase = if context.model.has_split_l2 { group.dirty_phase as u16 } else { u16::MAX };
-            let offer = Offer { dirty_phase, ..wave.offer(context, visit.index) };
-            // A store is a release only once it is read as a flag, but by then nothing shows what it left behind.
-            if kind.is_atomic() || offer.stores_since.phase().min(dirty_phase.into()) < wave.time.phase() {
-                wave.release(context, offer);
-            }
-        }
-        if !kind.is_read() {
-            wave.lds_before_flag = group.lds.ticket(visit.flight.newest(Counter::Lds));
-        }
         wave.has_touched_global = true;
-        if kind.is_store() {
-            self.mark_storing(context, true);
-        } else {
+        let is_tracked = wave.clock.number != 0 && is_checked(allocation) && context.checks.has(Check::Races);
+        let Some(shadow) = is_tracked.then(|| context.ledger.shadow(allocation)).flatten() else { return };
+        if kind.is_read() {
             group.buffers_read.add(allocation);
+        } else {
+            self.before_write(visit, group, runs, allocation);
         }
-        if kind == Kind::Write && context.dispatch.group_count() > 1 && !context.checks.has(Check::HarmlessRaces) {
-            let unchanged = unchanged::lanes(visit, allocation, shadow, group.buffers_read);
-            if unchanged != 0 {
-                return self.stamp_in_two(visit, group, shadow, unchanged);
-            }
+        // An atomic's own stamp is about to displace the one that it reads.
+        let returns = visit.access.destination != Operand::None;
+        let flags = if visit.synchronises && returns {
+            self.read_flags(context, group, visit.index, allocation, &runs.runs)
+        } else {
+            Flags::NONE
+        };
+        let may_change_nothing =
+            context.dispatch.group_count() > 1 && !context.is_transfer && !context.checks.has(Check::HarmlessRaces);
+        let unchanged = match kind == Kind::Write && may_change_nothing {
+            true => unchanged::lanes(visit, allocation, shadow, group.buffers_read),
+            false => 0,
+        };
+        if unchanged == 0 {
+            self.stamp_runs(visit, group, shadow, runs);
+        } else {
+            self.stamp_in_two(visit, group, shadow, unchanged);
         }
-        let mut has_seen_flag = self.stamp_runs(visit, group, shadow, runs);
-        if visit.synchronises {
-            has_seen_flag |= group.waves[visit.index].read_flags(context, shadow, &runs.runs);
-            let (group, index, returns) = (visit.at.group.slot, visit.index, visit.access.destination != Operand::None);
+        if !self.doubts.is_empty() {
+            group.has_raced |= self.settle_doubts(visit, &mut group.unused_reads);
+        }
+        if visit.synchronises && returns {
+            let flags = self.unfinished.take().map_or(flags, |part| part.flags.with(flags));
             let (allocation, runs) = (allocation.clone(), runs.runs.clone());
-            let has_seen_flag = has_seen_flag || self.unfinished.as_ref().is_some_and(|part| part.has_seen_flag);
-            self.unfinished = Some(Unfinished { group, index, allocation, runs, has_seen_flag, returns });
+            self.unfinished =
+                Some(Unfinished { group: visit.at.group.slot, index: visit.index, allocation, runs, flags });
         }
     }
 
-    /// Compares the access with the stamps on its bytes, and leaves its own. Gives whether it met an atomic.
+    /// Any store or atomic may be a flag, which hands over what the wave has done so far.
+    #[inline]
+    fn before_write(&mut self, visit: &Visit, group: &mut GroupState, runs: &Runs, allocation: &Allocation) {
+        let Visit { context, flight, index, .. } = *visit;
+        let kind = visit.stamp.kind();
+        let looks_like_flag = kind.is_atomic() || runs.is_one_word();
+        if looks_like_flag && group.waves[index].clock.is_short_of_ticks() {
+            group.waves[index].start_segment(context);
+        }
+        // `free` hands a block on to its next owner, although on RDNA it does not wait for the stores to it.
+        let frees = kind.is_atomic() && group.waves[index].stores.is_some() && self.is_in_allocator(visit);
+        if frees {
+            context.excuse(Rule::DeviceHeap);
+        }
+        group.settle_stores(&context.model, index, flight, frees);
+        let dirty_phase = if context.model.has_split_l2 { group.dirty_phase } else { u32::MAX };
+        let wave = &mut group.waves[index];
+        let may_be_atomic = kind != Kind::Write || !context.model.stores_are_marked;
+        // Flags that share a word displace each other's stamps, so a reader might not find this one's.
+        let is_narrow_flag = looks_like_flag && may_be_atomic && visit.access.bytes < 4;
+        if kind.is_atomic() || is_narrow_flag {
+            let offer = Offer { dirty_phase, ..wave.offer(context, index) };
+            wave.release(context, offer, Flags::in_runs(allocation, &runs.runs));
+        } else if looks_like_flag && may_be_atomic && wave.passed > 0 {
+            // A store is a release only once it is read as a flag, but by then nothing shows what it left behind.
+            let offer = Offer { dirty_phase, ..wave.offer(context, index) };
+            if offer.leaves_stores_behind() {
+                wave.release(context, offer, Flags::NONE);
+            }
+        }
+        if !wave.seen.is_empty() {
+            wave.pass_on(context, Flags::in_runs(allocation, &runs.runs));
+        }
+        if kind == Kind::Write {
+            let since = wave.stores.map_or(wave.clock.now(), |(_, since)| since);
+            wave.stores = Some((flight.newest(context.model.store_counter), since));
+            wave.has_dirty_lines |= context.model.has_split_l2 && !allocation.is_host_visible();
+        }
+        if kind.is_store() {
+            wave.buffers_written.add(allocation);
+            self.own_store.open(context);
+        }
+        wave.lds_before_flag = group.lds.ticket(flight.newest(Counter::Lds));
+    }
+
+    fn is_in_allocator(&mut self, visit: &Visit) -> bool {
+        let ask = || super::intent::is_in_allocator(visit.context, visit.at.site.pc);
+        *self.sites[visit.at.site.id].is_in_allocator.get_or_insert_with(ask)
+    }
+
+    /// Compares the access with the stamps on its bytes, and leaves its own.
     #[inline(always)]
-    fn stamp_runs(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &Runs) -> bool {
-        let context = visit.context;
-        let wave = &group.waves[visit.index];
+    fn stamp_runs(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &Runs) {
+        let turn = &visit.context.turn;
+        let clock = group.waves[visit.index].clock;
         let site = StampedSite { pc: visit.at.site.pc, changes_nothing: visit.changes_nothing };
         let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing)];
-        let number = *number.get_or_insert_with(|| context.turn.task.site_number(site));
-        visit.stamp = Stamp::new(wave.number, wave.time.0, number, visit.stamp.kind());
-        let mut has_seen_flag = false;
-        // Neighbouring words mostly hold the same stamp.
-        let mut last = (Stamp(0), Verdict::Ordered);
-        for run in &runs.runs {
-            touch(shadow, run, visit.stamp, context.turn.floor, |old, place, bytes| {
-                if old != last.0 || last.1 == Verdict::Agrees {
-                    last = (old, self.global_pair(visit, (wave, &mut group.unused_reads), old, place, bytes));
-                    has_seen_flag |= old.kind().is_atomic();
-                    group.has_raced |= last.1 == Verdict::Race;
-                }
-                last.1
-            });
-        }
-        has_seen_flag
+        let number = *number.get_or_insert_with(|| turn.task.site_number(site));
+        let stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
+        visit.stamp = stamp;
+        let mut meeting = Meeting { races: self, visit, group, last: (Stamp(0), Verdict::Ordered) };
+        touch(shadow, &runs.runs, stamp, turn.floor, &mut meeting);
     }
 
     /// Stamps a store's `unchanged` lanes and its others apart.
@@ -334,103 +330,59 @@ impl Races {
         }
     }
 
-    #[inline(always)]
-    fn global_pair(
+    /// Enters the releases of the writes whose value a wave may read here. Gives the flags that hold such a write.
+    fn read_flags(
         &mut self,
-        visit: &mut Visit,
-        (wave, unused): (&WaveState, &mut UnusedReads),
-        old: Stamp,
-        place: u64,
-        bytes: u64,
-    ) -> Verdict {
-        let (context, time) = (visit.context, Time(old.narrow()));
-        let is_neighbour = context.is_neighbour(old.wide(), wave.number);
-        let mut reason = if is_neighbour { Reason::NoBarrier } else { Reason::NoHandOver };
-        if is_neighbour && (time.phase() < wave.passed || time.phase() == Time::LAST_PHASE) {
-            let since = wave.knows.stores_since[(old.wide() % (1 << context.turn.task.group_shift)) as usize];
-            if old.kind() != Kind::Write || time < since || time.has_stopped() || time.phase() == Time::LAST_PHASE {
-                return Verdict::Ordered;
+        context: &Context,
+        group: &GroupState,
+        index: usize,
+        allocation: &Allocation,
+        runs: &[Run],
+    ) -> Flags {
+        let Some(shadow) = Shadow::of(allocation) else { return Flags::NONE };
+        let own = group.waves[index].id();
+        let all_flags = Flags::in_runs(allocation, runs);
+        let mut has_seen_flag = false;
+        let mut last = Stamp(0);
+        for address in words_of(runs) {
+            for flag in last_writes(shadow, address).into_iter().filter(|flag| flag.wide() >= context.turn.floor) {
+                let Some(event) = self.makers.event(context, flag) else { continue };
+                // Its own atomic has built on those of others, and its own byte may have displaced theirs.
+                has_seen_flag |= event.wave != own || flag.kind().is_atomic() || flag.bytes() != WHOLE_WORD;
+                if event.wave == own {
+                    continue;
+                }
+                let shares_cache = context.is_neighbour(event.wave, own) && !context.model.barrier_needs_stores;
+                let is_local = shares_cache || context.compiler == Compiler::Gcc;
+                // An atomic has entered its release itself.
+                let is_new = std::mem::replace(&mut last, flag) != flag && (flag.kind().is_store() || shares_cache);
+                if let Some(maker) = is_new.then(|| self.makers.of(context, flag.wide())).flatten() {
+                    let offer = Offer::at(event.time, is_local || event.is_blurred);
+                    context.ledger.flags.release(&maker.task, event.wave, offer, all_flags);
+                }
             }
-            reason = Reason::InFlight(context.model.store_counter);
         }
-        let is_swap_with_plain = old.kind().is_swap_with_plain(visit.stamp.kind());
-        if is_swap_with_plain {
-            context.excuse(Rule::SwapWithPlain);
-        }
-        let stores_are_marked = context.model.stores_are_marked && !is_neighbour;
-        if is_swap_with_plain || !old.kind().clashes_with(visit.stamp.kind(), stores_are_marked) {
-            let is_old = !context.turn.task.waves.contains(&old.wide()) && old.kind().is_read();
-            return if is_old && context.ledger.unordered_task(&context.turn, old.wide()).is_none() {
-                Verdict::Ordered
-            } else {
-                Verdict::Harmless
-            };
-        }
-        self.global_clash(visit, (wave, unused), (old, place, bytes), reason)
-    }
-
-    #[inline(never)]
-    fn global_clash(
-        &mut self,
-        visit: &mut Visit,
-        (wave, unused): (&WaveState, &mut UnusedReads),
-        (old, place, bytes): (Stamp, u64, u64),
-        mut reason: Reason,
-    ) -> Verdict {
-        let context = visit.context;
-        let Some(task) = context.ledger.unordered_task(&context.turn, old.wide()) else { return Verdict::Ordered };
-        let is_neighbour = context.is_neighbour(old.wide(), wave.number);
-        let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour;
-        let is_host_visible = visit.access.allocation.is_some_and(|memory| memory.is_host_visible());
-        match if wave.knows.seen == 0 { Handed::No } else { task.handed(old, wave.knows.seen, !is_host_visible) } {
-            Handed::No if !Arc::ptr_eq(&task, &context.turn.task) => reason = Reason::NoEvent,
-            Handed::No => {}
-            Handed::InFlight if !is_neighbour => reason = Reason::NoRelease,
-            _ if context.compiler == Compiler::Gcc && !is_neighbour => {
-                context.excuse(Rule::GccFences);
-                return Verdict::Ordered;
-            }
-            _ if needs_fresh_cache && !wave.knows.has_invalidated => reason = Reason::NoAcquire,
-            _ => return Verdict::Ordered,
-        }
-        let is_hosts = wave.talks_to_host && is_host_visible;
-        // A copy can be how the host raises a flag.
-        if is_hosts || task.dispatch.is_none() && visit.synchronises {
-            context.excuse(Rule::HostOrders);
-            return Verdict::Harmless;
-        }
-        let earlier = Earlier::in_task(old, task, place, bytes);
-        self.judge(visit, unused, &earlier, reason, context.model.stores_are_marked && !is_neighbour)
-    }
-
-    pub(super) fn mark_storing(&mut self, context: &Context, is_storing: bool) {
-        let storing = self.storing.get_or_insert_with(|| locked(&context.storing).push_mut(Arc::default()).clone());
-        if std::mem::replace(&mut self.is_storing, is_storing) != is_storing {
-            storing.0.store(storing.0.load(Relaxed) + 1, Release);
-        }
+        if has_seen_flag { all_flags } else { Flags::NONE }
     }
 
     #[inline(always)]
     pub fn has_work_after_instruction(&self) -> bool {
-        self.is_storing || self.unfinished.is_some()
+        self.own_store.is_open() || self.unfinished.is_some()
     }
 
     /// Another worker may have raised a flag between the announcement of an atomic and its effect.
     pub fn finish_instruction<'a>(&mut self, context: &Context, group: impl FnOnce(usize) -> &'a mut GroupState) {
-        self.mark_storing(context, false);
+        self.own_store.close();
         let Some(atomic) = self.unfinished.take() else { return };
         let group = group(atomic.group);
-        let wave = &mut group.waves[atomic.index];
-        let is_new =
-            Shadow::of(&atomic.allocation).is_some_and(|shadow| wave.read_flags(context, shadow, &atomic.runs));
-        if is_new || atomic.has_seen_flag {
-            wave.unread = context.ledger.horizon();
-        }
-        if atomic.returns {
-            wave.knows.seen = wave.knows.seen.max(wave.unread);
-            if is_new || atomic.has_seen_flag {
-                group.acquire_lds_through_global(atomic.index);
+        let flags = atomic.flags.with(self.read_flags(context, group, atomic.index, &atomic.allocation, &atomic.runs));
+        if flags != Flags::NONE {
+            if let Some(shadow) = Shadow::of(&atomic.allocation) {
+                let own = group.waves[atomic.index].clock.number;
+                words_of(&atomic.runs).for_each(|word| mark_as_flag(shadow, word, own, context.turn.floor));
             }
+            context.ledger.flags.acquire(flags, &mut group.waves[atomic.index].seen);
+            group.acquire_lds_through_global(atomic.index);
         }
     }
 }

@@ -76,7 +76,7 @@ impl Races {
         let as_it_looks = Meant { kind, rule: None };
         let marked = match kind {
             Kind::Read => Kind::MarkedRead,
-            Kind::Write => Kind::MarkedWrite,
+            Kind::Write | Kind::Agreed => Kind::MarkedWrite,
             Kind::Update => Kind::Exchange,
             _ => return as_it_looks,
         };

@@ -8,7 +8,7 @@ use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Counter, Op};
 use wavetrap_model::Related;
 
-use super::order::Offer;
+use super::handover::{Flags, Offer};
 use super::report::{Earlier, Reason, Verdict};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, WIDE_LIMIT};
 use super::{GroupState, MOST_WAVES, Races, Visit};
@@ -17,6 +17,8 @@ use crate::{Check, Context, Rule, locked};
 
 /// The counters of a wave's two ways into LDS: its own operations, and its loads to LDS.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
+
+const OUT_OF_TICKETS: &str = "a wave made more than 67 million accesses to LDS, and the race check followed no more";
 
 #[derive(Clone, Copy, Default)]
 struct Cell {
@@ -61,9 +63,20 @@ impl Races {
     pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
         let (index, kind) = (visit.index, visit.stamp.kind());
         let side = usize::from(matches!(visit.at.site.op, Op::Memory(op) if op.to_lds));
+        let site = *self.sites[visit.at.site.id].lds_number.get_or_insert_with(|| {
+            self.lds_sites.push(visit.at.site.pc);
+            self.lds_sites.len() - 1
+        });
+        if !kind.is_read() && group.waves[index].has_touched_global {
+            group.settle_stores(&visit.context.model, index, visit.flight, false);
+            group.waves[index].wrote_lds = group.waves[index].clock.now();
+        }
         let (maker, cells) = (2 * index + side, &mut group.lds);
         let ticket = cells.ticket(visit.flight.newest(COUNTERS[side]));
-        visit.stamp = Stamp::new(ticket, maker as u32, visit.at.site.id, kind);
+        visit.stamp = Stamp::new(ticket, maker as u32, site, kind);
+        if ticket == cells.base {
+            visit.context.findings.gap(OUT_OF_TICKETS);
+        }
         cells.highest = cells.highest.max(ticket);
         cells.words.resize(visit.at.group.lds.len().div_ceil(4), Cell::default());
         cells.writes.resize(2 * group.waves.len(), 0);
@@ -92,7 +105,7 @@ impl Races {
         }
         if kind.is_atomic() {
             group.lds.offered[index] = ticket;
-            group.waves[index].offered = group.waves[index].time;
+            group.waves[index].offered = group.waves[index].wrote_lds;
         }
         if sources != 0 && visit.access.destination != Operand::None {
             acquire(visit, group, sources);
@@ -145,7 +158,7 @@ impl Races {
     }
 
     fn earlier_in_lds(&self, group: &Group, stamp: Stamp, word: usize) -> Earlier {
-        let pc = self.sites.get(stamp.site()).filter(|_| stamp.site() != UNKNOWN_SITE).map(|site| site.pc);
+        let pc = self.lds_sites.get(stamp.site()).filter(|_| stamp.site() != UNKNOWN_SITE).copied();
         let who = Some((group.id, stamp.narrow() / 2));
         Earlier { pc, stamp, who, task: None, place: 4 * word as u64, bytes: 4, changes_nothing: false }
     }
@@ -164,6 +177,11 @@ impl Races {
     #[inline(never)]
     fn lds_pair(&mut self, visit: &mut Visit, group: &mut GroupState, old: Stamp, word: usize) -> Verdict {
         let (wave, side) = (old.narrow() / 2, old.narrow() as usize % 2);
+        // A read of what several writes agree on is right if its own wave has made one of them.
+        let own = 2 * visit.index;
+        let has_written = group.lds.writes[own] > group.waves[visit.index].knows.issued[own].max(group.lds.base);
+        let is_early_read = old.kind() == Kind::Agreed && visit.stamp.kind() == Kind::Read && !has_written;
+        let old = if is_early_read { old.with_kind(Kind::Write) } else { old };
         let earlier = self.earlier_in_lds(visit.at.group, old, word);
         if wave as usize == visit.index {
             self.report_pending_load(visit, &earlier, old.wide() - group.lds.base);
@@ -273,14 +291,15 @@ fn acquire(visit: &Visit, group: &mut GroupState, sources: u32) {
             knows.lds[2 * index] = own;
         }
         if sources >> index & 1 != 0 {
-            wave.offered = wave.time;
+            wave.offered = wave.wrote_lds;
         }
         if wave.has_touched_global && (sources >> index & 1 != 0 || group.lds.offered[index] > group.lds.base) {
-            wave.release(visit.context, Offer::at(wave.offered, true));
+            let is_local = !visit.context.model.barrier_needs_stores;
+            wave.release(visit.context, Offer::at(wave.offered, is_local), Flags::ALL);
         }
     }
-    knows.seen = visit.context.ledger.horizon();
     group.waves[visit.index].knows = knows;
+    visit.context.ledger.flags.acquire(Flags::ALL, &mut group.waves[visit.index].seen);
 }
 
 /// Whether the wave `reader` had no more use for a read that was still in flight at the barrier before this access.
@@ -288,7 +307,7 @@ fn acquire(visit: &Visit, group: &mut GroupState, sources: u32) {
 fn is_thrown_away(visit: &Visit, group: &GroupState, reader: usize, read: Option<u64>) -> bool {
     let context = visit.context;
     let reader = &group.waves[reader];
-    let barriers_ahead = reader.time.phase().wrapping_sub(group.waves[visit.index].passed);
+    let barriers_ahead = reader.clock.now().phase.wrapping_sub(group.waves[visit.index].passed);
     let (Some(read), Some(&barrier)) = (read, reader.barriers.get(barriers_ahead as usize)) else { return false };
     let ask = || {
         let Some(load) = context.place(read) else { return true };

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use wavetrap_code::Compiler;
 use wavetrap_emulator::{Dispatch, lanes_of};
 use wavetrap_isa::op::Counter;
-use wavetrap_model::{Address, Finding, FindingKind, Related};
+use wavetrap_model::{Address, FindingKind, Related};
 
-use super::order::Task;
+use super::ledger::{Maker, Task};
+use super::same_value::repeats;
 use super::stamp::{Kind, Stamp};
 use super::unused::UnusedReads;
-use super::{Races, Visit};
+use super::{Races, Visit, transfers};
 use crate::flight::wait_text;
-use crate::runs::{current_byte, lanes_touching, stored_byte};
-use crate::{Cause, Check, Context, Findings, Rule, names};
+use crate::runs::{lanes_touching, stored_byte};
+use crate::{Cause, Check, Context, Rule, names};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -36,6 +37,7 @@ pub enum Reason {
     NoEvent,
 }
 
+#[derive(Clone)]
 pub struct Earlier {
     pub pc: Option<u64>,
     pub stamp: Stamp,
@@ -50,20 +52,21 @@ pub struct Earlier {
 }
 
 pub const NO_BARRIER: &str = "no barrier lies between them";
-const NO_EVENT: &str =
-    "they come from different queues, or from a queue and a copy, with no signal or wait between them";
+pub const NO_EVENT: &str = "they come from different streams, and no event or wait of the host lies between them";
 /// Without this, a race across a correct `barrier()` reads as a false alarm.
 const DROPPED_WAIT: &str =
     "if the source has a fence there, the compiler dropped its wait, as LLVM can at the top of a loop";
 
 impl Earlier {
-    pub fn in_task(stamp: Stamp, task: Arc<Task>, place: u64, bytes: u64) -> Earlier {
-        let number = stamp.wide() - task.waves.start;
-        let who = task.dispatch.as_ref().map(Dispatch::group_counts).map(|[columns, rows, _]| {
+    /// In global memory.
+    pub fn by(stamp: Stamp, Maker { task, segment }: Maker, place: u64, bytes: u64) -> Earlier {
+        let number = segment.wave - task.waves.start;
+        let dispatch = task.dispatch.as_ref().filter(|_| !task.is_transfer());
+        let who = dispatch.map(Dispatch::group_counts).map(|[columns, rows, _]| {
             let group = number >> task.group_shift;
             ([group % columns, group / columns % rows, group / columns / rows], number % (1 << task.group_shift))
         });
-        let site = task.site(stamp.site());
+        let site = task.site(stamp.site()).filter(|_| who.is_some());
         let changes_nothing = site.is_some_and(|site| site.changes_nothing);
         Earlier { pc: site.map(|site| site.pc), stamp, who, task: Some(task), place, bytes, changes_nothing }
     }
@@ -88,36 +91,51 @@ impl Races {
         reason: Reason,
         stores_are_marked: bool,
     ) -> Verdict {
-        let Visit { context, at, access, .. } = *visit;
-        let (old, new, end) = (earlier.stamp.kind(), visit.stamp.kind(), earlier.place + earlier.bytes);
         if self.reported.contains(&earlier.pc.unwrap_or(0)) {
             return Verdict::Race;
         }
-        let lanes = lanes_touching(access, earlier.place, end);
-        let is_same = || {
-            let mut bytes =
-                lanes_of(lanes).flat_map(|lane| (0..usize::from(access.bytes)).map(move |byte| (lane, byte)));
-            bytes.all(|(lane, byte)| {
-                let address = access.address(lane) + byte as u64;
-                let is_shared =
-                    (earlier.place..end).contains(&address) && earlier.stamp.bytes() >> (address % 4) & 1 != 0;
-                !is_shared
-                    || stored_byte(at, access, lane, byte)
-                        .is_none_or(|new| Some(new) == current_byte(at, access, address))
-            })
-        };
-        if old.is_store() && new.is_store() {
-            if is_same() {
+        if earlier.stamp.kind().is_store() && visit.stamp.kind().is_store() {
+            if repeats(visit, earlier, &[]) {
                 return Verdict::Agrees;
-            } else if earlier.task.is_some() && matches!(reason, Reason::NoHandOver | Reason::NoRelease) {
-                self.mark_storing(context, false);
-                context.await_stores(self.storing.as_ref());
-                self.mark_storing(context, true);
-                if is_same() {
-                    return Verdict::Agrees;
-                }
+            }
+            let is_between_groups = matches!(reason, Reason::NoHandOver | Reason::NoRelease);
+            if is_between_groups && self.own_store.is_any_other_open(visit.context) {
+                self.doubts.push((earlier.clone(), reason));
+                return Verdict::Agrees;
+            } else if is_between_groups && repeats(visit, earlier, &[]) {
+                // It has landed between the first look and the second.
+                return Verdict::Agrees;
             }
         }
+        self.judge_conflict(visit, unused, earlier, reason, stores_are_marked)
+    }
+
+    /// Judges the pairs of stores that had to wait. Gives whether one is a race.
+    #[cold]
+    pub(super) fn settle_doubts(&mut self, visit: &mut Visit, unused: &mut UnusedReads) -> bool {
+        let held_back = self.own_store.wait_for_others(visit);
+        let stores_are_marked = visit.context.model.stores_are_marked;
+        let mut has_raced = false;
+        for (earlier, reason) in std::mem::take(&mut self.doubts) {
+            if !self.reported.contains(&earlier.pc.unwrap_or(0)) && !repeats(visit, &earlier, &held_back) {
+                has_raced |= self.judge_conflict(visit, unused, &earlier, reason, stores_are_marked) == Verdict::Race;
+            }
+        }
+        has_raced
+    }
+
+    fn judge_conflict(
+        &mut self,
+        visit: &mut Visit,
+        unused: &mut UnusedReads,
+        earlier: &Earlier,
+        reason: Reason,
+        stores_are_marked: bool,
+    ) -> Verdict {
+        let Visit { context, at, access, .. } = *visit;
+        let old = earlier.stamp.kind();
+        let new = visit.stamp.kind();
+        let lanes = lanes_touching(access, earlier.place, earlier.place + earlier.bytes);
         let is_near = matches!(reason, Reason::NoBarrier | Reason::InFlight(_));
         let meant_old = self.meant(context, earlier.pc, old, is_near);
         let meant_new = self.meant(context, Some(at.site.pc), new, is_near);
@@ -137,6 +155,10 @@ impl Races {
             return Verdict::Harmless;
         }
         self.reported.push(earlier.pc.unwrap_or(0));
+        if let Some(allocation) = access.allocation.filter(|_| context.is_transfer) {
+            transfers::report(&context.findings, earlier, allocation, !new.is_read());
+            return Verdict::Race;
+        }
         let cause = Cause { kind: FindingKind::Race, pc: at.site.pc, detail: buffer_detail(visit) };
         let flow = context.findings.record_pair(cause, earlier.pc, context.occurrence(at, Some(lanes)), |finding, _, is_example| {
             if !is_example {
@@ -146,7 +168,7 @@ impl Races {
             let by = match (reason, earlier.who) {
                 (_, None) => "a copy or fill",
                 (Reason::NoEvent, _) => "another dispatch",
-                (Reason::NoBarrier | Reason::InFlight(_), _) => "another wave",
+                (_, Some((group, _))) if group == at.group.id => "another wave",
                 _ => "another work-group",
             };
             let place = names::place(context, access.allocation, address);
@@ -269,27 +291,4 @@ fn harmless_by(visit: &Visit, earlier: &Earlier, reason: Reason) -> Option<Rule>
     let is_same_store = earlier.pc == Some(visit.at.site.pc) && new.is_store();
     let is_same_round = matches!(reason, Reason::NoBarrier);
     (is_same_store && is_same_round && stores_replicas(visit)).then_some(Rule::TritonReplicas)
-}
-
-pub fn report_copy(findings: &Findings, earlier: &Earlier, writes: bool) {
-    let Some((pc, dispatch)) = earlier.pc.zip(earlier.task.as_ref().and_then(|task| task.dispatch.as_ref())) else {
-        return;
-    };
-    let (workgroup, wave) = earlier.who.unzip();
-    findings.record_alone(Cause { kind: FindingKind::Race, pc, detail: 0 }, || Finding {
-        message: format!(
-            "{} at {:#x} races with a copy or fill that {} it",
-            earlier.stamp.kind().noun(),
-            earlier.place,
-            if writes { "writes" } else { "reads" }
-        ),
-        kernel: Some(dispatch.kernel.info().demangled_name().into()),
-        location: findings.locator.location(pc, &[], dispatch.kernel.descriptor().wave_size),
-        workgroup,
-        wave,
-        address: Some(Address(earlier.place)),
-        notes: vec![NO_EVENT.into()],
-        host_stacks: findings.host_stacks(findings.locator.memory.find(earlier.place).as_deref()),
-        ..Finding::default()
-    });
 }

@@ -53,6 +53,11 @@ impl Kind {
         matches!(self, Kind::Update | Kind::Exchange)
     }
 
+    /// An atomic load or store, or a swap.
+    pub fn may_be_flag(self) -> bool {
+        matches!(self, Kind::MarkedRead | Kind::MarkedWrite | Kind::Exchange | Kind::Flag)
+    }
+
     pub fn is_store(self) -> bool {
         !self.is_read() && !self.is_atomic()
     }
@@ -90,11 +95,13 @@ impl Kind {
 
 /// From the top: the maker, the time, the instruction, the kind, and which bytes of the word. Zero is no access.
 ///
-/// In global memory the maker is a wave's number among all dispatches, and the time a [`Time`]. In LDS the two fields
+/// In global memory the maker is the number of a wave's segment, and the time counts from its start (`time`). In LDS the two fields
 /// change places: the wide one holds a ticket, and the narrow one a wave of the work-group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stamp(pub u64);
 
+/// As [`Stamp::bytes`] gives it.
+pub const WHOLE_WORD: u64 = 15;
 pub const WIDE_LIMIT: u32 = 1 << 27;
 /// An instruction beyond those that a stamp can number.
 pub const UNKNOWN_SITE: usize = (1 << 13) - 1;
@@ -152,33 +159,5 @@ impl Stamp {
     #[inline(always)]
     pub fn merged(self, old: Stamp) -> Stamp {
         if (self.0 ^ old.0) >> 4 == 0 { Stamp(self.0 | old.0) } else { self }
-    }
-}
-
-/// Of a wave: how many barriers it has reached, and how often its stores have all completed since the last one.
-///
-/// Both counts stop at their limits, and an access with a stopped count gets the benefit of the doubt.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Time(pub u32);
-
-impl Time {
-    pub const NEVER: Time = Time(u32::MAX);
-    pub const LAST_PHASE: u32 = (1 << 12) - 1;
-    const LAST_TICK: u32 = 31;
-
-    pub fn phase(self) -> u32 {
-        self.0 >> 5
-    }
-
-    pub fn next_phase(self) -> Time {
-        if self.phase() < Time::LAST_PHASE { Time((self.phase() + 1) << 5) } else { Time(self.0 | Time::LAST_TICK) }
-    }
-
-    pub fn next_tick(self) -> Time {
-        Time(self.0 + u32::from(!self.has_stopped()))
-    }
-
-    pub fn has_stopped(self) -> bool {
-        self.0 & Time::LAST_TICK == Time::LAST_TICK
     }
 }

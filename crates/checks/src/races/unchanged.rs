@@ -15,23 +15,23 @@ use super::global::is_first_change;
 use crate::runs::{moves_bytes, place_in_data};
 use crate::shadow::Shadow;
 
-/// The buffers that a work-group has read, as a bit for each remainder of their ids.
+/// A set of buffers, as a bit for each remainder of their ids.
 #[derive(Clone, Copy, Default)]
-pub struct BuffersRead(u64);
+pub struct Buffers(u64);
 
-impl BuffersRead {
+impl Buffers {
     pub fn add(&mut self, buffer: &Allocation) {
         self.0 |= 1 << (buffer.id % 64);
     }
 
-    fn may_hold(self, buffer: &Allocation) -> bool {
+    pub fn may_hold(self, buffer: &Allocation) -> bool {
         self.0 >> (buffer.id % 64) & 1 != 0
     }
 }
 
 /// The lanes of a plain store that change nothing.
 #[inline]
-pub(super) fn lanes(visit: &Visit, buffer: &Allocation, shadow: &Shadow, read: BuffersRead) -> u64 {
+pub(super) fn lanes(visit: &Visit, buffer: &Allocation, shadow: &Shadow, read: Buffers) -> u64 {
     let Visit { context, at, access, .. } = *visit;
     if !moves_bytes(at) || !matches!(access.source, Operand::Vector { .. }) {
         return 0;

@@ -72,6 +72,23 @@ fn defects_of_whole_programs() {
 }
 
 #[test]
+fn streams_are_ordered_only_by_what_the_program_asks_for() {
+    let program = Build::file("tests/programs/streams.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
+    for (case, phrase) in [
+        ("kernels", "by another dispatch"),
+        ("long-ago", "by another dispatch"),
+        ("wrong-stream-waits", "by another dispatch"),
+        ("fill-then-kernel", "a copy or fill"),
+        ("kernel-then-fill", "races with a copy or fill that writes it"),
+        ("kernel-and-copy", "a copy or fill"),
+        ("fill-and-copy", "races with another one's"),
+    ] {
+        expect_of(wavetrap().args(["run", "--"]).arg(&program).arg(case), 3, &["error[race]", phrase, " 1 finding"]);
+        expect_of(wavetrap().args(["run", "--"]).arg(&program).args([case, "mended"]), 0, &["0 findings"]);
+    }
+}
+
+#[test]
 fn a_deadlock_names_the_last_writer_of_what_is_polled() {
     let (folder, launch) = (TempDir::new().unwrap(), "launch CODE polls --grid 40 --block 128 i32[1]");
     for (in_lds, note) in [(1, "note: the last write of that address"), (0, "note: the last atomic update of that")] {

@@ -122,7 +122,7 @@ fn memory() {
     check("gfx942", &[(halved, &[0x3f80_1fff], &[0x3c00]), (halved, &[bits(1e6)], &[0x7bff])]);
     check("gfx950", &[("ds_read_b64_tr_b16 v[8:9], v7", &[], &[0x2322_0302, 0x6362_4342])]);
     check("gfx1201", &[
-        ("global_load_tr_b64 v[8:9], v7, s[4:5]", &[], &[0x1911_0901, 0x3931_2921]),
+        ("global_load_tr_b64 v[8:9], v7, s[4:5]", &[], &[0x1911_0901, 0x5951_4941]),
         ("s_mov_b32 m0, 5; global_load_block v[8:39], v7, s[4:5]", &[], &[0x0b0a_0908, 0, 0x1312_1110]),
     ]);
 }

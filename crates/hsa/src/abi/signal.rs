@@ -37,11 +37,11 @@ extern "C" fn hsa_signal_destroy(signal: u64) -> Status {
 }
 
 export!([hsa_signal_load_relaxed, hsa_signal_load_acquire, hsa_signal_load_scacquire](signal: u64) -> i64, or 0,
-    |runtime| Ok(runtime.read_signal(runtime.signals.get(signal)?)));
+    |runtime| Ok(runtime.look_at_signal(runtime.signals.get(signal)?)));
 
 export!([hsa_signal_store_relaxed, hsa_signal_store_release, hsa_signal_store_screlease,
     hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease](signal: u64, value: i64) -> (), or (),
-    |runtime| runtime.change_signal(signal, |cell| cell.store(value, SeqCst)));
+    |runtime| runtime.store_signal(signal, value));
 
 export!([hsa_signal_exchange_relaxed, hsa_signal_exchange_acquire, hsa_signal_exchange_release,
     hsa_signal_exchange_acq_rel, hsa_signal_exchange_scacquire, hsa_signal_exchange_screlease,
@@ -79,9 +79,7 @@ export!([hsa_signal_wait_relaxed, hsa_signal_wait_acquire, hsa_signal_wait_scacq
 (signal: u64, comparison: u32, operand: i64, timeout: u64, _state: u32) -> i64,
 or Condition::new(comparison, operand).map_or(operand, Condition::example),
 |runtime| {
-    let signal = runtime.signals.get(signal)?;
-    let met = runtime.wait_for_any(&[(signal, Condition::new(comparison, operand)?)], timeout);
-    Ok(met.map_or_else(|| runtime.read_signal(signal), |(_, value)| value))
+    Ok(runtime.wait_for_signal(runtime.signals.get(signal)?, Condition::new(comparison, operand)?, timeout))
 });
 
 fn waits(signals: &[Signal], comparisons: In<u32>, operands: In<i64>) -> Result<Vec<(Signal, Condition)>> {
@@ -164,7 +162,7 @@ extern "C" fn hsa_amd_signal_async_handler(
             runtime.read_signal(signal);
             handler(value, data)
         };
-        runtime.handlers.add(Handler { trigger: Some((signal, condition)), action: Box::new(action) })
+        runtime.add_handler(Handler { trigger: Some((signal, condition)), action: Box::new(action) })
     })
 }
 
@@ -176,7 +174,7 @@ extern "C" fn hsa_amd_async_function(function: Option<extern "C" fn(UserData)>, 
             function(data);
             false
         };
-        runtime.handlers.add(Handler { trigger: None, action: Box::new(action) })
+        runtime.add_handler(Handler { trigger: None, action: Box::new(action) })
     })
 }
 

@@ -4,7 +4,7 @@
 //! wait for is made at once, on the caller's thread.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use wavetrap_device::{Stream, Timeline};
 use wavetrap_emulator::Purpose;
@@ -45,7 +45,7 @@ pub struct Engines([[Engine; 2]; 2]);
 #[derive(Default)]
 struct Engine {
     /// Each with what the host had seen when it asked for it. `Some` while a thread is working on them.
-    waiting: Mutex<Option<VecDeque<(Transfer, Timeline)>>>,
+    waiting: Mutex<Option<VecDeque<(Transfer, Arc<Timeline>)>>>,
     stream: Mutex<Stream>,
 }
 
@@ -100,6 +100,7 @@ impl Runtime {
             announcement.apply();
         }
         self.order.release(stream, transfer.completion);
+        self.retire_settled_work();
         transfer.completion.complete(start);
     }
 

@@ -1,20 +1,80 @@
 //! What the host's threads do with signals and memory.
 
-use std::sync::atomic::AtomicI64;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use super::{Condition, Runtime, Signal, Span, sleepers};
+use wavetrap_device::Check;
+
+use super::{Condition, Runtime, Signal, Span, sleepers, stacks};
 use crate::lock;
 use crate::status::Result;
 
 /// In nanoseconds. Callers write several large numbers for "no timeout".
 const LONGEST_TIMEOUT: u64 = 1 << 55;
 
+/// A wait of up to this many nanoseconds is only a look.
+const LONGEST_LOOK: u64 = 1_000_000;
+/// What HIP sets a signal to before the work that takes it to 0.
+const BUSY: i64 = 1;
+
+thread_local! {
+    /// How often finished work was hidden from this thread since it last set a signal or rang a doorbell.
+    static LOOKS: Cell<u32> = const { Cell::new(0) };
+}
+
 impl Runtime {
     pub fn read_signal(&self, signal: Signal) -> i64 {
         let value = signal.load();
-        self.order.acquire(&mut lock(&self.order.host), signal);
+        self.learn_from(signal);
         value
+    }
+
+    fn learn_from(&self, signal: Signal) {
+        self.order.acquire(&mut lock(&self.order.host), signal);
+        self.handlers.look_again();
+    }
+
+    /// A load that does not wait.
+    pub fn look_at_signal(&self, signal: Signal) -> i64 {
+        let value = signal.load();
+        if !self.order.is_news(&lock(&self.order.host), signal) {
+            return value;
+        } else if self.hides_end_of_work(value) {
+            return BUSY;
+        }
+        self.learn_from(signal);
+        value
+    }
+
+    /// `timeout` is in nanoseconds. Gives the signal's value.
+    pub fn wait_for_signal(&self, signal: Signal, condition: Condition, timeout: u64) -> i64 {
+        let value = signal.load();
+        let may_bring_news = || value == BUSY || self.order.is_news(&lock(&self.order.host), signal);
+        if timeout <= LONGEST_LOOK && !condition.holds(BUSY) && may_bring_news() && self.hides_end_of_work(value) {
+            return BUSY;
+        }
+        self.wait_for_any(&[(signal, condition)], timeout).map_or_else(|| self.read_signal(signal), |(_, value)| value)
+    }
+
+    /// HIP looks at earlier work while it queues more, and leaves out the wait for what has already ended. That would
+    /// order all the program's later work after it, by luck. So to such a look the work still seems to run, as it
+    /// might on a card.
+    fn hides_end_of_work(&self, value: i64) -> bool {
+        /// More looks than this with no packet in between are a wait.
+        const MOST_LOOKS: u32 = 16;
+        let hides = matches!(value, 0 | BUSY)
+            && LOOKS.get() < MOST_LOOKS
+            && self.device.options.checks.has(Check::Races)
+            && stacks::is_queueing_in_hip();
+        LOOKS.set(LOOKS.get() + u32::from(hides));
+        hides
+    }
+
+    pub fn store_signal(&self, handle: u64, value: i64) -> Result {
+        LOOKS.set(0);
+        self.note_ring(handle, value);
+        self.change_signal(handle, |cell| cell.store(value, SeqCst))
     }
 
     pub fn change_signal<T>(&self, handle: u64, change: impl FnOnce(&AtomicI64) -> T) -> Result<T> {
@@ -48,5 +108,6 @@ impl Runtime {
 
     pub fn copy_now(&self, to: Span, from: Span) {
         self.copy(&mut lock(&self.order.host), to, from);
+        self.retire_settled_work();
     }
 }

@@ -264,6 +264,7 @@ impl Runtime {
         }
         drop(permit);
         self.device.filled(&mut lock(&self.order.host), span.address, span.size);
+        self.retire_settled_work();
         link::report(&self.device, None);
     }
 }

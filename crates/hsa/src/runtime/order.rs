@@ -3,8 +3,8 @@
 //! Each queue and copy engine is a stream, and all of the host's threads are one. A signal carries the order from
 //! whoever changes it to whoever reads it. An edge too many can hide a race; one too few would invent one.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, Weak};
 
 use wavetrap_device::{Rule, Stream, Timeline};
 
@@ -28,6 +28,34 @@ pub struct Order {
     /// Locked before `signals`.
     pub host: Mutex<Stream>,
     signals: Mutex<HashMap<u64, Timeline>>,
+    /// What the host had seen when it asked for the work that has not ended yet, oldest first. Locked after `host`.
+    submitted: Mutex<VecDeque<Weak<Timeline>>>,
+}
+
+/// What the host had seen at each ring of one queue's doorbell. What it has waited for since does not order those packets.
+#[derive(Default)]
+pub struct Rings {
+    /// The index after the last packet of each ring.
+    waiting: VecDeque<(u64, Arc<Timeline>)>,
+    packets_done: u64,
+}
+
+impl Rings {
+    pub fn add(&mut self, end: u64, after: Arc<Timeline>) {
+        if end > self.waiting.back().map_or(self.packets_done, |&(end, _)| end) {
+            self.waiting.push_back((end, after));
+        }
+    }
+
+    /// `None` if the queue has found its next packet before the ring.
+    pub fn of_next_packet(&self) -> Option<Arc<Timeline>> {
+        self.waiting.front().map(|(_, after)| after.clone())
+    }
+
+    pub fn end_packet(&mut self) {
+        self.packets_done += 1;
+        self.waiting.pop_front_if(|(end, _)| *end <= self.packets_done);
+    }
 }
 
 impl Order {
@@ -41,6 +69,11 @@ impl Order {
         if let Some(timeline) = lock(&self.signals).get(&signal.handle()) {
             stream.wait_for(timeline);
         }
+    }
+
+    /// Whether reading the signal would order the stream after more.
+    pub fn is_news(&self, stream: &Stream, signal: Signal) -> bool {
+        lock(&self.signals).get(&signal.handle()).is_some_and(|timeline| !stream.timeline().covers(timeline))
     }
 
     /// Before a stream runs `kernel`. HIP's `hipStreamWriteValue` is a kernel that stores to a flag.
@@ -59,12 +92,30 @@ impl Order {
         lock(&self.signals).remove(&signal);
     }
 
-    pub fn host_timeline(&self) -> Timeline {
-        lock(&self.host).timeline().clone()
+    /// For work that the host asks for now. Keep it until that work has ended.
+    pub fn host_timeline(&self) -> Arc<Timeline> {
+        let host = lock(&self.host);
+        let mut submitted = lock(&self.submitted);
+        let newest = submitted.back().and_then(Weak::upgrade);
+        newest.filter(|newest| **newest == *host.timeline()).unwrap_or_else(|| {
+            let timeline = Arc::new(host.timeline().clone());
+            while submitted.pop_back_if(|ended| ended.strong_count() == 0).is_some() {}
+            submitted.push_back(Arc::downgrade(&timeline));
+            timeline
+        })
     }
 }
 
 impl Runtime {
+    /// Lets the checks forget the work that all unfinished and all future work is ordered after.
+    pub fn retire_settled_work(&self) {
+        let mut host = lock(&self.order.host);
+        let mut submitted = lock(&self.order.submitted);
+        while submitted.pop_front_if(|ended| ended.strong_count() == 0).is_some() {}
+        let oldest = submitted.iter().find_map(Weak::upgrade).unwrap_or_else(|| Arc::new(host.timeline().clone()));
+        self.device.retire(&oldest, &mut host);
+    }
+
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
     pub fn end_kernel(&self, stream: &mut Stream, kernel: &str) {
         if FLAG_READERS.contains(&kernel) {
@@ -75,7 +126,7 @@ impl Runtime {
     /// After a stream has waited for a flag, which the host or any stream may have set.
     pub fn acquire_values(&self, stream: &mut Stream) {
         self.device.findings.excuses.count(Rule::StreamValue);
-        stream.wait_for(&self.order.host_timeline());
+        stream.wait_for(lock(&self.order.host).timeline());
         lock(&self.order.signals).get(&STREAM_VALUES).inspect(|timeline| stream.wait_for(timeline));
     }
 }

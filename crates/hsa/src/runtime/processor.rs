@@ -18,8 +18,8 @@ use wavetrap_run::Message;
 use super::hostcalls::Calls;
 use super::packet::{self, Malformed, Packet, Wait};
 use super::{Queue, Runtime, Signal, failure, now, sleepers};
-use crate::link;
 use crate::status::{Result, Status};
+use crate::{link, lock};
 
 pub fn serve(runtime: &'static Runtime, queue: &Queue) {
     let mut stream = Stream::default();
@@ -33,12 +33,10 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         }
         queue.count_dispatches();
         let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
-        // What the host has seen since it rang does not count, if it has rung for this packet yet.
-        if queue.doorbell.counter().load(SeqCst) > 0 && queue.doorbell.load() as u64 >= index {
-            runtime.order.acquire(&mut stream, queue.doorbell);
-        } else {
-            stream.wait_for(&runtime.order.host_timeline());
-        }
+        // In this order, the host cannot ring and then wait for something in between.
+        let seen_by_now = runtime.order.host_timeline();
+        let after = lock(&queue.rings).of_next_packet().unwrap_or(seen_by_now);
+        stream.wait_for(&after);
         if queue.has_failed.load(SeqCst) {
             link::warn("a queue has failed, so the packets that follow in it are dropped".into());
         } else if let Err(status) = process(runtime, queue, &mut stream, index) {
@@ -49,6 +47,8 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
             return;
         }
         completion.inspect(|&signal| runtime.order.release(&stream, signal));
+        lock(&queue.rings).end_packet();
+        runtime.retire_settled_work();
         packet::clear(slot);
         queue.read_index().store(index + 1, SeqCst);
         completion.map_or_else(sleepers::wake, |signal| signal.complete(start));

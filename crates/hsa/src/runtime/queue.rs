@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use wavetrap_emulator::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 
+use super::order::Rings;
 use super::shared::Shared;
 use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn, waiters};
 use crate::status::{Result, Status};
@@ -40,6 +41,7 @@ pub struct Queue {
     ring: Shared,
     size: u64,
     pub(super) doorbell: Signal,
+    pub(super) rings: Mutex<Rings>,
     pub(super) on_error: Option<ErrorHandler>,
     pub(super) has_failed: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
@@ -155,6 +157,7 @@ impl Runtime {
             ring,
             size: size.into(),
             doorbell,
+            rings: Mutex::default(),
             on_error,
             has_failed: false.into(),
             thread: Mutex::default(),
@@ -167,6 +170,15 @@ impl Runtime {
         self.queues.by_doorbell.insert(doorbell.handle(), queue.clone());
         self.queues.all.insert(header.address, queue);
         Ok(header.address)
+    }
+
+    /// The host is about to store `value` to a signal, which may be a doorbell.
+    pub fn note_ring(&self, signal: u64, value: i64) {
+        if let Some(queue) = self.queues.by_doorbell.get(signal) {
+            let end = queue.write_index().load(SeqCst).min((value as u64).saturating_add(1));
+            let after = self.order.host_timeline();
+            lock(&queue.rings).add(end, after);
+        }
     }
 
     pub fn destroy_queue(&self, address: u64) -> Result {

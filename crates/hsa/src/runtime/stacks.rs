@@ -1,12 +1,14 @@
 //! Where the host allocated and freed a buffer. Only addresses are kept; names and lines are read for a finding.
 
 use std::backtrace::Backtrace;
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use wavetrap_model::Frame;
 
-use crate::process::{file_at, name_starts, offset_in_file};
+use crate::lock;
+use crate::process::{file_at, function_at, name_starts, offset_in_file};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
@@ -83,4 +85,17 @@ pub fn entry() -> Option<(u64, usize)> {
 /// The return addresses in one of the runtimes since the program called them, innermost first.
 pub fn calls_in(library: &str) -> Vec<u64> {
     return_addresses().take_while(|&address| is_in_runtime(address)).filter(|&it| is_in(it, &[library])).collect()
+}
+
+/// Whether the program is in one of HIP's calls that only queue work.
+pub fn is_queueing_in_hip() -> bool {
+    /// By return address, since the loader searches a library's symbols one by one.
+    static KNOWN: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
+    let queues = |name: String| {
+        let is_launch = name.contains("Launch") && !name.contains("Cooperative") && !name.contains("HostFunc");
+        name.starts_with("hip")
+            && (is_launch || name.contains("Async") || ["hipStreamWaitEvent", "hipEventRecord"].contains(&&*name))
+    };
+    let known = &mut lock(&KNOWN);
+    return_addresses().any(|address| *known.entry(address).or_insert_with(|| function_at(address).is_some_and(queues)))
 }

@@ -79,9 +79,17 @@ fn is_worker(thread: i32) -> bool {
     fs::read_to_string(format!("/proc/self/task/{thread}/comm")).map_or(true, |name| name.trim() == "wavetrap-worker")
 }
 
-/// In a futex call whose fourth argument, the timeout, is null.
-fn sleeps_for_good(thread: i32) -> bool {
+/// If the thread is in a futex call: whether that has a timeout, which is its fourth argument.
+fn futex_has_timeout(thread: i32) -> Option<bool> {
     let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).unwrap_or_default();
     let words: Vec<_> = call.split(' ').collect();
-    words[0].parse() == Ok(libc::SYS_futex) && words.get(4) == Some(&"0x0")
+    (words[0].parse() == Ok(libc::SYS_futex)).then(|| words.get(4) != Some(&"0x0"))
+}
+
+fn sleeps_for_good(thread: i32) -> bool {
+    futex_has_timeout(thread) == Some(false)
+}
+
+pub fn sleeps_until_woken(thread: i32) -> bool {
+    futex_has_timeout(thread).is_some()
 }

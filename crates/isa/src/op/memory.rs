@@ -111,6 +111,8 @@ pub struct Transposition {
     loaded: usize,
     /// In gfx12's wave64 the lower lanes load, and the upper ones get half of each column.
     pub is_shared: bool,
+    /// gfx12 loads a row of 16 bytes with two lanes that are four apart, so each eight lanes have four rows.
+    has_split_rows: bool,
 }
 
 impl Transposition {
@@ -123,7 +125,13 @@ impl Transposition {
     pub fn source(&self, lane: usize, item: usize) -> Place {
         let (lanes, columns) = (if self.is_shared { 32 } else { 64 }, self.columns);
         let index = (lane / lanes * self.items() + item) * columns + lane % columns;
-        Place { item: index % self.loaded, lane: lane % lanes / columns * columns + index / self.loaded }
+        let row = index / self.loaded;
+        let lane = lane % lanes;
+        let source = match self.has_split_rows {
+            true => lane / 16 * 16 + row / 4 * 8 + lane / 8 % 2 * 4 + row % 4,
+            false => lane / columns * columns + row,
+        };
+        Place { item: index % self.loaded, lane: source }
     }
 }
 
@@ -132,7 +140,13 @@ impl MemoryOp {
         let Transfer::Transposed { element_bits } = self.transfer else { return None };
         let (bits, is_lds) = (usize::from(element_bits), self.space == Space::Lds);
         let (columns, loaded) = (if is_lds { 16 } else { 8 }, 8 * usize::from(self.bytes) / bits);
-        Some(Transposition { bits, columns, loaded, is_shared: !is_lds && wave_lanes == 64 })
+        Some(Transposition {
+            bits,
+            columns,
+            loaded,
+            is_shared: !is_lds && wave_lanes == 64,
+            has_split_rows: !is_lds && bits == 8,
+        })
     }
 
     pub const fn plain(space: Space, action: Action, bytes: u8) -> MemoryOp {

@@ -70,8 +70,7 @@ fn applies_condition(step: &Step, earlier_exec_write: Option<&Step>) -> bool {
 impl Plan {
     pub fn new(code: &CodeObject, kernel: &Kernel) -> Plan {
         let functions = wavetrap_analysis::callable(code, kernel);
-        // The hardware skips the code that stands in for preloading.
-        let entry = kernel.entry_address + if kernel.descriptor.preload_dwords > 0 { 256 } else { 0 };
+        let entry = kernel.first_instruction();
         let mut instructions: Vec<Planned> = Vec::new();
         for steps in functions.iter().map(|function| &function.steps) {
             let targets: BTreeSet<_> = steps.iter().filter_map(|step| step.jumps_to).collect();
