@@ -269,3 +269,55 @@ kernel void k_dealt_over_two_products(global float8 *out) {
     out[L] = sum;
 }
 #endif
+
+// The wave that does use such a load races, also where the value that it gets makes it skip the store.
+// launch: --grid 1 --block 128 i32[128] i32[1]
+kernel void hoisted_load_that_is_used(global const int *in, global int *out) {
+    local int found;
+    if (L == 0) found = 0;
+    SYNC;
+    if (L == 64) found = in[L] + 1; // here
+    WHEN_MENDED(SYNC);
+    if (L == 0 && found) *out = 1; // here
+}
+
+// Zeros that move within a buffer are not written back. The first group's last element is the second's first.
+// launch: --grid 2 --block 64 i32[129]
+kernel void zeros_shifted_in_place(global int *items) {
+    int i = 64 * G + L;
+    int item = items[EITHER(i + 1, i ^ 1)]; // here
+    SYNC;
+    items[i] = item; // here
+}
+
+// Each poll is the first thing in the body of a loop that counts, so the two loops share their entry.
+// launch: --grid 1 --block 128 i32[16] 16
+// expect: nothing
+kernel void ring_between_waves(global int *out, int count) {
+    local int head, tail, ring[2];
+    if (L == 0) head = tail = 0;
+    SYNC;
+    for (int i = 0; L == 64 && i < count; i++) {
+        while (i - LOAD(&tail, ACQUIRE, GROUP) >= 2) {}
+        ring[i & 1] = i;
+        STORE(&head, i + 1, RELEASE, GROUP);
+    }
+    for (int i = 0; L == 0 && i < count; i++) {
+        while (LOAD(&head, ACQUIRE, GROUP) <= i) {}
+        out[i] = ring[i & 1];
+        STORE(&tail, i + 1, RELEASE, GROUP);
+    }
+}
+
+// Unoptimised, this loop hides its flow in the stack. But a poll does not read a word for each lane.
+// launch: --grid 1 --block 128 i32[128] 4
+kernel void same_words_in_each_round(global int *out, int rounds) {
+    local int items[128];
+    items[L] = 0;
+    SYNC;
+    items[L] = L; // here
+    WHEN_MENDED(SYNC);
+    int sum = 0;
+    for (int round = 0; round < rounds; round++) sum += items[127 - L]; // here
+    out[L] = sum;
+}

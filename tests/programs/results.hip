@@ -20,6 +20,11 @@ __global__ void branch(const float *scratch, float *out) {
 
 __global__ void clear(float *scratch) { scratch[threadIdx.x] = 0; }
 
+__global__ void take(int *scratch, int *out, bool compares) {
+    int *own = scratch + threadIdx.x;
+    out[threadIdx.x] = compares ? atomicCAS(own, -7, 0) : atomicExch(own, 0);
+}
+
 int main(int, char **words) {
     auto is = [&](const char *name) { return !strcmp(words[1], name); };
     float host[64], *in, *scratch, *other, *out;
@@ -35,6 +40,8 @@ int main(int, char **words) {
     }
     if (is("branch")) {
         branch<<<1, 64>>>(scratch, out);
+    } else if (is("swapped") || is("compared")) {
+        take<<<1, 64>>>((int *)scratch, (int *)out, is("compared"));
     } else {
         finish<<<1, is("unused") || is("copied-unused") ? ROWS : 64>>>(scratch, out);
     }

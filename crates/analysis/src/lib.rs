@@ -8,6 +8,7 @@
 //! | `graph`, `loops` | Where can a wave go, what does a branch guard, and which loop holds a step? |
 //! | `sources` | Backwards: where does an operand's value come from? |
 //! | `uses` | Forwards: what can a loaded value reach? |
+//! | `gates` | Does a loaded value matter only under another condition? |
 //! | `liveness` | Which registers hold a value that is still needed? |
 //! | `polling` | Does a load wait for another wave to change a word? |
 //! | `barriers` | Can a wave with no active lane get round a barrier? |
@@ -20,6 +21,7 @@ mod address;
 mod arguments;
 mod barriers;
 mod function;
+mod gates;
 mod graph;
 mod liveness;
 mod loops;
@@ -30,6 +32,7 @@ mod uses;
 
 pub use address::Base;
 pub use function::{Function, callable, reachable};
+pub use gates::Gate;
 pub use liveness::{Live, Liveness};
 pub use polling::Polling;
 pub use step::Step;

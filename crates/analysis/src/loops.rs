@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wavetrap_isa::op::{Op, Register};
+use wavetrap_isa::op::{Func, Op, Register, ScalarFunc};
 
 use crate::Function;
 use crate::graph::Steps;
@@ -40,7 +40,41 @@ impl Function {
     }
 }
 
-impl Loop<'_> {
+impl<'a> Loop<'a> {
+    /// The shorter rounds through a step. A loop that is the first thing in another's body shares its entry with that.
+    pub fn rounds_through(&self, index: usize) -> Vec<Loop<'a>> {
+        let function = self.function;
+        let mut rounds = Vec::new();
+        for &entry in &self.steps {
+            let (within, outside): (Vec<usize>, Vec<usize>) =
+                function.predecessors(entry).iter().partition(|&&from| self.contains(from));
+            for last in within.into_iter().filter(|_| entry == 0 || !outside.is_empty()) {
+                let mut steps = function.leading_to([last], |step| step != entry && self.contains(step));
+                steps.insert(entry);
+                if steps.contains(&index) && steps.len() < self.steps.len() {
+                    rounds.push(Loop { function, steps, steady: HashMap::new() });
+                }
+            }
+        }
+        rounds
+    }
+
+    /// Whether all its comparisons come out the same each time round, so that it counts nothing.
+    pub fn only_waits(&mut self) -> bool {
+        // A way out that tests no load is one that the compiler has added, and the path past it may be one that no wave takes.
+        let loads = self.steps.iter().filter(|&&index| self.function.steps[index].memory().is_some()).count();
+        if self.steps.iter().filter(|&&index| self.is_left_at(index)).count() > loads {
+            return false;
+        }
+        let is_comparison = |&index: &usize| match self.function.steps[index].op {
+            Op::Scalar(op) => matches!(op.func, ScalarFunc::Compare(_)),
+            Op::Alu(alu) => matches!(alu.func, Func::Compare(_)),
+            _ => false,
+        };
+        let comparisons: Vec<usize> = self.steps.iter().copied().filter(is_comparison).collect();
+        comparisons.into_iter().all(|index| self.has_steady_result(index))
+    }
+
     pub fn contains(&self, index: usize) -> bool {
         self.steps.contains(&index)
     }

@@ -2,7 +2,7 @@
 //!
 //! Atomic and volatile loads often look like plain ones. But a compiler would hoist a plain load out of a loop that
 //! reads one address and writes nothing, so one that is still in such a loop was meant to see other waves' stores.
-//! A load polls if all of these hold for the innermost loop round it:
+//! A load polls if all of these hold for the innermost loop round it, or for a shorter round of it that counts nothing:
 //!
 //! - The loop has no barrier, and some round of it writes no memory.
 //! - The address is the same in each round.
@@ -42,7 +42,13 @@ impl Function {
     }
 
     fn polling_in_loop(&self, load: usize) -> Polling {
-        let Some(mut round) = self.loop_around(load) else { return Polling::No };
+        let Some(whole) = self.loop_around(load) else { return Polling::No };
+        let waits = |mut round: Loop| round.only_waits().then(|| self.polling_in(round, load));
+        let mut verdicts = whole.rounds_through(load).into_iter().filter_map(waits);
+        verdicts.find(|verdict| matches!(verdict, Polling::Yes { .. })).unwrap_or_else(|| self.polling_in(whole, load))
+    }
+
+    fn polling_in(&self, mut round: Loop, load: usize) -> Polling {
         let has = |is_wanted: fn(&Step) -> bool| round.steps.iter().any(|&index| is_wanted(&self.steps[index]));
         if has(Step::is_barrier) || !self.has_idle_round(&round, load) {
             return Polling::No;

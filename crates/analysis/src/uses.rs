@@ -43,6 +43,15 @@ impl Function {
 
     /// Only on the paths through allowed steps.
     pub(crate) fn uses_within(&self, load: usize, is_allowed: impl Fn(usize) -> bool) -> Uses {
+        self.follow(load, is_allowed, None)
+    }
+
+    /// As if the results of one step did not depend on the value.
+    pub(crate) fn uses_apart_from(&self, load: usize, step: usize) -> Uses {
+        self.follow(load, |_| true, Some(step))
+    }
+
+    fn follow(&self, load: usize, is_allowed: impl Fn(usize) -> bool, dead_end: Option<usize>) -> Uses {
         let mut uses = Uses::default();
         let mut behind_branches = Steps::new();
         // By step: what may carry the value before it.
@@ -65,7 +74,7 @@ impl Function {
                 open.extend(guarded.filter(|&step| behind_branches.insert(step)));
             }
             uses.escapes |= !carriers.is_empty() && (step.leaves_function() || step.effects.is_relative);
-            self.pass(step, &mut carriers, reads_it || is_guarded || index == load);
+            self.pass(step, &mut carriers, (reads_it || is_guarded || index == load) && dead_end != Some(index));
             for next in self.successors(index).filter(|&next| is_allowed(next)) {
                 let known = before.entry(next).or_default();
                 if !carriers.is_subset(known) {

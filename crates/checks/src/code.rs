@@ -82,6 +82,7 @@ pub struct CodeFacts {
     pub sources: crate::sources::Sources,
     pub intents: Answers<crate::races::Intent>,
     pub outlets: Answers<Option<crate::races::Outlets>>,
+    pub gates: Answers<Option<wavetrap_analysis::Gate>>,
     /// The address in its code object that an access's own is computed from.
     pub bases: Answers<Option<u64>>,
     pub address_literals: Answers<Arc<[u32]>>,

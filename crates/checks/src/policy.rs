@@ -37,8 +37,6 @@ rules! {
         "GCC 12 can overwrite the byte that carries a loop's condition to OpenACC workers. No source change mends it.";
     TritonSpareRead, "triton-spare-read",
         "Triton has spare waves repeat the loads of a small tensor. Such a read races only if its wave uses the value.";
-    HoistedLoad, "hoisted-load",
-        "LLVM moves loads of LDS out of the `if` that guards them. A load with no line races only if a wave uses the value.";
     TritonReplicas, "triton-replicas",
         "Triton lets all holders of one value store it to one word of LDS, although they may have rounded differently.";
     AtomicByName, "atomic-by-name",
@@ -48,7 +46,7 @@ rules! {
     AtomicInUnverifiedSource, "atomic-in-unverified-source",
         "The same, in a file for which the compiler recorded no checksum, and which is older than the build.";
     UnoptimisedPoll, "unoptimised-poll",
-        "A load counts as a poll if its loop hides its flow in the stack or in calls, and its address never changes.";
+        "A load counts as a poll if its loop hides its flow in the stack or in calls, and it only ever reads one word.";
     SwapWithPlain, "swap-with-plain",
         "A swap or compare-and-swap does not race with plain accesses. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",

@@ -336,6 +336,16 @@ pub fn last_writes(shadow: &Shadow, address: u64) -> [Stamp; 2] {
     [load(write_cell(shadow, word, in_use)), update]
 }
 
+/// The stamps that may be of reads of an address.
+pub fn last_reads(shadow: &Shadow, address: u64) -> impl Iterator<Item = Stamp> {
+    let word = ((address - shadow.origin) / 4) as usize;
+    let line = word / WORDS_IN_LINE;
+    let in_use = shadow.line_flags()[line].load(Acquire);
+    let of_line = [READ, SPARE].into_iter().map(move |cell| load(&shadow.line_stamps()[line][cell]));
+    let in_use = [READ, SPARE].into_iter().filter(move |cell| in_use & 1 << cell != 0);
+    of_line.chain(in_use.map(move |cell| load(&shadow.word_stamps(cell)[word]))).filter(|stamp| stamp.kind().is_read())
+}
+
 fn write_cell(shadow: &Shadow, word: usize, in_use: u8) -> &AtomicU64 {
     let own = Some(&shadow.word_stamps(WRITE)[word]).filter(|cell| in_use & 1 << WRITE != 0 && load(cell).0 != 0);
     own.unwrap_or(&shadow.line_stamps()[word / WORDS_IN_LINE][WRITE])

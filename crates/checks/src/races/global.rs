@@ -8,7 +8,7 @@ use wavetrap_isa::Operand;
 use wavetrap_isa::op::Counter;
 use wavetrap_model::Related;
 
-use super::cells::{Relation, Visitor, last_writes, mark_as_flag, touch};
+use super::cells::{Relation, Visitor, last_reads, last_writes, mark_as_flag, touch};
 use super::handover::{Flags, Handed, Offer};
 use super::ledger::{Maker, StampedSite};
 use super::report::{Earlier, Reason, Verdict};
@@ -77,6 +77,15 @@ pub(super) fn is_first_change(context: &Context, shadow: &Shadow, address: u64, 
         context.maker_of(stamp).is_none_or(changes_nothing)
     };
     (address & !3..address + u64::from(bytes)).step_by(4).all(|word| is_harmless(last_writes(shadow, word)[0]))
+}
+
+/// Whether a word remembers a read by the work-group of the wave `own`.
+pub(super) fn was_read_by_group(context: &Context, shadow: &Shadow, address: u64, own: u32) -> bool {
+    let wave_of = |stamp: Stamp| match context.turn.task.waves.contains(&stamp.wide()) {
+        true => Some(stamp.wide()),
+        false => context.maker_of(stamp).map(|maker| maker.segment.wave),
+    };
+    last_reads(shadow, address).filter_map(wave_of).any(|wave| context.is_neighbour(wave, own))
 }
 
 /// The last store and the last atomic of this dispatch, or of one beside it, at an address.
@@ -234,7 +243,7 @@ impl Races {
         let may_change_nothing =
             context.dispatch.group_count() > 1 && !context.is_transfer && !context.checks.has(Check::HarmlessRaces);
         let unchanged = match kind == Kind::Write && may_change_nothing {
-            true => unchanged::lanes(visit, allocation, shadow, group.buffers_read),
+            true => unchanged::lanes(visit, allocation, shadow, group),
             false => 0,
         };
         if unchanged == 0 {

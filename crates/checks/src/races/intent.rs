@@ -10,9 +10,9 @@ use wavetrap_isa::op::Action;
 
 use super::stamp::Kind;
 use super::{Races, spelling};
-use crate::Context;
 use crate::code::Place;
 use crate::policy::Rule;
+use crate::{Check, Context};
 
 #[derive(Clone, Copy)]
 pub struct Intent {
@@ -87,7 +87,9 @@ impl Races {
         match (intent.polling, intent.rule) {
             (Polling::Yes { invalidates }, _) if sees_stores || invalidates => Meant { kind: marked, rule: None },
             (_, Some(rule)) => Meant { kind: marked, rule: Some(rule) },
-            (Polling::Unknown, None) if sees_stores && !self.has_moved(pc) => {
+            (Polling::Unknown, None)
+                if sees_stores && !self.has_moved(pc) && !context.checks.has(Check::HarmlessRaces) =>
+            {
                 Meant { kind: marked, rule: Some(Rule::UnoptimisedPoll) }
             }
             _ => as_it_looks,

@@ -32,6 +32,7 @@ mod unchanged;
 mod unused;
 
 use rustc_hash::FxHashMap;
+use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
 use wavetrap_emulator::{Access, Allocation, At, Flow};
 use wavetrap_isa::op::{Action, Atomic};
@@ -61,8 +62,9 @@ struct SiteState {
     numbers: [Option<usize>; 2],
     lds_number: Option<usize>,
     last: Option<LastRun>,
-    /// One wave has run it with two different addresses.
+    /// One wave has run it on more than one word, at once or in turn.
     has_moved: bool,
+    gate: Option<Option<Gate>>,
     is_in_allocator: Option<bool>,
 }
 
@@ -137,6 +139,7 @@ impl Races {
         let site = &mut self.sites[at.site.id];
         let address = runs.runs.first().map_or(0, |run| run.start);
         site.note_run(LastRun { slot: at.wave.slot, wave: group.waves[index].id(), address });
+        site.has_moved |= !runs.is_one_word();
         site.pc = at.site.pc;
         self.flow = Flow::Continue;
         if !kind.is_read() {
@@ -170,6 +173,7 @@ impl Races {
             self.compare_lanes(&visit);
         }
         match access.allocation {
+            None if kind == Kind::Read && runs.is_one_word() && self.is_gated_off(context, at) => {}
             None => self.lds_access(&mut visit, group, runs),
             Some(allocation) => self.global_access(&mut visit, group, runs, allocation),
         }

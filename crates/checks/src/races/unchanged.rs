@@ -5,13 +5,13 @@
 //! nothing get a stamp that says so.
 //!
 //! Zeros prove little: fresh buffers hold them, and most results computed from zeros are zero again. A store of zeros
-//! over zeros counts only if it can be writing back what its work-group has read from that buffer.
+//! over zeros counts only if it can be writing back what its work-group has read from that word.
 
 use wavetrap_emulator::{Allocation, lanes_of};
 use wavetrap_isa::Operand;
 
-use super::Visit;
-use super::global::is_first_change;
+use super::global::{is_first_change, was_read_by_group};
+use super::{GroupState, Visit};
 use crate::runs::{moves_bytes, place_in_data};
 use crate::shadow::Shadow;
 
@@ -31,7 +31,7 @@ impl Buffers {
 
 /// The lanes of a plain store that change nothing.
 #[inline]
-pub(super) fn lanes(visit: &Visit, buffer: &Allocation, shadow: &Shadow, read: Buffers) -> u64 {
+pub(super) fn lanes(visit: &Visit, buffer: &Allocation, shadow: &Shadow, group: &GroupState) -> u64 {
     let Visit { context, at, access, .. } = *visit;
     if !moves_bytes(at) || !matches!(access.source, Operand::Vector { .. }) {
         return 0;
@@ -57,8 +57,12 @@ pub(super) fn lanes(visit: &Visit, buffer: &Allocation, shadow: &Shadow, read: B
         let answers = &context.ledger.code.stores_loaded_data;
         answers.ask(context, at.site.pc, false, |store| store.function.stores_loaded_data(store.index))
     };
-    if same & !nonzero != 0 && !(read.may_hold(buffer) && writes_back()) {
+    if same & !nonzero != 0 && !(group.buffers_read.may_hold(buffer) && writes_back()) {
         same &= nonzero;
+    }
+    let own = group.waves[visit.index].id();
+    for lane in lanes_of(same & !nonzero) {
+        same &= !(u64::from(!was_read_by_group(context, shadow, access.address(lane), own)) << lane);
     }
     // This stamp will replace that of an earlier store, which may have changed the word and still be unordered.
     let hides_nothing = |&lane: &usize| is_first_change(context, shadow, access.address(lane), access.bytes);

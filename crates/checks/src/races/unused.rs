@@ -1,19 +1,22 @@
 //! Reads that race, but that the compiler added and whose value their wave throws away.
 //!
 //! Where a tensor is smaller than the work-group, Triton has the spare waves load and compute it too, and masks only
-//! their stores. LLVM moves a load of LDS out of the `if` that guards it, so that all waves run it, and takes its line
-//! away. Such a read is held back until a wave carries out a store that the value can reach. Other reads get no such
-//! benefit: they are the user's own.
+//! their stores. Such a read is held back until its wave carries out a store that the value can reach.
+//!
+//! LLVM moves a load of LDS out of the `if` that guards it, so that all waves run it. There the code shows at once which
+//! waves throw the value away. Other reads get no such benefit: they are the user's own.
 
 use std::sync::Arc;
 
+use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Allocation, At, Flow};
+use wavetrap_emulator::{Allocation, At, Flow, lanes_of};
+use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Control, Space};
 use wavetrap_model::{Address, FindingKind};
 
-use super::Visit;
 use super::report::{Earlier, NO_BARRIER};
+use super::{Races, Visit};
 use crate::code::Place;
 use crate::{Cause, Check, Context, Rule, names};
 
@@ -21,19 +24,13 @@ const EVERY_WAVE_LOADS: &str =
     "in Triton several waves may load one element, while only one stores it; `tl.debug_barrier()` orders them";
 
 /// The stores and atomics that a value can reach.
-#[derive(Clone)]
-pub struct Outlets {
-    stores: Arc<[u64]>,
-    /// It also decides whether some of them run.
-    guards_stores: bool,
-}
+pub type Outlets = Arc<[u64]>;
 
 struct Held {
-    rule: Rule,
-    /// A bit for each wave whose stores give the read a use.
+    /// The bit of the wave whose stores give the read a use.
     readers: u32,
     read: u64,
-    stores: Arc<[u64]>,
+    stores: Outlets,
     write: Earlier,
     allocation: Option<Arc<Allocation>>,
 }
@@ -72,7 +69,7 @@ impl UnusedReads {
 
     /// The work-group has ended, so the reads that are still held had no use.
     pub fn excuse(&mut self, context: &Context) {
-        self.held.drain(..).for_each(|held| context.excuse(held.rule));
+        self.held.drain(..).for_each(|_| context.excuse(Rule::TritonSpareRead));
     }
 
     /// Holds a race between two waves of the work-group, if one side is such a read and has had no use so far.
@@ -83,35 +80,37 @@ impl UnusedReads {
         let other = (other_wave, other_pc, earlier.stamp);
         let ((reader, read, read_stamp), (writer, pc, stamp)) =
             if visit.stamp.kind().is_read() { (own, other) } else { (other, own) };
-        let (rule, readers) = match access.allocation {
-            _ if !read_stamp.kind().is_read() || context.checks.has(Check::HarmlessRaces) => return false,
-            Some(_) if context.compiler == Compiler::Triton => (Rule::TritonSpareRead, 1 << reader),
-            // A word of LDS does not remember all its readers.
-            None if has_lost_its_line(context, read) => (Rule::HoistedLoad, !(1 << writer)),
-            _ => return false,
-        };
-        let Some(Outlets { stores, guards_stores }) = context.ledger.code.outlets.ask(context, read, None, outlets)
-        else {
+        let is_tritons = context.compiler == Compiler::Triton && access.allocation.is_some();
+        if !is_tritons || !read_stamp.kind().is_read() || context.checks.has(Check::HarmlessRaces) {
             return false;
-        };
-        let is_used = self.stores.iter().any(|&(id, pc)| self.writers[id] & readers != 0 && stores.contains(&pc));
-        // In Triton the racing value itself may be why a store was skipped. LLVM's guard is there to skip it anyway.
-        if is_used || guards_stores && rule == Rule::TritonSpareRead {
+        }
+        let Some(stores) = context.ledger.code.outlets.ask(context, read, None, outlets) else { return false };
+        let readers = 1 << reader;
+        if self.stores.iter().any(|&(id, pc)| self.writers[id] & readers != 0 && stores.contains(&pc)) {
             return false;
         }
         if !self.held.iter().any(|held| (held.readers, held.read, held.write.pc) == (readers, read, Some(pc))) {
             let write = Earlier { pc: Some(pc), stamp, who: Some((at.group.id, writer)), task: None, ..*earlier };
-            self.held.push(Held { rule, readers, read, stores, write, allocation: access.allocation.cloned() });
+            self.held.push(Held { readers, read, stores, write, allocation: access.allocation.cloned() });
         }
         true
     }
 }
 
-fn has_lost_its_line(context: &Context, pc: u64) -> bool {
-    let program = &context.dispatch.kernel.program;
-    let lines = program.code.debug_info();
-    let address = pc.wrapping_sub(program.base);
-    lines.line_at(address).is_none() && lines.nearest_line(address).is_some()
+impl Races {
+    /// Of a load of LDS: whether its value only goes into an `and` with a condition that holds for none of the lanes.
+    pub(super) fn is_gated_off(&mut self, context: &Context, at: At) -> bool {
+        let ask = || context.ledger.code.gates.ask(context, at.site.pc, None, |load| load.function.gate_of(load.index));
+        let wave = at.wave;
+        let is_shut = match *self.sites[at.site.id].gate.get_or_insert_with(ask) {
+            None => false,
+            Some(Gate::Mask { first, count }) => (0..count).all(|index| wave.scalar(Sreg(first.0 + index)) == 0),
+            Some(Gate::Equal(register, value)) => {
+                wave.vector(register).is_some_and(|words| lanes_of(wave.exec()).all(|lane| words[lane] != value))
+            }
+        };
+        is_shut && !context.checks.has(Check::HarmlessRaces)
+    }
 }
 
 impl Held {
@@ -125,15 +124,14 @@ impl Held {
                 finding.message = format!("read of {place} races with {} by another wave", kind.with_article());
                 finding.address = Some(Address(write.place));
                 finding.related = vec![write.related(context, format!("the other {}", kind.noun()))];
-                finding.notes = vec![NO_BARRIER.into()];
-                finding.notes.extend((self.rule == Rule::TritonSpareRead).then(|| EVERY_WAVE_LOADS.into()));
+                finding.notes = vec![NO_BARRIER.into(), EVERY_WAVE_LOADS.into()];
             }
         })
     }
 }
 
-/// `None` if the value can matter without any store: it cannot be followed, or it decides whether a barrier or the end
-/// of the wave is reached.
+/// `None` if the value can matter without any store: it cannot be followed, or it decides whether a store, a barrier or
+/// the end of the wave is reached.
 fn outlets(load: &Place) -> Option<Outlets> {
     let steps = &load.function.steps;
     let uses = load.function.uses_of(load.index);
@@ -145,9 +143,8 @@ fn outlets(load: &Place) -> Option<Outlets> {
         matches!(steps[index].control(), Some(Barrier | BarrierWait | End | Trap | Call | Jump))
     };
     let loads_to_lds = is_store(&load.index);
-    if uses.escapes || loads_to_lds || uses.guarded.iter().any(steers) {
+    if uses.escapes || loads_to_lds || uses.guarded.iter().any(|index| steers(index) || is_store(index)) {
         return None;
     }
-    let stores = uses.readers.union(&uses.guarded).copied().filter(is_store).map(|index| load.pc_of(index)).collect();
-    Some(Outlets { stores, guards_stores: uses.guarded.iter().any(is_store) })
+    Some(uses.readers.iter().copied().filter(is_store).map(|index| load.pc_of(index)).collect())
 }

@@ -236,8 +236,9 @@ impl Step<'_> {
             // Narrow atomics are built on their word, whose other bytes may be unwritten.
             let old = (start..end)
                 .all(|address| marks.get(address) != State::Written)
-                .then(|| self.origin_of(access, marks, marks.get(start)));
-            if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)).filter(|_| computes) {
+                .then(|| self.origin_of(access, marks, marks.get(start)))
+                .filter(|origin| computes || origin.is_computed());
+            if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)) {
                 (0..usize::from(access.bytes) / 4)
                     .for_each(|word| self.table.set_bits(first + word, 1 << lane, bits, Taint { bits, origin }));
             }
@@ -246,7 +247,8 @@ impl Step<'_> {
                 continue;
             }
             let operand = (self.operand.0 >> lane & 1 != 0).then_some(self.operand.1);
-            let new = old.or(operand).filter(|&origin| computes || self.is_from_past_lds(origin));
+            let operand = operand.filter(|&origin| computes || self.is_from_past_lds(origin));
+            let new = old.filter(|_| atomic != Atomic::Swap).or(operand);
             let state = match new.map(|origin| origin.computed_if(true)) {
                 Some(origin) if matches!(marks, Marks::Private(..)) => State::Carried(origin),
                 Some(origin) => self.result(&mut results, marks, origin, 1 << lane),

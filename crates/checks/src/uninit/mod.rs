@@ -19,6 +19,7 @@ mod table;
 mod wmma;
 
 use wavetrap_emulator::{At, Flow, Site, Stray, Wave};
+use wavetrap_isa::Operand;
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 
@@ -242,6 +243,9 @@ impl Uninit {
             Op::Memory(op) if op.to_lds => step.table.lanes[TRANSIT..][..4].fill(0),
             Op::Memory(_) => {
                 let data = registers::of_operand(site.instruction.src[0]).unwrap_or(CONSTANT);
+                // A compare-and-swap has two values, and a wide one has two registers for each.
+                let count = if let Operand::Vector { count, .. } = site.instruction.src[0] { count.into() } else { 1 };
+                let data = (data..data + count).find(|&it| step.table.lanes[it] & exec != 0).unwrap_or(data);
                 let lanes = step.table.lanes[data] & exec;
                 step.operand = (lanes, step.table.get(data, lanes.trailing_zeros() as usize % 64).origin);
             }

@@ -40,6 +40,8 @@ fn a_result_from_unwritten_values_is_reported_only_where_it_matters() {
         ("", "returned", 12, "later reaches the host"),
         ("", "copied", 12, "later reaches the host"),
         ("", "pinned", 12, "later reaches the host"),
+        ("", "swapped", 12, "later reaches the host"),
+        ("", "compared", 12, "later reaches the host"),
         ("", "branch", 18, "a result computed from it is stored here"),
         ("--kernel partial ", "returned", 12, "that is not checked"),
         ("--strict ", "unused", 12, "is stored to global memory"),

@@ -5,15 +5,13 @@
 //! which is its last. The look is taken after the destructors of the program's globals.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::sync::Mutex;
 
 use wavetrap_emulator::{Allocation, AllocationKind};
 use wavetrap_run::Message;
 
 use super::{Runtime, stacks};
-use crate::{link, lock, process};
+use crate::{link, lock};
 
 /// How the names of the calls begin with which a program gets device memory.
 const ALLOCATORS: [&str; 6] =
@@ -54,7 +52,7 @@ extern "C" fn report_leaks() {
         let innermost = || device.findings.host_stacks(Some(allocation)).first()?.frames.first()?.function.clone();
         allocation.purpose.kind == AllocationKind::Device
             && origins.last_depths[&call] == depth
-            && callee(call).or_else(innermost).is_some_and(|name| is_allocator(&name))
+            && stacks::callee(call).or_else(innermost).is_some_and(|name| is_allocator(&name))
     });
     device.report_leaks(&allocations);
     link::report(device, None);
@@ -64,25 +62,4 @@ extern "C" fn report_leaks() {
 /// A pool keeps what `hipFreeAsync` gives back.
 fn is_allocator(function: &str) -> bool {
     ALLOCATORS.iter().any(|start| function.starts_with(start)) && !function.contains("Async")
-}
-
-/// The library function that x86-64 code has called before this address. From HIP 6 on, `hipMalloc` jumps to a function
-/// with no name and leaves no frame, so only the call shows it.
-fn callee(return_address: u64) -> Option<String> {
-    let memory = File::open("/proc/self/mem").ok().filter(|_| cfg!(target_arch = "x86_64"))?;
-    let read = |address: u64| {
-        let mut bytes = [0; 16];
-        memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
-    };
-    let relative = |end: u64| Some(end.wrapping_add_signed(i32::from_le_bytes(*read(end - 4)?.first_chunk()?).into()));
-    let slot = match read(return_address.checked_sub(6)?)? {
-        [_, 0xe8, ..] => {
-            // The entry in the PLT is an indirect jump, perhaps after an `endbr64` and a prefix.
-            let entry = relative(return_address)?;
-            relative(entry + read(entry)?[..8].windows(2).position(|bytes| bytes == [0xff, 0x25])? as u64 + 6)?
-        }
-        [0xff, 0x15, ..] => relative(return_address)?,
-        _ => return None,
-    };
-    process::function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
 }

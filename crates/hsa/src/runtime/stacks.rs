@@ -2,6 +2,8 @@
 
 use std::backtrace::Backtrace;
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
@@ -97,5 +99,27 @@ pub fn is_queueing_in_hip() -> bool {
             && (is_launch || name.contains("Async") || ["hipStreamWaitEvent", "hipEventRecord"].contains(&&*name))
     };
     let known = &mut lock(&KNOWN);
-    return_addresses().any(|address| *known.entry(address).or_insert_with(|| function_at(address).is_some_and(queues)))
+    let name_at = |address| if is_in_runtime(address) { function_at(address) } else { callee(address) };
+    return_addresses().any(|address| *known.entry(address).or_insert_with(|| name_at(address).is_some_and(queues)))
+}
+
+/// The library function that x86-64 code has called before this address. From HIP 6 on, `hipMalloc` jumps to a function
+/// with no name and leaves no frame, so only the call shows it.
+pub fn callee(return_address: u64) -> Option<String> {
+    let memory = File::open("/proc/self/mem").ok().filter(|_| cfg!(target_arch = "x86_64"))?;
+    let read = |address: u64| {
+        let mut bytes = [0; 16];
+        memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    };
+    let relative = |end: u64| Some(end.wrapping_add_signed(i32::from_le_bytes(*read(end - 4)?.first_chunk()?).into()));
+    let slot = match read(return_address.checked_sub(6)?)? {
+        [_, 0xe8, ..] => {
+            // The entry in the PLT is an indirect jump, perhaps after an `endbr64` and a prefix.
+            let entry = relative(return_address)?;
+            relative(entry + read(entry)?[..8].windows(2).position(|bytes| bytes == [0xff, 0x25])? as u64 + 6)?
+        }
+        [0xff, 0x15, ..] => relative(return_address)?,
+        _ => return None,
+    };
+    function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
 }
