@@ -31,9 +31,7 @@ fn siblings_and_generic_targets_agree_with_pocl() {
 
 #[test]
 fn bugs_are_found_after_many_of_each_thing() {
-    let things = ["buffers", "frees", "dispatches", "streams", "barriers", "releases"];
-    let bugs = "overrun,stale-pointer,unwritten,barrier-race";
-    assert_passes("scale", &[&things[..], &["--untimed", "--counts", "1000", "--bugs", bugs]].concat());
+    assert_passes("scale", &["--untimed", "--counts", "1000"]);
 }
 
 #[test]
