@@ -42,10 +42,13 @@ pub enum Place {
 #[derive(Default)]
 pub struct Engines([[Engine; 2]; 2]);
 
+/// A copy, and what the host had seen when it asked for that.
+type Waiting = (Transfer, Arc<Timeline>);
+
 #[derive(Default)]
 struct Engine {
     /// Each with what the host had seen when it asked for it. `Some` while a thread is working on them.
-    waiting: Mutex<Option<VecDeque<(Transfer, Arc<Timeline>)>>>,
+    waiting: Mutex<Option<VecDeque<Waiting>>>,
     stream: Mutex<Stream>,
 }
 

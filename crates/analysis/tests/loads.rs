@@ -1,0 +1,41 @@
+//! What the analyses say about the first load of LDS in a few lines of assembly.
+
+use wavetrap_analysis::{Function, Gate, Polling};
+use wavetrap_code::CodeObject;
+use wavetrap_isa::{Sreg, Vreg};
+use wavetrap_testkit::Build;
+
+/// `;` parts the lines.
+fn judge(body: &str) -> (Polling, Option<Gate>) {
+    let body = body.replace(';', "\\n");
+    let source = format!("kernel void k() {{ __asm__ volatile(\"{body}\"); }}");
+    let code = CodeObject::parse(Build::opencl(&source).bytes("gfx942")).unwrap();
+    let function = Function::of_kernel(&code, &code.kernels()[0]);
+    let load = function.steps.iter().position(|step| step.text().starts_with("ds_read")).unwrap();
+    (function.polling(&code, load), function.gate_of(load))
+}
+
+#[test]
+fn a_gate_is_the_only_use_of_the_value() {
+    let gate = |before: &str, after: &str| {
+        let test = "ds_read_b32 v2, v1; v_cmp_ne_u32 s[4:5], 0, v2";
+        let store = "s_and_saveexec_b64 s[6:7], s[4:5]; ds_write_b32 v1, v0; s_or_b64 exec, exec, s[6:7]";
+        judge(&format!("{test}; {before}; s_and_b64 s[4:5], s[8:9], s[4:5]; {store}; {after}")).1
+    };
+    assert_eq!(gate("", ""), Some(Gate::Mask { first: Sreg(8), count: 2 }));
+    assert_eq!(gate("v_cmp_eq_u32 s[8:9], 3, v0", ""), Some(Gate::Equal(Vreg(0), 3)));
+    assert_eq!(gate("v_cmp_eq_u32 s[8:9], 3, v2", ""), None);
+    assert_eq!(gate("s_mov_b64 s[8:9], -1", ""), None);
+    assert_eq!(gate("", "ds_write_b32 v1, v2"), None);
+}
+
+#[test]
+fn a_poll_reads_one_address_and_counts_nothing() {
+    const READ: &str = "ds_read_b32 v2, v1; v_cmp_eq_u32 vcc, 0, v2; s_cbranch_vccnz .Lagain";
+    const COUNT: &str = "s_add_i32 s4, s4, 1; s_cmp_lt_i32 s4, 8";
+    let polls = |body: String| judge(&format!(".Lagain: {body}")).0 != Polling::No;
+    assert!(polls(READ.into()));
+    assert!(!polls(format!("v_add_u32 v1, 4, v1; {READ}")));
+    assert!(polls(format!("{READ}; ds_write_b32 v3, v0; {COUNT}; s_cbranch_scc1 .Lagain")));
+    assert!(!polls(format!("{COUNT}; s_cbranch_scc0 .Lend; {READ}; ds_write_b32 v3, v0; s_branch .Lagain; .Lend:")));
+}
