@@ -7,7 +7,10 @@
 const int BYTES = 256;
 
 __global__ void produce(int *items) { items[threadIdx.x] = threadIdx.x + 1; }
-__global__ void consume(const int *items, int *out) { out[threadIdx.x] = items[threadIdx.x]; }
+// The branch would show it if a fill left its bytes unwritten.
+__global__ void consume(const int *items, int *out) {
+    if (items[threadIdx.x] != -1) out[threadIdx.x] = 1;
+}
 
 int main(int count, char **words) {
     auto is = [&](const char *name) { return !strcmp(words[1], name); };

@@ -335,6 +335,8 @@ impl Observer for Watcher {
         self.runs.split(access);
         if checks.has(Check::Uninit) {
             flow = flow.max(self.follow_values(at, access));
+        } else {
+            self.note_unfollowed(access);
         }
         if self.shadows_lds {
             let (group, flight) = (&mut self.groups[at.group.slot].races, &self.waves[at.wave.slot].flight);

@@ -60,8 +60,10 @@ class Outcome:
         report = json.loads(path.read_text())
         self.findings += report["findings"]
         self.kernels = sorted({*self.kernels, *(dispatch["kernel"] for dispatch in report["dispatches"])})
-        if not report.get("complete", True):
-            self.problems.append(f"some work went unchecked: {report['gaps']}")
+        # A finding that ends the program, and a test that fails, are judged by themselves.
+        gaps = [gap["reason"] for gap in report.get("gaps", []) if not gap.get("follows_finding")]
+        if unexplained := [gap for gap in gaps if not gap.startswith("the program ended with exit status")]:
+            self.problems.append(f"some work went unchecked: {unexplained}")
 
 
 def under_wavetrap(target: str, report: str) -> list[str]:
