@@ -261,6 +261,22 @@ kernel void no_wait_after_the_write_back(global int *data, global int *flag, glo
         out[L] = data[L]; // here
     }
 }
+
+// A fence and then a release give two write-backs. The second has nothing to write, and needs no wait.
+// levels: O1 O2 O3
+// launch: --grid 2 --block 64 i32[64] i32[1] i32[64]
+kernel void second_write_back(global int *data, global int *flag, global int *out) {
+    if (G == 0) {
+        WHEN_MENDED(data[L] = L + 1);
+        __asm__ volatile("buffer_wbl2 sc1\n" WAIT_LOADS(0) : : : "memory");
+        EITHER(data[L] = L + 1, ); // here
+        __asm__ volatile("buffer_wbl2 sc1" : : : "memory");
+        STORE(flag, 1, RELAXED, DEVICE);
+    } else {
+        while (!LOAD(flag, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
 #endif
 
 // launch: --grid 16 --block 64 i32[4] i32[4] 6

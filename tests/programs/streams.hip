@@ -46,6 +46,20 @@ int main(int count, char **words) {
         hipStreamWaitEvent(streams[1], done, 0);
         order();
         consume<<<1, 64, 0, second>>>(items, out);
+    } else if (is("many-readers")) {
+        // The writer waits for the first six, which are more than a word has stamps for.
+        int *outs;
+        hipMalloc(&outs, 7 * BYTES);
+        for (int index = 1; index < 7; index++) {
+            hipEvent_t done;
+            consume<<<1, 64, 0, streams[index]>>>(items, outs + 64 * index);
+            hipEventCreate(&done), hipEventRecord(done, streams[index]), hipStreamWaitEvent(second, done, 0);
+        }
+        usleep(50000);
+        consume<<<1, 64, 0, first>>>(items, outs);
+        usleep(50000);
+        order();
+        produce<<<1, 64, 0, second>>>(items);
     } else if (is("fill-then-kernel")) {
         hipMemsetAsync(items, 1, BYTES, first);
         order();

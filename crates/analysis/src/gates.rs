@@ -3,7 +3,7 @@
 //! LLVM turns `if (id == 0 && flag)` into a load of `flag` by every wave, and an `and` of the two conditions. In a wave
 //! where the first holds for no lane, the value has no effect.
 
-use wavetrap_isa::op::{Condition, Func, Logic, Op, Register, ScalarFunc};
+use wavetrap_isa::op::{BranchIf, Condition, Control, Func, Logic, Op, Register, ScalarFunc};
 use wavetrap_isa::{Operand, Sreg, Vreg};
 
 use crate::step::registers_of;
@@ -35,8 +35,21 @@ impl Function {
         ahead.filter(|&index| is_and(&self.steps[index])).find_map(|and| self.gate_at(load, and))
     }
 
+    /// The first step of the `if` whose condition an `and` gives, if a wave with no such lane jumps over that.
+    fn body_behind(&self, and: usize) -> Option<usize> {
+        let is_padding = |step: &Step| matches!(step.control(), Some(Control::Hint | Control::Wait(_)));
+        let mut next = (and + 1..self.steps.len()).filter(|&index| !is_padding(&self.steps[index]));
+        let (Op::Scalar(narrowing), branch) = (self.steps[next.next()?].op, next.next()?) else { return None };
+        let is_skipped = narrowing.func == ScalarFunc::SaveExec(Logic::And)
+            && narrowing.sources[0] == self.steps[and].instruction?.dst
+            && self.steps[branch].control() == Some(Control::Branch(BranchIf::ExecZero(true)))
+            && branch + 1 < self.steps.len()
+            && (and..=branch).all(|index| self.predecessors(index + 1) == [index]);
+        is_skipped.then_some(branch + 1)
+    }
+
     fn gate_at(&self, load: usize, and: usize) -> Option<Gate> {
-        let uses = self.uses_apart_from(load, and);
+        let uses = self.uses_apart_from(load, and, self.body_behind(and));
         let is_local = |&index: &usize| (load + 1..=and).contains(&index) && self.steps[index].memory().is_none();
         if uses.escapes || !uses.guarded.is_empty() || !uses.readers.iter().all(is_local) {
             return None;

@@ -46,9 +46,9 @@ impl Function {
         self.follow(load, is_allowed, None)
     }
 
-    /// As if the results of one step did not depend on the value.
-    pub(crate) fn uses_apart_from(&self, load: usize, step: usize) -> Uses {
-        self.follow(load, |_| true, Some(step))
+    /// As if the results of one step did not depend on the value, and another step never ran.
+    pub(crate) fn uses_apart_from(&self, load: usize, step: usize, skipped: Option<usize>) -> Uses {
+        self.follow(load, |index| Some(index) != skipped, Some(step))
     }
 
     fn follow(&self, load: usize, is_allowed: impl Fn(usize) -> bool, dead_end: Option<usize>) -> Uses {

@@ -27,6 +27,9 @@ fn a_gate_is_the_only_use_of_the_value() {
     assert_eq!(gate("v_cmp_eq_u32 s[8:9], 3, v2", ""), None);
     assert_eq!(gate("s_mov_b64 s[8:9], -1", ""), None);
     assert_eq!(gate("", "ds_write_b32 v1, v2"), None);
+    let used_inside = "ds_read_b32 v2, v1; v_cmp_ne_u32 vcc, 0, v2; s_and_b64 s[4:5], s[8:9], vcc; \
+        s_and_saveexec_b64 s[6:7], s[4:5]; s_cbranch_execz .Lend; ds_write_b32 v3, v2; .Lend:";
+    assert_eq!(judge(used_inside).1, Some(Gate::Mask { first: Sreg(8), count: 2 }));
 }
 
 #[test]

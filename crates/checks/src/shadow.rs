@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use wavetrap_emulator::Allocation;
 
+use crate::races::FurtherReads;
 use crate::uninit::HeldResults;
 use crate::zeroed::Zeroed;
 
@@ -25,6 +26,7 @@ pub struct Shadow {
     pub is_blank: AtomicBool,
     pub has_marks: AtomicBool,
     pub held: HeldResults,
+    pub further_reads: FurtherReads,
     lines: usize,
     mapping: Zeroed,
 }
@@ -43,8 +45,8 @@ impl Shadow {
             let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
             let Some(mapping) = Zeroed::new(lines * BYTES_FOR_LINE) else { return Box::new(()) };
             let is_blank = AtomicBool::new(!allocation.purpose.is_written);
-            let (has_marks, held) = Default::default();
-            Box::new(Shadow { origin, is_blank, has_marks, held, lines, mapping })
+            let (has_marks, held, further_reads) = Default::default();
+            Box::new(Shadow { origin, is_blank, has_marks, held, further_reads, lines, mapping })
         });
         Shadow::of(allocation)
     }
@@ -84,5 +86,6 @@ impl Shadow {
     /// Gives the memory of a freed allocation's shadow back.
     pub fn discard(&self) {
         self.mapping.clear();
+        self.further_reads.clear();
     }
 }

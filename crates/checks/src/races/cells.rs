@@ -9,6 +9,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use super::ledger::Turn;
 use super::report::Verdict;
 use super::stamp::{Kind, Stamp};
 use crate::runs::Run;
@@ -118,23 +119,47 @@ struct Touch<'a, V> {
     floor: u32,
     visitor: &'a mut V,
     guard: Guard,
+    turn: &'a Turn,
+    /// The read has found both seats of some word taken by other tasks.
+    is_crowded_out: bool,
 }
 
 /// Meets the stamps on the bytes of `runs`, and leaves `stamp` there.
 #[inline(always)]
-pub fn touch(shadow: &Shadow, runs: &[Run], stamp: Stamp, floor: u32, visitor: &mut impl Visitor) {
-    let mut touch = Touch { shadow, stamp, floor, visitor, guard: Guard::default() };
-    for run in runs {
-        let run = Run { start: run.start - shadow.origin, end: run.end - shadow.origin };
-        for line in run.start / LINE..run.end.div_ceil(LINE) {
-            let part = Run { start: run.start.max(line * LINE), end: run.end.min((line + 1) * LINE) };
-            if stamp.kind().is_read() { touch.read(line as usize, part) } else { touch.write(line as usize, part) }
+pub fn touch(shadow: &Shadow, runs: &[Run], stamp: Stamp, turn: &Turn, visitor: &mut impl Visitor) {
+    let (floor, guard) = (turn.floor, Guard::default());
+    let mut touch = Touch { shadow, stamp, floor, visitor, guard, turn, is_crowded_out: false };
+    // A write that came just before the read was added has not met it, so the read looks again.
+    for is_first_look in [true, false] {
+        touch.lines(runs);
+        if !(is_first_look && touch.is_crowded_out && shadow.further_reads.add(turn, runs, stamp)) {
+            break;
+        }
+    }
+    if !stamp.kind().is_read() {
+        for (read, part) in shadow.further_reads.under(turn, runs) {
+            touch.meet(read, stamp, part.start - shadow.origin, part.end - part.start);
         }
     }
 }
 
 /// Offsets count from the shadow's origin.
 impl<V: Visitor> Touch<'_, V> {
+    #[inline(always)]
+    fn lines(&mut self, runs: &[Run]) {
+        for run in runs {
+            let run = Run { start: run.start - self.shadow.origin, end: run.end - self.shadow.origin };
+            for line in run.start / LINE..run.end.div_ceil(LINE) {
+                let part = Run { start: run.start.max(line * LINE), end: run.end.min((line + 1) * LINE) };
+                if self.stamp.kind().is_read() {
+                    self.read(line as usize, part)
+                } else {
+                    self.write(line as usize, part)
+                }
+            }
+        }
+    }
+
     #[inline(always)]
     fn is_open(&self, old: Stamp) -> bool {
         old.wide() >= self.floor && old.wide() != self.stamp.wide()
@@ -191,7 +216,11 @@ impl<V: Visitor> Touch<'_, V> {
             (Relation::OtherGroup(_), Relation::OtherGroup(_)) if self.visitor.has_seen_flags() => Seat::Front,
             (Relation::Before, _) => Seat::First,
             _ if new.bytes() & !(first.bytes() | spare.bytes()) != 0 => Seat::Front,
-            _ => Seat::None,
+            _ => {
+                let own = &self.turn.task.waves;
+                self.is_crowded_out |= !own.contains(&first.wide()) && !own.contains(&spare.wide());
+                Seat::None
+            }
         }
     }
 
@@ -363,6 +392,7 @@ pub fn mark_as_flag(shadow: &Shadow, address: u64, reader: u32, floor: u32) {
 }
 
 pub fn forget(shadow: &Shadow) {
+    shadow.further_reads.clear();
     for (line, flags) in shadow.line_flags().iter().enumerate() {
         let in_use = flags.load(Relaxed);
         let arrays = (0..WORD_STAMPS).filter(|which| in_use & 1 << which != 0);

@@ -323,7 +323,7 @@ impl Races {
         let stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
         visit.stamp = stamp;
         let mut meeting = Meeting { races: self, visit, group, last: (Stamp(0), Verdict::Ordered) };
-        touch(shadow, &runs.runs, stamp, turn.floor, &mut meeting);
+        touch(shadow, &runs.runs, stamp, turn, &mut meeting);
     }
 
     /// Stamps a store's `unchanged` lanes and its others apart.

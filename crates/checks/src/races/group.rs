@@ -258,13 +258,16 @@ impl GroupState {
 
     /// The wave starts to write L2 back. That counts like a store, and needs a wait like one.
     pub fn write_back(&mut self, model: &Model, index: usize, flight: &Flight) {
+        if !model.has_split_l2 {
+            return;
+        }
+        self.finish_write_back(index, flight.settled(model.store_counter));
         let wave = &mut self.waves[index];
-        if model.has_split_l2 {
-            let ticket = flight.newest(model.store_counter);
-            let now = wave.clock.now();
+        let (ticket, now) = (flight.newest(model.store_counter), wave.clock.now());
+        wave.write_back = Some((ticket, now.phase));
+        // LLVM does not wait for a second write-back, which has nothing left to write.
+        if std::mem::take(&mut wave.has_dirty_lines) {
             wave.stores = Some((ticket, wave.stores.map_or(now, |(_, since)| since)));
-            wave.write_back = Some((ticket, now.phase));
-            wave.has_dirty_lines = false;
         }
     }
 

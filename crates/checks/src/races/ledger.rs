@@ -43,6 +43,10 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn stream(&self) -> Option<u64> {
+        self.position.map(|(stream, _)| stream)
+    }
+
     /// A small number for an instruction, the same on every worker.
     pub fn site_number(&self, site: StampedSite) -> usize {
         let (places, numbers) = &mut *locked(&self.sites);
@@ -81,6 +85,8 @@ pub struct Turn {
     pub task: Arc<Task>,
     /// Every stamp with a lower number is ordered before it.
     pub floor: u32,
+    /// Every stamp with a lower number is ordered before all tasks that run or are yet to begin.
+    pub oldest: u32,
     /// Some of its waves got no number, or a task that it is not ordered after has lost its stamps.
     pub is_partly_blind: bool,
     /// `None` if it is ordered after everything.
@@ -169,7 +175,9 @@ impl Ledger {
             releases: Mutex::default(),
         });
         let is_partly_blind = (task.waves.len() as u64) < wanted;
-        let mut turn = Turn { task, floor: first, is_partly_blind, after: None, _running: tasks.running.clone() };
+        let oldest = tasks.by_number.first_key_value().map_or(first, |(&number, _)| number);
+        let mut turn =
+            Turn { task, floor: first, oldest, is_partly_blind, after: None, _running: tasks.running.clone() };
         let Some(stream) = stream else { return turn };
         for kept in tasks.first_unordered(&stream.timeline) {
             match &kept.task {

@@ -11,10 +11,11 @@
 //! | Work-groups | Releases and acquires on flags | `handover`, `time` |
 //! | Dispatches and copies | Streams and signals | `timeline`, `ledger` |
 //!
-//! `cells` holds the stamps of global memory, and `global` compares them. A pair that is unordered and conflicts goes to
+//! `cells` and `further_reads` hold the stamps of global memory, and `global` compares them. A pair that is unordered and conflicts goes to
 //! `report`, which first asks whether it was meant (`intent`) or cannot matter (`same_value`, `unchanged`, `unused`).
 
 mod cells;
+mod further_reads;
 mod global;
 mod group;
 mod handover;
@@ -37,6 +38,7 @@ use wavetrap_code::Compiler;
 use wavetrap_emulator::{Access, Allocation, At, Flow};
 use wavetrap_isa::op::{Action, Atomic};
 
+pub use further_reads::FurtherReads;
 pub use global::last_writer;
 pub use group::{GroupState, Model};
 pub use intent::Intent;

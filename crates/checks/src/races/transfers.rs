@@ -64,7 +64,7 @@ pub fn copy(findings: &Findings, ledger: &Ledger, turn: &Turn, allocation: &Arc<
     let Some(shadow) = is_tracked.then(|| ledger.shadow(allocation)).flatten() else { return };
     let stamp = Stamp::new(turn.task.waves.start, 0, UNKNOWN_SITE, if writes { Kind::Write } else { Kind::Read });
     let mut copying = Copying { findings, ledger, turn, allocation, writes, last_maker: (0, None), last_site: None };
-    touch(shadow, &[run], stamp, turn.floor, &mut copying);
+    touch(shadow, &[run], stamp, turn, &mut copying);
 }
 
 /// A copy or fill has met an earlier access. The finding is at that, since it may have a source line.

@@ -78,6 +78,7 @@ fn streams_are_ordered_only_by_what_the_program_asks_for() {
         ("kernels", "by another dispatch"),
         ("long-ago", "by another dispatch"),
         ("wrong-stream-waits", "by another dispatch"),
+        ("many-readers", "by another dispatch"),
         ("fill-then-kernel", "a copy or fill"),
         ("kernel-then-fill", "races with a copy or fill that writes it"),
         ("kernel-and-copy", "a copy or fill"),
