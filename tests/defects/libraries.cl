@@ -321,3 +321,13 @@ kernel void same_words_in_each_round(global int *out, int rounds) {
     for (int round = 0; round < rounds; round++) sum += items[127 - L]; // here
     out[L] = sum;
 }
+
+// A flag that is tested only to save setting it again. Work that depends on the test makes it a race.
+// levels: O1 O2 O3
+// launch: --grid 4 --block 64 i32[256] i32[1] i32[4]
+kernel void tested_before_it_is_set(global const int *in, global int *has_zero, global int *first) {
+    if (!*has_zero && in[64 * G + L] == 0) { // here
+        *has_zero = 1; // here
+        EITHER(first[G] = 1, );
+    }
+}

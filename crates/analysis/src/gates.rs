@@ -1,4 +1,4 @@
-//! Loads whose value matters only if another condition holds.
+//! Loads whose value matters only if another condition holds, or only to a store of the same word.
 //!
 //! LLVM turns `if (id == 0 && flag)` into a load of `flag` by every wave, and an `and` of the two conditions. In a wave
 //! where the first holds for no lane, the value has no effect.
@@ -33,6 +33,21 @@ impl Function {
         };
         let ahead = (load + 1..self.steps.len()).take(REACH).take_while(is_straight);
         ahead.filter(|&index| is_and(&self.steps[index])).find_map(|and| self.gate_at(load, and))
+    }
+
+    /// In `if (!*flag) *flag = 1`: the store, if all that the loaded value decides is whether that runs.
+    pub fn sets_what_it_tests(&self, load: usize) -> Option<usize> {
+        let uses = self.uses_of(load);
+        let has_effect = |&&index: &&usize| {
+            let step = &self.steps[index];
+            step.writes_memory() || step.is_barrier() || step.leaves_function() || step.control() == Some(Control::Trap)
+        };
+        match uses.readers.union(&uses.guarded).filter(has_effect).collect::<Vec<_>>()[..] {
+            [&store] if !uses.escapes => {
+                (self.stores_constant(store) && self.have_same_address(load, store)).then_some(store)
+            }
+            _ => None,
+        }
     }
 
     /// The first step of the `if` whose condition an `and` gives, if a wave with no such lane jumps over that.

@@ -8,7 +8,7 @@
 //! | `graph`, `loops` | Where can a wave go, what does a branch guard, and which loop holds a step? |
 //! | `sources` | Backwards: where does an operand's value come from? |
 //! | `uses` | Forwards: what can a loaded value reach? |
-//! | `gates` | Does a loaded value matter only under another condition? |
+//! | `gates` | Does a loaded value matter only under another condition, or only to one store? |
 //! | `liveness` | Which registers hold a value that is still needed? |
 //! | `polling` | Does a load wait for another wave to change a word? |
 //! | `barriers` | Can a wave with no active lane get round a barrier? |

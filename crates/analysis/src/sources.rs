@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Control, DataFlow, Func, Op, Register, Role, ScalarFunc, Space};
+use wavetrap_isa::{Operand, Sreg};
 
 use crate::graph::Steps;
 use crate::step::is_exec;
@@ -124,12 +124,28 @@ impl Function {
         self.origins(store, data, copies).into_iter().any(|origin| is_load(&self.steps[origin]))
     }
 
+    /// Whether a store's data is one constant.
+    pub(crate) fn stores_constant(&self, store: usize) -> bool {
+        let is_store = self.steps[store].memory().is_some_and(|memory| memory.action == Action::Store);
+        let Some(data) = self.steps[store].instruction.map(|instruction| instruction.src[0]) else { return false };
+        let is_constant = |word| matches!(self.behind_moves(store, word).1, Operand::Int(_) | Operand::Literal(_));
+        is_store && matches!(data, Operand::Vector { count: 1, .. }) && is_constant(data)
+    }
+
     /// Whether two accesses have the same address, if a wave runs the second soon after the first.
     pub(crate) fn have_same_address(&self, first: usize, second: usize) -> bool {
         let addressing = |index: usize| self.steps[index].instruction.map(|instruction| instruction.addressing);
         let (Some(one), Some(other)) = (addressing(first), addressing(second)) else { return false };
         let pairs = [(one.vector, other.vector), (one.base, other.base), (one.scalar_offset, other.scalar_offset)];
-        one.offset == other.offset && pairs.iter().all(|&(one, other)| self.are_equal((first, one), (second, other), 0))
+        // A scalar load has no vector part, where a vector access to the same word has a zero.
+        let is_zero = |index: usize, part: Operand| match part {
+            Operand::Vector { count: 1, .. } => self.behind_moves(index, part).1 == Operand::Int(0),
+            _ => matches!(part, Operand::None | Operand::Scalar { first: Sreg::NULL, .. }),
+        };
+        let are_equal = |&(one, other): &(Operand, Operand)| {
+            is_zero(first, one) && is_zero(second, other) || self.are_equal((first, one), (second, other), 0)
+        };
+        one.offset == other.offset && pairs.iter().all(are_equal)
     }
 
     /// Each side is an operand just before a step.

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc, Use};
 
 use crate::graph::Steps;
-use crate::step::is_exec;
+use crate::step::{is_exec, registers_of};
 use crate::{Function, Step};
 
 /// How often steps are visited, for one value, before the search gives up.
@@ -34,6 +34,15 @@ type Carriers = BTreeSet<Carrier>;
 
 fn replaces_all(step: &Step, written: &Use) -> bool {
     written.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane)
+}
+
+/// LLVM computes a 32-bit `a * b + c` with a 64-bit instruction, whose addend's high word is any register at all.
+fn unaffected_low_word(step: &Step, carriers: &Carriers) -> Option<Carrier> {
+    let instruction = step.instruction.filter(|it| matches!(it.mnemonic, "v_mad_u64_u32" | "v_mad_co_u64_u32"))?;
+    let [first, second, addend, ..] = instruction.src;
+    let mut inputs = [first, second, addend.part(0)].into_iter().flat_map(registers_of);
+    let is_affected = inputs.any(|register| carriers.contains(&Carrier::Register(register)));
+    registers_of(instruction.dst).first().filter(|_| !is_affected).copied().map(Carrier::Register)
 }
 
 impl Function {
@@ -74,7 +83,10 @@ impl Function {
                 open.extend(guarded.filter(|&step| behind_branches.insert(step)));
             }
             uses.escapes |= !carriers.is_empty() && (step.leaves_function() || step.effects.is_relative);
-            self.pass(step, &mut carriers, (reads_it || is_guarded || index == load) && dead_end != Some(index));
+            let is_affected = (reads_it || is_guarded || index == load) && dead_end != Some(index);
+            let spared = unaffected_low_word(step, &carriers).filter(|_| !is_guarded);
+            self.pass(step, &mut carriers, is_affected);
+            carriers.retain(|&carrier| Some(carrier) != spared);
             for next in self.successors(index).filter(|&next| is_allowed(next)) {
                 let known = before.entry(next).or_default();
                 if !carriers.is_subset(known) {

@@ -83,6 +83,8 @@ pub struct CodeFacts {
     pub intents: Answers<crate::races::Intent>,
     pub outlets: Answers<Option<crate::races::Outlets>>,
     pub gates: Answers<Option<wavetrap_analysis::Gate>>,
+    /// The store that a load only guards.
+    pub set_by: Answers<Option<u64>>,
     /// The address in its code object that an access's own is computed from.
     pub bases: Answers<Option<u64>>,
     pub address_literals: Answers<Arc<[u32]>>,

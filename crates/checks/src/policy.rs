@@ -53,6 +53,8 @@ rules! {
         "The host may order a wave that polls its memory, and a copy may be how the host sets or reads a flag.";
     UnchangedValue, "unchanged-value",
         "A store that leaves memory as it was does not race with another work-group's read.";
+    TestAndSet, "test-and-set",
+        "In `if (!*flag) *flag = 1`, the test does not race with that store, if it decides nothing else.";
     UnwrittenScalar, "unwritten-scalar",
         "Compilers branch on a scalar register that nothing wrote where either way is right.";
     LdsSwitchedOff, "lds-switched-off",

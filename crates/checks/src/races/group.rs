@@ -275,6 +275,10 @@ impl GroupState {
     fn finish_write_back(&mut self, index: usize, settled: u32) {
         if let Some((_, phase)) = self.waves[index].write_back.take_if(|&mut (ticket, _)| ticket <= settled) {
             self.dirty_phase = self.dirty_phase.max(phase + 1);
+            // A flag now hands over more of the work-group's stores than one before.
+            if phase > 0 && self.waves[index].stores.is_none() {
+                self.waves[index].clock.tick();
+            }
         }
     }
 

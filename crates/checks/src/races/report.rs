@@ -10,7 +10,7 @@ use wavetrap_model::{Address, FindingKind, Related};
 use super::ledger::{Maker, Task};
 use super::same_value::repeats;
 use super::stamp::{Kind, Stamp};
-use super::unused::UnusedReads;
+use super::unused::{UnusedReads, is_test_and_set};
 use super::{Races, Visit, transfers};
 use crate::flight::wait_text;
 use crate::runs::{lanes_touching, stored_byte};
@@ -287,6 +287,8 @@ fn harmless_by(visit: &Visit, earlier: &Earlier, reason: Reason) -> Option<Rule>
     let reads_either_way = earlier.changes_nothing && new.is_read() || visit.changes_nothing && old.is_read();
     if is_between_groups && reads_either_way {
         return Some(Rule::UnchangedValue);
+    } else if is_test_and_set(visit, earlier) {
+        return Some(Rule::TestAndSet);
     }
     let is_same_store = earlier.pc == Some(visit.at.site.pc) && new.is_store();
     let is_same_round = matches!(reason, Reason::NoBarrier);

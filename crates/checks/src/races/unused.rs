@@ -1,10 +1,10 @@
-//! Reads that race, but that the compiler added and whose value their wave throws away.
+//! Reads that race, but whose value cannot matter.
 //!
 //! Where a tensor is smaller than the work-group, Triton has the spare waves load and compute it too, and masks only
 //! their stores. Such a read is held back until its wave carries out a store that the value can reach.
 //!
 //! LLVM moves a load of LDS out of the `if` that guards it, so that all waves run it. There the code shows at once which
-//! waves throw the value away. Other reads get no such benefit: they are the user's own.
+//! waves throw the value away. It also shows when a flag is read only to save setting it again.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use wavetrap_isa::op::{Control, Space};
 use wavetrap_model::{Address, FindingKind};
 
 use super::report::{Earlier, NO_BARRIER};
+use super::stamp::Kind;
 use super::{Races, Visit};
 use crate::code::Place;
 use crate::{Cause, Check, Context, Rule, names};
@@ -95,6 +96,22 @@ impl UnusedReads {
         }
         true
     }
+}
+
+/// Whether one side of a pair is a load that only decides whether the other, a store of a constant, runs.
+pub(super) fn is_test_and_set(visit: &Visit, earlier: &Earlier) -> bool {
+    let (context, own) = (visit.context, Some(visit.at.site.pc));
+    let (Some(load), store) = (match (earlier.stamp.kind(), visit.stamp.kind()) {
+        (Kind::Read, _) => (earlier.pc, own),
+        (_, Kind::Read) => (own, earlier.pc),
+        _ => return false,
+    }) else {
+        return false;
+    };
+    let find = |load: &Place| load.function.sets_what_it_tests(load.index).map(|store| load.pc_of(store));
+    let is_set = |set| store == Some(set);
+    !context.checks.has(Check::HarmlessRaces)
+        && context.ledger.code.set_by.ask(context, load, None, find).is_some_and(is_set)
 }
 
 impl Races {
