@@ -322,6 +322,8 @@ kernel void same_words_in_each_round(global int *out, int rounds) {
     out[L] = sum;
 }
 
+// gfx8 builds the store's address in vector registers, so nothing shows that it is the load's.
+#if !__GFX8__
 // A flag that is tested only to save setting it again. Work that depends on the test makes it a race.
 // levels: O1 O2 O3
 // launch: --grid 4 --block 64 i32[256] i32[1] i32[4]
@@ -331,3 +333,4 @@ kernel void tested_before_it_is_set(global const int *in, global int *has_zero, 
         EITHER(first[G] = 1, );
     }
 }
+#endif
