@@ -33,6 +33,11 @@ impl Device {
         self.ledger.copy(&self.findings, self.options.checks, stream, target, None, bytes);
     }
 
+    /// Leaves out of a timeline what has been retired.
+    pub fn trim(&self, timeline: &mut Timeline) {
+        self.ledger.trim(timeline);
+    }
+
     /// Every dispatch and copy that runs or is yet to begin is ordered after `settled`, so what that covers is forgotten.
     pub fn retire(&self, settled: &Timeline, host: &mut Stream) {
         self.ledger.retire(settled, host);

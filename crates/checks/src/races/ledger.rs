@@ -212,6 +212,11 @@ impl Ledger {
         tasks.trim(&mut host.timeline);
     }
 
+    /// Takes the streams out of a timeline for which it names only retired tasks.
+    pub fn trim(&self, timeline: &mut Timeline) {
+        locked(&self.tasks).trim(timeline);
+    }
+
     /// Gives the number for a wave's next segment, unless the numbers are used up.
     pub(super) fn add_segment(&self, task: &Arc<Task>, segment: Segment) -> Option<u32> {
         let mut tasks = locked(&self.tasks);

@@ -61,7 +61,13 @@ impl Rings {
 impl Order {
     /// Before the stream changes the signal.
     pub fn release(&self, stream: &Stream, signal: Signal) {
-        lock(&self.signals).entry(signal.handle()).or_default().join(stream.timeline());
+        let mut signals = lock(&self.signals);
+        let timeline = signals.entry(signal.handle()).or_default();
+        timeline.join(stream.timeline());
+        // A signal is used again and again, and would gather an entry for every queue that there has been.
+        if let Ok(runtime) = Runtime::existing() {
+            runtime.device.trim(timeline);
+        }
     }
 
     /// After the stream has read the signal.
