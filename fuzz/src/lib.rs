@@ -8,10 +8,10 @@ use flate2::write::ZlibEncoder;
 use tempfile::NamedTempFile;
 use wavetrap_code::CodeObject;
 use wavetrap_debugger::{Backend, Debugger, Error, Launcher, Request};
-use wavetrap_device::launch::{Grid, Launch};
-use wavetrap_device::{Checks, Device, Options};
 use wavetrap_model::Snapshot;
 use wavetrap_report::{Format, View, write_waves};
+use wavetrap_session::launch::{Grid, Launch};
+use wavetrap_system::{Checks, Device, Options};
 
 pub const ROW_SUMS: &[u8] = include_bytes!("../../examples/row_sums.hsaco");
 /// These suit [`ROW_SUMS`], and `seeds/variables.cl`.

@@ -4,8 +4,8 @@
 use std::path::Path;
 
 use wavetrap_code::CodeObject;
-use wavetrap_device::{Device, Options};
 use wavetrap_fuzz::{ROW_SUMS, launch, with_file};
+use wavetrap_system::{Device, Options};
 
 fn load_and_save(path: &Path) -> Option<Vec<u8>> {
     let (device, mut saved) = (Device::new(Options { threads: Some(1), ..Options::default() }), Vec::new());

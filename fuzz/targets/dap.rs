@@ -2,7 +2,8 @@
 #![no_main]
 
 use serde_json::Value;
-use wavetrap_debugger::{Backend, Request, dap};
+use wavetrap_debugger::{Backend, Request};
+use wavetrap_debugger_ui::dap;
 use wavetrap_fuzz::{ROW_SUMS, debugger, may_save, obey};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {

@@ -2,9 +2,9 @@
 #![no_main]
 
 use wavetrap_code::CodeObject;
-use wavetrap_device::{Checks, Device, Job, Options};
-use wavetrap_emulator::{Limit, Stop};
 use wavetrap_fuzz::{ARGUMENTS, ROW_SUMS, launch};
+use wavetrap_machine::{Limit, Stop};
+use wavetrap_system::{Checks, Device, Job, Options};
 
 /// `EF_AMDGPU_MACH` of gfx803, gfx900, gfx908, gfx942, gfx950, gfx1030, gfx1100 and gfx1201.
 const MACHINES: [u8; 8] = [0x2a, 0x2c, 0x30, 0x4c, 0x4f, 0x36, 0x41, 0x4e];

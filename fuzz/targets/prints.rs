@@ -2,7 +2,7 @@
 #![no_main]
 
 use wavetrap_code::{PrintfFormat, ValueKind};
-use wavetrap_emulator::Memory;
+use wavetrap_machine::Memory;
 use wavetrap_print::{Ending, Host, Transcript};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -1,9 +1,9 @@
 //! Suppression files, and reports as `merge` reads and writes them. Generated suppressions must hide their findings.
 #![no_main]
 
-use wavetrap_device::Suppressions;
 use wavetrap_model::Report;
 use wavetrap_report::{Style, save_report, write_report};
+use wavetrap_system::Suppressions;
 
 const SAMPLE: &[u8] = include_bytes!("../../crates/model/tests/samples/report-version-1.json");
 

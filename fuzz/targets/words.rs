@@ -2,15 +2,15 @@
 #![no_main]
 
 use wavetrap_code::CodeObject;
-use wavetrap_device::printing::PrintOptions;
-use wavetrap_device::{Device, Options};
 use wavetrap_fuzz::{ARGUMENTS, ROW_SUMS, launch};
+use wavetrap_system::printing::PrintOptions;
+use wavetrap_system::{Device, Options};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = text.parse::<wavetrap_amdgpu::CardName>();
     let _ = text.parse::<wavetrap_amdgpu::Commands>();
     let _ = text.parse::<wavetrap_bus::card::Kind>();
-    let _ = text.parse::<wavetrap_device::Checks>();
+    let _ = text.parse::<wavetrap_system::Checks>();
     let _ = text.parse::<wavetrap_report::NumberFormat>();
     let _ = text.parse::<wavetrap_report::RegisterFilter>();
     let _ = text.parse::<wavetrap_report::WaveFilter>();

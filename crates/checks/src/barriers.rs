@@ -8,7 +8,7 @@
 //! with different counts, and race.
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{At, Flow, Group, Wave};
+use wavetrap_machine::{At, Flow, Group, Wave};
 use wavetrap_model::{FindingKind, LaneMask};
 
 use crate::{Cause, Context, Occurrence, Rule};

@@ -7,8 +7,8 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{AddressSpace, Allocation, AllocationKind, At, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_isa::op::Action;
+use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, At, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
 use crate::{Cause, Context, Occurrence, locked, names};

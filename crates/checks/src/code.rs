@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Function;
-use wavetrap_emulator::Program;
+use wavetrap_machine::Program;
 
 use crate::{Context, locked};
 

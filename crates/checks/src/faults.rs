@@ -1,6 +1,6 @@
 //! What stopped a wave, as a finding. These are reported whichever checks are on.
 
-use wavetrap_emulator::{Fault, Group, Wave};
+use wavetrap_machine::{Fault, Group, Wave};
 use wavetrap_model::{FindingKind, Location};
 
 use crate::{Cause, Checkers, Occurrence};

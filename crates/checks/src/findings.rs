@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use wavetrap_emulator::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
+use wavetrap_machine::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
+use wavetrap_model::counted;
 use wavetrap_model::{Finding, FindingKind, Frame, Gap, Gaps, HostStack, LaneMask, Related};
-use wavetrap_triage::counted;
 
 use crate::causes::{Key, Places};
 use crate::policy::Excuses;

@@ -4,9 +4,9 @@
 //! The scalar unit's complete in any order, and only a wait for zero settles them. They have a queue of their own here,
 //! even where they share `lgkmcnt` with LDS: they can delay such a wait, but never satisfy it early for an LDS operation.
 
-use wavetrap_emulator::Site;
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
 use wavetrap_isa::{Encoding, Generation};
+use wavetrap_machine::Site;
 
 #[derive(Clone, Copy, Default)]
 pub struct Flight {

@@ -1,7 +1,7 @@
 //! Buffers that a kernel only reads. With no other task beside it, those reads cannot race and need no stamps.
 
 use wavetrap_analysis::Function;
-use wavetrap_emulator::{Allocation, Dispatch};
+use wavetrap_machine::{Allocation, Dispatch};
 
 use crate::{Findings, names};
 

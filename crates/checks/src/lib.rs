@@ -35,7 +35,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use wavetrap_code::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
-use wavetrap_emulator::{Allocation, At, Dispatch, Observer};
+use wavetrap_machine::{Allocation, At, Dispatch, Observer};
 use wavetrap_model::{Location, Related};
 
 pub use causes::Cause;

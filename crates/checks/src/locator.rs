@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use wavetrap_code::{bare_name, is_library_source};
-use wavetrap_emulator::Memory;
 use wavetrap_isa::WaveSize;
+use wavetrap_machine::Memory;
+use wavetrap_model::frames_at;
 use wavetrap_model::{Address, Frame, Location};
-use wavetrap_triage::frames_at;
 
 /// How many callers are looked up.
 const MOST_CALLS: usize = 64;
@@ -90,7 +90,7 @@ impl Locator {
 
     pub(crate) fn source(&self, file: &str) -> Option<Arc<str>> {
         let mut sources = crate::locked(&self.sources);
-        sources.entry(file.to_owned()).or_insert_with(|| wavetrap_report::read_source(file).map(Arc::from)).clone()
+        sources.entry(file.to_owned()).or_insert_with(|| wavetrap_code::read_source(file).map(Arc::from)).clone()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wavetrap_code::{Argument, Symbol, SymbolKind, demangle};
-use wavetrap_emulator::{Allocation, AllocationKind, Dispatch};
+use wavetrap_machine::{Allocation, AllocationKind, Dispatch};
 
 use crate::{Context, Findings};
 

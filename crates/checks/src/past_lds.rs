@@ -8,9 +8,9 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetrap_emulator::{At, Flow, Stray, lanes_of};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Op;
+use wavetrap_machine::{At, Flow, Stray, lanes_of};
 
 use crate::Context;
 

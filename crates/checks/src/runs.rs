@@ -1,8 +1,8 @@
 //! An access as runs of adjacent bytes, so that a checker's cost follows the runs and not the lanes.
 
-use wavetrap_emulator::{Access, At, lanes_of};
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Half, Op, Transfer};
+use wavetrap_machine::{Access, At, lanes_of};
 
 #[derive(Clone, Copy, Default)]
 pub struct Run {
@@ -146,8 +146,8 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use wavetrap_emulator::AddressSpace;
     use wavetrap_isa::op::Action;
+    use wavetrap_machine::AddressSpace;
 
     use super::*;
 

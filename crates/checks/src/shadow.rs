@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 
 use crate::races::FurtherReads;
 use crate::uninit::HeldResults;

@@ -37,7 +37,7 @@ pub struct Sources(Mutex<HashMap<String, Option<File>>>);
 impl Sources {
     fn file(&self, path: &str) -> Option<File> {
         let read = || {
-            let bytes = wavetrap_report::read_source_bytes(path)?;
+            let bytes = wavetrap_code::read_source_bytes(path)?;
             Some(File {
                 text: String::from_utf8_lossy(&bytes).into(),
                 checksum: Md5::digest(&bytes).into(),

@@ -7,7 +7,7 @@
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Base;
 use wavetrap_code::{Compiler, Symbol, SymbolKind, demangle};
-use wavetrap_emulator::{Access, At, Flow, Program, lanes_of};
+use wavetrap_machine::{Access, At, Flow, Program, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
 use crate::code::Place;

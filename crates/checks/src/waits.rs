@@ -3,9 +3,9 @@
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
 //! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
 
-use wavetrap_emulator::{Access, AddressSpace, At, Flow, Site};
 use wavetrap_isa::Generation;
 use wavetrap_isa::op::{Counter, Op, Routing, Space, Use};
+use wavetrap_machine::{Access, AddressSpace, At, Flow, Site};
 use wavetrap_model::FindingKind;
 
 use crate::flight::Flight;

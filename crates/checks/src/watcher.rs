@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetrap_emulator::{
+use wavetrap_isa::op::{Action, Control, Op, Routing, Space};
+use wavetrap_machine::{
     Access, AddressSpace, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, Stray, Stretch, Wave,
 };
-use wavetrap_isa::op::{Action, Control, Op, Routing, Space};
 use wavetrap_model::Related;
 
 use crate::flight::{self, Flight};

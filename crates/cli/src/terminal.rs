@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use wavetrap_code::{abridged, short_name};
-use wavetrap_device::{Console, Progress, printing};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_report::{Style, View, clean, save_snapshot, snapshot_contents, write_waves};
+use wavetrap_system::{Console, Progress, printing};
 
 use crate::output::Log;
 

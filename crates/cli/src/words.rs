@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use wavetrap_device::launch::Argument;
+use wavetrap_session::launch::Argument;
 
 use crate::commands::debug;
 

@@ -2,7 +2,7 @@
 //!
 //! [`find_images`] lists the code objects in a file's bytes, whatever wraps them. [`CodeObject`] is one of them,
 //! parsed. [`load`], [`load_all`] and [`load_kernel`] do both steps for one target. Addresses are the ELF file's own.
-//! Nothing here does I/O.
+//! Only [`read_source`] does I/O.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
@@ -21,6 +21,7 @@ mod names;
 mod parameters;
 mod select;
 mod short_names;
+mod source_files;
 
 pub use code_object::CodeObject;
 pub use compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
@@ -34,3 +35,4 @@ pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat,
 pub use names::{bare_name, demangle, stable_name, without_template_arguments};
 pub use select::{load, load_all, load_kernel};
 pub use short_names::{abridged, has_tag_of, is_long_name, short_name};
+pub use source_files::{read_source, read_source_bytes};

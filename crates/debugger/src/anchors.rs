@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 
 use crate::debugger::{Debugger, Focus, Subject};
 use crate::expression::{Expression, Scope, Source, Value};

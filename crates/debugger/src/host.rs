@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use wavetrap_device::launch::Prepared;
-use wavetrap_device::{Console, Device, Outcome, Progress};
-use wavetrap_emulator::{Dispatch, Observer};
+use wavetrap_machine::{Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_report::{save_report, write_atomically};
+use wavetrap_session::launch::Prepared;
+use wavetrap_system::{Console, Device, Outcome, Progress};
 
 use crate::{Error, Result, is_interrupted};
 

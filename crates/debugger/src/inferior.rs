@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use wavetrap_emulator::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
+use wavetrap_machine::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetrap_model::{Dispatch, Finding, Snapshot, State};
 
 use crate::symbols::Module;

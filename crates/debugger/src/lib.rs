@@ -152,7 +152,7 @@ fn short_path(path: &str) -> &str {
 fn print(text: &str) {
     use std::io::Write;
     if !text.is_empty() {
-        wavetrap_device::printing::end_line();
+        wavetrap_system::printing::end_line();
         let mut out = std::io::stdout().lock();
         let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
     }

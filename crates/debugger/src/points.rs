@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 
 use crate::anchors::Anchor;
 use crate::debugger::Focus;

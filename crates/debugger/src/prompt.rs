@@ -81,7 +81,7 @@ impl Session {
         editor.set_helper(Some(self));
         let _ = history.as_ref().map(|path| editor.load_history(path));
         loop {
-            wavetrap_device::printing::end_line();
+            wavetrap_system::printing::end_line();
             let mut lines = match editor.readline(if is_terminal { PROMPT } else { "" }) {
                 Ok(line) if line.trim().is_empty() => vec![repetition(if is_terminal { &last } else { "" }).to_owned()],
                 Ok(line) => {

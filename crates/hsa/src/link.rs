@@ -5,9 +5,9 @@ use std::env;
 use std::io::{self, Write};
 use std::sync::Mutex;
 
-use wavetrap_device::{Checks, Device, Options};
 use wavetrap_report::{Style, clean, write_finding};
 use wavetrap_run::{Message, SOCKET_VARIABLE, Settings};
+use wavetrap_system::{Checks, Device, Options};
 
 use crate::line::Line;
 use crate::lock;

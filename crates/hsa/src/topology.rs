@@ -3,8 +3,8 @@
 //! Sizes that limit a launch are the target's. Clock rates and bus widths only have to be plausible: they describe
 //! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
 
-use wavetrap_emulator::AllocationKind;
 use wavetrap_isa::{Generation, Isa, Target, TargetId};
+use wavetrap_machine::AllocationKind;
 
 use crate::process;
 use crate::runtime::now;

@@ -11,6 +11,7 @@ mod code;
 mod driver;
 mod family;
 mod finding;
+mod frames;
 mod gaps;
 mod merge;
 mod numbers;
@@ -20,12 +21,14 @@ mod registers;
 mod report;
 mod snapshot;
 mod wave;
+mod words;
 
 pub use capture::*;
 pub use code::*;
 pub use driver::*;
 pub use family::*;
 pub use finding::*;
+pub use frames::*;
 pub use gaps::*;
 pub use numbers::*;
 pub use packed::*;
@@ -34,6 +37,7 @@ pub use registers::*;
 pub use report::*;
 pub use snapshot::*;
 pub use wave::*;
+pub use words::*;
 
 /// Two facts agree unless both are known and differ.
 pub fn may_match<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use wavetrap_code::PrintfFormat;
-use wavetrap_emulator::{Memory, MemoryError};
+use wavetrap_machine::{Memory, MemoryError};
 
 use crate::arguments::{Arguments, BLANK};
 use crate::format::format;

@@ -4,7 +4,7 @@
 //! alone once a kernel has died. A signal may end the process at any moment, so a long kernel's buffer is shown as it fills.
 
 use wavetrap_code::ValueKind;
-use wavetrap_emulator::{Dispatch, Memory};
+use wavetrap_machine::{Dispatch, Memory};
 
 use crate::buffer::Buffer;
 use crate::host::{argument_offset, pointer_argument};

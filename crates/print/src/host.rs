@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use wavetrap_code::{Compiler, PrintfFormat, ValueKind};
-use wavetrap_emulator::{Dispatch, Kernel, Memory, MemoryError, Program};
 use wavetrap_isa::WaveSize;
+use wavetrap_machine::{Dispatch, Kernel, Memory, MemoryError, Program};
 
 use crate::buffer::Buffer;
 use crate::hostcall::Hostcall;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use wavetrap_emulator::{Memory, MemoryError, Purpose, lanes_of};
+use wavetrap_machine::{Memory, MemoryError, Purpose, lanes_of};
 
 use crate::arguments::Arguments;
 use crate::format::format;

@@ -6,8 +6,8 @@
 use std::collections::{BTreeSet, HashMap};
 
 use wavetrap_code::{Symbol, SymbolKind, ValueKind};
-use wavetrap_emulator::{At, Dispatch, Memory, Program, WaveId, lanes_of};
 use wavetrap_isa::{Operand, Vreg};
+use wavetrap_machine::{At, Dispatch, Memory, Program, WaveId, lanes_of};
 
 use crate::Assertion;
 use crate::host::{argument_offset, places_in, pointer_argument};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use wavetrap_emulator::{Allocation, Memory, MemoryError, Purpose};
+use wavetrap_machine::{Allocation, Memory, MemoryError, Purpose};
 
 #[derive(Clone)]
 pub(crate) struct Region {

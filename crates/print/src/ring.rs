@@ -4,7 +4,7 @@
 
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::{Memory, MemoryError};
+use wavetrap_machine::{Memory, MemoryError};
 
 use crate::arguments::{Arguments, before_nul};
 use crate::format::format;

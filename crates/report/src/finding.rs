@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use wavetrap_code::short_name;
+use wavetrap_model::counted;
 use wavetrap_model::{Dispatch, Finding, Frame, Gap, LaneMask, Location, Report, SavedCapture};
-use wavetrap_triage::counted;
 
 use crate::text::clipped;
 use crate::{Style, Tone, clean, short_path, with_short_names};

@@ -25,7 +25,7 @@ pub use finding::{
     Remark, other_kernels, remarks, sampling, write_finding, write_notes, write_omission, write_report, write_tally,
 };
 pub use numbers::{NumberFormat, write_lanes};
-pub use save::{read_source, read_source_bytes, save_report, save_snapshot, snapshot_contents, with_process_id};
+pub use save::{save_report, save_snapshot, snapshot_contents, with_process_id};
 pub use split_library::installed_target_ids;
 pub use text::{Colours, Style, Tone, clean, short_path, with_short_names};
 pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};

@@ -1,6 +1,5 @@
 //! Files: reports and snapshots are written so that they are either whole or untouched.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -64,15 +63,4 @@ pub fn with_process_id(path: &Path) -> PathBuf {
     let pieces: Vec<String> =
         text.split("%%").map(|piece| piece.replace("%p", &std::process::id().to_string())).collect();
     pieces.join("%").into()
-}
-
-/// The text of a source file that debug information names. A device, a pipe or a huge file is no source.
-pub fn read_source(path: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&read_source_bytes(path)?).into_owned())
-}
-
-pub fn read_source_bytes(path: &str) -> Option<Vec<u8>> {
-    const LARGEST: u64 = 64 << 20;
-    fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST)?;
-    fs::read(path).ok()
 }

@@ -7,8 +7,8 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
-use wavetrap_device::Progress;
 use wavetrap_model::{Finding, Report};
+use wavetrap_system::Progress;
 
 use crate::{Channel, Message, Process, Settings, VERSION, Watcher, with_prefix, with_process};
 

@@ -32,7 +32,7 @@ pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
 pub use rounds::{Rounds, Summary};
 pub use session::Watcher;
 pub use signals::die_of;
-pub use wavetrap_device::is_housekeeping;
+pub use wavetrap_system::is_housekeeping;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use wavetrap_device::Update;
-use wavetrap_device::is_housekeeping;
 use wavetrap_model::{Gap, Gaps, Report};
+use wavetrap_system::Update;
+use wavetrap_system::is_housekeeping;
 
 #[derive(Debug, Default)]
 pub struct Process {

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use wavetrap_device::{Options, Update};
 use wavetrap_model::Snapshot;
+use wavetrap_system::{Options, Update};
 
 /// The environment variable that holds the path of the session's socket.
 pub const SOCKET_VARIABLE: &str = "WAVETRAP_SOCKET";

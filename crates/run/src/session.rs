@@ -8,8 +8,8 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Instant;
 
-use wavetrap_device::Progress;
 use wavetrap_model::{Finding, Snapshot};
+use wavetrap_system::Progress;
 
 use crate::connection::{Audience, Connection, different_builds};
 use crate::environment::Folder;

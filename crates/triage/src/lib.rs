@@ -15,12 +15,12 @@ mod words;
 
 use wavetrap_model::{Snapshot, State};
 
-pub use code::{CodeLine, CodeMap, Reach, add_code, attach_source_lines, frames_at, locate};
+pub use code::{CodeLine, CodeMap, Reach, add_code, attach_source_lines, locate};
 pub use group::Group;
 pub use loops::Loop;
 pub use ranks::RankSet;
 pub use verdict::{Cause, Verdict, describe_event, describe_fault, describe_queue};
-pub use words::{counted, file_name, number_ranges, place};
+pub use words::{file_name, number_ranges, place};
 
 /// A snapshot, and what follows from it.
 pub struct Triage<'a> {

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use wavetrap_model::{Snapshot, State};
 
-use crate::{Group, counted, number_ranges, place};
+use crate::{Group, number_ranges, place};
+use wavetrap_model::counted;
 
 /// Ranks, or files, that are alike.
 #[derive(Clone, Debug, Serialize)]

@@ -3,12 +3,6 @@
 use wavetrap_code::{is_library_source, short_name};
 use wavetrap_model::{Frame, Location};
 
-/// `1 wave`, `2 waves`.
-pub fn counted(count: u64, noun: &str) -> String {
-    let plural = if noun.ends_with("ch") || noun.ends_with("ss") { "es" } else { "s" };
-    format!("{count} {noun}{}", if count == 1 { "" } else { plural })
-}
-
 /// Ascending numbers as `0-2,5`.
 pub fn number_ranges(numbers: &[u64]) -> String {
     let range = |run: &[u64]| match run {

@@ -13,8 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{AllocationKind, Execution, Group, Wave, WaveId, WaveState};
 use wavetrap_isa::op::Control;
+use wavetrap_machine::{AllocationKind, Execution, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Address, Finding, FindingKind, LaneMask};
 
 pub(crate) use probe::Probe;

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetrap_emulator::{Access, Allocation, At, Group, Wave, lanes_of};
 use wavetrap_isa::Vreg;
 use wavetrap_isa::op::{Control, Effects, Op, Role, Routing};
+use wavetrap_machine::{Access, Allocation, At, Group, Wave, lanes_of};
 
 use crate::registers::{self, FIRST_VECTOR, SCC};
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use wavetrap_emulator::{
-    Access, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, WaveId, lanes_of,
-};
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Control, Op};
+use wavetrap_machine::{
+    Access, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest, Observer, WaveId, lanes_of,
+};
 
 use super::orbit::{Meanings, Orbit, Poll, Span, Step};
 use crate::Context;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Access, Allocation};
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::Counter;
+use wavetrap_machine::{Access, Allocation};
 use wavetrap_model::Related;
 
 use super::cells::{Relation, Visitor, last_reads, last_writes, mark_as_flag, touch};

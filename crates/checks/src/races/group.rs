@@ -1,9 +1,9 @@
 //! What the race check keeps about a work-group and its waves, and what barriers and fences do to that.
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Dispatch, Group, Site};
 use wavetrap_isa::op::Counter;
 use wavetrap_isa::{Generation, Isa};
+use wavetrap_machine::{Dispatch, Group, Site};
 
 use super::handover::{Flags, Offer, Seen};
 use super::time::{Clock, Time};

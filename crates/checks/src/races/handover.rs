@@ -9,7 +9,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 
 use super::ledger::Task;
 use super::stamp::Kind;
@@ -53,7 +53,7 @@ impl Flags {
     }
 
     fn classes(self) -> impl Iterator<Item = usize> {
-        wavetrap_emulator::lanes_of(self.0.into())
+        wavetrap_machine::lanes_of(self.0.into())
     }
 }
 

@@ -3,9 +3,9 @@
 //! A stamp holds its operation's ticket, and a barrier orders only the tickets that their wave had waited for.
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::Group;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Counter, Op};
+use wavetrap_machine::Group;
 use wavetrap_model::Related;
 
 use super::handover::{Flags, Offer};

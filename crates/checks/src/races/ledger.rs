@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use wavetrap_emulator::{Allocation, Dispatch};
+use wavetrap_machine::{Allocation, Dispatch};
 
 use super::handover::{FlagClocks, Releases};
 use super::stamp::{UNKNOWN_SITE, WIDE_LIMIT};

@@ -35,8 +35,8 @@ mod unused;
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Access, Allocation, At, Flow};
 use wavetrap_isa::op::{Action, Atomic};
+use wavetrap_machine::{Access, Allocation, At, Flow};
 
 pub use further_reads::FurtherReads;
 pub use global::last_writer;
@@ -184,6 +184,6 @@ impl Races {
 }
 
 fn is_checked(allocation: &Allocation) -> bool {
-    use wavetrap_emulator::AllocationKind::{Runtime, Scratch};
+    use wavetrap_machine::AllocationKind::{Runtime, Scratch};
     !matches!(allocation.purpose.kind, Runtime | Scratch)
 }

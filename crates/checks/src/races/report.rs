@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Dispatch, lanes_of};
 use wavetrap_isa::op::Counter;
+use wavetrap_machine::{Dispatch, lanes_of};
 use wavetrap_model::{Address, FindingKind, Related};
 
 use super::ledger::{Maker, Task};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed, Orderin
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 
 use super::Visit;
 use super::report::Earlier;

@@ -3,8 +3,8 @@
 //! Machine code does not always show what was atomic in the source. An atomic load bypasses a cache and so is marked,
 //! except in LDS and within a work-group on GCN. An atomic store is marked on gfx942, gfx950 and gfx12 only.
 
-use wavetrap_emulator::Site;
 use wavetrap_isa::op::{Action, Atomic};
+use wavetrap_machine::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

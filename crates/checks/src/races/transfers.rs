@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 use wavetrap_model::{Address, Finding, FindingKind};
 
 use super::cells::{Relation, Visitor, touch};

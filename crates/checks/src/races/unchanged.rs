@@ -7,8 +7,8 @@
 //! Zeros prove little: fresh buffers hold them, and most results computed from zeros are zero again. A store of zeros
 //! over zeros counts only if it can be writing back what its work-group has read from that word.
 
-use wavetrap_emulator::{Allocation, lanes_of};
 use wavetrap_isa::Operand;
+use wavetrap_machine::{Allocation, lanes_of};
 
 use super::global::{is_first_change, was_read_by_group};
 use super::{GroupState, Visit};

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{Allocation, At, Flow, lanes_of};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Control, Space};
+use wavetrap_machine::{Allocation, At, Flow, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
 use super::report::{Earlier, NO_BARRIER};

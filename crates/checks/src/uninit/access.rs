@@ -1,7 +1,7 @@
 //! Loads, stores and atomics that move undefined values between registers and memory.
 
-use wavetrap_emulator::{Access, AllocationKind, At, Stray, lanes_of};
 use wavetrap_isa::op::{Action, Atomic, MemoryOp, Op, Transfer};
+use wavetrap_machine::{Access, AllocationKind, At, Stray, lanes_of};
 
 use super::marks::{Marks, State};
 use super::table::{Origin, Taint};

@@ -3,9 +3,9 @@
 //! A register that is saved after a loop has drained EXEC, and before EXEC is put back, is not saved at all. The
 //! unwritten value shows up at the reload, and the store is the cause.
 
-use wavetrap_emulator::{Access, At, PRIVATE_APERTURE, Wave, WaveId, lanes_of};
 use wavetrap_isa::op::{Action, Op, Space};
 use wavetrap_isa::{Operand, Sreg, Vreg};
+use wavetrap_machine::{Access, At, PRIVATE_APERTURE, Wave, WaveId, lanes_of};
 
 /// For each wave. Compilers run short branches with no lanes as a matter of course.
 const MOST_KEPT: usize = 32;

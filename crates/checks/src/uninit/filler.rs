@@ -3,7 +3,7 @@
 //! Nothing tells us of the host's stores, which may also come from a system call. So fresh memory is filled with one
 //! unlikely word, the *filler*, and whatever still holds it is unwritten. No marks are kept.
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 
 /// As a `float` or in a `double` it is all but zero, so a host that adds to fresh memory gets what it got on a card.
 pub const FILLER: u32 = 0x8bad_c7a3;

@@ -4,9 +4,9 @@
 //! goes to the instruction after the latest call, with the stack pointer that the call had.
 
 use wavetrap_code::Compiler;
-use wavetrap_emulator::{At, Wave};
 use wavetrap_isa::op::{Control, Op};
 use wavetrap_isa::{Operand, Sreg};
+use wavetrap_machine::{At, Wave};
 
 use crate::Context;
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use wavetrap_emulator::{Allocation, AllocationKind};
+use wavetrap_machine::{Allocation, AllocationKind};
 
 use super::filler;
 use super::table::Origin;

@@ -2,9 +2,9 @@
 //!
 //! So a tile may be padded with rows and columns that were never written, as long as their results are not stored.
 
-use wavetrap_emulator::lanes_of;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{MatrixOp, Place};
+use wavetrap_machine::lanes_of;
 
 use super::Step;
 use super::table::{Origin, Taint};

@@ -18,10 +18,10 @@ mod summary;
 mod table;
 mod wmma;
 
-use wavetrap_emulator::{At, Flow, Site, Stray, Wave};
 use wavetrap_isa::Operand;
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
+use wavetrap_machine::{At, Flow, Site, Stray, Wave};
 
 pub use filler::FILLER;
 pub use marks::{Marks, PrivateMarks, State};
@@ -269,7 +269,7 @@ impl Uninit {
         context: &Context,
         at: At,
         table: &mut Table,
-        (access, runs): (&wavetrap_emulator::Access, &[crate::runs::Run]),
+        (access, runs): (&wavetrap_machine::Access, &[crate::runs::Run]),
         marks: impl FnOnce(bool) -> Marks<'a>,
     ) -> Flow {
         let mut step = self.step(context, at, table);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 use wavetrap_model::{Finding, FindingKind, Related};
 
 use super::Step;

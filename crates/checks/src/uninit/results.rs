@@ -7,7 +7,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 use std::sync::{Arc, Mutex, Weak};
 
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 use wavetrap_model::Finding;
 
 use super::marks::{MOST_HELD, Marks, State};

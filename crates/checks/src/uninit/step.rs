@@ -1,10 +1,10 @@
 //! One instruction with an undefined source.
 
-use wavetrap_emulator::{At, NO_LANE, Site, Wave, lane_sources, lanes_of};
 use wavetrap_isa::op::{
     Alu, BranchIf, Control, Effects, Func, LaneOp, Op, Role, Routing, ScalarFunc, ScalarOp, Type, Use,
 };
 use wavetrap_isa::{Dpp, Encoding, Instruction, Operand, Special, Sreg};
+use wavetrap_machine::{At, NO_LANE, Site, Wave, lane_sources, lanes_of};
 
 use super::rules::{self, Bits};
 use super::table::{Origin, Table, Taint};

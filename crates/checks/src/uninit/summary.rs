@@ -1,7 +1,7 @@
 //! A stretch of instructions as one step: if all that it takes in is defined, so is all that it writes.
 
-use wavetrap_emulator::{Stretch, Wave};
 use wavetrap_isa::op::Routing;
+use wavetrap_machine::{Stretch, Wave};
 
 use super::{Table, WaveState, watched};
 use crate::registers::{self, is_vector};

@@ -1,7 +1,7 @@
 //! Which bits of a wave's registers are undefined, and where they came from.
 
-use wavetrap_emulator::{Dispatch, Wave, lanes_of};
 use wavetrap_isa::{Sreg, Vreg};
+use wavetrap_machine::{Dispatch, Wave, lanes_of};
 
 use super::frames::Frames;
 use crate::registers::{FIRST_VECTOR, is_vector};

@@ -9,9 +9,9 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
-use wavetrap_emulator::{At, Group, Wave};
 use wavetrap_isa::op::{MatrixOp, Op, Register};
 use wavetrap_isa::{Generation, Operand, Vreg};
+use wavetrap_machine::{At, Group, Wave};
 use wavetrap_model::FindingKind;
 
 use crate::{Cause, Context, Occurrence, registers};

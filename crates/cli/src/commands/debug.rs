@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Parser};
 use wavetrap_debugger::program::Program;
-use wavetrap_debugger::prompt::{self, Startup};
 use wavetrap_debugger::{Backend, Debugger, Error, Launcher};
-use wavetrap_device::Device;
+use wavetrap_debugger_ui::prompt::{self, Startup};
+use wavetrap_system::Device;
 
 use super::{emulation, launch, run};
 use crate::console::{Status, WrongUsage};
@@ -176,6 +176,6 @@ pub fn serve_editor() -> anyhow::Result<Status> {
         let args = Args::try_parse_from(["debug".into()].iter().chain(&words)).map_err(|error| error.to_string())?;
         open(args, &words).map_err(|error| Error(format!("{error:#}")))
     };
-    wavetrap_debugger::dap::serve(&opener).context("cannot talk to the client")?;
+    wavetrap_debugger_ui::dap::serve(&opener).context("cannot talk to the client")?;
     Ok(Status::CLEAN)
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use wavetrap_code::CodeObject;
-use wavetrap_device::launch::{Grid, Launch};
-use wavetrap_device::{Checks, Device, Options};
+use wavetrap_session::launch::{Grid, Launch};
+use wavetrap_system::{Checks, Device, Options};
 
 use crate::console::Status;
 use crate::output::Log;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use wavetrap_amdgpu::Roots;
-use wavetrap_device::SimdLevel;
 use wavetrap_report::{Style, Tone, clean};
+use wavetrap_system::SimdLevel;
 
 use crate::console::Status;
 

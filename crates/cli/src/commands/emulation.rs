@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use wavetrap_device::capture::CaptureOptions;
-use wavetrap_device::printing::{PrintOptions, Probe};
-use wavetrap_device::{Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
 use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
+use wavetrap_system::capture::CaptureOptions;
+use wavetrap_system::printing::{PrintOptions, Probe};
+use wavetrap_system::{Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
 
 use crate::console::{Status, WrongUsage};
 use crate::output::unless_reader_left;

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Context;
-use wavetrap_device::printing::HEADER;
 use wavetrap_report::write_atomically;
+use wavetrap_system::printing::HEADER;
 
 use crate::console::Status;
 

@@ -6,12 +6,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use wavetrap_device::comparison::{self, Build};
-use wavetrap_device::launch::{Argument, GccProgram, Grid, Launch, PlacedBuffer, Prepared};
-use wavetrap_device::{Device, Outcome, capture, printing, schedules};
 use wavetrap_isa::TargetId;
 use wavetrap_model::{Capture, Report};
 use wavetrap_report::{save_report, write_atomically, write_finding, write_report};
+use wavetrap_session::comparison::{self, Build};
+use wavetrap_session::launch::{Argument, GccProgram, Grid, Launch, PlacedBuffer, Prepared};
+use wavetrap_system::{Device, Outcome, capture, printing, schedules};
 
 use super::emulation;
 use crate::console::{Status, WrongUsage};
@@ -100,7 +100,7 @@ impl FromStr for Extents {
 }
 
 impl Args {
-    pub fn device_options(&self) -> wavetrap_device::Options {
+    pub fn device_options(&self) -> wavetrap_system::Options {
         let mut options = self.emulation.device_options();
         options.print.buffer_bytes = self.print_buffer;
         options.origin.program = std::path::absolute(&self.file).ok().map(|path| path.display().to_string());

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use wavetrap_device::Suppressions;
 use wavetrap_model::Report;
 use wavetrap_report::{Content, save_report, write_report};
+use wavetrap_system::Suppressions;
 
 use super::emulation;
 use crate::console::Status;

@@ -118,7 +118,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     }
     // A snapshot from a stranger does not get to name files on this machine.
     if !args.code.is_empty() {
-        wavetrap_triage::attach_source_lines(&mut snapshot, wavetrap_report::read_source);
+        wavetrap_triage::attach_source_lines(&mut snapshot, wavetrap_code::read_source);
     }
     if let Some(path) = &args.snapshot {
         if !args.snapshot_memory {

@@ -167,8 +167,8 @@ fn a_capture_keeps_the_chips_settings() {
     finish(command(options, &program, &[]).current_dir(&folder)).expect(0, &[]);
     let capture = wavetrap_model::Capture::read(&fs::read(folder.path().join("k.cap")).unwrap()).unwrap();
     assert_eq!(capture.target_id, "gfx906:sramecc-:xnack-");
-    let device = wavetrap_device::Device::new(Default::default());
-    let replayed = wavetrap_device::capture::replay(&device, &capture, None, None).unwrap();
+    let device = wavetrap_system::Device::new(Default::default());
+    let replayed = wavetrap_session::replay(&device, &capture, None, None).unwrap();
     assert_eq!(replayed.dispatch.kernel.program.code.settings().sramecc, Some(false));
 }
 

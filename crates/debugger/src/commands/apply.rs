@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 
 use super::{numbers, split};
 use crate::debugger::{Debugger, Focus};

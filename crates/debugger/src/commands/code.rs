@@ -20,7 +20,7 @@ impl Debugger {
             Some(from) => Some(format!("{to}{}", file.strip_prefix(from)?)),
             None => Some(format!("{to}/{}", wavetrap_triage::file_name(file))),
         });
-        let read = || moved.chain([file.into()]).find_map(|path| wavetrap_report::read_source(&path));
+        let read = || moved.chain([file.into()]).find_map(|path| wavetrap_code::read_source(&path));
         let lines = || read().map(|text| text.lines().map(String::from).collect());
         self.sources.entry(file.into()).or_insert_with(lines).as_deref()
     }

@@ -1,6 +1,6 @@
 //! Showing and changing values.
 
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 
 use super::settings::limit;
 use crate::debugger::Debugger;

@@ -4,9 +4,9 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use wavetrap_emulator::{AddressSpace, NO_LANE, lanes_of};
 use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Use};
 use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
+use wavetrap_machine::{AddressSpace, NO_LANE, lanes_of};
 
 use crate::debugger::Debugger;
 use crate::expression::{Memo, Touch, register_name};
@@ -125,7 +125,7 @@ fn register_sources(
         _ => timeline.register(thread, register_of(operand, 0)?, 0).map(|number| number as usize),
     };
     let site = timeline.job.execution.sites().find(|site| site.pc == wave.pc);
-    let routed = site.and_then(|site| wavetrap_emulator::lane_sources(wave, site)).map(|routes| routes[lane]);
+    let routed = site.and_then(|site| wavetrap_machine::lane_sources(wave, site)).map(|routes| routes[lane]);
     let first_lane = match op {
         Op::Lane(LaneOp::ReadLane) => scalar(instruction.src[1]).map(|lane| lane % wave.lanes()),
         Op::Lane(LaneOp::ReadFirstLane) => Some(lanes_of(wave.exec()).next().unwrap_or(0)),

@@ -295,7 +295,7 @@ impl Debugger {
                 point.thread.map(|thread| format!("stop only in thread {thread}")),
                 point.lane.map(|lane| format!("stop only in lane {lane}")),
                 (point.hits > 0)
-                    .then(|| format!("breakpoint already hit {}", wavetrap_triage::counted(point.hits, "time"))),
+                    .then(|| format!("breakpoint already hit {}", wavetrap_model::counted(point.hits, "time"))),
                 (point.ignored > 0).then(|| format!("ignore next {} hits", point.ignored)),
                 point.printf.map(|arguments| format!("printf {arguments}")),
             ];

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use wavetrap_emulator::lanes_of;
 use wavetrap_isa::op::{Control, Counter, Effects, Op};
+use wavetrap_machine::lanes_of;
 use wavetrap_model::State;
-use wavetrap_triage::counted;
+use wavetrap_model::counted;
 
 use super::{numbers, split};
 use crate::debugger::{Debugger, Focus};

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value as Json, json};
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 
 use crate::debugger::{Debugger, Focus};
 use crate::inferior::{Space, triple};

@@ -4,8 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use wavetrap_emulator::FRAME_REGISTERS;
 use wavetrap_isa::op::Register;
+use wavetrap_machine::FRAME_REGISTERS;
 
 use super::vectors::swizzled;
 use super::{Expression, Number, Piece, PrintStyle, Source, Value, parse, register_name};

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use wavetrap_emulator::{Allocation, AllocationKind};
 use wavetrap_isa::Vreg;
+use wavetrap_machine::{Allocation, AllocationKind};
 
 use super::Timeline;
 use crate::lock;

@@ -1,7 +1,7 @@
 //! What the user changes. An edit is part of the history, and is made again by each replay that passes it.
 
-use wavetrap_emulator::{HostLink, WaveState};
 use wavetrap_isa::op::Register;
+use wavetrap_machine::{HostLink, WaveState};
 
 use super::Timeline;
 use crate::inferior::Space;

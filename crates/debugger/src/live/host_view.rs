@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetrap_emulator::Allocation;
+use wavetrap_machine::Allocation;
 
 const LINE: usize = 64;
 /// Up to this many lines in use, all are looked at whenever the host is found to have changed one.

@@ -13,8 +13,8 @@ use std::sync::Arc;
 pub use edits::Edit;
 pub use probe::{Hit, Span, Target, Traps};
 pub use timeline::{INTERVAL, Pause, Timeline};
-use wavetrap_emulator::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_isa::op::Register;
+use wavetrap_machine::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Snapshot, State, StopReason};
 
 use crate::inferior::{Inferior, Launch, Space, Thread};

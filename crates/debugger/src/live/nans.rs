@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use wavetrap_emulator::{Site, Wave, WaveId, lanes_of};
 use wavetrap_isa::op::{Op, Type};
 use wavetrap_isa::{Operand, Vreg};
+use wavetrap_machine::{Site, Wave, WaveId, lanes_of};
 
 use super::{Hit, Timeline};
 

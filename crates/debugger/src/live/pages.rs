@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetrap_emulator::{Access, Allocation, AllocationKind, lanes_of};
+use wavetrap_machine::{Access, Allocation, AllocationKind, lanes_of};
 
 use super::host_view::{HostView, SAVED_LINE_BYTES, Undo};
 

@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Action, Register, Routing, Use};
+use wavetrap_machine::{
     Access, AddressSpace, Allocation, At, Flow, Group, HostLink, Instructions, Interest, Observer, Wave, WaveId,
     lanes_of,
 };
-use wavetrap_isa::Operand;
-use wavetrap_isa::op::{Action, Register, Routing, Use};
 
 use super::host_view::HostView;
 use super::nans::Nans;

@@ -11,9 +11,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use wavetrap_device::{Host, Job, printing};
-use wavetrap_emulator::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId};
+use wavetrap_machine::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId};
 use wavetrap_model::{Finding, StopReason};
+use wavetrap_system::{Host, Job, printing};
 
 use super::Edit;
 use super::host_view::HostView;
@@ -110,7 +110,7 @@ impl Timeline {
         let observers = move |_| observer.take().into_iter().chain([probe()]).collect();
         let job = Job::new(&device, dispatch, observers).map_err(Error::of)?;
         device.findings.holds_waves.store(true, Relaxed);
-        let module = |program: Arc<wavetrap_emulator::Program>| {
+        let module = |program: Arc<wavetrap_machine::Program>| {
             let same =
                 known.iter().find(|module| module.base == program.base && Arc::ptr_eq(&module.code, &program.code));
             same.cloned().unwrap_or_else(|| Module::new(program.code.clone(), program.base))

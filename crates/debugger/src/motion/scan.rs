@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use wavetrap_code::is_library_source;
-use wavetrap_device::printing::MarkerStop;
-use wavetrap_emulator::{WaveId, lanes_of};
+use wavetrap_machine::{WaveId, lanes_of};
+use wavetrap_system::printing::MarkerStop;
 
 use crate::expression::{Memo, Scope};
 use crate::inferior::{Inferior, Thread};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use wavetrap_code::{is_library_source, without_template_arguments};
-use wavetrap_emulator::lanes_of;
+use wavetrap_machine::lanes_of;
 use wavetrap_model::StopReason;
 use wavetrap_report::{Style, write_finding};
 

@@ -18,7 +18,7 @@ pub struct Frame {
     pub depth: (usize, usize),
     /// It has made a real call.
     pub is_caller: bool,
-    /// A caller's frame registers, as in [`wavetrap_emulator::FRAME_REGISTERS`].
+    /// A caller's frame registers, as in [`wavetrap_machine::FRAME_REGISTERS`].
     pub registers: Option<[u32; 5]>,
 }
 

@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use wavetrap_device::{Stream, Timeline};
-use wavetrap_emulator::Purpose;
+use wavetrap_machine::Purpose;
+use wavetrap_system::{Stream, Timeline};
 
 use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, now, sleepers, spawn};
 use crate::status::{Result, Status};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use wavetrap_code::{CodeObject, SymbolKind};
-use wavetrap_emulator::{Kernel, LoadError, Program};
+use wavetrap_machine::{Kernel, LoadError, Program};
 
 use super::{Handles, Runtime};
 use crate::status::{Result, Status};

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use wavetrap_device::Check;
+use wavetrap_system::Check;
 
 use super::{Condition, Runtime, Signal, sleepers, spawn, stacks, waiters};
 use crate::lock;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use wavetrap_device::Check;
+use wavetrap_system::Check;
 
 use super::{Condition, Runtime, Signal, Span, sleepers, stacks};
 use crate::lock;

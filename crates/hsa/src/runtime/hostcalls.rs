@@ -5,8 +5,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use wavetrap_device::printing::hostcall_ready_stack;
-use wavetrap_emulator::Dispatch;
+use wavetrap_machine::Dispatch;
+use wavetrap_system::printing::hostcall_ready_stack;
 
 use super::{Condition, Runtime, Signal};
 use crate::process::has_hip_5;

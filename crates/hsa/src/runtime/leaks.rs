@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use wavetrap_emulator::{Allocation, AllocationKind};
+use wavetrap_machine::{Allocation, AllocationKind};
 use wavetrap_run::Message;
 
 use super::{Runtime, stacks};

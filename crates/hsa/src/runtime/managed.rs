@@ -5,8 +5,8 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
-use wavetrap_device::{Check, FILLER};
-use wavetrap_emulator::{Allocation, AllocationKind};
+use wavetrap_machine::{Allocation, AllocationKind};
+use wavetrap_system::{Check, FILLER};
 
 use super::Runtime;
 use super::mappings::file_in_memory;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_emulator::{Allocation, AllocationKind, Memory, Purpose};
+use wavetrap_machine::{Allocation, AllocationKind, Memory, Purpose};
 
 use super::memory::Block;
 use crate::lock;

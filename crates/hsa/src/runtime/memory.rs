@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use wavetrap_device::Stream;
-use wavetrap_emulator::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
+use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 use wavetrap_model::Frame;
+use wavetrap_system::Stream;
 
 use super::libgomp::{self, Layout};
 use super::{Runtime, stacks};

@@ -31,10 +31,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 
-use wavetrap_device::Device;
 use wavetrap_isa::TargetId;
 use wavetrap_report::Style;
 use wavetrap_run::Message;
+use wavetrap_system::Device;
 
 pub use copies::{Place, Step, Transfer};
 pub use executable::{Executable, Source};

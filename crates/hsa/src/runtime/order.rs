@@ -6,7 +6,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
-use wavetrap_device::{Rule, Stream, Timeline};
+use wavetrap_system::{Rule, Stream, Timeline};
 
 use super::{Runtime, Signal};
 use crate::lock;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use wavetrap_emulator::{Dispatch, DispatchError};
+use wavetrap_machine::{Dispatch, DispatchError};
 
 use super::shared::Shared;
 use super::{Condition, Queue, Runtime, Signal};

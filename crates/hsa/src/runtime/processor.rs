@@ -10,10 +10,10 @@ use std::sync::{OnceLock, RwLockReadGuard};
 
 use wavetrap_debugger::Work;
 use wavetrap_debugger::program::Agent;
-use wavetrap_device::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
-use wavetrap_emulator::{At, Dispatch, Observer};
+use wavetrap_machine::{At, Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
+use wavetrap_system::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 
 use super::hostcalls::Calls;
 use super::packet::{self, Malformed, Packet, Wait};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use wavetrap_emulator::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetrap_machine::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 
 use super::order::Rings;
 use super::shared::Shared;

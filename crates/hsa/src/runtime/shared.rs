@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
-use wavetrap_emulator::{Memory, MemoryError, Purpose};
+use wavetrap_machine::{Memory, MemoryError, Purpose};
 
 /// A part of the emulator's arena, which is never unmapped. It is touched only through atomics.
 #[derive(Clone, Copy, Debug)]

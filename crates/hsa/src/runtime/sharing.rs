@@ -11,7 +11,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
-use wavetrap_emulator::{Allocation, AllocationKind, Purpose};
+use wavetrap_machine::{Allocation, AllocationKind, Purpose};
 
 use super::Runtime;
 use super::mappings::{file_in_memory, place};

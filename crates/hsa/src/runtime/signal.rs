@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use wavetrap_emulator::{Memory, MemoryError};
+use wavetrap_machine::{Memory, MemoryError};
 
 use super::shared::Shared;
 use super::sleepers::{self, Word};

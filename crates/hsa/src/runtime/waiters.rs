@@ -9,7 +9,7 @@ use std::fs;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use wavetrap_device::Host;
+use wavetrap_system::Host;
 
 use crate::lock;
 

@@ -9,7 +9,8 @@ use wavetrap_isa::{Encoded, Text};
 
 use super::{Line, ListedFunction, drain_if_full};
 use crate::text::clipped;
-use crate::{Style, Tone, clean, read_source, short_path};
+use crate::{Style, Tone, clean, short_path};
+use wavetrap_code::read_source;
 
 #[derive(Clone, Copy, Default)]
 pub struct ListingOptions {

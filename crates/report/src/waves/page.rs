@@ -5,8 +5,9 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use wavetrap_model::counted;
 use wavetrap_model::{Family, Slot, VectorRegisters, Wave};
-use wavetrap_triage::{Group, Reach, Triage, counted};
+use wavetrap_triage::{Group, Reach, Triage};
 
 use super::summary::{self, Row};
 use super::{View, family, wave_name};

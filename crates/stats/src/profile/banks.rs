@@ -3,9 +3,9 @@
 //! LDS serves a wave in phases, each a fixed set of lanes. A phase takes as many cycles as its busiest bank has
 //! different dwords to serve. Lanes that name the same dword share it, except in an atomic, where each takes a turn.
 
-use wavetrap_emulator::lanes_of;
 use wavetrap_isa::op::Action;
 use wavetrap_isa::{Generation, Isa, Target};
+use wavetrap_machine::lanes_of;
 
 /// For each phase, its lanes among the first 32. The upper half of a wave64 repeats them.
 const BY_32: &[u32] = &[!0];

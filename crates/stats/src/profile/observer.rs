@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use wavetrap_emulator::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest};
-use wavetrap_emulator::{Kernel, Observer, Wave};
 use wavetrap_isa::op::{Action, Half, Op};
 use wavetrap_isa::{Operand, Target, Vreg};
+use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest};
+use wavetrap_machine::{Kernel, Observer, Wave};
 
 use super::banks::{Footprint, Memo, Seen};
 use super::plan::{Allowance, NO_WAIT, Plan, QUEUES};

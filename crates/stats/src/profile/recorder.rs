@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use wavetrap_emulator::{Dispatch, Kernel, Observer};
+use wavetrap_machine::{Dispatch, Kernel, Observer};
 
 use super::observer::{Arguments, Profiler, Totals};
 use super::plan::Plan;

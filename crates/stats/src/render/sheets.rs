@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use wavetrap_code::read_source;
 use wavetrap_code::short_name;
-use wavetrap_report::{Tone, read_source, short_path};
+use wavetrap_report::{Tone, short_path};
 
 use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
 use crate::tables::optional;
@@ -87,7 +88,7 @@ pub(super) fn place(source: Option<&Source>) -> String {
 }
 
 pub(super) fn counted(count: impl Into<u64>, noun: &str) -> String {
-    wavetrap_triage::counted(count.into(), noun)
+    wavetrap_model::counted(count.into(), noun)
 }
 
 fn duration(nanoseconds: u64) -> String {

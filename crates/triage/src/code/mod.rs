@@ -16,7 +16,7 @@ use wavetrap_model::{
 };
 
 use decode::Decoder;
-pub use object::{attach_source_lines, frames_at, locate};
+pub use object::{attach_source_lines, locate};
 pub use placing::add_code;
 
 /// One instruction, or one word that is none.

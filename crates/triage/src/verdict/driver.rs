@@ -3,7 +3,7 @@
 use wavetrap_model::{Event, EventKind, Queue, Source};
 
 use super::{CAPTURE_WAVES, Case, Cause, Verdict};
-use crate::counted;
+use wavetrap_model::counted;
 
 const WHOLE_LOG: &str = "give wavetrap all of `sudo dmesg`, from before the first error";
 

@@ -6,8 +6,9 @@ use wavetrap_model::{EventKind, Source, State, StopReason, Wave};
 
 use super::progress::{Progress, SAMPLE_AGAIN};
 use super::{Case, Cause, Verdict};
+use crate::place;
 use crate::state::accesses_in_flight;
-use crate::{counted, place};
+use wavetrap_model::counted;
 
 fn is_deadlocked(case: &Case) -> bool {
     case.snapshot.stop.as_ref().is_some_and(|stop| stop.reason == StopReason::Deadlock)

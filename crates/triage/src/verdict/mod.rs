@@ -16,8 +16,9 @@ use wavetrap_model::{Event, EventKind, Snapshot, State, Wave};
 pub use driver::{describe_event, describe_queue};
 pub use faults::describe_fault;
 
-use crate::{CodeMap, Group, RankSet, counted, place};
+use crate::{CodeMap, Group, RankSet, place};
 use progress::Progress;
+use wavetrap_model::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(into = "&str")]

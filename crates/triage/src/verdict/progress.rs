@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use wavetrap_model::{EventKind, Register, Sighting, Slot, Snapshot, Source, State, StopReason};
 
 use super::{Case, Cause, Verdict, describe_event};
-use crate::{counted, place};
+use crate::place;
+use wavetrap_model::counted;
 
 pub(super) const SAMPLE_AGAIN: &str = "capture several samples, which tell slow progress from \
     none: `sudo wavetrap waves --live --halt`, or run umr twice into one file";

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use wavetrap_device::Check;
+use wavetrap_system::Check;
 
 use super::clauses::{self, Clauses};
 use super::plan::{Item, Layout, Plan};

@@ -1,0 +1,5 @@
+//! The debugger's two fronts: the prompt and DAP.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+pub use wavetrap_debugger::{dap, prompt};
