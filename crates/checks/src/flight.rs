@@ -5,7 +5,7 @@
 //! even where they share `lgkmcnt` with LDS: they can delay such a wait, but never satisfy it early for an LDS operation.
 
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
-use wavetrap_isa::{Encoding, Generation};
+use wavetrap_isa::{Encoding, Target};
 use wavetrap_machine::Site;
 
 #[derive(Clone, Copy, Default)]
@@ -22,7 +22,7 @@ pub fn queues(site: &Site) -> u8 {
     let is_cache_control = matches!(site.op, Op::Control(Control::Invalidate | Control::WriteBack));
     if is_cache_control && instruction.encoding == Encoding::Buffer {
         // Compilers disagree on whether these count. Counting them can only hide a missing wait.
-        return u8::from(instruction.target.generation() < Generation::Gfx10) << Counter::VectorLoad as u8;
+        return u8::from(!instruction.target.has_store_counter()) << Counter::VectorLoad as u8;
     }
     let is_scalar = site.effects.routing == Routing::Scalar && !is_cache_control;
     site.effects
@@ -32,10 +32,10 @@ pub fn queues(site: &Site) -> u8 {
 }
 
 impl Flight {
-    pub fn new(generation: Generation) -> Flight {
+    pub fn new(target: Target) -> Flight {
         // A full counter of scalar loads shows that one has landed, but not which.
         let capacity =
-            |counter: Counter| if counter == Counter::Scalar { u32::MAX } else { counter.limit(generation).into() };
+            |counter: Counter| if counter == Counter::Scalar { u32::MAX } else { counter.limit(target).into() };
         Flight { capacities: Counter::ALL.map(capacity), ..Flight::default() }
     }
 
@@ -47,14 +47,14 @@ impl Flight {
         }
     }
 
-    pub fn wait(&mut self, waits: Waits, generation: Generation) {
+    pub fn wait(&mut self, waits: Waits, target: Target) {
         for counter in [Counter::VectorLoad, Counter::VectorStore, Counter::Lds] {
             if let Some(left) = waits.get(counter) {
                 let settled = &mut self.settled[counter as usize];
                 *settled = self.issued[counter as usize].saturating_sub(left.into()).max(*settled);
             }
         }
-        if waits.get(if generation < Generation::Gfx12 { Counter::Lds } else { Counter::Scalar }) == Some(0) {
+        if waits.get(Counter::of_scalar_unit(target)) == Some(0) {
             self.settled[Counter::Scalar as usize] = self.issued[Counter::Scalar as usize];
         }
     }
@@ -72,17 +72,12 @@ impl Flight {
     }
 
     /// The loosest wait that settles `ticket`.
-    pub fn wait_for(&self, counter: Counter, ticket: u32, generation: Generation) -> String {
+    pub fn wait_for(&self, counter: Counter, ticket: u32, target: Target) -> String {
         let later = if counter == Counter::Scalar { 0 } else { self.newest(counter).saturating_sub(ticket) };
-        wait_text(counter, later.min(u32::from(counter.limit(generation)) - 1), generation)
+        wait_text(counter, later.min(u32::from(counter.limit(target)) - 1), target)
     }
 }
 
-pub fn wait_text(counter: Counter, count: u32, generation: Generation) -> String {
-    let name = counter.name(generation);
-    match counter {
-        _ if generation >= Generation::Gfx12 => format!("`s_wait_{name} {count:#x}`"),
-        Counter::VectorStore => format!("`s_waitcnt_{name} null, {count:#x}`"),
-        _ => format!("`s_waitcnt {name}({count})`"),
-    }
+pub fn wait_text(counter: Counter, count: u32, target: Target) -> String {
+    format!("`{}`", counter.wait_instruction(count, target))
 }

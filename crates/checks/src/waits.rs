@@ -3,7 +3,6 @@
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
 //! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
 
-use wavetrap_isa::Generation;
 use wavetrap_isa::op::{Counter, Op, Routing, Space, Use};
 use wavetrap_machine::{Access, AddressSpace, At, Flow, Site};
 use wavetrap_model::FindingKind;
@@ -112,8 +111,7 @@ impl Pending {
         let needs = |counter: Counter| queues >> counter as u8 & 1 != 0 && !is_flat;
         let tickets = Counter::ALL.map(|counter| if needs(counter) { flight.newest(counter) } else { 0 });
         let lanes = if at.site.effects.routing == Routing::Scalar { !0 } else { at.wave.exec() };
-        // On gfx11 a load disturbs the inactive lanes of its register too.
-        let lanes = if lanes != 0 && at.site.instruction.target.generation() == Generation::Gfx11 { !0 } else { lanes };
+        let lanes = if lanes != 0 && at.site.instruction.target.loads_disturb_inactive_lanes() { !0 } else { lanes };
         if self.loads.len() == MOST_PENDING {
             self.loads.remove(0);
         }
@@ -175,7 +173,7 @@ fn lands_in_order(at: At, queues: u8, counter: Counter) -> bool {
     let is_ordered = match counter {
         Counter::Scalar => false,
         // gfx12 counts its loads in order, but may write their registers in any.
-        Counter::VectorLoad => at.site.instruction.target.generation() < Generation::Gfx12,
+        Counter::VectorLoad => at.site.instruction.target.writes_loads_in_order(),
         _ => true,
     };
     is_ordered && queues >> counter as u8 & 1 != 0
@@ -188,8 +186,8 @@ fn report(context: &Context, at: At, load: &Load, register: usize, is_read: bool
         if !is_example {
             return;
         }
-        let (name, generation) = (registers::name(register), at.site.instruction.target.generation());
-        let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], generation);
+        let (name, target) = (registers::name(register), at.site.instruction.target);
+        let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], target);
         let waits: Vec<_> = load.missing(flight).map(wait).collect();
         let verb = if is_read { "read" } else { "overwritten" };
         finding.message = format!("{name} is {verb} while its load is in flight: {} is missing", waits.join(" with "));

@@ -155,7 +155,7 @@ impl Watcher {
         let (wave, group) = (&mut self.waves[at.wave.slot], &mut self.groups[at.group.slot]);
         match op {
             Control::Wait(waits) => {
-                wave.flight.wait(waits, at.site.instruction.target.generation());
+                wave.flight.wait(waits, at.site.instruction.target);
                 wave.pending.waited(&wave.flight);
             }
             Control::Invalidate => {
@@ -250,8 +250,7 @@ impl Observer for Watcher {
             *address = wave.scratch.as_ref().map_or(0, |stack| stack.address);
             marks.clear();
             let state = &mut self.waves[wave.slot];
-            (state.flight, state.uninit.is_indexing) =
-                (Flight::new(context.dispatch.kernel.target().generation()), false);
+            (state.flight, state.uninit.is_indexing) = (Flight::new(context.dispatch.kernel.target()), false);
             state.pending.reset();
             state.skipped.reset();
             state.copies = Default::default();

@@ -1,6 +1,6 @@
 //! The 64-byte kernel descriptor, which tells the hardware how to start a kernel's waves.
 
-use wavetrap_isa::{Generation, Target, WaveSize};
+use wavetrap_isa::{Target, WaveSize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RoundingMode {
@@ -119,10 +119,9 @@ impl Descriptor {
     pub fn parse(bytes: &[u8; Self::SIZE], target: Target) -> Descriptor {
         let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
         let (rsrc3, rsrc1, rsrc2, properties) = (word(44), word(48), word(52), word(56));
-        let is_rdna = target.generation() >= Generation::Gfx10;
-        let has_mode_bits = target.generation() < Generation::Gfx12;
+        let has_mode_bits = target.has_ieee_and_clamp_modes();
         let is_unified = target.has_unified_vgprs();
-        let wave_size = if is_rdna && bit(properties, 10) { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        let wave_size = if target.has_wave32() && bit(properties, 10) { WaveSize::Wave32 } else { WaveSize::Wave64 };
         let vgpr_unit = if is_unified || wave_size == WaveSize::Wave32 { 8 } else { 4 };
         Descriptor {
             lds_bytes: word(0),
@@ -131,14 +130,14 @@ impl Descriptor {
             entry_offset: i64::from_le_bytes(bytes.as_chunks().0[2]),
             wave_size,
             vgpr_count: (field(rsrc1, 0, 6) + 1) * vgpr_unit,
-            sgpr_count: (!is_rdna).then(|| (field(rsrc1, 6, 4) + 1) * 8),
+            sgpr_count: target.shares_sgpr_file().then(|| (field(rsrc1, 6, 4) + 1) * 8),
             accumulation_offset: is_unified.then(|| (field(rsrc3, 0, 6) + 1) * 4),
             f32_mode: float_mode(field(rsrc1, 12, 2), field(rsrc1, 16, 2)),
             f16_f64_mode: float_mode(field(rsrc1, 14, 2), field(rsrc1, 18, 2)),
             ieee_mode: !has_mode_bits || bit(rsrc1, 23),
             dx10_clamp: !has_mode_bits || bit(rsrc1, 21),
             clamps_f16_overflow: bit(rsrc1, 26),
-            wgp_mode: is_rdna && bit(rsrc1, 29),
+            wgp_mode: target.pairs_compute_units() && bit(rsrc1, 29),
             splits_groups: is_unified && bit(rsrc3, 16),
             user_sgprs: UserSgprs {
                 private_segment_buffer: bit(properties, 0),

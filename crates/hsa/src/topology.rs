@@ -3,7 +3,7 @@
 //! Sizes that limit a launch are the target's. Clock rates and bus widths only have to be plausible: they describe
 //! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
 
-use wavetrap_isa::{Generation, Isa, Target, TargetId};
+use wavetrap_isa::{Target, TargetId};
 use wavetrap_machine::AllocationKind;
 
 use crate::process;
@@ -104,7 +104,7 @@ impl Agent {
         let (target, is_gpu) = (chip.target, self == Agent::Gpu);
         let gpu = |value: u32| U32(if is_gpu { value } else { 0 });
         let either = |for_gpu: u32, for_cpu: u32| U32(if is_gpu { for_gpu } else { for_cpu });
-        let is_rdna = target.generation() >= Generation::Gfx10;
+        let is_rdna = target.pairs_compute_units();
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let product = || format!("wavetrap emulator ({target})");
         Some(match attribute {
@@ -257,17 +257,13 @@ fn image_limit(index: u32) -> Value {
     if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
 }
 
-/// How many compute dies (XCCs) a card has. An MI300's have 38 compute units each, and an MI350's 32.
+/// How many compute dies (XCCs) a card has.
 fn dies(target: Target) -> u32 {
-    match target.isa() {
-        Isa::Gfx942 => target.compute_units() / 38,
-        Isa::Gfx950 => target.compute_units() / 32,
-        _ => 1,
-    }
+    target.compute_units().checked_div(target.compute_units_per_die()).unwrap_or(1)
 }
 
 pub fn has_cooperative_queues(chip: TargetId) -> bool {
-    chip.target.generation() >= Generation::Gfx9
+    chip.target.has_cooperative_launch()
 }
 
 pub fn isa_name(chip: TargetId) -> String {

@@ -2,7 +2,7 @@
 
 use crate::form::{Class, Code, Coding, FIRST_VECTOR, Halves, Item, LITERAL, RegisterField, Role, Slot, Style, Value};
 use crate::op::Op;
-use crate::{DecodeError, Dpp, DualHalf, Encoded, Encoding, Generation, InlineFloat, Instruction, Modifiers, Operand};
+use crate::{DecodeError, Dpp, DualHalf, Encoded, Encoding, InlineFloat, Instruction, Modifiers, Operand};
 use crate::{Sdwa, Special, Sreg, Target, Vreg, WaveSize};
 
 /// Decodes the instruction at the start of `bytes`. Only a table's first use allocates.
@@ -82,13 +82,11 @@ impl Encoded {
         let count = class.count;
         match code {
             124 | 125 => {
-                let swap = u8::from(self.target.generation() >= Generation::Gfx11);
+                let swap = u8::from(self.target.swaps_m0_and_null());
                 Operand::Scalar { first: Sreg(code as u8 ^ swap), count }
             }
             106 | 107 | 126 | 127 => Operand::Scalar { first: Sreg(code as u8), count },
-            102..=105 if self.target.generation() <= Generation::Gfx9 => {
-                Operand::Scalar { first: Sreg(code as u8), count }
-            }
+            102..=105 if self.target.shares_sgpr_file() => Operand::Scalar { first: Sreg(code as u8), count },
             0..=123 => {
                 // The low bits of a tuple's number are ignored.
                 let alignment = count.next_power_of_two().min(4);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::form::{Bits, Item, Role};
 use crate::table::{Row, Table};
-use crate::{Encoding, Generation, Target, WaveSize};
+use crate::{Encoding, Target, WaveSize};
 
 /// An image instruction with all of its address words.
 pub const MAX_INSTRUCTION_BYTES: usize = 20;
@@ -123,7 +123,7 @@ fn find_exec_compare(target: Target, table: &'static Table, mut bits: Bits) -> O
     const EXEC: u8 = 0x7e;
     bits.0[0] = EXEC;
     let is_exec_compare = |row: &Row| row.mnemonic.starts_with("v_cmpx_") && row.form.suffix.starts_with("_e64");
-    table.find(&bits).filter(|(row, _)| target.generation() >= Generation::Gfx10 && is_exec_compare(row))
+    table.find(&bits).filter(|(row, _)| target.cmpx_writes_only_exec() && is_exec_compare(row))
 }
 
 impl PartialEq for Encoded {

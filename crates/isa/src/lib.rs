@@ -7,6 +7,7 @@
 
 mod decode;
 mod encoded;
+mod features;
 mod form;
 #[rustfmt::skip]
 mod generated;
@@ -19,6 +20,7 @@ mod text;
 
 pub use decode::decode;
 pub use encoded::{DecodeError, Encoded, MAX_INSTRUCTION_BYTES};
+pub use features::*;
 pub use instruction::*;
 pub use target::*;
 pub use target_id::TargetId;

@@ -1,4 +1,4 @@
-//! The chips that we know, and the few properties in which their instruction sets differ.
+//! The chips that we know. How their instruction sets differ is in `features`.
 
 use std::fmt;
 
@@ -29,6 +29,10 @@ pub enum Isa {
     Gfx1100,
     Gfx1151,
     Gfx1201,
+}
+
+impl Isa {
+    pub(crate) const COUNT: usize = CHIPS.len();
 }
 
 /// A chip, or a generic target, whose code we decode.
@@ -153,31 +157,20 @@ impl Target {
 
     /// The wave size that compilers choose for compute kernels unless told otherwise.
     pub fn default_wave_size(self) -> WaveSize {
-        if self.generation() >= Generation::Gfx10 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+        if self.has_wave32() { WaveSize::Wave32 } else { WaveSize::Wave64 }
     }
 
-    pub fn has_agprs(self) -> bool {
-        matches!(self.isa(), Isa::Gfx908 | Isa::Gfx90a | Isa::Gfx942 | Isa::Gfx950)
-    }
-
-    /// VGPRs and AGPRs are two parts of one file, split at the descriptor's accumulation offset.
-    pub fn has_unified_vgprs(self) -> bool {
-        matches!(self.isa(), Isa::Gfx90a | Isa::Gfx942 | Isa::Gfx950)
-    }
-
-    /// The hardware sets up each wave's scratch base, and the kernel gets no SGPRs for it.
-    pub fn has_architected_scratch(self) -> bool {
-        matches!(self.isa(), Isa::Gfx942 | Isa::Gfx950) || self.generation() >= Generation::Gfx11
-    }
-
-    /// All three work-item ids arrive in v0, ten bits each.
-    pub fn has_packed_item_ids(self) -> bool {
-        self.has_unified_vgprs() || self.generation() >= Generation::Gfx11
+    /// How many VGPRs a SIMD has for each lane, and how many it hands out at a time.
+    pub fn vgpr_file(self, wave_size: WaveSize) -> (u32, u32) {
+        const HALF_AGAIN: [&str; 6] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"];
+        let halves = if HALF_AGAIN.contains(&self.name()) { 3 } else { 2 };
+        let rows = (wave_size.lanes() / self.default_wave_size().lanes()).max(1) as u32;
+        (self.usual_vgpr_file() * halves / 2 / rows, self.usual_vgpr_granule() * halves / 2 / rows)
     }
 
     /// The most LDS that one work-group can have.
     pub fn max_lds_bytes(self) -> u32 {
-        if self.isa() == Isa::Gfx950 { 160 << 10 } else { 64 << 10 }
+        self.max_lds_kib() << 10
     }
 }
 

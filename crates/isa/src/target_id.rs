@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Generation, Isa, Target};
+use crate::{Isa, Target};
 
 /// A feature is `None` if the processor lacks it, or if it is left open: code then runs with either setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,14 +31,8 @@ impl Target {
         code == self || code.is_generic() && code.isa() == family
     }
 
-    fn has_sramecc(self) -> bool {
-        self.has_agprs() || self.isa() == Isa::Gfx906
-    }
-
     fn has_xnack(self) -> bool {
-        self.generation() == Generation::Gfx9
-            || self.isa() == Isa::Gfx1010
-            || ["gfx801", "gfx810"].contains(&self.name())
+        self.usually_has_xnack() || ["gfx801", "gfx810"].contains(&self.name())
     }
 }
 

@@ -303,8 +303,8 @@ fn read_clock(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
 fn get_register(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let instruction = &uop.site().instruction;
     let (register, offset, mask) = hardware_registers::selection(instruction.immediate);
-    let generation = instruction.target.generation();
-    let value = hardware_registers::read(register, generation, wave, context.group.slot, shader_clock(uop, context));
+    let value =
+        hardware_registers::read(register, instruction.target, wave, context.group.slot, shader_clock(uop, context));
     wave.scalars[usize::from(uop.scalar_dst)] = (value & mask) >> offset;
     uop.next()
 }

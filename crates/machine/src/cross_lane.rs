@@ -4,7 +4,7 @@
 //! [`lane_sources`], so they need not know the rules.
 
 use wavetrap_isa::op::{LaneOp, Op, Type};
-use wavetrap_isa::{Dpp, Encoding, Generation, Instruction, Operand, Sreg};
+use wavetrap_isa::{Dpp, Encoding, Instruction, Operand, Sreg};
 
 use crate::alu::{integer, placed_by_sdwa, selected_by_sdwa};
 use crate::code::{Context, Lowered, Lowering, Next, Row, Source, Uop};
@@ -123,8 +123,7 @@ fn write_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
 /// first source, or [`NO_LANE`] where that is inactive or beyond the row.
 pub fn lane_sources(wave: &Wave, site: &Site) -> Option<[u8; 64]> {
     let (instruction, exec) = (&site.instruction, wave.exec());
-    let wraps_at_32 =
-        wave.lanes() == 32 || matches!(instruction.target.generation(), Generation::Gfx10 | Generation::Gfx11);
+    let wraps_at_32 = wave.lanes() == 32 || instruction.target.permutes_within_32_lanes();
     let addressed = |lane: usize, address: u32| {
         let named = (address.wrapping_add_signed(instruction.addressing.offset) >> 2) as usize;
         if wraps_at_32 { lane & 32 | named & 31 } else { named & 63 }

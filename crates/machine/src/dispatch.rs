@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use wavetrap_isa::{Generation, Isa, WaveSize};
-
 use crate::{Kernel, MemoryError};
 
 const MAX_GROUP_ITEMS: u64 = 1024;
@@ -86,7 +84,7 @@ impl Dispatch {
             Err(DispatchError::Scratch(self.scratch_bytes))
         } else if items(&self.grid_size) >= 1 << 63 {
             Err(DispatchError::GridSize(self.grid_size))
-        } else if target.generation() >= Generation::Gfx12
+        } else if target.has_group_ids_in_ttmps()
             && self.group_counts()[1..].iter().any(|&groups| groups > MAX_GFX12_GROUPS_ON_Y_AND_Z)
         {
             Err(DispatchError::GridHeight(target.name()))
@@ -98,16 +96,9 @@ impl Dispatch {
     /// On a typical product of the target. From gfx10 a unit here is a work-group processor.
     pub fn residency(&self) -> Residency {
         let (target, descriptor) = (self.kernel.target(), self.kernel.descriptor());
-        let is_rdna = target.generation() >= Generation::Gfx10;
-        let (slots, vgprs) = match target.isa() {
-            _ if target.has_unified_vgprs() => (8, 512),
-            _ if !is_rdna => (10, 256),
-            Isa::Gfx1010 => (20, 1024),
-            Isa::Gfx1030 => (16, 1024),
-            _ => (16, 1536),
-        };
-        let vgprs = if is_rdna && descriptor.wave_size == WaveSize::Wave64 { vgprs / 2 } else { vgprs };
-        let paired = 1 + u32::from(is_rdna);
+        let slots = target.waves_per_simd();
+        let (vgprs, _) = target.vgpr_file(descriptor.wave_size);
+        let paired = 1 + u32::from(target.pairs_compute_units());
         let waves = self.waves_per_group().max(1) as u32;
         let limits = [
             (4 * slots / waves, "waves"),

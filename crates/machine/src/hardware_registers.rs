@@ -1,8 +1,8 @@
 //! The registers behind `s_getreg` and `s_setreg`. Only MODE changes how instructions behave.
 
 use wavetrap_code::Descriptor;
+use wavetrap_isa::Target;
 use wavetrap_isa::op::Type;
-use wavetrap_isa::{Generation, Target};
 
 use crate::{PRIVATE_APERTURE, SHARED_APERTURE, Wave};
 
@@ -35,12 +35,12 @@ impl Mode {
     }
 
     /// gfx12 has no such mode: each of its instructions has one rule for NaNs.
-    pub fn is_ieee(self, generation: Generation) -> bool {
-        generation < Generation::Gfx12 && self.0 & IEEE != 0
+    pub fn is_ieee(self, target: Target) -> bool {
+        target.has_ieee_and_clamp_modes() && self.0 & IEEE != 0
     }
 
-    pub fn clamps_nan(self, generation: Generation) -> bool {
-        generation >= Generation::Gfx12 || self.0 & DX10_CLAMP != 0
+    pub fn clamps_nan(self, target: Target) -> bool {
+        !target.has_ieee_and_clamp_modes() || self.0 & DX10_CLAMP != 0
     }
 
     pub fn saturates_f16(self) -> bool {
@@ -59,7 +59,7 @@ pub(crate) fn lowering_bits(mode: u32) -> u16 {
 }
 
 pub(crate) fn initial_mode(descriptor: &Descriptor, target: Target) -> u32 {
-    let has_modes = target.generation() < Generation::Gfx12;
+    let has_modes = target.has_ieee_and_clamp_modes();
     let flags = [
         (has_modes && descriptor.dx10_clamp, DX10_CLAMP),
         (has_modes && descriptor.ieee_mode, IEEE),
@@ -75,8 +75,9 @@ pub(crate) fn selection(immediate: u16) -> (u16, u32, u32) {
 }
 
 /// A work-group's slot stands for its compute unit. Registers that mean nothing here read as zero.
-pub(crate) fn read(register: u16, generation: Generation, wave: &Wave, group_slot: usize, clock: u64) -> u32 {
-    let is_rdna = generation >= Generation::Gfx10;
+pub(crate) fn read(register: u16, target: Target, wave: &Wave, group_slot: usize, clock: u64) -> u32 {
+    let is_rdna = target.pairs_compute_units();
+    let cycles = clock & u64::MAX.unbounded_shr(64 - target.cycle_counter_bits());
     let (unit, simd, slot) = (group_slot as u32 % 16, wave.id.index % 4, wave.id.index / 4);
     let scratch = wave.scratch.as_ref().map_or(0, |scratch| scratch.address);
     match register {
@@ -90,9 +91,8 @@ pub(crate) fn read(register: u16, generation: Generation, wave: &Wave, group_slo
         20 if is_rdna => scratch as u32,
         21 if is_rdna => (scratch >> 32) as u32,
         // SHADER_CYCLES
-        29 if generation >= Generation::Gfx12 => clock as u32,
-        29 if is_rdna => clock as u32 & 0xf_ffff,
-        30 if generation >= Generation::Gfx12 => (clock >> 32) as u32,
+        29 => cycles as u32,
+        30 => (cycles >> 32) as u32,
         _ => 0,
     }
 }

@@ -3,7 +3,7 @@
 //! Registers and LDS that a card leaves as it finds them are zero here, so that a result does not depend on
 //! which worker ran what before.
 
-use wavetrap_isa::{Generation, Sreg};
+use wavetrap_isa::{Sreg, Swizzle};
 
 use crate::code::Next;
 use crate::group::Barrier;
@@ -70,10 +70,10 @@ impl Starter {
         Starter {
             scalars,
             scratch_descriptor_at,
-            flat_scratch_at: flat_scratch_at.filter(|_| target.generation() > Generation::Gfx8),
+            flat_scratch_at: flat_scratch_at.filter(|_| target.has_flat_scratch_address()),
             group_id_at: group_id_at.map(|at| at.unwrap_or(hidden::SINK.into())),
             group_info_at: descriptor.system_sgprs.group_info.then_some(system.start),
-            has_ids_in_ttmps: target.generation() >= Generation::Gfx12,
+            has_ids_in_ttmps: target.has_group_ids_in_ttmps(),
             mode: initial_mode(descriptor, target),
             entry: dispatch.kernel.entry(),
             lds_bytes: lds_bytes as usize,
@@ -168,10 +168,10 @@ impl Starter {
 
 /// A buffer with no base yet that interleaves the lanes by dword.
 fn scratch_descriptor(dispatch: &Dispatch) -> [u32; 4] {
-    let generation = dispatch.kernel.target().generation();
-    let swizzled = if generation >= Generation::Gfx11 { 1 << 30 } else { 1 << 31 };
+    let swizzle = dispatch.kernel.target().buffer_swizzle();
+    let swizzled = if swizzle == Swizzle::TwoBits { 1 << 30 } else { 1 << 31 };
     let index_stride = if dispatch.lanes() == 64 { 3 } else { 2 };
     let (adds_lane, dword_elements) = (1 << 23, 1 << 19);
-    let element_size = if generation == Generation::Gfx8 { dword_elements } else { 0 };
+    let element_size = if swizzle == Swizzle::InFormat { dword_elements } else { 0 };
     [0, swizzled, u32::MAX, adds_lane | index_stride << 21 | element_size]
 }

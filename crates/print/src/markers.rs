@@ -1,7 +1,7 @@
 //! Finds the markers of `wavetrap.h` in machine code. The header describes their encoding.
 
 use wavetrap_code::CodeObject;
-use wavetrap_isa::{Generation, Vreg};
+use wavetrap_isa::Vreg;
 
 /// The text of `wavetrap.h`.
 pub const HEADER: &str = include_str!("../../../include/wavetrap.h");
@@ -52,7 +52,7 @@ pub struct Marker {
 
 /// A match inside another instruction does no harm, since no wave is ever at its address.
 pub fn find_markers(code: &CodeObject) -> Vec<Marker> {
-    let is_recent = code.target().generation() >= Generation::Gfx11;
+    let is_recent = code.target().has_renumbered_sopp();
     let debug_trap = if is_recent { DEBUG_TRAP_FROM_GFX11 } else { DEBUG_TRAP }.to_le_bytes();
     let opening = OPENING.map(u32::to_le_bytes);
     let mut markers = Vec::new();

@@ -1,9 +1,9 @@
 //! What a target offers to the waves of one kernel.
 //!
 //! A "unit" is what the waves of a work-group share: a compute unit, or from gfx10 a work-group processor (two of
-//! them) unless the kernel was built for CU mode. The figures are LLVM's, but for RDNA's LDS granule, which is Mesa's.
+//! them) unless the kernel was built for CU mode. The figures are LLVM's.
 
-use wavetrap_isa::{Generation, Isa, Target, WaveSize};
+use wavetrap_isa::{Target, WaveSize};
 
 pub const MAX_GROUP_SIZE: u32 = 1024;
 /// For one wave, and as many AGPRs where there are any.
@@ -24,11 +24,11 @@ pub struct Hardware {
 impl Hardware {
     /// What compilers choose unless told otherwise.
     pub fn usual(target: Target) -> Hardware {
-        Hardware { target, wave_size: target.default_wave_size(), wgp_mode: target.generation() >= Generation::Gfx10 }
+        Hardware { target, wave_size: target.default_wave_size(), wgp_mode: target.pairs_compute_units() }
     }
 
     pub fn is_rdna(self) -> bool {
-        self.target.generation() >= Generation::Gfx10
+        self.target.pairs_compute_units()
     }
 
     pub fn lanes(self) -> u32 {
@@ -48,12 +48,7 @@ impl Hardware {
     }
 
     pub fn waves_per_simd(self) -> u32 {
-        match self.target.isa() {
-            _ if self.target.has_unified_vgprs() => 8,
-            _ if !self.is_rdna() => 10,
-            Isa::Gfx1010 => 20,
-            _ => 16,
-        }
+        self.target.waves_per_simd()
     }
 
     pub fn wave_slots(self) -> u32 {
@@ -70,25 +65,12 @@ impl Hardware {
     }
 
     pub fn lds_granule(self) -> u32 {
-        match self.target.isa() {
-            Isa::Gfx950 => 1280,
-            Isa::Gfx1010 => 512,
-            _ if self.is_rdna() => 1024,
-            _ => 512,
-        }
+        self.target.lds_granule()
     }
 
     /// How many VGPRs a SIMD has for each lane, and how many it hands out at a time.
     pub fn vgpr_file(self) -> (u32, u32) {
-        const LARGE_FILES: [&str; 6] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201", "gfx12-generic"];
-        let (file, granule) = match self.target.isa() {
-            _ if self.target.has_unified_vgprs() => return (512, 8),
-            _ if !self.is_rdna() => return (256, 4),
-            Isa::Gfx1010 => (1024, 8),
-            _ if LARGE_FILES.contains(&self.target.name()) => (1536, 24),
-            _ => (1024, 16),
-        };
-        (file * 32 / self.lanes(), granule * 32 / self.lanes())
+        self.target.vgpr_file(self.wave_size)
     }
 
     /// The most that one wave can take of the file. Where AGPRs share it, they count too.
@@ -96,18 +78,13 @@ impl Hardware {
         if self.target.has_unified_vgprs() { 2 * MAX_VGPRS } else { MAX_VGPRS }
     }
 
-    /// For each work-item. A wave's scratch size is a register field: 13, 15 or 18 bits, in units of 1024 or 256 bytes.
+    /// For each work-item.
     pub fn max_scratch_bytes(self) -> u32 {
-        let for_wave = match self.target.generation() {
-            Generation::Gfx12 => 256 * ((1 << 18) - 1),
-            Generation::Gfx11 => 256 * ((1 << 15) - 1),
-            _ => 1024 * ((1 << 13) - 1),
-        };
-        for_wave / self.lanes()
+        self.target.scratch_size_unit() * ((1 << self.target.scratch_size_bits()) - 1) / self.lanes()
     }
 
     /// Of the first-level vector cache.
     pub fn cache_line_bytes(self) -> u32 {
-        if self.is_rdna() || matches!(self.target.isa(), Isa::Gfx942 | Isa::Gfx950) { 128 } else { 64 }
+        self.target.cache_line_bytes()
     }
 }

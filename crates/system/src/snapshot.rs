@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use wavetrap_checks::Locator;
-use wavetrap_isa::{Generation, Sreg, Vreg};
+use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_machine::{Allocation, AllocationKind, Execution, Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{
     self as model, Address, Family, Frame, Gprs, LaneMask, Registers, Slot, Snapshot, State, StopReason,
@@ -212,8 +212,7 @@ fn registers(execution: &Execution, wave: &Wave) -> Gprs {
     };
     let (vgprs, agprs) = wave.vector_counts();
     let sgprs = kernel.descriptor().sgpr_count.map_or(usize::MAX, |count| count as usize).min(Sreg::VCC.0.into());
-    // gfx8 keeps its trap handler's addresses in the first four places.
-    let first_ttmp = usize::from(Sreg::TTMP.0) + if kernel.target().generation() == Generation::Gfx8 { 4 } else { 0 };
+    let first_ttmp = usize::from(Sreg::TTMP.0) + if kernel.target().has_trap_addresses_in_ttmps() { 4 } else { 0 };
     Gprs {
         sgprs: wave.scalars()[..sgprs].to_vec(),
         ttmps: wave.scalars()[first_ttmp..Sreg::M0.0.into()].iter().copied().map(Some).collect(),

@@ -2,7 +2,6 @@
 
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::Counter;
-use wavetrap_isa::{Generation, Isa};
 use wavetrap_machine::{Dispatch, Group, Site};
 
 use super::handover::{Flags, Offer, Seen};
@@ -26,13 +25,15 @@ pub struct Model {
 impl Model {
     pub fn of(dispatch: &Dispatch) -> Model {
         let (target, descriptor) = (dispatch.kernel.target(), dispatch.kernel.descriptor());
-        let (has_split_l2, is_rdna) =
-            (matches!(target.isa(), Isa::Gfx942 | Isa::Gfx950), target.generation() >= Generation::Gfx10);
         Model {
-            stores_are_marked: has_split_l2 || target.generation() >= Generation::Gfx12,
-            has_split_l2,
-            barrier_needs_stores: if is_rdna { descriptor.wgp_mode } else { descriptor.splits_groups },
-            store_counter: if is_rdna { Counter::VectorStore } else { Counter::VectorLoad },
+            stores_are_marked: target.marks_store_scope(),
+            has_split_l2: target.has_split_l2(),
+            barrier_needs_stores: if target.pairs_compute_units() {
+                descriptor.wgp_mode
+            } else {
+                descriptor.splits_groups
+            },
+            store_counter: Counter::of_stores(target),
         }
     }
 }

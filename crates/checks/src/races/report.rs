@@ -176,13 +176,13 @@ impl Races {
             finding.address = Some(Address(address));
             finding.related = vec![earlier.related(context, format!("the other {}", old.noun()))];
             finding.related.retain(|_| earlier.who.is_some());
-            let generation = at.site.instruction.target.generation();
+            let target = at.site.instruction.target;
             finding.notes = vec![match reason {
                 Reason::NoBarrier => NO_BARRIER.into(),
                 Reason::InFlight(counter) => format!(
                     "a barrier lies between them, but the other {} was still in flight there: {} is missing before it",
                     old.noun(),
-                    wait_text(counter, 0, generation)
+                    wait_text(counter, 0, target)
                 ),
                 Reason::NoHandOver => "only atomics, or a release and an acquire, order work-groups".into(),
                 Reason::NoRelease => "a flag lies between them, but the write had not reached memory when it was raised: a release is missing".into(),
@@ -215,8 +215,7 @@ impl Races {
         self.flow =
             self.flow.max(context.findings.record(cause, context.occurrence(at, None), |finding, _, is_example| {
                 if is_example {
-                    let wait =
-                        visit.flight.wait_for(Counter::VectorLoad, ticket, at.site.instruction.target.generation());
+                    let wait = visit.flight.wait_for(Counter::VectorLoad, ticket, at.site.instruction.target);
                     let (verb, place) = (visit.stamp.kind().noun(), names::place(context, None, load.place));
                     finding.message = format!("{verb} of {place} while a load to it is in flight: {wait} is missing");
                     finding.related = vec![load.related(context, "the load to LDS".into())];

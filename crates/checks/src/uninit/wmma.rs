@@ -10,7 +10,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 use wavetrap_isa::op::{MatrixOp, Op, Register};
-use wavetrap_isa::{Generation, Operand, Vreg};
+use wavetrap_isa::{Operand, Vreg};
 use wavetrap_machine::{At, Group, Wave};
 use wavetrap_model::FindingKind;
 
@@ -40,8 +40,8 @@ impl Copies {
     #[inline]
     pub fn note(&mut self, at: At) {
         let Op::Matrix(op) = &at.site.op else { return };
-        let is_gfx11 = at.site.instruction.target.generation() == Generation::Gfx11;
-        let Some(difference) = is_gfx11.then(|| first_difference(at)).flatten() else { return };
+        let repeats_inputs = at.site.instruction.target.wmma_repeats_inputs();
+        let Some(difference) = repeats_inputs.then(|| first_difference(at)).flatten() else { return };
         let sums = &mut self.sums[..at.wave.lanes() / COPY_LANES];
         for (copy, sum) in sums.iter_mut().enumerate() {
             *sum = sum.wrapping_add(hash_of_terms(at, op, copy));

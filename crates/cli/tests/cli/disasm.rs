@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use wavetrap_isa::{Encoded, Generation, Target, WaveSize};
+use wavetrap_isa::{Encoded, Target, WaveSize};
 use wavetrap_testkit::{Build, TARGETS, output_of, repository};
 
 use crate::wavetrap;
@@ -27,7 +27,7 @@ fn field(functions: &[Value], name: &str) -> Vec<String> {
 
 /// Gives the number of lines that were compared.
 fn assert_equals_objdump(file: &Path, target: Target, wave_size: WaveSize, options: &[&str]) -> usize {
-    let true16 = if target.generation() >= Generation::Gfx11 { ",+real-true16" } else { "" };
+    let true16 = if target.has_true16() { ",+real-true16" } else { "" };
     let features = format!("--mattr=+wavefrontsize{}{true16}", wave_size.lanes());
     let listing = output_of(Command::new("llvm-objdump-22").args(["-d", &features]).arg(file));
     let theirs: Vec<(u64, &str)> = listing
@@ -83,7 +83,7 @@ fn every_opcode(target: Target, wave_size: WaveSize) -> String {
 fn every_opcode_prints_as_in_llvm() {
     for target in Target::all() {
         for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
-            if wave_size == WaveSize::Wave64 || target.generation() >= Generation::Gfx10 {
+            if wave_size == WaveSize::Wave64 || target.has_wave32() {
                 let file = Build::assembly(&every_opcode(target, wave_size)).compile(target.name());
                 let options = ["--wave-size", &wave_size.lanes().to_string()];
                 assert!(assert_equals_objdump(&file, target, wave_size, &options) > 3000);

@@ -336,9 +336,9 @@ impl Debugger {
             trail.push(pc);
             trail.len() < MOST_LOOKED_BACK
         })?;
-        let (mut pending, mut generation) = (Counter::ALL.map(|_| Vec::new()), None);
+        let (mut pending, mut target) = (Counter::ALL.map(|_| Vec::new()), None);
         for (pc, instruction) in trail.into_iter().rev().filter_map(|pc| Some((pc, self.instruction_at(pc)?))) {
-            let (op, own) = (Op::of(&instruction), *generation.insert(instruction.target.generation()));
+            let (op, own) = (Op::of(&instruction), *target.insert(instruction.target));
             for (counter, pending) in Counter::ALL.into_iter().zip(&mut pending) {
                 pending.extend(Effects::of(&instruction, &op).counters.contains(&counter).then_some(pc));
                 let allowed = if let Op::Control(Control::Wait(waits)) = op { waits.get(counter) } else { None };
@@ -348,12 +348,12 @@ impl Debugger {
         if thread.state == State::AtBarrier {
             say!(self, "Thread {} waits at a barrier.", thread.number);
         }
-        let Some(generation) = generation.filter(|_| pending.iter().any(|list| !list.is_empty())) else {
+        let Some(target) = target.filter(|_| pending.iter().any(|list| !list.is_empty())) else {
             say!(self, "No memory operations are outstanding.");
             return Ok(());
         };
         for (counter, pending) in Counter::ALL.into_iter().zip(pending).filter(|(_, pending)| !pending.is_empty()) {
-            say!(self, "{}: {} outstanding, oldest first", counter.name(generation), pending.len());
+            say!(self, "{}: {} outstanding, oldest first", counter.name(target), pending.len());
             for pc in pending {
                 say!(self, "   {}:\t{}", address_label(self.inferior(), pc), self.describe_instruction(pc));
             }

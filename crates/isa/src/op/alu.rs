@@ -2,7 +2,7 @@
 
 use super::Format;
 use super::types::{Type, TypedName};
-use crate::{Encoding, Generation, Instruction, Isa, Operand, Target};
+use crate::{Encoding, Instruction, Operand, OtherHalf, Target};
 
 /// The outcomes of a comparison for which it is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,7 +174,7 @@ impl Func {
     }
 
     pub fn is_approximate(self, target: Target) -> bool {
-        let are_dots_known = matches!(target.isa(), Isa::Gfx1100 | Isa::Gfx1201);
+        let are_dots_known = target.has_wave32() && target.is_product_adder_confirmed();
         self.is_transcendental() || matches!(self, Func::Dot(format, _) if format.is_float() && !are_dots_known)
     }
 
@@ -320,7 +320,7 @@ fn packed_row(name: &str, instruction: &Instruction) -> Option<(Func, Type, Type
     use {Func::*, Type::*};
     let sum = |bits, shift, masked| (SumOfDifferences { bits, shift, masked }, U32, U32, "uuu");
     let four_sums = |bits, masked| (FourSumsOfDifferences { bits, masked }, U64, U64, "tut");
-    let has_halves = instruction.target.generation() >= Generation::Gfx11;
+    let has_halves = instruction.target.has_true16();
     Some(match name {
         "sad_u8" => sum(8, 0, false),
         "sad_hi_u8" => sum(8, 16, false),
@@ -443,7 +443,7 @@ impl Alu {
     pub fn repeats_constant(&self, instruction: &Instruction, index: usize) -> bool {
         let can_select = instruction.encoding == Encoding::Vop3p && !matches!(self.func, Func::Dot(Format::Bf16, _));
         matches!(instruction.src[index], Operand::Int(_) | Operand::Float(_))
-            && instruction.target.generation() >= Generation::Gfx11
+            && instruction.target.has_true16()
             && !can_select
     }
 
@@ -457,16 +457,15 @@ impl Alu {
     }
 }
 
-/// gfx8 clears the other half and gfx10 keeps it. gfx9 keeps it only in the opcodes that it added or renumbered, and in
-/// the short forms of `v_mad_f16`.
 fn keeps_other_half(instruction: &Instruction, stem: &str, result: Type) -> bool {
-    match instruction.target.generation() {
+    match instruction.target.other_half() {
         _ if matches!(instruction.dst, Operand::Scalar { .. }) => false,
-        Generation::Gfx9 => {
+        OtherHalf::ByOpcode => {
             let is_new = matches!(stem, "mad" | "fma" | "div_fixup" | "min3" | "max3" | "med3" | "bitop3");
             let is_short_mad = matches!(stem, "mac" | "madak" | "madmk");
             is_new || is_short_mad || stem.contains("_mix") || (matches!(stem, "add" | "sub") && result == Type::I16)
         }
-        generation => generation > Generation::Gfx9,
+        OtherHalf::Cleared => false,
+        OtherHalf::Kept => true,
     }
 }

@@ -1,6 +1,6 @@
 //! Branches, waits, barriers, modes and the other operations that steer a wave.
 
-use crate::{Generation, Instruction};
+use crate::{Instruction, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BranchIf {
@@ -28,21 +28,39 @@ pub enum Counter {
 impl Counter {
     pub const ALL: [Counter; 4] = [Counter::VectorLoad, Counter::VectorStore, Counter::Lds, Counter::Scalar];
 
-    pub fn name(self, generation: Generation) -> &'static str {
-        let names = match generation {
-            Generation::Gfx12 => ["loadcnt", "storecnt", "dscnt", "kmcnt"],
-            _ => ["vmcnt", "vscnt", "lgkmcnt", "lgkmcnt"],
-        };
-        names[self as usize]
+    pub fn name(self, target: Target) -> &'static str {
+        const SPLIT: [&str; 4] = ["loadcnt", "storecnt", "dscnt", "kmcnt"];
+        const SHARED: [&str; 4] = ["vmcnt", "vscnt", "lgkmcnt", "lgkmcnt"];
+        if target.has_split_counters() { SPLIT[self as usize] } else { SHARED[self as usize] }
     }
 
     /// The largest count. Waiting for it is the same as not waiting.
-    pub fn limit(self, generation: Generation) -> u8 {
+    pub fn limit(self, target: Target) -> u8 {
         match self {
-            Counter::VectorLoad if generation <= Generation::Gfx8 => 15,
-            Counter::Lds if generation <= Generation::Gfx9 => 15,
+            Counter::VectorLoad => target.load_counter_limit(),
+            Counter::VectorStore => 63,
+            Counter::Lds => target.lds_counter_limit(),
             Counter::Scalar => 31,
-            _ => 63,
+        }
+    }
+
+    /// The counter of scalar loads and messages.
+    pub fn of_scalar_unit(target: Target) -> Counter {
+        if target.has_split_counters() { Counter::Scalar } else { Counter::Lds }
+    }
+
+    /// The counter of vector stores, and of atomics that return nothing.
+    pub fn of_stores(target: Target) -> Counter {
+        if target.has_store_counter() { Counter::VectorStore } else { Counter::VectorLoad }
+    }
+
+    /// The instruction that waits until at most `count` operations are in flight.
+    pub fn wait_instruction(self, count: u32, target: Target) -> String {
+        let name = self.name(target);
+        match self {
+            _ if target.has_split_counters() => format!("s_wait_{name} {count:#x}"),
+            Counter::VectorStore => format!("s_waitcnt_{name} null, {count:#x}"),
+            _ => format!("s_waitcnt {name}({count})"),
         }
     }
 }
@@ -58,23 +76,25 @@ impl Waits {
 
     fn of(instruction: &Instruction) -> Option<Waits> {
         use Counter::*;
-        let generation = instruction.target.generation();
+        let target = instruction.target;
         let bits = instruction.immediate;
-        let counts: &[(Counter, u16)] = match (instruction.mnemonic, generation) {
-            ("s_waitcnt", Generation::Gfx12) | ("s_wait_idle", _) => &Counter::ALL.map(|counter| (counter, 0)),
-            ("s_waitcnt", Generation::Gfx11) => &[(VectorLoad, bits >> 10), (Lds, bits >> 4)],
-            ("s_waitcnt", _) => &[(VectorLoad, bits & 15 | bits >> 14 << 4), (Lds, bits >> 8)],
-            ("s_waitcnt_vmcnt" | "s_wait_loadcnt", _) => &[(VectorLoad, bits)],
-            ("s_waitcnt_vscnt" | "s_wait_storecnt", _) => &[(VectorStore, bits)],
-            ("s_waitcnt_lgkmcnt" | "s_wait_dscnt", _) => &[(Lds, bits)],
-            ("s_wait_kmcnt", _) => &[(Scalar, bits)],
-            ("s_wait_loadcnt_dscnt", _) => &[(VectorLoad, bits >> 8), (Lds, bits)],
-            ("s_wait_storecnt_dscnt", _) => &[(VectorStore, bits >> 8), (Lds, bits)],
+        let everything = Counter::ALL.map(|counter| (counter, 0));
+        let counts: &[(Counter, u16)] = match instruction.mnemonic {
+            "s_wait_idle" => &everything,
+            "s_waitcnt" if target.has_split_counters() => &everything,
+            "s_waitcnt" if target.has_renumbered_sopp() => &[(VectorLoad, bits >> 10), (Lds, bits >> 4)],
+            "s_waitcnt" => &[(VectorLoad, bits & 15 | bits >> 14 << 4), (Lds, bits >> 8)],
+            "s_waitcnt_vmcnt" | "s_wait_loadcnt" => &[(VectorLoad, bits)],
+            "s_waitcnt_vscnt" | "s_wait_storecnt" => &[(VectorStore, bits)],
+            "s_waitcnt_lgkmcnt" | "s_wait_dscnt" => &[(Lds, bits)],
+            "s_wait_kmcnt" => &[(Scalar, bits)],
+            "s_wait_loadcnt_dscnt" => &[(VectorLoad, bits >> 8), (Lds, bits)],
+            "s_wait_storecnt_dscnt" => &[(VectorStore, bits >> 8), (Lds, bits)],
             _ => return None,
         };
         let mut waits = Waits::default();
         for &(counter, count) in counts {
-            let limit = counter.limit(generation);
+            let limit = counter.limit(target);
             waits.0[counter as usize] = Some(count as u8 & limit).filter(|&count| count != limit);
         }
         Some(waits)
@@ -143,7 +163,8 @@ impl Control {
             "s_cbranch_vccnz" => Branch(BranchIf::VccZero(false)),
             "s_cbranch_execz" => Branch(BranchIf::ExecZero(true)),
             "s_cbranch_execnz" => Branch(BranchIf::ExecZero(false)),
-            name if name.starts_with("s_cbranch_cdbg") => Branch(BranchIf::Never),
+            "s_cbranch_cdbgsys" | "s_cbranch_cdbguser" => Branch(BranchIf::Never),
+            "s_cbranch_cdbgsys_and_user" | "s_cbranch_cdbgsys_or_user" => Branch(BranchIf::Never),
             "s_cbranch_i_fork" | "s_cbranch_g_fork" => Fork,
             "s_cbranch_join" => Join,
             "s_getpc_b64" => GetPc,
@@ -179,38 +200,16 @@ impl Control {
                 Invalidate
             }
             "buffer_wbl2" | "global_wb" | "s_dcache_wb" | "s_dcache_wb_vol" => WriteBack,
-            name if is_hint(name) => Hint,
+            "s_nop" | "v_nop" | "ds_nop" | "s_clause" | "s_setprio" | "s_wakeup" | "s_version" => Hint,
+            // Waits for hazards between ALU instructions, and for graphics and images, which are never in flight.
+            "s_delay_alu" | "s_wait_alu" | "s_waitcnt_depctr" | "v_pipeflush" | "v_clrexcp" => Hint,
+            "s_waitcnt_expcnt" | "s_wait_expcnt" | "s_wait_event" | "s_wait_bvhcnt" | "s_wait_samplecnt" => Hint,
+            "s_icache_inv" | "s_inst_prefetch" | "s_set_inst_prefetch_distance" => Hint,
+            "s_prefetch_inst" | "s_prefetch_inst_pc_rel" | "s_prefetch_data" | "s_prefetch_data_pc_rel" => Hint,
+            "s_buffer_prefetch_data" | "s_atc_probe" | "s_atc_probe_buffer" => Hint,
+            "s_dcache_discard" | "s_dcache_discard_x2" => Hint,
+            "s_incperflevel" | "s_decperflevel" | "s_ttracedata" | "s_ttracedata_imm" => Hint,
             _ => return None,
         })
     }
-}
-
-fn is_hint(mnemonic: &str) -> bool {
-    // The waits among these are for graphics, or for hazards between ALU instructions.
-    const PREFIXES: [&str; 23] = [
-        "s_nop",
-        "v_nop",
-        "ds_nop",
-        "s_wait",
-        "s_delay_alu",
-        "s_clause",
-        "s_setprio",
-        "s_wakeup",
-        "s_version",
-        "s_icache_inv",
-        "s_inst_prefetch",
-        "s_set_inst_prefetch",
-        "s_prefetch",
-        "s_buffer_prefetch",
-        "s_atc_probe",
-        "s_dcache_discard",
-        "s_incperflevel",
-        "s_decperflevel",
-        "s_ttracedata",
-        "s_singleuse_vdst",
-        "s_set_valu_coexec_mode",
-        "v_pipeflush",
-        "v_clrexcp",
-    ];
-    PREFIXES.iter().any(|prefix| mnemonic.starts_with(prefix))
 }

@@ -4,7 +4,7 @@
 
 use super::{Action, Alu, BranchIf, Control, Counter, Func, Half, LaneOp, MemoryOp, Op, ScalarFunc, ScalarOp};
 use super::{Conversion, MatrixOp, Space, Transfer, Type};
-use crate::{Encoding, Generation, Instruction, Operand, Special, Sreg, Vreg};
+use crate::{Encoding, Instruction, Operand, Special, Sreg, Vreg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Register {
@@ -287,17 +287,15 @@ impl Effects {
             self.flow = DataFlow::Copies;
         }
 
-        let generation = instruction.target.generation();
         if op.is_scalar() {
-            return self.counters.push(scalar_counter(generation));
+            return self.counters.push(Counter::of_scalar_unit(instruction.target));
         }
         let crosses = matches!(op.transfer, Transfer::Transposed { .. } | Transfer::Counts);
         self.routing = if crosses { Routing::AcrossLanes } else { Routing::PerLane };
         self.read(instruction.exec(), Role::Exec);
         if op.space != Space::Lds {
             let returns = op.action == Action::Load || instruction.dst != Operand::None;
-            let is_load = returns || generation < Generation::Gfx10;
-            self.counters.push(if is_load { Counter::VectorLoad } else { Counter::VectorStore });
+            self.counters.push(if returns { Counter::VectorLoad } else { Counter::of_stores(instruction.target) });
         }
         if matches!(op.space, Space::Lds | Space::Flat) {
             self.counters.push(Counter::Lds);
@@ -327,7 +325,7 @@ impl Effects {
                 self.counters.push(Counter::Lds);
             }
             Control::Message | Control::MessageWithReply | Control::ReadClock { .. } | Control::BarrierState => {
-                self.counters.push(scalar_counter(instruction.target.generation()));
+                self.counters.push(Counter::of_scalar_unit(instruction.target));
             }
             // On gfx12 the cache controls are counted as loads and stores.
             Control::Invalidate if instruction.mnemonic == "global_inv" => self.counters.push(Counter::VectorLoad),
@@ -339,10 +337,6 @@ impl Effects {
         }
         self.read_sources_and_write_result(instruction);
     }
-}
-
-fn scalar_counter(generation: Generation) -> Counter {
-    if generation >= Generation::Gfx12 { Counter::Scalar } else { Counter::Lds }
 }
 
 /// The registers and bits of a source that reach the result.

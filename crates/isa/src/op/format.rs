@@ -1,6 +1,6 @@
 //! The formats of values that lie packed in registers: matrix elements, the terms of dot products, small floats.
 
-use crate::{Generation, Isa, Target};
+use crate::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -29,7 +29,7 @@ pub enum Format {
 impl Format {
     /// `iu8` and `iu4` have their sign from a modifier, which is `is_negated`.
     pub(super) fn from_name(name: &str, target: Target, is_negated: bool) -> Option<Format> {
-        let is_fnuz = target.isa() == Isa::Gfx942;
+        let is_fnuz = target.has_fnuz_fp8();
         Some(match name {
             "f64" => Format::F64,
             "f32" => Format::F32,
@@ -67,8 +67,8 @@ impl Format {
     /// Whether dot and matrix products of such values take denormals as zero and give none, whatever the mode.
     pub fn is_flushed_in_products(self, target: Target) -> bool {
         match self {
-            Format::F16 => target.isa() == Isa::Gfx90a,
-            Format::Bf16 => target.isa() == Isa::Gfx90a || target.generation() == Generation::Gfx11,
+            Format::F16 => target.f16_products_flush(),
+            Format::Bf16 => target.bf16_products_flush(),
             _ => false,
         }
     }

@@ -4,7 +4,7 @@
 //! columns of B, C and D lie in consecutive lanes.
 
 use super::Format;
-use crate::{Generation, Instruction, Isa, Operand, Target};
+use crate::{Instruction, Operand, ProductAdder, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Family {
@@ -47,7 +47,7 @@ impl MatrixOp {
         let (kind, name) = instruction.mnemonic.strip_prefix("v_")?.split_once('_')?;
         let family = match kind {
             "mfma" | "smfmac" => Family::Mfma,
-            "wmma" if instruction.target.generation() == Generation::Gfx11 => Family::Wmma11,
+            "wmma" if instruction.target.wmma_repeats_inputs() => Family::Wmma11,
             "wmma" | "swmmac" => Family::Wmma12,
             _ => return None,
         };
@@ -89,7 +89,11 @@ impl MatrixOp {
     /// Whether it has small floats, of which results from cards show how they are added. gfx1151 is taken to add as
     /// gfx1100 does.
     pub fn has_exact_form(&self, target: Target) -> bool {
-        let is_known = self.family != Family::Mfma || target.isa() == Isa::Gfx942 && !self.is_sparse;
+        let is_known = match target.product_adder() {
+            ProductAdder::Unknown => false,
+            ProductAdder::Cdna3 => !self.is_sparse,
+            ProductAdder::Rdna3 | ProductAdder::Rdna4 => true,
+        };
         is_known && self.result.is_float() && !matches!(self.inputs[0], Format::F32 | Format::F64)
     }
 

@@ -2,7 +2,7 @@
 
 use super::Place;
 use super::types::Type;
-use crate::{Encoding, Generation, Instruction, Isa, Operand};
+use crate::{Encoding, Instruction, Operand, Target};
 
 /// How an instruction forms its addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +96,8 @@ pub struct MemoryOp {
     pub pair_scale: Option<u16>,
     /// Four times the lane's number is added to the address.
     pub adds_lane: bool,
+    /// A scalar access to scratch, whose offset register counts the bytes of one lane out of 64.
+    pub counts_lane_bytes: bool,
     /// A load that writes to LDS, at M0, and to no register.
     pub to_lds: bool,
     pub transfer: Transfer,
@@ -160,6 +162,7 @@ impl MemoryOp {
             clears_other_half: false,
             pair_scale: None,
             adds_lane,
+            counts_lane_bytes: false,
             to_lds,
             transfer: Transfer::Plain,
         }
@@ -180,6 +183,7 @@ impl MemoryOp {
         };
         let name = instruction.mnemonic.strip_prefix(prefix)?;
         let mut op = MemoryOp { to_lds: instruction.addressing.lds, ..MemoryOp::plain(space, Action::Load, 4) };
+        op.counts_lane_bytes = prefix == "s_scratch_";
         if let Some((load, element)) = name.split_once("_tr_") {
             // LDS instructions name the element last. A global one loads eight elements.
             let bits: u8 = element.strip_prefix('b')?.parse().ok()?;
@@ -220,10 +224,10 @@ impl MemoryOp {
             let registers = if let Operand::Vector { count, .. } = data { count } else { 1 };
             op.bytes = if is_16_bit && components == 1 { 2 } else { 4 * registers };
             // Only a single component in a packed register leaves the other half alone.
-            op.half = op.half.filter(|_| components == 1 && instruction.target.generation() > Generation::Gfx8);
+            op.half = op.half.filter(|_| components == 1 && instruction.target.packs_16_bit_components());
         }
-        op.action = action(&verb.join("_"), ty, instruction.target.generation())?;
-        let adder_flushes = space != Space::Lds && matches!(instruction.target.isa(), Isa::Gfx908 | Isa::Gfx90a);
+        op.action = action(&verb.join("_"), ty, instruction.target)?;
+        let adder_flushes = space != Space::Lds && instruction.target.global_float_add_flushes();
         if adder_flushes && op.action == Action::Atomic(Atomic::Add, Type::F32) {
             op.action = Action::Atomic(Atomic::FlushingAdd, Type::F32);
         }
@@ -275,7 +279,7 @@ fn size(word: &str) -> Option<(u8, bool)> {
     })
 }
 
-fn action(verb: &str, ty: Type, generation: Generation) -> Option<Action> {
+fn action(verb: &str, ty: Type, target: Target) -> Option<Action> {
     let wide = ty.bits() == 64;
     let signed = if wide { Type::I64 } else { Type::I32 };
     let float = if wide { Type::F64 } else { Type::F32 };
@@ -285,7 +289,7 @@ fn action(verb: &str, ty: Type, generation: Generation) -> Option<Action> {
         "swap" | "wrxchg" | "storexchg" => (Atomic::Swap, ty),
         "cmpswap" => (Atomic::CompareSwap { expected_first: false }, ty),
         "fcmpswap" => (Atomic::CompareSwap { expected_first: false }, float),
-        "cmpst" | "cmpstore" => (Atomic::CompareSwap { expected_first: generation < Generation::Gfx11 }, ty),
+        "cmpst" | "cmpstore" => (Atomic::CompareSwap { expected_first: target.lds_compares_first() }, ty),
         "add" => (Atomic::Add, ty),
         "pk_add" => (Atomic::PackedAdd, ty),
         "sub" => (Atomic::Sub, ty),

@@ -25,7 +25,7 @@ pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer, Transposition}
 pub use scalar::{Logic, ScalarFunc, ScalarOp};
 pub use types::Type;
 
-use crate::{Encoding, Instruction, Isa, Target};
+use crate::{Encoding, Instruction, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
@@ -80,7 +80,9 @@ impl Op {
         match self {
             Op::Alu(alu) => alu.func.is_approximate(target),
             Op::Dual(first, second) => first.func.is_approximate(target) || second.func.is_approximate(target),
-            Op::Matrix(matrix) if exact_matrices && matrix.has_exact_form(target) => target.isa() == Isa::Gfx1151,
+            Op::Matrix(matrix) if exact_matrices && matrix.has_exact_form(target) => {
+                !target.is_product_adder_confirmed()
+            }
             // A card aligns and truncates several products at once. Those of f32 and f64 are chains of FMAs, as ours are.
             Op::Matrix(matrix) => matrix.result.is_float() && !matches!(matrix.inputs[0], Format::F32 | Format::F64),
             Op::Convert(conversion) => conversion.is_stochastic,

@@ -2,7 +2,7 @@
 
 use super::Text;
 use crate::form::{Style, Value};
-use crate::{Encoded, Generation, Isa, Target};
+use crate::{Encoded, Target};
 
 impl Encoded {
     #[inline]
@@ -16,7 +16,6 @@ impl Encoded {
     }
 
     fn write_number(&self, out: &mut Vec<u8>, value: &Value, mut number: u32) {
-        let generation = self.target.generation();
         match value.style {
             Style::Words(_) => {}
             Style::Number { prefix, signed, hex, .. } => {
@@ -28,7 +27,7 @@ impl Encoded {
                 if hex { out.hex(number.into()) } else { out.decimal(number) }
             }
             Style::SmallOrHex => small_or_hex(out, number),
-            Style::WaitCounts => wait_counts(out, number, generation),
+            Style::WaitCounts => wait_counts(out, number, self.target),
             Style::Dependencies => dependencies(out, number, self.target),
             Style::Delay => delay(out, number),
             Style::Message => self.write_message(out, number),
@@ -36,15 +35,15 @@ impl Encoded {
             Style::Version => version(out, number),
             Style::IndexMode => index_mode(out, number),
             Style::LaneSelectors => list(out, " dpp8:[", (0..8).map(|lane| number >> (3 * lane) & 7), ",", "]"),
-            Style::Swizzle => swizzle(out, number, generation),
+            Style::Swizzle => swizzle(out, number, self.target),
         }
     }
 
     fn write_message(&self, out: &mut Vec<u8>, number: u32) {
         // gfx11 widened the message over the bits of the operation and the stream.
-        let (used, parts) = match self.target.generation() {
-            Generation::Gfx11 | Generation::Gfx12 => (0xff, [number, 0, 0]),
-            _ => (0x37f, [number & 15, number >> 4 & 7, number >> 8]),
+        let (used, parts) = match self.target.has_renumbered_sopp() {
+            true => (0xff, [number, 0, 0]),
+            false => (0x37f, [number & 15, number >> 4 & 7, number >> 8]),
         };
         match self.table.messages.get(&(number & used)) {
             Some(text) => out.text(text),
@@ -92,14 +91,13 @@ fn counters(out: &mut Vec<u8>, counters: &[(&str, u32, u32)]) {
     }
 }
 
-fn wait_counts(out: &mut Vec<u8>, number: u32, generation: Generation) {
-    let split = number & 15 | number >> 14 << 4;
-    let [(vm, vm_limit), (export, _), (lgkm, lgkm_limit)] = match generation {
-        Generation::Gfx11 | Generation::Gfx12 => [(number >> 10, 63), (number, 7), (number >> 4, 63)],
-        Generation::Gfx10 => [(split, 63), (number >> 4, 7), (number >> 8, 63)],
-        Generation::Gfx9 => [(split, 63), (number >> 4, 7), (number >> 8, 15)],
-        _ => [(number, 15), (number >> 4, 7), (number >> 8, 15)],
+fn wait_counts(out: &mut Vec<u8>, number: u32, target: Target) {
+    let [vm, export, lgkm] = match target.has_renumbered_sopp() {
+        true => [number >> 10, number, number >> 4],
+        false => [number & 15 | number >> 14 << 4, number >> 4, number >> 8],
     };
+    let vm_limit = target.load_counter_limit().into();
+    let lgkm_limit = target.lds_counter_limit().into();
     counters(out, &[("vmcnt", vm, vm_limit), ("expcnt", export, 7), ("lgkmcnt", lgkm, lgkm_limit)]);
 }
 
@@ -113,7 +111,7 @@ fn dependencies(out: &mut Vec<u8>, number: u32, target: Target) {
         ("depctr_va_vcc", number >> 1, 1),
         ("depctr_vm_vsrc", number >> 2, 7),
     ];
-    let (fields, unused) = if target.isa() == Isa::Gfx1010 { (&all[1..], 0xe0) } else { (&all[..], 0x60) };
+    let (fields, unused) = if target.has_hold_counter() { (&all[..], 0x60) } else { (&all[1..], 0xe0) };
     if number & unused == 0 { counters(out, fields) } else { out.hex(number.into()) }
 }
 
@@ -187,7 +185,7 @@ fn index_mode(out: &mut Vec<u8>, number: u32) {
     out.push(b')');
 }
 
-fn swizzle(out: &mut Vec<u8>, number: u32, generation: Generation) {
+fn swizzle(out: &mut Vec<u8>, number: u32, target: Target) {
     let mut named = |name: &str, numbers: &[u32]| {
         out.text(" offset:swizzle(");
         list(out, name, numbers.iter().copied(), ",", ")");
@@ -196,8 +194,8 @@ fn swizzle(out: &mut Vec<u8>, number: u32, generation: Generation) {
     let group = 32 - and;
     match number {
         0 => {}
-        0xe000.. if generation >= Generation::Gfx9 => named("FFT,", &[and]),
-        0xc000.. if generation >= Generation::Gfx9 => named("ROTATE,", &[xor & 1, or]),
+        0xe000.. if target.has_swizzle_rotations() => named("FFT,", &[and]),
+        0xc000.. if target.has_swizzle_rotations() => named("ROTATE,", &[xor & 1, or]),
         0x8000..0x8100 => named("QUAD_PERM,", &[0, 2, 4, 6].map(|shift| number >> shift & 3)),
         0x8100.. => list(out, " offset:", [number], "", ""),
         _ if (and, or) == (31, 0) && xor.is_power_of_two() => named("SWAP,", &[xor]),

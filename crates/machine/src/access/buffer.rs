@@ -2,7 +2,7 @@
 //!
 //! An access that fails the check is no fault. It loads zero or stores nothing, and kernels rely on that.
 
-use wavetrap_isa::{Generation, Sreg};
+use wavetrap_isa::{Sreg, Swizzle};
 
 use crate::Wave;
 use crate::code::Uop;
@@ -34,22 +34,21 @@ impl Buffer {
     #[inline(always)]
     pub fn of(wave: &Wave, uop: &Uop) -> Buffer {
         let instruction = &uop.site().instruction;
-        let generation = instruction.target.generation();
+        let target = instruction.target;
         let [low, high, records, format] = [0, 1, 2, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
-        let (has_index, is_from_gfx11) = (instruction.addressing.idxen, generation >= Generation::Gfx11);
-        let scale = if generation >= Generation::Gfx12 { [1, 4, 8, 32][format as usize >> 18 & 3] } else { 1 };
+        let has_index = instruction.addressing.idxen;
+        let scale = if target.has_buffer_stride_scale() { [1, 4, 8, 32][format as usize >> 18 & 3] } else { 1 };
         let stride = (high >> 16 & 0x3fff) * scale;
-        // From gfx11 an index replaces the lane's number, and with neither nothing is swizzled.
-        let adds_lane = format >> 23 & 1 != 0 && !(is_from_gfx11 && has_index);
-        let may_swizzle = !is_from_gfx11 || has_index || adds_lane;
-        let element = match generation {
-            Generation::Gfx11 | Generation::Gfx12 => (high >> 30 != 0).then_some(2 << (high >> 30)),
-            Generation::Gfx8 => (high >> 31 != 0).then_some(2 << (format >> 19 & 3)),
-            _ => (high >> 31 != 0).then_some(4),
+        let adds_lane = format >> 23 & 1 != 0 && !(target.buffer_index_replaces_lane() && has_index);
+        let may_swizzle = !target.buffer_index_replaces_lane() || has_index || adds_lane;
+        let element = match target.buffer_swizzle() {
+            Swizzle::InFormat => (high >> 31 != 0).then_some(2 << (format >> 19 & 3)),
+            Swizzle::Dwords => (high >> 31 != 0).then_some(4),
+            Swizzle::TwoBits => (high >> 30 != 0).then_some(2 << (high >> 30)),
         };
-        let is_structured = stride != 0 && (element.is_some() || generation > Generation::Gfx8);
+        let is_structured = stride != 0 && (element.is_some() || target.checks_indices_without_swizzle());
         let check = match format >> 28 & 3 {
-            _ if generation < Generation::Gfx10 => match has_index {
+            _ if !target.has_buffer_check_field() => match has_index {
                 true if is_structured => Check::Index,
                 false if adds_lane => Check::Private,
                 _ => Check::Bytes,

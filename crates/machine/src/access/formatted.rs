@@ -2,7 +2,7 @@
 //! through temporary registers, and converted before a store or after a load.
 
 use wavetrap_isa::op::{Action, Format, Half, MemoryOp, Transfer};
-use wavetrap_isa::{Encoding, Generation, Sreg};
+use wavetrap_isa::{BufferFormats, Encoding, Sreg};
 
 use super::{Plan, general};
 use crate::alu::formats::{Float, Rounding, packed_bits};
@@ -52,18 +52,19 @@ impl Element {
     fn of(wave: &Wave, uop: &Uop) -> Element {
         use Number::*;
         let instruction = &uop.site().instruction;
-        let (generation, word) = (instruction.target.generation(), wave.scalar(Sreg(uop.src[1].at as u8 + 3)));
+        let formats = instruction.target.buffer_formats();
+        let word = wave.scalar(Sreg(uop.src[1].at as u8 + 3));
         let is_typed = instruction.encoding == Encoding::TypedBuffer;
-        let code = match generation {
+        let code = match formats {
             _ if is_typed => u32::from(instruction.addressing.format),
-            _ if generation <= Generation::Gfx9 => word >> 15 & 15 | (word >> 12 & 7) << 4,
-            Generation::Gfx10 => word >> 12 & 127,
-            _ => word >> 12 & 63,
+            BufferFormats::Split => word >> 15 & 15 | (word >> 12 & 7) << 4,
+            BufferFormats::Seven => word >> 12 & 127,
+            BufferFormats::Six => word >> 12 & 63,
         } as usize;
         let all = &[Unorm, Snorm, Uscaled, Sscaled, Uint, Sint, Float][..];
         // From gfx10 one number counts through the combinations that exist.
         let mut combinations = WIDTHS.into_iter().flat_map(|widths| {
-            let numbers = match (widths, generation >= Generation::Gfx11) {
+            let numbers = match (widths, formats == BufferFormats::Six) {
                 ([], _) => &all[..1],
                 ([32, ..], _) => &all[4..],
                 ([_, _, 10 | 11], true) => &all[6..],
@@ -73,10 +74,8 @@ impl Element {
             };
             numbers.iter().map(move |&number| (widths, number))
         });
-        let (widths, number) = match generation {
-            _ if generation <= Generation::Gfx9 => {
-                (WIDTHS.get(code & 15).copied().unwrap_or(&[]), all[(code >> 4).min(6)])
-            }
+        let (widths, number) = match formats {
+            BufferFormats::Split => (WIDTHS.get(code & 15).copied().unwrap_or(&[]), all[(code >> 4).min(6)]),
             _ => combinations.nth(code).unwrap_or((&[], Uint)),
         };
         let selector = |index: usize| match index < widths.len() {
@@ -214,7 +213,7 @@ fn unpack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
 /// selector says so.
 fn pack(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let element = Element::of(wave, uop);
-    let repeats_first = uop.site().instruction.target.generation() >= Generation::Gfx12;
+    let repeats_first = uop.site().instruction.target.stores_repeat_first_component();
     let filler = places(&uop.plan.op).next().filter(|_| repeats_first);
     let constant = match (element.widths, element.selectors) {
         (&[_, _, _, width], [.., 1]) => u128::from(element.narrow(element.one(), width)) << element.first_bit(3),

@@ -17,7 +17,7 @@ mod scalar;
 use std::sync::Arc;
 
 use wavetrap_isa::op::{Action, Atomic, Func, Half, MemoryOp, Space, Transfer, Type};
-use wavetrap_isa::{Generation, Operand, Sreg};
+use wavetrap_isa::{Operand, Sreg};
 
 pub(crate) use locate::Located;
 
@@ -189,7 +189,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
         vector = lane_offsets(lowering, 2, op.space == Space::Lds)?;
     }
     let base = match op.space {
-        Space::Lds if instruction.target.generation() == Generation::Gfx8 => Source::scalar(Sreg::M0.0),
+        Space::Lds if instruction.target.has_lds_limit_in_m0() => Source::scalar(Sreg::M0.0),
         Space::Lds => Source::constant(u32::MAX.into()),
         _ => lowering.scalar_source(addressing.base, Type::U64)?,
     };

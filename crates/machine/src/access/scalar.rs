@@ -14,8 +14,7 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Lowered {
     let base = lowering.scalar_source(addressing.base, Type::U64)?;
     let data = lowering.scalar_source(instruction.src[0], Type::U64)?;
     let mut offset = lowering.scalar_source(addressing.scalar_offset, Type::U32)?;
-    if instruction.mnemonic.starts_with("s_scratch_") {
-        // The register counts the bytes of one lane, out of 64.
+    if op.counts_lane_bytes {
         let at = lowering.temporary_pair()?;
         lowering.emit(crate::scalar::handler(|offset: u32| offset << 6), &[offset]).to_scalar(at);
         offset = Source::scalar(at);

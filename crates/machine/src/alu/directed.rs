@@ -2,7 +2,6 @@
 //!
 //! A 16-bit result is rounded to its own format here, so the narrowing that follows changes nothing.
 
-use wavetrap_isa::Generation;
 use wavetrap_isa::op::{Alu, Format, Func, Type};
 
 use super::formats::{Exact, Float, Rounding};
@@ -28,9 +27,9 @@ pub(super) fn step(lowering: &Lowering, alu: &Alu, ty: Type, sources: &[Source])
     let mode = Mode(lowering.mode);
     let format = [F16, Bf16, F32, F64].iter().position(|ty| *ty == alu.result).ok_or(UNSUPPORTED)? as u32;
     let mut how = mode.rounding(alu.result) | format << 2 | u32::from(mode.saturates_f16() && alu.result == F16) << 4;
-    let generation = lowering.site.instruction.target.generation();
-    let has_no_denormals = alu.func == FmaLegacy && generation >= Generation::Gfx11;
-    how |= u32::from(has_no_denormals || output::flushes(alu, mode, generation)) << 6;
+    let target = lowering.site.instruction.target;
+    let has_no_denormals = alu.func == FmaLegacy && target.legacy_fma_always_flushes();
+    how |= u32::from(has_no_denormals || output::flushes(alu, mode, target)) << 6;
     let mut sources = sources.to_vec();
     let handler = match (alu.func, widened(alu.result), widened(ty)) {
         (Convert, F64, F32) => plain(|x: f32| f64::from(x)),

@@ -2,7 +2,7 @@
 //! How earlier cards add them is not known, so there they are added in f64 and rounded once.
 
 use wavetrap_isa::op::{Alu, Format, Type};
-use wavetrap_isa::{Encoding, Generation, Instruction};
+use wavetrap_isa::{Encoding, Instruction, ProductAdder};
 
 use super::aligned::{self, Accumulator, Factor, Product};
 use super::formats::Float;
@@ -34,10 +34,10 @@ pub(super) fn step(
     let flags = [flags[0], flags[1], saturates, alu.result.is_signed()];
     let flags = flags.iter().rev().fold(0, |bits, &flag| bits << 1 | u64::from(flag));
     let flushes = formats[0].is_flushed_in_products(instruction.target);
-    let generation = instruction.target.generation();
+    let adder = instruction.target.product_adder();
     let handler = match (formats[0], formats[0].bits()) {
-        (format, 16) if format.is_float() && generation >= Generation::Gfx11 => {
-            of_two_products(s, generation, format, alu.result)
+        (format, 16) if format.is_float() && matches!(adder, ProductAdder::Rdna3 | ProductAdder::Rdna4) => {
+            of_two_products(s, adder, format, alu.result)
         }
         (Format::F16, _) if flushes => {
             fast!(s, |a: u32, b: u32, c: f32| flush(sum(a, b, flush(c), flushed_f32_from_f16)))
@@ -99,7 +99,7 @@ fn terms(
     inserted(lowering, halves[1], (16, 16), halves[0]).run(lowering)
 }
 
-fn of_two_products(s: SimdLevel, generation: Generation, format: Format, result: Type) -> Handler {
+fn of_two_products(s: SimdLevel, adder: ProductAdder, format: Format, result: Type) -> Handler {
     use aligned::{gfx11, gfx12};
     #[inline(always)]
     fn halves(a: u32, b: u32) -> [Product; 2] {
@@ -118,7 +118,7 @@ fn of_two_products(s: SimdLevel, generation: Generation, format: Format, result:
     }
     const WIDE: Accumulator = Accumulator::F32;
     const BRAIN: Accumulator = Accumulator { format: Format::Bf16, ..WIDE };
-    match (generation == Generation::Gfx11, format, result) {
+    match (adder == ProductAdder::Rdna3, format, result) {
         (true, _, Type::F16) => plain(|a: u32, b: u32, c: f32, flags: u32| gfx11(halves(a, b), c, half(flags))),
         (true, _, Type::Bf16) => plain(|a: u32, b: u32, c: f32| gfx11(normal_brains(a, b), c, BRAIN)),
         (true, Format::F16, _) => fast!(s, |a: u32, b: u32, c: f32| gfx11(halves(a, b), c, WIDE)),

@@ -27,7 +27,7 @@ pub(crate) mod value;
 mod wide;
 
 use wavetrap_isa::op::{Alu, Func, Type};
-use wavetrap_isa::{Encoding, Generation, Instruction, Operand, Sreg};
+use wavetrap_isa::{Encoding, Instruction, Operand, Sreg};
 
 pub(crate) use narrow::{bf16_from_f32, f16_from_f32, f16_from_f32_saturating, f32_from_f16};
 use operands::*;
@@ -277,7 +277,7 @@ fn result(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, part: P
     }
     let mut sources = sources(lowering, instruction, alu, part)?;
     if let Some(func) = alu.func.packs() {
-        if alu.result == Type::U32 && instruction.target.generation() >= Generation::Gfx11 {
+        if alu.result == Type::U32 && instruction.target.packs_halves_as_numbers() {
             return Ok(output::packed_halves(lowering, &sources));
         }
         for source in sources.iter_mut().filter(|_| alu.result != Type::U32) {
@@ -314,7 +314,7 @@ fn finish(lowering: &mut Lowering, step: Step, instruction: &Instruction, alu: &
 /// The step that applies the function itself.
 fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut sources: Vec<Source>) -> Lowered<Step> {
     use Func::*;
-    let (s, mode, generation) = (lowering.simd, Mode(lowering.mode), instruction.target.generation());
+    let (s, mode, target) = (lowering.simd, Mode(lowering.mode), instruction.target);
     let ty = if matches!(alu.func, FmaMix | MadMix) { Type::F32 } else { alu.main_type() };
     if let Some(step) = media::step(instruction, alu, mode, &sources) {
         return Ok(step);
@@ -336,15 +336,15 @@ fn function(lowering: &mut Lowering, instruction: &Instruction, alu: &Alu, mut s
     if alu.result.is_float() && directed::rounds(alu.func) && mode.rounding(alu.result) != 0 {
         return directed::step(lowering, alu, ty, &sources);
     }
-    let flushes = alu.result.bits() >= 32 && output::flushes(alu, mode, generation);
+    let flushes = alu.result.bits() >= 32 && output::flushes(alu, mode, target);
     let saturating = integer::saturating(s, alu.func, widened(ty));
     let handler = match alu.func {
         Convert | ConvertFloor | ConvertNearest | ConvertByte(_) => {
             convert::handler(s, alu.func, widened(alu.result), widened(ty))
         }
-        FmaLegacy if generation >= Generation::Gfx11 => Some(float::flushing_product(s, alu.func, ty)),
+        FmaLegacy if target.legacy_fma_always_flushes() => Some(float::flushing_product(s, alu.func, ty)),
         Mul | Fma | FmaMix if ty.is_float() && flushes => Some(float::flushing_product(s, alu.func, ty)),
-        _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(generation)),
+        _ if ty.is_float() => float::handler(s, alu.func, ty, mode.is_ieee(target)),
         Mad if alu.result.bits() == 64 => Some(if instruction.modifiers.clamp {
             integer::saturating_wide_multiply_add(ty)
         } else {

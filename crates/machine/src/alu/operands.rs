@@ -4,7 +4,7 @@
 //! which has none, pays for none.
 
 use wavetrap_isa::op::{Func, Type};
-use wavetrap_isa::{Generation, Sdwa};
+use wavetrap_isa::{Sdwa, Target};
 
 use super::lanes::fast;
 use super::narrow::*;
@@ -145,19 +145,19 @@ pub(super) fn integer_source(
 }
 
 /// Whether the mode's flushing applies to `func`. Those left out never flush, or always do.
-pub(super) fn follows_denormal_mode(func: Func, ty: Type, generation: Generation) -> bool {
+pub(super) fn follows_denormal_mode(func: Func, ty: Type, target: Target) -> bool {
     use Func::*;
     match func {
         Class | ConvertByte(_) | Dot(..) => false,
         Mad | MadMix | MadLegacy | Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 => ty != Type::F32,
-        FmaLegacy => generation < Generation::Gfx11,
-        Min | Max | Min3 | Max3 | Med3 => generation > Generation::Gfx8,
+        FmaLegacy => !target.legacy_fma_always_flushes(),
+        Min | Max | Min3 | Max3 | Med3 => target.min_max_flush_sources(),
         _ => true,
     }
 }
 
 pub(super) fn flushed_input(lowering: &mut Lowering, source: Source, func: Func, ty: Type) -> Lowered<Source> {
-    let applies = follows_denormal_mode(func, ty, lowering.site.instruction.target.generation());
+    let applies = follows_denormal_mode(func, ty, lowering.site.instruction.target);
     if applies && func != Func::DivFmas && Mode(lowering.mode).flushes_inputs(ty) {
         let flush = Step::new(float::flush_below(lowering.simd, ty), &[source, smallest_normal(ty)]);
         return flush.of_type(widened(ty)).run(lowering);

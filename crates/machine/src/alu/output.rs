@@ -1,7 +1,7 @@
 //! The steps after a float function, in a card's order: rounding, `omod`, `clamp`, and the flushing of denormals.
 
 use wavetrap_isa::op::{Alu, Func, Type};
-use wavetrap_isa::{Generation, Instruction};
+use wavetrap_isa::{Instruction, Target};
 
 use super::lanes::{fast, plain};
 use super::narrow::*;
@@ -20,34 +20,34 @@ pub(super) fn float_result(
     alu: &Alu,
 ) -> Lowered<Step> {
     let (s, mode, ty, modifiers) = (lowering.simd, Mode(lowering.mode), alu.result, &instruction.modifiers);
-    let generation = instruction.target.generation();
+    let target = instruction.target;
     // The step that scales also flushes.
-    let is_scaled = modifiers.omod != 0 && obeys_omod(alu, mode, generation);
+    let is_scaled = modifiers.omod != 0 && obeys_omod(alu, mode, target);
     if is_scaled {
         step = scaled(lowering, step, alu, [2.0, 4.0, 0.5][usize::from(modifiers.omod - 1) % 3])?;
     }
     if modifiers.clamp {
         let value = step.run(lowering)?;
-        let for_nan = if mode.clamps_nan(generation) { Source::ZERO } else { value };
+        let for_nan = if mode.clamps_nan(target) { Source::ZERO } else { value };
         step = Step::new(float::clamp(s, ty), &[value, for_nan]).of_type(widened(ty));
     }
-    if !is_scaled && flushes(alu, mode, generation) {
+    if !is_scaled && flushes(alu, mode, target) {
         step = flushed(lowering, step, alu)?;
     }
     narrowed(lowering, step, alu)
 }
 
-pub(super) fn flushes(alu: &Alu, mode: Mode, generation: Generation) -> bool {
-    let only_chooses = generation >= Generation::Gfx12 && alu.func.chooses_a_source() || alu.func == Func::DivFixup;
-    mode.flushes_results(alu.result) && follows_denormal_mode(alu.func, alu.result, generation) && !only_chooses
+pub(super) fn flushes(alu: &Alu, mode: Mode, target: Target) -> bool {
+    let only_chooses = !target.min_max_flush_results() && alu.func.chooses_a_source() || alu.func == Func::DivFixup;
+    mode.flushes_results(alu.result) && follows_denormal_mode(alu.func, alu.result, target) && !only_chooses
 }
 
 /// Before gfx12, only outside IEEE mode and where the result is no denormal anyway.
-fn obeys_omod(alu: &Alu, mode: Mode, generation: Generation) -> bool {
+fn obeys_omod(alu: &Alu, mode: Mode, target: Target) -> bool {
     let is_never_denormal = alu.result == Type::F32
-        && (alu.func.is_transcendental() || alu.func == Func::FmaLegacy && generation >= Generation::Gfx11);
-    generation >= Generation::Gfx12
-        || !mode.is_ieee(generation) && (mode.flushes_results(alu.result) || is_never_denormal)
+        && (alu.func.is_transcendental() || alu.func == Func::FmaLegacy && target.legacy_fma_always_flushes());
+    !target.has_ieee_and_clamp_modes()
+        || !mode.is_ieee(target) && (mode.flushes_results(alu.result) || is_never_denormal)
 }
 
 /// `omod` takes the rounded result, so halving does not undo an overflow. A zero or denormal becomes +0, but what
@@ -103,9 +103,9 @@ pub(super) fn finite_at_poles(lowering: &mut Lowering, step: Step, source: Sourc
 /// `v_pack_b32_f16` from gfx11 on, which treats each half as a number.
 pub(super) fn packed_halves(lowering: &Lowering, halves: &[Source]) -> Step {
     let mode = Mode(lowering.mode);
-    let generation = lowering.site.instruction.target.generation();
+    let target = lowering.site.instruction.target;
     let of_denormal = if mode.flushes_inputs(Type::F16) { 0x8000 } else { 0xffff };
-    let quiet_bit = if generation >= Generation::Gfx12 || mode.is_ieee(generation) { 0x200 } else { 0 };
+    let quiet_bit = if !target.has_ieee_and_clamp_modes() || mode.is_ieee(target) { 0x200 } else { 0 };
     let pack = fast!(lowering.simd, |low: u32, high: u32, of_denormal: u32, quiet_bit: u32| {
         canonical(low, of_denormal, quiet_bit) | canonical(high, of_denormal, quiet_bit) << 16
     });

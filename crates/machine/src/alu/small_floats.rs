@@ -1,7 +1,7 @@
 //! Conversions to and from FP8, FP6 and FP4, with their scaled and stochastic forms.
 
 use wavetrap_isa::op::{Conversion, Format, Op, Type};
-use wavetrap_isa::{Generation, Operand, Sreg};
+use wavetrap_isa::{Operand, Sreg};
 
 use super::formats::{Float, Rounding, packed_bits};
 use super::media::next_random;
@@ -44,7 +44,7 @@ fn convert(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     let (from, to, from_bits, to_bits) = (Float::of(op.from), Float::of(op.to), op.from.bits(), op.to.bits());
     let saturates = mode.saturates_f16() && op.to != Format::F32;
     let flushes = op.from == Format::F32 && mode.flushes_inputs(Type::F32);
-    let is_gfx12 = uop.site().instruction.target.generation() == Generation::Gfx12;
+    let signs_nans = uop.site().instruction.target.signs_fp8_nans();
     for lane in lanes_of(wave.mask(Sreg(uop.exec))) {
         let word = |source: usize, register: usize| uop.src[source].lane(wave, register, lane);
         let last = op.value_sources + usize::from(op.is_stochastic);
@@ -61,9 +61,8 @@ fn convert(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
             let x = scale.map_or(f64::NAN, |scale| ldexp(x, if from_bits > 8 { -scale } else { scale }));
             let rounding = if op.is_stochastic { Rounding::Stochastic(random) } else { Rounding::Nearest };
             let first = op.result_bit + index * to_bits;
-            // gfx12 gives every NaN a sign, and saturates no infinity.
-            let x = if is_gfx12 && x.is_nan() { x.copysign(-1.0) } else { x };
-            let placed = to.encode(x, rounding, saturates && !(is_gfx12 && x.is_infinite())) << (first % 32);
+            let x = if signs_nans && x.is_nan() { x.copysign(-1.0) } else { x };
+            let placed = to.encode(x, rounding, saturates && !(signs_nans && x.is_infinite())) << (first % 32);
             results[first / 32] |= placed as u32;
             results[first / 32 + 1] |= (placed >> 32) as u32;
             random = next_random(random);

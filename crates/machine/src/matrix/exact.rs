@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use wavetrap_isa::Generation;
+use wavetrap_isa::ProductAdder;
 use wavetrap_isa::op::{Format, MatrixOp};
 
 use super::tiles::{Tile, chosen_row, within};
@@ -43,24 +43,24 @@ impl Routine for Floats {
         let accumulator = Accumulator { format: op.result, saturates_f16: Mode(wave.mode).saturates_f16() };
         let operands = Operands { inputs, indices: op.is_sparse.then_some(indices) };
         let mut steps = Steps { op, plan, operands, results: start(wave, uop, op, plan, sums) };
-        match (uop.site().instruction.target.generation(), op.inputs[0].bits(), op.result) {
-            (Generation::Gfx11, _, Format::F32) => steps.add(
+        match (uop.site().instruction.target.product_adder(), op.inputs[0].bits(), op.result) {
+            (ProductAdder::Rdna3, _, Format::F32) => steps.add(
                 #[inline(always)]
                 |products, c| aligned::gfx11(products, c, Accumulator::F32),
             ),
-            (Generation::Gfx11, ..) => steps.add(
+            (ProductAdder::Rdna3, ..) => steps.add(
                 #[inline(always)]
                 |products, c| aligned::gfx11(products, c, accumulator),
             ),
-            (Generation::Gfx12, 8, _) => steps.add(
+            (ProductAdder::Rdna4, 8, _) => steps.add(
                 #[inline(always)]
                 |products, c| aligned::gfx12::<4, 8>(products, c, Accumulator::F32),
             ),
-            (Generation::Gfx12, _, Format::F32) => steps.add(
+            (ProductAdder::Rdna4, _, Format::F32) => steps.add(
                 #[inline(always)]
                 |products, c| aligned::gfx12::<2, 4>(products, c, Accumulator::F32),
             ),
-            (Generation::Gfx12, ..) => steps.add(
+            (ProductAdder::Rdna4, ..) => steps.add(
                 #[inline(always)]
                 |products, c| aligned::gfx12::<2, 4>(products, c, accumulator),
             ),
@@ -125,7 +125,8 @@ impl Steps<'_> {
 pub(super) fn may_saturate_on_the_way(wave: &Wave, uop: &Uop, op: &MatrixOp) -> bool {
     let (instruction, addend) = (&uop.site().instruction, &uop.src[0]);
     let is_near_limit = |word: &u32| (*word as i32).unsigned_abs() > (1 << 31) - 1 - INTEGER_REACH;
-    if !instruction.modifiers.clamp || instruction.target.generation() < Generation::Gfx11 || !addend.is_vector {
+    let is_rdna = matches!(instruction.target.product_adder(), ProductAdder::Rdna3 | ProductAdder::Rdna4);
+    if !instruction.modifiers.clamp || !is_rdna || !addend.is_vector {
         return false;
     }
     let chunks = &wave.vectors[addend.at.into()..][..op.result_items() * wave.halves()];
@@ -137,8 +138,8 @@ pub(super) fn saturating_integers(wave: &mut Wave, uop: &Uop, context: &mut Cont
     let Some((op, plan)) = parts(uop) else { return uop.next() };
     let Workspace { inputs, sums, indices } = &mut **context.core.matrix.get_or_insert_default();
     let (operands, lanes) = (Operands { inputs, indices: op.is_sparse.then_some(indices) }, wave.lanes());
-    let is_gfx11 = uop.site().instruction.target.generation() == Generation::Gfx11;
-    let length = if is_gfx11 { 16 / op.inputs[0].bits() } else { plan.steps[0].len() / 2 };
+    let is_rdna3 = uop.site().instruction.target.product_adder() == ProductAdder::Rdna3;
+    let length = if is_rdna3 { 16 / op.inputs[0].bits() } else { plan.steps[0].len() / 2 };
     for tile in &plan.tiles {
         for (row, result) in (0..).zip(tile.results.map(usize::from)) {
             for (column, at) in (result..result + 16).enumerate() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_code::CodeObject;
 use wavetrap_isa::op::Op;
-use wavetrap_isa::{Encoded, Encoding, Generation, Instruction, Target, WaveSize};
+use wavetrap_isa::{Encoded, Encoding, Instruction, Target, WaveSize};
 use wavetrap_machine::*;
 use wavetrap_testkit::Build;
 
@@ -27,7 +27,7 @@ impl Bench {
 
     pub fn with_options(id: &str, wave_size: WaveSize, options: Options, slots: &[String]) -> Bench {
         let target = Target::from_name(id).unwrap();
-        let (lanes, is_rdna) = (wave_size.lanes() as u32, target.generation() >= Generation::Gfx10);
+        let (lanes, is_rdna) = (wave_size.lanes() as u32, target.has_wave32());
         let code: String = slots.iter().map(|slot| format!("{slot}\n.p2align 5\n")).collect();
         let wave32 =
             if is_rdna { format!(".amdhsa_wavefront_size32 {}", u8::from(lanes == 32)) } else { String::new() };

@@ -3,8 +3,8 @@
 //! LDS serves a wave in phases, each a fixed set of lanes. A phase takes as many cycles as its busiest bank has
 //! different dwords to serve. Lanes that name the same dword share it, except in an atomic, where each takes a turn.
 
+use wavetrap_isa::Target;
 use wavetrap_isa::op::Action;
-use wavetrap_isa::{Generation, Isa, Target};
 use wavetrap_machine::lanes_of;
 
 /// For each phase, its lanes among the first 32. The upper half of a wave64 repeats them.
@@ -26,11 +26,11 @@ pub(super) struct Cost {
 
 /// The number of banks, and the phases.
 fn rule(target: Target, action: Action, bytes: u8) -> (u32, &'static [u32]) {
-    let (is_load, has_64_banks) = (action == Action::Load, target.isa() == Isa::Gfx950);
+    let (is_load, has_64_banks) = (action == Action::Load, target.lds_banks() == 64);
     match bytes {
         8 if is_load && has_64_banks => (64, BY_32),
         16 if is_load && has_64_banks => (64, WIDE_LOADS_ON_64_BANKS),
-        12.. if is_load && target.generation() < Generation::Gfx12 => (32, WIDE_LOADS),
+        12.. if is_load && target.interleaves_wide_lds_loads() => (32, WIDE_LOADS),
         12.. => (32, BY_8),
         5.. => (32, BY_16),
         _ => (32, BY_32),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use wavetrap_analysis::Step;
 use wavetrap_code::{CodeObject, Kernel};
 use wavetrap_isa::op::{Control, Counter, Logic, Op, ScalarFunc};
-use wavetrap_isa::{Generation, Operand};
+use wavetrap_isa::{Operand, Target};
 
 use crate::{Counts, Listing};
 
@@ -41,10 +41,10 @@ pub(super) struct Plan {
     pub parameter_names: Vec<Option<String>>,
 }
 
-fn waits_of(step: &Step, generation: Generation) -> Allowance {
+fn waits_of(step: &Step, target: Target) -> Allowance {
     let Some(Control::Wait(waits)) = step.control() else { return NO_WAIT };
     // Scalar loads return in any order, so only a wait for all of them says anything.
-    let scalar = waits.get(if generation >= Generation::Gfx12 { Counter::Scalar } else { Counter::Lds });
+    let scalar = waits.get(Counter::of_scalar_unit(target));
     [waits.get(Counter::VectorLoad), waits.get(Counter::VectorStore), scalar.filter(|&count| count == 0)]
         .map(|count| count.unwrap_or(u8::MAX))
 }
@@ -82,7 +82,7 @@ impl Plan {
                 let (closing_waits, waits_before) = (NO_WAIT, NO_WAIT);
                 instructions.push(Planned { address, starts_run, condition: None, closing_waits, queue, waits_before });
                 run = if starts_run { here } else { run };
-                let (so_far, own) = (instructions[run].closing_waits, waits_of(step, code.target().generation()));
+                let (so_far, own) = (instructions[run].closing_waits, waits_of(step, code.target()));
                 instructions[run].closing_waits = std::array::from_fn(|queue| so_far[queue].min(own[queue]));
                 if queue.is_some() {
                     instructions[here].waits_before = std::mem::replace(&mut instructions[run].closing_waits, NO_WAIT);

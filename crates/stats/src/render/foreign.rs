@@ -4,7 +4,6 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::json;
-use wavetrap_isa::Generation;
 use wavetrap_report::clean;
 
 use super::json::Streamed;
@@ -92,7 +91,7 @@ pub(super) fn write_codexl_occupancy(out: &mut dyn Write, run: &Run) -> io::Resu
         let items: u128 = record.global_size.iter().map(|&size| u128::from(size)).product();
         let limits = [room.vgprs, room.sgprs, room.lds, room.slots].map(|groups| groups.min(room.slots) * waves);
         let percent = f64::from(100 * room.groups() * waves) / f64::from(hardware.wave_slots());
-        let major = 6 + kernel.target().generation() as u32 - Generation::Gfx6 as u32;
+        let major = kernel.target().major_version();
         let mut cells = vec![record.host_thread.to_string(), method(kernel), device(kernel)];
         cells.extend(figures.map(|figure| figure.to_string()));
         cells.extend([items.to_string(), u32::MAX.to_string()]);

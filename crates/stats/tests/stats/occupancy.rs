@@ -4,7 +4,7 @@ use std::process::Command;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
-use wavetrap_isa::{Generation, Target, WaveSize};
+use wavetrap_isa::{Target, WaveSize};
 use wavetrap_stats::{Demand, Hardware, Limit};
 
 use crate::scan;
@@ -45,7 +45,7 @@ fn figures_equal_clangs_remarks() {
     let mut builds = Vec::new();
     for target in Target::all().chain(siblings.map(|name| hardware(name).target)) {
         builds.push((target, &[][..]));
-        if target.generation() >= Generation::Gfx10 && !siblings.contains(&target.name()) {
+        if target.has_wave32() && !siblings.contains(&target.name()) {
             builds.extend(
                 [&["-mwavefrontsize64"][..], &["-mcumode"], &["-mcumode", "-mwavefrontsize64"]]
                     .map(|flags| (target, flags)),
