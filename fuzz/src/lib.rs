@@ -18,15 +18,8 @@ pub const ROW_SUMS: &[u8] = include_bytes!("../../examples/row_sums.hsaco");
 pub const ARGUMENTS: &str = "f32[100] f32[800] 100 8";
 
 pub fn launch(arguments: &str) -> Option<Launch> {
-    Some(Launch {
-        grid: Grid::Groups([2, 1, 1]),
-        block: [80, 1, 1],
-        dimensions: 1,
-        dynamic_lds_bytes: 0,
-        stack_bytes: None,
-        placed: Vec::new(),
-        arguments: arguments.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?,
-    })
+    let arguments = arguments.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?;
+Some(Launch::new(Grid::Groups([2, 1, 1]), [80, 1, 1], arguments))
 }
 
 /// Of the first kernel in `file`, which has not started yet.

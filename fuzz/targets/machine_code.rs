@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let launch = launch(ARGUMENTS).unwrap();
     let dispatch = launch.prepare(&device, "fuzz", CodeObject::parse(file).unwrap(), 0).unwrap().dispatch;
     // The kernel's own first instructions load its pointers, and its last ones use them.
-    device.memory.write(dispatch.kernel.entry() + 4 * u64::from(machine >> 3), &code[..code.len().min(256)]);
+    device.system.memory.write(dispatch.kernel.entry() + 4 * u64::from(machine >> 3), &code[..code.len().min(256)]);
     let mut job = Job::new(&device, dispatch, |_| Vec::new()).unwrap();
     if let Stop::Faulted(wave) = job.execution.run(Limit::Instructions(1000)) {
         let _ = job.report_faults(wave);

@@ -2,7 +2,8 @@
 #![no_main]
 
 use wavetrap_model::Report;
-use wavetrap_report::{Style, save_report, write_report};
+use wavetrap_report::{Style, write_report};
+use wavetrap_session::save_report;
 use wavetrap_system::Suppressions;
 
 const SAMPLE: &[u8] = include_bytes!("../../crates/model/tests/samples/report-version-1.json");

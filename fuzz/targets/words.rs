@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let _ = text.parse::<wavetrap_report::RegisterFilter>();
     let _ = text.parse::<wavetrap_report::WaveFilter>();
     let _ = text.parse::<wavetrap_stats::SortKey>();
-    let print = PrintOptions { probes: text.parse().into_iter().collect(), buffer_bytes: None };
+    let print = PrintOptions { registers: text.parse().into_iter().collect(), buffer_bytes: None };
     let breakpoints = text.parse().into_iter().collect();
     let device = Device::new(Options { breakpoints, print, threads: Some(1), ..Options::default() });
     // An argument that names a file is the business of the target `array`.

@@ -9,6 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -24,14 +25,13 @@ pub struct Answer {
 /// In the parent: runs `child`, which must end in [`answer`].
 pub fn ask(child: &mut Command) -> Result<Answer> {
     let program = Path::new(child.get_program()).to_owned();
-    // SAFETY: the call may be made between fork and exec.
-    unsafe {
-        child.pre_exec(|| {
-            // The child does not outlive us, even if we are killed.
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-            Ok(())
-        });
-    }
+    // The child does not outlive us, even if we are killed.
+    let tie_to_parent = || {
+        let _ = set_parent_process_death_signal(Some(Signal::KILL));
+        Ok(())
+    };
+    // SAFETY: it makes one system call and allocates nothing, so it may run between fork and exec.
+    unsafe { child.pre_exec(tie_to_parent) };
     let output = child.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).output().map_err(Error::reading(&program))?;
     let stdout = String::from_utf8_lossy(&output.stdout);
     if let Some(times) = stdout.lines().find_map(|line| line.strip_prefix("WARN: time decreased ")) {
@@ -52,13 +52,13 @@ pub fn answer(path: &Path, work: impl FnOnce() -> Result<Answer>) -> io::Result<
     // FST can pack a trace to a thousandth, so the limits are far above what a sound file needs.
     let bytes = path.metadata()?.len();
     let limits = [
-        (libc::RLIMIT_CPU, 20 + bytes / 20_000),
-        (libc::RLIMIT_DATA, (4u64 << 30).saturating_add(bytes.saturating_mul(4000))),
-        (libc::RLIMIT_CORE, 0),
+        (Resource::Cpu, 20 + bytes / 20_000),
+        (Resource::Data, (4u64 << 30).saturating_add(bytes.saturating_mul(4000))),
+        (Resource::Core, 0),
     ];
     for (resource, limit) in limits {
-        // SAFETY: the pointer is to a whole `rlimit` that outlives the call. If it fails, a lower limit is in force.
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
+        // If this fails, a lower limit is in force.
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
     let line = serde_json::to_string(&work())?;
     writeln!(io::stdout(), "\n{line}")

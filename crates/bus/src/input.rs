@@ -4,12 +4,12 @@
 //! is first copied to a temporary one. That has no name, so it goes when the process does.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufReader, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use wavetrap_files::Gunzip;
 
 use crate::error::{Error, Result};
 use crate::trace::ending::{self, Ending};
@@ -20,8 +20,6 @@ const MAX_WHOLE_BYTES: u64 = 2 << 30;
 const MAX_COPY_BYTES: u64 = 64 << 30;
 /// The limit for a copy that starts as none of the large kinds of file does.
 const MAX_OTHER_BYTES: u64 = 16 << 20;
-/// Past that size, a gzip file may unpack to this many times its own.
-const MAX_RATIO: u64 = 250;
 const HEAD_BYTES: u64 = 4096;
 /// The start of a header block, which has 329 bytes.
 const FST_HEADER: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0x01, 0x49];
@@ -47,7 +45,7 @@ impl Input {
             input.replace(input.file()?)?;
         }
         if input.head.starts_with(&[0x1f, 0x8b, 0x08]) && !input.is_struct_sized() {
-            input.replace(Unpacked { packed: MultiGzDecoder::new(input.file()?), bytes: 0 })?;
+            input.replace(Gunzip::new(input.file()?, "gunzip it first"))?;
         }
         // The mark alone could be the first counter of a struct dump.
         let decoded = |bytes| DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
@@ -79,7 +77,7 @@ impl Input {
     }
 
     fn is_struct_sized(&self) -> bool {
-        let is_gzip = |file| head_of(BufReader::new(MultiGzDecoder::new(file))).is_ok();
+        let is_gzip = |file| head_of(Gunzip::new(file, "")).is_ok();
         crate::card::is_struct_size(self.head.len()) && !self.file().is_ok_and(is_gzip)
     }
 
@@ -151,23 +149,6 @@ fn no_room(error: io::Error) -> io::Error {
         return error;
     }
     io::Error::other(format!("a temporary copy cannot be made ({error}): set TMPDIR to a folder with room"))
-}
-
-/// Stops a compression bomb long before it has filled the disk.
-struct Unpacked {
-    packed: MultiGzDecoder<File>,
-    bytes: u64,
-}
-
-impl Read for Unpacked {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.packed.read(buffer)?;
-        self.bytes += count as u64;
-        if self.bytes > MAX_OTHER_BYTES && self.bytes / MAX_RATIO > self.packed.get_mut().stream_position()? {
-            return Err(io::Error::other("it unpacks to over 250 times its size: if that is right, gunzip it first"));
-        }
-        Ok(count)
-    }
 }
 
 fn head_of(content: impl Read) -> io::Result<Vec<u8>> {

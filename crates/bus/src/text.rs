@@ -2,12 +2,11 @@
 
 use std::fmt::Display;
 
+use wavetrap_model::counted;
+use wavetrap_report::clean;
+
 use crate::model::{Address, ComputeUnit, Latency, Port, Report, Source, Violation};
 use crate::verdict::VerdictKind;
-
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
 
 impl Report {
     pub fn to_text(&self) -> String {
@@ -34,9 +33,9 @@ impl Report {
         blocks.extend(detector.map(|state| vec![format!("deadlock detector: {state}")]));
         blocks.push(self.notes.iter().map(|note| format!("note: {note}")).collect());
         // Names come from users' files and must not drive the terminal.
-        let clean = |line: &String| line.trim_end().replace(char::is_control, "\u{fffd}") + "\n";
+        let printed = |line: &String| format!("{}\n", clean(line.trim_end()));
         let blocks = blocks.iter().filter(|block| !block.is_empty());
-        blocks.map(|block| block.iter().map(clean).collect()).collect::<Vec<String>>().join("\n")
+        blocks.map(|block| block.iter().map(printed).collect()).collect::<Vec<String>>().join("\n")
     }
 
     fn layout_tables(&self) -> [Vec<String>; 2] {

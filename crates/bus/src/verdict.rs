@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::axi::Side;
 use crate::model::{Port, Report, Source, Violation, Wait};
-use crate::text::counted;
+use wavetrap_model::counted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use clap::builder::StyledStr;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use wavetrap_files::start_of;
 
-use crate::input::{is_capture, is_program, start_of};
+use crate::input::{is_capture, is_program};
 
 /// The words that people try, and what does that job here.
 const COMMANDS: [(&[&str], &str); 9] = [

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use wavetrap_report::{Style, Tone, clean};
+use wavetrap_report::{Style, Tone, clean, clean_keeping};
 
 /// The exit status of a command that did its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
             return Status::CLEAN;
         }
         // Messages quote users' symbols and paths, which must not drive the terminal.
-        let message = format!("{error:#}").replace(|c: char| c.is_control() && c != '\n', "\u{fffd}");
+        let message = clean_keeping(&['\n'], &format!("{error:#}"));
         let _ = writeln!(io::stderr(), "{}: {message}", Style::of(&io::stderr()).paint(Tone::Error, "error"));
         if error.is::<WrongUsage>() { Status::WRONG_USAGE } else { Status::FAILED }
     });

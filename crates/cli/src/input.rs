@@ -1,15 +1,14 @@
 //! Reading a whole file of code, which may also come through a pipe.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
+use wavetrap_files::{Content, start_of};
 use wavetrap_model::Capture;
-use wavetrap_report::Content;
 
 /// Of a capture, gives the code object that has its kernel.
 pub fn read_code(path: &Path) -> io::Result<Content> {
-    let file = Content::of_code(path)?;
+    let file = wavetrap_code::read_code_file(path)?;
     if !Capture::is_capture_file(&file) {
         return Ok(file);
     }
@@ -27,13 +26,4 @@ pub fn is_program(path: &Path) -> bool {
     const AMDGPU: [u8; 2] = 224u16.to_le_bytes();
     let start = start_of(path);
     start.starts_with(b"#!") || start.starts_with(b"\x7fELF") && start.get(18..20) != Some(&AMDGPU)
-}
-
-/// The first bytes of a regular file, and none of anything else.
-pub fn start_of(path: &Path) -> Vec<u8> {
-    let mut start = Vec::new();
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(64).read_to_end(&mut start));
-    }
-    start
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
-use wavetrap_report::{Style, standard_stream_at, with_process_id};
+use wavetrap_files::{standard_stream_at, unless_reader_left, with_process_id};
+use wavetrap_report::Style;
 
 use crate::values::STANDARD_OUTPUT;
 
@@ -51,8 +52,4 @@ impl Log {
             Log::File(file) => (&**file).write_all(&text),
         })
     }
-}
-
-pub fn unless_reader_left(result: io::Result<()>) -> io::Result<()> {
-    result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
 }

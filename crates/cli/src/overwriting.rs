@@ -2,14 +2,13 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use wavetrap_report::{standard_stream_at, with_process_id};
+use wavetrap_files::{folder_of, standard_stream_at, start_of, with_process_id};
 
 use crate::console::WrongUsage;
 
@@ -43,10 +42,6 @@ impl Identity {
         }
         Some(Identity::Future(folder_of(&path).canonicalize().ok()?.join(path.file_name()?)))
     }
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Refuses, before a long run, an output that cannot be written or that would replace another file of the job.
@@ -87,9 +82,7 @@ pub fn check_outputs(
 
 /// What a job finds by itself, on a search path, in a folder or through a test driver. No output is of these kinds.
 fn precious_content(path: &Path) -> Option<&'static str> {
-    let mut start = Vec::new();
-    let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    file.take(32).read_to_end(&mut start).ok()?;
+    let start = start_of(path);
     let ending = path.extension().and_then(OsStr::to_str).unwrap_or_default().to_ascii_lowercase();
     let starts_with_any = |marks: &[&[u8]]| marks.iter().any(|mark| start.starts_with(mark));
     if starts_with_any(&[b"\x7fELF", b"!<arch>\n", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"KPAK"]) {

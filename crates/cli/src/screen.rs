@@ -4,12 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use wavetrap_model::counted;
-use wavetrap_model::{Finding, Gaps, Report, Snapshot};
-use wavetrap_report::{
-    Tone, clean, other_kernels, remarks, sampling, save_report, with_short_names, write_finding, write_omission,
-};
+use wavetrap_model::{Finding, Gaps, Report, Snapshot, counted};
+use wavetrap_report::{Tone, clean, other_kernels, remarks, sampling, with_short_names, write_finding, write_omission};
 use wavetrap_run::{Process, Summary, Watcher, with_process};
+use wavetrap_session::save_report;
 use wavetrap_system::{Console, Progress};
 use wavetrap_triage::place;
 

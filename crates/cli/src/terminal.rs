@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use wavetrap_code::{abridged, short_name};
 use wavetrap_model::{Snapshot, StopReason};
-use wavetrap_report::{Style, View, clean, save_snapshot, snapshot_contents, write_waves};
+use wavetrap_report::{Style, View, clean, snapshot_contents, write_waves};
+use wavetrap_session::save_snapshot;
 use wavetrap_system::{Console, Progress, printing};
 
 use crate::output::Log;
@@ -143,8 +144,6 @@ fn terminal_width() -> Option<usize> {
     if !io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|name| name == "dumb") {
         return None;
     }
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: the call fills in the structure, or leaves it alone.
-    unsafe { libc::ioctl(libc::STDERR_FILENO, libc::TIOCGWINSZ, &mut size) };
-    Some(if size.ws_col == 0 { 80 } else { size.ws_col.into() })
+    let columns = rustix::termios::tcgetwinsize(io::stderr()).map_or(0, |size| size.ws_col);
+    Some(if columns == 0 { 80 } else { columns.into() })
 }

@@ -3,20 +3,12 @@
 use std::io::Read;
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
+use wavetrap_files::Packed;
 
 use crate::Error;
 
 /// The most that one bundle or section may unpack to.
 pub(crate) const MAX_BYTES: u64 = 4 << 30;
-/// Any stream may unpack to this much, since an array that is mostly zeros packs to nearly nothing.
-const FREE_BYTES: u64 = 256 << 20;
-/// Beyond that, it may unpack to this many times its size.
-const MAX_RATIO: u64 = 250;
-
-/// How much may come out of `packed` bytes.
-pub(crate) fn allowance(packed: usize) -> u64 {
-    FREE_BYTES + MAX_RATIO * packed as u64
-}
 
 /// Takes `size` from the allowance that all streams of a file share. One that is too large by itself fails later.
 pub(crate) fn charge(what: &'static str, allowance: &mut u64, size: u64) -> Result<(), Error> {
@@ -36,7 +28,7 @@ pub(crate) enum Method {
 pub(crate) fn inflate(what: &'static str, method: Method, packed: &[u8], size: u64) -> Result<(Vec<u8>, usize), Error> {
     if size > MAX_BYTES {
         return Err(Error::TooLarge { what, size, limit: MAX_BYTES });
-    } else if size > allowance(packed.len()) {
+    } else if size > Packed::Code.allowance(packed.len() as u64) {
         return Err(Error::Bomb { what, size });
     }
     let mut rest = packed;

@@ -2,7 +2,7 @@
 //!
 //! [`find_images`] lists the code objects in a file's bytes, whatever wraps them. [`CodeObject`] is one of them,
 //! parsed. [`load`], [`load_all`] and [`load_kernel`] do both steps for one target. Addresses are the ELF file's own.
-//! Only [`read_source`] does I/O.
+//! Only `source_files` and `split_library` read files.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
@@ -22,6 +22,7 @@ mod parameters;
 mod select;
 mod short_names;
 mod source_files;
+mod split_library;
 
 pub use code_object::CodeObject;
 pub use compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
@@ -36,3 +37,4 @@ pub use names::{bare_name, demangle, stable_name, without_template_arguments};
 pub use select::{load, load_all, load_kernel};
 pub use short_names::{abridged, has_tag_of, is_long_name, short_name};
 pub use source_files::{read_source, read_source_bytes};
+pub use split_library::{code_or_archives, installed_target_ids, read_code_file};

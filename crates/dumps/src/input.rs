@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
+use wavetrap_files::Gunzip;
 use wavetrap_model::{MAX_SNAPSHOT_BYTES, Snapshot};
 
 use crate::Error;
@@ -34,8 +34,7 @@ impl<'a> Input<'a> {
         let (mut start, mut file) = peek(Box::new(file))?;
         if start.starts_with(b"\x1f\x8b") {
             let damaged = |_| Error::NotText("a gzip file that is damaged from its start; copy it again");
-            (start, file) =
-                peek(Box::new(Unpacked(Counted::new(MultiGzDecoder::new(Counted::new(file)))))).map_err(damaged)?;
+            (start, file) = peek(Box::new(Gunzip::new(file, "use `zcat FILE | wavetrap waves -`"))).map_err(damaged)?;
         }
         if Snapshot::is_snapshot_file(&start) {
             let mut bytes = Vec::new();
@@ -53,38 +52,6 @@ impl<'a> Input<'a> {
         };
         let text = DecodeReaderBytesBuilder::new().encoding(encoding).utf8_passthru(true).strip_bom(true).build(file);
         Ok(Input::Text(Box::new(text)))
-    }
-}
-
-struct Counted<R> {
-    inner: R,
-    bytes: u64,
-}
-
-impl<R> Counted<R> {
-    fn new(inner: R) -> Counted<R> {
-        Counted { inner, bytes: 0 }
-    }
-}
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.inner.read(buffer).inspect(|&count| self.bytes += count as u64)
-    }
-}
-
-/// Fails with [`io::ErrorKind::FileTooLarge`] early in a compression bomb.
-struct Unpacked<R>(Counted<MultiGzDecoder<Counted<R>>>);
-
-impl<R: Read> Read for Unpacked<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const FREE_BYTES: u64 = 16 << 20;
-        const MAX_RATIO: u64 = 250;
-        if self.0.bytes > FREE_BYTES.max(MAX_RATIO * self.0.inner.get_ref().bytes) {
-            let problem = "it unpacks to over 250 times its size; if that is right, use `zcat FILE | wavetrap waves -`";
-            return Err(io::Error::new(io::ErrorKind::FileTooLarge, problem));
-        }
-        self.0.read(buffer)
     }
 }
 

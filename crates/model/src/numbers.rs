@@ -71,15 +71,8 @@ impl fmt::Display for LaneMask {
         if self.is_empty() {
             return f.pad("none");
         }
-        let mut ranges = Vec::new();
-        let mut rest = self.0;
-        while rest != 0 {
-            let first = rest.trailing_zeros();
-            let end = first + (rest >> first).trailing_ones();
-            ranges.push(if end == first + 1 { first.to_string() } else { format!("{first}-{}", end - 1) });
-            rest &= !LaneMask::first(end as usize).0;
-        }
-        f.pad(&ranges.join(","))
+        let lanes: Vec<u64> = (0..64).filter(|&lane| self.contains(lane as usize)).collect();
+        f.pad(&crate::words::number_ranges(&lanes))
     }
 }
 

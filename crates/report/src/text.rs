@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, OnceLock};
+use std::path::Path;
+use std::sync::OnceLock;
 
 static COLOURS: OnceLock<Colours> = OnceLock::new();
 
@@ -98,6 +98,15 @@ pub fn clean(text: &str) -> Cow<'_, str> {
     text.chars().map(safe).collect()
 }
 
+/// As [`clean`], for text of several lines. The characters of `layout`, such as tabs and line ends, are kept.
+pub fn clean_keeping(layout: &[char], text: &str) -> String {
+    let piece = |piece: &str| {
+        let body = piece.trim_end_matches(layout);
+        format!("{}{}", clean(body), &piece[body.len()..])
+    };
+    text.split_inclusive(layout).map(piece).collect()
+}
+
 /// Gives the long names that a sentence has in backquotes their short forms.
 pub fn with_short_names(sentence: &str) -> String {
     // Commands and paths are quoted too.
@@ -111,8 +120,7 @@ pub fn with_short_names(sentence: &str) -> String {
 
 /// A path as a compiler would print it: relative to the working directory if it lies below that.
 pub fn short_path(path: &str) -> &str {
-    static HERE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_dir().ok());
-    let here = HERE.as_deref().filter(|here| here.parent().is_some());
+    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
     let below = here.and_then(|here| Path::new(path).strip_prefix(here).ok()?.to_str());
     below.unwrap_or(path).trim_start_matches("./")
 }
@@ -132,6 +140,7 @@ mod tests {
     #[test]
     fn control_characters_do_not_reach_the_terminal() {
         assert_eq!(clean("a\x1b[2J\tb\n\u{202e}é\u{9b}"), "a\u{fffd}[2J b \u{fffd}é\u{fffd}");
+        assert_eq!(clean_keeping(&['\n', '\t'], "a\tb\x1b[2J\r\n\nc"), "a\tb\u{fffd}[2J \n\nc");
         assert_eq!(clipped("ééééé", 3), "ééé...");
     }
 

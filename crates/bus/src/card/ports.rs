@@ -7,7 +7,7 @@ use super::{Kind, Layout, Reading, Sample, Traffic};
 use crate::axi::{Field, Protocol, Role, Side};
 use crate::model::{Address, ComputeUnit, Latency, Port, Report, Source, StreamCounters, Wait};
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 /// Bits of an AIM's `properties`.
 const HOST_PORT: u8 = 0x4;

@@ -1,5 +1,7 @@
 //! What the user can say about a trace: which ports, their clocks and resets, and which rules apply.
 
+use wildmatch::WildMatch;
+
 use crate::rules::Rule;
 
 #[derive(Clone, Debug, Default)]
@@ -53,17 +55,12 @@ impl Options {
     }
 }
 
-/// Whether `pattern` is the whole of `name`, or its end after a `separator`. `*` is any text, and case is ignored.
+/// Whether `pattern` is the whole of `name`, or its end after a `separator`. `*` and `?` are wildcards, and case
+/// is ignored.
 pub(super) fn matches(pattern: &str, name: &str, separator: char) -> bool {
     let pattern = pattern.trim_start_matches(['/', '.']).trim_end_matches('_').replace('/', ".").to_lowercase();
     let name = name.to_lowercase();
     let mut starts = std::iter::once(0).chain(name.match_indices(separator).map(|(at, _)| at + 1));
-    starts.any(|start| glob(&pattern, &name[start..]))
-}
-
-fn glob(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    inner.and_then(|text| middle.split('*').try_fold(text, |text, piece| Some(text.split_once(piece)?.1))).is_some()
+    let pattern = WildMatch::new(&pattern);
+    starts.any(|start| pattern.matches(&name[start..]))
 }

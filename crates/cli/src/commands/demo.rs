@@ -3,8 +3,10 @@
 use std::io::{self, Write};
 
 use wavetrap_code::CodeObject;
+use wavetrap_files::Content;
 use wavetrap_session::launch::{Grid, Launch};
-use wavetrap_system::{Checks, Device, Options};
+use wavetrap_session::{CodeFile, Session, Subject, Work};
+use wavetrap_system::{Checks, Options};
 
 use crate::console::Status;
 use crate::output::Log;
@@ -27,31 +29,17 @@ pub fn run() -> anyhow::Result<Status> {
     )?;
     let code = CodeObject::parse(CODE)?;
     let sources = code.debug_info().files().iter().map(|file| (file.clone(), SOURCE.into())).collect();
-    let device = Device::new(Options {
-        checks: Checks::ALL,
-        stops_at_finding: true,
-        seed: Some(0),
-        sources,
-        ..Options::default()
-    });
-    let launch = Launch {
-        grid: Grid::Groups([GROUPS, 1, 1]),
-        block: [BLOCK, 1, 1],
-        dimensions: 1,
-        dynamic_lds_bytes: 0,
-        stack_bytes: None,
-        arguments: ARGUMENTS.into_iter().map(str::parse).collect::<Result<_, _>>().map_err(anyhow::Error::msg)?,
-        placed: Vec::new(),
+    let options = Options { checks: Checks::ALL, stops_at_finding: true, seed: Some(0), sources, ..Options::default() };
+    let arguments = ARGUMENTS.into_iter().map(str::parse).collect::<Result<_, _>>().map_err(anyhow::Error::msg)?;
+    let work = Work::Kernel {
+        file: CodeFile { name: "row_sums.hsaco".into(), bytes: Content::Read(CODE.into()) },
+        name: "row_sums".into(),
+        launch: Launch::new(Grid::Groups([GROUPS, 1, 1]), [BLOCK, 1, 1], arguments),
     };
+    let session = Session::new(&Subject { work, target: None }, options)?;
     let mut terminal = Terminal::new(Log::Stdout);
     terminal.shows_findings = true;
-    let status = super::launch::execute(
-        &device,
-        launch.prepare(&device, "row_sums.hsaco", code, 0)?,
-        terminal,
-        None,
-        &Default::default(),
-    )?;
+    let status = super::launch::execute(session, terminal, None, &Default::default())?;
     // Finding the bug is the demo's success.
     Ok(if status == Status::FINDINGS { Status::CLEAN } else { Status::FAILED })
 }

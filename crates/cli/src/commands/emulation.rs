@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use wavetrap_files::{Content, unless_reader_left, write_atomically};
 use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
-use wavetrap_system::capture::CaptureOptions;
-use wavetrap_system::printing::{PrintOptions, Probe};
-use wavetrap_system::{Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
+use wavetrap_system::printing::{PrintOptions, RegisterPrint};
+use wavetrap_system::{CaptureOptions, Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
 
 use crate::console::{Status, WrongUsage};
-use crate::output::unless_reader_left;
 use crate::values;
 
 const SAVING: &str = "Saving";
@@ -56,7 +55,7 @@ pub struct Args {
     /// Show a register whenever a wave passes, such as `kernel+0x10:v2/float` or `file:line:s[4:5]`. The formats are
     /// hex, int, uint, float, f16, bf16, hex64, i64, u64 and f64. Can be repeated
     #[arg(long = "print", value_name = "LOCATION:REGISTER[/FORMAT]", help_heading = LOOKING)]
-    pub probes: Vec<Probe>,
+    prints: Vec<RegisterPrint>,
     /// Save the waves at the first break, finding, fault or hang, for `wavetrap waves`
     #[arg(long, value_name = "FILE", help_heading = SAVING)]
     pub snapshot: Option<PathBuf>,
@@ -135,7 +134,7 @@ impl Gate {
     pub fn conclude(&self, report: &Report) -> anyhow::Result<Option<Status>> {
         if let Some(path) = self.output() {
             let text = Suppressions::text_for(report);
-            let written = wavetrap_report::write_atomically(path, |out| out.write_all(text.as_bytes()));
+            let written = write_atomically(path, |out| out.write_all(text.as_bytes()));
             unless_reader_left(written).with_context(|| format!("cannot write {}", path.display()))?;
         }
         // With 0 the findings are shown, and the status is what it would be without them.
@@ -150,7 +149,7 @@ pub fn working_directory() -> Option<String> {
 
 fn suppressions(path: &str) -> Result<(PathBuf, Suppressions), String> {
     const MAX_BYTES: u64 = 64 << 20;
-    let bytes = wavetrap_report::Content::up_to(MAX_BYTES, path.as_ref()).map_err(|error| error.to_string())?;
+    let bytes = Content::up_to(MAX_BYTES, path.as_ref()).map_err(|error| error.to_string())?;
     Ok((path.into(), Suppressions::from_bytes(&bytes)?))
 }
 
@@ -199,7 +198,7 @@ impl Args {
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
             exact_matrices: self.matrix == Some(Matrix::Exact),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
-            print: PrintOptions { probes: self.probes.clone(), buffer_bytes: None },
+            print: PrintOptions { registers: self.prints.clone(), buffer_bytes: None },
             origin: Origin { directory: working_directory(), program: None },
             snapshots_memory: self.snapshot_memory,
             ..Options::default()

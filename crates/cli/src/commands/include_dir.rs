@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Context;
-use wavetrap_report::write_atomically;
+use wavetrap_files::write_atomically;
 use wavetrap_system::printing::HEADER;
 
 use crate::console::Status;

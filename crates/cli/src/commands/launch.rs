@@ -1,21 +1,18 @@
 //! `wavetrap launch`
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use wavetrap_isa::TargetId;
-use wavetrap_model::{Capture, Report};
-use wavetrap_report::{save_report, write_atomically, write_finding, write_report};
-use wavetrap_session::comparison::{self, Build};
+use wavetrap_model::Capture;
+use wavetrap_report::{write_finding, write_report};
 use wavetrap_session::launch::{Argument, GccProgram, Grid, Launch, PlacedBuffer, Prepared};
-use wavetrap_system::{Device, Outcome, capture, printing, schedules};
+use wavetrap_session::{CodeFile, Session, Subject, Work};
+use wavetrap_system::{Device, Outcome, printing};
 
 use super::emulation;
 use crate::console::{Status, WrongUsage};
-use crate::output::{Log, unless_reader_left};
+use crate::output::Log;
 use crate::overwriting::{check_outputs, named_in};
 use crate::terminal::Terminal;
 use crate::{values, words};
@@ -120,11 +117,10 @@ impl Args {
 
     /// Loads the kernel and its arguments into `device`.
     pub fn prepare(&self, device: &Device) -> anyhow::Result<Prepared> {
-        self.subject()?.prepare(device, Build::Own)
+        Ok(self.subject()?.prepare(device)?)
     }
 
-    /// Checks the command's files, and reads the one that it launches.
-    fn subject(&self) -> anyhow::Result<Subject<'_>> {
+    fn check_files(&self) -> anyhow::Result<()> {
         let arguments = self.parsed_arguments();
         let code = [&self.file].into_iter().chain(&self.code).chain(&self.against).map(PathBuf::as_path);
         let program_words: Vec<_> = self.arguments.iter().filter(|_| self.block.is_none()).map(Into::into).collect();
@@ -132,24 +128,46 @@ impl Args {
         check_outputs(
             inputs.map(PathBuf::from).chain(named_in(&program_words)),
             arguments.iter().filter_map(Argument::output).chain(self.emulation.outputs()),
-        )?;
-        if self.kernel.as_ref().is_some_and(|kernel| kernel != "main") && self.block.is_some() {
-            self.launch()?;
+        )
+    }
+
+    /// Checks the command's files, and reads the one that it launches.
+    fn subject(&self) -> anyhow::Result<Subject> {
+        self.check_files()?;
+        let target = self.emulation.target()?;
+        let kernel = self.kernel.as_deref().unwrap_or("main");
+        // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
+        let may_be_program = kernel == "main";
+        // A mistake in the words is told before a large file is read.
+        let launch = (!may_be_program && self.block.is_some()).then(|| self.launch()).transpose()?;
+        let file = CodeFile::read(&self.file)?;
+        if Capture::is_capture_file(&file.bytes) {
+            return Ok(Subject { work: self.replay(file)?, target });
+        } else if self.code.is_some() {
+            bail!(WrongUsage(format!("--code replaces the code of a capture, and {} is none", file.name)));
+        } else if let Some(launch) = launch {
+            return Ok(Subject { work: Work::Kernel { file, name: kernel.into(), launch }, target });
         }
-        let read = |path: &PathBuf| File::read(path);
-        let (file, reference) = (read(&self.file)?, self.against.as_ref().map(read).transpose()?);
-        if !Capture::is_capture_file(&file.bytes) {
-            if self.code.is_some() {
-                bail!(WrongUsage(format!("--code replaces the code of a capture, and {} is none", file.name)));
+        let work = match wavetrap_code::load_kernel(&file.bytes, target, kernel) {
+            Ok((code, index)) if GccProgram::recognises(&code, index) => {
+                Work::Program { file, words: self.arguments.clone(), stack_bytes: self.stack }
             }
-            return Ok(Subject { args: self, capture: None, own: Some(file), reference });
-        }
+            Ok(_) | Err(wavetrap_code::Error::UnknownKernel { .. }) if self.kernel.is_none() => {
+                bail!(WrongUsage(format!("name a kernel after the file; `wavetrap stats {}` lists them", file.name)))
+            }
+            Ok(_) => Work::Kernel { file, name: kernel.into(), launch: self.launch()? },
+            Err(error) => return Err(error).context(file.name),
+        };
+        Ok(Subject { work, target })
+    }
+
+    fn replay(&self, file: CodeFile) -> anyhow::Result<Work> {
         let has_shape = self.grid.or(self.global).or(self.block).is_some() || self.lds > 0 || self.stack.is_some();
         if self.kernel.is_some() || has_shape || !self.placed.is_empty() {
             bail!(WrongUsage(format!("{} has its own kernel, shape and arguments; give none", file.name)));
         }
         let capture = Capture::read(&file.bytes).context(file.name)?;
-        Ok(Subject { args: self, capture: Some(capture), own: self.code.as_ref().map(read).transpose()?, reference })
+        Ok(Work::Replay { capture, code: self.code.as_deref().map(CodeFile::read).transpose()? })
     }
 
     fn launch(&self) -> Result<Launch, WrongUsage> {
@@ -170,113 +188,44 @@ impl Args {
     }
 }
 
-struct File {
-    name: String,
-    bytes: wavetrap_report::Content,
-}
-
-impl File {
-    fn read(path: &Path) -> anyhow::Result<File> {
-        let name = path.display().to_string();
-        Ok(File { bytes: wavetrap_report::Content::of_code(path).context(name.clone())?, name })
-    }
-}
-
-/// What there is to launch, read once for all the runs of a command.
-struct Subject<'a> {
-    args: &'a Args,
-    capture: Option<Capture>,
-    /// `None` for the capture's own code.
-    own: Option<File>,
-    reference: Option<File>,
-}
-
-impl Subject<'_> {
-    fn prepare(&self, device: &Device, build: Build) -> anyhow::Result<Prepared> {
-        let (file, target) =
-            (if build == Build::Own { &self.own } else { &self.reference }, self.args.emulation.target()?);
-        match (&self.capture, file) {
-            (Some(capture), file) => {
-                let other = file.as_ref().map(|file| (&*file.name, &*file.bytes));
-                Ok(capture::replay(device, capture, other, target)?)
-            }
-            (None, Some(file)) => self.prepare_kernel(device, file, target),
-            (None, None) => bail!("there is no code to launch"),
-        }
-    }
-
-    fn prepare_kernel(&self, device: &Device, file: &File, target: Option<TargetId>) -> anyhow::Result<Prepared> {
-        let (Subject { args, .. }, name) = (self, &file.name);
-        // Only the file can tell whether `main` is a program, which needs no shape and takes any words.
-        match wavetrap_code::load_kernel(&file.bytes, target, args.kernel.as_deref().unwrap_or("main")) {
-            Ok((code, kernel)) if GccProgram::recognises(&code, kernel) => {
-                let words = [std::slice::from_ref(name), &args.arguments[..]].concat();
-                Ok(GccProgram::prepare(device, code, &words, args.stack)?)
-            }
-            Ok(_) | Err(wavetrap_code::Error::UnknownKernel { .. }) if args.kernel.is_none() => {
-                bail!(WrongUsage(format!("name a kernel after the file; `wavetrap stats {name}` lists them")))
-            }
-            loaded => {
-                let (code, kernel) = loaded.context(name.clone())?;
-                Ok(args.launch()?.prepare(device, name, code, kernel)?)
-            }
-        }
-    }
-}
-
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let (subject, mut options) = (args.subject()?, args.device_options());
-    let log = args.emulation.log_file.as_deref().map_or(Ok(Log::beside(args.emulation.outputs())), Log::create)?;
+    let emulation = &args.emulation;
+    let subject = args.subject()?;
+    let reference = args.against.as_deref().map(CodeFile::read).transpose()?;
+    let log = emulation.log_file.as_deref().map_or(Ok(Log::beside(emulation.outputs())), Log::create)?;
     let mut terminal = Terminal::new(log);
-    let prepare = |device: &Arc<Device>| subject.prepare(device, Build::Own);
-    let explore = |count| schedules::explore(&options, u64::from(count), &mut terminal, prepare);
-    let choice = args.emulation.schedules.map(explore).transpose()?;
-    options.seed = choice.as_ref().map(|choice| choice.seed).or(options.seed);
-    let compare = |reference: &PathBuf| {
-        let name = reference.display().to_string();
-        comparison::compare(&options, &name, &mut terminal, |device, build| subject.prepare(device, build))
-    };
-    let comparison = args.against.as_ref().map(compare).transpose()?;
-    let device = Device::new(options);
-    choice.into_iter().for_each(|choice| choice.tell(&device));
-    let prepared = prepare(&device)?;
-    comparison.into_iter().for_each(|comparison| comparison.tell(&device));
-    terminal.snapshot_path = args.emulation.snapshot.clone();
-    execute(&device, prepared, terminal, args.emulation.report.as_deref(), &args.emulation.gate)
+    let options = args.device_options();
+    let session = Session::after_rehearsals(&subject, options, emulation.schedules, reference.as_ref(), &mut terminal)?;
+    terminal.snapshot_path = emulation.snapshot.clone();
+    execute(session, terminal, emulation.report.as_deref(), &emulation.gate)
 }
 
-/// Runs the dispatch, saves what it made, and prints the report.
+/// Runs the session, has it save its files, and prints the report.
 pub fn execute(
-    device: &Arc<Device>,
-    prepared: Prepared,
+    mut session: Session,
     mut terminal: Terminal,
     report_path: Option<&Path>,
     gate: &emulation::Gate,
 ) -> anyhow::Result<Status> {
     // As under `run`, a program keeps standard output to itself.
     let log = match terminal.log.clone() {
-        Log::Stdout if prepared.program.is_some() => Log::Stderr,
+        Log::Stdout if session.prepared.program.is_some() => Log::Stderr,
         log => log,
     };
     terminal.catch_interrupt();
-    let ending = prepared.run(device, &mut terminal);
-    let (own_status, outcome) = (ending.as_ref().ok().and_then(|ending| ending.1), ending.map(|ending| ending.0));
+    let ending = session.run(&mut terminal);
+    let system = &session.device.system;
     if let Some(path) = &terminal.snapshot_path {
-        device.note(format!("nothing stopped the waves, so {} was not written; add --break", path.display()));
+        system.note(format!("nothing stopped the waves, so {} was not written; add --break", path.display()));
     }
     let shown = terminal.finish();
-    if let Err(error) = &outcome {
-        let failure = format!("the run failed: {error}");
-        device.findings.gap(&failure);
-        device.note(failure);
-    }
-    let (report, unsaved) = save(device, &prepared, matches!(outcome, Ok(Outcome::Completed)), report_path);
+    let (report, unsaved) = session.save(report_path);
     if matches!(log, Log::Stdout) {
         printing::end_line();
     }
-    let printed = log.print(|out, style| match &outcome {
+    let printed = log.print(|out, style| match &ending {
         Ok(_) => {
-            device.statistics().unwrap_or_default().write_profiles(out, style)?;
+            system.statistics().unwrap_or_default().write_profiles(out, style)?;
             write_report(out, &report, style, gate.print_limit())
         }
         Err(_) => report.findings.iter().try_for_each(|finding| write_finding(out, finding, style)),
@@ -286,38 +235,10 @@ pub fn execute(
     }
     printed?;
     shown?;
-    device.printer.take_failure().map_or(Ok(()), Err).context("cannot write what the kernel printed")?;
-    let findings = gate.conclude(&report)?;
-    Ok(match outcome? {
-        _ if let Some(status) = findings => status,
-        Outcome::Completed if report.gaps.is_empty() => own_status.map_or(Status::CLEAN, Status),
-        _ => Status::FAILED,
-    })
-}
-
-/// Gives the report, and why files could not be written. One such file must not cost the others of a long run.
-fn save(device: &Device, prepared: &Prepared, has_ended: bool, report_path: Option<&Path>) -> (Report, Vec<String>) {
-    let mut unsaved = Vec::new();
-    let mut saved = |path: &Path, result: io::Result<()>| {
-        let failure = unless_reader_left(result).err();
-        unsaved.extend(failure.map(|error| format!("cannot write {}: {error}", path.display())));
-    };
-    for output in &prepared.outputs {
-        if has_ended {
-            saved(&output.path, write_atomically(&output.path, |out| output.write(out)));
-        } else {
-            device.note(format!("{} was not written, since the kernel did not finish", output.path.display()));
-        }
-    }
-    let mut report = device.report();
-    let missing_capture = device.options.capture.as_ref().and_then(|capture| capture.account_for(&mut report));
-    if let Some(path) = report_path {
-        saved(path, save_report(path, &report).map(drop));
-    }
-    let statistics = device.statistics().unwrap_or_default();
-    for path in &device.options.statistics.files {
-        saved(path, statistics.save(path).map(drop));
-    }
-    unsaved.extend(missing_capture);
-    (report, unsaved)
+    session.device.printer.take_failure().map_or(Ok(()), Err).context("cannot write what the kernel printed")?;
+    let status_of_findings = gate.conclude(&report)?;
+    let ending = ending?;
+    let is_complete = ending.outcome == Outcome::Completed && report.gaps.is_empty();
+    let own_status = if is_complete { ending.exit_status.map_or(Status::CLEAN, Status) } else { Status::FAILED };
+    Ok(status_of_findings.unwrap_or(own_status))
 }

@@ -3,13 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use wavetrap_files::{Content, unless_reader_left};
 use wavetrap_model::Report;
-use wavetrap_report::{Content, save_report, write_report};
+use wavetrap_report::write_report;
+use wavetrap_session::save_report;
 use wavetrap_system::Suppressions;
 
 use super::emulation;
 use crate::console::Status;
-use crate::output::{Log, unless_reader_left};
+use crate::output::Log;
 use crate::overwriting::check_outputs;
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;

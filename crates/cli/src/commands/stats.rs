@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use wavetrap_report::{Style, write_atomically};
+use wavetrap_files::write_atomically;
+use wavetrap_report::Style;
 use wavetrap_stats::{Baseline, Comparison, Detail, Filter, Format, Launch, Scan, SortKey, Statistics};
 use wavetrap_stats::{MAX_GROUP_SIZE, MAX_KERNELS_IN_DETAIL};
 
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE", value_parser = values::output())]
     output: Option<PathBuf>,
 
-    /// Only kernels whose name contains this; `*` stands for any text
+    /// Only kernels whose name contains this; * and ? are wildcards
     #[arg(short, long, value_name = "NAME", help_heading = "Choosing kernels")]
     kernel: Vec<String>,
     /// Only these processors

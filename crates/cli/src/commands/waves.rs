@@ -124,7 +124,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         if !args.snapshot_memory {
             snapshot.memory.clear();
         }
-        let saved = wavetrap_report::save_snapshot(path, &snapshot);
+        let saved = wavetrap_session::save_snapshot(path, &snapshot);
         let path = saved.with_context(|| format!("cannot write {}", path.display()))?;
         let _ = writeln!(io::stderr(), "saved {}", wavetrap_report::clean(&path.to_string_lossy()));
         crate::console::tell("note", &wavetrap_report::snapshot_contents(&snapshot));

@@ -48,7 +48,7 @@ fn save_snapshot(folder: &Path, target: &str) -> PathBuf {
         parts: vec![Part { name: HOSTILE.into(), ..Part::default() }],
         ..Snapshot::default()
     };
-    wavetrap_report::save_snapshot(&folder.join(format!("{target}.snapshot")), &snapshot).unwrap()
+    wavetrap_session::save_snapshot(&folder.join(format!("{target}.snapshot")), &snapshot).unwrap()
 }
 
 fn waves(file: &Path, options: &str) -> String {

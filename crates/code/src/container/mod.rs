@@ -21,8 +21,10 @@ use wavetrap_isa::{Target, TargetId};
 
 pub use targets::target_ids;
 
+use wavetrap_files::Packed;
+
 use crate::elf::{self, Elf};
-use crate::inflate::{Method, allowance, charge, inflate};
+use crate::inflate::{Method, charge, inflate};
 use crate::{CodeObject, Error, Kernel, kernel, metadata};
 
 /// The search looks this far at a time, so that it never touches the pages of an object that it will skip.
@@ -88,8 +90,13 @@ impl<'a> Image<'a> {
 
 /// Lists the code objects in `file`, in file order. A damaged one is an `Err`, and the list goes on after it.
 pub fn find_images(file: &[u8]) -> Images<'_> {
-    let mut images =
-        Images { file, position: 0, found: VecDeque::new(), listed: VecDeque::new(), allowance: allowance(file.len()) };
+    let mut images = Images {
+        file,
+        position: 0,
+        found: VecDeque::new(),
+        listed: VecDeque::new(),
+        allowance: Packed::Code.allowance(file.len() as u64),
+    };
     if kpack::is_archive(file) {
         images.position = file.len();
         match kpack::Archive::parse(file).and_then(|archive| archive.entries()) {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use wavetrap_model::counted;
+use wavetrap_model::number_ranges;
 use wavetrap_model::{Family, LaneMask, Location, Snapshot, Source, State, Wave};
-use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, file_name, number_ranges};
+use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, file_name};
 use wavetrap_triage::{describe_event, describe_fault, describe_queue};
 
 use super::{View, wave_name};

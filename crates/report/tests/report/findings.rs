@@ -1,8 +1,6 @@
-use std::fs;
-
 use serde_json::Value;
 use wavetrap_model::*;
-use wavetrap_report::{NumberFormat, Style, save_report, write_finding, write_lanes, write_tally};
+use wavetrap_report::{NumberFormat, Style, write_finding, write_lanes, write_report_file, write_tally};
 
 use crate::text;
 
@@ -74,11 +72,9 @@ fn the_ending_of_a_file_chooses_its_format() {
     let mut finding = overread();
     finding.location.file = Some("/a b/<script>.cl".into());
     let report = Report { findings: vec![finding], ..Report::default() };
-    let folder = tempfile::tempdir().unwrap();
-    let saved = |name: &str| fs::read_to_string(save_report(&folder.path().join(name), &report).unwrap()).unwrap();
+    let saved = |name: &str| text(|out| write_report_file(out, name, &report));
 
-    assert_eq!(Report::from_json(saved("r.%p.json").as_bytes()).unwrap(), report);
-    assert!(folder.path().join(format!("r.{}.json", std::process::id())).exists());
+    assert_eq!(Report::from_json(saved("r.json").as_bytes()).unwrap(), report);
 
     let sarif = saved("r.sarif");
     let result = &serde_json::from_str::<Value>(&sarif).unwrap()["runs"][0]["results"][0];

@@ -6,13 +6,14 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetrap_print::Stream;
-use wavetrap_report::{Style, clean};
+use wavetrap_report::{Style, clean_keeping};
 
 /// Takes the place of the standard streams.
 pub trait Output: Send {
     fn write(&mut self, stream: Stream, text: &[u8]) -> io::Result<()>;
 }
 
+// These are static because the streams are the process's. A printer with an `Output` never touches them.
 static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 static IS_MID_LINE: AtomicBool = AtomicBool::new(false);
 
@@ -47,7 +48,8 @@ pub(super) fn write(stream: Stream, text: &[u8], is_ours: bool, is_host: bool) -
         // There may be a progress line.
         io::stderr().write_all(b"\r\x1b[K")?;
     }
-    let harmless = (is_terminal && !is_ours).then(|| harmless(text));
+    let harmless =
+        (is_terminal && !is_ours).then(|| clean_keeping(&['\n', '\r', '\t'], &String::from_utf8_lossy(text)));
     let text = harmless.as_ref().map_or(text, String::as_bytes);
     if stream == Stream::Error {
         return io::stderr().write_all(text);
@@ -58,21 +60,4 @@ pub(super) fn write(stream: Stream, text: &[u8], is_ours: bool, is_host: bool) -
     IS_MID_LINE.store(!text.ends_with(b"\n"), Relaxed);
     let mut out = io::stdout().lock();
     out.write_all(text).and_then(|()| out.flush())
-}
-
-fn harmless(text: &[u8]) -> String {
-    const LAYOUT: [char; 3] = ['\n', '\r', '\t'];
-    let part = |part: &str| {
-        let body = part.trim_end_matches(LAYOUT);
-        format!("{}{}", clean(body), &part[body.len()..])
-    };
-    String::from_utf8_lossy(text).split_inclusive(LAYOUT).map(part).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_terminal_gets_layout_and_no_other_controls() {
-        assert_eq!(super::harmless(b"a\tb\x1b[2J\r\n\xffc"), "a\tb\u{fffd}[2J\r\n\u{fffd}c");
-    }
 }

@@ -8,7 +8,7 @@ use super::Tick;
 use super::channel::Link;
 use crate::axi::{Channel, Field};
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 const FIXED: u64 = 0;
 const INCR: u64 = 1;

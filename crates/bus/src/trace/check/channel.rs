@@ -6,7 +6,7 @@ use super::super::wire::{Probe, Signals, Step};
 use super::Tick;
 use crate::axi::{Channel, Field, Role};
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 /// What a channel does in one cycle.
 #[derive(Clone, Copy, Default)]

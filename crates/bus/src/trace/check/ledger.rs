@@ -9,7 +9,7 @@ use super::channel::{Link, Patience};
 use crate::axi::{Channel, Field, Role};
 use crate::model::{Address, Latency, Wait};
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 const EXOKAY: u64 = 1;
 

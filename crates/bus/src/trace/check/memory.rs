@@ -10,7 +10,7 @@ use super::{Checker, Tick};
 use crate::axi::{Channel, Field, Protocol};
 use crate::model::Port;
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 pub(super) struct MemoryMapped<'a> {
     writes: Writes<'a>,

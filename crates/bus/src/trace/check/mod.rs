@@ -20,9 +20,9 @@ use super::wire::{Probe, Signals, Step};
 use crate::axi::{Channel, Field, Protocol, Role};
 use crate::model::{Port, Violation};
 use crate::rules::Check;
-use crate::text::counted;
 use channel::Link;
 use log::Log;
+use wavetrap_model::counted;
 
 /// The shortest reset that AMD's IP is specified for.
 const XILINX_RESET_CYCLES: u64 = 16;

@@ -6,7 +6,7 @@ use super::{Checker, Tick};
 use crate::axi::{Channel, Field};
 use crate::model::{Port, StreamCounters};
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 pub(super) struct Stream<'a> {
     link: Link<'a>,

@@ -13,7 +13,7 @@ use super::reads::ExclusiveReads;
 use crate::axi::{Channel, Field, Role};
 use crate::model::Address;
 use crate::rules::Check;
-use crate::text::counted;
+use wavetrap_model::counted;
 
 struct Beat {
     cycle: Cycle,

@@ -1,0 +1,59 @@
+//! What a host program tells the system besides its dispatches, so that the checkers know order and content.
+
+use std::sync::Arc;
+
+use wavetrap_checks::{Cause, HostTrace, Stream, Timeline};
+use wavetrap_machine::Allocation;
+use wavetrap_model::{Address, Finding, FindingKind, HostStack, counted};
+
+use super::System;
+
+impl System {
+    /// To be called before the copy's completion is signalled. Either address may be in the host's own memory.
+    pub fn copied(&self, stream: &mut Stream, target: u64, source: u64, bytes: u64) {
+        self.ledger.copy(&self.findings, self.options.checks, stream, target, Some(source), bytes);
+        self.save_late_capture();
+    }
+
+    pub fn filled(&self, stream: &mut Stream, target: u64, bytes: u64) {
+        self.ledger.copy(&self.findings, self.options.checks, stream, target, None, bytes);
+    }
+
+    /// Leaves out of a timeline what has been retired.
+    pub fn trim(&self, timeline: &mut Timeline) {
+        self.ledger.trim(timeline);
+    }
+
+    /// Every dispatch and copy that runs or is yet to begin is ordered after `settled`, so what that covers is forgotten.
+    pub fn retire(&self, settled: &Timeline, host: &mut Stream) {
+        self.ledger.retire(settled, host);
+    }
+
+    /// `event` is `allocated` or `freed`. The trace is called only for a finding about this allocation.
+    pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {
+        self.findings.note_host_stack(allocation, event, trace);
+    }
+
+    /// One finding for each place where the program made some of these.
+    pub fn report_leaks(&self, allocations: &[Arc<Allocation>]) {
+        let mut by_stack: Vec<(HostStack, Vec<&Allocation>)> = Vec::new();
+        for allocation in allocations {
+            let Some(stack) = self.findings.host_stacks(Some(allocation)).into_iter().next() else { continue };
+            match by_stack.iter_mut().find(|(known, _)| *known == stack) {
+                Some((_, leaked)) => leaked.push(allocation),
+                None => by_stack.push((stack, vec![allocation])),
+            }
+        }
+        for (detail, (stack, leaked)) in (0..).zip(by_stack) {
+            let bytes = counted(leaked.iter().map(|allocation| allocation.size).sum(), "byte");
+            let finding = Finding {
+                message: format!("the program never frees {bytes} in {}", counted(leaked.len() as u64, "allocation")),
+                location: self.findings.locator.on_host(&stack.frames),
+                address: Some(Address(leaked[0].address)),
+                host_stacks: vec![stack],
+                ..Finding::default()
+            };
+            self.findings.record_alone(Cause { kind: FindingKind::Leak, pc: 0, detail }, || finding);
+        }
+    }
+}

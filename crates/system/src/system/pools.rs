@@ -1,0 +1,70 @@
+//! Says when a memory pool keeps the bounds check from seeing where a kernel's buffers end.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavetrap_code::{ValueKind, bare_name};
+use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
+
+use super::System;
+
+/// Pools take memory in multiples of this, and programs that carve one buffer up themselves seldom do.
+const POOL_GRANULE: u64 = 1 << 20;
+
+/// How the name of a library with a pool begins, and what can be done about that pool.
+const KNOWN_POOLS: [(&str, &str); 2] = [
+    (
+        "librocblas",
+        "That is rocBLAS's workspace. With ROCBLAS_STREAM_ORDER_ALLOC=1, each call gets one of just the size that it needs",
+    ),
+    ("libc10_hip", "That is PyTorch's cache, which PYTORCH_NO_HIP_MEMORY_CACHING=1 turns off"),
+];
+
+impl System {
+    /// The position and the value of each argument that points to global memory.
+    pub(super) fn pointer_arguments<'a>(&'a self, dispatch: &'a Dispatch) -> impl Iterator<Item = (u32, u64)> + 'a {
+        let arguments = (0..).zip(dispatch.kernel.info().explicit_arguments());
+        arguments.filter(|(_, argument)| argument.kind == ValueKind::GlobalBuffer).filter_map(|(index, argument)| {
+            let mut bytes = [0; 8];
+            self.memory.read(dispatch.arguments.wrapping_add(argument.offset.into()), &mut bytes)?;
+            Some((index, u64::from_le_bytes(bytes) & !ALIAS_BIT))
+        })
+    }
+
+    /// Once for a system, at the first dispatch with two pointers to different places in such an allocation.
+    pub(crate) fn look_for_pool(&self, dispatch: &Dispatch) {
+        if self.has_seen_pool.load(Relaxed) {
+            return;
+        }
+        let mut earlier = Vec::new();
+        for (index, address) in self.pointer_arguments(dispatch) {
+            let Some(pool) = self.memory.find(address) else { continue };
+            if pool.purpose.kind != AllocationKind::Device || pool.size % POOL_GRANULE != 0 {
+                continue;
+            }
+            if let Some((first, _)) = earlier.iter().find(|&&(_, other)| other != address && pool.contains(other, 1)) {
+                self.has_seen_pool.store(true, Relaxed);
+                return self.note(format!(
+                    "arguments {first} and {index} of `{}` lie in one allocation of {} MiB, so an overrun from one \
+                     into the other is not found. {}",
+                    bare_name(&dispatch.kernel.info().name),
+                    pool.size >> 20,
+                    self.advice_on(&pool)
+                ));
+            }
+            earlier.push((index, address));
+        }
+    }
+
+    /// By the code that made the allocation.
+    fn advice_on(&self, pool: &Allocation) -> String {
+        let stack = self.findings.host_stacks(Some(pool)).into_iter().next().unwrap_or_default();
+        let Some(maker) = stack.frames.iter().find_map(|frame| frame.binary.as_deref()) else {
+            return "If that is a memory pool, give each buffer an allocation of its own".into();
+        };
+        let maker = wavetrap_triage::file_name(maker);
+        match KNOWN_POOLS.iter().find(|(library, _)| maker.starts_with(library)) {
+            Some((_, advice)) => (*advice).into(),
+            None => format!("{maker} made it; if that is a memory pool, give each buffer an allocation of its own"),
+        }
+    }
+}
