@@ -1,4 +1,4 @@
-"""Triton kernels as users write them, each with a check against numpy. scripts/suites/triton runs them."""
+"""Triton kernels as users write them, each with a check against numpy. The `triton` suite runs them."""
 
 import ml_dtypes
 import numpy as np

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import unittest
 from pathlib import Path
 
 import numpy as np
@@ -211,9 +212,8 @@ def check_command(target):
 
 def check_torch(target):
     if importlib.util.find_spec("torch") is None:
-        print("skipped: torch is not installed")
-    else:
-        assert output_of_script(target, "with_torch.py") == "agrees\n"
+        raise unittest.SkipTest("torch is not installed")
+    assert output_of_script(target, "with_torch.py") == "agrees\n"
 
 
 CASES = {

@@ -38,11 +38,13 @@ class ClassFinder:
     def find(self, opcode: Opcode, word: int, index: int, encode: Encoder) -> OperandClass:
         text = opcode.text(word)
         operands = opcode.operands(text)
-        start, end = 0, len(opcode.mnemonic)
+        start = 0
+        end = len(opcode.mnemonic)
         for operand in operands[: index + 1]:
             start = text.index(operand, end)
             end = start + len(operand)
-        before, after = text[:start], text[end:]
+        before = text[:start]
+        after = text[end:]
 
         def printed(probe: int | None, extra_bytes: int = 0) -> str | None:
             found = "" if probe is None else opcode.text(probe, extra_bytes)

@@ -207,7 +207,8 @@ class Prober:
             if len(opcode.layout.modes) > 1 and text in ("exec", "exec_hi", "null", "0x0"):
                 raise _Redundant
             raise ProbeError(f"no field holds the operand {text}")
-        spec, coding = register.spec, register.coding
+        spec = register.spec
+        coding = register.coding
         scalar_bit = _scalar_bit(opcode, word, index)
 
         def encode(code: int) -> int | None:
@@ -220,7 +221,8 @@ class Prober:
         if coding == "Source" and width == 9 and name and name.file != "s":
             low = register_name("".join(opcode.operands(opcode.text(word ^ 1 << shift + 8))[index : index + 1]))
             if low == name:
-                coding, width = "Vector", 8
+                coding = "Vector"
+                width = 8
         return Register(spec.slot, coding, shift, width, operand_class)
 
 
@@ -267,7 +269,8 @@ def _place_immediates(opcode: Opcode, word: int, reserved: int) -> tuple[int, di
         one, two = (opcode.operands(opcode.text(spec.field.put(word, value))) for value in (1, 2))
         changed = [at for at, pair in enumerate(zip(one, two, strict=False)) if pair[0] != pair[1]]
         if changed:
-            word, reserved = spec.field.put(word, 1), reserved | spec.field.mask
+            word = spec.field.put(word, 1)
+            reserved = reserved | spec.field.mask
             immediates[changed[0]] = spec
     return word, immediates
 

@@ -54,7 +54,8 @@ class Opcode:
     """Probes the words of one opcode."""
 
     def __init__(self, llvm: Disassembler, layout: Layout, word: int) -> None:
-        self.llvm, self.layout = llvm, layout
+        self.llvm = llvm
+        self.layout = layout
         text, self.size = llvm(word)
         self.mnemonic = mnemonic_of(text)
         self.values = [value for value in layout.values if value.applies(self.mnemonic)]

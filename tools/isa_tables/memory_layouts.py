@@ -35,20 +35,28 @@ def _flat(generation: int, encoding: str, segment: int) -> Layout:
         base = scalar("Base", 6, 0)
         registers = (vector("Dst", 32), vector("Address", 64), vector("Src", 55), base)
         values: tuple[ValueField, ...] = (_offset(bits(95, 72)), flag("None", 48, "scale_offset"), *_CACHE_ON_GFX12)
-        size, (mask, match), opcode = 12, prefix(24, 0xEC + segment), bits(21, 14)
+        size = 12
+        mask, match = prefix(24, 0xEC + segment)
+        opcode = bits(21, 14)
         splits: tuple[int, ...] = (49, _RETURNS_ON_GFX12)
     else:
         base = scalar("Base", 54, 48)
         registers = (vector("Dst", 56), vector("Address", 32), vector("Src", 40), base)
-        size, (mask, match), opcode = 8, prefix(26, 0x37), bits(24, 18)
+        size = 8
+        mask, match = prefix(26, 0x37)
+        opcode = bits(24, 18)
         segment_field = bits(17, 16) if generation == 11 else bits(15, 14)
-        mask, match = mask | segment_field.mask, segment_field.put(match, segment)
+        mask = mask | segment_field.mask
+        match = segment_field.put(match, segment)
         if generation == 11:
-            values, splits = (_offset(bits(12, 0)), *_cache(14, 15, dlc=13)), (14, 55)
+            values = (_offset(bits(12, 0)), *_cache(14, 15, dlc=13))
+            splits = (14, 55)
         elif generation == 10:
-            values, splits = (_offset(bits(11, 0)), *_cache(16, 17, dlc=12), flag("Lds", 13)), (13, 16)
+            values = (_offset(bits(11, 0)), *_cache(16, 17, dlc=12), flag("Lds", 13))
+            splits = (13, 16)
         else:
-            values, splits = (_offset(bits(12, 0)), *_cache(16, 17, scc=25), flag("Lds", 13)), (13, 16)
+            values = (_offset(bits(12, 0)), *_cache(16, 17, scc=25), flag("Lds", 13))
+            splits = (13, 16)
     absent = {8: (), 9: (0x7F,), 10: (0x7F, 0x7D)}.get(generation, (null_code(generation),))
     modes = (*(((base.field, code),) for code in absent), ())
     return Layout(encoding, size, mask, match, opcode, registers, values, modes=modes, splits=splits)
@@ -62,15 +70,18 @@ def _buffer(generation: int, typed: bool) -> Layout:
         mask, match = prefix(26, 0x31)
         if typed:
             modifiers_typed = (named("Format", bits(61, 55), "format"), *modifiers)
-            mask, match = mask | bits(21, 18).mask, match | 1 << 21
+            mask = mask | bits(21, 18).mask
+            match = match | 1 << 21
             return Layout(encoding, 12, mask, match, bits(17, 14), registers, modifiers_typed, splits=(22, 62, 63))
         seeds = (0, 1 << _RETURNS_ON_GFX12)
         return Layout(encoding, 12, mask, match, bits(21, 14), registers, modifiers, seeds, splits=(22, 62, 63))
     offen, idxen, tfe = (54, 55, 53) if generation == 11 else (12, 13, 55)
     if generation == 11:
-        cache, opcode = _cache(14, 12, dlc=13), bits(18, 15) if typed else bits(25, 18)
+        cache = _cache(14, 12, dlc=13)
+        opcode = bits(18, 15) if typed else bits(25, 18)
     elif generation == 10:
-        cache, opcode = _cache(14, 54, dlc=15), bits(18, 16) + bits(53) if typed else bits(25, 18)
+        cache = _cache(14, 54, dlc=15)
+        opcode = bits(18, 16) + bits(53) if typed else bits(25, 18)
     else:
         cache, opcode = (_cache(14, 54, scc=53), bits(18, 15)) if typed else (_cache(14, 17, scc=15), bits(24, 18))
     values = (
@@ -112,10 +123,21 @@ def _image_before_gfx12(generation: int) -> Layout:
         RegisterField("Sampler", sampler, ("Quad",)),
     )
     if generation == 11:
-        opcode, dimension, a16, d16, tfe, lwe, extra_words = bits(25, 18), bits(4, 2), 16, 17, 53, 54, bits(0)
+        opcode = bits(25, 18)
+        dimension = bits(4, 2)
+        a16 = 16
+        d16 = 17
+        tfe = 53
+        lwe = 54
+        extra_words = bits(0)
         middle = (_plain(7, "unorm"), *_cache(14, 12, dlc=13), _plain(15, "r128"), _plain(a16, "a16"))
     elif generation == 10:
-        opcode, dimension, a16, d16, tfe, lwe = bits(24, 18) + bits(0), bits(5, 3), 62, 63, 16, 17
+        opcode = bits(24, 18) + bits(0)
+        dimension = bits(5, 3)
+        a16 = 62
+        d16 = 63
+        tfe = 16
+        lwe = 17
         extra_words = bits(2, 1)
         middle = (_plain(12, "unorm"), *_cache(13, 25, dlc=7), _plain(15, "r128"), _plain(a16, "a16"))
     else:

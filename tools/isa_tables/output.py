@@ -138,10 +138,12 @@ def _changes(base: dict[str, str], entries: dict[str, str]) -> list[str]:
 
 def files(surveys: list[Survey]) -> dict[str, str]:
     constants = _Constants()
-    texts, sources = {}, []
+    texts = {}
+    sources = []
     written: list[tuple[Survey, dict[str, str]]] = []
     for survey in surveys:
-        table, entries = survey.table, _entries(survey, constants.forms)
+        table = survey.table
+        entries = _entries(survey, constants.forms)
         choices = [("None", _changes({}, entries))] + [
             (f"Some({index})", _changes(base, entries))
             for index, (other, base) in enumerate(written)

@@ -56,7 +56,9 @@ def cache_hint(high: int, low: int) -> ValueField:
 
 
 def layouts(generation: int) -> list[Layout]:
-    destination, first, second = scalar("Dst", 22, 16), scalar("Src", 7, 0), scalar("Src", 15, 8)
+    destination = scalar("Dst", 22, 16)
+    first = scalar("Src", 7, 0)
+    second = scalar("Src", 15, 8)
     message = ValueField("Immediate", bits(7, 0), style="Message", only="^s_sendmsg_rtn")
     index_mode = ValueField("Immediate", bits(15, 8), style="IndexMode", only="^s_set_gpr_idx_on$")
     return [

@@ -27,10 +27,12 @@ def _role(mnemonic: str, encoding: str, index: int, slot: str) -> str:
 
 def assign_slots(mnemonic: str, encoding: str, operands: list[Operand]) -> tuple[Operand, ...]:
     assigned: list[Operand] = []
-    sources, source_slot = 0, "Src"
+    sources = 0
+    source_slot = "Src"
     for index, operand in enumerate(operands):
         if operand == "SecondHalf":
-            sources, source_slot = 0, "DualSrc"
+            sources = 0
+            source_slot = "DualSrc"
         elif operand == "Off" and encoding == "Export":
             sources += 1
         elif isinstance(operand, Register):

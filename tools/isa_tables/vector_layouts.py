@@ -60,7 +60,9 @@ def _sdwa(layout: Layout, generation: int) -> Layout:
 
 
 def _short(generation: int) -> list[Layout]:
-    destination, first, second = either("Dst", 17), source("Src", 8, 0), either("Src", 9)
+    destination = either("Dst", 17)
+    first = source("Src", 8, 0)
+    second = either("Src", 9)
     seeds = (0, FIRST_VECTOR)
     found = []
     for layout in (
@@ -122,7 +124,8 @@ def _scaled_matrix() -> Layout:
     registers = tuple(replace(register, field=moved(register.field)) for register in plain.registers) + _SOURCES[:2]
     values = plain.values[:2] + tuple(replace(value, field=moved(value.field)) for value in plain.values[-3:])
     mask, match = prefix(16, 0xD3AC)
-    mask, match = mask | plain.mask << 64, match | plain.match << 64
+    mask = mask | plain.mask << 64
+    match = match | plain.match << 64
     sources = _VECTOR_SOURCES[2] | _VECTOR_SOURCES[3] << 64
     seeds = tuple(sources | abid << 75 | unused << 50 for abid in (0, 1) for unused in (0, FIRST_VECTOR))
     splits = tuple(position + 64 for position in plain.splits)

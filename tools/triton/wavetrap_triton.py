@@ -39,7 +39,8 @@ from triton.runtime.jit import JITFunction
 
 FOUND_SOMETHING = 3
 # So far apart that no 32-bit offset leads from one buffer to another.
-FIRST_ADDRESS, BUFFER_SPACING = 0x2000_8000_0000, 8 << 30
+FIRST_ADDRESS = 0x2000_8000_0000
+BUFFER_SPACING = 8 << 30
 # What Triton specialises pointers on.
 ALIGNMENT = 16
 # Few, so that a persistent kernel goes round its loop on a small problem.
@@ -61,7 +62,9 @@ class ElementType:
     """A numpy type that is hashed by name. Triton caches types by hash, which the 8-bit floats of ml_dtypes share."""
 
     def __init__(self, dtype: np.dtype) -> None:
-        self.dtype, self.itemsize, self.is_floating_point = dtype, dtype.itemsize, "float" in dtype.name
+        self.dtype = dtype
+        self.itemsize = dtype.itemsize
+        self.is_floating_point = "float" in dtype.name
 
     def __str__(self) -> str:
         return str(self.dtype)
@@ -79,7 +82,8 @@ class Array:
     def __init__(self, array: np.ndarray) -> None:
         if any(stride < 0 for stride in array.strides):
             raise ValueError("an array with negative strides has no pointer to its start; pass a copy")
-        self.array, self.dtype = array, ElementType(array.dtype)
+        self.array = array
+        self.dtype = ElementType(array.dtype)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "array"), name)
@@ -128,13 +132,15 @@ class Span:
     @staticmethod
     def of(name: str, tensor: Any) -> "Span":
         if isinstance(tensor, Array):
-            strides, is_writable = tensor.array.strides, tensor.array.flags.writeable
+            strides = tensor.array.strides
+            is_writable = tensor.array.flags.writeable
         elif not hasattr(tensor, "stride"):
             raise TypeError(f"`{name}` is a pointer; pass a numpy array or a CPU tensor, not {type(tensor).__name__}")
         elif tensor.device.type != "cpu":
             raise TypeError(f"`{name}` is on {tensor.device}; pass a CPU tensor")
         else:
-            strides, is_writable = tuple(stride * tensor.element_size() for stride in tensor.stride()), True
+            strides = tuple(stride * tensor.element_size() for stride in tensor.stride())
+            is_writable = True
         last = sum((count - 1) * stride for count, stride in zip(tensor.shape, strides, strict=True))
         size = last + tensor.element_size() if all(tensor.shape) else 0
         return Span(name, tensor.data_ptr(), size, is_writable, str(tensor.dtype).endswith("int64"))
@@ -167,7 +173,8 @@ def tensors_of_the_process() -> Iterator[Span]:
 def reached_from(spans: list[Span], numbers: list[int]) -> list[Span]:
     """Adds the tensors into which the numbers point, and the words of any int64 tensor on the way."""
     candidates = {(span.start, span.size): span for span in tensors_of_the_process() if span.start}
-    found, unread = list(spans), [np.array(numbers, np.uint64)]
+    found = list(spans)
+    unread = [np.array(numbers, np.uint64)]
     unread += [words_of(span.content()) for span in spans if span.may_hold_pointers]
     while unread:
         words = np.unique(unread.pop())
@@ -188,11 +195,13 @@ class Memory:
         for span in sorted(spans, key=lambda span: (span.size == 0, span.start)):
             last = self.buffers[-1] if self.buffers else None
             if last and span.size and span.start < last.end:
-                last.size, last.is_writable = max(last.end, span.end) - last.start, last.is_writable or span.is_writable
+                last.size = max(last.end, span.end) - last.start
+                last.is_writable = last.is_writable or span.is_writable
                 last.may_hold_pointers |= span.may_hold_pointers
             else:
                 self.buffers.append(Span(**vars(span)))
-        self.addresses, address = [], FIRST_ADDRESS
+        self.addresses = []
+        address = FIRST_ADDRESS
         for buffer in self.buffers:
             self.addresses.append(address + buffer.start % ALIGNMENT)
             address += (buffer.size // (BUFFER_SPACING // 2) + 1) * BUFFER_SPACING
@@ -207,7 +216,8 @@ class Memory:
         """With its pointers as the other side has them."""
         if not (self.moves_pointers and buffer.may_hold_pointers):
             return content
-        before, result = words_of(content), content.copy()
+        before = words_of(content)
+        result = content.copy()
         for each, address in zip(self.buffers, self.addresses, strict=True):
             old, new = map(np.uint64, (each.start, address) if to_device else (address, each.start))
             inside = before - old < each.size
@@ -222,7 +232,8 @@ class Memory:
 
     def load(self, folder: Path) -> None:
         for index, buffer in enumerate(self.buffers):
-            path, content = folder / f"{index}-result.npy", buffer.content()
+            path = folder / f"{index}-result.npy"
+            content = buffer.content()
             result = self.moved(buffer, np.load(path), to_device=False) if path.exists() else content
             if not np.array_equal(result, content):
                 if not buffer.is_writable:
@@ -270,7 +281,8 @@ def passed(name: str, kind: Any, value: Any) -> Iterator[Argument]:
 
 def with_names(code: bytes, arguments: list[Argument]) -> bytes:
     """Triton's metadata has no names or types for findings and the debugger. This appends a copy that has them."""
-    (table,), (size, count) = struct.unpack_from("<Q", code, 0x28), struct.unpack_from("<HH", code, 0x3A)
+    (table,) = struct.unpack_from("<Q", code, 0x28)
+    size, count = struct.unpack_from("<HH", code, 0x3A)
     header = next(at for at in range(table, table + size * count, size) if code[at + 4] == 7)  # SHT_NOTE
     (start,) = struct.unpack_from("<Q", code, header + 24)
     old = code[start + 20 :][: struct.unpack_from("<I", code, start + 4)[0]]
@@ -278,15 +290,18 @@ def with_names(code: bytes, arguments: list[Argument]) -> bytes:
     array = re.search(rb"\xa5\.args(?:[\x90-\x9f]|\xdc..)", old, re.DOTALL)
     if array is None:
         return code
-    new, rest = old[: array.end()], old[array.end() :]
+    new = old[: array.end()]
+    rest = old[array.end() :]
     for name, kind, _ in arguments:
         texts = [".name", name, ".type_name", C_TYPES.get(kind.lstrip("*k"), "uint8_t") + "*" * kind.startswith("*")]
         at = rest.index(b"\xab.value_kind") + 12
         end = at + 1 + rest[at] % 32
         added = b"".join(struct.pack(">BH", 0xDA, len(text)) + text for text in map(str.encode, texts))
-        new, rest = new + bytes([rest[0] + 2]) + rest[1:end] + added, rest[end:]
+        new = new + bytes([rest[0] + 2]) + rest[1:end] + added
+        rest = rest[end:]
     note = struct.pack("<III", 7, len(new + rest), 32) + b"AMDGPU\0\0" + new + rest
-    whole, note = bytearray(code + bytes(-len(code) % 8)), note + bytes(-len(note) % 4)
+    whole = bytearray(code + bytes(-len(code) % 8))
+    note = note + bytes(-len(note) % 4)
     struct.pack_into("<QQ", whole, header + 24, len(whole), len(note))
     return bytes(whole + note)
 
@@ -295,7 +310,8 @@ class Launcher:
     """What Triton calls to launch one compiled kernel."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
-        self.source, self.metadata = source, metadata
+        self.source = source
+        self.metadata = metadata
 
     def __call__(self, x: int, y: int, z: int, stream: int, code: bytes, *rest: Any) -> None:
         _, launch_metadata, enter_hook, exit_hook, *arguments = rest
@@ -307,7 +323,8 @@ class Launcher:
             exit_hook(launch_metadata)
 
     def launch(self, grid: list[int], code: bytes, arguments: list[Any]) -> None:
-        metadata, given = self.metadata, zip(self.source.signature.items(), arguments, strict=True)
+        metadata = self.metadata
+        given = zip(self.source.signature.items(), arguments, strict=True)
         values = [each for (name, kind), value in given for each in passed(name, kind, value)]
         # Triton adds pointers of its own, as many as its version has.
         scratch = []
@@ -358,7 +375,9 @@ class Emulator:
 
     def __init__(self, target: str, options: Sequence[str], command: str) -> None:
         self.target = GPUTarget("hip", target, 64 if target.startswith("gfx9") else 32)
-        self.options, self.command, self.utils = list(options), command, self
+        self.options = list(options)
+        self.command = command
+        self.utils = self
         self.tunings: dict[Autotuner, dict[Any, Any]] = {}
         self.notes: set[str] = set()
         self.launches = self.failures = 0
@@ -373,7 +392,8 @@ class Emulator:
 
     def launch(self, folder: Path, *words: str) -> int:
         """Gives the exit status. A script may launch thousands of times, so of clean runs it shows only what is new."""
-        log, colour = folder / "log", "always" if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else "never"
+        log = folder / "log"
+        colour = "always" if sys.stderr.isatty() and not os.environ.get("NO_COLOR") else "never"
         status = self.call("launch", "--log-file", str(log), "--color", colour, *self.options, *words).returncode
         for line in log.read_text().splitlines(keepends=True) if log.exists() else []:
             if status or not ("no findings" in line or line in self.notes):
@@ -400,7 +420,8 @@ class Emulator:
         return run_untimed
 
     def get_device_properties(self, device: object = None) -> dict[str, Any]:
-        arch, lanes = self.target.arch, self.target.warp_size
+        arch = self.target.arch
+        lanes = self.target.warp_size
         return {
             "arch": arch,
             "warpSize": lanes,
@@ -440,7 +461,8 @@ def on_arrays(run: Callable[..., Any]) -> Callable[..., Any]:
     def with_wrapped_arguments(function: Any, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(function, Autotuner):
             # Made-up times must not reach the cache on disk, where a card would find them.
-            function.do_bench, function.cache_results = try_configuration, False
+            function.do_bench = try_configuration
+            function.cache_results = False
             function.cache = driver.active.tunings.setdefault(function, {})
         return run(function, *wrapped(arguments), **{name: wrapped(value) for name, value in keywords.items()})
 
@@ -449,7 +471,8 @@ def on_arrays(run: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def adapt_triton() -> None:
-    JITFunction.run, Autotuner.run = on_arrays(JITFunction.run), on_arrays(Autotuner.run)
+    JITFunction.run = on_arrays(JITFunction.run)
+    Autotuner.run = on_arrays(Autotuner.run)
     # Triton's cache goes by a kernel's text, so findings would name the file of whichever copy was compiled first.
     key = JITFunction.cache_key.fget
     JITFunction.cache_key = property(lambda function: key(function) + function.fn.__code__.co_filename)
@@ -473,7 +496,8 @@ def put_cuda_on_the_cpu() -> None:
         return function(*(map(on_cpu, arguments) if function is torch.Tensor.to else arguments), **keywords)
 
     def properties(device: object = None) -> SimpleNamespace:
-        arch, lanes = driver.active.target.arch, driver.active.target.warp_size
+        arch = driver.active.target.arch
+        lanes = driver.active.target.warp_size
         return SimpleNamespace(name=arch, gcnArchName=arch, warp_size=lanes, multi_processor_count=COMPUTE_UNITS)
 
     # torch leaves the mode while it runs `backward`.
@@ -484,7 +508,8 @@ def put_cuda_on_the_cpu() -> None:
     mode = type("CudaOnCpu", (torch.overrides.TorchFunctionMode,), {"__torch_function__": redirect})
     mode().__enter__()
     torch.autograd.function.BackwardCFunction.apply = differentiate
-    torch.cuda.get_device_properties, torch.cuda.device = properties, contextlib.nullcontext
+    torch.cuda.get_device_properties = properties
+    torch.cuda.device = contextlib.nullcontext
     torch.cuda.current_device = lambda: 0
     torch.cuda.synchronize = torch.cuda.set_device = lambda device=None: None
 
@@ -523,7 +548,9 @@ def main() -> int:
     except SystemExit as ending:
         if ending.code:
             raise
-    count, failures, target = driver.active.launches, driver.active.failures, driver.active.target.arch
+    count = driver.active.launches
+    failures = driver.active.failures
+    target = driver.active.target.arch
     if not (count or options.allow_no_dispatch):
         print("error: the script launched no kernel, so nothing was checked", file=sys.stderr)
         return 1

@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{output_of, repository};
+use crate::paths::repository;
+use crate::tools::output_of;
+
+/// The targets that the emulator is tested on.
+pub const TARGETS: [&str; 10] =
+    ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
 
 const CLANG: &str = "clang-22";
 const HEADERS: [&str; 2] = [include_str!("../include/work_items.h"), include_str!("../include/hip_builtins.h")];
@@ -121,13 +126,16 @@ impl Build {
         (self, &defaults, HEADERS, &*VERSION).hash(&mut hasher);
         let folder = repository().join(format!("target/test-builds/{:016x}", hasher.finish()));
         let output = folder.join(output_name);
+        // Tests run side by side. One builds, and the others wait for it.
+        fs::create_dir_all(&folder).expect("target/ is writable");
+        let lock = fs::File::open(&folder).expect("the folder has just been made");
+        lock.lock().expect("a folder in target/ can be locked");
         if let Ok(file) = fs::File::open(&output) {
             // wavetrap distrusts source that is newer than its build, as it is after a checkout.
             file.set_modified(std::time::SystemTime::now()).expect("target/ is writable");
             return output;
         }
-        // Tests run side by side, so each file appears whole or not at all.
-        fs::create_dir_all(&folder).expect("target/ is writable");
+        // A run may be interrupted, so each file appears whole or not at all.
         let publish = |path: &Path, write: &dyn Fn(&Path)| {
             let partial = tempfile::NamedTempFile::new_in(&folder).expect("target/ is writable").into_temp_path();
             write(&partial);

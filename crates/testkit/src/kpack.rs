@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::output_of;
+use crate::tools::output_of;
 
 /// Each object comes with its key, such as `lib/libblas.so#0`, and its target id.
 pub fn archive(objects: &[(&str, &str, &[u8])], is_compressed: bool) -> Vec<u8> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use wavetrap_testkit::{Build, output_of, repository};
+use wavetrap_testkit::{Build, output_of, suite};
 
 use crate::wavetrap;
 
@@ -46,9 +46,9 @@ fn expect_of(command: &mut Command, status: i32, phrases: &[&str]) {
 
 #[test]
 fn each_defect_is_found_and_its_mended_twin_is_clean() {
-    let mut suite = Command::new(repository().join("scripts/suites/defects"));
-    suite.args(["--sample", "1", "--levels", "O2", "--languages", "OpenCL,HIP"]);
-    let summary = output_of(suite.args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
+    let mut defects = suite("defects");
+    defects.args(["--sample", "1", "--levels", "O2", "--languages", "OpenCL,HIP"]);
+    let summary = output_of(defects.args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
     assert!(summary.ends_with(" right\n"), "{summary}");
 }
 

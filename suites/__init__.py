@@ -1,0 +1,1 @@
+"""The suites and benchmarks. `python3 -m suites --help` lists them."""

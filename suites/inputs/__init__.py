@@ -1,0 +1,1 @@
+"""Generators and readers of the programs that the suites run."""
