@@ -1,0 +1,19 @@
+//! One named test for each known defect: the defect must be found, and its mended twin must be clean.
+//!
+//! `cargo test --test defects races::` runs the cases of one file, and `-- --list` names them all.
+
+mod kernels;
+mod programs;
+
+use std::process::{Command, ExitCode};
+
+use wavetrap_testkit::harness::{self, Arguments};
+
+fn wavetrap() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_wavetrap"))
+}
+
+fn main() -> ExitCode {
+    let tests = kernels::tests().into_iter().chain(programs::tests()).collect();
+    harness::run(&Arguments::from_args(), tests).exit_code()
+}
