@@ -2,7 +2,7 @@
 #![no_main]
 
 use wavetrap_amdgpu::{ReadWords, ShaderSearch, Unreadable};
-use wavetrap_isa::Generation::{Gfx8, Gfx9, Gfx10, Gfx11, Gfx12};
+use wavetrap_model::Family;
 
 struct Memory(Vec<u32>);
 
@@ -18,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if let Ok(buffer) = format!("1@0x0.{:x}", 4 * words.len()).parse()
         && !words.is_empty()
     {
-        let mut search = ShaderSearch::new([Gfx8, Gfx9, Gfx10, Gfx11, Gfx12][words.len() % 5]);
+        let mut search = ShaderSearch::new(Family::ALL[words.len() % Family::ALL.len()]);
         search.follow_buffer(&mut Memory(words), buffer);
     }
 });

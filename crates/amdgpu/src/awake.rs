@@ -43,7 +43,7 @@ impl<'a> Awake<'a> {
         });
         let watchdog = watchdog.map_err(Error::NoWatchdog)?;
         let awake = Awake { card, xccs, halted: Cell::new(false), gfxoff_before, watchdog, signals };
-        // Without the position we could not tell whether the hold is ours to drop.
+        // The file's position is how we later tell whether we still have a hold to drop.
         if let (Some(gfxoff), Some(_)) = (&card.gfxoff, gfxoff_before) {
             gfxoff.file.write_word(0).map_err(|cause| gfxoff.error(cause))?;
         }

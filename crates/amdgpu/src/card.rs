@@ -5,8 +5,6 @@
 
 use std::io::{self, ErrorKind};
 
-use wavetrap_isa::Generation;
-
 use crate::file::{DebugFile, Opener, open_real_file};
 use crate::{CardFolder, Chip, Error, Result};
 
@@ -91,7 +89,7 @@ impl Card {
 
     /// The kernel's names for a slot: its GRBM instance and its SIMD. From gfx10 the instance holds the SIMD.
     fn instance_and_simd(&self, slot: Slot) -> (u32, u32) {
-        if self.chip.generation >= Generation::Gfx10 { (slot.unit * 4 + slot.simd, 0) } else { (slot.unit, slot.simd) }
+        if self.chip.family.is_rdna() { (slot.unit * 4 + slot.simd, 0) } else { (slot.unit, slot.simd) }
     }
 
     /// Selects the bank and returns the file offset. Like its callers, it does not allocate: the watchdog runs it.

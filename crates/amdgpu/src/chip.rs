@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use wavetrap_isa::Generation;
 use wavetrap_model::Family;
 
 use crate::{Error, Result};
@@ -29,7 +28,7 @@ pub(crate) struct Discovery {
 pub struct Chip {
     pub version: GcVersion,
     pub family: Family,
-    pub generation: Generation,
+
     pub pci_device: u32,
     pub shader_engines: u32,
     pub arrays_per_engine: u32,
@@ -54,13 +53,14 @@ impl Chip {
         if config.len() <= config::PCI_DEVICE {
             return Err(Error::UnknownChip(format!("amdgpu_gca_config holds only {} words", config.len())));
         }
-        let (family, revision) = (config[config::FAMILY], config[config::EXTERNAL_REVISION]);
+        let family = config[config::FAMILY];
+        let revision = config[config::EXTERNAL_REVISION];
         let version = (discovery.as_ref().map(|found| found.version).or_else(|| version_of_family(family, revision)))
             .ok_or_else(|| Error::UnknownChip(format!("its family is {family}, revision {revision:#x}")))?;
         // On a later chip, a write to a guessed register address could do anything.
         let family = Family::from_gc_version(version.0, version.1, version.2).filter(|_| version < GcVersion(12, 1, 0));
         let family = family.ok_or_else(|| Error::UnknownChip(format!("it is {version}")))?;
-        let generation = family.generation();
+
         let [engines, arrays, cus] =
             [config::SHADER_ENGINES, config::ARRAYS_PER_ENGINE, config::CUS_PER_ARRAY].map(|word| config[word]);
         if !(1..=32).contains(&engines) || !(1..=4).contains(&arrays) || !(1..=64).contains(&cus) {
@@ -71,18 +71,17 @@ impl Chip {
             Some(found) => found.register_bases.into_iter().map(Some).collect(),
             None => {
                 let mut bases = vec![None; xccs_with_rings.max(1)];
-                bases[0] = Some(if generation >= Generation::Gfx10 { 0x1260 } else { 0x2000 });
+                bases[0] = Some(if family.is_rdna() { 0x1260 } else { 0x2000 });
                 bases
             }
         };
         Ok(Chip {
             version,
             family,
-            generation,
             pci_device: config[config::PCI_DEVICE],
             shader_engines: engines,
             arrays_per_engine: arrays,
-            units_per_array: if generation >= Generation::Gfx10 { cus.div_ceil(2) } else { cus },
+            units_per_array: if family.is_rdna() { cus.div_ceil(2) } else { cus },
             register_bases,
         })
     }
@@ -133,19 +132,19 @@ impl Chip {
 
     /// The offset of SQ_IND_INDEX. SQ_IND_DATA follows it.
     pub(crate) fn sq_ind_index(&self) -> u32 {
-        if self.generation >= Generation::Gfx10 { 0x1118 } else { 0x378 }
+        if self.family.is_rdna() { 0x1118 } else { 0x378 }
     }
 
     /// The offset of SQ_CMD, which gfx6 lacks.
     pub(crate) fn sq_cmd(&self) -> Option<u32> {
-        (self.generation > Generation::Gfx6).then(|| self.sq_ind_index() + 3)
+        (self.family != Family::Gfx6).then(|| self.sq_ind_index() + 3)
     }
 
     /// The value of SQ_CMD that halts or resumes every wave.
     pub(crate) fn broadcast_halt(&self, halt: bool) -> u32 {
         const BROADCAST: u32 = 1 << 4;
-        match self.generation {
-            Generation::Gfx7 => BROADCAST | if halt { 1 } else { 2 },
+        match self.family {
+            Family::Gfx7 => BROADCAST | if halt { 1 } else { 2 },
             _ => BROADCAST | 1 | u32::from(halt) << 8,
         }
     }

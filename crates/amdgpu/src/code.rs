@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use wavetrap_isa::Generation;
-use wavetrap_model::{Address, CodeBytes, CodeObject, Shader, Snapshot, Wave};
+use wavetrap_model::{Address, CodeBytes, CodeObject, Family, Shader, Snapshot, Wave};
 
 use crate::image::{Function, Images};
 use crate::memory::{ReadWords, Unreadable};
@@ -31,7 +30,7 @@ pub(crate) fn read(awake: &Awake, commands: &Commands, snapshot: &mut Snapshot) 
     let mut memory = Memory::new(awake, awake.xccs[0]);
     // The commands are searched even without waves: a loop in them may be the hang.
     let search = commands.search(awake.card, &mut memory, &Vec::from_iter(places.keys().map(|place| place.0)))?;
-    CodeReader::new(memory, awake.card.chip.generation).read(&places, &search, snapshot);
+    CodeReader::new(memory, awake.card.chip.family).read(&places, &search, snapshot);
     Ok(())
 }
 
@@ -44,14 +43,15 @@ struct CodeReader<'a> {
 }
 
 impl<'a> CodeReader<'a> {
-    fn new(memory: Memory<'a>, generation: Generation) -> Self {
-        let end_program = if generation >= Generation::Gfx11 { 0xbfb0_0000 } else { 0xbf81_0000 };
+    fn new(memory: Memory<'a>, family: Family) -> Self {
+        let end_program = if family.nearest_target().has_renumbered_sopp() { 0xbfb0_0000 } else { 0xbf81_0000 };
         CodeReader { memory, end_program, blocks: BTreeMap::new(), sizes: BTreeMap::new(), images: Images::default() }
     }
 
     fn read(mut self, places: &Places, search: &ShaderSearch, snapshot: &mut Snapshot) {
         let mut shaders = BTreeMap::new();
-        let (mut unreadable, mut homeless) = (Vec::new(), false);
+        let mut unreadable = Vec::new();
+        let mut homeless = false;
         for (&(vmid, pc), &xcc) in places {
             self.memory.look_from(xcc);
             match self.block(vmid, pc) {
@@ -83,7 +83,8 @@ impl<'a> CodeReader<'a> {
 
     /// The block that holds `address`. `None` past the limit.
     fn block(&mut self, vmid: u32, address: u64) -> Option<&Block> {
-        let (start, has_room) = (address / BLOCK * BLOCK, self.blocks.len() < MOST_BLOCKS);
+        let start = address / BLOCK * BLOCK;
+        let has_room = self.blocks.len() < MOST_BLOCKS;
         match self.blocks.entry((vmid, start)) {
             Entry::Occupied(known) => Some(known.into_mut()),
             Entry::Vacant(new) => {
@@ -98,7 +99,8 @@ impl<'a> CodeReader<'a> {
         let (start, stage) = before.max().filter(|(start, _)| pc - start < LONGEST_SHADER)?;
         let size = self.sizes.get(&(vmid, start)).copied().unwrap_or_else(|| self.measure(vmid, start));
         self.sizes.insert((vmid, start), size);
-        let (vmid, stage) = (Some(vmid as u8), Some(stage.into()));
+        let vmid = Some(vmid as u8);
+        let stage = Some(stage.into());
         (pc < start + size).then(|| Shader { vmid, address: Address(start), size, stage, registers: Vec::new() })
     }
 
@@ -110,11 +112,13 @@ impl<'a> CodeReader<'a> {
         if !snapshot.code_objects.contains(&object) {
             snapshot.code_objects.push(object);
         }
-        let (Function { name, range }, vmid) = (function?, Some(vmid as u8));
+        let Function { name, range } = function?;
+        let vmid = Some(vmid as u8);
         for wave in snapshot.waves.iter_mut().filter(|wave| wave.vmid == vmid && wave.pc == Some(Address(pc))) {
             wave.kernel = Some(name.clone());
         }
-        let (address, size) = (Address(range.start), range.end - range.start);
+        let address = Address(range.start);
+        let size = range.end - range.start;
         Some(Shader { vmid, address, size, stage: Some("compute".into()), registers: Vec::new() })
     }
 
@@ -145,7 +149,8 @@ impl<'a> CodeReader<'a> {
         let mut runs: Vec<CodeBytes> = Vec::new();
         for ((vmid, start), block) in self.blocks {
             let Ok(words) = block else { continue };
-            let (vmid, address) = (Some(vmid as u8), Address(start));
+            let vmid = Some(vmid as u8);
+            let address = Address(start);
             let bytes = words.into_iter().flat_map(u32::to_le_bytes);
             match runs.last_mut() {
                 Some(run) if run.vmid == vmid && run.address.plus(run.bytes.len() as u64) == address => {

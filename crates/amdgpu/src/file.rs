@@ -85,7 +85,8 @@ impl DebugFile {
     /// For `amdgpu_gprwave`, where a read cannot be continued: the kernel takes the offset as a register number and
     /// again as a byte count. So a short read is repeated from the start.
     pub fn words_at_once(&self, most: usize, least: usize) -> Result<Vec<u32>> {
-        let (mut bytes, mut count) = (vec![0; most * 4], 0);
+        let mut bytes = vec![0; most * 4];
+        let mut count = 0;
         for _ in 0..4 {
             count = self.file.read_at(&mut bytes, 0).map_err(|cause| self.error(cause))?;
             if count >= least * 4 {

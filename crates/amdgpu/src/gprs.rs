@@ -5,8 +5,8 @@
 
 use std::collections::HashMap;
 
-use wavetrap_isa::{Generation, Sreg};
-use wavetrap_model::{LaneMask, Register, VectorRegisters, Wave};
+use wavetrap_isa::Sreg;
+use wavetrap_model::{Family, LaneMask, Register, VectorRegisters, Wave};
 
 use crate::card::{Gprs, Slot};
 use crate::slots::{self, Resident};
@@ -48,7 +48,7 @@ impl GprReader {
         }
         let mut seen_at_pc = HashMap::new();
         halted.sort_by_cached_key(|resident| *seen_at_pc.entry(resident.wave.pc).and_modify(|n| *n += 1).or_insert(0));
-        let has_vgpr_reader = awake.card.chip.generation >= Generation::Gfx9;
+        let has_vgpr_reader = !matches!(awake.card.chip.family, Family::Gfx6 | Family::Gfx7 | Family::Gfx8);
         let mut left_out = 0;
         for resident in &mut halted {
             awake.check_for_signals()?;
@@ -89,8 +89,8 @@ fn read_scalars(card: &Card, Resident { slot, wave }: &mut Resident) -> Result<(
     let count = (wave.registers.sgpr_count().unwrap_or(0) as usize).min(FIRST_TRAP_REGISTER);
     wave.gprs_mut().sgprs = words[..count].to_vec();
     if ["TRAP_EN", "PRIV"].iter().any(|flag| wave.registers.field(Register::Status, flag) == Some(1)) {
-        // Before gfx9, TBA and TMA come first.
-        let first = FIRST_TRAP_REGISTER + if card.chip.generation < Generation::Gfx9 { 4 } else { 0 };
+        let has_trap_addresses = card.chip.family.nearest_target().has_trap_addresses_in_ttmps();
+        let first = FIRST_TRAP_REGISTER + if has_trap_addresses { 4 } else { 0 };
         wave.gprs_mut().ttmps = words[first..].iter().copied().map(Some).collect();
     }
     Ok(())

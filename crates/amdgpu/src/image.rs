@@ -90,7 +90,8 @@ impl<M: ReadWords> Reader<'_, M> {
     /// As many whole records as `size` bytes hold.
     fn table<T: Pod>(&mut self, address: u64, size: u64) -> Option<Vec<T>> {
         *self.bytes_read = self.bytes_read.checked_add(size).filter(|&total| total <= MOST_BYTES)?;
-        let (skip, size) = (address as usize % 4, size as usize);
+        let skip = address as usize % 4;
+        let size = size as usize;
         let words = self.memory.read_words(self.vmid, address / 4 * 4, (skip + size).div_ceil(4)).ok()?;
         let bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).skip(skip).collect();
         Some(pod::slice_from_bytes(&bytes, size / size_of::<T>()).ok()?.0.to_vec())

@@ -1,12 +1,13 @@
-//! The calls into the C library that `std` does not offer.
+//! The system calls that `std` does not offer.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::ptr;
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, setpgid, waitpid};
 
 /// Sends `words` with one of amdgpu's `_IOWR(0x20, number, ...)` requests.
 pub fn ioctl(file: &File, number: u32, words: &mut [u32]) -> io::Result<()> {
@@ -18,12 +19,7 @@ pub fn ioctl(file: &File, number: u32, words: &mut [u32]) -> io::Result<()> {
 
 pub fn is_debugfs(folder: &Path) -> bool {
     const DEBUGFS_MAGIC: u64 = 0x6462_6720;
-    let Ok(folder) = File::open(folder) else { return false };
-    let mut info = MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: `info` is read only after the call has filled it.
-    unsafe {
-        libc::fstatfs(folder.as_raw_fd(), info.as_mut_ptr()) == 0 && info.assume_init().f_type as u64 == DEBUGFS_MAGIC
-    }
+    rustix::fs::statfs(folder).is_ok_and(|system| system.f_type as u64 == DEBUGFS_MAGIC)
 }
 
 /// While this lives, signals to the calling thread wait. They take their usual effect when it is dropped.
@@ -37,7 +33,8 @@ impl DeferredSignals {
     pub fn new() -> DeferredSignals {
         // SAFETY: zeroed sets and actions are valid, and every pointer is to a local.
         unsafe {
-            let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
+            let mut all = std::mem::zeroed();
+            let mut previous = std::mem::zeroed();
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut previous);
             let mut requests_to_stop = vec![libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
@@ -69,7 +66,7 @@ impl Drop for DeferredSignals {
 
 /// A child process that cleans up if this one dies without running its destructors: by SIGKILL, an abort or a crash.
 pub struct Watchdog {
-    child: libc::pid_t,
+    child: Pid,
     line: UnixStream,
 }
 
@@ -83,10 +80,9 @@ impl Watchdog {
         if child < 0 {
             return Err(io::Error::last_os_error());
         }
-        if child > 0 {
+        if let Some(child) = Pid::from_raw(child) {
             // In a group of its own, it survives a SIGKILL to ours, as `timeout -s KILL` sends.
-            // SAFETY: the call takes no pointers.
-            unsafe { libc::setpgid(child, child) };
+            let _ = setpgid(Some(child), Some(child));
             return Ok(Watchdog { child, line });
         }
         drop(line);
@@ -105,10 +101,8 @@ impl Watchdog {
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        // SAFETY: the child lives until `line` is closed, which comes after this, so the id is still its own.
-        unsafe {
-            libc::kill(self.child, libc::SIGKILL);
-            libc::waitpid(self.child, ptr::null_mut(), 0);
-        }
+        // The child lives until `line` is closed, which comes after this, so the id is still its own.
+        let _ = kill_process(self.child, Signal::KILL);
+        let _ = waitpid(Some(self.child), WaitOptions::empty());
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::str::FromStr;
 
-use wavetrap_isa::Generation;
+use wavetrap_model::Family::{self, *};
 
 use crate::memory::{ADDRESS_MASK, ReadWords};
 
@@ -123,12 +123,15 @@ struct Stream {
 }
 
 impl ShaderSearch {
-    pub fn new(generation: Generation) -> ShaderSearch {
+    pub fn new(family: Family) -> ShaderSearch {
         ShaderSearch {
             shaders: Vec::new(),
             problems: Vec::new(),
             unreadable: Vec::new(),
-            stages: if generation >= Generation::Gfx12 { STAGES_OF_GFX12 } else { STAGES },
+            stages: match family {
+                Gfx6 | Gfx7 | Gfx8 | Gfx9 | Gfx90a | Gfx942 | Gfx1010 | Gfx1030 | Gfx11 => STAGES,
+                Gfx12 => STAGES_OF_GFX12,
+            },
             high_bits: HashMap::new(),
             visited: HashSet::new(),
             words_read: 0,
@@ -281,8 +284,8 @@ mod tests {
         packet(opcode::INDIRECT_BUFFER, &[address as u32, 0, 3 << 24 | 64])
     }
 
-    fn search(generation: Generation, ring: Vec<u32>, memory: impl Fn(u64) -> Vec<u32>) -> (Vec<u64>, Vec<String>) {
-        let mut search = ShaderSearch::new(generation);
+    fn search(family: Family, ring: Vec<u32>, memory: impl Fn(u64) -> Vec<u32>) -> (Vec<u64>, Vec<String>) {
+        let mut search = ShaderSearch::new(family);
         let first = IndirectBuffer { vmid: 0, address: 1 << 40, words: ring.len() };
         search.follow_buffer(&mut Generated(|at| if at == first.address { ring.clone() } else { memory(at) }), first);
         (search.shaders.iter().map(|shader| shader.address_near(0x7f00_0000_0000)).collect(), search.problems)
@@ -298,25 +301,24 @@ mod tests {
             packet(opcode::SET_SH_REG_PAIRS, &[0x89, 3, 0x86, 0x40]),
             packet(opcode::SET_SH_REG_PAIRS_PACKED, &[2, 9 << 16 | 8, 4, 0x20]),
         ];
-        let (shaders, _) = search(Generation::Gfx12, ring.concat(), |_| Vec::new());
+        let (shaders, _) = search(Gfx12, ring.concat(), |_| Vec::new());
         assert_eq!(shaders, [0x7f00_0000_0100, 0x8000_0000_0200, 0x4000_0000_0300, 0x2000_0000_0400]);
     }
 
     #[test]
     fn a_loop_is_named_and_a_second_call_is_not_one() {
         let bind = packet(opcode::SET_SH_REG, &[8, 1, 0]);
-        let (shaders, problems) =
-            search(Generation::Gfx9, call(0x1000), |at| [call(at ^ 0x3000), bind.clone()].concat());
+        let (shaders, problems) = search(Gfx9, call(0x1000), |at| [call(at ^ 0x3000), bind.clone()].concat());
         assert_eq!(shaders, [0x100, 0x100]);
         assert!(matches!(&problems[..], [only] if only.contains("3@0x1000.0x100 leads back to itself")));
 
-        let (_, problems) = search(Generation::Gfx9, [call(0x1000), call(0x1000)].concat(), |_| bind.clone());
+        let (_, problems) = search(Gfx9, [call(0x1000), call(0x1000)].concat(), |_| bind.clone());
         assert!(problems.is_empty());
     }
 
     #[test]
     fn an_endless_chain_stops_at_the_limit() {
-        let (_, problems) = search(Generation::Gfx9, call(0), |at| [call(at + 256), call(at + 512)].concat());
+        let (_, problems) = search(Gfx9, call(0), |at| [call(at + 256), call(at + 512)].concat());
         assert!(matches!(&problems[..], [only] if only.contains("16384 buffers")));
     }
 
@@ -340,7 +342,7 @@ mod tests {
         ) {
             let mut words: Vec<u32> = packets.iter().flat_map(|(opcode, body)| packet(*opcode, body)).collect();
             words.truncate(cut);
-            let (shaders, _) = search(Generation::Gfx11, words.clone(), |_| words.clone());
+            let (shaders, _) = search(Gfx11, words.clone(), |_| words.clone());
             prop_assert!(shaders.iter().all(|address| address % 256 == 0 && *address <= ADDRESS_MASK));
         }
 

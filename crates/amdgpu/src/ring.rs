@@ -42,7 +42,7 @@ impl FromStr for Commands {
 impl Commands {
     /// Finds the shaders that these commands bind. Of an idle ring, only jobs under one of `vmids` are read.
     pub fn search(&self, card: &Card, memory: &mut impl ReadWords, vmids: &[u32]) -> Result<ShaderSearch> {
-        let mut search = ShaderSearch::new(card.chip.generation);
+        let mut search = ShaderSearch::new(card.chip.family);
         if let Commands::Buffer(buffer) = self {
             search.follow_buffer(memory, *buffer);
             search.problems.append(&mut search.unreadable);

@@ -53,7 +53,9 @@ pub fn busiest(mut folders: Vec<CardFolder>) -> Result<(Card, Option<String>)> {
         awake.restore()?;
         Ok((census?.residents.len(), card))
     };
-    let (mut best, mut failure, mut lines) = (None::<(usize, Card)>, None, Vec::new());
+    let mut best = None::<(usize, Card)>;
+    let mut failure = None;
+    let mut lines = Vec::new();
     for folder in folders {
         let name = folder.to_string();
         match Card::open(folder).and_then(count_waves) {

@@ -42,7 +42,7 @@ enum Content {
 }
 
 impl Census {
-    /// Idle units are skipped on the word of a debug register. An empty result is checked without it.
+    /// Skips the units that a debug register calls idle. If that finds no wave, all units are read.
     pub fn take(awake: &Awake) -> Result<Census> {
         let quick = Census::of_units(awake, |unit| may_be_busy(awake.card, unit))?;
         if quick.residents.is_empty() { Census::of_units(awake, |_| true) } else { Ok(quick) }
@@ -58,7 +58,7 @@ impl Census {
             if family.is_rdna() || simd.simd == 0 {
                 wanted = is_wanted(simd);
             }
-            for wave in (0..family.slots_per_simd().into()).filter(|_| wanted) {
+            for wave in (0..family.nearest_target().waves_per_simd()).filter(|_| wanted) {
                 let slot = Slot { wave, ..simd };
                 match read_slot(awake.card, slot)? {
                     Content::Wave(wave) => census.residents.push(Resident { slot, wave: *wave }),
@@ -118,7 +118,7 @@ fn read_slot(card: &Card, slot: Slot) -> Result<Content> {
     if wave.slot.is_some_and(|stated| u32::from(stated.wave) != slot.wave) {
         tear(&mut wave);
     }
-    // We know where we looked, even if the wave no longer does.
+    // A torn record's own slot may be wrong, so the slot that was read is used.
     wave.slot = Some(wavetrap_model::Slot {
         xcc: (card.chip.xcc_count() > 1).then_some(slot.xcc as u8),
         se: slot.engine as u8,

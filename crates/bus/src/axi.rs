@@ -103,7 +103,7 @@ impl Field {
 
     /// Whether the meaning of a transfer depends on it, so that it may not be X or Z under VALID.
     ///
-    /// Data may: memory that was never written reads as X in most models.
+    /// Data may be X, since memory that was never written reads so in most models.
     pub fn is_control(self) -> bool {
         use Field::*;
         matches!(self, Id | Addr | Len | Size | Burst | Strb | Keep | Last | Resp | Dest)

@@ -13,7 +13,7 @@ use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal,
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::verdict::VerdictKind;
+use crate::model::VerdictKind;
 
 /// A rendered report, and what the exit status depends on.
 #[derive(Serialize, Deserialize)]

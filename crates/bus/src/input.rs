@@ -47,7 +47,7 @@ impl Input {
         if input.head.starts_with(&[0x1f, 0x8b, 0x08]) && !input.is_struct_sized() {
             input.replace(Gunzip::new(input.file()?, "gunzip it first"))?;
         }
-        // The mark alone could be the first counter of a struct dump.
+        // A struct dump may start with the bytes of a byte order mark, so the text after it must fit too.
         let decoded = |bytes| DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
         let text = head_of(decoded(Box::new(io::Cursor::new(input.head.clone())) as Box<dyn Read>)).unwrap_or_default();
         if text.first() != input.head.first() && matches!(text.trim_ascii_start().first(), Some(b'$' | b'{')) {

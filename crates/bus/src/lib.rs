@@ -18,10 +18,9 @@ mod model;
 pub mod rules;
 mod text;
 pub mod trace;
-mod verdict;
 
 pub use axi::{Protocol, Side};
 pub use error::{Error, Result};
 pub use input::Input;
 pub use model::*;
-pub use verdict::{Verdict, VerdictKind};
+pub use text::rule_list;

@@ -5,8 +5,7 @@ use std::fmt::Display;
 use wavetrap_model::counted;
 use wavetrap_report::clean;
 
-use crate::model::{Address, ComputeUnit, Latency, Port, Report, Source, Violation};
-use crate::verdict::VerdictKind;
+use crate::model::{Address, ComputeUnit, Latency, Port, Report, Source, VerdictKind, Violation};
 
 impl Report {
     pub fn to_text(&self) -> String {
@@ -78,7 +77,9 @@ fn port_lines(port: &Port) -> Vec<String> {
     let written = traffic(port.write_bytes, port.write_transactions, port.write_latency);
     if let Some(stream) = port.stream {
         add("sent", joined([Some(written), stream.beats.map(|beats| counted(beats, "beat"))]));
-        let (busy, stalled, starved) = (stream.busy_cycles, stream.stall_cycles, stream.starve_cycles);
+        let busy = stream.busy_cycles;
+        let stalled = stream.stall_cycles;
+        let starved = stream.starve_cycles;
         add("cycles", format!("{busy} busy, {stalled} stalled by the slave, {starved} starved by the master"));
     } else {
         add("written", written);
@@ -145,7 +146,7 @@ fn table(heading: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Vec<Strin
 }
 
 /// Every rule, for `--rules`.
-pub(crate) fn rule_list() -> String {
+pub fn rule_list() -> String {
     let rows = crate::rules::Rule::all().map(|rule| {
         let seen = match (rule.bit(), rule.shows_in_a_trace()) {
             (Some(_), true) => "both",

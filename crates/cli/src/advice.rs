@@ -63,7 +63,8 @@ fn look_up(table: &[(&[&str], &str)], word: &str) -> Option<String> {
 
 /// For a file that stands where the command should.
 fn for_file(word: &str) -> Option<String> {
-    let (path, name) = (Path::new(word), wavetrap_report::clean(word));
+    let path = Path::new(word);
+    let name = wavetrap_report::clean(word);
     let is_waveform = path.extension().is_some_and(|ending| ["vcd", "fst", "ghw"].iter().any(|own| ending == *own));
     path.is_file().then(|| match () {
         () if is_program(path) => format!("`wavetrap run -- {name}` runs and checks a program"),

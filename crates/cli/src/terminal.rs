@@ -131,7 +131,8 @@ impl Console for Terminal {
                 let name = abridged(kernel, width.saturating_sub(rest.len() + 1).max(SHORTEST_NAME));
                 // A line that wraps could not be erased.
                 let _ = write!(io::stderr(), "{ERASE_LINE}{:.1$}", format!("{}{rest}", clean(&name)), width - 1);
-                (self.has_progress_line, self.last_heartbeat) = (true, Instant::now());
+                self.has_progress_line = true;
+                self.last_heartbeat = Instant::now();
             }
             _ => self.heartbeat(|| format!("{}: {counts}", clean(&short_name(kernel)))),
         }

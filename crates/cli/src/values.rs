@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use wavetrap_session::launch::Argument;
 
 pub const STANDARD_OUTPUT: &str = "/dev/stdout";
 
@@ -32,4 +33,13 @@ pub fn bytes(text: &str) -> Result<u32, &'static str> {
 pub fn whole(text: &str) -> Result<u64, &'static str> {
     let number = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
     number.map_err(|_| "write a whole number from 0 up, such as 7 or 0x1f")
+}
+
+pub fn is_negative_value(word: &str) -> bool {
+    word.starts_with('-') && matches!(word.parse(), Ok(Argument::Value(_)))
+}
+
+/// Takes away the space that keeps a negative value from being read as an option.
+pub fn unprotect(word: &str) -> Result<String, std::convert::Infallible> {
+    Ok(word.strip_prefix(' ').filter(|rest| is_negative_value(rest)).unwrap_or(word).into())
 }

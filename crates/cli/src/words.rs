@@ -3,9 +3,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use wavetrap_session::launch::Argument;
-
 use crate::commands::debug;
+use crate::values::is_negative_value;
 
 /// The process's own, with the name of the program first.
 pub fn command_line() -> Vec<OsString> {
@@ -46,10 +45,6 @@ fn join_leak_check(words: &mut Vec<OsString>) {
     }
 }
 
-fn is_negative_value(word: &str) -> bool {
-    word.starts_with('-') && matches!(word.parse(), Ok(Argument::Value(_)))
-}
-
 /// clap takes `-1e-3`, `-inf`, `-0x10` and `-1,2` for options. With a space in front it does not.
 fn protect_negative_values(words: &mut [OsString]) {
     if words.get(1).is_some_and(|command| command == "launch" || command == "debug") {
@@ -59,9 +54,4 @@ fn protect_negative_values(words: &mut [OsString]) {
             }
         }
     }
-}
-
-/// Takes that space away again.
-pub fn unprotect(word: &str) -> Result<String, std::convert::Infallible> {
-    Ok(word.strip_prefix(' ').filter(|rest| is_negative_value(rest)).unwrap_or(word).into())
 }

@@ -118,7 +118,10 @@ impl Descriptor {
 
     pub fn parse(bytes: &[u8; Self::SIZE], target: Target) -> Descriptor {
         let word = |offset: usize| u32::from_le_bytes(bytes.as_chunks().0[offset / 4]);
-        let (rsrc3, rsrc1, rsrc2, properties) = (word(44), word(48), word(52), word(56));
+        let rsrc3 = word(44);
+        let rsrc1 = word(48);
+        let rsrc2 = word(52);
+        let properties = word(56);
         let has_mode_bits = target.has_ieee_and_clamp_modes();
         let is_unified = target.has_unified_vgprs();
         let wave_size = if target.has_wave32() && bit(properties, 10) { WaveSize::Wave32 } else { WaveSize::Wave64 };

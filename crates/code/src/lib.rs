@@ -7,7 +7,6 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod code_object;
-mod compiler;
 mod container;
 mod debug;
 mod descriptor;
@@ -16,23 +15,21 @@ mod error;
 mod inflate;
 mod kernel;
 mod loader;
-mod metadata;
 mod names;
-mod parameters;
 mod select;
 mod short_names;
 mod source_files;
 mod split_library;
 
 pub use code_object::CodeObject;
-pub use compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
+pub use code_object::compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
 pub use container::{Image, Images, find_images, kpack, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{DenormalMode, Descriptor, FloatMode, RoundingMode, SystemSgprs, UserSgprs};
+pub use elf::metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
 pub use elf::{Section, Segment, Symbol, SymbolKind};
 pub use error::Error;
 pub use kernel::Kernel;
-pub use metadata::{Access, AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
 pub use names::{bare_name, demangle, stable_name, without_template_arguments};
 pub use select::{load, load_all, load_kernel};
 pub use short_names::{abridged, has_tag_of, is_long_name, short_name};

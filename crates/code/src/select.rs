@@ -2,7 +2,7 @@
 
 use wavetrap_isa::TargetId;
 
-use crate::{CodeObject, Error, Image, Kernel, find_images, names};
+use crate::{CodeObject, Error, Image, Kernel, find_images, kernel};
 
 impl Error {
     /// Says why `file`, in which [`find_images`] found nothing, has no code objects.
@@ -29,7 +29,9 @@ impl Error {
 
 /// The images for one target, and the first damage met on the way.
 fn choose(file: &[u8], mut wanted: Option<TargetId>) -> Result<(Vec<Image<'_>>, Option<Error>), Error> {
-    let (mut chosen, mut present, mut damage) = (Vec::new(), Vec::new(), None);
+    let mut chosen = Vec::new();
+    let mut present = Vec::new();
+    let mut damage = None;
     for image in find_images(file) {
         match image {
             Ok(image) => {
@@ -94,7 +96,7 @@ pub fn load_kernel(file: &[u8], target: Option<TargetId>, name: &str) -> Result<
             Err(error) => damage = damage.or(Some(error)),
         }
     }
-    match (names::find(&kernels.iter().map(|(.., kernel)| kernel).collect::<Vec<_>>(), name), damage) {
+    match (kernel::find(&kernels.iter().map(|(.., kernel)| kernel).collect::<Vec<_>>(), name), damage) {
         (Ok(found), _) => Ok((parse_for(kernels[found].0, target)?, kernels[found].1)),
         (Err(Error::UnknownKernel { total: 0, .. }), Some(damage)) => Err(damage),
         (Err(error), _) => Err(error),

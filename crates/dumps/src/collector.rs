@@ -21,7 +21,7 @@ pub struct Collector {
     pub snapshot: Snapshot,
     /// Where the present line came from.
     pub part: u32,
-    /// The family as far as a dump without waves gives it away.
+    /// The family that a dump suggests, for when it has no waves to tell by.
     pub family_hint: Option<Family>,
     listed: HashSet<(u32, u64)>,
     words: BTreeMap<(u32, Option<u8>, u64), u32>,
@@ -54,7 +54,8 @@ impl Collector {
 
     pub fn note(&mut self, note: impl Into<String>) {
         const MOST_NOTES: usize = 100;
-        let (note, notes) = (note.into(), &mut self.snapshot.notes);
+        let note = note.into();
+        let notes = &mut self.snapshot.notes;
         if notes.len() < MOST_NOTES && !notes.contains(&note) {
             notes.push(note);
         }
@@ -180,8 +181,8 @@ impl Collector {
         }
         self.fold_faults_without_address();
         let family = self.snapshot.family();
-        self.snapshot.faults.iter_mut().for_each(|fault| crate::formats::name_client(fault, family));
-        if let Some(scans) = crate::formats::count_scans(&mut self.snapshot) {
+        self.snapshot.faults.iter_mut().for_each(|fault| crate::fault_status::name_client(fault, family));
+        if let Some(scans) = crate::repeats::count_scans(&mut self.snapshot) {
             self.note(format!(
                 "the same slots come up to {scans} times, as from several scans or XCCs; each record counts as a wave"
             ));
@@ -220,7 +221,9 @@ impl Collector {
         let parts = waves.chain(code).chain(other.listing.iter_mut().map(|entry| &mut entry.part));
         parts.for_each(|part| *part = part.saturating_add(first_part));
         if all.waves.is_empty() {
-            (all.source, all.samples, all.family_inferred) = (other.source, other.samples, other.family_inferred);
+            all.source = other.source;
+            all.samples = other.samples;
+            all.family_inferred = other.family_inferred;
             all.family = other.family.or(all.family);
         } else {
             // Samples are told apart by slot, which holds on one card only.

@@ -85,14 +85,18 @@ fn sign_in_instruction(text: &str) -> Option<Family> {
 /// Fills in a wave that came as raw registers.
 fn decode(wave: &mut Wave) {
     let decoded = Wave::from_registers(wave.registers.clone());
-    (wave.pc, wave.exec) = (decoded.pc, decoded.exec.or(wave.exec));
+    wave.pc = decoded.pc;
+    wave.exec = decoded.exec.or(wave.exec);
     wave.torn |= decoded.torn;
     if wave.torn {
         // A heading takes its SIMD and wave from the torn HW_ID.
-        (wave.slot, wave.gprs) = (None, None);
+        wave.slot = None;
+        wave.gprs = None;
         return;
     }
-    (wave.vmid, wave.halted, wave.wave_size) = (decoded.vmid, decoded.halted, decoded.wave_size);
+    wave.vmid = decoded.vmid;
+    wave.halted = decoded.halted;
+    wave.wave_size = decoded.wave_size;
     wave.slot = wave.slot.or(decoded.slot);
     // In a record that was cut before the wave's size, the high half may or may not be part of EXEC.
     wave.exec = wave.exec.filter(|exec| wave.wave_size.is_some() || exec.0 >> 32 == 0);

@@ -82,9 +82,12 @@ pub fn for_each_line(text: impl Read, mut take: impl FnMut(&[u8]) -> Result<(), 
     /// Some stray binary data in a log is no reason to give up.
     const MAX_NOISE_BYTES: usize = 16 << 20;
     let mut text = BufReader::with_capacity(1 << 18, text);
-    let (mut ending, mut total, mut noise) = (Ending::default(), 0, 0);
+    let mut ending = Ending::default();
+    let mut total = 0;
+    let mut noise = 0;
     // The start of a line whose end is in a later buffer, and its full length.
-    let (mut held, mut held_length) = (Vec::new(), 0);
+    let mut held = Vec::new();
+    let mut held_length = 0;
     loop {
         let buffer = match text.fill_buf() {
             Ok([]) => break,

@@ -35,7 +35,8 @@ pub fn clean(raw: &[u8]) -> Cow<'_, str> {
 
 /// Takes off quoting, time stamps and a rank's label, in any order. Gives the rank and the rest, trimmed.
 pub fn peel(line: &str) -> (Option<u32>, &str) {
-    let (mut rank, mut line) = (None, line.trim_ascii_end());
+    let mut rank = None;
+    let mut line = line.trim_ascii_end();
     loop {
         line = &line[line.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'>')).count()..];
         if let Some(rest) = after_time_stamp(line) {
@@ -43,7 +44,8 @@ pub fn peel(line: &str) -> (Option<u32>, &str) {
         } else if let Some(rest) = after_process_tag(line) {
             line = rest;
         } else if let Some((label, rest)) = rank_label(line).filter(|_| rank.is_none()) {
-            (rank, line) = (Some(label), rest);
+            rank = Some(label);
+            line = rest;
         } else {
             return (rank, line);
         }

@@ -18,10 +18,12 @@ static DIGITS: [u8; 256] = {
 /// Exactly eight hex digits. Fewer mean that the text was cut.
 pub fn word(digits: &[u8]) -> Option<u32> {
     let digits: &[u8; 8] = digits.try_into().ok()?;
-    let (mut word, mut all) = (0, 0);
+    let mut word = 0;
+    let mut all = 0;
     for &byte in digits {
         let digit = DIGITS[usize::from(byte)];
-        (word, all) = (word << 4 | u32::from(digit), all | digit);
+        word = word << 4 | u32::from(digit);
+        all |= digit;
     }
     (all < 16).then_some(word)
 }

@@ -3,12 +3,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use wavetrap_isa::{Generation, Target};
+use wavetrap_isa::{Isa, Target};
 
-use crate::Register;
-
-/// A generation, split where its wave registers differ. Unlike [`Target`], it covers chips whose code we
-/// do not decode.
+/// One layout of the registers that a driver or a dump shows. Dumps seldom name a chip, and may come from one whose
+/// code we do not decode, so this is no [`Target`]. For what its waves can do, ask [`Family::nearest_target`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Family {
@@ -34,19 +32,15 @@ impl Family {
     };
 
     pub fn of(target: Target) -> Family {
-        Family::from_name(target.name()).unwrap_or_else(|| Family::of_generation(target.generation()))
-    }
-
-    /// The most common family of a generation.
-    pub fn of_generation(generation: Generation) -> Family {
-        match generation {
-            Generation::Gfx6 => Family::Gfx6,
-            Generation::Gfx7 => Family::Gfx7,
-            Generation::Gfx8 => Family::Gfx8,
-            Generation::Gfx9 => Family::Gfx9,
-            Generation::Gfx10 => Family::Gfx1030,
-            Generation::Gfx11 => Family::Gfx11,
-            Generation::Gfx12 => Family::Gfx12,
+        match target.isa() {
+            Isa::Gfx803 => Family::Gfx8,
+            Isa::Gfx900 | Isa::Gfx906 | Isa::Gfx908 => Family::Gfx9,
+            Isa::Gfx90a => Family::Gfx90a,
+            Isa::Gfx942 | Isa::Gfx950 => Family::Gfx942,
+            Isa::Gfx1010 => Family::Gfx1010,
+            Isa::Gfx1030 => Family::Gfx1030,
+            Isa::Gfx1100 | Isa::Gfx1151 => Family::Gfx11,
+            Isa::Gfx1201 => Family::Gfx12,
         }
     }
 
@@ -89,66 +83,19 @@ impl Family {
         ["gfx6", "gfx7", "gfx8", "gfx9", "gfx90a", "gfx942", "gfx10.1", "gfx10.3", "gfx11", "gfx12"][self as usize]
     }
 
-    pub fn generation(self) -> Generation {
-        match self {
-            Family::Gfx6 => Generation::Gfx6,
-            Family::Gfx7 => Generation::Gfx7,
-            Family::Gfx8 => Generation::Gfx8,
-            Family::Gfx9 | Family::Gfx90a | Family::Gfx942 => Generation::Gfx9,
-            Family::Gfx1010 | Family::Gfx1030 => Generation::Gfx10,
-            Family::Gfx11 => Generation::Gfx11,
-            Family::Gfx12 => Generation::Gfx12,
-        }
-    }
-
-    /// From gfx10, pairs of compute units form work-group processors, and waves can have 32 lanes.
-    pub fn is_rdna(self) -> bool {
-        self >= Family::Gfx1010
-    }
-
     /// The target that decodes this family's code when the exact chip is unknown. gfx6 and gfx7 have none.
     pub fn typical_target(self) -> Option<Target> {
-        let names = ["", "", "gfx803", "gfx900", "gfx90a", "gfx942", "gfx1010", "gfx1030", "gfx1100", "gfx1201"];
-        Target::from_name(names[self as usize])
+        Target::all().find(|&target| Family::of(target) == self)
     }
 
-    /// The registers of the kernel's wave record, in its order, after the word that gives the record's type.
-    #[rustfmt::skip]
-    pub fn record(self) -> &'static [Register] {
-        use Register::*;
-        match self.generation() {
-            Generation::Gfx6 | Generation::Gfx7 | Generation::Gfx8 => &[
-                Status, PcLo, PcHi, ExecLo, ExecHi, HwId, InstDw0, InstDw1, GprAlloc, LdsAlloc, Trapsts, IbSts,
-                TbaLo, TbaHi, TmaLo, TmaHi, IbDbg0, M0, Mode,
-            ],
-            Generation::Gfx9 => &[
-                Status, PcLo, PcHi, ExecLo, ExecHi, HwId, InstDw0, InstDw1, GprAlloc, LdsAlloc, Trapsts, IbSts,
-                IbDbg0, M0, Mode,
-            ],
-            Generation::Gfx10 => &[
-                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, InstDw0, GprAlloc, LdsAlloc, Trapsts, IbSts,
-                IbSts2, IbDbg1, M0, Mode,
-            ],
-            Generation::Gfx11 => &[
-                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, GprAlloc, LdsAlloc, Trapsts, IbSts, IbSts2,
-                IbDbg1, M0, Mode,
-            ],
-            Generation::Gfx12 => &[
-                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, GprAlloc, LdsAlloc, IbSts, IbSts2, IbDbg1, M0,
-                Mode, StatePriv, ExcpFlagPriv, ExcpFlagUser, TrapCtrl, Active, ValidAndIdle, DvgprAllocLo,
-                DvgprAllocHi, SchedMode,
-            ],
-        }
+    /// The target whose features hold for all chips of the family, as far as their waves' registers go.
+    pub fn nearest_target(self) -> Target {
+        self.typical_target().or_else(|| Family::Gfx8.typical_target()).expect("gfx8 has a target")
     }
 
-    /// How many waves one SIMD can hold.
-    pub fn slots_per_simd(self) -> u8 {
-        match self {
-            Family::Gfx90a | Family::Gfx942 => 8,
-            Family::Gfx1010 => 20,
-            _ if self.is_rdna() => 16,
-            _ => 10,
-        }
+    /// Pairs of compute units form work-group processors, and waves can have 32 lanes.
+    pub fn is_rdna(self) -> bool {
+        self.nearest_target().pairs_compute_units()
     }
 }
 
@@ -180,8 +127,8 @@ mod tests {
         for family in Family::ALL {
             assert_eq!(Family::from_name(family.name()), Some(family));
         }
-        for target in Target::all() {
-            assert_eq!(Family::of(target).generation(), target.generation());
+        for target in Target::all_with_siblings() {
+            assert_eq!(Family::from_name(target.name()), Some(Family::of(target)), "{target}");
         }
         for name in ["gfx", "gfx5", "sm_90", "gfx9é", "gfx1300"] {
             assert_eq!(Family::from_name(name), None);

@@ -36,64 +36,46 @@ pub struct Finding {
     pub host_stacks: Vec<HostStack>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum FindingKind {
+macro_rules! finding_kinds {
+    ($($(#[$mark:meta])* $kind:ident $name:literal $meaning:literal)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum FindingKind {
+            $($(#[$mark])* #[serde(rename = $name)] $kind,)*
+        }
+
+        impl FindingKind {
+            pub const ALL: [FindingKind; [$($name),*].len()] = [$(FindingKind::$kind),*];
+
+            /// As in JSON, and in `error[...]`.
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            pub fn meaning(self) -> &'static str {
+                [$($meaning),*][self as usize]
+            }
+        }
+    };
+}
+
+finding_kinds! {
     #[default]
-    OutOfBounds,
-    UseAfterFree,
-    StackOverflow,
-    Race,
-    MissingWait,
-    Uninitialized,
-    BarrierDivergence,
-    Deadlock,
-    Timeout,
-    Trap,
-    IllegalInstruction,
-    Leak,
-    Mismatch,
+    OutOfBounds        "out-of-bounds"       "An access outside every allocation"
+    UseAfterFree       "use-after-free"      "An access to memory that was freed"
+    StackOverflow      "stack-overflow"      "A work-item needs more stack than it has"
+    Race               "race"                "Two unordered accesses to one place, of which one writes"
+    MissingWait        "missing-wait"        "A result is used before the wait that completes it"
+    Uninitialized      "uninitialized"       "A value that was never written is used"
+    BarrierDivergence  "barrier-divergence"  "Only part of a work-group reaches a barrier"
+    Deadlock           "deadlock"            "No wave can make progress"
+    Timeout            "timeout"             "The kernel did not end in time"
+    Trap               "trap"                "A trap, an abort or a failed assertion"
+    IllegalInstruction "illegal-instruction" "A wave reached bytes that are no instruction"
+    Leak               "leak"                "Device memory that the program never frees"
+    Mismatch           "mismatch"            "Two builds of a kernel leave different results"
 }
 
 impl FindingKind {
-    pub const ALL: [FindingKind; 13] = {
-        use FindingKind::*;
-        [
-            OutOfBounds,
-            UseAfterFree,
-            StackOverflow,
-            Race,
-            MissingWait,
-            Uninitialized,
-            BarrierDivergence,
-            Deadlock,
-            Timeout,
-            Trap,
-            IllegalInstruction,
-            Leak,
-            Mismatch,
-        ]
-    };
-
-    /// As in JSON, and in `error[...]`.
-    pub fn name(self) -> &'static str {
-        match self {
-            FindingKind::OutOfBounds => "out-of-bounds",
-            FindingKind::UseAfterFree => "use-after-free",
-            FindingKind::StackOverflow => "stack-overflow",
-            FindingKind::Race => "race",
-            FindingKind::MissingWait => "missing-wait",
-            FindingKind::Uninitialized => "uninitialized",
-            FindingKind::BarrierDivergence => "barrier-divergence",
-            FindingKind::Deadlock => "deadlock",
-            FindingKind::Timeout => "timeout",
-            FindingKind::Trap => "trap",
-            FindingKind::IllegalInstruction => "illegal-instruction",
-            FindingKind::Leak => "leak",
-            FindingKind::Mismatch => "mismatch",
-        }
-    }
-
     pub fn from_name(name: &str) -> Option<FindingKind> {
         FindingKind::ALL.into_iter().find(|kind| kind.name() == name)
     }

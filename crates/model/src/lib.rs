@@ -19,6 +19,7 @@ mod packed;
 mod paths;
 mod registers;
 mod report;
+mod slot;
 mod snapshot;
 mod wave;
 mod words;
@@ -30,16 +31,13 @@ pub use family::*;
 pub use finding::*;
 pub use frames::*;
 pub use gaps::*;
+pub use merge::may_match;
 pub use numbers::*;
 pub use packed::*;
 pub use paths::*;
 pub use registers::*;
 pub use report::*;
+pub use slot::*;
 pub use snapshot::*;
 pub use wave::*;
 pub use words::*;
-
-/// Two facts agree unless both are known and differ.
-pub fn may_match<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
-    a.zip(b).is_none_or(|(a, b)| a == b)
-}

@@ -7,6 +7,11 @@ use wavetrap_code::without_template_arguments;
 
 use crate::{Excused, Finding, FindingKind, Location, Report, portable_path, without_dots};
 
+/// Two facts agree unless both are known and differ.
+pub fn may_match<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+    a.zip(b).is_none_or(|(a, b)| a == b)
+}
+
 /// What stays the same from one process or machine to the next: no address, and no folder.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Place {
@@ -65,7 +70,7 @@ impl Files {
     }
 
     fn may_be(&self, other: &Files) -> bool {
-        self.whole == other.whole || crate::may_match(self.portable.as_ref(), other.portable.as_ref())
+        self.whole == other.whole || may_match(self.portable.as_ref(), other.portable.as_ref())
     }
 }
 
@@ -138,7 +143,7 @@ impl Report {
     }
 }
 
-/// The checks and the seed that all reports have in common. One that ran nothing has no say.
+/// The checks and the seed that all reports have in common, leaving out those with no dispatch.
 fn common_settings(reports: &[Report]) -> (Vec<String>, Option<u64>) {
     let mut active: Vec<_> = reports.iter().filter(|report| !report.dispatches.is_empty()).collect();
     if active.is_empty() {

@@ -19,7 +19,7 @@ use crate::{Capture, Snapshot};
 const SIGNATURE_END: &[u8] = b"\r\n\x1a\n";
 /// The most that a file may unpack to. All registers of eight full MI300X cards take about 1.3 GB.
 pub const MAX_SNAPSHOT_BYTES: u64 = 2 << 30;
-/// So much is looked at before the rest is unpacked.
+/// This much is parsed before the rest is unpacked.
 const FIRST_BYTES: u64 = 250 << 20;
 /// The most lists and records in a file, where ten other values count as one.
 const MAX_RECORDS: u64 = 10_000_000;
@@ -99,7 +99,8 @@ impl Format {
         if u32::from_le_bytes(version) != self.version {
             return Err(PackedError::UnknownVersion(self.name, u32::from_le_bytes(version)));
         }
-        let (mut stream, mut body) = (ZlibDecoder::new(packed), Vec::new());
+        let mut stream = ZlibDecoder::new(packed);
+        let mut body = Vec::new();
         let mut unpack_up_to = |most: u64, body: &mut Vec<u8>| {
             let unpacked = stream.by_ref().take(most - body.len() as u64).read_to_end(body);
             unpacked.map(|_| body.len() as u64 == most).map_err(|error| match error.kind() {
@@ -108,7 +109,7 @@ impl Format {
             })
         };
         if unpack_up_to(FIRST_BYTES, &mut body)? {
-            // A compression bomb shows itself by now. A sound file's value is only cut short.
+            // Parse this much before unpacking more. A sound file only ends early here, and a bomb fails otherwise.
             match census(&body) {
                 Ok(()) => return Err(self.damaged("there is more after its end")),
                 Err(error @ (Error::Syntax(_) | Error::DepthLimitExceeded)) => return Err(self.damaged(error)),

@@ -117,7 +117,8 @@ impl Buffer {
 
     /// For an adopted buffer, before its kernel starts. Earlier kernels have written only a stretch at the start.
     pub fn blank_unused(&self) {
-        let (start, step) = (self.used().next_multiple_of(4), BLANKS.as_flattened().len());
+        let start = self.used().next_multiple_of(4);
+        let step = BLANKS.as_flattened().len();
         let chunks = (start..self.capacity).step_by(step).map(|at| at..self.capacity.min(at + step as u64));
         let is_blank =
             |chunk: &Range<u64>| self.region.read(RECORDS + chunk.start, step as u64) == BLANKS.as_flattened();
@@ -134,7 +135,8 @@ impl Buffer {
     }
 
     fn over(region: Region, formats: &[PrintfFormat]) -> Buffer {
-        let (formats, capacity) = (Formats::new(formats), (region.size() - RECORDS).min(region.load(CAPACITY).into()));
+        let formats = Formats::new(formats);
+        let capacity = (region.size() - RECORDS).min(region.load(CAPACITY).into());
         let largest = match &formats {
             Formats::OpenCl(by_id) => by_id.keys().filter_map(|&id| formats.record_bytes(id)).max().unwrap_or(0),
             Formats::Hip(_) => LARGE_HIP_RECORD.min(capacity / 16),
@@ -246,7 +248,7 @@ impl Buffer {
                 Some((bytes, self.formats.render(head, &self.region.read(RECORDS + at + 4, bytes - 4))?))
             });
             match (&record, ending) {
-                // When every wave has ended, what looks like a blank is a value.
+                // Once every wave has ended, a word that equals `BLANK` is a value that the kernel printed.
                 (Some((_, (stream, text, false))), _) | (Some((_, (stream, text, _))), Some(Ending::Completed)) => {
                     transcript.push(*stream, text);
                 }
@@ -280,7 +282,8 @@ mod tests {
 
     #[test]
     fn unfinished_records_hold_back_later_ones_only_until_the_end() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         let mut buffer = filled(&memory, 1, &[1, 10, 1, UNWRITTEN, UNWRITTEN, UNWRITTEN, 1, 40]);
         buffer.show(&mut transcript);
         assert_eq!((transcript.text().as_str(), transcript.problems.len()), ("n:10\n", 0));
@@ -290,14 +293,16 @@ mod tests {
 
     #[test]
     fn a_value_that_looks_blank_is_printed_after_a_whole_run() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         filled(&memory, 1, &[1, UNWRITTEN]).finish(Ending::Completed, &mut transcript);
         assert_eq!(transcript.text(), format!("n:{}\n", UNWRITTEN as i32));
     }
 
     #[test]
     fn a_runtimes_own_buffer_is_printed_and_left_empty() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         let owner = filled(&memory, 0, &[(28 << 2) | 2, 7, 0, u32::from_le_bytes(*b"hi\0\0"), 0, 5, 0]);
         let formats = [PrintfFormat { id: 0, argument_sizes: Vec::new(), format: "7,%s %d".into() }];
         Buffer::adopt(&memory, &formats, owner.region.address).unwrap().finish(Ending::CutShort, &mut transcript);
@@ -306,7 +311,8 @@ mod tests {
 
     #[test]
     fn a_runtimes_own_buffer_is_left_to_it_unless_some_has_been_shown() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         // An earlier kernel has left a record behind.
         let owner = filled(&memory, 1, &[1, 10, 1, 99]);
         owner.region.store(USED, 8);
@@ -329,8 +335,11 @@ mod tests {
         /// Some record is unfinished at every moment, as with many waves.
         #[test]
         fn records_that_finish_late_are_all_shown_in_order_or_reported(longest_delay in 1..200u32, seed: u32) {
-            let (memory, mut transcript) = (Memory::new(), Transcript::default());
-            let (mut buffer, mut unfinished, mut expected) = (filled(&memory, 1, &[]), Vec::new(), String::new());
+            let memory = Memory::new();
+            let mut transcript = Transcript::default();
+            let mut buffer = filled(&memory, 1, &[]);
+            let mut unfinished = Vec::new();
+            let mut expected = String::new();
             let region = buffer.region.clone();
             let write = |&(_, at, number): &(u32, u64, u32)| {
                 region.write(RECORDS + at, [1, number].map(u32::to_le_bytes).as_flattened());
@@ -360,7 +369,8 @@ mod tests {
             words in prop::collection::vec(prop_oneof![0..9u32, 0..200u32, any::<u32>()], 1..40),
             used in prop::option::of(4..u32::MAX),
         ) {
-            let (memory, mut transcript) = (Memory::new(), Transcript::default());
+            let memory = Memory::new();
+            let mut transcript = Transcript::default();
             let mut buffer = filled(&memory, id, &words);
             used.inspect(|&used| buffer.region.store(USED, used));
             buffer.serve(&mut transcript);

@@ -5,20 +5,21 @@ use std::sync::Arc;
 
 use wavetrap_code::{Compiler, PrintfFormat, ValueKind};
 use wavetrap_isa::WaveSize;
+use wavetrap_isa::op::{Action, Atomic, Control, Op, Space};
 use wavetrap_machine::{Dispatch, Kernel, Memory, MemoryError, Program};
 
 use crate::buffer::Buffer;
 use crate::hostcall::Hostcall;
 use crate::region::Region;
 use crate::ring::Ring;
-use crate::{Assertion, Ending, Exit, Transcript};
+use crate::{Assertion, Ending, Transcript};
 
 /// Where GCC's kernels find the ring among their arguments.
 const RING_ARGUMENT: u64 = 16;
 /// The tables of HIP's `malloc`, which start as zeros.
 const HEAP_TABLE_BYTES: u64 = 128 << 10;
 
-/// A copy has the same buffers, and the host's state at that moment.
+/// A clone shares the buffers and keeps its own positions in them, so it serves as a checkpoint.
 #[derive(Clone, Default)]
 pub struct Host {
     ring: Option<Ring>,
@@ -53,12 +54,14 @@ pub(crate) fn places_in(
     wave_size: WaveSize,
     start: u64,
     size: u64,
-    is_wanted: impl Fn(&str) -> bool,
+    is_wanted: impl Fn(Op) -> bool,
 ) -> Vec<u64> {
-    let (bytes, mut at, mut places) = (program.code.bytes_at(start, size), 0, Vec::new());
+    let bytes = program.code.bytes_at(start, size);
+    let mut at = 0;
+    let mut places = Vec::new();
     while at < bytes.len() {
         let instruction = wavetrap_isa::decode(program.code.target(), wave_size, &bytes[at..]).ok();
-        if instruction.as_ref().is_some_and(|instruction| is_wanted(instruction.mnemonic)) {
+        if instruction.as_ref().is_some_and(|instruction| is_wanted(Op::of(instruction))) {
             places.push(program.base + start + at as u64);
         }
         at += instruction.map_or(4, |instruction| instruction.size.into());
@@ -66,10 +69,18 @@ pub(crate) fn places_in(
     places
 }
 
+/// How many bytes a compare-and-swap outside LDS exchanges. `None` for any other operation.
+pub(crate) fn compare_swap_bytes(op: Op) -> Option<u8> {
+    let Op::Memory(access) = op else { return None };
+    let is_swap = matches!(access.action, Action::Atomic(Atomic::CompareSwap { .. }, _));
+    (is_swap && access.space != Space::Lds).then_some(access.bytes)
+}
+
 impl Host {
     /// Sets up what the kernel's hidden arguments ask for.
     pub fn for_dispatch(memory: &Arc<Memory>, dispatch: &Dispatch, buffer_bytes: u32) -> Result<Host, MemoryError> {
-        let (kernel, formats) = (&dispatch.kernel, dispatch.kernel.program.code.printf_formats());
+        let kernel = &dispatch.kernel;
+        let formats = dispatch.kernel.program.code.printf_formats();
         let has = |kind| argument_offset(kernel, kind).is_some();
         let waves = dispatch.group_count().min(dispatch.residency().groups) * dispatch.waves_per_group() as u64;
         let heap_tables = || Region::allocate(memory, "device heap tables", HEAP_TABLE_BYTES);
@@ -85,7 +96,8 @@ impl Host {
 
     /// A printf buffer and a hostcall buffer that belong to no kernel, for a fuzzer to write into.
     pub fn for_buffers(memory: &Arc<Memory>, formats: &[PrintfFormat], buffer_bytes: u32) -> Result<Host, MemoryError> {
-        let (buffer, hostcall) = (Buffer::new(memory, formats, buffer_bytes)?, Hostcall::new(memory, 1)?);
+        let buffer = Buffer::new(memory, formats, buffer_bytes)?;
+        let hostcall = Hostcall::new(memory, 1)?;
         Ok(Host { buffer: Some(buffer), hostcall: Some(hostcall), ..Host::default() })
     }
 
@@ -121,12 +133,13 @@ impl Host {
     /// reserves room.
     pub fn serving_places(&self, kernel: &Kernel) -> BTreeSet<u64> {
         let is_awaited = self.ring.is_some() || self.hostcall.is_some();
-        let is_due = |mnemonic: &str| {
-            is_awaited && mnemonic == "s_sleep"
-                || self.hostcall.is_some() && mnemonic == "s_sendmsg"
-                || self.buffer.is_some() && mnemonic.contains("_atomic_cmpswap")
+        let is_due = |op| match op {
+            Op::Control(Control::Sleep) => is_awaited,
+            Op::Control(Control::Message) => self.hostcall.is_some(),
+            _ => self.buffer.is_some() && compare_swap_bytes(op).is_some(),
         };
-        let (program, wave_size) = (&kernel.program, kernel.descriptor().wave_size);
+        let program = &kernel.program;
+        let wave_size = kernel.descriptor().wave_size;
         let sections = program.code.sections().iter().filter(|section| section.is_executable);
         let sections = sections.filter(|_| is_awaited || self.buffer.is_some());
         sections.flat_map(|section| places_in(program, wave_size, section.address, section.size, is_due)).collect()
@@ -157,8 +170,8 @@ impl Host {
         self.hostcall.as_ref().map_or(&[], |hostcall| &hostcall.assertions)
     }
 
-    /// Only for a GCC program.
-    pub fn exit(&self) -> Option<Exit> {
-        self.ring.as_ref().map(Ring::exit)
+    /// Of a GCC program that has set one.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.ring.as_ref()?.exit_status()
     }
 }

@@ -197,7 +197,8 @@ mod tests {
             lanes: u64,
             payload in prop::collection::vec(any::<u8>(), PAYLOAD_BYTES as usize),
         ) {
-            let (memory, mut transcript) = (Memory::new(), Transcript::default());
+            let memory = Memory::new();
+            let mut transcript = Transcript::default();
             let mut hostcall = Hostcall::new(&memory, 1).unwrap();
             let region = hostcall.region.clone();
             region.write(header(hostcall.packets) + PAYLOAD_BYTES, &payload);

@@ -26,13 +26,4 @@ pub use host::{Host, has_hostcalls, hostcall_ready_stack};
 pub use hostcall::HEAP_NAME;
 pub use listener::Listener;
 pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};
-pub use ring::Exit;
-pub use transcript::{Assertion, Stream, Transcript};
-
-/// How a dispatch came to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ending {
-    Completed,
-    /// Waves may have been stopped in the middle of a print.
-    CutShort,
-}
+pub use transcript::{Assertion, Ending, Stream, Transcript};

@@ -10,7 +10,7 @@ use wavetrap_isa::{Operand, Vreg};
 use wavetrap_machine::{At, Dispatch, Memory, Program, WaveId, lanes_of};
 
 use crate::Assertion;
-use crate::host::{argument_offset, places_in, pointer_argument};
+use crate::host::{argument_offset, compare_swap_bytes, places_in, pointer_argument};
 use crate::hostcall::{self, BEGIN, CONTROL, END, HEADER_BYTES, INDEX_MASK, LANE_BYTES, LANES, PAYLOAD_BYTES, SERVICE};
 use crate::region::Region;
 
@@ -39,8 +39,7 @@ impl Listener {
         let has_assert = code.symbol("__assert_fail").is_some();
         let functions = code.symbols().iter().filter(|symbol| symbol.kind != SymbolKind::Data);
         let functions = functions.filter(|symbol| has_assert && is_library(symbol));
-        let is_swap =
-            |mnemonic: &str| ["_atomic_cmpswap_x2", "_atomic_cmpswap_b64"].iter().any(|it| mnemonic.ends_with(it));
+        let is_swap = |op| compare_swap_bytes(op) == Some(8);
         let Some(wave_size) = code.kernels().first().map(|kernel| kernel.descriptor.wave_size) else {
             return BTreeSet::new();
         };
@@ -66,7 +65,8 @@ impl Listener {
             self.pushed.remove(&at.wave.id);
             return Vec::new();
         };
-        let (index, is_repeat) = (link & self.index_mask, self.pushed.insert(at.wave.id, link) == Some(link));
+        let index = link & self.index_mask;
+        let is_repeat = self.pushed.insert(at.wave.id, link) == Some(link);
         if is_repeat || self.headers.load(index * HEADER_BYTES + SERVICE) != hostcall::PRINTF {
             return Vec::new();
         }
@@ -80,7 +80,8 @@ impl Listener {
         let Operand::Vector { first, .. } = site.instruction.src[0] else { return None };
         let lane = lanes_of(wave.exec()).next()?;
         let word = |number: u16| wave.vector(Vreg(first.0 + number)).map(|words| u64::from(words[lane]));
-        let (link, expected) = (word(1)? << 32 | word(0)?, word(3)? << 32 | word(2)?);
+        let link = word(1)? << 32 | word(0)?;
+        let expected = word(3)? << 32 | word(2)?;
         let header = (link & self.index_mask) * HEADER_BYTES;
         (self.headers.load(header + CONTROL) & 1 != 0 && self.headers.load_long(header) == expected).then_some(link)
     }

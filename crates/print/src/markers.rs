@@ -71,7 +71,8 @@ pub fn find_markers(code: &CodeObject) -> Vec<Marker> {
 fn parse(address: u64, bytes: &[u8]) -> Option<Marker> {
     let mut words = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).peekable();
     let mut digit = || words.next()?.checked_sub(S_NOP).filter(|&digit| digit < 8);
-    let (operation, flags) = (8 * digit()? + digit()?, digit()?);
+    let operation = 8 * digit()? + digit()?;
+    let flags = digit()?;
     let is_move_to_itself = |&word: &u32| word == V_MOV_B32 | (word & 0xff) << 17 | word & 0xff;
     let operands = std::iter::from_fn(|| words.next_if(is_move_to_itself)).take(3);
     let operands: Vec<Vreg> = operands.map(|word| Vreg(word as u16 & 0xff)).collect();

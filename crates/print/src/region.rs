@@ -69,7 +69,8 @@ impl Region {
     }
 
     fn pointer<T>(&self, offset: u64) -> Option<*mut T> {
-        let (address, bytes) = (self.address.checked_add(offset)?, size_of::<T>() as u64);
+        let address = self.address.checked_add(offset)?;
+        let bytes = size_of::<T>() as u64;
         let is_inside = self.allocation.contains(address, bytes) && !self.allocation.is_freed();
         (is_inside && address.is_multiple_of(bytes)).then_some(address as *mut T)
     }

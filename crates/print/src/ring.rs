@@ -28,13 +28,6 @@ const EXITED: u32 = 0xffff;
 /// `gcn-run` and libgomp look at the ring at least every few tens of milliseconds.
 const OWNERS_TIME: Duration = Duration::from_millis(300);
 
-/// How a stand-alone program ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Status(u8),
-    NeverSet,
-}
-
 #[derive(Clone)]
 pub(crate) struct Ring {
     pub region: Region,
@@ -56,7 +49,8 @@ impl Ring {
 
     /// Takes over a program's own ring, once its thread has had the time to print what it will.
     pub fn adopt(memory: &Memory, address: u64) -> Option<Ring> {
-        let (region, start) = (Region::find(memory, address, RING_BYTES)?, Instant::now());
+        let region = Region::find(memory, address, RING_BYTES)?;
+        let start = Instant::now();
         while region.load(CONSUMED) < region.load(CLAIMED) && start.elapsed() < OWNERS_TIME {
             std::thread::sleep(Duration::from_millis(2));
         }
@@ -64,12 +58,12 @@ impl Ring {
         Some(Ring { region, shown: consumed, released: consumed })
     }
 
-    pub fn exit(&self) -> Exit {
+    pub fn exit_status(&self) -> Option<u8> {
         let value = self.region.load(EXIT_VALUE);
         match (value >> 16, value as u8, (value >> 8) as u8) {
-            (NOT_SET, ..) => Exit::NeverSet,
-            (EXITED, 0, signal @ 1..) => Exit::Status(signal | 0x80),
-            (_, status, _) => Exit::Status(status),
+            (NOT_SET, ..) => None,
+            (EXITED, 0, signal @ 1..) => Some(signal | 0x80),
+            (_, status, _) => Some(status),
         }
     }
 
@@ -100,9 +94,10 @@ impl Ring {
         self.serve(transcript);
     }
 
-    /// The end of the claims that have a slot to themselves.
+    /// The number after the last claimed slot that has room in the ring.
     fn end(&self, transcript: &mut Transcript) -> u32 {
-        let (claimed, window) = (self.region.load(CLAIMED), self.released.saturating_add(SLOTS));
+        let claimed = self.region.load(CLAIMED);
+        let window = self.released.saturating_add(SLOTS);
         if claimed >= self.shown {
             return claimed.min(window);
         }
@@ -116,7 +111,8 @@ impl Ring {
 }
 
 fn print(slot: &[u8], transcript: &mut Transcript) {
-    let (message, value) = (before_nul(&slot[MESSAGE..KIND]), &slot[VALUE..]);
+    let message = before_nul(&slot[MESSAGE..KIND]);
+    let value = &slot[VALUE..];
     let number = |template| format(template, &mut Arguments::hip(value));
     let rest = match slot[KIND..VALUE] {
         [0, 0, 0, 0] => number(b"%ld\n"),
@@ -149,7 +145,8 @@ mod tests {
 
     #[test]
     fn every_kind_of_record_prints_and_a_gap_hides_nothing() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         let mut ring = Ring::new(&memory).unwrap();
         put(&ring, 0, b"i=", &(-5i64).to_le_bytes());
         put(&ring, 1, b"d=", &2.5f64.to_le_bytes());
@@ -166,7 +163,8 @@ mod tests {
 
     #[test]
     fn the_counters_overflow_is_reported() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         let mut ring = Ring { shown: u32::MAX - 1, released: u32::MAX - 1, ..Ring::new(&memory).unwrap() };
         ring.region.store(CLAIMED, u32::MAX - 1);
         put(&ring, 3, b"last", b"");
@@ -178,7 +176,8 @@ mod tests {
 
     #[test]
     fn a_programs_own_ring_is_taken_over_where_it_stopped() {
-        let (memory, mut transcript) = (Memory::new(), Transcript::default());
+        let memory = Memory::new();
+        let mut transcript = Transcript::default();
         let mut owner = Ring::new(&memory).unwrap();
         put(&owner, 3, b"seen", b"");
         owner.serve(&mut Transcript::default());

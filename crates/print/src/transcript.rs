@@ -13,6 +13,14 @@ impl Stream {
     }
 }
 
+/// How a dispatch came to its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Completed,
+    /// Waves may have been stopped in the middle of a print.
+    CutShort,
+}
+
 /// What HIP's `assert` says before it traps.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Assertion {

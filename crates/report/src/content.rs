@@ -43,7 +43,8 @@ impl Content {
         } else if is_device && (file.is_terminal() || file.read(&mut [0])? > 0) {
             return refuse("this is a device or a terminal; give a file".into());
         } else if about.len() > most_bytes {
-            let (size, limit) = (about.len() >> 20, most_bytes >> 20);
+            let size = about.len() >> 20;
+            let limit = most_bytes >> 20;
             return refuse(format!("it has {size} MiB, and the limit is {limit} MiB; check that it is the right file"));
         } else if about.is_file() && about.len() > 0 {
             // SAFETY: the map is only read. As for any tool that maps its input, the file must not shrink meanwhile.
@@ -51,7 +52,8 @@ impl Content {
                 return Ok(Content::Mapped(map));
             }
         }
-        let (limit, mut bytes) = (most_bytes.min(MAX_PIPED_BYTES).max(about.len()), Vec::new());
+        let limit = most_bytes.min(MAX_PIPED_BYTES).max(about.len());
+        let mut bytes = Vec::new();
         bytes.try_reserve_exact(about.len() as usize)?;
         if file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
             return refuse(format!("more than {} MiB came through the pipe; save it as a file first", limit >> 20));

@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 
 use wavetrap_code::short_name;
-use wavetrap_model::counted;
-use wavetrap_model::{Dispatch, Finding, Frame, Gap, LaneMask, Location, Report, SavedCapture};
+use wavetrap_model::{Dispatch, Finding, Frame, Gap, LaneMask, Location, Report, SavedCapture, counted};
 
 use crate::text::clipped;
 use crate::{Style, Tone, clean, short_path, with_short_names};
@@ -68,7 +67,8 @@ pub fn write_omission(out: &mut dyn Write, count: usize, style: Style) -> io::Re
     if count == 0 {
         return Ok(());
     }
-    let (note, findings) = (style.paint(Tone::Strong, "note"), counted(count as u64, "more finding"));
+    let note = style.paint(Tone::Strong, "note");
+    let findings = counted(count as u64, "more finding");
     writeln!(out, "{note}: --print-limit left out {findings}; --report saves all")
 }
 
@@ -118,7 +118,8 @@ pub(crate) fn notes(report: &Report) -> Vec<String> {
     let approximate = report.approximate_instructions.join(", ");
     let approximate = (!approximate.is_empty()).then(|| format!("a card may differ in the last bits of {approximate}"));
     let captures = report.captures.iter().map(|SavedCapture { file, kernel, seed, exact_matrices }| {
-        let (file, seed) = (short_path(file), seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default());
+        let file = short_path(file);
+        let seed = seed.map(|seed| format!(" --seed {seed}")).unwrap_or_default();
         let matrix = if *exact_matrices { " --matrix exact" } else { "" };
         format!("saved a dispatch of `{kernel}`; `wavetrap launch{seed}{matrix} {file}` runs it again")
     });

@@ -54,7 +54,9 @@ impl NumberFormat {
 
     /// Floats have the fewest digits that give the same bits back.
     pub fn format(self, bits: u64) -> String {
-        let (word, low, high) = (bits as u32, bits as u16, (bits >> 16) as u16);
+        let word = bits as u32;
+        let low = bits as u16;
+        let high = (bits >> 16) as u16;
         match self {
             NumberFormat::Hex => format!("{word:08x}"),
             NumberFormat::Int => (word as i32).to_string(),

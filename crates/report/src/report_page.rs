@@ -66,7 +66,8 @@ fn write_dispatches(out: &mut dyn Write, dispatches: &[Dispatch]) -> io::Result<
     writeln!(out, "<tr><th>Kernel<th>Target<th>Grid<th>Block<th class=\"number\">Wave-instructions")?;
     for dispatch in dispatches.iter().take(MOST_DISPATCHES) {
         let [grid, block] = [dispatch.grid, dispatch.block].map(|[x, y, z]| format!("{x} × {y} × {z}"));
-        let (kernel, target) = (escape(&dispatch.kernel), escape(dispatch.target.as_deref().unwrap_or_default()));
+        let kernel = escape(&dispatch.kernel);
+        let target = escape(dispatch.target.as_deref().unwrap_or_default());
         let instructions = dispatch.instructions;
         writeln!(
             out,

@@ -11,7 +11,7 @@ use crate::{finding, short_path};
 
 pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let kinds: BTreeSet<FindingKind> = report.findings.iter().map(|finding| finding.kind).collect();
-    let rules = kinds.iter().map(|&kind| json!({"id": kind.name(), "shortDescription": {"text": meaning(kind)}}));
+    let rules = kinds.iter().map(|&kind| json!({"id": kind.name(), "shortDescription": {"text": kind.meaning()}}));
     let notes = finding::notes(report).into_iter().map(|text| json!({"level": "note", "message": {"text": text}}));
     // GitHub drops the results of a run that was no success, so a fault that is among them must not count as that.
     let failures: Vec<_> = report.unexplained_gaps().map(finding::describe_gap).collect();
@@ -39,24 +39,6 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out)
 }
 
-fn meaning(kind: FindingKind) -> &'static str {
-    match kind {
-        FindingKind::OutOfBounds => "An access outside every allocation",
-        FindingKind::UseAfterFree => "An access to memory that was freed",
-        FindingKind::StackOverflow => "A work-item needs more stack than it has",
-        FindingKind::Race => "Two unordered accesses to one place, of which one writes",
-        FindingKind::MissingWait => "A result is used before the wait that completes it",
-        FindingKind::Uninitialized => "A value that was never written is used",
-        FindingKind::BarrierDivergence => "Only part of a work-group reaches a barrier",
-        FindingKind::Deadlock => "No wave can make progress",
-        FindingKind::Timeout => "The kernel did not end in time",
-        FindingKind::Trap => "A trap, an abort or a failed assertion",
-        FindingKind::IllegalInstruction => "A wave reached bytes that are no instruction",
-        FindingKind::Leak => "Device memory that the program never frees",
-        FindingKind::Mismatch => "Two builds of a kernel leave different results",
-    }
-}
-
 /// GitHub refuses a whole file if one place in it is in no file. So a place with no source gets the finding's nearest
 /// line, or else the first line of its program.
 fn stand_in(finding: &Finding) -> Value {
@@ -79,7 +61,8 @@ fn result(finding: &Finding) -> Value {
     };
     let related = finding.related.iter().enumerate().map(|(id, related)| {
         let mut place = in_some_file(&related.location);
-        (place["id"], place["message"]) = (id.into(), json!({"text": related.message}));
+        place["id"] = id.into();
+        place["message"] = json!({"text": related.message});
         place
     });
     let frame = |frame: &Frame| {

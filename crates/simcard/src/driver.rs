@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use libc::{EINVAL, ENOENT};
+use parking_lot::{Mutex, MutexGuard};
 use wavetrap_model::Family;
 
 use crate::Gpu;
@@ -78,7 +79,7 @@ impl Driver {
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     /// Writes the tree as plain files. That is enough to find the card; the driver's own files are empty.
@@ -101,7 +102,8 @@ impl Driver {
 impl State {
     /// Every file's path, with its text unless the driver serves it.
     pub(crate) fn tree(&self) -> BTreeMap<String, Option<String>> {
-        let (chip, address) = (&self.gpu.chip, self.pci_address);
+        let chip = &self.gpu.chip;
+        let address = self.pci_address;
         let name = format!("amdgpu dev={address} unique={address}\n");
         let mut texts = vec![
             ("kernel/debug/dri/0/name".into(), "i915 dev=0000:00:02.0 unique=0000:00:02.0\n".into()),

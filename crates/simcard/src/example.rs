@@ -18,7 +18,8 @@ pub fn example(family: Family, count: usize) -> Snapshot {
     let code = [vec![0xbf80_0000; 70], vec![branch_to_itself, end], vec![0xbf9f_0000; 5]].concat();
     let mut waves: Vec<Wave> = (0..count).map(|index| wave(family, index, address.plus(280))).collect();
     waves.sort_by_key(|wave| wave.slot);
-    let (vmid, stage) = (Some(VMID), Some("compute".into()));
+    let vmid = Some(VMID);
+    let stage = Some("compute".into());
     Snapshot {
         source: Source::Live,
         family: Some(family),
@@ -31,7 +32,8 @@ pub fn example(family: Family, count: usize) -> Snapshot {
 
 fn slot(family: Family, index: usize) -> Slot {
     let shape = Chip::of(family).shape;
-    let sizes = [shape.xccs, shape.ses, shape.shs, shape.cus, 4, family.slots_per_simd()].map(usize::from);
+    let sizes = [shape.xccs, shape.ses, shape.shs, shape.cus, 4, family.nearest_target().waves_per_simd() as u8]
+        .map(usize::from);
     let total: usize = sizes.iter().product();
     // A prime stride visits every slot once, starting with the very last.
     let mut number = total - 1 - index * 1009 % total;
@@ -44,10 +46,12 @@ fn slot(family: Family, index: usize) -> Slot {
 }
 
 fn wave(family: Family, index: usize, pc: Address) -> Wave {
-    let (slot, vcc) = (slot(family, index), LaneMask(index as u64 + 1));
+    let slot = slot(family, index);
+    let vcc = LaneMask(index as u64 + 1);
     let wave_size = if family.is_rdna() && index.is_multiple_of(2) { 32 } else { 64 };
     let agprs = if matches!(family, Family::Gfx90a | Family::Gfx942) { 8 } else { 0 };
-    let (exec, halted) = (LaneMask::first(wave_size.into()), true);
+    let exec = LaneMask::first(wave_size.into());
+    let halted = true;
     let facts =
         WaveFacts { slot, pc, wave_size, exec, vcc, halted, sgprs: 32, vgprs: 8, agprs, ..WaveFacts::default() };
     let mut registers = Registers::modelled(family, &facts);

@@ -64,12 +64,18 @@ impl Tree {
 
     fn attributes(&self, request: &Request, ino: INodeNo) -> FileAttr {
         let [atime, mtime, ctime, crtime] = [UNIX_EPOCH; 4];
-        let (kind, uid, gid) =
-            (self.nodes[ino.0 as usize - 1].1, request.uid().unwrap_or(0), request.gid().unwrap_or(0));
+        let kind = self.nodes[ino.0 as usize - 1].1;
+        let uid = request.uid().unwrap_or(0);
+        let gid = request.gid().unwrap_or(0);
         // As in debugfs, only a ring has a size.
         let ring = self.path(ino).to_str().and_then(|path| path.split_once("amdgpu_ring_"));
         let size = ring.map_or(0, |(_, name)| 12 + 4 * self.driver.state().gpu.rings[name].words.len() as u64);
-        let (blocks, perm, nlink, rdev, blksize, flags) = (0, 0o700, 1, 0, 4096, 0);
+        let blocks = 0;
+        let perm = 0o700;
+        let nlink = 1;
+        let rdev = 0;
+        let blksize = 4096;
+        let flags = 0;
         FileAttr { ino, size, blocks, atime, mtime, ctime, crtime, kind, perm, nlink, uid, gid, rdev, blksize, flags }
     }
 }

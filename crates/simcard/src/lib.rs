@@ -10,7 +10,6 @@ mod driver;
 mod example;
 mod fuse;
 mod gpu;
-mod memory;
 mod recording;
 
 pub use chip::Chip;

@@ -20,7 +20,9 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let mount = driver.mount()?;
     let status = Command::new(program).args(arguments).env("SIMCARD_SYS", mount.sys()).status()?;
     let state = driver.state();
-    let (calls, halted, holds) = (state.calls, state.gpu.halted_count(), state.gfxoff_holds);
+    let calls = state.calls;
+    let halted = state.gpu.halted_count();
+    let holds = state.gfxoff_holds;
     eprintln!("simcard: {calls} calls; left {halted} waves halted and {holds} holds on GFXOFF");
     state.misuses.iter().take(10).for_each(|misuse| eprintln!("simcard: {misuse}"));
     Ok(ExitCode::from(status.code().unwrap_or(1) as u8))

@@ -67,7 +67,7 @@ fn symbol_addresses(kernel: &Kernel, name: &str, offset: Option<u64>) -> Result<
     let is_named = |symbol: &str| symbol == name || demangle(symbol) == name || bare_name(&demangle(symbol)) == name;
     let mut functions: Vec<_> = code.functions().filter(|f| is_named(&f.name)).map(|f| (f.address, f.size)).collect();
     if functions.is_empty() {
-        // The word itself means the kernel that runs.
+        // The word `kernel` stands for whichever kernel runs.
         let named =
             code.find_kernel(name).or_else(|error| if name == "kernel" { Ok(kernel.info()) } else { Err(error) });
         let named = named.map_err(|error| error.to_string())?;

@@ -2,9 +2,7 @@
 
 use std::ops::Range;
 
-use wavetrap_isa::Generation;
-
-use super::walk::Tables;
+use super::walk::{EntryFormat, Tables};
 use super::{Physical, Unreadable};
 use crate::GcVersion;
 use crate::card::{Bank, Card};
@@ -48,24 +46,25 @@ impl AddressSpace {
         let at = |address| {
             card.read_register(xcc, Bank::Unbanked, address).map(u64::from).map_err(Unreadable::PageTableRegisters)
         };
-        if card.chip.generation < Generation::Gfx9 {
-            return before_gfx9(card.chip.generation, vmid, |word| at(u64::from(word) * 4));
+        let format = EntryFormat::of(card.chip.family);
+        if format == EntryFormat::Gfx6 {
+            return before_gfx9(vmid, |word| at(u64::from(word) * 4));
         }
         let register = |offset| at(card.chip.register_address(xcc, offset).ok_or(Unreadable::UnknownXcc)?);
-        from_gfx9(card.chip.generation, &layout(card.chip.version), vmid, register)
+        from_gfx9(format, &layout(card.chip.version), vmid, register)
     }
 }
 
 type Word = Result<u64, Unreadable>;
 
-fn before_gfx9(generation: Generation, vmid: u32, register: impl Fn(u32) -> Word) -> Result<AddressSpace, Unreadable> {
+fn before_gfx9(vmid: u32, register: impl Fn(u32) -> Word) -> Result<AddressSpace, Unreadable> {
     // VMIDs 1 to 15 share the registers of context 1, but for the base of their tables.
     let context = vmid.min(1);
     let control = register(0x504 + context)?;
     let location = register(0x809)?;
     let frame_buffer = (location & 0xffff) << 24..((location >> 16) + 1) << 24;
     let tables = Tables {
-        generation,
+        format: EntryFormat::Gfx6,
         root: register(if vmid < 8 { 0x54f + vmid } else { 0x50e + vmid - 8 })? << 12 | 1,
         depth: (control >> 1 & 3) as u32,
         block_size: (control >> 24 & 0xf) as u32,
@@ -79,7 +78,7 @@ fn before_gfx9(generation: Generation, vmid: u32, register: impl Fn(u32) -> Word
 }
 
 fn from_gfx9(
-    generation: Generation,
+    format: EntryFormat,
     layout: &Layout,
     vmid: u32,
     register: impl Fn(u32) -> Word,
@@ -96,17 +95,18 @@ fn from_gfx9(
     // The cards of an XGMI hive lay their VRAM end to end in one address range.
     let mut node_start = 0;
     if let Some((offset, node_bits)) = layout.xgmi {
-        let (hive, mask) = (register(offset)?, (1 << node_bits) - 1);
+        let hive = register(offset)?;
+        let mask = (1 << node_bits) - 1;
         if hive >> 4 & mask != 0 {
             node_start = (hive & mask) * ((register(offset + 1)? & 0x1ffff) << 24);
         }
     }
     let vram = ((register(layout.fb_offset)? & 0xff_ffff) << 24) + node_start;
     let tables = Tables {
-        generation,
+        format,
         root,
         depth: (control >> 1 & 3) as u32,
-        block_size: (control >> if generation >= Generation::Gfx12 { 4 } else { 3 } & 0xf) as u32,
+        block_size: (control >> if format == EntryFormat::Gfx12 { 4 } else { 3 } & 0xf) as u32,
         first_page: pair(0x8b)? & 0xf_ffff_ffff,
         last_page: pair(0xab)? & 0xf_ffff_ffff,
         vram_in_directories: vram,

@@ -1,12 +1,32 @@
 //! The walk from a virtual address to a physical one. The entries are those of the kernel's `amdgpu_vm.h`.
 
-use wavetrap_isa::Generation;
+use wavetrap_model::Family;
 
 use super::{Physical, Unreadable};
 
+/// The layouts of a page table's entries, each named after the first chips that had it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum EntryFormat {
+    Gfx6,
+    Gfx9,
+    Gfx11,
+    Gfx12,
+}
+
+impl EntryFormat {
+    pub fn of(family: Family) -> EntryFormat {
+        match family {
+            Family::Gfx6 | Family::Gfx7 | Family::Gfx8 => EntryFormat::Gfx6,
+            Family::Gfx9 | Family::Gfx90a | Family::Gfx942 | Family::Gfx1010 | Family::Gfx1030 => EntryFormat::Gfx9,
+            Family::Gfx11 => EntryFormat::Gfx11,
+            Family::Gfx12 => EntryFormat::Gfx12,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Tables {
-    pub generation: Generation,
+    pub format: EntryFormat,
     /// A directory entry that points to the top table.
     pub root: u64,
     /// The number of directory levels above the page table.
@@ -41,7 +61,8 @@ impl Tables {
             let entry = read_entry(table.plus((low_bits(offset, span) >> shift) * 8))?;
             if entry & VALID == 0 { Err(Unreadable::NotMapped) } else { Ok(entry) }
         };
-        let (mut parent, mut span) = (self.root, 48);
+        let mut parent = self.root;
+        let mut span = 48;
         if parent & VALID == 0 {
             return Err(Unreadable::NotMapped);
         }
@@ -67,7 +88,7 @@ impl Tables {
     }
 
     fn table_mask(&self) -> u64 {
-        if self.generation >= Generation::Gfx9 { 0xffff_ffff_ffc0 } else { 0xff_ffff_f000 }
+        if self.format == EntryFormat::Gfx6 { 0xff_ffff_f000 } else { 0xffff_ffff_ffc0 }
     }
 
     fn table(&self, entry: u64) -> Result<Physical, Unreadable> {
@@ -81,30 +102,31 @@ impl Tables {
     }
 
     fn is_large_page(&self, directory_entry: u64) -> bool {
-        match self.generation {
-            Generation::Gfx12 => bit(directory_entry, 63),
-            generation => generation >= Generation::Gfx9 && bit(directory_entry, 54),
+        match self.format {
+            EntryFormat::Gfx6 => false,
+            EntryFormat::Gfx9 | EntryFormat::Gfx11 => bit(directory_entry, 54),
+            EntryFormat::Gfx12 => bit(directory_entry, 63),
         }
     }
 
     fn translates_further(&self, page_entry: u64) -> bool {
-        if self.generation == Generation::Gfx12 { !bit(page_entry, 63) } else { bit(page_entry, 56) }
+        if self.format == EntryFormat::Gfx12 { !bit(page_entry, 63) } else { bit(page_entry, 56) }
     }
 
     fn further_tables_are_relative(&self, directory_entry: u64) -> bool {
-        match self.generation {
-            Generation::Gfx11 => bit(directory_entry, 57),
-            Generation::Gfx12 => bit(directory_entry, 56),
-            _ => false,
+        match self.format {
+            EntryFormat::Gfx11 => bit(directory_entry, 57),
+            EntryFormat::Gfx12 => bit(directory_entry, 56),
+            EntryFormat::Gfx6 | EntryFormat::Gfx9 => false,
         }
     }
 
     /// Each entry of the table that this one points to covers 4 KiB times two to this power.
     fn fragment_size(&self, directory_entry: u64) -> u32 {
-        match self.generation {
-            Generation::Gfx12 => (directory_entry >> 58 & 0x1f) as u32,
-            generation if generation >= Generation::Gfx9 => (directory_entry >> 59) as u32,
-            _ => 0,
+        match self.format {
+            EntryFormat::Gfx12 => (directory_entry >> 58 & 0x1f) as u32,
+            EntryFormat::Gfx9 | EntryFormat::Gfx11 => (directory_entry >> 59) as u32,
+            EntryFormat::Gfx6 => 0,
         }
     }
 }
@@ -139,14 +161,14 @@ mod tests {
 
         #[test]
         fn a_walk_through_garbage_ends_within_five_reads(
-            generation in prop::sample::select(vec![Generation::Gfx8, Generation::Gfx11, Generation::Gfx12]),
+            format in prop::sample::select(vec![EntryFormat::Gfx6, EntryFormat::Gfx11, EntryFormat::Gfx12]),
             (depth, block_size, address) in (0..4_u32, 0..16_u32, 0..1_u64 << 48),
             entries in any::<[u64; 6]>(),
         ) {
             let mut entries = entries.into_iter().map(|entry| entry | VALID);
             let root = entries.next().unwrap();
             let tables = Tables {
-                generation, root, depth, block_size,
+                format, root, depth, block_size,
                 first_page: 0, last_page: 0, vram_in_directories: 0, vram_in_pages: 0,
             };
             let (_, bytes_left) = tables.translate(address, |_| Ok(entries.next().unwrap())).unwrap();

@@ -125,7 +125,8 @@ fn a_running_job_is_found_behind_the_read_pointer_and_across_the_end_of_the_ring
         let mut state = driver.state();
         let ring = state.gpu.rings.get_mut("gfx").unwrap();
         ring.words.rotate_left(2);
-        (ring.read_pointer, ring.write_pointer) = (100, 100);
+        ring.read_pointer = 100;
+        ring.write_pointer = 100;
     }
     let scan = wavetrap_amdgpu::scan(&open(&driver).unwrap(), &halting()).unwrap();
     assert_eq!(scan.snapshot.shaders, example(Family::Gfx9, 1).shaders);
@@ -135,7 +136,8 @@ fn a_running_job_is_found_behind_the_read_pointer_and_across_the_end_of_the_ring
 #[test]
 fn without_a_ring_the_code_round_the_pc_is_read() {
     let snapshot = scan(&example_driver(Family::Gfx12, 1), &Options { commands: Commands::None, ..halting() });
-    let (placed, read) = (&example(Family::Gfx12, 1).code[0], &snapshot.code[0]);
+    let placed = &example(Family::Gfx12, 1).code[0];
+    let read = &snapshot.code[0];
     assert!(snapshot.shaders.is_empty() && snapshot.notes.is_empty());
     assert!(read.bytes[(placed.address.0 - read.address.0) as usize..].starts_with(&placed.bytes));
 }

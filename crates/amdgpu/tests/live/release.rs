@@ -10,7 +10,8 @@ use crate::{example_driver, halting, open};
 
 /// Two XCCs of one compute unit, and a wave on the second.
 fn small_card() -> Driver {
-    let (mut chip, placed) = (Chip::of(Family::Gfx942), example(Family::Gfx942, 1));
+    let mut chip = Chip::of(Family::Gfx942);
+    let placed = example(Family::Gfx942, 1);
     chip.shape = ChipShape { xccs: 2, ses: 1, shs: 1, cus: 1 };
     let mut gpu = Gpu::new(chip);
     let mut wave = placed.waves[0].clone();
@@ -23,7 +24,8 @@ fn small_card() -> Driver {
 
 /// Scans once for each call that a whole scan makes, with `upset` run before that call. Returns how each scan ended.
 fn upset_each_call(upset: fn() -> std::result::Result<(), Errno>) -> Vec<Option<Result<Scan>>> {
-    let (driver, options) = (small_card(), Options { earlier_samples: 1, ..halting() });
+    let driver = small_card();
+    let options = Options { earlier_samples: 1, ..halting() };
     let card = open(&driver).unwrap();
     driver.state().calls = 0;
     assert_eq!(wavetrap_amdgpu::scan(&card, &options).unwrap().snapshot.shaders.len(), 1);

@@ -70,7 +70,8 @@ fn every_kernel_interface_gives_the_same_waves_even_in_short_reads() {
             let driver = example_driver(family, 3);
             driver.state().faults.missing = missing.clone();
             driver.state().faults.short_reads = true;
-            let (snapshot, placed) = (scan(&driver, &halting()), example(family, 3));
+            let snapshot = scan(&driver, &halting());
+            let placed = example(family, 3);
             assert_eq!((snapshot.waves, snapshot.shaders), (placed.waves, placed.shaders), "{family}, no {missing:?}");
         }
     }
@@ -149,7 +150,8 @@ fn a_wave_that_vanishes_while_it_is_read_is_torn() {
         Ok(())
     }));
     driver.state().gpu.waves.last_entry().unwrap().get_mut().wave.registers.set(Register::HwId, 0xbebe_beef);
-    let (snapshot, placed) = (scan(&driver, &halting()), example(Family::Gfx9, 3));
+    let snapshot = scan(&driver, &halting());
+    let placed = example(Family::Gfx9, 3);
     assert_eq!(snapshot.waves[1], placed.waves[1]);
     for index in [0, 2] {
         let wave = &snapshot.waves[index];
@@ -199,7 +201,8 @@ fn each_refusal_names_its_cause_and_the_way_out_and_touches_nothing() {
         (|_, options| options.xcc = Some(1), ["no XCC 1", "has 1"]),
     ];
     for (arrange, phrases) in cases {
-        let (driver, mut options) = (example_driver(Family::Gfx11, 1), halting());
+        let driver = example_driver(Family::Gfx11, 1);
+        let mut options = halting();
         arrange(&mut driver.state(), &mut options);
         let error = open(&driver).and_then(|card| wavetrap_amdgpu::scan(&card, &options)).err().unwrap().to_string();
         assert!(phrases.iter().all(|phrase| error.contains(phrase)), "{error}");

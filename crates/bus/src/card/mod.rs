@@ -2,6 +2,7 @@
 //!
 //! Every reader gives a [`Sample`] of raw readings. One or two samples then make the report.
 
+mod kind;
 mod layout;
 mod ports;
 mod smi;
@@ -12,8 +13,8 @@ mod sysfs;
 use std::thread;
 use std::time::Duration;
 
+pub use kind::Kind;
 pub use layout::Layout;
-pub use structs::Kind;
 pub(crate) use structs::is_struct_size;
 pub use sysfs::Card;
 

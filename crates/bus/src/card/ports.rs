@@ -3,11 +3,12 @@
 //! Counters show that a port is stuck but not whose fault it is. A side is named only where a checker's timeout or a
 //! stream's stall counter shows it.
 
+use wavetrap_model::counted;
+
 use super::{Kind, Layout, Reading, Sample, Traffic};
 use crate::axi::{Field, Protocol, Role, Side};
 use crate::model::{Address, ComputeUnit, Latency, Port, Report, Source, StreamCounters, Wait};
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 /// Bits of an AIM's `properties`.
 const HOST_PORT: u8 = 0x4;
@@ -37,8 +38,9 @@ pub(super) fn report(sample: &Sample, earlier: Option<&Sample>) -> Report {
             }
             &Reading::Stream { transactions, bytes, cycles } => {
                 let port = port_for(&mut report.ports, name, Protocol::AxiStream, false);
-                (port.write_transactions, port.write_bytes, port.stream) =
-                    (Some(transactions), Some(bytes), Some(cycles));
+                port.write_transactions = Some(transactions);
+                port.write_bytes = Some(bytes);
+                port.stream = Some(cycles);
                 if let Some(&Reading::Stream { transactions: old, bytes: old_bytes, cycles: old_cycles }) = before {
                     compare_stream(port, (transactions, bytes) != (old, old_bytes), cycles, old_cycles);
                 }
@@ -53,7 +55,8 @@ pub(super) fn report(sample: &Sample, earlier: Option<&Sample>) -> Report {
                     let field = if rule.check == Check::ReadyWait { Field::Ready } else { Field::Valid };
                     let signal = Role(rule.channel, field);
                     wait.message += &format!("; by the checker's timeout, the {} owes {signal}", rule.side());
-                    (wait.side, wait.signal) = (Some(rule.side()), Some(signal.to_string()));
+                    wait.side = Some(rule.side());
+                    wait.signal = Some(signal.to_string());
                 }
             }
             Reading::Unit(unit) => {
@@ -112,11 +115,14 @@ impl Traffic {
 }
 
 fn set_counters(port: &mut Port, write: Traffic, read: Traffic, outstanding: u64) {
-    (port.write_bytes, port.write_transactions) = (Some(write.bytes), Some(write.transactions));
-    (port.read_bytes, port.read_transactions) = (Some(read.bytes), Some(read.transactions));
+    port.write_bytes = Some(write.bytes);
+    port.write_transactions = Some(write.transactions);
+    port.read_bytes = Some(read.bytes);
+    port.read_transactions = Some(read.transactions);
     (port.last_write_address, port.last_write_data) = write.last();
     (port.last_read_address, port.last_read_data) = read.last();
-    (port.write_latency, port.read_latency) = (write.latency(), read.latency());
+    port.write_latency = write.latency();
+    port.read_latency = read.latency();
     port.outstanding = Some(outstanding);
 }
 
@@ -164,7 +170,8 @@ fn compare_counters(port: &mut Port, now: [Traffic; 2], outstanding: u64, before
     // Only the direction with an open transaction counts busy cycles.
     let busy: Vec<_> = (0..2).filter(|&side| now[side].busy_cycles != before[side].busy_cycles).collect();
     if let [side] = busy[..] {
-        let (access, address) = (["write", "read"][side], Address(now[side].last_address));
+        let access = ["write", "read"][side];
+        let address = Address(now[side].last_address);
         wait.address = Some(address);
         wait.message += &format!("; a {access} is unanswered, and the last {access} address is {address}");
     }
@@ -173,7 +180,7 @@ fn compare_counters(port: &mut Port, now: [Traffic; 2], outstanding: u64, before
 
 fn compare_stream(port: &mut Port, is_moving: bool, now: StreamCounters, before: StreamCounters) {
     port.moving = Some(is_moving);
-    // An idle stream starves as well, so that alone is no hang.
+    // An idle stream also counts cycles of starving, so that counter alone shows no hang.
     let (hang, side, signal, state) = match () {
         () if is_moving => return,
         () if now.stall_cycles != before.stall_cycles => (true, Side::Slave, "TREADY", "stalled"),

@@ -157,8 +157,3 @@ impl Rule {
         }
     }
 }
-
-/// A table of every rule.
-pub fn list() -> String {
-    crate::text::rule_list()
-}

@@ -30,7 +30,7 @@ pub(crate) fn of(file: &mut File) -> io::Result<Ending> {
         let digits = tail[at + 1..].split(|byte| !byte.is_ascii_digit()).next()?;
         std::str::from_utf8(digits).ok()?.parse::<u64>().ok()
     };
-    // A cut identifier is seldom one that an earlier line has used for the same kind of value.
+    // The line is probably whole if an earlier one gave the same identifier the same kind of value.
     let is_known = |code: &[u8], is_scalar: bool| {
         tail[..tail.len() - line.len()].split(|&byte| byte == b'\n').rev().any(|earlier| {
             let value = earlier.trim_ascii().strip_suffix(code);

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::model::{Port, Report, Source};
 use crate::rules::Rule;
 use timeline::{Timeline, Times};
-use wire::{Probe, Signals};
+use wire::{Sampler, Signals};
 
 /// Smaller files load at once on one thread, where `wellen` does not have to guess where a time step starts.
 const THREADED_BYTES: u64 = 16 << 20;
@@ -85,7 +85,7 @@ fn check_ports(ports: Vec<find::Found>, signals: &Signals, times: Times<'_>, opt
     let clocks: Vec<_> = ports.par_iter().map(|port| find::choose_clock(port, signals, times.table)).collect();
     let mut edges = HashMap::new();
     for clock in clocks.iter().flatten() {
-        let list = || wire::edges(&Probe::new(&clock.wire, signals), clock.level).collect::<Vec<_>>();
+        let list = || wire::edges(&Sampler::new(&clock.wire, signals), clock.level).collect::<Vec<_>>();
         edges.entry((&clock.wire.slices, clock.level)).or_insert_with(list);
     }
     let check_one = |(port, clock): (&find::Found, &Option<&find::Control>)| {

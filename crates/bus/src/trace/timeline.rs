@@ -22,9 +22,13 @@ impl Times<'_> {
         let scale = self.scale.and_then(|scale| Some((scale.factor, scale.unit.to_exponent()?)));
         let Some((factor, exponent)) = scale else { return format!("#{time}") };
         let mut unit = usize::from(exponent.unsigned_abs() / 3);
-        let (value, mut divisor, mut decimals) = (u128::from(time) * u128::from(factor), 1, 0);
+        let value = u128::from(time) * u128::from(factor);
+        let mut divisor = 1;
+        let mut decimals = 0;
         while unit > 0 && value >= divisor * 1000 {
-            (unit, divisor, decimals) = (unit - 1, divisor * 1000, decimals + 3);
+            unit -= 1;
+            divisor *= 1000;
+            decimals += 3;
         }
         let number = format!("{}.{:0decimals$}", value / divisor, value % divisor);
         let name = ["s", "ms", "us", "ns", "ps", "fs", "as", "zs"][unit];

@@ -1,7 +1,7 @@
 //! Reading a signal's value at a point of the trace.
 //!
 //! A wire is slices of the file's signals put side by side, which covers bit-blasted vectors and ports that are packed
-//! into one vector. A [`Probe`] remembers for how long its value holds, so a quiet signal costs two comparisons a cycle.
+//! into one vector. A [`Sampler`] remembers for how long its value holds, so a quiet signal costs two comparisons a cycle.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -35,7 +35,8 @@ impl Wire {
     pub fn part(&self, lsb: u32, width: u32) -> Wire {
         let mut start = 0;
         let slices = self.slices.iter().filter_map(|slice| {
-            let (from, to) = (lsb.max(start), (lsb + width).min(start + slice.width));
+            let from = lsb.max(start);
+            let to = (lsb + width).min(start + slice.width);
             let part = (from < to).then(|| Slice { lsb: slice.lsb + from - start, width: to - from, ..*slice });
             start += slice.width;
             part
@@ -117,7 +118,7 @@ pub(super) fn low_bits(count: u64) -> u128 {
     if count >= 128 { u128::MAX } else { (1 << count) - 1 }
 }
 
-pub(super) struct Probe<'a> {
+pub(super) struct Sampler<'a> {
     pub name: &'a str,
     pub width: u32,
     cursors: Vec<Cursor<'a>>,
@@ -126,11 +127,11 @@ pub(super) struct Probe<'a> {
     value: Cell<Option<u128>>,
 }
 
-impl<'a> Probe<'a> {
-    pub fn new(wire: &'a Wire, signals: &'a Signals) -> Probe<'a> {
+impl<'a> Sampler<'a> {
+    pub fn new(wire: &'a Wire, signals: &'a Signals) -> Sampler<'a> {
         let cursor = |&slice: &Slice| Cursor { slice, signal: &signals[&slice.signal], passed: Cell::new(0) };
         let cursors = wire.slices.iter().map(cursor).collect();
-        Probe { name: &wire.name, width: wire.width(), cursors, span: Cell::new((0, 0)), value: Cell::new(None) }
+        Sampler { name: &wire.name, width: wire.width(), cursors, span: Cell::new((0, 0)), value: Cell::new(None) }
     }
 
     /// The low 128 bits after the changes of `step`, or `None` if one of them is X or Z.
@@ -204,10 +205,12 @@ impl<'a> Probe<'a> {
 
     /// The value from the start, and then each new one with the step at which it appears.
     pub fn changes(&self) -> impl Iterator<Item = (Step, Option<u128>)> {
-        let (mut step, mut last) = (0, None);
+        let mut step = 0;
+        let mut last = None;
         std::iter::from_fn(move || {
             while step != Step::MAX {
-                let (at, value) = (step, self.value(step));
+                let at = step;
+                let value = self.value(step);
                 step = self.span.get().1;
                 if last.replace(value) != Some(value) {
                     return Some((at, value));
@@ -220,7 +223,8 @@ impl<'a> Probe<'a> {
     /// For a clock: the step at which it last went to `level`, up to `step`.
     pub fn last_change_to(&self, level: u128, mut step: Step) -> Option<Step> {
         for _ in 0..2 {
-            let (value, (from, _)) = (self.value(step), self.span.get());
+            let value = self.value(step);
+            let (from, _) = self.span.get();
             if value == Some(level) {
                 return Some(from);
             }
@@ -243,7 +247,7 @@ impl<'a> Probe<'a> {
 }
 
 /// The steps at which a clock goes from one level to the other, ending at `level`. Its first value is no edge.
-pub(super) fn edges(clock: &Probe<'_>, level: u128) -> impl Iterator<Item = Step> {
+pub(super) fn edges(clock: &Sampler<'_>, level: u128) -> impl Iterator<Item = Step> {
     let mut before = None;
     let is_edge = move |&(_, value): &(Step, Option<u128>)| {
         std::mem::replace(&mut before, value) == Some(level ^ 1) && value == Some(level)

@@ -221,7 +221,8 @@ fn options_name_what_cannot_be_guessed() {
     let signals = ["link.tvalid=go", "link.TREADY=top.ok", "link.tdata=bundle[17:2]"].map(Into::into).into();
     let mut options = Options { signals, ..Options::default() };
     assert!(error(&options).contains("--clock"));
-    (options.clocks, options.resets) = (vec!["tick".into()], vec!["link=run:low".into()]);
+    options.clocks = vec!["tick".into()];
+    options.resets = vec!["link=run:low".into()];
     let port = &run(&all, &options).ports[0];
     assert_eq!((port.name.as_str(), port.write_bytes, port.cycles), ("top.link", Some(2), Some(11)));
     assert_eq!(port.last_write_data.as_deref(), Some("0x3"));

@@ -134,7 +134,8 @@ fn each_rule_fires_on_its_trace_and_nothing_on_the_twin() {
             ..Options::default()
         };
         let run = |choice| check_text(&vcd(&plain(&twin(&port, choice)), &twin(&script, choice)), &options).unwrap();
-        let (broken, mended) = (run(0), run(1));
+        let broken = run(0);
+        let mended = run(1);
         let violation = broken.ports[0].violations.iter().find(|violation| violation.rule == rule);
         let violation = violation.unwrap_or_else(|| panic!("{rule} is missed in `{script}`:\n{}", broken.to_text()));
         assert!(violation.time.is_some() && !violation.signals.is_empty() && violation.diagram.len() > 2, "{rule}");

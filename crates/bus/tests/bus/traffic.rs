@@ -27,7 +27,8 @@ fn bursts_are_counted_by_their_byte_lanes() {
 #[test]
 fn a_stream_counts_kept_bytes_packets_and_cycles() {
     let report = check(STREAM, "t tlast=0; tready; 2* tvalid tkeep=3; t tkeep=3; ; t;");
-    let (port, cycles) = (&report.ports[0], report.ports[0].stream.unwrap());
+    let port = &report.ports[0];
+    let cycles = report.ports[0].stream.unwrap();
     assert_eq!([port.write_bytes, port.write_transactions, cycles.beats], [10, 2, 3].map(Some));
     assert_eq!([cycles.busy_cycles, cycles.stall_cycles, cycles.starve_cycles], [6, 2, 1]);
 }
@@ -52,7 +53,8 @@ fn a_hang_names_the_request_and_the_side_that_owes() {
     ];
     for (script, side, signal) in cases {
         let report = check(AXI4, &format!("2*; {script}"));
-        let (verdict, wait) = (&report.verdict, &report.ports[0].waits[0]);
+        let verdict = &report.verdict;
+        let wait = &report.ports[0].waits[0];
         assert_eq!((verdict.kind, verdict.side, verdict.since), (VerdictKind::Hang, Some(side), Some(25)), "{script}");
         assert_eq!(wait.signal.as_deref(), Some(signal), "{script}");
         assert_eq!(wait.address, (signal != "AWVALID").then_some(Address(8)), "{script}");

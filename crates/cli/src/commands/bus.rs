@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::Context;
 use wavetrap_bus::card::{self, Card, Kind, Layout, Sample};
 use wavetrap_bus::contain::{self, Answer};
-use wavetrap_bus::{Error, Input, Report, VerdictKind, rules, trace};
+use wavetrap_bus::{Error, Input, Report, VerdictKind, rule_list, trace};
 
 use crate::console::{Status, WrongUsage};
 
@@ -64,7 +64,7 @@ pub struct Args {
 
 #[derive(clap::Args, Default, PartialEq)]
 struct WaveformArgs {
-    /// Check only these ports: the end of a name, with * for any text
+    /// Check only these ports: the end of a name, with the wildcards * and ?
     #[arg(long, value_name = "PORT")]
     port: Vec<String>,
     /// The clock, for all ports or for one; add :falling for that edge
@@ -76,7 +76,7 @@ struct WaveformArgs {
     /// Name one signal of a port, such as dma.awvalid=top.request[3]
     #[arg(long, value_name = "PORT.ROLE=SIGNAL")]
     signal: Vec<String>,
-    /// Leave out these rules: the end of a name, with * for any text
+    /// Leave out these rules: the end of a name, with the wildcards * and ?
     #[arg(long, value_name = "RULE", value_delimiter = ',')]
     ignore: Vec<String>,
     /// The cycles that one side may keep the other waiting; 0 is no limit [default: judge only waits that never end]
@@ -114,7 +114,7 @@ impl WaveformArgs {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.rules {
-        io::stdout().write_all(rules::list().as_bytes())?;
+        io::stdout().write_all(rule_list().as_bytes())?;
         return Ok(Status::CLEAN);
     }
     if let Some(path) = env::var_os(CHILD_VARIABLE).map(PathBuf::from) {
@@ -130,11 +130,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         VerdictKind::Unreadable => Status::FAILED,
         _ => Status::CLEAN,
     };
-    match io::stdout().write_all(answer.output.as_bytes()) {
-        // The status gates a test run, even if `| head` has stopped reading.
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(cause.into()),
-        _ => Ok(status),
-    }
+    // The status gates a test run, even if `| head` has stopped reading.
+    wavetrap_files::unless_reader_left(io::stdout().write_all(answer.output.as_bytes()))?;
+    Ok(status)
 }
 
 impl Args {

@@ -18,7 +18,8 @@ pub fn run() -> anyhow::Result<Status> {
     let simd = format!("{:?}", SimdLevel::detect()).to_lowercase();
     let runtime = super::run::library().and_then(|library| wavetrap_run::try_out(&library).map(|()| library));
     let status = if runtime.is_ok() { Status::CLEAN } else { Status::FAILED };
-    let (mut out, style) = (io::stdout().lock(), Style::of(&io::stdout()));
+    let mut out = io::stdout().lock();
+    let style = Style::of(&io::stdout());
     let mut section = |title: &str, rows: Vec<(&str, Outcome)>| {
         writeln!(out, "{}", style.paint(Tone::Strong, title))?;
         rows.iter().try_for_each(|(name, outcome)| {

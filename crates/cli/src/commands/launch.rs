@@ -15,7 +15,7 @@ use crate::console::{Status, WrongUsage};
 use crate::output::Log;
 use crate::overwriting::{check_outputs, named_in};
 use crate::terminal::Terminal;
-use crate::{values, words};
+use crate::values;
 
 const ARGUMENT_FORMS: &str = "\
 Kernel arguments:
@@ -42,7 +42,7 @@ pub struct Args {
     /// The kernel's name, mangled or not. A capture or a stand-alone GCC program needs none, and no grid or block
     kernel: Option<String>,
     /// The kernel's arguments
-    #[arg(value_name = "ARG", value_parser = words::unprotect)]
+    #[arg(value_name = "ARG", value_parser = values::unprotect)]
     arguments: Vec<String>,
     /// How many work-groups, as in HIP and Triton
     #[arg(long, value_name = "X[,Y[,Z]]")]

@@ -174,7 +174,8 @@ fn gate(args: &Args, path: &Path, scan: &Scan, filter: &Filter) -> anyhow::Resul
         (false, true) => Baseline::read(path).context("this file was left as it is; delete it to start afresh")?,
         (false, false) => Baseline::read(path)?,
     };
-    let (mut others, mut new) = (old.split_off_others(filter), Baseline::of(&scan.kernels));
+    let mut others = old.split_off_others(filter);
+    let mut new = Baseline::of(&scan.kernels);
     let comparison = Comparison::of(&old, &new);
     if !args.update && comparison.matched() == 0 {
         bail!(

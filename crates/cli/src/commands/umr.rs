@@ -43,8 +43,9 @@ enum Step {
     },
 }
 
+/// All that a command line asks for.
 #[derive(Default)]
-struct Plan {
+struct Script {
     roots: Roots,
     card: Option<CardName>,
     scan: Options,
@@ -59,36 +60,37 @@ enum Output {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let plan = Plan::parse(&args.words).map_err(WrongUsage)?;
-    let card = Card::open(plan.roots.find(plan.card)?.remove(0))?;
+    let script = Script::parse(&args.words).map_err(WrongUsage)?;
+    let card = Card::open(script.roots.find(script.card)?.remove(0))?;
     let mut outputs = Vec::new();
-    let ran = plan.steps.iter().try_for_each(|step| plan.run(&card, step).map(|output| outputs.extend(output)));
-    let printed = outputs.into_iter().try_for_each(|output| plan.print(output));
+    let ran = script.steps.iter().try_for_each(|step| script.run(&card, step).map(|output| outputs.extend(output)));
+    let printed = outputs.into_iter().try_for_each(|output| script.print(output));
     ran?;
     printed?;
     Ok(Status::CLEAN)
 }
 
-impl Plan {
-    fn parse(words: &[String]) -> Result<Plan, String> {
-        let mut plan = Plan::default();
-        (plan.view.format, plan.scan.gprs) = (Format::Umr, GprChoice::All);
+impl Script {
+    fn parse(words: &[String]) -> Result<Script, String> {
+        let mut script = Script::default();
+        script.view.format = Format::Umr;
+        script.scan.gprs = GprChoice::All;
         let mut words = words.iter().map(String::as_str).peekable();
         while let Some(flag) = words.next() {
             let value = words.next_if(|word| !word.starts_with('-') || *word == "-1");
             let needed = || value.ok_or_else(|| format!("`{flag}` needs a value"));
             match (flag, value) {
-                ("-wa" | "--waves", _) => plan.steps.push(Step::Waves(parsed(flag, value.unwrap_or("all"))?)),
-                ("-go" | "--gfxoff", None) => plan.steps.push(Step::ShowGfxoff { held: false }),
-                ("-go" | "--gfxoff", Some("0")) => plan.steps.push(Step::AllowGfxoff(false)),
-                ("-go" | "--gfxoff", Some("1")) => plan.release_gfxoff(),
+                ("-wa" | "--waves", _) => script.steps.push(Step::Waves(parsed(flag, value.unwrap_or("all"))?)),
+                ("-go" | "--gfxoff", None) => script.steps.push(Step::ShowGfxoff { held: false }),
+                ("-go" | "--gfxoff", Some("0")) => script.steps.push(Step::AllowGfxoff(false)),
+                ("-go" | "--gfxoff", Some("1")) => script.release_gfxoff(),
                 ("-go" | "--gfxoff", Some(other)) => return Err(format!("`{flag}` takes 0 or 1, not `{other}`")),
-                ("-O" | "--option", _) => needed()?.split(',').try_for_each(|name| plan.set_option(name))?,
-                ("-i" | "--instance", _) => plan.card = Some(CardName::Instance(parsed(flag, needed()?)?)),
-                ("--by-pci", _) => plan.card = Some(CardName::Pci(parsed(flag, needed()?)?)),
-                ("-vmp" | "--vm-partition", Some("-1")) => plan.scan.xcc = None,
-                ("-vmp" | "--vm-partition", _) => plan.scan.xcc = Some(parsed(flag, needed()?)?),
-                ("--debugfs", _) => plan.roots.debugfs = Some(needed()?.into()),
+                ("-O" | "--option", _) => needed()?.split(',').try_for_each(|name| script.set_option(name))?,
+                ("-i" | "--instance", _) => script.card = Some(CardName::Instance(parsed(flag, needed()?)?)),
+                ("--by-pci", _) => script.card = Some(CardName::Pci(parsed(flag, needed()?)?)),
+                ("-vmp" | "--vm-partition", Some("-1")) => script.scan.xcc = None,
+                ("-vmp" | "--vm-partition", _) => script.scan.xcc = Some(parsed(flag, needed()?)?),
+                ("--debugfs", _) => script.roots.debugfs = Some(needed()?.into()),
                 _ => {
                     return Err(format!(
                         "`{flag}` is not among the arguments that wavetrap takes over from umr, which are those for \
@@ -97,10 +99,10 @@ impl Plan {
                 }
             }
         }
-        if plan.steps.is_empty() {
+        if script.steps.is_empty() {
             return Err("there is nothing to do: add `-wa` to dump the waves".into());
         }
-        Ok(plan)
+        Ok(script)
     }
 
     fn set_option(&mut self, name: &str) -> Result<(), String> {

@@ -17,7 +17,8 @@ const ONE: &str = "--grid 1 --block 1";
 
 #[test]
 fn a_mangled_name_gives_the_types() {
-    let (folder, code) = (Folder::new(), Build::hip(HIP).flag("-g0").compile("gfx90a"));
+    let folder = Folder::new();
+    let code = Build::hip(HIP).flag("-g0").compile("gfx90a");
     folder.expect(&code, &format!("mangled {ONE} f32[1]:out.npy 2 3 4"), 0, &[]);
     assert_eq!(folder.python("print(np.load('out.npy')[0])"), "9.0");
     folder.expect(&code, &format!("mangled {ONE} f32[1] 2 3.5 4"), 1, &["argument 2: 3.5 is not an integer"]);
@@ -26,7 +27,8 @@ fn a_mangled_name_gives_the_types() {
 
 #[test]
 fn debug_information_gives_the_types_and_names() {
-    let (folder, code) = (Folder::new(), Build::hip(HIP).flag("-g").compile("gfx1100"));
+    let folder = Folder::new();
+    let code = Build::hip(HIP).flag("-g").compile("gfx1100");
     folder.expect(&code, &format!("plain {ONE} f32[1]:out.npy 0 2"), 0, &[]);
     assert_eq!(folder.python("print(np.load('out.npy')[0])"), "2.0");
     folder.expect(&code, &format!("plain {ONE}"), 1, &["plain(float* out, int unused, double a)"]);
@@ -38,7 +40,8 @@ fn debug_information_gives_the_types_and_names() {
 
 #[test]
 fn a_negative_value_is_no_option() {
-    let (folder, code) = (Folder::new(), code("gfx942"));
+    let folder = Folder::new();
+    let code = code("gfx942");
     folder.python("np.save('one', np.ones(1, 'f4'))");
     for (index, value) in ["-1e-3", "-.5", "-inf", "-0x10"].into_iter().enumerate() {
         folder.expect(&code, &format!("scale f32[1]:{index}.npy one.npy {value} {ONE}"), 0, &[]);
@@ -77,7 +80,8 @@ fn what_would_never_end_is_refused() {
 
 #[test]
 fn an_output_that_cannot_be_written_costs_nothing_else() {
-    let (folder, words) = (Folder::new(), "scale --grid 1 --block 2 f32[2]:/dev/full f32[1]:kept.npy 1");
+    let folder = Folder::new();
+    let words = "scale --grid 1 --block 2 f32[2]:/dev/full f32[1]:kept.npy 1";
     folder.expect(&code("gfx942"), words, 1, &["cannot write /dev/full", "error[out-of-bounds]"]);
     assert_eq!(folder.python("print(np.load('kept.npy').shape)"), "(1,)");
 }

@@ -34,7 +34,8 @@ fn assert_refused(content: impl AsRef<[u8]>, options: &[&str], status: i32, word
 fn a_violation_exits_3_and_has_its_json() {
     let (status, stdout, _) = bus(TRACE, &["--format", "json"]);
     let report: Value = serde_json::from_str(&stdout).unwrap();
-    let (port, violation) = (&report["ports"][0], &report["ports"][0]["violations"][0]);
+    let port = &report["ports"][0];
+    let violation = &report["ports"][0]["violations"][0];
     assert_eq!(
         json!([status, report["version"], port["name"], port["write_bytes"], port["read_bytes"], port["outstanding"]]),
         json!([3, 1, "top.s", 2, 0, 0])

@@ -69,7 +69,8 @@ fn a_replay_has_the_programs_data_and_takes_another_build() {
 
 #[test]
 fn a_region_of_gccs_is_replayed_with_its_prints() {
-    let (folder, program) = (tempfile::tempdir().unwrap(), gcc("gcc-12 -fopenmp", "fault.c", "gfx900"));
+    let folder = tempfile::tempdir().unwrap();
+    let program = gcc("gcc-12 -fopenmp", "fault.c", "gfx900");
     in_folder(folder.path(), &format!("run --capture k.cap -- {}", program.display())).expect(3, &["saved a dispatch"]);
     let stdout = in_folder(folder.path(), "launch k.cap").expect(3, &[]).stdout;
     assert!(stdout.starts_with("from the device\n") && stdout.contains("fault.c:12"), "{stdout}");
@@ -120,7 +121,8 @@ fn two_builds_of_a_launch_are_compared() {
         let text = format!("kernel void k(global float *y) {{\n y[__builtin_amdgcn_workitem_id_x()] = {value}; }}");
         Build::opencl(&text).compile("gfx942")
     };
-    let (old, new) = (build("1.5f"), build("__builtin_amdgcn_workitem_id_x() == 9 ? 2.0f : 1.5f"));
+    let old = build("1.5f");
+    let new = build("__builtin_amdgcn_workitem_id_x() == 9 ? 2.0f : 1.5f");
     let line =
         |file: &Path| format!("launch {} k --grid 1 --block 64 f32[64] --against {}", file.display(), old.display());
     in_folder(folder.path(), &line(&old)).expect(0, &[]);

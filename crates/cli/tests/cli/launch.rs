@@ -120,7 +120,8 @@ fn the_demos_code_object_is_built_from_its_source() {
 
 #[test]
 fn numbers_point_into_placed_buffers() {
-    let (folder, code) = (Folder::new(), code("gfx942"));
+    let folder = Folder::new();
+    let code = code("gfx942");
     folder.python("np.save('in', np.arange(8, dtype='f4'))");
     let scale = |rest: &str| format!("scale --grid 1 --block 4 --buffer both@0x200080000004=in.npy:out.npy {rest} 2");
     folder.expect(&code, &scale("u64:0x200080000014 u64:0x200080000004"), 0, &[]);
@@ -185,7 +186,8 @@ fn an_unrolled_overread_is_one_finding() {
 
 #[test]
 fn without_bounds_the_last_page_is_usable_and_the_next_faults() {
-    let (folder, code) = (Folder::new(), code("gfx942"));
+    let folder = Folder::new();
+    let code = code("gfx942");
     folder.expect(&code, "far --check none --grid 1 --block 1 i32[4] 1023", 0, &[]);
     folder.expect(
         &code,
@@ -238,7 +240,8 @@ fn traps_and_illegal_code_stop_the_kernel_under_any_checks() {
 
 #[test]
 fn a_timeout_and_an_interrupt_say_where_the_waves_are() {
-    let (folder, code) = (Folder::new(), code("gfx1100"));
+    let folder = Folder::new();
+    let code = code("gfx1100");
     folder.expect(
         &code,
         "spin --check none --timeout 0.2 --grid 2 --block 64 i32[1]",
@@ -337,7 +340,8 @@ fn division_equals_the_hosts_at_every_exponent_and_vector_level() {
 
 #[test]
 fn bad_input_gets_its_cause_and_changes_nothing() {
-    let (folder, code) = (Folder::new(), code("gfx942"));
+    let folder = Folder::new();
+    let code = code("gfx942");
     folder.python("np.save('in', np.zeros(64, 'f4')); open('cut.npy', 'wb').write(open('in.npy', 'rb').read()[:200])");
     let refusals = [
         ("scael --grid 1 --block 64", 1, "scale"),

@@ -232,7 +232,8 @@ fn the_header_is_unpacked_mended_and_builds_for_the_host() {
     let unpack =
         || PathBuf::from(output_of(wavetrap().arg("include-dir").env("XDG_CACHE_HOME", cache.path())).trim_end());
     fs::write(unpack().join("wavetrap.h"), "damaged").unwrap();
-    let (folder, program) = (unpack(), cache.path().join("host.c"));
+    let folder = unpack();
+    let program = cache.path().join("host.c");
     let uses = "wavetrap_print(f64, n); wavetrap_print_wave(0, hex, ++n); wavetrap_break(); wavetrap_assert(n > 9);";
     fs::write(&program, format!("#include <wavetrap.h>\nint main(void) {{ int n = 0; {uses} return n - 1; }}\n"))
         .unwrap();

@@ -44,8 +44,11 @@ fn compute_sanitizers_tools_choose_checks() {
 #[test]
 fn colour_follows_the_option_and_then_the_environment() {
     let has_colour = |line: &str, environment| go(line, environment).expect(3, &[]).stdout.contains('\x1b');
-    let (forced, refused) = (("CLICOLOR_FORCE", "1"), ("NO_COLOR", "1"));
-    let (only_forced, only_refused, both) = ([forced], [refused], [forced, refused]);
+    let forced = ("CLICOLOR_FORCE", "1");
+    let refused = ("NO_COLOR", "1");
+    let only_forced = [forced];
+    let only_refused = [refused];
+    let both = [forced, refused];
     assert!(!has_colour(BUG, &[]) && has_colour(BUG, &only_forced) && !has_colour(BUG, &both));
     assert!(has_colour(&format!("--color always {BUG}"), &only_refused));
     assert!(!has_colour(&format!("{BUG} --color=never"), &only_forced));

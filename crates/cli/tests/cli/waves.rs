@@ -112,7 +112,8 @@ fn a_register_is_shown_by_lane() {
 fn each_of_umrs_layouts_reads_back_register_for_register() {
     let folder = tempfile::tempdir().unwrap();
     for target in ["gfx900", "gfx1030", "gfx1100", "gfx1201"] {
-        let (file, dump) = (save_snapshot(folder.path(), target), folder.path().join("dump"));
+        let file = save_snapshot(folder.path(), target);
+        let dump = folder.path().join("dump");
         let original = json(&file, "");
         for format in ["table", "bits", "umr"] {
             fs::write(&dump, waves(&file, &format!("--format {format}"))).unwrap();

@@ -36,7 +36,9 @@ fn entry_count(cursor: &mut Cursor) -> Result<u64, Error> {
 }
 
 fn entry<'a>(cursor: &mut Cursor<'a>) -> Result<Entry<'a>, Error> {
-    let (offset, size, id_length) = (cursor.number(8)?, cursor.number(8)?, cursor.number(8)?);
+    let offset = cursor.number(8)?;
+    let size = cursor.number(8)?;
+    let id_length = cursor.number(8)?;
     if !(1..=MAX_ID_LENGTH).contains(&id_length) {
         return Err(Error::damaged(PLAIN, format!("an entry's name claims {id_length} bytes")));
     }
@@ -79,7 +81,8 @@ struct CompressedHeader {
 fn compressed_header(bytes: &[u8]) -> Result<CompressedHeader, Error> {
     let mut cursor = Cursor::new(COMPRESSED, bytes);
     cursor.take(COMPRESSED_MAGIC.len())?;
-    let (version, method) = (cursor.number(2)? as u16, cursor.number(2)?);
+    let version = cursor.number(2)? as u16;
+    let method = cursor.number(2)?;
     let (packed_size, unpacked_size) = match version {
         1 => (None, cursor.number(4)?),
         2 => (Some(cursor.number(4)?), cursor.number(4)?),
@@ -95,7 +98,7 @@ fn compressed_header(bytes: &[u8]) -> Result<CompressedHeader, Error> {
     Ok(CompressedHeader { method, length: cursor.position, packed_size, unpacked_size })
 }
 
-/// Four letters turn up by chance, so the stream's own signature has to follow.
+/// The bundle's signature is short enough to occur by chance, so zlib's or zstd's must follow it.
 pub(super) fn is_plausibly_compressed(bytes: &[u8]) -> bool {
     compressed_header(bytes).is_ok_and(|header| match header.method {
         Method::Zlib => bytes[header.length..].starts_with(&[0x78]),

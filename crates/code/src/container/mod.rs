@@ -23,9 +23,9 @@ pub use targets::target_ids;
 
 use wavetrap_files::Packed;
 
-use crate::elf::{self, Elf};
+use crate::elf::{self, Elf, metadata};
 use crate::inflate::{Method, charge, inflate};
-use crate::{CodeObject, Error, Kernel, kernel, metadata};
+use crate::{CodeObject, Error, Kernel, kernel};
 
 /// The search looks this far at a time, so that it never touches the pages of an object that it will skip.
 const WINDOW: usize = 4096;

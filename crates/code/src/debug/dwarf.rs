@@ -1,22 +1,24 @@
 //! Flattens DWARF line programs and function entries into a [`DebugInfo`].
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use gimli::{AttributeValue, DebuggingInformationEntry, Dwarf, EndianSlice, LittleEndian, Unit};
 
 use super::{DebugInfo, Position, Row, Scope, Span};
+use crate::Error;
+use crate::elf::{Section, section_at};
 use crate::names::{self, OPENCL_BODY_PREFIX};
-use crate::{CodeObject, Error};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'u, 'a> = DebuggingInformationEntry<'u, 'u, Slice<'a>>;
 
-/// An inlined copy refers to an abstract function, and that to a declaration. Longer chains are loops.
+/// An inlined copy refers to an abstract function, and that to a declaration. A longer chain means a cycle.
 const MAX_REFERENCES: usize = 8;
 
-pub(crate) fn read(code: &CodeObject) -> DebugInfo {
+pub(crate) fn read<'a>(loaded: &[Section], debug_section: impl Fn(&str) -> Result<Cow<'a, [u8]>, Error>) -> DebugInfo {
     let damaged = |cause| Error::damaged("debug information", cause);
-    let sections = match gimli::DwarfSections::load(|id| code.debug_section(id.name())) {
+    let sections = match gimli::DwarfSections::load(|id| debug_section(id.name())) {
         Ok(sections) => sections,
         Err(error) => return DebugInfo { damage: Some(error), ..DebugInfo::default() },
     };
@@ -31,7 +33,7 @@ pub(crate) fn read(code: &CodeObject) -> DebugInfo {
         }
     }
     let mut builder = Builder {
-        code,
+        loaded,
         dwarf: &dwarf,
         units: &units,
         info: DebugInfo::default(),
@@ -64,7 +66,7 @@ impl Interner {
 }
 
 struct Builder<'u, 'a> {
-    code: &'u CodeObject,
+    loaded: &'u [Section],
     dwarf: &'u Dwarf<Slice<'a>>,
     units: &'u [Unit<Slice<'a>>],
     info: DebugInfo,
@@ -76,7 +78,7 @@ struct Builder<'u, 'a> {
 impl<'u, 'a> Builder<'u, 'a> {
     /// A linker keeps the debug information of code that it drops, and points it at 0 or -1.
     fn is_code(&self, address: u64) -> bool {
-        self.code.section_at(address).is_some_and(|section| section.is_executable)
+        section_at(self.loaded, address).is_some_and(|section| section.is_executable)
     }
 
     fn text(&self, unit: &Unit<Slice<'a>>, value: AttributeValue<Slice<'a>>) -> Option<String> {
@@ -126,7 +128,7 @@ impl<'u, 'a> Builder<'u, 'a> {
                 gimli::ColumnType::LeftEdge => 0,
                 gimli::ColumnType::Column(column) => column.get(),
             };
-            // Of several rows at one address the last holds, but the marks of all of them count.
+            // Where rows share an address, the last gives the line, and their flags are combined.
             let replaced = sequence.pop_if(|last| last.address == row.address());
             let position = position(files, Some(row.file_index()), row.line().map(u64::from), Some(column));
             sequence.push(Row {
@@ -163,7 +165,8 @@ impl<'u, 'a> Builder<'u, 'a> {
             let (name, is_opencl_body) = self.name(unit, entry).unzip();
             let name = name.map(|name| self.names.index(name));
             let caller = open.last().map(|&(_, scope)| scope).filter(|_| is_inlined);
-            // The kernel that only calls its own body is not a frame that its author wrote.
+            // clang wraps an OpenCL kernel's body in a function of the same name. That wrapper is no frame of the
+            // user's.
             if let Some(wrapper) = caller.filter(|&c| is_opencl_body == Some(true) && self.info.scopes[c].name == name)
             {
                 open.push((depth, wrapper));

@@ -236,7 +236,7 @@ fn path_ends_with(path: &str, tail: &str) -> bool {
         path.rsplit(['/', '\\']).filter(|part| !matches!(*part, "" | "."))
     }
     let mut own = components(path);
-    // What stands before a `..` depends on the working directory, and cannot be compared.
+    // Only the part after the last `..` is compared, since the rest depends on the working directory.
     components(tail).take_while(|&part| part != "..").all(|part| own.next() == Some(part))
         && components(tail).next().is_some_and(|name| name != "..")
 }

@@ -52,7 +52,8 @@ impl Reader for Agent {
             self.finish(out);
             out.target(scan::processor(line));
             self.fault = is_fault.then(|| Fault { node: decimal_after(line, "Node"), ..Fault::default() });
-            (self.state, self.is_open) = (is_fault.then_some(State::MemoryFault), true);
+            self.state = is_fault.then_some(State::MemoryFault);
+            self.is_open = true;
             return Some(());
         }
         if let Some((count, rest)) =
@@ -63,7 +64,8 @@ impl Reader for Agent {
             let state = if rest.contains("XNACK") { Some(State::MemoryFault) } else { self.state };
             let wave =
                 Wave { pc: Some(Address(pc)), unlisted_twins: count.saturating_sub(1), state, ..Wave::default() };
-            (self.wave, self.is_open) = (Some(Wave { wave_size: Some(64), ..wave }), true);
+            self.wave = Some(Wave { wave_size: Some(64), ..wave });
+            self.is_open = true;
             return Some(());
         }
         self.is_open.then_some(())?;
@@ -140,7 +142,8 @@ impl Agent {
     }
 
     fn take_code(&mut self, line: &str, out: &mut Collector) -> Option<()> {
-        let (code, pc) = (&mut self.code, self.wave.as_ref()?.pc?.0);
+        let code = &mut self.code;
+        let pc = self.wave.as_ref()?.pc?.0;
         if let Some((file, _)) = line.split_once(':').filter(|(_, rest)| rest.contains("file format")) {
             code.file = Some(file.into());
         } else if let Some(offset) = hex_after(line, "PC offset") {
@@ -149,8 +152,8 @@ impl Agent {
             (base % 4096 == 0).then_some(())?;
             code.file.iter().for_each(|file| out.code_object(file, base));
             for ObjdumpLine { offset, text, words, symbol, source } in std::mem::take(&mut code.lines) {
-                let (address, source) =
-                    (base.wrapping_add(offset), source.as_ref().map(|(file, line)| (file.as_str(), *line)));
+                let address = base.wrapping_add(offset);
+                let source = source.as_ref().map(|(file, line)| (file.as_str(), *line));
                 out.code(None, address, &words);
                 out.instruction(Listed { address, text: &text, symbol: symbol.as_deref(), offset: None, source });
             }
@@ -167,7 +170,8 @@ impl Agent {
         {
             let mut words = Vec::new();
             scan::words(rest.strip_prefix(':')?.split('<').next()?, &mut words);
-            let (symbol, source) = (code.symbol.clone(), code.source.clone());
+            let symbol = code.symbol.clone();
+            let source = code.source.clone();
             code.lines.push(ObjdumpLine { offset, text: text.into(), words, symbol, source });
         } else if !line.starts_with("Disassembly of section") {
             let label =

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 
 use wavetrap_model::{Address, Event, EventKind, Family, Fault, Queue, Word};
 
-use super::{Reader, fault_status};
+use super::Reader;
 use crate::collector::Collector;
+use crate::fault_status;
 use crate::scan::{after, between, decimal_after, hex_after, leading_decimal, leading_hex};
 
 #[derive(Default)]
@@ -106,7 +107,8 @@ impl Devcoredump {
     fn close_fault(&mut self, out: &mut Collector) {
         let (Some(mut fault), status) = (self.fault.take(), self.status.take()) else { return };
         if fault.address.is_some_and(|address| address.0 != 0) || status.is_some_and(|status| status != 0) {
-            let is_old = out.snapshot.family.is_some_and(|family| family <= Family::Gfx8);
+            let is_old =
+                out.snapshot.family.is_some_and(|family| matches!(family, Family::Gfx6 | Family::Gfx7 | Family::Gfx8));
             fault_status::apply(&mut fault, status.unwrap_or(0), is_old);
             out.fault(fault);
             out.note("devcoredump gives the last fault since the driver loaded, which may be older than the time-out");
@@ -154,7 +156,8 @@ impl Devcoredump {
             "Protection fault status register" => self.status = Some(leading_hex(value)?.0 as u32),
             "ring name" => self.rings.push(Queue { name: value.into(), ..Queue::default() }),
             "Rptr" => {
-                let (ring, mask) = (self.rings.last_mut()?, hex_after(value, "RB mask")?);
+                let ring = self.rings.last_mut()?;
+                let mask = hex_after(value, "RB mask")?;
                 ring.read_pointer = Some(leading_hex(value)?.0 & mask);
                 ring.write_pointer = Some(hex_after(value, "Wptr")? & mask);
             }

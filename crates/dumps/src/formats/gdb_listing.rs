@@ -72,7 +72,8 @@ impl Listing {
         if let Some(file) =
             line.strip_suffix(':').filter(|file| file.starts_with('/') || file.contains('.') && !file.contains(' '))
         {
-            (self.file, self.line) = (Some(file.into()), None);
+            self.file = Some(file.into());
+            self.line = None;
             return Some(());
         }
         self.line = Some(take_numbered_line(self.file.as_deref()?, line, out)?);

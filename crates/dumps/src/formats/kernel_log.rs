@@ -9,8 +9,9 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use wavetrap_model::{Access, Address, Event, EventKind, Fault, may_match};
 
-use super::{Reader, fault_status};
+use super::Reader;
 use crate::collector::Collector;
+use crate::fault_status;
 use crate::scan::{after, between, decimal_after, hex_after, leading_decimal, leading_hex};
 
 #[derive(Clone, Copy)]
@@ -194,7 +195,8 @@ impl KernelLog {
     }
 
     fn time_out(&mut self, ring: &str, outcome: &str, outstanding: Option<u64>, out: &mut Collector) {
-        let (kind, message) = (EventKind::RingTimeout, format!("ring {ring} timeout{outcome}"));
+        let kind = EventKind::RingTimeout;
+        let message = format!("ring {ring} timeout{outcome}");
         self.timeout =
             Some(out.event(Event { kind, message, ring: Some(ring.into()), outstanding, ..Event::default() }));
         self.is_recovering = true;
@@ -253,7 +255,8 @@ impl KernelLog {
                     self.set_address(page << 12, line, out);
                 }
                 let fault = self.open(line).next()?;
-                (fault.vmid, fault.pasid) = (decimal_after(rest, "vmid"), decimal_after(rest, "pasid"));
+                fault.vmid = decimal_after(rest, "vmid");
+                fault.pasid = decimal_after(rest, "pasid");
                 fault.access = Some(if rest.contains("write from") { Access::Write } else { Access::Read });
                 // gfx6 has no quotes round the name.
                 let client = between(rest, "'", "'").or(between(rest, " from ", " ("));
@@ -267,7 +270,8 @@ impl KernelLog {
                 // People who shorten a log often keep this line and drop the status.
                 let fits = |fault: &&mut Fault| fault.client_id.map_or(id != 0, |own| own == id);
                 let fault = self.open(line).take(2).min_by_key(|fault| fault.client_id != Some(id)).filter(fits)?;
-                (fault.client, fault.client_id) = (Some(name.into()), Some(id));
+                fault.client = Some(name.into());
+                fault.client_id = Some(id);
             }
             Meaning::FaultDie => self.open(line).next()?.dies = vec![after(rest, "die")?.into()],
             Meaning::Timeout => {

@@ -4,16 +4,12 @@ mod agent_v1;
 mod agent_v2;
 mod cells;
 mod devcoredump;
-mod fault_status;
 mod gdb_listing;
 mod kernel_log;
 mod mesa;
 mod rocgdb;
 mod runtime;
 mod umr;
-
-pub use fault_status::name_client;
-pub use umr::count_scans;
 
 use crate::collector::Collector;
 use crate::line;
@@ -35,7 +31,7 @@ pub struct Readers {
     listings: [Box<dyn Reader>; 7],
     /// Their lines can turn up anywhere, behind any prefix.
     logs: [Box<dyn Reader>; 2],
-    /// A doubtful prefix that stood before a known line, and is no longer doubtful.
+    /// Text such as `[tag]` that stood before a line which a reader knew. It is taken off later lines too.
     prefix: String,
 }
 

@@ -78,7 +78,7 @@ impl Reader for Runtime {
         self.is_mesa = matches!(meaning, Meaning::LoggedByMesa(_));
         match meaning {
             Meaning::Fault if rest.contains("Reason") => out.fault(fault(rest)?),
-            // Prose names the phrase too, and has no GPU's number after it.
+            // People also quote this phrase in prose, where no GPU's number follows it.
             Meaning::Fault => self.open_fault = Some(node(rest).map(|_| rest.into())?),
             Meaning::HipFault => {
                 let address = leading_hex(after(rest, "faulting addr")?).filter(|(_, rest)| !rest.is_empty())?.0;

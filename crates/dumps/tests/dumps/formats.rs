@@ -207,7 +207,8 @@ fn what_is_no_dump_is_named() {
 fn umr_blocks_of_every_family_read_back_as_they_were_written() {
     for family in Family::ALL {
         let wave = |index: usize| {
-            let (slot, pc) = (Slot::modelled(family, 0, index), Address(0x12_3456_7000 + 8 * index as u64));
+            let slot = Slot::modelled(family, 0, index);
+            let pc = Address(0x12_3456_7000 + 8 * index as u64);
             let facts =
                 WaveFacts { slot, pc, wave_size: 64, exec: LaneMask(7 << 31), halted: true, ..WaveFacts::default() };
             Wave::from_registers(Registers::modelled(family, &facts))

@@ -86,7 +86,8 @@ fn both_debug_agents() {
     else {
         return;
     };
-    let (wave, listed) = (&new.waves[0], text_at_pc(&new));
+    let wave = &new.waves[0];
+    let listed = text_at_pc(&new);
     let gprs = wave.gprs.as_ref().unwrap();
     assert_eq!((wave.id, wave.state, wave.exec), (Some(1), Some(State::Trapped), Some(LaneMask(1))));
     assert_eq!((gprs.sgprs.len(), gprs.vgprs.len(), gprs.lds.len(), gprs.ttmps[11]), (26, 8, 128, Some(0xc0)));

@@ -60,7 +60,8 @@ impl Registers {
         let (register, sh, cu) =
             if self.family.is_rdna() { (HwId1, "SA_ID", "WGP_ID") } else { (HwId, "SH_ID", "CU_ID") };
         let part = |name| self.field(register, name).map(|value| value as u8);
-        let (simd, wave) = (part("SIMD_ID")?, part("WAVE_ID")?);
+        let simd = part("SIMD_ID")?;
+        let wave = part("WAVE_ID")?;
         Some(Slot { xcc: None, se: part("SE_ID")?, sh: part(sh)?, cu: part(cu)?, simd, wave })
     }
 
@@ -166,11 +167,11 @@ impl Registers {
     }
 
     pub(super) fn sgpr_block(&self) -> u32 {
-        if self.family <= Family::Gfx7 { 8 } else { 16 }
+        if matches!(self.family, Family::Gfx6 | Family::Gfx7) { 8 } else { 16 }
     }
 
     pub(super) fn vgpr_block(&self) -> u32 {
-        if matches!(self.family, Family::Gfx90a | Family::Gfx942) { 8 } else { 4 }
+        if self.family.nearest_target().has_unified_vgprs() { 8 } else { 4 }
     }
 
     /// Registers are read one at a time, so a wave that ends meanwhile leaves a mix of its own values and

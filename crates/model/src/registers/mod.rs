@@ -54,6 +54,37 @@ registers! {
     DvgprAllocLo "DVGPR_ALLOC_LO" DvgprAllocHi "DVGPR_ALLOC_HI" SchedMode "SCHED_MODE"
 }
 
+impl Family {
+    /// The registers of the kernel's wave record, in its order, after the word that gives the record's type.
+    #[rustfmt::skip]
+    pub fn record(self) -> &'static [Register] {
+        use Register::*;
+        match self {
+            Family::Gfx6 | Family::Gfx7 | Family::Gfx8 => &[
+                Status, PcLo, PcHi, ExecLo, ExecHi, HwId, InstDw0, InstDw1, GprAlloc, LdsAlloc, Trapsts, IbSts,
+                TbaLo, TbaHi, TmaLo, TmaHi, IbDbg0, M0, Mode,
+            ],
+            Family::Gfx9 | Family::Gfx90a | Family::Gfx942 => &[
+                Status, PcLo, PcHi, ExecLo, ExecHi, HwId, InstDw0, InstDw1, GprAlloc, LdsAlloc, Trapsts, IbSts,
+                IbDbg0, M0, Mode,
+            ],
+            Family::Gfx1010 | Family::Gfx1030 => &[
+                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, InstDw0, GprAlloc, LdsAlloc, Trapsts, IbSts,
+                IbSts2, IbDbg1, M0, Mode,
+            ],
+            Family::Gfx11 => &[
+                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, GprAlloc, LdsAlloc, Trapsts, IbSts, IbSts2,
+                IbDbg1, M0, Mode,
+            ],
+            Family::Gfx12 => &[
+                Status, PcLo, PcHi, ExecLo, ExecHi, HwId1, HwId2, GprAlloc, LdsAlloc, IbSts, IbSts2, IbDbg1, M0,
+                Mode, StatePriv, ExcpFlagPriv, ExcpFlagUser, TrapCtrl, Active, ValidAndIdle, DvgprAllocLo,
+                DvgprAllocHi, SchedMode,
+            ],
+        }
+    }
+}
+
 /// The raw registers of one wave, as far as its source gave them.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]

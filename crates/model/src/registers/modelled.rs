@@ -58,10 +58,11 @@ impl Registers {
 /// Fields keep their names as they move between registers and generations, so one list serves all.
 fn modelled_fields(registers: &Registers, facts: &WaveFacts) -> Vec<(&'static str, u32)> {
     let blocks_less_one = |count: u32, block: u32| count.max(1).div_ceil(block) - 1;
-    let is_unified = matches!(registers.family, Family::Gfx90a | Family::Gfx942);
+    let is_unified = registers.family.nearest_target().has_unified_vgprs();
     let vector_registers = if is_unified { facts.vgprs.next_multiple_of(4) + facts.agprs } else { facts.vgprs };
     let sgpr_size = if registers.family.is_rdna() { 0 } else { blocks_less_one(facts.sgprs, registers.sgpr_block()) };
-    let (slot, waits) = (facts.slot, facts.waits);
+    let slot = facts.slot;
+    let waits = facts.waits;
     vec![
         ("VALID", 1),
         ("IN_TG", 1),

@@ -44,10 +44,12 @@ fn without_zeros(number: String) -> String {
 }
 
 fn hexadecimal(value: f64, precision: Option<usize>) -> (String, String) {
-    let (field, fraction) = (value.to_bits() >> FRACTION_BITS, value.to_bits() % (1 << FRACTION_BITS));
+    let field = value.to_bits() >> FRACTION_BITS;
+    let fraction = value.to_bits() % (1 << FRACTION_BITS);
     let exponent = if value == 0.0 { 0 } else { field.max(1) as i64 - 1023 };
     let kept = precision.unwrap_or(usize::MAX).min(FRACTION_BITS / 4);
-    let (whole, unit) = (u64::from(field != 0) << FRACTION_BITS | fraction, 1 << (FRACTION_BITS - 4 * kept));
+    let whole = u64::from(field != 0) << FRACTION_BITS | fraction;
+    let unit = 1 << (FRACTION_BITS - 4 * kept);
     // To nearest, and a tie to even.
     let rounded = whole / unit + u64::from(2 * (whole % unit) + whole / unit % 2 > unit);
     let digits = format!("{rounded:0width$x}", width = kept + 1);

@@ -92,7 +92,8 @@ fn parse(text: &mut &[u8], arguments: &mut Arguments) -> Option<Conversion> {
         *text = &text[1..];
     }
     let width = count(text, arguments)?;
-    (conversion.width, conversion.is_left) = (width.unsigned_abs(), conversion.is_left || width < 0);
+    conversion.width = width.unsigned_abs();
+    conversion.is_left |= width < 0;
     if skip(text, ".") {
         conversion.precision = count(text, arguments)?.try_into().ok();
     }
@@ -139,7 +140,8 @@ impl Conversion {
         let plain_bits = if self.vector.is_some() { 64 } else { 32 };
         let unused = 64 - self.bits.unwrap_or(plain_bits).min(8 * bytes.len() as u32);
         let raised = unsigned(bytes) << unused;
-        let (value, signed) = (raised >> unused, raised as i64 >> unused);
+        let value = raised >> unused;
+        let signed = raised as i64 >> unused;
         let marked = |prefix| if self.is_alternate && value != 0 { prefix } else { "" };
         let (prefix, mut digits) = match self.letter {
             b'd' | b'i' => (if signed < 0 { "-" } else { self.plus }, signed.unsigned_abs().to_string()),

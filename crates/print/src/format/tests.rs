@@ -16,7 +16,8 @@ fn opencl(template: &str, bytes: &[u8]) -> String {
 
 macro_rules! glibc {
     ($template:expr, $($argument:expr),*) => {{
-        let (template, mut out) = (CString::new($template.as_str()).unwrap(), [0u8; 1024]);
+        let template = CString::new($template.as_str()).unwrap();
+        let mut out = [0u8; 1024];
         // SAFETY: the size is the buffer's, and each caller passes the types that its template names.
         let length = unsafe { libc::snprintf(out.as_mut_ptr().cast(), out.len(), template.as_ptr(), $($argument),*) };
         String::from_utf8(out[..length as usize].to_vec()).unwrap()

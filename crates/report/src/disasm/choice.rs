@@ -29,7 +29,8 @@ pub fn keep_named(
 
 /// What is wrong with the parts of `file` that cannot be shown, and the ids of its other targets.
 pub fn left_out(file: &[u8], shown: &[CodeObject]) -> (Vec<Error>, Vec<String>) {
-    let (mut damage, mut others) = (Vec::new(), Vec::new());
+    let mut damage = Vec::new();
+    let mut others = Vec::new();
     for image in find_images(file) {
         match image {
             Ok(image) if shown.iter().any(|object| object.bytes() == image.bytes()) => {}

@@ -31,13 +31,8 @@ pub fn write_listing_json(out: &mut dyn Write, functions: &[ListedFunction]) -> 
             buffer.hex(line.address);
             buffer.text("\", \"text\": ");
             let label = line.branch_target().and_then(|target| function.label_at(target));
-            // Only a label or the pattern of a swizzle can hold a character that JSON escapes.
-            if label.is_some()
-                || line
-                    .instruction
-                    .as_ref()
-                    .is_some_and(|it| it.encoding() == Encoding::Ds && it.mnemonic() == "ds_swizzle_b32")
-            {
+            // Only a label or the pattern of an LDS swizzle can hold a character that JSON escapes.
+            if label.is_some() || line.instruction.as_ref().is_some_and(|it| it.encoding() == Encoding::Ds) {
                 let mut text = Vec::new();
                 line.write_text(&mut text, label);
                 serde_json::to_writer(&mut buffer, &String::from_utf8_lossy(&text))?;

@@ -104,7 +104,8 @@ impl<'a> ListedFunction<'a> {
     fn for_each_line(&self, mut visit: impl FnMut(&Line<'a>) -> io::Result<()>) -> io::Result<()> {
         /// Linkers fill the gaps between their inputs with zeros, and `llvm-objdump` leaves out this many or more.
         const SKIPPED_ZEROS: usize = 8;
-        let (target, code) = (self.object.target(), self.object.bytes_from(self.address));
+        let target = self.object.target();
+        let code = self.object.bytes_from(self.address);
         let mut address = self.address;
         for stop in self.labels().map(|label| label.address).chain([self.end]) {
             while address < stop {

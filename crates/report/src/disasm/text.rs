@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, VecDeque};
 use std::io::{self, Write};
 
-use wavetrap_code::{SourceLine, demangle};
+use wavetrap_code::{SourceLine, demangle, read_source};
 use wavetrap_isa::{Encoded, Text};
 
 use super::{Line, ListedFunction, drain_if_full};
 use crate::text::clipped;
 use crate::{Style, Tone, clean, short_path};
-use wavetrap_code::read_source;
 
 #[derive(Clone, Copy, Default)]
 pub struct ListingOptions {

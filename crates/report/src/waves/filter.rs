@@ -5,8 +5,7 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 use serde::de::value::{Error, StrDeserializer};
-use wavetrap_model::counted;
-use wavetrap_model::{Address, Register, Slot, Snapshot, State};
+use wavetrap_model::{Address, Register, Slot, Snapshot, State, counted};
 use wavetrap_triage::{Group, Triage};
 
 use super::View;

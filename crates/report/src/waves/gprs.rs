@@ -14,7 +14,7 @@ pub(super) fn write(out: &mut dyn Write, wave: &Wave, family: Family, view: &Vie
     let Gprs { sgprs, ttmps, vgprs, agprs, .. } = gprs;
     write_scalars(out, "SGPRS", Bank::Scalar, &sgprs.iter().copied().map(Some).collect::<Vec<_>>(), view)?;
     let trap_addresses = [TbaLo, TbaHi, TmaLo, TmaHi].map(|name| wave.registers.get(name));
-    if family <= Family::Gfx8 && !ttmps.is_empty() {
+    if family.nearest_target().has_trap_addresses_in_ttmps() && !ttmps.is_empty() {
         write_scalars(out, "TBA/TMA", Bank::Trap, &trap_addresses, view)?;
     }
     write_scalars(out, "TTMP", Bank::Trap, ttmps, view)?;

@@ -5,8 +5,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use wavetrap_model::counted;
-use wavetrap_model::{Family, Slot, VectorRegisters, Wave};
+use wavetrap_model::{Family, Slot, VectorRegisters, Wave, counted};
 use wavetrap_triage::{Group, Reach, Triage};
 
 use super::summary::{self, Row};
@@ -80,7 +79,8 @@ fn write_groups(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Result
         "<div id=\"columns\">\n<section class=\"card\">\n<h2>Groups</h2>\n<div id=\"groups\" class=\"scroll\">"
     )?;
     for group in shown_groups(triage) {
-        let (number, waves) = (group.number, counted(group.count, "wave"));
+        let number = group.number;
+        let waves = counted(group.count, "wave");
         writeln!(
             out,
             "<button class=\"group\" data-group=\"{number}\"><i></i><b>[{number}] {waves}</b> {}",
@@ -122,7 +122,8 @@ fn data(triage: &Triage) -> Value {
         (group.waves.iter().copied().find(|&index| index == group.example).unwrap_or(group.waves[0]), group.number)
     });
     let all = triage.groups.iter().flat_map(|group| group.waves.iter().map(|&index| (index, group.number)));
-    let (mut seen, mut words_left) = (HashSet::new(), MOST_REGISTER_WORDS);
+    let mut seen = HashSet::new();
+    let mut words_left = MOST_REGISTER_WORDS;
     let entry = |(index, group): (usize, usize)| {
         let wave = &snapshot.waves[index];
         let gprs = wave.gprs.as_deref().filter(|_| !wave.torn);

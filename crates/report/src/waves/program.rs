@@ -40,7 +40,8 @@ impl<'a> Program<'a> {
         let lines = triage.code.around(wave, if view.full_shader { Reach::WHOLE } else { Reach::of(8) });
         // One line alone is the instruction registers over again.
         let [first, _, ..] = &lines[..] else { return Ok(()) };
-        let (shader, vmid) = (triage.code.shader_of(wave), wave.vmid.unwrap_or(0));
+        let shader = triage.code.shader_of(wave);
+        let vmid = wave.vmid.unwrap_or(0);
         if view.format != Format::Table {
             write!(out, "\n\nPGM_MEM{}:", if view.code_is_guessed { " (guess based on PC)" } else { "" })?;
             if let Some(shader) = shader {

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use wavetrap_model::counted;
-use wavetrap_model::number_ranges;
-use wavetrap_model::{Family, LaneMask, Location, Snapshot, Source, State, Wave};
+use wavetrap_model::{Family, LaneMask, Location, Snapshot, Source, State, Wave, counted, number_ranges};
 use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, file_name};
 use wavetrap_triage::{describe_event, describe_fault, describe_queue};
 
@@ -26,7 +24,8 @@ pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Re
         write_finding(out, finding, view.style)?;
         writeln!(out)?;
     }
-    let (verdict, style) = (&triage.verdict, view.style);
+    let verdict = &triage.verdict;
+    let style = view.style;
     let (tone, label) = verdict_label(verdict);
     writeln!(
         out,
@@ -91,7 +90,8 @@ pub(super) fn background(triage: &Triage, most: usize) -> Vec<(&'static str, Str
 /// How many waves there are, on what, and from where.
 pub(super) fn headline(triage: &Triage) -> String {
     let snapshot = triage.snapshot;
-    let (shown, all) = (triage.groups.iter().map(|group| group.count).sum::<u64>(), snapshot.wave_count());
+    let shown = triage.groups.iter().map(|group| group.count).sum::<u64>();
+    let all = snapshot.wave_count();
     let mut text = if shown == all { counted(all, "wave") } else { format!("{shown} of {all} waves") };
     let places = triage.groups.iter().filter(|group| !group.is_torn()).count() as u64;
     if places > 0 {
@@ -257,7 +257,8 @@ pub(super) fn code_rows(triage: &Triage, group: &Group, reach: Reach) -> Vec<Row
         None => line.address.to_string(),
     };
     let width = lines.iter().map(|line| label(line).len()).max().unwrap_or(0);
-    let (mut rows, mut last) = (Vec::new(), None);
+    let mut rows = Vec::new();
+    let mut last = None;
     for line in &lines {
         if let Some((file, number)) = line.source.as_ref().filter(|&source| last.replace(source) != Some(source)) {
             rows.push(source_row(file, *number));

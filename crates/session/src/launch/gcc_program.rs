@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, Compiler};
 use wavetrap_machine::{Dispatch, Kernel, Program, Purpose};
-use wavetrap_print::{Exit, Host};
+use wavetrap_print::Host;
 use wavetrap_system::{Console, Device, Outcome};
 
 use super::{ARGUMENT_SLACK, Grid, Launch, Prepared, place, queue};
@@ -74,13 +74,10 @@ impl GccProgram {
 
     /// Runs what comes after `main`, and gives the exit status.
     pub fn end(&self, device: &Arc<Device>, console: &mut dyn Console) -> Result<(Outcome, u8), Error> {
-        let status = match device.printer.exit() {
-            Some(Exit::Status(status)) => status,
-            _ => {
-                device.system.note("the program ended without setting an exit status".into());
-                u8::MAX
-            }
-        };
+        let status = device.printer.exit_status().unwrap_or_else(|| {
+            device.system.note("the program ended without setting an exit status".into());
+            u8::MAX
+        });
         Ok((device.run(self.destructors.clone(), console)?, status))
     }
 }

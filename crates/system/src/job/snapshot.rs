@@ -164,35 +164,33 @@ fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, rea
     let state = state_of(wave, reason);
     let mut words = [[0; 4]; 2];
     execution.memory().read(pc, words.as_flattened_mut());
-    let family = Family::from_name(dispatch.kernel.target().name());
+    let family = Family::of(dispatch.kernel.target());
+    let slot = Slot::modelled(family, place, wave.id.index as usize);
     let (vgprs, agprs) = wave.vector_counts();
-    let registers = family.map(|family| {
-        let facts = WaveFacts {
-            slot: Slot::modelled(family, place, wave.id.index as usize),
-            pc: Address(pc),
-            instruction: words.map(u32::from_le_bytes),
-            wave_size: wave.lanes() as u8,
-            exec: LaneMask(wave.exec()),
-            vcc: LaneMask(wave.vcc()),
-            scc: wave.scc(),
-            m0: wave.scalar(Sreg::M0),
-            mode: wave.mode,
-            halted: true,
-            in_barrier: state == State::AtBarrier,
-            trap: state == State::Trapped,
-            illegal_instruction: state == State::IllegalInstruction,
-            memory_fault: state == State::MemoryFault,
-            sgprs: dispatch.kernel.descriptor().sgpr_count.unwrap_or(0),
-            vgprs: vgprs.into(),
-            agprs: agprs.into(),
-            lds_bytes: dispatch.lds_bytes,
-            ..WaveFacts::default()
-        };
-        Registers::modelled(family, &facts)
-    });
+    let facts = WaveFacts {
+        slot,
+        pc: Address(pc),
+        instruction: words.map(u32::from_le_bytes),
+        wave_size: wave.lanes() as u8,
+        exec: LaneMask(wave.exec()),
+        vcc: LaneMask(wave.vcc()),
+        scc: wave.scc(),
+        m0: wave.scalar(Sreg::M0),
+        mode: wave.mode,
+        halted: true,
+        in_barrier: state == State::AtBarrier,
+        trap: state == State::Trapped,
+        illegal_instruction: state == State::IllegalInstruction,
+        memory_fault: state == State::MemoryFault,
+        sgprs: dispatch.kernel.descriptor().sgpr_count.unwrap_or(0),
+        vgprs: vgprs.into(),
+        agprs: agprs.into(),
+        lds_bytes: dispatch.lds_bytes,
+        ..WaveFacts::default()
+    };
     let callers = wave.calls.iter().rev().take(64);
     model::Wave {
-        slot: family.map(|family| Slot::modelled(family, place, wave.id.index as usize)),
+        slot: Some(slot),
         pc: Some(Address(pc)),
         exec: Some(LaneMask(wave.exec())),
         vcc: Some(LaneMask(wave.vcc())),
@@ -202,7 +200,7 @@ fn describe(execution: &Execution, group: &Group, wave: &Wave, place: usize, rea
         workgroup: Some(group.id),
         index: Some(wave.id.index),
         kernel: Some(dispatch.kernel.info().demangled_name().into()),
-        registers: registers.unwrap_or_default(),
+        registers: Registers::modelled(family, &facts),
         stack: [&pc]
             .into_iter()
             .chain(callers)

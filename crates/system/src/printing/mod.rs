@@ -134,9 +134,9 @@ impl Printer {
         self.state.lock().failure.take()
     }
 
-    /// How a program from GCC has ended.
-    pub fn exit(&self) -> Option<wavetrap_print::Exit> {
-        self.state.lock().host.as_ref()?.exit()
+    /// Of a GCC program that has set one.
+    pub fn exit_status(&self) -> Option<u8> {
+        self.state.lock().host.as_ref()?.exit_status()
     }
 }
 

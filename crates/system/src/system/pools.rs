@@ -7,7 +7,7 @@ use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 
 use super::System;
 
-/// Pools take memory in multiples of this, and programs that carve one buffer up themselves seldom do.
+/// A pool's size is a multiple of this. A buffer that a program divides by itself seldom has such a size.
 const POOL_GRANULE: u64 = 1 << 20;
 
 /// How the name of a library with a pool begins, and what can be done about that pool.
@@ -30,7 +30,7 @@ impl System {
         })
     }
 
-    /// Once for a system, at the first dispatch with two pointers to different places in such an allocation.
+    /// Adds a note, once, if two arguments point to different places in an allocation that may be a pool.
     pub(crate) fn look_for_pool(&self, dispatch: &Dispatch) {
         if self.has_seen_pool.load(Relaxed) {
             return;
@@ -55,7 +55,7 @@ impl System {
         }
     }
 
-    /// By the code that made the allocation.
+    /// The advice depends on which library made the allocation.
     fn advice_on(&self, pool: &Allocation) -> String {
         let stack = self.findings.host_stacks(Some(pool)).into_iter().next().unwrap_or_default();
         let Some(maker) = stack.frames.iter().find_map(|frame| frame.binary.as_deref()) else {

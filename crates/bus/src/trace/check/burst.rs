@@ -2,13 +2,14 @@
 
 use std::fmt;
 
+use wavetrap_model::counted;
+
 use super::super::timeline::Cycle;
 use super::super::wire::{Step, low_bits};
 use super::Tick;
 use super::channel::Link;
 use crate::axi::{Channel, Field};
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 const FIXED: u64 = 0;
 const INCR: u64 = 1;
@@ -30,9 +31,9 @@ pub(super) struct Bus {
 
 impl Bus {
     pub fn new(address: &Link<'_>, data: &Link<'_>, response: &Link<'_>, is_lite: bool) -> Bus {
-        let ids = address.probe(Field::Id).zip(response.probe(Field::Id));
+        let ids = address.sampler(Field::Id).zip(response.sampler(Field::Id));
         let id_mask = ids.map(|(request, response)| low_bits(request.width.min(response.width).into()) as u64);
-        let is_hls_internal = address.probe(Field::Len).is_some_and(|len| len.width == 32);
+        let is_hls_internal = address.sampler(Field::Len).is_some_and(|len| len.width == 32);
         Bus { bytes: data.bus_bytes(), id_mask, has_last: data.has(Field::Last), is_lite, is_hls_internal }
     }
 
@@ -116,7 +117,8 @@ impl Burst {
         if let (Some(is_due), Some(last)) = (is_due, last)
             && is_due != last
         {
-            let (level, beat) = (if last { "high" } else { "low" }, self.done + 1);
+            let level = if last { "high" } else { "low" };
+            let beat = self.done + 1;
             tick.log
                 .add(cycle, channel, Check::BeatCount, || format!("{channel}LAST is {level} on beat {beat} of {self}"));
         }
@@ -135,16 +137,19 @@ impl Burst {
         if bus.is_hls_internal {
             return;
         }
-        let (options, cache) = (tick.options, link.get(Field::Cache, tick.step));
+        let options = tick.options;
+        let cache = link.get(Field::Cache, tick.step);
         let mut check = |check, is_broken: bool| {
             if is_broken {
                 tick.flag(self.channel, check, || self.shape());
             }
         };
-        let (address, beats, size) = (self.address.unwrap_or(0), self.beats.unwrap_or(1), self.size.unwrap_or(1));
+        let address = self.address.unwrap_or(0);
+        let beats = self.beats.unwrap_or(1);
+        let size = self.size.unwrap_or(1);
         let total = beats * size;
         check(Check::Boundary, self.kind == INCR && (address % PAGE_BYTES) / size * size + total > PAGE_BYTES);
-        check(Check::WrapAlignment, self.kind == WRAP && address % size != 0);
+        check(Check::WrapAlignment, self.kind == WRAP && !address.is_multiple_of(size));
         check(Check::WrapLength, self.kind == WRAP && self.beats.is_some() && ![2, 4, 8, 16].contains(&beats));
         check(Check::FixedLength, self.kind == FIXED && beats > 16);
         check(Check::ReservedBurst, self.kind > WRAP);
@@ -159,7 +164,7 @@ impl Burst {
             check(Check::LockLength, beats > 16);
             check(Check::ExclusiveLength, !total.is_power_of_two());
             check(Check::ExclusiveMaximum, total > 128);
-            check(Check::ExclusiveAlignment, total.is_power_of_two() && address % total != 0);
+            check(Check::ExclusiveAlignment, total.is_power_of_two() && !address.is_multiple_of(total));
         }
     }
 

@@ -1,12 +1,13 @@
 //! One VALID and READY pair, with the rules that hold on every channel: stability, reset, X and Z, and the time limit.
 
+use wavetrap_model::counted;
+
 use super::super::find::Found;
 use super::super::timeline::Cycle;
-use super::super::wire::{Probe, Signals, Step};
+use super::super::wire::{Sampler, Signals, Step};
 use super::Tick;
 use crate::axi::{Channel, Field, Role};
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 /// What a channel does in one cycle.
 #[derive(Clone, Copy, Default)]
@@ -44,7 +45,8 @@ pub(super) struct Patience {
 
 impl Patience {
     pub fn reset(&mut self) {
-        (self.waited, self.excused) = (0, 0);
+        self.waited = 0;
+        self.excused = 0;
     }
 
     /// A new request has been made, and the answer that ends this wait may be to that one.
@@ -59,16 +61,18 @@ impl Patience {
         }
         let limit = tick.options.time_limit(self.longest);
         if !is_waiting {
-            // The protocol sets no limit, so a wait that ends is at fault only against the user's.
+            // AXI sets no time limit, so a wait that ends is a violation only if it exceeds `--max-wait`.
             if self.waited > limit && tick.options.max_wait.is_none() {
                 tick.log.forgive(tick.cycle - self.waited, channel, check, self.waited);
             }
             self.longest = self.longest.max(self.waited.saturating_sub(self.excused));
-            (self.waited, self.excused) = (0, 0);
+            self.waited = 0;
+            self.excused = 0;
             return;
         }
         if self.waited == limit {
-            let (since, limit) = (tick.cycle - self.waited, counted(self.waited, "cycle"));
+            let since = tick.cycle - self.waited;
+            let limit = counted(self.waited, "cycle");
             let since = tick.timeline.text(since);
             tick.flag(channel, check, || format!("waiting since {since}, for more than {limit} (see --max-wait)"));
         }
@@ -79,7 +83,7 @@ impl Patience {
 pub(super) struct Link<'a> {
     pub channel: Channel,
     /// By [`Field`].
-    probes: [Option<Probe<'a>>; Field::ALL.len()],
+    samplers: [Option<Sampler<'a>>; Field::ALL.len()],
     /// The payload signals that the port has.
     payload: Vec<Field>,
     /// For VALID and READY: whether X or Z counts yet. At power-up, before any reset, it does not.
@@ -94,44 +98,45 @@ pub(super) struct Link<'a> {
 impl<'a> Link<'a> {
     /// Optional signals that are never driven are left out, as if the port did not have them.
     pub fn new(channel: Channel, port: &'a Found, signals: &'a Signals) -> Link<'a> {
-        let probes: [_; Field::ALL.len()] = std::array::from_fn(|index| {
+        let samplers: [_; Field::ALL.len()] = std::array::from_fn(|index| {
             let field = Field::ALL[index];
-            let probe = Probe::new(port.wires.get(&Role(channel, field))?, signals);
+            let sampler = Sampler::new(port.wires.get(&Role(channel, field))?, signals);
             let is_needed = field.is_handshake() || matches!(field, Field::Addr | Field::Data);
-            (is_needed || probe.is_ever_known()).then_some(probe)
+            (is_needed || sampler.is_ever_known()).then_some(sampler)
         });
-        let payload = channel.payload().iter().copied().filter(|&field| probes[field as usize].is_some()).collect();
-        let is_settled = [0, 1].map(|index| probes[index].as_ref().is_some_and(|probe| !probe.is_ever_known()));
+        let payload = channel.payload().iter().copied().filter(|&field| samplers[field as usize].is_some()).collect();
+        let is_settled = [0, 1].map(|index| samplers[index].as_ref().is_some_and(|sampler| !sampler.is_ever_known()));
         let (last, stall) = Default::default();
-        Link { channel, probes, payload, is_settled, was_unknown: [false; 2], last, stall, last_transfer: None }
+        Link { channel, samplers, payload, is_settled, was_unknown: [false; 2], last, stall, last_transfer: None }
     }
 
-    pub fn probe(&self, field: Field) -> Option<&Probe<'a>> {
-        self.probes[field as usize].as_ref()
+    pub fn sampler(&self, field: Field) -> Option<&Sampler<'a>> {
+        self.samplers[field as usize].as_ref()
     }
 
     pub fn has(&self, field: Field) -> bool {
-        self.probe(field).is_some()
+        self.sampler(field).is_some()
     }
 
     /// `None` if the signal is absent, X or Z.
     #[inline]
     pub fn get(&self, field: Field, step: Step) -> Option<u64> {
-        self.probe(field)?.value(step).map(|value| value as u64)
+        self.sampler(field)?.value(step).map(|value| value as u64)
     }
 
     /// The width of the data bus in bytes, if the trace shows it.
     pub fn bus_bytes(&self) -> Option<u64> {
-        let by_data = self.probe(Field::Data).map(|data| data.width.div_ceil(8));
-        by_data.or(self.probe(Field::Keep).or(self.probe(Field::Strb)).map(|lanes| lanes.width)).map(u64::from)
+        let by_data = self.sampler(Field::Data).map(|data| data.width.div_ceil(8));
+        by_data.or(self.sampler(Field::Keep).or(self.sampler(Field::Strb)).map(|lanes| lanes.width)).map(u64::from)
     }
 
     pub fn last_data(&self) -> Option<String> {
-        Some(self.probe(Field::Data)?.text(self.last_transfer?))
+        Some(self.sampler(Field::Data)?.text(self.last_transfer?))
     }
 
     pub fn reset(&mut self) {
-        (self.last, self.was_unknown) = (Handshake::default(), [false; 2]);
+        self.last = Handshake::default();
+        self.was_unknown = [false; 2];
         self.stall.reset();
     }
 
@@ -156,7 +161,8 @@ impl<'a> Link<'a> {
             match valid {
                 Some(true) => self.check_stability(tick, lanes),
                 Some(false) => {
-                    let (c, waited) = (self.channel, counted(self.stall.waited, "cycle"));
+                    let c = self.channel;
+                    let waited = counted(self.stall.waited, "cycle");
                     tick.flag(c, Check::Stable(Field::Valid), || {
                         format!("{c}VALID fell after {waited} without {c}READY")
                     });
@@ -177,7 +183,8 @@ impl<'a> Link<'a> {
 
     #[inline]
     fn level(&mut self, tick: &mut Tick<'_>, field: Field) -> Option<bool> {
-        let (index, value) = (field as usize, self.get(field, tick.step));
+        let index = field as usize;
+        let value = self.get(field, tick.step);
         let is_reported = value.is_none() && (self.is_settled[index] || tick.has_been_reset);
         if is_reported && !self.was_unknown[index] {
             self.flag_unknown(tick, field);
@@ -188,8 +195,9 @@ impl<'a> Link<'a> {
     }
 
     fn flag_unknown(&self, tick: &mut Tick<'_>, field: Field) {
-        let (role, step) = (Role(self.channel, field), tick.step);
-        let value = || self.probe(field).map(|probe| probe.text(step)).unwrap_or_default();
+        let role = Role(self.channel, field);
+        let step = tick.step;
+        let value = || self.sampler(field).map(|sampler| sampler.text(step)).unwrap_or_default();
         tick.flag(self.channel, Check::Unknown(field), || format!("{role} is {}", value()));
     }
 
@@ -212,16 +220,18 @@ impl<'a> Link<'a> {
     }
 
     fn check_stability(&self, tick: &mut Tick<'_>, lanes: impl FnOnce(&Self) -> Option<u128>) {
-        let (before, now) = (tick.previous_step, tick.step);
+        let before = tick.previous_step;
+        let now = tick.step;
         let mut lanes = Some(lanes);
         for &field in &self.payload {
-            let Some(probe) = self.probe(field).filter(|probe| probe.is_touched(before, now)) else { continue };
+            let Some(sampler) = self.sampler(field).filter(|sampler| sampler.is_touched(before, now)) else { continue };
             let lanes = if field == Field::Data { lanes.take().and_then(|lanes| lanes(self)) } else { None };
             let matters = |byte: usize| lanes.is_none_or(|lanes| byte >= 128 || lanes >> byte & 1 == 1);
-            let (old, new) = (probe.bits(before), probe.bits(now));
+            let old = sampler.bits(before);
+            let new = sampler.bits(now);
             if old.chunks(8).zip(new.chunks(8)).enumerate().any(|(byte, (old, new))| old != new && matters(byte)) {
                 let role = Role(self.channel, field);
-                let detail = || format!("{role} went from {} to {}", probe.text(before), probe.text(now));
+                let detail = || format!("{role} went from {} to {}", sampler.text(before), sampler.text(now));
                 tick.flag(self.channel, Check::Stable(field), detail);
             }
         }
@@ -229,7 +239,7 @@ impl<'a> Link<'a> {
 
     /// The byte lanes that `field` enables, if it has one bit for each byte of the data.
     pub fn lanes(&self, field: Field, step: Step) -> Option<u128> {
-        self.probe(field).filter(|mask| Some(mask.width.into()) == self.bus_bytes())?.value(step)
+        self.sampler(field).filter(|mask| Some(mask.width.into()) == self.bus_bytes())?.value(step)
     }
 
     /// The cycle in which the transfer that is stalled after cycle `end` was first offered.

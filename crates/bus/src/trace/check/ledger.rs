@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use wavetrap_model::counted;
+
 use super::super::timeline::Cycle;
 use super::Tick;
 use super::burst::{Burst, Bus};
@@ -9,7 +11,6 @@ use super::channel::{Link, Patience};
 use crate::axi::{Channel, Field, Role};
 use crate::model::{Address, Latency, Wait};
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 const EXOKAY: u64 = 1;
 
@@ -30,7 +31,7 @@ pub(super) struct Ledger {
     latency_range: Option<(u64, u64)>,
     /// When the youngest request that has been answered was accepted.
     newest_answered: Option<Cycle>,
-    /// A request that was met with a long silence, given here, and whose ID has been an answer short ever since.
+    /// A request that may be lost, and the long silence that followed it. Its ID has lacked one answer since.
     suspect: Option<(Burst, u64)>,
 }
 
@@ -71,7 +72,10 @@ impl Ledger {
     }
 
     pub fn clear(&mut self) {
-        (self.open, self.open_count, self.accepted_in_stall, self.suspect) = (BTreeMap::new(), 0, None, None);
+        self.open = BTreeMap::new();
+        self.open_count = 0;
+        self.accepted_in_stall = None;
+        self.suspect = None;
     }
 
     pub fn complete(&mut self, burst: &Burst, cycle: Cycle) {
@@ -105,7 +109,9 @@ impl Ledger {
 
     /// What the slave owes for the oldest open request, given for how long it has offered nothing.
     pub fn unanswered(&self, end: &Tick<'_>, channel: Channel, silence: &Patience) -> Option<Debt> {
-        let (owed, mut waited, mut usual) = (Role(channel, Field::Valid), silence.waited, silence.longest);
+        let owed = Role(channel, Field::Valid);
+        let mut waited = silence.waited;
+        let mut usual = silence.longest;
         let burst = *self.oldest()?;
         if let Some((lost, silence)) = self.suspect
             && lost.cycle != burst.cycle
@@ -130,11 +136,13 @@ impl Ledger {
         };
 
         // Traffic with other IDs can go on around a request that is lost.
-        let (age, longest) = (end.cycle - burst.cycle, self.latency_range.map_or(0, |(_, max)| max));
+        let age = end.cycle - burst.cycle;
+        let longest = self.latency_range.map_or(0, |(_, max)| max);
         if self.newest_answered > Some(burst.cycle) {
             state += ", though later ones have";
             if age > longest.saturating_mul(4) {
-                (waited, usual) = (age, usual.max(longest));
+                waited = age;
+                usual = usual.max(longest);
             }
         }
         Some(Debt { burst: Some(burst), since: burst.cycle, owed, waited, usual, state })
@@ -154,16 +162,19 @@ pub(super) struct Debt {
 }
 
 impl Debt {
-    /// For a transfer that `link` offers and that is not taken.
+    /// What the receiver owes for a transfer that `link` offers and that it has not accepted.
     pub fn stalled(link: &Link<'_>, end: &Tick<'_>, burst: Option<Burst>, state: &str) -> Debt {
         let since = burst.map_or(link.offered(end.cycle), |burst| burst.cycle);
-        let (owed, waited, usual) = (Role(link.channel, Field::Ready), link.stall.waited, link.stall.longest);
+        let owed = Role(link.channel, Field::Ready);
+        let waited = link.stall.waited;
+        let usual = link.stall.longest;
         Debt { burst, since, owed, waited, usual, state: state.into() }
     }
 
     pub fn into_wait(self, end: &Tick<'_>) -> Wait {
         let subject = self.burst.map_or("a transfer".into(), |burst| burst.to_string());
-        let (side, since) = (self.owed.driver(), end.timeline.text(self.since));
+        let side = self.owed.driver();
+        let since = end.timeline.text(self.since);
         let debt = match self.waited {
             0 => format!("owes {}", self.owed),
             cycles => format!("has owed {} for {}", self.owed, counted(cycles, "cycle")),

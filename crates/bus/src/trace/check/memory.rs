@@ -1,5 +1,7 @@
 //! An AXI4 or AXI4-Lite port: its reads and writes together.
 
+use wavetrap_model::counted;
+
 use super::super::find::Found;
 use super::super::wire::Signals;
 use super::channel::Link;
@@ -10,7 +12,6 @@ use super::{Checker, Tick};
 use crate::axi::{Channel, Field, Protocol};
 use crate::model::Port;
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 pub(super) struct MemoryMapped<'a> {
     writes: Writes<'a>,
@@ -25,7 +26,7 @@ impl<'a> MemoryMapped<'a> {
         let is_lite = port.protocol() == Protocol::Axi4Lite;
         let writes = Writes::new(link(Channel::Aw), link(Channel::W), link(Channel::B), is_lite);
         let reads = Reads::new(link(Channel::Ar), link(Channel::R), is_lite);
-        let widths = [&writes.w, &reads.r].map(|link| link.probe(Field::Data).map(|data| data.width));
+        let widths = [&writes.w, &reads.r].map(|link| link.sampler(Field::Data).map(|data| data.width));
         let odd_width = widths.into_iter().flatten().find(|width| is_lite && ![32, 64].contains(width));
         MemoryMapped { writes, reads, odd_width }
     }
@@ -58,22 +59,28 @@ impl<'a> Checker<'a> for MemoryMapped<'a> {
     fn finish(&mut self, end: &Tick<'_>, port: &mut Port) {
         let debts = [self.writes.debt(end), self.reads.debt(end)];
         port.waits = debts.into_iter().flatten().map(|debt| debt.into_wait(end)).collect();
-        let (writes, reads) = (&self.writes, &self.reads);
+        let writes = &self.writes;
+        let reads = &self.reads;
         // Without the width of the data, bytes are known only if nothing was transferred.
         let bytes = |ledger: &Ledger, link: &Link<'_>| {
             (ledger.bytes > 0 || link.bus_bytes().is_some() || link.last_transfer.is_none()).then_some(ledger.bytes)
         };
-        (port.write_bytes, port.read_bytes) = (bytes(&writes.ledger, &writes.w), bytes(&reads.ledger, &reads.r));
+        port.write_bytes = bytes(&writes.ledger, &writes.w);
+        port.read_bytes = bytes(&reads.ledger, &reads.r);
         port.write_transactions = Some(writes.ledger.transactions);
         port.read_transactions = Some(reads.ledger.transactions);
         port.outstanding = Some(writes.outstanding() + reads.ledger.open_count);
-        (port.last_write_address, port.last_write_data) = (writes.ledger.last_address, writes.w.last_data());
-        (port.last_read_address, port.last_read_data) = (reads.ledger.last_address, reads.r.last_data());
-        (port.write_latency, port.read_latency) = (writes.ledger.latency(), reads.ledger.latency());
+        port.last_write_address = writes.ledger.last_address;
+        port.last_write_data = writes.w.last_data();
+        port.last_read_address = reads.ledger.last_address;
+        port.last_read_data = reads.r.last_data();
+        port.write_latency = writes.ledger.latency();
+        port.read_latency = reads.ledger.latency();
         port.error_responses = Some(writes.ledger.error_count + reads.ledger.error_count);
         for (ledger, access) in [(&writes.ledger, "write"), (&reads.ledger, "read")] {
             if let Some((cycle, response, burst)) = ledger.first_error {
-                let (name, time) = (if response == 2 { "SLVERR" } else { "DECERR" }, end.timeline.text(cycle));
+                let name = if response == 2 { "SLVERR" } else { "DECERR" };
+                let time = end.timeline.text(cycle);
                 let count = counted(ledger.error_count, "error response");
                 port.notes.push(format!("{count} to {access}s: the first was {name} at {time}, for {burst}"));
             }

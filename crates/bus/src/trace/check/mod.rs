@@ -12,17 +12,18 @@ mod reads;
 mod stream;
 mod writes;
 
+use wavetrap_model::counted;
+
 use super::diagram;
 use super::find::{self, Control, Found};
 use super::options::Options;
 use super::timeline::{Cycle, Timeline};
-use super::wire::{Probe, Signals, Step};
+use super::wire::{Sampler, Signals, Step};
 use crate::axi::{Channel, Field, Protocol, Role};
 use crate::model::{Port, Violation};
 use crate::rules::Check;
 use channel::Link;
 use log::Log;
-use wavetrap_model::counted;
 
 /// The shortest reset that AMD's IP is specified for.
 const XILINX_RESET_CYCLES: u64 = 16;
@@ -61,9 +62,9 @@ trait Checker<'a> {
 
 struct Replay<'a> {
     found: &'a Found,
-    clock: Probe<'a>,
+    clock: Sampler<'a>,
     /// With the level at which it is asserted.
-    reset: Option<(Probe<'a>, u128)>,
+    reset: Option<(Sampler<'a>, u128)>,
     timeline: Timeline<'a>,
     options: &'a Options,
 }
@@ -79,8 +80,8 @@ pub(super) fn port(
     let level = reset.map(|reset| reset_level(reset, found, signals, timeline));
     let replay = Replay {
         found,
-        clock: Probe::new(&clock.wire, signals),
-        reset: reset.map(|reset| Probe::new(&reset.wire, signals)).zip(level),
+        clock: Sampler::new(&clock.wire, signals),
+        reset: reset.map(|reset| Sampler::new(&reset.wire, signals)).zip(level),
         timeline,
         options,
     };
@@ -98,15 +99,15 @@ pub(super) fn port(
 
 /// The level that the name gives, unless every transfer would then fall in reset.
 fn reset_level(reset: &Control, found: &Found, signals: &Signals, timeline: Timeline<'_>) -> u128 {
-    let probe = Probe::new(&reset.wire, signals);
-    if reset.is_given || probe.value(timeline.step(timeline.tail())) != Some(reset.level) {
+    let sampler = Sampler::new(&reset.wire, signals);
+    if reset.is_given || sampler.value(timeline.step(timeline.tail())) != Some(reset.level) {
         return reset.level;
     }
     let valids =
-        found.wires.iter().filter(|(role, _)| role.1 == Field::Valid).map(|(_, wire)| Probe::new(wire, signals));
+        found.wires.iter().filter(|(role, _)| role.1 == Field::Valid).map(|(_, wire)| Sampler::new(wire, signals));
     let valids: Vec<_> = valids.collect();
     let rises = valids.iter().flat_map(|valid| valid.changes().skip(1).filter(|&(_, value)| value == Some(1)));
-    let mut in_reset = rises.map(|(step, _)| probe.value(step) == Some(reset.level)).peekable();
+    let mut in_reset = rises.map(|(step, _)| sampler.value(step) == Some(reset.level)).peekable();
     reset.level ^ u128::from(in_reset.peek().is_some() && in_reset.all(|is_in_reset| is_in_reset))
 }
 
@@ -114,7 +115,7 @@ impl<'a> Replay<'a> {
     fn run(&self, mut checker: impl Checker<'a>) -> Port {
         let mut port = self.found.blank();
         let handshakes = |link: &Link<'a>| {
-            [Field::Valid, Field::Ready].map(|field| link.probe(field).is_some_and(Probe::is_ever_known))
+            [Field::Valid, Field::Ready].map(|field| link.sampler(field).is_some_and(Sampler::is_ever_known))
         };
         if !checker.links().into_iter().flat_map(handshakes).any(|is_driven| is_driven) {
             port.notes.push("none of its handshake signals is ever driven".into());
@@ -125,10 +126,12 @@ impl<'a> Replay<'a> {
             port.notes.push("it never leaves reset: if that is the wrong signal or level, use --reset".into());
             return port;
         }
-        (port.checked, port.cycles) = (true, Some(cycles));
+        port.checked = true;
+        port.cycles = Some(cycles);
         checker.finish(&end, &mut port);
         for (rule, &(waited, start)) in &end.log.forgiven {
-            let (name, start) = (rule.name(), self.timeline.text(start));
+            let name = rule.name();
+            let start = self.timeline.text(start);
             port.notes.push(format!("a wait of {waited} cycles from {start} did end: --max-wait would make it {name}"));
         }
         port.violations = self.violations(end.log, &checker.links());
@@ -153,17 +156,25 @@ impl<'a> Replay<'a> {
         // `$dumpoff` turns the clock to X along with everything else.
         let mut gaps =
             self.clock.changes().filter(|&(step, value)| value.is_none() && step > timeline.step(0)).peekable();
-        let (mut active_cycles, mut reset_cycles, mut idle_cycles, mut was_blind) = (0, 0, 0, false);
+        let mut active_cycles = 0;
+        let mut reset_cycles = 0;
+        let mut idle_cycles = 0;
+        let mut was_blind = false;
         for cycle in 0..=timeline.tail() {
-            let (step, is_tail) = (timeline.step(cycle), cycle == timeline.tail());
+            let step = timeline.step(cycle);
+            let is_tail = cycle == timeline.tail();
             let follows_gap = std::iter::from_fn(|| gaps.next_if(|&(gap, _)| gap <= step)).count() > 0;
             if follows_gap && is_tail {
                 break;
             }
-            (tick.cycle, tick.previous_step, tick.step, tick.is_tail) = (cycle, tick.step, step, is_tail);
+            tick.cycle = cycle;
+            tick.previous_step = tick.step;
+            tick.step = step;
+            tick.is_tail = is_tail;
             if follows_gap {
                 checker.reset();
-                (tick.log.is_blind, reset_cycles) = (true, 0);
+                tick.log.is_blind = true;
+                reset_cycles = 0;
             }
             if let Some((reset, level)) = &self.reset {
                 let is_pulsed = !follows_gap
@@ -174,7 +185,8 @@ impl<'a> Replay<'a> {
                     checker.reset();
                 }
                 if is_pulsed || value == Some(*level) {
-                    (tick.has_been_reset, tick.log.is_blind) = (true, false);
+                    tick.has_been_reset = true;
+                    tick.log.is_blind = false;
                 }
                 if value != Some(level ^ 1) {
                     reset_cycles += u64::from(value.is_some());
@@ -190,7 +202,8 @@ impl<'a> Replay<'a> {
             active_cycles += u64::from(!is_tail);
             if tick.log.is_blind {
                 idle_cycles = if checker.is_idle() { idle_cycles + 1 } else { 0 };
-                (tick.log.is_blind, was_blind) = (idle_cycles < SETTLING_CYCLES, true);
+                tick.log.is_blind = idle_cycles < SETTLING_CYCLES;
+                was_blind = true;
             }
         }
         if was_blind {
@@ -204,19 +217,20 @@ impl<'a> Replay<'a> {
         entries.sort_by_key(|(rule, entry)| (entry.cycle, rule.bit()));
         let first_cycle = entries.first().map(|(_, entry)| entry.cycle);
         let row =
-            |role: Role| Some((role.to_string(), links.iter().find(|link| link.channel == role.0)?.probe(role.1)?));
+            |role: Role| Some((role.to_string(), links.iter().find(|link| link.channel == role.0)?.sampler(role.1)?));
         let violation = |(rule, entry): (crate::rules::Rule, log::Entry)| {
             let is_about_reset =
                 matches!(rule.check, Check::ValidAfterReset | Check::ReadyAfterReset | Check::ResetWidth);
             let reset = self.reset.iter().filter(|_| is_about_reset);
-            let reset = reset.map(|(probe, level)| (if *level == 0 { "RESETn" } else { "RESET" }.to_owned(), probe));
+            let reset =
+                reset.map(|(sampler, level)| (if *level == 0 { "RESETn" } else { "RESET" }.to_owned(), sampler));
             let rows: Vec<_> = reset.chain(log::evidence(rule).into_iter().filter_map(row)).collect();
             Violation {
                 time: Some(self.timeline.time(entry.cycle)),
                 time_text: Some(self.timeline.text(entry.cycle)),
                 count: Some(entry.count),
                 detail: Some(entry.detail),
-                signals: rows.iter().map(|(_, probe)| probe.name.to_owned()).collect(),
+                signals: rows.iter().map(|(_, sampler)| sampler.name.to_owned()).collect(),
                 diagram: diagram::draw(&self.timeline, entry.cycle, &rows),
                 ..Violation::of(rule, Some(entry.cycle) == first_cycle)
             }

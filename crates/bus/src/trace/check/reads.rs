@@ -39,7 +39,9 @@ impl<'a> Reads<'a> {
     /// Data is judged before this cycle's address counts, and taken after, so that data in the same cycle as its
     /// request is one violation and leaves nothing open.
     pub fn advance(&mut self, tick: &mut Tick<'_>) {
-        let (bus, step, before) = (self.bus, tick.step, tick.previous_step);
+        let bus = self.bus;
+        let step = tick.step;
+        let before = tick.previous_step;
         let address = self.ar.sample(tick, |_| None);
         let data = self.r.sample(tick, |r| self.ledger.next(bus.id(r, before))?.lanes(&bus));
         self.silence.advance(tick, self.ledger.open_count > 0 && !data.valid, Channel::R, Check::ValidWait);
@@ -57,12 +59,14 @@ impl<'a> Reads<'a> {
             }
         }
         if data.fires() {
-            let (id, last) = (bus.id(&self.r, step), bus.last(&self.r, step));
+            let id = bus.id(&self.r, step);
+            let last = bus.last(&self.r, step);
             let Some(burst) = self.ledger.next(id) else {
                 self.ledger.bytes += bus.bytes.unwrap_or(0);
                 return;
             };
-            let (bytes, ends) = (burst.beat_bytes(&bus), burst.ends_with(last));
+            let bytes = burst.beat_bytes(&bus);
+            let ends = burst.ends_with(last);
             burst.done += 1;
             self.ledger.bytes += bytes;
             if ends && let Some(burst) = self.ledger.pop(id) {
@@ -93,7 +97,7 @@ impl<'a> Reads<'a> {
         self.ledger.check_response(tick, &self.r, &burst, &self.bus);
     }
 
-    /// A slave may hold back an address until it is rid of earlier data, so the data channel is asked first.
+    /// A slave may refuse an address until its earlier data is accepted, so a stalled data channel is blamed first.
     pub fn debt(&mut self, end: &Tick<'_>) -> Option<Debt> {
         if self.r.last.stalls() {
             let burst = self.ledger.next(self.bus.id(&self.r, end.step)).copied();

@@ -1,12 +1,13 @@
 //! An AXI-Stream port. A transaction is a packet, or a beat if there is no TLAST.
 
+use wavetrap_model::counted;
+
 use super::channel::Link;
 use super::ledger::Debt;
 use super::{Checker, Tick};
 use crate::axi::{Channel, Field};
 use crate::model::{Port, StreamCounters};
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 pub(super) struct Stream<'a> {
     link: Link<'a>,
@@ -24,7 +25,7 @@ impl<'a> Stream<'a> {
     }
 
     fn check_strobes(&self, tick: &mut Tick<'_>) {
-        let get = |field| self.link.probe(field)?.value(tick.step);
+        let get = |field| self.link.sampler(field)?.value(tick.step);
         if let Some((keep, strobe)) = get(Field::Keep).zip(get(Field::Strb))
             && strobe & !keep != 0
         {
@@ -35,7 +36,7 @@ impl<'a> Stream<'a> {
     /// The bytes that TKEEP keeps, or without it those that TSTRB marks as data.
     fn beat_bytes(&self, tick: &Tick<'_>) -> u64 {
         let width = self.link.bus_bytes().unwrap_or(0);
-        let mask = self.link.probe(Field::Keep).or(self.link.probe(Field::Strb));
+        let mask = self.link.sampler(Field::Keep).or(self.link.sampler(Field::Strb));
         // Some designs keep whole words, with one bit for each.
         mask.map_or(width, |mask| mask.count_ones(tick.step) * (width / u64::from(mask.width)).max(1))
     }
@@ -72,15 +73,19 @@ impl<'a> Checker<'a> for Stream<'a> {
             self.beats += 1;
             self.open_beats += 1;
             if self.link.get(Field::Last, tick.step) != Some(0) {
-                (self.packets, self.open_beats) = (self.packets + 1, 0);
+                self.packets += 1;
+                self.open_beats = 0;
             }
         }
     }
 
     fn finish(&mut self, end: &Tick<'_>, port: &mut Port) {
         port.write_bytes = self.link.bus_bytes().map(|_| self.bytes);
-        (port.write_transactions, port.last_write_data) = (Some(self.packets), self.link.last_data());
-        (port.read_bytes, port.read_transactions, port.outstanding) = (Some(0), Some(0), Some(0));
+        port.write_transactions = Some(self.packets);
+        port.last_write_data = self.link.last_data();
+        port.read_bytes = Some(0);
+        port.read_transactions = Some(0);
+        port.outstanding = Some(0);
         port.stream = Some(StreamCounters { beats: Some(self.beats), ..self.cycles });
         if self.link.last.stalls() {
             port.waits.push(Debt::stalled(&self.link, end, None, "has not been accepted").into_wait(end));

@@ -4,6 +4,8 @@
 
 use std::collections::VecDeque;
 
+use wavetrap_model::counted;
+
 use super::super::timeline::Cycle;
 use super::Tick;
 use super::burst::{Burst, Bus};
@@ -13,7 +15,6 @@ use super::reads::ExclusiveReads;
 use crate::axi::{Channel, Field, Role};
 use crate::model::Address;
 use crate::rules::Check;
-use wavetrap_model::counted;
 
 struct Beat {
     cycle: Cycle,
@@ -46,7 +47,7 @@ pub(super) struct Writes<'a> {
     response_silence: Patience,
 }
 
-/// A slave that answers early does so for one of the next few writes, and the search must not grow with the trace.
+/// An early response belongs to one of the next few writes. Searching only those keeps the cost constant.
 const EARLY_ANSWER_DEPTH: usize = 256;
 
 impl<'a> Writes<'a> {
@@ -91,7 +92,8 @@ impl<'a> Writes<'a> {
 
     /// As with reads, a response is judged before this cycle's address and data count, and taken after.
     pub fn advance(&mut self, tick: &mut Tick<'_>, exclusive_reads: Option<&ExclusiveReads>) {
-        let (step, before) = (tick.step, tick.previous_step);
+        let step = tick.step;
+        let before = tick.previous_step;
         let address = self.aw.sample(tick, |_| None);
         let data = self.w.sample(tick, |w| w.lanes(Field::Strb, before));
         let response = self.b.sample(tick, |_| None);
@@ -123,7 +125,7 @@ impl<'a> Writes<'a> {
         if data.fires() {
             let beat =
                 Beat { cycle: tick.cycle, lanes: self.w.lanes(Field::Strb, step), last: self.bus.last(&self.w, step) };
-            self.ledger.bytes += self.w.probe(Field::Strb).map_or(0, |strobe| strobe.count_ones(step));
+            self.ledger.bytes += self.w.sampler(Field::Strb).map_or(0, |strobe| strobe.count_ones(step));
             self.early_bursts += u64::from(beat.last != Some(false));
             self.early.push_back(beat);
         }
@@ -211,7 +213,8 @@ impl<'a> Writes<'a> {
 
         if let Some(mut debt) = self.ledger.unanswered(end, Channel::B, &self.response_silence) {
             if self.unterminated == Some(debt.since) {
-                (debt.owed, debt.state) = (Role(Channel::W, Field::Last), "has all its beats but no WLAST".into());
+                debt.owed = Role(Channel::W, Field::Last);
+                debt.state = "has all its beats but no WLAST".into();
             }
             return Some(debt);
         }
@@ -220,8 +223,8 @@ impl<'a> Writes<'a> {
             if self.w.last.stalls() {
                 return Some(Debt::stalled(&self.w, end, Some(burst), "has data that is not accepted"));
             }
-            let (Patience { waited, longest, .. }, state) =
-                (&self.data_silence, format!("has had {} of data", counted(burst.done, "beat")));
+            let Patience { waited, longest, .. } = &self.data_silence;
+            let state = format!("has had {} of data", counted(burst.done, "beat"));
             let debt = Debt::stalled(&self.w, end, Some(burst), &state);
             return Some(owed_by_master(Debt { waited: *waited, usual: *longest, ..debt }, Channel::W));
         }
@@ -234,7 +237,9 @@ impl<'a> Writes<'a> {
         }
         let mut debt = owed_by_master(Debt::stalled(&self.w, end, None, "has data but no address"), Channel::Aw);
         if let Some(beat) = self.early.front() {
-            (debt.since, debt.waited, debt.usual) = (beat.cycle, end.cycle - beat.cycle, self.address_silence.longest);
+            debt.since = beat.cycle;
+            debt.waited = end.cycle - beat.cycle;
+            debt.usual = self.address_silence.longest;
         }
         (self.w.last.stalls() || !self.early.is_empty()).then_some(debt)
     }

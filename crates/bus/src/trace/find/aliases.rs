@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::super::wire::{Probe, Signals, Slice, Wire};
+use super::super::wire::{Sampler, Signals, Slice, Wire};
 use super::Found;
 use crate::axi::{Field, Role};
 
@@ -27,7 +27,7 @@ struct Index {
 /// Equal for wires that carry the same.
 fn fingerprint(wire: &Wire, signals: &Signals) -> u64 {
     let mut hasher = DefaultHasher::new();
-    Probe::new(wire, signals).changes().take(SAMPLED_CHANGES).for_each(|change| change.hash(&mut hasher));
+    Sampler::new(wire, signals).changes().take(SAMPLED_CHANGES).for_each(|change| change.hash(&mut hasher));
     hasher.finish()
 }
 
@@ -97,7 +97,7 @@ pub(in super::super) fn without_aliases(ports: Vec<Found>, signals: &Signals) ->
 }
 
 fn is_active(port: &Found, signals: &Signals) -> bool {
-    let is_used = |wire: &Wire| Probe::new(wire, signals).changes().any(|(_, value)| value == Some(1));
+    let is_used = |wire: &Wire| Sampler::new(wire, signals).changes().any(|(_, value)| value == Some(1));
     port.wires.iter().any(|(role, wire)| role.1 == Field::Valid && is_used(wire))
 }
 
@@ -121,7 +121,8 @@ fn carry_the_same(one: &Wire, other: &Wire, signals: &Signals) -> bool {
     if one.slices == other.slices {
         return true;
     }
-    let (one, other) = (Probe::new(one, signals), Probe::new(other, signals));
+    let one = Sampler::new(one, signals);
+    let other = Sampler::new(other, signals);
     // An address or an ID may be padded on the way.
     one.changes().eq(other.changes())
 }

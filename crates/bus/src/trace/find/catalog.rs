@@ -79,7 +79,8 @@ fn walk(
 
 /// Runs `work` with `name` on the path. A name with dots is a flattened hierarchy, and an index joins its array.
 fn within<T>(path: &mut Vec<String>, name: &str, work: impl FnOnce(&mut Vec<String>) -> T) -> T {
-    let (depth, length) = (path.len(), path.last().map_or(0, String::len));
+    let depth = path.len();
+    let length = path.last().map_or(0, String::len);
     for part in name.split(['.', '/']).filter(|part| !part.is_empty()) {
         match path.last_mut() {
             Some(last) if part.starts_with('[') => last.push_str(part),
@@ -117,7 +118,8 @@ fn piece_of(hierarchy: &Hierarchy, var: &Var) -> Option<(String, Piece)> {
     if let Some((base, bit)) = name.strip_suffix([')', '>']).and_then(|name| name.rsplit_once(['(', '<']))
         && let (Ok(bit), 1) = (bit.parse(), width)
     {
-        (name, position) = (base.to_owned(), Some(bit));
+        name = base.to_owned();
+        position = Some(bit);
     }
     Some((name, Piece { position, slice: Slice { signal: var.signal_ref(), lsb: 0, width }, is_text }))
 }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use super::super::wire::{self, Probe, Signals, Wire};
+use super::super::wire::{self, Sampler, Signals, Wire};
 use super::Found;
 use super::catalog::Entry;
 use super::groups::Group;
@@ -130,7 +130,7 @@ fn affinity(port: &[String], control: &[String]) -> (usize, usize) {
 }
 
 pub(in super::super) fn choose_clock<'a>(port: &'a Found, signals: &Signals, times: &[u64]) -> Option<&'a Control> {
-    let ticks = |clock: &&Control| wire::edges(&Probe::new(&clock.wire, signals), clock.level).next().is_some();
+    let ticks = |clock: &&Control| wire::edges(&Sampler::new(&clock.wire, signals), clock.level).next().is_some();
     let ticking: Vec<_> = port.clocks.iter().filter(ticks).collect();
     if ticking.len() <= 1 {
         return ticking.first().copied();
@@ -141,19 +141,21 @@ pub(in super::super) fn choose_clock<'a>(port: &'a Found, signals: &Signals, tim
 
 /// The share of handshake changes that come at a signal's usual delay after an edge of `clock`, once in a period.
 fn fit(port: &Found, clock: &Control, signals: &Signals, times: &[u64]) -> f64 {
-    let clock_probe = Probe::new(&clock.wire, signals);
-    let (mut fitting, mut total) = (0, 0);
+    let clock_sampler = Sampler::new(&clock.wire, signals);
+    let mut fitting = 0;
+    let mut total = 0;
     for (_, wire) in port.wires.iter().filter(|(role, _)| role.1.is_handshake()) {
-        let probe = Probe::new(wire, signals);
+        let sampler = Sampler::new(wire, signals);
         let mut delays: HashMap<u64, usize> = HashMap::new();
         let mut last_edge = None;
-        // The first two values are the start of the simulation and of reset, which keep no time.
-        for (step, _) in probe.changes().skip(2).take(SAMPLED_CHANGES) {
-            let edge = clock_probe.last_change_to(clock.level, step);
+        // The first two values are set by the start of the simulation and by reset, and not by a clock edge.
+        for (step, _) in sampler.changes().skip(2).take(SAMPLED_CHANGES) {
+            let edge = clock_sampler.last_change_to(clock.level, step);
             if let Some(edge) = edge.filter(|_| edge != last_edge) {
                 *delays.entry(times[step as usize].saturating_sub(times[edge as usize])).or_default() += 1;
             }
-            (last_edge, total) = (edge, total + 1);
+            last_edge = edge;
+            total += 1;
         }
         fitting += delays.into_values().max().unwrap_or(0);
     }
@@ -162,7 +164,7 @@ fn fit(port: &Found, clock: &Control, signals: &Signals, times: &[u64]) -> f64 {
 
 /// The reset whose name goes best with the clock's, or else the best by the port's name.
 pub(in super::super) fn choose_reset<'a>(port: &'a Found, clock: &Control, signals: &Signals) -> Option<&'a Control> {
-    let driven = || port.resets.iter().filter(|reset| Probe::new(&reset.wire, signals).is_ever_known());
+    let driven = || port.resets.iter().filter(|reset| Sampler::new(&reset.wire, signals).is_ever_known());
     let telling = |control: &Control| -> Vec<String> {
         control.words.iter().filter(|word| !DIRECTIONS[0].contains(&word.as_str())).cloned().collect()
     };

@@ -89,7 +89,8 @@ impl Group {
 
     /// Removes the channels that cannot be followed. Gives notes on those, and on each READY that is assumed.
     pub fn trim(&mut self) -> Vec<String> {
-        let (channels, lack) = (self.usable_channels(), self.lack());
+        let channels = self.usable_channels();
+        let lack = self.lack();
         let is_lost = |role: &Role| role.1 == Field::Valid && !channels.contains(&role.0);
         let lost = self.wires.keys().any(is_lost).then(|| format!("only partly checked, as it lacks {lack}"));
         self.wires.retain(|role, _| channels.contains(&role.0));
@@ -238,7 +239,8 @@ fn uncross(bucket: &mut [Group]) {
         let take = |group: &mut Group| -> Vec<_> {
             group.wires.extract_if(.., |role, _| role.driver() == Side::Slave).collect()
         };
-        let (from_first, from_second) = (take(first), take(second));
+        let from_first = take(first);
+        let from_second = take(second);
         first.wires.extend(from_second);
         second.wires.extend(from_first);
     }

@@ -60,7 +60,9 @@ impl Found {
 
     /// Its entry in the report, before anything is counted.
     pub fn blank(&self) -> Port {
-        let (name, aliases, notes) = (self.name.clone(), self.aliases.clone(), self.notes.clone());
+        let name = self.name.clone();
+        let aliases = self.aliases.clone();
+        let notes = self.notes.clone();
         Port { name, aliases, notes, protocol: Some(self.protocol()), ..Port::default() }
     }
 

@@ -45,7 +45,7 @@ fn words_in(element: usize, name: &str) -> Vec<Word> {
     words.into_iter().flat_map(unglued).collect()
 }
 
-/// VHDL simulators lose the capitals that part `axisMaster`, so the words that pair two records are cut off here.
+/// VHDL simulators write `axisMaster` as one lower-case word, so endings such as `master` are cut off here.
 fn unglued(word: Word) -> Vec<Word> {
     let endings = ["masters", "master", "slaves", "slave", "m2s", "s2m", "mosi", "miso"];
     match endings.iter().find_map(|ending| word.text.strip_suffix(ending)).map(str::len) {

@@ -12,7 +12,7 @@ const MOST_NAMESAKES: usize = 256;
 /// Of the controls in some part of a design, by their numbers.
 #[derive(Default)]
 pub(super) struct Shortlist {
-    /// The best for a port with which none shares a word, and their signals.
+    /// The best candidates for a port whose name shares no word with any of them, and their signals.
     plainest: Vec<usize>,
     signals: HashSet<Vec<Slice>>,
     by_word: HashMap<String, Vec<usize>>,

@@ -4,14 +4,12 @@
 
 mod program;
 mod queues;
-mod scans;
 mod table;
 
 use wavetrap_model::Register::{self, *};
 use wavetrap_model::{EventKind, Family, Registers, Slot, Wave};
 
 pub use queues::Queues;
-pub use scans::count_scans;
 
 use super::{Reader, cells};
 use crate::collector::Collector;
@@ -67,7 +65,7 @@ impl Reader for Waves {
             return out.note("a wave was cut off before its PC, and is left out");
         }
         let has = |register| wave.registers.get(register).is_some();
-        // M0 comes late in every layout. Without it, the absence of the others says nothing.
+        // M0 comes late in every layout. A record without it is cut, so its missing registers prove nothing.
         let is_whole = has(M0) && (has(Trapsts) || has(SchedMode));
         if !is_whole {
             out.note("a wave's record is cut short; what it lacks is shown as unknown");
@@ -86,7 +84,7 @@ fn guess_family(wave: &Wave) -> Family {
     match (get(HwId1), get(Trapsts), get(InstDw0)) {
         _ if get(StatePriv).is_some() => Family::Gfx12,
         (Some(_), None, None) if get(IbSts).is_some() => Family::Gfx12,
-        // The table kept its column for the instruction on gfx11, whose HW_ID1 has the rate of doubles on top.
+        // umr's table still has an instruction column on gfx11, which is told by DP_RATE in the top bits of HW_ID1.
         (Some(id), _, Some(_)) if id >> 29 == 0 => Family::Gfx1030,
         (Some(_), ..) => Family::Gfx11,
         _ if [TbaLo, TbaHi, TmaLo, TmaHi].into_iter().any(is_in_use) && !wave.registers.is_torn() => Family::Gfx8,
@@ -112,7 +110,8 @@ fn register(name: &str) -> Option<Register> {
 impl Waves {
     fn start(&mut self, wave: Wave, out: &mut Collector) {
         self.finish(out);
-        (self.wave, self.is_gputool) = (Some(wave), false);
+        self.wave = Some(wave);
+        self.is_gputool = false;
     }
 
     fn take_start(&mut self, line: &str, out: &mut Collector) -> Option<()> {
@@ -185,7 +184,8 @@ impl Waves {
         ];
         let mut row = line;
         if let Some((label, section)) = LABELS.into_iter().find(|(label, _)| line.starts_with(label)) {
-            (self.section, row) = (section, &line[label.len()..]);
+            self.section = section;
+            row = &line[label.len()..];
             if !row.starts_with('[') {
                 return (row.is_empty() || label.ends_with(':') || row == ":").then_some(());
             }
@@ -195,7 +195,8 @@ impl Waves {
         };
         let (first, rest) =
             leading_decimal::<u16>(row.trim_ascii_start()).filter(|&(first, _)| first < cells::MOST_REGISTERS)?;
-        let (is_range, values) = (rest.starts_with(".."), rest.split_once('{')?.1);
+        let is_range = rest.starts_with("..");
+        let values = rest.split_once('{')?.1;
         self.words.clear();
         scan::words(values, &mut self.words);
         let numbered = (usize::from(first)..).zip(self.words.iter().copied());

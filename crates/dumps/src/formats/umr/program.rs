@@ -32,7 +32,8 @@ impl Program {
                 let size = decimal_after(rest, "of").unwrap_or(0);
                 out.shader(Shader { vmid: Some(vmid), address: Address(address), size, ..Shader::default() })
             };
-            (self.shader, self.is_open) = (found.map(shader), true);
+            self.shader = found.map(shader);
+            self.is_open = true;
             // Later versions start the code on this line when the shader has no registers.
             line.split_once("pgm[").and_then(|(_, rest)| take_word(rest, out));
             return Some(());
@@ -47,12 +48,13 @@ impl Program {
             return Some(());
         }
         // `gfx1201.regCOMPUTE_PGM_RSRC1(0@0x7a0944aa4540) == 0xe00f0000`
-        let (index, (block, name)) = (self.shader?, line.split_once('(')?.0.rsplit_once('.')?);
+        let index = self.shader?;
+        let (block, name) = line.split_once('(')?.0.rsplit_once('.')?;
         let value = Word(hex_after(line, ") ==")? as u32);
         // The block is named for its GC version, which is the processor's name from gfx10 on.
         out.target(scan::processor(block).filter(|name| name.len() == 7));
-        let (name, registers) =
-            (name.trim_start_matches("reg").trim_start_matches("mm"), &mut out.snapshot.shaders[index].registers);
+        let name = name.trim_start_matches("reg").trim_start_matches("mm");
+        let registers = &mut out.snapshot.shaders[index].registers;
         if registers.len() < 256 && !registers.iter().any(|(known, _)| known == name) {
             registers.push((name.into(), value));
         }

@@ -18,7 +18,8 @@ impl Reader for Queues {
 
     fn take(&mut self, line: &str, out: &mut Collector) -> Option<()> {
         if line.starts_with("Pipe ") {
-            let (pipe, number): (u32, u32) = (decimal_after(line, "Pipe")?, decimal_after(line, "Queue")?);
+            let pipe: u32 = decimal_after(line, "Pipe")?;
+            let number: u32 = decimal_after(line, "Queue")?;
             let vmid = Some(decimal_after(line, "VMID")?);
             self.finish(out);
             self.queue = Some(Queue { name: format!("pipe {pipe} queue {number}"), vmid, ..Queue::default() });

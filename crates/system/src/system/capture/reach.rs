@@ -26,7 +26,7 @@ const RUNTIME_ARGUMENTS: [ValueKind; 4] = [
     ValueKind::HiddenHeapV1,
 ];
 
-/// What libgomp passes to every kernel, from this word of its arguments on. With a name they do not count as results.
+/// The buffers that libgomp passes to every kernel. Naming them keeps `--against` from comparing them.
 const GCC_BUFFERS: [&str; 3] = ["heap", "team arena", "stack"];
 const FIRST_GCC_BUFFER: usize = 3;
 

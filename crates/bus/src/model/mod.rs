@@ -2,13 +2,16 @@
 //!
 //! The structs are also the JSON form. What a source cannot tell is `None`, never zero.
 
+mod verdict;
+
 use std::fmt;
 
 use serde::{Serialize, Serializer};
 
+pub use verdict::{Verdict, VerdictKind};
+
 use crate::axi::{Protocol, Side};
 use crate::rules::Rule;
-use crate::verdict::Verdict;
 
 #[derive(Debug, Serialize)]
 pub struct Report {

@@ -4,10 +4,10 @@
 //! caused it. A report that checked nothing is never "clean".
 
 use serde::{Deserialize, Serialize};
+use wavetrap_model::counted;
 
 use crate::axi::Side;
 use crate::model::{Port, Report, Source, Violation, Wait};
-use wavetrap_model::counted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,14 +1,17 @@
 //! One parsed code object.
 
+pub(crate) mod compiler;
+mod parameters;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use wavetrap_isa::op::Op;
 use wavetrap_isa::{Instruction, Target, TargetId};
 
-use crate::elf::Elf;
+use crate::elf::{self, Elf, metadata};
 use crate::{Compiler, DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
-use crate::{compiler, debug, kernel, loader, metadata, names};
+use crate::{debug, kernel, loader};
 
 /// Owns its bytes. Share it between threads in an `Arc`.
 pub struct CodeObject {
@@ -30,19 +33,13 @@ pub struct CodeObject {
     compiler: OnceLock<Compiler>,
 }
 
-/// The file's bytes from `address` to the end of the section that holds it.
-pub(crate) fn bytes_from<'a>(bytes: &'a [u8], sections: &[Section], address: u64) -> &'a [u8] {
-    let section = sections[..sections.partition_point(|section| section.address <= address)].last();
-    let rest = section.and_then(|s| bytes[s.file_range.clone()].get(usize::try_from(address - s.address).ok()?..));
-    rest.unwrap_or_default()
-}
-
 impl CodeObject {
     /// Takes a bare ELF file. For anything that may be wrapped, use [`crate::load`] or [`crate::find_images`].
     pub fn parse(bytes: impl Into<Arc<[u8]>>) -> Result<CodeObject, Error> {
         let bytes = bytes.into();
         let elf = Elf::parse(&bytes)?;
-        let (symbols, metadata) = (elf.symbols()?, metadata::read(&elf)?);
+        let symbols = elf.symbols()?;
+        let metadata = metadata::read(&elf)?;
         let target_id = format!("{}{}", elf.target, elf.identity.features);
         Ok(CodeObject {
             target: elf.target,
@@ -114,11 +111,7 @@ impl CodeObject {
 
     /// Takes a mangled or demangled name, or one without signature, template arguments or namespaces if it is unique.
     pub fn find_kernel(&self, name: &str) -> Result<&Kernel, Error> {
-        Ok(&self.kernels[names::find(&self.kernels.iter().collect::<Vec<_>>(), name)?])
-    }
-
-    pub fn kernel_with_descriptor_at(&self, address: u64) -> Option<&Kernel> {
-        self.kernels.iter().find(|kernel| kernel.descriptor_address == address)
+        Ok(&self.kernels[kernel::find(&self.kernels.iter().collect::<Vec<_>>(), name)?])
     }
 
     pub fn printf_formats(&self) -> &[PrintfFormat] {
@@ -158,13 +151,12 @@ impl CodeObject {
     }
 
     pub fn section_at(&self, address: u64) -> Option<&Section> {
-        let section = self.sections[..self.sections.partition_point(|section| section.address <= address)].last()?;
-        (address - section.address < section.size).then_some(section)
+        elf::section_at(&self.sections, address)
     }
 
     /// The bytes from `address` to the end of its section, before relocation. Empty where the file has none.
     pub fn bytes_from(&self, address: u64) -> &[u8] {
-        bytes_from(&self.bytes, &self.sections, address)
+        elf::bytes_from(&self.bytes, &self.sections, address)
     }
 
     /// The `size` bytes at `address`, or as many of them as its section has.
@@ -198,7 +190,7 @@ impl CodeObject {
 
     /// Source lines and inlining, read at the first call. Empty for code that was built without `-g`.
     pub fn debug_info(&self) -> &DebugInfo {
-        self.debug_info.get_or_init(|| debug::read(self))
+        self.debug_info.get_or_init(|| debug::read(&self.sections, |name| self.debug_section(name)))
     }
 
     /// A DWARF section such as `.debug_info`, decompressed and relocated. Empty if the object has none.

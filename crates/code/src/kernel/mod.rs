@@ -1,9 +1,13 @@
 //! A kernel: a descriptor, the code that it points to, and what the metadata says about both.
 
+mod lookup;
+
 use std::collections::HashMap;
 use std::sync::OnceLock;
 
-use crate::elf::Elf;
+pub(crate) use lookup::find;
+
+use crate::elf::{Elf, bytes_from};
 use crate::{Argument, Descriptor, Error, KernelMetadata, Symbol, SymbolKind, names};
 
 #[derive(Clone, Debug)]
@@ -56,7 +60,7 @@ pub(crate) fn read_all(elf: &Elf, symbols: &[Symbol], metadata: Vec<KernelMetada
     for symbol in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Data) {
         let Some(name) = symbol.name.strip_suffix(".kd") else { continue };
         let damaged = |cause: &str| Error::damaged("code object", format!("kernel `{name}` {cause}"));
-        let raw = crate::code_object::bytes_from(elf.bytes(), &sections, symbol.address).first_chunk();
+        let raw = bytes_from(elf.bytes(), &sections, symbol.address).first_chunk();
         let descriptor = Descriptor::parse(raw.ok_or_else(|| damaged("has no whole descriptor"))?, elf.target);
         let function = code.get(name);
         let entry_address = match function {
@@ -64,7 +68,7 @@ pub(crate) fn read_all(elf: &Elf, symbols: &[Symbol], metadata: Vec<KernelMetada
             Some(function) if !elf.is_linked() => function.address,
             _ => symbol.address.wrapping_add_signed(descriptor.entry_offset),
         };
-        let rest = crate::code_object::bytes_from(elf.bytes(), &sections, entry_address).len() as u64;
+        let rest = bytes_from(elf.bytes(), &sections, entry_address).len() as u64;
         if rest == 0 {
             return Err(damaged("starts outside the code"));
         }

@@ -11,7 +11,8 @@ pub fn count_scans(snapshot: &mut Snapshot) -> Option<usize> {
     if waves.iter().any(|wave| wave.part != waves[0].part) {
         return None;
     }
-    let (mut seen, mut starts) = (HashSet::new(), vec![0]);
+    let mut seen = HashSet::new();
+    let mut starts = vec![0];
     for (index, wave) in waves.iter().enumerate().filter(|(_, wave)| !wave.registers.is_empty()) {
         if wave.slot.is_some_and(|slot| !seen.insert(slot)) {
             seen.clear();
@@ -22,7 +23,7 @@ pub fn count_scans(snapshot: &mut Snapshot) -> Option<usize> {
     let ends = starts.iter().skip(1).copied().chain([waves.len()]);
     let scans: Vec<_> = starts.iter().zip(ends).map(|(&start, end)| &waves[start..end]).collect();
     let sizes = || scans.iter().map(|scan| scan.len());
-    // A stray repeat is an unnoticed tear, and on a chip with several XCCs umr is run once for each.
+    // A slot also repeats after a torn record, and with several XCCs, for which umr is run once each.
     let are_alike = sizes().max()? <= 2 * sizes().min()? && snapshot.family() != Some(Family::Gfx942);
     if (2..=MOST_SAMPLES).contains(&scans.len()) && are_alike {
         snapshot.samples = scans.iter().map(|scan| Sample::of(scan, None)).collect();

@@ -1,11 +1,13 @@
 //! The hardware: waves in their slots, the registers that steer them, and rings. No instruction ever runs.
 
+mod memory;
+
 use std::collections::{BTreeMap, HashMap};
 
 use wavetrap_model::{Family, Register, Registers, Slot, Snapshot, Source, Wave};
 
+use self::memory::Memory;
 use crate::Chip;
-use crate::memory::Memory;
 
 const ABSENT: u32 = 0xbebe_beef;
 const RING_WORDS: usize = 2048;
@@ -75,7 +77,7 @@ impl Gpu {
         }
         let vmid = snapshot.waves.iter().find_map(|wave| wave.registers.vmid()).unwrap_or(0);
         for object in &snapshot.code_objects {
-            for (address, bytes) in crate::memory::segments(&object.bytes) {
+            for (address, bytes) in memory::segments(&object.bytes) {
                 gpu.map(vmid, object.load_base.0.wrapping_add(address), bytes);
             }
         }
@@ -92,7 +94,8 @@ impl Gpu {
     /// Puts a wave in the slot that it names, and grows the chip if that is beyond it.
     pub fn add(&mut self, wave: Wave) -> &mut SimWave {
         let slot = wave.slot.or(wave.registers.slot()).expect("the wave has a slot");
-        let (xcc, shape) = (slot.xcc.unwrap_or(0), &mut self.chip.shape);
+        let xcc = slot.xcc.unwrap_or(0);
+        let shape = &mut self.chip.shape;
         for (size, index) in
             [(&mut shape.xccs, xcc), (&mut shape.ses, slot.se), (&mut shape.shs, slot.sh), (&mut shape.cus, slot.cu)]
         {

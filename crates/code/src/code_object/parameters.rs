@@ -9,7 +9,7 @@ use crate::{Argument, CodeObject, Kernel};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Longer chains of typedefs, qualifiers and pointers are loops.
+/// A longer chain of typedefs, qualifiers and pointers is taken for a loop in a damaged file.
 const MAX_TYPE_LINKS: usize = 32;
 
 impl CodeObject {
@@ -34,7 +34,9 @@ impl CodeObject {
 
 /// The last parenthesis of a demangled name, split at its own commas.
 fn types_in_signature(name: &str) -> Option<Vec<&str>> {
-    let (mut types, mut depth, mut end) = (Vec::new(), 0usize, name.strip_suffix(')')?.len());
+    let mut types = Vec::new();
+    let mut depth = 0usize;
+    let mut end = name.strip_suffix(')')?.len();
     for (at, letter) in name[..end].char_indices().rev() {
         match (letter, depth) {
             ('(' | ',', 0) => {
@@ -62,7 +64,8 @@ fn declared(code: &CodeObject, address: u64) -> Option<Vec<(Option<String>, Opti
         let entries = Entries { dwarf: &dwarf, unit: dwarf.unit(header).ok()? };
         let Some(function) = entries.function_at(address) else { continue };
         let mut tree = entries.unit.entries_tree(Some(entries.origin(function))).ok()?;
-        let (mut children, mut parameters) = (tree.root().ok()?.children(), Vec::new());
+        let mut children = tree.root().ok()?.children();
+        let mut parameters = Vec::new();
         while let Some(child) = children.next().ok()? {
             if child.entry().tag() == gimli::DW_TAG_formal_parameter {
                 let parameter = child.entry().offset();

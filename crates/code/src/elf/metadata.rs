@@ -22,8 +22,6 @@ pub struct KernelMetadata {
     pub arguments: Vec<Argument>,
     #[serde(rename = ".kernarg_segment_size")]
     pub kernarg_bytes: u32,
-    #[serde(rename = ".kernarg_segment_align")]
-    pub kernarg_alignment: u32,
     #[serde(rename = ".group_segment_fixed_size")]
     pub lds_bytes: u32,
     #[serde(rename = ".private_segment_fixed_size")]
@@ -170,7 +168,8 @@ impl PrintfFormat {
             let (digits, tail) = rest.split_once(':')?;
             digits.parse::<u32>().ok().inspect(|_| rest = tail)
         };
-        let (id, count) = (number()?, number()?);
+        let id = number()?;
+        let count = number()?;
         // The count includes arguments that the format does not use, and those have no size.
         let argument_sizes = (0..count).map_while(|_| number()).collect();
         Some(PrintfFormat { id, argument_sizes, format: rest.to_owned() })

@@ -1,5 +1,7 @@
 //! The ELF layer of a code object: header, sections, segments, symbols, notes and relocations.
 
+pub(crate) mod metadata;
+
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -9,8 +11,8 @@ use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, SectionT
 use object::read::{SectionIndex, SymbolIndex};
 use wavetrap_isa::Target;
 
+use crate::Error;
 use crate::inflate::{Method, inflate};
-use crate::{Error, metadata};
 
 type Header = FileHeader64<Le>;
 
@@ -112,7 +114,8 @@ fn header(bytes: &[u8]) -> Result<&Header, Error> {
 
 pub(crate) fn identify(bytes: &[u8]) -> Result<Identity, Error> {
     let header = header(bytes)?;
-    let (flags, version) = (header.e_flags(Le), u32::from(header.e_ident.abi_version) + 2);
+    let flags = header.e_flags(Le);
+    let version = u32::from(header.e_ident.abi_version) + 2;
     let setting = |name: &str, bits: u32| match bits & 3 {
         2 => format!(":{name}-"),
         3 => format!(":{name}+"),
@@ -154,7 +157,8 @@ pub(crate) struct Elf<'a> {
 
 impl<'a> Elf<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let (header, identity) = (header(bytes)?, identify(bytes)?);
+        let header = header(bytes)?;
+        let identity = identify(bytes)?;
         if header.e_ident.os_abi != OS_ABI_HSA {
             return Err(Error::NotHsa(header.e_ident.os_abi));
         }
@@ -212,7 +216,9 @@ impl<'a> Elf<'a> {
         let headers = self.header.program_headers(Le, self.bytes).map_err(damaged)?;
         let loadable = headers.iter().filter(|segment| segment.p_type(Le) == elf::PT_LOAD && segment.p_memsz(Le) > 0);
         let segments = loadable.map(|segment| {
-            let (address, size, (offset, length)) = (segment.p_vaddr(Le), segment.p_memsz(Le), segment.file_range(Le));
+            let address = segment.p_vaddr(Le);
+            let size = segment.p_memsz(Le);
+            let (offset, length) = segment.file_range(Le);
             check_span(address, size)?;
             if length > size || offset.saturating_add(length) > self.bytes.len() as u64 {
                 return Err(Error::damaged(WHAT, format!("the segment at {address:#x} lies outside the file")));
@@ -294,7 +300,9 @@ impl<'a> Elf<'a> {
                     }
                 }
             };
-            let (offset, kind, addend) = (entry.r_offset(Le), entry.r_type(Le, false), Rela::r_addend(entry, Le));
+            let offset = entry.r_offset(Le);
+            let kind = entry.r_type(Le, false);
+            let addend = Rela::r_addend(entry, Le);
             into.push(Relocation { offset, kind, addend, symbol });
         }
         Ok(())
@@ -369,4 +377,17 @@ fn lay_out(table: &SectionTable<Header>) -> Vec<u64> {
         }
     }
     addresses
+}
+
+/// `sections` are sorted by address.
+pub(crate) fn section_at(sections: &[Section], address: u64) -> Option<&Section> {
+    let section = sections[..sections.partition_point(|section| section.address <= address)].last()?;
+    (address - section.address < section.size).then_some(section)
+}
+
+/// The file's bytes from `address` to the end of the section that holds it.
+pub(crate) fn bytes_from<'a>(bytes: &'a [u8], sections: &[Section], address: u64) -> &'a [u8] {
+    let section = section_at(sections, address);
+    let rest = section.and_then(|s| bytes[s.file_range.clone()].get(usize::try_from(address - s.address).ok()?..));
+    rest.unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use wavetrap_model::Family;
 
-use crate::Gpu;
+use super::Gpu;
 
 const PAGE: u64 = 4096;
 const VALID: u64 = 1;
@@ -25,7 +25,8 @@ impl Sparse {
     }
 
     pub fn read(&self, start: u64, count: usize) -> Vec<u8> {
-        let (mut bytes, end) = (Vec::new(), start + count as u64);
+        let mut bytes = Vec::new();
+        let end = start + count as u64;
         for page in start / PAGE..end.div_ceil(PAGE) {
             let within = start.saturating_sub(page * PAGE) as usize..(end - page * PAGE).min(PAGE) as usize;
             bytes.extend_from_slice(&self.0.get(&page).map_or(&[0; PAGE as usize][..], |bytes| bytes)[within]);
@@ -70,7 +71,8 @@ impl Gpu {
         let root = self.root(vmid);
         while !bytes.is_empty() {
             let (piece, rest) = bytes.split_at(bytes.len().min((PAGE - address % PAGE) as usize));
-            let (mut table, mut index_bits) = (root, address & ((1 << 48) - 1));
+            let mut table = root;
+            let mut index_bits = address & ((1 << 48) - 1);
             for shift in shifts {
                 table = self.memory.follow(table + (index_bits >> shift) * 8, directory);
                 index_bits &= (1 << shift) - 1;
@@ -80,7 +82,8 @@ impl Gpu {
                 VALID | READ_AND_EXECUTE | (SYSTEM * u64::from(in_system)) | u64::from(family == Family::Gfx12) << 63;
             let page = self.memory.follow(table + index_bits / PAGE * 8, flags);
             if in_system { &mut self.memory.system } else { &mut self.memory.vram }.write(page + address % PAGE, piece);
-            (address, bytes) = (address + piece.len() as u64, rest);
+            address += piece.len() as u64;
+            bytes = rest;
         }
     }
 
@@ -100,8 +103,10 @@ impl Gpu {
             return root;
         }
         let [control, location] = self.chip.hub;
-        let (base, end) = (control + 0x6b + vmid * 2, control + 0xab + vmid * 2);
-        let (first, last) = ((FRAME_BUFFER >> 24) as u32, (FRAME_BUFFER >> 24) as u32 + 0xff);
+        let base = control + 0x6b + vmid * 2;
+        let end = control + 0xab + vmid * 2;
+        let first = (FRAME_BUFFER >> 24) as u32;
+        let last = (FRAME_BUFFER >> 24) as u32 + 0xff;
         let tables = [(control + vmid, 7), (base, (root | VALID) as u32), (end, u32::MAX), (end + 1, 0xf)];
         let apertures =
             [(location, first), (location + 1, last), (location + 5, first << 6), (location + 6, last << 6)];
