@@ -1,4 +1,4 @@
-// Each kernel has one defect, which -DMENDED mends. docs/checks.md describes the comments before it.
+// Each kernel has one defect, which -DMENDED mends. docs/testing.md describes the comments before it.
 #ifdef MENDED
 #define EITHER(wrong, right) right
 #else

@@ -1,0 +1,4 @@
+//! Tests that keep the manual true.
+
+mod guide;
+mod links;
