@@ -19,7 +19,7 @@ pub const ARGUMENTS: &str = "f32[100] f32[800] 100 8";
 
 pub fn launch(arguments: &str) -> Option<Launch> {
     let arguments = arguments.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?;
-Some(Launch::new(Grid::Groups([2, 1, 1]), [80, 1, 1], arguments))
+    Some(Launch::new(Grid::Groups([2, 1, 1]), [80, 1, 1], arguments))
 }
 
 /// Of the first kernel in `file`, which has not started yet.

@@ -27,7 +27,7 @@ pub fn vmid(status: u32) -> u8 {
 
 /// Names the client of the graphics hub from its number, where the log did not.
 pub fn name_client(fault: &mut Fault, family: Option<Family>) {
-    let (None, Some(id)) = (&fault.client, fault.client_id) else { return };
+    let Some(id) = fault.client_id.filter(|_| fault.client.is_none()) else { return };
     let name = match (id as usize, family.map(Family::is_rdna)) {
         _ if fault.hub.as_deref() == Some("mmhub") => return,
         (id @ 4..=11, _) => ["CPF", "CPC", "CPG", "RLC", "TCP", "SQC (inst)", "SQC (data)", "SQG"][id - 4],

@@ -105,7 +105,8 @@ impl Reader for Devcoredump {
 
 impl Devcoredump {
     fn close_fault(&mut self, out: &mut Collector) {
-        let (Some(mut fault), status) = (self.fault.take(), self.status.take()) else { return };
+        let status = self.status.take();
+        let Some(mut fault) = self.fault.take() else { return };
         if fault.address.is_some_and(|address| address.0 != 0) || status.is_some_and(|status| status != 0) {
             let is_old =
                 out.snapshot.family.is_some_and(|family| matches!(family, Family::Gfx6 | Family::Gfx7 | Family::Gfx8));

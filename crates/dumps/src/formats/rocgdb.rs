@@ -65,7 +65,8 @@ impl Reader for Rocgdb {
             out.snapshot.waves[index].pc = Some(Address(pc));
             return;
         }
-        let (wave, Some(frame)) = (&mut out.snapshot.waves[index], parse_frame(&text)) else { return };
+        let Some(frame) = parse_frame(&text) else { return };
+        let wave = &mut out.snapshot.waves[index];
         if depth == 0 {
             // gdb leaves out the address at the start of a line, and for a function that was inlined.
             let has_moved = wave.stack.first().is_some_and(|top| top.line != frame.line);

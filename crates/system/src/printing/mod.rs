@@ -96,7 +96,8 @@ impl Printer {
         Printer { state: Mutex::new(State { record, ..State::default() }) }
     }
 
-    /// From now on, serves the kernels of `kernel`'s program.
+    /// From now on, serves the kernels of `kernel`'s program. It replaces the earlier host, so a device has one
+    /// prepared launch at a time.
     pub fn attach(&self, host: Host, kernel: &Kernel) {
         let mut state = self.state.lock();
         state.serving_places = Arc::new(host.serving_places(kernel));

@@ -116,7 +116,8 @@ fn piece_of(hierarchy: &Hierarchy, var: &Var) -> Option<(String, Piece)> {
     let mut position = var.index().map(|index| index.lsb().min(index.msb()));
     // VHDL and netlist tools write one bit as `name(3)` or `name<3>`.
     if let Some((base, bit)) = name.strip_suffix([')', '>']).and_then(|name| name.rsplit_once(['(', '<']))
-        && let (Ok(bit), 1) = (bit.parse(), width)
+        && width == 1
+        && let Ok(bit) = bit.parse()
     {
         name = base.to_owned();
         position = Some(bit);
@@ -142,7 +143,9 @@ pub(super) fn named(hierarchy: &Hierarchy, name: &str) -> Result<Vec<Entry>> {
     let mut found = find(name)?;
     if let Some((base, range)) = name.strip_suffix(']').and_then(|name| name.rsplit_once('['))
         && let (msb, lsb) = range.split_once(':').unwrap_or((range, range))
-        && let (Ok(msb), Ok(lsb), true) = (msb.parse::<u32>(), lsb.parse::<u32>(), found.is_empty())
+        && found.is_empty()
+        && let Ok(msb) = msb.parse::<u32>()
+        && let Ok(lsb) = lsb.parse::<u32>()
     {
         found = find(base)?;
         found.retain(|entry| lsb <= msb && msb < entry.wire.width());

@@ -36,7 +36,8 @@ impl Reader for Queues {
         let queue = self.queue.as_mut()?;
         match line.split(' ').next()? {
             "PQ" if line.contains("RPTR_ADDR") => {
-                (queue.read_pointer, queue.write_pointer) = (hex_after(line, "RPTR "), hex_after(line, "WPTR "))
+                queue.read_pointer = hex_after(line, "RPTR ");
+                queue.write_pointer = hex_after(line, "WPTR ");
             }
             "MQD" => queue.aql = hex_after(line, "AQL_CONTROL").map(|control| control & 1 == 1),
             "EOP" | "SAVE" | "IB" => {}
