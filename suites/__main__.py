@@ -44,7 +44,7 @@ def main(words: list[str]) -> int | str:
         program = f"python3 -m suites {'bench ' * is_benchmark}{name}"
         return command.main(Parser(program, command.__doc__, arguments))
     except ModuleNotFoundError as error:
-        return f"{error}; run `scripts/test --setup`, and put target/venv/bin on the PATH"
+        return f"{error}. Run `scripts/test --setup` and put target/venv/bin on the PATH, or install it with pip."
 
 
 if __name__ == "__main__":

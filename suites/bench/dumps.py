@@ -95,7 +95,9 @@ def measure(command: list[str]) -> tuple[float, float]:
     runs = []
     for _ in range(3):
         with tempfile.TemporaryFile() as output:
-            _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
+            # Python would reap a process that nothing refers to, and its usage would be lost.
+            process = subprocess.Popen(command, stdout=output)
+            _, status, usage = os.wait4(process.pid, 0)
         if status != 0:
             sys.exit(f"{command} failed")
         runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6))
