@@ -152,34 +152,35 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+            #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
-        #[test]
-        fn runs_cover_just_the_bytes_of_the_lanes(
-            eights in prop::array::uniform8((0..6u32, 0..3u32, prop_oneof![Just(0xff), any::<u8>()])),
-            bytes in prop::sample::select(vec![1, 4, 12u8]),
-        ) {
-            let offset = |lane: usize| (4 * eights[lane / 8].0 + lane as u32 % 8 * eights[lane / 8].1) * u32::from(bytes);
-            let access = Access {
-                space: AddressSpace::Lds,
-                action: Action::Load,
-                lanes: u64::from_le_bytes(eights.map(|eight| eight.2)) | 1 << 9,
-                base: 100,
-                offsets: &std::array::from_fn(offset),
-                bytes,
-                dword_stride: 4,
-                first_byte: 0,
-                source: Operand::None,
-                destination: Operand::None,
-                staged: Default::default(),
-                allocation: None,
-            };
-            let mut runs = Runs::default();
-            runs.split(&access);
-            let of_lane = |lane: usize| access.address(lane)..access.address(lane) + u64::from(bytes);
-            let touched: BTreeSet<_> = lanes_of(access.lanes).flat_map(of_lane).collect();
-            prop_assert_eq!(&runs.runs.iter().flat_map(|run| run.start..run.end).collect::<BTreeSet<_>>(), &touched);
-            prop_assert!(!runs.is_disjoint || touched.len() == access.lanes.count_ones() as usize * usize::from(bytes));
+            #[test]
+            fn runs_cover_just_the_bytes_of_the_lanes(
+                eights in prop::array::uniform8((0..6u32, 0..3u32, prop_oneof![Just(0xff), any::<u8>()])),
+                bytes in prop::sample::select(vec![1, 4, 12u8]),
+            ) {
+                let offset = |lane: usize| (4 * eights[lane / 8].0 + lane as u32 % 8 * eights[lane / 8].1) * u32::from(bytes);
+                let access = Access {
+                    space: AddressSpace::Lds,
+                    action: Action::Load,
+                    lanes: u64::from_le_bytes(eights.map(|eight| eight.2)) | 1 << 9,
+                    base: 100,
+                    offsets: &std::array::from_fn(offset),
+                    bytes,
+    shape: wavetrap_machine::Shape::General,
+                    dword_stride: 4,
+                    first_byte: 0,
+                    source: Operand::None,
+                    destination: Operand::None,
+                    staged: Default::default(),
+                    allocation: None,
+                };
+                let mut runs = Runs::default();
+                runs.split(&access);
+                let of_lane = |lane: usize| access.address(lane)..access.address(lane) + u64::from(bytes);
+                let touched: BTreeSet<_> = lanes_of(access.lanes).flat_map(of_lane).collect();
+                prop_assert_eq!(&runs.runs.iter().flat_map(|run| run.start..run.end).collect::<BTreeSet<_>>(), &touched);
+                prop_assert!(!runs.is_disjoint || touched.len() == access.lanes.count_ones() as usize * usize::from(bytes));
+            }
         }
-    }
 }

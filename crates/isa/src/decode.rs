@@ -62,7 +62,8 @@ impl Encoded {
     /// The first register of a vector operand, how many it has, and whether it is a high half.
     #[inline(always)]
     pub(crate) fn vector(&self, field: &RegisterField, code: Code) -> (Vreg, u8, bool) {
-        let (class, number) = (field.class(&self.bits), code - FIRST_VECTOR);
+        let class = field.class(&self.bits);
+        let number = code - FIRST_VECTOR;
         let (number, high) = match class.halves {
             Halves::InNumber => (number & 127, number > 127),
             _ => (number, self.bits.is_set(field.switches.high)),
@@ -115,7 +116,8 @@ impl Encoded {
             }
             code => (self.scalar(field.class(&self.bits), code), self.bits.is_set(field.switches.high)),
         };
-        let (modifiers, addressing) = (&mut instruction.modifiers, &mut instruction.addressing);
+        let modifiers = &mut instruction.modifiers;
+        let addressing = &mut instruction.addressing;
         let is_set = |position| u8::from(self.bits.is_set(position));
         match field.slot {
             Slot::Dst => {
@@ -157,8 +159,10 @@ impl Encoded {
         /// OP_SEL starts here, and some opcodes print its bits one at a time.
         const OP_SEL_SHIFT: u8 = 11;
         let number = value.field.get(&self.bits);
-        let (byte, flag) = (number as u8, number != 0);
-        let (modifiers, addressing) = (&mut instruction.modifiers, &mut instruction.addressing);
+        let byte = number as u8;
+        let flag = number != 0;
+        let modifiers = &mut instruction.modifiers;
+        let addressing = &mut instruction.addressing;
         match value.role {
             Role::None => {}
             Role::Immediate | Role::Branch | Role::ExportTarget => instruction.immediate = number as u16,

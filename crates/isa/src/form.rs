@@ -390,7 +390,8 @@ pub const fn form(
     operands: &'static [Item],
     modifiers: &'static [Value],
 ) -> Form {
-    let (mut index, mut has_invalid_modifiers) = (0, false);
+    let mut index = 0;
+    let mut has_invalid_modifiers = false;
     while index < modifiers.len() {
         has_invalid_modifiers |= modifiers[index].has_invalid_words;
         index += 1;

@@ -85,7 +85,8 @@ impl Table {
             messages: BTreeMap::new(),
         };
         for (index, layout) in source.layouts.iter().enumerate() {
-            let (mask, pattern) = (layout.mask as u32 >> PREFIX_SHIFT, layout.pattern as u32 >> PREFIX_SHIFT);
+            let mask = layout.mask as u32 >> PREFIX_SHIFT;
+            let pattern = layout.pattern as u32 >> PREFIX_SHIFT;
             for prefix in (0..PREFIXES).filter(|&prefix| prefix as u32 & mask == pattern) {
                 table.candidates[prefix] |= 1 << index;
             }
@@ -103,7 +104,9 @@ impl Table {
     fn add_opcode(&mut self, layout: usize, opcode: usize, text: &'static str) {
         let Layout { encoding, opcode: field, .. } = self.layouts[layout];
         let first = self.rows.len() as u16;
-        let (mut mnemonic, mut second_mnemonic, mut follows_mnemonic) = ("", "", false);
+        let mut mnemonic = "";
+        let mut second_mnemonic = "";
+        let mut follows_mnemonic = false;
         for word in text.split(' ') {
             let form = word.parse().map(|index: usize| &FORMS[index]);
             match form {
@@ -130,7 +133,8 @@ impl Table {
     /// As [`Self::find`], whatever the fields hold that the opcode does not use.
     pub fn find_ignoring_unused_fields(&self, bits: &Bits) -> Option<(&Row, u8)> {
         self.find_by(bits, |row| {
-            let (ignored, mut cleaned) = (row.form.fixed & optional_fields(row), *bits);
+            let ignored = row.form.fixed & optional_fields(row);
+            let mut cleaned = *bits;
             cleaned.0[..16].copy_from_slice(&(bits.start() & !ignored | row.sample & ignored).to_le_bytes());
             row.form.measure(&cleaned)
         })

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::{Kernel, MemoryError};
+use crate::kernel::Kernel;
+use crate::memory::MemoryError;
 
 const MAX_GROUP_ITEMS: u64 = 1024;
 /// The limit of ROCm's runtimes.
@@ -95,7 +96,8 @@ impl Dispatch {
 
     /// On a typical product of the target. From gfx10 a unit here is a work-group processor.
     pub fn residency(&self) -> Residency {
-        let (target, descriptor) = (self.kernel.target(), self.kernel.descriptor());
+        let target = self.kernel.target();
+        let descriptor = self.kernel.descriptor();
         let slots = target.waves_per_simd();
         let (vgprs, _) = target.vgpr_file(descriptor.wave_size);
         let paired = 1 + u32::from(target.pairs_compute_units());

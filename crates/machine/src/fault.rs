@@ -1,6 +1,32 @@
 //! Why a wave cannot go on.
 
-use crate::Stray;
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::Action;
+use wavetrap_semantics::places::Refusal;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AddressSpace {
+    Global,
+    /// Addresses count from the start of the work-group's LDS.
+    Lds,
+    /// The wave's own private memory, through instructions that interleave the lanes.
+    Scratch,
+}
+
+/// Lanes of one instruction that are outside all that they may use.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stray {
+    pub space: AddressSpace,
+    pub action: Action,
+    pub lanes: u64,
+    /// In scratch, these are offsets into one work-item's private memory.
+    pub addresses: [u64; 64],
+    /// The scalar unit made it, for the whole wave. Its address is lane 0's.
+    pub is_scalar: bool,
+    pub bytes: u8,
+    /// The first vector register that gets zero in place of a loaded value.
+    pub destination: Operand,
+}
 
 /// The wave's PC is at the instruction, which has had no effect.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,4 +51,13 @@ pub enum Fault {
     UnallocatedRegister,
     /// A valid instruction that the emulator does not execute, and which part of it.
     Unsupported(&'static str),
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Fault {
+        match refusal {
+            Refusal::UnallocatedRegister => Fault::UnallocatedRegister,
+            Refusal::Unsupported(part) => Fault::Unsupported(part),
+        }
+    }
 }

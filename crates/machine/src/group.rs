@@ -13,12 +13,12 @@ pub struct Group {
     /// How many waves it started with.
     pub wave_count: u32,
     pub lds: Vec<u8>,
-    pub(crate) barrier: Barrier,
+    pub barrier: Barrier,
 }
 
 /// Waits only for the waves that are still alive.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Barrier {
+pub struct Barrier {
     pub live: u32,
     pub arrived: u32,
     /// How often it has been released.
@@ -30,7 +30,8 @@ impl Barrier {
     pub fn release(&mut self) -> bool {
         let is_complete = self.arrived > 0 && self.arrived >= self.live;
         if is_complete {
-            (self.arrived, self.generation) = (0, self.generation + 1);
+            self.arrived = 0;
+            self.generation += 1;
         }
         is_complete
     }

@@ -1,42 +1,46 @@
-//! Loads a code object and runs a dispatch of it on the CPU.
+//! The emulated GPU, less what executes its instructions.
 //!
-//! [`Memory`] holds the allocations and the loaded [`Program`]s. An [`Execution`] runs one [`Dispatch`] over them,
-//! and announces what happens to [`Observer`]s. It knows no checker.
-//!
-//! Inside, `code` lowers each instruction once into micro-operations, whose handlers live in `alu`, `scalar`,
-//! `cross_lane`, `matrix`, `access` and `control`. `schedule` decides which wave runs.
+//! [`Memory`] holds the allocations and the loaded [`Program`]s. An [`Execution`] runs one [`Dispatch`] over them: it
+//! starts work-groups, gives their [`Wave`]s turns on an [`Engine`], and has what happens announced to [`Observer`]s.
+//! It knows no checker.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod access;
-mod alu;
-mod code;
-mod control;
-mod cross_lane;
+mod chunk;
 mod dispatch;
+mod engine;
 mod fault;
 mod grid_barrier;
 mod group;
-mod hardware_registers;
-mod matrix;
+pub mod hardware_registers;
+mod kernel;
 mod memory;
 mod observer;
-mod program;
-mod scalar;
+mod options;
+mod routes;
 mod schedule;
-mod simd;
+mod simd_level;
+mod site;
 mod start;
 mod wave;
 
-pub use access::{ALIAS_BIT, Access, AddressSpace, PRIVATE_APERTURE, SHARED_APERTURE, Staged, Stray};
-pub use code::{Site, Stretch};
-pub use cross_lane::{NO_LANE, lane_sources};
+pub use access::{ALIAS_BIT, Access, Shape, Staged};
+pub use chunk::Chunk;
 pub use dispatch::{Dispatch, DispatchError, Residency};
-pub use fault::Fault;
+pub use engine::{Core, Engine, EngineSource, Ran};
+pub use fault::{AddressSpace, Fault, Stray};
+pub use grid_barrier::GridBarriers;
 pub use group::Group;
-pub use memory::{Allocation, AllocationKind, Memory, MemoryError, Purpose, Shortage};
-pub use observer::{At, Flow, HostLink, Instructions, Interest, Observer};
-pub use program::{Kernel, LoadError, Program};
-pub use schedule::{Checkpoint, Execution, Limit, Options, Stop};
-pub use simd::SimdLevel;
-pub use wave::{FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};
+pub use kernel::Kernel;
+pub use memory::{
+    Allocation, AllocationCache, AllocationKind, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
+};
+pub use observer::{At, Flow, HostLink, Instructions, Interest, Observer, Observers};
+pub use options::Options;
+pub use routes::{NO_LANE, Routes, lane_sources};
+pub use schedule::{Checkpoint, Execution, Limit, Stop};
+pub use simd_level::SimdLevel;
+pub use site::{Site, Stretch};
+pub use wave::{Announced, FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};
+pub use wavetrap_semantics::places::{PRIVATE_APERTURE, SHARED_APERTURE};

@@ -9,7 +9,12 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{Access, Allocation, Group, Site, Stray, Stretch, Wave, lanes_of};
+use crate::access::Access;
+use crate::fault::Stray;
+use crate::group::Group;
+use crate::memory::Allocation;
+use crate::site::{Site, Stretch};
+use crate::wave::{Wave, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flow {
@@ -113,7 +118,7 @@ pub trait Observer: Any + Send {
 
 /// One worker's observers, sorted by what they want.
 #[derive(Default)]
-pub(crate) struct Observers {
+pub struct Observers {
     pub all: Vec<Box<dyn Observer>>,
     pub interests: Vec<Interest>,
     of_accesses: Vec<usize>,

@@ -4,13 +4,14 @@
 //! which worker ran what before.
 
 use wavetrap_isa::{Sreg, Swizzle};
+use wavetrap_semantics::places::hidden;
 
-use crate::code::Next;
-use crate::group::Barrier;
+use crate::chunk::Chunk;
+use crate::dispatch::Dispatch;
+use crate::group::{Barrier, Group};
 use crate::hardware_registers::initial_mode;
-use crate::simd::Chunk;
-use crate::wave::{Announced, Polls, hidden};
-use crate::{Dispatch, Group, Memory, Wave, WaveId, WaveState};
+use crate::memory::Memory;
+use crate::wave::{Announced, Polls, Wave, WaveId, WaveState};
 
 /// LDS is allocated in blocks, and a card lets a kernel use all of the last one.
 const LDS_BLOCK: u32 = 512;
@@ -36,7 +37,8 @@ pub(crate) struct Starter {
 
 impl Starter {
     pub fn new(dispatch: &Dispatch, memory: &Memory, exact_bounds: bool) -> Starter {
-        let (target, descriptor) = (dispatch.kernel.target(), dispatch.kernel.descriptor());
+        let target = dispatch.kernel.target();
+        let descriptor = dispatch.kernel.descriptor();
         let user = descriptor.user_sgprs;
         let mut words: Vec<u32> = Vec::new();
         let mut add = |enabled: bool, values: &[u32]| {
@@ -55,7 +57,8 @@ impl Starter {
         let flat_scratch_at = add(user.flat_scratch_init, &[0, dispatch.scratch_bytes]);
         add(user.private_segment_size, &[dispatch.scratch_bytes.next_multiple_of(4)]);
         for index in 0..descriptor.preload_dwords {
-            let (mut word, offset) = ([0; 4], 4 * (descriptor.preload_offset_dwords + index));
+            let mut word = [0; 4];
+            let offset = 4 * (descriptor.preload_offset_dwords + index);
             memory.read(dispatch.arguments.wrapping_add(offset.into()), &mut word);
             add(true, &[u32::from_le_bytes(word)]);
         }
@@ -85,7 +88,7 @@ impl Starter {
     }
 
     /// Makes `group` the dispatch's group number `index`. Waves that a partial group does not need stay ended.
-    pub fn start(&mut self, dispatch: &Dispatch, index: u64, group: &mut Group, waves: &mut [Wave], entry: Next) {
+    pub fn start(&mut self, dispatch: &Dispatch, index: u64, group: &mut Group, waves: &mut [Wave]) {
         let [columns, rows, _] = self.group_counts.map(u64::from);
         group.index = index;
         group.id = if index < columns {
@@ -97,7 +100,8 @@ impl Starter {
             let whole = dispatch.group_size[axis];
             *size = whole.min(dispatch.grid_size[axis] - group.id[axis] * whole);
         }
-        let (items, lanes) = (group.size.iter().product::<u32>(), waves[0].lanes() as u32);
+        let items = group.size.iter().product::<u32>();
+        let lanes = waves[0].lanes() as u32;
         group.wave_count = items.div_ceil(lanes);
         group.barrier = Barrier { live: group.wave_count, ..Barrier::default() };
         group.lds.clear();
@@ -108,10 +112,18 @@ impl Starter {
         for (wave, number) in waves.iter_mut().zip(0..group.wave_count) {
             wave.id = WaveId { group: index, index: number };
             wave.launched = u64::MAX >> (64 - (items - number * lanes).min(lanes));
-            (wave.state, wave.pc, wave.resume, wave.mode) = (WaveState::Ready, self.entry, entry, self.mode);
-            (wave.awaited_barrier, wave.announced, wave.polls) = (0, Announced::Nothing, Polls::default());
+            wave.state = WaveState::Ready;
+            wave.pc = self.entry;
+            wave.bookmark = 0;
+            wave.mode = self.mode;
+            wave.awaited_barrier = 0;
+            wave.announced = Announced::Nothing;
+            wave.polls = Polls::default();
             wave.grid_barrier_round = None;
-            (wave.is_waiting, wave.waiting_for, wave.is_mid_block, wave.last_jump) = (false, 0, false, None);
+            wave.is_waiting = false;
+            wave.waiting_for = 0;
+            wave.is_mid_block = false;
+            wave.last_jump = None;
             wave.calls.clear();
             self.set_scalars(wave, group);
             let own = usize::from(wave.file.rows) * wave.halves();
@@ -148,11 +160,13 @@ impl Starter {
     }
 
     fn lay_out_item_ids(&mut self, dispatch: &Dispatch, size: [u32; 3]) {
-        let (lanes, kernel) = (dispatch.lanes(), &dispatch.kernel);
+        let lanes = dispatch.lanes();
+        let kernel = &dispatch.kernel;
         self.ids_size = size;
         self.item_ids = vec![Chunk::ZERO; dispatch.waves_per_group() * self.id_chunks];
         for item in 0..size.iter().product::<u32>() {
-            let (wave, lane) = (item as usize / lanes, item as usize % lanes);
+            let wave = item as usize / lanes;
+            let lane = item as usize % lanes;
             let words = Chunk::words_mut(&mut self.item_ids[wave * self.id_chunks..][..self.id_chunks]);
             let ids = [item % size[0], item / size[0] % size[1], item / size[0] / size[1]];
             for (axis, id) in ids.into_iter().enumerate().take(kernel.descriptor().item_id_count as usize) {
@@ -171,7 +185,8 @@ fn scratch_descriptor(dispatch: &Dispatch) -> [u32; 4] {
     let swizzle = dispatch.kernel.target().buffer_swizzle();
     let swizzled = if swizzle == Swizzle::TwoBits { 1 << 30 } else { 1 << 31 };
     let index_stride = if dispatch.lanes() == 64 { 3 } else { 2 };
-    let (adds_lane, dword_elements) = (1 << 23, 1 << 19);
+    let adds_lane = 1 << 23;
+    let dword_elements = 1 << 19;
     let element_size = if swizzle == Swizzle::InFormat { dword_elements } else { 0 };
     [0, swizzled, u32::MAX, adds_lane | index_stride << 21 | element_size]
 }

@@ -3,27 +3,12 @@
 use std::sync::Arc;
 
 use wavetrap_isa::{Sreg, Vreg};
+use wavetrap_semantics::places::{RegisterFile, hidden};
 
-use crate::code::Next;
-use crate::program::RegisterFile;
-use crate::simd::Chunk;
-use crate::{Allocation, Fault};
+use crate::chunk::Chunk;
+use crate::fault::Fault;
+use crate::memory::Allocation;
 
-/// Places in the scalar file beyond the target's registers, so that every source and result is a register.
-pub(crate) mod hidden {
-    /// A pair that is never written. A constant is this, with bits flipped.
-    pub const ZERO: u8 = 128;
-    /// A pair that holds 1: the lane mask of the scalar unit's float arithmetic.
-    pub const FIRST_LANE: u8 = 130;
-    /// 0 or 1, and then a zero.
-    pub const SCC: u8 = 132;
-    pub const TEMPORARIES: std::ops::Range<u8> = 136..160;
-    /// Takes what is written to `null`.
-    pub const SINK: u8 = 160;
-}
-
-/// Rows after the kernel's own: each lane's number, then temporaries for the steps of one instruction.
-pub(crate) const HIDDEN_ROWS: u16 = 24;
 /// Deeper calls still run, but are left out of backtraces.
 const MAX_RECORDED_CALLS: usize = 1 << 16;
 
@@ -53,7 +38,7 @@ pub enum WaveState {
 
 /// How much of the instruction at the PC has been announced to observers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Announced {
+pub enum Announced {
     Nothing,
     Instruction,
     Accesses,
@@ -61,7 +46,7 @@ pub(crate) enum Announced {
 
 /// Recognises a loop that reads the same values again and again.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Polls {
+pub struct Polls {
     pub seen: [u64; 4],
     pub repeats: u8,
 }
@@ -86,23 +71,25 @@ pub struct Wave {
     pub is_waiting: bool,
     /// Private memory, interleaved by dword across the lanes.
     pub scratch: Option<Arc<Allocation>>,
+
+    // The rest is for engines.
     /// Longer than a `u8` counts, so that no index or run of registers needs a check.
-    pub(crate) scalars: [u32; 288],
-    pub(crate) vectors: Box<[Chunk]>,
-    pub(crate) file: RegisterFile,
+    pub scalars: [u32; 288],
+    pub vectors: Box<[Chunk]>,
+    pub file: RegisterFile,
     /// The barrier generation that ends its wait.
-    pub(crate) awaited_barrier: u64,
+    pub awaited_barrier: u64,
     /// Set while it waits at a grid barrier: how often that had been released when it arrived.
-    pub(crate) grid_barrier_round: Option<u64>,
-    pub(crate) announced: Announced,
-    pub(crate) polls: Polls,
+    pub grid_barrier_round: Option<u64>,
+    pub announced: Announced,
+    pub polls: Polls,
     /// For how many more instructions `is_waiting` holds.
-    pub(crate) waiting_for: u64,
-    /// The lowered code at the PC, if known.
-    pub(crate) resume: Next,
+    pub waiting_for: u64,
+    /// The engine's own mark for its code at the PC, or zero.
+    pub bookmark: usize,
     /// Single steps brought it to a place where no block should start.
-    pub(crate) is_mid_block: bool,
-    pub(crate) last_jump: Option<u64>,
+    pub is_mid_block: bool,
+    pub last_jump: Option<u64>,
 }
 
 /// The numbers of the set bits of a mask, from the lowest.
@@ -116,8 +103,8 @@ pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 impl Wave {
-    pub(crate) fn new(file: RegisterFile, slot: usize) -> Wave {
-        let chunks = usize::from((file.rows + HIDDEN_ROWS) * file.halves);
+    pub fn new(file: RegisterFile, slot: usize) -> Wave {
+        let chunks = usize::from((file.rows + hidden::ROWS) * file.halves);
         let mut wave = Wave {
             id: WaveId::default(),
             slot,
@@ -137,7 +124,7 @@ impl Wave {
             announced: Announced::Nothing,
             polls: Polls::default(),
             waiting_for: 0,
-            resume: Next::LEAVE,
+            bookmark: 0,
             is_mid_block: false,
             last_jump: None,
         };
@@ -158,7 +145,7 @@ impl Wave {
 
     /// For code that knows the wave's size.
     #[inline(always)]
-    pub(crate) fn exec_of<const HALVES: usize>(&self) -> u64 {
+    pub fn exec_of<const HALVES: usize>(&self) -> u64 {
         if HALVES == 1 { self.scalar(Sreg::EXEC).into() } else { self.scalar_pair(Sreg::EXEC) }
     }
 
@@ -222,7 +209,8 @@ impl Wave {
         if pc != self.pc {
             self.announced = Announced::Nothing;
         }
-        (self.pc, self.resume) = (pc, Next::LEAVE);
+        self.pc = pc;
+        self.bookmark = 0;
     }
 
     /// For a held wave whose registers were changed, so that its accesses may go elsewhere.
@@ -236,34 +224,34 @@ impl Wave {
     }
 
     #[inline(always)]
-    pub(crate) fn halves(&self) -> usize {
+    pub fn halves(&self) -> usize {
         if self.file.halves == 1 { 1 } else { 2 }
     }
 
     #[inline(always)]
-    pub(crate) fn set_scalar_pair(&mut self, at: u8, value: u64) {
+    pub fn set_scalar_pair(&mut self, at: u8, value: u64) {
         let pair = &mut self.scalars[usize::from(at)..][..2];
         // SAFETY: the two words are eight writable bytes. One store lets a later wide load take its value at once.
         unsafe { pair.as_mut_ptr().cast::<u64>().write_unaligned(value) }
     }
 
     #[inline(always)]
-    pub(crate) fn set_mask(&mut self, at: u8, mask: u64) {
+    pub fn set_mask(&mut self, at: u8, mask: u64) {
         if self.halves() == 1 { self.scalars[usize::from(at)] = mask as u32 } else { self.set_scalar_pair(at, mask) }
     }
 
     #[inline(always)]
-    pub(crate) fn row(&self, row: u16) -> &[u32] {
+    pub fn row(&self, row: u16) -> &[u32] {
         Chunk::words(&self.vectors[usize::from(row) * self.halves()..][..self.halves()])
     }
 
     #[inline(always)]
-    pub(crate) fn row_mut(&mut self, row: u16) -> &mut [u32] {
+    pub fn row_mut(&mut self, row: u16) -> &mut [u32] {
         let halves = self.halves();
         Chunk::words_mut(&mut self.vectors[usize::from(row) * halves..][..halves])
     }
 
-    pub(crate) fn record_call(&mut self, return_address: u64) {
+    pub fn record_call(&mut self, return_address: u64) {
         if self.calls.len() < MAX_RECORDED_CALLS {
             self.call_frames.truncate(self.calls.len());
             self.call_frames.push(FRAME_REGISTERS.map(|register| self.scalar(register)));

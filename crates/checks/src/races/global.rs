@@ -332,7 +332,7 @@ impl Races {
         let mut runs = Runs::default();
         for (lanes, changes_nothing) in [(unchanged, true), (visit.access.lanes & !unchanged, false)] {
             if lanes != 0 {
-                let access = Access { lanes, ..*visit.access };
+                let access = Access { lanes, shape: wavetrap_machine::Shape::General, ..*visit.access };
                 runs.split(&access);
                 self.stamp_runs(&mut Visit { access: &access, changes_nothing, ..*visit }, group, shadow, &runs);
             }

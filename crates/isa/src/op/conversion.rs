@@ -25,15 +25,19 @@ impl Conversion {
         let words: Vec<_> = instruction.mnemonic.strip_prefix("v_cvt_")?.split('_').collect();
         let [flags @ .., to, from] = &words[..] else { return None };
         let format = |name| Format::from_name(name, instruction.target, false).filter(|format| format.is_float());
-        let (to, from, has) = (format(to)?, format(from)?, |flag| flags.contains(&flag));
-        let (is_stochastic, is_scaled) = (has("sr"), has("scalef32"));
+        let to = format(to)?;
+        let from = format(from)?;
+        let has = |flag| flags.contains(&flag);
+        let is_stochastic = has("sr");
+        let is_scaled = has("scalef32");
         if !is_stochastic && to.bits().min(from.bits()) > 8 {
             return None;
         }
         let count = if has("pk32") || has("2xpk16") { 32 } else { 1 + usize::from(has("pk")) };
         let has_two = has("2xpk16") || has("pk") && from == Format::F32 && !is_stochastic;
         let modifiers = &instruction.modifiers;
-        let (op_sel, byte_sel) = (usize::from(modifiers.op_sel), usize::from(modifiers.byte_sel));
+        let op_sel = usize::from(modifiers.op_sel);
+        let byte_sel = usize::from(modifiers.byte_sel);
         let source_bit = match (count * from.bits(), modifiers.sdwa.map(|sdwa| usize::from(sdwa.src_sel[0]))) {
             (8, Some(byte @ 0..=3)) => 8 * byte,
             (8 | 16, Some(5)) => 16,

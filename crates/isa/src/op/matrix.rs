@@ -57,7 +57,8 @@ impl MatrixOp {
         // Before gfx942 no underscore follows the shape. The number of blocks follows from the registers.
         let (depth, types) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
         let types: Vec<_> = types.split('_').filter(|word| word.starts_with(char::is_alphabetic)).collect();
-        let (modifiers, chooses_formats) = (&instruction.modifiers, types == ["f8f6f4"]);
+        let modifiers = &instruction.modifiers;
+        let chooses_formats = types == ["f8f6f4"];
         let format = |name, is_negated| Format::from_name(name, instruction.target, is_negated);
         let input = |index: usize| {
             let code = usize::from([modifiers.cbsz, modifiers.blgp][index]);
@@ -114,7 +115,8 @@ impl MatrixOp {
 
     /// Where A (0) has element `k` of row `outer`, or B (1) of that column, before any broadcast.
     pub fn input_place(&self, input: usize, block: usize, outer: usize, k: usize) -> Place {
-        let (depth, bits) = (self.depth(input), self.inputs[input].bits());
+        let depth = self.depth(input);
+        let bits = self.inputs[input].bits();
         // K is dealt out to groups of lanes in runs.
         let dealt = |run: usize, groups: usize, group_lanes: usize| Place {
             item: k % run + k / (run * groups) * run,
@@ -187,7 +189,8 @@ impl MatrixOp {
         }
         match (input, usize::from(modifiers.blgp)) {
             (0, _) => {
-                let (block, sharing) = (lane / self.size(), (1 << modifiers.cbsz).min(self.blocks()));
+                let block = lane / self.size();
+                let sharing = (1 << modifiers.cbsz).min(self.blocks());
                 (block / sharing * sharing + usize::from(modifiers.abid) % sharing) * self.size() + lane % self.size()
             }
             (_, 0) => lane,

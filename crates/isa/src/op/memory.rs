@@ -125,7 +125,8 @@ impl Transposition {
 
     /// Which lane has loaded an element of `lane`'s result, and as which of its own.
     pub fn source(&self, lane: usize, item: usize) -> Place {
-        let (lanes, columns) = (if self.is_shared { 32 } else { 64 }, self.columns);
+        let lanes = if self.is_shared { 32 } else { 64 };
+        let columns = self.columns;
         let index = (lane / lanes * self.items() + item) * columns + lane % columns;
         let row = index / self.loaded;
         let lane = lane % lanes;
@@ -140,8 +141,10 @@ impl Transposition {
 impl MemoryOp {
     pub fn transposition(&self, wave_lanes: usize) -> Option<Transposition> {
         let Transfer::Transposed { element_bits } = self.transfer else { return None };
-        let (bits, is_lds) = (usize::from(element_bits), self.space == Space::Lds);
-        let (columns, loaded) = (if is_lds { 16 } else { 8 }, 8 * usize::from(self.bytes) / bits);
+        let bits = usize::from(element_bits);
+        let is_lds = self.space == Space::Lds;
+        let columns = if is_lds { 16 } else { 8 };
+        let loaded = 8 * usize::from(self.bytes) / bits;
         Some(Transposition {
             bits,
             columns,
@@ -152,7 +155,9 @@ impl MemoryOp {
     }
 
     pub const fn plain(space: Space, action: Action, bytes: u8) -> MemoryOp {
-        let (signed, adds_lane, to_lds) = (false, false, false);
+        let signed = false;
+        let adds_lane = false;
+        let to_lds = false;
         MemoryOp {
             space,
             action,
@@ -191,12 +196,15 @@ impl MemoryOp {
                 if space == Space::Lds { (size(load.rsplit_once('_')?.1)?.0, bits) } else { (bits / 8, bits / 8) };
             return Some(MemoryOp { bytes, transfer: Transfer::Transposed { element_bits }, ..op });
         }
-        let (mut verb, mut ty, mut pair_stride) = (Vec::new(), Type::U32, None);
+        let mut verb = Vec::new();
+        let mut ty = Type::U32;
+        let mut pair_stride = None;
         for word in name.split('_') {
             let (word, stride) = split_pair_suffix(word);
             pair_stride = stride.or(pair_stride);
             if let Some((bytes, signed)) = size(word) {
-                (op.bytes, op.signed) = (bytes, signed);
+                op.bytes = bytes;
+                op.signed = signed;
                 ty = Type::from_suffix(word).unwrap_or(if bytes == 8 { Type::U64 } else { ty });
                 continue;
             }

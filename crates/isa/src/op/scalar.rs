@@ -142,7 +142,8 @@ impl ScalarOp {
         };
 
         let extended = if ty.is_signed() { instruction.immediate as i16 as u32 } else { instruction.immediate.into() };
-        let (constant, old) = (Operand::Literal(extended), instruction.dst);
+        let constant = Operand::Literal(extended);
+        let old = instruction.dst;
         let sources = match (func, instruction.encoding) {
             (Move, Encoding::Sopk) => [constant, Operand::None],
             (Compare(_), Encoding::Sopk) => [first, constant],

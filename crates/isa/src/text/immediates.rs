@@ -53,7 +53,9 @@ impl Encoded {
     }
 
     fn write_hardware_register(&self, out: &mut Vec<u8>, number: u32) {
-        let (register, first_bit, bits) = (number & 63, number >> 6 & 31, (number >> 11) + 1);
+        let register = number & 63;
+        let first_bit = number >> 6 & 31;
+        let bits = (number >> 11) + 1;
         out.text("hwreg(");
         match self.table.hardware_registers.get(&register) {
             Some(name) => out.text(name),

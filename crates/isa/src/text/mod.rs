@@ -19,7 +19,8 @@ impl Encoded {
         let form = self.row.form;
         out.text(self.row.mnemonic);
         out.text(form.suffix);
-        let (mut follows_operand, mut bar_is_open) = (false, false);
+        let mut follows_operand = false;
+        let mut bar_is_open = false;
         for item in form.operands {
             if follows_operand && !matches!(item, Item::SecondHalf) {
                 out.push(b',');

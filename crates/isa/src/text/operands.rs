@@ -25,7 +25,8 @@ impl Encoded {
 
     #[inline(never)]
     fn write_wrapped(&self, out: &mut Vec<u8>, field: &RegisterField) {
-        let (bits, switches) = (&self.bits, &field.switches);
+        let bits = &self.bits;
+        let switches = &field.switches;
         let [neg, abs, long_abs, sext] =
             [switches.neg, switches.abs, switches.long_abs, switches.sext].map(|position| bits.is_set(position));
         let is_number = match field.code(bits) {
@@ -54,7 +55,8 @@ impl Encoded {
 
     #[inline(always)]
     fn write_bare(&self, out: &mut Vec<u8>, field: &RegisterField) {
-        let (code, class) = (field.code(&self.bits), field.class(&self.bits));
+        let code = field.code(&self.bits);
+        let class = field.class(&self.bits);
         match code {
             ..LITERAL => out.text(class.scalars[usize::from(code / 16)][usize::from(code % 16)]),
             LITERAL => write_literal(out, class, self.literal()),

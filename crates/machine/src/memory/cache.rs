@@ -10,7 +10,7 @@ const ENTRIES: usize = 32;
 
 /// The addresses of one allocation that a kernel may use.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Extent {
+pub struct Extent {
     pub start: u64,
     pub writable_start: u64,
     pub end: u64,
@@ -30,7 +30,7 @@ impl Extent {
     }
 }
 
-pub(crate) struct AllocationCache {
+pub struct AllocationCache {
     extents: [Extent; ENTRIES],
     allocations: [Option<Arc<Allocation>>; ENTRIES],
     victim: usize,

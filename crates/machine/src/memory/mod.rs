@@ -8,6 +8,7 @@ mod arena;
 mod cache;
 mod freed;
 mod pages;
+mod program;
 mod shortage;
 mod zone;
 
@@ -18,11 +19,10 @@ use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use allocation::{Allocation, AllocationKind, Purpose};
 use arena::{Lease, Request};
-pub(crate) use cache::AllocationCache;
+pub use cache::AllocationCache;
 use freed::{Freed, RECENT_FREES, REMEMBERED_FREES};
+pub use program::{LoadError, Program};
 pub use shortage::Shortage;
-
-use crate::Program;
 
 /// Beyond this distance an address is taken to have nothing to do with an allocation.
 const NEIGHBOURHOOD: u64 = 1 << 40;

@@ -16,38 +16,19 @@ use std::time::{Duration, Instant};
 use placement::ParentCpu;
 use worker::{Schedule, Worker};
 
+use crate::dispatch::{Dispatch, DispatchError};
+use crate::engine::EngineSource;
 use crate::grid_barrier::GridBarriers;
-use crate::{Dispatch, DispatchError, Group, Memory, Observer, SimdLevel, Site, Wave, WaveId, WaveState};
+use crate::group::Group;
+use crate::memory::Memory;
+use crate::observer::Observer;
+use crate::options::Options;
+use crate::simd_level::SimdLevel;
+use crate::site::Site;
+use crate::wave::{Wave, WaveId, WaveState};
 
 /// A dispatch that ends sooner is not worth a thread.
 const SOLO_TIME: Duration = Duration::from_micros(150);
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub threads: usize,
-    /// Makes the run repeatable, on one worker. Seed 0 keeps the usual order; others shuffle the waves.
-    pub seed: Option<u64>,
-    /// Accesses are checked to the byte, and strays are announced and dropped. Otherwise they fault as on a card.
-    pub exact_bounds: bool,
-    /// The kernel may store to the constants of code objects, as a runtime's copy to a `__constant__` variable does.
-    pub writes_constants: bool,
-    /// Matrix products of small floats are added as a card adds them, where that is known. This is slow.
-    pub exact_matrices: bool,
-    pub simd: SimdLevel,
-}
-
-impl Default for Options {
-    fn default() -> Options {
-        Options {
-            threads: 1,
-            seed: None,
-            exact_bounds: false,
-            writes_constants: false,
-            exact_matrices: false,
-            simd: SimdLevel::detect(),
-        }
-    }
-}
 
 /// When [`Execution::run`] pauses.
 #[derive(Clone, Copy, Debug)]
@@ -98,6 +79,7 @@ pub struct Execution {
     dispatch: Arc<Dispatch>,
     memory: Arc<Memory>,
     options: Options,
+    engine: EngineSource,
     observers: ObserverSource,
     shared: Shared,
     workers: Vec<Worker>,
@@ -109,6 +91,7 @@ impl Execution {
         memory: Arc<Memory>,
         dispatch: Dispatch,
         mut options: Options,
+        engine: EngineSource,
         observers: impl FnMut(usize) -> Vec<Box<dyn Observer>> + Send + 'static,
     ) -> Result<Execution, DispatchError> {
         dispatch.validate()?;
@@ -123,15 +106,23 @@ impl Execution {
             is_stopping: AtomicBool::new(false),
             grid_barriers: Arc::new(GridBarriers::new(memory.clone())),
         };
-        let (dispatch, observers) = (Arc::new(dispatch), Box::new(observers));
-        let mut execution = Execution { dispatch, memory, options, observers, shared, workers: Vec::new() };
+        let dispatch = Arc::new(dispatch);
+        let observers = Box::new(observers);
+        let mut execution = Execution { dispatch, memory, options, engine, observers, shared, workers: Vec::new() };
         execution.add_worker();
         Ok(execution)
     }
 
     fn add_worker(&mut self) {
         let observers = (self.observers)(self.workers.len());
-        self.workers.push(Worker::new(&self.memory, &self.dispatch, &self.shared, &self.options, observers));
+        self.workers.push(Worker::new(
+            &self.memory,
+            &self.dispatch,
+            &self.shared,
+            &self.options,
+            self.engine,
+            observers,
+        ));
     }
 
     pub fn run(&mut self, limit: Limit) -> Stop {
@@ -149,7 +140,8 @@ impl Execution {
                 stop => return stop,
             }
         }
-        let (shared, (first, others)) = (&self.shared, self.workers.split_at_mut(1));
+        let shared = &self.shared;
+        let (first, others) = self.workers.split_at_mut(1);
         std::thread::scope(|scope| {
             // A worker that gets no thread claims no work-groups, so the others do its share.
             let parent = ParentCpu::here();
@@ -241,7 +233,7 @@ impl Execution {
 
     /// Every instruction that has been decoded for this kernel, once for each worker. Some may not have run.
     pub fn sites(&self) -> impl Iterator<Item = &Site> {
-        self.workers.iter().flat_map(|worker| worker.core.code.sites())
+        self.workers.iter().flat_map(|worker| worker.engine.sites())
     }
 
     /// The observers of one type, from every worker.

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::{Limit, Options, Shared, Stop};
-use crate::access::Located;
-use crate::code::{CodeCache, Context, Core, MAX_BLOCK_INSTRUCTIONS, Next};
-use crate::memory::AllocationCache;
-use crate::observer::Observers;
+use super::{Limit, Shared, Stop};
+use crate::dispatch::{Dispatch, DispatchError};
+use crate::engine::{Core, Engine, EngineSource, Ran};
+use crate::group::Group;
+use crate::memory::{Allocation, AllocationCache, Memory};
+use crate::observer::{Observer, Observers};
+use crate::options::Options;
 use crate::start::Starter;
-use crate::wave::Announced;
-use crate::{Allocation, Dispatch, DispatchError, Fault, Group, Memory, Observer, SimdLevel, Wave, WaveId, WaveState};
+use crate::wave::{Announced, Wave, WaveId, WaveState};
 
 /// The longest turn, in instructions.
 const TURN: u64 = 1 << 15;
@@ -66,8 +67,7 @@ pub(super) struct Worker {
     pub core: Core,
     pub schedule: Schedule,
     starter: Starter,
-    simd: SimdLevel,
-    entry: Next,
+    pub engine: Box<dyn Engine>,
     /// By wave slot. It is not in the schedule, so that a slot has the same after a checkpoint is restored.
     scratch: Vec<Arc<Allocation>>,
 }
@@ -78,25 +78,20 @@ impl Worker {
         dispatch: &Arc<Dispatch>,
         shared: &Shared,
         options: &Options,
+        engine: EngineSource,
         observers: Vec<Box<dyn Observer>>,
     ) -> Worker {
-        let observers = Observers::new(observers);
         let core = Core {
             allocations: AllocationCache::new(memory.clone(), options.exact_bounds, options.writes_constants),
-            code: CodeCache::take(&dispatch.kernel, options.simd, &observers.interests),
-            located: Located::NOTHING,
-            matrix: None,
-            observers,
+            observers: Observers::new(observers),
             dispatch: dispatch.clone(),
             grid_barriers: shared.grid_barriers.clone(),
-            exact_bounds: options.exact_bounds,
-            exact_matrices: options.exact_matrices,
-            is_deterministic: options.seed.is_some(),
+            options: options.clone(),
             executed: 0,
         };
         let schedule = Schedule { random: options.seed.filter(|&seed| seed != 0), ..Schedule::default() };
         let starter = Starter::new(dispatch, memory, options.exact_bounds);
-        Worker { core, schedule, starter, simd: options.simd, entry: Next::LEAVE, scratch: Vec::new() }
+        Worker { engine: engine(&core), core, schedule, starter, scratch: Vec::new() }
     }
 
     pub fn run(&mut self, shared: &Shared, limit: Limit) -> Stop {
@@ -133,7 +128,7 @@ impl Worker {
     fn take_turn(&mut self, shared: &Shared, budget: u64) -> Option<Stop> {
         let Turn { group, wave, left } = self.schedule.turn;
         let resident = &mut self.schedule.groups[group];
-        let (executed, has_yielded) = interpret(&mut self.core, resident, wave, left.min(budget));
+        let (executed, has_yielded) = run_wave(&mut *self.engine, &mut self.core, resident, wave, left.min(budget));
         self.schedule.turn.left = if has_yielded { 0 } else { left - executed };
         if self.schedule.turn.left == 0 {
             let wave = &resident.waves[wave];
@@ -172,7 +167,8 @@ impl Worker {
 
     fn start_round(&mut self, shared: &Shared) -> Result<bool, DispatchError> {
         let schedule = &mut self.schedule;
-        let (resident, has_progress) = (schedule.groups.len(), std::mem::take(&mut schedule.has_progress));
+        let resident = schedule.groups.len();
+        let has_progress = std::mem::take(&mut schedule.has_progress);
         let is_idle = std::mem::take(&mut schedule.has_waiting) && !has_progress && resident > 0;
         let least = if schedule.random.is_some() { SHUFFLED_GROUPS } else { 1 };
         // Growing by half keeps the cost of filling the target in proportion to its size.
@@ -191,7 +187,8 @@ impl Worker {
             return Ok(false);
         }
         let Some(random) = schedule.next_random() else { return Ok(schedule.find_turn(0, 0)) };
-        let (group, wave) = (random as u16 as usize % schedule.groups.len(), (random >> 16) as u16 as usize);
+        let group = random as u16 as usize % schedule.groups.len();
+        let wave = (random >> 16) as u16 as usize;
         let found = schedule.find_turn(group, wave % schedule.groups[group].waves.len()) || schedule.find_turn(0, 0);
         // Short turns interleave finely, and long ones let one wave get far ahead.
         schedule.turn.left = u64::from(found) * (1 + (random >> 32) % (2 << ((random >> 60) % 12)));
@@ -219,22 +216,24 @@ impl Worker {
             Some(spare) => spare,
             None => self.new_resident()?,
         };
-        let (core, schedule) = (&mut self.core, &mut self.schedule);
-        let (index, Resident { group, waves }) = (schedule.claimed.start, &mut resident);
-        self.starter.start(&core.dispatch, index, group, waves, self.entry);
-        if self.entry == Next::LEAVE {
-            self.entry = core.code.block(&core.allocations.memory, waves[0].pc, waves[0].mode).unwrap_or(Next::LEAVE);
-        }
+        let core = &mut self.core;
+        let schedule = &mut self.schedule;
+        let index = schedule.claimed.start;
+        let Resident { group, waves } = &mut resident;
+        self.starter.start(&core.dispatch, index, group, waves);
         core.observers.each(|observer| observer.group_started(group, &waves[..group.wave_count as usize]));
-        (schedule.claimed.start, schedule.last_change) = (index + 1, core.executed);
+        schedule.claimed.start = index + 1;
+        schedule.last_change = core.executed;
         schedule.waves_started += u64::from(group.wave_count);
         schedule.groups.push(resident);
         Ok(true)
     }
 
     fn new_resident(&mut self) -> Result<Resident, DispatchError> {
-        let (dispatch, slot) = (&self.core.dispatch, self.schedule.groups.len());
-        let (count, file) = (dispatch.waves_per_group(), dispatch.kernel.registers());
+        let dispatch = &self.core.dispatch;
+        let slot = self.schedule.groups.len();
+        let count = dispatch.waves_per_group();
+        let file = dispatch.kernel.registers();
         let scratch_bytes = u64::from(dispatch.scratch_bytes.next_multiple_of(4)) * dispatch.lanes() as u64;
         while scratch_bytes > 0 && self.scratch.len() < (slot + 1) * count {
             self.scratch.push(self.core.allocations.memory.take_scratch(scratch_bytes)?);
@@ -251,7 +250,8 @@ impl Worker {
         let resident = schedule.groups.remove(index);
         self.core.observers.each(|observer| observer.group_ended(&resident.group));
         schedule.spare.push(resident);
-        (schedule.groups_finished, schedule.last_change) = (schedule.groups_finished + 1, self.core.executed);
+        schedule.groups_finished += 1;
+        schedule.last_change = self.core.executed;
         // The first place is kept for the next group, which saves the workers from contending.
         if schedule.places > 1 {
             schedule.places -= 1;
@@ -265,7 +265,8 @@ impl Worker {
     }
 
     pub fn gather(&mut self, shared: &Shared, mut room: usize) {
-        let (end, per_group) = (self.core.executed + GATHER_INSTRUCTIONS, self.core.dispatch.waves_per_group());
+        let end = self.core.executed + GATHER_INSTRUCTIONS;
+        let per_group = self.core.dispatch.waves_per_group();
         while self.core.executed < end {
             let Turn { group, wave, .. } = self.schedule.turn;
             if self.schedule.find_turn(group, wave + 1) || self.schedule.find_turn(0, 0) {
@@ -284,12 +285,13 @@ impl Worker {
 
     pub fn run_alone(&mut self, shared: &Shared, id: WaveId, instructions: u64) -> Option<(Stop, u64)> {
         let (group, wave) = self.position_of(id)?;
-        let (resident, start) = (&mut self.schedule.groups[group], self.core.executed);
+        let resident = &mut self.schedule.groups[group];
+        let start = self.core.executed;
         resident.waves[wave].release();
         self.core.allocations.refresh();
         while self.core.executed - start < instructions && resident.can_run(wave) {
             let left = instructions - (self.core.executed - start);
-            interpret(&mut self.core, resident, wave, left);
+            run_wave(&mut *self.engine, &mut self.core, resident, wave, left);
         }
         Some((self.settle(shared, group, wave).unwrap_or(Stop::Paused), self.core.executed - start))
     }
@@ -329,30 +331,23 @@ impl Worker {
 
     pub fn observers_changed(&mut self) {
         self.core.observers = Observers::new(std::mem::take(&mut self.core.observers.all));
-        self.forget_places_in_code();
-        self.core.code.adapt(self.simd, &self.core.observers.interests);
+        self.drop_bookmarks();
+        self.engine.observers_changed(&self.core);
     }
 
     pub fn restore(&mut self, schedule: Schedule, executed: u64) {
-        (self.schedule, self.core.executed) = (schedule, executed);
-        self.forget_places_in_code();
+        self.schedule = schedule;
+        self.core.executed = executed;
+        self.drop_bookmarks();
     }
 
-    fn forget_places_in_code(&mut self) {
-        self.entry = Next::LEAVE;
-        self.schedule
-            .groups
-            .iter_mut()
-            .flat_map(|resident| &mut resident.waves)
-            .for_each(|wave| wave.resume = Next::LEAVE);
+    fn drop_bookmarks(&mut self) {
+        self.schedule.groups.iter_mut().flat_map(|resident| &mut resident.waves).for_each(|wave| wave.bookmark = 0);
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        let kernel = &self.core.dispatch.kernel;
-        let code = std::mem::replace(&mut self.core.code, CodeCache::new(kernel, self.simd));
-        kernel.idle_code.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).push(code);
         self.scratch.drain(..).rev().for_each(|scratch| self.core.allocations.memory.return_scratch(scratch));
     }
 }
@@ -419,28 +414,12 @@ fn rest(idle_rounds: u64) {
 /// Runs a wave for exactly `count` instructions, unless it leaves sooner. Gives how many ran, and whether it gave up
 /// its turn.
 #[inline(always)]
-fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) -> (u64, bool) {
-    let (generation, wave) = (resident.group.barrier.generation, &mut resident.waves[wave]);
-    let mut context = Context { executed: 0, chain_limit: 0, has_yielded: false, core, group: &mut resident.group };
+fn run_wave(engine: &mut dyn Engine, core: &mut Core, resident: &mut Resident, wave: usize, count: u64) -> (u64, bool) {
+    let generation = resident.group.barrier.generation;
+    let wave = &mut resident.waves[wave];
     wave.is_waiting = false;
-    while context.executed < count && !context.has_yielded && matches!(wave.state, WaveState::Ready) {
-        // Announcements that were made before the wave was held are skipped for one instruction only.
-        let is_resuming = wave.announced != Announced::Nothing;
-        let has_room = count - context.executed >= MAX_BLOCK_INSTRUCTIONS && !is_resuming;
-        let (next, is_block) = match std::mem::replace(&mut wave.resume, Next::LEAVE) {
-            known if known != Next::LEAVE && has_room => (known, true),
-            _ => match fetch(context.core, wave, has_room) {
-                Some(found) => found,
-                None => break,
-            },
-        };
-        context.chain_limit = if is_block { count - MAX_BLOCK_INSTRUCTIONS } else { 0 };
-        context.run(wave, next);
-        if is_resuming && wave.state != WaveState::Held {
-            wave.announced = Announced::Nothing;
-        }
-    }
-    let (executed, has_yielded) = (context.executed, context.has_yielded || wave.has_ended());
+    let Ran { instructions: executed, has_yielded } = engine.run(core, &mut resident.group, wave, count);
+    let has_yielded = has_yielded || wave.has_ended();
     core.executed += executed;
     wave.waiting_for = if wave.is_waiting { WAITING_SPELL } else { wave.waiting_for.saturating_sub(executed) };
     wave.is_waiting = wave.waiting_for > 0;
@@ -453,17 +432,4 @@ fn interpret(core: &mut Core, resident: &mut Resident, wave: usize, count: u64) 
         }
     }
     (executed, has_yielded)
-}
-
-/// The code at the wave's PC, and whether it is a block and not a step. Where there is none, the wave faults.
-#[inline(never)]
-fn fetch(core: &mut Core, wave: &mut Wave, wants_block: bool) -> Option<(Next, bool)> {
-    let (code, memory) = (&mut core.code, &core.allocations.memory);
-    let is_block = wants_block && (!wave.is_mid_block || code.existing_block(wave.pc, wave.mode).is_some());
-    match if is_block { code.block(memory, wave.pc, wave.mode) } else { code.step(memory, wave.pc, wave.mode) } {
-        Ok(next) => return Some((next, is_block)),
-        Err(Fault::NoCode { .. }) => wave.state = WaveState::Faulted(Fault::NoCode { from: wave.last_jump }),
-        Err(fault) => wave.state = WaveState::Faulted(fault),
-    }
-    None
 }

@@ -20,7 +20,9 @@ fn log_after(seed: u64, pauses: &[u64]) -> (Vec<u8>, u64) {
     let device = Device::new(Options::default());
     let dispatch = super::dispatch(&device, Build::opencl(RACING).bytes("gfx1201"), 3, 96, &["u32[64]"]);
     let options = emulator::Options { seed: Some(seed), ..emulator::Options::default() };
-    let mut execution = Execution::new(device.system.memory.clone(), dispatch, options, |_| Vec::new()).unwrap();
+    let mut execution =
+        Execution::new(device.system.memory.clone(), dispatch, options, wavetrap_interpreter::engine, |_| Vec::new())
+            .unwrap();
     for &count in pauses {
         let before = execution.instructions();
         assert!(matches!(execution.run(Limit::Instructions(count)), Stop::Paused));

@@ -119,7 +119,8 @@ impl Job {
             exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
         };
-        let execution = Execution::new(system.memory.clone(), dispatch, options, observers)?;
+        let execution =
+            Execution::new(system.memory.clone(), dispatch, options, wavetrap_interpreter::engine, observers)?;
         Ok(Job {
             device: device.clone(),
             recording,

@@ -1,0 +1,115 @@
+//! Buffer descriptors: their range check and their address.
+//!
+//! An access that fails the check is no fault. It loads zero or stores nothing, and kernels rely on that.
+
+use wavetrap_isa::{Sreg, Swizzle};
+use wavetrap_machine::Wave;
+
+use crate::code::{Read, Uop};
+
+pub(super) struct Buffer {
+    pub base: u64,
+    /// Where they are bytes, those that are left after `scalar_offset`.
+    pub records: u32,
+    pub stride: u32,
+    pub scalar_offset: u32,
+    /// Where swizzled: the bytes of one element, and how many indices lie side by side.
+    pub swizzle: Option<(u32, u32)>,
+    pub adds_lane: bool,
+    check: Check,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Check {
+    Bytes,
+    Index,
+    IndexAndStride,
+    /// Only an empty buffer refuses.
+    Nothing,
+    /// Before gfx10, a buffer with a record for each lane is private memory, and has no check.
+    Private,
+}
+
+impl Buffer {
+    #[inline(always)]
+    pub fn of(wave: &Wave, uop: &Uop) -> Buffer {
+        let instruction = &uop.site().instruction;
+        let target = instruction.target;
+        let [low, high, records, format] = [0, 1, 2, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
+        let has_index = instruction.addressing.idxen;
+        let scale = if target.has_buffer_stride_scale() { [1, 4, 8, 32][format as usize >> 18 & 3] } else { 1 };
+        let stride = (high >> 16 & 0x3fff) * scale;
+        let adds_lane = format >> 23 & 1 != 0 && !(target.buffer_index_replaces_lane() && has_index);
+        let may_swizzle = !target.buffer_index_replaces_lane() || has_index || adds_lane;
+        let element = match target.buffer_swizzle() {
+            Swizzle::InFormat => (high >> 31 != 0).then_some(2 << (format >> 19 & 3)),
+            Swizzle::Dwords => (high >> 31 != 0).then_some(4),
+            Swizzle::TwoBits => (high >> 30 != 0).then_some(2 << (high >> 30)),
+        };
+        let is_structured = stride != 0 && (element.is_some() || target.checks_indices_without_swizzle());
+        let check = match format >> 28 & 3 {
+            _ if !target.has_buffer_check_field() => match has_index {
+                true if is_structured => Check::Index,
+                false if adds_lane => Check::Private,
+                _ => Check::Bytes,
+            },
+            0 => Check::IndexAndStride,
+            1 => Check::Index,
+            2 => Check::Nothing,
+            _ if stride != 0 && element.is_some() => Check::IndexAndStride,
+            _ => Check::Bytes,
+        };
+        let scalar_offset = uop.src[3].word(wave);
+        let skipped = if check == Check::Bytes && element.is_none() { scalar_offset } else { 0 };
+        Buffer {
+            base: u64::from(high & 0xffff) << 32 | u64::from(low),
+            records: records.saturating_sub(skipped),
+            stride,
+            scalar_offset,
+            swizzle: element.filter(|_| may_swizzle).map(|element| (element, 8 << (format >> 21 & 3))),
+            adds_lane,
+            check,
+        }
+    }
+
+    /// Where it is the wave's own private memory: the offset of each work-item's frame.
+    #[inline(always)]
+    pub fn scratch_frame(&self, wave: &Wave) -> Option<u32> {
+        let lanes = wave.lanes() as u32;
+        let scratch = wave.scratch.as_ref().map_or(0, |scratch| scratch.address);
+        let is_scratch = self.adds_lane && self.swizzle == Some((4, lanes)) && self.base == scratch && self.stride == 0;
+        (is_scratch && self.scalar_offset.is_multiple_of(4 * lanes))
+            .then(|| (self.scalar_offset as i32 / lanes as i32) as u32)
+    }
+
+    /// Addresses are the base plus an offset, which is checked against a size in bytes.
+    #[inline(always)]
+    pub fn is_raw(&self) -> bool {
+        self.swizzle.is_none() && self.check == Check::Bytes && (self.stride == 0 || !self.adds_lane)
+    }
+
+    pub fn allows(&self, index: u32, offset: u32, bytes: u32) -> bool {
+        let end = u64::from(offset) + u64::from(bytes);
+        match self.check {
+            Check::Bytes if self.swizzle.is_some() => end <= self.records.into(),
+            Check::Bytes => u64::from(index) * u64::from(self.stride) + end <= self.records.into(),
+            Check::Index => index < self.records,
+            Check::IndexAndStride => index < self.records && end <= self.stride.into(),
+            Check::Nothing => self.records != 0,
+            Check::Private => true,
+        }
+    }
+
+    pub fn address(&self, index: u32, offset: u32) -> u64 {
+        let [index, offset, stride] = [index, offset, self.stride].map(u64::from);
+        let within = match self.swizzle.map(|(element, count)| (u64::from(element), u64::from(count))) {
+            None => index * stride + offset,
+            Some((element, count)) => {
+                (index / count * stride + offset / element * element) * count
+                    + index % count * element
+                    + offset % element
+            }
+        };
+        self.base + u64::from(self.scalar_offset) + within
+    }
+}

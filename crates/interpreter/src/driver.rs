@@ -1,0 +1,94 @@
+//! The interpreter as the machine sees it: runs a wave from block to block, and lowers those that are new.
+
+use std::sync::{Arc, Mutex};
+
+use wavetrap_machine::{Announced, Core, Engine, Fault, Group, Kernel, Ran, Site, Wave, WaveState};
+
+use crate::block;
+use crate::code::{CodeCache, Context, Located, MAX_BLOCK_INSTRUCTIONS, Next, State, block_key};
+
+struct Interpreter {
+    kernel: Arc<Kernel>,
+    state: State,
+}
+
+/// The code that workers of earlier dispatches have left with a kernel.
+type IdleCode = Mutex<Vec<CodeCache>>;
+
+fn idle_code(kernel: &Kernel) -> Option<std::sync::MutexGuard<'_, Vec<CodeCache>>> {
+    kernel.engine_code.get_or_init(|| Box::new(IdleCode::default())).downcast_ref::<IdleCode>()?.lock().ok()
+}
+
+pub fn engine(core: &Core) -> Box<dyn Engine> {
+    let kernel = core.dispatch.kernel.clone();
+    let mut code = idle_code(&kernel).and_then(|mut idle| idle.pop()).unwrap_or_default();
+    code.adapt(core);
+    Box::new(Interpreter { kernel, state: State { code, located: Located::NOTHING, matrix: None } })
+}
+
+impl Drop for Interpreter {
+    fn drop(&mut self) {
+        if let Some(mut idle) = idle_code(&self.kernel) {
+            idle.push(std::mem::take(&mut self.state.code));
+        }
+    }
+}
+
+impl Engine for Interpreter {
+    fn run(&mut self, core: &mut Core, group: &mut Group, wave: &mut Wave, count: u64) -> Ran {
+        let state = &mut self.state;
+        let mut context = Context { executed: 0, chain_limit: 0, has_yielded: false, core, state, group };
+        while context.executed < count && !context.has_yielded && matches!(wave.state, WaveState::Ready) {
+            // Announcements that were made before the wave was held are skipped for one instruction only.
+            let is_resuming = wave.announced != Announced::Nothing;
+            let has_room = count - context.executed >= MAX_BLOCK_INSTRUCTIONS && !is_resuming;
+            let (next, is_step) = match Next::at(std::mem::take(&mut wave.bookmark)) {
+                known if known != Next::LEAVE && has_room => (known, false),
+                _ => match fetch(&mut context, wave, has_room) {
+                    Some(found) => found,
+                    None => break,
+                },
+            };
+            context.chain_limit = if is_step { 0 } else { count - MAX_BLOCK_INSTRUCTIONS };
+            context.run(wave, next);
+            if is_resuming && wave.state != WaveState::Held {
+                wave.announced = Announced::Nothing;
+            }
+        }
+        Ran { instructions: context.executed, has_yielded: context.has_yielded }
+    }
+
+    fn observers_changed(&mut self, core: &Core) {
+        self.state.code.adapt(core);
+    }
+
+    fn sites(&self) -> Box<dyn Iterator<Item = &Site> + '_> {
+        Box::new(self.state.code.sites.values().map(|decoded| &*decoded.site))
+    }
+}
+
+/// The code at the wave's PC, and whether it is a step and not a block. Where there is none, the wave faults.
+#[inline(always)]
+fn fetch(context: &mut Context, wave: &mut Wave, wants_block: bool) -> Option<(Next, bool)> {
+    let key = block_key(wave.pc, wave.mode);
+    if wants_block && let Some(block) = context.state.code.find(key, false) {
+        return Some((block, false));
+    }
+    let is_step = !wants_block || wave.is_mid_block;
+    Some((find_or_lower(context, wave, is_step)?, is_step))
+}
+
+#[inline(never)]
+fn find_or_lower(context: &mut Context, wave: &mut Wave, is_step: bool) -> Option<Next> {
+    let code = &mut context.state.code;
+    let key = block_key(wave.pc, wave.mode);
+    if let Some(known) = code.find(key, is_step) {
+        return Some(known);
+    }
+    match block::lower(code, context.core, wave.pc, wave.mode, is_step) {
+        Ok(uops) => return Some(code.insert(key, is_step, uops)),
+        Err(Fault::NoCode { .. }) => wave.state = WaveState::Faulted(Fault::NoCode { from: wave.last_jump }),
+        Err(fault) => wave.state = WaveState::Faulted(fault),
+    }
+    None
+}

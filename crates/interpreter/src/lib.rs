@@ -1,0 +1,23 @@
+//! The engine that can run every instruction.
+//!
+//! `block` lowers each instruction once into micro-operations (`code`): a handler, with its operands resolved.
+//! Arithmetic comes from `semantics`, and `lanes` makes its handlers. The others live in `access`, `control`,
+//! `cross_lane` and `matrix`. `driver` runs them.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+mod access;
+mod block;
+mod code;
+mod control;
+mod cross_lane;
+mod driver;
+mod grid_barrier;
+mod lanes;
+mod lowering;
+mod matrix;
+mod routing;
+mod simd;
+mod small_floats;
+
+pub use driver::engine;

@@ -1,0 +1,212 @@
+//! Widens A and B into the workspace, and applies what modifies them: signs, broadcasts and scales.
+
+use wavetrap_isa::op::{Format, MatrixOp, Type};
+use wavetrap_machine::{Chunk, Wave};
+use wavetrap_semantics::mode::Mode;
+use wavetrap_semantics::numbers::formats::FloatFormat;
+use wavetrap_semantics::numbers::plain::{flush, flushed_f32_from_bf16, flushed_f32_from_f16, ldexp, scale_exponent};
+
+use super::parts;
+use crate::code::{Context, Items, MatrixLayout, Next, Read, Uop};
+use crate::simd::{Routine, Simd};
+
+pub(super) struct Unpack;
+
+impl Routine for Unpack {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        let Some((op, layout)) = parts(uop) else { return uop.next() };
+        let workspace = &mut **context.state.matrix.get_or_insert_default();
+        for (input, into) in workspace.inputs.iter_mut().enumerate() {
+            let format = op.inputs[input];
+            let registers = &wave.vectors[usize::from(uop.src[input].at)..];
+            let mut operand =
+                Packed { registers, halves: wave.halves(), bits: format.bits(), items: layout.items[input], into };
+            match format {
+                Format::F16 if layout.flushes => operand.widen(
+                    #[inline(always)]
+                    |bits| flushed_f32_from_f16(bits).to_bits(),
+                ),
+                Format::Bf16 if layout.flushes => operand.widen(
+                    #[inline(always)]
+                    |bits| flushed_f32_from_bf16(bits).to_bits(),
+                ),
+                Format::F16 => operand.widen_as_halves::<S, 1>(
+                    1.0,
+                    #[inline(always)]
+                    |pair| pair,
+                ),
+                Format::Bf8 => operand.widen_as_halves::<S, 2>(
+                    1.0,
+                    #[inline(always)]
+                    |bytes| (bytes & (0xff * BOTH)) << 8,
+                ),
+                Format::Fp8 => operand.widen_as_halves::<S, 2>(
+                    256.0,
+                    #[inline(always)]
+                    |bytes| halves_of_fp8(bytes, (bytes & (0x7f * BOTH)) + BOTH),
+                ),
+                Format::Fp8Fnuz => operand.widen_as_halves::<S, 2>(
+                    128.0,
+                    #[inline(always)]
+                    |bytes| halves_of_fp8(bytes, bytes & !((bytes & (0x7f * BOTH)) + 0x7f * BOTH)),
+                ),
+                Format::Bf16 => operand.widen(
+                    #[inline(always)]
+                    |bits| bits << 16,
+                ),
+                Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| flush(f32::from_bits(bits)).to_bits(),
+                    );
+                }
+                Format::F64 | Format::F32 | Format::Xf32 => {
+                    let kept = if format == Format::Xf32 { !0 << 13 } else { !0 };
+                    operand.items = operand.items * operand.bits / 32;
+                    operand.bits = 32;
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| bits & kept,
+                    );
+                }
+                Format::Integer { bits, signed } => {
+                    let mask = (1 << bits) - 1;
+                    let sign = i32::from(signed) << (bits - 1);
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| (((bits as i32 & mask ^ sign) - sign) as f32).to_bits(),
+                    );
+                }
+                Format::Fp6 | Format::Bf6 => operand.widen_six_bits(FloatFormat::of(format)),
+                Format::Bf8Fnuz | Format::Fp4 => {
+                    let float = FloatFormat::of(format);
+                    operand.widen(
+                        #[inline(always)]
+                        |bits| float.decode_small(bits).to_bits(),
+                    );
+                }
+            }
+            if layout.negations[input] != [false; 2] || layout.broadcasts[input].is_some() {
+                modify(op, layout, input, into);
+            }
+        }
+        if op.is_sparse {
+            let first = op.first_index_bit(&uop.site().instruction);
+            (0..wave.lanes()).for_each(|lane| workspace.indices[lane] = uop.src[2].lane(wave, 0, lane) >> first);
+        }
+        uop.next()
+    }
+}
+
+/// One in each half of a word.
+const BOTH: u32 = 0x1_0001;
+
+/// Bytes 0 and 2 as f16, which are too small by a power of two. Each is a NaN if that byte of `nans` has its top bit.
+#[inline(always)]
+fn halves_of_fp8(bytes: u32, nans: u32) -> u32 {
+    let nans = nans & (0x80 * BOTH);
+    (bytes & (0x80 * BOTH)) << 8 | (bytes & (0x7f * BOTH)) << 7 | ((nans << 8) - (nans << 2))
+}
+
+struct Packed<'a> {
+    registers: &'a [Chunk],
+    halves: usize,
+    bits: usize,
+    items: usize,
+    into: &'a mut Items,
+}
+
+impl Packed<'_> {
+    /// `convert` gets an item in the low bits of a word.
+    #[inline(always)]
+    fn widen(&mut self, convert: impl Fn(u32) -> u32) {
+        for item in 0..self.items {
+            let first = item * self.bits;
+            for half in 0..self.halves {
+                let words = &self.registers[first / 32 * self.halves + half].0;
+                let mut values = [0; 32];
+                for lane in 0..32 {
+                    values[lane] = convert(words[lane] >> (first % 32));
+                }
+                self.put(item, half, &values);
+            }
+        }
+    }
+
+    /// With the host's own conversion. A register has `PAIRS` pairs of items, of which `as_halves` gets one, 16 bits
+    /// apart, and makes two f16 that are `scale` times too small.
+    #[inline(always)]
+    fn widen_as_halves<S: Simd, const PAIRS: usize>(&mut self, scale: f32, as_halves: impl Fn(u32) -> u32) {
+        for register in 0..self.items / (2 * PAIRS) {
+            for half in 0..self.halves {
+                for pair in 0..PAIRS {
+                    let mut words = self.registers[register * self.halves + half];
+                    for word in &mut words.0 {
+                        *word = as_halves(*word >> (8 * pair));
+                    }
+                    for (which, values) in S::widen_halves(&words).iter_mut().enumerate() {
+                        for value in &mut values.0 {
+                            *value = (f32::from_bits(*value) * scale).to_bits();
+                        }
+                        self.put((2 * register + which) * PAIRS + pair, half, &values.0);
+                    }
+                }
+            }
+        }
+    }
+
+    /// These may straddle two registers.
+    #[inline(always)]
+    fn widen_six_bits(&mut self, float: FloatFormat) {
+        for item in 0..self.items {
+            let first = item * 6;
+            let last = item * 6 + 5;
+            for half in 0..self.halves {
+                let [low, high] = [first, last].map(|bit| &self.registers[bit / 32 * self.halves + half].0);
+                let mut values = [0; 32];
+                for lane in 0..32 {
+                    let bits = low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32);
+                    values[lane] = float.decode_small(bits).to_bits();
+                }
+                self.put(item, half, &values);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, item: usize, half: usize, values: &[u32; 32]) {
+        self.into[item * 64 + half * 32..][..32].copy_from_slice(values);
+    }
+}
+
+#[cold]
+fn modify(op: &MatrixOp, layout: &MatrixLayout, input: usize, items: &mut Items) {
+    let words = op.inputs[input].bits().div_ceil(32);
+    for (index, row) in items.as_chunks_mut::<64>().0.iter_mut().enumerate().take(layout.items[input] * words) {
+        let is_negated = layout.negations[input][index / words % 2] && index % words == words - 1;
+        let source = |lane: usize| layout.broadcasts[input].as_ref().map_or(lane, |sources| sources[lane].into());
+        *row = std::array::from_fn(|lane| row[source(lane)] ^ u32::from(is_negated) << 31);
+    }
+}
+
+/// The scale for the n-th 32 elements along K is in the n-th group of lanes, wherever the elements are.
+pub(super) fn scale(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let Some((op, layout)) = parts(uop) else { return uop.next() };
+    let instruction = &uop.site().instruction;
+    let size = op.size();
+    for (input, items) in context.state.matrix.get_or_insert_default().inputs.iter_mut().enumerate() {
+        let is_float = matches!(instruction.src[3 + input], wavetrap_isa::Operand::Float(_));
+        let first = if is_float { 23 } else { op.scale_bit(instruction, input) };
+        let factors: [f32; 64] = std::array::from_fn(|lane| {
+            scale_exponent(uop.src[input].lane(wave, 0, lane) >> first)
+                .map_or(f32::NAN, |exponent| ldexp(1.0, exponent))
+        });
+        for (k, &step) in layout.steps[input].iter().enumerate() {
+            for (word, factor) in items[step.into()..][..size].iter_mut().zip(&factors[k / 32 * size..]) {
+                *word = (f32::from_bits(*word) * factor).to_bits();
+            }
+        }
+    }
+    uop.next()
+}

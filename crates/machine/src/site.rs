@@ -1,0 +1,64 @@
+//! Decoded instructions, as engines and observers see them.
+
+use std::sync::{Arc, OnceLock};
+
+use wavetrap_isa::op::{Control, Effects, Op};
+use wavetrap_isa::{Encoded, Instruction};
+
+use crate::fault::Fault;
+use crate::kernel::Kernel;
+use crate::memory::{AllocationKind, Memory};
+
+const LONGEST_INSTRUCTION: u64 = 32;
+
+/// An instruction at its address.
+pub struct Site {
+    /// Small, and unique among the sites of one worker: an index for what observers work out once.
+    pub id: usize,
+    pub pc: u64,
+    pub instruction: Instruction,
+    pub op: Op,
+    pub effects: Effects,
+    pub(crate) dpp_routes: OnceLock<Box<[u8; 64]>>,
+}
+
+impl Site {
+    /// The instruction that a wave of `kernel` finds at `pc`.
+    pub fn decode(id: usize, memory: &Memory, kernel: &Kernel, pc: u64) -> Result<Site, Fault> {
+        let image = memory.find(pc).filter(|image| image.purpose.kind == AllocationKind::Code && pc.is_multiple_of(4));
+        let image = image.ok_or(Fault::NoCode { from: None })?;
+        let mut bytes = [0; LONGEST_INSTRUCTION as usize];
+        let length = LONGEST_INSTRUCTION.min(image.end() - pc) as usize;
+        image.read(pc, &mut bytes[..length]);
+        let encoded = Encoded::read_to_execute(kernel.target(), kernel.descriptor().wave_size, &bytes[..length]);
+        let words = || [0, 1].map(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
+        let instruction = encoded.map_err(|_| Fault::Undecodable(words()))?.decode();
+        let has_ecc = kernel.program.code.settings().sramecc == Some(true);
+        let op = if has_ecc { Op::of(&instruction).with_ecc() } else { Op::of(&instruction) };
+        Ok(Site { id, pc, instruction, op, effects: Effects::of(&instruction, &op), dpp_routes: OnceLock::new() })
+    }
+
+    #[inline(always)]
+    pub fn next_pc(&self) -> u64 {
+        self.pc + u64::from(self.instruction.size)
+    }
+
+    pub fn is_hint(&self) -> bool {
+        self.op == Op::Control(Control::Hint)
+    }
+}
+
+/// Instructions that run one after another and touch no memory. All that work by lane have the same EXEC, and only the
+/// last can be a branch.
+pub struct Stretch {
+    /// Small, and unique among the stretches of one worker: an index for what observers work out once.
+    pub id: usize,
+    pub all_sites: Vec<Arc<Site>>,
+}
+
+impl Stretch {
+    /// Without the hints.
+    pub fn sites(&self) -> impl Iterator<Item = &Site> {
+        self.all_sites.iter().map(Arc::as_ref).filter(|site| !site.is_hint())
+    }
+}
