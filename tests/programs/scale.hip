@@ -1,4 +1,4 @@
-// Makes COUNT of one thing that a check counts, and then has one bug of each kind. See scripts/suites/scale.
+// Makes COUNT of one thing that a check counts, and then has one bug of each kind. See the `scale` suite.
 // usage: scale THING COUNT [mended]
 #include <hip/hip_runtime.h>
 

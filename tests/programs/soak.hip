@@ -1,4 +1,4 @@
-// The program of scripts/suites/soak: threads that use streams, events, memory, modules and printf at the same time.
+// The program of the `soak` suite: threads that use streams, events, memory, modules and printf at the same time.
 //
 // For each line on standard input it runs one lap, gives back all that the lap took, and prints
 // "lap PROCESS OPERATIONS". The argument is this file's device code, for hipModuleLoad.

@@ -1,4 +1,4 @@
-//! The peer in `scripts/bench/bus`: has `wellen` load the signals whose names hold one of some words, and no more.
+//! The peer in `python3 -m suites bench bus`: has `wellen` load the signals whose names hold one of some words, and no more.
 
 use std::env;
 

@@ -1,4 +1,4 @@
-//! The decoder's side of `scripts/suites/disasm`.
+//! The decoder's side of `python3 -m suites disasm`.
 //!
 //! `print_words TARGET LANES samples` prints a valid encoding of each form of each opcode, in hex.
 //! `print_words TARGET LANES` reads 24-byte records, and prints the size and text of the instruction that opens each.

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
-use wavetrap_testkit::{output_of, repository, shared};
+use wavetrap_testkit::{output_of, shared};
 
 use crate::wavetrap;
 
@@ -123,7 +123,7 @@ fn a_synthetic_card_is_read_under_another_root() {
 
 #[test]
 fn cocotb_traffic_agrees_with_its_test_bench() {
-    let mut suite = Command::new(repository().join("scripts/suites/axi"));
-    let log = output_of(suite.args(["--wavetrap", env!("CARGO_BIN_EXE_wavetrap"), "--seeds=2", "--operations=12"]));
+    let mut suite = wavetrap_testkit::suite("axi");
+    let log = output_of(suite.args(["--binary", env!("CARGO_BIN_EXE_wavetrap"), "--seeds=2", "--operations=12"]));
     assert!(log.contains("2 runs raised nothing"), "{log}");
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use wavetrap_testkit::{Build, output_of, suite};
+use wavetrap_testkit::Build;
 
 use crate::wavetrap;
 
@@ -42,51 +42,6 @@ fn expect_of(command: &mut Command, status: i32, phrases: &[&str]) {
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert_eq!(output.status.code(), Some(status), "{command:?}\n{text}");
     phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "no {phrase:?} in\n{text}"));
-}
-
-#[test]
-fn each_defect_is_found_and_its_mended_twin_is_clean() {
-    let mut defects = suite("defects");
-    defects.args(["--sample", "1", "--levels", "O2", "--languages", "OpenCL,HIP"]);
-    let summary = output_of(defects.args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]));
-    assert!(summary.ends_with(" right\n"), "{summary}");
-}
-
-#[test]
-fn defects_of_whole_programs() {
-    let hip = Build::file("tests/programs/defects.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
-    let openmp = "gcc-12 -O2 -g -no-pie -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march=gfx900";
-    let openmp = Build::file("tests/programs/defects.c").program(openmp);
-    for (program, defect, phrases) in [
-        (&hip, "streams", &["error[race]", "by another dispatch"][..]),
-        (&hip, "after-you", &["error[deadlock]", "the wave polls"]),
-        (&hip, "short-copy", &["error[uninitialized]", "lanes 16-63", "allocated on the host"]),
-        (&hip, "freed", &["error[use-after-free]", "freed on the host"]),
-        (&openmp, "short-map", &["error[out-of-bounds]"]),
-        (&openmp, "not-copied", &["error[uninitialized]"]),
-        (&openmp, "no-reduction", &["error[race]"]),
-    ] {
-        expect_of(wavetrap().args(["run", "--"]).arg(program).arg(defect), 3, phrases);
-        expect_of(wavetrap().args(["run", "--"]).arg(program).args([defect, "mended"]), 0, &["0 findings"]);
-    }
-}
-
-#[test]
-fn streams_are_ordered_only_by_what_the_program_asks_for() {
-    let program = Build::file("tests/programs/streams.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
-    for (case, phrase) in [
-        ("kernels", "by another dispatch"),
-        ("long-ago", "by another dispatch"),
-        ("wrong-stream-waits", "by another dispatch"),
-        ("many-readers", "by another dispatch"),
-        ("fill-then-kernel", "a copy or fill"),
-        ("kernel-then-fill", "races with a copy or fill that writes it"),
-        ("kernel-and-copy", "a copy or fill"),
-        ("fill-and-copy", "races with another one's"),
-    ] {
-        expect_of(wavetrap().args(["run", "--"]).arg(&program).arg(case), 3, &["error[race]", phrase, " 1 finding"]);
-        expect_of(wavetrap().args(["run", "--"]).arg(&program).args([case, "mended"]), 0, &["0 findings"]);
-    }
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn every_opcode_prints_as_in_llvm() {
     }
 }
 
-/// Each source on one target. `scripts/suites/disasm-code` does all on all.
+/// Each source on one target. `python3 -m suites disasm-code` does all on all.
 #[test]
 fn compiled_code_prints_as_in_llvm() {
     let mut sources: Vec<_> =

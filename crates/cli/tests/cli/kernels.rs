@@ -1,15 +1,9 @@
 //! A fixed sample of each outside suite that runs kernels.
 
-use std::process::Command;
-
-use wavetrap_testkit::{output_of, repository};
+use wavetrap_testkit::{output_of, suite};
 
 fn summary_of(name: &str, arguments: &[&str]) -> String {
-    // `scripts/test` makes this environment. Without it, the system's Python may have the packages.
-    let python = Some(repository().join("target/venv/bin/python")).filter(|python| python.exists());
-    let mut suite = Command::new(python.unwrap_or("python3".into()));
-    suite.arg(repository().join("scripts/suites").join(name));
-    output_of(suite.args(arguments).args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]))
+    output_of(suite(name).args(arguments).args(["--binary", env!("CARGO_BIN_EXE_wavetrap")]))
 }
 
 fn assert_passes(name: &str, arguments: &[&str]) {

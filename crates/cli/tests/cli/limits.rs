@@ -1,4 +1,4 @@
-//! A sample of `scripts/suites/limits`: input that is endless, huge or packed as a bomb is refused within 1 GiB.
+//! A sample of `python3 -m suites limits`: input that is endless, huge or packed as a bomb is refused within 1 GiB.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! Whole programs. Their transcripts are beside their sources, and `scripts/suites/debugger-clients` runs more compilers.
+//! Whole programs. Their transcripts are beside their sources, and `python3 -m suites debugger-clients` runs more compilers.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
