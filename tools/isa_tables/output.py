@@ -161,9 +161,8 @@ def files(surveys: list[Survey]) -> dict[str, str]:
     rust = [
         f"//! {_NOTICE}",
         "",
+        "use crate::encoding::*;",
         "use crate::form::*;",
-        "use crate::table::{Layout, Source, layout};",
-        "use crate::{Encoding, WaveSize};",
         "",
         f"pub static SOURCES: [Source; {len(sources)}] = [",
         *sources,

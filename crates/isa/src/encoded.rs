@@ -64,7 +64,7 @@ impl Encoded {
             None if bytes.len() < 4 => return Err(DecodeError::Truncated),
             None => bits.0[..bytes.len()].copy_from_slice(bytes),
         }
-        let table = Table::of(target, wave_size);
+        let table = Table::of(target.first_table(), wave_size);
         match table.find(&bits).or_else(|| find_exec_compare(target, table, bits)).or_else(|| otherwise(table, &bits)) {
             Some((row, size)) if usize::from(size) <= bytes.len() => Ok(Encoded { target, table, row, bits, size }),
             Some(_) => Err(DecodeError::Truncated),
@@ -74,7 +74,7 @@ impl Encoded {
 
     /// One instruction for each form of each opcode of a target, with a different register in each operand.
     pub fn samples(target: Target, wave_size: WaveSize) -> impl Iterator<Item = Encoded> {
-        let table = Table::of(target, wave_size);
+        let table = Table::of(target.first_table(), wave_size);
         table.rows.iter().filter_map(move |row| {
             let mut bits = Bits([0; _]);
             bits.0[..16].copy_from_slice(&row.sample.to_le_bytes());
@@ -94,6 +94,11 @@ impl Encoded {
 
     pub fn mnemonic(&self) -> &'static str {
         self.row.mnemonic
+    }
+
+    /// What fills the room after a function.
+    pub fn is_padding(&self) -> bool {
+        matches!(self.mnemonic(), "s_nop" | "s_code_end")
     }
 
     pub fn encoding(&self) -> Encoding {

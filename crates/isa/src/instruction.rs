@@ -1,7 +1,7 @@
 //! A decoded instruction. Operands sit in slots named by their role, so that users of this type
 //! need to know neither the encoding nor the order in which the assembler writes them.
 
-use crate::{Encoded, Target, WaveSize};
+use crate::{Encoded, Encoding, Target, WaveSize};
 
 /// A scalar register, in one numbering for all generations. SGPRs keep their own numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,32 +77,6 @@ pub enum Operand {
     Float(InlineFloat),
     /// The 32 bits that follow the instruction, unchanged.
     Literal(u32),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Encoding {
-    Sop1,
-    Sop2,
-    Sopc,
-    Sopk,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    Vop3p,
-    Vopd,
-    Ds,
-    Flat,
-    Global,
-    Scratch,
-    Buffer,
-    TypedBuffer,
-    Image,
-    Export,
-    Interpolate,
-    LdsDirect,
 }
 
 /// How DPP picks the lane from which each lane reads its first source.

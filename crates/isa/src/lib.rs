@@ -7,6 +7,7 @@
 
 mod decode;
 mod encoded;
+mod encoding;
 mod features;
 mod form;
 #[rustfmt::skip]
@@ -20,6 +21,7 @@ mod text;
 
 pub use decode::decode;
 pub use encoded::{DecodeError, Encoded, MAX_INSTRUCTION_BYTES};
+pub use encoding::{Encoding, WaveSize};
 pub use features::*;
 pub use instruction::*;
 pub use target::*;

@@ -12,31 +12,9 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use crate::form::{Bits, Field, Form};
+use crate::encoding::{Encoding, Layout, Source, WaveSize};
+use crate::form::{Bits, Form};
 use crate::generated::{FORMS, SOURCES};
-use crate::{Encoding, Target, WaveSize};
-
-/// An encoding, or a variant such as its DPP: the words in which `word & mask == pattern`.
-pub struct Layout {
-    encoding: Encoding,
-    mask: u128,
-    pattern: u128,
-    opcode: Field,
-}
-
-pub const fn layout(encoding: Encoding, mask: u128, pattern: u128, opcode: Field) -> Layout {
-    Layout { encoding, mask, pattern, opcode }
-}
-
-pub struct Source {
-    pub chip: &'static str,
-    pub wave_size: WaveSize,
-    /// In the order in which they must be tried.
-    pub layouts: &'static [Layout],
-    /// An index into `SOURCES`.
-    pub extends: Option<usize>,
-    pub text: &'static str,
-}
 
 /// One form of one opcode.
 pub struct Row {
@@ -65,11 +43,10 @@ pub struct Table {
 }
 
 impl Table {
-    /// A target that has only wave64 gets that table, whatever `wave_size` is.
+    /// `first` comes from [`first_table`]. A chip that has only wave64 gets that table, whatever `wave_size` is.
     #[inline]
-    pub fn of(target: Target, wave_size: WaveSize) -> &'static Table {
+    pub fn of(first: usize, wave_size: WaveSize) -> &'static Table {
         static TABLES: [OnceLock<Table>; SOURCES.len()] = [const { OnceLock::new() }; SOURCES.len()];
-        let first = target.first_table();
         let index = first + usize::from(SOURCES[first].wave_size == WaveSize::Wave32 && wave_size == WaveSize::Wave64);
         TABLES[index].get_or_init(|| Table::new(&SOURCES[index]))
     }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::encoding::WaveSize;
+
 /// A major version of the graphics and compute core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Generation {
@@ -183,20 +185,5 @@ impl fmt::Display for Target {
 impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum WaveSize {
-    Wave32,
-    Wave64,
-}
-
-impl WaveSize {
-    pub const fn lanes(self) -> usize {
-        match self {
-            WaveSize::Wave32 => 32,
-            WaveSize::Wave64 => 64,
-        }
     }
 }

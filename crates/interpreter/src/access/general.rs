@@ -198,7 +198,7 @@ impl Sorted {
         });
         let stray = &mut self.strays[index];
         if stray.lanes >> lane & 1 == 0 {
-            stray.lanes = stray.lanes | 1 << lane;
+            stray.lanes |= 1 << lane;
             stray.addresses[lane] = address;
         }
     }

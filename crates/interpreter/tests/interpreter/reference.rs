@@ -14,10 +14,6 @@ enum Value {
     Float(f64),
 }
 
-pub fn has_floats(sample: &Instruction) -> bool {
-    ["f16", "f32", "f64"].iter().any(|suffix| sample.mnemonic.contains(suffix)) || sample.dual.is_some()
-}
-
 fn read(wave: &Wave, operand: Operand, ty: Type, lane: usize, is_high: bool) -> Option<Value> {
     let word = |index: u8| match operand.part(index) {
         Operand::Vector { first, .. } => Some(u64::from(wave.vector(first)?[lane])),

@@ -5,23 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::AllocationKind;
 use super::arena::Lease;
 use super::pages::PAGE;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AllocationKind {
-    /// Only kernels and the runtime's copies touch it.
-    #[default]
-    Device,
-    /// The host reads and writes it with plain instructions, at any time.
-    HostVisible,
-    /// The runtime's own: kernel arguments, queues, signals, print buffers. Host-visible too.
-    Runtime,
-    /// A loaded code object, with its constants and variables.
-    Code,
-    /// One wave's private memory.
-    Scratch,
-}
 
 /// What an allocation is for.
 #[derive(Clone, Debug, Default)]

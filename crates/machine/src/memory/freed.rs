@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Allocation, Shortage};
+use super::{Allocation, RECENT_FREES, Shortage};
 
 /// How many buffers are remembered. A pointer to an older one still leads to no buffer.
 pub(super) const REMEMBERED_FREES: usize = 1 << 17;
-/// How many count as recent. They keep their [`Allocation::interest`], and their addresses must not be used again.
-pub(super) const RECENT_FREES: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Freed<const MOST: usize> {

@@ -17,15 +17,32 @@ use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub use allocation::{Allocation, AllocationKind, Purpose};
+pub use allocation::{Allocation, Purpose};
 use arena::{Lease, Request};
 pub use cache::AllocationCache;
-use freed::{Freed, RECENT_FREES, REMEMBERED_FREES};
+use freed::{Freed, REMEMBERED_FREES};
 pub use program::{LoadError, Program};
 pub use shortage::Shortage;
 
 /// Beyond this distance an address is taken to have nothing to do with an allocation.
 const NEIGHBOURHOOD: u64 = 1 << 40;
+/// How many count as recent. They keep their [`Allocation::interest`], and their addresses must not be used again.
+const RECENT_FREES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AllocationKind {
+    /// Only kernels and the runtime's copies touch it.
+    #[default]
+    Device,
+    /// The host reads and writes it with plain instructions, at any time.
+    HostVisible,
+    /// The runtime's own: kernel arguments, queues, signals, print buffers. Host-visible too.
+    Runtime,
+    /// A loaded code object, with its constants and variables.
+    Code,
+    /// One wave's private memory.
+    Scratch,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum MemoryError {

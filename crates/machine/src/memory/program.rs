@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use wavetrap_code::CodeObject;
 
-use super::allocation::{Allocation, AllocationKind, Purpose};
-use super::{Memory, MemoryError};
+use super::allocation::{Allocation, Purpose};
+use super::{AllocationKind, Memory, MemoryError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

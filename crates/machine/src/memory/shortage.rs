@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use super::RECENT_FREES;
 use super::arena::{Lease, WIDEST_SPACING};
-use super::freed::RECENT_FREES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
