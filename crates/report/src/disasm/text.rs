@@ -87,8 +87,7 @@ impl<'a> Writer<'a> {
                 self.buffer.text(":\n");
             }
         }
-        let is_filler = |instruction: &Encoded| matches!(instruction.mnemonic(), "s_nop" | "s_code_end");
-        if line.address >= function.code_end && line.instruction.as_ref().is_some_and(is_filler) {
+        if line.address >= function.code_end && line.instruction.as_ref().is_some_and(Encoded::is_padding) {
             return Ok(());
         }
         if self.options.source
