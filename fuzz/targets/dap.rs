@@ -12,8 +12,10 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     obey(&mut debugger, "tbreak 8\nrun");
     for (name, arguments) in text.lines().filter_map(|line| line.split_once(' ')) {
         let Ok(arguments) = serde_json::from_str::<Value>(arguments) else { continue };
-        if !arguments["expression"].as_str().is_some_and(may_save) {
-            debugger.request(Request::Query(name.into(), arguments));
+        let is_harmless = !arguments["expression"].as_str().is_some_and(may_save);
+        let request = dap::Incoming { seq: 1, command: name.into(), arguments };
+        if is_harmless && let Ok(query) = request.parse() {
+            debugger.request(Request::Query(query));
         }
     }
 });

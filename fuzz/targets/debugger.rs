@@ -1,6 +1,7 @@
 //! The debugger's commands and expressions, a line each, in a kernel that has begun.
 #![no_main]
 
+use wavetrap_debugger::query::Query;
 use wavetrap_debugger::{Backend, Request};
 use wavetrap_fuzz::{ROW_SUMS, debugger, may_save, obey};
 
@@ -11,5 +12,5 @@ libfuzzer_sys::fuzz_target!(|script: &str| {
     let mut debugger = debugger(ROW_SUMS).unwrap();
     obey(&mut debugger, "tbreak 8\nrun");
     obey(&mut debugger, script);
-    debugger.request(Request::Complete(script.lines().next().unwrap_or("").into()));
+    debugger.request(Request::Query(Query::Completions { text: script.lines().next().unwrap_or("").into() }));
 });

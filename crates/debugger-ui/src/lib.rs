@@ -2,4 +2,6 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
-pub use wavetrap_debugger::{dap, prompt};
+pub mod dap;
+pub mod prompt;
+mod script;

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use wavetrap_machine::Allocation;
 
-use crate::debugger::{Debugger, Focus, Subject};
+use crate::debugger::{Debugger, Focus, Subject, say};
+use crate::error::{Result, fail};
 use crate::expression::{Expression, Scope, Source, Value};
 use crate::inferior::Space;
 use crate::live::Timeline;
 use crate::points::{Kind, Point, Watched};
 use crate::symbols::Type;
-use crate::{Result, fail, say};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Anchor {

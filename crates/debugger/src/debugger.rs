@@ -8,14 +8,26 @@ use wavetrap_model::Snapshot;
 use wavetrap_report::{Style, write_finding};
 
 use crate::anchors::Census;
+use crate::commands;
+use crate::error::{Result, fail};
 use crate::expression::{Memo, PrintStyle, Scope, Value};
-use crate::host::Host;
+use crate::host::{Host, Launcher};
 use crate::inferior::{Inferior, Thread};
 use crate::live::Timeline;
 use crate::motion::Goal;
 use crate::points::{Points, Watched};
+use crate::query::Answer;
+use crate::request::{Backend, Reply, Request};
 use crate::saved::Saved;
-use crate::{Backend, Launcher, Reply, Request, Result, commands, fail, say};
+
+/// Adds a line to a debugger's output.
+macro_rules! say {
+    ($debugger:expr, $($line:tt)*) => {{
+        let line = format!($($line)*);
+        $debugger.write(&(line + "\n"))
+    }};
+}
+pub(crate) use say;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Locking {
@@ -51,8 +63,6 @@ pub struct Settings {
     pub moved_sources: Vec<(Option<String>, String)>,
     /// `None` for one that was taken away.
     pub displays: Vec<Option<String>>,
-    /// The points that each kind of request of a DAP client has set.
-    pub owned: BTreeMap<String, Vec<u32>>,
     printed: usize,
     style: PrintStyle,
     integers: BTreeMap<String, i64>,
@@ -88,7 +98,7 @@ pub struct Debugger {
     pub(crate) memo: Memo,
     pub(crate) cursors: commands::Cursors,
     pub(crate) sources: HashMap<String, Option<Vec<String>>>,
-    pub(crate) handles: Vec<crate::dap::Handle>,
+    pub(crate) handles: Vec<crate::queries::Handle>,
     pub(crate) reply: Reply,
     /// Takes the text that must be seen before the waves run and print.
     pub(crate) sink: Box<dyn FnMut(&str) + Send>,
@@ -134,7 +144,7 @@ impl Debugger {
             sources: HashMap::new(),
             handles: Vec::new(),
             reply: Reply::default(),
-            sink: Box::new(crate::print),
+            sink: Box::new(crate::text::print),
         }
     }
 
@@ -208,7 +218,7 @@ impl Debugger {
     }
 
     pub(crate) fn write(&mut self, text: &str) {
-        self.reply.text += &crate::harmless(text);
+        self.reply.text += &crate::text::harmless(text);
     }
 
     /// `n@entry, out@entry`, for the arguments whose values at entry were used since this was last asked.
@@ -220,7 +230,7 @@ impl Debugger {
     fn label_stand_ins(&mut self) {
         if let Some(names) = self.take_stand_ins() {
             let label = format!("[Using {names}, as passed to the kernel: the current value is optimized out.]\n");
-            self.reply.text.insert_str(0, &crate::harmless(&label));
+            self.reply.text.insert_str(0, &crate::text::harmless(&label));
         }
     }
 
@@ -234,21 +244,21 @@ impl Backend for Debugger {
     fn request(&mut self, request: Request) -> Reply {
         let result = match request {
             Request::Command(line) => self.execute(&line),
-            Request::Complete(line) => {
-                self.reply.body = self.complete(&line).into();
-                Ok(())
-            }
             Request::Test(condition) => {
                 let holds = self.evaluate(&condition).and_then(|value| self.scope().is_true(&value));
-                holds.map(|holds| self.reply.body = holds.into())
+                holds.map(|holds| self.reply.answer = Some(Answer::Truth(holds)))
             }
-            Request::Query(name, arguments) => self.answer(&name, &arguments).map(|body| self.reply.body = body),
+            Request::Focus(thread) => {
+                self.focus = self.focus_of(thread);
+                Ok(())
+            }
+            Request::Query(query) => self.answer(query).map(|answer| self.reply.answer = Some(answer)),
             Request::Resume => self.travel(&Goal::Continue, false, 1),
         };
         self.label_stand_ins();
         if self.reply.event.is_some() {
             self.handles.clear();
         }
-        Reply { error: result.err(), ..std::mem::take(&mut self.reply) }
+        Reply { error: result.err(), focus: self.focus.thread, ..std::mem::take(&mut self.reply) }
     }
 }

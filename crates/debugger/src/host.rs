@@ -9,7 +9,8 @@ use wavetrap_report::{save_report, write_atomically};
 use wavetrap_session::launch::Prepared;
 use wavetrap_system::{Console, Device, Outcome, Progress};
 
-use crate::{Error, Result, is_interrupted};
+use crate::error::{Error, Result};
+use crate::sync::is_interrupted;
 
 /// A dispatch that is ready to run. Its device has a seed.
 pub struct Work {

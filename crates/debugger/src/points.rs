@@ -8,22 +8,27 @@ use wavetrap_machine::lanes_of;
 
 use crate::anchors::Anchor;
 use crate::debugger::Focus;
+use crate::error::{Result, fail};
 use crate::expression::{Expression, Memo, Scope, Source, Touch, Value};
 use crate::inferior::{Inferior, Space};
 use crate::live::{Span, Target, Timeline, Traps};
 use crate::symbols::{Location, Module};
-use crate::{Result, fail};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Break(Location),
-    Watch { text: String, reads: bool, writes: bool },
+    Watch {
+        text: String,
+        reads: bool,
+        writes: bool,
+    },
+    #[default]
     Nan,
     DispatchStart,
     DispatchEnd,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
     pub kind: Kind,
     pub is_temporary: bool,
@@ -40,6 +45,18 @@ pub struct Point {
     pub printf: Option<String>,
     /// How a watchpoint finds its place in another run.
     pub anchor: Option<Anchor>,
+    pub owner: Option<Owner>,
+}
+
+/// The kind of request with which an editor has set a point.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Owner {
+    /// In the file with this path.
+    Lines(String),
+    Functions,
+    Instructions,
+    Data,
+    Exceptions,
 }
 
 /// The part of a watchpoint that belongs to one dispatch.
@@ -61,21 +78,7 @@ pub type Points = BTreeMap<u32, Point>;
 
 impl Point {
     pub fn new(kind: Kind) -> Point {
-        let (is_temporary, is_once, condition, thread, lane, hits, ignored, commands, printf) = Default::default();
-        Point {
-            kind,
-            is_temporary,
-            is_once,
-            is_enabled: true,
-            condition,
-            thread,
-            lane,
-            hits,
-            ignored,
-            commands,
-            printf,
-            anchor: None,
-        }
+        Point { kind, is_enabled: true, ..Point::default() }
     }
 
     pub fn title(&self) -> &'static str {

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use wavetrap_machine::lanes_of;
 
 use super::{numbers, split};
-use crate::debugger::{Debugger, Focus};
+use crate::debugger::{Debugger, Focus, say};
+use crate::error::{Result, fail};
 use crate::inferior::Thread;
-use crate::{Result, fail, is_interrupted, say};
+use crate::sync::is_interrupted;
 
 /// Waves, their lanes, and their frames.
 const MOST_NESTED: usize = 3;

@@ -1,10 +1,11 @@
 //! Source listings and disassembly.
 
-use crate::debugger::{Debugger, Subject};
+use crate::debugger::{Debugger, Subject, say};
+use crate::error::{Result, fail};
 use crate::expression::address_label;
 use crate::inferior::Space;
 use crate::symbols::{Location, find_file, shown_name};
-use crate::{Result, fail, say, short_path};
+use crate::text::short_path;
 
 /// Where `list` and `x` carry on.
 #[derive(Default)]

@@ -3,11 +3,11 @@
 use wavetrap_machine::lanes_of;
 
 use super::settings::limit;
-use crate::debugger::Debugger;
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
 use crate::expression::{Expression, Piece, PrintStyle, Scope, Source, Touch, Value, register_name, unescaped};
 use crate::live::Edit;
 use crate::symbols::Kind;
-use crate::{Result, fail, say};
 
 const GRID_COLUMNS: usize = 100;
 

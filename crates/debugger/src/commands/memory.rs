@@ -3,11 +3,12 @@
 use wavetrap_isa::op::Register;
 
 use super::data::{flags, format_in};
-use crate::debugger::Debugger;
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
 use crate::expression::{Scope, Source, Value, register_name};
 use crate::inferior::Space;
 use crate::symbols::{Kind, Type};
-use crate::{Result, fail, is_interrupted, say};
+use crate::sync::is_interrupted;
 
 const MOST_EXAMINED: u64 = 1 << 20;
 

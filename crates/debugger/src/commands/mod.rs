@@ -14,9 +14,10 @@ mod waves;
 pub use code::Cursors;
 pub use waves::lane_list;
 
-use crate::debugger::Debugger;
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
 use crate::motion::Goal;
-use crate::{Result, Wish, fail, say};
+use crate::request::Wish;
 
 struct Command {
     /// The name, and then its short forms.

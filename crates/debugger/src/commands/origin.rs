@@ -8,13 +8,15 @@ use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Us
 use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
 use wavetrap_machine::{AddressSpace, NO_LANE, lanes_of};
 
-use crate::debugger::Debugger;
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
 use crate::expression::{Memo, Touch, register_name};
 use crate::inferior::{Inferior, Space, triple};
 use crate::live::{Edit, Hit, Span, Target, Timeline, Traps};
 use crate::motion::{Cause, Happening, Scanner, search_back};
 use crate::symbols::Type;
-use crate::{Result, fail, is_interrupted, say, short_path};
+use crate::sync::is_interrupted;
+use crate::text::short_path;
 
 /// Instructions that are looked up, copies among them.
 const MOST_STEPS: usize = 400;

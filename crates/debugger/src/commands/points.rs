@@ -1,10 +1,11 @@
 //! Setting, changing and listing breakpoints, watchpoints and catchpoints.
 
 use super::{numbers, split};
-use crate::debugger::Debugger;
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
 use crate::points::{Kind, Point, Watched};
 use crate::symbols::{Location, find_file};
-use crate::{Result, fail, say, short_path};
+use crate::text::short_path;
 
 /// Takes `-lane N`, `thread N`, `lane N` and `if CONDITION` off a place or an expression.
 fn qualified(text: &str, kind: Kind) -> Result<(String, Point)> {

@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use crate::debugger::{Debugger, Entry, Focus};
+use crate::debugger::{Debugger, Entry, Focus, say};
+use crate::error::{Result, fail};
 use crate::inferior::Inferior;
 use crate::live::Edit;
 use crate::motion::{Goal, Halt};
-use crate::{Result, Wish, fail, is_interrupted, say};
+use crate::request::Wish;
+use crate::sync::is_interrupted;
 
 impl Debugger {
     pub(super) fn run(&mut self, arguments: &str, entry: Option<Entry>) -> Result {

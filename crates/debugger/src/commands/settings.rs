@@ -1,9 +1,9 @@
 //! `set` and `show`.
 
 use super::split;
-use crate::debugger::{Debugger, Locking};
+use crate::debugger::{Debugger, Locking, say};
+use crate::error::{Result, fail};
 use crate::points::{Kind, Point};
-use crate::{Result, fail, say};
 
 /// Settings of gdb that scripts often make, and that there is nothing to change for here.
 const ACCEPTED: &str = "pagination confirm width height print breakpoint style verbose debuginfod editing history \

@@ -1,9 +1,10 @@
 //! Frames, their variables, and the lines that say where a wave is.
 
-use crate::debugger::{Debugger, Focus};
+use crate::debugger::{Debugger, Focus, say};
+use crate::error::{Result, fail};
 use crate::expression::Value;
 use crate::symbols::{Frame, Kind, backtrace};
-use crate::{Result, fail, say, short_path};
+use crate::text::short_path;
 
 /// More real calls than this are not listed.
 const MOST_FRAMES: usize = 1024;

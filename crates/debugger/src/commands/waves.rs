@@ -8,11 +8,12 @@ use wavetrap_model::State;
 use wavetrap_model::counted;
 
 use super::{numbers, split};
-use crate::debugger::{Debugger, Focus};
+use crate::debugger::{Debugger, Focus, say};
+use crate::error::{Result, fail};
 use crate::expression::address_label;
 use crate::inferior::{Inferior, Thread, triple};
 use crate::symbols::backtrace;
-use crate::{Result, fail, say, short_path};
+use crate::text::short_path;
 
 /// More waves than this are listed in groups.
 const MOST_LISTED: usize = 64;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use half::{bf16, f16};
 
 use super::{Scope, Source, Value};
+use crate::error::{Result, fail};
 use crate::inferior::Space;
 use crate::symbols::{Kind, Shape, Type};
-use crate::{Result, fail};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {

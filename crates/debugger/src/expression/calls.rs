@@ -3,8 +3,8 @@
 //! The program's own functions are never called, since that would run a wave out of its recorded order.
 
 use super::{Expression, Number, Scope, Value};
+use crate::error::{Result, fail};
 use crate::symbols::{Kind, Shape, Type};
-use crate::{Result, fail};
 
 impl Scope<'_> {
     pub(super) fn call(&self, function: &Expression, arguments: &[Expression]) -> Result<Value> {

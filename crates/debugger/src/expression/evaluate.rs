@@ -9,9 +9,9 @@ use wavetrap_machine::FRAME_REGISTERS;
 
 use super::vectors::swizzled;
 use super::{Expression, Number, Piece, PrintStyle, Source, Value, parse, register_name};
+use crate::error::{Result, fail};
 use crate::inferior::{Inferior, Space, Thread};
 use crate::symbols::{Entry, Frame, Kind, Locator, Machine, Member, Shape, Type, backtrace};
-use crate::{Result, fail};
 
 /// gdb's `max-value-size`, but for arrays as large as kernels have them.
 const MOST_VALUE_BYTES: u64 = 16 << 20;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Number, Scope, Source, Value};
-use crate::Result;
+use crate::error::Result;
 use crate::inferior::{Inferior, Space};
 use crate::symbols::{Kind, Member, Shape, Type};
 

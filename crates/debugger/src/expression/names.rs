@@ -7,9 +7,9 @@ use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
 use super::{Piece, Scope, Source, Value};
+use crate::error::{Result, fail};
 use crate::inferior::{Space, Thread};
 use crate::symbols::{Entry, Kind, Locator, Machine, Member, Module, Place, Shape, Type};
-use crate::{Result, fail};
 
 const VALUE_TAGS: [gimli::DwTag; 4] =
     [gimli::DW_TAG_variable, gimli::DW_TAG_constant, gimli::DW_TAG_member, gimli::DW_TAG_enumerator];

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::tokens::{Token, integer, number, tokens};
 use super::{Source, Value, unescaped};
+use crate::error::{Result, fail};
 use crate::inferior::Space;
 use crate::symbols::Type;
-use crate::{Result, fail};
 
 /// Of parentheses and operators together, which bounds the recursion of all that walks the tree.
 const MOST_OPERATORS: usize = 200;

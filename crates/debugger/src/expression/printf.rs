@@ -1,9 +1,9 @@
 //! The `printf` command. As in gdb, each argument is converted to what its conversion asks for.
 
 use super::{Expression, Scope};
+use crate::error::{Result, fail};
 use crate::inferior::Space;
 use crate::symbols::Kind;
-use crate::{Result, fail};
 
 /// With C's escapes replaced, up to `end`, and what follows that.
 pub fn unescaped(text: &str, end: Option<char>) -> (String, Option<&str>) {

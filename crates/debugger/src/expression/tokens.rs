@@ -1,8 +1,8 @@
 //! The words, numbers and symbols of an expression. Fortran's operators become C's.
 
 use super::{Number, Value, unescaped};
+use crate::error::{Result, fail};
 use crate::symbols::Type;
-use crate::{Result, fail};
 
 /// Longest first.
 const SYMBOLS: [&str; 46] = [

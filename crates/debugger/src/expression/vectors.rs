@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Piece, Scope, Source, Value};
+use crate::error::{Result, fail};
 use crate::symbols::{Kind, Shape, Type};
-use crate::{Result, fail};
 
 /// The elements that a name such as `xy`, `s01` or `hi` selects. As halves go, a vector of three has four.
 fn selection(name: &str, count: u64) -> Option<Vec<u64>> {

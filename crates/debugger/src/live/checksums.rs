@@ -6,7 +6,7 @@ use wavetrap_isa::Vreg;
 use wavetrap_machine::{Allocation, AllocationKind};
 
 use super::Timeline;
-use crate::lock;
+use crate::sync::lock;
 
 /// Each step is one-to-one, so a difference in a single word always shows.
 #[derive(Default)]

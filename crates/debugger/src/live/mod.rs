@@ -18,8 +18,8 @@ use wavetrap_machine::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Snapshot, State, StopReason};
 
 use crate::inferior::{Inferior, Launch, Space, Thread};
-use crate::lock;
 use crate::symbols::Module;
+use crate::sync::lock;
 
 /// How much of global memory `gcore` keeps.
 const CORE_BYTES: u64 = 256 << 20;

@@ -16,7 +16,7 @@ use wavetrap_machine::{
 use super::host_view::HostView;
 use super::nans::Nans;
 use super::pages::Pages;
-use crate::lock;
+use crate::sync::lock;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traps {

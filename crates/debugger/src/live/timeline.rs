@@ -20,8 +20,10 @@ use super::host_view::HostView;
 use super::pages::Pages;
 use super::probe::{Hit, Probe, Traps};
 use crate::debugger::Focus;
+use crate::error::{Error, Result, fail};
+use crate::host::Work;
 use crate::symbols::Module;
-use crate::{Error, Result, Work, fail, lock};
+use crate::sync::lock;
 
 /// Instructions between checkpoints unless the user says otherwise, and so the most that a short step back replays.
 pub const INTERVAL: u64 = 1 << 18;

@@ -10,11 +10,12 @@ pub use scan::{Cause, Happening, Scanner, Spot, search_back};
 use wavetrap_model::{State, StopReason};
 
 use crate::debugger::{Debugger, Locking};
+use crate::error::{Error, Result, fail};
 use crate::inferior::Inferior;
 use crate::live::{Pause, Timeline, Traps};
 use crate::points::Kind;
 use crate::symbols::backtrace;
-use crate::{Error, Result, fail, is_interrupted};
+use crate::sync::is_interrupted;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
@@ -132,10 +133,10 @@ impl Debugger {
 
     /// Within the current dispatch.
     pub(crate) fn forwards(&mut self, goal: &Goal) -> Result<Halt> {
-        let (mut sink, mut hits) = (std::mem::replace(&mut self.sink, Box::new(crate::print)), Vec::new());
+        let (mut sink, mut hits) = (std::mem::replace(&mut self.sink, Box::new(crate::text::print)), Vec::new());
         let halt = self.scan_forwards(goal, &mut |id, text| {
             hits.push(id);
-            sink(&crate::harmless(text));
+            sink(&crate::text::harmless(text));
         });
         self.sink = sink;
         hits.iter().for_each(|id| self.settings.points.get_mut(id).into_iter().for_each(|point| point.hits += 1));

@@ -7,11 +7,12 @@ use wavetrap_code::is_library_source;
 use wavetrap_machine::{WaveId, lanes_of};
 use wavetrap_system::printing::MarkerStop;
 
+use crate::error::{Error, Result};
 use crate::expression::{Memo, Scope};
 use crate::inferior::{Inferior, Thread};
 use crate::live::{Hit, INTERVAL, Pause, Timeline, Traps};
 use crate::points::{Kind, Points, Watched};
-use crate::{Error, Result, is_interrupted};
+use crate::sync::is_interrupted;
 
 /// Besides the libraries of headers, `step` does not go into code from paths with these parts.
 const RUNTIME_PATHS: [&str; 4] = ["/libgomp/config/", "/newlib/lib", "/amdgcn-amdhsa/gfx", "/build-gcn/"];

@@ -9,14 +9,15 @@ use wavetrap_model::StopReason;
 use wavetrap_report::{Style, write_finding};
 
 use super::{Cause, Goal, Halt, Happening};
-use crate::debugger::{Debugger, Entry, Subject};
+use crate::debugger::{Debugger, Entry, Subject, say};
+use crate::error::{Result, fail};
 use crate::expression::address_label;
 use crate::inferior::{Inferior, blamed_lanes};
 use crate::live::Timeline;
 use crate::points::{Kind, Point};
+use crate::request::{Event, Reason};
 use crate::saved::Saved;
 use crate::symbols::{Frame, Location, backtrace};
-use crate::{Event, Result, fail, say};
 
 /// Uses up one of a point's crossings that are to be ignored, if it has any.
 pub(super) fn counts(happening: &Happening, ignored: &mut BTreeMap<u32, u64>) -> bool {
@@ -72,7 +73,7 @@ impl Debugger {
             before != after || matches!(goal, Goal::Reach(..)),
             matches!(goal, Goal::Instruction { .. }),
         );
-        self.stop_event("step");
+        self.stop_event(Reason::Step);
     }
 
     /// A line can begin with the code of a function that is inlined into it. Then it is still that line that is meant.
@@ -203,10 +204,10 @@ impl Debugger {
         (self.focus.thread, self.focus.level) = (thread.map(|thread| thread.number), 0);
     }
 
-    fn stop_event(&mut self, reason: &str) {
+    fn stop_event(&mut self, reason: Reason) {
         self.stopped = Some(self.focus.thread.unwrap_or(0));
         self.show_displays();
-        self.reply.event = Some(Event::Stopped { reason: reason.into(), thread: self.focus.thread });
+        self.reply.event = Some(Event::Stopped { reason, thread: self.focus.thread });
     }
 
     fn switch_to(&mut self, thread: Option<u64>, lanes: u64) {
@@ -220,22 +221,22 @@ impl Debugger {
     }
 
     pub(crate) fn report(&mut self, halt: Halt, is_backwards: bool) -> Result {
-        let (thread, reason) = (self.focus.thread.unwrap_or(0), "step");
+        let thread = self.focus.thread.unwrap_or(0);
         let reason = match halt {
             Halt::Finished => return Ok(()),
             Halt::Happened(happenings) => return self.report_happenings(happenings, is_backwards),
-            Halt::Arrived => reason,
+            Halt::Arrived => Reason::Step,
             Halt::HistoryBegins => {
                 say!(self, "\nNo more reverse-execution history.");
-                reason
+                Reason::Step
             }
             Halt::ThreadEnded => {
                 say!(self, "[Thread {thread} exited]");
-                reason
+                Reason::Step
             }
             Halt::AtBarrier => {
                 say!(self, "Thread {thread} waits at a barrier, and scheduler-locking keeps the others from it.");
-                reason
+                Reason::Step
             }
             Halt::Interrupted => {
                 say!(self, "\nProgram received signal SIGINT, Interrupt.");
@@ -243,7 +244,7 @@ impl Debugger {
                     say!(self, "No kernel is running. The host's code runs on, up to its next dispatch.");
                 }
                 self.focus.thread = None;
-                "pause"
+                Reason::Pause
             }
             Halt::Failed(reason, thread) => {
                 let timeline = self.subject.timeline()?;
@@ -257,21 +258,21 @@ impl Debugger {
                     (StopReason::Deadlock, thread) => say!(self, "\nThread {thread} can never go on."),
                     (_, thread) => say!(self, "\nThread {thread} received signal {}.", signal(reason)),
                 }
-                "exception"
+                Reason::Exception
             }
         };
         self.switch_to(None, 0);
         self.select_users_frame();
         self.show_position(true, false);
         self.stop_event(reason);
-        if reason == "pause" {
+        if reason == Reason::Pause {
             self.stopped = Some(0);
         }
         Ok(())
     }
 
     fn report_happenings(&mut self, mut happenings: Vec<Happening>, is_backwards: bool) -> Result {
-        let (first, mut reason) = (happenings.first().map(|it| (it.thread, it.lanes)), "entry");
+        let (first, mut reason) = (happenings.first().map(|it| (it.thread, it.lanes)), Reason::Entry);
         happenings.retain(|it| Some(it.thread) == first.map(|(thread, _)| thread) || it.is_finding());
         let is_silent = |id| {
             self.settings.points.get(&id).is_some_and(|it| it.commands.first().is_some_and(|line| line == "silent"))
@@ -295,7 +296,7 @@ impl Debugger {
                     if let Some(Kind::Break(location)) = &kind {
                         self.select_frame_of(location);
                     }
-                    "breakpoint"
+                    Reason::Breakpoint
                 }
                 Cause::Watch(id, before, after) => {
                     let text = if let Some(Kind::Watch { text, .. }) = kind { text } else { String::new() };
@@ -305,7 +306,7 @@ impl Debugger {
                         Some(after) => say!(self, "Old value = {before}\nNew value = {after}"),
                         None => say!(self, "Value = {before}"),
                     }
-                    "data breakpoint"
+                    Reason::Watchpoint
                 }
                 Cause::Nan(id, pc) => {
                     let (place, lanes) =
@@ -315,22 +316,22 @@ impl Debugger {
                         "\n{who} hit {title} {id} (NaN), made in {lanes} by\n   {place}:\t{}",
                         self.describe_instruction(pc)
                     );
-                    "exception"
+                    Reason::Exception
                 }
                 Cause::Catch(id) => {
                     let kernel = self.inferior().launch().unwrap_or_default().record.kernel;
                     let what = if kind == Some(Kind::DispatchEnd) { "end" } else { "start" };
                     say!(self, "\nCatchpoint {id} ({what} of dispatch {}, {kernel})", self.dispatches);
-                    "breakpoint"
+                    Reason::Breakpoint
                 }
                 Cause::Finding(index) => {
                     self.show_finding(index);
                     lead = format!("\n{who} stopped at a finding, ");
-                    "exception"
+                    Reason::Exception
                 }
                 Cause::Marker => {
                     say!(self, "\n{who} received signal SIGTRAP, Trace/breakpoint trap.");
-                    "breakpoint"
+                    Reason::Breakpoint
                 }
                 Cause::Passed(_) | Cause::Touched(_) | Cause::Printed(..) => reason,
             };

@@ -8,8 +8,11 @@ use wavetrap_model::StopReason;
 use wavetrap_run::Channel;
 
 use super::{FromAgent, GLANCE, SOCKET_VARIABLE, ToAgent};
-use crate::host::Host;
-use crate::{Backend, Debugger, Result, Work, is_interrupted, set_interrupted};
+use crate::debugger::Debugger;
+use crate::error::Result;
+use crate::host::{Host, Work};
+use crate::request::Backend;
+use crate::sync::{is_interrupted, set_interrupted};
 
 /// For the debugger's recursion over expressions and types, whatever the program's own threads get.
 const STACK_BYTES: usize = 16 << 20;
@@ -76,7 +79,7 @@ impl Agent {
             debugger.import(settings);
             for request in requests {
                 let reply = debugger.request(request);
-                send(FromAgent::Reply(reply, debugger.export().into()));
+                send(FromAgent::Reply(reply.into(), debugger.export().into()));
             }
         };
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(serve).ok()?;

@@ -19,12 +19,16 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 use wavetrap_code::CodeObject;
 use wavetrap_run::{Channel, Janitor};
 
-use crate::debugger::Settings;
-use crate::{Backend, Debugger, Error, Event, Reply, Request, Result, Wish, is_interrupted, print};
+use crate::debugger::{Debugger, Settings};
+use crate::error::{Error, Result};
+use crate::request::{Backend, Event, Reason, Reply, Request, Wish};
+use crate::sync::is_interrupted;
+use crate::text::print;
 
 /// The environment variable that holds the path of the debugger's socket.
 pub const SOCKET_VARIABLE: &str = "WAVETRAP_DEBUGGER";
@@ -42,7 +46,7 @@ enum ToAgent {
 #[derive(Serialize, Deserialize)]
 enum FromAgent {
     Text(String),
-    Reply(Reply, Box<Settings>),
+    Reply(Box<Reply>, Box<Settings>),
 }
 
 /// What the thread that listens on the socket has to tell.
@@ -92,10 +96,11 @@ fn listen(listener: &UnixListener, news: &Sender<News>, is_over: impl Fn() -> bo
 }
 
 /// All of them, parents first.
-fn descendants(id: u32) -> Vec<u32> {
+fn descendants(id: Pid) -> Vec<Pid> {
     let tasks = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
     let lists: Vec<_> = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
-    let children = lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|word| word.parse().ok());
+    let children =
+        lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|word| Pid::from_raw(word.parse().ok()?));
     children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
 }
 
@@ -119,8 +124,8 @@ impl Process {
         unsafe {
             command.pre_exec(|| {
                 libc::signal(libc::SIGINT, libc::SIG_IGN);
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-                libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
+                let _ = set_parent_process_death_signal(Some(Signal::KILL));
+                let _ = set_child_subreaper(Some(getpid()));
                 Ok(())
             });
         }
@@ -139,9 +144,8 @@ impl Drop for Process {
     fn drop(&mut self) {
         let start = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < GRACE {
-            for id in descendants(self.child.id()).into_iter().rev() {
-                // SAFETY: the call takes plain numbers. The id is that of a process below our own child.
-                unsafe { libc::kill(id as i32, libc::SIGKILL) };
+            for id in descendants(Pid::from_child(&self.child)).into_iter().rev() {
+                let _ = kill_process(id, Signal::KILL);
             }
             std::thread::sleep(GLANCE);
         }
@@ -199,7 +203,7 @@ impl Program {
                     FromAgent::Text(text) => print(&text),
                     FromAgent::Reply(reply, settings) => {
                         self.local.import(*settings);
-                        return Ok(reply);
+                        return Ok(*reply);
                     }
                 },
                 Ok(News::Disconnected) => process.agent = None,
@@ -217,7 +221,7 @@ impl Program {
                     "\nInterrupted. No kernel is running; the host's code runs on, up to its next dispatch.\n".into();
                 return Ok(Reply {
                     text,
-                    event: Some(Event::Stopped { reason: "pause".into(), thread: None }),
+                    event: Some(Event::Stopped { reason: Reason::Pause, thread: None }),
                     ..Reply::default()
                 });
             } else if is_interrupted() && !std::mem::replace(&mut has_told, true) {

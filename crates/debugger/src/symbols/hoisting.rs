@@ -11,7 +11,7 @@ use wavetrap_isa::op::{Control, Op};
 use wavetrap_isa::{Instruction, Operand, Sreg};
 
 use super::Module;
-use crate::lock;
+use crate::sync::lock;
 
 /// For each such instruction of a function: the outermost level of inlining, from 0, at which it is out of order.
 pub(super) type Hoisted = HashMap<u64, usize>;

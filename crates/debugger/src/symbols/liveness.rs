@@ -11,7 +11,7 @@ use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{BranchIf, Control, Effects, Op, Register, Use};
 
 use super::Module;
-use crate::lock;
+use crate::sync::lock;
 
 /// The instructions before which a register is live. Those of one live range have the same number.
 pub(super) type LiveRanges = BTreeMap<u64, usize>;

@@ -23,7 +23,7 @@ pub use frames::{Frame, backtrace};
 pub use lds::Place;
 pub use location::{Locator, Machine};
 pub use places::{Location, find_file};
-pub use types::{Kind, Member, Pointee, Shape, Type};
+pub use types::{Kind, Member, Shape, Type};
 use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Module;
-use crate::lock;
+use crate::sync::lock;
 
 /// The functions of a file, each with its lines up to the next one.
 pub(super) type Definitions = Arc<Vec<(String, Range<u32>)>>;
@@ -28,7 +28,7 @@ fn definitions(text: &str) -> Vec<(String, Range<u32>)> {
 impl Module {
     fn python_definitions(&self, file: &str) -> Definitions {
         let read = || {
-            let text = Some(Path::new(file)).filter(|path| path.is_file()).map(crate::script::read_file);
+            let text = Some(Path::new(file)).filter(|path| path.is_file()).map(crate::text::read_file);
             Arc::new(definitions(&text.and_then(Result::ok).unwrap_or_default()))
         };
         lock(&self.python).entry(file.into()).or_insert_with(read).clone()

@@ -19,7 +19,7 @@ use super::entries::{Entries, Entry};
 use super::location::Step;
 use super::types::MOST_NESTING;
 use super::{Kind, Machine, Module, Shape, Type};
-use crate::lock;
+use crate::sync::lock;
 
 /// Up to this version of LLVM, equal variables keep the order of the source, and all that functions use are shared.
 const LAST_OLD_RULE: u32 = 15;

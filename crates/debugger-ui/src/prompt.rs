@@ -6,10 +6,11 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use rustyline::error::ReadlineError;
+use wavetrap_debugger::query::{Answer, Query};
+use wavetrap_debugger::text::{harmless, print};
+use wavetrap_debugger::{Backend, Request, Result, name_of, set_interrupted};
 
-use crate::commands::name_of;
-use crate::script::{Flow, Interpreter, block};
-use crate::{Backend, Request, Result, harmless, print, set_interrupted};
+use crate::script::{Flow, ScriptRunner, block};
 
 const PROMPT: &str = "(wavetrap) ";
 
@@ -18,17 +19,17 @@ pub enum Startup {
     File(PathBuf),
 }
 
-struct Session(RefCell<Interpreter>);
+struct Prompt(RefCell<ScriptRunner>);
 
 /// With `is_batch` there is no prompt, and the status says whether the last command failed, as gdb's does.
 pub fn run(backend: Box<dyn Backend>, startup: &[Startup], is_batch: bool) -> u8 {
-    let (session, mut has_failed) = (Session(Interpreter::new(backend).into()), false);
+    let (prompt, mut has_failed) = (Prompt(ScriptRunner::new(backend).into()), false);
     // A snapshot's first reply says where its waves are.
-    let _ = session.attempt(|it| it.run(&[String::new()]));
+    let _ = prompt.attempt(|it| it.run(&[String::new()]));
     let mut startup: VecDeque<_> = startup.iter().collect();
     while let Some(first) = startup.pop_front() {
         let mut more = || if let Startup::Command(line) = startup.pop_front()? { Some(line.clone()) } else { None };
-        let result = session.attempt(|it| match first {
+        let result = prompt.attempt(|it| match first {
             Startup::Command(line) => it.run(&block(line, &mut more)),
             Startup::File(path) => it.source(path),
         });
@@ -37,7 +38,7 @@ pub fn run(backend: Box<dyn Backend>, startup: &[Startup], is_batch: bool) -> u8
             return status;
         }
     }
-    if is_batch { has_failed.into() } else { session.converse().unwrap_or(0) }
+    if is_batch { has_failed.into() } else { prompt.converse().unwrap_or(0) }
 }
 
 fn catch_interrupt() {
@@ -64,9 +65,9 @@ fn history_file() -> Option<PathBuf> {
     std::fs::create_dir_all(&folder).ok().map(|()| folder.join("history"))
 }
 
-impl Session {
+impl Prompt {
     /// Runs what the user gave in one go, and reports its error.
-    fn attempt(&self, action: impl FnOnce(&mut Interpreter) -> Result<Flow>) -> Result<Flow> {
+    fn attempt(&self, action: impl FnOnce(&mut ScriptRunner) -> Result<Flow>) -> Result<Flow> {
         // The line editor puts a handler of its own in place.
         catch_interrupt();
         set_interrupted(false);
@@ -75,7 +76,7 @@ impl Session {
 
     fn converse(&self) -> Option<u8> {
         let config = rustyline::Config::builder().completion_type(rustyline::CompletionType::List).build();
-        let mut editor = rustyline::Editor::<&Session, _>::with_config(config).ok()?;
+        let mut editor = rustyline::Editor::<&Prompt, _>::with_config(config).ok()?;
         let (is_terminal, mut last) = (io::stdin().is_terminal(), String::new());
         let history = is_terminal.then(history_file).flatten();
         editor.set_helper(Some(self));
@@ -104,20 +105,21 @@ impl Session {
     }
 }
 
-impl rustyline::completion::Completer for &Session {
+impl rustyline::completion::Completer for &Prompt {
     type Candidate = String;
 
     fn complete(&self, line: &str, at: usize, _: &rustyline::Context) -> rustyline::Result<(usize, Vec<String>)> {
         let start = line[..at].trim_end_matches(|c: char| c.is_alphanumeric() || "_-".contains(c)).len();
-        let reply = self.0.borrow_mut().backend.request(Request::Complete(line[..at].into()));
-        Ok((start, serde_json::from_value(reply.body).unwrap_or_default()))
+        let reply = self.0.borrow_mut().backend.request(Request::Query(Query::Completions { text: line[..at].into() }));
+        let Some(Answer::Completions { targets }) = reply.answer else { return Ok((start, Vec::new())) };
+        Ok((start, targets.into_iter().map(|target| target.label).collect()))
     }
 }
 
-impl rustyline::hint::Hinter for &Session {
+impl rustyline::hint::Hinter for &Prompt {
     type Hint = String;
 }
 
-impl rustyline::highlight::Highlighter for &Session {}
-impl rustyline::validate::Validator for &Session {}
-impl rustyline::Helper for &Session {}
+impl rustyline::highlight::Highlighter for &Prompt {}
+impl rustyline::validate::Validator for &Prompt {}
+impl rustyline::Helper for &Prompt {}

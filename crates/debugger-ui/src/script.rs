@@ -3,15 +3,14 @@
 //! It runs in the front, so that it outlasts a program's process. An error ends every block and file that it is in.
 
 use std::collections::HashMap;
-use std::io;
 use std::path::Path;
 
-use crate::commands::name_of;
-use crate::{Backend, Error, Request, Result, Wish, fail, is_interrupted, print};
+use wavetrap_debugger::query::Answer;
+use wavetrap_debugger::text::{print, read_file};
+use wavetrap_debugger::{Backend, Error, Request, Result, Wish, is_interrupted, name_of};
 
 /// Blocks, command files and defined commands, all within each other.
 const MOST_NESTED: usize = 64;
-const MOST_SCRIPT_BYTES: u64 = 16 << 20;
 
 /// How a list of commands ended.
 pub enum Flow {
@@ -23,7 +22,7 @@ pub enum Flow {
     Moved(Vec<String>),
 }
 
-pub struct Interpreter {
+pub struct ScriptRunner {
     pub backend: Box<dyn Backend>,
     defined: HashMap<String, Vec<String>>,
     depth: usize,
@@ -72,9 +71,9 @@ fn branches(body: &[String]) -> (&[String], &[String]) {
     at.map_or((body, &[]), |at| (&body[..at], &body[at + 1..]))
 }
 
-impl Interpreter {
-    pub fn new(backend: Box<dyn Backend>) -> Interpreter {
-        Interpreter { backend, defined: HashMap::new(), depth: 0, is_at_stop: false }
+impl ScriptRunner {
+    pub fn new(backend: Box<dyn Backend>) -> ScriptRunner {
+        ScriptRunner { backend, defined: HashMap::new(), depth: 0, is_at_stop: false }
     }
 
     pub fn run(&mut self, lines: &[String]) -> Result<Flow> {
@@ -91,7 +90,8 @@ impl Interpreter {
     /// `place` adds a line's number to its error.
     fn run_numbered(&mut self, lines: &[String], place: &dyn Fn(usize, Error) -> Error) -> Result<Flow> {
         if self.depth == MOST_NESTED {
-            fail!("Commands are nested more than {MOST_NESTED} deep; does a file or a command call itself?");
+            let hint = "does a file or a command call itself?";
+            return Err(Error(format!("Commands are nested more than {MOST_NESTED} deep; {hint}")));
         }
         let (mut lines, mut result) = ((1..).zip(lines), Ok(Flow::Done));
         self.depth += 1;
@@ -114,7 +114,7 @@ impl Interpreter {
             "document" => Ok(Flow::Done),
             "commands" => self.command(format!("{line};\n{}", body.join("\n"))),
             "define" if rest.is_empty() || rest.contains(' ') => {
-                fail!("Argument required (name of command to define).")
+                Err("Argument required (name of command to define).".into())
             }
             "define" => {
                 self.defined.insert(rest.into(), body.into());
@@ -141,7 +141,7 @@ impl Interpreter {
     fn holds(&mut self, condition: &str) -> Result<bool> {
         let reply = self.backend.request(Request::Test(condition.into()));
         print(&reply.text);
-        reply.error.map_or(Ok(reply.body == true), Err)
+        reply.error.map_or(Ok(matches!(reply.answer, Some(Answer::Truth(true)))), Err)
     }
 
     fn command(&mut self, line: String) -> Result<Flow> {
@@ -181,20 +181,4 @@ fn with_arguments(lines: &[String], arguments: &str) -> Vec<String> {
         arguments.iter().enumerate().rev().fold(line, |line, (index, it)| line.replace(&format!("$arg{index}"), it))
     };
     lines.iter().map(replaced).collect()
-}
-
-/// A command file as editors save it: with any line ends, with a byte order mark, or in UTF-16.
-pub(crate) fn read_file(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut io::Read::take(std::fs::File::open(path)?, MOST_SCRIPT_BYTES + 1), &mut bytes)?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|it| unit(*it)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        _ if bytes.len() as u64 > MOST_SCRIPT_BYTES => return Err(io::Error::other("over 16 MiB, so no command file")),
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }

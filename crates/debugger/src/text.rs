@@ -1,0 +1,44 @@
+//! The user's text on its way in and out.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+const MOST_FILE_BYTES: u64 = 16 << 20;
+
+/// Symbols and source lines are the user's text, and must not drive the terminal.
+pub fn harmless(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+}
+
+/// A source file's path as it is shown. Of a long one on another machine, as a library's is, the end will do.
+pub fn short_path(path: &str) -> &str {
+    let path = wavetrap_report::short_path(path);
+    let tail = path.rmatch_indices('/').nth(2).filter(|_| path.len() > 60 && !Path::new(path).exists());
+    tail.map_or(path, |(at, _)| &path[at + 1..])
+}
+
+/// Writes to standard output. A reader that has gone is no reason to stop.
+pub fn print(text: &str) {
+    if !text.is_empty() {
+        wavetrap_system::printing::end_line();
+        let mut out = io::stdout().lock();
+        let _ = out.write_all(text.as_bytes()).and_then(|()| out.flush());
+    }
+}
+
+/// A text file as editors save it: with any line ends, with a byte order mark, or in UTF-16.
+pub fn read_file(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|it| unit(*it)).collect::<Vec<_>>())
+    };
+    let text = match bytes[..] {
+        _ if bytes.len() as u64 > MOST_FILE_BYTES => return Err(io::Error::other("over 16 MiB, so no command file")),
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+}
