@@ -8,7 +8,7 @@ use wavetrap_isa::op::Control;
 
 use crate::Function;
 
-pub(crate) type Steps = HashSet<usize>;
+pub type Steps = HashSet<usize>;
 
 /// All steps that `next` leads to from `starts`, and the starts themselves. Only `is_allowed` steps are entered.
 fn closure<Next: Iterator<Item = usize>>(
@@ -51,11 +51,7 @@ impl Function {
     }
 
     /// Where a wave can get from `starts`, passing only allowed steps.
-    pub(crate) fn reached_from(
-        &self,
-        starts: impl IntoIterator<Item = usize>,
-        is_allowed: impl Fn(usize) -> bool,
-    ) -> Steps {
+    pub fn reached_from(&self, starts: impl IntoIterator<Item = usize>, is_allowed: impl Fn(usize) -> bool) -> Steps {
         closure(starts, |index| self.successors(index), is_allowed)
     }
 

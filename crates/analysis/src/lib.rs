@@ -33,6 +33,7 @@ mod uses;
 pub use address::Base;
 pub use function::{Function, callable, reachable};
 pub use gates::Gate;
+pub use graph::Steps;
 pub use liveness::{Live, Liveness};
 pub use polling::Polling;
 pub use step::Step;

@@ -45,7 +45,7 @@ pub struct Census {
 
 impl Census {
     fn update(&mut self, timeline: &Timeline) {
-        let mut allocations = timeline.job.device.memory.allocations();
+        let mut allocations = timeline.job.device.system.memory.allocations();
         allocations.sort_by_key(|allocation| allocation.id);
         self.live.retain(|_, (_, allocation)| !allocation.is_freed());
         for allocation in allocations {
@@ -74,7 +74,7 @@ impl Debugger {
         let Some((value, address)) = watched.global_place() else {
             return self.watched_from_outside(text)?.is_on_same_bytes(watched).then_some(Anchor::Text);
         };
-        let (identity, allocation) = self.census.live.get(&timeline.job.device.memory.find(address)?.id)?;
+        let (identity, allocation) = self.census.live.get(&timeline.job.device.system.memory.find(address)?.id)?;
         let (offset, types) = (address - allocation.address, [value.ty.name.clone(), value.ty.definition()]);
         Some(Anchor::Place { allocation: *identity, offset, bytes: value.ty.size, types })
     }

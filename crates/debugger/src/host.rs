@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use wavetrap_files::write_atomically;
 use wavetrap_machine::{Dispatch, Observer};
-use wavetrap_model::{Snapshot, StopReason};
-use wavetrap_report::{save_report, write_atomically};
+use wavetrap_model::StopReason;
 use wavetrap_session::launch::Prepared;
+use wavetrap_session::save_report;
 use wavetrap_system::{Console, Device, Outcome, Progress};
 
 use crate::error::{Error, Result};
@@ -47,8 +48,6 @@ impl Launcher {
 struct Unwatched;
 
 impl Console for Unwatched {
-    fn stopped(&mut self, _: &Snapshot) {}
-
     fn progress(&mut self, _: Progress) -> bool {
         !is_interrupted()
     }
@@ -78,7 +77,7 @@ impl Host for Launcher {
             }
         }
         if let Some(path) = &self.report {
-            save_report(path, &device.report()).map_err(|cause| cannot_write(path, cause))?;
+            save_report(path, &device.system.report()).map_err(|cause| cannot_write(path, cause))?;
         }
         Ok(Some(status))
     }

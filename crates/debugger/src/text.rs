@@ -8,7 +8,7 @@ const MOST_FILE_BYTES: u64 = 16 << 20;
 
 /// Symbols and source lines are the user's text, and must not drive the terminal.
 pub fn harmless(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "\u{fffd}")
+    wavetrap_report::clean_keeping(&['\n', '\t'], text)
 }
 
 /// A source file's path as it is shown. Of a long one on another machine, as a library's is, the end will do.

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use wavetrap_code::{CodeObject, find_images};
+use wavetrap_files::Content;
 use wavetrap_model::Capture;
-use wavetrap_report::Content;
 
 use crate::tables::rocprof::{self, Trace};
 use crate::{Error, Filter, KernelStats, Launch, Listing, Name, Origin};
@@ -59,7 +59,7 @@ impl Scan {
             let code = capture.code().map(|code| code.bytes.clone()).filter(|code| !Capture::is_capture_file(code));
             return self.content(path, Content::Read(code.unwrap_or_default()), filter, launch);
         }
-        let content = content.or_its_archives(path).map_err(|cause| Error::new(path, cause))?;
+        let content = wavetrap_code::code_or_archives(content, path).map_err(|cause| Error::new(path, cause))?;
         let damage_before = self.damage.len();
         if self.objects(path, &content, filter, launch) > 0 {
             if matches!(content, Content::Read(_)) {

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::str::FromStr;
 
+use wildmatch::WildMatch;
+
 use crate::KernelStats;
 
 /// An empty list takes everything.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Parts of names, in which `*` stands for any text.
+    /// Parts of names, in which `*` stands for any text and `?` for one character.
     pub names: Vec<String>,
     /// Processors, with or without features.
     pub targets: Vec<String>,
@@ -26,9 +28,9 @@ impl Filter {
     pub fn takes_name(&self, demangled: &str, symbol: &str) -> bool {
         let fits = |pattern: &String| {
             // A signature has stars of its own, and they match themselves as well as anything else.
-            let mut rest = Some(demangled);
-            pattern.split('*').for_each(|part| rest = rest.and_then(|rest| Some(rest.split_once(part)?.1)));
-            rest.is_some() || pattern == symbol || wavetrap_code::has_tag_of(pattern, symbol)
+            WildMatch::new(&format!("*{pattern}*")).matches(demangled)
+                || pattern == symbol
+                || wavetrap_code::has_tag_of(pattern, symbol)
         };
         self.names.is_empty() || self.names.iter().any(fits)
     }

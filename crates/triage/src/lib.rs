@@ -20,7 +20,7 @@ pub use group::Group;
 pub use loops::Loop;
 pub use ranks::RankSet;
 pub use verdict::{Cause, Verdict, describe_event, describe_fault, describe_queue};
-pub use words::{file_name, number_ranges, place};
+pub use words::{file_name, place};
 
 /// A snapshot, and what follows from it.
 pub struct Triage<'a> {

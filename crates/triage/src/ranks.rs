@@ -7,9 +7,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use wavetrap_model::{Snapshot, State};
+use wavetrap_model::{Snapshot, State, number_ranges};
 
-use crate::{Group, number_ranges, place};
+use crate::{Group, place};
 use wavetrap_model::counted;
 
 /// Ranks, or files, that are alike.

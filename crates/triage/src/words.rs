@@ -3,15 +3,6 @@
 use wavetrap_code::{is_library_source, short_name};
 use wavetrap_model::{Frame, Location};
 
-/// Ascending numbers as `0-2,5`.
-pub fn number_ranges(numbers: &[u64]) -> String {
-    let range = |run: &[u64]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    numbers.chunk_by(|a, b| a + 1 == *b).map(range).collect::<Vec<_>>().join(",")
-}
-
 pub fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

@@ -133,7 +133,7 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
             // A script or a program on PATH shows its code only when it runs.
             let file = fs::metadata(&run.command[0])
                 .is_ok_and(|it| it.is_file())
-                .then(|| wavetrap_report::Content::of_code(run.command[0].as_ref()).ok());
+                .then(|| wavetrap_code::read_code_file(run.command[0].as_ref()).ok());
             let code = file.flatten().and_then(|file| wavetrap_code::load_all(&file, target).ok());
             let name = run.command.join(" ".as_ref()).display().to_string();
             Box::new(Program::new(name, words[subject_position(words)..].to_vec(), code.unwrap_or_default()))

@@ -54,6 +54,7 @@ fn kernels_are_listed_chosen_and_sorted() {
     assert_eq!(listed("--spilling"), ["hoard gfx1100"]);
     assert_eq!(listed("--sort vgprs --top 2"), ["hoard gfx900", "hoard gfx1100"]);
     assert_eq!(listed("--kernel s*ll --target gfx1100"), ["small gfx1100"]);
+    assert_eq!(listed("--kernel s?al --target gfx1100"), ["small gfx1100"]);
     assert!(stats("--kernel absent", &files).2.contains("none of the 4 kernels"));
     let (_, text, _) = stats("--registers --spilling", &files);
     assert!(

@@ -306,7 +306,8 @@ impl Debugger {
             Place::Memory(AddressSpace::Lds, address) => format!("{}{address:#x}", Space::Local),
             Place::Memory(AddressSpace::Scratch, _) => "private memory".into(),
             Place::Memory(_, address) => {
-                let owner = self.subject.timeline().ok().and_then(|timeline| timeline.job.device.memory.find(address));
+                let owner =
+                    self.subject.timeline().ok().and_then(|timeline| timeline.job.device.system.memory.find(address));
                 let named =
                     owner.and_then(|it| Some(format!(" <{}+{}>", it.purpose.name.as_ref()?, address - it.address)));
                 format!("global#{address:#x}{}", named.unwrap_or_default())

@@ -212,7 +212,7 @@ impl Debugger {
         if start.is_some_and(|start| !start.is_empty() && !wavetrap_model::Snapshot::is_snapshot_file(&start)) {
             fail!("{path} exists and is no snapshot; save to another name.");
         }
-        let saved = wavetrap_report::save_snapshot(Path::new(&path), &snapshot);
+        let saved = wavetrap_session::save_snapshot(Path::new(&path), &snapshot);
         say!(self, "Saved corefile {}", saved.map_err(|cause| format!("Cannot write {path}: {cause}."))?.display());
         Ok(())
     }

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use wavetrap_isa::op::{Control, Counter, Effects, Op};
 use wavetrap_machine::lanes_of;
-use wavetrap_model::State;
-use wavetrap_model::counted;
+use wavetrap_model::{State, counted, number_ranges};
 
 use super::{numbers, split};
 use crate::debugger::{Debugger, Focus, say};
@@ -21,11 +20,11 @@ const MOST_LISTED: usize = 64;
 /// `1-4,7`, cut short if it is long.
 fn ranges(sorted: impl Iterator<Item = u64>) -> String {
     const MOST_RANGES: usize = 32;
-    let all: Vec<_> = sorted.collect();
-    let runs: Vec<_> = all.chunk_by(|a, b| a + 1 == *b).collect();
-    let text = |run: &&[u64]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
-    runs.iter().take(MOST_RANGES).map(text).collect::<Vec<_>>().join(",")
-        + if runs.len() > MOST_RANGES { ",..." } else { "" }
+    let all = number_ranges(&Vec::from_iter(sorted));
+    match all.match_indices(',').nth(MOST_RANGES - 1) {
+        Some((at, _)) => format!("{},...", &all[..at]),
+        None => all,
+    }
 }
 
 pub fn lane_list(lanes: u64) -> String {

@@ -63,7 +63,7 @@ impl Timeline {
         // A program's own pages may be gone, or change under us.
         let is_left_out =
             |it: &Allocation| it.purpose.kind == AllocationKind::Scratch || it.is_lent() && it.is_host_visible();
-        for allocation in self.job.device.memory.allocations().iter().filter(|it| !is_left_out(it)) {
+        for allocation in self.job.device.system.memory.allocations().iter().filter(|it| !is_left_out(it)) {
             self.add_allocation(&mut sums.global, allocation);
         }
         sums

@@ -42,7 +42,7 @@ impl Timeline {
                 let address =
                     if space == Space::Global { address } else { self.scratch_address(thread?, address, length)? };
                 let allocation =
-                    self.job.device.memory.find(address).filter(|found| found.contains(address, length))?;
+                    self.job.device.system.memory.find(address).filter(|found| found.contains(address, length))?;
                 (address - allocation.address >= allocation.purpose.read_only_bytes).then_some(())?;
                 if self.probe().is_viewed(&allocation) {
                     self.probe().store(&allocation, address, bytes);

@@ -112,7 +112,7 @@ impl Inferior for Timeline {
             }
             Space::Private | Space::PrivateWave => self.scratch_address(thread?, address, out.len() as u64)?,
         };
-        let allocation = self.job.device.memory.find(address)?;
+        let allocation = self.job.device.system.memory.find(address)?;
         allocation.read(address, out).map(|()| lock(&self.view).overlay(&allocation, address, out))
     }
 
@@ -121,7 +121,7 @@ impl Inferior for Timeline {
         let mut snapshot = self.job.snapshot(failure.unwrap_or(StopReason::Breakpoint), None, wave);
         self.job.keep_memory(&mut snapshot, CORE_BYTES);
         for region in &mut snapshot.memory {
-            let allocation = self.job.device.memory.find(region.address.0);
+            let allocation = self.job.device.system.memory.find(region.address.0);
             allocation.inspect(|it| lock(&self.view).overlay(it, region.address.0, &mut region.bytes));
         }
         snapshot

@@ -111,7 +111,7 @@ impl Timeline {
         };
         let observers = move |_| observer.take().into_iter().chain([probe()]).collect();
         let job = Job::new(&device, dispatch, observers).map_err(Error::of)?;
-        device.findings.holds_waves.store(true, Relaxed);
+        device.system.findings.holds_waves.store(true, Relaxed);
         let module = |program: Arc<wavetrap_machine::Program>| {
             let same =
                 known.iter().find(|module| module.base == program.base && Arc::ptr_eq(&module.code, &program.code));
@@ -119,7 +119,7 @@ impl Timeline {
         };
         Ok(Timeline {
             job,
-            modules: device.memory.programs().into_iter().map(module).collect(),
+            modules: device.system.memory.programs().into_iter().map(module).collect(),
             number,
             marks: Vec::new(),
             is_unchecked: false,
@@ -134,7 +134,7 @@ impl Timeline {
             solos: Vec::new(),
             edits: Vec::new(),
             failure: None,
-            findings_seen: device.findings.count(),
+            findings_seen: device.system.findings.count(),
             pulse: Instant::now() + PULSE,
         })
     }
@@ -175,7 +175,7 @@ impl Timeline {
     }
 
     pub fn finding(&self, index: usize) -> Option<Finding> {
-        self.job.device.findings.since(index).into_iter().next()
+        self.job.device.system.findings.since(index).into_iter().next()
     }
 
     pub(super) fn probe(&mut self) -> &mut Probe {
@@ -291,7 +291,7 @@ impl Timeline {
     }
 
     pub fn mark_findings(&mut self) {
-        let (time, count) = (self.now(), self.job.device.findings.count());
+        let (time, count) = (self.now(), self.job.device.system.findings.count());
         self.marks
             .extend((std::mem::replace(&mut self.findings_seen, count)..count).map(|finding| Mark { time, finding }));
     }

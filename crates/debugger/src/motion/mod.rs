@@ -160,7 +160,7 @@ impl Debugger {
         let waiting = focus
             .filter(|it| it.state != State::AtBarrier && (is_replay || !is_locked) && !is_next(timeline, it.number));
         let mut standing = waiting.map(|thread| thread.pc);
-        let (start, timeout) = (std::time::Instant::now(), timeline.job.device.options.timeout);
+        let (start, timeout) = (std::time::Instant::now(), timeline.job.device.system.options.timeout);
         let halt = loop {
             let thread = locked.and_then(|number| timeline.thread(number));
             let is_blocked = thread.is_some_and(|thread| matches!(thread.state, State::AtBarrier | State::Spinning));

@@ -12,7 +12,8 @@ mod text;
 use std::io::{self, Write};
 use std::path::Path;
 
-use wavetrap_report::{Style, with_process_id, write_atomically};
+use wavetrap_files::{with_process_id, write_atomically};
+use wavetrap_report::Style;
 
 use crate::{Comparison, Error, KernelStats, Run, Unjoined};
 

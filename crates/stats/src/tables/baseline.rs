@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use wavetrap_files::Content;
 use wavetrap_model::JSON_VERSION;
-use wavetrap_report::Content;
 
 use super::{Column, Table, decode, guarded, optional, write_row};
 use crate::{Error, Filter, KernelStats, Launch, Scan, WavesPerSimd};
