@@ -3,7 +3,9 @@
 use wavetrap_machine::{Fault, Group, Wave};
 use wavetrap_model::{FindingKind, Location};
 
-use crate::{Cause, Checkers, Occurrence};
+use crate::dispatch::Checkers;
+use crate::findings::{Cause, Occurrence};
+use crate::strays;
 
 /// The kernel is not at fault: the emulator lacks something.
 #[derive(Debug)]
@@ -14,12 +16,15 @@ pub struct Unsupported {
 
 impl Checkers {
     pub fn report_fault(&self, group: &Group, wave: &Wave, fault: &Fault) -> Result<(), Unsupported> {
-        let (findings, dispatch) = (&self.0.findings, &self.0.dispatch);
         use FindingKind::{IllegalInstruction, OutOfBounds, Trap};
-        let (target, mut pc) = (dispatch.kernel.target(), wave.pc);
+        let context = &*self.0.context;
+        let findings = &context.findings;
+        let dispatch = &context.dispatch;
+        let target = dispatch.kernel.target();
+        let mut pc = wave.pc;
         let (kind, message) = match fault {
             Fault::Memory(stray) => {
-                self.0.report_stray(group, wave, pc, stray);
+                strays::report(context, group, wave, pc, stray);
                 return Ok(());
             }
             Fault::Unsupported(what) => {

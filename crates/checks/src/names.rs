@@ -5,7 +5,8 @@ use std::sync::Arc;
 use wavetrap_code::{Argument, Symbol, SymbolKind, demangle};
 use wavetrap_machine::{Allocation, AllocationKind, Dispatch};
 
-use crate::{Context, Findings};
+use crate::context::Context;
+use crate::findings::Findings;
 
 /// All that may be a pointer in the arguments, structures included: the arguments' positions, and the values.
 fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator<Item = (usize, &'a Argument, u64)> {
@@ -47,7 +48,8 @@ pub fn allocation(context: &Context, allocation: &Allocation) -> String {
 }
 
 fn named_by(context: &Context, allocation: &Allocation, argument: Option<usize>) -> String {
-    let (size, purpose) = (allocation.size, &allocation.purpose);
+    let size = allocation.size;
+    let purpose = &allocation.purpose;
     let argument = argument.map(|index| (index, argument_name(context, index)));
     let argument = argument.or(purpose.argument.map(|index| (index as usize, None)));
     match (argument, purpose.name.as_deref(), purpose.kind) {
@@ -69,7 +71,8 @@ pub fn variable(symbol: &Symbol) -> String {
 /// One byte of LDS, or of an allocation.
 pub fn place(context: &Context, memory: Option<&Arc<Allocation>>, address: u64) -> String {
     let Some(memory) = memory else { return format!("LDS byte {address}") };
-    let (program, offset) = (context.findings.locator.memory.program_at(address), address - memory.address);
+    let program = context.findings.locator.memory.program_at(address);
+    let offset = address - memory.address;
     match program
         .as_ref()
         .and_then(|program| program.code.symbol_at(offset))

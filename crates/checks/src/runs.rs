@@ -1,14 +1,19 @@
-//! An access as runs of adjacent bytes, so that a checker's cost follows the runs and not the lanes.
+//! An access as runs of adjacent bytes, so that a check's cost follows the runs and not the lanes.
 
-use wavetrap_isa::Operand;
+use std::sync::Arc;
+
 use wavetrap_isa::op::{Action, Half, Op, Transfer};
-use wavetrap_machine::{Access, At, lanes_of};
+use wavetrap_isa::{CachePolicy, Operand};
+use wavetrap_machine::{Access, Allocation, AllocationKind, At, lanes_of};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Run {
     pub start: u64,
     pub end: u64,
 }
+
+/// One side of the host's copy, if it lies in memory that kernels can see.
+pub type CopySide<'a> = Option<&'a (Arc<Allocation>, Run)>;
 
 #[derive(Default)]
 pub struct Runs {
@@ -16,6 +21,29 @@ pub struct Runs {
     pub runs: Vec<Run>,
     /// No two lanes touch the same byte.
     pub is_disjoint: bool,
+}
+
+/// The runs of the current access, which are worked out when a check first asks for them.
+#[derive(Default)]
+pub struct LazyRuns {
+    runs: Runs,
+    is_known: bool,
+}
+
+impl LazyRuns {
+    /// Before the next access.
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        self.is_known = false;
+    }
+
+    #[inline(always)]
+    pub fn of(&mut self, access: &Access) -> &Runs {
+        if !std::mem::replace(&mut self.is_known, true) {
+            self.runs.split(access);
+        }
+        &self.runs
+    }
 }
 
 impl Runs {
@@ -28,14 +56,26 @@ impl Runs {
     /// Not for interleaved scratch.
     #[inline]
     pub fn split(&mut self, access: &Access) {
-        let (bytes, first) = (u32::from(access.bytes), access.offsets[access.lanes.trailing_zeros() as usize % 64]);
+        self.split_lanes(access.base, access.offsets, access.lanes, access.bytes);
+    }
+
+    pub fn split_lanes(&mut self, base: u64, all_offsets: &[u32; 64], active: u64, bytes: u8) {
+        let bytes = u32::from(bytes);
+        let first = all_offsets[active.trailing_zeros() as usize % 64];
         self.runs.clear();
-        let mut joiner = Joiner { runs: &mut self.runs, base: access.base, open: (first, first), closed: (0, 0) };
-        let (mut is_disjoint, mut rest) = (true, access.lanes);
+        let mut joiner = Joiner {
+            runs: &mut self.runs,
+            base,
+            open: Offsets { start: first, end: first },
+            closed: Offsets::default(),
+        };
+        let mut is_disjoint = true;
+        let mut rest = active;
         // Eight lanes at a time, which usually are one run or one place.
         while rest != 0 {
             let part = rest.trailing_zeros() as usize / 8 % 8;
-            let (lanes, offsets) = (rest & 0xff << (8 * part), &access.offsets.as_chunks::<8>().0[part]);
+            let lanes = rest & 0xff << (8 * part);
+            let offsets = &all_offsets.as_chunks::<8>().0[part];
             let is_whole = lanes >> (8 * part) == 0xff;
             if is_whole && offsets[1] == offsets[0] && rises_by(offsets, 0) {
                 joiner.add(offsets[0], bytes);
@@ -43,7 +83,7 @@ impl Runs {
             } else if is_whole && rises_by(offsets, bytes) {
                 is_disjoint &= joiner.add(offsets[0], 8 * bytes);
             } else {
-                lanes_of(lanes).for_each(|lane| is_disjoint &= joiner.add(access.offsets[lane], bytes));
+                lanes_of(lanes).for_each(|lane| is_disjoint &= joiner.add(all_offsets[lane], bytes));
             }
             rest &= !lanes;
         }
@@ -57,25 +97,33 @@ fn rises_by(offsets: &[u32; 8], step: u32) -> bool {
     (0..8).fold(0, |odd, lane| odd | offsets[lane].wrapping_sub(lane as u32 * step) ^ offsets[0]) == 0
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Offsets {
+    start: u32,
+    end: u32,
+}
+
 /// Joins ranges of offsets into runs.
 struct Joiner<'a> {
     runs: &'a mut Vec<Run>,
     base: u64,
-    /// The start and the end of the run that may still grow, and of the one before it.
-    open: (u32, u32),
-    closed: (u32, u32),
+    /// The run that may still grow, and the one before it.
+    open: Offsets,
+    closed: Offsets,
 }
 
 impl Joiner<'_> {
     /// Gives whether the range lies above the one before.
     #[inline(always)]
     fn add(&mut self, start: u32, bytes: u32) -> bool {
-        let (end, is_above) = (start.wrapping_add(bytes), start >= self.open.1);
-        if start == self.open.1 {
-            self.open.1 = end;
-        } else if end != self.open.1 || start < self.open.0 {
+        let end = start.wrapping_add(bytes);
+        let is_above = start >= self.open.end;
+        if start == self.open.end {
+            self.open.end = end;
+        } else if end != self.open.end || start < self.open.start {
             self.close();
-            (self.closed, self.open) = (self.open, (start, end));
+            self.closed = self.open;
+            self.open = Offsets { start, end };
         }
         is_above
     }
@@ -83,10 +131,18 @@ impl Joiner<'_> {
     #[inline(always)]
     fn close(&mut self) {
         if self.open != self.closed {
-            let start = self.base.wrapping_add(self.open.0.into());
-            self.runs.push(Run { start, end: start + u64::from(self.open.1.wrapping_sub(self.open.0)) });
+            let start = self.base.wrapping_add(self.open.start.into());
+            self.runs.push(Run { start, end: start + u64::from(self.open.end.wrapping_sub(self.open.start)) });
         }
     }
+}
+
+/// Whether an access is more than one word, as far as its first and last lane show.
+#[inline(always)]
+pub fn is_surely_spread(access: &Access) -> bool {
+    let first = access.offsets[access.lanes.trailing_zeros() as usize % 64];
+    let last = access.offsets[63 - access.lanes.leading_zeros() as usize % 64];
+    u64::from(first.abs_diff(last)) + u64::from(access.bytes) > 8
 }
 
 /// The addresses of the aligned words that hold these bytes.
@@ -98,6 +154,21 @@ pub fn words_of(runs: &[Run]) -> impl Iterator<Item = u64> {
 pub fn lanes_touching(access: &Access, start: u64, end: u64) -> u64 {
     let touches = |&lane: &usize| access.address(lane) < end && start < access.address(lane) + u64::from(access.bytes);
     lanes_of(access.lanes).filter(touches).fold(0, |lanes, lane| lanes | 1 << lane)
+}
+
+/// Whether it is a plain read of one place in the runtime's memory, such as a kernel argument. Every wave makes some.
+#[inline(always)]
+pub fn reads_arguments(at: At, access: &Access) -> bool {
+    let is_runtimes = access.allocation.is_some_and(|memory| memory.purpose.kind == AllocationKind::Runtime);
+    is_runtimes
+        && access.lanes == 1
+        && !access.writes()
+        && at.site.instruction.addressing.cache == CachePolicy::default()
+}
+
+#[inline(always)]
+pub fn loads_to_lds(at: At) -> bool {
+    matches!(at.site.op, Op::Memory(op) if op.to_lds)
 }
 
 /// Whether each lane's bytes go between memory and its own registers as they are.
@@ -120,7 +191,7 @@ pub fn place_in_data(at: At, access: &Access, byte: usize) -> (usize, u32) {
 
 /// A byte that a lane is about to store.
 pub fn stored_byte(at: At, access: &Access, lane: usize, byte: usize) -> Option<u8> {
-    if access.action == Action::Store && (is_formatted(at) || matches!(at.site.op, Op::Memory(op) if op.to_lds)) {
+    if access.action == Action::Store && (is_formatted(at) || loads_to_lds(at)) {
         return Some(access.staged.byte(at.wave, lane, usize::from(access.first_byte) + byte));
     }
     let (register, shift) = place_in_data(at, access, byte);

@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use md5::{Digest, Md5};
+use wavetrap_machine::Program;
 
-use crate::{Context, locked};
+use crate::lock::locked;
 
 #[derive(Clone)]
 struct File {
@@ -46,25 +47,23 @@ impl Sources {
         };
         locked(&self.0).entry(path.to_owned()).or_insert_with(read).clone()
     }
-}
 
-impl Context {
-    /// A file of the kernel's source, unless it may have changed since the build.
-    pub(crate) fn source_as_built(&self, path: &str) -> Option<Text> {
-        let file = self.ledger.code.sources.file(path)?;
-        let checksum = self.dispatch.kernel.program.code.debug_info().checksum(path);
+    /// A file of a program's source, unless it may have changed since the build.
+    pub fn as_built(&self, path: &str, program: &Program, is_hosted: bool) -> Option<Text> {
+        let file = self.file(path)?;
+        let checksum = program.code.debug_info().checksum(path);
         let is_as_built = match checksum {
             Some(expected) => file.checksum == expected,
-            None => file.modified? <= self.time_of_build()?,
+            None => file.modified? <= time_of_build(program, is_hosted)?,
         };
         is_as_built.then_some(Text { text: file.text, is_verified: checksum.is_some() })
     }
+}
 
-    /// Of the file with the code. A host program mostly hands its own code over in memory, with no name.
-    fn time_of_build(&self) -> Option<SystemTime> {
-        let of_host = || modified(std::env::current_exe().ok().filter(|_| self.is_hosted)?);
-        modified(&self.dispatch.kernel.program.name).or_else(of_host)
-    }
+/// Of the file with the code. A host program mostly hands its own code over in memory, with no name.
+fn time_of_build(program: &Program, is_hosted: bool) -> Option<SystemTime> {
+    let of_host = || modified(std::env::current_exe().ok().filter(|_| is_hosted)?);
+    modified(&program.name).or_else(of_host)
 }
 
 impl Text {

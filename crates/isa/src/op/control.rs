@@ -149,6 +149,18 @@ pub enum Control {
     SetIndexedOperands,
 }
 
+impl Instruction {
+    /// Of a [`Control::Invalidate`]: whether later loads then see what other compute units have written.
+    pub fn invalidates_for_device(&self) -> bool {
+        match self.mnemonic {
+            "buffer_gl0_inv" => false,
+            "buffer_inv" => self.addressing.cache.scc,
+            "global_inv" => self.addressing.cache.scope >= 2,
+            _ => true,
+        }
+    }
+}
+
 impl Control {
     pub(super) fn of(instruction: &Instruction) -> Option<Control> {
         use Control::*;

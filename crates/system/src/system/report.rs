@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use wavetrap_checks::{Check, take_refusal};
+use wavetrap_checks::Check;
 use wavetrap_model::{Dispatch, Finding, Report};
 
 use super::System;
@@ -84,7 +84,7 @@ impl System {
 
     /// Says when the checks have run short of address space.
     fn declare_shortages(&self) {
-        if take_refusal() {
+        if self.ledger.take_refusal() {
             self.findings.gap(NO_SHADOW);
         }
         for shortage in self.memory.take_shortages().into_iter().filter(|_| self.options.checks.has(Check::Bounds)) {

@@ -1,0 +1,117 @@
+//! Proves that a dispatch will never end, and says who waits for what. It needs no time-out.
+//!
+//! # Terms
+//!
+//! - An *orbit* is what a wave has done since it was at some instruction. It is *closed* once the wave is back there and
+//!   bound to repeat itself: nothing that differs reaches a branch or an address.
+//! - The *polls* of a closed orbit are the reads of shared memory that it trusts to give the same each time.
+//! - A work-group is *stuck* if each of its waves is in a closed orbit, or waits at a barrier that such a wave never reaches.
+//! - A recording is *spoiled* once some wave has changed much memory, or has run long without closing an orbit.
+//!
+//! # The algorithm
+//!
+//! Nothing is recorded while work-groups keep finishing. When they stop, the crate's `hang_search` has each worker's
+//! `recorder` follow the orbits, and looks at them whenever the execution pauses:
+//!
+//! 1. If the recording is spoiled, or a wave changes what some orbit polls, the kernel is only busy. The search rests,
+//!    for longer each time.
+//! 2. A stuck work-group that polls no global memory will never end, whatever the others do.
+//! 3. Otherwise all resident work-groups must be stuck, no further one may fit, and the host must be unable to help.
+//!
+//! `orbit` closes orbits, `proof` takes these steps, and `report` words the finding. To find a loop of unknown length, an
+//! orbit that does not close starts again with a *window* of twice as many instructions, as in Brent's cycle detection.
+
+mod orbit;
+pub mod proof;
+mod recorder;
+pub mod report;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use wavetrap_machine::{Access, At, Flow, Instructions, Interest};
+
+pub use recorder::Recorder;
+
+use crate::checker::{Checker, State};
+use crate::context::Context;
+use crate::runs::LazyRuns;
+use crate::timeline::Stream;
+
+/// Whether anything outside the dispatch can still change memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Host {
+    #[default]
+    Absent,
+    /// It waits for the device, where every other dispatch waits too.
+    Blocked,
+    Busy,
+}
+
+pub struct Hangs {
+    is_recording: AtomicBool,
+    is_spoiled: AtomicBool,
+}
+
+impl Hangs {
+    pub fn is_recording(&self) -> bool {
+        self.is_recording.load(Relaxed)
+    }
+
+    pub fn is_spoiled(&self) -> bool {
+        self.is_spoiled.load(Relaxed)
+    }
+
+    /// This changes its interest. The recorders must be cleared too.
+    pub fn set_recording(&self, is_recording: bool) {
+        self.is_recording.store(is_recording, Relaxed);
+        self.is_spoiled.store(false, Relaxed);
+    }
+
+    fn spoil_if(&self, is_spoiled: bool) {
+        self.is_spoiled.fetch_or(is_spoiled, Relaxed);
+    }
+}
+
+impl Checker for Hangs {
+    const NAME: &str = "hangs";
+    type Worker = Recorder;
+    type Group = ();
+    type Wave = ();
+    type Summary = ();
+    type StretchSummary = ();
+
+    fn new(_: &Arc<Context>, _: Option<&mut Stream>) -> Hangs {
+        Hangs { is_recording: AtomicBool::new(false), is_spoiled: AtomicBool::new(false) }
+    }
+
+    fn interest(&self, _: bool) -> Interest {
+        if self.is_recording() {
+            Interest { instructions: Instructions::All, accesses: true }
+        } else {
+            Interest::default()
+        }
+    }
+
+    fn passes_instruction(&self, _: &Recorder, _: &(), _: &(), _: u64) -> bool {
+        self.is_spoiled()
+    }
+
+    #[inline(never)]
+    fn instruction(&self, state: State<Self>, at: At, _: &()) -> Flow {
+        if !self.is_spoiled() {
+            state.worker.instruction(self, at);
+        }
+        Flow::Continue
+    }
+
+    fn passes_access(&self, _: State<Self>, _: At, _: &Access, _: &mut LazyRuns) -> bool {
+        self.is_spoiled()
+    }
+
+    #[inline(never)]
+    fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {
+        state.worker.access(at, access);
+        Flow::Continue
+    }
+}

@@ -1,0 +1,27 @@
+//! The registry of checks. `checker` says how to write one.
+
+pub mod barriers;
+pub mod bounds;
+pub mod hangs;
+pub mod races;
+pub mod uninit;
+pub mod waits;
+
+// An event goes to the checks in this order, and reports list them in it.
+crate::register_macro::register! {
+    // What `--check all` stands for.
+    default: [
+        bounds::Bounds,
+        races::Races,
+        waits::Waits,
+        uninit::Uninit,
+        barriers::Barriers,
+        hangs::Hangs,
+    ]
+    // Sharper forms of those, which legal code can trip.
+    strict: [
+        LdsOverreads = bounds::LDS_OVERREADS => Bounds,
+        HarmlessRaces = races::HARMLESS_RACES => Races,
+        UninitStores = uninit::UNINIT_STORES => Uninit,
+    ]
+}

@@ -1,0 +1,96 @@
+//! An access to global memory, from its announcement to its stamps.
+
+use std::sync::Arc;
+
+use wavetrap_isa::Operand;
+use wavetrap_machine::{Access, Allocation};
+use wavetrap_model::Related;
+
+use super::cells::{last_writes, touch};
+use super::group::GroupState;
+use super::handover::Flags;
+use super::ordering::Meeting;
+use super::pair::Earlier;
+use super::stamp::Stamp;
+use super::tasks::StampedSite;
+use super::{Inspector, Races, Visit, inputs, is_checked, unchanged};
+use crate::runs::Runs;
+use crate::shadow::Shadow;
+
+impl Inspector {
+    pub(super) fn global_access(
+        &mut self,
+        visit: &mut Visit,
+        group: &mut GroupState,
+        runs: &Runs,
+        memory: &Arc<Allocation>,
+    ) {
+        let Visit { check, context, access, index, .. } = *visit;
+        if access.writes() && check.inputs.contains(&memory.id) {
+            context.findings.gap(inputs::WRITTEN_AFTER_ALL);
+        }
+        let wave = &mut group.waves[index];
+        wave.talks_to_host |= visit.synchronises && memory.is_host_visible();
+        wave.has_touched_global = true;
+        if !check.is_on || wave.clock.number == 0 || !is_checked(memory) {
+            return;
+        }
+        let Some(shadow) = context.ledger.shadows.of(memory) else { return };
+        if access.writes() {
+            self.before_write(visit, group, runs, memory);
+        } else {
+            group.buffers_read.add(memory);
+        }
+        // An atomic's own stamp is about to displace the one that it reads, so this cannot wait.
+        let returns = access.destination != Operand::None;
+        let flags = match visit.synchronises && returns {
+            true => self.read_flags(check, group.waves[index].id(), memory, &runs.runs),
+            false => Flags::NONE,
+        };
+        match unchanged::lanes(visit, group, runs, memory, shadow) {
+            0 => self.stamp(visit, group, shadow, runs),
+            unchanged => self.stamp_in_two(visit, group, shadow, unchanged),
+        }
+        if !self.doubts.is_empty() {
+            self.settle_doubts(visit, &mut group.unused_reads);
+        }
+        // Meeting the stamps may have shown that a plain load polls, so `synchronises` is looked at anew.
+        if visit.synchronises && returns {
+            self.begin_acquire(visit, runs, memory, flags);
+        }
+    }
+
+    /// Compares the access with the stamps on its bytes, and leaves its own.
+    #[inline(always)]
+    fn stamp(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &Runs) {
+        let running = &visit.check.running;
+        let clock = group.waves[visit.index].clock;
+        let site = StampedSite { pc: visit.at.site.pc, changes_nothing: visit.changes_nothing };
+        let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing)];
+        let number = *number.get_or_insert_with(|| running.task.site_number(site));
+        visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
+        touch(shadow, &runs.runs, visit.stamp, &running.standpoint, &mut Meeting::new(self, visit, group));
+    }
+
+    /// Stamps a store's `unchanged` lanes and its others apart.
+    #[inline(never)]
+    fn stamp_in_two(&mut self, visit: &Visit, group: &mut GroupState, shadow: &Shadow, unchanged: u64) {
+        let mut runs = Runs::default();
+        for (lanes, changes_nothing) in [(unchanged, true), (visit.access.lanes & !unchanged, false)] {
+            if lanes != 0 {
+                let access = Access { lanes, ..*visit.access };
+                runs.split(&access);
+                self.stamp(&mut Visit { access: &access, changes_nothing, ..*visit }, group, shadow, &runs);
+            }
+        }
+    }
+}
+
+impl Races {
+    /// The last store and the last atomic of this dispatch, or of one beside it, at an address.
+    pub fn last_writers(&self, memory: &Allocation, address: u64) -> Vec<Related> {
+        let describe =
+            |stamp: Stamp| Some(Earlier::by(stamp, self.maker_of(stamp)?, address, 4).as_last_writer(&self.context));
+        Shadow::of(memory).into_iter().flat_map(|shadow| last_writes(shadow, address)).filter_map(describe).collect()
+    }
+}

@@ -1,0 +1,339 @@
+//! What the race check keeps about a work-group and its waves, and what barriers and fences do to that.
+
+use wavetrap_code::Compiler;
+use wavetrap_isa::op::Control;
+use wavetrap_machine::{Allocation, At, Group};
+
+use super::handover::{Flags, Offer, Seen};
+use super::lds_cells::{COUNTERS, LdsCells, Tickets, channel_of};
+use super::model::Model;
+use super::tasks::Task;
+use super::time::{Clock, Time};
+use super::unused::UnusedReads;
+use super::{MOST_WAVES, OUT_OF_NUMBERS, Races};
+use crate::flight::Flight;
+
+/// What a wave is ordered after within its work-group.
+#[derive(Clone, Copy)]
+pub struct Knowledge {
+    /// For each channel into LDS, the newest ticket that is complete.
+    pub lds: Tickets,
+    /// The same for what had been issued at the last barrier, complete or not.
+    pub issued: Tickets,
+    /// For each wave, since when its global stores were in flight at the last barrier.
+    pub stores_since: [Time; MOST_WAVES],
+    /// It has invalidated its caches. ROCm's grid barrier does that before it waits, so the time is not asked.
+    pub has_invalidated: bool,
+}
+
+impl Default for Knowledge {
+    fn default() -> Knowledge {
+        let lds = [0; 2 * MOST_WAVES];
+        Knowledge { lds, issued: lds, stores_since: [Time::NEVER; MOST_WAVES], has_invalidated: false }
+    }
+}
+
+impl Knowledge {
+    pub fn join(&mut self, other: &Knowledge, waves: usize) {
+        self.lds[..2 * waves].iter_mut().zip(&other.lds).for_each(|(own, &other)| *own = other.max(*own));
+        self.has_invalidated |= other.has_invalidated;
+    }
+}
+
+/// A set of buffers that may have false members: a bit for each remainder of their ids.
+#[derive(Clone, Copy, Default)]
+pub struct Buffers(u64);
+
+impl Buffers {
+    pub fn add(&mut self, buffer: &Allocation) {
+        self.0 |= 1 << (buffer.id % 64);
+    }
+
+    pub fn may_hold(self, buffer: &Allocation) -> bool {
+        self.0 >> (buffer.id % 64) & 1 != 0
+    }
+}
+
+/// A wave's plain stores to global memory that may be in flight.
+#[derive(Clone, Copy)]
+struct OpenStores {
+    newest_ticket: u32,
+    since: Time,
+}
+
+#[derive(Clone, Copy)]
+struct OpenWriteBack {
+    ticket: u32,
+    phase: u32,
+}
+
+/// A wave's last release, which it need not enter again for the same flags.
+#[derive(Clone, Copy)]
+struct LastRelease {
+    time: Time,
+    is_local: bool,
+    flags: Flags,
+}
+
+/// What all waves bring to a barrier, and each takes from it.
+#[derive(Clone, Default)]
+struct Pool {
+    knows: Knowledge,
+    seen: Seen,
+}
+
+#[derive(Default)]
+pub struct WaveState {
+    pub clock: Clock,
+    /// How many barriers it has passed.
+    pub passed: u32,
+    /// It has yet to learn what the last one ordered.
+    is_behind: bool,
+    /// The barrier that it has reached last, and the one before.
+    pub barriers: [u64; 2],
+    pub knows: Knowledge,
+    pub seen: Seen,
+    stores: Option<OpenStores>,
+    /// It has stored since it last wrote L2 back, on a target where that matters.
+    pub has_dirty_lines: bool,
+    write_back: Option<OpenWriteBack>,
+    pub has_touched_global: bool,
+    pub buffers_written: Buffers,
+    /// The times of its last write to LDS, and of the last that may have been a flag.
+    pub wrote_lds: Time,
+    pub offered: Time,
+    released: Option<LastRelease>,
+    /// What it had seen when it last passed that on, and the flags that have had it.
+    passed_on: Seen,
+    passed_to: Flags,
+    /// Its newest LDS ticket when it last wrote to global memory, where that write may be a flag.
+    pub lds_before_flag: u32,
+    /// It has synchronised through memory that the host can see, so the host may have ordered it unseen.
+    pub talks_to_host: bool,
+}
+
+impl WaveState {
+    /// Its number among the waves of all tasks.
+    #[inline(always)]
+    pub fn id(&self) -> u32 {
+        self.clock.segment.wave
+    }
+
+    #[cold]
+    pub fn start_segment(&mut self, check: &Races) {
+        self.clock.start_segment(|segment| {
+            check.tasks.add_segment(&check.running.task, segment).unwrap_or_else(|| {
+                check.context.findings.gap(OUT_OF_NUMBERS);
+                0
+            })
+        });
+    }
+
+    /// The time of its oldest store that may be in flight.
+    #[inline(always)]
+    pub fn stores_since(&self) -> Time {
+        self.stores.map_or(Time::NEVER, |stores| stores.since)
+    }
+
+    #[inline(always)]
+    pub fn has_open_stores(&self) -> bool {
+        self.stores.is_some()
+    }
+
+    /// A store, or a write-back, has got this ticket.
+    #[inline(always)]
+    pub fn open_store(&mut self, ticket: u32) {
+        self.stores = Some(OpenStores { newest_ticket: ticket, since: self.stores_since().min(self.clock.now()) });
+    }
+
+    /// What a flag would hand over now, given the stores that are in flight from before a barrier.
+    #[inline]
+    pub fn offer(&self, check: &Races, index: usize) -> Offer {
+        let mut offer = Offer::at(self.clock.now(), check.context.compiler == Compiler::Gcc);
+        if self.passed == 0 {
+            return offer;
+        }
+        let own = self.stores_since();
+        let others = &self.knows.stores_since[..1 << check.running.task.group_shift];
+        for (wave, &since) in others.iter().enumerate() {
+            let since = if wave == index { own } else { since };
+            if since.phase < offer.time.phase {
+                offer.stores_since = if offer.storing_waves == 0 { since } else { since.max(offer.stores_since) };
+                offer.storing_waves |= 1 << wave;
+            }
+        }
+        offer
+    }
+
+    pub fn release(&mut self, check: &Races, offer: Offer, flags: Flags) {
+        let same = self.released.filter(|last| last.time == offer.time && last.is_local == offer.is_local);
+        if self.id() == 0 || same.is_some_and(|last| last.flags.includes(flags)) {
+            return;
+        }
+        check.tasks.release(&check.running.task, self.id(), offer, flags);
+        let flags = same.map_or(flags, |last| last.flags.with(flags));
+        self.released = Some(LastRelease { time: offer.time, is_local: offer.is_local, flags });
+    }
+
+    /// Whoever reads these flags is also ordered after what this wave has seen.
+    pub fn pass_on(&mut self, check: &Races, flags: Flags) {
+        if !self.passed_on.is_same(&self.seen) {
+            self.passed_on = self.seen.clone();
+            self.passed_to = Flags::NONE;
+        }
+        if !self.passed_to.includes(flags) {
+            check.tasks.flags.pass_on(flags, &self.seen);
+            self.passed_to = self.passed_to.with(flags);
+        }
+    }
+}
+
+/// Of one work-group.
+#[derive(Default)]
+pub struct GroupState {
+    /// Of the last sampled work-group in this slot.
+    pub index: Option<u64>,
+    pub waves: Vec<WaveState>,
+    /// What the waves bring to the next barrier, and what they brought to the last.
+    arriving: Pool,
+    released: Pool,
+    pub lds: LdsCells,
+    pub unused_reads: UnusedReads,
+    pub buffers_read: Buffers,
+    /// No wave has written L2 back in this phase or since.
+    pub dirty_phase: u32,
+}
+
+impl GroupState {
+    pub fn start(&mut self, task: &Task, group: &Group) {
+        let count = (group.wave_count as usize).min(MOST_WAVES);
+        let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
+        let knows = Knowledge { lds: [self.lds.start(group); 2 * MOST_WAVES], ..Knowledge::default() };
+        self.arriving = Pool { knows, seen: Seen::default() };
+        self.released = Pool { knows, seen: Seen::default() };
+        self.index = Some(group.index);
+        self.dirty_phase = 0;
+
+        self.unused_reads.clear();
+        self.buffers_read = Buffers::default();
+        self.waves.clear();
+        self.waves.extend((first..).take(count).map(|number| WaveState {
+            clock: Clock::new(if number < task.waves.end.into() { number as u32 } else { 0 }),
+            knows,
+            ..WaveState::default()
+        }));
+    }
+
+    /// A wave learns what a barrier has ordered only when it next needs to.
+    #[inline(always)]
+    pub fn catch_up(&mut self, index: usize) {
+        let count = self.waves.len();
+        let wave = &mut self.waves[index];
+        if std::mem::take(&mut wave.is_behind) {
+            let Pool { knows, seen } = &self.released;
+            wave.knows.join(knows, count);
+            wave.seen.join(seen);
+            wave.knows.stores_since[..count].copy_from_slice(&knows.stores_since[..count]);
+            wave.knows.issued[..2 * count].copy_from_slice(&knows.issued[..2 * count]);
+        }
+    }
+
+    /// A barrier or a cache control.
+    pub fn order(&mut self, check: &Races, at: At, control: Control, flight: &Flight) {
+        let index = at.wave.id.index as usize;
+        match control {
+            Control::Invalidate => {
+                self.waves[index].knows.has_invalidated |= at.site.instruction.invalidates_for_device()
+            }
+            Control::WriteBack => self.write_back(&check.model, index, flight),
+            Control::BarrierWait => self.pass(index),
+            Control::Barrier | Control::BarrierSignal { .. } => {
+                let barriers = &mut self.waves[index].barriers;
+                *barriers = [at.site.pc, barriers[0]];
+                self.arrive(check, index, Some(flight));
+                if control == Control::Barrier {
+                    self.pass(index);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The wave signals a barrier. With no `flight` the wave has ended, and all that it did is complete.
+    pub fn arrive(&mut self, check: &Races, index: usize, flight: Option<&Flight>) {
+        let model = &check.model;
+        let settled = flight.map_or(u32::MAX, |flight| flight.settled(model.store_counter));
+        self.catch_up(index);
+        self.finish_write_back(index, settled);
+        let count = self.waves.len();
+        let wave = &mut self.waves[index];
+        wave.stores = wave.stores.filter(|stores| stores.newest_ticket > settled);
+        wave.has_dirty_lines = false;
+        if wave.clock.is_short_of_phases() {
+            wave.start_segment(check);
+        }
+        wave.clock.next_phase();
+        let Pool { knows, seen } = &mut self.arriving;
+        knows.join(&wave.knows, count);
+        seen.join(&wave.seen);
+        knows.stores_since[index] = if model.barrier_needs_stores { wave.stores_since() } else { Time::NEVER };
+        for (side, counter) in COUNTERS.into_iter().enumerate() {
+            let channel = channel_of(index) + side;
+            knows.issued[channel] = flight.map_or(0, |flight| self.lds.ticket(flight.newest(counter)));
+            self.lds.highest = self.lds.highest.max(knows.issued[channel]);
+            let complete = flight.map_or(u32::MAX, |flight| self.lds.ticket(flight.settled(counter)));
+            knows.lds[channel] = knows.lds[channel].max(complete);
+        }
+    }
+
+    /// The wave waits for the barrier that it has signalled, and runs nothing until that is released.
+    fn pass(&mut self, index: usize) {
+        let wave = &mut self.waves[index];
+        wave.passed = wave.clock.now().phase;
+        wave.is_behind = true;
+    }
+
+    pub fn release_barrier(&mut self) {
+        // Every wave has passed the barrier before this one, so what that ordered races with nothing to come.
+        self.lds.drop_deferred_reads(&self.released.knows.lds);
+        self.released.clone_from(&self.arriving);
+    }
+
+    /// The wave starts to write L2 back. That counts like a store, and needs a wait like one.
+    fn write_back(&mut self, model: &Model, index: usize, flight: &Flight) {
+        if !model.has_split_l2 {
+            return;
+        }
+        self.finish_write_back(index, flight.settled(model.store_counter));
+        let wave = &mut self.waves[index];
+        let ticket = flight.newest(model.store_counter);
+        wave.write_back = Some(OpenWriteBack { ticket, phase: wave.clock.now().phase });
+        // LLVM does not wait for a second write-back, which has nothing left to write.
+        if std::mem::take(&mut wave.has_dirty_lines) {
+            wave.open_store(ticket);
+        }
+    }
+
+    #[inline(always)]
+    fn finish_write_back(&mut self, index: usize, settled: u32) {
+        if let Some(OpenWriteBack { phase, .. }) = self.waves[index].write_back.take_if(|open| open.ticket <= settled) {
+            self.dirty_phase = self.dirty_phase.max(phase + 1);
+            // A flag now hands over more of the work-group's stores than one before.
+            if phase > 0 && self.waves[index].stores.is_none() {
+                self.waves[index].clock.tick();
+            }
+        }
+    }
+
+    /// Before a write. If the wave's earlier stores have all reached memory, a tick sets this one apart from them.
+    /// `is_forced` takes them to have done so.
+    #[inline(always)]
+    pub fn settle_stores(&mut self, model: &Model, index: usize, flight: &Flight, is_forced: bool) {
+        let settled = if is_forced { u32::MAX } else { flight.settled(model.store_counter) };
+        self.finish_write_back(index, settled);
+        let wave = &mut self.waves[index];
+        if !wave.has_dirty_lines && wave.stores.take_if(|stores| stores.newest_ticket <= settled).is_some() {
+            wave.clock.tick();
+        }
+    }
+}

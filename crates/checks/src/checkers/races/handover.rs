@@ -1,0 +1,252 @@
+//! Order between waves that hand data over through flags and locks.
+//!
+//! There are too many waves for vector clocks over them, so the clocks run over flags. A *release* is entered in its
+//! task's list, with a serial number and its flags. A wave that reads a flag notes the current serial number for it,
+//! and takes in what the flag's releasers had [`Seen`]. It is then ordered after the releases on that flag so far.
+//!
+//! Flags are told apart by 32 classes of addresses. Two flags of one class can hide a race, and never make one up.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use wavetrap_machine::Allocation;
+
+use super::stamp::Kind;
+use super::time::{Event, Time};
+use crate::lock::locked;
+use crate::runs::{Run, words_of};
+
+const CLASSES: usize = 32;
+
+/// A bit for each class of flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flags(u32);
+
+impl Flags {
+    pub const NONE: Flags = Flags(0);
+    pub const ALL: Flags = Flags(!0);
+
+    /// Neighbouring words, and the first words of neighbouring buffers, are of different classes.
+    #[inline]
+    pub fn at(allocation: &Allocation, address: u64) -> Flags {
+        let word = (address - allocation.address) / 4;
+        let mixed = word + word / 32 + word / 1024 + 13 * allocation.id;
+        Flags(1 << (mixed % CLASSES as u64))
+    }
+
+    #[inline]
+    pub fn in_runs(allocation: &Allocation, runs: &[Run]) -> Flags {
+        const MOST_TOLD_APART: u64 = 16;
+        if runs.len() > 4 || runs.iter().map(|run| run.end - run.start).sum::<u64>() > MOST_TOLD_APART {
+            return Flags::ALL;
+        }
+        words_of(runs).fold(Flags::NONE, |flags, word| flags.with(Flags::at(allocation, word.max(allocation.address))))
+    }
+
+    pub fn with(self, other: Flags) -> Flags {
+        Flags(self.0 | other.0)
+    }
+
+    pub fn includes(self, other: Flags) -> bool {
+        other.0 & !self.0 == 0
+    }
+
+    fn classes(self) -> impl Iterator<Item = usize> {
+        wavetrap_machine::lanes_of(self.0.into())
+    }
+}
+
+/// For each class of flags, the serial number up to which a wave is ordered after its releases.
+#[derive(Clone, Default)]
+pub struct Seen(Option<Arc<[u64; CLASSES]>>);
+
+impl Seen {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline(always)]
+    pub fn is_same(&self, other: &Seen) -> bool {
+        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
+    }
+
+    #[inline(always)]
+    pub fn join(&mut self, other: &Seen) {
+        match (&mut self.0, &other.0) {
+            (_, None) => {}
+            (Some(own), Some(more)) if Arc::ptr_eq(own, more) || is_within(more, own) => {}
+            (Some(own), Some(more)) if !is_within(own, more) => {
+                Arc::make_mut(own).iter_mut().zip(more.iter()).for_each(|(own, &more)| *own = more.max(*own));
+            }
+            _ => *self = other.clone(),
+        }
+    }
+
+    fn raise(&mut self, flags: Flags, serial: u64) {
+        if self.0.as_ref().is_none_or(|own| flags.classes().any(|class| own[class] < serial)) {
+            let own = Arc::make_mut(self.0.get_or_insert_default());
+            flags.classes().for_each(|class| own[class] = own[class].max(serial));
+        }
+    }
+
+    fn includes(&self, release: &Release) -> bool {
+        self.0.as_ref().is_some_and(|own| release.flags.classes().any(|class| own[class] >= release.serial))
+    }
+}
+
+fn is_within(one: &[u64; CLASSES], other: &[u64; CLASSES]) -> bool {
+    one.iter().zip(other).all(|(one, other)| one <= other)
+}
+
+/// What the flags pass on, for all tasks.
+#[derive(Default)]
+pub struct FlagClocks {
+    serial: AtomicU64,
+    by_class: [Mutex<Seen>; CLASSES],
+    /// From writes to many flags at once.
+    for_all: Mutex<Seen>,
+}
+
+impl FlagClocks {
+    /// A wave that has `seen` these releases writes to what may be flags.
+    pub fn pass_on(&self, flags: Flags, seen: &Seen) {
+        if flags == Flags::ALL {
+            return locked(&self.for_all).join(seen);
+        }
+        flags.classes().for_each(|class| locked(&self.by_class[class]).join(seen));
+    }
+
+    /// A wave has read these flags.
+    pub fn acquire(&self, flags: Flags, seen: &mut Seen) {
+        if flags != Flags::ALL {
+            seen.join(&locked(&self.for_all));
+            flags.classes().for_each(|class| seen.join(&locked(&self.by_class[class])));
+        }
+        seen.raise(flags, self.serial.load(SeqCst));
+    }
+
+    /// Enters a release of the wave that has this index in its task.
+    pub fn release(&self, releases: &mut Releases, wave: usize, offer: Offer, flags: Flags) {
+        releases.add(wave, offer, flags, || self.serial.fetch_add(1, SeqCst) + 1);
+    }
+}
+
+/// A wave hands over what it did up to `time`, and what its work-group did before the last barrier.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Offer {
+    pub time: Time,
+    /// Stores that may still be in flight count too.
+    pub is_local: bool,
+    /// A bit for each wave of the work-group whose plain stores from `stores_since` on were in flight.
+    pub storing_waves: u32,
+    pub stores_since: Time,
+    /// The work-group's plain stores from this phase on were still in its L2.
+    pub dirty_phase: u32,
+}
+
+impl Offer {
+    /// Where only the flag's stamp is known, all that came before a barrier counts as complete.
+    pub fn at(time: Time, is_local: bool) -> Offer {
+        Offer { time, is_local, storing_waves: 0, stores_since: Time::NEVER, dirty_phase: u32::MAX }
+    }
+
+    /// Whether some stores from before a barrier are left out.
+    pub fn leaves_stores_behind(&self) -> bool {
+        self.stores_since.phase.min(self.dirty_phase) < self.time.phase
+    }
+
+    fn rank(&self) -> (Time, bool) {
+        (self.time, self.is_local)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Release {
+    offer: Offer,
+    flags: Flags,
+    serial: u64,
+    /// The same wave's release before this one, counted from 1.
+    earlier: u32,
+}
+
+/// One log for all waves of a task, since there may be millions with one release each.
+#[derive(Default)]
+pub struct Releases {
+    log: Vec<Release>,
+    /// By wave: its latest release, counted from 1.
+    latest: Vec<u32>,
+}
+
+impl Releases {
+    /// The latest first, each with its place in the log.
+    fn of_wave(&self, wave: usize) -> impl Iterator<Item = (usize, &Release)> {
+        let numbered = |number: u32| (number as usize).checked_sub(1).map(|index| (index, &self.log[index]));
+        std::iter::successors(self.latest.get(wave).copied().and_then(numbered), move |(_, release)| {
+            numbered(release.earlier)
+        })
+    }
+
+    /// A release may be long past, since a store counts as a flag only once it is read as one.
+    ///
+    /// Releases of one wave at one time share the first one's entry, so that memory does not grow with a loop of atomics.
+    fn add(&mut self, wave: usize, offer: Offer, flags: Flags, serial: impl FnOnce() -> u64) {
+        self.latest.resize(self.latest.len().max(wave + 1), 0);
+        let later = self.of_wave(wave).take_while(|(_, release)| release.offer.rank() > offer.rank()).last();
+        let later = later.map(|(index, _)| index);
+        let earlier = later.map_or(self.latest[wave], |index| self.log[index].earlier);
+        let same = (earlier as usize).checked_sub(1).map(|index| &mut self.log[index]);
+        if let Some(same) = same.filter(|same| same.offer.rank() == offer.rank()) {
+            same.flags = same.flags.with(flags);
+            return;
+        }
+        self.log.push(Release { offer, flags, serial: serial(), earlier });
+        let number = self.log.len() as u32;
+        match later {
+            Some(index) => self.log[index].earlier = number,
+            None => self.latest[wave] = number,
+        }
+    }
+}
+
+/// What the releases that a wave has seen say about an access.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Handed {
+    No,
+    /// A flag was raised before it had reached memory.
+    InFlight,
+    Yes,
+}
+
+impl Releases {
+    /// `access.wave` counts from the task's first wave, and a work-group has `1 << group_shift` numbers.
+    /// `is_cached` says that a store to the access's memory stays in L2 until that is written back.
+    pub fn handed(&self, access: Event, kind: Kind, seen: &Seen, group_shift: u32, is_cached: bool) -> Handed {
+        let own = access.wave as usize;
+        let first = own >> group_shift << group_shift;
+        let has_landed = |offer: &Offer| {
+            if offer.is_local || kind != Kind::Write || access.is_blurred {
+                return true;
+            } else if offer.time.phase == access.time.phase {
+                return access.time < offer.time;
+            }
+            let is_dirty = is_cached && access.time.phase >= offer.dirty_phase;
+            let is_in_flight = offer.storing_waves >> (own - first) & 1 != 0 && access.time >= offer.stores_since;
+            !is_dirty && !is_in_flight
+        };
+
+        let mut handed = Handed::No;
+        for wave in first..first + (1 << group_shift) {
+            let comes_after = |(_, release): &(usize, &Release)| {
+                release.offer.time.phase > access.time.phase || wave == own && release.offer.time >= access.time
+            };
+            for (_, release) in self.of_wave(wave).take_while(comes_after).filter(|(_, it)| seen.includes(it)) {
+                if has_landed(&release.offer) {
+                    return Handed::Yes;
+                }
+                handed = Handed::InFlight;
+            }
+        }
+        handed
+    }
+}

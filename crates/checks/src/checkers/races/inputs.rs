@@ -1,0 +1,30 @@
+//! Buffers that a kernel only reads. With no other task beside it, those reads cannot race and need no stamps.
+
+use wavetrap_analysis::Function;
+use wavetrap_machine::{Allocation, Dispatch};
+
+use crate::findings::Findings;
+use crate::names;
+
+/// With fewer waves, following the pointers through the code costs more than the stamps.
+const FEWEST_WAVES: u64 = 256;
+
+pub const WRITTEN_AFTER_ALL: &str = "a kernel wrote to one of its inputs through a pointer that it loaded, so earlier reads of it were not checked for races";
+
+/// The ids of the buffers that no argument is used to write to.
+pub fn of(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
+    let memory = &findings.locator.memory;
+    let pointers = names::placed_pointers(findings, dispatch);
+    let (offsets, buffers): (Vec<_>, Vec<_>) =
+        pointers.filter_map(|(.., offset, address)| Some((offset, memory.find(address)?))).unzip();
+    let waves = dispatch.group_count().saturating_mul(dispatch.waves_per_group() as u64);
+    if waves < FEWEST_WAVES {
+        return Vec::new();
+    }
+    let kernel = dispatch.kernel.info();
+    let only_read = Function::of_kernel(&dispatch.kernel.program.code, kernel).only_reads_through(kernel, &offsets);
+    // A buffer that `launch` has made for an argument is in no table of pointers.
+    let is_argument_only = |buffer: &Allocation| buffer.purpose.argument.is_some() && !buffer.is_lent();
+    let is_input = |id: u64| buffers.iter().zip(&only_read).all(|(buffer, &only_read)| buffer.id != id || only_read);
+    buffers.iter().filter(|buffer| is_argument_only(buffer) && is_input(buffer.id)).map(|buffer| buffer.id).collect()
+}

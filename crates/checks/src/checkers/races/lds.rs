@@ -1,0 +1,324 @@
+//! An access to LDS, from its announcement to its stamps, and hand-overs through LDS.
+//!
+//! A stamp is *open* if its ticket is newer than what the wave knows of its channel. A barrier makes known only the
+//! tickets that their wave had waited for.
+
+use wavetrap_code::Compiler;
+use wavetrap_isa::Operand;
+
+use wavetrap_machine::{Access, At, Group};
+use wavetrap_model::Related;
+
+use super::group::GroupState;
+use super::handover::{Flags, Offer};
+use super::lds_cells::{COUNTERS, Cell, Tickets, channel_of};
+use super::pair::{Earlier, Pair, Reason};
+use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
+use super::{Inspector, Races, Visit, Worker, report};
+use crate::flight::Flight;
+use crate::policy::Rule;
+use crate::runs::{Runs, is_surely_spread, loads_to_lds};
+
+const OUT_OF_TICKETS: &str = "a wave made more than 67 million accesses to LDS, and the race check followed no more";
+
+/// Stands among the reported instructions for the wave's own loads to LDS.
+const OWN_LOAD: u64 = u64::MAX;
+
+/// By channel: the newest ticket that is ordered before the access.
+struct Known(Tickets);
+
+impl Known {
+    #[inline(always)]
+    fn is_open(&self, old: Stamp) -> bool {
+        old.ticket() > self.0[old.channel() % self.0.len()]
+    }
+}
+
+impl Inspector {
+    /// The guard: a plain read of several words, by an instruction that is known to do that, can mostly be deferred.
+    #[inline(always)]
+    pub(super) fn passes_lds_read(
+        &mut self,
+        group: &mut GroupState,
+        at: At,
+        access: &Access,
+        kind: Kind,
+        flight: &Flight,
+    ) -> bool {
+        let Some(site) = self.sites.get(at.site.id).filter(|site| site.has_moved) else { return false };
+        let Some(number) = site.lds_number.filter(|_| kind == Kind::Read) else { return false };
+        let index = at.wave.id.index as usize;
+        let ticket = group.lds.ticket(flight.newest(COUNTERS[0]));
+        if !is_surely_spread(access) || ticket == group.lds.base {
+            return false;
+        }
+        group.catch_up(index);
+        group.note_own_tickets(index, flight);
+        let channel = channel_of(index);
+        let passes = !group.lds.has_open_writes(&group.waves[index].knows.lds, channel);
+        if passes {
+            group.lds.defer_read(Stamp::new(ticket, channel as u32, number, Kind::Read), access);
+        }
+        passes
+    }
+
+    pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
+        let Visit { at, access, flight, index, .. } = *visit;
+        let kind = visit.stamp.kind();
+        let site = *self.sites[at.site.id].lds_number.get_or_insert_with(|| {
+            self.lds_sites.push(at.site.pc);
+            self.lds_sites.len() - 1
+        });
+        if !kind.is_read() && group.waves[index].has_touched_global {
+            group.settle_stores(&visit.check.model, index, flight, false);
+            group.waves[index].wrote_lds = group.waves[index].clock.now();
+        }
+        let own = channel_of(index);
+        let side = usize::from(loads_to_lds(at));
+        let ticket = group.lds.ticket(flight.newest(COUNTERS[side]));
+        if ticket == group.lds.base {
+            visit.context.findings.gap(OUT_OF_TICKETS);
+        }
+        visit.stamp = Stamp::new(ticket, (own + side) as u32, site, kind);
+        group.note_own_tickets(index, flight);
+        let cells = &mut group.lds;
+        if kind.is_read() && !cells.has_open_writes(&group.waves[index].knows.lds, own) {
+            return cells.defer_read(visit.stamp, access);
+        }
+        // Each channel completes in order, and a load to LDS comes after the wave's earlier operations there.
+        let mut known = Known(group.waves[index].knows.lds);
+        known.0[own] = cells.ticket(flight.newest(COUNTERS[0]));
+        known.0[own + side] = ticket;
+        // Any other access may push a stamp aside, and then the order of the entries matters.
+        let replaces_words = kind.is_store() && runs.runs.iter().all(|run| (run.start | run.end).is_multiple_of(4));
+        if !replaces_words || cells.has_open_deferred_reads(&known.0) {
+            cells.enter_deferred_reads();
+        }
+        cells.highest = cells.highest.max(ticket);
+        if !kind.is_read() {
+            cells.writes[own + side] = ticket;
+        }
+        let flag_writers = self.stamp_lds(visit, group, &known, runs);
+        if kind.is_atomic() {
+            group.lds.offered[index] = ticket;
+            group.waves[index].offered = group.waves[index].wrote_lds;
+        }
+        if flag_writers != 0 && access.destination != Operand::None {
+            group.acquire_through_lds(visit.check, index, flag_writers);
+        }
+    }
+
+    /// Gives a bit for each wave whose flag the access has read.
+    #[inline(always)]
+    fn stamp_lds(&mut self, visit: &mut Visit, group: &mut GroupState, known: &Known, runs: &Runs) -> u32 {
+        let returns = visit.access.destination != Operand::None;
+        let mut flag_writers = 0;
+        for run in &runs.runs {
+            let mut words = (run.start / 4) as usize..run.end.div_ceil(4) as usize;
+            if (run.start | run.end).is_multiple_of(4) {
+                words.start += stamp_while_settled(&mut group.lds.words[words.clone()], visit.stamp, known, returns);
+            }
+            for word in words {
+                let stamp = visit.stamp.clipped(4 * word as u64, run.start, run.end);
+                flag_writers |= self.stamp_lds_word(visit, group, known, word, stamp);
+            }
+        }
+        flag_writers
+    }
+
+    #[inline(always)]
+    fn stamp_lds_word(
+        &mut self,
+        visit: &mut Visit,
+        group: &mut GroupState,
+        known: &Known,
+        word: usize,
+        mut stamp: Stamp,
+    ) -> u32 {
+        let Cell { write, read, spare } = group.lds.words[word];
+        let is_read = stamp.kind().is_read();
+        let mut flag_writers = 0;
+        for old in [write, spare, read] {
+            if !known.is_open(old) || old.bytes() & stamp.bytes() == 0 || is_read && old.kind().is_read() {
+                continue;
+            } else if self.compare_in_lds(visit, group, old, word) == Verdict::Agrees {
+                stamp = stamp.with_kind(Kind::Agreed);
+                break;
+            } else if visit.synchronises && !old.kind().is_read() {
+                flag_writers |= 1 << (old.channel() / 2);
+                group.read_lds_flag(visit.index, old, word);
+            }
+        }
+        // The wave's own atomic has built on those of other waves, so reading it back hands their data over too.
+        if is_read && write.is_atomic_of(stamp.channel()) && write.ticket() > group.lds.base {
+            let meant = self.meant(visit.check, Some(visit.at.site.pc), stamp.kind(), true);
+            flag_writers |= u32::from(meant.kind == Kind::MarkedRead) << visit.index;
+        }
+        let cell = &mut group.lds.words[word];
+        if is_read {
+            cell.note_read(stamp)
+        } else {
+            cell.note_write(stamp)
+        }
+        flag_writers
+    }
+
+    fn earlier_in_lds(&self, group: &Group, stamp: Stamp, word: usize) -> Earlier {
+        let pc = self.lds_sites.get(stamp.site()).filter(|_| stamp.site() != UNKNOWN_SITE).copied();
+        let who = Some((group.id, stamp.channel() as u32 / 2));
+        Earlier { pc, stamp, who, task: None, place: 4 * word as u64, bytes: 4, changes_nothing: false }
+    }
+
+    /// For an open stamp on the same bytes.
+    #[inline(never)]
+    fn compare_in_lds(&mut self, visit: &mut Visit, group: &mut GroupState, old: Stamp, word: usize) -> Verdict {
+        let Visit { check, context, index, .. } = *visit;
+        let new = visit.stamp.kind();
+        let other = old.channel() / 2;
+        let issued = &group.waves[index].knows.issued;
+        // A read of what several writes agree on is right if its own wave has made one of them.
+        let has_written = group.lds.writes[channel_of(index)] > issued[channel_of(index)].max(group.lds.base);
+        let is_early_read = old.kind() == Kind::Agreed && new == Kind::Read && !has_written;
+        let old = if is_early_read { old.with_kind(Kind::Write) } else { old };
+        let earlier = self.earlier_in_lds(visit.at.group, old, word);
+        if other == index {
+            if check.serves_waits && !self.reported.contains(&OWN_LOAD) {
+                self.reported.push(OWN_LOAD);
+                self.flow = self.flow.max(report::pending_load(visit, &earlier, old.ticket() - group.lds.base));
+            }
+            return Verdict::Harmless;
+        } else if !check.is_on || !old.kind().clashes_with(new, false) {
+            return Verdict::Harmless;
+        } else if old.kind().is_swap_with_plain(new) {
+            context.excuse(Rule::SwapWithPlain);
+            return Verdict::Harmless;
+        } else if context.compiler == Compiler::Gcc && is_broadcast(visit, other, old) {
+            context.excuse(Rule::GccBroadcast);
+            return Verdict::Harmless;
+        }
+        let is_past_barrier = old.ticket() <= issued[old.channel()];
+        if is_past_barrier && old.kind().is_read() && is_thrown_away(visit, group, other, earlier.pc) {
+            return Verdict::Harmless;
+        }
+        let reason = if is_past_barrier { Reason::InFlight(COUNTERS[old.channel() % 2]) } else { Reason::NoBarrier };
+        self.judge(visit, &mut group.unused_reads, Pair { earlier, reason, stores_are_marked: false })
+    }
+}
+
+impl Worker {
+    /// The work-group's last store or atomic to a byte of its LDS. `None` also if the group is another worker's.
+    pub fn last_lds_writer(&self, check: &Races, group: &Group, byte: u64) -> Option<Related> {
+        let cells = &self.groups.get(group.slot).filter(|state| state.index == Some(group.index))?.lds;
+        let word = (byte / 4) as usize;
+        let Cell { write, spare, .. } = *cells.words.get(word)?;
+        let wrote_it = |stamp: &Stamp| {
+            stamp.ticket() > cells.base && !stamp.kind().is_read() && stamp.bytes() >> (byte % 4) & 1 != 0
+        };
+        let stamp = [write, spare].into_iter().find(wrote_it)?;
+        Some(self.inspector.earlier_in_lds(group, stamp, word).as_last_writer(&check.context))
+    }
+}
+
+/// Stamps whole words, up to the first that needs a closer look. Gives how many it has stamped.
+#[inline(always)]
+fn stamp_while_settled(cells: &mut [Cell], stamp: Stamp, known: &Known, returns: bool) -> usize {
+    if stamp.kind().is_read() {
+        let matters = |old: Stamp| known.is_open(old) && !old.kind().is_read();
+        let is_settled = |cell: &&mut Cell| {
+            !matters(cell.write) && !matters(cell.spare) && !cell.write.is_atomic_of(stamp.channel())
+        };
+        return cells.iter_mut().take_while(is_settled).fold(0, |count, cell| {
+            cell.note_read(stamp);
+            count + 1
+        });
+    }
+    // An atomic that returns nothing neither races with another nor acquires from it.
+    let ignores_atomics = stamp.kind().is_atomic() && !returns;
+    let matters = |old: Stamp| known.is_open(old) & !(ignores_atomics & old.kind().is_atomic());
+    let is_settled = |cell: &&mut Cell| !(matters(cell.write) | matters(cell.read) | matters(cell.spare));
+    cells.iter_mut().take_while(is_settled).fold(0, |count, cell| {
+        cell.note_write(stamp);
+        count + 1
+    })
+}
+
+impl GroupState {
+    /// Other waves learn from a wave's entries for its own channels, so those must not claim what is in flight.
+    #[inline(always)]
+    fn note_own_tickets(&mut self, index: usize, flight: &Flight) {
+        let complete = COUNTERS.map(|counter| self.lds.ticket(flight.settled(counter)));
+        self.waves[index].knows.lds[channel_of(index)..][..2].copy_from_slice(&complete);
+    }
+
+    /// A store that an atomic reads turns out to be a flag, and orders all that its channel did before.
+    fn read_lds_flag(&mut self, reader: usize, flag: Stamp, word: usize) {
+        if flag.kind().is_store() {
+            let Cell { write, spare, .. } = &mut self.lds.words[word];
+            *(if *write == flag { write } else { spare }) = flag.with_kind(Kind::Flag);
+            let known = &mut self.waves[reader].knows.lds[flag.channel()];
+            *known = flag.ticket().max(*known);
+        }
+    }
+
+    /// Orders a wave after those whose flags it has read, and after every wave's atomics, which may have passed them on.
+    fn acquire_through_lds(&mut self, check: &Races, reader: usize, flag_writers: u32) {
+        let count = self.waves.len();
+        let mut knows = self.waves[reader].knows;
+        for (index, wave) in self.waves.iter_mut().enumerate() {
+            let channel = channel_of(index);
+            let wrote_flag = flag_writers >> index & 1 != 0;
+            if !wrote_flag && self.lds.offered[index] <= self.lds.base {
+                continue;
+            }
+            // A wave knows of all its own operations, also of those that came after its flag. Those are not taken over.
+            let up_to_flag = knows.lds[channel].max(self.lds.offered[index]);
+            knows.join(&wave.knows, count);
+            knows.lds[channel] = up_to_flag;
+            if wrote_flag {
+                wave.offered = wave.wrote_lds;
+            }
+            if wave.has_touched_global {
+                wave.release(check, Offer::at(wave.offered, !check.model.barrier_needs_stores), Flags::ALL);
+            }
+        }
+        self.waves[reader].knows = knows;
+        check.tasks.flags.acquire(Flags::ALL, &mut self.waves[reader].seen);
+    }
+
+    /// The wave has seen a flag in global memory. Any global write of its neighbours may have led to that.
+    pub(super) fn acquire_lds_through_global(&mut self, index: usize) {
+        let count = self.waves.len();
+        if self.lds.highest == self.lds.base {
+            return;
+        }
+        let mut known = self.waves[index].knows.lds;
+        for (other, wave) in self.waves.iter().enumerate().filter(|(_, wave)| wave.lds_before_flag != 0) {
+            let own = known[channel_of(other)].max(wave.lds_before_flag);
+            known[..2 * count].iter_mut().zip(wave.knows.lds).for_each(|(known, passed)| *known = passed.max(*known));
+            known[channel_of(other)] = own;
+        }
+        self.waves[index].knows.lds = known;
+    }
+}
+
+/// Whether the wave `reader` had no more use for a read that was still in flight at the barrier before this access.
+/// A pipelined loop fetches the operands of a round that never comes.
+fn is_thrown_away(visit: &Visit, group: &GroupState, reader: usize, read: Option<u64>) -> bool {
+    let reader = &group.waves[reader];
+    let barriers_ahead = reader.clock.now().phase.wrapping_sub(group.waves[visit.index].passed);
+    let Some(read) = read.filter(|_| !visit.check.is_strict) else { return false };
+    let Some(&barrier) = reader.barriers.get(barriers_ahead as usize) else { return false };
+    visit.context.remember([read, barrier], move |context| {
+        let Some(load) = context.place(read) else { return false };
+        let barrier = load.function.index_of(barrier.wrapping_sub(load.program.base));
+        barrier.is_some_and(|barrier| !load.function.may_still_read(load.index, barrier))
+    })
+}
+
+/// In a loop that only the first OpenACC worker runs, GCC sends the others each condition through one byte, with one
+/// barrier where it takes two. That is a race, but not one in the user's program, nor one that they could mend.
+fn is_broadcast(visit: &Visit, old_wave: usize, old: Stamp) -> bool {
+    let (reader, writer) = if old.kind().is_read() { (old_wave, visit.index) } else { (visit.index, old_wave) };
+    let is_one_byte = visit.access.bytes == 1 && old.bytes().count_ones() == 1 && visit.access.lanes == 1;
+    is_one_byte && writer == 0 && reader != 0 && old.kind().is_read() != visit.stamp.kind().is_read()
+}

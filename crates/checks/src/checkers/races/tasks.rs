@@ -1,0 +1,268 @@
+//! The tasks that may still race with a later one, and the numbers by which stamps name their waves.
+//!
+//! A task is kept until the host says that everything still to come is ordered after it. So a stamp whose number
+//! belongs to no kept task is ordered before the access that meets it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+use wavetrap_machine::Dispatch;
+
+use super::cells::forget_stamps;
+use super::further_reads::FurtherReads;
+use super::handover::{FlagClocks, Flags, Handed, Offer, Releases, Seen};
+use super::stamp::{Kind, NUMBER_LIMIT, Standpoint, UNKNOWN_SITE};
+use super::time::{Event, Segment, Time};
+use crate::ledger::Ledger;
+use crate::lock::locked;
+use crate::shadow::Shadows;
+use crate::timeline::{Stream, Timeline};
+
+/// Leaves 0 free, for the empty stamp. A task's first number is a multiple of this, the most waves in a work-group.
+const FIRST_WAVE: u32 = 32;
+
+/// What the site number in a stamp of global memory stands for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct StampedSite {
+    pub pc: u64,
+    /// It is a store, and these bytes held its value already.
+    pub changes_nothing: bool,
+}
+
+#[derive(Default)]
+struct Sites {
+    list: Vec<StampedSite>,
+    numbers: FxHashMap<StampedSite, usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Position {
+    stream: u64,
+    /// Among all tasks, as they begin.
+    number: u64,
+}
+
+/// A dispatch, a copy or a fill.
+pub struct Task {
+    pub dispatch: Option<Dispatch>,
+    /// The numbers of its waves' first segments.
+    pub waves: Range<u32>,
+    /// Each work-group has `1 << group_shift` of those.
+    pub group_shift: u32,
+    /// `None` if it is ordered before all later tasks.
+    position: Option<Position>,
+    sites: Mutex<Sites>,
+    later_segments: Mutex<FxHashMap<u32, Segment>>,
+    releases: Mutex<Releases>,
+}
+
+impl Task {
+    pub fn stream(&self) -> Option<u64> {
+        self.position.map(|position| position.stream)
+    }
+
+    /// A small number for an instruction, the same on every worker.
+    pub fn site_number(&self, site: StampedSite) -> usize {
+        let Sites { list, numbers } = &mut *locked(&self.sites);
+        *numbers.entry(site).or_insert_with(|| {
+            list.push(site);
+            list.len() - 1
+        })
+    }
+
+    pub fn site(&self, number: usize) -> Option<StampedSite> {
+        locked(&self.sites).list.get(number).copied().filter(|_| number != UNKNOWN_SITE)
+    }
+
+    /// It is a copy or a fill, whether an engine or one of the runtime's kernels carries it out.
+    pub fn is_transfer(&self) -> bool {
+        self.dispatch.as_ref().is_none_or(|dispatch| wavetrap_code::is_housekeeping(&dispatch.kernel.info().name))
+    }
+
+    /// What the releases that a wave has `seen` say about an access of this task.
+    pub fn handed(&self, access: Event, kind: Kind, seen: &Seen, is_cached: bool) -> Handed {
+        if seen.is_empty() {
+            return Handed::No;
+        }
+        let access = Event { wave: access.wave - self.waves.start, ..access };
+        locked(&self.releases).handed(access, kind, seen, self.group_shift, is_cached)
+    }
+
+    fn segment(&self, number: u32) -> Option<Segment> {
+        if self.waves.contains(&number) {
+            return Some(Segment { wave: number, start: Time::default() });
+        }
+        locked(&self.later_segments).get(&number).copied()
+    }
+}
+
+/// The task and the segment that a stamp's number belongs to.
+#[derive(Clone)]
+pub struct Maker {
+    pub task: Arc<Task>,
+    pub segment: Segment,
+}
+
+/// A running task, and what it is ordered after.
+pub struct RunningTask {
+    pub task: Arc<Task>,
+    pub(super) standpoint: Standpoint,
+    /// Some of its waves got no number, or a task that it is not ordered after has lost its stamps.
+    pub is_partly_blind: bool,
+    /// `None` if it is ordered after everything.
+    after: Option<Timeline>,
+    _running: Arc<()>,
+}
+
+struct Kept {
+    number: u64,
+    /// `None` once the waves' numbers have started again.
+    task: Option<Arc<Task>>,
+}
+
+#[derive(Default)]
+struct Register {
+    /// Oldest first, and never empty.
+    by_stream: FxHashMap<u64, VecDeque<Kept>>,
+    /// By the first number of a task's waves, and by that of each later segment.
+    by_number: BTreeMap<u32, Arc<Task>>,
+    begun: u64,
+    next_number: u32,
+    /// Each [`RunningTask`] has a copy.
+    running: Arc<()>,
+}
+
+impl Register {
+    /// Streams come and go, and one that has no kept task needs no entry.
+    fn trim(&self, timeline: &mut Timeline) {
+        timeline.retain(|stream, number| self.by_stream.get(&stream).is_some_and(|kept| kept[0].number <= number));
+    }
+
+    /// Of each stream, the oldest task that is not ordered before `after`.
+    fn first_unordered<'a>(&'a self, after: &'a Timeline) -> impl Iterator<Item = &'a Kept> {
+        self.by_stream.iter().filter_map(|(&stream, kept)| {
+            let last_ordered = after.last_of(stream);
+            kept.get(kept.partition_point(|task| task.number <= last_ordered))
+        })
+    }
+
+    /// Starting again loses all stamps, so it is done early if no task needs them, and otherwise as late as possible.
+    fn must_start_again(&self, wanted: u64) -> bool {
+        let limit = if self.by_stream.is_empty() { NUMBER_LIMIT / 2 } else { NUMBER_LIMIT / 8 * 7 };
+        let is_idle = Arc::strong_count(&self.running) == 1;
+        is_idle && self.next_number > FIRST_WAVE && u64::from(self.next_number) + wanted > limit.into()
+    }
+}
+
+/// Of all dispatches that share a memory.
+#[derive(Default)]
+pub struct Tasks {
+    register: Mutex<Register>,
+    pub(super) flags: FlagClocks,
+}
+
+impl Tasks {
+    pub fn of(ledger: &Ledger) -> &Arc<Tasks> {
+        ledger.extras.get_or_default()
+    }
+
+    /// With no `stream`, the task is ordered after all earlier ones and before all later ones.
+    pub fn begin(&self, shadows: &Shadows, stream: Option<&mut Stream>, dispatch: Option<&Dispatch>) -> RunningTask {
+        let group_shift = dispatch.map_or(0, |dispatch| dispatch.waves_per_group().next_power_of_two().ilog2().min(5));
+        let wanted = dispatch.map_or(1, Dispatch::group_count).min(NUMBER_LIMIT.into()) << group_shift;
+        let mut register = locked(&self.register);
+        let starts_again = register.must_start_again(wanted);
+        if starts_again {
+            register.next_number = 0;
+            register.by_number.clear();
+            register.by_stream.values_mut().flatten().for_each(|kept| kept.task = None);
+            shadows.for_each(forget_stamps);
+        }
+        shadows.sweep(|shadow| FurtherReads::of(shadow).into_iter().for_each(FurtherReads::clear));
+        let first = register.next_number.next_multiple_of(FIRST_WAVE).max(FIRST_WAVE);
+        register.next_number = (u64::from(first) + wanted).min(NUMBER_LIMIT.into()) as u32;
+        register.begun += 1;
+        let task = Arc::new(Task {
+            dispatch: dispatch.cloned(),
+            waves: first..register.next_number,
+            group_shift,
+            position: stream.as_ref().map(|stream| Position { stream: stream.id, number: register.begun }),
+            sites: Mutex::default(),
+            later_segments: Mutex::default(),
+            releases: Mutex::default(),
+        });
+        let is_partly_blind = (task.waves.len() as u64) < wanted;
+        let oldest = register.by_number.first_key_value().map_or(first, |(&number, _)| number);
+        let standpoint = Standpoint { floor: first, oldest, waves: task.waves.clone(), stream: task.stream() };
+        let mut running =
+            RunningTask { task, standpoint, is_partly_blind, after: None, _running: register.running.clone() };
+        let Some(stream) = stream else { return running };
+        for kept in register.first_unordered(&stream.timeline) {
+            match &kept.task {
+                Some(other) => running.standpoint.floor = running.standpoint.floor.min(other.waves.start),
+                None => {
+                    running.standpoint.floor = FIRST_WAVE;
+                    running.is_partly_blind = true;
+                }
+            }
+        }
+        register.trim(&mut stream.timeline);
+        stream.add_task(register.begun);
+        running.after = Some(stream.timeline.clone());
+        let kept = Kept { number: register.begun, task: Some(running.task.clone()) };
+        register.by_stream.entry(stream.id).or_default().push_back(kept);
+        register.by_number.insert(first, running.task.clone());
+        running
+    }
+
+    /// Every task that is yet to begin will be ordered after `settled`, and every running one is.
+    pub fn retire(&self, settled: &Timeline, host: &mut Stream) {
+        let register = &mut *locked(&self.register);
+        let Register { by_stream, by_number, .. } = register;
+        by_stream.retain(|&stream, kept| {
+            let count = kept.partition_point(|task| task.number <= settled.last_of(stream));
+            for task in kept.drain(..count).filter_map(|kept| kept.task) {
+                by_number.remove(&task.waves.start);
+                locked(&task.later_segments).keys().for_each(|number| drop(by_number.remove(number)));
+            }
+            !kept.is_empty()
+        });
+        register.trim(&mut host.timeline);
+    }
+
+    /// Takes the streams out of a timeline for which it names only retired tasks.
+    pub fn trim(&self, timeline: &mut Timeline) {
+        locked(&self.register).trim(timeline);
+    }
+
+    /// Gives the number for a wave's next segment, unless the numbers are used up.
+    pub(super) fn add_segment(&self, task: &Arc<Task>, segment: Segment) -> Option<u32> {
+        let mut register = locked(&self.register);
+        let number = Some(register.next_number).filter(|&number| number < NUMBER_LIMIT)?;
+        register.next_number += 1;
+        locked(&task.later_segments).insert(number, segment);
+        if task.position.is_some() {
+            register.by_number.insert(number, task.clone());
+        }
+        Some(number)
+    }
+
+    /// Who a stamp's number stands for, unless that is in another task which is ordered before `running`.
+    pub(super) fn maker(&self, running: &RunningTask, number: u32) -> Option<Maker> {
+        if let Some(segment) = running.task.segment(number) {
+            return Some(Maker { task: running.task.clone(), segment });
+        }
+        let after = running.after.as_ref()?;
+        let task = locked(&self.register).by_number.range(..=number).next_back()?.1.clone();
+        let position = task.position?;
+        let segment = task.segment(number).filter(|_| after.last_of(position.stream) < position.number)?;
+        Some(Maker { task, segment })
+    }
+
+    /// Enters a release of one of `task`'s waves.
+    pub(super) fn release(&self, task: &Task, wave: u32, offer: Offer, flags: Flags) {
+        self.flags.release(&mut locked(&task.releases), (wave - task.waves.start) as usize, offer, flags);
+    }
+}

@@ -1,0 +1,123 @@
+//! Stores that leave memory as it was.
+//!
+//! An algorithm that works in place, such as a compaction, may write an element back while another work-group reads
+//! it. The reader gets the same value either way. So each store is compared with memory, and its lanes that change
+//! nothing get a stamp that says so.
+//!
+//! Zeros prove little: fresh buffers hold them, and most results computed from zeros are zero again. A store of zeros
+//! over zeros counts only if it can be writing back what its work-group has read from that word.
+
+use wavetrap_isa::Operand;
+use wavetrap_machine::{Allocation, lanes_of};
+
+use super::cells::{last_reads, last_writes};
+use super::group::GroupState;
+use super::stamp::{Kind, Stamp};
+use super::tasks::Maker;
+use super::{Races, Visit};
+use crate::runs::{Runs, moves_bytes, place_in_data};
+use crate::shadow::Shadow;
+
+/// The lanes of a plain store that change nothing.
+#[inline(always)]
+pub(super) fn lanes(visit: &Visit, group: &GroupState, runs: &Runs, buffer: &Allocation, shadow: &Shadow) -> u64 {
+    let Visit { check, context, at, .. } = *visit;
+    let is_wanted = visit.stamp.kind() == Kind::Write && !check.is_strict && !context.is_transfer;
+    if !is_wanted || !moves_bytes(at) || context.dispatch.group_count() == 1 || changes_every_lane(visit, runs, buffer)
+    {
+        return 0;
+    }
+    lane_by_lane(visit, group, buffer, shadow)
+}
+
+/// The quick way out, for a store of one unbroken row of dwords: each lane's first dword differs from memory.
+#[inline]
+fn changes_every_lane(visit: &Visit, runs: &Runs, buffer: &Allocation) -> bool {
+    const LONGEST_ROW: usize = 64 * 16;
+    let Visit { at, access, .. } = *visit;
+    let first = access.lanes.trailing_zeros() as usize;
+    let count = access.lanes.count_ones() as usize;
+    let bytes = usize::from(access.bytes);
+    let [run] = runs.runs[..] else { return false };
+    let is_row = runs.is_disjoint && (access.lanes >> first).trailing_ones() as usize == count;
+    let Operand::Vector { first: register, .. } = access.source else { return false };
+    let Some(stored) = at.wave.vector(register).filter(|_| is_row && bytes.is_multiple_of(4) && access.first_byte == 0)
+    else {
+        return false;
+    };
+    let mut row = [0; LONGEST_ROW];
+    if row.get_mut(..count * bytes).and_then(|row| buffer.read(run.start, row)).is_none() {
+        return false;
+    }
+    let held = row.as_chunks::<4>().0;
+    let differs = |all: bool, (stored, held): (&u32, &[u8; 4])| all & (*stored != u32::from_le_bytes(*held));
+    let stored = stored[first..first + count].iter();
+    // Only the loop with no step becomes vector code.
+    if bytes == 4 {
+        stored.zip(held).fold(true, differs)
+    } else {
+        stored.zip(held.iter().step_by(bytes / 4)).fold(true, differs)
+    }
+}
+
+#[inline(never)]
+fn lane_by_lane(visit: &Visit, group: &GroupState, buffer: &Allocation, shadow: &Shadow) -> u64 {
+    let Visit { check, context, at, access, .. } = *visit;
+    let mut same = access.lanes;
+    let mut nonzero = 0;
+    for byte in (0..usize::from(access.bytes)).step_by(4) {
+        let (register, shift) = place_in_data(at, access, byte);
+        let Operand::Vector { first, .. } = access.source.part(register as u8) else { return 0 };
+        let Some(words) = at.wave.vector(first) else { return 0 };
+        let width = (usize::from(access.bytes) - byte).min(4);
+        for lane in lanes_of(same) {
+            let stored = words[lane] >> shift & u32::MAX >> (32 - 8 * width);
+            let is_same = current_word(buffer, access.address(lane) + byte as u64, width) == Some(stored);
+            same &= !(u64::from(!is_same) << lane);
+            nonzero |= u64::from(stored != 0) << lane;
+        }
+        if same == 0 {
+            return 0;
+        }
+    }
+    let writes_back = || context.ask(at.site.pc, false, |store| store.function.stores_loaded_data(store.index));
+    if same & !nonzero != 0 && !(group.buffers_read.may_hold(buffer) && writes_back()) {
+        same &= nonzero;
+    }
+    let own = group.waves[visit.index].id();
+    for lane in lanes_of(same & !nonzero) {
+        same &= !(u64::from(!was_read_by_group(check, shadow, access.address(lane), own)) << lane);
+    }
+    // This stamp will replace that of an earlier store, which may have changed the word and still be unordered.
+    let hides_nothing = |&lane: &usize| is_first_change(check, shadow, access.address(lane), access.bytes);
+    lanes_of(same).filter(hides_nothing).fold(0, |lanes, lane| lanes | 1 << lane)
+}
+
+/// Whether no store that may still be unordered has changed these bytes.
+fn is_first_change(check: &Races, shadow: &Shadow, address: u64, bytes: u8) -> bool {
+    let is_harmless = |stamp: Stamp| {
+        let changes_nothing = |maker: Maker| maker.task.site(stamp.site()).is_some_and(|site| site.changes_nothing);
+        check.maker_of(stamp).is_none_or(changes_nothing)
+    };
+    (address & !3..address + u64::from(bytes)).step_by(4).all(|word| is_harmless(last_writes(shadow, word)[0]))
+}
+
+/// Whether a word remembers a read by the work-group of the wave `own`.
+fn was_read_by_group(check: &Races, shadow: &Shadow, address: u64, own: u32) -> bool {
+    let wave_of = |stamp: Stamp| match check.running.task.waves.contains(&stamp.segment()) {
+        true => Some(stamp.segment()),
+        false => check.maker_of(stamp).map(|maker| maker.segment.wave),
+    };
+    last_reads(shadow, address).filter_map(wave_of).any(|wave| check.are_neighbours(wave, own))
+}
+
+#[inline(always)]
+fn current_word(buffer: &Allocation, address: u64, width: usize) -> Option<u32> {
+    let mut bytes = [0; 4];
+    match width {
+        // A copy of constant length becomes a single load.
+        4 => buffer.read(address, &mut bytes)?,
+        _ => buffer.read(address, &mut bytes[..width])?,
+    }
+    Some(u32::from_le_bytes(bytes))
+}

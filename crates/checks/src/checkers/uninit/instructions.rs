@@ -1,0 +1,419 @@
+//! One instruction with an undefined source.
+
+use wavetrap_isa::op::{
+    Alu, BranchIf, Control, Effects, Func, LaneOp, Op, Role, Routing, ScalarFunc, ScalarOp, Type, Use,
+};
+use wavetrap_isa::{Dpp, Encoding, Instruction, Operand, Special, Sreg};
+use wavetrap_machine::{At, NO_LANE, Site, Wave, lane_sources, lanes_of};
+
+use super::rules::{self, Bits};
+use super::table::{Origin, Table, Taint};
+use super::{Sink, Tracer};
+use crate::registers::{self, SCC, is_vector};
+
+const EXEC: usize = Sreg::EXEC.0 as usize;
+
+/// One source of an instruction.
+#[derive(Clone, Copy, Default)]
+struct Input {
+    operand: Operand,
+    /// Of its register.
+    bits: u32,
+    is_wide: bool,
+    is_mask: bool,
+}
+
+/// An ALU instruction, or one half of a pair.
+pub struct Part {
+    instruction: Instruction,
+    alu: Alu,
+    sources: [Input; 3],
+    writes: Vec<Use>,
+}
+
+/// What one part of an instruction gives some lanes.
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    part: usize,
+    lanes: u64,
+    /// The undefined ones.
+    bits: u64,
+    origin: Origin,
+}
+
+impl Part {
+    pub fn all_of(site: &Site) -> Vec<Part> {
+        match site.op {
+            Op::Alu(alu) => vec![Part::new(site.instruction, alu)],
+            Op::Dual(first, second) => {
+                vec![
+                    Part::new(site.instruction, first),
+                    Part::new(site.instruction.second_half().unwrap_or(site.instruction), second),
+                ]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn new(instruction: Instruction, alu: Alu) -> Part {
+        let effects = Effects::of_alu(&instruction, &alu);
+        let mut reads = effects.reads.iter();
+        let sources = std::array::from_fn(|index| {
+            let Some(ty) = alu.sources[index] else { return Input::default() };
+            let operand = alu.operand(&instruction, index);
+            let used = registers::of_operand(operand).and_then(|_| reads.next()).filter(|_| !alu.packed);
+            let is_wide = ty.bits() == 64 || alu.packed && ty.bits() == 32;
+            Input { operand, bits: used.map_or(!0, |usage| usage.bits), is_wide, is_mask: ty == Type::Mask }
+        });
+        Part { instruction, alu, sources, writes: effects.writes }
+    }
+
+    /// Each half of a packed result depends on one half of each source.
+    fn packed(&self, sources: [Bits; 3]) -> u64 {
+        let modifiers = &self.instruction.modifiers;
+        let width = self.alu.result.bits();
+        let ones = u64::MAX >> (64 - width);
+        let is_move = self.alu.func == Func::Move;
+        let undefined = |half: usize, index: usize| {
+            let selectors = if half == 0 || is_move { modifiers.op_sel } else { modifiers.op_sel_hi };
+            let is_high =
+                if self.instruction.encoding == Encoding::Vop3p { selectors >> index & 1 != 0 } else { half == 1 };
+            sources[index].undefined >> (width * u32::from(is_high)) & ones
+        };
+        let half = |half: usize| {
+            if is_move {
+                undefined(half, half)
+            } else {
+                ones * u64::from((0..3).any(|index| undefined(half, index) != 0))
+            }
+        };
+        half(0) | half(1) << width
+    }
+
+    /// The undefined bits of the result, in their place in its registers.
+    fn result(&self, sources: [Bits; 3]) -> (u64, bool) {
+        let alu = &self.alu;
+        let instruction = &self.instruction;
+        let (bits, computes) = match alu.func {
+            _ if alu.packed && alu.result.bits() <= 32 => (self.packed(sources), alu.func != Func::Move),
+            func if func.packs().is_some() => (
+                (u64::from(sources[0].undefined != 0) * 0xffff) | (u64::from(sources[1].undefined != 0) * 0xffff_0000),
+                // A result of plain bits has only been put together.
+                alu.result != Type::U32,
+            ),
+            _ => rules::alu(alu, sources, instruction.immediate),
+        };
+        let bits = match instruction.modifiers.sdwa.map(|sdwa| u32::from(sdwa.dst_sel)) {
+            _ if alu.result == Type::Mask || instruction.dst == Operand::None => bits,
+            Some(byte @ 0..4) => (bits & 0xff) << (8 * byte),
+            Some(half @ 4..6) => (bits & 0xffff) << (16 * (half - 4)),
+            _ if alu.writes_one_half() => (bits & 0xffff) << (16 * u32::from(alu.writes_high_half(instruction))),
+            _ => bits,
+        };
+        (bits, computes)
+    }
+}
+
+fn value(wave: &Wave, operand: Operand, lane: usize) -> u32 {
+    match operand {
+        Operand::Vector { first, .. } => wave.vector(first).and_then(|lanes| lanes.get(lane).copied()).unwrap_or(0),
+        Operand::Scalar { first, .. } if first.0 < 128 && first != Sreg::NULL => wave.scalar(first),
+        Operand::Special(Special::Scc) => wave.scc().into(),
+        Operand::Int(value) => value as u32,
+        Operand::Literal(value) => value,
+        _ => 0,
+    }
+}
+
+impl Tracer<'_> {
+    /// One lane of a source, moved to the bottom. `origin` takes in where its undefined bits came from.
+    fn read(&self, source: &Input, lane: usize, with_value: bool, origin: &mut Origin) -> Bits {
+        let Input { operand, bits, is_wide, is_mask } = *source;
+        let first = if operand == Operand::Special(Special::Scc) { Some(SCC) } else { registers::of_operand(operand) };
+        let (words, mask) =
+            if is_mask { (lane / 32..lane / 32 + 1, 1 << (lane % 32)) } else { (0..1 + usize::from(is_wide), bits) };
+        let mut read = Bits::default();
+        for (place, word) in words.enumerate() {
+            let taint = first.map_or(Taint::default(), |first| self.table.get(first + word, lane));
+            if taint.bits & mask != 0 {
+                *origin = origin.or(taint.origin);
+            }
+            let value = match operand {
+                _ if !with_value => 0,
+                Operand::Int(value) if word == 1 => (i32::from(value) >> 8) as u32,
+                Operand::Literal(_) if word == 1 => 0,
+                _ => value(self.at.wave, operand.part(word as u8), lane),
+            };
+            let placed =
+                |bits: u32| u64::from((bits & mask).checked_shr(mask.trailing_zeros()).unwrap_or(0)) << (32 * place);
+            read.value |= placed(value);
+            read.undefined |= placed(taint.bits);
+        }
+        read
+    }
+
+    pub(super) fn run(&mut self, parts: &[Part]) {
+        let At { site, wave, .. } = self.at;
+        match site.op {
+            Op::Alu(_) | Op::Dual(..) => self.alu(parts),
+            Op::Scalar(op) => self.scalar(&op),
+            Op::Lane(op) => self.lane(op),
+            Op::Convert(op) => self.convert(op.value_sources),
+            Op::Matrix(op) => self.product(&op),
+            Op::Memory(_) | Op::Control(_) | Op::Unsupported => {
+                site.effects.reads.iter().for_each(|usage| self.check(usage));
+                let lanes = if site.effects.routing == Routing::PerLane { wave.exec() } else { !0 };
+                site.effects.writes.iter().for_each(|usage| self.define(usage, lanes));
+            }
+        }
+    }
+
+    fn define(&mut self, usage: &Use, lanes: u64) {
+        registers::numbers(usage).for_each(|register| self.write_lanes(register, lanes, usage.bits, Taint::default()));
+    }
+
+    /// Replaces these bits, in lanes whose other bits may differ.
+    pub(super) fn write_lanes(&mut self, register: usize, lanes: u64, bits: u32, taint: Taint) {
+        if lanes == 0 && is_vector(register) {
+            return;
+        }
+        if bits == !0 || self.table.is_uniform(register, lanes) {
+            self.table.set_bits(register, lanes, bits, taint);
+        } else {
+            lanes_of(lanes).for_each(|lane| self.table.set_bits(register, 1 << lane, bits, taint));
+        }
+    }
+
+    fn check(&mut self, usage: &Use) {
+        let At { site, wave, .. } = self.at;
+        let lanes = if site.effects.routing == Routing::PerLane { wave.exec() } else { 1 };
+        let sink = match usage.role {
+            Role::Address => Sink::Address,
+            Role::Condition if matches!(site.op, Op::Control(Control::Branch(BranchIf::VccZero(_)))) => {
+                let source =
+                    Input { operand: site.instruction.vcc(), bits: !0, is_wide: wave.lanes() == 64, is_mask: false };
+                if !self.read(&source, 0, true, &mut Origin(0)).may_be_zero() {
+                    return;
+                }
+                Sink::Branch
+            }
+            Role::Condition => Sink::Branch,
+            _ => return,
+        };
+        for register in registers::numbers(usage) {
+            let undefined = self.table.lanes[register] & lanes;
+            if undefined != 0 {
+                let origin = self.table.get(register, undefined.trailing_zeros() as usize).origin;
+                self.report(sink, origin, is_vector(register).then_some(undefined));
+                self.table.set(register, undefined, Taint::default());
+            }
+        }
+    }
+
+    /// Gives a scalar register, or a pair, its undefined bits. EXEC never keeps any: they are reported.
+    fn write_scalar(&mut self, usage: &Use, bits: u64, origin: Origin) {
+        let range = registers::numbers(usage);
+        let bits = bits & if range.len() == 1 { 0xffff_ffff } else { !0 };
+        if range.start & !1 == EXEC {
+            let lanes = (bits << (32 * (range.start & 1))) & self.at.wave.launched;
+            if lanes != 0 {
+                self.report(Sink::Branch, origin, Some(lanes));
+                self.has_steered = true;
+            }
+            return;
+        }
+        for (word, register) in range.take(2).enumerate() {
+            self.table.set_bits(register, !0, usage.bits, Taint { bits: (bits >> (32 * word)) as u32, origin });
+        }
+    }
+
+    fn scalar(&mut self, op: &ScalarOp) {
+        let instruction = &self.at.site.instruction;
+        let mut origin = Origin(0);
+        let source = |operand: Operand| {
+            let is_wide = if let Operand::Scalar { count, .. } = operand { count > 1 } else { op.ty.bits() == 64 };
+            Input { operand, bits: !0, is_wide, is_mask: false }
+        };
+        let exec = Operand::Scalar { first: Sreg::EXEC, count: (op.ty.bits() / 32) as u8 };
+        let sets_exec = matches!(op.func, ScalarFunc::SaveExec(_) | ScalarFunc::WriteExec(_));
+        let scc = if op.reads_scc() { Operand::Special(Special::Scc) } else { Operand::None };
+        let operands = [op.sources[0], if sets_exec { exec } else { op.sources[1] }, scc];
+        let (bits, is_scc_undefined, computes) =
+            rules::scalar(op, operands.map(|operand| self.read(&source(operand), 0, true, &mut origin)));
+        let origin = origin.computed_if(computes);
+        let writes_exec = sets_exec || registers::of_operand(instruction.dst) == Some(EXEC);
+        for usage in &self.at.site.effects.writes {
+            let bits = match registers::number(usage.first) {
+                SCC => u64::from(is_scc_undefined && !writes_exec),
+                EXEC => bits,
+                _ => bits * u64::from(!sets_exec),
+            };
+            self.write_scalar(usage, bits, origin);
+        }
+        // The mask is used again where the branch ends. One report is enough.
+        if self.has_steered {
+            let masks = self.at.site.effects.reads.iter().flat_map(registers::numbers);
+            masks.for_each(|register| self.table.set(register, !0, Taint::default()));
+        }
+    }
+
+    fn alu(&mut self, parts: &[Part]) {
+        let routes = lane_sources(self.at.wave, self.at.site);
+        let lanes = self.written_lanes(routes.as_ref());
+        let needs_values = |part: &Part| rules::needs_values(part.alu.func);
+        // Then one lane stands for all.
+        let is_uniform = routes.is_none() && !parts.iter().any(needs_values) && self.are_alike(lanes);
+        // All are worked out before any is written, since a result may replace a source.
+        let mut outcomes = std::mem::take(&mut self.worker.outcomes);
+        outcomes.clear();
+        for (number, part) in parts.iter().enumerate() {
+            for lane in lanes_of(lanes).take(if is_uniform { 1 } else { 64 }) {
+                let mut origin = Origin(0);
+                let sources =
+                    std::array::from_fn(|index| match routes.filter(|_| index == 0).map(|routes| routes[lane]) {
+                        Some(NO_LANE) => Bits::default(),
+                        from => self.read(
+                            &part.sources[index],
+                            from.map_or(lane, usize::from),
+                            needs_values(part),
+                            &mut origin,
+                        ),
+                    });
+                let (bits, computes) = part.result(sources);
+                let lanes = if is_uniform { lanes } else { 1 << lane };
+                outcomes.push(Outcome { part: number, lanes, bits, origin: origin.computed_if(computes) });
+            }
+        }
+        for (number, part) in parts.iter().enumerate() {
+            let own = outcomes.iter().filter(|outcome| outcome.part == number);
+            part.writes.iter().for_each(|usage| self.write_outcomes(usage, own.clone()));
+        }
+        self.worker.outcomes = outcomes;
+    }
+
+    /// Of an ALU instruction. `routes` has the lane that each reads its first source from, if it uses DPP.
+    fn written_lanes(&self, routes: Option<&[u8; 64]>) -> u64 {
+        let At { site, wave, .. } = self.at;
+        let is_scalar =
+            site.effects.routing == Routing::Scalar || matches!(site.instruction.dst, Operand::Scalar { .. });
+        let active = if is_scalar { 1 } else { wave.exec() };
+        let Some((routes, Dpp::Row { row_mask, bank_mask, bound_ctrl, .. })) =
+            routes.zip(site.instruction.modifiers.dpp)
+        else {
+            return active;
+        };
+        let is_enabled = |lane: usize| row_mask >> (lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
+        let written = lanes_of(active).filter(|&lane| is_enabled(lane) && (bound_ctrl || routes[lane] != NO_LANE));
+        written.fold(0, |lanes, lane| lanes | 1 << lane)
+    }
+
+    /// Whether these lanes have the same taints in all that the instruction reads or partly keeps.
+    fn are_alike(&self, lanes: u64) -> bool {
+        let effects = &self.at.site.effects;
+        let mut used = effects.reads.iter().chain(effects.writes.iter().filter(|usage| usage.bits != !0));
+        used.all(|usage| {
+            registers::numbers(usage).all(|register| {
+                self.table.is_uniform(register, lanes) && (usage.role != Role::Mask || self.table.lanes[register] == 0)
+            })
+        })
+    }
+
+    fn write_outcomes<'a>(&mut self, usage: &Use, outcomes: impl Iterator<Item = &'a Outcome>) {
+        if usage.role == Role::Mask {
+            let mut lanes = 0;
+            let mut origin = Origin(0);
+            for outcome in outcomes.filter(|outcome| outcome.bits != 0) {
+                lanes |= outcome.lanes;
+                origin = origin.or(outcome.origin);
+            }
+            return self.write_scalar(usage, lanes, origin);
+        }
+        for &Outcome { lanes, bits, origin, .. } in outcomes {
+            for (word, register) in registers::numbers(usage).enumerate() {
+                let taint = Taint { bits: (bits >> (32 * word.min(1))) as u32, origin };
+                self.table.set_bits(register, lanes, usage.bits, taint);
+            }
+        }
+    }
+
+    fn lane(&mut self, op: LaneOp) {
+        let At { site, wave, .. } = self.at;
+        let instruction = &site.instruction;
+        let exec = wave.exec();
+        let data = if op == LaneOp::Swizzle { instruction.addressing.vector } else { instruction.src[0] };
+        let from = registers::of_operand(data);
+        let Some(to) = registers::of_operand(instruction.dst) else { return };
+        let get = |table: &Table, lane: usize| from.map_or(Taint::default(), |from| table.get(from, lane));
+        let named = value(wave, instruction.src[1], 0) as usize % wave.lanes();
+        match (op, lane_sources(wave, site)) {
+            (LaneOp::ReadLane, _) => self.table.set(to, !0, get(self.table, named)),
+            (LaneOp::ReadFirstLane, _) if exec != 0 => {
+                self.table.set(to, !0, get(self.table, exec.trailing_zeros() as usize))
+            }
+            (LaneOp::WriteLane, _) => self.table.set(to, 1 << named, get(self.table, 0)),
+            (LaneOp::MoveRelative { source, destination, split: false }, _) => {
+                let index = wave.scalar(Sreg::M0) as usize;
+                self.move_indexed(from, to, [source, destination].map(|is_indexed| index * usize::from(is_indexed)));
+            }
+            (LaneOp::SwapRegisters | LaneOp::SwapRows(_), _) => {
+                let distance = if let LaneOp::SwapRows(width) = op { usize::from(width) } else { 0 };
+                for lane in (0..wave.lanes()).filter(|lane| lane & distance == 0) {
+                    let old = self.table.get(to, lane + distance);
+                    let new = get(self.table, lane);
+                    self.table.set(to, exec & 1 << (lane + distance), new);
+                    from.into_iter().for_each(|from| self.table.set(from, exec & 1 << lane, old));
+                }
+            }
+            (_, Some(routes)) if site.effects.writes.len() == 1 => {
+                let taints = routes.map(|lane| if lane < 64 { get(self.table, lane.into()) } else { Taint::default() });
+                lanes_of(exec).for_each(|lane| self.table.set(to, 1 << lane, taints[lane]));
+            }
+            _ => site.effects.writes.iter().for_each(|usage| self.define(usage, !0)),
+        }
+    }
+
+    fn move_indexed(&mut self, from: Option<usize>, to: usize, [source, destination]: [usize; 2]) {
+        let words = self.at.site.effects.writes.first().map_or(1, |usage| usage.count.into());
+        for lane in lanes_of(if is_vector(to) { self.at.wave.exec() } else { 1 }) {
+            for word in (0..words).filter(|word| is_vector(to) || to + word + destination < Sreg::VCC.0.into()) {
+                let mut taint = from.map_or(Taint::default(), |from| self.table.get(from + word + source, lane));
+                taint.origin = if taint.origin.0 == 0 { self.unread } else { taint.origin };
+                self.table.set(to + word + destination, 1 << lane, taint);
+            }
+        }
+    }
+
+    /// In the indexing mode of gfx8 and gfx9, which compilers use for moves only. M0 says which operands it shifts.
+    pub(super) fn indexed(&mut self) {
+        let At { site, wave, .. } = self.at;
+        let m0 = wave.scalar(Sreg::M0) as usize;
+        let Some(to) = registers::of_operand(site.instruction.dst) else { return };
+        let is_move = matches!(site.op, Op::Alu(alu) if alu.func == Func::Move);
+        let from = registers::of_operand(site.instruction.src[0]).filter(|_| is_move);
+        let index = |register: Option<usize>, bit: usize| {
+            (m0 & 0xff) * (m0 >> bit & 1) * usize::from(register.is_some_and(is_vector))
+        };
+        self.move_indexed(from, to, [index(from, 12), index(Some(to), 15)]);
+    }
+
+    /// Compilers fill the unused places of a packed conversion with anything. So a lane's result is undefined only if
+    /// all of its values are.
+    fn convert(&mut self, value_sources: usize) {
+        let effects = &self.at.site.effects;
+        let values = &self.at.site.instruction.src[..value_sources];
+        let are_registers = values.iter().all(|&value| registers::of_operand(value).is_some());
+        for lane in lanes_of(self.at.wave.exec()) {
+            let mut reads = effects.reads.iter().take(value_sources);
+            let is_blank =
+                |usage: &Use| registers::numbers(usage).all(|at| !self.table.get(at, lane).bits & usage.bits == 0);
+            let mut taint = Taint::default();
+            if are_registers && reads.all(is_blank) {
+                let origin = self.table.get(registers::number(effects.reads[0].first), lane).origin.computed_if(true);
+                taint = Taint { bits: !0, origin };
+            }
+            for usage in &effects.writes {
+                registers::numbers(usage).for_each(|at| self.table.set_bits(at, 1 << lane, usage.bits, taint));
+            }
+        }
+    }
+}

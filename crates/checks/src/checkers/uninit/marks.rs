@@ -1,0 +1,221 @@
+//! Which bytes of memory have been written, and what the others hold.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use wavetrap_machine::{Allocation, AllocationKind};
+
+use super::filler;
+use super::table::Origin;
+use crate::runs::Run;
+use crate::shadow::{Shadow, Shadows};
+
+/// Of one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteState {
+    Written,
+    Unwritten,
+    /// In LDS or on a stack: an undefined value was stored here. Global memory takes it as `Unwritten`.
+    Carried(Origin),
+    /// In global memory: it holds the allocation's held result with this number.
+    Held(u8),
+}
+
+/// In a [`Shadow`], where 0 means as the allocation began.
+const MARKED_WRITTEN: u8 = 1;
+const MARKED_UNWRITTEN: u8 = 2;
+const FIRST_HELD_MARK: u8 = 3;
+/// How many held results the marks of one allocation can tell apart.
+pub const MOST_HELD: usize = (u8::MAX - FIRST_HELD_MARK) as usize + 1;
+
+/// Of LDS or a stack. They grow as it is written.
+#[derive(Default)]
+pub struct PrivateMarks {
+    /// `UNWRITTEN`, `WRITTEN`, or `CARRIED` with the flags of an origin.
+    bytes: Vec<u8>,
+    /// For each word, the rest of the last origin that was stored to it.
+    origins: Vec<u16>,
+    /// How many of the bytes are `WRITTEN`.
+    written: usize,
+}
+
+impl PrivateMarks {
+    const UNWRITTEN: u8 = 0;
+    const WRITTEN: u8 = 1;
+    const CARRIED: u8 = 4;
+    const FLAGS: u16 = Origin::COMPUTED | Origin::DECISIVE;
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.written = 0;
+    }
+
+    /// Of a memory of this size.
+    #[inline(always)]
+    pub fn are_all_written(&self, size: usize) -> bool {
+        self.written == size
+    }
+
+    #[inline(always)]
+    fn count_written(marks: &[u8]) -> usize {
+        // A sum that fits a byte becomes vector code.
+        let count = |part: &[u8]| part.iter().map(|&mark| u8::from(mark == Self::WRITTEN)).sum::<u8>();
+        marks.chunks(128).map(|part| usize::from(count(part))).sum()
+    }
+
+    /// Makes all bytes from `offset` on unwritten.
+    pub(super) fn forget_from(&mut self, offset: usize) {
+        self.written -= self.bytes.get(offset..).map_or(0, Self::count_written);
+        self.bytes.truncate(offset);
+    }
+
+    fn get(&self, offset: usize) -> ByteState {
+        match self.bytes.get(offset).copied().unwrap_or(Self::UNWRITTEN) {
+            Self::UNWRITTEN => ByteState::Unwritten,
+            Self::WRITTEN => ByteState::Written,
+            mark => ByteState::Carried(Origin(self.origins[offset / 4] | u16::from(mark) & Self::FLAGS)),
+        }
+    }
+
+    #[inline]
+    fn fill(&mut self, range: Range<usize>, state: ByteState) {
+        self.bytes.resize(self.bytes.len().max(range.end), Self::UNWRITTEN);
+        let mark = match state {
+            ByteState::Written => Self::WRITTEN,
+            ByteState::Unwritten | ByteState::Held(_) => Self::UNWRITTEN,
+            ByteState::Carried(Origin(origin)) => {
+                let words = range.start / 4..range.end.div_ceil(4);
+                self.origins.resize(self.origins.len().max(words.end), 0);
+                self.origins[words].fill(origin & !Self::FLAGS);
+                Self::CARRIED | (origin & Self::FLAGS) as u8
+            }
+        };
+        let marks = &mut self.bytes[range];
+        self.written -= Self::count_written(marks);
+        self.written += if mark == Self::WRITTEN { marks.len() } else { 0 };
+        marks.fill(mark);
+    }
+}
+
+pub enum Marks<'a> {
+    /// From this address on.
+    Private(&'a mut PrivateMarks, u64),
+    Global(&'a Shadow),
+    /// Memory whose content shows what is unwritten.
+    Filled(&'a Allocation),
+    /// Memory that is always defined, since the host may write it unseen.
+    Untracked,
+}
+
+impl<'a> Marks<'a> {
+    /// Makes no shadow for an allocation that is all written, unless it `may_lose_bytes`.
+    #[inline(always)]
+    pub fn of(shadows: &Shadows, allocation: &'a Arc<Allocation>, may_lose_bytes: bool) -> Marks<'a> {
+        let shadow = match allocation.purpose.kind {
+            AllocationKind::Device if may_lose_bytes || !allocation.purpose.is_written => shadows.of(allocation),
+            AllocationKind::Device => Shadow::of(allocation),
+            _ if allocation.has_filler() => return Marks::Filled(allocation),
+            _ => None,
+        };
+        let is_needed =
+            |shadow: &&Shadow| may_lose_bytes || shadow.is_blank.load(Relaxed) || shadow.has_marks.load(Acquire);
+        shadow.filter(is_needed).map_or(Marks::Untracked, Marks::Global)
+    }
+
+    #[inline]
+    pub fn get(&self, address: u64) -> ByteState {
+        match self {
+            Marks::Private(marks, start) => marks.get((address - start) as usize),
+            Marks::Global(shadow) => match shadow.marks()[(address - shadow.origin) as usize].load(Relaxed) {
+                0 if shadow.is_blank.load(Relaxed) => ByteState::Unwritten,
+                0 | MARKED_WRITTEN => ByteState::Written,
+                MARKED_UNWRITTEN => ByteState::Unwritten,
+                mark => ByteState::Held(mark - FIRST_HELD_MARK),
+            },
+            Marks::Filled(allocation) if filler::is_unwritten(allocation, address) => ByteState::Unwritten,
+            Marks::Filled(_) | Marks::Untracked => ByteState::Written,
+        }
+    }
+
+    #[inline]
+    pub fn is_written(&self, run: &Run) -> bool {
+        match self {
+            Marks::Private(marks, start) => {
+                let marks = marks.bytes.get((run.start - start) as usize..(run.end - start) as usize);
+                marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ PrivateMarks::WRITTEN) == 0)
+            }
+            Marks::Global(shadow) => {
+                let marks = &shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize];
+                // This is 0 if all are marked as written, and 1 if the others have no mark.
+                let odd = marks.iter().fold(0, |odd, mark| odd | mark.load(Relaxed) ^ MARKED_WRITTEN);
+                odd == 0 || odd == 1 && !shadow.is_blank.load(Relaxed)
+            }
+            Marks::Filled(allocation) => filler::is_written(allocation, run.start, run.end),
+            Marks::Untracked => true,
+        }
+    }
+
+    /// The parts of `run` whose bytes have one state.
+    pub fn parts_by_state(&self, run: Run) -> impl Iterator<Item = (Run, ByteState)> {
+        const PAGE: u64 = 4096;
+        let mut start = run.start;
+        std::iter::from_fn(move || {
+            let state = (start < run.end).then(|| self.get(start))?;
+            let mut end = start + 1;
+            while state == ByteState::Written
+                && end + PAGE <= run.end
+                && self.is_written(&Run { start: end, end: end + PAGE })
+            {
+                end += PAGE;
+            }
+            while end < run.end && self.get(end) == state {
+                end += 1;
+            }
+            Some((Run { start: std::mem::replace(&mut start, end), end }, state))
+        })
+    }
+
+    #[inline]
+    pub fn fill(&mut self, Run { start, end }: Run, state: ByteState) {
+        match self {
+            Marks::Private(marks, first) => marks.fill((start - *first) as usize..(end - *first) as usize, state),
+            Marks::Global(shadow) => {
+                let mark = match state {
+                    ByteState::Written => MARKED_WRITTEN,
+                    ByteState::Unwritten | ByteState::Carried(_) => MARKED_UNWRITTEN,
+                    ByteState::Held(number) => FIRST_HELD_MARK + number,
+                };
+                let marks = &shadow.marks()[(start - shadow.origin) as usize..(end - shadow.origin) as usize];
+                marks.iter().for_each(|own| own.store(mark, Relaxed));
+                if !shadow.has_marks.load(Relaxed) {
+                    shadow.has_marks.store(true, Release);
+                }
+            }
+            Marks::Filled(_) | Marks::Untracked => {}
+        }
+    }
+}
+
+/// The ranges in this part of an allocation that nothing has written. All are offsets.
+pub fn unwritten(shadows: &Shadows, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
+    let marks = Marks::of(shadows, allocation, false);
+    match marks {
+        Marks::Global(shadow) if shadow.has_marks.load(Acquire) => {}
+        Marks::Global(_) => return vec![[part.start, part.end]],
+        Marks::Filled(_) => {}
+        _ => return Vec::new(),
+    }
+    let addresses = Run { start: allocation.address + part.start, end: allocation.address + part.end };
+    let unwritten = marks.parts_by_state(addresses).filter(|&(_, state)| state != ByteState::Written);
+    unwritten.map(|(run, _)| [run.start, run.end].map(|address| address - allocation.address)).collect()
+}
+
+/// Takes such a range back into an allocation that otherwise counts as written.
+pub fn mark_unwritten(shadows: &Shadows, allocation: &Arc<Allocation>, [start, end]: [u64; 2]) {
+    if allocation.is_host_visible() {
+        return allocation.note_filler();
+    }
+    Marks::of(shadows, allocation, true)
+        .fill(Run { start: allocation.address + start, end: allocation.address + end }, ByteState::Unwritten);
+}

@@ -1,0 +1,378 @@
+//! Finds values that were never written, once they come to matter.
+//!
+//! # The algorithm
+//!
+//! It is that of Valgrind's Memcheck (Seward and Nethercote, USENIX 2005), for each lane of a wave. Every bit of a
+//! register and every byte of memory is *defined* or *undefined*. At the start, only what the ABI sets up and what the
+//! host has written is defined. Each instruction makes the bits of its result undefined that depend on undefined bits.
+//!
+//! Reading or copying an undefined value is no error, since structures have padding and compilers save registers that
+//! hold nothing. It is reported at a *sink*: when it decides a branch or an address, or when something computed from it
+//! becomes a result in global memory.
+//!
+//! # Terms
+//!
+//! - A wave's *table* has the undefined lanes of each register, and for each such lane a *taint*: the undefined bits,
+//!   and their origin.
+//! - An *origin* names the instruction that first read the unwritten value. It also says whether the value has been
+//!   *computed* with since, or only moved and masked.
+//! - A *mark* is the state of one byte of memory. In LDS and on stacks it keeps the origin. Memory that the host writes
+//!   unseen has no marks, and holds a *filler* word where it is unwritten.
+//! - Under `run`, a computed result in device memory is *held*: it is reported only if it later matters (`results`).
+//!
+//! # The way of an instruction
+//!
+//! The guards (`summary`) see that all of its sources are defined, which is nearly always so, and make its results
+//! defined. Otherwise a [`Tracer`] follows it lane by lane: `instructions`, `rules` and `matrix` do that for registers,
+//! and `access` for memory. `report` words what reaches a sink.
+
+mod access;
+mod empty_stores;
+mod filler;
+mod frames;
+mod instructions;
+mod marks;
+mod matrix;
+mod reads;
+mod report;
+mod results;
+mod rules;
+mod summary;
+mod table;
+mod wmma;
+
+use std::sync::Arc;
+
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Action, Control, Op, Role};
+use wavetrap_machine::{
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Site, Stray, Stretch, Wave,
+};
+
+use empty_stores::EmptyStores;
+pub use filler::FILLER;
+use frames::{Frames, STACK_POINTER};
+use marks::{ByteState, Marks, PrivateMarks};
+pub use marks::{mark_unwritten, unwritten};
+use reads::Reads;
+use report::{Sink, Source};
+pub use results::{LateFinding, copy};
+use summary::{Path, SiteSummary, StretchSummary, watched};
+use table::{Origin, Table, Taint};
+
+use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
+use crate::checker::{Checker, State, everything_if};
+use crate::context::Context;
+use crate::registers::{self, CONSTANT, TRANSIT};
+use crate::runs::{LazyRuns, Run, moves_bytes, reads_arguments};
+use crate::timeline::Stream;
+
+/// The strict form: a result computed from unwritten values, as soon as it is stored to global memory.
+pub const UNINIT_STORES: &str = "uninit-stores";
+
+pub struct Uninit {
+    context: Arc<Context>,
+    is_on: bool,
+    /// Other dispatches are checked, so they must learn what this one writes.
+    follows_writes: bool,
+    /// More dispatches may follow, so a result computed from unwritten values is reported only once it matters.
+    holds_results: bool,
+    pub late_finding: LateFinding,
+}
+
+#[derive(Default)]
+pub struct Worker {
+    reads: Reads,
+    empty_stores: EmptyStores,
+    past_lds: HeldReads,
+    /// Kept only for its capacity.
+    outcomes: Vec<instructions::Outcome>,
+    operand: AtomicOperand,
+    refills: filler::Refills,
+}
+
+/// The lanes of the current atomic whose operand is undefined, and why.
+#[derive(Clone, Copy, Default)]
+struct AtomicOperand {
+    lanes: u64,
+    origin: Origin,
+}
+
+#[derive(Default)]
+pub struct GroupMarks {
+    lds: PrivateMarks,
+    /// For each wave, the address of its stack and its marks. With GCC, waves use each other's.
+    stacks: Vec<(u64, PrivateMarks)>,
+}
+
+#[derive(Default)]
+pub struct WaveState {
+    table: Table,
+    copies: wmma::Copies,
+}
+
+/// Follows one instruction, or one of its accesses.
+struct Tracer<'a> {
+    check: &'a Uninit,
+    context: &'a Context,
+    at: At<'a>,
+    table: &'a mut Table,
+    worker: &'a mut Worker,
+    /// The origin for a register that is chosen at run time, if nothing has read or written it.
+    unread: Origin,
+    /// An undefined value has been written to EXEC.
+    has_steered: bool,
+    flow: Flow,
+}
+
+impl Checker for Uninit {
+    const NAME: &str = "uninit";
+    type Worker = Worker;
+    type Group = GroupMarks;
+    type Wave = WaveState;
+    type Summary = SiteSummary;
+    /// `None` if some instruction must be seen by itself.
+    type StretchSummary = Option<StretchSummary>;
+
+    fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Uninit {
+        Uninit {
+            context: context.clone(),
+            is_on: context.is_on(Uninit::NAME),
+            follows_writes: context.device_checks.contains(&Uninit::NAME),
+            holds_results: context.is_hosted && !context.device_checks.contains(&UNINIT_STORES),
+            late_finding: LateFinding::default(),
+        }
+    }
+
+    fn interest(&self, is_sampled: bool) -> Interest {
+        let mut interest = everything_if(is_sampled && self.is_on);
+        interest.accesses |= self.follows_writes;
+        interest
+    }
+
+    fn summarize(site: &Site, wave: &Wave) -> SiteSummary {
+        SiteSummary::of(site, wave)
+    }
+
+    fn summarize_stretch(stretch: &Stretch, wave: &Wave) -> Option<StretchSummary> {
+        StretchSummary::of(stretch, wave)
+    }
+
+    fn start_group(&self, _: &mut Worker, own: &mut GroupMarks, _: &Group, waves: &[Wave]) {
+        own.lds.clear();
+        own.stacks.resize_with(waves.len(), Default::default);
+        for (wave, (address, marks)) in waves.iter().zip(&mut own.stacks) {
+            *address = wave.scratch.as_ref().map_or(0, |stack| stack.address);
+            marks.clear();
+        }
+    }
+
+    fn start_wave(&self, own: &mut WaveState, wave: &Wave) {
+        own.table.reset(&self.context.dispatch, wave);
+        own.copies = Default::default();
+    }
+
+    #[inline(always)]
+    fn passes_stretch(&self, wave: &WaveState, summary: &Option<StretchSummary>, exec: u64) -> bool {
+        summary.as_ref().is_some_and(|summary| summary.has_defined_inputs(&wave.table, exec))
+    }
+
+    #[inline(always)]
+    fn skip_stretch(&self, state: State<Self>, summary: &Option<StretchSummary>, exec: u64) {
+        if let Some(summary) = summary {
+            summary.define_results(&mut state.wave.table, exec);
+        }
+    }
+
+    #[inline(always)]
+    fn passes_instruction(&self, _: &Worker, wave: &WaveState, summary: &SiteSummary, exec: u64) -> bool {
+        summary.changes_nothing(&wave.table, exec)
+    }
+
+    #[inline(always)]
+    fn instruction(&self, state: State<Self>, at: At, summary: &SiteSummary) -> Flow {
+        let exec = at.wave.exec();
+        if exec == 0 {
+            state.worker.empty_stores.note(at);
+        }
+        state.wave.copies.note(at);
+        if summary.try_short_path(&mut state.wave.table, exec) {
+            return Flow::Continue;
+        }
+        self.tracer(at, state.worker, &mut state.wave.table).instruction(summary)
+    }
+
+    /// Passes defined data, to or from memory in which everything is written.
+    #[inline(always)]
+    fn passes_access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> bool {
+        if !self.is_on || !state.common.is_sampled {
+            return access.allocation.is_none_or(|memory| memory.purpose.kind != AllocationKind::Device);
+        }
+        let is_all_written = match access.allocation {
+            None => state.group.lds.are_all_written(at.group.lds.len()),
+            Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
+            Some(memory) => reads_arguments(at, access) || matches!(self.marks_of(memory, false), Marks::Untracked),
+        };
+        is_all_written
+            && match access.action {
+                Action::Load => true,
+                Action::Store => access::undefined_data(&state.wave.table, at, access).is_none(),
+                Action::Atomic(..) => state.worker.operand.lanes & access.lanes == 0,
+            }
+    }
+
+    #[inline(never)]
+    fn access(&self, mut state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
+        if !self.is_on || !state.common.is_sampled {
+            self.note_unfollowed(access, runs);
+            return Flow::Continue;
+        } else if access.space != AddressSpace::Scratch {
+            return self.follow_access(&mut state, at, access, &runs.of(access).runs);
+        }
+        // The lanes' dwords are interleaved, so each dword of their data is an access of its own.
+        let mut flow = Flow::Continue;
+        for dword in 0..access.bytes.div_ceil(4) {
+            let base = access.base + u64::from(dword) * u64::from(access.dword_stride);
+            let part =
+                Access { base, bytes: access.bytes.min(4), first_byte: access.first_byte + 4 * dword, ..*access };
+            flow = flow.max(self.follow_access(&mut state, at, &part, &runs.of(&part).runs));
+            runs.forget();
+        }
+        flow
+    }
+
+    /// A read past LDS gives zero, which is followed like an unwritten value.
+    fn adopts_stray(&self, state: State<Self>, at: At, stray: &Stray) -> bool {
+        let is_plain_read = stray.space == AddressSpace::Lds && stray.action == Action::Load && moves_bytes(at);
+        let Some(first) = registers::of_operand(stray.destination).filter(|_| is_plain_read) else { return false };
+        let is_held = !self.context.is_on(LDS_OVERREADS)
+            && !is_meant_to_miss(&self.context, at, stray)
+            && state.worker.past_lds.hold(at, stray);
+        if is_held {
+            self.tracer(at, state.worker, &mut state.wave.table).load_past_lds(stray, first);
+        }
+        is_held
+    }
+
+    #[inline(always)]
+    fn end_wave(&self, state: State<Self>, wave: &Wave, group: &Group) {
+        state.wave.copies.report(&self.context, group, wave);
+        state.worker.refills.finish(wave);
+    }
+}
+
+impl Uninit {
+    #[inline(always)]
+    fn tracer<'a>(&'a self, at: At<'a>, worker: &'a mut Worker, table: &'a mut Table) -> Tracer<'a> {
+        let context = &self.context;
+        Tracer { check: self, context, at, table, worker, unread: Origin(0), has_steered: false, flow: Flow::Continue }
+    }
+
+    #[inline(always)]
+    fn marks_of<'a>(&self, memory: &'a Arc<Allocation>, may_lose_bytes: bool) -> Marks<'a> {
+        Marks::of(&self.context.ledger.shadows, memory, may_lose_bytes)
+    }
+
+    #[inline(always)]
+    fn follow_access(&self, state: &mut State<Self>, at: At, access: &Access, runs: &[Run]) -> Flow {
+        let table = &mut state.wave.table;
+        let undefined = access::undefined_data(table, at, access);
+        let mut marks = match access.allocation {
+            None => Marks::Private(&mut state.group.lds, 0),
+            Some(stack) if stack.purpose.kind == AllocationKind::Scratch => {
+                let Some((start, marks)) = state.group.stacks.iter_mut().find(|(start, _)| *start == stack.address)
+                else {
+                    return Flow::Continue;
+                };
+                let is_own = at.wave.scratch.as_ref().is_some_and(|own| own.address == *start);
+                if is_own && let Some(offset) = table.frames.take_dead_from() {
+                    marks.forget_from(offset);
+                }
+                Marks::Private(marks, *start)
+            }
+            Some(memory) => self.marks_of(memory, undefined.is_some()),
+        };
+        let mut tracer = self.tracer(at, state.worker, table);
+        tracer.access(access, runs, undefined, &mut marks);
+        tracer.flow
+    }
+
+    /// A wave whose values are not followed still writes what others read, and reads what they have left.
+    fn note_unfollowed(&self, access: &Access, runs: &mut LazyRuns) {
+        let Some(memory) = access.allocation else { return };
+        if access.action != Action::Store
+            && let Some(shadow) = results::with_held(memory)
+        {
+            results::report_held(&self.context.findings, shadow, &runs.of(access).runs, results::LEAVES_SIGHT);
+        }
+        if access.writes()
+            && let mut marks @ Marks::Global(_) = self.marks_of(memory, false)
+        {
+            runs.of(access).runs.iter().for_each(|&run| marks.fill(run, ByteState::Written));
+        }
+    }
+}
+
+impl Tracer<'_> {
+    /// For one that the short path cannot deal with.
+    #[inline(never)]
+    fn instruction(mut self, summary: &SiteSummary) -> Flow {
+        let At { site, wave, .. } = self.at;
+        let writes_value = site.effects.writes.first().is_some_and(|usage| usage.role == Role::Value);
+        let is_indexed = self.table.is_indexing && matches!(site.op, Op::Alu(_)) && writes_value;
+        let is_defined = |number: usize| self.table.lanes[number] & (wave.exec() | summary.reach) == 0;
+        if summary.path == Path::Never {
+            return Flow::Continue;
+        } else if summary.path != Path::Always && !is_indexed && watched(site).all(is_defined) {
+            let is_by_lane =
+                matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_));
+            let lanes = if is_by_lane { wave.exec() } else { !0 };
+            for number in site.effects.writes.iter().flat_map(registers::numbers) {
+                self.table.set(number, lanes, Taint::default());
+            }
+            return Flow::Continue;
+        }
+        for number in site.effects.reads.iter().flat_map(registers::numbers) {
+            self.adopt(number);
+        }
+        match site.op {
+            Op::Control(op @ (Control::IndexingOn | Control::IndexingOff)) => {
+                self.table.is_indexing = op == Control::IndexingOn
+            }
+            // Hand-written code may call without setting a stack pointer up.
+            op if Frames::is_concerned(op) && self.table.lanes[usize::from(STACK_POINTER.0)] == 0 => {
+                self.table.frames.follow(self.context, self.at)
+            }
+            Op::Memory(op) if op.to_lds => self.table.lanes[TRANSIT..][..4].fill(0),
+            Op::Memory(_) => self.worker.operand = self.atomic_operand(),
+            _ if is_indexed || site.effects.is_relative => self.unread = self.origin(Source::Register(CONSTANT)),
+            _ => {}
+        }
+        if is_indexed {
+            self.indexed()
+        } else {
+            self.run(&summary.parts)
+        }
+        self.flow
+    }
+
+    fn atomic_operand(&self) -> AtomicOperand {
+        let data = self.at.site.instruction.src[0];
+        let exec = self.at.wave.exec();
+        let first = registers::of_operand(data).unwrap_or(CONSTANT);
+        // A compare-and-swap has two values, and a wide one has two registers for each.
+        let count = if let Operand::Vector { count, .. } = data { count.into() } else { 1 };
+        let register = (first..first + count).find(|&it| self.table.lanes[it] & exec != 0).unwrap_or(first);
+        let lanes = self.table.lanes[register] & exec;
+        AtomicOperand { lanes, origin: self.table.get(register, lanes.trailing_zeros() as usize % 64).origin }
+    }
+
+    /// Makes this instruction the origin of a register that nothing has read or written.
+    fn adopt(&mut self, register: usize) {
+        self.table.adopt(register, || self.worker.reads.origin(self.at.site.pc, Source::Register(register)));
+    }
+
+    fn origin(&mut self, source: Source) -> Origin {
+        self.worker.reads.origin(self.at.site.pc, source)
+    }
+}

@@ -1,0 +1,241 @@
+//! Which bits of a result are undefined, given those of its sources.
+//!
+//! Compilers pack defined and undefined bits into one register, and feed undefined halves to instructions whose
+//! result does not depend on them. So masks, shifts and carries are followed bit by bit. Moving bytes or masking them
+//! is copying; all else computes.
+
+use std::ops::{Add, BitAnd, BitOr, BitXor, Not};
+
+use wavetrap_isa::op::{Alu, Condition, Func, Logic, ScalarFunc, ScalarOp};
+
+/// A value, and the bits of it that mean nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Bits {
+    pub value: u64,
+    pub undefined: u64,
+}
+
+impl BitAnd for Bits {
+    type Output = Bits;
+    fn bitand(self, other: Bits) -> Bits {
+        let may_be_one = (self.value | self.undefined) & (other.value | other.undefined);
+        Bits { value: self.value & other.value, undefined: (self.undefined | other.undefined) & may_be_one }
+    }
+}
+
+impl Not for Bits {
+    type Output = Bits;
+    fn not(self) -> Bits {
+        Bits { value: !self.value, ..self }
+    }
+}
+
+impl BitOr for Bits {
+    type Output = Bits;
+    fn bitor(self, other: Bits) -> Bits {
+        !(!self & !other)
+    }
+}
+
+impl BitXor for Bits {
+    type Output = Bits;
+    fn bitxor(self, other: Bits) -> Bits {
+        self & !other | !self & other
+    }
+}
+
+/// Also right for subtraction and multiplication: a bit depends only on those below it.
+impl Add for Bits {
+    type Output = Bits;
+    #[allow(clippy::suspicious_arithmetic_impl)]
+    fn add(self, other: Bits) -> Bits {
+        let undefined = self.undefined | other.undefined;
+        Bits { value: self.value.wrapping_add(other.value), undefined: undefined | undefined.wrapping_neg() }
+    }
+}
+
+impl Bits {
+    const fn known(value: u64) -> Bits {
+        Bits { value, undefined: 0 }
+    }
+
+    fn map(self, change: impl Fn(u64) -> u64) -> Bits {
+        Bits { value: change(self.value), undefined: change(self.undefined) }
+    }
+
+    /// `change` moves bits by `count`, of which the bits in `mask` are used.
+    fn shifted(self, count: Bits, mask: u64, change: impl Fn(u64, u32) -> u64) -> Bits {
+        if count.undefined & mask != 0 {
+            return Bits { value: 0, undefined: !0 };
+        }
+        self.map(|bits| change(bits, (count.value & mask) as u32))
+    }
+
+    fn left(self, count: Bits, width: u32) -> Bits {
+        self.shifted(count, u64::from(width) - 1, |bits, count| bits << count)
+    }
+
+    fn right(self, count: Bits, width: u32, is_signed: bool) -> Bits {
+        self.extended(width, is_signed).shifted(count, u64::from(width) - 1, |bits, count| {
+            if is_signed { (bits as i64 >> count) as u64 } else { bits >> count }
+        })
+    }
+
+    fn extended(self, width: u32, is_signed: bool) -> Bits {
+        let Some(unused) = 64u32.checked_sub(width).filter(|_| width > 0) else { return Bits::known(0) };
+        self.map(|bits| if is_signed { ((bits << unused) as i64 >> unused) as u64 } else { bits << unused >> unused })
+    }
+
+    /// Whether it is unknown if this is zero.
+    pub fn may_be_zero(self) -> bool {
+        self.undefined != 0 && self.value & !self.undefined == 0
+    }
+}
+
+fn all_if(is_undefined: bool) -> u64 {
+    if is_undefined { !0 } else { 0 }
+}
+
+fn compare(condition: Condition, a: Bits, b: Bits, is_integer: bool) -> u64 {
+    let undefined = a.undefined | b.undefined;
+    let differing = (a.value ^ b.value) & !(a.undefined | b.undefined);
+    // A defined bit that differs settles equality, and order too if it lies above all undefined ones.
+    let is_settled =
+        is_integer && if condition.less == condition.greater { differing != 0 } else { differing > undefined };
+    let is_constant = is_integer && condition.less == condition.equal && condition.greater == condition.equal;
+    all_if(undefined != 0 && !is_settled && !is_constant)
+}
+
+fn select(chooser: Bits, if_set: Bits, if_clear: Bits) -> (u64, bool) {
+    if chooser.undefined & 1 != 0 {
+        return (if_set.undefined | if_clear.undefined | (if_set.value ^ if_clear.value), true);
+    }
+    (if chooser.value & 1 != 0 { if_set } else { if_clear }.undefined, false)
+}
+
+/// Whether [`alu`] looks at the sources' values.
+pub fn needs_values(func: Func) -> bool {
+    use Func::*;
+    let shifts = matches!(func, ShiftLeft | ShiftRight | ShiftLeftAdd | ShiftLeftOr | AddShiftLeft | FieldExtract);
+    let masks = matches!(func, And | Or | Or3 | AndOr | BitOp3 | FieldInsert | Select | Compare(_));
+    shifts || masks || matches!(func, AlignBit | AlignByte | PermuteBytes | ConvertIntoByte)
+}
+
+/// The undefined bits, and whether they count as computed. `table` is that of `v_bitop3`.
+pub fn alu(alu: &Alu, [a, b, c]: [Bits; 3], table: u16) -> (u64, bool) {
+    use Func::*;
+    let (a, b) = if alu.reversed { (b, a) } else { (a, b) };
+    let ty = alu.main_type();
+    let any = all_if(a.undefined | b.undefined | c.undefined != 0);
+    let width = ty.bits();
+    let low_24 = |bits: Bits| bits.extended(24, false);
+    let pair = Bits { value: a.value << 32 | b.value, undefined: a.undefined << 32 | b.undefined };
+    let (bits, computes) = match alu.func {
+        Move => (a, false),
+        Select => return select(c, b, a),
+        Compare(condition) => {
+            return (compare(condition, a.extended(width, false), b.extended(width, false), !ty.is_float()), true);
+        }
+        ConvertByte(byte) => return (all_if(a.undefined >> (8 * byte) & 0xff != 0), true),
+        ConvertIntoByte if b.undefined & 3 == 0 => {
+            let byte = 0xff << (8 * (b.value & 3));
+            return (c.undefined & !byte | all_if(a.undefined != 0) & byte, a.undefined != 0);
+        }
+        _ if ty.is_float() || alu.result.is_float() => return (any, true),
+        Not => (a, true),
+        And => (a & b, false),
+        Or => (a | b, false),
+        Or3 => (a | b | c, false),
+        AndOr => (a & b | c, false),
+        Xor | Xnor | Xor3 => (a ^ b ^ c, true),
+        // Where both inputs agree, the mask does not matter.
+        FieldInsert => (a & b | !a & c | b & c, false),
+        BitOp3 => {
+            let input = |bits: Bits, is_set: bool| if is_set { bits } else { !bits };
+            let mut may_be_one = 0;
+            let mut may_be_zero = 0;
+            for row in 0..8 {
+                let term = input(a, row & 4 != 0) & input(b, row & 2 != 0) & input(c, row & 1 != 0);
+                *(if table >> row & 1 != 0 { &mut may_be_one } else { &mut may_be_zero }) |=
+                    term.value | term.undefined;
+            }
+            return (may_be_one & may_be_zero, false);
+        }
+        ShiftLeft => (a.left(b, width), b.value % 8 != 0 && a.undefined as u32 == !0),
+        ShiftRight => (a.right(b, width, ty.is_signed()), b.value % 8 != 0 && a.undefined as u32 == !0),
+        ShiftLeftOr => (a.left(b, width) | c, false),
+        ShiftLeftAdd => (a.left(b, width) + c, true),
+        AddShiftLeft => ((a + b).left(c, width), true),
+        FieldExtract if c.undefined & 31 == 0 => {
+            (a.right(b, 32, ty.is_signed()).extended(c.value as u32 & 31, ty.is_signed()), false)
+        }
+        AlignBit => (pair.shifted(c, 31, |bits, count| bits >> count), false),
+        AlignByte => (pair.shifted(c, 3, |bits, count| bits >> (8 * count)), false),
+        PermuteBytes if c.undefined == 0 => {
+            let byte = |place: u64| {
+                Some(c.value >> (8 * place) & 0xff)
+                    .filter(|&from| from < 8)
+                    .map_or(0, |from| pair.undefined >> (8 * from) & 0xff)
+            };
+            return ((0..4).fold(0, |bits, place| bits | byte(place) << (8 * place)), false);
+        }
+        ReverseBits => (a.map(|bits| bits.reverse_bits() >> 32), true),
+        Add | Sub | AddCarry | SubBorrow | Add3 | XorAdd | Mul | Mad => (a + b + c, true),
+        Mul24 | Mad24 => (low_24(a) + low_24(b) + c, true),
+        MulHigh24 => return (all_if(low_24(a).undefined | low_24(b).undefined != 0), true),
+        _ => return (any, true),
+    };
+    (bits.undefined, computes)
+}
+
+fn logic(logic: Logic, a: Bits, b: Bits) -> Bits {
+    match logic {
+        Logic::And => a & b,
+        Logic::Or => a | b,
+        Logic::Xor => a ^ b,
+        Logic::Nand => !(a & b),
+        Logic::Nor => !(a | b),
+        Logic::Xnor => !(a ^ b),
+        Logic::AndNot0 => !a & b,
+        Logic::AndNot1 => a & !b,
+        Logic::OrNot0 => !a | b,
+        Logic::OrNot1 => a | !b,
+    }
+}
+
+/// The result, whether SCC is undefined, and whether they count as computed. `b` is EXEC where that is a source.
+pub fn scalar(op: &ScalarOp, [a, b, scc]: [Bits; 3]) -> (u64, bool, bool) {
+    use ScalarFunc::*;
+    let width = op.ty.bits();
+    let is_signed = op.ty.is_signed();
+    let any = a.undefined | b.undefined | scc.undefined != 0;
+    let (bits, computes) = match op.func {
+        Move => (a, false),
+        Select => {
+            let (undefined, computes) = select(scc, a, b);
+            return (undefined, false, computes);
+        }
+        Compare(condition) => {
+            return (0, compare(condition, a.extended(width, false), b.extended(width, false), true) != 0, true);
+        }
+        TestBit(_) => return (0, a.right(b, width, false).undefined & 1 != 0, true),
+        SetBit(_) => (a & !Bits::known(1).left(b, width), false),
+        Not => (!a, false),
+        Logic(function) | SaveExec(function) | WriteExec(function) => (logic(function, a, b), false),
+        ShiftLeft => (a.left(b, width), false),
+        ShiftRight => (a.right(b, width, is_signed), false),
+        FieldExtract if b.undefined == 0 => {
+            (a.right(b, width, is_signed).extended((b.value as u32 >> 16 & 127).min(64), is_signed), false)
+        }
+        SignExtend(from) => (a.extended(from.into(), true), false),
+        Pack(first, second) => {
+            let half = |bits: Bits, is_high: bool| bits.undefined >> (16 * u32::from(is_high)) & 0xffff;
+            return (half(a, first) | half(b, second) << 16, false, false);
+        }
+        Add | Sub | AddWithCarry | SubWithBorrow | AddNoCarry | SubNoBorrow | ShiftLeftAdd(_) | Mul => {
+            return ((a + b + scc).undefined, any, true);
+        }
+        _ => return (all_if(any), any, true),
+    };
+    (bits.undefined, bits.extended(width, false).may_be_zero(), computes)
+}

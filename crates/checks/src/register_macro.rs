@@ -1,0 +1,169 @@
+//! Turns the list of checks into types with a field for each, so that no event needs a call through a pointer.
+
+/// Defines `Check`, and `AllCheckers` with a method for each of [`Checker`](crate::checker::Checker)'s. Such a method
+/// takes an *audience*, which has a bit for each check that is to hear of the event.
+macro_rules! register {
+    (default: [$($module:ident::$check:ident,)*] strict: [$($strict:ident = $name:path => $base:ident,)*]) => {
+        use std::sync::Arc;
+
+        use wavetrap_isa::op::Control;
+        use wavetrap_machine::{Access, At, Flow, Group, Interest, Site, Stray, Stretch, Wave};
+        use $crate::checker::{Checker, Common, State};
+        use $crate::context::Context;
+        use $crate::runs::LazyRuns;
+        use $crate::timeline::Stream;
+
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Check { $($check,)* $($strict,)* }
+
+        impl Check {
+            pub(crate) const DEFAULT: &[Check] = &[$(Check::$check),*];
+            pub(crate) const STRICT: &[Check] = &[$(Check::$strict),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Check::$check => $module::$check::NAME,)* $(Check::$strict => $name,)* }
+            }
+
+            /// The default check that a strict one sharpens, and cannot run without.
+            pub(crate) fn base(self) -> Check {
+                match self { $(Check::$strict => Check::$base,)* default => default }
+            }
+
+            #[inline(always)]
+            fn is_in(self, audience: u32) -> bool {
+                audience >> self as u32 & 1 != 0
+            }
+        }
+
+        pub struct AllCheckers { $(pub $module: $module::$check),* }
+        #[derive(Default)]
+        pub struct WorkerStates { $(pub $module: <$module::$check as Checker>::Worker),* }
+        #[derive(Default)]
+        pub struct GroupStates { $($module: <$module::$check as Checker>::Group),* }
+        #[derive(Default)]
+        pub struct WaveStates { $($module: <$module::$check as Checker>::Wave),* }
+        pub struct Summaries { $($module: <$module::$check as Checker>::Summary),* }
+        pub struct StretchSummaries { $($module: <$module::$check as Checker>::StretchSummary),* }
+
+        /// The [`State`] of every check.
+        pub struct States<'a> {
+            pub worker: &'a mut WorkerStates,
+            pub group: &'a mut GroupStates,
+            pub wave: &'a mut WaveStates,
+            pub common: Common<'a>,
+        }
+
+        impl States<'_> {$(
+            #[inline(always)]
+            fn $module(&mut self) -> State<'_, $module::$check> {
+                let States { worker, group, wave, common } = self;
+                State { worker: &mut worker.$module, group: &mut group.$module, wave: &mut wave.$module, common: *common }
+            }
+        )*}
+
+        impl Summaries {
+            pub fn of(site: &Site, wave: &Wave) -> Summaries {
+                Summaries { $($module: $module::$check::summarize(site, wave)),* }
+            }
+        }
+
+        impl StretchSummaries {
+            pub fn of(stretch: &Stretch, wave: &Wave) -> StretchSummaries {
+                StretchSummaries { $($module: $module::$check::summarize_stretch(stretch, wave)),* }
+            }
+        }
+
+        impl AllCheckers {
+            pub fn new(context: &Arc<Context>, mut stream: Option<&mut Stream>) -> AllCheckers {
+                AllCheckers { $($module: $module::$check::new(context, stream.as_deref_mut())),* }
+            }
+
+            /// The checks whose interest passes a test.
+            pub fn audience(&self, is_sampled: bool, wants: impl Fn(Interest) -> bool) -> u32 {
+                0 $(| u32::from(wants(self.$module.interest(is_sampled))) << Check::$check as u32)*
+            }
+
+            #[inline(always)]
+            pub fn start_group(
+                &self, audience: u32, worker: &mut WorkerStates, own: &mut GroupStates, group: &Group, waves: &[Wave],
+            ) {
+                $(if Check::$check.is_in(audience) {
+                    self.$module.start_group(&mut worker.$module, &mut own.$module, group, waves);
+                })*
+            }
+
+            #[inline(always)]
+            pub fn start_wave(&self, audience: u32, own: &mut WaveStates, wave: &Wave) {
+                $(if Check::$check.is_in(audience) { self.$module.start_wave(&mut own.$module, wave) })*
+            }
+
+            #[inline(always)]
+            pub fn accept_stretch(&self, audience: u32, mut states: States, of: &StretchSummaries, exec: u64) -> bool {
+                $(if Check::$check.is_in(audience) && !self.$module.passes_stretch(&states.wave.$module, &of.$module, exec) {
+                    return false;
+                })*
+                $(if Check::$check.is_in(audience) { self.$module.skip_stretch(states.$module(), &of.$module, exec) })*
+                true
+            }
+
+            #[inline(always)]
+            pub fn passes_instruction(
+                &self, audience: u32, worker: &WorkerStates, wave: &WaveStates, of: &Summaries, exec: u64,
+            ) -> bool {
+                true $(&& (!Check::$check.is_in(audience)
+                    || self.$module.passes_instruction(&worker.$module, &wave.$module, &of.$module, exec)))*
+            }
+
+            #[inline(always)]
+            pub fn instruction(&self, audience: u32, mut states: States, at: At, of: &Summaries) -> Flow {
+                let mut flow = Flow::Continue;
+                $(if Check::$check.is_in(audience) {
+                    flow = flow.max(self.$module.instruction(states.$module(), at, &of.$module));
+                })*
+                flow
+            }
+
+            #[inline(always)]
+            pub fn issued(&self, audience: u32, mut states: States, at: At, of: &Summaries, queues: u8) {
+                $(if Check::$check.is_in(audience) { self.$module.issued(states.$module(), at, &of.$module, queues) })*
+            }
+
+            #[inline(always)]
+            pub fn order(&self, audience: u32, mut states: States, at: At, control: Control) -> Flow {
+                let mut flow = Flow::Continue;
+                $(if Check::$check.is_in(audience) { flow = flow.max(self.$module.order(states.$module(), at, control)) })*
+                flow
+            }
+
+            #[inline(always)]
+            pub fn access(&self, audience: u32, mut states: States, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
+                let mut flow = Flow::Continue;
+                $(if Check::$check.is_in(audience) && !self.$module.passes_access(states.$module(), at, access, runs) {
+                    flow = flow.max(self.$module.access(states.$module(), at, access, runs));
+                })*
+                flow
+            }
+
+            pub fn stray(&self, audience: u32, mut states: States, at: At, stray: &Stray) -> Flow {
+                $(if Check::$check.is_in(audience) && self.$module.adopts_stray(states.$module(), at, stray) {
+                    return Flow::Continue;
+                })*
+                Flow::Continue $(.max(self.$module.stray(at, stray)))*
+            }
+
+            #[inline(always)]
+            pub fn release_barrier(&self, audience: u32, worker: &mut WorkerStates, own: &mut GroupStates, group: &Group) {
+                $(if Check::$check.is_in(audience) {
+                    self.$module.release_barrier(&mut worker.$module, &mut own.$module, group);
+                })*
+            }
+
+            #[inline(always)]
+            pub fn end_wave(&self, audience: u32, mut states: States, wave: &Wave, group: &Group) {
+                $(if Check::$check.is_in(audience) { self.$module.end_wave(states.$module(), wave, group) })*
+            }
+        }
+    };
+}
+
+pub(crate) use register;

@@ -1,0 +1,150 @@
+//! What the checks keep about the bytes of one allocation, for all workers.
+//!
+//! It is one mapping of zeros, so only the pages that a kernel's accesses reach take memory.
+
+mod zeroed;
+
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use wavetrap_machine::Allocation;
+use zeroed::Zeroed;
+
+use crate::by_type::ByType;
+use crate::lock::locked;
+
+/// An access that covers a whole line is noted once for all its words.
+pub const LINE: u64 = 64;
+pub const WORDS_IN_LINE: usize = LINE as usize / 4;
+pub const WORD_STAMPS: usize = 4;
+const LINE_STAMPS: usize = 3;
+/// The mapping has the stamps of all lines, then those of all words, a mark for each byte, and flags. These are the
+/// parts' offsets and the total, for a mapping of one line.
+const WORD_STAMPS_AT: usize = 8 * LINE_STAMPS;
+const MARKS_AT: usize = WORD_STAMPS_AT + 8 * WORD_STAMPS * WORDS_IN_LINE;
+const FLAGS_AT: usize = MARKS_AT + LINE as usize;
+const BYTES_FOR_LINE: usize = FLAGS_AT + 1;
+/// Allocations of these sizes get huge pages for the parts that a pass over them fills. The upper limit bounds what
+/// sparse accesses can waste.
+const WITH_HUGE_PAGES: RangeInclusive<u64> = 4 << 20..=512 << 20;
+
+pub struct Shadow {
+    /// The address of the first line.
+    pub origin: u64,
+    /// Bytes with no mark are unwritten.
+    pub is_blank: AtomicBool,
+    pub has_marks: AtomicBool,
+    /// Tables that few allocations need.
+    pub extras: ByType,
+    lines: usize,
+    mapping: Zeroed,
+}
+
+impl Shadow {
+    #[inline(always)]
+    pub fn of(allocation: &Allocation) -> Option<&Shadow> {
+        allocation.shadow.get()?.downcast_ref()
+    }
+
+    /// Gives `None` where the address space is used up.
+    pub fn new(allocation: &Allocation) -> Option<Shadow> {
+        let origin = allocation.address / LINE * LINE;
+        // Without the bounds check, a kernel may use the rest of the last page.
+        let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
+        let mapping = Zeroed::new(lines * BYTES_FOR_LINE)?;
+        if WITH_HUGE_PAGES.contains(&allocation.size) {
+            mapping.prefer_huge_pages(0..WORD_STAMPS_AT * lines);
+            mapping.prefer_huge_pages(MARKS_AT * lines..BYTES_FOR_LINE * lines);
+        }
+        let is_blank = AtomicBool::new(!allocation.purpose.is_written);
+        Some(Shadow { origin, is_blank, has_marks: AtomicBool::new(false), extras: ByType::default(), lines, mapping })
+    }
+
+    /// `start` and `count` are for one line.
+    #[inline(always)]
+    fn part<T>(&self, start: usize, count: usize) -> &[T] {
+        debug_assert!(start + count * size_of::<T>() <= BYTES_FOR_LINE);
+        // SAFETY: the callers name parts of the mapping that lie apart, the wide ones first, and zeros are valid atomics.
+        unsafe { std::slice::from_raw_parts(self.mapping.start().add(start * self.lines).cast(), count * self.lines) }
+    }
+
+    /// For each line, its last whole write and two whole reads.
+    #[inline(always)]
+    pub fn line_stamps(&self) -> &[[AtomicU64; LINE_STAMPS]] {
+        self.part(0, 1)
+    }
+
+    /// One of the stamps of each word.
+    #[inline(always)]
+    pub fn word_stamps(&self, which: usize) -> &[AtomicU64] {
+        self.part(WORD_STAMPS_AT + 8 * (which % WORD_STAMPS) * WORDS_IN_LINE, WORDS_IN_LINE)
+    }
+
+    /// For each byte, whether it has been written.
+    #[inline(always)]
+    pub fn marks(&self) -> &[AtomicU8] {
+        self.part(MARKS_AT, LINE as usize)
+    }
+
+    /// For each line, which of its words' stamps are in use.
+    #[inline(always)]
+    pub fn line_flags(&self) -> &[AtomicU8] {
+        self.part(FLAGS_AT, 1)
+    }
+}
+
+#[derive(Default)]
+struct Shadowed {
+    allocations: Vec<Arc<Allocation>>,
+    skipped_sweeps: usize,
+}
+
+/// All shadows that have been made.
+#[derive(Default)]
+pub struct Shadows {
+    shadowed: Mutex<Shadowed>,
+    was_refused: AtomicBool,
+}
+
+impl Shadows {
+    /// Makes one if there is none. Gives `None` where the address space is used up, which fails the run.
+    #[inline(always)]
+    pub fn of<'a>(&self, allocation: &'a Arc<Allocation>) -> Option<&'a Shadow> {
+        let shadow = allocation.shadow.get_or_init(|| {
+            let Some(shadow) = Shadow::new(allocation) else {
+                self.was_refused.store(true, Relaxed);
+                return Box::new(());
+            };
+            locked(&self.shadowed).allocations.push(allocation.clone());
+            Box::new(shadow)
+        });
+        shadow.downcast_ref()
+    }
+
+    pub fn take_refusal(&self) -> bool {
+        self.was_refused.swap(false, Relaxed)
+    }
+
+    pub fn for_each(&self, visit: impl Fn(&Shadow)) {
+        locked(&self.shadowed).allocations.iter().filter_map(|allocation| Shadow::of(allocation)).for_each(visit);
+    }
+
+    /// Gives the memory of freed allocations' shadows back, each after a call of `discard`.
+    pub fn sweep(&self, discard: impl Fn(&Shadow)) {
+        /// On average, a call looks at no more allocations than this.
+        const SHARE_OF_A_CALL: usize = 64;
+        let Shadowed { allocations, skipped_sweeps } = &mut *locked(&self.shadowed);
+        *skipped_sweeps += 1;
+        if *skipped_sweeps * SHARE_OF_A_CALL < allocations.len() {
+            return;
+        }
+        *skipped_sweeps = 0;
+        for freed in allocations.extract_if(.., |allocation| allocation.is_freed()) {
+            if let Some(shadow) = Shadow::of(&freed) {
+                discard(shadow);
+                shadow.mapping.clear();
+            }
+        }
+    }
+}

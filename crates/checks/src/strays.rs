@@ -1,0 +1,192 @@
+//! Explains an access outside its allocation, LDS or stack: which buffer was meant, and how far off the access was.
+//!
+//! The machine finds such a *stray* itself, since it looks up every access anyway.
+
+use std::collections::HashMap;
+
+use std::sync::{Arc, Mutex};
+
+use wavetrap_isa::op::Action;
+use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, Flow, Group, Memory, Stray, Wave, lanes_of};
+use wavetrap_model::{Address, FindingKind};
+
+use crate::context::Context;
+use crate::findings::{Cause, Occurrence};
+use crate::lock::locked;
+use crate::names;
+
+const NULL_PAGES: u64 = 1 << 24;
+/// Within this many bytes of a pinned range, an access is taken for an overrun of it.
+const NEAR_PINNED: u64 = 4096;
+
+/// By finding: the least and the greatest distance by which this dispatch has missed.
+#[derive(Default)]
+struct Spans(Mutex<HashMap<usize, (u64, u64)>>);
+
+/// How an address misses what it was meant for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Miss {
+    Before,
+    Past,
+    /// It starts inside and ends outside.
+    Across,
+    ReadOnly,
+    Freed,
+    Null,
+    Wild,
+    /// It is in the host's heap, stack or variables.
+    Host,
+}
+
+/// One lane's miss. Lanes are reported together if `miss` and `allocation` are the same.
+struct Diagnosis {
+    miss: Miss,
+    distance: u64,
+    allocation: Option<Arc<Allocation>>,
+}
+
+impl Diagnosis {
+    fn key(&self) -> (Miss, Option<u64>) {
+        (self.miss, self.allocation.as_ref().map(|allocation| allocation.id))
+    }
+}
+
+pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
+    let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, diagnose(context, stray, lane))).collect();
+    let mut flow = Flow::Continue;
+    while let Some(key) = diagnoses.first().map(|(_, diagnosis)| diagnosis.key()) {
+        let alike: Vec<_> = diagnoses.extract_if(.., |(_, other)| other.key() == key).collect();
+        let (first_lane, first) = &alike[0];
+        let lanes = (!stray.is_scalar).then(|| alike.iter().fold(0, |lanes, (lane, _)| lanes | 1 << lane));
+        let cause = Cause { kind: kind(stray, first), pc, detail: detail(context, stray, first) };
+        let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes };
+        flow = flow.max(context.findings.record(cause, occurrence, |finding, number, is_example| {
+            let mut spans = locked(&context.extras.get_or_default::<Spans>().0);
+            // A finding of an earlier dispatch keeps its words.
+            if !is_example && !spans.contains_key(&number) {
+                return;
+            }
+            let span = spans.entry(number).or_insert((u64::MAX, 0));
+            let before = *span;
+            *span =
+                alike.iter().fold(before, |(low, high), (_, lane)| (low.min(lane.distance), high.max(lane.distance)));
+            if *span != before {
+                finding.message = message(context, stray, first, *span);
+            }
+            if is_example {
+                finding.address = Some(Address(stray.addresses[*first_lane]));
+                finding.host_stacks = context.findings.host_stacks(first.allocation.as_deref());
+                finding.notes = advice(context, stray, first).into_iter().collect();
+            }
+        }));
+    }
+    flow
+}
+
+fn diagnose(context: &Context, stray: &Stray, lane: usize) -> Diagnosis {
+    let address = stray.addresses[lane];
+    let size = match stray.space {
+        AddressSpace::Lds => context.dispatch.lds_bytes,
+        AddressSpace::Scratch => context.dispatch.scratch_bytes,
+        AddressSpace::Global => {
+            let allocation = context.findings.locator.memory.nearest(address);
+            if is_on_host(address, allocation.as_deref()) {
+                return Diagnosis { miss: Miss::Host, distance: address, allocation: None };
+            }
+            let (miss, distance) = match &allocation {
+                Some(near) if near.is_freed() && near.contains(address, 1) => (Miss::Freed, address - near.address),
+                Some(near) if near.contains(address, stray.bytes.into()) => (Miss::ReadOnly, address - near.address),
+                Some(near) => miss_of(address.wrapping_sub(near.address) as i64, stray.bytes, near.size),
+                None => (if address < NULL_PAGES { Miss::Null } else { Miss::Wild }, address),
+            };
+            return Diagnosis { miss, distance, allocation };
+        }
+    };
+    let (miss, distance) = miss_of((address as i32).into(), stray.bytes, size.into());
+    Diagnosis { miss, distance, allocation: None }
+}
+
+/// The same line overrunning the same argument of a later dispatch is the same cause.
+fn detail(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
+    let own = diagnosis.allocation.as_ref().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
+    let buffer =
+        own.map_or(0, |allocation| names::argument_for(context, allocation).map_or(1 << 20, |index| 1 + index as u64));
+    let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
+    buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
+}
+
+fn name(context: &Context, stray: &Stray, allocation: Option<&Allocation>) -> String {
+    let Some(allocation) = allocation.filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch) else {
+        return match stray.space {
+            AddressSpace::Lds => format!("the work-group's LDS ({} bytes)", context.dispatch.lds_bytes),
+            _ => format!("the stack ({} bytes for each work-item)", context.dispatch.scratch_bytes),
+        };
+    };
+    names::allocation(context, allocation)
+}
+
+fn message(context: &Context, stray: &Stray, diagnosis: &Diagnosis, (low, high): (u64, u64)) -> String {
+    let verb = match stray.action {
+        Action::Load => "read",
+        Action::Store => "write",
+        Action::Atomic(..) => "atomic update",
+    };
+    let what = format!("{verb} of {}", names::bytes(stray.bytes.into()));
+    let span = if low == high { names::bytes(low) } else { format!("{low} to {high} bytes") };
+    let name = name(context, stray, diagnosis.allocation.as_deref());
+    match diagnosis.miss {
+        Miss::Before => format!("{what}, {span} before {name}"),
+        Miss::Across if high == 0 => format!("{what}, across the end of {name}"),
+        Miss::Past | Miss::Across => format!("{what}, {span} past {name}"),
+        Miss::ReadOnly => format!("{what} to read-only memory, {span} into {name}"),
+        Miss::Freed => format!("{what}, {span} into {name}, which was freed"),
+        Miss::Null => format!("{what}, {span} past a null pointer"),
+        Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
+        Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
+    }
+}
+
+fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<String> {
+    let is_dynamic = context.dispatch.kernel.descriptor().uses_dynamic_stack;
+    Some(match (stray.space, diagnosis.miss) {
+        (AddressSpace::Scratch, Miss::Past | Miss::Across) if is_dynamic => {
+            let setting = if context.is_hosted { "hipLimitStackSize or LIBOMPTARGET_STACK_SIZE" } else { "--stack" };
+            format!(
+                "the kernel recurses or calls through pointers, so the launch decides its stack size; see {setting}"
+            )
+        }
+        (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
+            "a miss of this size often comes from an index that overflowed 32 bits".into()
+        }
+        (_, Miss::Host) => "a kernel can use only device, pinned or managed memory; pass it a copy on the device, \
+                                or name the data in a `map` or `copy` clause"
+            .into(),
+        _ => return None,
+    })
+}
+
+/// Runtimes pin the host's memory for their copies, so a range that was pinned once says nothing about a pointer.
+fn is_on_host(address: u64, nearest: Option<&Allocation>) -> bool {
+    let is_meant = |near: &Allocation| {
+        let is_pinned = near.is_lent() && near.purpose.name.is_none();
+        !is_pinned || !near.is_freed() && near.distance_to(address) < near.size.max(NEAR_PINNED)
+    };
+    !nearest.is_some_and(is_meant) && Memory::belongs_to_host(address)
+}
+
+fn miss_of(offset: i64, bytes: u8, size: u64) -> (Miss, u64) {
+    match u64::try_from(offset) {
+        Err(_) => (Miss::Before, offset.unsigned_abs()),
+        Ok(offset) if offset < size && offset + u64::from(bytes) > size => (Miss::Across, 0),
+        Ok(offset) => (Miss::Past, offset.saturating_sub(size)),
+    }
+}
+
+fn kind(stray: &Stray, diagnosis: &Diagnosis) -> FindingKind {
+    let near_stack = diagnosis.allocation.as_ref().is_some_and(|near| near.purpose.kind == AllocationKind::Scratch);
+    match diagnosis.miss {
+        Miss::Freed => FindingKind::UseAfterFree,
+        Miss::Past | Miss::Across if stray.space == AddressSpace::Scratch || near_stack => FindingKind::StackOverflow,
+        _ => FindingKind::OutOfBounds,
+    }
+}
