@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_isa::op::{Action, Half, Op, Transfer};
 use wavetrap_isa::{CachePolicy, Operand};
-use wavetrap_machine::{Access, Allocation, AllocationKind, At, lanes_of};
+use wavetrap_machine::{Access, Allocation, AllocationKind, At, Shape, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Run {
@@ -56,10 +56,24 @@ impl Runs {
     /// Not for interleaved scratch.
     #[inline]
     pub fn split(&mut self, access: &Access) {
-        self.split_lanes(access.base, access.offsets, access.lanes, access.bytes);
+        self.split_lanes(access.shape, access.base, access.offsets, access.lanes, access.bytes);
     }
 
-    pub fn split_lanes(&mut self, base: u64, all_offsets: &[u32; 64], active: u64, bytes: u8) {
+    #[inline(always)]
+    pub fn split_lanes(&mut self, shape: Shape, base: u64, offsets: &[u32; 64], lanes: u64, bytes: u8) {
+        let places = match shape {
+            Shape::Contiguous => lanes.count_ones(),
+            Shape::Uniform => 1,
+            Shape::General => return self.join_lanes(base, offsets, lanes, bytes),
+        };
+        let start = base.wrapping_add(offsets[lanes.trailing_zeros() as usize % 64].into());
+        self.runs.clear();
+        self.runs.push(Run { start, end: start + u64::from(places) * u64::from(bytes) });
+        self.is_disjoint = shape == Shape::Contiguous;
+    }
+
+    #[inline(never)]
+    fn join_lanes(&mut self, base: u64, all_offsets: &[u32; 64], active: u64, bytes: u8) {
         let bytes = u32::from(bytes);
         let first = all_offsets[active.trailing_zeros() as usize % 64];
         self.runs.clear();
@@ -217,41 +231,29 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use wavetrap_isa::op::Action;
-    use wavetrap_machine::AddressSpace;
 
     use super::*;
 
     proptest! {
-            #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
-            #[test]
-            fn runs_cover_just_the_bytes_of_the_lanes(
-                eights in prop::array::uniform8((0..6u32, 0..3u32, prop_oneof![Just(0xff), any::<u8>()])),
-                bytes in prop::sample::select(vec![1, 4, 12u8]),
-            ) {
-                let offset = |lane: usize| (4 * eights[lane / 8].0 + lane as u32 % 8 * eights[lane / 8].1) * u32::from(bytes);
-                let access = Access {
-                    space: AddressSpace::Lds,
-                    action: Action::Load,
-                    lanes: u64::from_le_bytes(eights.map(|eight| eight.2)) | 1 << 9,
-                    base: 100,
-                    offsets: &std::array::from_fn(offset),
-                    bytes,
-    shape: wavetrap_machine::Shape::General,
-                    dword_stride: 4,
-                    first_byte: 0,
-                    source: Operand::None,
-                    destination: Operand::None,
-                    staged: Default::default(),
-                    allocation: None,
-                };
+        #[test]
+        fn runs_cover_just_the_bytes_of_the_lanes(
+            eights in prop::array::uniform8((0..6u32, 0..3u32, prop_oneof![Just(0xff), any::<u8>()])),
+            kept in prop::sample::select(vec![0xff00, 0x0e00, u64::MAX]),
+            bytes in prop::sample::select(vec![1, 4, 12u8]),
+        ) {
+            let offset = |lane: usize| (4 * eights[lane / 8].0 + lane as u32 % 8 * eights[lane / 8].1) * u32::from(bytes);
+            let offsets = std::array::from_fn(offset);
+            let lanes = u64::from_le_bytes(eights.map(|eight| eight.2)) & kept | 1 << 9;
+            let of_lane = |lane: usize| (0..bytes).map(move |byte| 100 + u64::from(offsets[lane]) + u64::from(byte));
+            let touched: BTreeSet<_> = lanes_of(lanes).flat_map(of_lane).collect();
+            for shape in [Shape::General, Shape::of::<64>(&offsets, lanes, bytes)] {
                 let mut runs = Runs::default();
-                runs.split(&access);
-                let of_lane = |lane: usize| access.address(lane)..access.address(lane) + u64::from(bytes);
-                let touched: BTreeSet<_> = lanes_of(access.lanes).flat_map(of_lane).collect();
+                runs.split_lanes(shape, 100, &offsets, lanes, bytes);
                 prop_assert_eq!(&runs.runs.iter().flat_map(|run| run.start..run.end).collect::<BTreeSet<_>>(), &touched);
-                prop_assert!(!runs.is_disjoint || touched.len() == access.lanes.count_ones() as usize * usize::from(bytes));
+                prop_assert!(!runs.is_disjoint || touched.len() == lanes.count_ones() as usize * usize::from(bytes));
             }
         }
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wavetrap_isa::Operand;
-use wavetrap_machine::{Access, Allocation};
+use wavetrap_machine::{Access, Allocation, Shape};
 use wavetrap_model::Related;
 
 use super::cells::{last_writes, touch};
@@ -47,7 +47,7 @@ impl Inspector {
             true => self.read_flags(check, group.waves[index].id(), memory, &runs.runs),
             false => Flags::NONE,
         };
-        match unchanged::lanes(visit, group, runs, memory, shadow) {
+        match unchanged::lanes(visit, group, memory, shadow) {
             0 => self.stamp(visit, group, shadow, runs),
             unchanged => self.stamp_in_two(visit, group, shadow, unchanged),
         }
@@ -78,7 +78,7 @@ impl Inspector {
         let mut runs = Runs::default();
         for (lanes, changes_nothing) in [(unchanged, true), (visit.access.lanes & !unchanged, false)] {
             if lanes != 0 {
-                let access = Access { lanes, ..*visit.access };
+                let access = Access { lanes, shape: Shape::General, ..*visit.access };
                 runs.split(&access);
                 self.stamp(&mut Visit { access: &access, changes_nothing, ..*visit }, group, shadow, &runs);
             }

@@ -8,7 +8,7 @@
 //! comes that may be unordered with it. Otherwise it is dropped unseen.
 
 use wavetrap_isa::op::Counter;
-use wavetrap_machine::{Access, Group};
+use wavetrap_machine::{Access, Group, Shape};
 
 use super::MOST_WAVES;
 use super::stamp::{NUMBER_LIMIT, Stamp};
@@ -60,6 +60,7 @@ impl Cell {
 
 struct DeferredRead {
     stamp: Stamp,
+    shape: Shape,
     lanes: u64,
     base: u64,
     bytes: u8,
@@ -122,8 +123,8 @@ impl LdsCells {
         if self.deferred.len() == MOST_DEFERRED {
             self.enter_deferred_reads();
         }
-        let Access { lanes, base, bytes, offsets, .. } = *access;
-        self.deferred.push(DeferredRead { stamp, lanes, base, bytes, offsets: *offsets });
+        let Access { shape, lanes, base, bytes, offsets, .. } = *access;
+        self.deferred.push(DeferredRead { stamp, shape, lanes, base, bytes, offsets: *offsets });
         self.newest_deferred[stamp.channel()] = stamp.ticket();
         self.highest = self.highest.max(stamp.ticket());
     }
@@ -143,7 +144,7 @@ impl LdsCells {
     #[inline(never)]
     fn enter_all(&mut self) {
         for read in &self.deferred {
-            self.scratch.split_lanes(read.base, &read.offsets, read.lanes, read.bytes);
+            self.scratch.split_lanes(read.shape, read.base, &read.offsets, read.lanes, read.bytes);
             for run in &self.scratch.runs {
                 let first = run.start / 4;
                 let cells = &mut self.words[first as usize..run.end.div_ceil(4) as usize];

@@ -8,23 +8,22 @@
 //! over zeros counts only if it can be writing back what its work-group has read from that word.
 
 use wavetrap_isa::Operand;
-use wavetrap_machine::{Allocation, lanes_of};
+use wavetrap_machine::{Allocation, Shape, lanes_of};
 
 use super::cells::{last_reads, last_writes};
 use super::group::GroupState;
 use super::stamp::{Kind, Stamp};
 use super::tasks::Maker;
 use super::{Races, Visit};
-use crate::runs::{Runs, moves_bytes, place_in_data};
+use crate::runs::{moves_bytes, place_in_data};
 use crate::shadow::Shadow;
 
 /// The lanes of a plain store that change nothing.
 #[inline(always)]
-pub(super) fn lanes(visit: &Visit, group: &GroupState, runs: &Runs, buffer: &Allocation, shadow: &Shadow) -> u64 {
+pub(super) fn lanes(visit: &Visit, group: &GroupState, buffer: &Allocation, shadow: &Shadow) -> u64 {
     let Visit { check, context, at, .. } = *visit;
     let is_wanted = visit.stamp.kind() == Kind::Write && !check.is_strict && !context.is_transfer;
-    if !is_wanted || !moves_bytes(at) || context.dispatch.group_count() == 1 || changes_every_lane(visit, runs, buffer)
-    {
+    if !is_wanted || !moves_bytes(at) || context.dispatch.group_count() == 1 || changes_every_lane(visit, buffer) {
         return 0;
     }
     lane_by_lane(visit, group, buffer, shadow)
@@ -32,21 +31,19 @@ pub(super) fn lanes(visit: &Visit, group: &GroupState, runs: &Runs, buffer: &All
 
 /// The quick way out, for a store of one unbroken row of dwords: each lane's first dword differs from memory.
 #[inline]
-fn changes_every_lane(visit: &Visit, runs: &Runs, buffer: &Allocation) -> bool {
+fn changes_every_lane(visit: &Visit, buffer: &Allocation) -> bool {
     const LONGEST_ROW: usize = 64 * 16;
     let Visit { at, access, .. } = *visit;
     let first = access.lanes.trailing_zeros() as usize;
     let count = access.lanes.count_ones() as usize;
     let bytes = usize::from(access.bytes);
-    let [run] = runs.runs[..] else { return false };
-    let is_row = runs.is_disjoint && (access.lanes >> first).trailing_ones() as usize == count;
+    let is_row = access.shape == Shape::Contiguous && bytes.is_multiple_of(4) && access.first_byte == 0;
     let Operand::Vector { first: register, .. } = access.source else { return false };
-    let Some(stored) = at.wave.vector(register).filter(|_| is_row && bytes.is_multiple_of(4) && access.first_byte == 0)
-    else {
+    let Some(stored) = at.wave.vector(register).filter(|_| is_row) else {
         return false;
     };
     let mut row = [0; LONGEST_ROW];
-    if row.get_mut(..count * bytes).and_then(|row| buffer.read(run.start, row)).is_none() {
+    if row.get_mut(..count * bytes).and_then(|row| buffer.read(access.address(first), row)).is_none() {
         return false;
     }
     let held = row.as_chunks::<4>().0;
