@@ -7,7 +7,7 @@ use wavetrap_code::CodeObject;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Func, Op, ScalarFunc};
 
-use crate::Function;
+use crate::function::Function;
 
 /// How many operands are looked up for one access.
 const MOST_OPERANDS: u32 = 64;

@@ -9,7 +9,8 @@ use wavetrap_code::Kernel;
 use wavetrap_isa::op::{DataFlow, Effects, LaneOp, Op, Register, Role};
 use wavetrap_isa::{Operand, Sreg};
 
-use crate::{Function, Step};
+use crate::function::Function;
+use crate::step::Step;
 
 /// A bit for each pointer that is asked about, and the two below.
 type Pointers = u64;

@@ -6,7 +6,7 @@
 
 use wavetrap_isa::op::{BranchIf, Control};
 
-use crate::Function;
+use crate::function::Function;
 
 impl Function {
     /// Whether a branch on EXEC can take a wave past this step, and on to some later barrier. The step is a barrier,

@@ -7,7 +7,7 @@ use wavetrap_code::{CodeObject, Kernel, Symbol};
 use wavetrap_isa::op::{Control, Op, ScalarFunc, Space};
 use wavetrap_isa::{Encoded, Operand, WaveSize};
 
-use crate::Step;
+use crate::step::Step;
 
 pub struct Function {
     /// Demangled.

@@ -6,8 +6,8 @@
 use wavetrap_isa::op::{BranchIf, Condition, Control, Func, Logic, Op, Register, ScalarFunc};
 use wavetrap_isa::{Operand, Sreg, Vreg};
 
-use crate::step::registers_of;
-use crate::{Function, Step};
+use crate::function::Function;
+use crate::step::{Step, registers_of};
 
 /// The `and` comes within this many steps of the load.
 const REACH: usize = 16;

@@ -6,7 +6,7 @@ use petgraph::algo::dominators;
 use petgraph::graph::{DiGraph, NodeIndex};
 use wavetrap_isa::op::Control;
 
-use crate::Function;
+use crate::function::Function;
 
 pub type Steps = HashSet<usize>;
 

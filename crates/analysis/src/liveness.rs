@@ -9,7 +9,8 @@ use wavetrap_code::Kernel;
 use wavetrap_isa::op::{Control, LaneOp, Op, Register, Use};
 use wavetrap_isa::{Dpp, Sreg, Vreg};
 
-use crate::{Function, Step};
+use crate::function::Function;
+use crate::step::Step;
 
 /// The calling convention passes arguments and results in v0 to v31.
 const ARGUMENT_VGPRS: u32 = 32;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use wavetrap_isa::op::{Func, Op, Register, ScalarFunc};
 
-use crate::Function;
+use crate::function::Function;
 use crate::graph::Steps;
 
 /// Steps that can all reach each other.

@@ -12,8 +12,9 @@
 use wavetrap_code::CodeObject;
 use wavetrap_isa::op::{Control, Op, Role};
 
+use crate::function::Function;
 use crate::loops::Loop;
-use crate::{Function, Step};
+use crate::step::Step;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Polling {

@@ -5,9 +5,9 @@ use std::collections::HashSet;
 use wavetrap_isa::op::{Action, Control, DataFlow, Func, Op, Register, Role, ScalarFunc, Space};
 use wavetrap_isa::{Operand, Sreg};
 
+use crate::function::Function;
 use crate::graph::Steps;
-use crate::step::is_exec;
-use crate::{Function, Step};
+use crate::step::{Step, is_exec};
 
 /// The steps whose result a register may hold at some point: its reaching definitions.
 #[derive(PartialEq)]

@@ -7,9 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc, Use};
 
+use crate::function::Function;
 use crate::graph::Steps;
-use crate::step::{is_exec, registers_of};
-use crate::{Function, Step};
+use crate::step::{Step, is_exec, registers_of};
 
 /// How often steps are visited, for one value, before the search gives up.
 const MOST_VISITS: usize = 100_000;

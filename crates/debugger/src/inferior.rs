@@ -1,87 +1,13 @@
 //! What the commands can see of the waves, whether they run in the emulator or lie in a snapshot.
 
-use std::fmt;
 use std::sync::Arc;
 
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
-use wavetrap_machine::{PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetrap_model::{Dispatch, Finding, Snapshot, State};
 
-use crate::symbols::Module;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Space {
-    /// The apertures lead from here into the other spaces.
-    Global,
-    Local,
-    /// One lane's private memory.
-    Private,
-    /// All of a wave's, with the lanes interleaved by dword.
-    PrivateWave,
-}
-
-impl Space {
-    pub fn from_name(name: &str) -> Option<Space> {
-        Some(match name {
-            "global" | "generic" | "flat" | "constant" => Space::Global,
-            "local" | "lds" | "shared" => Space::Local,
-            "private_lane" | "private" => Space::Private,
-            "private_wave" => Space::PrivateWave,
-            _ => return None,
-        })
-    }
-
-    /// Where an address really is: never in an aperture, and never one lane's.
-    pub fn resolve(self, address: u64, lane: usize, lanes: usize) -> (Space, u64) {
-        let low = address & u64::from(u32::MAX);
-        match (self, address - low) {
-            (Space::Global, SHARED_APERTURE) => (Space::Local, low),
-            (Space::Global, PRIVATE_APERTURE) | (Space::Private, 0) => {
-                (Space::PrivateWave, (low / 4 * lanes as u64 + lane as u64) * 4 + low % 4)
-            }
-            (Space::Private, _) => (Space::PrivateWave, u64::MAX / 2),
-            _ => (self, address),
-        }
-    }
-
-    /// The same place as a generic address.
-    pub fn generic(self, address: u64) -> u64 {
-        match self {
-            Space::Local => SHARED_APERTURE | address,
-            Space::Private => PRIVATE_APERTURE | address,
-            Space::Global | Space::PrivateWave => address,
-        }
-    }
-
-    /// The unbroken runs that make up a range, as space, address and length.
-    pub fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> Vec<(Space, u64, u64)> {
-        let (space, first) = self.resolve(address, lane, lanes);
-        if space != Space::PrivateWave || self == Space::PrivateWave {
-            return vec![(space, first, bytes)];
-        }
-        let (mut runs, mut done) = (Vec::new(), 0);
-        while done < bytes {
-            let at = address.wrapping_add(done);
-            let length = (4 - at % 4).min(bytes - done);
-            runs.push((space, self.resolve(at, lane, lanes).1, length));
-            done += length;
-        }
-        runs
-    }
-}
-
-/// The prefix of an address.
-impl fmt::Display for Space {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Space::Global => "",
-            Space::Local => "local#",
-            Space::Private => "private_lane#",
-            Space::PrivateWave => "private_wave#",
-        })
-    }
-}
+use crate::space::Space;
+use crate::symbols::{Frame, Module};
 
 /// A wave.
 #[derive(Clone, Debug)]
@@ -108,6 +34,14 @@ impl Thread {
         let ([x, y, _], item) = (self.group_size.map(|size| size.max(1)), self.index * self.lanes as u32 + lane as u32);
         [item % x, item / x % y, item / x / y]
     }
+}
+
+/// The wave, lane and frame that commands are about.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Focus {
+    pub thread: Option<u64>,
+    pub lane: usize,
+    pub level: usize,
 }
 
 /// The lanes that made the finding at which a wave stands. Its other findings are in its past, unless it `has_failed`.
@@ -170,4 +104,27 @@ pub trait Inferior {
 
 pub fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x},{y},{z})")
+}
+
+/// At most `most` real frames with their inlined ones, innermost first. Never empty.
+pub fn backtrace(inferior: &dyn Inferior, thread: &Thread, most: usize) -> Vec<Frame> {
+    let callers = thread.calls.iter().enumerate().rev().map(|(depth, &(pc, registers))| (depth, pc, true, registers));
+    let mut frames = Vec::new();
+    for (depth, pc, is_caller, registers) in [(thread.calls.len(), thread.pc, false, None)].into_iter().chain(callers) {
+        if thread.calls.len() - depth == most {
+            return frames;
+        }
+        let (function, depth) = ("??".into(), (depth, 0));
+        let mut frame = Frame { pc, module: None, function, line: None, depth, is_caller, registers };
+        frame.module = inferior.module_at(frame.code_address()).cloned();
+        frames.extend(frame.with_inlined());
+    }
+    // The OpenCL kernel that only calls its own body is no caller to its author.
+    if let [.., body, kernel] = &frames[..]
+        && body.function == kernel.function
+        && kernel.module.as_ref().is_some_and(|module| module.has_body_apart(&kernel.function))
+    {
+        frames.pop();
+    }
+    frames
 }

@@ -8,26 +8,24 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod anchors;
-mod commands;
 mod debugger;
 mod error;
 mod expression;
 mod host;
 mod inferior;
 mod live;
-mod motion;
 mod points;
 pub mod program;
-mod queries;
 pub mod query;
 mod request;
 mod saved;
+mod scan;
+mod space;
 mod symbols;
 mod sync;
 pub mod text;
 
-pub use commands::name_of;
-pub use debugger::Debugger;
+pub use debugger::{Debugger, name_of};
 pub use error::{Error, Result};
 pub use host::{Launcher, Work};
 pub use request::{Backend, Event, Reason, Reply, Request, Wish};

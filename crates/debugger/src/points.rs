@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use wavetrap_machine::lanes_of;
 
 use crate::anchors::Anchor;
-use crate::debugger::Focus;
 use crate::error::{Result, fail};
-use crate::expression::{Expression, Memo, Scope, Source, Touch, Value};
-use crate::inferior::{Inferior, Space};
+use crate::expression::{Expression, Memo, Scope, Touch};
+use crate::inferior::{Focus, Inferior};
 use crate::live::{Span, Target, Timeline, Traps};
-use crate::symbols::{Location, Module};
+use crate::space::Space;
+use crate::symbols::{Location, Module, Source, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
@@ -185,7 +185,7 @@ impl Watched {
             let calls = &timeline.wave(thread?)?.1.calls;
             let deeper = calls.strip_prefix(&frame[..])?.len();
             if deeper > 0 && matches!(self.subject, Subject::Formula(_)) {
-                let frames = crate::symbols::backtrace(timeline, &timeline.thread(thread?)?, deeper + 1);
+                let frames = crate::inferior::backtrace(timeline, &timeline.thread(thread?)?, deeper + 1);
                 level = frames.iter().position(|own| own.depth.0 == frame.len())?;
             }
         }

@@ -9,7 +9,8 @@ use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_model::{Snapshot, Source, State, StopReason, Wave};
 use wavetrap_triage::Triage;
 
-use crate::inferior::{Inferior, Launch, Space, Thread, blamed_lanes};
+use crate::inferior::{Inferior, Launch, Thread, blamed_lanes};
+use crate::space::Space;
 use crate::symbols::Module;
 
 #[derive(Default)]

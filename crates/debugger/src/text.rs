@@ -12,7 +12,7 @@ pub fn harmless(text: &str) -> String {
 }
 
 /// A source file's path as it is shown. Of a long one on another machine, as a library's is, the end will do.
-pub fn short_path(path: &str) -> &str {
+pub(crate) fn short_path(path: &str) -> &str {
     let path = wavetrap_report::short_path(path);
     let tail = path.rmatch_indices('/').nth(2).filter(|_| path.len() > 60 && !Path::new(path).exists());
     tail.map_or(path, |(at, _)| &path[at + 1..])
@@ -41,4 +41,19 @@ pub fn read_file(path: &Path) -> io::Result<String> {
         _ => String::from_utf8_lossy(&bytes).into_owned(),
     };
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+}
+
+/// `1-4,7`, cut short if it is long.
+pub(crate) fn ranges(sorted: impl Iterator<Item = u64>) -> String {
+    const MOST_RANGES: usize = 32;
+    let all = wavetrap_model::number_ranges(&Vec::from_iter(sorted));
+    match all.match_indices(',').nth(MOST_RANGES - 1) {
+        Some((at, _)) => format!("{},...", &all[..at]),
+        None => all,
+    }
+}
+
+pub(crate) fn lane_list(lanes: u64) -> String {
+    let numbers = ranges(wavetrap_machine::lanes_of(lanes).map(|lane| lane as u64));
+    format!("lane{} {numbers}", if lanes.count_ones() == 1 { "" } else { "s" })
 }

@@ -5,7 +5,7 @@
 
 use serde::Serialize;
 
-use crate::{Baseline, Figures};
+use crate::baseline::{Baseline, Figures};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -3,11 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::Serialize;
 use wavetrap_code::Kernel;
 use wavetrap_isa::Target;
 
+use crate::code::Listing;
+use crate::counts::Profile;
 use crate::hardware::{Hardware, MAX_GROUP_SIZE};
-use crate::{Demand, Listing, Occupancy, Profile, Times};
+use crate::occupancy::{Demand, Occupancy};
 
 /// What only a launch decides.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +34,16 @@ pub struct Origin {
     pub image: usize,
     /// The processor with its features, such as `gfx90a:xnack-`.
     pub target_id: String,
+}
+
+/// Of its dispatches on a card, as a profiler has measured them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct Times {
+    pub calls: u64,
+    pub total_ns: u64,
+    pub min_ns: u64,
+    pub median_ns: u64,
+    pub max_ns: u64,
 }
 
 #[derive(Clone, Debug)]

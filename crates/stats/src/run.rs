@@ -1,6 +1,6 @@
 //! What a process dispatched to the emulator.
 
-use crate::KernelStats;
+use crate::kernel::KernelStats;
 
 /// Stands where other tools name the card, so that the times are not taken for a card's.
 pub(crate) const EMULATOR: &str = "wavetrap emulator";

@@ -13,8 +13,11 @@ use wavetrap_code::{CodeObject, find_images};
 use wavetrap_files::Content;
 use wavetrap_model::Capture;
 
-use crate::tables::rocprof::{self, Trace};
-use crate::{Error, Filter, KernelStats, Launch, Listing, Name, Origin};
+use crate::code::Listing;
+use crate::error::Error;
+use crate::kernel::{KernelStats, Launch, Name, Origin};
+use crate::rocprof::{self, Trace};
+use crate::select::Filter;
 
 #[derive(Default)]
 pub struct Scan {

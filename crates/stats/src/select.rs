@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use wildmatch::WildMatch;
 
-use crate::KernelStats;
+use crate::kernel::KernelStats;
 
 /// An empty list takes everything.
 #[derive(Clone, Debug, Default)]

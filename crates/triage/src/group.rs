@@ -5,7 +5,9 @@ use std::collections::HashMap;
 
 use wavetrap_model::{Address, Location, Snapshot, State, Wave};
 
-use crate::{CodeMap, Loop, Reach, state};
+use crate::code::{CodeMap, Reach};
+use crate::loops::Loop;
+use crate::state;
 
 /// Waves at more PCs than this are not stuck.
 const GROUPS_SEARCHED_FOR_LOOPS: usize = 256;

@@ -10,7 +10,7 @@ use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Atomic, Control, DataFlow, Effects, Op, Register};
 use wavetrap_model::{Address, Wave};
 
-use crate::CodeLine;
+use crate::code::CodeLine;
 
 #[derive(Clone, Debug)]
 pub struct Loop {

@@ -9,7 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use wavetrap_model::{Snapshot, State, number_ranges};
 
-use crate::{Group, place};
+use crate::group::Group;
+use crate::words::place;
 use wavetrap_model::counted;
 
 /// Ranks, or files, that are alike.

@@ -4,7 +4,7 @@
 
 use wavetrap_model::{Register, State, Wave};
 
-use crate::Loop;
+use crate::loops::Loop;
 
 /// `instruction` is the text of the one at the PC, if it is known, and `endless` the loop round it.
 pub(crate) fn of(wave: &Wave, instruction: Option<&str>, endless: Option<&Loop>) -> State {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use wavetrap_code::{AddressSpace, Argument};
 
-use super::{Scope, Source, Value};
-use crate::inferior::Space;
-use crate::symbols::{Kind, Type, backtrace};
+use super::Scope;
+use crate::inferior::backtrace;
+use crate::space::Space;
+use crate::symbols::{Kind, Source, Type, Value};
 
 /// For code with no DWARF.
 fn type_from_metadata(argument: &Argument) -> Arc<Type> {

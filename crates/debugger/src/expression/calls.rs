@@ -2,9 +2,10 @@
 //!
 //! The program's own functions are never called, since that would run a wave out of its recorded order.
 
-use super::{Expression, Number, Scope, Value};
+use super::Scope;
+use super::parse::Expression;
 use crate::error::{Result, fail};
-use crate::symbols::{Kind, Shape, Type};
+use crate::symbols::{Kind, Number, Shape, Type, Value};
 
 impl Scope<'_> {
     pub(super) fn call(&self, function: &Expression, arguments: &[Expression]) -> Result<Value> {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Number, Scope, Source, Value};
+use super::Scope;
 use crate::error::Result;
-use crate::inferior::{Inferior, Space};
-use crate::symbols::{Kind, Member, Shape, Type};
+use crate::inferior::Inferior;
+use crate::space::Space;
+use crate::symbols::{Kind, Member, Number, Shape, Source, Type, Value};
 
 /// gdb's `set print` settings.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

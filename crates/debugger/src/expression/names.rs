@@ -6,10 +6,11 @@ use std::sync::Arc;
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
-use super::{Piece, Scope, Source, Value};
+use super::Scope;
 use crate::error::{Result, fail};
-use crate::inferior::{Space, Thread};
-use crate::symbols::{Entry, Kind, Locator, Machine, Member, Module, Place, Shape, Type};
+use crate::inferior::Thread;
+use crate::space::Space;
+use crate::symbols::{Entry, Kind, LaneState, Locator, Member, Module, Piece, Place, Shape, Source, Type, Value};
 
 const VALUE_TAGS: [gimli::DwTag; 4] =
     [gimli::DW_TAG_variable, gimli::DW_TAG_constant, gimli::DW_TAG_member, gimli::DW_TAG_enumerator];

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use super::tokens::{Token, integer, number, tokens};
-use super::{Source, Value, unescaped};
+use super::tokens::{Token, integer, number, tokens, unescaped};
 use crate::error::{Result, fail};
-use crate::inferior::Space;
-use crate::symbols::Type;
+use crate::space::Space;
+use crate::symbols::{Source, Type, Value};
 
 /// Of parentheses and operators together, which bounds the recursion of all that walks the tree.
 const MOST_OPERATORS: usize = 200;

@@ -1,22 +1,11 @@
 //! The `printf` command. As in gdb, each argument is converted to what its conversion asks for.
 
-use super::{Expression, Scope};
+use super::Scope;
+use super::parse::Expression;
+use super::tokens::unescaped;
 use crate::error::{Result, fail};
-use crate::inferior::Space;
+use crate::space::Space;
 use crate::symbols::Kind;
-
-/// With C's escapes replaced, up to `end`, and what follows that.
-pub fn unescaped(text: &str, end: Option<char>) -> (String, Option<&str>) {
-    let (mut done, mut rest) = (String::new(), text.chars());
-    while let Some(c) = rest.next() {
-        match c {
-            _ if Some(c) == end => return (done, Some(rest.as_str())),
-            '\\' => done.extend(rest.next().map(|code| "nt".find(code).map_or(code, |at| ['\n', '\t'][at]))),
-            _ => done.push(c),
-        }
-    }
-    (done, None)
-}
 
 /// The letter of each conversion. gdb's `%V`, a value as `output` shows it, becomes `%s` in the template.
 fn conversions(template: &mut String) -> Result<Vec<char>> {

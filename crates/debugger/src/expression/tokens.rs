@@ -1,8 +1,7 @@
 //! The words, numbers and symbols of an expression. Fortran's operators become C's.
 
-use super::{Number, Value, unescaped};
 use crate::error::{Result, fail};
-use crate::symbols::Type;
+use crate::symbols::{Number, Type, Value};
 
 /// Longest first.
 const SYMBOLS: [&str; 46] = [
@@ -142,4 +141,17 @@ pub fn number(text: &str) -> Option<Value> {
     };
     let (size, is_signed) = [(4, true), (4, false), (8, true), (8, false)].into_iter().find(fits)?;
     Some(Value::of_bits(Type::integer(size, is_signed), value.into()))
+}
+
+/// With C's escapes replaced, up to `end`, and what follows that.
+pub fn unescaped(text: &str, end: Option<char>) -> (String, Option<&str>) {
+    let (mut done, mut rest) = (String::new(), text.chars());
+    while let Some(c) = rest.next() {
+        match c {
+            _ if Some(c) == end => return (done, Some(rest.as_str())),
+            '\\' => done.extend(rest.next().map(|code| "nt".find(code).map_or(code, |at| ['\n', '\t'][at]))),
+            _ => done.push(c),
+        }
+    }
+    (done, None)
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Piece, Scope, Source, Value};
+use super::Scope;
 use crate::error::{Result, fail};
-use crate::symbols::{Kind, Shape, Type};
+use crate::symbols::{Kind, Piece, Shape, Source, Type, Value};
 
 /// The elements that a name such as `xy`, `s01` or `hi` selects. As halves go, a vector of three has four.
 fn selection(name: &str, count: u64) -> Option<Vec<u64>> {

@@ -1,23 +1,22 @@
 //! A dispatch in the emulator as an inferior, with the `timeline` that moves it both ways.
 
-mod checksums;
-mod edits;
 mod host_view;
 mod nans;
+mod observer;
 mod pages;
-mod probe;
 mod timeline;
+mod traps;
 
 use std::sync::Arc;
 
-pub use edits::Edit;
-pub use probe::{Hit, Span, Target, Traps};
-pub use timeline::{INTERVAL, Pause, Timeline};
+pub use timeline::{Edit, INTERVAL, Pause, Timeline};
+pub use traps::{Hit, Span, Target, Traps};
 use wavetrap_isa::op::Register;
 use wavetrap_machine::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Snapshot, State, StopReason};
 
-use crate::inferior::{Inferior, Launch, Space, Thread};
+use crate::inferior::{Inferior, Launch, Thread};
+use crate::space::Space;
 use crate::symbols::Module;
 use crate::sync::lock;
 

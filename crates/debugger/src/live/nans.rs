@@ -6,7 +6,7 @@ use wavetrap_isa::op::{Op, Type};
 use wavetrap_isa::{Operand, Vreg};
 use wavetrap_machine::{Site, Wave, WaveId, lanes_of};
 
-use super::{Hit, Timeline};
+use super::traps::Hit;
 
 /// A result that is to be looked at before the wave's next instruction.
 struct Suspect {
@@ -72,32 +72,11 @@ impl Nans {
         }
     }
 
+    pub fn has_suspects(&self, wave: WaveId) -> bool {
+        self.suspects.get(&wave).is_some_and(|suspects| !suspects.is_empty())
+    }
+
     pub fn forget(&mut self, wave: WaveId) {
         self.suspects.remove(&wave);
-    }
-}
-
-impl Timeline {
-    /// Notes where the next instruction may make a NaN, since it may have been announced before the trap was set.
-    pub fn expect_nans(&mut self) {
-        let Some(id) = self.probe().traps.nans.then(|| self.next_wave()).flatten() else { return };
-        // A wave that has suspects was announced with the trap set, or has yet to be.
-        if self.probe().nans.suspects.get(&id).is_none_or(Vec::is_empty) {
-            self.look_for_nans();
-        }
-    }
-
-    /// Does for the next instruction what its announcement does. Gives the NaNs of the instruction before it.
-    pub(super) fn look_for_nans(&mut self) -> Vec<Hit> {
-        let Some(id) = self.probe().traps.nans.then(|| self.next_wave()).flatten() else { return Vec::new() };
-        let (mut nans, mut hits) = (std::mem::take(&mut self.probe().nans), Vec::new());
-        if let Some((_, wave)) = self.job.execution.wave(id) {
-            hits.extend(nans.settle(wave));
-            if let Some(site) = self.job.execution.sites().find(|site| site.pc == wave.pc) {
-                nans.expect(wave, site);
-            }
-        }
-        self.probe().nans = nans;
-        hits
     }
 }

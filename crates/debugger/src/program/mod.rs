@@ -232,7 +232,7 @@ impl Program {
 
     fn forward(&mut self, request: Request) -> Result<Reply> {
         let is_continue =
-            matches!(&request, Request::Command(line) if crate::commands::name_of(line) == Some("continue"));
+            matches!(&request, Request::Command(line) if crate::debugger::name_of(line) == Some("continue"));
         let mut reply = match &mut self.process {
             Some(process) if process.agent.is_some() => {
                 process.send(ToAgent::Request(request));

@@ -8,9 +8,8 @@ use std::ops::Range;
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, Reader, UnwindSection};
 use wavetrap_code::CodeObject;
 
-use super::location::{Step, steps};
+use super::steps::{Slice, Step, steps};
 
-pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
 
 /// An inlined copy refers to an abstract entry, and that to a declaration. Longer chains are loops.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::entries::Entry;
 use super::python::is_python;
 use super::{Module, shown_name};
-use crate::inferior::{Inferior, Thread};
 
 #[derive(Clone)]
 pub struct Frame {
@@ -55,55 +54,33 @@ impl Frame {
         }
         own
     }
-}
 
-/// At most `most` real frames with their inlined ones, innermost first. Never empty.
-pub fn backtrace(inferior: &dyn Inferior, thread: &Thread, most: usize) -> Vec<Frame> {
-    let callers = thread.calls.iter().enumerate().rev().map(|(depth, &(pc, registers))| (depth, pc, true, registers));
-    let mut frames = Vec::new();
-    for (depth, pc, is_caller, registers) in [(thread.calls.len(), thread.pc, false, None)].into_iter().chain(callers) {
-        if thread.calls.len() - depth == most {
-            return frames;
+    /// A real frame and those that are inlined at its PC, innermost first.
+    pub fn with_inlined(self) -> Vec<Frame> {
+        let Some(module) = &self.module else { return vec![self] };
+        let (address, lines) = (self.code_address() - module.base, module.code.debug_info());
+        let mut levels = lines.frames(address);
+        if levels.is_empty() {
+            levels.push(wavetrap_code::Frame { function: None, source: None });
         }
-        let (function, depth) = ("??".into(), (depth, 0));
-        let mut frame = Frame { pc, module: None, function, line: None, depth, is_caller, registers };
-        frame.module = inferior.module_at(frame.code_address()).cloned();
-        frames.extend(with_inlined(frame));
-    }
-    // The OpenCL kernel that only calls its own body is no caller to its author.
-    if let [.., body, kernel] = &frames[..]
-        && body.function == kernel.function
-        && kernel.module.as_ref().is_some_and(|module| module.has_body_apart(&kernel.function))
-    {
-        frames.pop();
-    }
-    frames
-}
-
-fn with_inlined(frame: Frame) -> Vec<Frame> {
-    let Some(module) = &frame.module else { return vec![frame] };
-    let (address, lines) = (frame.code_address() - module.base, module.code.debug_info());
-    let mut levels = lines.frames(address);
-    if levels.is_empty() {
-        levels.push(wavetrap_code::Frame { function: None, source: None });
-    }
-    if levels.len() == 1 {
-        levels[0].source = lines.nearest_line(address);
-    }
-    let symbol = module.code.symbol_at(address).map(|symbol| symbol.name.as_str());
-    // The DWARF's name lacks the class and the namespace.
-    let mangled = |index: usize| symbol.filter(|symbol| index + 1 == levels.len() && symbol.starts_with("_Z"));
-    let name = |index: usize, level: &wavetrap_code::Frame| match level.source {
-        Some(source) if index + 1 < levels.len() && is_python(source.file) => {
-            module.python_function(source.file, source.line)
+        if levels.len() == 1 {
+            levels[0].source = lines.nearest_line(address);
         }
-        _ => mangled(index).or(level.function).or(symbol).map(shown_name),
-    };
-    let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
-        function: name(index, level).unwrap_or("??".into()),
-        line: level.source.map(|source| (source.file.to_owned(), source.line)),
-        depth: (frame.depth.0, levels.len() - 1 - index),
-        ..frame.clone()
-    };
-    levels.iter().enumerate().map(level).collect()
+        let symbol = module.code.symbol_at(address).map(|symbol| symbol.name.as_str());
+        // The DWARF's name lacks the class and the namespace.
+        let mangled = |index: usize| symbol.filter(|symbol| index + 1 == levels.len() && symbol.starts_with("_Z"));
+        let name = |index: usize, level: &wavetrap_code::Frame| match level.source {
+            Some(source) if index + 1 < levels.len() && is_python(source.file) => {
+                module.python_function(source.file, source.line)
+            }
+            _ => mangled(index).or(level.function).or(symbol).map(shown_name),
+        };
+        let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
+            function: name(index, level).unwrap_or("??".into()),
+            line: level.source.map(|source| (source.file.to_owned(), source.line)),
+            depth: (self.depth.0, levels.len() - 1 - index),
+            ..self.clone()
+        };
+        levels.iter().enumerate().map(level).collect()
+    }
 }

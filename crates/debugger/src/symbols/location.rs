@@ -4,111 +4,21 @@
 //! HIP too, where N says otherwise. After a register or a constant it means nothing: that is the value itself,
 //! unless the variable is a structure that a caller made room for. Then it is its private address.
 
-use gimli::{Operation, Reader};
+use std::sync::Arc;
+
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
 
-use super::entries::{Entry, Formula, Slice};
-use super::{Frame, Kind, Module, Place, Type};
-use crate::expression::{Number, Piece, Source, Value};
-use crate::inferior::Space;
-
-#[derive(Clone, Debug)]
-pub enum Step {
-    Constant(u64),
-    /// An address in the file.
-    Address(u64),
-    Register(u16),
-    RegisterPlus(u16, i64),
-    FramePlus(i64),
-    FrameAddress,
-    /// Of the array whose bounds are being worked out.
-    ObjectAddress,
-    Load(u8),
-    Swap,
-    Duplicate,
-    Drop,
-    Unary(fn(u64) -> u64),
-    Binary(fn(u64, u64) -> Option<u64>),
-    /// clang's `litN, swap, xderef`.
-    SpaceMark,
-    IsValue,
-    Bytes(Vec<u8>),
-    Piece(u64),
-    Unknown,
-}
-
-/// What locations are computed from: one lane, in one frame.
-pub trait Machine {
-    fn lanes(&self) -> usize;
-    fn register(&self, register: Register) -> Option<u32>;
-    fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64>;
-    /// The first instruction of the kernel that runs.
-    fn kernel(&self) -> Option<u64>;
-    /// Of its work-group, static and dynamic together.
-    fn lds_bytes(&self) -> Option<u32>;
-}
-
-pub(super) fn steps<'a>(
-    expression: gimli::Expression<Slice<'a>>,
-    encoding: gimli::Encoding,
-    unit: Option<gimli::UnitRef<Slice<'a>>>,
-) -> Vec<Step> {
-    let (mut steps, mut operations) = (Vec::new(), expression.operations(encoding));
-    while let Some(operation) = operations.next().transpose() {
-        let step = match operation {
-            Ok(Operation::Deref { space: true, .. }) if matches!(steps[..], [.., Step::Constant(_), Step::Swap]) => {
-                steps.truncate(steps.len() - 2);
-                Step::SpaceMark
-            }
-            Ok(Operation::PlusConstant { value }) => {
-                steps.push(Step::Constant(value));
-                Step::Binary(|a, b| Some(a.wrapping_add(b)))
-            }
-            Ok(Operation::AddressIndex { index }) => {
-                unit.and_then(|unit| unit.address(index).ok()).map_or(Step::Unknown, Step::Address)
-            }
-            Ok(operation) => plain_step(operation),
-            Err(_) => return vec![Step::Unknown],
-        };
-        steps.push(step);
-    }
-    steps
-}
-
-fn plain_step(operation: Operation<Slice>) -> Step {
-    match operation {
-        Operation::UnsignedConstant { value } => Step::Constant(value),
-        Operation::SignedConstant { value } => Step::Constant(value as u64),
-        Operation::Address { address } => Step::Address(address),
-        Operation::Register { register } => Step::Register(register.0),
-        Operation::RegisterOffset { register, offset, .. } => Step::RegisterPlus(register.0, offset),
-        Operation::FrameOffset { offset } => Step::FramePlus(offset),
-        Operation::CallFrameCFA => Step::FrameAddress,
-        Operation::Deref { size: size @ ..=8, space: false, .. } => Step::Load(size),
-        Operation::PushObjectAddress => Step::ObjectAddress,
-        Operation::Ne => Step::Binary(|a, b| Some((a != b).into())),
-        Operation::Swap => Step::Swap,
-        Operation::Pick { index: 0 } => Step::Duplicate,
-        Operation::Drop => Step::Drop,
-        Operation::Neg => Step::Unary(u64::wrapping_neg),
-        Operation::Not => Step::Unary(|a| !a),
-        Operation::Plus => Step::Binary(|a, b| Some(a.wrapping_add(b))),
-        Operation::Minus => Step::Binary(|a, b| Some(a.wrapping_sub(b))),
-        Operation::Mul => Step::Binary(|a, b| Some(a.wrapping_mul(b))),
-        Operation::And => Step::Binary(|a, b| Some(a & b)),
-        Operation::Or => Step::Binary(|a, b| Some(a | b)),
-        Operation::Xor => Step::Binary(|a, b| Some(a ^ b)),
-        Operation::Shl => Step::Binary(|a, b| a.checked_shl(b.try_into().ok()?)),
-        Operation::StackValue => Step::IsValue,
-        Operation::ImplicitValue { data } => data.to_slice().map_or(Step::Unknown, |bytes| Step::Bytes(bytes.into())),
-        Operation::Piece { size_in_bits, bit_offset: None | Some(0) } if size_in_bits % 8 == 0 => {
-            Step::Piece(size_in_bits / 8)
-        }
-        // That includes division and right shifts, which would need a register's sign.
-        _ => Step::Unknown,
-    }
-}
+use super::Module;
+use super::entries::{Entries, Entry, Formula};
+use super::frames::Frame;
+use super::lane::LaneState;
+use super::lds::Place;
+use super::number::Number;
+use super::steps::Step;
+use super::types::{Kind, Type, attribute};
+use super::value::{Piece, Source, Value};
+use crate::space::Space;
 
 fn register(number: u16) -> Option<Register> {
     Some(match number {
@@ -125,7 +35,7 @@ fn register(number: u16) -> Option<Register> {
 pub struct Locator<'a> {
     pub module: &'a Module,
     pub frame: Option<&'a Frame>,
-    pub lane: &'a dyn Machine,
+    pub lane: &'a dyn LaneState,
 }
 
 impl Locator<'_> {
@@ -165,6 +75,20 @@ impl Locator<'_> {
         Value { ty, pieces }
     }
 
+    /// The elements of an array whose type is [`Kind::Dynamic`]. `object` is the array, or else its descriptor.
+    pub fn dynamic_array(&self, entries: &Arc<Entries>, id: usize, object: (Space, u64)) -> Option<Value> {
+        let (array, solve) = (entries.get(id)?, |formula: &Formula| self.solve(formula, object));
+        for (name, word) in [(gimli::DW_AT_allocated, "allocated"), (gimli::DW_AT_associated, "associated")] {
+            if attribute(array, name, &solve)? == Some(0) {
+                let ty = Type::new(entries.type_name(Some(id), 0), 0, Kind::Absent(word));
+                return Some(Value::of_bits(ty, 0));
+            }
+        }
+        let data = attribute(array, gimli::DW_AT_data_location, &solve)?;
+        let (space, address) = data.map_or(object, |address| (Space::Global, address as u64));
+        Some(Value::new(entries.array(array, 0, &solve)?, Source::Memory(space, address)))
+    }
+
     /// The address of a structure that is passed or returned through memory.
     fn indirect(&self, ty: &Type, steps: &[Step]) -> Option<(Space, u64)> {
         let convention = ty.underlying().filter(|_| matches!(ty.kind, Kind::Struct(_)))?.1;
@@ -184,7 +108,7 @@ impl Locator<'_> {
         Some((Space::Private, word))
     }
 
-    pub(super) fn solve(&self, formula: &Formula, object: (Space, u64)) -> Option<i64> {
+    fn solve(&self, formula: &Formula, object: (Space, u64)) -> Option<i64> {
         let id = match formula {
             Formula::Steps(steps) => return Some(self.run(steps, true, Some(object))?.1 as i64),
             Formula::Variable(id) => *id,

@@ -2,28 +2,33 @@
 //!
 //! Addresses here are the device's. Variables are read on first use, since a library can have megabytes of them.
 
-mod arrays;
-mod declaration;
 mod entries;
 mod frames;
 mod hoisting;
+mod lane;
 mod lds;
 mod liveness;
 mod location;
+mod number;
 mod places;
 mod python;
+mod steps;
 mod types;
+mod value;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use entries::{Entries, Entry};
-pub use frames::{Frame, backtrace};
+pub use frames::Frame;
+pub use lane::LaneState;
 pub use lds::Place;
-pub use location::{Locator, Machine};
+pub use location::Locator;
+pub use number::Number;
 pub use places::{Location, find_file};
 pub use types::{Kind, Member, Shape, Type};
+pub use value::{Piece, Source, Value};
 use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};

@@ -10,7 +10,8 @@ pub use wavetrap_analysis::Live;
 use wavetrap_analysis::{self as analysis, Step};
 use wavetrap_code::{CodeObject, Kernel};
 
-use crate::{Class, Counts};
+use crate::class::Class;
+use crate::counts::Counts;
 pub use spills::Spill;
 
 /// A line of source. Lines of one file share its path.
@@ -23,7 +24,7 @@ pub struct Source {
 #[derive(Clone, Debug, Serialize)]
 pub struct Listed {
     /// In the ELF file.
-    #[serde(serialize_with = "crate::render::json::hex")]
+    #[serde(serialize_with = "crate::counts::hex")]
     pub address: u64,
     pub text: String,
     pub source: Option<Source>,
@@ -149,5 +150,27 @@ impl Listing {
         let mut lines: Vec<_> = lines.into_values().collect();
         lines.sort_by_key(|line| std::cmp::Reverse(line.saves + line.reloads));
         lines
+    }
+
+    fn counts_by<K: Ord>(&self, key: impl Fn(&Listed) -> K) -> BTreeMap<K, Counts> {
+        let mut sums: BTreeMap<K, Counts> = BTreeMap::new();
+        for listed in self.instructions() {
+            if let Some(counts) = listed.counts.as_deref().filter(|counts| counts.executions > 0) {
+                *sums.entry(key(listed)).or_default() += counts;
+            }
+        }
+        sums
+    }
+
+    pub fn total_counts(&self) -> Counts {
+        self.counts_by(|_| ()).remove(&()).unwrap_or_default()
+    }
+
+    pub fn counts_by_class(&self) -> BTreeMap<Class, Counts> {
+        self.counts_by(|listed| listed.class)
+    }
+
+    pub fn counts_by_line(&self) -> BTreeMap<Option<Source>, Counts> {
+        self.counts_by(|listed| listed.source.clone())
     }
 }

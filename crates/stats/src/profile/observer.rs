@@ -9,8 +9,9 @@ use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flo
 use wavetrap_machine::{Kernel, Observer, Wave};
 
 use super::banks::{Footprint, Memo, Seen};
-use super::plan::{Allowance, NO_WAIT, Plan, QUEUES};
-use crate::{BufferCounters, Counts, Direction, Hardware};
+use super::plan::{Allowance, CountingPlan, NO_WAIT, QUEUES};
+use crate::counts::{BufferCounters, Counts, Direction};
+use crate::hardware::Hardware;
 
 /// A wave's counters reach no higher: it would stall until the oldest operation had completed.
 const MOST_IN_FLIGHT: usize = 63;
@@ -78,7 +79,7 @@ pub(super) struct Arguments {
 
 pub(super) struct Profiler {
     arguments: Arguments,
-    plan: Arc<Plan>,
+    plan: Arc<CountingPlan>,
     totals: Arc<Mutex<Totals>>,
     sequence: u64,
     base: u64,
@@ -108,7 +109,7 @@ impl Profiler {
         kernel: &Kernel,
         arguments: Arguments,
         sequence: u64,
-        plan: Arc<Plan>,
+        plan: Arc<CountingPlan>,
         totals: Arc<Mutex<Totals>>,
     ) -> Profiler {
         let (indices, accessors, waves, buffers, buffer_indices, seen) = Default::default();

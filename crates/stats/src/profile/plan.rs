@@ -10,7 +10,8 @@ use wavetrap_code::{CodeObject, Kernel};
 use wavetrap_isa::op::{Control, Counter, Logic, Op, ScalarFunc};
 use wavetrap_isa::{Operand, Target};
 
-use crate::{Counts, Listing};
+use crate::code::Listing;
+use crate::counts::Counts;
 
 /// Vector loads, vector stores and scalar loads: the kinds of operation that a wave counts apart while in flight.
 pub(super) const QUEUES: usize = 3;
@@ -33,7 +34,7 @@ pub(super) struct Planned {
     pub waits_before: Allowance,
 }
 
-pub(super) struct Plan {
+pub(super) struct CountingPlan {
     listing: Listing,
     /// In the order of the listing's instructions.
     pub instructions: Vec<Planned>,
@@ -67,8 +68,8 @@ fn applies_condition(step: &Step, earlier_exec_write: Option<&Step>) -> bool {
     !(turns_to_else || is_move && (has_constant_source(step) || earlier_exec_write.is_some_and(has_constant_source)))
 }
 
-impl Plan {
-    pub fn new(code: &CodeObject, kernel: &Kernel) -> Plan {
+impl CountingPlan {
+    pub fn new(code: &CodeObject, kernel: &Kernel) -> CountingPlan {
         let functions = wavetrap_analysis::callable(code, kernel);
         let entry = kernel.first_instruction();
         let mut instructions: Vec<Planned> = Vec::new();
@@ -98,7 +99,12 @@ impl Plan {
         let mut by_address: Vec<_> = instructions.iter().map(|planned| planned.address).zip(0..).collect();
         by_address.sort_unstable();
         let parameter_names = code.parameters(kernel).into_iter().map(|parameter| parameter.name).collect();
-        Plan { listing: Listing::of_decoded(code, kernel, &functions), instructions, by_address, parameter_names }
+        CountingPlan {
+            listing: Listing::of_decoded(code, kernel, &functions),
+            instructions,
+            by_address,
+            parameter_names,
+        }
     }
 
     pub fn index_of(&self, address: u64) -> Option<u32> {
@@ -121,7 +127,7 @@ impl Plan {
                 ..*own
             }));
         }
-        let has_run = |listed: &crate::Listed| listed.counts.as_ref().is_some_and(|counts| counts.executions > 0);
+        let has_run = |listed: &crate::code::Listed| listed.counts.as_ref().is_some_and(|counts| counts.executions > 0);
         listing.functions.retain(|function| function.instructions.iter().any(has_run));
         listing
     }

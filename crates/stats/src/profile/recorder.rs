@@ -8,21 +8,23 @@ use std::time::Instant;
 use wavetrap_machine::{Dispatch, Kernel, Observer};
 
 use super::observer::{Arguments, Profiler, Totals};
-use super::plan::Plan;
-use crate::{Counts, DispatchRecord, KernelStats, Launch, Name, Origin, Profile, Run};
+use super::plan::CountingPlan;
+use crate::counts::{Counts, Profile};
+use crate::kernel::{KernelStats, Launch, Name, Origin};
+use crate::run::{DispatchRecord, Run};
 
 /// A loaded code object's id, and a kernel's address in it.
 type KernelKey = (u64, u64);
 
 #[derive(Clone)]
 struct Counting {
-    plan: Arc<Plan>,
+    plan: Arc<CountingPlan>,
     totals: Arc<Mutex<Totals>>,
 }
 
 #[derive(Default)]
 struct State {
-    plans: HashMap<KernelKey, Arc<Plan>>,
+    plans: HashMap<KernelKey, Arc<CountingPlan>>,
     /// With the group size and LDS, to an index into `kernels`.
     shapes: HashMap<(KernelKey, u32, u32), usize>,
     kernels: Vec<(KernelStats, Option<Counting>)>,
@@ -78,7 +80,7 @@ impl Recorder {
             let launch = Launch { group_size: Some(group_size), dynamic_lds_bytes };
             let stats = KernelStats::new(info, program.code.target(), Name::of(&info.name), origin.into(), launch);
             let counting = self.profiles.then(|| {
-                let plan = plans.entry(key).or_insert_with(|| Plan::new(&program.code, info).into()).clone();
+                let plan = plans.entry(key).or_insert_with(|| CountingPlan::new(&program.code, info).into()).clone();
                 let totals =
                     Totals { counts: vec![Counts::default(); plan.instructions.len()], buffers: Default::default() };
                 Counting { plan, totals: Arc::new(Mutex::new(totals)) }

@@ -3,8 +3,12 @@
 use std::io::{self, Write};
 
 use super::Statistics;
+use crate::baseline::Figures;
+use crate::compare::Comparison;
+use crate::kernel::{KernelStats, Times};
+use crate::occupancy::Occupancy;
+use crate::rocprof::Unjoined;
 use crate::tables::{guarded, optional, write_row};
-use crate::{Comparison, Figures, KernelStats, Occupancy, Times, Unjoined};
 
 const COLUMNS: &str = "name,target,wave_size,vgprs,agprs,sgprs,lds_bytes,scratch_bytes,vgpr_spills,sgpr_spills,\
     code_bytes,file,group_size,compiler_occupancy,waves_per_simd,max_waves_per_simd,limited_by,next_waves_per_simd,\

@@ -8,9 +8,9 @@ use wavetrap_report::clean;
 
 use super::json::Streamed;
 use crate::hardware::{MAX_GROUP_SIZE, MAX_SGPRS, SGPR_GRANULE};
-use crate::run::EMULATOR;
+use crate::kernel::KernelStats;
+use crate::run::{EMULATOR, Run};
 use crate::tables::{guarded, write_row};
-use crate::{KernelStats, Run};
 
 /// The release of CodeXL's profiler whose layouts these are.
 const CODEXL_VERSION: &str = "5.6";

@@ -7,18 +7,15 @@ use serde::{Serialize, Serializer};
 use wavetrap_model::JSON_VERSION;
 
 use super::Statistics;
+use crate::class::Class;
+use crate::code::{Function, Source, SpillLine};
+use crate::compare::Comparison;
+use crate::counts::{BufferCounters, Counts};
 use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
-use crate::run::EMULATOR;
-use crate::{BufferCounters, Class, Comparison, Counts, Function, KernelStats, Occupancy, Run, Source, SpillLine};
-use crate::{Times, Unjoined};
-
-pub(crate) fn hex<S: Serializer>(value: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{value:#x}"))
-}
-
-pub(crate) fn optional_hex<S: Serializer>(value: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
-    value.map(|value| format!("{value:#x}")).serialize(serializer)
-}
+use crate::kernel::{KernelStats, Times};
+use crate::occupancy::Occupancy;
+use crate::rocprof::Unjoined;
+use crate::run::{EMULATOR, Run};
 
 /// A list that is made afresh by the function when it is written.
 pub(super) struct Streamed<F>(pub F);

@@ -15,7 +15,11 @@ use std::path::Path;
 use wavetrap_files::{with_process_id, write_atomically};
 use wavetrap_report::Style;
 
-use crate::{Comparison, Error, KernelStats, Run, Unjoined};
+use crate::compare::Comparison;
+use crate::error::Error;
+use crate::kernel::KernelStats;
+use crate::rocprof::Unjoined;
+use crate::run::Run;
 
 /// An HTML page has curves and listings for this many kernels, the first in its order.
 pub const MAX_KERNELS_IN_DETAIL: usize = 100;

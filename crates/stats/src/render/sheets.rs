@@ -7,11 +7,15 @@ use wavetrap_code::read_source;
 use wavetrap_code::short_name;
 use wavetrap_report::{Tone, short_path};
 
+use crate::code::{Function, Source};
+use crate::compare::{Change, Comparison, Verdict};
+use crate::counts::Counts;
 use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
+use crate::kernel::{KernelStats, Times};
+use crate::occupancy::{Limit, Occupancy};
+use crate::rocprof::Unjoined;
+use crate::run::Run;
 use crate::tables::optional;
-use crate::{
-    Change, Comparison, Counts, Function, KernelStats, Limit, Occupancy, Run, Source, Times, Unjoined, Verdict,
-};
 
 #[derive(Clone)]
 pub(super) struct Cell {
@@ -238,7 +242,7 @@ pub(super) fn origins(function: &Function, sources: &mut Sources) -> Sheet<'stat
     by_line("live at the peak|<computed at|<", rows.collect(), sources)
 }
 
-pub(super) fn spills(listing: &crate::Listing, sources: &mut Sources) -> Sheet<'static> {
+pub(super) fn spills(listing: &crate::code::Listing, sources: &mut Sources) -> Sheet<'static> {
     let rows = listing.spill_lines().into_iter().map(|line| (vec![cell(line.saves), cell(line.reloads)], line.source));
     by_line("spill saves|reloads|<at|<", rows.collect(), sources)
 }
@@ -263,7 +267,7 @@ pub(super) fn count_cells(counts: &Counts) -> [Cell; 6] {
     ]
 }
 
-pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::Listing) -> Vec<(&'static str, String)> {
+pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::code::Listing) -> Vec<(&'static str, String)> {
     let (total, lanes) = (listing.total_counts(), kernel.hardware.lanes());
     let share = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
     let classes =
@@ -295,7 +299,7 @@ pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::Listing) -> V
 }
 
 /// The lines that executed most, and any others with something to mend, in the order of the source.
-pub(super) fn hot_lines(listing: &crate::Listing, most: usize, sources: &mut Sources) -> Sheet<'static> {
+pub(super) fn hot_lines(listing: &crate::code::Listing, most: usize, sources: &mut Sources) -> Sheet<'static> {
     let mut lines: Vec<_> = listing.counts_by_line().into_iter().collect();
     lines.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.executions));
     let rows = lines.into_iter().map(|(source, counts)| (count_cells(&counts).to_vec(), source)).enumerate();
@@ -306,11 +310,11 @@ pub(super) fn hot_lines(listing: &crate::Listing, most: usize, sources: &mut Sou
     by_line("executions|lanes|divergent|spills|lines/access|LDS conflicts|<line|<", rows, sources)
 }
 
-pub(super) fn buffers(profile: &crate::Profile) -> Sheet<'_> {
+pub(super) fn buffers(profile: &crate::counts::Profile) -> Sheet<'_> {
     let titles = "<buffer|read bytes|transactions|written bytes|transactions|outstanding|most|<last read|<last written";
-    Sheet::of(titles, &profile.buffers, |buffer: &crate::BufferCounters| {
+    Sheet::of(titles, &profile.buffers, |buffer: &crate::counts::BufferCounters| {
         let (read, written) = (&buffer.read, &buffer.written);
-        let last = |way: &crate::Direction| {
+        let last = |way: &crate::counts::Direction| {
             let both = way.last_address.zip(way.last_data);
             cell(optional(
                 both.map(|(address, data)| format!("+{:#x} = {data:#x}", address.wrapping_sub(buffer.address))),
@@ -331,7 +335,7 @@ pub(super) fn buffers(profile: &crate::Profile) -> Sheet<'_> {
 pub(super) fn instructions(function: &Function) -> Sheet<'_> {
     let titles =
         "offset|VGPRs|AGPRs|SGPRs|executions|lanes|divergent|spills|lines/access|LDS conflicts|<line|<|<instruction";
-    Sheet::of(titles, &function.instructions, |listed: &crate::Listed| {
+    Sheet::of(titles, &function.instructions, |listed: &crate::code::Listed| {
         let live = listed.live;
         let mut cells = vec![
             cell(format!("+{:#x}", listed.address - function.instructions[0].address)),
@@ -350,7 +354,7 @@ pub(super) fn instructions(function: &Function) -> Sheet<'_> {
 
 pub(super) fn dispatches(run: &Run) -> Sheet<'_> {
     let titles = "sequence|thread|dimensions|<global size|<group size|instructions|emulator time|<kernel";
-    Sheet::of(titles, &run.dispatches, |record: &crate::DispatchRecord| {
+    Sheet::of(titles, &run.dispatches, |record: &crate::run::DispatchRecord| {
         let shape = |size: [u32; 3]| {
             let axes = size.iter().take(record.dimensions.max(1).into());
             cell(axes.map(u32::to_string).collect::<Vec<_>>().join("x"))

@@ -7,7 +7,10 @@ use wavetrap_report::{Style, Tone, clean};
 
 use super::sheets::{self, Sheet, Sources};
 use super::{Detail, Statistics};
-use crate::{Comparison, KernelStats, Listing, Run};
+use crate::code::Listing;
+use crate::compare::Comparison;
+use crate::kernel::KernelStats;
+use crate::run::Run;
 
 const MOST_LINES: usize = 12;
 

@@ -11,7 +11,7 @@ use wavetrap_isa::{Target, WaveSize};
 use wavetrap_model::{Address, Family, Location, Snapshot};
 
 use super::{CodeLine, CodeMap, Reach, object};
-use crate::file_name;
+use crate::words::file_name;
 
 const PAGE: u64 = 4096;
 const MOST_PLACES: usize = 64;

@@ -4,7 +4,7 @@ use wavetrap_model::{Access, Address, EventKind, Fault, Source, State, Wave, may
 
 use super::progress::Progress;
 use super::{CAPTURE_WAVES, CAPTURE_WITH_AGENT, Case, Cause, Verdict, Waves, describe_event, hangs};
-use crate::Reach;
+use crate::code::Reach;
 
 /// Such as `write at 0x80011e079000 by TCP, VMID 3, process game (pid 12): page not present`.
 pub fn describe_fault(fault: &Fault) -> String {

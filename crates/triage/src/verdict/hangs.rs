@@ -6,8 +6,8 @@ use wavetrap_model::{EventKind, Source, State, StopReason, Wave};
 
 use super::progress::{Progress, SAMPLE_AGAIN};
 use super::{Case, Cause, Verdict};
-use crate::place;
 use crate::state::accesses_in_flight;
+use crate::words::place;
 use wavetrap_model::counted;
 
 fn is_deadlocked(case: &Case) -> bool {

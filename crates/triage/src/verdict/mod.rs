@@ -16,7 +16,10 @@ use wavetrap_model::{Event, EventKind, Snapshot, State, Wave};
 pub use driver::{describe_event, describe_queue};
 pub use faults::describe_fault;
 
-use crate::{CodeMap, Group, RankSet, place};
+use crate::code::CodeMap;
+use crate::group::Group;
+use crate::ranks::RankSet;
+use crate::words::place;
 use progress::Progress;
 use wavetrap_model::counted;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use wavetrap_model::{EventKind, Register, Sighting, Slot, Snapshot, Source, State, StopReason};
 
 use super::{Case, Cause, Verdict, describe_event};
-use crate::place;
+use crate::words::place;
 use wavetrap_model::counted;
 
 pub(super) const SAMPLE_AGAIN: &str = "capture several samples, which tell slow progress from \

@@ -3,7 +3,7 @@
 use wavetrap_model::{EventKind, FindingKind, Source, State, StopReason};
 
 use super::{CAPTURE_WITH_AGENT, Case, Cause, Verdict, describe_event};
-use crate::place;
+use crate::words::place;
 
 fn stop_reason(case: &Case) -> Option<StopReason> {
     case.snapshot.stop.as_ref().map(|stop| stop.reason)

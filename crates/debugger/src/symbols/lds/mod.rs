@@ -15,10 +15,11 @@ pub use layout::Place;
 use layout::{Fate, MOST_PARTS, Segment, Variable};
 use wavetrap_code::{AddressSpace, Kernel};
 
+use super::Module;
 use super::entries::{Entries, Entry};
-use super::location::Step;
-use super::types::MOST_NESTING;
-use super::{Kind, Machine, Module, Shape, Type};
+use super::lane::LaneState;
+use super::steps::Step;
+use super::types::{Kind, MOST_NESTING, Shape, Type};
 use crate::sync::lock;
 
 /// Up to this version of LLVM, equal variables keep the order of the source, and all that functions use are shared.
@@ -128,7 +129,7 @@ impl Entries {
 
 impl Module {
     /// Where a variable is in the LDS of the kernel that `lane` runs. `None` if it is none of that kernel's.
-    pub fn lds_place(&self, variable: &Entry, lane: &dyn Machine) -> Option<Place> {
+    pub fn lds_place(&self, variable: &Entry, lane: &dyn LaneState) -> Option<Place> {
         let entries = self.entries();
         let variable = entries.origins(variable).last().filter(|it| entries.may_be_in_lds(it))?;
         let is_meant = |(id, _): &&(usize, Place)| entries.get(*id).is_some_and(|it| std::ptr::eq(it, variable));
@@ -136,7 +137,7 @@ impl Module {
     }
 
     /// A static variable of an inlined function that clang has not named. Of several, the only one that is placed.
-    pub fn stray_lds_variable(&self, name: &str, lane: &dyn Machine) -> Option<&Entry> {
+    pub fn stray_lds_variable(&self, name: &str, lane: &dyn LaneState) -> Option<&Entry> {
         let entries = self.entries();
         let is_stray = |it: &Entry| entries.owner(it).is_some_and(|owner| entries.symbol(owner).is_none());
         let named = |&(id, place): &(usize, Place)| {
@@ -149,7 +150,7 @@ impl Module {
         if let [(variable, _)] = found[..] { Some(variable) } else { None }
     }
 
-    fn lds_places(&self, lane: &dyn Machine) -> Option<Places> {
+    fn lds_places(&self, lane: &dyn LaneState) -> Option<Places> {
         let kernel = self.kernel_at(lane.kernel()?).filter(|it| it.descriptor.lds_bytes > 0 && !self.is_from_gcc())?;
         let has_dynamic = lane.lds_bytes().is_none_or(|bytes| bytes > kernel.descriptor.lds_bytes);
         let place = || {

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use crate::code::Function;
 use crate::hardware::{MAX_GROUP_SIZE, MAX_SGPRS};
-use crate::{Demand, Function, KernelStats};
+use crate::kernel::KernelStats;
+use crate::occupancy::Demand;
 
 const HEIGHT: f64 = 170.0;
 const LEFT: f64 = 34.0;

@@ -7,8 +7,8 @@ use wavetrap_report::html::escape;
 use wavetrap_report::short_path;
 
 use super::write_cell;
+use crate::code::{Function, Listed, Source};
 use crate::render::sheets::{self, Sources};
-use crate::{Function, Listed, Source};
 
 const CONTEXT_LINES: u32 = 3;
 

@@ -10,7 +10,9 @@ use wavetrap_report::html::{Page, escape};
 
 use super::sheets::{self, Cell, Column, Sheet, Sources};
 use super::{MAX_KERNELS_IN_DETAIL, Statistics};
-use crate::{Comparison, KernelStats, Run};
+use crate::compare::Comparison;
+use crate::kernel::KernelStats;
+use crate::run::Run;
 
 /// Browsers slow down beyond this. The other formats have no limit.
 const MAX_ROWS: usize = 5000;

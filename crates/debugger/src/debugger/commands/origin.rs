@@ -1,0 +1,358 @@
+//! `origin`: the instructions that made a value, found by going back to each last write in turn.
+//!
+//! Only values are followed, and not the addresses or branches that chose them. The nearest steps are found first.
+
+use std::collections::{HashSet, VecDeque};
+
+use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Use};
+use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
+use wavetrap_machine::{AddressSpace, NO_LANE, lanes_of};
+
+use crate::debugger::{Debugger, say};
+use crate::error::{Result, fail};
+use crate::expression::{Memo, Touch, register_name};
+use crate::inferior::{Inferior, triple};
+use crate::live::{Edit, Hit, Span, Target, Timeline, Traps};
+use crate::scan::{Cause, Happening, Scanner, search_back};
+use crate::space::Space;
+use crate::symbols::Type;
+use crate::sync::is_interrupted;
+use crate::text::short_path;
+
+/// Instructions that are looked up, copies among them.
+const MOST_STEPS: usize = 400;
+/// Of those, the ones that compute.
+const MOST_COMPUTED: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Register(Register, usize),
+    /// One byte stands for the value. Private memory is at its device address.
+    Memory(AddressSpace, u64),
+}
+
+/// What a wave held in a place at a moment.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Item {
+    thread: u64,
+    place: Place,
+    time: u64,
+}
+
+enum Maker {
+    Instruction {
+        pc: u64,
+        thread: u64,
+        lane: Option<usize>,
+        wave: String,
+        is_copy: bool,
+        is_float: bool,
+    },
+    /// The words for why there is no earlier step.
+    Nothing(String),
+}
+
+/// The line, the thread and the lane of a step.
+type Heading = (Option<(String, u32)>, u64, Option<usize>);
+
+struct Node {
+    item: Item,
+    value: Option<u32>,
+    maker: Maker,
+    sources: Vec<usize>,
+}
+
+fn last_write(timeline: &mut Timeline, item: Item, target: Target) -> Result<Option<Happening>> {
+    timeline.seek(item.time)?;
+    let is_own = !matches!(target, Target::Global(_) | Target::Local(..));
+    let traps = Traps { spans: vec![Span { tag: 0, reads: false, writes: true, target }], ..Traps::default() };
+    let ((points, watched, addresses), memo, mut found) = (Default::default(), Memo::default(), None);
+    let mut scanner = Scanner::new(&points, &watched, &addresses, &memo, traps, None);
+    search_back(&mut scanner, timeline, is_own.then_some(item.thread), |happening| {
+        found = Some(happening).filter(|it| matches!(it.cause, Cause::Touched(_)));
+        found.is_some()
+    })?;
+    Ok(found)
+}
+
+/// When the user last set the item's place. The timeline must be at the item's time.
+fn last_edit(timeline: &Timeline, item: Item) -> Option<u64> {
+    let group = |thread: u64| timeline.id_of(thread).group;
+    let sets = |edit: &Edit| match (edit, item.place) {
+        (&Edit::Register { thread, register, lane, .. }, Place::Register(own, own_lane)) => {
+            (thread, register) == (item.thread, own) && (lane == own_lane || !matches!(own, Register::Vector(_)))
+        }
+        (&Edit::Memory { thread, space, address, ref bytes }, Place::Memory(own, at)) => {
+            let start = match (space, own) {
+                (Space::Local, AddressSpace::Lds) => (thread.map(group) == Some(group(item.thread))).then_some(address),
+                (Space::Local, _) | (_, AddressSpace::Lds) => None,
+                (Space::Global, _) => Some(address),
+                _ => thread.filter(|&own| own == item.thread).and_then(|own| timeline.scratch_address(own, address, 1)),
+            };
+            start.is_some_and(|start| at.wrapping_sub(start) < bytes.len() as u64)
+        }
+        _ => false,
+    };
+    timeline.edits().find(|(_, edit)| sets(edit)).map(|(time, _)| *time)
+}
+
+fn register_of(operand: Operand, word: u64) -> Option<Register> {
+    match operand {
+        Operand::Scalar { first, .. } => Some(Register::Scalar(Sreg(first.0 + word as u8))),
+        Operand::Vector { first, .. } => Some(Register::Vector(Vreg(first.0 + word as u16))),
+        _ => None,
+    }
+}
+
+/// The registers that the next instruction of `thread` makes `register` from, and whether it only copies.
+fn register_sources(
+    timeline: &Timeline,
+    thread: u64,
+    instruction: &Instruction,
+    register: Register,
+    lane: usize,
+) -> (Vec<Place>, bool) {
+    let Some((_, wave)) = timeline.wave(thread) else { return (Vec::new(), false) };
+    let position = |uses: &[Use]| uses.iter().find_map(|it| it.registers().position(|own| own == register));
+    let (op, second) = (Op::of(instruction), instruction.second_half());
+    let (effects, instruction) = match (op, &second) {
+        (Op::Dual(first, _), _) if position(&Effects::of_alu(instruction, &first).writes).is_some() => {
+            (Effects::of_alu(instruction, &first), instruction)
+        }
+        (Op::Dual(_, other), Some(second)) => (Effects::of_alu(second, &other), second),
+        _ => (Effects::of(instruction, &op), instruction),
+    };
+    let scalar = |operand: Operand| match operand {
+        Operand::Int(number) => Some(number as usize),
+        Operand::Literal(number) => Some(number as usize),
+        _ => timeline.register(thread, register_of(operand, 0)?, 0).map(|number| number as usize),
+    };
+    let site = timeline.job.execution.sites().find(|site| site.pc == wave.pc);
+    let routed = site.and_then(|site| wavetrap_machine::lane_sources(wave, site)).map(|routes| routes[lane]);
+    let first_lane = match op {
+        Op::Lane(LaneOp::ReadLane) => scalar(instruction.src[1]).map(|lane| lane % wave.lanes()),
+        Op::Lane(LaneOp::ReadFirstLane) => Some(lanes_of(wave.exec()).next().unwrap_or(0)),
+        Op::Lane(LaneOp::WriteLane) if scalar(instruction.src[1]).map(|it| it % wave.lanes()) != Some(lane) => {
+            return (vec![Place::Register(register, lane)], true);
+        }
+        _ => routed.map_or(Some(lane), |from| (from != NO_LANE).then_some(from.into())),
+    };
+    let (word, is_copy) = (position(&effects.writes).unwrap_or(0), effects.flow == DataFlow::Copies);
+    let mask = effects.reads.iter().find(|read| read.role == Role::Mask).filter(|_| is_copy);
+    let operands: Vec<Register> = match (mask.map(|mask| mask.first), op) {
+        (Some(Register::Scalar(mask)), _) => {
+            register_of(instruction.src[(wave.mask(mask) >> lane & 1) as usize], word as u64).into_iter().collect()
+        }
+        (Some(_), _) => register_of(instruction.src[usize::from(!wave.scc())], word as u64).into_iter().collect(),
+        (_, Op::Lane(LaneOp::WriteLane)) => register_of(instruction.src[0], 0).into_iter().collect(),
+        _ => {
+            let values = effects.reads.iter().filter(|read| read.role == Role::Value);
+            values
+                .flat_map(|read| {
+                    read.registers().enumerate().filter(move |(at, _)| !is_copy || *at == word).map(|(_, it)| it)
+                })
+                .collect()
+        }
+    };
+    let is_routed = |index: usize, own: Register| {
+        if instruction.modifiers.dpp.is_some() { register_of(instruction.src[0], 0) == Some(own) } else { index == 0 }
+    };
+    let place = |(index, own): (usize, Register)| match own {
+        Register::Vector(_) if is_routed(index, own) => Some(Place::Register(own, first_lane?)),
+        Register::Vector(_) => Some(Place::Register(own, lane)),
+        _ => Some(Place::Register(own, 0)),
+    };
+    (operands.into_iter().enumerate().filter_map(place).collect(), is_copy)
+}
+
+/// Finds what last wrote the item, and the items that it was made from.
+fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
+    let wave = timeline.id_of(item.thread);
+    let target = match item.place {
+        Place::Register(register, lane) => Target::Register(wave, register, lane),
+        Place::Memory(AddressSpace::Lds, at) => Target::Local(wave.group, at..at + 1),
+        Place::Memory(AddressSpace::Scratch, at) => Target::Private(wave, at..at + 1),
+        Place::Memory(_, at) => Target::Global(at..at + 1),
+    };
+    timeline.seek(item.time)?;
+    let (edited, write) = (last_edit(timeline, item), last_write(timeline, item, target)?);
+    if edited > write.as_ref().map(|write| write.time) {
+        return Ok((Maker::Nothing("set in the debugger".into()), Vec::new()));
+    }
+    let Some(Happening { time, thread, lanes, cause: Cause::Touched(Hit::Span { transfer, .. }) }) = write else {
+        return Ok((Maker::Nothing(unwritten(timeline, item.place)), Vec::new()));
+    };
+    timeline.seek(time)?;
+    let own = timeline.thread(thread).ok_or("The wave has gone.")?;
+    let instruction =
+        timeline.module_at(own.pc).and_then(|it| it.instruction(own.pc, own.lanes)).ok_or("The code has gone.")?;
+    let (op, lane) = (Op::of(&instruction), lanes_of(lanes).last().unwrap_or(0));
+    let is_atomic = matches!(op, Op::Memory(memory) if matches!(memory.action, Action::Atomic(..)));
+    let (places, is_copy) = match (item.place, transfer, op) {
+        (Place::Memory(_, address), Some(transfer), _) => {
+            let bytes = transfer.ranges.iter().filter(|(own, _)| *own == lane).flat_map(|(_, runs)| runs);
+            let offset =
+                bytes.flat_map(|&(at, length)| at..at + u64::from(length)).position(|at| at == address).unwrap_or(0);
+            let source = register_of(transfer.source, (offset as u64 + u64::from(transfer.first_byte)) / 4);
+            let old = is_atomic.then_some(item.place);
+            (source.map(|register| Place::Register(register, lane)).into_iter().chain(old).collect(), !is_atomic)
+        }
+        (Place::Register(register, _), _, Op::Memory(_)) => (loaded_from(timeline, thread, register, lane)?, true),
+        (Place::Register(register, _), ..) => register_sources(timeline, thread, &instruction, register, lane),
+        _ => (Vec::new(), false),
+    };
+    let is_float = matches!(op, Op::Alu(alu) | Op::Dual(alu, _) if alu.result == wavetrap_isa::op::Type::F32);
+    let lane = Some(lane).filter(|_| !matches!(item.place, Place::Register(Register::Scalar(_) | Register::Scc, _)));
+    let maker = Maker::Instruction { pc: own.pc, thread, lane, wave: triple(own.group), is_copy, is_float };
+    Ok((maker, places.into_iter().map(|place| Item { thread, place, time }).collect()))
+}
+
+/// Where the next instruction, a load of `thread`, gets a register from.
+fn loaded_from(timeline: &mut Timeline, thread: u64, register: Register, lane: usize) -> Result<Vec<Place>> {
+    let (end, target) = (timeline.now() + 1, Target::AnyAccess(timeline.id_of(thread)));
+    timeline.set_traps(Traps { spans: vec![Span { tag: 0, reads: true, writes: true, target }], ..Traps::default() });
+    let mut found = Vec::new();
+    while timeline.now() < end {
+        timeline.advance(end, None)?;
+        for hit in timeline.take_hits() {
+            let Hit::Span { transfer: Some(transfer), .. } = hit else { continue };
+            let word = (0..16).find(|&word| register_of(transfer.destination, word) == Some(register));
+            let offset = word.and_then(|word| (4 * word).checked_sub(transfer.first_byte.into()));
+            let runs = transfer.ranges.iter().filter(|(own, _)| *own == lane).flat_map(|(_, runs)| runs);
+            let address = offset
+                .and_then(|offset| runs.flat_map(|&(at, length)| at..at + u64::from(length)).nth(offset as usize));
+            found.extend(address.map(|address| Place::Memory(transfer.space, address)));
+        }
+    }
+    Ok(found)
+}
+
+fn unwritten(timeline: &Timeline, place: Place) -> String {
+    match place {
+        _ if is_interrupted() => "interrupted".into(),
+        _ if timeline.extent().0 > 0 => "not written within the history that is kept".into(),
+        Place::Register(..) => "as the wave was launched".into(),
+        Place::Memory(AddressSpace::Global, _) => "there before the dispatch began".into(),
+        Place::Memory(..) => "never written".into(),
+    }
+}
+
+fn value_of(timeline: &mut Timeline, item: Item) -> Result<Option<u32>> {
+    timeline.seek(item.time)?;
+    let (space, address, mut word) = match item.place {
+        Place::Register(register, lane) => return Ok(timeline.register(item.thread, register, lane)),
+        Place::Memory(AddressSpace::Lds, address) => (Space::Local, address, [0; 4]),
+        Place::Memory(_, address) => (Space::Global, address, [0; 4]),
+    };
+    let is_read = address % 4 == 0 && timeline.read(Some(item.thread), space, address, &mut word).is_some();
+    Ok(is_read.then_some(u32::from_le_bytes(word)))
+}
+
+/// The tree, and whether it was cut short. Copies cost nothing, so that a chain does not end in a spill.
+fn trace(timeline: &mut Timeline, root: Item) -> Result<(Vec<Node>, bool)> {
+    let (mut nodes, mut seen, mut computed) = (Vec::<Node>::new(), HashSet::new(), 0);
+    let mut queue = VecDeque::from([(None::<usize>, root)]);
+    while nodes.len() < MOST_STEPS && computed < MOST_COMPUTED && !is_interrupted() {
+        let Some((parent, item)) = queue.pop_front() else { break };
+        let (value, (maker, sources), index) = (value_of(timeline, item)?, explain(timeline, item)?, nodes.len());
+        let is_copy = !matches!(maker, Maker::Instruction { is_copy: false, .. });
+        computed += usize::from(!is_copy);
+        for source in sources.into_iter().filter(|source| seen.insert(*source)) {
+            if is_copy { queue.push_front((Some(index), source)) } else { queue.push_back((Some(index), source)) }
+        }
+        parent.into_iter().for_each(|parent| nodes[parent].sources.push(index));
+        nodes.push(Node { item, value, maker, sources: Vec::new() });
+    }
+    Ok((nodes, !queue.is_empty()))
+}
+
+impl Debugger {
+    pub(super) fn origin(&mut self, text: &str) -> Result {
+        self.subject.timeline()?;
+        let (scope, thread) = (self.scope(), self.focus.thread.unwrap_or(0));
+        let value = scope.value_of(text)?;
+        let value = if value.address().is_none() { scope.decayed(value) } else { value };
+        scope.bytes(&value)?;
+        let (shown, is_float) =
+            (scope.show(&value, None)?, matches!(value.ty.kind, crate::symbols::Kind::Float { .. }));
+        let touch = value.pieces.first().and_then(|piece| scope.touches(piece).first().copied());
+        let timeline = self.subject.timeline()?;
+        let place = match touch {
+            Some(Touch::Register(register @ Register::Vector(_), lane)) => Place::Register(register, lane),
+            Some(Touch::Register(register, _)) => Place::Register(register, 0),
+            Some(Touch::Memory(Space::Global, address, _)) => Place::Memory(AddressSpace::Global, address),
+            Some(Touch::Memory(Space::Local, address, _)) => Place::Memory(AddressSpace::Lds, address),
+            Some(Touch::Memory(_, offset, _)) => {
+                Place::Memory(AddressSpace::Scratch, timeline.scratch_address(thread, offset, 1).unwrap_or(0))
+            }
+            None => fail!("`{text}' is held nowhere; ask for the origin of a variable, an element or a register."),
+        };
+        let time = timeline.now();
+        let traced = trace(timeline, Item { thread, place, time });
+        timeline.seek(time)?;
+        let (nodes, is_cut) = traced?;
+        say!(self, "{text} = {shown}");
+        if !nodes.is_empty() {
+            self.show_origin(&nodes, 0, 1, is_float && value.ty.size == 4, None);
+        }
+        if is_cut {
+            say!(self, "Earlier steps are left out. Go back to one of these, and ask again.");
+        }
+        Ok(())
+    }
+
+    fn place_text(&mut self, place: Place) -> String {
+        match place {
+            Place::Register(register, _) => register_name(register),
+            Place::Memory(AddressSpace::Lds, address) => format!("{}{address:#x}", Space::Local),
+            Place::Memory(AddressSpace::Scratch, _) => "private memory".into(),
+            Place::Memory(_, address) => {
+                let owner =
+                    self.subject.timeline().ok().and_then(|timeline| timeline.job.device.system.memory.find(address));
+                let named =
+                    owner.and_then(|it| Some(format!(" <{}+{}>", it.purpose.name.as_ref()?, address - it.address)));
+                format!("global#{address:#x}{}", named.unwrap_or_default())
+            }
+        }
+    }
+
+    /// A chain stays at one depth. Moves between registers, and spills within one line, are left out of it.
+    fn show_origin(&mut self, nodes: &[Node], index: usize, depth: usize, is_float: bool, above: Option<Heading>) {
+        let (node, indent) = (&nodes[index], "  ".repeat(depth));
+        let is_float = match node.maker {
+            Maker::Instruction { is_copy: false, is_float, .. } => is_float,
+            _ => is_float,
+        };
+        let ty = if is_float { Type::float(4) } else { Type::integer(4, true) };
+        let value = node.value.map(|bits| format!(" = {}", self.scope().scalar(&ty, bits.into(), None)));
+        let what = self.place_text(node.item.place) + &value.unwrap_or_default();
+        let (pc, thread, lane, wave, is_copy) = match &node.maker {
+            Maker::Instruction { pc, thread, lane, wave, is_copy, .. } => (*pc, *thread, *lane, wave, *is_copy),
+            Maker::Nothing(why) => return say!(self, "{indent}{what}, {why}"),
+        };
+        let is_shared =
+            |node: &Node| matches!(node.item.place, Place::Memory(AddressSpace::Global | AddressSpace::Lds, _));
+        let (line, is_chain) = (self.users_line_at(pc), node.sources.len() == 1);
+        let is_same = above
+            .as_ref()
+            .is_some_and(|above| (&above.0, above.1) == (&line, thread) && (lane.is_none() || above.2 == lane));
+        let is_plain = is_copy && is_chain && !is_shared(node) && !is_shared(&nodes[node.sources[0]]);
+        if !(is_plain && is_same) {
+            if !is_same {
+                let source = line
+                    .as_ref()
+                    .map(|(file, line)| (format!("{}:{line}", short_path(file)), self.source_line(file, *line)));
+                let (place, source) =
+                    source.unwrap_or_else(|| (crate::expression::address_label(self.inferior(), pc), None));
+                let (lane, source) =
+                    (lane.map(|lane| format!(", lane {lane}")).unwrap_or_default(), source.unwrap_or_default());
+                say!(self, "{indent}{place}, thread {thread} {wave}{lane}:  {}", source.trim());
+            }
+            say!(self, "{indent}  {what}  from  {}", self.instruction_text(pc));
+        }
+        for &source in &node.sources {
+            let above = Some((line.clone(), thread, lane));
+            self.show_origin(nodes, source, depth + usize::from(!is_chain), is_float, above);
+        }
+    }
+}
