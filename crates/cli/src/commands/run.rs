@@ -82,7 +82,12 @@ fn is_debugged() -> bool {
 }
 
 pub fn library() -> Result<Library, wavetrap_run::Error> {
-    Library::find(include_bytes!(concat!(env!("OUT_DIR"), "/libhsa_runtime64.so")))
+    // A debug build uses the library that is built beside it.
+    #[cfg(debug_assertions)]
+    let carried = &[];
+    #[cfg(not(debug_assertions))]
+    let carried = wavetrap_embed::shared_library!(hsa_runtime64);
+    Library::find(carried)
 }
 
 impl Args {
