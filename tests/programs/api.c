@@ -424,6 +424,7 @@ static void mappings(void) {
     FAILS(RESOURCE_FREE, hsa_amd_vmem_address_free(range, 4 * PAGE));
 
     // The kernel writes across the two, and the second takes its content elsewhere.
+    OK(hsa_amd_memory_fill(range, 0, 2 * PAGE / 4));
     hsa_status_t error = HSA_STATUS_SUCCESS;
     hsa_kernel_dispatch_packet_t count = dispatch_of("count.kd", (int *)(range + PAGE) - 4);
     hsa_signal_t signals[] = {new_signal(5), count.completion_signal};

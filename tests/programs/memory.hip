@@ -34,16 +34,40 @@ static int *managed(size_t bytes = BYTES) {
     return p;
 }
 
-// 64 numbers in managed memory, which are written in the named way.
-static int *written_by(const std::string &way) {
+// Memory that the host can write unseen.
+static int *host_visible(const std::string &kind, size_t bytes = BYTES) {
+    int *p = nullptr;
+    if (kind == "managed") p = managed(bytes);
+    if (kind == "pinned") CALL(hipHostMalloc(&p, bytes));
+    if (kind == "pinned-old-name") CALL(hipMallocHost((void **)&p, bytes));
+    if (kind == "fine-grained") CALL(hipExtMallocWithFlags((void **)&p, bytes, hipDeviceMallocFinegrained));
+#if HIP_VERSION_MAJOR >= 6
+    if (kind == "mapped") {
+        hipMemGenericAllocationHandle_t piece;
+        hipMemAllocationProp properties = {};
+        properties.type = hipMemAllocationTypePinned;
+        properties.location.type = hipMemLocationTypeDevice;
+        hipMemAccessDesc access = {properties.location, hipMemAccessFlagsProtReadWrite};
+        bytes = 2 << 20;
+        CALL(hipMemCreate(&piece, bytes, &properties, 0));
+        CALL(hipMemAddressReserve((void **)&p, bytes, 0, nullptr, 0));
+        CALL(hipMemMap(p, bytes, 0, piece, 0));
+        CALL(hipMemSetAccess(p, bytes, &access, 1));
+    }
+#endif
+    return p;
+}
+
+// Writes 64 numbers in the named way.
+static int *written_by(const std::string &way, int *p) {
     static const int zeros[64] = {};
-    int *p = managed();
     if (way == "host" || way == "host-but-one")
         for (int i = 0; i < 64; i++)
             if (way == "host" || i != 20) p[i] = 0;
     if (way == "system-call" && read(open("/dev/zero", O_RDONLY), p, BYTES) != BYTES) exit(9);
     if (way == "memset") CALL(hipMemset(p, 0, BYTES));
     if (way == "copy") CALL(hipMemcpy(p, zeros, BYTES, hipMemcpyHostToDevice));
+    if (way == "copy-of-unwritten") CALL(hipMemcpy(p, on_device(), BYTES, hipMemcpyDefault));
     if (way == "kernel") fill<<<1, 64>>>(p, 0);
     if (way == "kernel-but-one") fill<<<1, 63>>>(p, 0);
     return p;
@@ -73,10 +97,10 @@ int main(int words, char **word) {
         }
     } else if (name == "copied") {
         int *copy = on_device();
-        CALL(hipMemcpy(copy, detail == "managed" ? managed() : on_device(), BYTES, hipMemcpyDefault));
+        CALL(hipMemcpy(copy, detail == "device" ? on_device() : host_visible(detail), BYTES, hipMemcpyDefault));
         use<<<1, 64>>>(copy, out);
-    } else if (name == "managed") {
-        use<<<1, 64>>>(written_by(detail), out);
+    } else if (int *p = host_visible(name)) {
+        use<<<1, 64>>>(written_by(detail, p), out);
     } else if (name == "large-managed") {
         // The first lane reads that element, and only the 64 from 5,000,000 on are written.
         int *p = managed((40 << 20) + BYTES);

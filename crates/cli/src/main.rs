@@ -6,7 +6,6 @@ mod console;
 mod input;
 mod output;
 mod overwriting;
-mod screen;
 mod terminal;
 mod values;
 mod words;
@@ -15,6 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
+use rustix::process::{getegid, geteuid, getgid, getuid};
 use wavetrap_report::Colours;
 
 use commands::{bus, debug, demo, disasm, doctor, include_dir, launch, manual, merge, run, stats, umr, waves};
@@ -78,8 +78,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    // SAFETY: these calls only read the process's own ids.
-    if unsafe { libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid() } {
+    if getuid() != geteuid() || getgid() != getegid() {
         // Some guides install umr that way. Here it would let any user run programs and write files as its owner.
         let refusal = anyhow::anyhow!("wavetrap must not be setuid or setgid; remove that bit, and use sudo");
         return console::exit_code(Err(refusal));

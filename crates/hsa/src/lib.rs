@@ -1,8 +1,9 @@
 //! The drop-in `libhsa-runtime64.so`: the HSA runtime API, with the emulator as its one GPU.
 //!
-//! `abi` has the C functions, which check their arguments and call `runtime`. `topology` says what the agents and
-//! pools look like, `process` which clients are loaded, `target` chooses the chip, and `link` talks to
-//! `wavetrap run` over `line`. `children` keeps the processes that this one starts in the session.
+//! `abi` has the C functions, which check their arguments and call `runtime`. `hip` stands in for a few functions of HIP,
+//! and `children` for those that start processes, which it keeps in the session. `topology` says what the agents and
+//! pools look like, `process` which clients are loaded, and `target` chooses the chip. `messages` talks to `wavetrap run`
+//! over `socket`.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -11,19 +12,15 @@
 
 mod abi;
 mod children;
+mod clock;
 mod counters;
-mod line;
-mod link;
+mod hip;
+mod locks;
+mod messages;
 mod process;
 mod rocblas;
 mod runtime;
+mod socket;
 mod status;
 mod target;
 mod topology;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// After a panic, which is reported where it is caught, the data is still good enough to wind down with.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

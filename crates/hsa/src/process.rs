@@ -5,16 +5,24 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
+pub const HIP_LIBRARY: &str = "libamdhip64";
+
+pub struct Library {
+    pub path: PathBuf,
+    /// What the loader has added to the addresses in the file.
+    pub base: u64,
+}
+
 /// A function in the library of one of the runtime's clients, even if this library has one of the same name.
 pub struct ClientFunction {
     /// How the library's file name begins.
     library: &'static str,
-    name: &'static CStr,
+    pub name: &'static str,
     address: OnceLock<usize>,
 }
 
 impl ClientFunction {
-    pub const fn new(library: &'static str, name: &'static CStr) -> ClientFunction {
+    pub const fn new(library: &'static str, name: &'static str) -> ClientFunction {
         ClientFunction { library, name, address: OnceLock::new() }
     }
 
@@ -35,9 +43,9 @@ impl ClientFunction {
     }
 
     fn look_up(&self) -> Option<usize> {
+        let name = CString::new(self.name).ok()?;
         // SAFETY: the name is a C string, and the handle is one that the loader knows.
-        let symbol_in =
-            |handle| Some(unsafe { libc::dlsym(handle, self.name.as_ptr()) } as usize).filter(|&it| it != 0);
+        let symbol_in = |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) } as usize).filter(|&it| it != 0);
         // A library that came with a plug-in or a Python module is not among those that are searched by default.
         let in_private_library = |path: PathBuf| {
             let path = CString::new(path.as_os_str().as_bytes()).ok()?;
@@ -60,7 +68,7 @@ pub fn has_hip_5() -> bool {
 /// Before 6.2, `hipMallocPitch` fails on a GPU that can have no images.
 pub fn has_hip_that_needs_images() -> bool {
     static NEEDS_IMAGES: LazyLock<bool> = LazyLock::new(|| {
-        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, "libamdhip64"));
+        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, HIP_LIBRARY));
         let is_early_6 =
             |file: PathBuf| ["libamdhip64.so.6.0.", "libamdhip64.so.6.1."].iter().any(|it| name_starts(&file, it));
         has_hip_5() || files.filter_map(|path| path.canonicalize().ok()).any(is_early_6)
@@ -115,16 +123,20 @@ fn look_up(address: u64, name: impl Fn(&libc::Dl_info) -> *const c_char) -> Opti
 }
 
 pub fn loaded_libraries() -> Vec<PathBuf> {
-    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+    libraries().into_iter().map(|library| library.path).collect()
+}
+
+pub fn libraries() -> Vec<Library> {
+    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, libraries: *mut c_void) -> c_int {
         // SAFETY: the loader passes a valid record, and the vector that we gave it.
         unsafe {
-            let name = CStr::from_ptr((*object).dlpi_name);
-            (*paths.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(name.to_bytes()).into());
+            let path = OsStr::from_bytes(CStr::from_ptr((*object).dlpi_name).to_bytes()).into();
+            (*libraries.cast::<Vec<Library>>()).push(Library { path, base: (*object).dlpi_addr });
         }
         0
     }
-    let mut paths: Vec<PathBuf> = Vec::new();
+    let mut libraries: Vec<Library> = Vec::new();
     // SAFETY: `add` is called only during this call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
-    paths
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut libraries).cast()) };
+    libraries
 }

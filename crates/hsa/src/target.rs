@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use wavetrap_isa::{Target, TargetId};
 use wavetrap_run::Message;
 
-use crate::link;
+use crate::messages;
 use crate::process::{has_gcc_plugin, loaded_libraries, name_starts};
 
 /// Large libraries of every HIP or OpenMP process, which have no kernels to offer.
@@ -30,7 +30,7 @@ impl Carrier {
         if !path.is_file() || WITHOUT_KERNELS.iter().any(|start| name_starts(path, start)) {
             return None;
         }
-        let target_ids = wavetrap_report::installed_target_ids(path).ok()?;
+        let target_ids = wavetrap_code::installed_target_ids(path).ok()?;
         let name = path.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned();
         (!target_ids.is_empty()).then_some(Carrier { name, is_library, target_ids })
     }
@@ -66,7 +66,7 @@ pub fn choose(wanted: Option<&str>) -> TargetId {
         }
     };
     if wanted.is_none() {
-        link::send(Message::Chose { chip: chip.to_string(), reason });
+        messages::send(Message::Chose { chip: chip.to_string(), reason });
     }
     chip
 }
@@ -74,7 +74,7 @@ pub fn choose(wanted: Option<&str>) -> TargetId {
 fn warn_of_missing_code(carrier: &Carrier, wanted: Option<TargetId>) {
     let present = carrier.target_ids.join(", ");
     let all: Vec<_> = Target::all().map(Target::name).collect();
-    link::show(Message::NoCode(match wanted {
+    messages::show(Message::NoCode(match wanted {
         Some(wanted) => format!("the program has no code for {wanted}, only for {present}; change --target"),
         None => format!("the program has code only for {present}; build it for one of {}", all.join(", ")),
     }));

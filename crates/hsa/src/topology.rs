@@ -6,8 +6,9 @@
 use wavetrap_isa::{Target, TargetId};
 use wavetrap_machine::AllocationKind;
 
+use crate::clock::now;
 use crate::process;
-use crate::runtime::now;
+
 use crate::status::{Result, Status};
 use Value::*;
 
@@ -311,6 +312,6 @@ pub fn system_info(chip: TargetId, attribute: u32) -> Option<Value> {
 
 /// The machine's RAM.
 pub fn capacity() -> u64 {
-    // SAFETY: the calls take plain numbers.
-    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+    let machine = rustix::system::sysinfo();
+    machine.totalram * u64::from(machine.mem_unit)
 }

@@ -20,7 +20,7 @@ const LINKER_NAME: &str = "libhsa-runtime64.so";
 const LONGEST_PARENT: usize = 80;
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 8] = [
+const DEFAULTS: [(&str, &str); 9] = [
     // What a Fortran program has printed would otherwise be lost when a fault ends it.
     ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
@@ -30,6 +30,7 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("LIBOMPTARGET_AMDGPU_NUM_HSA_QUEUES", "64"),
     // `hipMallocAsync` would otherwise carve its buffers out of one mapped range, which hides bad accesses.
     ("HIP_MEM_POOL_USE_VM", "0"),
+    ("DEBUG_HIP_MEM_POOL_VMHEAP", "0"),
     // LLVM's OpenMP would otherwise round allocations up and keep freed ones, which hides bad accesses.
     ("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "0"),
     // So would PyTorch, whose versions know one of these names.

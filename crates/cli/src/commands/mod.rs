@@ -12,6 +12,7 @@ pub mod live;
 pub mod manual;
 pub mod merge;
 pub mod run;
+mod screen;
 pub mod stats;
 pub mod umr;
 pub mod waves;

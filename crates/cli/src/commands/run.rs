@@ -11,11 +11,11 @@ use wavetrap_report::Style;
 use wavetrap_run::{Library, Rounds, Settings, die_of, with_prefix, with_process};
 
 use super::emulation;
+use super::screen::Screen;
 use crate::console::{Status, WrongUsage};
 use crate::input::is_capture;
 use crate::output::Log;
 use crate::overwriting::{check_outputs, named_in};
-use crate::screen::Screen;
 
 const EXAMPLES: &str = "\
 Examples:

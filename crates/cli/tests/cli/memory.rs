@@ -12,17 +12,23 @@ const STALE: &str = "error[use-after-free]: write of 4 bytes, 0 to 252 bytes int
 const UNWRITTEN: &str = "error[uninitialized]: a branch depends on an unwritten value from `p`";
 
 static PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| source("memory.hip").program("hipcc -O2 -g --offload-arch=gfx90a"));
+    LazyLock::new(|| source("memory.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a"));
+static POOL: LazyLock<PathBuf> = LazyLock::new(|| source("pool.hip").program("hipcc -O2 -g --offload-arch=gfx90a"));
 
 fn case(words: &[&str]) -> Ran {
     run("", &*PROGRAM, words)
 }
 
 /// With 8 GiB of address space.
-fn limited_case(options: &str, words: &[&str]) -> Ran {
+fn limited(options: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", "ulimit -v 8388608; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_wavetrap"), "run", "--threads", "2"]);
-    finish(shell.args(options.split_whitespace()).arg("--").arg(&*PROGRAM).args(words))
+    shell.args(options.split_whitespace()).arg("--");
+    shell
+}
+
+fn limited_case(options: &str, words: &[&str]) -> Ran {
+    finish(limited(options).arg(&*PROGRAM).args(words))
 }
 
 #[test]
@@ -67,6 +73,7 @@ fn buffers_that_must_share_a_mapping_are_declared() {
 fn unwritten_bytes_stay_so_through_a_copy() {
     case(&["copied", "device"]).expect(3, &[UNWRITTEN]);
     case(&["copied", "managed"]).expect(3, &[UNWRITTEN]);
+    case(&["copied", "pinned"]).expect(3, &[UNWRITTEN]);
 }
 
 #[test]
@@ -81,9 +88,18 @@ fn managed_memory_starts_unwritten() {
 }
 
 #[test]
-fn every_way_of_writing_managed_memory_counts() {
+fn pinned_memory_starts_unwritten() {
+    for kind in ["pinned", "pinned-old-name", "fine-grained"] {
+        case(&[kind, "nothing"]).expect(3, &[UNWRITTEN, "lanes 0-63"]);
+        case(&[kind, "kernel-but-one"]).expect(3, &[UNWRITTEN, "lane 63"]);
+    }
+}
+
+#[test]
+fn every_way_of_writing_managed_or_pinned_memory_counts() {
     for way in ["host", "system-call", "memset", "copy", "kernel"] {
         case(&["managed", way]).expect(0, &[CLEAN]);
+        case(&["pinned", way]).expect(0, &[CLEAN]);
     }
     case(&["large-managed", "5000000"]).expect(0, &[CLEAN]);
     case(&["managed-bytes"]).expect(0, &[CLEAN]);
@@ -96,6 +112,35 @@ fn a_capture_knows_what_is_unwritten_in_managed_memory() {
     run(&format!("--capture {}", capture.display()), &*PROGRAM, &["managed", "host-but-one"]).expect(3, &[]);
     let replay = finish(crate::wavetrap().arg("launch").arg(capture)).expect(3, &[]);
     assert!((replay.stdout + &replay.stderr).contains(UNWRITTEN));
+}
+
+#[test]
+fn a_pool_hides_no_bug() {
+    for (name, phrases) in [
+        ("stale", &[STALE, "hipMallocAsync", "hipFreeAsync"][..]),
+        ("stale-on-null-stream", &[STALE]),
+        ("stale-after-hipFree", &[STALE]),
+        ("stale-in-own-pool", &[STALE, "hipMallocFromPoolAsync"]),
+        ("overrun", &["error[out-of-bounds]: write of 4 bytes, 0 bytes past `p`"]),
+        ("unwritten", &[UNWRITTEN]),
+        ("use-then-unordered-free", &["hipFreeAsync"]),
+        ("free-then-unordered-use", &["hipFreeAsync"]),
+    ] {
+        run("", &*POOL, &[name]).expect(3, phrases);
+        run("", &*POOL, &[name, "mended"]).expect(0, &[CLEAN]);
+    }
+}
+
+#[test]
+fn correct_uses_of_a_pool_work() {
+    for name in ["across-streams", "statistics", "graph", "beside-a-capture", "reset", "freed-twice"] {
+        run("", &*POOL, &[name]).expect(0, &[CLEAN]);
+    }
+}
+
+#[test]
+fn a_pool_gives_its_address_space_back() {
+    finish(limited("").arg(&*POOL).arg("many")).expect(0, &[CLEAN]);
 }
 
 #[test]

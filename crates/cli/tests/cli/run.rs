@@ -74,6 +74,34 @@ pub fn json(path: &Path) -> Value {
 }
 
 #[test]
+fn order_that_comes_from_luck_hides_no_race() {
+    let program = source("luck.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a -lpthread");
+    for name in [
+        "sleep",
+        "compute",
+        "join",
+        "other-stream-awaited",
+        "many-events",
+        "copy-up",
+        "copy-down-large",
+        "polled-callback",
+        "notifying-callback",
+        "destroyed-stream",
+        "stream-made-again",
+        "null-stream-memset",
+        "null-stream-copy",
+    ] {
+        let ran = run("", &program, &[name]);
+        assert!(ran.status == Some(3) && ran.stderr.contains("error[race]"), "{name}: {}", ran.stderr);
+        run("", &program, &[name, "mended"]).expect(0, &[" 0 findings"]);
+    }
+    // Each of these depends on a call that is put off, and would otherwise wait for the last resort.
+    let start = std::time::Instant::now();
+    run("", &program, &["every-wait"]).expect(0, &[" 0 findings"]);
+    assert!(start.elapsed() < Duration::from_secs(25));
+}
+
+#[test]
 fn gcc_programs_run_on_the_device() {
     for (compiler, name, target) in [
         ("gcc-12 -fopenmp", "openmp.c", "gfx900"),

@@ -6,7 +6,7 @@ use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::{In, Out, Text, UserData, call, call_for_work, missing};
-use crate::lock;
+use crate::locks::lock;
 use crate::runtime::{Executable, Runtime, Source};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Value};
@@ -210,7 +210,7 @@ extern "C" fn hsa_executable_iterate_program_symbols(handle: u64, visitor: Symbo
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_ven_amd_loader_query_host_address(address: u64, on_host: Out<u64>) -> Status {
-    call(|runtime| require(runtime.device.memory.program_at(address).is_some()).and_then(|()| on_host.set(address)))
+    call(|runtime| require(runtime.system.memory.program_at(address).is_some()).and_then(|()| on_host.set(address)))
 }
 
 #[unsafe(no_mangle)]

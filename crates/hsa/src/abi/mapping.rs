@@ -1,5 +1,7 @@
 //! Virtual memory management, as behind `hipMemMap` and PyTorch's expandable segments.
 
+use wavetrap_system::Check;
+
 use super::memory::pool;
 use super::{In, Out, call};
 use crate::status::{Result, Status, require};
@@ -37,7 +39,10 @@ extern "C" fn hsa_amd_vmem_address_free(address: u64, size: u64) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_vmem_handle_create(from: u64, size: u64, kind: u32, _flags: u64, handle: Out<u64>) -> Status {
-    call(|runtime| handle.set_with(|| runtime.mappings.create(pool(from)?, size, kind)))
+    call(|runtime| {
+        let starts_unwritten = runtime.system.options.checks.has(Check::Uninit);
+        handle.set_with(|| runtime.mappings.create(pool(from)?, size, kind, starts_unwritten))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -65,7 +70,7 @@ extern "C" fn hsa_amd_vmem_map(address: u64, size: u64, _offset: u64, handle: u6
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_vmem_unmap(address: u64, size: u64) -> Status {
-    call(|runtime| runtime.mappings.unmap(&runtime.device.memory, address, size))
+    call(|runtime| runtime.mappings.unmap(&runtime.system.memory, address, size))
 }
 
 #[unsafe(no_mangle)]
@@ -73,7 +78,7 @@ extern "C" fn hsa_amd_vmem_set_access(address: u64, size: u64, accesses: In<Acce
     call(|runtime| {
         require(count > 0)?;
         let permissions = accesses.list(count)?.iter().map(|access| Ok((Agent::of(access.agent)?, access.permission)));
-        runtime.mappings.permit(&runtime.device.memory, address, size, &permissions.collect::<Result<Vec<_>>>()?)
+        runtime.mappings.permit(&runtime.system.memory, address, size, &permissions.collect::<Result<Vec<_>>>()?)
     })
 }
 

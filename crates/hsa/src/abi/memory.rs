@@ -188,7 +188,7 @@ extern "C" fn hsa_amd_ipc_memory_detach(address: u64) -> Status {
 extern "C" fn hsa_amd_memory_fill(address: u64, value: u32, count: u64) -> Status {
     call(|runtime| {
         require(address.is_multiple_of(4))?;
-        runtime.device.memory.find(address & !wavetrap_machine::ALIAS_BIT).ok_or(Status::ERROR_INVALID_ALLOCATION)?;
+        runtime.system.memory.find(address & !wavetrap_machine::ALIAS_BIT).ok_or(Status::ERROR_INVALID_ALLOCATION)?;
         runtime.span(address, count.saturating_mul(4)).map(|span| runtime.fill(span, value))
     })
 }

@@ -1,12 +1,12 @@
 //! The functions of AMD's runtime that we lack. They are exported, since some clients bind every symbol at load.
 
 use super::guard;
-use crate::link;
+use crate::messages;
 use crate::status::Status;
 
 pub fn refuse(function: &str) -> Status {
     let _ = guard(|| {
-        link::warn(format!("wavetrap does not have {function}, so the program got an error from it"));
+        messages::warn(format!("wavetrap does not have {function}, so the program got an error from it"));
         Ok(())
     });
     Status::ERROR

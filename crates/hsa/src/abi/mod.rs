@@ -5,8 +5,9 @@
 //! functions are here, and rest on that promise.
 
 mod batch;
-mod clients;
 mod executable;
+#[cfg(target_arch = "x86_64")]
+mod libgomp;
 mod mapping;
 mod memory;
 mod missing;
@@ -18,8 +19,8 @@ use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::link;
-use crate::runtime::Runtime;
+use crate::messages;
+use crate::runtime::{Runtime, note_hsa_call};
 use crate::status::{Result, Status, require};
 use crate::topology::Value;
 
@@ -114,7 +115,7 @@ fn call_for<T>(function: &str, otherwise: T, body: impl FnOnce(&'static Runtime)
     }
     guard(|| body(Runtime::existing()?)).unwrap_or_else(|status| {
         if !Runtime::is_forked() {
-            link::warn(format!("{function} did nothing: {}", status.text().unwrap_or_default().to_string_lossy()));
+            messages::warn(format!("{function} did nothing: {}", status.text().unwrap_or_default().to_string_lossy()));
         }
         otherwise
     })
@@ -130,8 +131,9 @@ fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
         }
         return Err(Status::ERROR_NOT_INITIALIZED);
     }
+    note_hsa_call();
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
-        link::fail("wavetrap itself failed in an HSA call; please report this, with the message above".into());
+        messages::fail("wavetrap itself failed in an HSA call; please report this, with the message above".into());
         Err(Status::ERROR)
     })
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{In, Out, UserData, call, call_for_work, export};
-use crate::link;
+use crate::messages;
 use crate::runtime::{ErrorHandler, Runtime};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, QUEUE_SIZES, Value, has_cooperative_queues};
@@ -82,7 +82,9 @@ impl Description {
         require(self.reserved_in_header == [0; 3] && self.traffic_class == 0 && self.reserved == [0; 20])?;
         require(self.ring_bytes.is_power_of_two())?;
         if self.engine != COMPUTE {
-            link::warn("wavetrap has only compute queues, so the program got an error for an SDMA or AIE queue".into());
+            messages::warn(
+                "wavetrap has only compute queues, so the program got an error for an SDMA or AIE queue".into(),
+            );
             return Err(Status::ERROR_INVALID_QUEUE_CREATION);
         }
         require(self.reserved_for_engine == [0; 3])?;
@@ -125,7 +127,7 @@ export!([hsa_queue_load_read_index_relaxed, hsa_queue_load_read_index_acquire, h
 
 export!([hsa_queue_store_read_index_relaxed, hsa_queue_store_read_index_release, hsa_queue_store_read_index_screlease]
 (_queue: u64, _value: u64) -> (), or (), |_| {
-    link::warn("a store to a queue's read index is ignored: only the GPU may change it".into());
+    messages::warn("a store to a queue's read index is ignored: only the GPU may change it".into());
     Ok(())
 });
 
@@ -165,7 +167,7 @@ extern "C" fn hsa_amd_queue_set_priority(queue: u64, priority: u32) -> Status {
 /// A mask changes how fast a card runs a kernel, and not its results.
 fn accept_mask(runtime: &Runtime, bits: u32, mask: In<u32>) -> Result {
     require(bits.is_multiple_of(32) && mask.list(bits as usize / 32).is_ok())?;
-    runtime.device.note("a queue's mask of compute units has no effect on the emulator".into());
+    runtime.system.note("a queue's mask of compute units has no effect on the emulator".into());
     Ok(())
 }
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{In, Out, UserData, call, export, missing};
-use crate::runtime::{Condition, Handler, Runtime, Signal, now};
+use crate::clock::now;
+use crate::runtime::{Condition, Handler, Runtime, Signal};
 use crate::status::{Result, Status, require};
 use crate::topology::Agent;
 

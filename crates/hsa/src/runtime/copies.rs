@@ -9,10 +9,12 @@ use std::sync::{Arc, Mutex};
 use wavetrap_machine::Purpose;
 use wavetrap_system::{Stream, Timeline};
 
-use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, now, sleepers, spawn};
+use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, spawn, wakeups};
+use crate::clock::now;
+use crate::locks::lock;
+use crate::messages;
 use crate::status::{Result, Status};
 use crate::topology::Agent;
-use crate::{link, lock};
 
 /// Its parts happen in the order of these fields.
 pub struct Transfer {
@@ -76,7 +78,7 @@ impl Runtime {
             };
             drop(waiting);
             for signal in &transfer.dependencies {
-                sleepers::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
+                wakeups::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
             }
             transfer.awaited.iter().for_each(FlagTest::wait);
             self.transfer(engine, transfer, &after);
@@ -92,14 +94,14 @@ impl Runtime {
         }
         for step in transfer.steps {
             if self.take_step(stream, step).is_err() {
-                link::fail("a copy of a batch was left out, for the reason above".into());
+                messages::fail("a copy of a batch was left out, for the reason above".into());
             }
         }
         if let Some(announcement) = transfer.announcement {
             // Whoever sees the flag must find it written, and must come after the copy.
-            self.device.filled(stream, announcement.address(), 8);
+            self.system.filled(stream, announcement.address(), 8);
             self.order.release_values(stream);
-            let _permit = self.sharing.allow_writes();
+            let _permit = self.ipc.allow_writes();
             announcement.apply();
         }
         self.order.release(stream, transfer.completion);
@@ -111,7 +113,7 @@ impl Runtime {
         let resolve = |place| match place {
             Place::At(span) => Ok(span),
             Place::Behind { pointer, size } => self.span(pointer.load(), size).inspect_err(|_| {
-                link::warn(format!("an indirect copy finds {:#x} as its address", pointer.load()));
+                messages::warn(format!("an indirect copy finds {:#x} as its address", pointer.load()));
             }),
         };
         match step {
@@ -123,9 +125,9 @@ impl Runtime {
 
     /// The bytes pass through device memory, so that what the checks know of them changes places too.
     fn swap(&self, stream: &mut Stream, first: Span, second: Span) -> Result {
-        let memory = &self.device.memory;
+        let memory = &self.system.memory;
         let room = memory.allocate(first.size().max(1), Purpose::default()).map_err(|error| {
-            link::warn(error.to_string());
+            messages::warn(error.to_string());
             Status::ERROR_OUT_OF_RESOURCES
         })?;
         let aside = self.span(room.address, first.size())?;

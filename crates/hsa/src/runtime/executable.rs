@@ -7,9 +7,10 @@ use wavetrap_code::{CodeObject, SymbolKind};
 use wavetrap_machine::{Kernel, LoadError, Program};
 
 use super::{Handles, Runtime};
+use crate::locks::lock;
+use crate::messages;
 use crate::status::{Result, Status};
 use crate::topology::{Agent, Value};
-use crate::{link, lock};
 
 /// The bytes behind a reader or a deserialised code object.
 pub struct Source {
@@ -55,7 +56,7 @@ impl Source {
     }
 
     fn refuse(&self, problem: impl std::fmt::Display, status: Status) -> Status {
-        link::fail(format!("cannot load the code object in {}: {problem}", self.name));
+        messages::fail(format!("cannot load the code object in {}: {problem}", self.name));
         status
     }
 }
@@ -132,7 +133,7 @@ impl Runtime {
             return Err(source.refuse(problem, Status::ERROR_INCOMPATIBLE_ARGUMENTS));
         }
         let resolve = |name: &str| executable.variables.get(name).copied();
-        let program = Program::load(&self.device.memory, &source.name, code.clone(), resolve).map_err(|error| {
+        let program = Program::load(&self.system.memory, &source.name, code.clone(), resolve).map_err(|error| {
             let status = match error {
                 LoadError::Code(wavetrap_code::Error::UndefinedSymbol(_)) => Status::ERROR_VARIABLE_UNDEFINED,
                 LoadError::Code(_) => Status::ERROR_INVALID_CODE_OBJECT,
@@ -167,7 +168,7 @@ impl Runtime {
         for symbol in symbols.into_iter().filter_map(|handle| self.code.symbols.remove(handle)) {
             self.code.kernels.remove(symbol.address);
         }
-        programs.iter().for_each(|program| drop(self.device.memory.free(program.base)));
+        programs.iter().for_each(|program| drop(self.system.memory.free(program.base)));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use super::Runtime;
-use super::sleepers::{self, Word};
+use super::wakeups::{self, Word};
 use crate::status::{Result, Status, require};
 
 #[derive(Clone, Copy)]
@@ -54,7 +54,7 @@ impl FlagTest {
 
     pub fn wait(&self) {
         let word = Word { cell: self.flag.0, is_polled: true };
-        sleepers::wait(&[word], None, |values| self.holds_for(values[0] as u64).then_some(()));
+        wakeups::wait(&[word], None, |values| self.holds_for(values[0] as u64).then_some(()));
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use crate::lock;
+use crate::locks::lock;
 
 /// Far from the small numbers and the addresses that a program might pass by mistake.
 static NEXT: AtomicU64 = AtomicU64::new(0x4853_4100_0000_0000);

@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use wavetrap_system::Check;
+use wavetrap_system::{Check, Timeline};
 
-use super::{Condition, Runtime, Signal, Span, sleepers, stacks};
-use crate::lock;
+use super::signal::BUSY;
+use super::{Condition, Position, Runtime, Signal, Span, queueing, wakeups};
+use crate::locks::lock;
 use crate::status::Result;
 
 /// In nanoseconds. Callers write several large numbers for "no timeout".
@@ -15,8 +17,6 @@ const LONGEST_TIMEOUT: u64 = 1 << 55;
 
 /// A wait of up to this many nanoseconds is only a look.
 const LONGEST_LOOK: u64 = 1_000_000;
-/// What HIP sets a signal to before the work that takes it to 0.
-const BUSY: i64 = 1;
 
 thread_local! {
     /// How often finished work was hidden from this thread since it last set a signal or rang a doorbell.
@@ -31,14 +31,16 @@ impl Runtime {
     }
 
     fn learn_from(&self, signal: Signal) {
-        self.order.acquire(&mut lock(&self.order.host), signal);
-        self.handlers.look_again();
+        if self.is_news_to_host(signal) {
+            self.order.acquire(&mut lock(&self.order.host), signal);
+            self.handlers.note_news();
+        }
     }
 
     /// A load that does not wait.
     pub fn look_at_signal(&self, signal: Signal) -> i64 {
         let value = signal.load();
-        if !self.order.is_news(&lock(&self.order.host), signal) {
+        if !self.is_news_to_host(signal) {
             return value;
         } else if self.hides_end_of_work(value) {
             return BUSY;
@@ -50,7 +52,7 @@ impl Runtime {
     /// `timeout` is in nanoseconds. Gives the signal's value.
     pub fn wait_for_signal(&self, signal: Signal, condition: Condition, timeout: u64) -> i64 {
         let value = signal.load();
-        let may_bring_news = || value == BUSY || self.order.is_news(&lock(&self.order.host), signal);
+        let may_bring_news = || value >= BUSY || self.is_news_to_host(signal);
         if timeout <= LONGEST_LOOK && !condition.holds(BUSY) && may_bring_news() && self.hides_end_of_work(value) {
             return BUSY;
         }
@@ -63,10 +65,11 @@ impl Runtime {
     fn hides_end_of_work(&self, value: i64) -> bool {
         /// More looks than this with no packet in between are a wait.
         const MOST_LOOKS: u32 = 16;
-        let hides = matches!(value, 0 | BUSY)
+        // The signal of a callback starts one higher.
+        let hides = (0..=BUSY + 1).contains(&value)
             && LOOKS.get() < MOST_LOOKS
-            && self.device.options.checks.has(Check::Races)
-            && stacks::is_queueing_in_hip();
+            && self.system.options.checks.has(Check::Races)
+            && queueing::is_under_way();
         LOOKS.set(LOOKS.get() + u32::from(hides));
         hides
     }
@@ -101,9 +104,22 @@ impl Runtime {
             Some((index, values[index]))
         };
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
-        let (index, value) = self.waiters.record(timeout, || sleepers::wait(&words, deadline, check))?;
+        let wait = || self.blocked.record(timeout, || wakeups::wait(&words, deadline, check));
+        let is_look = timeout.is_some_and(|timeout| timeout.as_nanos() <= LONGEST_LOOK.into());
+        // The thread that answers a kernel's prints waits all the time, for a signal to differ from a value.
+        let is_for_work =
+            |&(signal, condition): &(Signal, Condition)| !condition.is_inequality() && !condition.holds(signal.load());
+        let awaits_device = !is_look && waits.iter().all(is_for_work);
+        let (index, value) = if awaits_device { self.handlers.while_awaiting_device(wait) } else { wait() }?;
         self.read_signal(waits[index].0);
         Some((index, value))
+    }
+
+    /// Waits until a queue has come that far, and orders nothing by it. Gives what the queue is ordered after by then.
+    pub fn wait_unseen(&self, position: Position) -> Option<Timeline> {
+        let (sender, receiver) = mpsc::channel();
+        position.when_reached(move |stream| _ = sender.send(stream.timeline().clone()));
+        self.handlers.while_awaiting_device(|| self.blocked.record(None, || receiver.recv().ok()))
     }
 
     pub fn copy_now(&self, to: Span, from: Span) {

@@ -34,14 +34,14 @@ pub struct Calls {
 impl Calls {
     /// `None` if they need no help.
     pub fn of(runtime: &'static Runtime, dispatch: &Dispatch) -> Option<Calls> {
-        let ready_stack = has_hip_5().then(|| hostcall_ready_stack(&runtime.device.memory, dispatch))??;
+        let ready_stack = has_hip_5().then(|| hostcall_ready_stack(&runtime.system.memory, dispatch))??;
         Some(Calls { runtime, ready_stack })
     }
 
     /// Wakes the listening thread if a packet awaits it.
     pub fn pass_on(self) {
         let mut top = [0; 8];
-        self.runtime.device.memory.read(self.ready_stack, &mut top);
+        self.runtime.system.memory.read(self.ready_stack, &mut top);
         if top != [0; 8]
             && let Ok(signal) = self.runtime.signals.get(AWAITED.load(SeqCst))
         {

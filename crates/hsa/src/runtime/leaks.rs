@@ -11,7 +11,8 @@ use wavetrap_machine::{Allocation, AllocationKind};
 use wavetrap_run::Message;
 
 use super::{Runtime, stacks};
-use crate::{link, lock};
+use crate::locks::lock;
+use crate::messages;
 
 /// How the names of the calls begin with which a program gets device memory.
 const ALLOCATORS: [&str; 6] =
@@ -28,7 +29,7 @@ struct Origins {
 
 impl Runtime {
     pub(super) fn note_origin(&self, allocation: &Allocation) {
-        let is_wanted = self.device.options.checks_leaks && allocation.purpose.kind == AllocationKind::Device;
+        let is_wanted = self.system.options.checks_leaks && allocation.purpose.kind == AllocationKind::Device;
         if let Some((call, depth)) = is_wanted.then(stacks::entry).flatten() {
             let origins = &mut lock(&ORIGINS);
             origins.by_address.insert(allocation.address, (call, depth));
@@ -43,20 +44,20 @@ impl Runtime {
 static AT_UNLOAD: extern "C" fn() = report_leaks;
 
 extern "C" fn report_leaks() {
-    let Some(Runtime { device, .. }) = Runtime::existing().ok().filter(|it| it.device.options.checks_leaks) else {
+    let Some(Runtime { system, .. }) = Runtime::existing().ok().filter(|it| it.system.options.checks_leaks) else {
         return;
     };
-    let (mut allocations, origins) = (device.memory.allocations(), lock(&ORIGINS));
+    let (mut allocations, origins) = (system.memory.allocations(), lock(&ORIGINS));
     allocations.retain(|allocation| {
         let Some(&(call, depth)) = origins.by_address.get(&allocation.address) else { return false };
-        let innermost = || device.findings.host_stacks(Some(allocation)).first()?.frames.first()?.function.clone();
+        let innermost = || system.findings.host_stacks(Some(allocation)).first()?.frames.first()?.function.clone();
         allocation.purpose.kind == AllocationKind::Device
             && origins.last_depths[&call] == depth
             && stacks::callee(call).or_else(innermost).is_some_and(|name| is_allocator(&name))
     });
-    device.report_leaks(&allocations);
-    link::report(device, None);
-    link::send(Message::LeaksChecked);
+    system.report_leaks(&allocations);
+    messages::report(system, None);
+    messages::send(Message::LeaksChecked);
 }
 
 /// A pool keeps what `hipFreeAsync` gives back.

@@ -7,13 +7,16 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use wavetrap_machine::{Allocation, AllocationKind, Memory, Purpose};
 
+use super::filler;
 use super::memory::Block;
-use crate::lock;
+use super::pages::{Content, file_in_memory, place};
+use crate::locks::lock;
 use crate::status::{Result, Status, require};
 use crate::topology::{self, Agent, PAGE, Pool};
 
@@ -22,6 +25,8 @@ const READ: u32 = 1;
 const WRITE: u32 = 2;
 /// Far from the numbers of other handles.
 const FIRST_HANDLE: u64 = 0x564d_0000_0000_0000;
+/// The filler takes real memory here, so the rest of a larger piece counts as written.
+const MOST_FILLED: u64 = 256 << 20;
 
 #[derive(Default)]
 pub struct Mappings(Mutex<State>);
@@ -61,27 +66,15 @@ fn pages(address: u64, size: u64) -> Result<Range<u64>> {
     Ok(address..address.checked_add(size).ok_or(Status::ERROR_INVALID_ARGUMENT)?)
 }
 
-/// Replaces pages of a reservation, or of an allocation, with a part of the file or with zeros.
-pub(super) fn place(range: &Range<u64>, content: Option<(&File, u64)>) -> Result {
-    let zeros = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, -1, 0);
-    let (flags, file, offset) = content.map_or(zeros, |(file, offset)| (libc::MAP_SHARED, file.as_raw_fd(), offset));
-    let (size, access) = ((range.end - range.start) as usize, libc::PROT_READ | libc::PROT_WRITE);
-    // SAFETY: both kinds of range are ours for good, and behind no Rust reference.
-    let placed = unsafe { libc::mmap(range.start as _, size, access, flags | libc::MAP_FIXED, file, offset as _) };
-    if placed == libc::MAP_FAILED { Err(Status::ERROR_OUT_OF_RESOURCES) } else { Ok(()) }
-}
-
 impl Mappings {
     /// `wish` is a hint, and may be 0.
     pub fn reserve(&self, size: u64, wish: u64, alignment: u64) -> Result<u64> {
         pages(0, size).and(require(alignment.is_power_of_two() && alignment >= PAGE))?;
         let room = size.checked_add(alignment - PAGE).ok_or(Status::ERROR_OUT_OF_RESOURCES)?;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: without MAP_FIXED no existing mapping is replaced.
-        let start = unsafe { libc::mmap(wish as _, room as usize, libc::PROT_NONE, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(Status::ERROR_OUT_OF_RESOURCES);
-        }
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        // SAFETY: without `FIXED` no existing mapping is replaced.
+        let start = unsafe { mmap_anonymous(wish as _, room as usize, ProtFlags::empty(), flags) };
+        let start = start.or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         let address = (start as u64).next_multiple_of(alignment);
         lock(&self.0).reservations.insert(address, size);
         Ok(address)
@@ -97,7 +90,7 @@ impl Mappings {
         Ok(())
     }
 
-    pub fn create(&self, pool: Pool, size: u64, kind: u32) -> Result<u64> {
+    pub fn create(&self, pool: Pool, size: u64, kind: u32, starts_unwritten: bool) -> Result<u64> {
         pages(0, size).and(pool.kind().ok_or(Status::ERROR_INVALID_ALLOCATION))?;
         if size > topology::capacity().saturating_sub(self.bytes()) {
             return Err(Status::ERROR_OUT_OF_RESOURCES);
@@ -108,6 +101,9 @@ impl Mappings {
             none => none.insert((file_in_memory()?, 0)),
         };
         file.set_len(*length + size).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+        if starts_unwritten {
+            filler::fill(file, *length..*length + size.min(MOST_FILLED)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+        }
         let handle = FIRST_HANDLE + std::mem::replace(length, *length + size);
         state.pieces.insert(handle, Piece { pool, kind, size, holders: 1, mappings: 0 });
         Ok(handle)
@@ -143,7 +139,10 @@ impl Mappings {
         require(size <= piece.size)?;
         require(state.reservations.range(..=address).next_back().is_some_and(|(at, size)| range.end <= at + size))?;
         require(state.mapped.range(..range.end).next_back().is_none_or(|(at, other)| at + other.size <= address))?;
-        place(&range, state.file.as_ref().map(|(file, _)| (file, handle - FIRST_HANDLE)))?;
+        place(
+            &range,
+            state.file.as_ref().map_or(Content::Zeros, |(file, _)| Content::Shared(file, handle - FIRST_HANDLE)),
+        )?;
         state.mapped.insert(address, Mapping { size, handle, permissions: [0; 2] });
         state.change_piece(handle, |piece| piece.mappings += 1);
         Ok(())
@@ -154,7 +153,7 @@ impl Mappings {
         let starts = state.covering(&range)?;
         let gone: Vec<_> = starts.iter().filter_map(|start| state.mapped.remove(start)).collect();
         state.lend_to(memory);
-        let result = place(&range, None);
+        let result = place(&range, Content::Zeros);
         gone.iter().for_each(|mapping| state.change_piece(mapping.handle, |piece| piece.mappings -= 1));
         result
     }
@@ -202,9 +201,8 @@ impl State {
         let (Some(piece), Some((file, _))) = (self.pieces.get_mut(&handle), &self.file) else { return };
         change(piece);
         if piece.holders + piece.mappings == 0 {
-            let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-            // SAFETY: the call takes plain numbers.
-            unsafe { libc::fallocate(file.as_raw_fd(), mode, (handle - FIRST_HANDLE) as _, piece.size as _) };
+            let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(file, mode, handle - FIRST_HANDLE, piece.size);
             self.pieces.remove(&handle);
         }
     }
@@ -245,16 +243,10 @@ impl State {
             let (kind, name) = (AllocationKind::HostVisible, Some("mapped range".into()));
             let purpose = Purpose { kind, name, read_only_bytes, is_written: true, argument: None };
             // SAFETY: a range that was mapped once stays readable and writable.
-            self.loans.push(unsafe { memory.lend(address, size, purpose) });
+            let loan = unsafe { memory.lend(address, size, purpose) };
+            loan.note_filler();
+            self.loans.push(loan);
         }
         outdated.iter().for_each(|loan| drop(memory.take_back(loan)));
-    }
-}
-
-pub(super) fn file_in_memory() -> Result<File> {
-    // SAFETY: the name is a C string, and the descriptor is new.
-    unsafe {
-        let descriptor = libc::memfd_create(c"wavetrap".as_ptr(), libc::MFD_CLOEXEC);
-        if descriptor < 0 { Err(Status::ERROR_OUT_OF_RESOURCES) } else { Ok(File::from_raw_fd(descriptor)) }
     }
 }

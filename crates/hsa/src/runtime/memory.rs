@@ -7,15 +7,17 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use rustix::mm::{MsyncFlags, msync};
 use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 use wavetrap_model::Frame;
 use wavetrap_system::Stream;
 
 use super::libgomp::{self, Layout};
 use super::{Runtime, stacks};
+use crate::locks::lock;
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
-use crate::{link, lock, process};
+use crate::{messages, process};
 
 /// Compilers widen their loads of kernel arguments past the declared end.
 const ARGUMENT_GRANULE: u64 = 256;
@@ -48,6 +50,8 @@ pub struct Blocks {
     allocated: Mutex<BTreeMap<u64, Block>>,
     /// The addresses of the blocks that stand for one of libgomp's, by the address that libgomp was given.
     parts: Mutex<BTreeMap<u64, Vec<u64>>>,
+    /// By address, how many allocations are freed for kernels and not yet by the client.
+    freed_ahead: Mutex<BTreeMap<u64, usize>>,
     device_bytes: AtomicU64,
     pinned: Mutex<BTreeMap<u64, Pin>>,
     /// No pinned range was larger.
@@ -87,6 +91,13 @@ impl Blocks {
         Some(block)
     }
 
+    fn take_freed_ahead(&self, address: u64) -> bool {
+        let mut freed_ahead = lock(&self.freed_ahead);
+        let Some(count) = freed_ahead.remove(&address) else { return false };
+        freed_ahead.extend((count > 1).then_some((address, count - 1)));
+        true
+    }
+
     /// Gives the block that holds `address`, after `edit` has seen it.
     pub fn find(&self, address: u64, edit: impl FnOnce(&mut Block)) -> Option<Block> {
         let address = address & !ALIAS_BIT;
@@ -114,7 +125,7 @@ impl Runtime {
             AllocationKind::Device => (Purpose::default(), libgomp::usable_bytes(size)),
             kind => (Purpose { kind, is_written: true, ..Purpose::default() }, size),
         };
-        let allocation = self.device.memory.allocate(room, purpose).map_err(refusal)?;
+        let allocation = self.system.memory.allocate(room, purpose).map_err(refusal)?;
         self.note_stack(&allocation, "allocated", &SharedTrace::new());
         self.note_origin(&allocation);
         let address = allocation.address;
@@ -125,13 +136,13 @@ impl Runtime {
     /// For a block of libgomp's, in which each variable is an allocation of its own.
     fn allocate_parts(&self, pool: Pool, mut layout: Layout) -> Result<u64> {
         if !layout.is_exact {
-            self.device.note(INEXACT_LAYOUT.into());
+            self.system.note(INEXACT_LAYOUT.into());
         }
         for part in &mut layout.parts {
             // An atomic on a `char` or a `short` is one on the word around it.
             *part = part.start / 4 * 4..part.end.next_multiple_of(4);
         }
-        let memory = &self.device.memory;
+        let memory = &self.system.memory;
         let (start, parts) =
             memory.allocate_parts(&layout.parts, layout.spacing, &Purpose::default()).map_err(refusal)?;
         let stack = SharedTrace::new();
@@ -144,7 +155,7 @@ impl Runtime {
     }
 
     pub fn free(&self, address: u64) -> Result {
-        if address == 0 {
+        if address == 0 || self.memory.take_freed_ahead(address) {
             return Ok(());
         }
         let parts = lock(&self.memory.parts).remove(&address).unwrap_or_else(|| vec![address]);
@@ -152,24 +163,48 @@ impl Runtime {
         parts.into_iter().try_for_each(|part| self.free_one(part, &stack))
     }
 
+    /// Prepares to free an allocation ahead of the client that made it, with this thread's call stack as the place.
+    /// Given the stream that does it, the free conflicts with every access that is not ordered before it.
+    pub fn free_for_kernels(
+        &self,
+        address: u64,
+    ) -> impl FnOnce(Option<&mut Stream>) -> Option<Arc<Allocation>> + Send + use<> {
+        let trace = stacks::capture();
+        move |stream| {
+            let runtime = Runtime::existing().ok()?;
+            let system = &runtime.system;
+            let allocation = system.memory.find(address)?;
+            system.note_host_stack(&allocation, "freed", trace);
+            let was_accessed = allocation.shadow.get().is_some();
+            if let Some(stream) = stream.filter(|stream| was_accessed && !runtime.is_after_all_work(stream)) {
+                system.filled(stream, address, allocation.size);
+                messages::report(system, None);
+            }
+            *lock(&runtime.memory.freed_ahead).entry(address).or_default() += 1;
+            runtime.memory.remove(address);
+            let _ = runtime.stop_sharing(address);
+            system.memory.free(address).ok()
+        }
+    }
+
     fn free_one(&self, address: u64, stack: &SharedTrace) -> Result {
         if self.memory.remove(address).is_none() {
-            let earlier = self.device.memory.nearest(address).filter(|near| near.address == address && near.is_freed());
-            link::warn(match earlier {
+            let earlier = self.system.memory.nearest(address).filter(|near| near.address == address && near.is_freed());
+            messages::warn(match earlier {
                 Some(freed) => format!("the allocation at {address:#x} ({} bytes) is freed a second time", freed.size),
                 None => format!("{address:#x} is freed, and is not the start of an allocation"),
             });
             return Err(Status::ERROR_INVALID_ALLOCATION);
         }
         self.stop_sharing(address)?;
-        self.device.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed", stack));
-        self.device.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
+        self.system.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed", stack));
+        self.system.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
     }
 
     fn note_stack(&self, allocation: &Arc<Allocation>, event: &'static str, stack: &SharedTrace) {
         if allocation.purpose.kind != AllocationKind::Runtime {
             let trace = stack.get_or_init(|| stacks::capture().into()).clone();
-            self.device.note_host_stack(allocation, event, Box::new(move || trace()));
+            self.system.note_host_stack(allocation, event, Box::new(move || trace()));
         }
     }
 
@@ -184,7 +219,7 @@ impl Runtime {
         if size > pin.block.size && !is_ours {
             let purpose = Purpose { kind: AllocationKind::HostVisible, is_written: true, ..Purpose::default() };
             // SAFETY: the range is mapped, and the program promises to keep it so until it unpins it.
-            unsafe { self.device.memory.lend(address, size, purpose) };
+            unsafe { self.system.memory.lend(address, size, purpose) };
             (pin.block.size, pin.loans) = (size, pin.loans + 1);
             self.memory.largest_pin.fetch_max(size, Relaxed);
         }
@@ -201,7 +236,7 @@ impl Runtime {
         let pin = pinned.get_mut(&address).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
         pin.holders -= 1;
         if pin.holders == 0 {
-            (0..pin.loans).for_each(|_| drop(self.device.memory.free(address)));
+            (0..pin.loans).for_each(|_| drop(self.system.memory.free(address)));
             pinned.remove(&address);
         }
         Ok(())
@@ -212,7 +247,7 @@ impl Runtime {
         /// A host address is never this close to the arena's.
         const NEAR: u64 = 1 << 18;
         require(address != 0)?;
-        let (memory, address) = (&self.device.memory, address & !ALIAS_BIT);
+        let (memory, address) = (&self.system.memory, address & !ALIAS_BIT);
         let near = memory.find(address).or_else(|| memory.nearest(address));
         let ours = near.filter(|near| !near.is_lent() && near.distance_to(address) < NEAR);
         let span = Span { address, size, is_ours: ours.is_some() && size > 0 };
@@ -226,7 +261,7 @@ impl Runtime {
             None if !is_mapped(address, size) => "there is no such memory".into(),
             _ => return Ok(span),
         };
-        link::warn(format!("a copy or fill of {size} bytes at {address:#x} is refused: {problem}"));
+        messages::warn(format!("a copy or fill of {size} bytes at {address:#x} is refused: {problem}"));
         Err(Status::ERROR_INVALID_ARGUMENT)
     }
 
@@ -235,9 +270,9 @@ impl Runtime {
         if !span.is_ours || span.size == 0 {
             return Ok(None);
         }
-        let allocation = self.device.memory.find(span.address);
+        let allocation = self.system.memory.find(span.address);
         if allocation.is_none() {
-            link::warn(format!(
+            messages::warn(format!(
                 "a copy or fill at {:#x} is left out: the allocation was freed meanwhile",
                 span.address
             ));
@@ -247,25 +282,26 @@ impl Runtime {
 
     pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {
         let (Ok(_target), Ok(_source)) = (self.hold(to), self.hold(from)) else { return };
-        let permit = self.sharing.allow_writes();
+        let permit = self.ipc.allow_writes();
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };
         drop(permit);
-        self.device.copied(stream, to.address, from.address, to.size.min(from.size));
-        link::report(&self.device, None);
+        self.system.copied(stream, to.address, from.address, to.size.min(from.size));
+        self.note_work(stream);
+        messages::report(&self.system, None);
     }
 
     pub fn fill(&self, span: Span, value: u32) {
         let Ok(_target) = self.hold(span) else { return };
-        let permit = self.sharing.allow_writes();
+        let permit = self.ipc.allow_writes();
         for offset in (0..span.size / 4).map(|index| 4 * index) {
             // SAFETY: the word lies in the span.
             unsafe { ((span.address + offset) as *mut u32).write_unaligned(value) };
         }
         drop(permit);
-        self.device.filled(&mut lock(&self.order.host), span.address, span.size);
+        self.system.filled(&mut lock(&self.order.host), span.address, span.size);
         self.retire_settled_work();
-        link::report(&self.device, None);
+        messages::report(&self.system, None);
     }
 }
 
@@ -285,17 +321,14 @@ impl Span {
 }
 
 fn refusal(error: MemoryError) -> Status {
-    link::warn(error.to_string());
+    messages::warn(error.to_string());
     let is_too_large = matches!(error, MemoryError::TooLarge(..));
     if is_too_large { Status::ERROR_INVALID_ALLOCATION } else { Status::ERROR_OUT_OF_RESOURCES }
 }
 
 fn is_mapped(address: u64, size: u64) -> bool {
-    // SAFETY: the first call takes a number. The second changes nothing, and fails for a range with a hole.
-    unsafe {
-        let start = address - address % libc::sysconf(libc::_SC_PAGESIZE) as u64;
-        address
-            .checked_add(size)
-            .is_some_and(|end| libc::msync(start as _, (end - start) as usize, libc::MS_ASYNC) == 0)
-    }
+    let start = address - address % rustix::param::page_size() as u64;
+    // SAFETY: the call changes nothing, and fails for a range with a hole.
+    let has_no_hole = |end: u64| unsafe { msync(start as _, (end - start) as usize, MsyncFlags::ASYNC) }.is_ok();
+    address.checked_add(size).is_some_and(has_no_hole)
 }

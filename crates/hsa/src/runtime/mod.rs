@@ -3,29 +3,28 @@
 //! Each queue has a thread that takes its packets in order, so kernels run beside the host's threads and beside
 //! those of other queues. Copies and signal handlers have threads of their own. All of them sleep when idle.
 
+mod blocked;
 mod copies;
 mod executable;
-mod failure;
+mod filler;
 mod flags;
 mod handlers;
 mod handles;
 mod host;
 mod hostcalls;
+mod ipc;
 mod leaks;
 mod libgomp;
-mod managed;
 mod mappings;
 mod memory;
 mod order;
-mod packet;
-mod processor;
+mod pages;
 mod queue;
-mod shared;
-mod sharing;
+pub mod queueing;
+mod record;
 mod signal;
-mod sleepers;
 mod stacks;
-mod waiters;
+mod wakeups;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -34,21 +33,22 @@ use std::thread::JoinHandle;
 use wavetrap_isa::TargetId;
 use wavetrap_report::Style;
 use wavetrap_run::Message;
-use wavetrap_system::Device;
+use wavetrap_system::{Device, System};
 
 pub use copies::{Place, Step, Transfer};
 pub use executable::{Executable, Source};
 pub use flags::{Flag, FlagChange, FlagTest};
 pub use handlers::Handler;
+pub use handlers::hip_waits::note_hsa_call;
 pub use handles::Handles;
+pub use ipc::Ticket;
 #[cfg(target_arch = "x86_64")]
 pub use libgomp::{Construct, MapCall, space_out};
 pub use memory::Span;
-pub use queue::{ErrorHandler, Queue};
-pub use sharing::Ticket;
+pub use queue::{ErrorHandler, Position};
 pub use signal::{Condition, Signal};
 
-use crate::link;
+use crate::messages;
 use crate::status::{Result, Status};
 use crate::target;
 
@@ -59,7 +59,8 @@ static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 pub struct Runtime {
-    pub device: Arc<Device>,
+    pub system: Arc<System>,
+    device: Arc<Device>,
     pub chip: TargetId,
     pub signals: signal::Signals,
     pub handlers: handlers::Handlers,
@@ -69,8 +70,8 @@ pub struct Runtime {
     pub code: executable::Code,
     copies: copies::Engines,
     order: order::Order,
-    sharing: sharing::Sharing,
-    waiters: waiters::Waiters,
+    ipc: ipc::Ipc,
+    blocked: blocked::BlockedThreads,
     style: Style,
 }
 
@@ -83,23 +84,23 @@ impl Runtime {
     }
 
     fn new() -> Result<Runtime> {
-        let settings = link::connect();
-        let device = Device::new(settings.options);
-        let signals = signal::Signals::new(&device.memory).map_err(|error| {
-            link::fail(error.to_string());
+        let settings = messages::connect();
+        let system = System::new(settings.options);
+        let signals = signal::Signals::new(&system.memory).map_err(|error| {
+            messages::fail(error.to_string());
             Status::ERROR_OUT_OF_RESOURCES
         })?;
         extern "C" fn at_exit() {
             IS_EXITING.store(true, SeqCst);
             if let Ok(runtime) = Runtime::existing() {
                 runtime.let_queues_finish();
-                link::report_last(&runtime.device);
+                messages::report_last(&runtime.system);
                 runtime.save_statistics();
             }
         }
         extern "C" fn in_forked_child() {
             IS_FORKED.store(true, SeqCst);
-            crate::line::close();
+            crate::socket::close();
         }
         // SAFETY: the library is never unloaded, so both functions stay.
         unsafe {
@@ -109,7 +110,8 @@ impl Runtime {
         Ok(Runtime {
             chip: target::choose(settings.target.as_deref()),
             style: if settings.colour { Style::COLOUR } else { Style::PLAIN },
-            device,
+            device: Device::in_system(&system),
+            system,
             signals,
             handlers: Default::default(),
             queues: Default::default(),
@@ -118,8 +120,8 @@ impl Runtime {
             code: Default::default(),
             copies: Default::default(),
             order: Default::default(),
-            sharing: Default::default(),
-            waiters: Default::default(),
+            ipc: Default::default(),
+            blocked: Default::default(),
         })
     }
 
@@ -157,25 +159,17 @@ impl Runtime {
     }
 
     fn save_statistics(&self) {
-        let Some(statistics) = self.device.statistics() else { return };
-        for path in &self.device.options.statistics.files {
+        let Some(statistics) = self.system.statistics() else { return };
+        for path in &self.system.options.statistics.files {
             if let Err(error) = statistics.save(path) {
-                link::show(Message::Unsaved(format!("cannot write {}: {error}", path.display())));
+                messages::show(Message::Unsaved(format!("cannot write {}: {error}", path.display())));
             }
         }
         let mut profiles = Vec::new();
         if statistics.write_profiles(&mut profiles, self.style).is_ok() {
-            link::send(Message::Profile(String::from_utf8_lossy(&profiles).into_owned()));
+            messages::send(Message::Profile(String::from_utf8_lossy(&profiles).into_owned()));
         }
     }
-}
-
-/// The system's timestamp, in nanoseconds. HIP compares it with its own readings of this clock.
-pub fn now() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call fills in the structure.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// Starts a thread that takes none of the program's signals and none of its floating-point modes: one that was linked

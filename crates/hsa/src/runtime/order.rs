@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use wavetrap_system::{Rule, Stream, Timeline};
 
 use super::{Runtime, Signal};
-use crate::lock;
+use crate::locks::lock;
 
 /// Stands for all flags of `hipStreamWriteValue`, and is no signal's handle.
 const STREAM_VALUES: u64 = 0;
@@ -28,34 +28,10 @@ pub struct Order {
     /// Locked before `signals`.
     pub host: Mutex<Stream>,
     signals: Mutex<HashMap<u64, Timeline>>,
+    /// Covers every dispatch and copy that has begun.
+    begun: Mutex<Timeline>,
     /// What the host had seen when it asked for the work that has not ended yet, oldest first. Locked after `host`.
     submitted: Mutex<VecDeque<Weak<Timeline>>>,
-}
-
-/// What the host had seen at each ring of one queue's doorbell. What it has waited for since does not order those packets.
-#[derive(Default)]
-pub struct Rings {
-    /// The index after the last packet of each ring.
-    waiting: VecDeque<(u64, Arc<Timeline>)>,
-    packets_done: u64,
-}
-
-impl Rings {
-    pub fn add(&mut self, end: u64, after: Arc<Timeline>) {
-        if end > self.waiting.back().map_or(self.packets_done, |&(end, _)| end) {
-            self.waiting.push_back((end, after));
-        }
-    }
-
-    /// `None` if the queue has found its next packet before the ring.
-    pub fn of_next_packet(&self) -> Option<Arc<Timeline>> {
-        self.waiting.front().map(|(_, after)| after.clone())
-    }
-
-    pub fn end_packet(&mut self) {
-        self.packets_done += 1;
-        self.waiting.pop_front_if(|(end, _)| *end <= self.packets_done);
-    }
 }
 
 impl Order {
@@ -66,7 +42,7 @@ impl Order {
         timeline.join(stream.timeline());
         // A signal is used again and again, and would gather an entry for every queue that there has been.
         if let Ok(runtime) = Runtime::existing() {
-            runtime.device.trim(timeline);
+            runtime.system.trim(timeline);
         }
     }
 
@@ -75,11 +51,6 @@ impl Order {
         if let Some(timeline) = lock(&self.signals).get(&signal.handle()) {
             stream.wait_for(timeline);
         }
-    }
-
-    /// Whether reading the signal would order the stream after more.
-    pub fn is_news(&self, stream: &Stream, signal: Signal) -> bool {
-        lock(&self.signals).get(&signal.handle()).is_some_and(|timeline| !stream.timeline().covers(timeline))
     }
 
     /// Before a stream runs `kernel`. HIP's `hipStreamWriteValue` is a kernel that stores to a flag.
@@ -113,13 +84,40 @@ impl Order {
 }
 
 impl Runtime {
+    /// Whether reading the signal would order the host after more.
+    pub(super) fn is_news_to_host(&self, signal: Signal) -> bool {
+        let host = lock(&self.order.host);
+        lock(&self.order.signals).get_mut(&signal.handle()).is_some_and(|work| !self.is_after(&host, work))
+    }
+
+    pub fn host_is_after(&self, work: &mut Timeline) -> bool {
+        self.is_after(&lock(&self.order.host), work)
+    }
+
+    pub(super) fn is_after_all_work(&self, stream: &Stream) -> bool {
+        self.is_after(stream, &mut lock(&self.order.begun))
+    }
+
+    fn is_after(&self, stream: &Stream, work: &mut Timeline) -> bool {
+        // A stream's timeline loses the work that has been retired.
+        self.system.trim(work);
+        stream.timeline().covers(work)
+    }
+
+    /// The stream has begun a dispatch or a copy.
+    pub(super) fn note_work(&self, stream: &Stream) {
+        let begun = &mut lock(&self.order.begun);
+        begun.join(stream.timeline());
+        self.system.trim(begun);
+    }
+
     /// Lets the checks forget the work that all unfinished and all future work is ordered after.
     pub fn retire_settled_work(&self) {
         let mut host = lock(&self.order.host);
         let mut submitted = lock(&self.order.submitted);
         while submitted.pop_front_if(|ended| ended.strong_count() == 0).is_some() {}
         let oldest = submitted.iter().find_map(Weak::upgrade).unwrap_or_else(|| Arc::new(host.timeline().clone()));
-        self.device.retire(&oldest, &mut host);
+        self.system.retire(&oldest, &mut host);
     }
 
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
@@ -131,7 +129,7 @@ impl Runtime {
 
     /// After a stream has waited for a flag, which the host or any stream may have set.
     pub fn acquire_values(&self, stream: &mut Stream) {
-        self.device.findings.excuses.count(Rule::StreamValue);
+        self.system.findings.excuses.count(Rule::StreamValue);
         stream.wait_for(lock(&self.order.host).timeline());
         lock(&self.order.signals).get(&STREAM_VALUES).inspect(|timeline| stream.wait_for(timeline));
     }

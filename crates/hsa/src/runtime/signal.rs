@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use wavetrap_machine::{Memory, MemoryError};
 
-use super::shared::Shared;
-use super::sleepers::{self, Word};
-use super::{Handles, now};
-use crate::lock;
+use super::Handles;
+use super::record::Record;
+use super::wakeups::{self, Word};
+use crate::clock::now;
+use crate::locks::lock;
 use crate::status::{Result, Status};
 
 const MOST_SIGNALS: u64 = 1 << 20;
@@ -27,6 +28,9 @@ const END: u64 = 40;
 /// Our own use of its reserved fields.
 const IS_POLLED: u64 = 28;
 const COUNTER: u64 = 56;
+
+/// What HIP sets a signal to before the work that takes it to 0.
+pub const BUSY: i64 = 1;
 
 const USER: i64 = 1;
 const DOORBELL: i64 = -1;
@@ -60,7 +64,7 @@ impl Condition {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Signal(Shared);
+pub struct Signal(Record);
 
 impl Signal {
     pub fn handle(self) -> u64 {
@@ -98,7 +102,7 @@ impl Signal {
         if self.is_doorbell() {
             self.counter().fetch_add(1, SeqCst);
         }
-        sleepers::wake();
+        wakeups::wake();
         result
     }
 
@@ -121,15 +125,15 @@ impl Signal {
 
 pub struct Signals {
     /// Its first place holds the mailbox.
-    table: Shared,
+    table: Record,
     /// How many places have ever been used, and those that are free again.
-    places: Mutex<(u64, VecDeque<Shared>)>,
+    places: Mutex<(u64, VecDeque<Record>)>,
     pub groups: Handles<Vec<Signal>>,
 }
 
 impl Signals {
     pub(super) fn new(memory: &Memory) -> std::result::Result<Signals, MemoryError> {
-        let table = Shared::allocate(memory, "signals", MOST_SIGNALS * BYTES)?;
+        let table = Record::allocate(memory, "signals", MOST_SIGNALS * BYTES)?;
         Ok(Signals { table, places: Mutex::new((1, VecDeque::new())), groups: Handles::default() })
     }
 

@@ -1,46 +1,40 @@
 //! Where the host allocated and freed a buffer. Only addresses are kept; names and lines are read for a finding.
 
-use std::backtrace::Backtrace;
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
 use wavetrap_model::Frame;
 
-use crate::lock;
 use crate::process::{file_at, function_at, name_starts, offset_in_file};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
+const MOST_FRAMES: usize = 256;
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
-    let (backtrace, frames) = (Backtrace::force_capture(), OnceLock::new());
-    Box::new(move || frames.get_or_init(|| of_the_program(parse(&format!("{backtrace:#}")))).clone())
+    let addresses = return_addresses();
+    let frames = OnceLock::new();
+    Box::new(move || frames.get_or_init(|| of_the_program(addresses.iter().flat_map(frames_at).collect())).clone())
 }
 
-/// The standard library gives its frames only as text: `3: 0x55d0 - main`, and perhaps `at /src/a.c:12:5` below it.
-fn parse(text: &str) -> Vec<(u64, Frame)> {
-    let mut frames: Vec<(u64, Frame)> = Vec::new();
-    for line in text.lines().map(str::trim) {
-        if let Some((place, (_, frame))) = line.strip_prefix("at ").zip(frames.last_mut()) {
-            let split = |text: &'_ str| text.rsplit_once(':').and_then(|(a, b)| Some((a.to_owned(), b.parse().ok()?)));
-            let Some((rest, last)) = split(place) else { continue };
-            let (file, line, column) = split(&rest).map_or((rest, last, None), |(file, line)| (file, line, Some(last)));
-            (frame.file, frame.line, frame.column) = (Some(file), Some(line), column);
-        } else if let Some((start, name)) = line.split_once(" - ") {
-            let Some(Ok(address)) = start.split_once("0x").map(|(_, hex)| u64::from_str_radix(hex, 16)) else {
-                continue;
-            };
-            let function = (name != "<unknown>").then(|| wavetrap_code::demangle(name).into_owned());
-            if let Some((_, callee)) = frames.last_mut().filter(|(before, _)| *before == address) {
-                callee.inlined = true;
-            }
-            frames.push((address, Frame { function, ..Frame::default() }));
-        }
-    }
-    frames
+/// The function that holds a return address, after those that are inlined there.
+fn frames_at(&address: &u64) -> Vec<(u64, Frame)> {
+    let mut frames = Vec::new();
+    backtrace::resolve(address as _, |symbol| {
+        let name = symbol.name().map(|name| String::from_utf8_lossy(name.as_bytes()));
+        frames.push(Frame {
+            function: name.map(|name| wavetrap_code::demangle(&name).into_owned()),
+            file: symbol.filename().map(|path| path.display().to_string()),
+            line: symbol.lineno(),
+            column: symbol.colno(),
+            inlined: true,
+            ..Frame::default()
+        });
+    });
+    let outermost = Frame { inlined: false, ..frames.pop().unwrap_or_default() };
+    frames.into_iter().chain([outermost]).map(|frame| (address, frame)).collect()
 }
 
 /// From the runtime's function that the program has called, up to `main` or to the start of its thread.
@@ -72,35 +66,35 @@ fn is_in(address: u64, libraries: &[&str]) -> bool {
 }
 
 /// This thread's, innermost first.
-fn return_addresses() -> impl Iterator<Item = u64> {
-    let mut addresses = [std::ptr::null_mut(); 64];
-    // SAFETY: the call fills in at most that many addresses.
-    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), addresses.len() as i32) };
-    addresses.into_iter().take(count as usize).map(|address| address as u64)
+pub fn return_addresses() -> Vec<u64> {
+    let mut addresses = Vec::with_capacity(32);
+    // SAFETY: the unwinder of Linux needs no lock, and a forked child could find the crate's own one held.
+    unsafe {
+        backtrace::trace_unsynchronized(|frame| {
+            addresses.push(frame.ip() as u64);
+            addresses.len() < MOST_FRAMES
+        });
+    }
+    addresses
 }
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.
 pub fn entry() -> Option<(u64, usize)> {
-    return_addresses().zip(0..).find(|&(address, _)| !is_in_runtime(address))
+    return_addresses().into_iter().zip(0..).find(|&(address, _)| !is_in_runtime(address))
 }
 
 /// The return addresses in one of the runtimes since the program called them, innermost first.
 pub fn calls_in(library: &str) -> Vec<u64> {
-    return_addresses().take_while(|&address| is_in_runtime(address)).filter(|&it| is_in(it, &[library])).collect()
+    return_addresses()
+        .into_iter()
+        .take_while(|&address| is_in_runtime(address))
+        .filter(|&it| is_in(it, &[library]))
+        .collect()
 }
 
-/// Whether the program is in one of HIP's calls that only queue work.
-pub fn is_queueing_in_hip() -> bool {
-    /// By return address, since the loader searches a library's symbols one by one.
-    static KNOWN: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
-    let queues = |name: String| {
-        let is_launch = name.contains("Launch") && !name.contains("Cooperative") && !name.contains("HostFunc");
-        name.starts_with("hip")
-            && (is_launch || name.contains("Async") || ["hipStreamWaitEvent", "hipEventRecord"].contains(&&*name))
-    };
-    let known = &mut lock(&KNOWN);
-    let name_at = |address| if is_in_runtime(address) { function_at(address) } else { callee(address) };
-    return_addresses().any(|address| *known.entry(address).or_insert_with(|| name_at(address).is_some_and(queues)))
+/// The exported function that a return address lies in, if that is a runtime's, and otherwise the one that was called.
+pub fn runtime_function_at(address: u64) -> Option<String> {
+    if is_in_runtime(address) { function_at(address) } else { callee(address) }
 }
 
 /// The library function that x86-64 code has called before this address. From HIP 6 on, `hipMalloc` jumps to a function

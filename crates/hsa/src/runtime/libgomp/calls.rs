@@ -6,9 +6,9 @@ use std::sync::Mutex;
 
 use wavetrap_system::Check;
 
+use super::block::{BlockPlan, Item, Layout};
 use super::clauses::{self, Clauses};
-use super::plan::{Item, Layout, Plan};
-use crate::lock;
+use crate::locks::lock;
 use crate::process::{self, ClientFunction};
 use crate::runtime::{Runtime, stacks};
 
@@ -39,7 +39,7 @@ pub struct MapCall<'a> {
 /// A call that maps its variables at once, and what must live as long as it runs.
 struct Current {
     caller: u64,
-    plan: Plan,
+    plan: BlockPlan,
     kinds: Vec<u16>,
     _copies: Vec<Vec<u8>>,
 }
@@ -49,7 +49,7 @@ thread_local! {
 }
 
 /// Of calls whose variables are mapped later, by any thread. Nothing tells when that is over, so they are kept.
-static DEFERRED_PLANS: Mutex<BTreeSet<Plan>> = Mutex::new(BTreeSet::new());
+static DEFERRED_PLANS: Mutex<BTreeSet<BlockPlan>> = Mutex::new(BTreeSet::new());
 static DEFERRED_KINDS: Mutex<BTreeSet<Box<[u16]>>> = Mutex::new(BTreeSet::new());
 
 /// Gives the list of kinds that libgomp should get in place of the program's, if the call maps something to the GPU.
@@ -60,7 +60,7 @@ pub fn space_out(call: MapCall) -> Option<*const u16> {
     let is_present = presence_test(&call)?;
     // On the host everything is present, this variable too. Asking also starts the device.
     (!is_present(&raw const DEFERRED_PLANS as u64)).then_some(())?;
-    Runtime::existing().ok().filter(|runtime| runtime.device.options.checks.has(Check::Bounds))?;
+    Runtime::existing().ok().filter(|runtime| runtime.system.options.checks.has(Check::Bounds))?;
     if call.flags & NO_WAIT != 0 || call.has_dependencies { defer(&call) } else { begin(call, is_present) }
 }
 
@@ -91,10 +91,10 @@ fn defer(call: &MapCall) -> Option<*const u16> {
     kept.get(&kinds).map(|kinds| kinds.as_ptr())
 }
 
-fn plan_for(construct: Construct, clauses: &Clauses, is_present: impl Fn(u64) -> bool) -> Option<Plan> {
+fn plan_for(construct: Construct, clauses: &Clauses, is_present: impl Fn(u64) -> bool) -> Option<BlockPlan> {
     let table = Item::Private { alignment: 8, bytes: 8 * clauses.kinds.len() as u64 };
     let table = (construct == Construct::Target).then_some(table);
-    Plan::new(table.into_iter().chain(clauses.items(is_present)?).collect())
+    BlockPlan::new(table.into_iter().chain(clauses.items(is_present)?).collect())
 }
 
 /// A `firstprivate` value keeps its own, since libgomp may copy it to the host's stack with that alignment.
@@ -131,9 +131,9 @@ fn map_private_values(addresses: &mut [u64], sizes: &[u64], kinds: &mut [u16]) -
 fn presence_test(call: &MapCall) -> Option<Box<dyn Fn(u64) -> bool>> {
     const DEFAULT_DEVICE: i32 = -1;
     const ACC_ON_HOST: i32 = 1;
-    static ACC_IS_PRESENT: ClientFunction = ClientFunction::new("libgomp", c"acc_is_present");
-    static OMP_IS_PRESENT: ClientFunction = ClientFunction::new("libgomp", c"omp_target_is_present");
-    static OMP_DEFAULT_DEVICE: ClientFunction = ClientFunction::new("libgomp", c"omp_get_default_device");
+    static ACC_IS_PRESENT: ClientFunction = ClientFunction::new("libgomp", "acc_is_present");
+    static OMP_IS_PRESENT: ClientFunction = ClientFunction::new("libgomp", "omp_target_is_present");
+    static OMP_DEFAULT_DEVICE: ClientFunction = ClientFunction::new("libgomp", "omp_get_default_device");
     // SAFETY: those are the types that the two standards give the functions.
     unsafe {
         if matches!(call.construct, Construct::AccCompute | Construct::AccData | Construct::AccEnter) {

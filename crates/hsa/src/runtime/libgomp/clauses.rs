@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::plan::{Item, Presence};
+use super::block::{Item, Presence};
 
 /// The kinds of entry, as in GCC's `gomp-constants.h`. A list has the kind in the low byte of each word, and the logarithm
 /// of the alignment in the high one.

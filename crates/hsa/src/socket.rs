@@ -19,23 +19,23 @@ const LOWEST_DESCRIPTOR: RawFd = 200;
 static DESCRIPTOR: AtomicI32 = AtomicI32::new(-1);
 static INODE: AtomicU64 = AtomicU64::new(0);
 
-pub struct Line {
+pub struct Socket {
     socket: PathBuf,
     channel: Option<Channel>,
 }
 
-impl Line {
-    pub fn open(socket: PathBuf) -> io::Result<(Line, Settings)> {
+impl Socket {
+    pub fn open(socket: PathBuf) -> io::Result<(Socket, Settings)> {
         counters::UNHEARD.open(&Counter::Unheard.path(&socket))?;
-        Line::greet(socket).inspect_err(|_| counters::UNHEARD.add_one())
+        Socket::greet(socket).inspect_err(|_| counters::UNHEARD.add_one())
     }
 
-    fn greet(socket: PathBuf) -> io::Result<(Line, Settings)> {
+    fn greet(socket: PathBuf) -> io::Result<(Socket, Settings)> {
         counters::FORKED.open(&Counter::Forked.path(&socket))?;
         let mut channel = connect(&socket, false)?;
         let settings: Settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
         counters::SUBMITTED.open(&settings.submitted)?;
-        Ok((Line { socket, channel: Some(channel) }, settings))
+        Ok((Socket { socket, channel: Some(channel) }, settings))
     }
 
     /// Gives whether the session has got them.

@@ -6,20 +6,20 @@ use wavetrap_machine::{Memory, MemoryError, Purpose};
 
 /// A part of the emulator's arena, which is never unmapped. It is touched only through atomics.
 #[derive(Clone, Copy, Debug)]
-pub struct Shared {
+pub struct Record {
     pub address: u64,
     size: u64,
 }
 
-impl Shared {
-    pub fn allocate(memory: &Memory, name: &str, size: u64) -> Result<Shared, MemoryError> {
-        Ok(Shared { address: memory.allocate(size, Purpose::runtime(name))?.address, size })
+impl Record {
+    pub fn allocate(memory: &Memory, name: &str, size: u64) -> Result<Record, MemoryError> {
+        Ok(Record { address: memory.allocate(size, Purpose::runtime(name))?.address, size })
     }
 
     /// `None` unless it lies inside, at a multiple of its size.
-    pub fn part(self, offset: u64, size: u64) -> Option<Shared> {
+    pub fn part(self, offset: u64, size: u64) -> Option<Record> {
         let fits = offset.is_multiple_of(size) && offset < self.size && size <= self.size - offset;
-        fits.then(|| Shared { address: self.address + offset, size })
+        fits.then(|| Record { address: self.address + offset, size })
     }
 
     fn field<T>(self, offset: u64) -> *mut T {

@@ -15,19 +15,21 @@ use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
 use wavetrap_system::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 
-use super::hostcalls::Calls;
 use super::packet::{self, Malformed, Packet, Wait};
-use super::{Queue, Runtime, Signal, failure, now, sleepers};
+use super::{Queue, failure};
+use crate::clock::now;
+use crate::locks::lock;
+use crate::messages;
+use crate::runtime::hostcalls::Calls;
+use crate::runtime::{Runtime, Signal, wakeups};
 use crate::status::{Result, Status};
-use crate::{link, lock};
 
 pub fn serve(runtime: &'static Runtime, queue: &Queue) {
-    let mut stream = Stream::default();
     for index in 0.. {
         let slot = queue.slot(index);
         let is_there = || index < queue.write_index().load(SeqCst) && packet::is_written(slot);
         let words = [queue.stop_flag().into(), queue.doorbell.counter().into()];
-        sleepers::wait(&words, None, |values| (values[0] != 0 || is_there()).then_some(()));
+        wakeups::wait(&words, None, |values| (values[0] != 0 || is_there()).then_some(()));
         if is_stopping(queue) {
             return;
         }
@@ -35,10 +37,10 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
         // In this order, the host cannot ring and then wait for something in between.
         let seen_by_now = runtime.order.host_timeline();
-        let after = lock(&queue.rings).of_next_packet().unwrap_or(seen_by_now);
-        stream.wait_for(&after);
+        // While this is held, the work that the packet is not ordered after is not retired.
+        let (mut stream, _after) = lock(&queue.progress).begin_packet(seen_by_now);
         if queue.has_failed.load(SeqCst) {
-            link::warn("a queue has failed, so the packets that follow in it are dropped".into());
+            messages::warn("a queue has failed, so the packets that follow in it are dropped".into());
         } else if let Err(status) = process(runtime, queue, &mut stream, index) {
             queue.has_failed.store(true, SeqCst);
             failure::announce(runtime, queue, status);
@@ -46,12 +48,14 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         if is_stopping(queue) {
             return;
         }
-        completion.inspect(|&signal| runtime.order.release(&stream, signal));
-        lock(&queue.rings).end_packet();
+        let mut progress = lock(&queue.progress);
+        let stream = progress.end_packet(stream);
+        completion.inspect(|&signal| runtime.order.release(stream, signal));
+        drop(progress);
         runtime.retire_settled_work();
         packet::clear(slot);
         queue.read_index().store(index + 1, SeqCst);
-        completion.map_or_else(sleepers::wake, |signal| signal.complete(start));
+        completion.map_or_else(wakeups::wake, |signal| signal.complete(start));
     }
 }
 
@@ -72,7 +76,7 @@ fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index:
             Ok(())
         }
         Err(Malformed(status, problem)) => {
-            link::warn(format!("packet {index} of a queue is malformed: {problem}"));
+            messages::warn(format!("packet {index} of a queue is malformed: {problem}"));
             Err(status)
         }
     }
@@ -82,7 +86,7 @@ fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index:
 fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met: impl FnMut(Signal)) {
     while !waits.is_empty() {
         let words: Vec<_> = waits.iter().map(|wait| wait.signal.word()).chain([queue.stop_flag().into()]).collect();
-        let met = sleepers::wait(&words, None, |values| {
+        let met = wakeups::wait(&words, None, |values| {
             let met = waits.iter().zip(values).position(|(wait, value)| wait.condition.holds(value & wait.mask));
             (met.is_some() || is_stopping(queue)).then_some(met)
         });
@@ -96,9 +100,9 @@ fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met
 
 fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, dispatch: Dispatch) -> Result {
     let kernel = dispatch.kernel.info().demangled_name().to_owned();
-    let is_checked = runtime.device.applied_to(&dispatch).0 != Checks::NONE;
-    link::send(Message::Began { kernel: kernel.clone() });
-    runtime.device.name_submitter(queue.address(), queue.submitter(dispatch.id));
+    let is_checked = runtime.system.applied_to(&dispatch).0 != Checks::NONE;
+    messages::send(Message::Began { kernel: kernel.clone() });
+    runtime.system.name_submitter(queue.address(), queue.submitter(dispatch.id));
     runtime.order.begin(stream, &kernel);
     let mut relay = Relay { runtime, queue, reason: None, permit: None, calls: Calls::of(runtime, &dispatch) };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
@@ -111,15 +115,15 @@ fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream
             _ => Status::ERROR_EXCEPTION,
         }),
         Ok(Err(error)) => {
-            link::fail(format!("cannot run `{kernel}`: {error}"));
+            messages::fail(format!("cannot run `{kernel}`: {error}"));
             Err(Status::ERROR)
         }
         Err(_) => {
-            link::fail(format!("wavetrap itself failed in `{kernel}`; please report this, with the message above"));
+            messages::fail(format!("wavetrap itself failed in `{kernel}`; please report this, with the message above"));
             Err(Status::ERROR)
         }
     };
-    link::report(&runtime.device, Some(Message::Ended { kernel, is_checked }));
+    messages::report(&runtime.system, Some(Message::Ended { kernel, is_checked }));
     result
 }
 
@@ -132,13 +136,14 @@ fn execute(
 ) -> std::result::Result<Outcome, Error> {
     static DEBUGGER: OnceLock<Option<Agent>> = OnceLock::new();
     let calls = relay.calls;
-    if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(link::flush_program_output)) {
+    if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(messages::flush_program_output)) {
         let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts(calls))) };
         relay.reason = debugger.run(work);
         return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
     }
     let mut job = Job::on(&runtime.device, Some(stream), dispatch, move |_| vec![Box::new(Interrupts(calls))])?;
-    relay.permit = Some(relay.runtime.sharing.allow_writes());
+    runtime.note_work(stream);
+    relay.permit = Some(relay.runtime.ipc.allow_writes());
     let outcome = job.run(relay);
     relay.permit = None;
     job.finish();
@@ -151,7 +156,7 @@ struct Interrupts(Option<Calls>);
 impl Observer for Interrupts {
     fn message(&mut self, _: At) {
         self.0.inspect(|calls| calls.pass_on());
-        sleepers::wake();
+        wakeups::wake();
     }
 }
 
@@ -170,13 +175,13 @@ impl Console for Relay<'_> {
     fn stopped(&mut self, snapshot: &Snapshot) {
         self.reason = snapshot.stop.as_ref().map(|stop| stop.reason);
         if self.reason != Some(StopReason::Interrupted) {
-            link::show(Message::Stopped(snapshot.clone().into()));
+            messages::show(Message::Stopped(snapshot.clone().into()));
         }
     }
 
     fn host(&self, is_waiting: bool) -> Host {
         // Another process may yet write to shared memory.
-        if self.runtime.sharing.is_in_use() { Host::Busy } else { self.runtime.waiters.host(is_waiting) }
+        if self.runtime.ipc.is_in_use() { Host::Busy } else { self.runtime.blocked.host(is_waiting) }
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
@@ -184,12 +189,12 @@ impl Console for Relay<'_> {
         // The listening thread may have been changing signals when the wave called.
         self.calls.inspect(|calls| calls.pass_on());
         // A kernel may change a signal and send no interrupt.
-        sleepers::wake();
+        wakeups::wake();
         // The process may end, or be killed, before the kernel does.
-        link::report(&self.runtime.device, None);
-        link::try_flush_program_output();
-        link::send(Message::Progress { kernel: kernel.into(), groups_finished, groups, instructions, elapsed });
-        self.permit = Some(self.runtime.sharing.allow_writes());
+        messages::report(&self.runtime.system, None);
+        messages::try_flush_program_output();
+        messages::send(Message::Progress { kernel: kernel.into(), groups_finished, groups, instructions, elapsed });
+        self.permit = Some(self.runtime.ipc.allow_writes());
         !is_stopping(self.queue)
     }
 }

@@ -14,10 +14,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 use wavetrap_machine::{Allocation, AllocationKind, Purpose};
 
 use super::Runtime;
-use super::mappings::{file_in_memory, place};
+use super::pages::{Content, file_in_memory, place};
+use crate::locks::lock;
+use crate::messages;
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, PAGE, Pool};
-use crate::{link, lock};
 
 const MAGIC: u32 = u32::from_le_bytes(*b"wtrp");
 const CHUNK_BYTES: u64 = 1 << 20;
@@ -34,7 +35,7 @@ pub struct Ticket {
 }
 
 #[derive(Default)]
-pub struct Sharing {
+pub struct Ipc {
     /// By address.
     shared: Mutex<BTreeMap<u64, Share>>,
     /// Whatever writes device memory holds this for reading, and pages are replaced only when nothing does.
@@ -50,7 +51,7 @@ struct Share {
     loan: Option<Arc<Allocation>>,
 }
 
-impl Sharing {
+impl Ipc {
     pub fn allow_writes(&self) -> RwLockReadGuard<'_, ()> {
         drop(lock(&self.turnstile));
         self.writers.read().unwrap_or_else(PoisonError::into_inner)
@@ -75,9 +76,9 @@ impl Runtime {
         let block = self.memory.find(address, |_| {}).filter(|block| block.pool.owner() == Agent::Gpu);
         let whole = block.filter(|block| block.address == address && is_whole(size, block.size));
         let size = whole.ok_or(Status::ERROR_INVALID_ARGUMENT)?.size;
-        let _turn = lock(&self.sharing.turnstile);
-        let _stillness = self.sharing.writers.write().unwrap_or_else(PoisonError::into_inner);
-        let shared = &mut *lock(&self.sharing.shared);
+        let _turn = lock(&self.ipc.turnstile);
+        let _stillness = self.ipc.writers.write().unwrap_or_else(PoisonError::into_inner);
+        let shared = &mut *lock(&self.ipc.shared);
         if let Entry::Vacant(entry) = shared.entry(address) {
             entry.insert(self.move_to_file(address, size)?);
         }
@@ -91,17 +92,17 @@ impl Runtime {
         file.set_len(size.next_multiple_of(PAGE)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         for offset in (0..size).step_by(CHUNK_BYTES as usize) {
             chunk.resize(CHUNK_BYTES.min(size - offset) as usize, 0);
-            self.device.memory.read(address + offset, &mut chunk).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
+            self.system.memory.read(address + offset, &mut chunk).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
             // What was never touched should take no memory in the file either.
             if chunk.iter().any(|&byte| byte != 0) {
                 file.write_all_at(&chunk, offset).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
             }
         }
-        place(&pages(address, size), Some((&file, 0)))?;
+        place(&pages(address, size), Content::Shared(&file, 0))?;
         let (kind, name) = (AllocationKind::HostVisible, Some("exported memory".into()));
         let purpose = Purpose { kind, name, is_written: true, ..Purpose::default() };
         // SAFETY: the range lies in the emulator's arena, which stays readable and writable.
-        Ok(Share { file, size, loan: Some(unsafe { self.device.memory.lend(address, size, purpose) }) })
+        Ok(Share { file, size, loan: Some(unsafe { self.system.memory.lend(address, size, purpose) }) })
     }
 
     pub fn import(&self, ticket: Ticket, given_size: u64) -> Result<u64> {
@@ -110,26 +111,26 @@ impl Runtime {
         let path = format!("/proc/{process}/fd/{descriptor}");
         let is_same = fs::metadata(&path).is_ok_and(|file| file.ino() == inode && file.len() >= size);
         let Some(Ok(file)) = is_same.then(|| File::options().read(true).write(true).open(path)) else {
-            link::warn(format!(
+            messages::warn(format!(
                 "cannot open the memory that process {process} exported; was it freed, or has that ended?"
             ));
             return Err(Status::ERROR_INVALID_ARGUMENT);
         };
         let address = self.allocate(Pool::DeviceFine, size)?;
-        place(&pages(address, size), Some((&file, 0))).inspect_err(|_| _ = self.free(address))?;
-        lock(&self.sharing.shared).insert(address, Share { file, size, loan: None });
+        place(&pages(address, size), Content::Shared(&file, 0)).inspect_err(|_| _ = self.free(address))?;
+        lock(&self.ipc.shared).insert(address, Share { file, size, loan: None });
         Ok(address)
     }
 
     pub fn end_import(&self, address: u64) -> Result {
-        require(lock(&self.sharing.shared).get(&address).is_some_and(|share| share.loan.is_none()))?;
+        require(lock(&self.ipc.shared).get(&address).is_some_and(|share| share.loan.is_none()))?;
         self.free(address)
     }
 
     /// For an allocation that is being freed. The other processes keep its content.
     pub(super) fn stop_sharing(&self, address: u64) -> Result {
-        let Some(share) = lock(&self.sharing.shared).remove(&address) else { return Ok(()) };
-        share.loan.inspect(|loan| drop(self.device.memory.take_back(loan)));
-        place(&pages(address, share.size), None)
+        let Some(share) = lock(&self.ipc.shared).remove(&address) else { return Ok(()) };
+        share.loan.inspect(|loan| drop(self.system.memory.take_back(loan)));
+        place(&pages(address, share.size), Content::Zeros)
     }
 }

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
-use super::{Queue, Runtime, spawn};
-use crate::link;
+use super::Queue;
+use crate::messages;
+use crate::runtime::{Runtime, spawn};
 use crate::status::Status;
 
 const TIME_FOR_DESTRUCTORS: Duration = Duration::from_millis(500);
@@ -21,9 +22,9 @@ unsafe extern "C" {
 pub fn announce(runtime: &Runtime, queue: &Queue, status: Status) {
     // The handler may abort the process.
     runtime.save_statistics();
-    link::flush_program_output();
+    messages::flush_program_output();
     let Some(handler) = &queue.on_error else {
-        link::warn("the queue has no error handler to tell, so the process ends here".into());
+        messages::warn("the queue has no error handler to tell, so the process ends here".into());
         end_process(1)
     };
     // SAFETY: the library is never unloaded, so the function stays.
@@ -44,7 +45,7 @@ extern "C" fn limit_exit(status: c_int, _: *mut c_void) {
 }
 
 fn end_process(status: c_int) -> ! {
-    link::flush_program_output();
+    messages::flush_program_output();
     // SAFETY: the call only ends the process.
     unsafe { libc::_exit(status) }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::lock;
+use crate::locks::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 

@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use wavetrap_machine::{Dispatch, DispatchError};
 
-use super::shared::Shared;
-use super::{Condition, Queue, Runtime, Signal};
+use super::Queue;
+use crate::runtime::record::Record;
+use crate::runtime::{Condition, Runtime, Signal};
 use crate::status::Status;
 
 pub const BYTES: u64 = 64;
@@ -31,27 +32,27 @@ pub struct Wait {
 
 pub struct Malformed(pub Status, pub String);
 
-fn header(slot: Shared) -> u32 {
+fn header(slot: Record) -> u32 {
     slot.u32(0).load(SeqCst)
 }
 
-pub fn is_written(slot: Shared) -> bool {
+pub fn is_written(slot: Record) -> bool {
     header(slot) & 0xff != INVALID
 }
 
-pub fn is_dispatch(slot: Shared) -> bool {
+pub fn is_dispatch(slot: Record) -> bool {
     header(slot) & 0xff == KERNEL_DISPATCH
 }
 
-pub fn clear(slot: Shared) {
+pub fn clear(slot: Record) {
     slot.u32(0).store(INVALID, SeqCst);
 }
 
-pub fn completion(runtime: &Runtime, slot: Shared) -> Result<Option<Signal>, Malformed> {
+pub fn completion(runtime: &Runtime, slot: Record) -> Result<Option<Signal>, Malformed> {
     signal(runtime, slot, COMPLETION)
 }
 
-fn signal(runtime: &Runtime, slot: Shared, field: u64) -> Result<Option<Signal>, Malformed> {
+fn signal(runtime: &Runtime, slot: Record, field: u64) -> Result<Option<Signal>, Malformed> {
     let handle = slot.u64(field).load(Relaxed);
     let invalid = |status| Malformed(status, format!("it has {handle:#x} as a signal, which is none or was destroyed"));
     runtime.signals.optional(handle).map_err(invalid)

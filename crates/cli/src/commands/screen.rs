@@ -11,7 +11,7 @@ use wavetrap_session::save_report;
 use wavetrap_system::{Console, Progress};
 use wavetrap_triage::place;
 
-use crate::commands::emulation;
+use super::emulation;
 use crate::output::Log;
 use crate::terminal::Terminal;
 

@@ -1,4 +1,4 @@
-//! What the process tells `wavetrap run`. With no line to it, findings and problems go straight to standard error.
+//! What the process tells `wavetrap run`. With no socket to it, findings and problems go straight to standard error.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -7,18 +7,18 @@ use std::sync::Mutex;
 
 use wavetrap_report::{Style, clean, write_finding};
 use wavetrap_run::{Message, SOCKET_VARIABLE, Settings};
-use wavetrap_system::{Checks, Device, Options};
+use wavetrap_system::{Checks, Options, System};
 
-use crate::line::Line;
-use crate::lock;
+use crate::locks::lock;
+use crate::socket::Socket;
 
 /// A program that repeats a mistake with ever new addresses must not drown the findings.
 const MOST_WARNINGS: usize = 50;
 
-static LINK: Mutex<Link> = Mutex::new(Link { line: None, said: BTreeSet::new(), findings: 0 });
+static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { socket: None, said: BTreeSet::new(), findings: 0 });
 
-struct Link {
-    line: Option<Line>,
+struct Outbox {
+    socket: Option<Socket>,
     said: BTreeSet<String>,
     /// How many have been passed on.
     findings: usize,
@@ -26,8 +26,8 @@ struct Link {
 
 pub fn connect() -> Settings {
     let greet = |path: std::ffi::OsString| {
-        let (line, settings) = Line::open(path.into())?;
-        lock(&LINK).line = Some(line);
+        let (socket, settings) = Socket::open(path.into())?;
+        lock(&OUTBOX).socket = Some(socket);
         Ok(settings)
     };
     let greeted: Option<io::Result<Settings>> = env::var_os(SOCKET_VARIABLE).map(greet);
@@ -41,52 +41,52 @@ pub fn connect() -> Settings {
 }
 
 pub fn send(message: Message) {
-    lock(&LINK).send(vec![message]);
+    lock(&OUTBOX).send(vec![message]);
 }
 
 /// Returns once the user has seen it, after all that the program has printed.
 pub fn show(message: Message) {
     flush_program_output();
-    lock(&LINK).send(vec![message, Message::Flush]);
+    lock(&OUTBOX).send(vec![message, Message::Flush]);
 }
 
 /// Says it once.
 pub fn warn(text: String) {
-    let said = &mut lock(&LINK);
+    let said = &mut lock(&OUTBOX);
     if said.said.len() < MOST_WARNINGS && said.said.insert(text.clone()) {
         said.send(vec![Message::Warning(text), Message::Flush]);
     }
 }
 
 pub fn fail(text: String) {
-    let link = &mut lock(&LINK);
-    if link.said.insert(text.clone()) {
-        link.send(vec![Message::Failure(text), Message::Flush]);
+    let outbox = &mut lock(&OUTBOX);
+    if outbox.said.insert(text.clone()) {
+        outbox.send(vec![Message::Failure(text), Message::Flush]);
     }
 }
 
 /// For the end of the process: what copies have changed in the report since the last dispatch.
-pub fn report_last(device: &Device) {
-    let link = &mut lock(&LINK);
-    link.send(vec![Message::Report(device.take_update().into())]);
-    link.findings = device.findings.count();
+pub fn report_last(system: &System) {
+    let outbox = &mut lock(&OUTBOX);
+    outbox.send(vec![Message::Report(system.take_update().into())]);
+    outbox.findings = system.findings.count();
 }
 
-/// Passes on what is new in the device's report, and then `ended`. Without that, only new findings are worth
+/// Passes on what is new in the system's report, and then `ended`. Without that, only new findings are worth
 /// it, or a capture that may have been saved before the kernel began.
-pub fn report(device: &Device, ended: Option<Message>) {
-    let has_news = device.findings.count() > lock(&LINK).findings;
+pub fn report(system: &System, ended: Option<Message>) {
+    let has_news = system.findings.count() > lock(&OUTBOX).findings;
     if has_news {
         flush_program_output();
-    } else if ended.is_none() && device.options.capture.as_ref().is_none_or(|capture| capture.waits_for_finding) {
+    } else if ended.is_none() && system.options.capture.as_ref().is_none_or(|capture| capture.waits_for_finding) {
         return;
     }
-    let link = &mut lock(&LINK);
-    let count = device.findings.count();
-    let update = device.take_update();
+    let outbox = &mut lock(&OUTBOX);
+    let count = system.findings.count();
+    let update = system.take_update();
     let flush = (!update.findings.is_empty()).then_some(Message::Flush);
-    link.send([Message::Report(update.into())].into_iter().chain(ended).chain(flush).collect());
-    link.findings = count;
+    outbox.send([Message::Report(update.into())].into_iter().chain(ended).chain(flush).collect());
+    outbox.findings = count;
 }
 
 pub fn flush_program_output() {
@@ -117,9 +117,9 @@ pub fn try_flush_program_output() -> bool {
     }
 }
 
-impl Link {
+impl Outbox {
     fn send(&mut self, messages: Vec<Message>) {
-        if self.line.as_mut().is_some_and(|line| line.send(&messages)) {
+        if self.socket.as_mut().is_some_and(|socket| socket.send(&messages)) {
             return;
         }
         let (mut out, style) = (io::stderr(), Style::of(&io::stderr()));

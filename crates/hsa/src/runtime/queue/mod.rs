@@ -1,18 +1,26 @@
 //! AQL queues, laid out as `amd_queue_t`, since kernels read the apertures there.
 
+mod failure;
+mod packet;
+mod processor;
+mod progress;
+
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use progress::Progress;
 use wavetrap_machine::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetrap_system::Stream;
 
-use super::order::Rings;
-use super::shared::Shared;
-use super::{Handles, Runtime, Signal, packet, processor, sleepers, spawn, waiters};
+use super::record::Record;
+use super::{Handles, Runtime, Signal, blocked, spawn, wakeups};
+use crate::counters;
+use crate::locks::lock;
 use crate::status::{Result, Status};
-use crate::{counters, lock};
 
 const TIME_AT_EXIT: Duration = Duration::from_secs(5);
 
@@ -32,23 +40,41 @@ const READ_INDEX_OFFSET: u64 = 136;
 /// Our own use of a reserved field.
 const IS_INACTIVE: u64 = 96;
 
+thread_local! {
+    /// The queue in which this thread has last taken places, and the index after them.
+    static LAST_CLAIM: Cell<Option<(u64, u64)>> = const { Cell::new(None) };
+}
+
 /// Gets the error and the queue's address.
 pub type ErrorHandler = Box<dyn Fn(Status, u64) + Send + Sync>;
 
 pub struct Queue {
     memory: Arc<Memory>,
-    header: Shared,
-    ring: Shared,
+    header: Record,
+    ring: Record,
     size: u64,
-    pub(super) doorbell: Signal,
-    pub(super) rings: Mutex<Rings>,
-    pub(super) on_error: Option<ErrorHandler>,
-    pub(super) has_failed: AtomicBool,
+    doorbell: Signal,
+    progress: Mutex<Progress>,
+    on_error: Option<ErrorHandler>,
+    has_failed: AtomicBool,
     thread: Mutex<Option<JoinHandle<()>>>,
     /// The thread that took each packet's place. It may do so while the ring is full, so there are two rounds.
     submitters: Box<[AtomicI32]>,
     /// The packets before this one have been through [`Queue::count_dispatches`].
     counted: Mutex<u64>,
+}
+
+/// A place between two packets of a queue.
+pub struct Position {
+    queue: Arc<Queue>,
+    packets_before: u64,
+}
+
+impl Position {
+    /// No packet that is queued after this call begins before the errand is done.
+    pub fn when_reached(self, errand: impl FnOnce(&mut Stream) + Send + 'static) {
+        lock(&self.queue.progress).add_errand(self.packets_before, Box::new(errand));
+    }
 }
 
 #[derive(Default)]
@@ -84,20 +110,21 @@ impl Queue {
 
     /// Notes that this thread has moved the write index over `packets`, and gives their start.
     pub fn claim(&self, packets: Range<u64>) -> u64 {
-        let (thread, count) = (waiters::this_thread(), self.submitters.len());
+        let (thread, count) = (blocked::this_thread(), self.submitters.len());
         packets.clone().take(count).for_each(|index| self.submitters[index as usize % count].store(thread, SeqCst));
+        LAST_CLAIM.set(Some((self.address(), packets.end)));
         packets.start
     }
 
     /// The process's first thread, if the program moved the write index by itself.
-    pub(super) fn submitter(&self, index: u64) -> u64 {
+    fn submitter(&self, index: u64) -> u64 {
         let thread = self.submitters[index as usize % self.submitters.len()].load(SeqCst);
         if thread == 0 { std::process::id().into() } else { thread as u64 }
     }
 
     /// Tells the session of the dispatches that have been written since the last call, so that it misses those that
     /// never begin. The queue's thread calls this before it clears a packet.
-    pub(super) fn count_dispatches(&self) {
+    fn count_dispatches(&self) {
         let mut next = lock(&self.counted);
         let ring_end = self.read_index().load(SeqCst).saturating_add(self.size);
         let end = self.write_index().load(SeqCst).min(ring_end);
@@ -109,21 +136,22 @@ impl Queue {
         }
     }
 
-    pub(super) fn slot(&self, index: u64) -> Shared {
+    fn slot(&self, index: u64) -> Record {
         self.ring.part(index % self.size * packet::BYTES, packet::BYTES).expect("the ring has this many slots")
     }
 
     /// Not 0 once the queue is to stop.
-    pub(super) fn stop_flag(&self) -> &'static AtomicI64 {
+    fn stop_flag(&self) -> &'static AtomicI64 {
         self.header.i64(IS_INACTIVE)
     }
 
     /// Abandons the running kernel and the packets after it.
     pub fn inactivate(&self) {
-        sleepers::ring(self.stop_flag());
+        wakeups::ring(self.stop_flag());
         // The error handler, which runs on the queue's thread, may destroy the queue.
         let thread = lock(&self.thread).take().filter(|thread| thread.thread().id() != std::thread::current().id());
         drop(thread.map(JoinHandle::join));
+        lock(&self.progress).abandon();
     }
 }
 
@@ -138,7 +166,7 @@ impl Runtime {
     /// `size` is a power of two.
     pub fn create_queue(&'static self, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
         let allocate =
-            |name, bytes| Shared::allocate(&self.device.memory, name, bytes).or(Err(Status::ERROR_OUT_OF_RESOURCES));
+            |name, bytes| Record::allocate(&self.system.memory, name, bytes).or(Err(Status::ERROR_OUT_OF_RESOURCES));
         let (header, ring) =
             (allocate("queue", BYTES)?, allocate("dispatch packets", u64::from(size) * packet::BYTES)?);
         let (doorbell, id) = (self.signals.create_doorbell()?, self.queues.created.fetch_add(1, SeqCst));
@@ -152,12 +180,12 @@ impl Runtime {
             header.u64(field).store(value, SeqCst);
         }
         let queue = Arc::new(Queue {
-            memory: self.device.memory.clone(),
+            memory: self.system.memory.clone(),
             header,
             ring,
             size: size.into(),
             doorbell,
-            rings: Mutex::default(),
+            progress: Mutex::new(Progress::new()),
             on_error,
             has_failed: false.into(),
             thread: Mutex::default(),
@@ -172,12 +200,20 @@ impl Runtime {
         Ok(header.address)
     }
 
+    /// The place after the last packet that `submit` puts into any queue.
+    pub fn position_after(&self, submit: impl FnOnce()) -> Option<Position> {
+        LAST_CLAIM.set(None);
+        submit();
+        let (queue, packets_before) = LAST_CLAIM.get()?;
+        Some(Position { queue: self.queues.all.get(queue)?, packets_before })
+    }
+
     /// The host is about to store `value` to a signal, which may be a doorbell.
     pub fn note_ring(&self, signal: u64, value: i64) {
         if let Some(queue) = self.queues.by_doorbell.get(signal) {
             let end = queue.write_index().load(SeqCst).min((value as u64).saturating_add(1));
             let after = self.order.host_timeline();
-            lock(&queue.rings).add(end, after);
+            lock(&queue.progress).add_ring(end, after);
         }
     }
 
@@ -185,7 +221,7 @@ impl Runtime {
         let queue = self.queues.all.remove(address).ok_or(Status::ERROR_INVALID_QUEUE)?;
         self.queues.by_doorbell.remove(queue.doorbell.handle());
         queue.inactivate();
-        let _ = self.device.memory.free(queue.ring.address);
+        let _ = self.system.memory.free(queue.ring.address);
         self.signals.release(queue.doorbell)
     }
 

@@ -35,21 +35,21 @@ pub struct Layout {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Plan {
+pub struct BlockPlan {
     pub spacing: u64,
     items: Vec<Item>,
 }
 
-impl Plan {
+impl BlockPlan {
     /// `None` if libgomp will have nothing to map.
-    pub fn new(items: Vec<Item>) -> Option<Plan> {
+    pub fn new(items: Vec<Item>) -> Option<BlockPlan> {
         let is_sound = |item: &Item| match *item {
             Item::Mapped { lead: first, bytes, .. } | Item::Private { alignment: first, bytes } => {
                 first.max(bytes) <= LARGEST_ITEM
             }
         };
         items.iter().all(is_sound).then_some(())?;
-        let mut plan = Plan { spacing: 0, items };
+        let mut plan = BlockPlan { spacing: 0, items };
         let is_absent = |&index: &usize| {
             matches!(plan.items[index], Item::Mapped { presence: Presence::Absent | Presence::Repeated, .. })
         };
@@ -60,9 +60,9 @@ impl Plan {
 
     /// A block with one item has no neighbours to keep apart, so it keeps its own `alignment`. Tools that watch libgomp's
     /// allocations then see the usual sizes.
-    pub fn unspaced_if_alone(self, alignment: u64) -> Plan {
+    pub fn unspaced_if_alone(self, alignment: u64) -> BlockPlan {
         const LEAST_ALIGNMENT: u64 = 8;
-        if self.items.len() == 1 { Plan { spacing: alignment.max(LEAST_ALIGNMENT), ..self } } else { self }
+        if self.items.len() == 1 { BlockPlan { spacing: alignment.max(LEAST_ALIGNMENT), ..self } } else { self }
     }
 
     /// For a block that libgomp asks for with this size. `None` if it cannot be this plan's.
@@ -174,22 +174,22 @@ mod tests {
     #[test]
     fn a_variable_that_is_present_takes_no_room_and_does_not_widen_the_spacing() {
         let present = Item::Mapped { lead: 0, bytes: 1 << 30, presence: Presence::Present };
-        let plan = Plan::new(vec![TABLE, absent(256), present, absent(4)]).unwrap();
+        let plan = BlockPlan::new(vec![TABLE, absent(256), present, absent(4)]).unwrap();
         let parts = vec![0..24, MIB..MIB + 256, 2 * MIB..2 * MIB + 4];
         assert_eq!(plan.layout(size_for(2 * MIB + 4)), Some(Layout { spacing: MIB, parts, is_exact: true }));
-        assert_eq!(Plan::new(vec![TABLE, present]), None);
+        assert_eq!(BlockPlan::new(vec![TABLE, present]), None);
     }
 
     #[test]
     fn a_repeated_variable_counts_in_the_size_and_has_no_place() {
         let repeated = Item::Mapped { lead: 0, bytes: 4, presence: Presence::Repeated };
-        let plan = Plan::new(vec![absent(4), repeated, absent(256)]).unwrap();
+        let plan = BlockPlan::new(vec![absent(4), repeated, absent(256)]).unwrap();
         assert_eq!(plan.layout(size_for(2 * MIB + 256)).unwrap().parts, [0..4, MIB..MIB + 256]);
     }
 
     #[test]
     fn a_block_that_was_not_foretold_has_room_for_any_of_the_variables() {
-        let plan = Plan::new(vec![TABLE, absent(256), absent(64), absent(4)]).unwrap();
+        let plan = BlockPlan::new(vec![TABLE, absent(256), absent(64), absent(4)]).unwrap();
         let parts = vec![0..256, MIB..MIB + 256, 2 * MIB..2 * MIB + 4];
         assert_eq!(plan.layout(size_for(2 * MIB + 4)), Some(Layout { spacing: MIB, parts, is_exact: false }));
         assert_eq!(plan.layout(size_for(2 * MIB + 5)), None);

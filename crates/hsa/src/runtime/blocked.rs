@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use wavetrap_system::Host;
 
-use crate::lock;
+use crate::locks::lock;
 
 /// GCC and HIP's hostcall thread wait for ever in steps that are shorter than this, with pauses that are too.
 const STEP: Duration = Duration::from_millis(50);
@@ -20,7 +20,7 @@ const REPORT: Duration = Duration::from_secs(1);
 
 /// By thread id.
 #[derive(Default)]
-pub struct Waiters(Mutex<HashMap<i32, Waiter>>);
+pub struct BlockedThreads(Mutex<HashMap<i32, Waiter>>);
 
 enum Waiter {
     ForGood,
@@ -31,11 +31,10 @@ enum Waiter {
 }
 
 pub fn this_thread() -> i32 {
-    // SAFETY: the call has no arguments and cannot fail.
-    unsafe { libc::gettid() }
+    rustix::thread::gettid().as_raw_pid()
 }
 
-impl Waiters {
+impl BlockedThreads {
     /// `wait` gives `None` if it times out.
     pub fn record<T>(&self, timeout: Option<Duration>, wait: impl FnOnce() -> Option<T>) -> Option<T> {
         let thread = this_thread();

@@ -1,0 +1,84 @@
+//! HIP's own functions.
+//!
+//! They are declared safe, because each pointer is either the program's, which it vouches for as it would to HIP, or is
+//! made from a reference for the one call.
+
+#![allow(non_snake_case)]
+
+use crate::process::{ClientFunction, HIP_LIBRARY};
+
+/// `hipError_t`
+pub type HipStatus = i32;
+/// Of a stream, an event or a pool.
+pub type Handle = u64;
+
+pub const SUCCESS: HipStatus = 0;
+pub const INVALID_VALUE: HipStatus = 1;
+const NOT_INITIALIZED: HipStatus = 3;
+pub const INVALID_HANDLE: HipStatus = 400;
+pub const NULL_STREAM: Handle = 0;
+
+/// `hipMemPoolProps`
+#[repr(C)]
+#[derive(Default)]
+pub struct PoolProperties {
+    pub allocation_type: u32,
+    pub handle_types: u32,
+    pub location_type: u32,
+    pub device: i32,
+    pub rest: [u64; 9],
+}
+
+pub fn check(status: HipStatus) -> Result<(), HipStatus> {
+    if status == SUCCESS { Ok(()) } else { Err(status) }
+}
+
+macro_rules! functions {
+    ($($name:ident($($parameter:ident: $type:ty),*);)+) => {$(
+        pub fn $name($($parameter: $type),*) -> HipStatus {
+            static FUNCTION: ClientFunction = ClientFunction::new(HIP_LIBRARY, stringify!($name));
+            // SAFETY: that is the function's type.
+            let function = unsafe { FUNCTION.typed::<extern "C" fn($($type),*) -> HipStatus>() };
+            function.map_or(NOT_INITIALIZED, |function| function($($parameter),*))
+        }
+    )+};
+}
+
+functions! {
+    hipDeviceReset();
+    hipDeviceSynchronize();
+    hipEventCreate(event: *mut Handle);
+    hipEventDestroy(event: Handle);
+    hipEventRecord(event: Handle, stream: Handle);
+    hipExtMallocWithFlags(to: *mut u64, size: usize, flags: u32);
+    hipFree(address: u64);
+    hipFreeAsync(address: u64, stream: Handle);
+    hipHostAlloc(to: *mut u64, size: usize, flags: u32);
+    hipHostMalloc(to: *mut u64, size: usize, flags: u32);
+    hipMallocAsync(to: *mut u64, size: usize, stream: Handle);
+    hipMallocFromPoolAsync(to: *mut u64, size: usize, pool: Handle, stream: Handle);
+    hipMallocHost(to: *mut u64, size: usize);
+    hipMallocManaged(to: *mut u64, size: usize, flags: u32);
+    hipMemAllocHost(to: *mut u64, size: usize);
+    hipMemPoolCreate(pool: *mut Handle, properties: *const PoolProperties);
+    hipMemPoolTrimTo(pool: Handle, bytes: usize);
+    hipMemcpy(to: u64, from: u64, size: usize, kind: u32);
+    hipMemcpyAsync(to: u64, from: u64, size: usize, kind: u32, stream: Handle);
+    hipMemcpyDtoD(to: u64, from: u64, size: usize);
+    hipMemcpyDtoDAsync(to: u64, from: u64, size: usize, stream: Handle);
+    hipMemset(to: u64, value: i32, size: usize);
+    hipMemset2D(to: u64, pitch: usize, value: i32, width: usize, rows: usize);
+    hipMemset2DAsync(to: u64, pitch: usize, value: i32, width: usize, rows: usize, stream: Handle);
+    hipMemsetAsync(to: u64, value: i32, size: usize, stream: Handle);
+    hipMemsetD16(to: u64, value: u16, count: usize);
+    hipMemsetD16Async(to: u64, value: u16, count: usize, stream: Handle);
+    hipMemsetD32(to: u64, value: i32, count: usize);
+    hipMemsetD32Async(to: u64, value: i32, count: usize, stream: Handle);
+    hipMemsetD8(to: u64, value: u8, count: usize);
+    hipMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle);
+    hipStreamCreateWithFlags(stream: *mut Handle, flags: u32);
+    hipStreamDestroy(stream: Handle);
+    hipStreamIsCapturing(stream: Handle, status: *mut u32);
+    hipStreamSynchronize(stream: Handle);
+    hipThreadExchangeStreamCaptureMode(mode: *mut u32);
+}
