@@ -74,6 +74,8 @@ fn unwritten_bytes_stay_so_through_a_copy() {
     case(&["copied", "device"]).expect(3, &[UNWRITTEN]);
     case(&["copied", "managed"]).expect(3, &[UNWRITTEN]);
     case(&["copied", "pinned"]).expect(3, &[UNWRITTEN]);
+    case(&["managed", "copy-of-unwritten"]).expect(3, &[UNWRITTEN]);
+    case(&["pinned", "copy-of-unwritten"]).expect(3, &[UNWRITTEN]);
 }
 
 #[test]
@@ -123,8 +125,8 @@ fn a_pool_hides_no_bug() {
         ("stale-in-own-pool", &[STALE, "hipMallocFromPoolAsync"]),
         ("overrun", &["error[out-of-bounds]: write of 4 bytes, 0 bytes past `p`"]),
         ("unwritten", &[UNWRITTEN]),
-        ("use-then-unordered-free", &["hipFreeAsync"]),
-        ("free-then-unordered-use", &["hipFreeAsync"]),
+        ("use-then-unordered-free", &["error[use-after-free]", "stream-ordered free", "hipFreeAsync"]),
+        ("free-then-unordered-use", &["error[use-after-free]", "hipFreeAsync"]),
     ] {
         run("", &*POOL, &[name]).expect(3, phrases);
         run("", &*POOL, &[name, "mended"]).expect(0, &[CLEAN]);
