@@ -33,7 +33,7 @@ fn no_option_of_run_replaces_a_file_on_the_programs_command_line() {
         script(&folder, &format!("$W run {option} 'out/in put.txt' -- {command}")).expect(2, &["is an input"]);
     }
     assert_eq!(fs::read_to_string(folder.path().join("hard")).unwrap(), "data\n");
-    script(&folder, "$W run --allow-no-dispatch --log-file hard -- true out '--filter=*'").expect(0, &[]);
+    script(&folder, ": >hard; $W run --allow-no-dispatch --log-file hard -- true out '--filter=*'").expect(0, &[]);
 }
 
 #[test]
