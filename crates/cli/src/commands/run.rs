@@ -7,9 +7,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use wavetrap_files::with_process_id;
 use wavetrap_report::Style;
 use wavetrap_run::{Library, Rounds, Settings, die_of, with_prefix, with_process};
 
+use super::earlier_output::require_replaceable;
 use super::emulation;
 use super::screen::Screen;
 use crate::console::{Status, WrongUsage};
@@ -102,7 +104,8 @@ impl Args {
                 outputs.extend(targets.iter().map(|target| with_prefix(path, target)));
             }
         }
-        check_outputs(inputs, outputs.into_iter())
+        check_outputs(inputs, outputs.iter())?;
+        Ok(outputs.iter().try_for_each(|path| require_replaceable(&with_process_id(path)))?)
     }
 
     fn rounds(&self, style: Style) -> anyhow::Result<Rounds> {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use wavetrap_files::with_process_id;
 use wavetrap_model::{Finding, Gaps, Report, Snapshot, counted};
 use wavetrap_report::{Tone, clean, other_kernels, remarks, sampling, with_short_names, write_finding, write_omission};
 use wavetrap_run::{Process, Summary, Watcher, with_process};
@@ -11,6 +12,7 @@ use wavetrap_session::save_report;
 use wavetrap_system::{Console, Progress};
 use wavetrap_triage::place;
 
+use super::earlier_output::require_replaceable;
 use super::emulation;
 use crate::output::Log;
 use crate::terminal::Terminal;
@@ -52,6 +54,10 @@ impl Screen<'_> {
     }
 
     pub fn save(&mut self, path: &Path, report: &Report) {
+        // The program may have made the file meanwhile.
+        if let Err(refusal) = require_replaceable(&with_process_id(path)) {
+            return self.failures.push(anyhow::anyhow!(refusal.0));
+        }
         let saved = save_report(path, report).with_context(|| format!("cannot write {}", path.display()));
         self.failures.extend(saved.err());
     }

@@ -102,6 +102,30 @@ fn order_that_comes_from_luck_hides_no_race() {
 }
 
 #[test]
+fn an_output_replaces_only_an_earlier_output() {
+    let folder = tempfile::tempdir().unwrap();
+    let run_there = |options: &str, script: &str| {
+        finish(command(options, "sh", &["-c", script]).env("PROGRAM", &*HIP).current_dir(folder.path()))
+    };
+    let options = "--report r.json,--report r.sarif,--report r.html,--log-file log,--snapshot waves,--capture cap,\
+        --gen-suppressions known,--stats s.json,--stats s.csv,--stats s.html,--stats s.txt,--stats trace.csv,\
+        --stats s.pftrace,--stats s.occupancy";
+    for option in options.split(',') {
+        let path = folder.path().join(option.split_once(' ').unwrap().1);
+        fs::write(&path, "{\"data\": 1}").unwrap();
+        run_there(option, "$PROGRAM").expect(2, &["is no output of wavetrap"]);
+        assert_eq!(fs::read(&path).unwrap(), b"{\"data\": 1}");
+        fs::write(&path, "").unwrap();
+        run_there(option, "$PROGRAM overrun").expect(3, &[]);
+        assert_ne!(fs::read(&path).unwrap(), b"", "{option}");
+        run_there(option, "exit 7").expect(7, &[]);
+    }
+    let writes_own_file = "name=own; echo results >$name.$(echo json)";
+    run_there("--allow-no-dispatch --report own.json", writes_own_file).expect(1, &["is no output of wavetrap"]);
+    assert_eq!(fs::read(folder.path().join("own.json")).unwrap(), b"results\n");
+}
+
+#[test]
 fn gcc_programs_run_on_the_device() {
     for (compiler, name, target) in [
         ("gcc-12 -fopenmp", "openmp.c", "gfx900"),
