@@ -9,13 +9,14 @@ use wavetrap_isa::{Encoded, Operand, WaveSize};
 
 use crate::step::Step;
 
+#[derive(Default)]
 pub struct Function {
     /// Demangled.
     pub name: String,
     pub address: u64,
     pub steps: Vec<Step>,
     /// The addresses that it computes from its own, among them those of the functions that it calls.
-    references: Vec<u64>,
+    pub references: Vec<u64>,
     /// Whether the kernel that runs it has private memory.
     has_stack: bool,
     pub(crate) predecessors: OnceLock<Vec<Vec<usize>>>,
@@ -42,10 +43,8 @@ impl Function {
             name: wavetrap_code::demangle(name).into_owned(),
             address,
             steps: decode(code, descriptor.wave_size, address, size),
-            references: Vec::new(),
             has_stack: descriptor.scratch_bytes > 0 || descriptor.uses_dynamic_stack,
-            predecessors: OnceLock::new(),
-            joins: OnceLock::new(),
+            ..Function::default()
         };
         function.link();
         function
@@ -65,6 +64,16 @@ impl Function {
             return Some(Function::of_kernel(code, kernel));
         }
         code.symbol_at(address).map(|symbol| Function::of_symbol(code, kernel, symbol))
+    }
+
+    /// A stretch of code from a dump. Each step comes with the address that it branches to, if any.
+    pub fn of_excerpt(steps: impl Iterator<Item = (Step, Option<u64>)>) -> Function {
+        let (steps, targets): (Vec<_>, Vec<_>) = steps.unzip();
+        let mut function = Function { steps, ..Function::default() };
+        for (index, target) in targets.into_iter().enumerate() {
+            function.steps[index].jumps_to = target.and_then(|address| function.index_of(address));
+        }
+        function
     }
 
     pub fn index_of(&self, address: u64) -> Option<usize> {
@@ -116,8 +125,8 @@ pub fn reachable(code: &CodeObject, kernel: &Kernel) -> Vec<Function> {
     let mut functions = vec![Function::of_kernel(code, kernel)];
     let mut seen = HashSet::from([kernel.entry_address]);
     let mut next = 0;
-    while let Some(function) = functions.get_mut(next) {
-        for address in std::mem::take(&mut function.references) {
+    while let Some(function) = functions.get(next) {
+        for address in function.references.clone() {
             let is_code = code.section_at(address).is_some_and(|section| section.is_executable);
             let symbol = code.symbol_at(address).filter(|symbol| is_code && seen.insert(symbol.address));
             functions.extend(symbol.map(|symbol| Function::of_symbol(code, kernel, symbol)));

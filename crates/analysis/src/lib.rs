@@ -35,6 +35,7 @@ pub use function::{Function, callable, reachable};
 pub use gates::Gate;
 pub use graph::Steps;
 pub use liveness::{Live, Liveness};
+pub use loops::Loop;
 pub use polling::Polling;
 pub use step::Step;
 pub use uses::Uses;

@@ -4,9 +4,12 @@
 //! written it. The graph is the wave's, so a write ends the old value even if EXEC leaves some lanes out. The halves
 //! of a vector register are followed apart.
 
+use std::collections::HashMap;
+
+use petgraph::unionfind::UnionFind;
 use serde::Serialize;
 use wavetrap_code::Kernel;
-use wavetrap_isa::op::{Control, LaneOp, Op, Register, Use};
+use wavetrap_isa::op::{Control, LaneOp, Op, Register, Role, Use};
 use wavetrap_isa::{Dpp, Sreg, Vreg};
 
 use crate::function::Function;
@@ -47,15 +50,7 @@ impl Set {
 
     fn first_vgprs(count: u32) -> Set {
         let mut set = Set::default();
-        set.add(
-            &Use {
-                first: Register::Vector(Vreg(0)),
-                count: count as u8,
-                role: wavetrap_isa::op::Role::Value,
-                bits: !0,
-            },
-            false,
-        );
+        set.add(&Use { first: Register::Vector(Vreg(0)), count: count as u8, role: Role::Value, bits: !0 }, false);
         set
     }
 
@@ -159,6 +154,24 @@ impl Function {
     /// Without `kernel`, the function is a called one, and any register may hold something at its entry.
     pub fn liveness(&self, kernel: Option<&Kernel>) -> Liveness {
         analyse(self, kernel)
+    }
+
+    /// The steps before which one register is live. Those of one live range, which share a value, have the same number.
+    /// `is_passed` says whether the register holds an argument or a result at calls and returns.
+    pub fn live_ranges(&self, register: Register, is_passed: bool) -> HashMap<usize, usize> {
+        let passes = |step: &Step| is_passed && step.leaves_function();
+        let reads = |step: &Step| passes(step) || step.read_as(|_| true).any(|read| read == register);
+        let keeps =
+            |index: usize| !passes(&self.steps[index]) && self.steps[index].written().all(|own| own != register);
+        let before = |index: usize| self.predecessors(index).iter().copied();
+        let readers = (0..self.steps.len()).filter(|&index| reads(&self.steps[index]));
+        let mut live = self.leading_to(readers.clone().flat_map(before), keeps);
+        live.extend(readers);
+        let mut ranges = UnionFind::new(self.steps.len());
+        for &index in &live {
+            before(index).filter(|&earlier| keeps(earlier)).for_each(|earlier| _ = ranges.union(earlier, index));
+        }
+        live.into_iter().map(|index| (index, ranges.find(index))).collect()
     }
 }
 

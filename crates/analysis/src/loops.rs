@@ -2,17 +2,31 @@
 
 use std::collections::HashMap;
 
-use wavetrap_isa::op::{Func, Op, Register, ScalarFunc};
+use wavetrap_isa::op::{DataFlow, Func, Logic, Op, Register, ScalarFunc};
 
 use crate::function::Function;
 use crate::graph::Steps;
+use crate::step::Step;
 
 /// Steps that can all reach each other.
-pub(crate) struct Loop<'a> {
+pub struct Loop<'a> {
     function: &'a Function,
     pub steps: Steps,
     /// What has been found out about the steps' results so far.
     steady: HashMap<usize, bool>,
+}
+
+/// LLVM writes VCC to itself before a branch, to bring VCCZ up to date.
+fn is_copy_to_itself(step: &Step) -> bool {
+    step.effects.flow == DataFlow::Copies && step.read_as(|_| true).eq(step.written())
+}
+
+fn combines_masks(step: &Step) -> bool {
+    let Op::Scalar(op) = step.op else { return false };
+    let (ScalarFunc::Logic(logic) | ScalarFunc::SaveExec(logic) | ScalarFunc::WriteExec(logic)) = op.func else {
+        return false;
+    };
+    matches!(logic, Logic::Or | Logic::OrNot0 | Logic::OrNot1 | Logic::And | Logic::AndNot0 | Logic::AndNot1)
 }
 
 impl Function {
@@ -20,7 +34,7 @@ impl Function {
     ///
     /// All steps that lie on a cycle with it form the outermost loop. Without that loop's entries, the remaining cycles
     /// form the next loop inside it, and so on. This needs no single entry, which hand-written loops may lack.
-    pub(crate) fn loop_around(&self, index: usize) -> Option<Loop<'_>> {
+    pub fn loop_around(&self, index: usize) -> Option<Loop<'_>> {
         let mut innermost = None;
         let mut candidates: Steps = (0..self.steps.len()).collect();
         loop {
@@ -81,6 +95,35 @@ impl<'a> Loop<'a> {
 
     pub fn is_left_at(&self, index: usize) -> bool {
         self.function.successors(index).any(|next| !self.contains(next))
+    }
+
+    fn writing(&self, register: Register) -> Vec<&'a Step> {
+        let steps = self.steps.iter().map(|&index| &self.function.steps[index]);
+        steps.filter(|step| step.written().any(|written| written == register)).collect()
+    }
+
+    /// Whether all that the loop does to a register is to compute it, once, from registers that it leaves alone.
+    pub fn keeps(&self, register: Register) -> bool {
+        match self.writing(register)[..] {
+            [] => true,
+            [step] if matches!(step.op, Op::Scalar(_) | Op::Alu(_)) => {
+                is_copy_to_itself(step) || step.read_as(|_| true).all(|read| self.writing(read).is_empty())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether a round hands a value to the next. Lane masks do not count: that of the lanes which have left only ever
+    /// grows, which is no progress for those that stay.
+    pub fn carries_values(&self) -> bool {
+        let is_carried = |index: usize, register: Register| {
+            let writers = self.function.writers(index, register);
+            let (inside, outside): (Vec<_>, Vec<_>) =
+                writers.steps.into_iter().partition(|&writer| self.contains(writer));
+            let computes = inside.into_iter().any(|writer| !combines_masks(&self.function.steps[writer]));
+            computes && (writers.includes_entry || !outside.is_empty())
+        };
+        self.steps.iter().any(|&index| self.function.steps[index].read_as(|_| true).any(|read| is_carried(index, read)))
     }
 
     /// Whether a step finds the same in these registers each time round, as long as memory does not change.

@@ -40,6 +40,12 @@ impl Step {
     pub(crate) fn new(code: &CodeObject, address: u64, encoded: Result<Encoded, u32>) -> Step {
         let instruction = encoded.ok().map(|encoded| encoded.decode());
         let op = instruction.map_or(Op::Unsupported, |instruction| code.operation(&instruction));
+        Step { encoded, ..Step::of(address, instruction, op) }
+    }
+
+    /// With no instruction, as where only a listing's text is known, it has no effects.
+    pub fn of(address: u64, instruction: Option<Instruction>, op: Op) -> Step {
+        let encoded = instruction.map(|instruction| instruction.encoded).ok_or(0);
         let effects = instruction.map(|instruction| Effects::of(&instruction, &op)).unwrap_or_default();
         Step { address, encoded, instruction, op, effects, jumps_to: None }
     }
@@ -96,8 +102,20 @@ impl Step {
     }
 
     /// It gives EXEC back the lanes that a branch or a loop had set aside.
-    pub(crate) fn rejoins_lanes(&self) -> bool {
+    pub fn rejoins_lanes(&self) -> bool {
         self.writes_exec() && matches!(self.op, Op::Scalar(op) if op.func == ScalarFunc::Logic(Logic::Or))
+    }
+
+    /// Where it keeps EXEC, if it switches lanes on whatever they were, as compilers do to spill a register.
+    pub fn sets_exec_aside(&self) -> Option<Sreg> {
+        let Op::Scalar(op) = self.op else { return None };
+        let Operand::Scalar { first, .. } = self.instruction?.dst else { return None };
+        (matches!(op.func, ScalarFunc::SaveExec(_)) && op.sources[0] == Operand::Int(-1)).then_some(first)
+    }
+
+    /// A wait or a hint.
+    pub fn is_idle(&self) -> bool {
+        matches!(self.control(), Some(Control::Wait(_) | Control::Hint))
     }
 
     /// It writes EXEC, and not in a way that can only take lanes away.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use wavetrap_isa::op::{Action, Atomic, Control, LaneOp, Op, Register, Role, ScalarFunc, Use};
+use wavetrap_isa::op::{Action, Atomic, Control, Func, LaneOp, Op, Register, Role, ScalarFunc, Type, Use};
 
 use crate::function::Function;
 use crate::graph::Steps;
@@ -38,7 +38,8 @@ fn replaces_all(step: &Step, written: &Use) -> bool {
 
 /// LLVM computes a 32-bit `a * b + c` with a 64-bit instruction, whose addend's high word is any register at all.
 fn unaffected_low_word(step: &Step, carriers: &Carriers) -> Option<Carrier> {
-    let instruction = step.instruction.filter(|it| matches!(it.mnemonic, "v_mad_u64_u32" | "v_mad_co_u64_u32"))?;
+    let is_wide_mad = matches!(step.op, Op::Alu(alu) if alu.func == Func::Mad && alu.result == Type::U64);
+    let instruction = step.instruction.filter(|_| is_wide_mad)?;
     let [first, second, addend, ..] = instruction.src;
     let mut inputs = [first, second, addend.part(0)].into_iter().flat_map(registers_of);
     let is_affected = inputs.any(|register| carriers.contains(&Carrier::Register(register)));

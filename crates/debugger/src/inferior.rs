@@ -97,7 +97,7 @@ pub trait Inferior {
         if module.is_from_gcc() {
             return thread.exec | 1;
         }
-        let saved = module.saved_exec(thread.pc, thread.lanes).and_then(|first| self.mask(thread, first));
+        let saved = module.saved_exec(thread.pc).and_then(|first| self.mask(thread, first));
         saved.unwrap_or(thread.exec) & thread.launched
     }
 }

@@ -13,6 +13,7 @@ mod form;
 #[rustfmt::skip]
 mod generated;
 mod instruction;
+mod listed;
 pub mod op;
 mod table;
 mod target;
@@ -24,6 +25,7 @@ pub use encoded::{DecodeError, Encoded, MAX_INSTRUCTION_BYTES};
 pub use encoding::{Encoding, WaveSize};
 pub use features::*;
 pub use instruction::*;
+pub use listed::Listed;
 pub use target::*;
 pub use target_id::TargetId;
 pub use text::Text;

@@ -18,10 +18,6 @@ pub enum Class {
     Control,
 }
 
-pub(crate) fn is_matrix(mnemonic: &str) -> bool {
-    ["v_mfma", "v_smfmac", "v_wmma", "v_swmmac"].iter().any(|prefix| mnemonic.starts_with(prefix))
-}
-
 impl Class {
     pub(crate) fn of(instruction: &Instruction, op: &Op) -> Class {
         use Encoding::*;
@@ -29,7 +25,7 @@ impl Class {
             (Op::Control(Control::Branch(_) | Control::Jump | Control::Call), _) => Class::Branch,
             (Op::Control(Control::GetPc), _) => Class::ScalarAlu,
             (Op::Control(_), _) | (_, Sopp) => Class::Control,
-            _ if is_matrix(instruction.mnemonic) => Class::Matrix,
+            (Op::Matrix(_), _) => Class::Matrix,
             (_, Sop1 | Sop2 | Sopc | Sopk) => Class::ScalarAlu,
             (_, Smem) => Class::ScalarMemory,
             (_, Ds | LdsDirect) => Class::Lds,

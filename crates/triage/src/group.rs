@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use wavetrap_isa::Listed;
 use wavetrap_model::{Address, Location, Snapshot, State, Wave};
 
 use crate::code::{CodeMap, Reach};
@@ -92,8 +93,9 @@ pub(crate) fn by_pc(snapshot: &Snapshot, code: &CodeMap) -> (Vec<Group>, Vec<Sta
         if let Some(pc) = group.location.pc.filter(|_| position < GROUPS_SEARCHED_FOR_LOOPS) {
             group.endless = Loop::find(&code.around(&waves[group.example], Reach::of(64)), pc);
         }
+        let listed = group.location.instruction.as_deref().and_then(Listed::of);
         for &index in &group.waves {
-            states[index] = state::of(&waves[index], group.location.instruction.as_deref(), group.endless.as_ref());
+            states[index] = state::of(&waves[index], listed.as_ref(), group.endless.as_ref());
         }
         group.recount(waves, &states);
     }

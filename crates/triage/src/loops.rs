@@ -4,10 +4,9 @@
 //! change. A loop that carries nothing from one round to the next and loads from memory is polling, and only another
 //! agent can end it. A loop that counts is neither, however long it runs.
 
-use std::collections::HashSet;
-
-use wavetrap_isa::Sreg;
-use wavetrap_isa::op::{Action, Atomic, Control, DataFlow, Effects, Op, Register};
+use wavetrap_analysis::{Function, Step};
+use wavetrap_isa::op::{Action, Atomic, BranchIf, Control, Op, Register};
+use wavetrap_isa::{Encoding, Sreg};
 use wavetrap_model::{Address, Wave};
 
 use crate::code::CodeLine;
@@ -29,68 +28,103 @@ enum Flag {
     ExecZero,
 }
 
-struct Branch {
-    target: Address,
-    /// Taken when this flag has this value.
-    condition: Option<(Flag, bool)>,
+impl Flag {
+    fn registers(self) -> Vec<Register> {
+        let pair = |Sreg(first)| vec![Register::Scalar(Sreg(first)), Register::Scalar(Sreg(first + 1))];
+        match self {
+            Flag::Scc => vec![Register::Scc],
+            Flag::VccZero => pair(Sreg::VCC),
+            Flag::ExecZero => pair(Sreg::EXEC),
+        }
+    }
 }
 
-/// From the text, since debuggers' listings have no machine code.
-fn branch(line: &CodeLine) -> Option<Branch> {
-    let condition = match line.mnemonic() {
-        "s_branch" => None,
-        "s_cbranch_scc0" => Some((Flag::Scc, false)),
-        "s_cbranch_scc1" => Some((Flag::Scc, true)),
-        "s_cbranch_vccz" => Some((Flag::VccZero, true)),
-        "s_cbranch_vccnz" => Some((Flag::VccZero, false)),
-        "s_cbranch_execz" => Some((Flag::ExecZero, true)),
-        "s_cbranch_execnz" => Some((Flag::ExecZero, false)),
-        _ => return None,
+/// With the target of a branch. Debuggers' listings have no machine code, so the text may have to do.
+fn step_of(line: &CodeLine) -> (Step, Option<u64>) {
+    let op = line.instruction.map(|it| it.op()).or_else(|| Some(line.listed()?.op)).unwrap_or(Op::Unsupported);
+    let target = || {
+        let words = line.words.first().map(|&word| word as u16).or_else(|| line.listed()?.immediate)?;
+        Some(line.address.0.wrapping_add_signed(4 + 4 * i64::from(words as i16)))
     };
-    let listed = || line.text.as_deref()?.split_whitespace().nth(1)?.parse::<i32>().ok();
-    let words = line.words.first().map(|&word| word as i16).or(listed().map(|words| words as i16))?;
-    Some(Branch { target: line.address.plus((4 + 4 * i64::from(words)) as u64), condition })
+    (
+        Step::of(line.address.0, line.instruction, op),
+        matches!(op, Op::Control(Control::Branch(_))).then(target).flatten(),
+    )
+}
+
+/// Whether a wave can only go on to the next instruction, or where a branch says.
+fn stays_in_sight(line: &CodeLine, step: &Step) -> bool {
+    let may_steer = |encoding| matches!(encoding, Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopk | Encoding::Sopp);
+    match step.op {
+        Op::Control(Control::Call | Control::Trap | Control::Halt | Control::Fork | Control::Join) => false,
+        Op::Unsupported => line.listed().is_some_and(|listed| !may_steer(listed.encoding)),
+        _ => true,
+    }
+}
+
+/// Whether running it again with the same registers and memory is more than a repetition.
+fn has_effect(step: &Step) -> bool {
+    match step.op {
+        Op::Memory(it) => {
+            !matches!(it.action, Action::Load | Action::Atomic(Atomic::Swap | Atomic::CompareSwap { .. }, _))
+        }
+        Op::Control(it) => {
+            matches!(it, Control::ReadClock { .. } | Control::GetHardwareRegister | Control::MessageWithReply)
+        }
+        _ => false,
+    }
 }
 
 impl Loop {
     /// The innermost loop round `pc`, if it is endless or polling.
     pub(crate) fn find(lines: &[CodeLine], pc: Address) -> Option<Loop> {
-        let back = |(index, line): (usize, &CodeLine)| {
-            Some((index, branch(line).filter(|b| line.address >= pc && b.target <= pc)?))
-        };
-        let (last, closing) = lines.iter().enumerate().find_map(back)?;
-        let body = &lines[lines.iter().position(|line| line.address == closing.target)?..=last];
-        let mut stays_while = Vec::from_iter(closing.condition);
-        for line in &body[..body.len() - 1] {
-            let leaves = ["s_endpgm", "s_setpc", "s_swappc", "s_call", "s_trap", "s_sethalt", "s_rfe"];
-            match branch(line) {
-                Some(inner) if (closing.target..=lines[last].address).contains(&inner.target) => {}
-                Some(exit) => stays_while.push(exit.condition.map(|(flag, taken)| (flag, !taken))?),
-                None if line.text.is_none() || line.mnemonic().starts_with("s_cbranch") => return None,
-                None if leaves.iter().any(|start| line.mnemonic().starts_with(start)) => return None,
-                None => {}
+        let code = Function::of_excerpt(lines.iter().map(step_of));
+        let here = code.index_of(pc.0)?;
+        let whole = code.loop_around(here)?;
+        let shorter = whole.rounds_through(here).into_iter();
+        let round = shorter.min_by_key(|round| (round.steps.len(), round.steps.iter().max().copied())).unwrap_or(whole);
+        let mut indices = Vec::from_iter(round.steps.iter().copied());
+        indices.sort_unstable();
+        let body = || indices.iter().map(|&index| (&lines[index], &code.steps[index]));
+        body().all(|(line, step)| stays_in_sight(line, step)).then_some(())?;
+
+        let mut stays_while = Vec::new();
+        for &index in indices.iter().rev() {
+            let Some(Control::Branch(when)) = code.steps[index].control() else { continue };
+            let (flag, is_taken_when) = match when {
+                BranchIf::Always => continue,
+                BranchIf::Never => return None,
+                BranchIf::Scc(value) => (Flag::Scc, value),
+                BranchIf::VccZero(value) => (Flag::VccZero, value),
+                BranchIf::ExecZero(value) => (Flag::ExecZero, value),
+            };
+            let stays_if_taken = code.steps[index].jumps_to.is_some_and(|target| round.contains(target));
+            if stays_if_taken != round.contains(index + 1) {
+                stays_while.push((flag, is_taken_when == stays_if_taken));
             }
         }
-        let found = Loop { start: closing.target, instructions: body.len(), polls: None, stays_while };
-        let is_idle = |line: &CodeLine| matches!(line.mnemonic(), "s_nop" | "s_sleep") || branch(line).is_some();
-        if found.stays_while.is_empty() || body.iter().all(is_idle) {
+        let found = Loop { start: lines[indices[0]].address, instructions: indices.len(), polls: None, stays_while };
+        let is_idle =
+            |step: &Step| step.is_idle() || matches!(step.control(), Some(Control::Sleep | Control::Branch(_)));
+        if found.stays_while.is_empty() || body().all(|(_, step)| is_idle(step)) {
             return Some(found);
         }
-        let load = body.iter().find(|line| {
-            ["load", "read", "atomic"].iter().any(|word| line.mnemonic().contains(word))
-                && !line.mnemonic().starts_with("v_")
-        });
-        let polling = || Some(Loop { polls: Some(load?.text.clone()?), ..found.clone() });
-        let Some(flow) = Flow::of(body) else {
-            // Without effects to go by, a sleep shows that the author meant the loop to wait.
-            let has = |word| body.iter().any(|line| line.mnemonic().contains(word));
-            return polling().filter(|_| has("s_sleep") && !has("store"));
-        };
-        if found.stays_while.iter().all(|&(flag, _)| !flow.changes(flag)) {
-            Some(found)
+
+        let stores = |step: &Step| step.memory().map(|memory| memory.action == Action::Store);
+        let is_known =
+            |step: &Step| step.instruction.is_some() && step.op != Op::Unsupported && !step.effects.is_relative;
+        let repeats_itself = if body().all(|(_, step)| is_known(step)) {
+            if found.stays_while.iter().flat_map(|(flag, _)| flag.registers()).all(|register| round.keeps(register)) {
+                return Some(found);
+            }
+            !body().any(|(_, step)| has_effect(step)) && !round.carries_values()
         } else {
-            polling().filter(|_| flow.repeats_itself)
-        }
+            // Without effects to go by, a sleep shows that the author meant the loop to wait.
+            let sleeps = body().any(|(_, step)| step.control() == Some(Control::Sleep));
+            sleeps && !body().any(|(_, step)| stores(step) == Some(true))
+        };
+        let (load, _) = body().find(|(_, step)| stores(step) == Some(false)).filter(|_| repeats_itself)?;
+        Some(Loop { polls: Some(load.text.clone()?), ..found })
     }
 
     /// Whether this wave, which is somewhere in the loop, is known to stay.
@@ -117,77 +151,4 @@ impl Loop {
             (None, conditions) => format!("goes on while {}, and nothing in it changes that", conditions.join(" and ")),
         }
     }
-}
-
-struct Flow {
-    /// Registers that can hold different values from one look to the next.
-    varying: HashSet<Register>,
-    /// Each round does what the last did, unless memory has changed.
-    repeats_itself: bool,
-}
-
-impl Flow {
-    /// `None` unless the effects of every instruction are known.
-    fn of(body: &[CodeLine]) -> Option<Flow> {
-        let (mut written, mut inputs, mut computed) = (HashSet::new(), HashSet::new(), HashSet::new());
-        let (mut has_effect, mut steps) = (false, Vec::new());
-        for line in body {
-            let instruction = line.instruction.as_ref()?;
-            let op = Op::of(instruction);
-            let effects = Effects::of(instruction, &op);
-            if op == Op::Unsupported || effects.is_relative {
-                return None;
-            }
-            has_effect |= match op {
-                Op::Memory(memory) => !matches!(
-                    memory.action,
-                    Action::Load | Action::Atomic(Atomic::Swap | Atomic::CompareSwap { .. }, _)
-                ),
-                Op::Control(control) => matches!(
-                    control,
-                    Control::ReadClock { .. } | Control::GetHardwareRegister | Control::MessageWithReply
-                ),
-                _ => false,
-            };
-            inputs
-                .extend(effects.reads.iter().flat_map(|read| read.registers()).filter(|read| !written.contains(read)));
-            let writes = || effects.writes.iter().flat_map(|write| write.registers());
-            written.extend(writes());
-            // The mask of lanes that have left only ever grows, which is no progress for those that stay.
-            if !["s_or_", "s_orn2_", "s_and_", "s_andn2_"].iter().any(|start| instruction.mnemonic.starts_with(start)) {
-                computed.extend(writes());
-            }
-            steps.push((matches!(op, Op::Scalar(_) | Op::Alu(_)), effects));
-        }
-        // A register is steady if all that the loop does is to compute it, once, from registers that it leaves alone.
-        let (mut varying, mut seen) = (HashSet::new(), HashSet::new());
-        for (is_pure, effects) in &steps {
-            let is_steady = *is_pure
-                && effects
-                    .reads
-                    .iter()
-                    .flat_map(|read| read.registers())
-                    .all(|read| !written.contains(&read) || is_copy_to_itself(effects));
-            let writes = effects.writes.iter().flat_map(|write| write.registers());
-            varying.extend(writes.filter(|&write| !seen.insert(write) || !is_steady));
-        }
-        Some(Flow { varying, repeats_itself: !has_effect && inputs.is_disjoint(&computed) })
-    }
-
-    fn changes(&self, flag: Flag) -> bool {
-        let pair = |Sreg(first)| {
-            [first, first + 1].iter().any(|&number| self.varying.contains(&Register::Scalar(Sreg(number))))
-        };
-        match flag {
-            Flag::Scc => self.varying.contains(&Register::Scc),
-            Flag::VccZero => pair(Sreg::VCC),
-            Flag::ExecZero => pair(Sreg::EXEC),
-        }
-    }
-}
-
-/// LLVM writes VCC to itself before a branch, to bring VCCZ up to date.
-fn is_copy_to_itself(effects: &Effects) -> bool {
-    let (reads, writes) = (&effects.reads[..], &effects.writes[..]);
-    effects.flow == DataFlow::Copies && matches!((reads, writes), ([read], [write]) if read.first == write.first)
 }

@@ -1,14 +1,14 @@
 //! What one wave is doing: as its source said, or else from its registers and the instruction at its PC.
-//!
-//! Instructions are told apart by their text here, since many dumps list no machine code.
 
+use wavetrap_isa::Listed;
+use wavetrap_isa::op::{Control, Op};
 use wavetrap_model::{Register, State, Wave};
 
 use crate::loops::Loop;
 
-/// `instruction` is the text of the one at the PC, if it is known, and `endless` the loop round it.
-pub(crate) fn of(wave: &Wave, instruction: Option<&str>, endless: Option<&Loop>) -> State {
-    let state = at_this_instruction(wave, instruction);
+/// `listed` is the instruction at the PC, if it is known, and `endless` the loop round it.
+pub(crate) fn of(wave: &Wave, listed: Option<&Listed>, endless: Option<&Loop>) -> State {
+    let state = at_this_instruction(wave, listed);
     let is_free = match state {
         State::Running | State::Sleeping | State::Unknown => true,
         State::WaitingOnMemory => wave.halted != Some(true) || accesses_in_flight(wave) == 0,
@@ -17,24 +17,26 @@ pub(crate) fn of(wave: &Wave, instruction: Option<&str>, endless: Option<&Loop>)
     if is_free && endless.is_some_and(|found| found.holds(wave)) { State::Spinning } else { state }
 }
 
-fn at_this_instruction(wave: &Wave, instruction: Option<&str>) -> State {
+fn at_this_instruction(wave: &Wave, listed: Option<&Listed>) -> State {
     if wave.torn {
         return State::Torn;
     }
-    let text = instruction.unwrap_or_default();
-    let mnemonic = text.split_whitespace().next().unwrap_or_default();
-    wave.state.or_else(|| from_flags(wave)).unwrap_or_else(|| match mnemonic {
-        "s_trap" => State::Trapped,
+    let control = match listed.map(|listed| listed.op) {
+        Some(Op::Control(control)) => Some(control),
+        _ => None,
+    };
+    wave.state.or_else(|| from_flags(wave)).unwrap_or_else(|| match control {
+        Some(Control::Trap) => State::Trapped,
         _ if wave.registers.is_fatally_halted() => State::Exception,
-        "s_barrier" | "s_barrier_wait" => State::AtBarrier,
+        Some(Control::Barrier | Control::BarrierWait) => State::AtBarrier,
         _ if wave.registers.is_in_barrier() == Some(true) => State::AtBarrier,
-        "exp" | "export" | "s_wait_expcnt" | "s_waitcnt_expcnt" => State::Exporting,
-        "s_sleep" | "s_sleep_var" => State::Sleeping,
-        _ if waits_for_memory(mnemonic, text) => State::WaitingOnMemory,
+        _ if listed.is_some_and(Listed::is_exporting) => State::Exporting,
+        Some(Control::Sleep) => State::Sleeping,
+        _ if listed.is_some_and(Listed::waits_for_memory) => State::WaitingOnMemory,
         // Halting lets accesses complete, so one that is still in flight is stuck.
         _ if wave.halted == Some(true) && accesses_in_flight(wave) > 0 => State::WaitingOnMemory,
-        "s_endpgm" => State::Ended,
-        "" if wave.registers.get(Register::Status).is_none() => State::Unknown,
+        Some(Control::End) => State::Ended,
+        _ if listed.is_none() && wave.registers.get(Register::Status).is_none() => State::Unknown,
         _ => State::Running,
     })
 }
@@ -50,12 +52,6 @@ fn from_flags(wave: &Wave) -> Option<State> {
         let is_being_saved = registers.field(Register::Trapsts, "SAVECTX") == Some(1);
         (registers.has_pending_trap() && !is_being_saved).then_some(State::Trapped)
     }
-}
-
-fn waits_for_memory(mnemonic: &str, text: &str) -> bool {
-    const COUNTERS: [&str; 9] =
-        ["vmcnt", "vscnt", "lgkmcnt", "loadcnt", "storecnt", "samplecnt", "bvhcnt", "dscnt", "kmcnt"];
-    mnemonic == "s_wait_idle" || mnemonic.starts_with("s_wait") && COUNTERS.iter().any(|name| text.contains(name))
 }
 
 pub(crate) fn accesses_in_flight(wave: &Wave) -> u32 {

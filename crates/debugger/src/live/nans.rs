@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use wavetrap_isa::op::{Op, Type};
+use wavetrap_isa::op::{Func, Op, Type};
 use wavetrap_isa::{Operand, Vreg};
 use wavetrap_machine::{Site, Wave, WaveId, lanes_of};
 
@@ -60,11 +60,10 @@ impl Nans {
         let suspects = self.suspects.entry(wave.id).or_default();
         for (alu, instruction) in halves.into_iter().flatten() {
             // A division with a zero in it goes through NaN, and only its last instruction decides if that stays.
-            let is_step = |name: &str| instruction.mnemonic.starts_with(name);
-            if matches!(alu.result, Type::F16 | Type::F32 | Type::F64) && !is_step("v_div_scale") {
+            if matches!(alu.result, Type::F16 | Type::F32 | Type::F64) && alu.func != Func::DivScale {
                 let source =
                     |index: usize| if index == 2 && alu.accumulates { instruction.dst } else { instruction.src[index] };
-                let carried = (usize::from(is_step("v_div_fixup"))..3)
+                let carried = (usize::from(alu.func == Func::DivFixup)..3)
                     .filter_map(|index| Some(nan_lanes(wave, source(index), alu.sources[index]?, wave.exec())));
                 let lanes = carried.fold(wave.exec(), |lanes, carried| lanes & !carried);
                 suspects.push(Suspect { pc: site.pc, result: instruction.dst, ty: alu.result, lanes });

@@ -4,29 +4,22 @@
 //! before the lines above it have run. Accesses and calls never count, so a stop still comes before a line's first one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::Range;
 
+use wavetrap_analysis::{Function, Step};
 use wavetrap_code::SourceLine;
 use wavetrap_isa::op::{Control, Op};
-use wavetrap_isa::{Instruction, Operand, Sreg};
 
 use super::Module;
 use crate::sync::lock;
 
-/// For each such instruction of a function: the outermost level of inlining, from 0, at which it is out of order.
-pub(super) type Hoisted = HashMap<u64, usize>;
+/// For each such step of a function: the outermost level of inlining, from 0, at which it is out of order.
+pub(super) type Hoisted = HashMap<usize, usize>;
 
 /// The calls that lead to an inlined copy of a function, and that function's file.
 type Copy<'a> = (Vec<(u32, u32)>, &'a str);
 
-fn is_arithmetic(instruction: &Instruction) -> bool {
-    match Op::of(instruction) {
-        Op::Memory(_) => false,
-        Op::Control(_) => {
-            ["s_wait", "s_nop", "s_delay", "s_clause"].iter().any(|it| instruction.mnemonic.starts_with(it))
-        }
-        _ => true,
-    }
+fn is_arithmetic(step: &Step) -> bool {
+    step.is_idle() || !matches!(step.op, Op::Memory(_) | Op::Control(_))
 }
 
 impl Module {
@@ -37,13 +30,11 @@ impl Module {
 
     /// Whether the instruction at `pc` comes too early for its line, in one of the `levels` outermost frames.
     pub fn is_hoisted(&self, pc: u64, levels: usize) -> bool {
-        let Some((_, function)) = self.symbol_at(pc).filter(|_| !self.is_from_gcc()) else { return false };
+        let found = self.step_at(pc.wrapping_sub(self.base)).filter(|_| !self.is_from_gcc());
+        let Some((function, index)) = found else { return false };
         let mut known = lock(&self.hoisted);
-        known
-            .entry(function.start)
-            .or_insert_with(|| self.find_hoisted(function))
-            .get(&pc)
-            .is_some_and(|it| *it < levels)
+        let hoisted = known.entry(function.address).or_insert_with(|| self.find_hoisted(&function));
+        hoisted.get(&index).is_some_and(|&level| level < levels)
     }
 
     /// Where the `line` that has its first instruction at `address` really begins. These addresses are the file's.
@@ -54,44 +45,45 @@ impl Module {
             other.get(..level) == Some(&lines[..level])
                 && other.get(level).is_some_and(|it| (it.file, it.line) == (lines[level].file, line))
         };
-        let end = self.symbol_at(self.base + address).map_or(0, |(_, function)| function.end);
-        let later = self.instructions(self.base + address..end, self.wave_size().lanes()).map(|(pc, _)| pc);
-        let mut own = later.filter(|pc| is_own(self.lines_at(pc - self.base)));
-        own.find(|&pc| !self.is_hoisted(pc, level + 1)).map_or(address, |pc| pc - self.base)
+        let Some((function, index)) = self.step_at(address) else { return address };
+        let mut later = function.steps[index..].iter().map(|step| step.address);
+        later.find(|&at| is_own(self.lines_at(at)) && !self.is_hoisted(self.base + at, level + 1)).unwrap_or(address)
     }
 
     /// Whether other lanes or other code may run after it.
-    fn ends_block(&self, pc: u64, instruction: &Instruction) -> bool {
-        let is_masking = matches!(instruction.dst, Operand::Scalar { first: Sreg::EXEC, .. })
-            || instruction.mnemonic.starts_with("v_cmpx")
-            || instruction.mnemonic.contains("_saveexec_") && instruction.src[0] != Operand::Int(-1);
-        matches!(Op::of(instruction), Op::Control(Control::Branch(_) | Control::Jump | Control::End))
-            || is_masking && self.saved_exec(pc, self.wave_size().lanes()).is_none()
+    fn ends_block(&self, step: &Step) -> bool {
+        matches!(step.control(), Some(Control::Branch(_) | Control::Jump | Control::End))
+            || step.writes_exec() && !self.is_spill(step)
+    }
+
+    /// Whether it is part of a spill for which all lanes are switched on.
+    pub(super) fn is_spill(&self, step: &Step) -> bool {
+        step.sets_exec_aside().is_some() || self.saved_exec(self.base + step.address).is_some()
     }
 
     /// Goes backwards, and notes for each line that is still to come whether an earlier line has code before it.
-    fn find_hoisted(&self, function: Range<u64>) -> Hoisted {
-        let all = self.instructions(function, self.wave_size().lanes());
-        let all: Vec<_> = all.filter_map(|(pc, instruction)| Some((pc, instruction?))).collect();
-        let targets: HashSet<_> = all.iter().filter_map(|(pc, instruction)| instruction.branch_target(*pc)).collect();
-        let (mut hoisted, mut to_come) = (Hoisted::new(), HashMap::<Copy, BTreeMap<u32, bool>>::new());
-        for (pc, instruction) in all.iter().rev() {
-            if self.ends_block(*pc, instruction) {
+    fn find_hoisted(&self, function: &Function) -> Hoisted {
+        let targets: HashSet<_> = function.steps.iter().filter_map(|step| step.jumps_to).collect();
+        let mut hoisted = Hoisted::new();
+        let mut to_come = HashMap::<Copy, BTreeMap<u32, bool>>::new();
+        for (index, step) in function.steps.iter().enumerate().rev() {
+            if self.ends_block(step) {
                 to_come.clear();
             }
-            let (lines, mut calls) = (self.lines_at(pc - self.base), Vec::new());
+            let lines = self.lines_at(step.address);
+            let mut calls = Vec::new();
             for (level, source) in lines.iter().enumerate() {
                 let copy = to_come.entry((calls.clone(), source.file)).or_default();
                 copy.range_mut(source.line..)
                     .for_each(|(&line, is_after_earlier)| *is_after_earlier |= line > source.line);
                 let is_early = copy.entry(source.line).or_default();
-                *is_early &= is_arithmetic(instruction);
+                *is_early &= is_arithmetic(step);
                 if *is_early {
-                    hoisted.entry(*pc).or_insert(level);
+                    hoisted.entry(index).or_insert(level);
                 }
                 calls.push((source.line, source.column));
             }
-            if targets.contains(pc) {
+            if targets.contains(&index) {
                 to_come.clear();
             }
         }

@@ -55,8 +55,8 @@ impl Locator<'_> {
         let is_sure = |source: &Source| match (source, self.frame) {
             (&Source::Register { register, .. }, Some(frame)) if self.module.is_from_gcc() => {
                 let scope = entries.ancestors(variable).map(|outer| &outer.ranges[..]).find(|it| !it.is_empty());
-                let (scope, lanes) = (scope.unwrap_or_default(), self.lane.lanes());
-                range.end != u64::MAX || self.module.holds_one_value(register, frame.pc, scope, lanes)
+                let pc = frame.pc.wrapping_sub(self.module.base);
+                range.end != u64::MAX || self.module.holds_one_value(register, pc, scope.unwrap_or_default())
             }
             // clang keeps one bit of it for each lane there.
             (Source::Register { register: Register::Scalar(_), .. }, _) => !matches!(ty.kind, Kind::Bool),

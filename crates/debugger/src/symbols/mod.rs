@@ -16,7 +16,7 @@ mod steps;
 mod types;
 mod value;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -29,9 +29,12 @@ pub use number::Number;
 pub use places::{Location, find_file};
 pub use types::{Kind, Member, Shape, Type};
 pub use value::{Piece, Source, Value};
+use wavetrap_analysis::{Function, Step};
 use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
-use wavetrap_isa::{Instruction, Operand, Sreg, WaveSize};
+use wavetrap_isa::{Instruction, Sreg, WaveSize};
+
+use crate::sync::lock;
 
 /// clang's name for the body of an OpenCL kernel.
 const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
@@ -43,8 +46,10 @@ pub struct Module {
     entries: OnceLock<Arc<Entries>>,
     /// The OpenCL kernels that do nothing but call their bodies.
     wrappers: OnceLock<Vec<u64>>,
-    /// By function: its instructions that run with all lanes switched on, and where EXEC is kept meanwhile.
-    whole_wave: Mutex<HashMap<u64, BTreeMap<u64, Sreg>>>,
+    /// By address, those that a wave or a breakpoint has been in.
+    functions: Mutex<HashMap<u64, Option<Arc<Function>>>>,
+    /// By function and step: where EXEC is kept, while all lanes are switched on.
+    whole_wave: Mutex<HashMap<u64, Vec<Option<Sreg>>>>,
     /// By function and register.
     live_ranges: Mutex<HashMap<(u64, Register), liveness::LiveRanges>>,
     /// By kernel, and whether it has dynamic LDS.
@@ -63,6 +68,7 @@ impl Module {
             base,
             entries: OnceLock::new(),
             wrappers: OnceLock::new(),
+            functions: Mutex::default(),
             whole_wave: Mutex::default(),
             live_ranges: Mutex::default(),
             lds: Mutex::default(),
@@ -116,24 +122,36 @@ impl Module {
         })
     }
 
+    /// The function that holds an address of the file, decoded anew.
+    fn decode_function(&self, address: u64) -> Option<Function> {
+        let kernels = self.code.kernels();
+        let own = kernels.iter().find(|kernel| address.wrapping_sub(kernel.entry_address) < kernel.code_bytes);
+        Function::around(&self.code, own.or(kernels.first())?, address)
+    }
+
+    /// The same, but kept, and with the index of the step at `address`.
+    fn step_at(&self, address: u64) -> Option<(Arc<Function>, usize)> {
+        let start = self.code.symbol_at(address)?.address;
+        let function =
+            lock(&self.functions).entry(start).or_insert_with(|| self.decode_function(start).map(Arc::new)).clone()?;
+        let index = function.index_of(address)?;
+        Some((function, index))
+    }
+
     /// The register that holds the real EXEC, if `pc` is in a spill for which all lanes were switched on.
-    pub fn saved_exec(&self, pc: u64, lanes: usize) -> Option<Sreg> {
-        let function = self.code.symbol_at(pc.checked_sub(self.base)?)?;
-        let start = self.base + function.address;
-        let mut known = self.whole_wave.lock().ok()?;
-        let places = known.entry(start).or_insert_with(|| {
-            let (mut places, mut saved) = (BTreeMap::new(), None);
-            for (pc, instruction) in self.instructions(start..start.saturating_add(function.size), lanes) {
-                places.extend(saved.map(|register| (pc, register)));
-                match instruction.map(|it| (it.mnemonic.contains("_saveexec_"), it.dst, it.src[0])) {
-                    Some((true, Operand::Scalar { first, .. }, Operand::Int(-1))) => saved = Some(first),
-                    Some((_, Operand::Scalar { first: Sreg::EXEC, .. }, _)) => saved = None,
-                    _ => {}
-                }
-            }
-            places
-        });
-        places.get(&pc).copied()
+    pub fn saved_exec(&self, pc: u64) -> Option<Sreg> {
+        let (function, index) = self.step_at(pc.checked_sub(self.base)?)?;
+        let pass = |saved: &mut Option<Sreg>, step: &Step| {
+            let before = *saved;
+            *saved = if step.writes_exec() { step.sets_exec_aside() } else { before };
+            Some(before)
+        };
+        let mut known = lock(&self.whole_wave);
+        known
+            .entry(function.address)
+            .or_insert_with(|| function.steps.iter().scan(None, pass).collect())
+            .get(index)
+            .copied()?
     }
 
     /// Whether `pc` comes before its function has set up its frame and stored its arguments.

@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use wavetrap_analysis::{Function, Step};
 use wavetrap_code::{demangle, without_template_arguments};
-use wavetrap_isa::{Operand, Sreg};
+use wavetrap_isa::op::{BranchIf, Control, LaneOp, Op};
 
 use super::{KERNEL_BODY_PREFIX, Module, shown_name};
 
@@ -123,14 +124,11 @@ impl Module {
         let has_body = self.code.symbol(&body_symbol(&function.name)).is_some();
         let entries = self.entries();
         let described = || entries.function_at(function.address);
+        let calls = |code: Function| code.steps.iter().any(|step| step.control() == Some(Control::Call));
         has_body
             && !self.code.debug_info().is_empty()
             && described().and_then(|it| entries.inlined_body(it)).is_none()
-            && {
-                let range = self.base + function.address..self.base + function.address + function.size;
-                let mut instructions = self.instructions(range, self.wave_size().lanes()).filter_map(|(_, it)| it);
-                instructions.any(|instruction| instruction.mnemonic.starts_with("s_swappc"))
-            }
+            && self.decode_function(function.address).is_some_and(calls)
     }
 
     /// As in gdb, a line with no code stands for the next one that has some.
@@ -153,12 +151,10 @@ impl Module {
 
     /// gfortran gives the way out of a loop the line of the loop's last statement, and can put it first.
     fn past_lone_branch(&self, address: u64) -> u64 {
-        let (lines, lanes) = (self.code.debug_info(), self.wave_size().lanes());
-        let line = |address| lines.line_at(address).map(|source| (source.file, source.line));
-        let is_lone = line(address + 4) != line(address)
-            && self
-                .instruction(self.base + address, lanes)
-                .is_some_and(|it| ["s_branch", "s_nop"].contains(&it.mnemonic));
+        let line = |address| self.code.debug_info().line_at(address).map(|source| (source.file, source.line));
+        let op = self.instruction(self.base + address, self.wave_size().lanes()).map(|instruction| instruction.op());
+        let does_nothing = matches!(op, Some(Op::Control(Control::Branch(BranchIf::Always) | Control::Hint)));
+        let is_lone = does_nothing && line(address + 4) != line(address);
         let end = self.code.symbol_at(address).filter(|_| is_lone && self.is_from_gcc()).map(|it| it.address + it.size);
         (address + 4..end.unwrap_or(0)).step_by(4).find(|&later| line(later) == line(address)).unwrap_or(address)
     }
@@ -166,19 +162,13 @@ impl Module {
     /// A line after a branch can begin by switching the parked lanes back on. They belong to the stop.
     fn after_rejoining(&self, address: u64) -> u64 {
         const MOST_PREPARATION: usize = 24;
-        let (start, lanes, mut stop) = (self.base + address, self.wave_size().lanes(), address);
-        for (pc, instruction) in self.instructions(start..u64::MAX, lanes).take(MOST_PREPARATION) {
-            let Some(instruction) = instruction else { break };
-            let is_exec = matches!(instruction.dst, Operand::Scalar { first: Sreg::EXEC, .. });
-            let harmless = ["s_wait", "s_nop", "s_delay", "v_readlane", "v_writelane"];
-            let is_spill = self.saved_exec(pc, lanes).is_some()
-                || instruction.mnemonic.contains("_saveexec_") && instruction.src[0] == Operand::Int(-1);
-            if is_exec && instruction.mnemonic.starts_with("s_or_b") {
-                stop = pc + u64::from(instruction.size) - self.base;
-            } else if !is_spill && !harmless.iter().any(|name| instruction.mnemonic.starts_with(name)) {
-                break;
-            }
-        }
-        stop
+        let Some((function, index)) = self.step_at(address) else { return address };
+        let only_prepares = |step: &&Step| {
+            let spills_scalar = matches!(step.op, Op::Lane(LaneOp::ReadLane | LaneOp::WriteLane));
+            spills_scalar || self.is_spill(step) || step.is_idle() || step.rejoins_lanes()
+        };
+        let preparation = function.steps[index..].iter().take(MOST_PREPARATION).take_while(only_prepares);
+        let last = preparation.filter(|step| step.rejoins_lanes()).last();
+        last.and_then(|step| Some(step.address + u64::from(step.instruction?.size))).unwrap_or(address)
     }
 }

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 use wavetrap_analysis::{Function, Step};
 use wavetrap_code::KernelMetadata;
-use wavetrap_isa::op::{Action, LaneOp, Op, Space};
+use wavetrap_isa::op::{Action, Func, LaneOp, Op, Space};
 use wavetrap_isa::{Operand, Vreg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -63,16 +63,18 @@ fn candidate(step: &Step, has_matrix_code: bool) -> Option<(Spill, Vec<Slot>)> {
             let dwords = 0..memory.dwords() as i32;
             Some((spill, dwords.map(|dword| Slot::Scratch(instruction.addressing.offset + 4 * dword)).collect()))
         }
-        _ if instruction.mnemonic.starts_with("v_accvgpr_write") => Some((Spill::VgprSave, agpr(instruction.dst)?)),
-        _ if instruction.mnemonic.starts_with("v_accvgpr_read") => Some((Spill::VgprReload, agpr(instruction.src[0])?)),
+        (Op::Alu(alu), _) if alu.func == Func::Move => match (agpr(instruction.dst), agpr(instruction.src[0])) {
+            (Some(slots), None) => Some((Spill::VgprSave, slots)),
+            (None, Some(slots)) => Some((Spill::VgprReload, slots)),
+            _ => None,
+        },
         _ => None,
     }
 }
 
 /// For each step. `metadata` is the kernel's, if the function is one.
 pub(super) fn find(function: &Function, metadata: Option<&KernelMetadata>) -> Vec<Option<Spill>> {
-    let mnemonics = || function.steps.iter().filter_map(|step| Some(step.instruction.as_ref()?.mnemonic));
-    let has_matrix_code = mnemonics().any(crate::class::is_matrix);
+    let has_matrix_code = function.steps.iter().any(|step| matches!(step.op, Op::Matrix(_)));
     let candidates: Vec<_> = function.steps.iter().map(|step| candidate(step, has_matrix_code)).collect();
     let uses = candidates.iter().flatten().flat_map(|(spill, slots)| slots.iter().map(|&slot| (spill.is_save(), slot)));
     let uses: HashSet<_> = uses.collect();

@@ -10,7 +10,7 @@ mod placing;
 use std::collections::{BTreeMap, HashMap};
 
 use wavetrap_code::CodeObject;
-use wavetrap_isa::{Instruction, Target, WaveSize};
+use wavetrap_isa::{Instruction, Listed, Target, WaveSize};
 use wavetrap_model::{
     Address, CodeBytes, Family, ListedInstruction, Location, Register, Shader, Snapshot, Wave, may_match,
 };
@@ -33,8 +33,9 @@ pub struct CodeLine {
 }
 
 impl CodeLine {
-    pub fn mnemonic(&self) -> &str {
-        self.text.as_deref().and_then(|text| text.split_whitespace().next()).unwrap_or_default()
+    /// `None` if there is no text, or no target has its mnemonic.
+    pub(crate) fn listed(&self) -> Option<Listed<'_>> {
+        Listed::of(self.text.as_deref()?)
     }
 
     /// The text, or else the raw word as an assembler would take it.

@@ -152,9 +152,8 @@ fn agreement(object: &CodeObject, base: Address, place: &Place) -> Option<u32> {
             (super::decode::words(bytes, 4 * line.words.len()) == line.words).then_some(())?;
         } else {
             let decoder = super::Decoder { target: Some(object.target()), wave_size: place.wave_size };
-            // Versions of LLVM differ in whether they print `_e32`.
-            let bare = |line: &CodeLine| line.mnemonic().trim_end_matches("_e32").trim_end_matches("_e64").to_owned();
-            (bare(&decoder.line(bytes, line.address)?) == bare(line)).then_some(())?;
+            let mnemonic = |line: &CodeLine| line.listed().map(|listed| listed.mnemonic);
+            (mnemonic(&decoder.line(bytes, line.address)?)? == mnemonic(line)?).then_some(())?;
         }
         support += 1;
     }

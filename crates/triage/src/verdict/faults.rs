@@ -1,5 +1,7 @@
 //! Page faults, tied to the unit that made the access and to the waves that wait for it.
 
+use wavetrap_isa::op::{Op, Space};
+use wavetrap_isa::{Encoding, Listed};
 use wavetrap_model::{Access, Address, EventKind, Fault, Source, State, Wave, may_match};
 
 use super::progress::Progress;
@@ -183,22 +185,19 @@ fn describe_address(case: &Case, address: Address) -> Option<String> {
 
 /// The last access to memory through `client` at or before the PC, and whether it is at the PC.
 fn suspect(case: &Case, waves: &Waves, client: Option<&str>) -> Option<(String, bool)> {
-    const ACCESSES: [&str; 8] =
-        ["global_", "flat_", "buffer_", "tbuffer_", "scratch_", "image_", "s_load", "s_buffer_load"];
-    let accesses = match client {
-        None => &ACCESSES[..],
-        Some("SQC (data)") => &ACCESSES[6..],
-        Some(client) if client.starts_with("TC") => &ACCESSES[..6],
+    let wants_scalar = match client {
+        None => None,
+        Some("SQC (data)") => Some(true),
+        Some(client) if client.starts_with("TC") => Some(false),
         Some(_) => return None,
+    };
+    let is_suspect = |listed: Listed| match listed.op {
+        Op::Memory(memory) => memory.space != Space::Lds && wants_scalar.is_none_or(|it| it == memory.is_scalar()),
+        _ => listed.encoding == Encoding::Image && wants_scalar != Some(true),
     };
     let wave = &case.snapshot.waves[waves.largest.example];
     let lines = case.code.around(wave, Reach { before: 24, after: 0 });
-    let is_access = |mnemonic: &str| {
-        accesses.iter().any(|start| mnemonic.starts_with(start))
-            && !mnemonic.contains("inv")
-            && !mnemonic.contains("_wb")
-    };
-    let line = lines.into_iter().rfind(|line| is_access(line.mnemonic()))?;
+    let line = lines.into_iter().rfind(|line| line.listed().is_some_and(is_suspect))?;
     Some((line.text?, Some(line.address) == wave.pc))
 }
 

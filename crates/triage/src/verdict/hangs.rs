@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use wavetrap_isa::{Encoding, Listed};
 use wavetrap_model::{EventKind, Source, State, StopReason, Wave};
 
 use super::progress::{Progress, SAMPLE_AGAIN};
@@ -104,7 +105,8 @@ pub(super) fn endless_loop(case: &Case, progress: Option<&Progress>) -> Option<V
         ),
         count => format!("the loop of {count} instructions from {} {}", found.start, found.reason()),
     });
-    let step = if found.and_then(|found| found.polls.as_ref()).is_some_and(|load| load.starts_with("ds_")) {
+    let load = found.and_then(|found| Listed::of(found.polls.as_deref()?));
+    let step = if load.is_some_and(|load| load.encoding == Encoding::Ds) {
         "the value is in LDS, so find which wave of the same work-group should write it"
     } else if is_polling || found.is_none() {
         "find who should write the value: a work-group that cannot start while these fill the chip, \

@@ -1,5 +1,7 @@
 //! Waves that were stopped: by a debugger, a check, a trap or an exception.
 
+use wavetrap_isa::Listed;
+use wavetrap_isa::op::{Control, Op};
 use wavetrap_model::{EventKind, FindingKind, Source, State, StopReason};
 
 use super::{CAPTURE_WITH_AGENT, Case, Cause, Verdict, describe_event};
@@ -56,9 +58,10 @@ pub(super) fn illegal_instruction(case: &Case) -> Option<Verdict> {
 pub(super) fn trap(case: &Case) -> Option<Verdict> {
     let waves = case.waves_in(State::Trapped)?;
     let location = &waves.largest.location;
-    let meaning = match location.instruction.as_deref().and_then(|text| text.strip_prefix("s_trap ")) {
-        Some("2") => Some("`s_trap 2` is what a failed assert, abort() and __builtin_trap() compile to".into()),
-        Some("3") => Some("`s_trap 3` is __builtin_debugtrap()".into()),
+    let trap = location.instruction.as_deref().and_then(Listed::of).filter(|it| it.op == Op::Control(Control::Trap));
+    let meaning = match trap.and_then(|trap| trap.immediate) {
+        Some(2) => Some("`s_trap 2` is what a failed assert, abort() and __builtin_trap() compile to".into()),
+        Some(3) => Some("`s_trap 3` is __builtin_debugtrap()".into()),
         _ => waves.instruction(),
     };
     let assertion = case.snapshot.events.iter().find(|event| event.message.contains("ssertion"));

@@ -35,7 +35,7 @@ impl Scene {
 
     /// The last instruction that starts so.
     fn pc(&self, start: &str) -> Address {
-        let line = self.lines.iter().rfind(|line| line.mnemonic().starts_with(start));
+        let line = self.lines.iter().rfind(|line| line.display_text().starts_with(start));
         line.unwrap_or_else(|| {
             panic!("no {start} in {:?}", Vec::from_iter(self.lines.iter().map(CodeLine::display_text)))
         })

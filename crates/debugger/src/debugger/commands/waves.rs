@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use wavetrap_isa::op::{Control, Counter, Effects, Op};
+use wavetrap_isa::Instruction;
+use wavetrap_isa::op::{Control, Counter, Effects, LaneOp, Op, Routing};
 use wavetrap_machine::lanes_of;
 use wavetrap_model::{State, counted};
 
@@ -17,6 +18,15 @@ use crate::text::{ranges, short_path};
 
 /// More waves than this are listed in groups.
 const MOST_LISTED: usize = 64;
+
+/// A lane takes no part in scalar instructions, or in spilling scalar registers. It does in a barrier.
+fn is_work_of_lanes(instruction: &Instruction) -> bool {
+    match instruction.op() {
+        Op::Lane(LaneOp::ReadLane | LaneOp::WriteLane) => false,
+        Op::Control(Control::Barrier | Control::BarrierSignal { .. } | Control::BarrierWait) => true,
+        op => Effects::of(instruction, &op).routing != Routing::Scalar,
+    }
+}
 
 impl Debugger {
     pub(super) fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
@@ -237,15 +247,12 @@ impl Debugger {
                 if line.is_none_or(|(lines, address)| lines.is_empty() || lines.line_at(address).is_some()) {
                     // The compiler switches the lanes of an `else` on, and at once decides whether to branch.
                     let woken = timeline.active_lanes(&thread) & parked;
-                    let is_work = !timeline
-                        .module_at(thread.pc)
-                        .and_then(|it| it.instruction(thread.pc, thread.lanes))
-                        .is_some_and(|it| {
-                            ["s_", "v_readlane", "v_writelane"].iter().any(|name| it.mnemonic.starts_with(name))
-                                && !it.mnemonic.starts_with("s_barrier")
-                        });
-                    found.extend(lanes_of(if is_work { woken } else { 0 }).map(|lane| (lane, thread.clone())));
-                    parked &= if is_work { !woken } else { parked };
+                    let instruction =
+                        timeline.module_at(thread.pc).and_then(|it| it.instruction(thread.pc, thread.lanes));
+                    if instruction.is_none_or(|instruction| is_work_of_lanes(&instruction)) {
+                        found.extend(lanes_of(woken).map(|lane| (lane, thread.clone())));
+                        parked &= !woken;
+                    }
                 }
                 parked == 0
             });

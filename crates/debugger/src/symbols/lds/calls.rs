@@ -4,7 +4,6 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
 use wavetrap_code::Kernel;
-use wavetrap_isa::Operand;
 
 use super::LAST_OLD_RULE;
 use super::layout::Fate;
@@ -87,18 +86,8 @@ impl<'a> Users<'a> {
 
     /// The functions whose addresses it computes from its own.
     fn callees(&self, address: u64) -> Vec<u64> {
-        let (module, mut found, mut origin) = (self.module, Vec::new(), None);
-        let size = module.code.symbol_at(address).map_or(0, |function| function.size);
-        let range = module.base + address..(module.base + address).saturating_add(size);
-        for (pc, instruction) in module.instructions(range, module.wave_size().lanes()) {
-            match instruction.map(|it| (it.mnemonic, it.src[1])) {
-                Some(("s_getpc_b64", _)) => origin = Some(pc + 4 - module.base),
-                Some(("s_add_u32" | "s_add_co_u32", Operand::Literal(offset))) => {
-                    found.extend(origin.take().map(|origin| origin.wrapping_add_signed((offset as i32).into())));
-                }
-                _ => {}
-            }
-        }
+        let module = self.module;
+        let mut found = module.decode_function(address).map(|function| function.references).unwrap_or_default();
         found.retain(|&target| module.code.functions().any(|function| function.address == target));
         found
     }
