@@ -23,12 +23,3 @@ pub use numbers::{NumberFormat, write_lanes};
 pub use stored::{snapshot_contents, write_report_file};
 pub use text::{Colours, Style, Tone, clean, clean_keeping, short_path, with_short_names};
 pub use waves::{Format, RegisterFilter, View, WaveFilter, write_waves};
-
-// These have moved to `files`, `code` and `session`, and go when their last callers have followed.
-mod content;
-mod save;
-mod split_library;
-pub use content::Content;
-pub use save::{save_report, save_snapshot};
-pub use split_library::installed_target_ids;
-pub use wavetrap_files::{with_process_id, write_atomically};

@@ -22,12 +22,3 @@ impl Device {
         Arc::new(Device { system: system.clone(), printer: Printer::new(system.print_record.clone()) })
     }
 }
-
-/// Goes when the last callers name `system` themselves.
-impl std::ops::Deref for Device {
-    type Target = System;
-
-    fn deref(&self) -> &System {
-        &self.system
-    }
-}
