@@ -120,7 +120,8 @@ fn keeps_some_lanes(step: &Step) -> bool {
 }
 
 fn transfers(steps: &[Step]) -> Vec<Transfer> {
-    let (arguments, mut unread) = (Set::first_vgprs(ARGUMENT_VGPRS), Set::default());
+    let arguments = Set::first_vgprs(ARGUMENT_VGPRS);
+    let mut unread = Set::default();
     let transfer = |step: &Step| {
         let mut transfer = Transfer::default();
         step.effects.reads.iter().for_each(|usage| transfer.reads.add(usage, false));
@@ -190,9 +191,9 @@ fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
     });
 
     let at_entry = kernel.map_or(Set([!0; 18]), |kernel| {
-        let (mut set, sgprs) = (Set::first_vgprs(kernel.descriptor.item_id_count), kernel.descriptor.user_sgpr_count);
+        let mut set = Set::first_vgprs(kernel.descriptor.item_id_count);
         // Up to five system SGPRs follow the user's.
-        set.0[Set::SCALAR / 64] = (1 << (sgprs + 5)) - 1;
+        set.0[Set::SCALAR / 64] = (1 << (kernel.descriptor.user_sgpr_count + 5)) - 1;
         set
     });
     let mut written = vec![at_entry; steps.len()];

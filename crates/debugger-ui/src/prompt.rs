@@ -23,7 +23,8 @@ struct Prompt(RefCell<ScriptRunner>);
 
 /// With `is_batch` there is no prompt, and the status says whether the last command failed, as gdb's does.
 pub fn run(backend: Box<dyn Backend>, startup: &[Startup], is_batch: bool) -> u8 {
-    let (prompt, mut has_failed) = (Prompt(ScriptRunner::new(backend).into()), false);
+    let prompt = Prompt(ScriptRunner::new(backend).into());
+    let mut has_failed = false;
     // A snapshot's first reply says where its waves are.
     let _ = prompt.attempt(|it| it.run(&[String::new()]));
     let mut startup: VecDeque<_> = startup.iter().collect();
@@ -77,7 +78,8 @@ impl Prompt {
     fn converse(&self) -> Option<u8> {
         let config = rustyline::Config::builder().completion_type(rustyline::CompletionType::List).build();
         let mut editor = rustyline::Editor::<&Prompt, _>::with_config(config).ok()?;
-        let (is_terminal, mut last) = (io::stdin().is_terminal(), String::new());
+        let is_terminal = io::stdin().is_terminal();
+        let mut last = String::new();
         let history = is_terminal.then(history_file).flatten();
         editor.set_helper(Some(self));
         let _ = history.as_ref().map(|path| editor.load_history(path));

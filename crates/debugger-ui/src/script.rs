@@ -47,7 +47,8 @@ fn still_open(open: usize, line: &str) -> usize {
 
 /// A line, and if it opens a block, the lines from `more` up to its `end`.
 pub fn block(first: &str, more: &mut dyn FnMut() -> Option<String>) -> Vec<String> {
-    let (mut lines, mut open) = (vec![first.to_owned()], still_open(0, first));
+    let mut lines = vec![first.to_owned()];
+    let mut open = still_open(0, first);
     while open > 0 {
         let line = more().unwrap_or("end".into());
         // Documentation is prose, whatever its first words.
@@ -93,7 +94,8 @@ impl ScriptRunner {
             let hint = "does a file or a command call itself?";
             return Err(Error(format!("Commands are nested more than {MOST_NESTED} deep; {hint}")));
         }
-        let (mut lines, mut result) = ((1..).zip(lines), Ok(Flow::Done));
+        let mut lines = (1..).zip(lines);
+        let mut result = Ok(Flow::Done);
         self.depth += 1;
         while let (Ok(Flow::Done), false, Some((number, line))) = (&result, is_interrupted(), lines.next()) {
             let block = block(line, &mut || lines.next().map(|(_, line)| line.clone()));
@@ -121,7 +123,8 @@ impl ScriptRunner {
                 Ok(Flow::Done)
             }
             "if" => {
-                let ((then, otherwise), holds) = (branches(body), self.holds(rest)?);
+                let (then, otherwise) = branches(body);
+                let holds = self.holds(rest)?;
                 self.run(if holds { then } else { otherwise })
             }
             "while" => {

@@ -7,7 +7,7 @@ use wavetrap_isa::op::Register;
 use wavetrap_model::{Dispatch, Finding, Snapshot, State};
 
 use crate::space::Space;
-use crate::symbols::{Frame, Module};
+use crate::symbols::{Depth, Frame, Module};
 
 /// A wave.
 #[derive(Clone, Debug)]
@@ -31,7 +31,8 @@ pub struct Thread {
 impl Thread {
     /// A lane's position in its work-group.
     pub fn work_item(&self, lane: usize) -> [u32; 3] {
-        let ([x, y, _], item) = (self.group_size.map(|size| size.max(1)), self.index * self.lanes as u32 + lane as u32);
+        let [x, y, _] = self.group_size.map(|size| size.max(1));
+        let item = self.index * self.lanes as u32 + lane as u32;
         [item % x, item / x % y, item / x / y]
     }
 }
@@ -114,12 +115,13 @@ pub fn backtrace(inferior: &dyn Inferior, thread: &Thread, most: usize) -> Vec<F
         if thread.calls.len() - depth == most {
             return frames;
         }
-        let (function, depth) = ("??".into(), (depth, 0));
+        let function = "??".into();
+        let depth = Depth { calls: depth, inlined: 0 };
         let mut frame = Frame { pc, module: None, function, line: None, depth, is_caller, registers };
         frame.module = inferior.module_at(frame.code_address()).cloned();
         frames.extend(frame.with_inlined());
     }
-    // The OpenCL kernel that only calls its own body is no caller to its author.
+    // clang splits an OpenCL kernel into a wrapper and a body. The source has one function, so one frame is shown.
     if let [.., body, kernel] = &frames[..]
         && body.function == kernel.function
         && kernel.module.as_ref().is_some_and(|module| module.has_body_apart(&kernel.function))

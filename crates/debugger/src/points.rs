@@ -107,7 +107,10 @@ impl Point {
         }
         let Some(text) = self.condition.as_ref().filter(|_| lanes != 0) else { return Ok(lanes) };
         let mut scope = Scope::new(inferior, memo, Some(thread), 0, 0);
-        let (condition, mut due, mut failed, mut error) = (scope.parse(text)?, 0, 0, None);
+        let condition = scope.parse(text)?;
+        let mut due = 0;
+        let mut failed = 0;
+        let mut error = None;
         for lane in lanes_of(lanes) {
             scope.lane = lane;
             match scope.evaluate(&condition).and_then(|value| scope.is_true(&value)) {
@@ -149,7 +152,7 @@ impl Watched {
         }
         let is_in_frame = !is_place || !is_location && matches!(targets[0], Target::Private(..));
         let calls = scope.thread.as_ref().zip(scope.frame()).filter(|_| is_in_frame);
-        let frame = calls.map(|(thread, frame)| thread.calls[..frame.depth.0].iter().map(|call| call.0).collect());
+        let frame = calls.map(|(thread, frame)| thread.calls[..frame.depth.calls].iter().map(|call| call.0).collect());
         let subject = if is_place { Subject::Place(value) } else { Subject::Formula(expression) };
         Ok(Watched { subject, focus, frame, targets })
     }
@@ -180,13 +183,14 @@ impl Watched {
         let is_shared =
             |target: &Target| matches!(target, Target::Local(group, _) if *group == timeline.id_of(visitor).group);
         let is_visit = self.frame.is_none() && self.targets.iter().any(is_shared) && timeline.wave(visitor).is_some();
-        let (thread, mut level) = (if is_visit { Some(visitor) } else { self.focus.thread }, self.focus.level);
+        let thread = if is_visit { Some(visitor) } else { self.focus.thread };
+        let mut level = self.focus.level;
         if let Some(frame) = &self.frame {
             let calls = &timeline.wave(thread?)?.1.calls;
             let deeper = calls.strip_prefix(&frame[..])?.len();
             if deeper > 0 && matches!(self.subject, Subject::Formula(_)) {
                 let frames = crate::inferior::backtrace(timeline, &timeline.thread(thread?)?, deeper + 1);
-                level = frames.iter().position(|own| own.depth.0 == frame.len())?;
+                level = frames.iter().position(|own| own.depth.calls == frame.len())?;
             }
         }
         let scope = Scope::new(timeline, memo, thread, self.focus.lane, level);

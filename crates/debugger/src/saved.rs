@@ -33,7 +33,8 @@ pub fn culprit(triage: &Triage) -> Option<usize> {
 fn numbered(snapshot: &Snapshot) -> BTreeMap<u64, usize> {
     let in_grid = |(index, wave): (usize, &Wave)| {
         let dispatch = snapshot.dispatches.last().filter(|_| snapshot.source == Source::Emulator)?;
-        let ([x, y, z], [width, height, _]) = (wave.workgroup?.map(u128::from), dispatch.grid.map(u128::from));
+        let [x, y, z] = wave.workgroup?.map(u128::from);
+        let [width, height, _] = dispatch.grid.map(u128::from);
         let items = dispatch.block.map(|size| u128::from(size.min(1024))).iter().product::<u128>();
         let earlier = ((z * height + y) * width + x) * items.div_ceil(wave.wave_size?.max(1).into());
         Some((u64::try_from(earlier + u128::from(wave.index?) + 1).ok()?, index))
@@ -108,7 +109,8 @@ impl Inferior for Saved {
         let wave = self.wave(number)?;
         let lanes = if wave.wave_size == Some(32) { 32 } else { 64 };
         let block = self.snapshot.dispatches.last().map(|dispatch| dispatch.block.map(|size| size.min(1024)));
-        let (group_size, index) = (block.unwrap_or([1024, 1, 1]), wave.index.unwrap_or(0).min(1024));
+        let group_size = block.unwrap_or([1024, 1, 1]);
+        let index = wave.index.unwrap_or(0).min(1024);
         let items = group_size.iter().product::<u32>().saturating_sub(index * lanes).clamp(1, lanes);
         let callers = wave.stack.iter().skip(1).filter(|frame| !frame.inlined).filter_map(|frame| frame.pc);
         let kept = wave.gprs.as_ref().map_or(&[][..], |gprs| &gprs.call_frames);

@@ -12,6 +12,7 @@ use crate::expression::{Memo, Scope};
 use crate::inferior::{Inferior, Thread};
 use crate::live::{Hit, INTERVAL, Pause, Timeline, Traps};
 use crate::points::{Kind, Points, Watched};
+use crate::symbols::{Depth, Location};
 use crate::sync::is_interrupted;
 
 /// Besides the libraries of headers, `step` does not go into code from paths with these parts.
@@ -21,8 +22,7 @@ const RUNTIME_PATHS: [&str; 4] = ["/libgomp/config/", "/newlib/lib", "/amdgcn-am
 #[derive(Clone, Debug)]
 pub struct Spot {
     pub pc: u64,
-    pub calls: usize,
-    pub inlined: usize,
+    pub depth: Depth,
     /// A hash of the file and the line, for the function and each call that is inlined into it, up to a library's.
     pub lines: Vec<Option<(u64, u32)>>,
     /// The lane that is being stepped takes part.
@@ -35,8 +35,9 @@ impl Spot {
     /// With no lane, any will do.
     pub fn of(inferior: &dyn Inferior, thread: &Thread, lane: Option<usize>) -> Spot {
         let is_active = inferior.active_lanes(thread) & lane.map_or(u64::MAX, |lane| 1 << lane) != 0;
-        let (pc, calls) = (thread.pc, thread.calls.len());
-        let mut spot = Spot { pc, calls, inlined: 0, lines: Vec::new(), is_active, is_presentable: false };
+        let pc = thread.pc;
+        let depth = Depth { calls: thread.calls.len(), inlined: 0 };
+        let mut spot = Spot { pc, depth, lines: Vec::new(), is_active, is_presentable: false };
         let Some(module) = inferior.module_at(pc) else { return spot };
         let frames = module.code.debug_info().frames(pc - module.base);
         let sources = frames.iter().rev().map(|frame| frame.source);
@@ -47,7 +48,8 @@ impl Spot {
             source.file.hash(&mut hasher);
             (hasher.finish(), source.line)
         };
-        (spot.lines, spot.inlined) = (own.map(|source| source.map(key)).collect(), frames.len().saturating_sub(1));
+        spot.lines = own.map(|source| source.map(key)).collect();
+        spot.depth.inlined = frames.len().saturating_sub(1);
         spot.is_presentable = is_active
             && !module.is_in_prologue(pc)
             && !module.only_calls_its_body(pc - module.base)
@@ -91,12 +93,8 @@ impl Happening {
     }
 
     pub fn point(&self) -> Option<u32> {
-        if let Cause::Break(id, _)
-        | Cause::Printed(id, _)
-        | Cause::Watch(id, ..)
-        | Cause::Nan(id, _)
-        | Cause::Catch(id) = self.cause
-        {
+        use Cause::{Break, Catch, Nan, Printed, Watch};
+        if let Break(id, _) | Printed(id, _) | Watch(id, ..) | Nan(id, _) | Catch(id) = self.cause {
             Some(id)
         } else {
             None
@@ -139,6 +137,18 @@ impl<'a> Scanner<'a> {
         Scanner { points, watched, addresses, memo, traps, lane, pending: Vec::new(), seen: (0, [None; 2]), mark: 0 }
     }
 
+    /// It knows no points, and only says what its traps catch.
+    pub fn of_traps(traps: Traps, memo: &'a Memo) -> Scanner<'a> {
+        Scanner::new(
+            const { &Points::new() },
+            const { &BTreeMap::new() },
+            const { &BTreeMap::new() },
+            memo,
+            traps,
+            None,
+        )
+    }
+
     /// `shown` are the waves that the user has seen stopped here, if the user has seen this moment.
     pub fn start(&mut self, timeline: &mut Timeline, shown: Option<[Option<u64>; 2]>) {
         let now = timeline.now();
@@ -157,7 +167,9 @@ impl<'a> Scanner<'a> {
 
     fn expect(&mut self, timeline: &Timeline, id: u32, thread: u64, lanes: u64, is_read: bool) {
         if let Some(known) = self.pending.iter_mut().find(|pending| pending.id == id) {
-            (known.thread, known.lanes, known.is_read) = (thread, known.lanes | lanes, known.is_read || is_read);
+            known.thread = thread;
+            known.lanes |= lanes;
+            known.is_read |= is_read;
         } else if let Some(before) = self.watched[&id].read(timeline, self.memo, thread) {
             self.pending.push(Pending { id, thread, lanes, is_read, before });
         }
@@ -172,11 +184,11 @@ impl<'a> Scanner<'a> {
     ) -> Result<(Pause, Vec<Happening>)> {
         let start = timeline.now();
         let marked = timeline.marks.get(self.mark).map_or(u64::MAX, |mark| mark.time);
-        let pause = timeline.advance(
-            if self.pending.is_empty() { until.min(marked) } else { until.min(marked).min(start + 1) },
-            alone,
-        )?;
-        let (time, mut found) = (timeline.now(), Vec::new());
+        // A watched value is read again right after the instruction that may change it.
+        let settled = if self.pending.is_empty() { u64::MAX } else { start + 1 };
+        let pause = timeline.advance(until.min(marked).min(settled), alone)?;
+        let time = timeline.now();
+        let mut found = Vec::new();
         if time > start {
             found.extend(
                 std::mem::take(&mut self.pending).into_iter().filter_map(|it| self.settle(timeline, start, it)),
@@ -194,7 +206,8 @@ impl<'a> Scanner<'a> {
 
     fn settle(&self, timeline: &Timeline, time: u64, pending: Pending) -> Option<Happening> {
         let Pending { id, thread, lanes, is_read, before } = pending;
-        let (point, after) = (&self.points[&id], self.watched[&id].read(timeline, self.memo, thread)?);
+        let point = &self.points[&id];
+        let after = self.watched[&id].read(timeline, self.memo, thread)?;
         let is_changed = after.0 != before.0 && matches!(point.kind, Kind::Watch { writes: true, .. });
         let lanes = if lanes == 0 { timeline.thread(thread).map_or(1, |thread| thread.exec.max(1)) } else { lanes };
         let lanes =
@@ -208,7 +221,8 @@ impl<'a> Scanner<'a> {
     }
 
     fn examine(&mut self, timeline: &mut Timeline, wave: WaveId, found: &mut Vec<Happening>) {
-        let (time, number) = (timeline.now(), timeline.number_of(wave));
+        let time = timeline.now();
+        let number = timeline.number_of(wave);
         let mut add =
             |lanes, cause| found.extend((lanes != 0).then_some(Happening { time, thread: number, lanes, cause }));
         let is_new = self.seen.0 != time || !self.seen.1.contains(&Some(number));
@@ -233,7 +247,7 @@ impl<'a> Scanner<'a> {
         let active = || timeline.active_lanes(&thread);
         for &id in self.addresses.get(&thread.pc).into_iter().flatten() {
             // An address that the user gave counts even when no lane is active.
-            let is_exact = matches!(self.points[&id].kind, Kind::Break(crate::symbols::Location::Function(_, Some(_))));
+            let is_exact = matches!(self.points[&id].kind, Kind::Break(Location::Function(_, Some(_))));
             let lanes = if is_exact && active() == 0 && self.points[&id].condition.is_none() {
                 thread.launched
             } else {
@@ -261,7 +275,8 @@ impl<'a> Scanner<'a> {
 fn finding(timeline: &mut Timeline, index: usize, pause: &Pause) -> Happening {
     let wave = if let Pause::Held(wave) | Pause::Faulted(wave) = pause { Some(*wave) } else { timeline.next_wave() };
     let thread = wave.map_or(0, |wave| timeline.number_of(wave));
-    let (own, finding) = (timeline.thread(thread), timeline.finding(index).unwrap_or_default());
+    let own = timeline.thread(thread);
+    let finding = timeline.finding(index).unwrap_or_default();
     let is_own = own.is_some_and(|own| (Some(own.group), Some(own.index)) == (finding.workgroup, finding.wave));
     let lanes = finding.lanes.filter(|_| is_own).map_or(0, |lanes| lanes.0);
     Happening { time: timeline.now(), thread, lanes, cause: Cause::Finding(index) }
@@ -276,7 +291,8 @@ pub fn search_back(
     mut is_enough: impl FnMut(Happening) -> bool,
 ) -> Result {
     const GROWTH: u64 = 16;
-    let (mut end, mut length) = (timeline.now(), 512);
+    let mut end = timeline.now();
+    let mut length = 512;
     while end > timeline.extent().0 && !is_interrupted() {
         let start = end.saturating_sub(length).max(timeline.extent().0);
         // A NaN is noticed one instruction after it was made.
@@ -292,7 +308,8 @@ pub fn search_back(
         if found.into_iter().rev().any(&mut is_enough) || is_unborn {
             break;
         }
-        (end, length) = (start, INTERVAL.min(length * GROWTH));
+        end = start;
+        length = INTERVAL.min(length * GROWTH);
     }
     Ok(())
 }

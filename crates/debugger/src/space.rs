@@ -54,7 +54,8 @@ impl Space {
         if space != Space::PrivateWave || self == Space::PrivateWave {
             return vec![(space, first, bytes)];
         }
-        let (mut runs, mut done) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut done = 0;
         while done < bytes {
             let at = address.wrapping_add(done);
             let length = (4 - at % 4).min(bytes - done);

@@ -164,7 +164,8 @@ impl Baseline {
         let needed = |column: Column, title: &str| {
             table.column(column).ok_or_else(|| format!("the column {title} is missing, so nothing could be compared"))
         };
-        let (name, target) = (needed(NAME, "name")?, needed(&["target"], "target")?);
+        let name = needed(NAME, "name")?;
+        let target = needed(&["target"], "target")?;
         let spills = [needed(&["vgprspills"], "vgpr_spills")?, needed(&["sgprspills"], "sgpr_spills")?];
         let waves = needed(&["wavespersimd"], "waves_per_simd")?;
         let others: [Column; 6] =

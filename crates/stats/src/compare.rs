@@ -69,7 +69,8 @@ impl Comparison {
     pub fn of(old: &Baseline, new: &Baseline) -> Comparison {
         let mut comparison = Comparison { changes: Vec::new(), unchanged: 0 };
         for key in new.kernels.keys().chain(old.kernels.keys().filter(|key| !new.kernels.contains_key(key))) {
-            let (old, new) = (old.kernels.get(key).copied(), new.kernels.get(key).copied());
+            let old = old.kernels.get(key).copied();
+            let new = new.kernels.get(key).copied();
             let verdict = match (&old, &new) {
                 (Some(old), Some(new)) if has_worsened(old, new) => Verdict::Worse,
                 (Some(old), Some(new)) if has_worsened(new, old) => Verdict::Better,

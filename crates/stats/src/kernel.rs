@@ -87,7 +87,8 @@ impl Name {
 impl KernelStats {
     pub fn new(kernel: &Kernel, target: Target, name: Arc<Name>, origin: Arc<Origin>, launch: Launch) -> KernelStats {
         use wavetrap_code::ValueKind::{DynamicSharedPointer, HiddenDynamicLdsSize};
-        let (descriptor, metadata) = (&kernel.descriptor, kernel.metadata.as_ref());
+        let descriptor = &kernel.descriptor;
+        let metadata = kernel.metadata.as_ref();
         let hardware = Hardware { target, wave_size: descriptor.wave_size, wgp_mode: descriptor.wgp_mode };
         let vector_registers = metadata.and_then(|metadata| metadata.vgpr_count).unwrap_or(descriptor.vgpr_count);
         let agprs = match metadata {
@@ -170,7 +171,8 @@ impl KernelStats {
 
     /// What the reader must know to trust the occupancy.
     pub fn caveats(&self) -> Vec<String> {
-        let (size, most) = (self.allocated.group_size, self.max_group_size);
+        let size = self.allocated.group_size;
+        let most = self.max_group_size;
         let mut caveats = Vec::new();
         if self.has_fixed_group_size && size != most {
             caveats.push(format!("the kernel requires work-groups of {most}, and would have to be rebuilt for {size}"));

@@ -145,7 +145,8 @@ impl Hardware {
     pub fn compiler_occupancy(self, demand: Demand, smallest_group: u32) -> u32 {
         let groups = |waves| self.groups_by_slots(waves).min(self.lds_bytes() / demand.lds_bytes.max(1));
         let [fewest, most] = [smallest_group, demand.group_size].map(|size| self.waves_per_group(size));
-        let (in_small_groups, in_large_groups) = (fewest * groups(fewest), most * groups(most));
+        let in_small_groups = fewest * groups(fewest);
+        let in_large_groups = most * groups(most);
         let on_unit = if in_large_groups >= in_small_groups {
             in_large_groups
         } else {
@@ -166,7 +167,8 @@ impl Hardware {
     /// `allocated` is what the descriptor reserves. It can exceed `used`: LLVM pads the register counts up to the
     /// occupancy that it expects, so a resource is named as the limit only if its use explains it, or nothing else does.
     pub fn occupancy(self, allocated: Demand, used: Demand, compiler: u32) -> Occupancy {
-        let (room, needed_room) = (self.room(allocated), self.room(used));
+        let room = self.room(allocated);
+        let needed_room = self.room(used);
         let groups = room.groups();
         let waves = self.waves_per_group(allocated.group_size);
         let limits = [

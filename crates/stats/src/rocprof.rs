@@ -135,9 +135,13 @@ fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
     };
     let resource_columns = RESOURCES.map(|column| table.column(column));
     let dispatch = table.column(COUNTER).and(table.column(DISPATCH));
-    let (agent, mut is_emulated) = (table.column(&["agentid"]), false);
-    let (mut kernels, mut places) = (Vec::<(Measured, u64)>::new(), HashMap::new());
-    let (mut counted, mut rows, mut rounded_rows) = (std::collections::HashSet::new(), 0, 0);
+    let agent = table.column(&["agentid"]);
+    let mut is_emulated = false;
+    let mut kernels = Vec::<(Measured, u64)>::new();
+    let mut places = HashMap::new();
+    let mut counted = std::collections::HashSet::new();
+    let mut rows = 0;
+    let mut rounded_rows = 0;
     table.for_each_row(|row| {
         let (Some(start), Some(end)) = (row.whole::<u64>(start)?, row.whole::<u64>(end)?) else {
             return Err("a time is missing; remove rows that are not dispatches, such as totals".into());
@@ -160,7 +164,8 @@ fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
         let (kernel, longest) = &mut kernels[place];
         kernel.durations.push(duration);
         if duration > *longest {
-            (kernel.resources, *longest) = (resources, duration);
+            kernel.resources = resources;
+            *longest = duration;
         }
         Ok(())
     })?;

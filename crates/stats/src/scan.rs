@@ -81,7 +81,9 @@ impl Scan {
 
     /// Links to folders are not followed, and a file that has several names is read once.
     fn folder(&mut self, root: &Path, filter: &Filter, launch: Launch) -> Result<(), Error> {
-        let (mut waiting, mut objects, mut seen) = (vec![root.to_owned()], 0, std::collections::HashSet::new());
+        let mut waiting = vec![root.to_owned()];
+        let mut objects = 0;
+        let mut seen = std::collections::HashSet::new();
         while let Some(path) = waiting.pop() {
             let outcome = if path == root || path.is_dir() && !path.is_symlink() {
                 fs::read_dir(&path).map(|entries| {
@@ -104,7 +106,8 @@ impl Scan {
 
     /// Gives the number of code objects that could be read.
     fn objects(&mut self, path: &Path, content: &[u8], filter: &Filter, launch: Launch) -> usize {
-        let (shared_path, mut readable): (Arc<Path>, _) = (path.into(), 0);
+        let shared_path = Arc::<Path>::from(path);
+        let mut readable = 0;
         for (index, image) in find_images(content).enumerate() {
             let found = image.and_then(|image| match image.target {
                 Some(target) => Ok((image.kernels()?, target, image.target_id)),

@@ -50,7 +50,8 @@ impl<'a> Table<'a> {
         let candidates = [b',', b';', b'\t', b'|'].into_iter().filter_map(|separator| {
             let mut options = csv::ReaderBuilder::new();
             options.has_headers(false).flexible(true).trim(csv::Trim::All).delimiter(separator);
-            let (mut reader, mut above_header) = (options.from_reader(text.as_bytes()), Vec::new());
+            let mut reader = options.from_reader(text.as_bytes());
+            let mut above_header = Vec::new();
             let mut header = csv::StringRecord::new();
             while above_header.len() < MAX_ROWS_ABOVE_HEADER && reader.read_record(&mut header).ok()? {
                 if position(&header, key).is_some() && header.iter().filter(|title| !title.is_empty()).count() > 2 {
@@ -178,7 +179,8 @@ pub(crate) fn write_row<T: AsRef<str>>(
     cells: impl IntoIterator<Item = T>,
 ) -> std::io::Result<()> {
     for (index, cell) in cells.into_iter().enumerate() {
-        let (cell, separator) = (cell.as_ref(), if index == 0 { "" } else { "," });
+        let cell = cell.as_ref();
+        let separator = if index == 0 { "" } else { "," };
         // A spreadsheet in another locale splits at semicolons, and would find a new cell's start inside a name.
         if cell.contains([',', ';', '"']) {
             write!(out, "{separator}\"{}\"", cell.replace('"', "\"\""))?;

@@ -70,7 +70,8 @@ fn key(wave: &Wave) -> Key<'_> {
 /// The groups, and the state of each wave.
 pub(crate) fn by_pc(snapshot: &Snapshot, code: &CodeMap) -> (Vec<Group>, Vec<State>) {
     let waves = &snapshot.waves;
-    let (mut positions, mut groups) = (HashMap::new(), Vec::<Group>::new());
+    let mut positions = HashMap::new();
+    let mut groups = Vec::<Group>::new();
     for (index, wave) in waves.iter().enumerate() {
         let position = *positions.entry(key(wave)).or_insert(groups.len());
         if position == groups.len() {

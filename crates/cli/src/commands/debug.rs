@@ -67,7 +67,9 @@ fn subject_position(words: &[OsString]) -> usize {
 
 /// Lets `debug` name a capture or a program with no `launch` or `run` before it, and takes gdb's `--args`.
 pub fn name_the_subject(words: &mut Vec<OsString>) {
-    let (mut own, mut others, mut command) = (Vec::new(), Vec::new(), Vec::new());
+    let mut own = Vec::new();
+    let mut others = Vec::new();
+    let mut command = Vec::new();
     let mut rest = words.iter().cloned();
     while let Some(word) = rest.next() {
         match word.to_str().unwrap_or_default() {
@@ -139,7 +141,8 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
             Box::new(Program::new(name, words[subject_position(words)..].to_vec(), code.unwrap_or_default()))
         }
         (None, Some(path)) => {
-            let (name, mut reader) = (path.display().to_string(), wavetrap_dumps::Dumps::default());
+            let name = path.display().to_string();
+            let mut reader = wavetrap_dumps::Dumps::default();
             let read = fs::File::open(&path).context(name.clone()).and_then(|file| Ok(reader.read(&name, file)?));
             let snapshot = read.and_then(|()| Ok(reader.finish(None)?));
             let hint =
@@ -165,7 +168,8 @@ pub fn run(args: Args, matches: &ArgMatches, words: &[OsString]) -> anyhow::Resu
     let mut startup: Vec<_> =
         commands.chain(places("scripts").zip(args.scripts.iter().cloned().map(Startup::File))).collect();
     startup.sort_by_key(|(place, _)| *place);
-    let (startup, is_batch): (Vec<_>, _) = (startup.into_iter().map(|(_, step)| step).collect(), args.batch);
+    let startup: Vec<_> = startup.into_iter().map(|(_, step)| step).collect();
+    let is_batch = args.batch;
     Ok(Status(prompt::run(open(args, words)?, &startup, is_batch)))
 }
 

@@ -153,3 +153,27 @@ pub fn capabilities() -> Body {
         exception_breakpoint_filters: [Filter { filter: "nan", label: "NaN made from numbers", default: false }],
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn words(arguments: Value) -> Result<String> {
+        let Control::Launch(configuration) = Incoming { seq: 1, command: "attach".into(), arguments }.parse()? else {
+            panic!("attach is taken as launch")
+        };
+        Ok(configuration.words()?.join(" "))
+    }
+
+    #[test]
+    fn a_configuration_becomes_a_command_line_or_a_message() {
+        let launch =
+            json!({"program": "a", "kernel": "k", "grid": [2, 3], "block": 64, "args": ["x.npy", 1.5], "name": 7});
+        assert_eq!(words(launch).unwrap(), "launch --grid=2,3 --block=64 -- a k x.npy 1.5");
+        assert_eq!(words(json!({"program": "a", "options": ["--strict"], "args": null})).unwrap(), "run --strict -- a");
+        assert!(words(json!({"program": "a", "args": "b c"})).unwrap_err().0.contains("expected a sequence"));
+        assert!(words(json!([])).unwrap_err().0.contains("needs \"program\""));
+    }
+}

@@ -118,7 +118,7 @@ impl Adapter<'_> {
         reply
     }
 
-    /// A stop that only lets a request in is none to the client.
+    /// The client is not told of a pause that only lets a request in.
     fn run_on(&mut self, line: &str) {
         let reply = self.travel(line, None);
         let is_pause = matches!(reply.event, Some(Event::Stopped { reason: Reason::Pause, .. }));

@@ -43,6 +43,12 @@ pub enum Locking {
     Step,
 }
 
+impl Locking {
+    fn applies(self, is_step: bool) -> bool {
+        self == Locking::On || self == Locking::Step && is_step
+    }
+}
+
 /// Where the next kernel is to stop.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Entry {
@@ -50,7 +56,7 @@ pub enum Entry {
     FirstLine,
 }
 
-/// What outlasts a program's process.
+/// All that is kept when a program's process ends, and handed to its next one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub points: Points,
@@ -91,7 +97,8 @@ pub struct Debugger {
     addresses: BTreeMap<u64, Vec<u32>>,
     placed_for: (Vec<u32>, Vec<usize>),
     focus: Focus,
-    /// The wave that the last stop was reported in, or 0 if a breakpoint where it stands has yet to be.
+    /// The wave in which the last stop was reported, so that going on does not report it again.
+    /// It is 0 after an interrupt, since a breakpoint at that place has not been reported yet.
     stopped: Option<u64>,
     memo: Memo,
     cursors: commands::Cursors,
@@ -155,7 +162,8 @@ impl Debugger {
     /// Its first reply begins with why and where the waves stopped.
     pub fn of_snapshot(snapshot: Snapshot) -> Debugger {
         let triage = wavetrap_triage::Triage::of(&snapshot);
-        let (culprit, verdict) = (crate::saved::culprit(&triage), triage.verdict.message);
+        let culprit = crate::saved::culprit(&triage);
+        let verdict = triage.verdict.message;
         let is_said = snapshot.findings.iter().any(|finding| verdict.contains(&finding.message));
         let mut text = if is_said { Vec::new() } else { format!("{verdict}\n").into_bytes() };
         snapshot.findings.iter().for_each(|finding| _ = write_finding(&mut text, finding, Style::PLAIN));
@@ -218,8 +226,8 @@ impl Debugger {
     /// Goes to that wave or else the nearest, and to one of `lanes` or else an active one. Keeps what it can.
     fn focus_on(&mut self, thread: Option<u64>, lanes: u64) {
         let next = self.subject.timeline().ok().and_then(|it| it.next_wave().map(|wave| it.number_of(wave)));
-        let (inferior, mut candidates) =
-            (self.subject.inferior(), [thread, self.focus.thread, next].into_iter().flatten());
+        let inferior = self.subject.inferior();
+        let mut candidates = [thread, self.focus.thread, next].into_iter().flatten();
         let thread =
             candidates.find_map(|number| inferior.thread(number)).or_else(|| inferior.threads().into_iter().next());
         let active = |thread| Some(inferior.active_lanes(thread)).filter(|&active| active != 0);
@@ -227,7 +235,8 @@ impl Debugger {
         if lanes >> self.focus.lane & 1 == 0 {
             self.focus.lane = lanes_of(lanes).next().unwrap_or(0);
         }
-        (self.focus.thread, self.focus.level) = (thread.map(|thread| thread.number), 0);
+        self.focus.thread = thread.map(|thread| thread.number);
+        self.focus.level = 0;
     }
 
     /// A wave other than the one in focus is seen through its first active lane.

@@ -28,7 +28,8 @@ impl Scope<'_> {
     /// As the host passed them. One that has no name is `argN`.
     pub fn kernel_arguments(&self) -> Option<Vec<(String, Value)>> {
         let launch = self.inferior.launch()?;
-        let (module, start) = (self.inferior.module_at(launch.entry?)?, launch.arguments?);
+        let module = self.inferior.module_at(launch.entry?)?;
+        let start = launch.arguments?;
         let symbol = module.code.symbol_at(launch.entry? - module.base)?;
         let kernel = module.code.kernels().iter().find(|kernel| kernel.entry_address == symbol.address)?;
         let entries = module.entries();

@@ -51,7 +51,8 @@ impl Scope<'_> {
             }
             return Ok(value.part(0, ty));
         }
-        let (value, mut ty) = (self.decayed(value), Arc::unwrap_or_clone(ty));
+        let value = self.decayed(value);
+        let mut ty = Arc::unwrap_or_clone(ty);
         if let (Kind::Pointer { space: old, .. }, Kind::Pointer { space: new @ Space::Global, .. }) =
             (&value.ty.kind, &mut ty.kind)
         {
@@ -124,16 +125,19 @@ impl Scope<'_> {
         {
             fail!("Operator {operator} takes single numbers; name an element.");
         }
-        let (mut left, mut right) = (self.decayed(left), self.decayed(right));
+        let mut left = self.decayed(left);
+        let mut right = self.decayed(right);
         if [&left, &right].iter().all(|value| matches!(value.ty.kind, Kind::Pointer { .. })) {
-            (left, right) = (self.generic(left)?, self.generic(right)?);
+            left = self.generic(left)?;
+            right = self.generic(right)?;
         }
         let stride = |value: &Value| match &value.ty.kind {
             Kind::Pointer { to, .. } => Some(i128::from(to.get().size.max(1))),
             Kind::Code => Some(1),
             _ => None,
         };
-        let (a, b) = (self.number(&left)?, self.number(&right)?);
+        let a = self.number(&left)?;
+        let b = self.number(&right)?;
         let moved = |start: Number, bytes: i128, ty| Number::Integer(start.integer().wrapping_add(bytes)).to_value(ty);
         match (operator, stride(&left), stride(&right)) {
             ("+", Some(stride), None) => return Ok(moved(a, b.integer().wrapping_mul(stride), left.ty)),
@@ -147,7 +151,8 @@ impl Scope<'_> {
         let is_shift = matches!(operator, "<<" | ">>");
         let ty = common_type(&left.ty, if is_shift { &left.ty } else { &right.ty });
         let converted = |number: Number| self.number(&number.to_value(ty.clone()));
-        let (a, b) = (converted(a)?, if is_shift { b } else { converted(b)? });
+        let a = converted(a)?;
+        let b = if is_shift { b } else { converted(b)? };
         let order = match (a, b) {
             (Number::Integer(a), Number::Integer(b)) => Some(a.cmp(&b)),
             _ => a.float().partial_cmp(&b.float()),

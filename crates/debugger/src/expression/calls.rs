@@ -25,7 +25,8 @@ impl Scope<'_> {
 
     fn subscripted(&self, array: Value, indices: Vec<Value>) -> Result<Value> {
         let is_dimension = |value: &Value| matches!(value.ty.kind, Kind::Array { shape: Shape::Fortran { .. }, .. });
-        let (mut value, count) = (array, indices.len());
+        let mut value = array;
+        let count = indices.len();
         for (done, index) in indices.into_iter().rev().enumerate() {
             if !is_dimension(&value) && matches!(value.ty.kind, Kind::Array { .. }) || done > 0 && !is_dimension(&value)
             {

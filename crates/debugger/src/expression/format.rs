@@ -201,7 +201,8 @@ impl Scope<'_> {
     }
 
     fn members(&self, value: &Value, members: &[Member], printing: Printing) -> Result<String> {
-        let (inner, mut parts) = (Printing { depth: printing.depth.map(|depth| depth + 1), ..printing }, Vec::new());
+        let inner = Printing { depth: printing.depth.map(|depth| depth + 1), ..printing };
+        let mut parts = Vec::new();
         for member in members.iter().take_while(|_| printing.budget.get() > 0) {
             let text = self.text(&self.field(value, member), inner)?;
             parts.push(match &member.name {
@@ -220,7 +221,9 @@ impl Scope<'_> {
 
     fn elements(&self, array: &Value, element: &Arc<Type>, count: u64, shape: Shape, it: Printing) -> Result<String> {
         let PrintStyle { elements, repeats: most_repeats, .. } = self.memo.style;
-        let (mut runs, mut shown, mut index) = (Vec::<(String, usize)>::new(), 0, 0);
+        let mut runs = Vec::<(String, usize)>::new();
+        let mut shown = 0;
+        let mut index = 0;
         while index < count && it.budget.get() > 0 {
             let offset = index.wrapping_mul(shape.steps(element).1 as u64);
             let text = self.text(&array.part(offset, element.clone()), it)?;
@@ -254,7 +257,8 @@ impl Scope<'_> {
     /// Unlike gdb's, `/x` shows a float's bits, and `/f` reads an integer's bits as a float: registers have no type.
     pub fn scalar(&self, ty: &Type, bits: u128, format: Option<char>) -> String {
         let as_type = |ty: &Type| Number::of_bits(ty, bits).unwrap_or(Number::Integer(0));
-        let (number, is_float) = (as_type(ty), matches!(ty.kind, Kind::Float { .. }));
+        let number = as_type(ty);
+        let is_float = matches!(ty.kind, Kind::Float { .. });
         let character = |number: i128| format!("{number} '{}'", escaped(number as u8, b'\''));
         match (format, &ty.kind) {
             (Some('x'), _) => format!("{bits:#x}"),

@@ -104,7 +104,8 @@ impl<'a> Scope<'a> {
             Expression::Binary("&&", left, right) => Value::int(is_true(left)? && is_true(right)?),
             Expression::Binary("||", left, right) => Value::int(is_true(left)? || is_true(right)?),
             Expression::Binary("@", first, count) => {
-                let (first, count) = (self.evaluate(first)?, self.number(&self.evaluate(count)?)?.integer());
+                let first = self.evaluate(first)?;
+                let count = self.number(&self.evaluate(count)?)?.integer();
                 if first.address().is_none() || !(1..1 << 32).contains(&count) {
                     fail!("Only values in memory can be extended with '@', by a positive count.");
                 }
@@ -212,7 +213,8 @@ impl<'a> Scope<'a> {
             return self.with_bounds(whole.part(offset / 8, member.ty.clone()));
         };
         let Ok(unit) = self.bits(&unit) else { return missing() };
-        let (top, unused) = (unit << (128 - bits.end), 128 - (bits.end - bits.start));
+        let top = unit << (128 - bits.end);
+        let unused = 128 - (bits.end - bits.start);
         let number = if member.ty.is_signed() { top as i128 >> unused } else { (top >> unused) as i128 };
         Number::Integer(number).to_value(member.ty.clone())
     }
@@ -263,7 +265,8 @@ impl<'a> Scope<'a> {
         if value.ty.size > MOST_VALUE_BYTES {
             fail!("value requires {} bytes, which is more than {MOST_VALUE_BYTES}", value.ty.size);
         }
-        let (mut all, thread) = (Vec::new(), self.thread.as_ref().map(|thread| thread.number));
+        let mut all = Vec::new();
+        let thread = self.thread.as_ref().map(|thread| thread.number);
         for piece in &value.pieces {
             let touches = self.touches(piece);
             match &piece.source {

@@ -173,7 +173,8 @@ impl Scope<'_> {
     }
 
     pub(super) fn static_member(&self, class: &Type, name: &str) -> Option<Value> {
-        let (Kind::Struct(members), (entries, entry)) = (&class.kind, class.underlying()?) else { return None };
+        let Kind::Struct(members) = &class.kind else { return None };
+        let (entries, entry) = class.underlying()?;
         let full = format!("::{}::{name}", entries.full_name(entry)?);
         let own = self.modules().find_map(|(module, _)| self.global(module, &full, None).ok()?);
         own.or_else(|| members.iter().filter(|it| it.is_base).find_map(|base| self.static_member(&base.ty, name)))
@@ -181,7 +182,7 @@ impl Scope<'_> {
 
     /// Where the frame's function will leave its result, if that is a number or a pointer and the call is a real one.
     pub fn returned_value(&self) -> Option<Value> {
-        let frame = self.frame().filter(|frame| frame.depth.1 == 0)?;
+        let frame = self.frame().filter(|frame| frame.depth.inlined == 0)?;
         let entries = frame.module.as_ref()?.entries();
         let ty = entries.type_of(frame.function()?);
         let register = |word: u8| match entries.gcc_version {
@@ -250,7 +251,8 @@ impl Scope<'_> {
             ("exec", _) => mask(Sreg::EXEC),
             ("vcc", _) => mask(Sreg::VCC),
             (_, Some(register @ Register::Vector(_))) => {
-                let (element, count) = (Type::integer(4, true), self.lanes() as u64);
+                let element = Type::integer(4, true);
+                let count = self.lanes() as u64;
                 let kind = Kind::Array { element, count, shape: Shape::Lanes };
                 let pieces = (0..thread.lanes).map(|lane| piece(register, Some(lane))).collect();
                 Value { ty: Type::new(format!("int [{count}]"), 4 * count, kind), pieces }

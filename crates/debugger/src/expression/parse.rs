@@ -91,7 +91,8 @@ impl<'a> Parser<'a> {
     }
 
     fn advance(&mut self) -> Result<()> {
-        (self.at, self.operators) = (self.at + 1, self.operators + 1);
+        self.at += 1;
+        self.operators += 1;
         if self.operators > MOST_OPERATORS {
             fail!("The expression has more than {MOST_OPERATORS} operators; split it, using $variables.");
         }
@@ -207,7 +208,8 @@ impl<'a> Parser<'a> {
 
     /// What follows a type's name, such as `*`, `[2][3]` or `(*)[4]`, in the order in which it applies to that type.
     fn declarator(&mut self) -> Result<Vec<Derivation>> {
-        let (mut steps, mut inner) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut inner = Vec::new();
         while self.take(&["*"])?.is_some() {
             steps.push(Derivation::Pointer);
             while matches!(self.peek(0), Some(Token::Word(word)) if QUALIFIERS.contains(&word)) {
@@ -305,7 +307,8 @@ mod tests {
     use crate::saved::Saved;
 
     fn printed(text: &str) -> String {
-        let (inferior, memo) = (Saved::default(), Memo::default());
+        let inferior = Saved::default();
+        let memo = Memo::default();
         let scope = Scope::new(&inferior, &memo, None, 0, 0);
         scope.value_of(text).and_then(|value| scope.show(&value, None)).unwrap_or_else(|error| error.0)
     }

@@ -9,7 +9,8 @@ use crate::symbols::Kind;
 
 /// The letter of each conversion. gdb's `%V`, a value as `output` shows it, becomes `%s` in the template.
 fn conversions(template: &mut String) -> Result<Vec<char>> {
-    let (mut letters, mut done) = (Vec::new(), 0);
+    let mut letters = Vec::new();
+    let mut done = 0;
     while let Some((_, after)) = template[done..].split_once('%') {
         let mut rest = after.trim_start_matches(|c| "0123456789.-+ #'lhzjtL".contains(c)).chars();
         let letter = rest.next().ok_or("Incomplete format specifier at end of format string")?;
@@ -42,7 +43,8 @@ impl Scope<'_> {
     }
 
     pub fn printf(&self, text: &str) -> Result<String> {
-        let ((template, arguments), mut slots) = (self.parse_printf(text)?, Vec::new());
+        let (template, arguments) = self.parse_printf(text)?;
+        let mut slots = Vec::new();
         for (letter, argument) in arguments {
             let value = self.evaluate(&argument)?;
             match letter {

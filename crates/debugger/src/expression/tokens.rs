@@ -86,7 +86,8 @@ pub fn tokens<'a>(
     is_fortran: bool,
     is_type: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<(Token<'a>, &'a str)>> {
-    let (mut found, mut rest) = (Vec::new(), text.trim());
+    let mut found = Vec::new();
+    let mut rest = text.trim();
     while let Some(first) = rest.chars().next() {
         let mut fortran = DOTTED.iter().chain(ONLY_IN_FORTRAN.iter().filter(|_| is_fortran));
         let (token, length) = if let Some((word, token)) = fortran.find(|(word, _)| begins(rest, word)) {
@@ -145,7 +146,8 @@ pub fn number(text: &str) -> Option<Value> {
 
 /// With C's escapes replaced, up to `end`, and what follows that.
 pub fn unescaped(text: &str, end: Option<char>) -> (String, Option<&str>) {
-    let (mut done, mut rest) = (String::new(), text.chars());
+    let mut done = String::new();
+    let mut rest = text.chars();
     while let Some(c) = rest.next() {
         match c {
             _ if Some(c) == end => return (done, Some(rest.as_str())),

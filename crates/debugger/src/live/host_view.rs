@@ -39,8 +39,10 @@ struct Change {
 impl Line {
     /// The real memory's bytes. What is outside the allocation is zero.
     fn read(allocation: &Allocation, number: u64) -> [u8; LINE] {
-        let (mut bytes, base) = ([0; LINE], number * LINE as u64);
-        let (start, end) = (base.max(allocation.address), (base + LINE as u64).min(allocation.end()));
+        let mut bytes = [0; LINE];
+        let base = number * LINE as u64;
+        let start = base.max(allocation.address);
+        let end = (base + LINE as u64).min(allocation.end());
         allocation.read(start, &mut bytes[(start - base) as usize..(end - base) as usize]);
         bytes
     }
@@ -59,7 +61,8 @@ pub struct HostView {
 fn parts(address: u64, length: usize) -> impl Iterator<Item = (u64, Range<usize>, Range<usize>)> {
     let skipped = address as usize % LINE;
     (0..(skipped + length).div_ceil(LINE)).map(move |index| {
-        let (start, end) = (skipped.max(index * LINE), (skipped + length).min((index + 1) * LINE));
+        let start = skipped.max(index * LINE);
+        let end = (skipped + length).min((index + 1) * LINE);
         (address / LINE as u64 + index as u64, start - index * LINE..end - index * LINE, start - skipped..end - skipped)
     })
 }
@@ -146,7 +149,8 @@ impl HostView {
         bytes: u8,
         change: &dyn Fn(u64) -> u64,
     ) -> u64 {
-        let (mut old, length) = ([0; 8], usize::from(bytes.min(8)));
+        let mut old = [0; 8];
+        let length = usize::from(bytes.min(8));
         if !self.is_replay {
             // The line must be known before the operation changes it.
             self.line(allocation, address / LINE as u64);
@@ -160,7 +164,9 @@ impl HostView {
     /// Turns what was read from the real memory into what the kernel saw at this moment.
     pub fn overlay(&self, allocation: &Allocation, address: u64, out: &mut [u8]) {
         for (number, inside, own) in parts(address, if self.is_replay { out.len() } else { 0 }) {
-            self.lines.get(&(allocation.id, number)).inspect(|line| out[own].copy_from_slice(&line.now[inside]));
+            if let Some(line) = self.lines.get(&(allocation.id, number)) {
+                out[own].copy_from_slice(&line.now[inside]);
+            }
         }
     }
 

@@ -29,7 +29,8 @@ impl Timeline {
     }
 
     pub fn id_of(&self, number: u64) -> WaveId {
-        let (place, per_group) = (number.wrapping_sub(1), self.job.execution.dispatch().waves_per_group() as u64);
+        let place = number.wrapping_sub(1);
+        let per_group = self.job.execution.dispatch().waves_per_group() as u64;
         WaveId { group: place / per_group, index: (place % per_group) as u32 }
     }
 
@@ -73,7 +74,8 @@ impl Inferior for Timeline {
     }
 
     fn launch(&self) -> Option<Launch> {
-        let (execution, dispatch) = (&self.job.execution, self.job.execution.dispatch());
+        let execution = &self.job.execution;
+        let dispatch = self.job.execution.dispatch();
         Some(Launch {
             record: self.job.record(),
             number: self.number,
@@ -116,12 +118,14 @@ impl Inferior for Timeline {
     }
 
     fn snapshot(&self, thread: Option<u64>) -> Snapshot {
-        let (failure, wave) = (self.failure(), thread.map(|number| self.id_of(number)));
+        let failure = self.failure();
+        let wave = thread.map(|number| self.id_of(number));
         let mut snapshot = self.job.snapshot(failure.unwrap_or(StopReason::Breakpoint), None, wave);
         self.job.keep_memory(&mut snapshot, CORE_BYTES);
         for region in &mut snapshot.memory {
-            let allocation = self.job.device.system.memory.find(region.address.0);
-            allocation.inspect(|it| lock(&self.view).overlay(it, region.address.0, &mut region.bytes));
+            if let Some(allocation) = self.job.device.system.memory.find(region.address.0) {
+                lock(&self.view).overlay(&allocation, region.address.0, &mut region.bytes);
+            }
         }
         snapshot
     }

@@ -47,7 +47,8 @@ impl Pages {
     }
 
     pub fn save(&mut self, allocation: &Arc<Allocation>, address: u64, bytes: u64) {
-        let (first, last) = (address / PAGE, (address + bytes.max(1) - 1) / PAGE);
+        let first = address / PAGE;
+        let last = (address + bytes.max(1) - 1) / PAGE;
         if self.last.replace((allocation.id, first, last)) != Some((allocation.id, first, last)) {
             (first..=last).for_each(|page| self.save_page(allocation, page));
         }
@@ -55,7 +56,8 @@ impl Pages {
 
     fn save_page(&mut self, allocation: &Arc<Allocation>, page: u64) {
         self.saved.entry((allocation.id, page)).or_insert_with(|| {
-            let ((address, length), mut content) = (extent(allocation, page), [0; PAGE as usize]);
+            let (address, length) = extent(allocation, page);
+            let mut content = [0; PAGE as usize];
             allocation.read(address, &mut content[..length]);
             let kept = (content != [0; PAGE as usize]).then(|| Box::from(&content[..length]));
             self.saved_bytes += OVERHEAD + if kept.is_some() { length } else { 0 };

@@ -59,7 +59,8 @@ pub struct Transfer {
 
 impl Span {
     pub(super) fn register_hit(&self, At { wave, site, .. }: At) -> Option<Hit> {
-        let (effects, hit) = (&site.effects, |lanes| Hit::Span { tag: self.tag, lanes, transfer: None });
+        let effects = &site.effects;
+        let hit = |lanes| Hit::Span { tag: self.tag, lanes, transfer: None };
         match self.target {
             Target::AnyRegister(id) if id == wave.id && !effects.writes.is_empty() => Some(hit(wave.exec())),
             Target::Register(id, register, lane) if id == wave.id => {

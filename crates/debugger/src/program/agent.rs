@@ -49,10 +49,11 @@ impl Agent {
     /// `None` unless a debugger wants this process. `flush` writes out what the program has printed.
     pub fn connect(flush: fn()) -> Option<Agent> {
         let stream = UnixStream::connect(std::env::var_os(SOCKET_VARIABLE)?).ok()?;
-        let (mut incoming, outgoing) =
-            (Channel::new(stream.try_clone().ok()?), Arc::new(Mutex::new(Channel::new(stream))));
+        let mut incoming = Channel::new(stream.try_clone().ok()?);
+        let outgoing = Arc::new(Mutex::new(Channel::new(stream)));
         let Ok(Some(ToAgent::Begin(settings))) = incoming.receive() else { return None };
-        let ((works, waiting), (forward, requests)) = (channel(), channel());
+        let (works, waiting) = channel();
+        let (forward, requests) = channel();
         std::thread::spawn(move || {
             while let Ok(Some(message)) = incoming.receive() {
                 set_interrupted(matches!(message, ToAgent::Interrupt));

@@ -83,7 +83,9 @@ fn listen(listener: &UnixListener, news: &Sender<News>, is_over: impl Fn() -> bo
             continue;
         }
         let _ = news.send(News::Connected(Channel::new(stream.try_clone()?)));
-        let (mut channel, news, is_busy) = (Channel::new(stream), news.clone(), is_busy.clone());
+        let mut channel = Channel::new(stream);
+        let news = news.clone();
+        let is_busy = is_busy.clone();
         std::thread::spawn(move || {
             while let Ok(Some(message)) = channel.receive() {
                 let _ = news.send(News::Message(message));
@@ -116,7 +118,8 @@ impl Process {
         };
         let janitor = Janitor::start(folder.path(), None)?;
         let path = std::path::absolute(folder.path().join("socket"))?;
-        let (listener, (sender, news)) = (UnixListener::bind(&path)?, channel());
+        let listener = UnixListener::bind(&path)?;
+        let (sender, news) = channel();
         let mut command = Command::new(std::env::current_exe()?);
         command.args(arguments).env(SOCKET_VARIABLE, &path);
         // SAFETY: these calls may be made between fork and exec. Ctrl-C is for the debugger, and if that is killed, so
@@ -158,7 +161,8 @@ impl Drop for Process {
 
 /// `SIGABRT, Aborted`
 fn signal_text(status: ExitStatus) -> String {
-    let (text, number) = (status.to_string(), status.signal().unwrap_or(0));
+    let text = status.to_string();
+    let number = status.signal().unwrap_or(0);
     let name = text.split(['(', ')']).nth(1).map_or(number.to_string(), String::from);
     // SAFETY: the call gives a string for any number, which is copied before this thread can call it again.
     let meaning = unsafe { std::ffi::CStr::from_ptr(libc::strsignal(number)) }.to_string_lossy();
@@ -191,7 +195,8 @@ impl Program {
 
     /// For the reply to a request that is under way, from this process of the program or a later one.
     fn wait(&mut self) -> Result<Reply> {
-        let (Some(process), mut has_told) = (&mut self.process, false) else { return Ok(Reply::default()) };
+        let Some(process) = &mut self.process else { return Ok(Reply::default()) };
+        let mut has_told = false;
         loop {
             match process.news.recv_timeout(GLANCE) {
                 Ok(News::Connected(channel)) => {
@@ -211,9 +216,12 @@ impl Program {
             }
             if let Some(status) = process.child.try_wait().map_err(Error::of)?.filter(|_| process.agent.is_none()) {
                 let id = process.child.id();
-                (self.process, self.local.settings.entry) = (None, None);
+                self.process = None;
+                self.local.settings.entry = None;
                 self.local.release_watchpoints();
-                status.code().inspect(|&code| self.local.set_variable("_exitcode", code));
+                if let Some(code) = status.code() {
+                    self.local.set_variable("_exitcode", code);
+                }
                 let ending = ending(id, status);
                 return Ok(Reply { text: std::mem::take(&mut self.local.reply.text) + &ending.text, ..ending });
             } else if is_interrupted() && process.agent.is_none() {

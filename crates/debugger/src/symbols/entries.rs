@@ -137,12 +137,15 @@ impl Entries {
 
     fn add_unit(&mut self, unit: Unit) -> gimli::Result<()> {
         let start = unit.header.offset().as_debug_info_offset().map_or(0, |offset| offset.0);
-        let (mut cursor, mut depth, mut path) = (unit.entries(), 0, Vec::new());
+        let mut cursor = unit.entries();
+        let mut depth = 0;
+        let mut path = Vec::new();
         while let Some((change, die)) = cursor.next_dfs()? {
             depth += change;
             path.truncate(depth.max(0) as usize);
-            let (id, tag, parent) = (start + die.offset().0, die.tag(), path.last().copied());
-            let (children, ranges, locations, numbers, formulas) = Default::default();
+            let id = start + die.offset().0;
+            let tag = die.tag();
+            let parent = path.last().copied();
             let mut entry = Entry {
                 tag,
                 name: None,
@@ -150,11 +153,11 @@ impl Entries {
                 ty: None,
                 origin: None,
                 parent,
-                children,
-                ranges,
-                locations,
-                numbers,
-                formulas,
+                children: Vec::new(),
+                ranges: Vec::new(),
+                locations: Vec::new(),
+                numbers: Vec::new(),
+                formulas: Vec::new(),
             };
             let mut attributes = die.attrs();
             while let Some(attribute) = attributes.next()? {
@@ -297,7 +300,8 @@ impl Entries {
     /// What a name can mean outside functions, seen from inside `function`. As in C++, the nearest scope wins, and
     /// then the function's own unit. If no scope around has the name, all that end in it are given.
     pub fn globals(&self, name: &str, function: Option<&Entry>, fits: impl Fn(&Entry) -> bool) -> Vec<(usize, &Entry)> {
-        let (name, here) = (squeezed(name), function.map(|it| squeezed(&self.prefix(it))).unwrap_or_default());
+        let name = squeezed(name);
+        let here = function.map(|it| squeezed(&self.prefix(it))).unwrap_or_default();
         let (name, here) = name.strip_prefix("::").map_or((&*name, &*here), |name| (name, ""));
         let unit = |entry| self.ancestors(entry).last().map(std::ptr::from_ref);
         let own_units: Vec<_> = function.into_iter().flat_map(|it| self.origins(it)).map(unit).collect();
@@ -367,7 +371,8 @@ impl Entries {
     pub(super) fn frame_address(&self, address: u64) -> Option<Vec<Step>> {
         let mut section = gimli::DebugFrame::new(&self.call_frames, LittleEndian);
         section.set_address_size(8);
-        let (bases, mut context) = (gimli::BaseAddresses::default(), Box::new(gimli::UnwindContext::new()));
+        let bases = gimli::BaseAddresses::default();
+        let mut context = Box::new(gimli::UnwindContext::new());
         let row = section.unwind_info_for_address(&bases, &mut context, address, gimli::DebugFrame::cie_from_offset);
         Some(match row.ok()?.cfa() {
             gimli::CfaRule::Expression(expression) => {

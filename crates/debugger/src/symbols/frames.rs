@@ -6,6 +6,13 @@ use super::entries::Entry;
 use super::python::is_python;
 use super::{Module, shown_name};
 
+/// How many real calls lead to a frame, and how many inlined ones after those.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub struct Depth {
+    pub calls: usize,
+    pub inlined: usize,
+}
+
 #[derive(Clone)]
 pub struct Frame {
     /// In a caller, the return address.
@@ -13,8 +20,7 @@ pub struct Frame {
     pub module: Option<Arc<Module>>,
     pub function: String,
     pub line: Option<(String, u32)>,
-    /// How many real calls lead to it, and how many inlined ones after those.
-    pub depth: (usize, usize),
+    pub depth: Depth,
     /// It has made a real call.
     pub is_caller: bool,
     /// A caller's frame registers, as in [`wavetrap_machine::FRAME_REGISTERS`].
@@ -41,7 +47,9 @@ impl Frame {
     /// The function, and then its blocks down to the innermost.
     fn scopes(&self) -> Vec<&Entry> {
         let Some(module) = &self.module else { return Vec::new() };
-        let (entries, mut level, mut own) = (module.entries(), 0, Vec::new());
+        let entries = module.entries();
+        let mut level = 0;
+        let mut own = Vec::new();
         let scopes = entries.scopes_at(self.code_address() - module.base).into_iter();
         let mut scopes: Vec<_> = scopes.filter_map(|id| entries.get(id)).collect();
         if let Some(body) = scopes.first().and_then(|kernel| entries.inlined_body(kernel)) {
@@ -50,7 +58,7 @@ impl Frame {
         }
         for (index, scope) in scopes.into_iter().enumerate() {
             level += usize::from(index > 0 && scope.tag == gimli::DW_TAG_inlined_subroutine);
-            own.extend((level == self.depth.1).then_some(scope));
+            own.extend((level == self.depth.inlined).then_some(scope));
         }
         own
     }
@@ -58,7 +66,8 @@ impl Frame {
     /// A real frame and those that are inlined at its PC, innermost first.
     pub fn with_inlined(self) -> Vec<Frame> {
         let Some(module) = &self.module else { return vec![self] };
-        let (address, lines) = (self.code_address() - module.base, module.code.debug_info());
+        let address = self.code_address() - module.base;
+        let lines = module.code.debug_info();
         let mut levels = lines.frames(address);
         if levels.is_empty() {
             levels.push(wavetrap_code::Frame { function: None, source: None });
@@ -78,7 +87,7 @@ impl Frame {
         let level = |(index, level): (usize, &wavetrap_code::Frame)| Frame {
             function: name(index, level).unwrap_or("??".into()),
             line: level.source.map(|source| (source.file.to_owned(), source.line)),
-            depth: (self.depth.0, levels.len() - 1 - index),
+            depth: Depth { inlined: levels.len() - 1 - index, ..self.depth },
             ..self.clone()
         };
         levels.iter().enumerate().map(level).collect()

@@ -40,7 +40,8 @@ pub struct Locator<'a> {
 
 impl Locator<'_> {
     pub fn variable(&self, variable: &Entry) -> Value {
-        let (entries, ty) = (self.module.entries(), self.module.entries().source_type_of(variable));
+        let entries = self.module.entries();
+        let ty = self.module.entries().source_type_of(variable);
         let address = self.frame.map_or(0, |frame| frame.code_address().wrapping_sub(self.module.base));
         let mut locations = entries.origins(variable).flat_map(|entry| &entry.locations);
         let (range, steps) =
@@ -62,7 +63,8 @@ impl Locator<'_> {
             (Source::Register { register: Register::Scalar(_), .. }, _) => !matches!(ty.kind, Kind::Bool),
             _ => true,
         };
-        let (mut pieces, mut left) = (Vec::new(), ty.size);
+        let mut pieces = Vec::new();
+        let mut left = ty.size;
         for part in steps.split_inclusive(|step| matches!(step, Step::Piece(_))) {
             let (part, size) = match part {
                 [part @ .., Step::Piece(size)] => (part, left.min(*size)),
@@ -77,7 +79,8 @@ impl Locator<'_> {
 
     /// The elements of an array whose type is [`Kind::Dynamic`]. `object` is the array, or else its descriptor.
     pub fn dynamic_array(&self, entries: &Arc<Entries>, id: usize, object: (Space, u64)) -> Option<Value> {
-        let (array, solve) = (entries.get(id)?, |formula: &Formula| self.solve(formula, object));
+        let array = entries.get(id)?;
+        let solve = |formula: &Formula| self.solve(formula, object);
         for (name, word) in [(gimli::DW_AT_allocated, "allocated"), (gimli::DW_AT_associated, "associated")] {
             if attribute(array, name, &solve)? == Some(0) {
                 let ty = Type::new(entries.type_name(Some(id), 0), 0, Kind::Absent(word));
@@ -155,7 +158,8 @@ impl Locator<'_> {
 
     /// The top of the stack, with the space that it points into if it is an address.
     fn run(&self, steps: &[Step], may_use_frame: bool, object: Option<(Space, u64)>) -> Option<(Space, u64)> {
-        let (mut stack, mut space) = (Vec::<u64>::new(), Space::Global);
+        let mut stack = Vec::<u64>::new();
+        let mut space = Space::Global;
         for step in steps {
             let value = match *step {
                 Step::Constant(value) => value,
@@ -196,7 +200,8 @@ impl Locator<'_> {
 
     fn frame_base(&self) -> Option<(Space, u64)> {
         let frame = self.frame.filter(|frame| !self.module.is_in_prologue(frame.code_address()))?;
-        let (entries, address) = (self.module.entries(), frame.code_address() - self.module.base);
+        let entries = self.module.entries();
+        let address = frame.code_address() - self.module.base;
         let function = entries.function_at(address)?;
         match &function.locations.iter().find(|(range, _)| range.contains(&address))?.1[..] {
             [Step::Register(number)] => Some((Space::Private, self.private_offset(*number)?)),

@@ -21,7 +21,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 pub use entries::{Entries, Entry};
-pub use frames::Frame;
+pub use frames::{Depth, Frame};
 pub use lane::LaneState;
 pub use lds::Place;
 pub use location::Locator;
@@ -166,7 +166,8 @@ impl Module {
         let lines = self.code.debug_info();
         lines.prologue_end(entry).or_else(|| {
             // GCC does not mark the place: it is where the first position ends.
-            let (first, size) = (lines.line_at(entry)?, self.code.symbol_at(entry)?.size);
+            let first = lines.line_at(entry)?;
+            let size = self.code.symbol_at(entry)?.size;
             let mut addresses = (entry..entry + size).step_by(4).take_while(|_| self.is_from_gcc());
             addresses.find(|&address| lines.line_at(address) != Some(first))
         })

@@ -115,7 +115,8 @@ impl Module {
 
     /// Whether clang has made a second function of the same name for the body of this OpenCL kernel.
     pub fn has_body_apart(&self, kernel: &str) -> bool {
-        let (entries, function) = (self.entries(), self.code.symbol(kernel));
+        let entries = self.entries();
+        let function = self.code.symbol(kernel);
         let described = function.and_then(|function| entries.function_at(function.address));
         described.is_some_and(|it| entries.is_opencl(it)) || self.code.symbol(&body_symbol(kernel)).is_some()
     }

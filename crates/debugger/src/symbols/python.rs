@@ -18,7 +18,9 @@ fn definitions(text: &str) -> Vec<(String, Range<u32>)> {
     let mut found = Vec::<(String, Range<u32>)>::new();
     for (number, line) in (1..).zip(text.lines()) {
         if let Some((name, _)) = line.trim_start().strip_prefix("def ").and_then(|rest| rest.split_once(['(', '['])) {
-            found.last_mut().into_iter().for_each(|(_, lines)| lines.end = number);
+            if let Some((_, lines)) = found.last_mut() {
+                lines.end = number;
+            }
             found.push((name.trim().into(), number..u32::MAX));
         }
     }
@@ -40,7 +42,8 @@ impl Module {
 
     /// The first line with code of each function that has this name.
     pub(super) fn python_starts(&self, name: &str) -> Vec<(&str, u32)> {
-        let (info, mut found) = (self.code.debug_info(), Vec::new());
+        let info = self.code.debug_info();
+        let mut found = Vec::new();
         for file in info.files().iter().filter(|file| is_python(file)) {
             for (_, lines) in self.python_definitions(file).iter().filter(|(own, _)| own == name) {
                 let first = info.lines_with_code(file).into_iter().find(|line| lines.contains(line));

@@ -34,7 +34,8 @@ pub(super) fn steps<'a>(
     encoding: gimli::Encoding,
     unit: Option<gimli::UnitRef<Slice<'a>>>,
 ) -> Vec<Step> {
-    let (mut steps, mut operations) = (Vec::new(), expression.operations(encoding));
+    let mut steps = Vec::new();
+    let mut operations = expression.operations(encoding);
     while let Some(operation) = operations.next().transpose() {
         let step = match operation {
             Ok(Operation::Deref { space: true, .. }) if matches!(steps[..], [.., Step::Constant(_), Step::Swap]) => {

@@ -71,7 +71,9 @@ impl Value {
         if let Some((space, address)) = self.address() {
             return Value::new(ty, Source::Memory(space, address.wrapping_add(offset)));
         }
-        let (mut pieces, mut skip, mut left) = (Vec::new(), offset, ty.size);
+        let mut pieces = Vec::new();
+        let mut skip = offset;
+        let mut left = ty.size;
         for piece in &self.pieces {
             let size = piece.size.saturating_sub(skip).min(left);
             let source = match &piece.source {
@@ -86,7 +88,8 @@ impl Value {
                 Source::Missing => None,
             };
             pieces.extend((size > 0).then(|| Piece { size, source: source.unwrap_or(Source::Missing) }));
-            (skip, left) = (skip.saturating_sub(piece.size), left - size);
+            skip = skip.saturating_sub(piece.size);
+            left -= size;
         }
         pieces.extend((left > 0).then_some(Piece { size: left, source: Source::Missing }));
         Value { ty, pieces }

@@ -26,7 +26,8 @@ pub(super) struct Cost {
 
 /// The number of banks, and the phases.
 fn rule(target: Target, action: Action, bytes: u8) -> (u32, &'static [u32]) {
-    let (is_load, has_64_banks) = (action == Action::Load, target.lds_banks() == 64);
+    let is_load = action == Action::Load;
+    let has_64_banks = target.lds_banks() == 64;
     match bytes {
         8 if is_load && has_64_banks => (64, BY_32),
         16 if is_load && has_64_banks => (64, WIDE_LOADS_ON_64_BANKS),
@@ -64,7 +65,8 @@ impl Seen {
     /// Whether it is new.
     #[inline]
     fn insert(&mut self, number: u32) -> bool {
-        let (entry, mut slot) = (self.round << 32 | u64::from(number), number.wrapping_mul(0x9e37_79b9) as usize >> 22);
+        let entry = self.round << 32 | u64::from(number);
+        let mut slot = number.wrapping_mul(0x9e37_79b9) as usize >> 22;
         while self.slots[slot] >> 32 == self.round {
             if self.slots[slot] == entry {
                 return false;
@@ -101,7 +103,8 @@ impl Footprint<'_> {
             if self.lanes & phase == 0 {
                 continue;
             }
-            let (mut waiting, mut longest) = ([0u8; 64], 0);
+            let mut waiting = [0u8; 64];
+            let mut longest = 0;
             seen.clear();
             for lane in lanes_of(self.lanes & phase) {
                 let (first, more) = self.pieces(lane, 2);
@@ -194,7 +197,8 @@ mod tests {
             (prop_oneof![Just(!0), Just(0xffff_ffff), 1..u64::MAX], prop_oneof![Just(8), 0..200u32], any::<u32>());
         let runs = (prop::sample::select(vec![1u8, 4, 12, 16]), prop::collection::vec(access, 1..20));
         let outcome = TestRunner::deterministic().run(&runs, |(bytes, accesses)| {
-            let (mut memo, mut seen) = (Memo::default(), Seen::default());
+            let mut memo = Memo::default();
+            let mut seen = Seen::default();
             for (lanes, stride, shift) in accesses {
                 let offsets = std::array::from_fn(|lane| lane as u32 * stride);
                 let footprint = Footprint { lanes, shift, offsets: &offsets, bytes };

@@ -112,25 +112,21 @@ impl Profiler {
         plan: Arc<CountingPlan>,
         totals: Arc<Mutex<Totals>>,
     ) -> Profiler {
-        let (indices, accessors, waves, buffers, buffer_indices, seen) = Default::default();
-        let (base, target) = (kernel.program.base, kernel.target());
-        let line_bytes = Hardware::usual(target).cache_line_bytes();
-        let counts = vec![Counts::default(); plan.instructions.len()];
         Profiler {
             arguments,
-            plan,
             totals,
             sequence,
-            base,
-            target,
-            line_bytes,
-            indices,
-            counts,
-            accessors,
-            waves,
-            buffers,
-            buffer_indices,
-            seen,
+            base: kernel.program.base,
+            target: kernel.target(),
+            line_bytes: Hardware::usual(kernel.target()).cache_line_bytes(),
+            counts: vec![Counts::default(); plan.instructions.len()],
+            plan,
+            indices: Default::default(),
+            accessors: Default::default(),
+            waves: Default::default(),
+            buffers: Default::default(),
+            buffer_indices: Default::default(),
+            seen: Default::default(),
         }
     }
 
@@ -161,7 +157,8 @@ impl Profiler {
             return UNKNOWN;
         }
         *self.buffer_indices.entry(allocation.id).or_insert_with(|| {
-            let (address, size) = (allocation.address, allocation.size);
+            let address = allocation.address;
+            let size = allocation.size;
             let pointer = self.arguments.pointers.iter().find(|(_, value)| allocation.contains(*value, 1));
             let argument = purpose.argument.or(pointer.map(|&(index, _)| index));
             let parameter = || self.plan.parameter_names.get(argument? as usize)?.clone();
@@ -179,7 +176,9 @@ impl Profiler {
     /// Gives the buffer's index and the number of transactions.
     #[inline]
     fn global_access(&mut self, index: usize, at: At, access: &Access, footprint: &Footprint) -> (u32, u32) {
-        let (accessor, seen, line_bytes) = (grown(&mut self.accessors, at.site.id), &mut self.seen, self.line_bytes);
+        let accessor = grown(&mut self.accessors, at.site.id);
+        let seen = &mut self.seen;
+        let line_bytes = self.line_bytes;
         let lines = if matches!(at.site.op, Op::Memory(op) if op.is_scalar()) {
             footprint.cache_lines(line_bytes, seen)
         } else {
@@ -204,7 +203,8 @@ impl Profiler {
                 way.transactions += u64::from(lines.actual);
                 if at.group.index >= *last_group {
                     let kept = u32::MAX >> (32 - 8 * u32::from(access.bytes.clamp(1, 4)));
-                    (*last_group, way.last_address) = (at.group.index, Some(access.address(lane)));
+                    *last_group = at.group.index;
+                    way.last_address = Some(access.address(lane));
                     way.last_data = data().map(|data| (data & kept).into());
                 }
             };
@@ -253,7 +253,8 @@ impl Observer for Profiler {
 
     fn instruction(&mut self, at: At) -> Flow {
         let Some(index) = self.index(at) else { return Flow::Continue };
-        let (wave, exec) = (grown(&mut self.waves, at.wave.slot), at.wave.exec());
+        let wave = grown(&mut self.waves, at.wave.slot);
+        let exec = at.wave.exec();
         if let Some((run, before)) = wave.run.replace((index as u32, exec)) {
             let left = &self.plan.instructions[run as usize];
             wave.wait(left.closing_waits);
@@ -319,14 +320,16 @@ impl Observer for Profiler {
 
 impl Buffer {
     fn add(&mut self, other: &Buffer) {
-        let (own, more) = (&mut self.counters, &other.counters);
+        let own = &mut self.counters;
+        let more = &other.counters;
         own.outstanding += more.outstanding;
         own.most_outstanding = own.most_outstanding.max(more.most_outstanding);
         for (index, (way, added)) in
             [(&mut own.read, more.read), (&mut own.written, more.written)].into_iter().enumerate()
         {
             if added.bytes > 0 && (way.bytes == 0 || other.last_by[index] > self.last_by[index]) {
-                (way.last_address, way.last_data) = (added.last_address, added.last_data);
+                way.last_address = added.last_address;
+                way.last_data = added.last_data;
                 self.last_by[index] = other.last_by[index];
             }
             way.bytes += added.bytes;

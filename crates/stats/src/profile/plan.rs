@@ -76,14 +76,20 @@ impl CountingPlan {
         for steps in functions.iter().map(|function| &function.steps) {
             let targets: BTreeSet<_> = steps.iter().filter_map(|step| step.jumps_to).collect();
             let can_go_anywhere = steps.iter().any(Step::is_computed_jump);
-            let (mut run, mut has_ended, mut exec_write) = (0, true, None);
+            let mut run = 0;
+            let mut has_ended = true;
+            let mut exec_write = None;
             for (index, step) in steps.iter().enumerate() {
                 let starts_run = has_ended || can_go_anywhere || targets.contains(&index) || step.address == entry;
-                let (address, queue, here) = (step.address, queue_of(step), instructions.len());
-                let (closing_waits, waits_before) = (NO_WAIT, NO_WAIT);
+                let address = step.address;
+                let queue = queue_of(step);
+                let here = instructions.len();
+                let closing_waits = NO_WAIT;
+                let waits_before = NO_WAIT;
                 instructions.push(Planned { address, starts_run, condition: None, closing_waits, queue, waits_before });
                 run = if starts_run { here } else { run };
-                let (so_far, own) = (instructions[run].closing_waits, waits_of(step, code.target()));
+                let so_far = instructions[run].closing_waits;
+                let own = waits_of(step, code.target());
                 instructions[run].closing_waits = std::array::from_fn(|queue| so_far[queue].min(own[queue]));
                 if queue.is_some() {
                     instructions[here].waits_before = std::mem::replace(&mut instructions[run].closing_waits, NO_WAIT);
@@ -114,7 +120,8 @@ impl CountingPlan {
 
     /// `counts` has executions and lanes only at the start of each run. Functions that never ran are left out.
     pub fn listing_with(&self, counts: &[Counts]) -> Listing {
-        let (mut listing, mut run) = (self.listing.clone(), Counts::default());
+        let mut listing = self.listing.clone();
+        let mut run = Counts::default();
         let all = listing.functions.iter_mut().flat_map(|function| &mut function.instructions);
         for ((listed, planned), own) in all.zip(&self.instructions).zip(counts) {
             run = if planned.starts_run { *own } else { run };

@@ -69,7 +69,8 @@ impl Recorder {
 
     /// `pointers` are the positions and values of the arguments that point to buffers.
     pub fn begin(&self, dispatch: &Dispatch, dimensions: u8, host_thread: u64, pointers: Vec<(u32, u64)>) -> Recording {
-        let (program, info) = (&dispatch.kernel.program, dispatch.kernel.info());
+        let program = &dispatch.kernel.program;
+        let info = dispatch.kernel.info();
         let group_size = dispatch.group_size.into_iter().fold(1, u32::saturating_mul);
         let key = (program.image.id, info.entry_address);
         let State { plans, shapes, kernels, dispatches } = &mut *self.state();
@@ -111,13 +112,15 @@ impl Recorder {
 
     pub fn end(&self, recording: &Recording, instructions: u64) {
         let record = &mut self.state().dispatches[recording.index];
-        (record.duration_ns, record.instructions) = (self.now() - record.start_ns, instructions);
+        record.duration_ns = self.now() - record.start_ns;
+        record.instructions = instructions;
     }
 
     /// All that has been recorded. A profile has only the dispatches whose observers have been told that they finished.
     pub fn run(&self, command: Vec<String>) -> Run {
         let state = self.state();
-        let (mut dispatches, mut queues) = (state.dispatches.clone(), HashMap::new());
+        let mut dispatches = state.dispatches.clone();
+        let mut queues = HashMap::new();
         let mut launches = vec![0; state.kernels.len()];
         for record in &mut dispatches {
             // Queues are known by their addresses, and shown by number.

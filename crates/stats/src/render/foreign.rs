@@ -47,11 +47,13 @@ pub(super) fn write_codexl_csv(out: &mut dyn Write, run: &Run) -> io::Result<()>
          ScratchRegs"
     )?;
     for (order, (record, kernel)) in run.records().enumerate() {
-        let ([gx, gy, gz], [x, y, z]) = (record.global_size, record.group_size);
+        let [gx, gy, gz] = record.global_size;
+        let [x, y, z] = record.group_size;
         write!(out, "{}__k{}_{}, ", method(kernel), record.kernel + 1, kernel.target())?;
         write!(out, "{}, {}, {}, ", order + 1, record.host_thread, record.sequence)?;
         write!(out, "{{{gx:7} {gy:7} {gz:7}}}, {{{x:5} {y:5} {z:5}}}, {:15.5}, ", record.duration_ns as f64 / 1e6)?;
-        let (lds, scratch_registers) = (kernel.allocated.lds_bytes, kernel.scratch_bytes.div_ceil(4));
+        let lds = kernel.allocated.lds_bytes;
+        let scratch_registers = kernel.scratch_bytes.div_ceil(4);
         writeln!(out, "{lds}, {}, {}, {scratch_registers}", kernel.used.vector_registers, or_unknown(kernel.sgprs))?;
     }
     Ok(())
@@ -70,8 +72,10 @@ pub(super) fn write_codexl_occupancy(out: &mut dyn Write, run: &Run) -> io::Resu
     application(run).iter().try_for_each(|(key, text)| writeln!(out, "# {key}={text}"))?;
     writeln!(out, "# ListSeparator=,\n# KernelCount={}\n{OCCUPANCY_COLUMNS}", run.dispatches.len())?;
     for (record, kernel) in run.records() {
-        let (hardware, demand) = (kernel.hardware, kernel.allocated);
-        let (room, waves) = (hardware.room(demand), hardware.waves_per_group(demand.group_size));
+        let hardware = kernel.hardware;
+        let demand = kernel.allocated;
+        let room = hardware.room(demand);
+        let waves = hardware.waves_per_group(demand.group_size);
         let figures = [
             kernel.target().compute_units() / hardware.compute_units_per_unit(),
             hardware.wave_slots(),
@@ -110,12 +114,14 @@ const TRACE_COLUMNS: &str = "Kind,Agent_Id,Queue_Id,Stream_Id,Thread_Id,Dispatch
 pub(super) fn write_kernel_trace(out: &mut dyn Write, run: &Run) -> io::Result<()> {
     writeln!(out, "\"{}\"", TRACE_COLUMNS.replace(',', "\",\""))?;
     for (record, kernel) in run.records() {
-        let (vector, target) = (kernel.allocated.vector_registers, kernel.target());
+        let vector = kernel.allocated.vector_registers;
+        let target = kernel.target();
         let vgprs = if target.has_unified_vgprs() { kernel.vgprs.next_multiple_of(4).clamp(4, vector) } else { vector };
         let agprs = if target.has_agprs() && !target.has_unified_vgprs() { vector } else { vector - vgprs };
         let sgprs = if kernel.hardware.is_rdna() { 128 } else { kernel.allocated.sgprs.next_multiple_of(SGPR_GRANULE) };
         let name = guarded(&kernel.name.demangled).replace('"', "\"\"");
-        let (sequence, lds) = (record.sequence, kernel.allocated.lds_bytes.next_multiple_of(512));
+        let sequence = record.sequence;
+        let lds = kernel.allocated.lds_bytes.next_multiple_of(512);
         write!(out, "\"KERNEL_DISPATCH\",\"{}\",{},0,{},", device(kernel), record.queue, record.host_thread)?;
         write!(out, "{sequence},{},\"{name}\",{sequence},", record.kernel + 1)?;
         write!(out, "{},{},", record.start_ns, record.start_ns + record.duration_ns)?;

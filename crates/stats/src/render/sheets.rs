@@ -108,7 +108,8 @@ fn time_cells(times: Option<&Times>) -> [Cell; 3] {
 
 fn occupancy_cells(occupancy: Option<&Occupancy>) -> [Cell; 3] {
     let Some(occupancy) = occupancy else { return [""; 3].map(cell) };
-    let (waves, most) = (occupancy.waves_per_simd, occupancy.max_waves_per_simd);
+    let waves = occupancy.waves_per_simd;
+    let most = occupancy.max_waves_per_simd;
     let limit = if occupancy.limited_by == Limit::WaveSlots { "-" } else { occupancy.limited_by.name() };
     [marked(format!("{waves}/{most}"), waves.quarters <= most), cell(occupancy.compiler), cell(limit)]
 }
@@ -169,7 +170,8 @@ fn next_step(occupancy: &Occupancy) -> Option<String> {
 
 /// A label and a sentence for each thing that is known about the kernel.
 pub(super) fn facts(kernel: &KernelStats) -> Vec<(&'static str, String)> {
-    let (hardware, occupancy) = (kernel.hardware, &kernel.occupancy);
+    let hardware = kernel.hardware;
+    let occupancy = &kernel.occupancy;
     let registers = [
         (Some(kernel.vgprs), MAX_VGPRS, "VGPRs"),
         (kernel.agprs, MAX_VGPRS, "AGPRs"),
@@ -221,12 +223,14 @@ pub(super) fn facts(kernel: &KernelStats) -> Vec<(&'static str, String)> {
 }
 
 pub(super) fn peak(function: &Function) -> String {
-    let (peak, start) = (&function.peak, function.instructions[0].address);
+    let peak = &function.peak;
+    let start = function.instructions[0].address;
     let at = &function.instructions[peak.index];
     let agprs = if peak.live.agprs > 0 { format!(" and {}", counted(peak.live.agprs, "AGPR")) } else { String::new() };
     let line = at.source.as_ref().map(|source| format!(" ({})", place(Some(source))));
     let caveat = if function.is_approximate { " Calls and indexed registers may need more." } else { "" };
-    let (vgprs, sgprs) = (counted(peak.live.vgprs, "VGPR"), counted(peak.sgprs, "SGPR"));
+    let vgprs = counted(peak.live.vgprs, "VGPR");
+    let sgprs = counted(peak.sgprs, "SGPR");
     format!("{vgprs}{agprs} live at +{:#x}{}, and at most {sgprs}.{caveat}", at.address - start, optional(line))
 }
 
@@ -268,7 +272,8 @@ pub(super) fn count_cells(counts: &Counts) -> [Cell; 6] {
 }
 
 pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::code::Listing) -> Vec<(&'static str, String)> {
-    let (total, lanes) = (listing.total_counts(), kernel.hardware.lanes());
+    let total = listing.total_counts();
+    let lanes = kernel.hardware.lanes();
     let share = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
     let classes =
         listing.counts_by_class().into_iter().map(|(class, counts)| format!("{} {}", counts.executions, class.name()));
@@ -287,12 +292,14 @@ pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::code::Listing
     if total.global_accesses > 0 {
         let Counts { global_accesses: accesses, cache_lines: lines, fewest_cache_lines: fewest, .. } = total;
         let size = kernel.hardware.cache_line_bytes();
-        let (accesses, lines) = (counted(accesses, "access"), counted(lines, "cache line"));
+        let accesses = counted(accesses, "access");
+        let lines = counted(lines, "cache line");
         facts.push(("global", format!("{accesses} touched {lines} of {size} bytes; {fewest} would do")));
     }
     if total.lds_accesses > 0 {
         let Counts { lds_accesses: accesses, lds_cycles: cycles, lds_conflict_cycles: conflicts, .. } = total;
-        let (accesses, cycles) = (counted(accesses, "access"), counted(cycles, "cycle"));
+        let accesses = counted(accesses, "access");
+        let cycles = counted(cycles, "cycle");
         facts.push(("LDS", format!("{accesses} took {cycles}, {conflicts} of them in bank conflicts")));
     }
     facts
@@ -313,7 +320,8 @@ pub(super) fn hot_lines(listing: &crate::code::Listing, most: usize, sources: &m
 pub(super) fn buffers(profile: &crate::counts::Profile) -> Sheet<'_> {
     let titles = "<buffer|read bytes|transactions|written bytes|transactions|outstanding|most|<last read|<last written";
     Sheet::of(titles, &profile.buffers, |buffer: &crate::counts::BufferCounters| {
-        let (read, written) = (&buffer.read, &buffer.written);
+        let read = &buffer.read;
+        let written = &buffer.written;
         let last = |way: &crate::counts::Direction| {
             let both = way.last_address.zip(way.last_data);
             cell(optional(

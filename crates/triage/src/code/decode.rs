@@ -55,7 +55,8 @@ impl Decoder {
 
     /// The offset of each instruction from `from` to just before `to`, if they end exactly there.
     fn steps(self, bytes: &[u8], from: usize, to: usize) -> Option<Vec<usize>> {
-        let (mut offsets, mut offset) = (Vec::new(), from);
+        let mut offsets = Vec::new();
+        let mut offset = from;
         while offset < to {
             offsets.push(offset);
             offset += self.encoded(&bytes[offset..]).map_or(4, |encoded| encoded.size());

@@ -108,7 +108,9 @@ impl<'a> CodeMap<'a> {
             location.instruction = self.around(wave, Reach::PC_ONLY).pop().and_then(|line| line.text);
         }
         if let (None, Some(top)) = (location.line, wave.stack.first()) {
-            (location.file, location.line, location.column) = (top.file.clone(), top.line, top.column);
+            location.file = top.file.clone();
+            location.line = top.line;
+            location.column = top.column;
             location.function = top.function.clone().or(location.function);
         }
         for caller in wave.stack.iter().skip(1) {
@@ -127,7 +129,8 @@ impl<'a> CodeMap<'a> {
         let own = self.object_at(pc).map(|(base, object)| locate(object, base, pc, self.wave_size(wave)));
         let mut location = own.unwrap_or(Location { pc: Some(pc), ..Location::default() });
         if let (None, Some(entry)) = (location.line, self.listing.get(&(wave.part, pc))) {
-            (location.file, location.line) = (entry.file.clone(), entry.line);
+            location.file = entry.file.clone();
+            location.line = entry.line;
             if location.symbol.is_none() {
                 location.symbol = entry.symbol.as_deref().map(|name| wavetrap_code::demangle(name).into_owned());
                 location.offset = entry.offset;
@@ -198,7 +201,8 @@ impl<'a> CodeMap<'a> {
             let listed_size = entries.get(index + 1).map(|next| (next.address.0 - entry.address.0) as usize);
             // The other tool knew the chip, which we may have had to guess.
             if listed_size.is_some_and(|size| size != 4 * line.words.len()) {
-                (line.words, line.instruction) = (decode::words(rest, listed_size.unwrap_or(4)), None);
+                line.words = decode::words(rest, listed_size.unwrap_or(4));
+                line.instruction = None;
             }
             let source = entry.file.clone().zip(entry.line);
             CodeLine { address: entry.address, text: Some(entry.text.clone()), source, ..line }

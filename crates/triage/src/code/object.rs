@@ -33,7 +33,8 @@ pub fn locate(object: &CodeObject, base: Address, pc: Address, wave_size: WaveSi
 /// The frames of the call that returns to `return_address`.
 pub(super) fn callers(object: &CodeObject, base: Address, return_address: Address) -> Vec<Frame> {
     let mut frames = frames_at(object, return_address.0.wrapping_sub(base.0).wrapping_sub(4));
-    (frames[0].pc, frames[0].inlined) = (Some(return_address), false);
+    frames[0].pc = Some(return_address);
+    frames[0].inlined = false;
     frames
 }
 
@@ -66,7 +67,8 @@ pub fn attach_source_lines(snapshot: &mut Snapshot, mut read: impl FnMut(&str) -
     /// More places than any view shows.
     const MOST_PLACES: usize = 2000;
     let code = CodeMap::new(snapshot);
-    let (mut seen, mut wanted) = (HashSet::new(), BTreeMap::<String, BTreeSet<u32>>::new());
+    let mut seen = HashSet::new();
+    let mut wanted = BTreeMap::<String, BTreeSet<u32>>::new();
     let in_objects = snapshot.waves.iter().filter(|wave| wave.pc.is_some_and(|pc| code.object_at(pc).is_some()));
     for wave in in_objects.filter(|wave| seen.insert(wave.pc)).take(MOST_PLACES) {
         for (file, line) in code.around(wave, Reach::of(16)).into_iter().filter_map(|line| line.source) {

@@ -52,7 +52,8 @@ pub fn add_code(snapshot: &mut Snapshot, name: &str, file: &[u8], base: Option<A
 
 fn place(snapshot: &mut Snapshot, name: &str, objects: &[CodeObject], base: Option<Address>) -> bool {
     let code = CodeMap::new(snapshot);
-    let (mut seen, mut parts) = (HashSet::new(), BTreeMap::<u32, Vec<Place>>::new());
+    let mut seen = HashSet::new();
+    let mut parts = BTreeMap::<u32, Vec<Place>>::new();
     for wave in snapshot.waves.iter().filter(|wave| !wave.torn && seen.insert((wave.part, wave.pc))) {
         let places = parts.entry(wave.part).or_default();
         if let Some(pc) = wave.pc.filter(|_| places.len() < MOST_PLACES) {

@@ -173,7 +173,8 @@ fn describe_address(case: &Case, address: Address) -> Option<String> {
     }
     let below = case.snapshot.allocations.iter().filter(|allocation| allocation.address <= address);
     let allocation = below.max_by_key(|allocation| allocation.address)?;
-    let (name, offset) = (allocation.name.as_deref().unwrap_or("an allocation"), address.0 - allocation.address.0);
+    let name = allocation.name.as_deref().unwrap_or("an allocation");
+    let offset = address.0 - allocation.address.0;
     match offset.checked_sub(allocation.size) {
         None => Some(format!(
             "the address is {offset} bytes into `{name}`{}",

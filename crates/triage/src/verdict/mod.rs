@@ -152,7 +152,8 @@ impl Waves<'_> {
 
     /// `at scan.hip:57 in scan`.
     fn whereabouts(&self) -> String {
-        let (there, place) = (self.largest.count_in(self.state), place(&self.largest.location));
+        let there = self.largest.count_in(self.state);
+        let place = place(&self.largest.location);
         if there == self.count { format!("at {place}") } else { format!("at several places ({there} at {place})") }
     }
 

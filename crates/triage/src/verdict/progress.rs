@@ -125,10 +125,8 @@ fn still_running(case: &Case) -> Option<Verdict> {
 fn signs_of_movement(case: &Case) -> Vec<String> {
     let scanned =
         || case.real_waves().map(|(wave, _)| wave).filter(|wave| wave.registers.get(Register::PcLo).is_some());
-    let (halted, running) = (
-        scanned().filter(|wave| wave.halted == Some(true)).count(),
-        scanned().filter(|wave| wave.halted == Some(false)).count(),
-    );
+    let halted = scanned().filter(|wave| wave.halted == Some(true)).count();
+    let running = scanned().filter(|wave| wave.halted == Some(false)).count();
     // A desktop's own waves come and go beside any that are stuck.
     let is_notable = |count: u64| count > 0 && 10 * count >= case.snapshot.wave_count();
     let is_mixed =

@@ -59,6 +59,24 @@ fn a_branch_to_itself_holds_only_the_waves_whose_condition_is_true() {
 }
 
 #[test]
+fn a_listing_without_machine_code_shows_a_loop_only_if_all_of_it_is_understood() {
+    let state = |middle: &str| {
+        let line = |(at, text): (u64, &str)| ListedInstruction {
+            address: Address(at),
+            text: text.into(),
+            ..Default::default()
+        };
+        let lines = [(0x100, "ds_read_b32 v0, v1"), (0x108, middle), (0x10c, "s_cbranch_vccnz 65532")];
+        let waves = vec![Wave { pc: Some(Address(0x100)), ..Wave::default() }];
+        Triage::of(&Snapshot { listing: lines.map(line).into(), waves, ..Snapshot::default() }).states[0]
+    };
+    assert_eq!(state("s_sleep 1"), State::Spinning);
+    for other in ["v_add_u32_e32 v1, 4, v1", "s_swappc_b64 s[30:31], s[4:5]", "s_sleep_somehow 1"] {
+        assert_eq!(state(other), State::Running, "{other}");
+    }
+}
+
+#[test]
 fn a_barrier_names_the_wave_that_it_waits_for() {
     for target in TARGETS {
         let mut scene = Scene::new(COUNTING, target);

@@ -16,7 +16,7 @@ const MOST_NESTED: usize = 3;
 /// `all|N... [FLAG...] COMMAND`
 #[derive(Default)]
 struct Application<'a> {
-    /// None stand for all.
+    /// Empty for `all`.
     ranges: Vec<RangeInclusive<u64>>,
     flags: Vec<&'a str>,
     command: &'a str,
@@ -24,7 +24,8 @@ struct Application<'a> {
 
 impl<'a> Application<'a> {
     fn parse(text: &'a str) -> Result<Application<'a>> {
-        let (mut it, mut is_all) = (Application { command: text, ..Application::default() }, false);
+        let mut it = Application { command: text, ..Application::default() };
+        let mut is_all = false;
         loop {
             let (word, rest) = split(it.command);
             match word {
@@ -68,7 +69,8 @@ impl Debugger {
     }
 
     pub(super) fn apply_to_lanes(&mut self, rest: &str) -> Result {
-        let (application, thread) = (Application::parse(rest)?, self.thread()?);
+        let application = Application::parse(rest)?;
+        let thread = self.thread()?;
         let active = self.inferior().active_lanes(&thread);
         let lanes = match (application.has("-active"), application.has("-inactive")) {
             (true, false) => active,

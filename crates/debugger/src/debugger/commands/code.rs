@@ -102,7 +102,8 @@ impl Debugger {
                     .line_named(last)
                     .map(|(file, last)| (file, last.saturating_sub(size - 1).max(1), Some(last)))?,
                 (Some((first, last)), ..) => {
-                    let ((file, first), last) = (self.line_named(first)?, last.trim());
+                    let (file, first) = self.line_named(first)?;
+                    let last = last.trim();
                     (file, first, (!last.is_empty()).then(|| self.line_named(last)).transpose()?.map(|(_, line)| line))
                 }
             };
@@ -141,16 +142,19 @@ impl Debugger {
         let module = self.inferior().module_at(pc).filter(|_| with_words);
         let words = module.map_or(&[][..], |module| module.code.bytes_at(pc - module.base, size)).as_chunks().0.iter();
         let words: String = words.map(|&word| format!("{:08x} ", u32::from_le_bytes(word))).collect();
-        let (mark, label) = (if is_current { "=>" } else { "  " }, address_label(self.inferior(), pc));
+        let mark = if is_current { "=>" } else { "  " };
+        let label = address_label(self.inferior(), pc);
         say!(self, "{mark} {label}:\t{words}{}", self.instruction_text(pc));
         size
     }
 
     pub(super) fn disassemble(&mut self, rest: &str) -> Result {
         let (flags, words): (Vec<_>, Vec<_>) = rest.split_whitespace().partition(|word| word.starts_with('/'));
-        let (flags, text) = (flags.concat(), words.join(" "));
+        let flags = flags.concat();
+        let text = words.join(" ");
         let range = if let Some((start, end)) = text.split_once(',') {
-            let (start, is_length) = (self.integer(start)? as u64, end.trim_start().starts_with('+'));
+            let start = self.integer(start)? as u64;
+            let is_length = end.trim_start().starts_with('+');
             let range = start..(self.integer(end)? as u64).wrapping_add(if is_length { start } else { 0 });
             self.inferior().module_at(start).ok_or_else(|| format!("There is no code at {start:#x}."))?;
             say!(self, "Dump of assembler code from {:#x} to {:#x}:", range.start, range.end);
@@ -172,7 +176,8 @@ impl Debugger {
             say!(self, "Dump of assembler code for function {name}:");
             range
         };
-        let (mut pc, mut shown) = (range.start, None);
+        let mut pc = range.start;
+        let mut shown = None;
         while pc < range.end && self.inferior().module_at(pc).is_some() {
             let line = self.line_at(pc).filter(|_| flags.contains(['s', 'm']));
             if let Some((file, number)) = line.as_ref().filter(|_| line != shown) {
@@ -201,7 +206,9 @@ impl Debugger {
     pub(super) fn info_source(&mut self) -> Result {
         let (file, _) = self.current_line().ok_or("No current source file.")?;
         say!(self, "Current source file is {}\nLocated in {file}", short_path(&file));
-        self.source(&file).map(<[String]>::len).inspect(|count| say!(self, "Contains {count} lines."));
+        if let Some(count) = self.source(&file).map(<[String]>::len) {
+            say!(self, "Contains {count} lines.");
+        }
         Ok(())
     }
 

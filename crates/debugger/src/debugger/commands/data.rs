@@ -82,7 +82,8 @@ impl Debugger {
         let scope = self.scope();
         match place {
             Expression::Dollar(name) if name == "pc" => {
-                let (thread, pc) = (self.thread()?.number, scope.number(&value)?.integer() as u64);
+                let thread = self.thread()?.number;
+                let pc = scope.number(&value)?.integer() as u64;
                 self.change(vec![Edit::Jump { thread, pc }])?;
             }
             Expression::Dollar(name) if !Scope::is_register(name) => {
@@ -117,7 +118,8 @@ impl Debugger {
 
     /// Adds a value to the history, and gives `$N = ...`.
     pub(super) fn remember(&mut self, value: &Value, format: Option<char>) -> Result<String> {
-        let (text, kept) = (self.scope().show(value, format)?, self.scope().frozen(value));
+        let text = self.scope().show(value, format)?;
+        let kept = self.scope().frozen(value);
         self.memo.history.push(Some(kept));
         Ok(format!("${} = {text}", self.memo.history.len()))
     }
@@ -135,13 +137,16 @@ impl Debugger {
     }
 
     fn explain_lds(&mut self, name: &str) {
-        let hint = self.scope().lds_hint(name);
-        hint.into_iter().for_each(|hint| say!(self, "{hint}"));
+        if let Some(hint) = self.scope().lds_hint(name) {
+            say!(self, "{hint}");
+        }
     }
 
     fn print_lanes(&mut self, text: &str, format: Option<char>) -> Result {
-        let (thread, mut scope) = (self.thread()?, self.scope());
-        let (expression, active) = (scope.parse(text)?, self.inferior().active_lanes(&thread));
+        let thread = self.thread()?;
+        let mut scope = self.scope();
+        let expression = scope.parse(text)?;
+        let active = self.inferior().active_lanes(&thread);
         scope.evaluate(&expression)?;
         let mut cell = |lane: usize| {
             scope.lane = lane;
@@ -162,7 +167,8 @@ impl Debugger {
     }
 
     fn shown(&self, rest: &str) -> Result<String> {
-        let ((flags, text), scope) = (flags(rest), self.scope());
+        let (flags, text) = flags(rest);
+        let scope = self.scope();
         scope.show(&scope.value_of(text)?, format_in(flags)?)
     }
 
@@ -181,7 +187,8 @@ impl Debugger {
 
     pub(super) fn display(&mut self, rest: &str) -> Result {
         if !rest.is_empty() {
-            let (text, scope) = (flags(rest).1, self.scope());
+            let text = flags(rest).1;
+            let scope = self.scope();
             match scope.parse(text).and_then(|expression| scope.evaluate(&expression)) {
                 Err(error) if error.0.starts_with("No symbol") && scope.thread.is_some() => return Err(error),
                 _ => scope.parse(text)?,
@@ -203,7 +210,9 @@ impl Debugger {
 
     pub(crate) fn show_displays(&mut self) {
         for (number, display) in (1..).zip(self.settings.displays.clone()) {
-            display.inspect(|display| self.show_display(number, display));
+            if let Some(display) = display {
+                self.show_display(number, &display);
+            }
         }
     }
 
@@ -220,7 +229,8 @@ impl Debugger {
 
     /// With `with_members` as `ptype`, and else as `whatis`.
     pub(super) fn describe_type(&mut self, text: &str, with_members: bool) -> Result {
-        let (text, scope) = (flags(text).1, self.scope());
+        let text = flags(text).1;
+        let scope = self.scope();
         let name = match (scope.parse(&format!("({text}) 0")), with_members) {
             (Ok(Expression::Cast(ty, zero)), _) if matches!(*zero, Expression::Constant(_)) => {
                 if with_members {
@@ -268,7 +278,8 @@ impl Debugger {
 
 /// What puts `bytes` in a place.
 fn edits(scope: &Scope, place: &Value, mut bytes: &[u8]) -> Result<Vec<Edit>> {
-    let (thread, mut edits) = (scope.thread.as_ref().map(|thread| thread.number), Vec::new());
+    let thread = scope.thread.as_ref().map(|thread| thread.number);
+    let mut edits = Vec::new();
     scope.bytes(place)?;
     for piece in &place.pieces {
         if matches!(piece.source, Source::Bytes(_)) {

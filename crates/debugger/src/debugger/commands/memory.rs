@@ -38,7 +38,8 @@ impl Form {
 
 impl Debugger {
     pub(super) fn examine(&mut self, rest: &str) -> Result {
-        let ((flags, text), scope) = (flags(rest), self.scope());
+        let (flags, text) = flags(rest);
+        let scope = self.scope();
         let last = self.cursors.form.unwrap_or(Form { format: 'x', size: 4, count: 1 });
         let form = if rest.is_empty() { last } else { last.with(flags.trim_start_matches('-'))? };
         let (space, mut address) = if text.is_empty() {
@@ -56,7 +57,8 @@ impl Debugger {
             let bytes = self.show_row(space, address, Form { count: per_row.min(form.count - first), ..form })?;
             address = address.wrapping_add(bytes);
         }
-        (self.cursors.memory, self.cursors.form) = (Some((space, address)), Some(form));
+        self.cursors.memory = Some((space, address));
+        self.cursors.form = Some(form);
         Ok(())
     }
 
@@ -83,7 +85,8 @@ impl Debugger {
             say!(self, "{label}:\t{text}");
             return Ok(bytes);
         }
-        let (ty, mut cells) = (Type::integer(size, true), String::new());
+        let ty = Type::integer(size, true);
+        let mut cells = String::new();
         let result = (0..count).try_for_each(|index| {
             let bits =
                 scope.bits(&Value::new(ty.clone(), Source::Memory(space, address.wrapping_add(index * size))))?;

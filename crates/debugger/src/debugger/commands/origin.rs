@@ -66,8 +66,9 @@ fn last_write(timeline: &mut Timeline, item: Item, target: Target) -> Result<Opt
     timeline.seek(item.time)?;
     let is_own = !matches!(target, Target::Global(_) | Target::Local(..));
     let traps = Traps { spans: vec![Span { tag: 0, reads: false, writes: true, target }], ..Traps::default() };
-    let ((points, watched, addresses), memo, mut found) = (Default::default(), Memo::default(), None);
-    let mut scanner = Scanner::new(&points, &watched, &addresses, &memo, traps, None);
+    let memo = Memo::default();
+    let mut found = None;
+    let mut scanner = Scanner::of_traps(traps, &memo);
     search_back(&mut scanner, timeline, is_own.then_some(item.thread), |happening| {
         found = Some(happening).filter(|it| matches!(it.cause, Cause::Touched(_)));
         found.is_some()
@@ -114,7 +115,8 @@ fn register_sources(
 ) -> (Vec<Place>, bool) {
     let Some((_, wave)) = timeline.wave(thread) else { return (Vec::new(), false) };
     let position = |uses: &[Use]| uses.iter().find_map(|it| it.registers().position(|own| own == register));
-    let (op, second) = (Op::of(instruction), instruction.second_half());
+    let op = Op::of(instruction);
+    let second = instruction.second_half();
     let (effects, instruction) = match (op, &second) {
         (Op::Dual(first, _), _) if position(&Effects::of_alu(instruction, &first).writes).is_some() => {
             (Effects::of_alu(instruction, &first), instruction)
@@ -137,7 +139,8 @@ fn register_sources(
         }
         _ => routed.map_or(Some(lane), |from| (from != NO_LANE).then_some(from.into())),
     };
-    let (word, is_copy) = (position(&effects.writes).unwrap_or(0), effects.flow == DataFlow::Copies);
+    let word = position(&effects.writes).unwrap_or(0);
+    let is_copy = effects.flow == DataFlow::Copies;
     let mask = effects.reads.iter().find(|read| read.role == Role::Mask).filter(|_| is_copy);
     let operands: Vec<Register> = match (mask.map(|mask| mask.first), op) {
         (Some(Register::Scalar(mask)), _) => {
@@ -175,7 +178,8 @@ fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
         Place::Memory(_, at) => Target::Global(at..at + 1),
     };
     timeline.seek(item.time)?;
-    let (edited, write) = (last_edit(timeline, item), last_write(timeline, item, target)?);
+    let edited = last_edit(timeline, item);
+    let write = last_write(timeline, item, target)?;
     if edited > write.as_ref().map(|write| write.time) {
         return Ok((Maker::Nothing("set in the debugger".into()), Vec::new()));
     }
@@ -186,7 +190,8 @@ fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
     let own = timeline.thread(thread).ok_or("The wave has gone.")?;
     let instruction =
         timeline.module_at(own.pc).and_then(|it| it.instruction(own.pc, own.lanes)).ok_or("The code has gone.")?;
-    let (op, lane) = (Op::of(&instruction), lanes_of(lanes).last().unwrap_or(0));
+    let op = Op::of(&instruction);
+    let lane = lanes_of(lanes).last().unwrap_or(0);
     let is_atomic = matches!(op, Op::Memory(memory) if matches!(memory.action, Action::Atomic(..)));
     let (places, is_copy) = match (item.place, transfer, op) {
         (Place::Memory(_, address), Some(transfer), _) => {
@@ -209,7 +214,8 @@ fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
 
 /// Where the next instruction, a load of `thread`, gets a register from.
 fn loaded_from(timeline: &mut Timeline, thread: u64, register: Register, lane: usize) -> Result<Vec<Place>> {
-    let (end, target) = (timeline.now() + 1, Target::AnyAccess(timeline.id_of(thread)));
+    let end = timeline.now() + 1;
+    let target = Target::AnyAccess(timeline.id_of(thread));
     timeline.set_traps(Traps { spans: vec![Span { tag: 0, reads: true, writes: true, target }], ..Traps::default() });
     let mut found = Vec::new();
     while timeline.now() < end {
@@ -250,17 +256,23 @@ fn value_of(timeline: &mut Timeline, item: Item) -> Result<Option<u32>> {
 
 /// The tree, and whether it was cut short. Copies cost nothing, so that a chain does not end in a spill.
 fn trace(timeline: &mut Timeline, root: Item) -> Result<(Vec<Node>, bool)> {
-    let (mut nodes, mut seen, mut computed) = (Vec::<Node>::new(), HashSet::new(), 0);
+    let mut nodes = Vec::<Node>::new();
+    let mut seen = HashSet::new();
+    let mut computed = 0;
     let mut queue = VecDeque::from([(None::<usize>, root)]);
     while nodes.len() < MOST_STEPS && computed < MOST_COMPUTED && !is_interrupted() {
         let Some((parent, item)) = queue.pop_front() else { break };
-        let (value, (maker, sources), index) = (value_of(timeline, item)?, explain(timeline, item)?, nodes.len());
+        let value = value_of(timeline, item)?;
+        let (maker, sources) = explain(timeline, item)?;
+        let index = nodes.len();
         let is_copy = !matches!(maker, Maker::Instruction { is_copy: false, .. });
         computed += usize::from(!is_copy);
         for source in sources.into_iter().filter(|source| seen.insert(*source)) {
             if is_copy { queue.push_front((Some(index), source)) } else { queue.push_back((Some(index), source)) }
         }
-        parent.into_iter().for_each(|parent| nodes[parent].sources.push(index));
+        if let Some(parent) = parent {
+            nodes[parent].sources.push(index);
+        }
         nodes.push(Node { item, value, maker, sources: Vec::new() });
     }
     Ok((nodes, !queue.is_empty()))
@@ -269,12 +281,13 @@ fn trace(timeline: &mut Timeline, root: Item) -> Result<(Vec<Node>, bool)> {
 impl Debugger {
     pub(super) fn origin(&mut self, text: &str) -> Result {
         self.subject.timeline()?;
-        let (scope, thread) = (self.scope(), self.focus.thread.unwrap_or(0));
+        let scope = self.scope();
+        let thread = self.focus.thread.unwrap_or(0);
         let value = scope.value_of(text)?;
         let value = if value.address().is_none() { scope.decayed(value) } else { value };
         scope.bytes(&value)?;
-        let (shown, is_float) =
-            (scope.show(&value, None)?, matches!(value.ty.kind, crate::symbols::Kind::Float { .. }));
+        let shown = scope.show(&value, None)?;
+        let is_float = matches!(value.ty.kind, crate::symbols::Kind::Float { .. });
         let touch = value.pieces.first().and_then(|piece| scope.touches(piece).first().copied());
         let timeline = self.subject.timeline()?;
         let place = match touch {
@@ -318,7 +331,8 @@ impl Debugger {
 
     /// A chain stays at one depth. Moves between registers, and spills within one line, are left out of it.
     fn show_origin(&mut self, nodes: &[Node], index: usize, depth: usize, is_float: bool, above: Option<Heading>) {
-        let (node, indent) = (&nodes[index], "  ".repeat(depth));
+        let node = &nodes[index];
+        let indent = "  ".repeat(depth);
         let is_float = match node.maker {
             Maker::Instruction { is_copy: false, is_float, .. } => is_float,
             _ => is_float,
@@ -332,7 +346,8 @@ impl Debugger {
         };
         let is_shared =
             |node: &Node| matches!(node.item.place, Place::Memory(AddressSpace::Global | AddressSpace::Lds, _));
-        let (line, is_chain) = (self.users_line_at(pc), node.sources.len() == 1);
+        let line = self.users_line_at(pc);
+        let is_chain = node.sources.len() == 1;
         let is_same = above
             .as_ref()
             .is_some_and(|above| (&above.0, above.1) == (&line, thread) && (lane.is_none() || above.2 == lane));
@@ -344,8 +359,8 @@ impl Debugger {
                     .map(|(file, line)| (format!("{}:{line}", short_path(file)), self.source_line(file, *line)));
                 let (place, source) =
                     source.unwrap_or_else(|| (crate::expression::address_label(self.inferior(), pc), None));
-                let (lane, source) =
-                    (lane.map(|lane| format!(", lane {lane}")).unwrap_or_default(), source.unwrap_or_default());
+                let lane = lane.map(|lane| format!(", lane {lane}")).unwrap_or_default();
+                let source = source.unwrap_or_default();
                 say!(self, "{indent}{place}, thread {thread} {wave}{lane}:  {}", source.trim());
             }
             say!(self, "{indent}  {what}  from  {}", self.instruction_text(pc));

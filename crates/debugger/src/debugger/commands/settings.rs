@@ -81,7 +81,8 @@ impl Debugger {
     }
 
     fn set_print(&mut self, rest: &str) -> Result {
-        let ((name, value), style) = (split(rest), &mut self.memo.style);
+        let (name, value) = split(rest);
+        let style = &mut self.memo.style;
         if abbreviates(name, "elements", 1) {
             style.elements = limit(value)?;
         } else if abbreviates(name, "repeats", 3) {
@@ -93,7 +94,8 @@ impl Debugger {
     }
 
     pub(super) fn show_setting(&mut self, name: &str) -> Result {
-        let (settings, style) = (&self.settings, self.memo.style);
+        let settings = &self.settings;
+        let style = self.memo.style;
         let limit = |number: usize| if number == usize::MAX { "unlimited".into() } else { number.to_string() };
         let locking = format!("{:?}", settings.locking).to_lowercase();
         let variable = |(name, value)| format!("${name} = {}", self.scope().brief(value, None));

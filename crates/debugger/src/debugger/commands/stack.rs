@@ -32,7 +32,8 @@ impl Debugger {
 
     /// `function (arguments) at file:line`, after the address unless that begins a line.
     fn frame_text(&self, level: usize) -> String {
-        let (focus, scope) = (Focus { level, ..self.focus }, self.scope_at(Focus { level, ..self.focus }));
+        let focus = Focus { level, ..self.focus };
+        let scope = self.scope_at(Focus { level, ..self.focus });
         let Some(frame) = scope.frame() else { return String::new() };
         let argument = |(name, value): (String, Value)| match &value.ty.kind {
             _ if value.is_missing() => format!("{name}=<optimized out>"),
@@ -85,7 +86,8 @@ impl Debugger {
             ("full" | "-full", count) => (true, count),
             _ => (false, rest),
         };
-        let (depth, focus) = (self.frames()?.len(), self.focus);
+        let depth = self.frames()?.len();
+        let focus = self.focus;
         let count = if count.is_empty() { depth as i128 } else { self.integer(count)? };
         let shown = count.unsigned_abs().min(depth as u128) as usize;
         for level in if count < 0 { depth - shown..depth } else { 0..shown } {
@@ -104,13 +106,8 @@ impl Debugger {
         let scope = self.scope_at(focus);
         let line = |(name, value): (String, Value)| format!("{indent}{name} = {}\n", scope.brief(&value, None));
         let text: String = self.variables(focus, arguments).into_iter().map(line).collect();
-        self.write(if !text.is_empty() {
-            &text
-        } else if arguments {
-            "No arguments.\n"
-        } else {
-            "No locals.\n"
-        });
+        let none = if arguments { "No arguments.\n" } else { "No locals.\n" };
+        self.write(if text.is_empty() { none } else { &text });
     }
 
     pub(super) fn info_variables(&mut self, arguments: bool) -> Result {
@@ -146,15 +143,16 @@ impl Debugger {
     }
 
     pub(super) fn info_frame(&mut self) -> Result {
-        let (frames, level) = (self.frames()?, self.focus.level);
+        let frames = self.frames()?;
+        let level = self.focus.level;
         let frame = &frames[level];
         let place = frame.line.as_ref().map(|(file, line)| format!(" ({}:{line})", short_path(file)));
-        let saved = frames[level..].iter().find(|caller| caller.depth.0 < frame.depth.0);
+        let saved = frames[level..].iter().find(|caller| caller.depth.calls < frame.depth.calls);
         let saved = saved.map_or("<not saved>".into(), |caller| format!("{:#x}", caller.pc));
         say!(self, "Stack level {level}:");
         say!(self, " pc = {:#x} in {}{}; saved pc = {saved}", frame.pc, frame.function, place.unwrap_or_default());
         match frames.get(level + 1) {
-            Some(_) if frame.depth.1 > 0 => say!(self, " inlined into frame {}", level + 1),
+            Some(_) if frame.depth.inlined > 0 => say!(self, " inlined into frame {}", level + 1),
             Some(_) => say!(self, " called by frame {}", level + 1),
             None => say!(self, " Outermost frame."),
         }
@@ -163,7 +161,9 @@ impl Debugger {
     }
 
     pub(super) fn move_frame(&mut self, count: &str, is_up: bool) -> Result {
-        let (last, count, level) = (self.frames()?.len() - 1, self.count(count)? as usize, self.focus.level);
+        let last = self.frames()?.len() - 1;
+        let count = self.count(count)? as usize;
+        let level = self.focus.level;
         self.focus.level = match is_up {
             true if level == last => fail!("Initial frame selected; you can't go up."),
             false if level == 0 => fail!("Bottom (innermost) frame selected; you can't go down."),

@@ -30,7 +30,8 @@ fn is_work_of_lanes(instruction: &Instruction) -> bool {
 
 impl Debugger {
     pub(super) fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
-        let (dispatch, group) = (self.inferior().launch().map_or(1, |launch| launch.number), triple(thread.group));
+        let dispatch = self.inferior().launch().map_or(1, |launch| launch.number);
+        let group = triple(thread.group);
         let Some(lane) = lane else {
             return format!("AMDGPU Wave 1:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
         };
@@ -106,7 +107,8 @@ impl Debugger {
     /// cuda-gdb's way to choose a work-item: `cuda block 1,0,0 thread 5`.
     pub(super) fn choose_work_item(&mut self, rest: &str) -> Result {
         let current = self.thread()?;
-        let (mut group, mut item) = (current.group, current.work_item(self.focus.lane));
+        let mut group = current.group;
+        let mut item = current.work_item(self.focus.lane);
         let plain = rest.replace(['(', ')', ','], " ");
         let mut words = plain.split_whitespace().peekable();
         while let Some(word) = words.next() {
@@ -145,7 +147,8 @@ impl Debugger {
     pub(super) fn info_program(&mut self) -> Result {
         match (self.thread(), self.inferior().launch()) {
             (Ok(thread), Some(launch)) => {
-                let (kernel, place) = (launch.record.kernel, address_label(self.inferior(), thread.pc));
+                let kernel = launch.record.kernel;
+                let place = address_label(self.inferior(), thread.pc);
                 say!(self, "Dispatch {} runs {kernel}.\nProgram stopped at {place}.", launch.number);
             }
             _ => say!(self, "No kernel is running."),
@@ -171,8 +174,9 @@ impl Debugger {
             say!(self, "No dispatches are currently active.");
             return Ok(());
         };
-        let ([x, y, z], [w, h, d], id) =
-            (launch.record.grid.map(u64::from), launch.record.block.map(u64::from), launch.number);
+        let [x, y, z] = launch.record.grid.map(u64::from);
+        let [w, h, d] = launch.record.block.map(u64::from);
+        let id = launch.number;
         let mut cells = row(&format!(
             "*|{id}|AMDGPU Dispatch 1:1:{id}|[{},{},{}]|[{w},{h},{d}]|[{x},{y},{z}]",
             x * w,
@@ -276,8 +280,8 @@ impl Debugger {
                     .sum()
             }
         };
-        let (resumptions, here) =
-            (self.resumptions(thread.number, shown & thread.launched & !active), self.place_of(&thread));
+        let resumptions = self.resumptions(thread.number, shown & thread.launched & !active);
+        let here = self.place_of(&thread);
         let is_live = self.subject.timeline().is_ok();
         let cells = |lane: usize| {
             let (state, place) = match resumptions.get(&lane) {
@@ -322,10 +326,9 @@ impl Debugger {
     fn look_back(&mut self, mut wants_more: impl FnMut(u64) -> bool) -> Result {
         let thread = self.thread()?.number;
         let timeline = self.subject.timeline()?;
-        let (now, follow) = (timeline.now(), Some((timeline.id_of(thread), usize::MAX)));
-        let (points, watched, addresses) = Default::default();
-        let mut scanner =
-            Scanner::new(&points, &watched, &addresses, &self.memo, Traps { follow, ..Traps::default() }, None);
+        let now = timeline.now();
+        let follow = Some((timeline.id_of(thread), usize::MAX));
+        let mut scanner = Scanner::of_traps(Traps { follow, ..Traps::default() }, &self.memo);
         search_back(
             &mut scanner,
             timeline,
@@ -338,14 +341,17 @@ impl Debugger {
     /// Loads complete at once in the emulator, so this is worked out from the instructions that the wave has run.
     pub(super) fn info_waits(&mut self) -> Result {
         const MOST_LOOKED_BACK: usize = 4096;
-        let (thread, mut trail) = (self.thread()?, Vec::new());
+        let thread = self.thread()?;
+        let mut trail = Vec::new();
         self.look_back(|pc| {
             trail.push(pc);
             trail.len() < MOST_LOOKED_BACK
         })?;
-        let (mut pending, mut target) = (Counter::ALL.map(|_| Vec::new()), None);
+        let mut pending = Counter::ALL.map(|_| Vec::new());
+        let mut target = None;
         for (pc, instruction) in trail.into_iter().rev().filter_map(|pc| Some((pc, self.instruction_at(pc)?))) {
-            let (op, own) = (Op::of(&instruction), *target.insert(instruction.target));
+            let op = Op::of(&instruction);
+            let own = *target.insert(instruction.target);
             for (counter, pending) in Counter::ALL.into_iter().zip(&mut pending) {
                 pending.extend(Effects::of(&instruction, &op).counters.contains(&counter).then_some(pc));
                 let allowed = if let Op::Control(Control::Wait(waits)) = op { waits.get(counter) } else { None };

@@ -46,7 +46,8 @@ impl fmt::Display for Checksums {
 
 impl Timeline {
     pub fn checksums(&self) -> Checksums {
-        let (mut sums, mut waves) = (Checksums::default(), self.job.execution.waves().collect::<Vec<_>>());
+        let mut sums = Checksums::default();
+        let mut waves = self.job.execution.waves().collect::<Vec<_>>();
         waves.sort_by_key(|(_, wave)| wave.id);
         for own in waves.chunk_by(|a, b| a.1.id.group == b.1.id.group) {
             sums.lds.add_bytes(&own[0].0.lds);
@@ -73,9 +74,9 @@ impl Timeline {
         const PIECE: u64 = 1 << 20;
         for address in (allocation.address..allocation.end()).step_by(PIECE as usize) {
             let mut bytes = vec![0; PIECE.min(allocation.end() - address) as usize];
-            allocation
-                .read(address, &mut bytes)
-                .inspect(|()| lock(&self.view).overlay(allocation, address, &mut bytes));
+            if allocation.read(address, &mut bytes).is_some() {
+                lock(&self.view).overlay(allocation, address, &mut bytes);
+            }
             sum.add_bytes(&bytes);
         }
     }

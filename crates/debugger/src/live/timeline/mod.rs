@@ -36,7 +36,7 @@ const SLICE: u64 = 1 << 13;
 const MOST_CHECKPOINTS: usize = 128;
 /// For checkpoints and undo logs together. Beyond it, the oldest history is dropped.
 const MEMORY_BUDGET: usize = 512 << 20;
-/// How often the checker of hangs may look.
+/// The least time between two looks for a hang.
 const PULSE: Duration = Duration::from_millis(100);
 
 pub enum Pause {
@@ -56,11 +56,20 @@ struct ReplayState {
     host_loads: u64,
 }
 
+/// A stretch of time in which the user ran one wave alone.
+#[derive(Clone, Copy)]
+struct Solo {
+    start: u64,
+    end: u64,
+    wave: WaveId,
+}
+
+/// A checkpoint.
 struct Moment {
     time: u64,
     state: ReplayState,
     bytes: usize,
-    /// The way back to it from the next one. The newest moment's is in the observer.
+    /// The undo log that leads back here from the next checkpoint. The observer is still filling the newest one.
     pages: Pages,
 }
 
@@ -84,7 +93,7 @@ pub struct Timeline {
     /// Of the dispatch in its run.
     pub number: u64,
     pub marks: Vec<Mark>,
-    /// The history was changed or has run to its end, so the checkers' state fits no future.
+    /// The checks are off: the user has changed the past, or the dispatch has ended, so what they know no longer holds.
     pub is_unchecked: bool,
     pub is_concluded: bool,
     pub budget: usize,
@@ -96,8 +105,7 @@ pub struct Timeline {
     host: Host,
     moments: Vec<Moment>,
     tip: Option<Tip>,
-    /// Start, end and wave.
-    solos: Vec<(u64, u64, WaveId)>,
+    solos: Vec<Solo>,
     edits: Vec<(u64, Edit)>,
     failure: Option<(u64, StopReason)>,
     findings_seen: usize,
@@ -204,12 +212,12 @@ impl Timeline {
 
     /// Whose instruction comes next, unless the user runs another wave alone.
     pub fn next_wave(&mut self) -> Option<WaveId> {
-        let solo = self.solo_from(self.now()).filter(|solo| solo.0 <= self.now()).map(|solo| solo.2);
+        let solo = self.solo_from(self.now()).filter(|solo| solo.start <= self.now()).map(|solo| solo.wave);
         solo.or_else(|| self.job.execution.next_wave())
     }
 
-    fn solo_from(&self, time: u64) -> Option<(u64, u64, WaveId)> {
-        self.solos.get(self.solos.partition_point(|solo| solo.1 <= time)).copied()
+    fn solo_from(&self, time: u64) -> Option<Solo> {
+        self.solos.get(self.solos.partition_point(|solo| solo.end <= time)).copied()
     }
 
     /// Runs towards `until`, and not for long. Behind the tip, `alone` is ignored and the record is followed.
@@ -219,12 +227,13 @@ impl Timeline {
         let mut end = until.min(due).min((start + 1).next_multiple_of(SLICE));
         if let Some(tip) = &self.tip {
             let solo = self.solo_from(start);
-            alone = solo.filter(|solo| solo.0 <= start).map(|solo| solo.2);
-            let change = solo.map(|solo| if alone.is_some() { solo.1 } else { solo.0 });
+            alone = solo.filter(|solo| solo.start <= start).map(|solo| solo.wave);
+            let change = solo.map(|solo| if alone.is_some() { solo.end } else { solo.start });
             let edit = self.edits.iter().map(|(time, _)| *time).find(|&time| time > start);
             end = change.into_iter().chain(edit).fold(end.min(tip.time), u64::min);
         }
-        let (execution, count) = (&mut self.job.execution, end.saturating_sub(start));
+        let execution = &mut self.job.execution;
+        let count = end.saturating_sub(start);
         let stop = match alone {
             Some(wave) => execution.run_wave(wave, count).map_or(Stop::Paused, |(stop, _)| stop),
             None => execution.run(Limit::Instructions(count)),
@@ -242,8 +251,8 @@ impl Timeline {
         let now = self.now();
         if let Some(wave) = alone.filter(|_| self.tip.is_none() && now > start) {
             match self.solos.last_mut() {
-                Some(last) if (last.1, last.2) == (start, wave) => last.1 = now,
-                _ => self.solos.push((start, now, wave)),
+                Some(last) if (last.end, last.wave) == (start, wave) => last.end = now,
+                _ => self.solos.push(Solo { start, end: now, wave }),
             }
         }
         let is_slice_over = matches!(pause, Pause::Reached) && now > start && now.is_multiple_of(SLICE);
@@ -295,9 +304,10 @@ impl Timeline {
     }
 
     pub fn mark_findings(&mut self) {
-        let (time, count) = (self.now(), self.job.device.system.findings.count());
-        self.marks
-            .extend((std::mem::replace(&mut self.findings_seen, count)..count).map(|finding| Mark { time, finding }));
+        let time = self.now();
+        let count = self.job.device.system.findings.count();
+        self.marks.extend((self.findings_seen..count).map(|finding| Mark { time, finding }));
+        self.findings_seen = count;
     }
 
     fn look_for_hang(&mut self) {
@@ -317,7 +327,8 @@ impl Timeline {
     }
 
     fn state(&self) -> ReplayState {
-        let (waves, printer) = (self.job.execution.checkpoint(), self.job.device.printer.checkpoint());
+        let waves = self.job.execution.checkpoint();
+        let printer = self.job.device.printer.checkpoint();
         ReplayState { waves, printer, host_loads: lock(&self.view).loads }
     }
 
@@ -332,8 +343,9 @@ impl Timeline {
     }
 
     fn checkpoint(&mut self) {
-        let (time, since) = (self.now(), self.moments.last().map_or(0, |last| last.time));
-        let has_solo = self.solo_from(since).is_some_and(|solo| solo.0 < time);
+        let time = self.now();
+        let since = self.moments.last().map_or(0, |last| last.time);
+        let has_solo = self.solo_from(since).is_some_and(|solo| solo.start < time);
         let pages = std::mem::take(&mut self.observer().pages);
         self.observer().pages.save_all(&pages.unannounced(has_solo));
         if let Some(last) = self.moments.last_mut() {
@@ -352,7 +364,9 @@ impl Timeline {
     /// since whoever asked for it may be on the way there.
     fn drop_a_checkpoint(&mut self) -> bool {
         const FEWEST: usize = 6;
-        let (moments, now, is_replay) = (&self.moments, self.now(), self.tip.is_some());
+        let moments = &self.moments;
+        let now = self.now();
+        let is_replay = self.tip.is_some();
         let harm = |&at: &usize| {
             (u128::from(moments[at + 1].time - moments[at - 1].time) << 20) / u128::from(now - moments[at].time + 1)
         };
@@ -420,7 +434,8 @@ impl Timeline {
         const MOST_STOPS: usize = 50_000;
         const MOST_INSTRUCTIONS: u64 = 1 << 22;
         let state = self.state();
-        let (pages, end) = (std::mem::take(&mut self.observer().pages), self.now() + MOST_INSTRUCTIONS);
+        let pages = std::mem::take(&mut self.observer().pages);
+        let end = self.now() + MOST_INSTRUCTIONS;
         self.mute(true);
         self.set_traps(Traps { follow: Some((wave, usize::MAX)), ..Traps::default() });
         self.job.execution.announce_again();
@@ -463,8 +478,8 @@ impl Timeline {
         self.mute(false);
         self.edits.retain(|(time, _)| *time <= now);
         self.marks.retain(|mark| mark.time <= now);
-        self.solos.retain(|solo| solo.0 < now);
-        self.solos.iter_mut().for_each(|solo| solo.1 = solo.1.min(now));
+        self.solos.retain(|solo| solo.start < now);
+        self.solos.iter_mut().for_each(|solo| solo.end = solo.end.min(now));
         self.failure = None;
     }
 
@@ -477,7 +492,7 @@ impl Timeline {
     /// Notes where the next instruction may make a NaN, since it may have been announced before the trap was set.
     pub fn expect_nans(&mut self) {
         let Some(id) = self.observer().traps.nans.then(|| self.next_wave()).flatten() else { return };
-        // A wave that has suspects was announced with the trap set, or has yet to be.
+        // If the wave has suspects, the trap was already set when its last instruction was announced.
         if !self.observer().nans.has_suspects(id) {
             self.look_for_nans();
         }
@@ -486,7 +501,8 @@ impl Timeline {
     /// Does for the next instruction what its announcement does. Gives the NaNs of the instruction before it.
     fn look_for_nans(&mut self) -> Vec<Hit> {
         let Some(id) = self.observer().traps.nans.then(|| self.next_wave()).flatten() else { return Vec::new() };
-        let (mut nans, mut hits) = (std::mem::take(&mut self.observer().nans), Vec::new());
+        let mut nans = std::mem::take(&mut self.observer().nans);
+        let mut hits = Vec::new();
         if let Some((_, wave)) = self.job.execution.wave(id) {
             hits.extend(nans.settle(wave));
             if let Some(site) = self.job.execution.sites().find(|site| site.pc == wave.pc) {

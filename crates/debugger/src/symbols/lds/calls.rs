@@ -55,7 +55,8 @@ impl<'a> Users<'a> {
 
     /// Whether all variables that several kernels may reach by calls are one function's. Then they are all shared.
     fn has_one_sharer(&self) -> bool {
-        let (entries, uses) = (self.module.entries(), self.uses.get_or_init(|| self.read()));
+        let entries = self.module.entries();
+        let uses = self.uses.get_or_init(|| self.read());
         let variables = entries.iter().map(|(_, it)| it).filter(|it| entries.may_be_in_lds(it));
         let owners = variables.map(|it| entries.owner(it).and_then(|owner| entries.symbol(owner)));
         let is_shared = |owner: &str| uses.values().filter(|uses| uses.called.contains(owner)).count() > 1;
@@ -65,7 +66,8 @@ impl<'a> Users<'a> {
     fn read(&self) -> HashMap<&'a str, Uses<'a>> {
         let mut callees = HashMap::new();
         let uses = |kernel: &'a Kernel| {
-            let (mut open, mut reached) = (vec![kernel.entry_address], BTreeSet::new());
+            let mut open = vec![kernel.entry_address];
+            let mut reached = BTreeSet::new();
             while let Some(function) = open.pop() {
                 let own: &Vec<u64> = callees.entry(function).or_insert_with(|| self.callees(function));
                 open.extend(own.iter().filter(|&&callee| reached.insert(callee)));

@@ -101,7 +101,8 @@ impl Entries {
 
     /// Its family and key, for [`Variable::order`].
     fn order(&self, id: usize, variable: &Entry) -> (usize, String) {
-        let (name, family) = (variable.name.as_deref().unwrap_or_default(), variable.parent.unwrap_or(id) + 1);
+        let name = variable.name.as_deref().unwrap_or_default();
+        let family = variable.parent.unwrap_or(id) + 1;
         let symbol = self.owner(variable).map(|owner| self.symbol(owner));
         match (self.clang_version, symbol) {
             (Some(..=LAST_OLD_RULE), Some(_)) => (family, format!("{id:020}")),
@@ -118,7 +119,8 @@ impl Entries {
 
     /// `function` with all its blocks, inlined calls and variables.
     fn within<'a>(&'a self, function: &'a Entry) -> Vec<&'a Entry> {
-        let (mut all, mut done) = (vec![function], 0);
+        let mut all = vec![function];
+        let mut done = 0;
         while let Some(&entry) = all.get(done) {
             all.extend(self.children(entry).map(|(_, child)| child));
             done += 1;
@@ -154,7 +156,9 @@ impl Module {
         let kernel = self.kernel_at(lane.kernel()?).filter(|it| it.descriptor.lds_bytes > 0 && !self.is_from_gcc())?;
         let has_dynamic = lane.lds_bytes().is_none_or(|bytes| bytes > kernel.descriptor.lds_bytes);
         let place = || {
-            let (entries, segment, users) = (self.entries(), self.segment(kernel, has_dynamic), Users::new(self));
+            let entries = self.entries();
+            let segment = self.segment(kernel, has_dynamic);
+            let users = Users::new(self);
             let described = entries.iter().filter(|(_, it)| entries.may_be_in_lds(it));
             let variable = |(id, entry)| Some((id, self.lds_variable(id, entry, kernel, &segment, &users)?));
             let mut found: Vec<_> = described.filter_map(variable).collect();
@@ -206,7 +210,8 @@ impl Module {
         users: &Users,
     ) -> Option<Variable> {
         let entries = self.entries();
-        let (ty, owner) = (entries.type_of(entry), entries.owner(entry).and_then(|it| entries.symbol(it)));
+        let ty = entries.type_of(entry);
+        let owner = entries.owner(entry).and_then(|it| entries.symbol(it));
         let mut fates = users.fates(owner, kernel);
         // The false location shows that the variable was still whole when the optimiser had finished.
         let may_be_split =
@@ -219,7 +224,8 @@ impl Module {
         } else if may_be_split && parts(&ty, 0, &mut found).is_some() && found.len() > 1 {
             fates.push(Fate::Split);
         }
-        let (order, alignment) = (entries.order(id, entry), granule.max(asked).next_power_of_two());
+        let order = entries.order(id, entry);
+        let alignment = granule.max(asked).next_power_of_two();
         let is_possible = ty.size > 0 && (fates != [Fate::Gone] || remnant > 0);
         is_possible.then_some(Variable { size: ty.size, alignment, granule, order, fates, parts: found, remnant })
     }

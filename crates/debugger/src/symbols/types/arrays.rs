@@ -59,7 +59,8 @@ impl Entries {
             let length = attribute(array, gimli::DW_AT_byte_size, solve)?? as u64;
             return Some(Type::shaped(Type::integer(1, true), length, Shape::Text));
         }
-        let (element, is_fortran) = (self.build_type(array.ty, depth + 1), self.is_fortran(array));
+        let element = self.build_type(array.ty, depth + 1);
+        let is_fortran = self.is_fortran(array);
         let mut ranges = self.children(array).map(|(_, range)| range).take(MOST_DIMENSIONS);
         if is_fortran {
             return ranges.try_fold(element, |inner, range| {

@@ -73,7 +73,8 @@ impl Entries {
             gimli::DW_TAG_class_type => "class",
             _ => "struct",
         };
-        let (children, indent) = (|| self.children(record).map(|(_, child)| child), "    ".repeat(depth));
+        let children = || self.children(record).map(|(_, child)| child);
+        let indent = "    ".repeat(depth);
         let bases = children().filter(|child| child.tag == gimli::DW_TAG_inheritance);
         let bases: Vec<_> = bases.map(|base| format!("public {}", self.type_name(base.ty, 0))).collect();
         let mut text = declarator(keyword, &self.full_name(record).unwrap_or_default());

@@ -163,7 +163,8 @@ impl Type {
     pub fn shaped(element: Arc<Type>, count: u64, shape: Shape) -> Arc<Type> {
         let (before, after) = around_declarator(&element.name);
         let space = if after.starts_with(')') || before.ends_with('*') { "" } else { " " };
-        let (name, size) = (format!("{before}{space}[{count}]{after}"), element.size.saturating_mul(count));
+        let name = format!("{before}{space}[{count}]{after}");
+        let size = element.size.saturating_mul(count);
         Type::new(name, size, Kind::Array { element, count, shape })
     }
 
@@ -242,7 +243,8 @@ impl Entries {
             let region = self.name(self.get(variable.parent?)?)?.strip_suffix("_debug__")?;
             let region = self.functions().find(|function| self.name(function) == Some(region))?;
             let namesake = self.variables(region).into_iter().find(|other| self.name(other) == self.name(variable))?;
-            let (own, other) = (self.type_of(variable), self.type_of(namesake));
+            let own = self.type_of(variable);
+            let other = self.type_of(namesake);
             let is_shared = matches!(other.kind, Kind::Pointer { is_reference: true, .. });
             (is_shared && matches!(own.kind, Kind::Pointer { .. }) && own.size == other.size).then_some(other)
         };
@@ -363,7 +365,8 @@ impl Entries {
         if !is_base && entry.tag != gimli::DW_TAG_member || number(gimli::DW_AT_declaration).is_some() {
             return None;
         }
-        let (ty, bits) = (self.build_type(entry.ty, depth + 1), number(gimli::DW_AT_bit_size));
+        let ty = self.build_type(entry.ty, depth + 1);
+        let bits = number(gimli::DW_AT_bit_size);
         let start = number(gimli::DW_AT_data_member_location).unwrap_or(0).wrapping_mul(8);
         // Before DWARF 4, a bit field was counted from the top of its unit.
         let within = number(gimli::DW_AT_bit_offset).zip(bits);

@@ -62,7 +62,8 @@ impl Chart {
 }
 
 pub(super) fn write_occupancy_curves(out: &mut dyn Write, kernel: &KernelStats) -> io::Result<()> {
-    let (hardware, used) = (kernel.hardware, kernel.used);
+    let hardware = kernel.hardware;
+    let used = kernel.used;
     type Field = fn(&mut Demand) -> &mut u32;
     let axes: [(&str, u32, u32, Field); 4] = [
         ("vector registers", hardware.max_vector_registers(), 4, |demand| &mut demand.vector_registers),
@@ -77,8 +78,8 @@ pub(super) fn write_occupancy_curves(out: &mut dyn Write, kernel: &KernelStats) 
             *field(&mut demand) = value;
             hardware.resident_waves(demand).get()
         };
-        let (chart, now) =
-            (Chart { width: 300.0, x_end: end, y_end: hardware.waves_per_simd() }, *field(&mut { used }));
+        let chart = Chart { width: 300.0, x_end: end, y_end: hardware.waves_per_simd() };
+        let now = *field(&mut { used });
         chart.open(out, "curve", &format!("{name}: now {now}"))?;
         chart.steps(out, "first", (step..=end).step_by(step as usize).map(|value| (value, waves_with(value))))?;
         chart.close_with_mark(out, now, waves_with(now))?;
@@ -89,7 +90,8 @@ pub(super) fn write_occupancy_curves(out: &mut dyn Write, kernel: &KernelStats) 
 pub(super) fn write_pressure(out: &mut dyn Write, function: &Function) -> io::Result<()> {
     /// Long code is drawn with the highest count of each stretch.
     const MOST_POINTS: usize = 1200;
-    let (peak, length) = (&function.peak, function.instructions.len());
+    let peak = &function.peak;
+    let length = function.instructions.len();
     let y_end = u32::from(peak.live.vector().max(peak.sgprs)).next_multiple_of(8);
     let chart = Chart { width: 1160.0, x_end: length as u32, y_end };
     let legend = "Live <b class=\"first\">vector</b> and <b class=\"second\">scalar</b> registers, by instruction";

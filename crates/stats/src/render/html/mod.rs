@@ -139,10 +139,12 @@ pub(super) fn write_statistics(out: &mut dyn Write, statistics: &Statistics, run
         let title = sheets::counted(kernels.len() as u64, "kernel");
         write_overview(out, &title, &sheets::kernels(kernels), MAX_KERNELS_IN_DETAIL)?;
         write_overview(out, sheets::UNJOINED, &sheets::unjoined(statistics.unjoined), 0)?;
-        let (mut sources, mut room) = (Sources::default(), MAX_INSTRUCTIONS);
+        let mut sources = Sources::default();
+        let mut room = MAX_INSTRUCTIONS;
         for (number, kernel) in kernels.iter().take(MAX_KERNELS_IN_DETAIL).enumerate() {
             writeln!(out, "<details class=\"card\" id=\"kernel-{number}\"{}>", if number == 0 { " open" } else { "" })?;
-            let (name, target) = (escape(&kernel.name.demangled), &kernel.origin.target_id);
+            let name = escape(&kernel.name.demangled);
+            let target = &kernel.origin.target_id;
             writeln!(out, "<summary><b>{name}</b> <span class=\"muted\">{target}</span></summary>")?;
             write_kernel(out, kernel, &mut sources, &mut room)?;
             writeln!(out, "</details>")?;

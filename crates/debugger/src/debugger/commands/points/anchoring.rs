@@ -70,7 +70,8 @@ impl Debugger {
         let is_bound = |point: &Point| matches!(point.kind, Kind::Watch { .. }) && point.anchor.is_none();
         let gone: Vec<_> = self.settings.points.iter().filter(|(_, it)| is_bound(it)).map(|(id, _)| *id).collect();
         self.delete_watchpoints(gone);
-        (self.watched, self.census) = Default::default();
+        self.watched.clear();
+        self.census = Default::default();
     }
 
     /// LDS, private memory and registers end with their dispatch.

@@ -11,10 +11,12 @@ use crate::text::short_path;
 
 /// Takes `-lane N`, `thread N`, `lane N` and `if CONDITION` off a place or an expression.
 fn qualified(text: &str, kind: Kind) -> Result<(String, Point)> {
-    let (mut point, padded) = (Point::new(kind), format!(" {text} "));
+    let mut point = Point::new(kind);
+    let padded = format!(" {text} ");
     let start = padded.find(" if ").or(padded.find(" if(")).unwrap_or(padded.len());
     point.condition = padded.get(start + 3..).map(|condition| condition.trim().into());
-    let (mut words, mut rest) = (padded[..start].split_whitespace().peekable(), Vec::new());
+    let mut words = padded[..start].split_whitespace().peekable();
+    let mut rest = Vec::new();
     while let Some(word) = words.next() {
         let is_keyword = matches!(word, "thread" | "-thread" | "lane" | "-lane");
         match words.next_if(|next| is_keyword && next.parse::<u64>().is_ok()).and_then(|next| next.parse::<u64>().ok())
@@ -31,7 +33,8 @@ fn qualified(text: &str, kind: Kind) -> Result<(String, Point)> {
 impl Debugger {
     /// With no text, the selected frame's place.
     pub(crate) fn location(&self, text: &str) -> Result<Location> {
-        let (text, scope) = (text.trim().trim_matches(['\'', '"']), self.scope());
+        let text = text.trim().trim_matches(['\'', '"']);
+        let scope = self.scope();
         let in_file = |line: &dyn Fn(u32) -> u32| {
             let (file, now) =
                 self.current_line().ok_or("There is no current source file; write FILE:LINE, or build with -g.")?;
@@ -98,8 +101,9 @@ impl Debugger {
 
     pub(crate) fn add_point(&mut self, point: Point) -> u32 {
         self.settings.last_point += 1;
-        let (id, title, addresses) =
-            (self.settings.last_point, point.title(), point.addresses(self.inferior().modules()));
+        let id = self.settings.last_point;
+        let title = point.title();
+        let addresses = point.addresses(self.inferior().modules());
         match (&point.kind, &addresses[..]) {
             (Kind::Break(location), []) => say!(self, "{title} {id} ({location}) pending."),
             (Kind::Break(_), [address, more @ ..]) => {
@@ -133,7 +137,8 @@ impl Debugger {
 
     pub(super) fn set_printing_point(&mut self, rest: &str) -> Result {
         let (place, printf) = rest.split_once(",\"").or(rest.split_once(", \"")).ok_or("Format string required")?;
-        let ((place, point), printf) = (qualified(place, Kind::Nan)?, format!("\"{printf}"));
+        let (place, point) = qualified(place, Kind::Nan)?;
+        let printf = format!("\"{printf}");
         self.scope().parse_printf(&printf)?;
         self.checked(Point { kind: Kind::Break(self.location(&place)?), printf: Some(printf), ..point }).map(drop)
     }
@@ -233,7 +238,8 @@ impl Debugger {
             match is_enabled {
                 Some(is_enabled) => {
                     let point = self.point(&id.to_string())?;
-                    (point.is_enabled, point.is_once) = (is_enabled, word == "once");
+                    point.is_enabled = is_enabled;
+                    point.is_once = word == "once";
                     point.is_temporary |= word == "delete";
                 }
                 None => self.remove_point(id),
@@ -248,7 +254,8 @@ impl Debugger {
     }
 
     pub(super) fn clear(&mut self, place: &str) -> Result {
-        let (addresses, modules) = (self.addresses_of(place)?, self.subject.inferior().modules());
+        let addresses = self.addresses_of(place)?;
+        let modules = self.subject.inferior().modules();
         let is_there = |point: &Point| point.addresses(modules).iter().any(|address| addresses.contains(address));
         let gone: Vec<_> =
             self.settings.points.extract_if(.., |_, it| is_there(it)).map(|it| it.0.to_string()).collect();

@@ -25,7 +25,8 @@ impl Debugger {
                 }
             }
             let timeline = self.subject.timeline()?;
-            let (failure, has_waves) = (timeline.failure(), timeline.next_wave().is_some());
+            let failure = timeline.failure();
+            let has_waves = timeline.next_wave().is_some();
             if timeline.is_concluded && (failure.is_some() || !has_waves) {
                 fail!("The program is not being run. `run' starts it again, and the reverse commands go back into it.");
             }
@@ -51,7 +52,9 @@ impl Debugger {
         let timeline = Timeline::new(work, self.dispatches, self.is_program, self.inferior().modules())?;
         self.subject = Subject::Live(timeline.into());
         self.apply_history_settings();
-        (self.stopped, self.focus, self.placed_for) = Default::default();
+        self.stopped = None;
+        self.focus = Default::default();
+        self.placed_for = Default::default();
         self.place_watchpoints();
         Ok(true)
     }
@@ -80,14 +83,16 @@ impl Debugger {
     fn catch(&mut self, kind: Kind) -> Option<Halt> {
         let launch = self.inferior().launch().filter(|it| !wavetrap_run::is_housekeeping(&it.record.kernel))?;
         let (&id, _) = self.settings.points.iter().find(|(_, point)| point.is_enabled && point.kind == kind)?;
-        let (time, thread) = (launch.record.instructions, self.focus.thread.unwrap_or(0));
+        let time = launch.record.instructions;
+        let thread = self.focus.thread.unwrap_or(0);
         Some(Halt::Happened(vec![Happening { time, thread, lanes: 0, cause: Cause::Catch(id) }]))
     }
 
     /// Hands the dispatch back to its host. Gives whether that was the end of the run.
     fn conclude(&mut self, failure: Option<StopReason>) -> Result<bool> {
         let timeline = self.subject.timeline()?;
-        let (kernel, first) = (timeline.job.record().kernel, timeline.marks.len());
+        let kernel = timeline.job.record().kernel;
+        let first = timeline.marks.len();
         if !std::mem::replace(&mut timeline.is_concluded, true) {
             timeline.job.conclude();
             timeline.mark_findings();

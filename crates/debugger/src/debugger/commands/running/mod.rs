@@ -4,6 +4,8 @@ mod dispatches;
 mod motion;
 mod stops;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 pub use motion::Goal;
@@ -82,7 +84,8 @@ impl Debugger {
         if !self.is_program || self.host.is_none() || is_backwards {
             self.subject.timeline()?;
         }
-        let (count, pc) = (self.count(count)?, self.thread().map_or(0, |thread| thread.pc));
+        let count = self.count(count)?;
+        let pc = self.thread().map_or(0, |thread| thread.pc);
         let current = self.addresses.get(&pc).and_then(|ids| self.settings.points.get_mut(ids.first()?));
         if let Some(point) = current.filter(|_| count > 1) {
             point.ignored = count - 1;
@@ -93,7 +96,8 @@ impl Debugger {
 
     pub(super) fn step(&mut self, count: &str, goal: Goal, is_backwards: bool) -> Result {
         let is_backwards = is_backwards || self.settings.is_reversed;
-        let (mut count, timeline) = (self.count(count)?, self.subject.timeline()?);
+        let mut count = self.count(count)?;
+        let timeline = self.subject.timeline()?;
         if timeline.threads().is_empty() && is_backwards && count > 0 {
             // No wave is left to step, so the last one is brought back.
             timeline.seek(timeline.now().saturating_sub(1))?;
@@ -108,15 +112,17 @@ impl Debugger {
 
     pub(super) fn finish(&mut self, is_backwards: bool) -> Result {
         self.subject.timeline()?;
-        let (frames, is_backwards) = (self.frames()?, is_backwards || self.settings.is_reversed);
+        let frames = self.frames()?;
+        let is_backwards = is_backwards || self.settings.is_reversed;
         if self.focus.level + 1 >= frames.len() {
             fail!("\"finish\" not meaningful in the outermost frame.");
         }
-        let (frame, verb) =
-            (&frames[self.focus.level], if is_backwards { "back to call of" } else { "till exit from" });
+        let frame = &frames[self.focus.level];
+        let verb = if is_backwards { "back to call of" } else { "till exit from" };
         say!(self, "Run {verb} {}", self.frame_line(self.focus.level));
-        let (thread, returned) = (self.focus.thread, self.scope().returned_value().filter(|_| !is_backwards));
-        let caller = frames.iter().find(|it| it.depth.0 + 1 == frame.depth.0).map(|it| (it.pc, it.depth.0));
+        let thread = self.focus.thread;
+        let returned = self.scope().returned_value().filter(|_| !is_backwards);
+        let caller = frames.iter().find(|it| it.depth.calls + 1 == frame.depth.calls).map(|it| (it.pc, it.depth.calls));
         self.travel(&Goal::Out(frame.depth), is_backwards, 1)?;
         let has_returned =
             self.focus.thread == thread && self.thread().ok().map(|it| (it.pc, it.calls.len())) == caller;
@@ -158,7 +164,8 @@ impl Debugger {
     pub(super) fn bookmark(&mut self) -> Result {
         let timeline = self.subject.timeline()?;
         timeline.bookmarks.push((timeline.now(), self.focus));
-        let (number, now) = (timeline.bookmarks.len(), timeline.now());
+        let number = timeline.bookmarks.len();
+        let now = timeline.now();
         say!(self, "Checkpoint {number} at instruction {now}.");
         Ok(())
     }
@@ -216,7 +223,9 @@ impl Debugger {
 
     pub(super) fn info_record(&mut self) -> Result {
         let timeline = self.subject.timeline()?;
-        let ((first, last), now, (count, bytes)) = (timeline.extent(), timeline.now(), timeline.cost());
+        let (first, last) = timeline.extent();
+        let now = timeline.now();
+        let (count, bytes) = timeline.cost();
         let budget = timeline.budget;
         say!(self, "Current instruction number is {now}.\nThe history reaches from instruction {first} to {last}.");
         say!(self, "{count} checkpoints take {} KiB, of a budget of {} MiB.", bytes >> 10, budget >> 20);
@@ -225,21 +234,23 @@ impl Debugger {
 
     pub(super) fn info_checksums(&mut self) -> Result {
         let timeline = self.subject.timeline()?;
-        let (now, sums) = (timeline.now(), timeline.checksums());
+        let now = timeline.now();
+        let sums = timeline.checksums();
         say!(self, "At instruction {now}: {sums}");
         Ok(())
     }
 
     pub(super) fn save_snapshot(&mut self, path: &str) -> Result {
         let mut snapshot = self.inferior().snapshot(Some(self.thread()?.number));
-        snapshot.stop.iter_mut().for_each(|stop| stop.lane = Some(self.focus.lane as u8));
+        if let Some(stop) = &mut snapshot.stop {
+            stop.lane = Some(self.focus.lane as u8);
+        }
         let path = if path.is_empty() { format!("core.{}", std::process::id()) } else { path.into() };
-        let start = std::fs::File::open(&path).ok().filter(|_| Path::new(&path).is_file()).map(|file| {
-            let mut start = Vec::new();
-            let _ = std::io::Read::read_to_end(&mut std::io::Read::take(file, 64), &mut start);
-            start
-        });
-        if start.is_some_and(|start| !start.is_empty() && !wavetrap_model::Snapshot::is_snapshot_file(&start)) {
+        let mut start = Vec::new();
+        if Path::new(&path).is_file() {
+            let _ = File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
+        }
+        if !start.is_empty() && !wavetrap_model::Snapshot::is_snapshot_file(&start) {
             fail!("{path} exists and is no snapshot; save to another name.");
         }
         let saved = wavetrap_session::save_snapshot(Path::new(&path), &snapshot);

@@ -13,6 +13,7 @@ use crate::inferior::{Inferior, backtrace};
 use crate::live::{Pause, Timeline};
 use crate::points::Kind;
 use crate::scan::{Cause, Happening, Scanner, Spot, search_back};
+use crate::symbols::Depth;
 use crate::sync::is_interrupted;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,9 +29,9 @@ pub enum Goal {
     /// A later line of this frame, as for leaving a loop.
     LaterLine,
     /// Out of the frame at this depth.
-    Out((usize, usize)),
+    Out(Depth),
     /// One of these addresses, or out of the frame.
-    Reach(Vec<u64>, (usize, usize)),
+    Reach(Vec<u64>, Depth),
 }
 
 pub enum Halt {
@@ -55,21 +56,25 @@ impl Stepper {
     fn deepest(&self) -> usize {
         match self.goal {
             Goal::Instruction { over_calls: false } | Goal::Line { over_calls: false } | Goal::Reach(..) => usize::MAX,
-            Goal::Out((calls, _)) => calls,
-            _ => self.from.calls,
+            Goal::Out(depth) => depth.calls,
+            _ => self.from.depth.calls,
         }
     }
 
     /// The depth and the line that count for this step, if a line step may end there at all.
-    fn line_of(&self, spot: &Spot) -> Option<((usize, usize), (u64, u32))> {
+    fn line_of(&self, spot: &Spot) -> Option<(Depth, (u64, u32))> {
         let over_calls = self.goal != Goal::Line { over_calls: false };
-        let most = if over_calls && spot.calls == self.from.calls { self.from.lines.len().max(1) } else { usize::MAX };
+        let most = if over_calls && spot.depth.calls == self.from.depth.calls {
+            self.from.lines.len().max(1)
+        } else {
+            usize::MAX
+        };
         let lines = &spot.lines[..spot.lines.len().min(most)];
-        Some(((spot.calls, lines.len()), (*lines.last()?)?)).filter(|_| spot.is_presentable)
+        Some((Depth { inlined: lines.len(), ..spot.depth }, (*lines.last()?)?)).filter(|_| spot.is_presentable)
     }
 
     fn has_arrived(&mut self, spot: &Spot) -> bool {
-        let is_outside = |depth| (spot.calls, spot.inlined) < depth;
+        let is_outside = |depth| spot.depth < depth;
         match &self.goal {
             Goal::Continue => false,
             Goal::Instruction { .. } => true,
@@ -78,13 +83,13 @@ impl Stepper {
             Goal::Line { .. } | Goal::LaterLine => {
                 let Some((depth, line)) = self.line_of(spot) else { return false };
                 let start = self.from.lines.last().copied().flatten();
-                if depth.0 < self.from.calls {
+                if depth.calls < self.from.depth.calls {
                     // The rest of the line that made the call belongs to this step.
                     self.from = spot.clone();
                     return false;
                 }
                 let is_earlier = self.goal == Goal::LaterLine && start.is_some_and(|start| line < start);
-                (Some(line) != start || depth.0 != self.from.calls) && !is_earlier
+                (Some(line) != start || depth.calls != self.from.depth.calls) && !is_earlier
             }
         }
     }
@@ -115,16 +120,16 @@ impl Debugger {
             && matches!(goal, Goal::Line { over_calls: true } | Goal::LaterLine)
         {
             let mut caller = thread.clone();
-            caller.calls.truncate(frame.depth.0);
+            caller.calls.truncate(frame.depth.calls);
             caller.pc = frame.code_address();
             from = Spot::of(self.inferior(), &caller, None);
-            from.lines.truncate(frame.depth.1 + 1);
+            from.lines.truncate(frame.depth.inlined + 1);
         }
         let has_lines = self.inferior().module_at(thread.pc).is_some_and(|it| !it.code.debug_info().is_empty());
         if !has_lines && matches!(goal, Goal::Line { .. } | Goal::LaterLine) {
             fail!("This code has no line information; use stepi, or build it with -g.");
         }
-        // To its author, a kernel's call of its own body is none.
+        // The source does not show a kernel's call of its own body, so `next` must not step over it.
         let is_outside =
             self.inferior().module_at(thread.pc).is_some_and(|it| it.only_calls_its_body(thread.pc - it.base));
         let is_by_line = matches!(goal, Goal::Line { .. } | Goal::LaterLine);
@@ -143,21 +148,25 @@ impl Debugger {
 
     /// Within the current dispatch.
     pub(crate) fn forwards(&mut self, goal: &Goal) -> Result<Halt> {
-        let (mut sink, mut hits) = (std::mem::replace(&mut self.sink, Box::new(crate::text::print)), Vec::new());
+        let mut sink = std::mem::replace(&mut self.sink, Box::new(crate::text::print));
+        let mut hits = Vec::new();
         let halt = self.scan_forwards(goal, &mut |id, text| {
             hits.push(id);
             sink(&crate::text::harmless(text));
         });
         self.sink = sink;
-        hits.iter().for_each(|id| self.settings.points.get_mut(id).into_iter().for_each(|point| point.hits += 1));
+        for id in hits {
+            self.settings.points.entry(id).and_modify(|point| point.hits += 1);
+        }
         halt
     }
 
     /// `print` takes what each `dprintf` point has to say.
     fn scan_forwards(&mut self, goal: &Goal, print: &mut dyn FnMut(u32, &str)) -> Result<Halt> {
         let mut stepper = self.stepper(goal)?;
-        let (focus, locking) = (self.thread().ok(), self.settings.locking);
-        let is_locked = locking == Locking::On || locking == Locking::Step && stepper.is_some();
+        let focus = self.thread().ok();
+        let locking = self.settings.locking;
+        let is_locked = locking.applies(stepper.is_some());
         let stopped = self.stopped.take();
         let mut ignored = self.settings.points.iter().map(|(id, point)| (*id, point.ignored)).collect();
         let (mut scanner, timeline) = self.scanner(stepper.as_ref())?;
@@ -170,7 +179,8 @@ impl Debugger {
         let waiting = focus
             .filter(|it| it.state != State::AtBarrier && (is_replay || !is_locked) && !is_next(timeline, it.number));
         let mut standing = waiting.map(|thread| thread.pc);
-        let (start, timeout) = (std::time::Instant::now(), timeline.job.device.system.options.timeout);
+        let start = std::time::Instant::now();
+        let timeout = timeline.job.device.system.options.timeout;
         let halt = loop {
             let thread = locked.and_then(|number| timeline.thread(number));
             let is_blocked = thread.is_some_and(|thread| matches!(thread.state, State::AtBarrier | State::Spinning));
@@ -214,14 +224,16 @@ impl Debugger {
 
     pub(crate) fn backwards(&mut self, goal: &Goal) -> Result<Halt> {
         let stepper = self.stepper(goal)?;
-        let is_locked =
-            self.settings.locking == Locking::On || self.settings.locking == Locking::Step && stepper.is_some();
+        let is_locked = self.settings.locking.applies(stepper.is_some());
         let locked = self.focus.thread.filter(|_| is_locked);
         let mut ignored = self.settings.points.iter().map(|(id, point)| (*id, point.ignored)).collect();
         let (mut scanner, timeline) = self.scanner(stepper.as_ref())?;
-        let (start, followed) = (timeline.now(), stepper.as_ref().map(|(number, _)| *number));
+        let start = timeline.now();
+        let followed = stepper.as_ref().map(|(number, _)| *number);
         // The earliest place so far of the line that the step goes back to.
-        let (mut line, mut earliest, mut found) = (None, None, Vec::<Happening>::new());
+        let mut line = None;
+        let mut earliest = None;
+        let mut found = Vec::<Happening>::new();
         let mut destination = None;
         search_back(&mut scanner, timeline, followed, |happening| {
             let limit = destination.or(found.first().map(|first| first.time));
@@ -235,7 +247,7 @@ impl Debugger {
                         Some(_) => destination = earliest,
                         None => {}
                     },
-                    Goal::Out(depth) if (spot.calls, spot.inlined) >= *depth => {}
+                    Goal::Out(depth) if spot.depth >= *depth => {}
                     _ => destination = Some(happening.time),
                 },
                 (Cause::Printed(..), _) => {}

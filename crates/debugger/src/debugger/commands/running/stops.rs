@@ -14,7 +14,7 @@ use crate::inferior::{Inferior, backtrace, blamed_lanes};
 use crate::points::{Kind, Point};
 use crate::request::{Event, Reason};
 use crate::scan::{Cause, Happening, Spot};
-use crate::symbols::{Frame, Location};
+use crate::symbols::{Depth, Frame, Location};
 use crate::text::lane_list;
 
 pub(super) fn signal(reason: StopReason) -> &'static str {
@@ -26,7 +26,7 @@ pub(super) fn signal(reason: StopReason) -> &'static str {
 }
 
 impl Debugger {
-    pub(super) fn show_step(&mut self, goal: &Goal, before: Option<((usize, usize), String)>) {
+    pub(super) fn show_step(&mut self, goal: &Goal, before: Option<(Depth, String)>) {
         if !matches!(goal, Goal::Instruction { .. }) {
             self.hide_inlined_frames(goal, before.as_ref().map(|(depth, _)| *depth));
         }
@@ -39,16 +39,16 @@ impl Debugger {
     }
 
     /// A line can begin with the code of a function that is inlined into it. Then it is still that line that is meant.
-    fn hide_inlined_frames(&mut self, goal: &Goal, before: Option<(usize, usize)>) {
+    fn hide_inlined_frames(&mut self, goal: &Goal, before: Option<Depth>) {
         let Ok(thread) = self.thread() else { return };
         let spot = Spot::of(self.inferior(), &thread, None);
         let mut deepest = spot.lines.len().saturating_sub(1);
-        if let Some((_, inlined)) =
-            before.filter(|depth| depth.0 == spot.calls && *goal != Goal::Line { over_calls: false })
+        if let Some(Depth { inlined, .. }) =
+            before.filter(|depth| depth.calls == spot.depth.calls && *goal != Goal::Line { over_calls: false })
         {
             deepest = deepest.min(inlined);
         }
-        self.focus.level = spot.inlined.saturating_sub(deepest);
+        self.focus.level = spot.depth.inlined.saturating_sub(deepest);
     }
 
     fn stop_event(&mut self, reason: Reason) {
@@ -119,7 +119,8 @@ impl Debugger {
     }
 
     fn report_happenings(&mut self, mut happenings: Vec<Happening>, is_backwards: bool) -> Result {
-        let (first, mut reason) = (happenings.first().map(|it| (it.thread, it.lanes)), Reason::Entry);
+        let first = happenings.first().map(|it| (it.thread, it.lanes));
+        let mut reason = Reason::Entry;
         happenings.retain(|it| Some(it.thread) == first.map(|(thread, _)| thread) || it.is_finding());
         let is_silent = |id| {
             self.settings.points.get(&id).is_some_and(|it| it.commands.first().is_some_and(|line| line == "silent"))
@@ -128,15 +129,16 @@ impl Debugger {
         let length = self.reply.text.len();
         self.switch_to(first.map(|(thread, _)| thread), first.map_or(0, |(_, lanes)| lanes));
         self.select_users_frame();
-        let (who, mut lead) = (format!("Thread {}", self.focus.thread.unwrap_or(0)), String::new());
+        let who = format!("Thread {}", self.focus.thread.unwrap_or(0));
+        let mut lead = String::new();
         for happening in happenings {
             let point = happening.point().and_then(|id| self.hit(id));
             let (title, kind) = point.map_or(("", None), |point| (point.title(), Some(point.kind)));
             reason = match happening.cause {
                 Cause::Break(id, error) => {
-                    error
-                        .into_iter()
-                        .for_each(|it| say!(self, "Error in testing condition for breakpoint {id}:\n{it}"));
+                    if let Some(error) = error {
+                        say!(self, "Error in testing condition for breakpoint {id}:\n{error}");
+                    }
                     if lead.is_empty() {
                         lead = format!("\n{who} hit {title} {id}, ");
                     }
@@ -156,7 +158,8 @@ impl Debugger {
                     Reason::Watchpoint
                 }
                 Cause::Nan(id, pc) => {
-                    let (place, lanes) = (address_label(self.inferior(), pc), lane_list(happening.lanes));
+                    let place = address_label(self.inferior(), pc);
+                    let lanes = lane_list(happening.lanes);
                     say!(
                         self,
                         "\n{who} hit {title} {id} (NaN), made in {lanes} by\n   {place}:\t{}",
@@ -226,7 +229,8 @@ impl Debugger {
     }
 
     pub(super) fn show_finding(&mut self, index: usize) {
-        let (mut text, finding) = (vec![b'\n'], self.subject.timeline().ok().and_then(|it| it.finding(index)));
+        let mut text = vec![b'\n'];
+        let finding = self.subject.timeline().ok().and_then(|it| it.finding(index));
         let _ = finding.map(|finding| write_finding(&mut text, &finding, Style::PLAIN));
         self.write(&String::from_utf8_lossy(&text));
     }
