@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use wavetrap_compiler::is_candidate;
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Control, Op, Register, Use};
 use wavetrap_machine::{Announced, Core, Fault, Flow, Instructions, Site, Stretch, Wave};
@@ -12,9 +13,9 @@ use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::{Translated, UNSUPPORTED};
 use wavetrap_semantics::{scalar, vector};
 
-use crate::code::{CodeCache, Context, Next, Uop, follows_in_block};
+use crate::code::{Block, CodeCache, Context, Entry, Handler, Next, Station, Uop, follows_in_block};
 use crate::lowering::Lowering;
-use crate::{access, control, cross_lane, matrix, small_floats};
+use crate::{access, control, cross_lane, matrix, small_floats, tier};
 
 /// The next instruction to lower.
 #[derive(Clone, Copy)]
@@ -30,25 +31,35 @@ struct Builder<'a> {
     is_step: bool,
     uops: Vec<Uop>,
     cursor: Cursor,
+    stations: Vec<Station>,
+    /// The micro-operations that belong to a station, each with that station.
+    marked: Vec<(usize, usize)>,
+    /// The first station of the track that is still growing.
+    track_start: usize,
+    wants_entry: bool,
 }
 
-pub(crate) fn lower(
-    cache: &mut CodeCache,
-    core: &Core,
-    pc: u64,
-    mode: u32,
-    is_step: bool,
-) -> Result<Box<[Uop]>, Fault> {
+pub(crate) fn lower(cache: &mut CodeCache, core: &Core, pc: u64, mode: u32, is_step: bool) -> Result<Block, Fault> {
     cache.decode(core, pc)?;
     let cursor = Cursor { pc, mode: Mode(mode), position: 0 };
-    let mut builder = Builder { cache, core, is_step, uops: Vec::new(), cursor };
+    let mut builder = Builder {
+        cache,
+        core,
+        is_step,
+        uops: Vec::new(),
+        cursor,
+        stations: Vec::new(),
+        marked: Vec::new(),
+        track_start: 0,
+        wants_entry: true,
+    };
     loop {
         let goes_on = match builder.find_stretch() {
             Some(sites) => builder.stretch(sites),
             None => builder.instruction(true),
         };
         if !goes_on {
-            return Ok(builder.uops.into());
+            return Ok(Block::new(builder.uops, builder.stations, &builder.marked));
         }
     }
 }
@@ -95,23 +106,94 @@ impl Builder<'_> {
     fn instruction(&mut self, may_announce: bool) -> bool {
         let Cursor { pc, position, .. } = self.cursor;
         let follower = self.follower(pc);
-        if may_announce && self.listeners(pc).next().is_some() {
+        let is_announced = may_announce && self.listeners(pc).next().is_some();
+        let has_station = !is_announced && self.may_compile(pc);
+        if has_station {
+            self.add_station();
+        } else {
+            self.end_track();
+        }
+        if is_announced {
             self.lowering().emit(announce, &[]);
         }
         let start = self.uops.len();
         let mut lowering = self.lowering();
-        if let Err(refusal) = lower_operation(&mut lowering) {
+        let lowered = lower_operation(&mut lowering);
+        let Lowering { ends_block, is_generic, access, places, .. } = lowering;
+        if let Err(refusal) = lowered {
             self.uops.truncate(start);
+            self.end_track();
             self.cache.sites[&pc].refusal.set(Some(refusal));
             self.lowering().emit(refuse, &[]);
             return false;
         }
-        if !lowering.ends_block && follower.is_none() {
-            lowering.emit(|wave, uop, context| context.branch(wave, uop, || uop.site().next_pc()), &[]);
+        if has_station {
+            self.complete_station(access, is_generic);
         }
-        let goes_on = !lowering.ends_block && follower.is_some();
-        self.cursor = Cursor { pc: follower.unwrap_or(pc), mode: lowering.places.mode, position: position + 1 };
-        goes_on
+        if follower.is_none() {
+            self.end_track();
+        }
+        if !ends_block && follower.is_none() {
+            self.lowering().emit(|wave, uop, context| context.branch(wave, uop, || uop.site().next_pc()), &[]);
+        }
+        self.cursor = Cursor { pc: follower.unwrap_or(pc), mode: places.mode, position: position + 1 };
+        !ends_block && follower.is_some()
+    }
+
+    fn may_compile(&mut self, pc: u64) -> bool {
+        let is_heard = self.lowering().announces_accesses && matches!(self.site(pc).op, Op::Memory(_));
+        self.core.options.compile_after.is_some() && !self.is_step && !is_heard && is_candidate(self.site(pc))
+    }
+
+    fn station_here(&self) -> Station {
+        Station {
+            decoded: &*self.cache.sites[&self.cursor.pc],
+            mode: self.cursor.mode,
+            uop: Next::unplaced(self.uops.len()),
+            access: Next::unplaced(0),
+            following: 0,
+            entry: None,
+            executions: Default::default(),
+            vote: Default::default(),
+            strikes: Default::default(),
+        }
+    }
+
+    /// A micro-operation for the station with this index.
+    fn emit_for_station(&mut self, handler: Handler, station: usize) {
+        self.marked.push((self.uops.len(), station));
+        self.lowering().emit(handler, &[]);
+    }
+
+    fn add_station(&mut self) {
+        let is_entry = std::mem::take(&mut self.wants_entry);
+        if is_entry {
+            self.emit_for_station(tier::enter, self.stations.len());
+        }
+        self.stations.push(Station { entry: is_entry.then(Entry::default), ..self.station_here() });
+    }
+
+    /// A run may have to end at an access or a rare operation, and what EXEC holds is seen only at an entry.
+    fn complete_station(&mut self, access: usize, is_generic: bool) {
+        let index = self.stations.len() - 1;
+        self.stations[index].access = Next::unplaced(access);
+        let site = self.site(self.cursor.pc);
+        let is_vector_access = matches!(site.op, Op::Memory(op) if !op.is_scalar());
+        self.wants_entry = is_vector_access || !is_generic || writes_exec(site);
+        if is_vector_access {
+            self.emit_for_station(tier::sample, index);
+        }
+    }
+
+    fn end_track(&mut self) {
+        self.wants_entry = true;
+        if self.track_start < self.stations.len() {
+            self.stations.push(self.station_here());
+            for (following, station) in self.stations[self.track_start..].iter_mut().rev().enumerate() {
+                station.following = following;
+            }
+            self.track_start = self.stations.len();
+        }
     }
 
     fn find_stretch(&mut self) -> Option<Vec<Arc<Site>>> {
@@ -133,7 +215,7 @@ impl Builder<'_> {
             }
             sites.push(site.clone());
             effective += usize::from(!site.is_hint());
-            has_new_exec |= site.effects.writes.iter().flat_map(Use::registers).any(is_exec);
+            has_new_exec |= writes_exec(site);
             next = if is_branch { None } else { self.follower(pc) };
         }
         (effective > 1).then_some(sites)
@@ -146,21 +228,25 @@ impl Builder<'_> {
         let id = self.cache.stretches.len();
         let known = self.cache.stretches.entry((start.pc, length));
         let stretch = std::ptr::from_ref(&**known.or_insert_with(|| Box::new(Stretch { id, all_sites })));
+        self.end_track();
         let offer_at = self.uops.len();
         self.lowering().emit(offer, &[]).stretch = stretch;
         let goes_on = (0..length).all(|_| self.instruction(true));
+        self.end_track();
         let skip_at = self.uops.len();
         self.cursor = start;
         self.lowering().emit(|_, uop, _| uop.after(uop.extra[0] as usize), &[]);
         (0..length).all(|_| self.instruction(false));
+        self.end_track();
         self.uops[offer_at].extra[0] = (skip_at - offer_at) as u32;
         self.uops[skip_at].extra[0] = (self.uops.len() - skip_at - 1) as u32;
         goes_on
     }
 }
 
-fn is_exec(register: Register) -> bool {
-    matches!(register, Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0)
+fn writes_exec(site: &Site) -> bool {
+    let is_exec = |register| matches!(register, Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0);
+    site.effects.writes.iter().flat_map(Use::registers).any(is_exec)
 }
 
 fn offer(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

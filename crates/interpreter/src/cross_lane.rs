@@ -59,13 +59,13 @@ pub(crate) fn lower(lowering: &mut Lowering, op: LaneOp) -> Translated {
             let saved = [lowering.places.temporary(1)?, lowering.places.temporary(1)?];
             for side in 0..2 {
                 lowering
-                    .emit(move_vectors, &[Source::vector(rows[side]), indices[side]])
+                    .emit(move_vectors(lowering.simd), &[Source::vector(rows[side]), indices[side]])
                     .to(saved[1 - side])
                     .with([1, 0]);
             }
             for side in 0..2 {
                 let sources = [Source::vector(saved[side]), Source::ZERO, indices[side]];
-                lowering.emit(move_vectors, &sources).to(rows[side]).with([1, 0]);
+                lowering.emit(move_vectors(lowering.simd), &sources).to(rows[side]).with([1, 0]);
             }
         }
         LaneOp::SwapRows(width) => {
@@ -145,7 +145,11 @@ fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [
         let fetched = [lowering.places.temporary(1)?, lowering.places.temporary(1)?];
         lowering.write_scalar(copy_scalar::<Lowering>(true), &[Source::constant(!0)], all);
         for (side, register) in [source, Source::vector(dst)].into_iter().enumerate() {
-            lowering.emit(move_vectors, &[register, indices[side]]).to(fetched[side]).with([1, 0]).exec = all;
+            lowering
+                .emit(move_vectors(lowering.simd), &[register, indices[side]])
+                .to(fetched[side])
+                .with([1, 0])
+                .exec = all;
         }
         let [value, old] = fetched.map(Source::vector);
         from = Source::ZERO;
@@ -157,7 +161,7 @@ fn lower_relative(lowering: &mut Lowering, instruction: &Instruction, indexed: [
             None => lowering.route_by_dpp(value, 1)?,
         };
     }
-    lowering.emit(move_vectors, &[source, from, indices[1]]).to(dst).with([1, 0]);
+    lowering.emit(move_vectors(lowering.simd), &[source, from, indices[1]]).to(dst).with([1, 0]);
     Ok(())
 }
 

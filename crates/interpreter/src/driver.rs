@@ -86,7 +86,7 @@ fn find_or_lower(context: &mut Context, wave: &mut Wave, is_step: bool) -> Optio
         return Some(known);
     }
     match block::lower(code, context.core, wave.pc, wave.mode, is_step) {
-        Ok(uops) => return Some(code.insert(key, is_step, uops)),
+        Ok(block) => return Some(code.insert(key, is_step, block)),
         Err(Fault::NoCode { .. }) => wave.state = WaveState::Faulted(Fault::NoCode { from: wave.last_jump }),
         Err(fault) => wave.state = WaveState::Faulted(fault),
     }

@@ -2,7 +2,7 @@
 //!
 //! `block` lowers each instruction once into micro-operations (`code`): a handler, with its operands resolved.
 //! Arithmetic comes from `semantics`, and `lanes` makes its handlers. The others live in `access`, `control`,
-//! `cross_lane` and `matrix`. `driver` runs them.
+//! `cross_lane` and `matrix`. `driver` runs them, and `tier` replaces those that are hot by compiled code.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
@@ -19,5 +19,6 @@ mod matrix;
 mod routing;
 mod simd;
 mod small_floats;
+mod tier;
 
 pub use driver::engine;

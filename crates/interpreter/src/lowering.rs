@@ -22,13 +22,21 @@ pub(crate) struct Lowering<'a> {
     pub announces_accesses: bool,
     /// Set by an instruction after which the next one does not run.
     pub ends_block: bool,
+    /// Cleared by a step that the compiler will not take.
+    pub is_generic: bool,
+    /// The index of the micro-operation that looks the allocation up.
+    pub access: usize,
     decoded: &'a Decoded,
     uops: &'a mut Vec<Uop>,
     position: u16,
 }
 
-/// Gives the handler for a level of host CPU.
-pub(crate) type Function = fn(SimdLevel) -> Handler;
+#[derive(Clone, Copy)]
+pub(crate) struct Function {
+    handler: fn(SimdLevel) -> Handler,
+    /// It is written over the generic word, so the compiler can take it too.
+    is_generic: bool,
+}
 
 impl<'a> Lowering<'a> {
     pub fn new(decoded: &'a Decoded, uops: &'a mut Vec<Uop>, position: u16, mode: Mode, core: &Core) -> Lowering<'a> {
@@ -38,6 +46,8 @@ impl<'a> Lowering<'a> {
             simd: core.options.simd,
             announces_accesses: core.observers.interests.iter().any(|interest| interest.accesses),
             ends_block: false,
+            is_generic: true,
+            access: 0,
             decoded,
             uops,
             position,
@@ -59,7 +69,13 @@ impl<'a> Lowering<'a> {
             site: self.site,
             decoded: self.decoded,
             stretch: std::ptr::null(),
+            station: std::ptr::null(),
         })
+    }
+
+    /// The next micro-operation is the one whose hint names the allocation.
+    pub fn start_access(&mut self) {
+        self.access = self.uops.len();
     }
 
     pub fn copy(&mut self, value: Source, dst: Row) {
@@ -89,7 +105,7 @@ impl Engine for Lowering<'_> {
     type Function = Function;
 
     fn generic<F: Operation<Lane, S>, S>(_: F) -> Function {
-        lanes::vectorised::<F, S>
+        Function { handler: lanes::vectorised::<F, S>, is_generic: true }
     }
 
     fn usually<Usual: Operation<Lane, A>, A, Test: Operation<Lane, B>, B, Whole: Operation<Lane, C>, C>(
@@ -97,19 +113,21 @@ impl Engine for Lowering<'_> {
         _: Test,
         _: Whole,
     ) -> Function {
-        lanes::with_usual_case::<Usual, A, Test, B, Whole, C>
+        Function { handler: lanes::with_usual_case::<Usual, A, Test, B, Whole, C>, is_generic: true }
     }
 
     fn concrete<const IS_FREQUENT: bool, F: Operation<Lane, S>, S>(_: F) -> Function {
-        if IS_FREQUENT { lanes::vectorised::<F, S> } else { |_| lanes::one_by_one::<F, S> }
+        let handler: fn(SimdLevel) -> Handler =
+            if IS_FREQUENT { lanes::vectorised::<F, S> } else { |_| lanes::one_by_one::<F, S> };
+        Function { handler, is_generic: false }
     }
 
     fn scalar<F: Operation<Lane, S>, S>(_: F) -> Function {
-        |_| lanes::on_scalar_unit::<F, S>
+        Function { handler: |_| lanes::on_scalar_unit::<F, S>, is_generic: true }
     }
 
     fn concrete_scalar<F: Operation<Lane, S>, S>(operation: F) -> Function {
-        Self::scalar(operation)
+        Function { is_generic: false, ..Self::scalar(operation) }
     }
 
     fn instruction(&self) -> &Instruction {
@@ -121,8 +139,12 @@ impl Engine for Lowering<'_> {
     }
 
     fn push(&mut self, step: Step<Function>) {
+        self.is_generic &= step.function.is_generic && self.places.exec == Sreg::EXEC.0;
         let flip = if step.inverts_flag { !0 } else { 0 };
-        self.emit((step.function)(self.simd), &step.sources).to(step.dst).to_scalar(step.scalar_dst).with([flip, 0]);
+        self.emit((step.function.handler)(self.simd), &step.sources)
+            .to(step.dst)
+            .to_scalar(step.scalar_dst)
+            .with([flip, 0]);
     }
 
     fn route_by_dpp(&mut self, source: Source, words: u16) -> Translated<Source> {
@@ -144,13 +166,15 @@ impl Engine for Lowering<'_> {
     fn read_indexed(&mut self, source: Source, operand: usize, words: u16) -> Translated<Source> {
         let index = self.index_for(operand)?;
         let value = self.places.temporary(words)?;
-        self.emit(routing::move_vectors, &[source, index]).to(value).with([words.into(), 0]);
+        self.emit(routing::move_vectors(self.simd), &[source, index]).to(value).with([words.into(), 0]);
         Ok(Source::vector(value))
     }
 
     fn write_indexed(&mut self, value: Row, dst: Row, words: u16) -> Translated {
         let index = self.index_for(3)?;
-        self.emit(routing::move_vectors, &[Source::vector(value), Source::ZERO, index]).to(dst).with([words.into(), 0]);
+        self.emit(routing::move_vectors(self.simd), &[Source::vector(value), Source::ZERO, index])
+            .to(dst)
+            .with([words.into(), 0]);
         Ok(())
     }
 

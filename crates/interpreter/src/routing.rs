@@ -1,10 +1,10 @@
 //! The handlers that take a value from another lane, or from a register that is chosen at run time.
 
-use wavetrap_machine::{Chunk, NO_LANE, Routes, Wave, lane_sources};
+use wavetrap_machine::{Chunk, NO_LANE, Routes, SimdLevel, Wave, lane_sources};
 use wavetrap_semantics::places::{Row, Source};
 
-use crate::code::{Context, Next, Read, Registers, Uop};
-use crate::simd::{Baseline, Simd};
+use crate::code::{Context, Handler, Next, Read, Registers, Uop};
+use crate::simd::{self, Routine, Simd};
 
 /// Reads lane `src[1]` of `src[0]`, whatever EXEC holds.
 pub(crate) fn read_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
@@ -52,32 +52,42 @@ pub(crate) fn by_dpp(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
     uop.next()
 }
 
-/// Beyond the kernel's registers, a source reads v0 and a write is dropped.
-pub(crate) fn move_vectors(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
-    let [from, to] = [1, 2].map(|index| uop.src[index].word(wave) as i32 as isize);
-    let halves = wave.halves() as isize;
-    let own = (usize::from(wave.file.rows) * wave.halves()) as isize;
-    let place = |first: usize, index: isize, word: isize| {
-        let chunk = first as isize + (index + word) * halves;
-        (index == 0 || (0..own).contains(&chunk)).then_some(chunk as usize)
-    };
-    for word in 0..uop.extra[0] as isize {
-        let mut source = uop.src[0];
-        if source.is_vector {
-            source.at = place(source.at.into(), from, word).unwrap_or(0) as u16;
-        }
-        let Some(chunk) = place(uop.dst.chunk(), to, word) else { continue };
-        for half in 0..wave.halves() {
-            let value = match source.is_vector {
-                true => wave.vectors[usize::from(source.at) + half],
-                false => Baseline::splat(source.word(wave)),
-            };
-            match wave.scalars[usize::from(uop.exec) + half] {
-                0 => {}
-                u32::MAX => wave.vectors[chunk + half] = value,
-                exec => Baseline::merge(&mut wave.vectors[chunk + half], &value, exec),
+/// Copies `extra[0]` registers, with `src[1]` added to the number of the source and `src[2]` to that of the
+/// destination. Beyond the kernel's registers, a source reads v0 and a write is dropped.
+pub(crate) fn move_vectors(level: SimdLevel) -> Handler {
+    simd::handler::<MoveVectors>(level)
+}
+
+struct MoveVectors;
+
+impl Routine for MoveVectors {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        let [from, to] = [1, 2].map(|index| uop.src[index].word(wave) as i32 as isize);
+        let halves = wave.halves() as isize;
+        let own = (usize::from(wave.file.rows) * wave.halves()) as isize;
+        let place = |first: usize, index: isize, word: isize| {
+            let chunk = first as isize + (index + word) * halves;
+            (index == 0 || (0..own).contains(&chunk)).then_some(chunk as usize)
+        };
+        for word in 0..uop.extra[0] as isize {
+            let mut source = uop.src[0];
+            if source.is_vector {
+                source.at = place(source.at.into(), from, word).unwrap_or(0) as u16;
+            }
+            let Some(chunk) = place(uop.dst.chunk(), to, word) else { continue };
+            for half in 0..wave.halves() {
+                let value = match source.is_vector {
+                    true => wave.vectors[usize::from(source.at) + half],
+                    false => S::splat(source.word(wave)),
+                };
+                match wave.scalars[usize::from(uop.exec) + half] {
+                    0 => {}
+                    u32::MAX => wave.vectors[chunk + half] = value,
+                    exec => S::merge(&mut wave.vectors[chunk + half], &value, exec),
+                }
             }
         }
+        uop.run_next(wave, context)
     }
-    uop.next()
 }

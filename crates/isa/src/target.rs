@@ -4,18 +4,6 @@ use std::fmt;
 
 use crate::encoding::WaveSize;
 
-/// A major version of the graphics and compute core.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Generation {
-    Gfx6,
-    Gfx7,
-    Gfx8,
-    Gfx9,
-    Gfx10,
-    Gfx11,
-    Gfx12,
-}
-
 /// An instruction set, named after one chip that has it. Its siblings differ by a few opcodes at most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Isa {
@@ -144,17 +132,6 @@ impl Target {
     #[inline]
     pub(crate) fn first_table(self) -> usize {
         self.0.first_table
-    }
-
-    #[inline]
-    pub fn generation(self) -> Generation {
-        match self.isa() {
-            Isa::Gfx803 => Generation::Gfx8,
-            Isa::Gfx900 | Isa::Gfx906 | Isa::Gfx908 | Isa::Gfx90a | Isa::Gfx942 | Isa::Gfx950 => Generation::Gfx9,
-            Isa::Gfx1010 | Isa::Gfx1030 => Generation::Gfx10,
-            Isa::Gfx1100 | Isa::Gfx1151 => Generation::Gfx11,
-            Isa::Gfx1201 => Generation::Gfx12,
-        }
     }
 
     /// The wave size that compilers choose for compute kernels unless told otherwise.

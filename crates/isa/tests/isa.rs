@@ -23,7 +23,7 @@ fn s(first: u8, count: u8) -> Operand {
 fn assembled(chip: &str, text: &str) -> Instruction {
     let target = Target::from_name(chip.trim_end_matches("/64")).unwrap();
     let wave_size = if chip.ends_with("/64") { WaveSize::Wave64 } else { target.default_wave_size() };
-    let true16 = if target.generation() >= Generation::Gfx11 { ",+real-true16" } else { "" };
+    let true16 = if target.has_true16() { ",+real-true16" } else { "" };
     let mut llvm = Command::new("llvm-mc-22")
         .args(["-triple=amdgcn-amd-amdhsa", "-show-encoding", &format!("-mcpu={target}")])
         .arg(format!("-mattr=+wavefrontsize{}{true16}", wave_size.lanes()))
@@ -201,7 +201,7 @@ fn every_opcode_keeps_the_conventions_of_the_slots() {
                 let is_memory = matches!(it.encoding, Encoding::Smem | Encoding::Ds | Encoding::Buffer)
                     || matches!(it.encoding, Encoding::Flat | Encoding::Global | Encoding::Scratch);
                 let holds = if name.starts_with("v_cmp") {
-                    let writes_only_exec = has(&["cmpx"]) && target.generation() >= Generation::Gfx10;
+                    let writes_only_exec = has(&["cmpx"]) && target.major_version() >= 10;
                     it.dst == NONE && is_mask(it.mask_dst) != writes_only_exec && it.src[1] != NONE && it.src[2] == NONE
                 } else if name.starts_with("v_") && has(&["addc", "subb", "_co_ci"]) {
                     is_mask(it.mask_dst) && is_mask(it.src[2])

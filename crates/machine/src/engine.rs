@@ -20,6 +20,8 @@ pub struct Core {
     pub options: Options,
     /// Wave-instructions that this worker has executed, up to the current turn.
     pub executed: u64,
+    /// How many of all that it has executed ran as compiled code.
+    pub compiled: u64,
 }
 
 /// How far a wave came.

@@ -34,7 +34,7 @@ pub use grid_barrier::GridBarriers;
 pub use group::Group;
 pub use kernel::Kernel;
 pub use memory::{
-    Allocation, AllocationCache, AllocationKind, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
+    Allocation, AllocationCache, AllocationKind, Extent, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
 };
 pub use observer::{At, Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;

@@ -15,6 +15,17 @@ pub struct Options {
     /// Matrix products of small floats are added as a card adds them, where that is known. This is slow.
     pub exact_matrices: bool,
     pub simd: SimdLevel,
+    /// Code is compiled once a worker has run it so often, or more often if it is short.
+    /// With `None`, all is interpreted.
+    pub compile_after: Option<u32>,
+    /// Compiled code need not write a register that nothing will read. It does all the same if an observer
+    /// has an interest.
+    pub drops_dead_registers: bool,
+}
+
+impl Options {
+    /// About where compiling starts to pay.
+    pub const HOT: u32 = 400;
 }
 
 impl Default for Options {
@@ -26,6 +37,8 @@ impl Default for Options {
             writes_constants: false,
             exact_matrices: false,
             simd: SimdLevel::detect(),
+            compile_after: Some(Options::HOT),
+            drops_dead_registers: false,
         }
     }
 }

@@ -35,7 +35,11 @@ impl Site {
         let instruction = encoded.map_err(|_| Fault::Undecodable(words()))?.decode();
         let has_ecc = kernel.program.code.settings().sramecc == Some(true);
         let op = if has_ecc { Op::of(&instruction).with_ecc() } else { Op::of(&instruction) };
-        Ok(Site { id, pc, instruction, op, effects: Effects::of(&instruction, &op), dpp_routes: OnceLock::new() })
+        Ok(Site::new(id, pc, instruction, op))
+    }
+
+    pub fn new(id: usize, pc: u64, instruction: Instruction, op: Op) -> Site {
+        Site { id, pc, instruction, op, effects: Effects::of(&instruction, &op), dpp_routes: OnceLock::new() }
     }
 
     #[inline(always)]

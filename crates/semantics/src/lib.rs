@@ -12,6 +12,7 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 pub mod atomic;
+pub mod buffer;
 pub mod engine;
 pub mod mode;
 pub mod numbers;

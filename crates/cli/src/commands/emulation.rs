@@ -88,6 +88,9 @@ pub struct Args {
     /// How matrix instructions add their products of f16, bf16, FP8 and xf32 [default: fast]
     #[arg(long, value_enum, value_name = "HOW", help_heading = RUNNING)]
     matrix: Option<Matrix>,
+    /// What executes the instructions. Results, findings and counts are the same [default: auto]
+    #[arg(long, value_enum, help_heading = RUNNING)]
+    engine: Option<Engine>,
     /// Use no vector instructions of the host beyond these
     #[arg(long, value_enum, hide_short_help = true, help_heading = RUNNING)]
     simd: Option<Simd>,
@@ -161,6 +164,14 @@ enum Matrix {
     Exact,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Engine {
+    /// Compile hot code, where the host allows it
+    Auto,
+    /// Compile nothing
+    Interpreter,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Simd {
     Baseline,
@@ -196,6 +207,7 @@ impl Args {
             seed: self.seed,
             timeout: self.timeout,
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
+            only_interprets: self.engine == Some(Engine::Interpreter),
             exact_matrices: self.matrix == Some(Matrix::Exact),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
             print: PrintOptions { registers: self.prints.clone(), buffer_bytes: None },

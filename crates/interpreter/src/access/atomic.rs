@@ -79,6 +79,10 @@ pub(super) unsafe fn update(
             (true, false) if op == Atomic::Add && !ty.is_float() => {
                 AtomicU32::from_ptr(place.cast()).fetch_add(data[0] as u32, SeqCst).into()
             }
+            // OpenCL's `atomic_inc`, which needs no loop.
+            (true, false) if op == Atomic::Increment && data[0] == u64::from(u32::MAX) => {
+                AtomicU32::from_ptr(place.cast()).fetch_add(1, SeqCst).into()
+            }
             (true, false) => {
                 AtomicU32::from_ptr(place.cast()).update(SeqCst, SeqCst, |old| new(old.into()) as u32).into()
             }

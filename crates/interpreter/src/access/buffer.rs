@@ -4,6 +4,8 @@
 
 use wavetrap_isa::{Sreg, Swizzle};
 use wavetrap_machine::Wave;
+use wavetrap_semantics::buffer::is_raw;
+use wavetrap_semantics::value::Lane;
 
 use crate::code::{Read, Uop};
 
@@ -16,6 +18,8 @@ pub(super) struct Buffer {
     /// Where swizzled: the bytes of one element, and how many indices lie side by side.
     pub swizzle: Option<(u32, u32)>,
     pub adds_lane: bool,
+    /// Without an index, addresses are the base plus an offset, which is checked against a size in bytes.
+    pub is_raw: bool,
     check: Check,
 }
 
@@ -68,6 +72,7 @@ impl Buffer {
             scalar_offset,
             swizzle: element.filter(|_| may_swizzle).map(|element| (element, 8 << (format >> 21 & 3))),
             adds_lane,
+            is_raw: is_raw::<Lane>(target, high.into(), format.into()).0.flag,
             check,
         }
     }
@@ -80,12 +85,6 @@ impl Buffer {
         let is_scratch = self.adds_lane && self.swizzle == Some((4, lanes)) && self.base == scratch && self.stride == 0;
         (is_scratch && self.scalar_offset.is_multiple_of(4 * lanes))
             .then(|| (self.scalar_offset as i32 / lanes as i32) as u32)
-    }
-
-    /// Addresses are the base plus an offset, which is checked against a size in bytes.
-    #[inline(always)]
-    pub fn is_raw(&self) -> bool {
-        self.swizzle.is_none() && self.check == Check::Bytes && (self.stride == 0 || !self.adds_lane)
     }
 
     pub fn allows(&self, index: u32, offset: u32, bytes: u32) -> bool {

@@ -20,6 +20,7 @@ use crate::simd::{Layout, Routine, Simd, Transfer};
 pub(super) fn emit(lowering: &mut Lowering, form: AccessForm, sources: &[Source], dst: Row) {
     let handlers = if lowering.places.file.halves == 1 { handlers::<1> } else { handlers::<2> };
     let handlers = handlers(lowering.simd, &form, lowering.announces_accesses);
+    lowering.start_access();
     for (index, &handler) in handlers.iter().enumerate() {
         lowering.emit(handler, sources).to(dst).with([0, (handlers.len() - index - 1) as u32]).form = form;
     }
@@ -125,7 +126,7 @@ impl<const LANES: usize> Routine for Announce<LANES> {
             _ => Shape::of::<LANES>(offsets, lanes, uop.form.op.bytes),
         };
         let mut flow = Flow::Continue;
-        for part in 0..uop.form.parts() {
+        for part in 0..uop.form.op.parts() {
             let base = base.wrapping_add_signed(uop.form.distance_to(part).into());
             let whole = whole_access(uop, part, (space, allocation), lanes, base, offsets);
             flow = flow.max(core.observers.access(at, &Access { dword_stride, shape, ..whole }));
@@ -182,7 +183,7 @@ impl<const BYTES: usize, const IS_STORE: bool, const HALVES: usize> Routine for 
         if is_whole && (BYTES <= 4 || located.space != AddressSpace::Scratch) {
             let chunks = BYTES.div_ceil(4) * HALVES;
             let first = part_of::<IS_STORE>(wave, uop, located, 0, chunks);
-            let is_pair = (BYTES == 4 || BYTES == 8) && uop.form.parts() == 2;
+            let is_pair = (BYTES == 4 || BYTES == 8) && uop.form.op.parts() == 2;
             let second = is_pair.then(|| part_of::<IS_STORE>(wave, uop, located, 1, chunks));
             // SAFETY: the lanes have been located at each address of a pair, and lowering has checked the registers.
             if unsafe { S::move_if_regular::<BYTES, IS_STORE, HALVES>(&located.offsets, first, second) } {
@@ -208,7 +209,7 @@ impl<const IS_STORE: bool> Routine for Irregular<IS_STORE> {
             layout.elements = bytes / 4;
             bytes = 4;
         }
-        for part in 0..uop.form.parts() {
+        for part in 0..uop.form.op.parts() {
             let Transfer { base, rows } = part_of::<IS_STORE>(wave, uop, located, part, op.dwords() * halves);
             // SAFETY: as for a regular transfer.
             unsafe { S::mover(IS_STORE, bytes)(base, &located.offsets, located.lanes, rows, layout) };

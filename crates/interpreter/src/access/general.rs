@@ -46,7 +46,7 @@ struct Sorted {
 pub(super) fn run(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let op = &uop.form.op;
     let mut sorted = Sorted::default();
-    for part in 0..uop.form.parts() {
+    for part in 0..uop.form.op.parts() {
         for lane in lanes_of(wave.exec()) {
             for request in requests(wave, uop, part, lane).into_iter().flatten() {
                 let is_atomic = matches!(op.action, Action::Atomic(..)) && request.space != AddressSpace::Lds;
@@ -217,7 +217,7 @@ impl Sorted {
         let op = &uop.form.op;
         let lds = context.group.lds.as_mut_ptr();
         for lane in lanes_of(wave.exec()) {
-            for part in 0..uop.form.parts() {
+            for part in 0..uop.form.op.parts() {
                 let mut data = [[0; 4]; 4];
                 for (word, bytes) in
                     data.iter_mut().enumerate().take(op.dwords()).filter(|_| op.action == Action::Store)

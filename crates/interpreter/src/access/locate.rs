@@ -120,7 +120,7 @@ impl<const HALVES: usize> Search<'_, '_, HALVES> {
         let form = &self.uop.form;
         let room = limit.min(self.context.group.lds.len() as u32).checked_sub(form.op.bytes.into())?;
         // Of a pair, the lower address is checked, with room left for the higher.
-        let distance = if form.parts() == 2 { form.distance_to(1) } else { 0 };
+        let distance = if form.op.parts() == 2 { form.distance_to(1) } else { 0 };
         let last = room.checked_sub(distance.unsigned_abs())?;
         let to_lower = distance.min(0);
         for half in 0..HALVES {
@@ -230,7 +230,7 @@ impl Form for Descriptor {
         if let Some(frame) = buffer.scratch_frame(wave) {
             return search.in_scratch::<S>(frame.wrapping_add(immediate));
         }
-        let last = buffer.records.checked_sub(uop.form.op.bytes.into()).filter(|_| buffer.is_raw())?;
+        let last = buffer.records.checked_sub(uop.form.op.bytes.into()).filter(|_| buffer.is_raw)?;
         let mut inside = 0;
         let mut outside = 0;
         for half in 0..HALVES {

@@ -15,7 +15,7 @@ pub(super) unsafe fn run(wave: &mut Wave, uop: &Uop, op: (Atomic, Type), located
     macro_rules! with_own_loops {
         ($($op:ident $ty:ident),*) => {
             match (op, is_shared) {
-                _ if uop.form.parts() > 1 => {}
+                _ if uop.form.op.parts() > 1 => {}
                 $(((Atomic::$op, Type::$ty), true) => return words(wave, uop, (Atomic::$op, Type::$ty), true, located.lanes, place),
                 ((Atomic::$op, Type::$ty), false) => return words(wave, uop, (Atomic::$op, Type::$ty), false, located.lanes, place),)*
                 _ => {}
@@ -26,7 +26,7 @@ pub(super) unsafe fn run(wave: &mut Wave, uop: &Uop, op: (Atomic, Type), located
     unsafe {
         with_own_loops!(Add U32, Add F32, Sub U32, Increment U32, Min U32, Min I32, Max U32, Max I32, Or U32);
         for lane in lanes_of(located.lanes) {
-            for part in 0..uop.form.parts() {
+            for part in 0..uop.form.op.parts() {
                 let place = place(lane).wrapping_offset(uop.form.distance_to(part) as isize);
                 atomic::run_lane(wave, uop, op, part, lane, place, is_shared);
             }

@@ -54,10 +54,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         _ => lowering.scalar_source(addressing.base, Type::U64)?,
     };
 
-    let offsets = match op.pair_scale {
-        Some(scale) => [0, 8].map(|shift| (addressing.offset >> shift & 0xff) * i32::from(scale)),
-        None => [addressing.offset, 0],
-    };
+    let offsets = op.offsets(instruction);
     let form = AccessForm { op: *op, offsets, is_wide };
     let dwords = op.dwords() as u16;
     if op.transfer != Transfer::Plain {
@@ -75,12 +72,12 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         second => data(second, dwords)?,
     };
     let returns = instruction.dst != Operand::None && !op.to_lds;
-    let words = dwords * form.parts() as u16;
+    let words = dwords * form.op.parts() as u16;
     let dst = if returns { lowering.places.row(instruction.dst, words)? } else { lowering.places.temporary(words)? };
     if op.action == Action::Store && op.half == Some(Half::High) {
         first = field(lowering, first, 16, 16, false)?;
     }
-    if op.action == Action::Load && may_poll(lowering, op) {
+    if op.action == Action::Load && op.may_poll(instruction) {
         // An atomic load must not pass an earlier store.
         lowering.emit(order_memory, &[]);
     }
@@ -98,7 +95,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         let form = AccessForm { op: store, offsets, is_wide: false };
         let sources = [slots, Source::constant(u32::MAX.into()), Source::vector(dst)];
         fast::emit(lowering, form, &sources, dst);
-    } else if returns && may_poll(lowering, op) {
+    } else if returns && op.may_poll(instruction) {
         lowering.emit(note_poll, &[Source::vector(dst)]);
     }
     Ok(())
@@ -114,12 +111,6 @@ fn lane_offsets(lowering: &mut Lowering, shift: u64, from_m0: bool) -> Translate
     }
     let add = integer::function::<_, Lowering>(Func::ShiftLeftAdd, Type::U32).ok_or(UNSUPPORTED)?;
     lowering.compute(add, &[lowering.places.lane_numbers(), Source::constant(shift), base], 1)
-}
-
-/// Compilers make atomic and volatile loads bypass the nearest cache.
-fn may_poll(lowering: &Lowering, op: &MemoryOp) -> bool {
-    let cache = lowering.site.instruction.addressing.cache;
-    op.space != Space::Scratch && (op.action != Action::Load || cache.glc || cache.dlc || cache.scc || cache.scope != 0)
 }
 
 fn note_poll(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

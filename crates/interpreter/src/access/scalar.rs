@@ -8,7 +8,7 @@ use wavetrap_semantics::atomic::combine;
 use wavetrap_semantics::places::{Source, Translated};
 
 use super::whole_access;
-use super::{atomic, may_poll, note_poll};
+use super::{atomic, note_poll};
 use crate::code::{AccessForm, Context, Handler, Next, Read, Uop};
 use crate::lowering::Lowering;
 
@@ -22,7 +22,7 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         offset = lowering.compute_scalar(Lowering::concrete_scalar(|offset: u32| offset << 6), &[offset])?;
     }
     let dst = lowering.places.scalar_dst(instruction.dst, op.dwords() as u8)?;
-    let polls = instruction.dst != Operand::None && may_poll(lowering, op);
+    let polls = instruction.dst != Operand::None && op.may_poll(instruction);
     let handler: Handler = match (op.space, op.action, op.bytes) {
         _ if polls => general,
         (Space::Scalar, Action::Load, 4) => loader::<1>(lowering),
@@ -34,6 +34,7 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         _ => general,
     };
     let form = AccessForm { op: *op, offsets: [addressing.offset, 0], is_wide: false };
+    lowering.start_access();
     lowering.emit(handler, &[Source::ZERO, base, data, offset]).to_scalar(dst).form = form;
     if polls {
         lowering.emit(note_poll, &[Source::scalar(dst)]);

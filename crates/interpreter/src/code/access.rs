@@ -23,10 +23,6 @@ impl AccessForm {
     pub const NONE: AccessForm =
         AccessForm { op: MemoryOp::plain(Space::Global, Action::Load, 4), offsets: [0; 2], is_wide: false };
 
-    pub fn parts(&self) -> usize {
-        1 + usize::from(self.op.pair_scale.is_some())
-    }
-
     /// From the first address to the one numbered `part`.
     #[inline(always)]
     pub fn distance_to(&self, part: usize) -> i32 {

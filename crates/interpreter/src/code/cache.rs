@@ -5,12 +5,13 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use wavetrap_compiler::{Frame, Liveness};
 use wavetrap_machine::{Core, Fault, Interest, SimdLevel, Site, Stretch};
 use wavetrap_semantics::mode::Mode;
-use wavetrap_semantics::places::Refusal;
 
 use super::matrix::MatrixLayout;
-use super::{Next, Uop};
+use super::station::Station;
+use super::{Decoded, Next, Uop};
 
 /// No block runs across a multiple of this, so that blocks from different entries soon share their code.
 const BLOCK_ALIGNMENT: u64 = 1024;
@@ -27,24 +28,48 @@ pub(crate) fn block_key(pc: u64, mode: u32) -> u64 {
     if pc >> 48 != 0 { u64::MAX } else { pc | u64::from(Mode(mode).translation_bits()) << 48 }
 }
 
-/// A site, with what only the interpreter needs of it.
-pub(crate) struct Decoded {
-    pub site: Arc<Site>,
-    pub matrix: Option<Box<MatrixLayout>>,
-    /// Why it could not be lowered.
-    pub refusal: Cell<Option<Refusal>>,
+pub(crate) struct Block {
+    uops: Vec<Uop>,
+    _stations: Vec<Station>,
+}
+
+impl Block {
+    /// Both refer to each other by index so far: a station in [`Next::unplaced`], and a micro-operation in `marked`.
+    pub fn new(mut uops: Vec<Uop>, mut stations: Vec<Station>, marked: &[(usize, usize)]) -> Block {
+        uops.shrink_to_fit();
+        for station in &mut stations {
+            station.uop = Next(uops.as_ptr().wrapping_add(station.uop.0.addr()));
+            station.access = Next(uops.as_ptr().wrapping_add(station.access.0.addr()));
+        }
+        for &(uop, station) in marked {
+            uops[uop].station = stations.as_ptr().wrapping_add(station);
+        }
+        Block { uops, _stations: stations }
+    }
+}
+
+/// All that decides how code is lowered and compiled.
+#[derive(PartialEq)]
+struct Purpose {
+    simd: SimdLevel,
+    interests: Vec<Interest>,
+    compiles: bool,
+    drops_dead_registers: bool,
 }
 
 #[derive(Default)]
 pub(crate) struct CodeCache {
-    /// What the blocks were lowered for.
-    purpose: Option<(SimdLevel, Vec<Interest>)>,
+    purpose: Option<Purpose>,
+    /// Of the code that was compiled last.
+    pub liveness: Liveness,
+    /// Made with the first compiled code.
+    pub frame: Option<Box<Frame>>,
     pub sites: FxHashMap<u64, Box<Decoded>>,
     /// By address and length.
     pub stretches: FxHashMap<(u64, usize), Box<Stretch>>,
     /// These two by [`block_key`].
-    pub blocks: FxHashMap<u64, Box<[Uop]>>,
-    pub steps: FxHashMap<u64, Box<[Uop]>>,
+    pub blocks: FxHashMap<u64, Block>,
+    pub steps: FxHashMap<u64, Block>,
 }
 
 // SAFETY: the pointers in its blocks lead only to its own boxes.
@@ -53,9 +78,14 @@ unsafe impl Send for CodeCache {}
 impl CodeCache {
     /// Drops the blocks if they no longer fit. No wave may keep a place in them.
     pub fn adapt(&mut self, core: &Core) {
-        let interests = &core.observers.interests;
-        if !self.purpose.as_ref().is_some_and(|(simd, known)| *simd == core.options.simd && known == interests) {
-            self.purpose = Some((core.options.simd, interests.clone()));
+        let purpose = Some(Purpose {
+            simd: core.options.simd,
+            interests: core.observers.interests.clone(),
+            compiles: core.options.compile_after.is_some(),
+            drops_dead_registers: core.options.drops_dead_registers,
+        });
+        if self.purpose != purpose {
+            self.purpose = purpose;
             self.blocks.clear();
             self.steps.clear();
         }
@@ -64,12 +94,12 @@ impl CodeCache {
     #[inline]
     pub fn find(&self, key: u64, is_step: bool) -> Option<Next> {
         let known = if is_step { &self.steps } else { &self.blocks };
-        known.get(&key).map(|uops| Next(uops.as_ptr()))
+        known.get(&key).map(|block| Next(block.uops.as_ptr()))
     }
 
-    pub fn insert(&mut self, key: u64, is_step: bool, uops: Box<[Uop]>) -> Next {
+    pub fn insert(&mut self, key: u64, is_step: bool, block: Block) -> Next {
         let known = if is_step { &mut self.steps } else { &mut self.blocks };
-        Next(known.entry(key).or_insert(uops).as_ptr())
+        Next(known.entry(key).or_insert(block).uops.as_ptr())
     }
 
     pub fn decode(&mut self, core: &Core, pc: u64) -> Result<(), Fault> {

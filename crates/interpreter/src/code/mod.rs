@@ -9,16 +9,27 @@ mod cache;
 mod context;
 mod matrix;
 mod registers;
+mod station;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 pub(crate) use access::{AccessForm, Located};
-pub(crate) use cache::{CodeCache, Decoded, MAX_BLOCK_INSTRUCTIONS, block_key, follows_in_block};
+pub(crate) use cache::{Block, CodeCache, MAX_BLOCK_INSTRUCTIONS, block_key, follows_in_block};
 pub(crate) use context::{Context, State};
 pub(crate) use matrix::{Items, MAX_ITEMS, MatrixLayout, Tile, Workspace};
 pub(crate) use registers::{Read, Registers};
+pub(crate) use station::{Entry, Station};
 use wavetrap_machine::{Site, Stretch, Wave};
-use wavetrap_semantics::places::{Row, Source};
+use wavetrap_semantics::places::{Refusal, Row, Source};
+
+/// A site, with what only the interpreter needs of it.
+pub(crate) struct Decoded {
+    pub site: Arc<Site>,
+    pub matrix: Option<Box<MatrixLayout>>,
+    /// Why it could not be lowered.
+    pub refusal: Cell<Option<Refusal>>,
+}
 
 /// Runs one micro-operation and gives the next.
 ///
@@ -35,6 +46,25 @@ unsafe impl Send for Next {}
 
 impl Next {
     pub const LEAVE: Next = Next(std::ptr::null());
+
+    /// The one at `index` in a block that has not moved to its box yet. [`Block::new`] makes it real.
+    pub fn unplaced(index: usize) -> Next {
+        Next(std::ptr::without_provenance(index))
+    }
+
+    /// Goes on here, for the last line of a handler. Optimised, this is a jump: it saves a call and a return, and the
+    /// host predicts each handler's successor apart.
+    #[inline(always)]
+    pub fn run(self, wave: &mut Wave, context: &mut Context) -> Next {
+        // SAFETY: as in `Context::run`.
+        if cfg!(debug_assertions) { self } else { unsafe { ((*self.0).handler)(wave, &*self.0, context) } }
+    }
+
+    /// Must not be [`Self::LEAVE`].
+    pub fn hint(&self) -> &Cell<u8> {
+        // SAFETY: a station's micro-operations are those of its own block.
+        unsafe { &(*self.0).hint }
+    }
 
     /// `bookmark` must be zero, or come from [`Self::bookmark`].
     #[inline(always)]
@@ -70,6 +100,8 @@ pub(crate) struct Uop {
     pub decoded: *const Decoded,
     /// Null, unless it offers one.
     pub stretch: *const Stretch,
+    /// Null, unless it enters a run or samples an access.
+    pub station: *const Station,
 }
 
 impl Uop {
@@ -85,13 +117,10 @@ impl Uop {
         Next(std::ptr::from_ref(self).wrapping_add(1 + skipped))
     }
 
-    /// As [`Self::next`], for the last line of a small and frequent handler. Optimised, this is a jump: it saves a
-    /// call and a return, and the host predicts each handler's successor apart. A taken branch always returns.
+    /// For the last line of a small and frequent handler. A taken branch always returns.
     #[inline(always)]
     pub fn run_next(&self, wave: &mut Wave, context: &mut Context) -> Next {
-        let next = self.next();
-        // SAFETY: as in `Context::run`.
-        if cfg!(debug_assertions) { next } else { unsafe { ((*next.0).handler)(wave, &*next.0, context) } }
+        self.next().run(wave, context)
     }
 
     #[inline(always)]
@@ -104,6 +133,13 @@ impl Uop {
     pub fn site(&self) -> &Site {
         // SAFETY: as in `decoded`.
         unsafe { &*self.site }
+    }
+
+    /// Its station, and the rest of that track.
+    #[inline(always)]
+    pub fn track(&self) -> &[Station] {
+        // SAFETY: only micro-operations with a station call this, and their block owns the track.
+        unsafe { std::slice::from_raw_parts(self.station, 1 + (*self.station).following) }
     }
 
     pub fn to(&mut self, dst: Row) -> &mut Uop {

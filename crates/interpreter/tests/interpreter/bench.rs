@@ -33,7 +33,7 @@ impl Bench {
             if is_rdna { format!(".amdhsa_wavefront_size32 {}", u8::from(lanes == 32)) } else { String::new() };
         let (vgprs, agprs) = if target.has_unified_vgprs() { (256, ".amdhsa_accum_offset 128") } else { (128, "") };
         let source = format!(
-            ".text\n.globl test\n.p2align 8\n.type test,@function\ntest:\n{code}s_endpgm\n.rodata\n.p2align 6
+            ".text\n.globl test\n.p2align 9\n.type test,@function\ntest:\n{code}s_endpgm\n.rodata\n.p2align 6
             .amdhsa_kernel test\n.amdhsa_next_free_vgpr {vgprs}\n.amdhsa_next_free_sgpr 96\n{wave32}\n{agprs}
             .amdhsa_float_denorm_mode_32 3\n.end_amdhsa_kernel
             .amdgpu_metadata\namdhsa.version: [1, 2]\namdhsa.kernels: [{{.name: test, .symbol: test.kd, \
@@ -81,6 +81,10 @@ impl Bench {
         own.set_pc(self.entry + slot as u64 * SLOT_BYTES);
         self.execution.run_wave(self.id, count);
         self.execution.wave(self.id).unwrap().1.clone()
+    }
+
+    pub fn compiled_instructions(&self) -> u64 {
+        self.execution.compiled_instructions()
     }
 
     pub fn lds(&mut self) -> &mut [u8] {

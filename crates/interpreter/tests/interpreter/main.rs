@@ -2,9 +2,9 @@
 
 mod accesses;
 mod bench;
-mod blocks;
 mod cards;
 mod cases;
+mod compiled;
 mod coverage;
 mod every_opcode;
 mod mixed;

@@ -173,6 +173,25 @@ impl MemoryOp {
         }
     }
 
+    /// How many addresses each lane has.
+    #[inline]
+    pub fn parts(&self) -> usize {
+        1 + usize::from(self.pair_scale.is_some())
+    }
+
+    /// What the instruction adds to the first address, and to the second of a pair.
+    pub fn offsets(&self, instruction: &Instruction) -> [i32; 2] {
+        let offset = instruction.addressing.offset;
+        self.pair_scale.map_or([offset, 0], |scale| [0, 8].map(|shift| (offset >> shift & 0xff) * i32::from(scale)))
+    }
+
+    /// Whether a loop may wait on it. Compilers make atomic and volatile loads bypass the nearest cache.
+    pub fn may_poll(&self, instruction: &Instruction) -> bool {
+        let cache = instruction.addressing.cache;
+        let bypasses = cache.glc || cache.dlc || cache.scc || cache.scope != 0;
+        self.space != Space::Scratch && (self.action != Action::Load || bypasses)
+    }
+
     pub(super) fn of(instruction: &Instruction) -> Option<MemoryOp> {
         let (space, prefix) = match instruction.encoding {
             Encoding::Smem if instruction.mnemonic.starts_with("s_buffer_") => (Space::ScalarBuffer, "s_buffer_"),

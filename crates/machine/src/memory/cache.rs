@@ -10,6 +10,7 @@ const ENTRIES: usize = 32;
 
 /// The addresses of one allocation that a kernel may use.
 #[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub struct Extent {
     pub start: u64,
     pub writable_start: u64,
@@ -64,6 +65,12 @@ impl AllocationCache {
             entry = usize::from(hint.get()) % ENTRIES;
         }
         Some(self.extents[entry])
+    }
+
+    /// By entry. A hint is always a valid index.
+    #[inline(always)]
+    pub fn extents(&self) -> &[Extent] {
+        &self.extents
     }
 
     /// Whatever has that entry now, which may be nothing.

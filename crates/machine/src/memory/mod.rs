@@ -19,7 +19,7 @@ use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use allocation::{Allocation, Purpose};
 use arena::{Lease, Request};
-pub use cache::AllocationCache;
+pub use cache::{AllocationCache, Extent};
 use freed::{Freed, REMEMBERED_FREES};
 pub use program::{LoadError, Program};
 pub use shortage::Shortage;

@@ -217,6 +217,11 @@ impl Execution {
         self.workers.iter().map(|worker| worker.core.executed).sum()
     }
 
+    /// Those of them that ran as compiled code.
+    pub fn compiled_instructions(&self) -> u64 {
+        self.workers.iter().map(|worker| worker.core.compiled).sum()
+    }
+
     pub fn waves_started(&self) -> u64 {
         self.workers.iter().map(|worker| worker.schedule.waves_started).sum()
     }

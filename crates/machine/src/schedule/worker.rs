@@ -88,6 +88,7 @@ impl Worker {
             grid_barriers: shared.grid_barriers.clone(),
             options: options.clone(),
             executed: 0,
+            compiled: 0,
         };
         let schedule = Schedule { random: options.seed.filter(|&seed| seed != 0), ..Schedule::default() };
         let starter = Starter::new(dispatch, memory, options.exact_bounds);

@@ -118,6 +118,9 @@ impl Job {
             writes_constants: is_housekeeping(&dispatch.kernel.info().name),
             exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
+            compile_after: (!options.only_interprets).then_some(emulator::Options::HOT),
+            // A snapshot shows all registers, and so does the debugger, whose runs have a seed.
+            drops_dead_registers: !options.stops_at_finding && options.seed.is_none(),
         };
         let execution =
             Execution::new(system.memory.clone(), dispatch, options, wavetrap_interpreter::engine, observers)?;

@@ -41,6 +41,8 @@ pub struct Options {
     /// `None` for the best that the CPU has.
     #[serde(with = "portable::simd")]
     pub simd: Option<SimdLevel>,
+    /// No code is compiled.
+    pub only_interprets: bool,
     /// Matrix products give a card's bits where those are known, slowly.
     #[serde(default)]
     pub exact_matrices: bool,

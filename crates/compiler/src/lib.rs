@@ -1,0 +1,31 @@
+//! Turns hot GPU code into the host's vector code.
+//!
+//! A *run* is a row of instructions of one block, up to the first that only the interpreter can execute. It becomes
+//! one host function. It is cut into *segments*, between which all registers are in the wave's register file. Within a
+//! segment values stay in host registers, and the lanes are taken a *strip* at a time: 8 with AVX2, 16 with AVX-512.
+//!
+//! Code is compiled on assumptions: that EXEC is full, that addresses keep the [`Pattern`] that they had so far, and
+//! that a division needs no scaling. A segment first tests those and the bounds of its accesses, in *guards*. If one
+//! fails, the segment has had no effect, and the interpreter goes on from its start. So compiled code never faults
+//! and never reports, and no kernel can make it touch memory outside an allocation.
+//!
+//! `trace` runs the operations of `semantics` on the nodes of a `graph`, which gives a `segment`. `x86` selects
+//! instructions for it, allocates registers and encodes them. `code` holds the result.
+//!
+//! This crate is internal to wavetrap and has no stable interface.
+
+mod code;
+mod graph;
+mod liveness;
+mod pattern;
+mod request;
+mod segment;
+mod trace;
+mod x86;
+
+pub use code::{Compiled, Frame};
+pub use liveness::Liveness;
+pub use pattern::{Pattern, PatternVote};
+pub use request::{Assumption, Exit, Line, Move, Mover, Request};
+pub use trace::is_candidate;
+pub use x86::compile;

@@ -1,0 +1,62 @@
+//! What the compiler is told, and what its code answers.
+
+use std::cell::Cell;
+
+use wavetrap_machine::{Chunk, SimdLevel, Site};
+use wavetrap_semantics::mode::Mode;
+use wavetrap_semantics::places::RegisterFile;
+
+use crate::liveness::Liveness;
+use crate::pattern::Pattern;
+
+/// An instruction, with what has been seen of it so far.
+pub struct Line<'a> {
+    pub site: &'a Site,
+    pub mode: Mode,
+    pub has_full_exec: bool,
+    /// It has often had values that its usual, cheaper form is not made for.
+    pub is_unusual: bool,
+    /// Of an access. Without one, it is left to the interpreter.
+    pub pattern: Option<Pattern>,
+    /// Of an access to global memory: its entry in the allocation cache. The code reads it each time it runs.
+    pub hint: &'a Cell<u8>,
+}
+
+pub struct Request<'a> {
+    /// Instructions that follow each other. The run takes as many as it can.
+    pub lines: &'a [Line<'a>],
+    pub file: RegisterFile,
+    pub simd: SimdLevel,
+    /// With this, registers that nothing will read are not written.
+    pub liveness: Option<&'a Liveness>,
+    pub mover: Mover,
+}
+
+/// An access of a shape for which the compiler has no instructions of its own.
+pub struct Move {
+    pub offsets: [Chunk; 2],
+    pub bytes: u8,
+    pub is_store: bool,
+    /// The chunks of one register.
+    pub halves: u8,
+}
+
+/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on.
+pub type Mover = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, how: &Move);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assumption {
+    FullExec,
+    UsualValues,
+    /// The pattern, and that all of it lies in the hinted allocation.
+    Addresses,
+}
+
+/// How a run has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    /// So many lines have been executed, and the next has had no effect.
+    pub lines: usize,
+    /// What did not hold, and for which line.
+    pub failure: Option<(Assumption, usize)>,
+}

@@ -1,0 +1,65 @@
+//! What a piece of a run does, in terms of the graph.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::Id;
+use crate::request::Assumption;
+
+/// Its parts take effect in the order of the fields.
+#[derive(Default)]
+pub(crate) struct Segment {
+    /// The lines that it stands for.
+    pub lines: Range<usize>,
+    pub guards: Vec<Guard>,
+    pub regions: Vec<Region>,
+    /// Scalars that come from registers or memory which the segment may change.
+    pub early_scalars: Vec<Id>,
+    pub loads: Vec<Transfer>,
+    /// New values of vector registers, by their first chunk.
+    pub rows: Vec<(u16, Id)>,
+    /// Each with the words that it stores. No load that one of them could change comes after it in the code.
+    pub stores: Vec<(Transfer, Vec<Id>)>,
+    pub scalars: Vec<(u8, Id)>,
+    /// The nodes for what those held before, where that is read.
+    pub old_scalars: FxHashMap<u8, Id>,
+    /// If this flag is set the run ends, and the interpreter takes the branch that follows.
+    pub branch: Option<Id>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Guard {
+    /// Must be set in all lanes.
+    pub holds: Id,
+    pub assumption: Assumption,
+    pub line: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Space {
+    Global,
+    Lds,
+}
+
+/// The memory that accesses with one base reach. It is tested against its bounds once for all of them.
+pub(crate) struct Region {
+    pub node: Id,
+    pub space: Space,
+    /// In bytes from the base.
+    pub reach: Range<i64>,
+    pub is_written: bool,
+    /// Its first access.
+    pub line: usize,
+}
+
+/// A vector load or store at one address in each lane.
+pub(crate) struct Transfer {
+    pub region: usize,
+    /// From the region's base to that of the pattern.
+    pub offset: i32,
+    pub pattern: usize,
+    pub bytes: u8,
+    /// The two words of EXEC.
+    pub exec: [Id; 2],
+}

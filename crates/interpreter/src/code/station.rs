@@ -1,0 +1,50 @@
+//! What is known of an instruction that may be compiled.
+//!
+//! Such instructions lie in *tracks*: rows of stations, with one more at the end for the micro-operation that follows.
+
+use std::cell::{Cell, RefCell, UnsafeCell};
+
+use wavetrap_compiler::{Compiled, PatternVote};
+use wavetrap_semantics::mode::Mode;
+
+use super::{Decoded, Next};
+
+pub(crate) struct Station {
+    pub decoded: *const Decoded,
+    pub mode: Mode,
+    /// Where the interpreter executes it.
+    pub uop: Next,
+    /// The micro-operation that has its hint, if it is an access.
+    pub access: Next,
+    /// How many stations of the track come after it.
+    pub following: usize,
+    /// Set if a run can start here.
+    pub entry: Option<Entry>,
+    /// How often it has been executed, and where its lanes lay, if it is a vector access.
+    pub executions: Cell<u32>,
+    pub vote: RefCell<Option<Box<PatternVote>>>,
+    /// How often a run was dropped because an assumption about this instruction kept failing.
+    pub strikes: Cell<u8>,
+}
+
+#[derive(Default)]
+pub(crate) struct Entry {
+    /// Only the handler of this entry touches it, and never while it runs.
+    pub code: UnsafeCell<Option<Compiled>>,
+    /// The compiler would not take it.
+    pub is_declined: Cell<bool>,
+    /// These three count from the last time that code was made, dropped or judged.
+    pub runs: Cell<u32>,
+    pub partial_runs: Cell<u32>,
+    pub failures: Cell<u32>,
+    /// EXEC is not to be taken as full from here to the next entry.
+    pub is_partial: Cell<bool>,
+    pub compilations: Cell<u32>,
+}
+
+impl Station {
+    pub fn decoded(&self) -> &Decoded {
+        // SAFETY: a code cache keeps these in boxes for as long as its blocks.
+        unsafe { &*self.decoded }
+    }
+}
