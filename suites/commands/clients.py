@@ -21,6 +21,10 @@ from suites.rocm.root import Root
 HIP7_WORK = CLIENTS / "hip7"
 CORRECT = "on the device, 0 wrong\n"
 GREETING = "hello from lane 0\nhello from lane 1\n"
+POOL_DEFECTS = """stale stale-on-null-stream stale-after-hipFree stale-in-own-pool overrun unwritten
+    use-then-unordered-free free-then-unordered-use"""
+LUCK_DEFECTS = """sleep compute join other-stream-awaited many-events copy-up copy-down-large polled-callback
+    notifying-callback destroyed-stream stream-made-again null-stream-memset null-stream-copy"""
 
 # The target, the command, and the status and the output to expect.
 Case = tuple[str, list[str | Path], int, str]
@@ -36,6 +40,22 @@ def feature_cases(target: str, hostcall: str | Path, buffered: str | Path) -> It
         yield target, [program, "print"], 0, GREETING
         yield target, [program, "assert"], 3, GREETING
         yield target, [program, "print-hang"], -signal.SIGALRM, GREETING
+
+
+def host_side_cases(target: str, pool: str, luck: str, memory: str) -> Iterator[Case]:
+    """These depend on the version of HIP, and not on the chip."""
+    for program, defects in [(pool, POOL_DEFECTS), (luck, LUCK_DEFECTS)]:
+        for defect in defects.split():
+            yield target, [program, defect], 3, ""
+            yield target, [program, defect, "mended"], 0, ""
+    for use in ("across-streams", "statistics", "graph", "beside-a-capture", "reset", "freed-twice", "many"):
+        yield target, [pool, use], 0, ""
+    yield target, [luck, "every-wait"], 0, ""
+    yield target, [memory, "mapped", "kernel"], 0, ""
+    yield target, [memory, "mapped", "nothing"], 3, ""
+    yield target, [memory, "pinned", "host"], 0, ""
+    yield target, [memory, "pinned", "nothing"], 3, ""
+    yield target, [memory, "pinned", "copy-of-unwritten"], 3, ""
 
 
 def hip6() -> Iterator[Case]:
@@ -78,6 +98,10 @@ def hip7(root: Root) -> Iterator[Case]:
     training = built_in_root("training", "training.hip")
     rocrand = built_in_root("rocrand", "rocrand.hip", "-lrocrand")
     yield "gfx942", [built_in_root("startup", "startup.hip"), "librccl.so.1"], 0, ""
+    pool = built_in_root("pool", "pool.hip")
+    luck = built_in_root("luck", "luck.hip")
+    memory = built_in_root("memory", "memory.hip")
+    yield from host_side_cases("gfx942", pool, luck, memory)
     for target in targets:
         yield from feature_cases(target, hostcall, buffered)
         yield target, [application], 0, CORRECT
