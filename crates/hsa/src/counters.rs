@@ -8,13 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use memmap2::MmapRaw;
 
-pub static UNHEARD: Shared = Shared(OnceLock::new());
-pub static FORKED: Shared = Shared(OnceLock::new());
-pub static SUBMITTED: Shared = Shared(OnceLock::new());
+pub static UNHEARD: SharedCounter = SharedCounter(OnceLock::new());
+pub static FORKED: SharedCounter = SharedCounter(OnceLock::new());
+pub static SUBMITTED: SharedCounter = SharedCounter(OnceLock::new());
 
-pub struct Shared(OnceLock<MmapRaw>);
+pub struct SharedCounter(OnceLock<MmapRaw>);
 
-impl Shared {
+impl SharedCounter {
     pub fn open(&self, path: &Path) -> io::Result<()> {
         let mapping = MmapRaw::map_raw(&File::options().read(true).write(true).open(path)?)?;
         if mapping.len() != size_of::<u64>() {

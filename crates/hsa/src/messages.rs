@@ -122,7 +122,8 @@ impl Outbox {
         if self.socket.as_mut().is_some_and(|socket| socket.send(&messages)) {
             return;
         }
-        let (mut out, style) = (io::stderr(), Style::of(&io::stderr()));
+        let mut out = io::stderr();
+        let style = Style::of(&io::stderr());
         for message in messages {
             let _ = match message {
                 Message::Warning(text) | Message::Failure(text) | Message::Unsaved(text) | Message::NoCode(text) => {

@@ -3,12 +3,13 @@
 //! The program may close ours and use its number again. So the descriptor is recognised before each use, and a lost one
 //! is replaced. If that fails too, a counter in memory that is shared with the session keeps the run from looking clean.
 
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::{env, io, process};
 
+use rustix::io::fcntl_dupfd_cloexec;
 use wavetrap_run::{Channel, Counter, Message, Settings, VERSION};
 
 use crate::counters;
@@ -85,16 +86,12 @@ fn socket_inode(descriptor: RawFd) -> Option<u64> {
 
 fn connect(socket: &Path, is_back: bool) -> io::Result<Channel> {
     let mut stream = UnixStream::connect(socket)?;
-    // SAFETY: the call takes plain numbers, and the new descriptor has no other owner.
-    unsafe {
-        let mut copies =
-            [LOWEST_DESCRIPTOR, 3].into_iter().map(|it| libc::fcntl(stream.as_raw_fd(), libc::F_DUPFD_CLOEXEC, it));
-        if let Some(copy) = copies.find(|&copy| copy >= 0) {
-            stream = UnixStream::from_raw_fd(copy);
-        }
+    if let Some(copy) = [LOWEST_DESCRIPTOR, 3].into_iter().find_map(|lowest| fcntl_dupfd_cloexec(&stream, lowest).ok())
+    {
+        stream = copy.into();
     }
-    let (mut channel, program) =
-        (Channel::new(stream), env::args_os().next().unwrap_or_default().display().to_string());
+    let mut channel = Channel::new(stream);
+    let program = env::args_os().next().unwrap_or_default().display().to_string();
     channel.send(&[Message::Hello { version: VERSION.into(), id: process::id(), program, is_back }])?;
     INODE.store(socket_inode(channel.as_raw_fd()).unwrap_or(0), Relaxed);
     DESCRIPTOR.store(channel.as_raw_fd(), Relaxed);

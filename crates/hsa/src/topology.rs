@@ -102,7 +102,8 @@ impl Agent {
     }
 
     pub fn info(self, chip: TargetId, used_bytes: u64, attribute: u32) -> Option<Value> {
-        let (target, is_gpu) = (chip.target, self == Agent::Gpu);
+        let target = chip.target;
+        let is_gpu = self == Agent::Gpu;
         let gpu = |value: u32| U32(if is_gpu { value } else { 0 });
         let either = |for_gpu: u32, for_cpu: u32| U32(if is_gpu { for_gpu } else { for_cpu });
         let is_rdna = target.pairs_compute_units();
@@ -165,7 +166,8 @@ impl Agent {
     }
 
     pub fn pool_info(self, pool: Pool, attribute: u32) -> Option<Value> {
-        let (is_own, is_reachable) = (pool.owner() == self, pool.owner() == self || self == Agent::Gpu);
+        let is_own = pool.owner() == self;
+        let is_reachable = pool.owner() == self || self == Agent::Gpu;
         let is_default = is_own || pool != Pool::HostCoarse;
         Some(match attribute {
             0 => U32(if !is_reachable {

@@ -1,16 +1,19 @@
-//! The session's end of the line to one process.
+//! The session's end of the socket to one process.
 //!
 //! A closed socket does not show that a process has ended: it may have closed all its descriptors, and then it connects
 //! again when it has more to say. So it is kept until the system says that it is gone.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use wavetrap_model::{Finding, Report};
 use wavetrap_system::Progress;
 
-use crate::{Channel, Message, Process, Settings, VERSION, Watcher, with_prefix, with_process};
+use crate::process::{Process, with_prefix, with_process};
+use crate::protocol::{Channel, Message, Settings, VERSION};
+use crate::viewer::Viewer;
 
 pub(crate) struct Connection {
     channel: Option<Channel>,
@@ -22,7 +25,7 @@ pub(crate) struct Connection {
 /// Where the messages of all processes go.
 pub(crate) struct Audience<'a> {
     pub settings: &'a Settings,
-    pub watcher: &'a mut dyn Watcher,
+    pub viewer: &'a mut dyn Viewer,
     /// The findings that the user has seen.
     pub shown: Vec<Finding>,
 }
@@ -48,8 +51,8 @@ impl Connection {
     }
 
     /// What must be readable before [`Connection::listen`].
-    pub fn awaited(&self) -> RawFd {
-        self.channel.as_ref().map(AsRawFd::as_raw_fd).or(self.ending.as_ref().map(AsRawFd::as_raw_fd)).unwrap_or(-1)
+    pub fn awaited(&self) -> Option<BorrowedFd<'_>> {
+        self.channel.as_ref().map(Channel::socket).or(self.ending.as_ref().map(AsFd::as_fd))
     }
 
     /// Whether messages have been read from the socket that are still to be taken.
@@ -95,15 +98,15 @@ impl Connection {
         let process = &mut self.process;
         match message {
             Message::Hello { .. } => {}
-            Message::Chose { chip, reason } => audience.watcher.chose(process, &chip, &reason),
+            Message::Chose { chip, reason } => audience.viewer.chose(process, &chip, &reason),
             Message::Began { kernel } => {
                 process.begun += 1;
                 process.running.push(kernel);
             }
             Message::Progress { kernel, groups_finished, groups, instructions, elapsed } => {
-                audience.watcher.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
+                audience.viewer.progress(Progress { kernel: &kernel, groups_finished, groups, instructions, elapsed });
             }
-            Message::Stopped(snapshot) => audience.watcher.stopped(process, &snapshot),
+            Message::Stopped(snapshot) => audience.viewer.stopped(process, &snapshot),
             Message::Report(report) => {
                 process.update(*report, audience.settings.lists_dispatches);
                 // A running kernel's findings wait for their final counts.
@@ -134,7 +137,7 @@ impl Connection {
     }
 
     fn note(&mut self, problem: String, is_failure: bool, audience: &mut Audience) {
-        audience.watcher.problem(&self.process, &problem, is_failure);
+        audience.viewer.problem(&self.process, &problem, is_failure);
         self.process.has_failed |= is_failure;
         self.process.problems.push(problem);
     }
@@ -142,7 +145,7 @@ impl Connection {
     pub fn close(mut self, submitted: u64, audience: &mut Audience) -> Process {
         audience.show_findings(&mut self.process);
         self.process.close(submitted);
-        audience.watcher.ended(&self.process);
+        audience.viewer.ended(&self.process);
         self.process
     }
 }
@@ -150,7 +153,8 @@ impl Connection {
 impl Audience<'_> {
     /// Those whose cause no process has shown yet.
     fn show_findings(&mut self, process: &mut Process) {
-        let (known, findings) = (self.shown.len(), &process.report.findings);
+        let known = self.shown.len();
+        let findings = &process.report.findings;
         if findings.len() > process.findings_shown {
             let directory = &process.report.directory;
             let report_of = |findings| Report { findings, directory: directory.clone(), ..Report::default() };
@@ -158,7 +162,7 @@ impl Audience<'_> {
             self.shown = Report::merge(reports).findings;
         }
         process.findings_shown = findings.len();
-        self.watcher.found(process, self.shown.get(known..).unwrap_or_default());
+        self.viewer.found(process, self.shown.get(known..).unwrap_or_default());
     }
 }
 
@@ -178,9 +182,5 @@ fn settings_for(process: &Process, common: &Settings) -> Settings {
 }
 
 fn ending_of(id: u32) -> Option<OwnedFd> {
-    // SAFETY: the call takes plain numbers, and the new descriptor has no other owner.
-    unsafe {
-        let descriptor = libc::syscall(libc::SYS_pidfd_open, id, 0);
-        (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as RawFd))
-    }
+    pidfd_open(Pid::from_raw(id.try_into().ok()?)?, PidfdFlags::empty()).ok()
 }

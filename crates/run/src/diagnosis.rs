@@ -5,7 +5,8 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::environment::Folder;
-use crate::{Error, Library};
+use crate::error::Error;
+use crate::library::Library;
 
 /// A name, the start of the file name that shows it, and the next step if there is none.
 type Client = (&'static str, &'static str, &'static str);

@@ -9,9 +9,13 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::{Counter, Janitor, Library, SOCKET_VARIABLE, janitor, library};
+use crate::counters::Counter;
+use crate::janitor::{self, Janitor};
+use crate::library::{self, Library};
+use crate::protocol::SOCKET_VARIABLE;
 
 const SONAME: &str = "libhsa-runtime64.so.1";
 /// What LLVM's OpenMP opens.
@@ -68,7 +72,7 @@ impl Folder {
     }
 
     /// Reaches every process of the program that is left.
-    pub fn signal_users(&self, signal: i32) {
+    pub fn signal_users(&self, signal: Signal) {
         janitor::signal_users(self.folder.path(), SOCKET_VARIABLE, signal);
     }
 

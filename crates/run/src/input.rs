@@ -6,9 +6,11 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter, Read, Seek, SeekFrom, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::process::Stdio;
+
+use rustix::event::{PollFd, PollFlags};
 
 const CHUNK_BYTES: usize = 1 << 16;
 
@@ -57,24 +59,21 @@ impl Input {
             Input::File { file, start } => file.seek(SeekFrom::Start(*start)).map(|_| Stdio::inherit()),
             Input::Stream(stream) => {
                 let (reader, writer) = io::pipe()?;
-                // SAFETY: the call takes plain numbers.
-                unsafe { libc::fcntl(writer.as_raw_fd(), libc::F_SETFL, libc::O_NONBLOCK) };
-                (stream.to_program, stream.given_bytes) = (Some(writer), 0);
+                rustix::io::ioctl_fionbio(&writer, true)?;
+                stream.to_program = Some(writer);
+                stream.given_bytes = 0;
                 Ok(reader.into())
             }
         }
     }
 
-    /// What must be ready before [`Input::advance`]. With a negative descriptor, `poll` passes over it.
-    pub fn awaited(&self) -> libc::pollfd {
-        let (fd, events) = match self {
-            Input::Stream(stream @ Stream { to_program: Some(_), .. }) if stream.needs_more() => {
-                (stream.source.as_raw_fd(), libc::POLLIN)
-            }
-            Input::Stream(Stream { to_program: Some(pipe), .. }) => (pipe.as_raw_fd(), libc::POLLOUT),
-            _ => (-1, 0),
-        };
-        libc::pollfd { fd, events, revents: 0 }
+    /// What must be ready before [`Input::advance`].
+    pub fn awaited(&self) -> Option<PollFd<'_>> {
+        let Input::Stream(stream @ Stream { to_program: Some(pipe), .. }) = self else { return None };
+        Some(match stream.needs_more() {
+            true => PollFd::new(&stream.source, PollFlags::IN),
+            false => PollFd::new(pipe, PollFlags::OUT),
+        })
     }
 
     pub fn advance(&mut self) -> io::Result<()> {

@@ -9,11 +9,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::{fs, ptr};
 
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, setsid, waitpid};
+
 /// Processes may start others while we look for them.
 const MOST_SWEEPS: usize = 100;
 
 pub struct Janitor {
-    id: libc::pid_t,
+    id: Pid,
     _lifeline: PipeWriter,
 }
 
@@ -27,18 +29,18 @@ impl Janitor {
             match libc::fork() {
                 -1 => return Err(io::Error::last_os_error()),
                 0 => {}
-                id => return Ok(Janitor { id, _lifeline: lifeline }),
+                id => return Ok(Janitor { id: Pid::from_raw_unchecked(id), _lifeline: lifeline }),
             }
             let mut all = std::mem::zeroed();
             libc::sigfillset(&mut all);
             libc::sigprocmask(libc::SIG_BLOCK, &all, ptr::null_mut());
-            libc::setsid();
+            let _ = setsid();
             // Whoever reads our output, or holds a socket to us, must not wait for the janitor.
             let others = numbered("/proc/self/fd").into_iter().chain([lifeline.as_raw_fd()]);
             others.filter(|&other| other != watched.as_raw_fd()).for_each(|other| _ = libc::close(other));
             let _ = watched.read(&mut [0]);
             if let Some(variable) = variable {
-                let _ = (0..MOST_SWEEPS).find(|_| signal_users(folder, variable, libc::SIGKILL) == 0);
+                let _ = (0..MOST_SWEEPS).find(|_| signal_users(folder, variable, Signal::KILL) == 0);
             }
             let _ = fs::remove_dir_all(folder);
             libc::_exit(0)
@@ -48,11 +50,8 @@ impl Janitor {
 
 impl Drop for Janitor {
     fn drop(&mut self) {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        unsafe {
-            libc::kill(self.id, libc::SIGKILL);
-            libc::waitpid(self.id, ptr::null_mut(), 0);
-        }
+        let _ = kill_process(self.id, Signal::KILL);
+        let _ = waitpid(Some(self.id), WaitOptions::empty());
     }
 }
 
@@ -83,7 +82,6 @@ pub(crate) fn users(folder: &Path, variable: &str) -> Vec<i32> {
 }
 
 /// Signals those [`users`], and counts them.
-pub(crate) fn signal_users(folder: &Path, variable: &str, signal: i32) -> usize {
-    // SAFETY: the call takes plain numbers.
-    users(folder, variable).into_iter().filter(|&id| unsafe { libc::kill(id, signal) } == 0).count()
+pub(crate) fn signal_users(folder: &Path, variable: &str, signal: Signal) -> usize {
+    users(folder, variable).into_iter().filter_map(Pid::from_raw).filter(|&id| kill_process(id, signal).is_ok()).count()
 }

@@ -10,6 +10,7 @@ mod connection;
 mod counters;
 mod diagnosis;
 mod environment;
+mod error;
 mod input;
 mod janitor;
 mod library;
@@ -19,36 +20,17 @@ mod rounds;
 mod session;
 mod signals;
 mod stragglers;
-
-use std::io;
+mod viewer;
 
 pub use counters::Counter;
 pub use diagnosis::{clients, try_out};
 pub use environment::Variables;
+pub use error::Error;
 pub use janitor::Janitor;
 pub use library::Library;
 pub use process::{Process, Totals, with_prefix, with_process};
 pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
 pub use rounds::{Rounds, Summary};
-pub use session::Watcher;
 pub use signals::die_of;
+pub use viewer::Viewer;
 pub use wavetrap_system::is_housekeeping;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(
-        "the runtime library {} is not beside this executable, which carries no copy; build both with `cargo build`",
-        library::FILE_NAME
-    )]
-    NoLibrary,
-    #[error("the runtime library cannot be loaded ({0}); is its folder mounted noexec?")]
-    Unloadable(String),
-    #[error("cannot run `{program}`: {problem}")]
-    Program { program: String, problem: String },
-    #[error("cannot make a folder for this run's files ({0}); set TMPDIR to a folder that you can write to")]
-    Folder(io::Error),
-    #[error("cannot keep standard input for the next run ({0}); redirect it from a file, or set TMPDIR")]
-    Input(io::Error),
-    #[error("lost track of the program")]
-    System(#[from] io::Error),
-}

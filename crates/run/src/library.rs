@@ -9,10 +9,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use crate::{Error, VERSION};
+use crate::error::Error;
+use crate::protocol::VERSION;
 
 /// As Cargo names it. AMD's own has a hyphen, so the two are never confused.
-pub(crate) const FILE_NAME: &str = "libhsa_runtime64.so";
+const FILE_NAME: &str = "libhsa_runtime64.so";
 const WRITABLE_BY_GROUP: u32 = 0o020;
 const WRITABLE_BY_ALL: u32 = 0o002;
 const STICKY: u32 = 0o1000;
@@ -29,7 +30,7 @@ impl Library {
     pub fn find(carried: &'static [u8]) -> Result<Library, Error> {
         match env::current_exe().ok().and_then(|executable| beside(&executable)) {
             Some(path) => Ok(Library::Beside(path)),
-            None if carried.is_empty() => Err(Error::NoLibrary),
+            None if carried.is_empty() => Err(Error::NoLibrary(FILE_NAME)),
             None => Ok(Library::unpack(carried, cache_folder().as_deref())),
         }
     }
@@ -57,13 +58,13 @@ impl fmt::Display for Library {
 }
 
 fn user() -> u32 {
-    // SAFETY: the call has no arguments and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 /// Whoever owns the executable is trusted already. In a build tree, the copy in `deps` is the current one.
 fn beside(executable: &Path) -> Option<PathBuf> {
-    let (folder, owners) = (executable.parent()?, [0, user(), executable.metadata().ok()?.uid()]);
+    let folder = executable.parent()?;
+    let owners = [0, user(), executable.metadata().ok()?.uid()];
     let is_trusted = |path: &Path| {
         let is_own = |file: fs::Metadata| owners.contains(&file.uid());
         path.symlink_metadata().is_ok_and(is_own)
@@ -140,8 +141,10 @@ mod tests {
 
     #[test]
     fn nothing_that_another_user_owns_is_trusted() {
-        let (home, stranger) = (tempfile::tempdir().unwrap(), Some(65534));
-        let (cache, executable) = (home.path().join("cache/wavetrap"), home.path().join("wavetrap"));
+        let home = tempfile::tempdir().unwrap();
+        let stranger = Some(65534);
+        let cache = home.path().join("cache/wavetrap");
+        let executable = home.path().join("wavetrap");
         let Library::Cached(path) = Library::unpack(b"library", Some(&cache)) else { panic!("no private cache") };
         if user() != 0 {
             return eprintln!("skipped: only root can give a file away");

@@ -4,11 +4,13 @@
 
 use std::io::{self, BufRead, BufReader};
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustix::io::retry_on_intr;
+use rustix::net::{SendFlags, send};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use wavetrap_model::Snapshot;
@@ -94,13 +96,8 @@ impl Channel {
         let mut rest = &lines[..];
         while !rest.is_empty() {
             // A plain write would raise SIGPIPE in the user's program if the session has gone.
-            // SAFETY: the pointer and the length are those of one slice.
-            let sent = unsafe { libc::send(self.as_raw_fd(), rest.as_ptr().cast(), rest.len(), libc::MSG_NOSIGNAL) };
-            match usize::try_from(sent).map_err(|_| io::Error::last_os_error()) {
-                Ok(sent) => rest = &rest[sent..],
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+            let sent = retry_on_intr(|| send(self.socket(), rest, SendFlags::NOSIGNAL))?;
+            rest = &rest[sent..];
         }
         Ok(())
     }
@@ -115,10 +112,16 @@ impl Channel {
         }
     }
 
-    /// The id of the process at the other end.
+    pub fn socket(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
+    }
+
+    /// The id of the process at the other end. It is 0 in another namespace of ids, which `rustix` cannot express.
     pub(crate) fn peer(&self) -> Option<u32> {
-        let (mut peer, mut size) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as _);
-        let (socket, place) = (self.as_raw_fd(), (&raw mut peer).cast());
+        let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+        let mut size = size_of::<libc::ucred>() as _;
+        let socket = self.as_raw_fd();
+        let place = (&raw mut peer).cast();
         // SAFETY: the pointer and the size are those of one structure.
         let is_known = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size) } == 0;
         is_known.then_some(peer.pid as u32)

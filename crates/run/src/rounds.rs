@@ -10,9 +10,13 @@ use std::process::ExitStatus;
 use wavetrap_code::short_name;
 use wavetrap_model::Gap;
 
+use crate::error::Error;
 use crate::input::Input;
+use crate::library::Library;
+use crate::process::{Totals, with_prefix};
+use crate::protocol::Settings;
 use crate::session::{Ending, Session};
-use crate::{Error, Library, Settings, Totals, Watcher, with_prefix};
+use crate::viewer::Viewer;
 
 /// The signals with which someone ends a program that has done nothing wrong.
 const INTERRUPTIONS: [i32; 5] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGKILL];
@@ -62,7 +66,7 @@ fn interruption(status: ExitStatus) -> Option<i32> {
 
 impl Rounds {
     /// `command` is the program and its arguments.
-    pub fn run(&self, library: &Library, command: &[OsString], watcher: &mut dyn Watcher) -> Result<Summary, Error> {
+    pub fn run(&self, library: &Library, command: &[OsString], viewer: &mut dyn Viewer) -> Result<Summary, Error> {
         let mut summary = Summary::default();
         let mut failures = Vec::new();
         let is_repeated = self.targets.len() > 1 || self.schedules > Some(1);
@@ -70,12 +74,13 @@ impl Rounds {
         for target in self.targets.iter().map(Some).chain(self.targets.is_empty().then_some(None)) {
             let label = target.filter(|_| self.targets.len() > 1);
             let on_target = label.map(|target| format!(" on {target}")).unwrap_or_default();
-            label.inspect(|target| watcher.begins(target));
-            let (first, count) = (self.settings.options.seed.unwrap_or(0), self.schedules.unwrap_or(1));
+            label.inspect(|target| viewer.begins(target));
+            let first = self.settings.options.seed.unwrap_or(0);
+            let count = self.schedules.unwrap_or(1);
             for tried in 1..=count {
                 let seed = first.wrapping_add(tried - 1);
                 let session = Session::start(library, &command[0], &command[1..], &mut input)?;
-                let Ending { status, mut totals } = session.watch(&self.settings_for(target, seed), watcher)?;
+                let Ending { status, mut totals } = session.watch(&self.settings_for(target, seed), viewer)?;
                 // The user knows why an interrupted run did not get far.
                 let is_interrupted = interruption(status).is_some();
                 let shortfall = self.shortfall(&totals, &on_target).filter(|_| !is_interrupted);

@@ -2,39 +2,30 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use wavetrap_model::{Finding, Snapshot};
-use wavetrap_system::Progress;
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::connection::{Audience, Connection, different_builds};
+use crate::counters::Counter;
 use crate::environment::Folder;
+use crate::error::Error;
 use crate::input::Input;
+use crate::library::Library;
+use crate::process::{Process, Totals};
+use crate::protocol::{Channel, Message, Settings};
 use crate::signals::Signals;
-use crate::{Channel, Counter, Error, Library, Message, Process, Settings, Totals, stragglers};
+use crate::stragglers;
+use crate::viewer::Viewer;
 
 /// How long processes may outlast the program before the user is told what we wait for.
-const QUIET_MILLISECONDS: i32 = 1000;
-
-/// Shows what the processes have to say, as it happens.
-pub trait Watcher {
-    /// The program is about to run on this one of several targets.
-    fn begins(&mut self, target: &str);
-    /// A process has chosen its own chip.
-    fn chose(&mut self, process: &Process, chip: &str, reason: &str);
-    fn progress(&mut self, progress: Progress);
-    fn stopped(&mut self, process: &Process, snapshot: &Snapshot);
-    /// A dispatch has ended, or the process. These findings are new, to every process.
-    fn found(&mut self, process: &Process, findings: &[Finding]);
-    fn problem(&mut self, process: &Process, message: &str, is_failure: bool);
-    /// The program has ended, and this process of it has not.
-    fn waiting_for(&mut self, process: &Process);
-    fn ended(&mut self, process: &Process);
-}
+const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Ending {
     pub status: ExitStatus,
@@ -65,13 +56,17 @@ impl<'a> Session<'a> {
         signals.prepare(&mut command);
         let failure = |error| Error::Program { program: name.display().to_string(), problem: explain(name, &error) };
         let program = if is_code_object(name) { Err(ErrorKind::InvalidData.into()) } else { command.spawn() };
-        let (program, connections, totals) = (program.map_err(failure)?, Vec::new(), Totals::default());
+        let program = program.map_err(failure)?;
+        let connections = Vec::new();
+        let totals = Totals::default();
         Ok(Session { program, input, listener, connections, totals, is_cancelled: false, folder, signals })
     }
 
-    pub fn watch(mut self, settings: &Settings, watcher: &mut dyn Watcher) -> Result<Ending, Error> {
-        let audience = &mut Audience { settings, watcher, shown: Vec::new() };
-        let (mut status, mut timeout, mut passed_on) = (None, -1, None);
+    pub fn watch(mut self, settings: &Settings, viewer: &mut dyn Viewer) -> Result<Ending, Error> {
+        let audience = &mut Audience { settings, viewer, shown: Vec::new() };
+        let mut status = None;
+        let mut timeout = None;
+        let mut passed_on = None;
         let mut idle_since = None;
         loop {
             let is_idle = status.is_some() && self.connections.is_empty();
@@ -80,14 +75,16 @@ impl<'a> Session<'a> {
             let is_patient = idle_since.is_some_and(|since| since.elapsed() < stragglers::PATIENCE);
             let is_over = is_idle && (stragglers.is_empty() || !is_patient);
             let wait = match (is_over, is_idle) {
-                (true, _) => 0,
-                (_, true) => stragglers::GLANCE_MILLISECONDS,
+                (true, _) => Some(Duration::ZERO),
+                (_, true) => Some(stragglers::GLANCE),
                 _ => timeout,
             };
-            let own = [readable(self.signals.as_raw_fd()), readable(self.listener.as_raw_fd()), self.input.awaited()];
-            let others = self.connections.iter().map(|connection| readable(connection.awaited()));
+            let own =
+                [Some(readable(self.signals.as_fd())), Some(readable(self.listener.as_fd())), self.input.awaited()];
+            let others = self.connections.iter().map(|connection| connection.awaited().map(readable));
             let ready = poll(own.into_iter().chain(others).collect(), wait)?;
-            let ([has_signal, has_caller, has_input], has_news) = ([ready[0], ready[1], ready[2]], &ready[3..]);
+            let [has_signal, has_caller, has_input] = [ready[0], ready[1], ready[2]];
+            let has_news = &ready[3..];
             if has_caller {
                 // This comes first, since a process may have called again and then ended.
                 self.accept(audience)?;
@@ -105,29 +102,28 @@ impl<'a> Session<'a> {
                 self.input.advance().map_err(Error::Input)?;
             }
             if !ready.contains(&true) && !is_idle {
-                self.connections.iter().for_each(|connection| audience.watcher.waiting_for(&connection.process));
-                timeout = -1;
+                self.connections.iter().for_each(|connection| audience.viewer.waiting_for(&connection.process));
+                timeout = None;
             }
             let signal = has_signal.then(|| self.signals.next()).transpose()?;
             self.is_cancelled |= signal.as_ref().is_some_and(|signal| signal.is_to_end());
             match signal {
-                Some(signal) if signal.number == libc::SIGCHLD => {
+                Some(signal) if signal.number == Signal::CHILD => {
                     status = self.program.try_wait()?;
-                    timeout = if status.is_some() { QUIET_MILLISECONDS } else { -1 };
+                    timeout = status.map(|_| QUIET_TIME);
                     // A shell or a test driver that is told to end leaves its children running.
                     if let Some(signal) = passed_on.take_if(|_| status.is_some()) {
                         self.folder.signal_users(signal);
                     }
                 }
                 Some(signal) if status.is_some() => {
-                    self.folder.signal_users(if signal.is_to_end() { libc::SIGKILL } else { signal.number });
+                    self.folder.signal_users(if signal.is_to_end() { Signal::KILL } else { signal.number });
                     let abandoned = self.connections.len() as u64;
                     self.totals.gaps.add("a signal ended the wait for a process that outlived the program", abandoned);
                     (0..self.connections.len()).for_each(|_| self.close(0, audience));
                 }
                 Some(signal) if !signal.is_from_keyboard => {
-                    // SAFETY: the program has not been waited for, so the id is still its own.
-                    unsafe { libc::kill(self.program.id() as i32, signal.number) };
+                    let _ = kill_process(Pid::from_child(&self.program), signal.number);
                     passed_on = signal.is_to_end().then_some(signal.number).or(passed_on);
                 }
                 _ => {}
@@ -180,7 +176,7 @@ impl<'a> Session<'a> {
     }
 
     fn fail(&mut self, problem: String, audience: &mut Audience) {
-        audience.watcher.problem(&Process::default(), &problem, true);
+        audience.viewer.problem(&Process::default(), &problem, true);
         self.totals.gaps.add(&problem, 1);
         self.totals.report.notes.push(problem);
         self.totals.has_failed = true;
@@ -200,33 +196,32 @@ impl<'a> Session<'a> {
     }
 }
 
-fn readable(fd: RawFd) -> libc::pollfd {
-    libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
+fn readable(file: BorrowedFd) -> PollFd {
+    PollFd::from_borrowed_fd(file, PollFlags::IN)
 }
 
 /// Which of the entries are ready. None of them after the timeout.
-fn poll(mut entries: Vec<libc::pollfd>, milliseconds: i32) -> io::Result<Vec<bool>> {
-    // SAFETY: the pointer and the length are those of one vector.
-    while unsafe { libc::poll(entries.as_mut_ptr(), entries.len() as _, milliseconds) } < 0 {
-        let error = io::Error::last_os_error();
-        if error.kind() != ErrorKind::Interrupted {
-            return Err(error);
-        }
-    }
-    Ok(entries.iter().map(|entry| entry.revents != 0).collect())
+fn poll(entries: Vec<Option<PollFd>>, timeout: Option<Duration>) -> io::Result<Vec<bool>> {
+    let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+    let mut present: Vec<PollFd> = entries.iter().flatten().cloned().collect();
+    retry_on_intr(|| rustix::event::poll(&mut present, timeout.as_ref()))?;
+    let mut are_ready = present.iter().map(|entry| !entry.revents().is_empty());
+    Ok(entries.iter().map(|entry| entry.is_some() && are_ready.next() == Some(true)).collect())
 }
 
 /// The C library would hand such a file to the shell as a script.
 fn is_code_object(name: &OsStr) -> bool {
     const AMDGPU: [u8; 2] = 224u16.to_le_bytes();
-    let (path, mut header) = (Path::new(name), [0; 20]);
+    let path = Path::new(name);
+    let mut header = [0; 20];
     let read = |mut file| io::Read::read_exact(&mut file, &mut header);
     let is_read = path.is_file() && std::fs::File::open(path).and_then(read).is_ok();
     is_read && header.starts_with(b"\x7fELF") && header.ends_with(&AMDGPU)
 }
 
 fn explain(name: &OsStr, error: &io::Error) -> String {
-    let (path, has_folder) = (Path::new(name), name.as_encoded_bytes().contains(&b'/'));
+    let path = Path::new(name);
+    let has_folder = name.as_encoded_bytes().contains(&b'/');
     match error.kind() {
         ErrorKind::InvalidData => {
             "it is GPU code with no host program; use `wavetrap launch`, or run `gcn-run` on it".into()

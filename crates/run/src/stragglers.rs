@@ -9,7 +9,7 @@ use std::time::Duration;
 use wavetrap_model::Report;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
-pub(crate) const GLANCE_MILLISECONDS: i32 = 20;
+pub(crate) const GLANCE: Duration = Duration::from_millis(20);
 
 /// The libraries through which programs reach the runtime.
 const CLIENTS: [&str; 4] = ["/libamdhip64", "/libgomp-plugin-gcn", "/libomptarget", "/libamdocl"];

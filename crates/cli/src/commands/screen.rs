@@ -7,7 +7,7 @@ use anyhow::Context;
 use wavetrap_files::with_process_id;
 use wavetrap_model::{Finding, Gaps, Report, Snapshot, counted};
 use wavetrap_report::{Tone, clean, other_kernels, remarks, sampling, with_short_names, write_finding, write_omission};
-use wavetrap_run::{Process, Summary, Watcher, with_process};
+use wavetrap_run::{Process, Summary, Viewer, with_process};
 use wavetrap_session::save_report;
 use wavetrap_system::{Console, Progress};
 use wavetrap_triage::place;
@@ -142,7 +142,7 @@ impl Screen<'_> {
     }
 }
 
-impl Watcher for Screen<'_> {
+impl Viewer for Screen<'_> {
     fn begins(&mut self, target: &str) {
         self.say(Tone::Strong, "target", target);
     }

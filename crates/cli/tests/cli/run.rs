@@ -126,6 +126,16 @@ fn an_output_replaces_only_an_earlier_output() {
 }
 
 #[test]
+fn the_preloaded_library_has_no_prompt_and_no_command_line() {
+    let library = Path::new(env!("CARGO_BIN_EXE_wavetrap")).with_file_name("deps/libhsa_runtime64.so");
+    let symbols = output_of(Command::new("nm").arg(library));
+    assert!(symbols.contains("wavetrap_debugger"));
+    for name in ["wavetrap_debugger_ui", "rustyline", "clap_builder"] {
+        assert!(!symbols.contains(name), "{name}");
+    }
+}
+
+#[test]
 fn gcc_programs_run_on_the_device() {
     for (compiler, name, target) in [
         ("gcc-12 -fopenmp", "openmp.c", "gfx900"),

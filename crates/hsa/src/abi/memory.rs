@@ -1,6 +1,6 @@
 //! Regions, pools, allocations and copies.
 
-use super::{In, Out, UserData, Visitor, call, call_for_work, signal, visit};
+use super::{In, Out, UserData, Visitor, call, call_for_work, export, signal, visit};
 use crate::runtime::{Place, Runtime, Span, Step, Ticket, Transfer};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
@@ -128,8 +128,10 @@ extern "C" fn hsa_amd_pointer_info(
         require(address != 0 && room > 0)?;
         let block = runtime.memory.find(address, |_| {}).or_else(|| runtime.mappings.block_at(address));
         let fields = block.map_or([0; 7], |block| {
-            let (kind, owner) = (if block.is_pinned { PINNED } else { ALLOCATED }, block.pool.owner());
-            let (start, flags) = (block.address, u64::from(block.pool.global_flags()));
+            let kind = if block.is_pinned { PINNED } else { ALLOCATED };
+            let owner = block.pool.owner();
+            let start = block.address;
+            let flags = u64::from(block.pool.global_flags());
             [
                 kind << 32,
                 if block.is_pinned { runtime.pinned_address(start) } else { start },
@@ -212,39 +214,15 @@ fn transfer(runtime: &Runtime, rows: Vec<(Span, Span)>, count: u32, waits: In<u6
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn hsa_amd_memory_async_copy(
-    to: u64,
-    to_agent: u64,
-    from: u64,
-    from_agent: u64,
-    size: u64,
-    count: u32,
-    dependencies: In<u64>,
-    completion: u64,
-) -> Status {
-    call(|runtime| {
-        let (to_agent, from_agent) = (Agent::of(to_agent)?, Agent::of(from_agent)?);
-        let rows = vec![(runtime.span(to, size)?, runtime.span(from, size)?)];
-        runtime.start_copy(to_agent, from_agent, transfer(runtime, rows, count, dependencies, completion)?)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hsa_amd_memory_async_copy_on_engine(
-    to: u64,
-    to_agent: u64,
-    from: u64,
-    from_agent: u64,
-    size: u64,
-    count: u32,
-    dependencies: In<u64>,
-    completion: u64,
-    _engine: u32,
-    _is_forced: bool,
-) -> Status {
-    hsa_amd_memory_async_copy(to, to_agent, from, from_agent, size, count, dependencies, completion)
-}
+// The second has two more arguments, which choose an engine. Each direction has only one, so they are not read.
+export!([hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine]
+(to: u64, to_agent: u64, from: u64, from_agent: u64, size: u64, count: u32, dependencies: In<u64>, completion: u64)
+-> Status = call(|runtime| {
+    let to_agent = Agent::of(to_agent)?;
+    let from_agent = Agent::of(from_agent)?;
+    let rows = vec![(runtime.span(to, size)?, runtime.span(from, size)?)];
+    runtime.start_copy(to_agent, from_agent, transfer(runtime, rows, count, dependencies, completion)?)
+}));
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_copy_engine_status(to: u64, from: u64, free_engines: Out<u32>) -> Status {
@@ -276,7 +254,8 @@ extern "C" fn hsa_amd_memory_async_copy_rect(
         let [width, height, depth] = range.get()?.map(u64::from);
         Agent::of(agent).and(require(direction < 4))?;
         let rows = |pitched: In<Pitched>, offset: In<[u32; 3]>| -> Result<Vec<Span>> {
-            let ([base, pitch, slice], [x, y, z]) = (pitched.get()?, offset.get()?.map(u64::from));
+            let [base, pitch, slice] = pitched.get()?;
+            let [x, y, z] = offset.get()?.map(u64::from);
             if [width, height, depth].contains(&0) {
                 return Ok(Vec::new());
             }

@@ -126,8 +126,8 @@ fn guard<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     if Runtime::is_forked() {
         if !HAS_TOLD_OF_FORK.swap(true, Relaxed) {
             let text = "wavetrap: a process that was forked after hsa_init cannot use the GPU; fork earlier, or exec\n";
-            // SAFETY: the pointer and the length are those of one string. Rust's own stream has a lock.
-            unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+            // Rust's own way to write takes a lock.
+            let _ = rustix::io::write(std::io::stderr(), text.as_bytes());
         }
         return Err(Status::ERROR_NOT_INITIALIZED);
     }
@@ -144,6 +144,12 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         extern "C" fn $name $parameters -> $result {
             $crate::abi::call_for(stringify!($name), $otherwise, $body)
+        }
+    )+};
+    ([$($name:ident),+] $parameters:tt -> Status = $body:expr) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name $parameters -> Status {
+            $body
         }
     )+};
 }

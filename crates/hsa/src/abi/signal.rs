@@ -107,8 +107,10 @@ export!([hsa_amd_signal_wait_all]
 (count: u32, handles: In<u64>, comparisons: In<u32>, operands: In<i64>, timeout: u64, _state: u32, values: Out<i64>)
 -> u32, or u32::MAX,
 |runtime| {
-    let (count, deadline) = (count as usize, now().saturating_add(timeout));
-    let (conditions, mut seen) = (comparisons.list(count)?.iter().zip(operands.list(count)?), Vec::new());
+    let count = count as usize;
+    let deadline = now().saturating_add(timeout);
+    let conditions = comparisons.list(count)?.iter().zip(operands.list(count)?);
+    let mut seen = Vec::new();
     for (&handle, (&comparison, &operand)) in handles.list(count)?.iter().zip(conditions) {
         let condition = Condition::new(comparison, operand)?;
         let wait = |signal| runtime.wait_for_any(&[(signal, condition)], deadline.saturating_sub(now()));
@@ -134,14 +136,13 @@ extern "C" fn hsa_signal_group_destroy(group: u64) -> Status {
 
 export!([hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire]
 (group: u64, comparisons: In<u32>, operands: In<i64>, _state: u32, signal: Out<u64>, value: Out<i64>)
--> Status, or Status::ERROR_NOT_INITIALIZED,
-|_| Ok(call(|runtime| {
+-> Status = call(|runtime| {
     let group = runtime.signals.groups.get(group).ok_or(Status::ERROR_INVALID_SIGNAL_GROUP)?;
     require(!signal.is_null() && !value.is_null())?;
     let met = runtime.wait_for_any(&waits(&group, comparisons, operands)?, u64::MAX);
     let (index, seen) = met.ok_or(Status::ERROR)?;
     signal.set(group[index].handle()).and(value.set(seen))
-})));
+}));
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_signal_value_pointer(signal: u64, pointer: Out<u64>) -> Status {
@@ -157,7 +158,8 @@ extern "C" fn hsa_amd_signal_async_handler(
     data: UserData,
 ) -> Status {
     call(|runtime| {
-        let (signal, condition) = (runtime.signals.get(signal)?, Condition::new(comparison, operand)?);
+        let signal = runtime.signals.get(signal)?;
+        let condition = Condition::new(comparison, operand)?;
         let handler = handler.ok_or(Status::ERROR_INVALID_ARGUMENT)?;
         let action = move |value| {
             runtime.read_signal(signal);

@@ -108,7 +108,8 @@ extern "C" fn hsa_agent_iterate_isas(agent: u64, visitor: Visitor, data: UserDat
 #[unsafe(no_mangle)]
 extern "C" fn hsa_isa_from_name(name: Text, isa: Out<u64>) -> Status {
     call(|runtime| {
-        let (name, own) = (name.get()?, topology::isa_name(runtime.chip));
+        let name = name.get()?;
+        let own = topology::isa_name(runtime.chip);
         let is_own = name.split(':').next() == own.split(':').next() && name.split(':').all(|part| own.contains(part));
         if is_own { isa.set(ISA) } else { Err(Status::ERROR_INVALID_ISA_NAME) }
     })

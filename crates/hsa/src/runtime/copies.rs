@@ -57,7 +57,8 @@ struct Engine {
 impl Runtime {
     pub fn start_copy(&'static self, to: Agent, from: Agent, transfer: Transfer) -> Result {
         let engine = &self.copies.0[usize::from(to == Agent::Gpu)][usize::from(from == Agent::Gpu)];
-        let (after, mut waiting) = (self.order.host_timeline(), lock(&engine.waiting));
+        let after = self.order.host_timeline();
+        let mut waiting = lock(&engine.waiting);
         let is_ready = transfer.awaited.is_none() && transfer.dependencies.iter().all(|signal| signal.load() == 0);
         match &mut *waiting {
             Some(waiting) => waiting.push_back((transfer, after)),
@@ -86,7 +87,8 @@ impl Runtime {
     }
 
     fn transfer(&self, engine: &Engine, transfer: Transfer, after: &Timeline) {
-        let (start, stream) = (now(), &mut *lock(&engine.stream));
+        let start = now();
+        let stream = &mut *lock(&engine.stream);
         stream.wait_for(after);
         transfer.dependencies.iter().for_each(|&signal| self.order.acquire(stream, signal));
         if transfer.awaited.is_some() {

@@ -128,7 +128,8 @@ impl Runtime {
         let code = Arc::new(source.parse()?.on_chip(self.chip));
         // Code with other features is taken too, and runs with the settings that it was built for.
         if agent != Agent::Gpu || !self.chip.target.runs(code.target()) {
-            let (wanted, chosen) = (code.target(), self.chip.target);
+            let wanted = code.target();
+            let chosen = self.chip.target;
             let problem = format!("it is for {wanted}, and this process has a {chosen}; add `--target {wanted}`");
             return Err(source.refuse(problem, Status::ERROR_INCOMPATIBLE_ARGUMENTS));
         }
@@ -145,7 +146,8 @@ impl Runtime {
         let kernels: HashMap<_, _> = kernels.map(|(index, kernel)| (kernel.descriptor_address, index)).collect();
         for symbol in code.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Data) {
             let index = kernels.get(&symbol.address).filter(|_| symbol.name.ends_with(".kd"));
-            let (name, address) = (symbol.name.clone(), program.base + symbol.address);
+            let name = symbol.name.clone();
+            let address = program.base + symbol.address;
             let kernel = index.map(|&index| Kernel::new(program.clone(), index));
             match &kernel {
                 Some(kernel) => self.code.kernels.insert(address, kernel.clone()),

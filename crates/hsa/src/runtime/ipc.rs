@@ -88,7 +88,8 @@ impl Runtime {
     }
 
     fn move_to_file(&self, address: u64, size: u64) -> Result<Share> {
-        let (file, mut chunk) = (file_in_memory()?, Vec::new());
+        let file = file_in_memory()?;
+        let mut chunk = Vec::new();
         file.set_len(size.next_multiple_of(PAGE)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         for offset in (0..size).step_by(CHUNK_BYTES as usize) {
             chunk.resize(CHUNK_BYTES.min(size - offset) as usize, 0);
@@ -99,7 +100,8 @@ impl Runtime {
             }
         }
         place(&pages(address, size), Content::Shared(&file, 0))?;
-        let (kind, name) = (AllocationKind::HostVisible, Some("exported memory".into()));
+        let kind = AllocationKind::HostVisible;
+        let name = Some("exported memory".into());
         let purpose = Purpose { kind, name, is_written: true, ..Purpose::default() };
         // SAFETY: the range lies in the emulator's arena, which stays readable and writable.
         Ok(Share { file, size, loan: Some(unsafe { self.system.memory.lend(address, size, purpose) }) })

@@ -47,7 +47,8 @@ extern "C" fn report_leaks() {
     let Some(Runtime { system, .. }) = Runtime::existing().ok().filter(|it| it.system.options.checks_leaks) else {
         return;
     };
-    let (mut allocations, origins) = (system.memory.allocations(), lock(&ORIGINS));
+    let mut allocations = system.memory.allocations();
+    let origins = lock(&ORIGINS);
     allocations.retain(|allocation| {
         let Some(&(call, depth)) = origins.by_address.get(&allocation.address) else { return false };
         let innermost = || system.findings.host_stacks(Some(allocation)).first()?.frames.first()?.function.clone();

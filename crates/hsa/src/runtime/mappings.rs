@@ -134,7 +134,8 @@ impl Mappings {
 
     /// Nobody can use it before [`Mappings::permit`].
     pub fn map(&self, address: u64, size: u64, handle: u64) -> Result {
-        let (range, state) = (pages(address, size)?, &mut *lock(&self.0));
+        let range = pages(address, size)?;
+        let state = &mut *lock(&self.0);
         let piece = state.held(handle).or(Err(Status::ERROR_INVALID_ARGUMENT))?;
         require(size <= piece.size)?;
         require(state.reservations.range(..=address).next_back().is_some_and(|(at, size)| range.end <= at + size))?;
@@ -149,7 +150,8 @@ impl Mappings {
     }
 
     pub fn unmap(&self, memory: &Memory, address: u64, size: u64) -> Result {
-        let (range, state) = (pages(address, size)?, &mut *lock(&self.0));
+        let range = pages(address, size)?;
+        let state = &mut *lock(&self.0);
         let starts = state.covering(&range)?;
         let gone: Vec<_> = starts.iter().filter_map(|start| state.mapped.remove(start)).collect();
         state.lend_to(memory);
@@ -159,7 +161,8 @@ impl Mappings {
     }
 
     pub fn permit(&self, memory: &Memory, address: u64, size: u64, permissions: &[(Agent, u32)]) -> Result {
-        let (range, state) = (pages(address, size)?, &mut *lock(&self.0));
+        let range = pages(address, size)?;
+        let state = &mut *lock(&self.0);
         state.covering(&range).and(require(permissions.iter().all(|&(_, bits)| bits <= READ | WRITE)))?;
         for (_, mapping) in state.mapped.range_mut(range) {
             permissions.iter().for_each(|&(agent, bits)| mapping.permissions[usize::from(agent == Agent::Gpu)] = bits);
@@ -214,7 +217,8 @@ impl State {
 
     /// The starts of the whole mappings that make up `range`.
     fn covering(&self, range: &Range<u64>) -> Result<Vec<u64>> {
-        let (mut starts, mut at) = (Vec::new(), range.start);
+        let mut starts = Vec::new();
+        let mut at = range.start;
         while at < range.end {
             starts.push(at);
             at += self.mapped.get(&at).ok_or(Status::ERROR_INVALID_ALLOCATION)?.size;
@@ -231,7 +235,8 @@ impl State {
             match wanted.last_mut() {
                 _ if *bits == 0 => {}
                 Some(run) if run.0 + run.1 == start && (run.2 == 0) == (read_only == 0) => {
-                    (run.1, run.2) = (run.1 + size, run.2 + read_only);
+                    run.1 += size;
+                    run.2 += read_only;
                 }
                 _ => wanted.push((start, *size, read_only)),
             }
@@ -240,7 +245,8 @@ impl State {
         let outdated: Vec<_> = self.loans.extract_if(.., |loan| wanted.binary_search(&shape(loan)).is_err()).collect();
         wanted.retain(|run| self.loans.iter().all(|loan| shape(loan) != *run));
         for (address, size, read_only_bytes) in wanted {
-            let (kind, name) = (AllocationKind::HostVisible, Some("mapped range".into()));
+            let kind = AllocationKind::HostVisible;
+            let name = Some("mapped range".into());
             let purpose = Purpose { kind, name, read_only_bytes, is_written: true, argument: None };
             // SAFETY: a range that was mapped once stays readable and writable.
             let loan = unsafe { memory.lend(address, size, purpose) };

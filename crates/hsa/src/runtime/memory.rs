@@ -101,7 +101,8 @@ impl Blocks {
     /// Gives the block that holds `address`, after `edit` has seen it.
     pub fn find(&self, address: u64, edit: impl FnOnce(&mut Block)) -> Option<Block> {
         let address = address & !ALIAS_BIT;
-        let (mut allocated, mut pinned) = (lock(&self.allocated), lock(&self.pinned));
+        let mut allocated = lock(&self.allocated);
+        let mut pinned = lock(&self.pinned);
         let nearest = allocated.range_mut(..=address).next_back().map(|(_, block)| block);
         let lowest = address.saturating_sub(self.largest_pin.load(Relaxed));
         let pins = pinned.range_mut(lowest..=address).rev().map(|(_, pin)| &mut pin.block);
@@ -220,7 +221,8 @@ impl Runtime {
             let purpose = Purpose { kind: AllocationKind::HostVisible, is_written: true, ..Purpose::default() };
             // SAFETY: the range is mapped, and the program promises to keep it so until it unpins it.
             unsafe { self.system.memory.lend(address, size, purpose) };
-            (pin.block.size, pin.loans) = (size, pin.loans + 1);
+            pin.block.size = size;
+            pin.loans += 1;
             self.memory.largest_pin.fetch_max(size, Relaxed);
         }
         Ok(self.pinned_address(address))
@@ -232,7 +234,8 @@ impl Runtime {
     }
 
     pub fn unpin(&self, address: u64) -> Result {
-        let (mut pinned, address) = (lock(&self.memory.pinned), address & !ALIAS_BIT);
+        let mut pinned = lock(&self.memory.pinned);
+        let address = address & !ALIAS_BIT;
         let pin = pinned.get_mut(&address).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
         pin.holders -= 1;
         if pin.holders == 0 {
@@ -247,7 +250,8 @@ impl Runtime {
         /// A host address is never this close to the arena's.
         const NEAR: u64 = 1 << 18;
         require(address != 0)?;
-        let (memory, address) = (&self.system.memory, address & !ALIAS_BIT);
+        let memory = &self.system.memory;
+        let address = address & !ALIAS_BIT;
         let near = memory.find(address).or_else(|| memory.nearest(address));
         let ours = near.filter(|near| !near.is_lent() && near.distance_to(address) < NEAR);
         let span = Span { address, size, is_ours: ours.is_some() && size > 0 };

@@ -110,7 +110,8 @@ impl Queue {
 
     /// Notes that this thread has moved the write index over `packets`, and gives their start.
     pub fn claim(&self, packets: Range<u64>) -> u64 {
-        let (thread, count) = (blocked::this_thread(), self.submitters.len());
+        let thread = blocked::this_thread();
+        let count = self.submitters.len();
         packets.clone().take(count).for_each(|index| self.submitters[index as usize % count].store(thread, SeqCst));
         LAST_CLAIM.set(Some((self.address(), packets.end)));
         packets.start
@@ -167,10 +168,12 @@ impl Runtime {
     pub fn create_queue(&'static self, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
         let allocate =
             |name, bytes| Record::allocate(&self.system.memory, name, bytes).or(Err(Status::ERROR_OUT_OF_RESOURCES));
-        let (header, ring) =
-            (allocate("queue", BYTES)?, allocate("dispatch packets", u64::from(size) * packet::BYTES)?);
-        let (doorbell, id) = (self.signals.create_doorbell()?, self.queues.created.fetch_add(1, SeqCst));
-        let (kernel_dispatch, last_unit) = (1, self.chip.target.compute_units() - 1);
+        let header = allocate("queue", BYTES)?;
+        let ring = allocate("dispatch packets", u64::from(size) * packet::BYTES)?;
+        let doorbell = self.signals.create_doorbell()?;
+        let id = self.queues.created.fetch_add(1, SeqCst);
+        let kernel_dispatch = 1;
+        let last_unit = self.chip.target.compute_units() - 1;
         let words = [(TYPE, kind), (FEATURES, kernel_dispatch), (SIZE, size), (LAST_COMPUTE_UNIT, last_unit)];
         for (field, value) in words.into_iter().chain([(READ_INDEX_OFFSET, READ_INDEX as u32)]) {
             header.u32(field).store(value, SeqCst);

@@ -71,8 +71,8 @@ pub fn read(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Packet, Malf
             Ok(Packet::Barrier { waits: waits.collect(), needs_all: kind == BARRIER_AND })
         }
         (VENDOR, AMD_BARRIER_VALUE) => {
-            let ([value, mask], comparison) =
-                ([16, 24].map(|at| slot.i64(at).load(Relaxed)), slot.u32(32).load(Relaxed));
+            let [value, mask] = [16, 24].map(|at| slot.i64(at).load(Relaxed));
+            let comparison = slot.u32(32).load(Relaxed);
             let condition =
                 Condition::new(comparison, value).map_err(|_| format(format!("{comparison} is no condition")))?;
             let waits = signal(runtime, slot, 8)?.map(|signal| Wait { signal, mask, condition });
@@ -85,7 +85,8 @@ pub fn read(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Packet, Malf
 
 fn dispatch(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Dispatch, Malformed> {
     let slot = queue.slot(index);
-    let (word, long) = (|field| slot.u32(field).load(Relaxed), |field| slot.u64(field).load(Relaxed));
+    let word = |field| slot.u32(field).load(Relaxed);
+    let long = |field| slot.u64(field).load(Relaxed);
     let dimensions = (header(slot) >> 16 & 3) as usize;
     if dimensions == 0 {
         return Err(Malformed(Status::ERROR_INCOMPATIBLE_ARGUMENTS, "its `setup` field gives 0 dimensions".into()));

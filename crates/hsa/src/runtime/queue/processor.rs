@@ -34,7 +34,8 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
             return;
         }
         queue.count_dispatches();
-        let (start, completion) = (now(), packet::completion(runtime, slot).ok().flatten());
+        let start = now();
+        let completion = packet::completion(runtime, slot).ok().flatten();
         // In this order, the host cannot ring and then wait for something in between.
         let seen_by_now = runtime.order.host_timeline();
         // While this is held, the work that the packet is not ordered after is not retired.
