@@ -22,6 +22,10 @@ constexpr std::chrono::milliseconds PAUSE(1200);
 __global__ void produce(int *items, int value) { items[threadIdx.x] = value; }
 __global__ void consume(const int *items, int *out) { out[threadIdx.x] = items[threadIdx.x]; }
 
+__global__ void poll(int *flag) {
+    while (atomicAdd(flag, 0) != -1) {}
+}
+
 static std::atomic<bool> is_called;
 static void set_flag(hipStream_t, hipError_t, void *) { is_called = true; }
 static void notify(hipStream_t, hipError_t, void *promise) { ((std::promise<void> *)promise)->set_value(); }
@@ -96,6 +100,10 @@ int main(int count, char **words) {
 
     if (name == "every-wait") {
         every_wait(items, out);
+    } else if (name == "deadlock") {
+        event_on(first);
+        poll<<<1, 1, 0, second>>>(other);
+        CALL(hipStreamSynchronize(second));
     } else if (is_on_null_stream) {
         CALL(name == "null-stream-memset" ? hipMemset(items, 1, BYTES) : hipMemcpy(items, other, BYTES, hipMemcpyDefault));
         if (is_mended) second = new_stream(hipStreamDefault);

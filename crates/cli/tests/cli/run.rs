@@ -95,10 +95,12 @@ fn order_that_comes_from_luck_hides_no_race() {
         assert!(ran.status == Some(3) && ran.stderr.contains("error[race]"), "{name}: {}", ran.stderr);
         run("", &program, &[name, "mended"]).expect(0, &[" 0 findings"]);
     }
-    // Each of these depends on a call that is put off, and would otherwise wait for the last resort.
-    let start = std::time::Instant::now();
-    run("", &program, &["every-wait"]).expect(0, &[" 0 findings"]);
-    assert!(start.elapsed() < Duration::from_secs(25));
+    // These would be held up for 30 seconds if they depended on the last resort for a call that is put off.
+    for (name, status, phrase) in [("every-wait", 0, " 0 findings"), ("deadlock", 3, "error[deadlock]")] {
+        let start = std::time::Instant::now();
+        run("", &program, &[name]).expect(status, &[phrase]);
+        assert!(start.elapsed() < Duration::from_secs(29), "{name}");
+    }
 }
 
 #[test]

@@ -28,6 +28,8 @@ enum Waiter {
     InSteps(Instant),
     /// A queue's thread, and when its dispatch was last known only to poll.
     OnDevice(Instant),
+    /// One of our own, whose timeout would help no kernel.
+    Idle,
 }
 
 pub fn this_thread() -> i32 {
@@ -50,6 +52,13 @@ impl BlockedThreads {
         result
     }
 
+    pub fn record_idle<T>(&self, wait: impl FnOnce() -> T) -> T {
+        lock(&self.0).insert(this_thread(), Waiter::Idle);
+        let result = wait();
+        lock(&self.0).remove(&this_thread());
+        result
+    }
+
     /// As seen from a queue's thread, while its kernel is paused.
     pub fn host(&self, is_waiting: bool) -> Host {
         let mut waiters = lock(&self.0);
@@ -59,11 +68,12 @@ impl BlockedThreads {
         }
         waiters.insert(this_thread(), Waiter::OnDevice(Instant::now()));
         let waits = |waiter: &Waiter| match waiter {
-            Waiter::ForGood => true,
+            Waiter::ForGood | Waiter::Idle => true,
             Waiter::InSteps(last) => last.elapsed() < STEP,
             Waiter::OnDevice(last) => last.elapsed() < REPORT,
         };
-        let has_waiter = waiters.values().any(|waiter| waits(waiter) && !matches!(waiter, Waiter::OnDevice(_)));
+        let has_waiter =
+            waiters.values().any(|waiter| waits(waiter) && !matches!(waiter, Waiter::OnDevice(_) | Waiter::Idle));
         let waiting: Vec<_> = waiters.iter().filter(|(_, waiter)| waits(waiter)).map(|(&id, _)| id).collect();
         drop(waiters);
         let Ok(threads) = fs::read_dir("/proc/self/task") else { return Host::Busy };

@@ -28,7 +28,7 @@ pub fn is_under_way() -> bool {
         let look_up = || stacks::runtime_function_at(address).is_some_and(|name| only_queues(&name));
         *lock(&KNOWN).entry(address).or_insert_with(look_up)
     };
-    IS_DECLARED.get() || stacks::return_addresses().into_iter().any(is_in_such_call)
+    IS_DECLARED.get() || stacks::return_addresses(stacks::FRAMES_SEARCHED).into_iter().any(is_in_such_call)
 }
 
 fn only_queues(function: &str) -> bool {

@@ -11,10 +11,12 @@ use crate::process::{file_at, function_at, name_starts, offset_in_file};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
-const MOST_FRAMES: usize = 256;
+const FRAMES_SHOWN: usize = 256;
+/// Enough to get out of the runtimes. An interpreter's stack is far deeper, and each frame takes time.
+pub const FRAMES_SEARCHED: usize = 64;
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
-    let addresses = return_addresses();
+    let addresses = return_addresses(FRAMES_SHOWN);
     let frames = OnceLock::new();
     Box::new(move || frames.get_or_init(|| of_the_program(addresses.iter().flat_map(frames_at).collect())).clone())
 }
@@ -66,13 +68,13 @@ fn is_in(address: u64, libraries: &[&str]) -> bool {
 }
 
 /// This thread's, innermost first.
-pub fn return_addresses() -> Vec<u64> {
+pub fn return_addresses(most: usize) -> Vec<u64> {
     let mut addresses = Vec::with_capacity(32);
     // SAFETY: the unwinder of Linux needs no lock, and a forked child could find the crate's own one held.
     unsafe {
         backtrace::trace_unsynchronized(|frame| {
             addresses.push(frame.ip() as u64);
-            addresses.len() < MOST_FRAMES
+            addresses.len() < most
         });
     }
     addresses
@@ -80,12 +82,12 @@ pub fn return_addresses() -> Vec<u64> {
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.
 pub fn entry() -> Option<(u64, usize)> {
-    return_addresses().into_iter().zip(0..).find(|&(address, _)| !is_in_runtime(address))
+    return_addresses(FRAMES_SEARCHED).into_iter().zip(0..).find(|&(address, _)| !is_in_runtime(address))
 }
 
 /// The return addresses in one of the runtimes since the program called them, innermost first.
 pub fn calls_in(library: &str) -> Vec<u64> {
-    return_addresses()
+    return_addresses(FRAMES_SEARCHED)
         .into_iter()
         .take_while(|&address| is_in_runtime(address))
         .filter(|&it| is_in(it, &[library]))

@@ -172,7 +172,11 @@ impl Server {
             self.call_awaited_callbacks();
             self.call_awaited_bookkeeping();
             handlers.is_putting_off.store(!self.put_off.is_empty(), SeqCst);
-            self.sleep(rings);
+            if self.oldest_callback().is_some() {
+                self.sleep(rings);
+            } else {
+                self.runtime.blocked.record_idle(|| self.sleep(rings));
+            }
         }
     }
 
@@ -187,8 +191,8 @@ impl Server {
     }
 
     fn call(&mut self, mut entry: Entry) {
-        // A thread that spun until now may have waited for this very call.
         let stays = entry.call();
+        // A thread that spun until now may have waited for this very call.
         hip_waits::forget_spinning();
         self.pending.extend(stays.then_some(entry));
     }
