@@ -186,6 +186,18 @@ impl Args {
         single.into_iter().flatten().chain(&self.stats).map(PathBuf::as_path).chain(self.gate.output())
     }
 
+    pub fn outputs_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let single = [
+            &mut self.report,
+            &mut self.log_file,
+            &mut self.snapshot,
+            &mut self.capture,
+            &mut self.capture_first,
+            &mut self.gate.gen_suppressions,
+        ];
+        single.into_iter().flatten().chain(&mut self.stats)
+    }
+
     /// For the commands that run on one chip.
     pub fn target(&self) -> Result<Option<TargetId>, WrongUsage> {
         match self.targets[..] {

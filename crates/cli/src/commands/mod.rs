@@ -5,7 +5,7 @@ pub mod debug;
 pub mod demo;
 pub mod disasm;
 pub mod doctor;
-mod earlier_output;
+mod drafts;
 pub mod emulation;
 pub mod include_dir;
 pub mod launch;

@@ -11,10 +11,10 @@ use wavetrap_files::with_process_id;
 use wavetrap_report::Style;
 use wavetrap_run::{Library, Rounds, Settings, die_of, with_prefix, with_process};
 
-use super::earlier_output::require_replaceable;
+use super::drafts::Drafts;
 use super::emulation;
 use super::screen::Screen;
-use crate::console::{Status, WrongUsage};
+use crate::console::{Status, WrongUsage, tell};
 use crate::input::is_capture;
 use crate::output::Log;
 use crate::overwriting::{check_outputs, named_in};
@@ -104,8 +104,17 @@ impl Args {
                 outputs.extend(targets.iter().map(|target| with_prefix(path, target)));
             }
         }
-        check_outputs(inputs, outputs.iter())?;
-        Ok(outputs.iter().try_for_each(|path| require_replaceable(&with_process_id(path)))?)
+        check_outputs(inputs, outputs.into_iter())
+    }
+
+    fn divert_outputs(&mut self) -> anyhow::Result<Vec<Drafts>> {
+        let targets: Vec<_> = self.emulation.targets.iter().map(ToString::to_string).collect();
+        let divert = |output: &mut PathBuf| {
+            let file = with_process_id(output);
+            let for_targets = targets.iter().map(|target| with_prefix(&file, target));
+            Drafts::divert(output, for_targets.chain([file.clone()]).collect()).transpose()
+        };
+        self.emulation.outputs_mut().filter_map(divert).collect()
     }
 
     fn rounds(&self, style: Style) -> anyhow::Result<Rounds> {
@@ -129,24 +138,55 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let Args { command, emulation, .. } = &args;
-    if is_capture(Path::new(&command[0])) {
-        let name = command[0].display();
+/// How wavetrap is to end.
+enum Exit {
+    With(Status),
+    BySignal(i32),
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<Status> {
+    if is_capture(Path::new(&args.command[0])) {
+        let name = args.command[0].display();
         bail!(WrongUsage(format!("{name} is a capture and no program; `wavetrap launch {name}` runs it")));
     }
     args.check_files()?;
+    let snapshot = args.emulation.snapshot.clone();
+    let drafts = args.divert_outputs()?;
+    let exit = run_and_report(&args, &drafts)?;
+    // Its name was shown when it was saved.
+    let has_snapshot_draft =
+        args.emulation.snapshot.iter().any(|draft| Some(draft) != snapshot.as_ref() && draft.exists());
+    let problems: Vec<String> = drafts.into_iter().flat_map(Drafts::put_in_place).collect();
+    if let Some(path) = snapshot.filter(|_| has_snapshot_draft && problems.is_empty()) {
+        tell("note", &format!("the snapshot is now {}", path.display()));
+    }
+    problems.iter().for_each(|problem| tell("error", problem));
+    match exit {
+        Exit::With(Status::CLEAN) if !problems.is_empty() => Ok(Status::FAILED),
+        Exit::With(status) => Ok(status),
+        Exit::BySignal(signal) => die_of(signal),
+    }
+}
+
+fn run_and_report(args: &Args, drafts: &[Drafts]) -> anyhow::Result<Exit> {
+    let Args { command, emulation, .. } = args;
     let log = emulation.log_file.as_deref().map_or(Ok(Log::Stderr), Log::create)?;
-    let (rounds, mut screen) = (args.rounds(log.style())?, Screen::new(emulation, log));
+    let rounds = args.rounds(log.style())?;
+    let mut screen = Screen::new(emulation, log);
     let mut summary = rounds.run(&library()?, command, &mut screen)?;
-    let (status, report) = (summary.status, &mut summary.totals.report);
+    let status = summary.status;
+    let report = &mut summary.totals.report;
     if is_debugged() && status.signal() == Some(libc::SIGKILL) {
-        die_of(libc::SIGKILL);
+        return Ok(Exit::BySignal(libc::SIGKILL));
     }
     if let Some(path) = emulation.snapshot.as_ref().filter(|_| !screen.has_saved_snapshot()) {
         report.notes.push(format!("nothing stopped the waves, so {} was not written", path.display()));
     }
     summary.shortfalls.extend(rounds.settings.options.capture.and_then(|capture| capture.account_for(report)));
+    for drafts in drafts {
+        let captures = report.captures.iter_mut().map(|capture| &mut capture.file);
+        captures.chain(&mut report.notes).chain(&mut summary.shortfalls).for_each(|text| drafts.rename_in(text));
+    }
     if let Some(path) = emulation.report.as_ref().filter(|path| with_process(path, 0).is_none()) {
         screen.save(path, report);
     }
@@ -156,9 +196,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let findings = emulation.gate.conclude(&summary.totals.report)?;
     Ok(match (status.signal(), status.code()) {
         // The debugger has shown the findings, and tells of the program's own ending.
-        _ if let Some(status) = findings.filter(|_| !is_debugged()) => status,
-        _ if has_failed || falls_short && status.success() && !is_debugged() => Status::FAILED,
-        (Some(signal), _) => die_of(signal),
-        (_, code) => code.map_or(Status::FAILED, |code| Status(code as u8)),
+        _ if let Some(status) = findings.filter(|_| !is_debugged()) => Exit::With(status),
+        _ if has_failed || falls_short && status.success() && !is_debugged() => Exit::With(Status::FAILED),
+        (Some(signal), _) => Exit::BySignal(signal),
+        (_, code) => Exit::With(code.map_or(Status::FAILED, |code| Status(code as u8))),
     })
 }

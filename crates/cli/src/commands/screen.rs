@@ -12,7 +12,7 @@ use wavetrap_session::save_report;
 use wavetrap_system::{Console, Progress};
 use wavetrap_triage::place;
 
-use super::earlier_output::require_replaceable;
+use super::drafts;
 use super::emulation;
 use crate::output::Log;
 use crate::terminal::Terminal;
@@ -54,10 +54,11 @@ impl Screen<'_> {
     }
 
     pub fn save(&mut self, path: &Path, report: &Report) {
-        // The program may have made the file meanwhile.
-        if let Err(refusal) = require_replaceable(&with_process_id(path)) {
-            return self.failures.push(anyhow::anyhow!(refusal.0));
-        }
+        // A foreign file that was there before the run has a draft, so the program has made this one.
+        let file = with_process_id(path);
+        let is_taken = drafts::is_foreign(&file);
+        let path = &if is_taken { drafts::beside(path) } else { path.to_owned() };
+        self.failures.extend(is_taken.then(|| anyhow::anyhow!(drafts::kept(&file))));
         let saved = save_report(path, report).with_context(|| format!("cannot write {}", path.display()));
         self.failures.extend(saved.err());
     }

@@ -104,9 +104,11 @@ fn order_that_comes_from_luck_hides_no_race() {
 }
 
 #[test]
-fn an_output_replaces_only_an_earlier_output() {
+fn an_output_replaces_no_file_that_the_program_opens() {
     let folder = tempfile::tempdir().unwrap();
+    // The script does not show which file it reads.
     let run_there = |options: &str, script: &str| {
+        fs::write(folder.path().join("name"), options.rsplit(' ').next().unwrap()).unwrap();
         finish(command(options, "sh", &["-c", script]).env("PROGRAM", &*HIP).current_dir(folder.path()))
     };
     let options = "--report r.json,--report r.sarif,--report r.html,--log-file log,--snapshot waves,--capture cap,\
@@ -114,17 +116,24 @@ fn an_output_replaces_only_an_earlier_output() {
         --stats s.pftrace,--stats s.occupancy";
     for option in options.split(',') {
         let path = folder.path().join(option.split_once(' ').unwrap().1);
-        fs::write(&path, "{\"data\": 1}").unwrap();
-        run_there(option, "$PROGRAM").expect(2, &["is no output of wavetrap"]);
-        assert_eq!(fs::read(&path).unwrap(), b"{\"data\": 1}");
-        fs::write(&path, "").unwrap();
-        run_there(option, "$PROGRAM overrun").expect(3, &[]);
-        assert_ne!(fs::read(&path).unwrap(), b"", "{option}");
-        run_there(option, "exit 7").expect(7, &[]);
+        fs::write(&path, "data").unwrap();
+        let ran = run_there(option, "$PROGRAM overrun >/dev/null; cat $(cat name)").expect(3, &["so it is kept"]);
+        assert_eq!((&*ran.stdout, &*fs::read(&path).unwrap()), ("data", &b"data"[..]));
+        let moved = ran.stderr.rsplit_once("the output is in ").unwrap().1.trim();
+        assert_ne!(fs::read(folder.path().join(moved)).unwrap(), b"", "{option}");
+
+        let ran = run_there(option, "$PROGRAM overrun").expect(3, &[]);
+        assert!(!ran.stderr.contains("is kept") && fs::read(&path).unwrap() != b"data", "{option}");
+        assert!(!ran.stderr.contains(".wavetrap-") || option.contains("snapshot"), "{}", ran.stderr);
+        // An earlier output is replaced whoever reads it.
+        assert!(!run_there(option, "cat $(cat name) >/dev/null; exit 7").expect(7, &[]).stderr.contains("is kept"));
     }
-    let writes_own_file = "name=own; echo results >$name.$(echo json)";
-    run_there("--allow-no-dispatch --report own.json", writes_own_file).expect(1, &["is no output of wavetrap"]);
+    fs::write(folder.path().join("log"), "data").unwrap();
+    run_there("--allow-no-dispatch --log-file log", "cat $(cat name)").expect(1, &["so it is kept"]);
+    run_there("--allow-no-dispatch --report own.json", "echo results >$(cat name)").expect(1, &["so it is kept"]);
     assert_eq!(fs::read(folder.path().join("own.json")).unwrap(), b"results\n");
+    let mut names = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name());
+    assert!(!names.any(|name| name.to_string_lossy().starts_with('.')));
 }
 
 #[test]
