@@ -256,3 +256,31 @@ impl State {
         outdated.iter().for_each(|loan| drop(memory.take_back(loan)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbours_are_one_buffer_until_one_is_unmapped() {
+        let memory = Memory::new();
+        let mappings = Mappings::default();
+        let start = mappings.reserve(3 * PAGE, 0, PAGE).unwrap();
+        for (page, starts_unwritten) in [(0, false), (1, true)] {
+            let piece = mappings.create(Pool::Device, PAGE, 1, starts_unwritten).unwrap();
+            mappings.map(start + page * PAGE, PAGE, piece).unwrap();
+        }
+        assert!(memory.find(start).is_none());
+        mappings.permit(&memory, start, 2 * PAGE, &[(Agent::Gpu, READ | WRITE)]).unwrap();
+        let mut across = [1; 8];
+        memory.read(start + PAGE - 4, &mut across).unwrap();
+        assert_eq!(u64::from_le_bytes(across), u64::from(wavetrap_system::FILLER) << 32);
+        assert!(!mappings.has_hole(start, 2 * PAGE));
+        assert!(mappings.has_hole(start, 2 * PAGE + 1));
+
+        mappings.unmap(&memory, start, PAGE).unwrap();
+        assert!(memory.find(start).is_none());
+        assert_eq!(memory.find(start + PAGE).unwrap().size, PAGE);
+        assert_eq!(mappings.end_reservation(start, 3 * PAGE), Err(Status::ERROR_RESOURCE_FREE));
+    }
+}

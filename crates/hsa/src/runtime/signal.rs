@@ -186,3 +186,36 @@ impl Signals {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stale_or_made_up_handle_is_refused() {
+        let memory = Memory::new();
+        let signals = Signals::new(&memory).unwrap();
+        let stale = signals.create(7).unwrap().handle();
+        assert_eq!(signals.get(stale).map(Signal::load), Ok(7));
+        for made_up in [0, stale + 8, stale + BYTES, u64::MAX] {
+            assert!(signals.get(made_up).is_err(), "{made_up:#x}");
+        }
+        signals.destroy(stale).unwrap();
+        assert_eq!(signals.destroy(stale), Err(Status::ERROR_INVALID_SIGNAL));
+        for _ in 0..QUARANTINE {
+            let next = signals.create(0).unwrap().handle();
+            assert_ne!(next, stale);
+            signals.destroy(next).unwrap();
+        }
+        assert_eq!(signals.create(0).unwrap().handle(), stale);
+    }
+
+    #[test]
+    fn each_condition_holds_for_its_example() {
+        for comparison in 0..4 {
+            let condition = Condition::new(comparison, 5).unwrap();
+            assert!(condition.holds(condition.example()), "{condition:?}");
+        }
+        assert!(Condition::new(4, 5).is_err());
+    }
+}

@@ -70,3 +70,40 @@ pub fn wait<T>(words: &[Word], deadline: Option<Instant>, mut check: impl FnMut(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_change_is_lost_between_a_look_and_the_sleep() {
+        const ROUNDS: i64 = 2000;
+        static BALL: AtomicI64 = AtomicI64::new(0);
+        let play = |first: i64| {
+            for turn in (first..ROUNDS).step_by(2) {
+                let deadline = Instant::now() + Duration::from_secs(60);
+                wait(&[(&BALL).into()], Some(deadline), |values| (values[0] == turn).then_some(()));
+                assert!(Instant::now() < deadline);
+                ring(&BALL);
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| play(1));
+            play(0);
+        });
+        assert_eq!(BALL.load(SeqCst), ROUNDS);
+    }
+
+    #[test]
+    fn a_polled_word_is_seen_to_change_without_a_wake() {
+        static FLAG: AtomicI64 = AtomicI64::new(0);
+        let word = Word { cell: &FLAG, is_polled: true };
+        let is_set = |values: &[i64]| (values[0] == 1).then_some(());
+        assert_eq!(wait(&[word], Some(Instant::now() + POLL_INTERVAL), is_set), None);
+        std::thread::spawn(|| {
+            std::thread::sleep(20 * POLL_INTERVAL);
+            FLAG.store(1, SeqCst);
+        });
+        assert_eq!(wait(&[word], None, is_set), Some(()));
+    }
+}
