@@ -57,6 +57,7 @@ class Suite:
         parser.add_binary()
         parser.add_argument("--record", action="store_true", help="add the opcodes that passed to tests/confirmed")
         parser.add_argument("--resume", action="store_true", help="skip the cases that this binary has already run")
+        parser.add_argument("--engine", default="auto", help="as for `launch`; `eager` compiles all code at once")
         parser.add_jobs()
         parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one launch")
         if targets:
@@ -140,8 +141,8 @@ class Suite:
         With `keep`, the arrays stay in that folder, and the command is printed.
         """
         with tempfile.TemporaryDirectory() as folder:
-            command = [self.options.binary, "launch", *options, *self.profiling(Path(folder))]
-            command += [str(code), kernel]
+            command = [self.options.binary, "launch", "--engine", self.options.engine, *options]
+            command += [*self.profiling(Path(folder)), str(code), kernel]
             paths = []
             for index, argument in enumerate(arguments):
                 if isinstance(argument, np.ndarray):

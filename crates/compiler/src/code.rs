@@ -13,6 +13,8 @@ pub struct Frame {
     pub(crate) extents: *const Extent,
     pub(crate) lds: *mut u8,
     pub(crate) lds_bytes: usize,
+    /// A run that is a loop goes round while that leaves some of these instructions, and counts them off.
+    pub room: u64,
     pub(crate) slots: [Chunk; SLOT_BYTES / size_of::<Chunk>()],
 }
 

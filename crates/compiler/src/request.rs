@@ -29,6 +29,8 @@ pub struct Request<'a> {
     pub simd: SimdLevel,
     /// With this, registers that nothing will read are not written.
     pub liveness: Option<&'a Liveness>,
+    /// A branch to the first line need not leave the run. Nobody then hears of the next round.
+    pub may_loop: bool,
     pub mover: Mover,
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Segment {
     pub old_scalars: FxHashMap<u8, Id>,
     /// If this flag is set the run ends, and the interpreter takes the branch that follows.
     pub branch: Option<Id>,
+    /// That branch leads to the start of the run, which can go there by itself.
+    pub loops: bool,
 }
 
 #[derive(Clone)]

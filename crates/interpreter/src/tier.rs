@@ -32,10 +32,15 @@ pub(crate) fn enter(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         }
         return uop.run_next(wave, context);
     };
+    let room = context.chain_limit.saturating_sub(context.executed);
+    frame.room = room;
     // SAFETY: it was compiled for this cache's kernel and CPU, and its hints are in this block.
     let exit = *unsafe { code.run(wave, context.group, &context.core.allocations, frame) };
-    entry.runs.set(entry.runs.get().saturating_add(1));
-    context.core.compiled += exit.lines as u64;
+    let looped = room - frame.room;
+    context.executed += looped;
+    context.core.compiled += looped + exit.lines as u64;
+    // A short loop has some sixteen instructions.
+    entry.runs.set(entry.runs.get().saturating_add(1 + looped as u32 / 16));
     if let Some((assumption, line)) = exit.failure
         && context.core.executed + context.executed > WARM_UP_INSTRUCTIONS
     {
@@ -131,8 +136,14 @@ fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Cont
         cache.liveness = Liveness::ahead_of(start, wave.file, decode);
     }
     let liveness = drops_dead.then_some(&cache.liveness);
-    let code =
-        compile(&Request { lines: &lines, file: wave.file, simd: core.options.simd, liveness, mover: simd::mover() });
+    let code = compile(&Request {
+        lines: &lines,
+        file: wave.file,
+        simd: core.options.simd,
+        liveness,
+        may_loop: !is_watched,
+        mover: simd::mover(),
+    });
 
     // The entries within the run are cold from now on.
     let covered = &stations[..code.as_ref().map_or(1, |code| code.lines().max(1))];

@@ -22,7 +22,7 @@ pub use console::{Console, Outcome, Progress};
 pub use device::Device;
 pub use error::Error;
 pub use job::Job;
-pub use options::{CaptureOptions, Options, Origin, StatisticsOptions};
+pub use options::{CaptureOptions, Engine, Options, Origin, StatisticsOptions};
 pub use place::Place;
 pub use system::{PIECE_BYTES, System, Update, content_of};
 pub use wavetrap_checks::{Check, Checks, FILLER, Host, HostTrace, Rule, Stream, Suppressions, Timeline};

@@ -164,12 +164,15 @@ enum Matrix {
     Exact,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum Engine {
     /// Compile hot code, where the host allows it
     Auto,
     /// Compile nothing
     Interpreter,
+    /// For tests: compile all code that runs a third time
+    #[value(hide = true)]
+    Eager,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -207,6 +210,7 @@ impl Args {
     }
 
     pub fn device_options(&self) -> Options {
+        use wavetrap_system::Engine::{Auto, Eager, Interpreter};
         let capture = self.capture.as_ref().or(self.capture_first.as_ref()).cloned();
         Options {
             capture: capture.map(|path| CaptureOptions { path, waits_for_finding: self.capture.is_some() }),
@@ -219,7 +223,7 @@ impl Args {
             seed: self.seed,
             timeout: self.timeout,
             simd: self.simd.map(|simd| [SimdLevel::Baseline, SimdLevel::Avx2, SimdLevel::Avx512][simd as usize]),
-            only_interprets: self.engine == Some(Engine::Interpreter),
+            engine: self.engine.map_or(Auto, |engine| [Auto, Interpreter, Eager][engine as usize]),
             exact_matrices: self.matrix == Some(Matrix::Exact),
             statistics: StatisticsOptions { files: self.stats.clone(), profile: self.profile },
             print: PrintOptions { registers: self.prints.clone(), buffer_bytes: None },

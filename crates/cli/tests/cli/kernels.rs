@@ -17,6 +17,16 @@ fn the_corpus_agrees_with_pocl_and_raises_no_alarm() {
     assert_passes("pocl", &["--sample", "--check", "all"]);
 }
 
+/// Most test kernels are too short to be compiled otherwise.
+#[test]
+fn compiled_code_agrees_with_pocl_and_the_host() {
+    assert_passes("pocl", &["--sample", "--check", "none", "--engine", "eager"]);
+    assert_passes(
+        "random-programs",
+        &["--sample", "--count", "16", "--batch", "4", "--levels", "O2", "--engine", "eager"],
+    );
+}
+
 #[test]
 fn siblings_and_generic_targets_agree_with_pocl() {
     let targets = "gfx810,gfx9-generic,gfx9-4-generic,gfx1013,gfx10-3-generic,gfx11-generic,gfx1150,gfx12-generic";

@@ -122,7 +122,7 @@ impl<'a, 'g> Tracer<'a, 'g> {
             Op::Dual(first, second) => vector::translate_pair(&mut steps, first, second)?,
             Op::Memory(op) => return self.access(line, op, &mut steps),
             Op::Lane(op) => return self.one_lane(*op, &mut steps),
-            Op::Control(Control::Branch(condition)) => self.branch(*condition),
+            Op::Control(Control::Branch(condition)) => self.branch(line.site, *condition),
             _ => {}
         }
         if steps.places.exec != Sreg::EXEC.0 {
@@ -148,7 +148,7 @@ impl<'a, 'g> Tracer<'a, 'g> {
         }
     }
 
-    fn branch(&mut self, condition: BranchIf) {
+    fn branch(&mut self, site: &Site, condition: BranchIf) {
         let is_empty = |mask: Sreg| {
             let [low, high] = self.registers.mask_words(Source::scalar(mask.0)).map(|word| self.registers.word(word));
             (low | high).is_zero()
@@ -162,6 +162,9 @@ impl<'a, 'g> Tracer<'a, 'g> {
         let is_taken = self.registers.id(is_taken.0);
         if is_taken != self.registers.id(Traced::flag(false)) {
             self.segment.branch = Some(is_taken);
+            let start = self.request.lines[0].site.pc;
+            self.segment.loops =
+                self.request.may_loop && site.instruction.encoded.branch_target(site.pc) == Some(start);
             self.end_segment();
             self.segment.lines.start += 1;
         }

@@ -1,8 +1,11 @@
 //! Encodes a run's function: its frame, its instructions on real registers, and its exits.
 
+use std::mem::offset_of;
+
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::listing::{Address, Operand, Place};
+use super::listing::{Address, FRAME, Operand, Place, Target, signed, word};
+use crate::code::Frame;
 
 /// Those of them that the allocator uses, and that the caller expects back. An odd number keeps the stack aligned.
 const SAVED: [Register; 5] = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14];
@@ -10,8 +13,10 @@ const SAVED: [Register; 5] = [Register::RBX, Register::RBP, Register::R12, Regis
 pub(super) struct Assembler {
     encoder: Encoder,
     bytes: usize,
-    /// The end of each jump to an exit, with the exit's number.
-    leaves: Vec<(usize, usize)>,
+    /// Of the first segment.
+    start: usize,
+    /// The end of each jump out of a segment.
+    leaves: Vec<(usize, Target)>,
     loop_start: usize,
     /// The end of each other jump, and its target.
     jumps: Vec<(usize, usize)>,
@@ -21,9 +26,17 @@ pub(super) struct Assembler {
 impl Assembler {
     pub fn new() -> Assembler {
         let encoder = Encoder::new(64);
-        let mut assembler =
-            Assembler { encoder, bytes: 0, leaves: Vec::new(), loop_start: 0, jumps: Vec::new(), has_failed: false };
+        let mut assembler = Assembler {
+            encoder,
+            bytes: 0,
+            start: 0,
+            leaves: Vec::new(),
+            loop_start: 0,
+            jumps: Vec::new(),
+            has_failed: false,
+        };
         SAVED.into_iter().for_each(|register| assembler.emit(Code::Push_r64, &[register.into()]));
+        assembler.start = assembler.bytes;
         assembler
     }
 
@@ -72,7 +85,7 @@ impl Assembler {
         self.bytes
     }
 
-    pub fn leave(&mut self, code: Code, exit: usize) {
+    pub fn leave(&mut self, code: Code, exit: Target) {
         let end = self.jump(code);
         self.leaves.push((end, exit));
     }
@@ -82,30 +95,39 @@ impl Assembler {
     }
 
     pub fn repeat(&mut self, code: Code) {
-        let end = self.jump(code);
-        self.jumps.push((end, self.loop_start));
+        self.jump_to(code, self.loop_start);
     }
 
-    /// The code so far runs on into the last of the exits.
-    pub fn finish(mut self, exits: usize) -> Option<Vec<u8>> {
-        let number = |exit: usize| [Register::EAX.into(), super::listing::word(exit as u32)];
-        self.emit(Code::Mov_r32_imm32, &number(exits - 1));
+    fn jump_to(&mut self, code: Code, target: usize) {
+        let end = self.jump(code);
+        self.jumps.push((end, target));
+    }
+
+    /// The code so far runs on into the exit numbered `last`.
+    pub fn finish(mut self, last: usize) -> Option<Vec<u8>> {
+        let number = |exit: usize| [Register::EAX.into(), word(exit as u32)];
+        self.emit(Code::Mov_r32_imm32, &number(last));
         let epilogue = self.bytes;
         SAVED.into_iter().rev().for_each(|register| self.emit(Code::Pop_r64, &[register.into()]));
         self.emit(Code::VEX_Vzeroupper, &[]);
         self.emit(Code::Retnq, &[]);
-        let mut stubs = Vec::new();
-        for exit in 0..exits - 1 {
-            stubs.push(self.bytes);
+        for leaves in std::mem::take(&mut self.leaves).chunk_by(|a, b| a.1 == b.1) {
+            self.jumps.extend(leaves.iter().map(|&(end, _)| (end, self.bytes)));
+            let (Target::Exit(exit) | Target::Loop { exit, .. }) = leaves[0].1;
+            if let Target::Loop { lines, .. } = leaves[0].1 {
+                let operands = [Address::at(FRAME, offset_of!(Frame, room)).into(), signed(lines as i32)];
+                self.emit(Code::Sub_rm64_imm32, &operands);
+                self.jump_to(Code::Ja_rel32_64, self.start);
+                self.emit(Code::Add_rm64_imm32, &operands);
+            }
             self.emit(Code::Mov_r32_imm32, &number(exit));
-            let end = self.jump(Code::Jmp_rel32_64);
-            self.jumps.push((end, epilogue));
+            self.jump_to(Code::Jmp_rel32_64, epilogue);
         }
         if self.has_failed {
             return None;
         }
         let mut code = self.encoder.take_buffer();
-        for (end, target) in self.leaves.iter().map(|&(end, exit)| (end, stubs[exit])).chain(self.jumps) {
+        for (end, target) in self.jumps {
             code[end - 4..end].copy_from_slice(&(target as i32 - end as i32).to_le_bytes());
         }
         Some(code)

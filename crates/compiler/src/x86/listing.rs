@@ -150,11 +150,19 @@ pub(super) struct Instruction {
     pub mask: Option<Virtual>,
 }
 
+/// Where a jump out of a segment leads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    /// By its number.
+    Exit(usize),
+    /// To the start of the run, if the turn has room for so many more instructions. Otherwise to that exit.
+    Loop { exit: usize, lines: usize },
+}
+
 #[derive(Clone, Debug)]
 pub(super) enum Entry {
     Instruction(Instruction),
-    /// To the exit with this number.
-    Leave(Code, usize),
+    Leave(Code, Target),
     /// Nothing stays in a register past this.
     Flush,
     LoopStart,

@@ -19,7 +19,7 @@ use assembler::Assembler;
 use codes::Level;
 use constants::Constants;
 use iced_x86::{Code, Register};
-use listing::{Address, Class, Entry, LANE, Listing, MASK_BYTE, SCALARS, VECTORS, View, Virtual, signed, word};
+use listing::{Address, Class, Entry, LANE, Listing, MASK_BYTE, SCALARS, Target, VECTORS, View, Virtual, signed, word};
 use rustc_hash::FxHashMap;
 use wavetrap_machine::Chunk;
 
@@ -99,7 +99,7 @@ pub fn compile(request: &Request) -> Option<Compiled> {
         (frame_bytes <= size_of::<Frame>()).then_some(())?;
     }
     parts.exits.push(Exit { lines, failure: None });
-    let code = assembler.finish(parts.exits.len())?;
+    let code = assembler.finish(parts.exits.len() - 1)?;
     Compiled::new(&code, parts.constants.into_chunks(), parts.exits, parts.moves)
 }
 
@@ -171,9 +171,9 @@ impl Selector<'_> {
     }
 
     /// The exit to the start of the segment.
-    fn failure(&mut self, assumption: Assumption, line: usize) -> usize {
+    fn failure(&mut self, assumption: Assumption, line: usize) -> Target {
         self.parts.exits.push(Exit { lines: self.segment.lines.start, failure: Some((assumption, line)) });
-        self.parts.exits.len() - 1
+        Target::Exit(self.parts.exits.len() - 1)
     }
 
     fn for_each_strip(&mut self, body: impl FnOnce(&mut Self)) {
@@ -257,7 +257,13 @@ impl Selector<'_> {
         }
         if let Some(is_taken) = self.segment.branch {
             self.parts.exits.push(Exit { lines: self.segment.lines.end, failure: None });
-            self.leave_if(is_taken, true, self.parts.exits.len() - 1);
+            let exit = self.parts.exits.len() - 1;
+            let target = if self.segment.loops {
+                Target::Loop { exit, lines: self.segment.lines.end + 1 }
+            } else {
+                Target::Exit(exit)
+            };
+            self.leave_if(is_taken, true, target);
         }
     }
 }

@@ -4,7 +4,7 @@ use iced_x86::Code::{self, *};
 use wavetrap_semantics::value::Primitive::{self, *};
 
 use super::Selector;
-use super::listing::{Address, Class, Entry, Home, Operand, Place, SCALARS, View, Virtual, byte, word};
+use super::listing::{Address, Class, Entry, Home, Operand, Place, SCALARS, Target, View, Virtual, byte, word};
 use crate::graph::{Id, Kind, Op};
 
 /// What the host's flags say after a comparison.
@@ -89,7 +89,7 @@ impl Selector<'_> {
     }
 
     /// Leaves if a uniform flag is `is_set`.
-    pub(super) fn leave_if(&mut self, flag: Id, is_set: bool, exit: usize) {
+    pub(super) fn leave_if(&mut self, flag: Id, is_set: bool, exit: Target) {
         let conditions = self.compare(flag);
         self.listing.push(Entry::Leave(conditions[usize::from(!is_set)].jump, exit));
     }

@@ -255,6 +255,27 @@ fn accesses_in_wave32() {
     check_accesses("gfx1100", WaveSize::Wave32, &accesses);
 }
 
+/// A turn ends after the same instruction, wherever in a loop that is.
+#[test]
+fn a_compiled_loop_counts_its_instructions() {
+    let code = "s_movk_i32 s0, 5000\n1:\nv_mad_u32_u24 v1, v1, 3, v0\ns_sub_u32 s0, s0, 1\ns_cmp_lg_u32 s0, 0\ns_cbranch_scc1 1b";
+    let mut engines = Engines::new("gfx942", WaveSize::Wave64, vec![(code.into(), code.into())]);
+    for count in [255, 256, 257, 1000, 1001, 1002, 1003, 20_000, 20_001, 30_000] {
+        let before = random_wave(&engines.interpreter, 0, count);
+        let expected = engines.interpreter.run(0, count, &before);
+        for (_, bench) in &mut engines.compilers {
+            let after = bench.run(0, count, &random_wave(bench, 0, count));
+            assert_eq!(
+                (after.scalar(Sreg(0)), after.pc % 512),
+                (expected.scalar(Sreg(0)), expected.pc % 512),
+                "{count}"
+            );
+            assert_eq!(after.vector(Vreg(1)), expected.vector(Vreg(1)), "{count}");
+        }
+    }
+    engines.assert_compiled(50_000);
+}
+
 macro_rules! for_targets {
     ($($name:ident $wave_size:ident),*) => {$(
         mod $name {

@@ -14,13 +14,14 @@ mod zone;
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use allocation::{Allocation, Purpose};
 use arena::{Lease, Request};
 pub use cache::{AllocationCache, Extent};
 use freed::{Freed, REMEMBERED_FREES};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use program::{LoadError, Program};
 pub use shortage::Shortage;
 
@@ -288,11 +289,11 @@ impl Memory {
     }
 
     fn table(&self) -> RwLockReadGuard<'_, Table> {
-        self.table.read().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.table.read()
     }
 
     fn table_mut(&self) -> RwLockWriteGuard<'_, Table> {
-        self.table.write().unwrap_or_else(|poisoned| poisoned.into_inner())
+        self.table.write()
     }
 }
 

@@ -5,6 +5,8 @@
 use std::io;
 use std::ops::Range;
 
+use rustix::mm::{self, Advice, MapFlags, MsyncFlags, ProtFlags};
+
 pub(super) const PAGE: u64 = 4096;
 pub(super) const HUGE_PAGE: u64 = 2 << 20;
 
@@ -16,13 +18,13 @@ pub(super) fn around(address: u64, bytes: u64) -> Option<Range<u64>> {
 
 /// Maps zeros at `wish` if that is free, and otherwise anywhere. Gives their address.
 pub(super) fn map_near(wish: u64, bytes: u64) -> io::Result<u64> {
-    map(wish, bytes, 0)
+    map(wish, bytes, MapFlags::empty())
 }
 
 /// Maps zeros where nothing is mapped yet.
 pub(super) fn map_exactly(range: &Range<u64>) -> io::Result<()> {
     let bytes = range.end - range.start;
-    let address = map(range.start, bytes, libc::MAP_FIXED_NOREPLACE)?;
+    let address = map(range.start, bytes, MapFlags::FIXED_NOREPLACE)?;
     if address != range.start {
         // A kernel that does not know the flag has taken the address for a wish.
         unmap(&(address..address + bytes));
@@ -33,50 +35,46 @@ pub(super) fn map_exactly(range: &Range<u64>) -> io::Result<()> {
 
 /// Puts new zeros in the place of whatever is there. Unlike [`clear`], that also frees the page tables.
 pub(super) fn replace(range: &Range<u64>) {
-    if map(range.start, range.end - range.start, libc::MAP_FIXED).is_err() {
+    if map(range.start, range.end - range.start, MapFlags::FIXED).is_err() {
         clear(range);
     }
 }
 
-fn map(address: u64, bytes: u64, placement: i32) -> io::Result<u64> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | placement;
+fn map(address: u64, bytes: u64, placement: MapFlags) -> io::Result<u64> {
+    let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | placement;
     // SAFETY: only `replace` lets the call replace a mapping, and that one is the arena's own.
-    let mapped = unsafe { libc::mmap(address as _, bytes as usize, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-    if mapped == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
-    }
+    let mapped =
+        unsafe { mm::mmap_anonymous(address as _, bytes as usize, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
     let range = mapped as u64..mapped as u64 + bytes;
-    advise(&range, libc::MADV_DONTDUMP);
+    advise(&range, Advice::LinuxDontDump);
     // Where huge pages are the default, each small allocation would take one.
-    advise(&range, libc::MADV_NOHUGEPAGE);
+    advise(&range, Advice::LinuxNoHugepage);
     Ok(range.start)
 }
 
 pub(super) fn unmap(range: &Range<u64>) {
     // SAFETY: see the module.
-    unsafe { libc::munmap(range.start as _, (range.end - range.start) as usize) };
+    _ = unsafe { mm::munmap(range.start as _, (range.end - range.start) as usize) };
 }
 
 /// Gives the memory back to the system. The pages stay usable.
 pub(super) fn clear(range: &Range<u64>) {
-    advise(range, libc::MADV_DONTNEED);
+    advise(range, Advice::LinuxDontNeed);
 }
 
 pub(super) fn prefer_huge(range: &Range<u64>) {
-    advise(range, libc::MADV_HUGEPAGE);
+    advise(range, Advice::LinuxHugepage);
 }
 
-fn advise(range: &Range<u64>, advice: i32) {
+fn advise(range: &Range<u64>, advice: Advice) {
     // SAFETY: see the module.
-    unsafe { libc::madvise(range.start as _, (range.end - range.start) as usize, advice) };
+    _ = unsafe { mm::madvise(range.start as _, (range.end - range.start) as usize, advice) };
 }
 
 pub(super) fn is_mapped(address: u64) -> bool {
-    // SAFETY: the first call takes a number. The second changes nothing, and fails where nothing is mapped.
-    unsafe {
-        let page = address - address % libc::sysconf(libc::_SC_PAGESIZE) as u64;
-        libc::msync(page as _, 1, libc::MS_ASYNC) == 0
-    }
+    let page = address - address % rustix::param::page_size() as u64;
+    // SAFETY: the call changes nothing, and fails where nothing is mapped.
+    unsafe { mm::msync(page as _, 1, MsyncFlags::ASYNC) }.is_ok()
 }
 
 /// How many separate mappings a process may have.
@@ -88,11 +86,6 @@ pub(super) fn most_mappings() -> usize {
 
 /// The machine's RAM and swap. A larger allocation could only end with the process being killed.
 pub(super) fn capacity() -> u64 {
-    // SAFETY: the structure is plain integers, and `sysinfo` writes nothing beyond it.
-    let info = unsafe {
-        let mut info: libc::sysinfo = std::mem::zeroed();
-        libc::sysinfo(&mut info);
-        info
-    };
+    let info = rustix::system::sysinfo();
     (info.totalram + info.totalswap) * u64::from(info.mem_unit)
 }

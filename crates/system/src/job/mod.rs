@@ -25,6 +25,7 @@ use crate::breakpoints::Breakpoints;
 use crate::console::{Console, Outcome, Progress};
 use crate::device::Device;
 use crate::error::Error;
+use crate::options::Engine;
 use crate::system::{CaptureStart, Journal};
 
 /// How often the console hears from a running dispatch.
@@ -118,7 +119,11 @@ impl Job {
             writes_constants: is_housekeeping(&dispatch.kernel.info().name),
             exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),
-            compile_after: (!options.only_interprets).then_some(emulator::Options::HOT),
+            compile_after: match options.engine {
+                Engine::Auto => Some(emulator::Options::HOT),
+                Engine::Interpreter => None,
+                Engine::Eager => Some(0),
+            },
             // A snapshot shows all registers, and so does the debugger, whose runs have a seed.
             drops_dead_registers: !options.stops_at_finding && options.seed.is_none(),
         };

@@ -41,8 +41,7 @@ pub struct Options {
     /// `None` for the best that the CPU has.
     #[serde(with = "portable::simd")]
     pub simd: Option<SimdLevel>,
-    /// No code is compiled.
-    pub only_interprets: bool,
+    pub engine: Engine,
     /// Matrix products give a card's bits where those are known, slowly.
     #[serde(default)]
     pub exact_matrices: bool,
@@ -53,6 +52,17 @@ pub struct Options {
     pub origin: Origin,
     /// Whether a snapshot gets the content of global memory.
     pub snapshots_memory: bool,
+}
+
+/// Which code is compiled.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub enum Engine {
+    /// What is hot.
+    #[default]
+    Auto,
+    Interpreter,
+    /// All, as soon as it can be. This is for tests.
+    Eager,
 }
 
 /// What a report says about where it comes from.
