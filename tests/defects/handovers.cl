@@ -623,3 +623,90 @@ kernel void one_group_skips_the_grid_barrier() {
     if (G < EITHER(3, 4)) GRID_BARRIER(4); // here
 }
 #endif
+
+// levels: O1 O2 O3
+// launch: --grid 4 --block 64 i32[1]
+kernel void volatile_update(global volatile int *sum) {
+    if (L == 0) EITHER(*sum += G + 1, ADD((global int *)sum, G + 1, RELAXED, DEVICE)); // here
+}
+
+// levels: O1 O2 O3
+// launch: --grid 1 --block 128 i32[128] i32[128]
+kernel void volatile_data(global volatile int *data, global int *out) {
+    data[L] = L + 1; // here
+    WHEN_MENDED(SYNC);
+    out[L] = data[127 - L]; // here
+}
+
+// levels: O1 O2 O3
+// launch: --grid 2 --block 64 i32[128]
+kernel void volatile_stores(global volatile int *data) {
+    data[EITHER(L, 64 * G + L)] = G + 1; // here
+}
+
+// One word that is looked at on the way, and a word for each lane that is polled, are flags.
+// levels: O1 O2 O3
+// launch: --grid 2 --block 64 i32[1] i32[64] i32[128]
+// expect: nothing
+kernel void volatile_flags(global volatile int *is_found, global volatile int *is_ready, global int *out) {
+    out[64 * G + L] = *is_found;
+    if (G == 0) {
+        if (L == 0) *is_found = 1;
+        is_ready[L] = 1;
+    } else {
+        while (!is_ready[L]) {}
+    }
+}
+
+// The reader gives the slot back before it has read it.
+// launch: --grid 2 --block 32 i32[32] i32[1] i32[32]
+kernel void read_after_the_release(global int *slot, global int *is_free, global int *out) {
+    if (G == 0) {
+        int item = EITHER(0, slot[L]);
+        STORE(is_free, 1, RELEASE, DEVICE);
+        __asm__ volatile("" : : : "memory");
+        out[L] = EITHER(slot[L], item); // here
+    } else {
+        while (!LOAD(is_free, ACQUIRE, DEVICE)) {}
+        slot[L] = L + 1; // here
+    }
+}
+
+#if __gfx1030__ || __gfx1100__ || __gfx1201__
+// The time moves on at the read after the first flag, while the data is still in flight.
+// levels: O1 O2 O3
+// launch: --grid 2 --block 32 i32[32] i32[64] i32[32] i32[64]
+kernel void read_between_two_flags(global int *data, global int *flags, global int *in, global int *out) {
+    if (G == 0) {
+        data[L] = L + 1; // here
+        STORE(flags + 1, 1, RELAXED, DEVICE);
+        __asm__ volatile("" : : : "memory");
+        int value = in[L];
+        __asm__ volatile("" : : : "memory");
+        EITHER(STORE(flags, 1, RELAXED, DEVICE), STORE(flags, 1, RELEASE, DEVICE));
+        out[32 + L] = value;
+    } else {
+        while (!LOAD(flags, ACQUIRE, DEVICE)) {}
+        out[L] = data[L]; // here
+    }
+}
+#endif
+
+// levels: O1 O2 O3
+// launch: --grid 1 --block 128 i32[64]
+// expect: nothing
+kernel void polls_that_store_in_each_round(global volatile int *beats) {
+    volatile local int flags[2], tries[32];
+    if (L < 2) flags[L] = 0;
+    if (L < 32) tries[L] = 0;
+    SYNC;
+    if (L >= 96) {
+        for (int nap = 0; nap < 100; nap++) __builtin_amdgcn_s_sleep(1);
+        flags[0] = 1;
+        flags[1] = 1;
+    } else if (L < 32) {
+        do tries[L]++;
+        while (!flags[0]);
+        for (int round = 0; round < 1000000 && !flags[1]; round++) beats[L] = round;
+    }
+}

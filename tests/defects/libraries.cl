@@ -322,8 +322,6 @@ kernel void same_words_in_each_round(global int *out, int rounds) {
     out[L] = sum;
 }
 
-// gfx8 builds the store's address in vector registers, so nothing shows that it is the load's.
-#if !__GFX8__
 // A flag that is tested only to save setting it again. Work that depends on the test makes it a race.
 // levels: O1 O2 O3
 // launch: --grid 4 --block 64 i32[256] i32[1] i32[4]
@@ -333,4 +331,24 @@ kernel void tested_before_it_is_set(global const int *in, global int *has_zero, 
         EITHER(first[G] = 1, );
     }
 }
-#endif
+
+// As rocBLAS has it. gfx11 keeps these bytes in halves of registers, and gfx8 adds up their addresses.
+typedef struct { bool below[4]; } Oddities;
+
+// levels: O1 O2 O3
+// launch: --grid 4 --block 64 f32[256] u8[4]
+// expect: nothing
+kernel void bytes_tested_before_they_are_set(global const float *in, global Oddities *found) {
+    float value = in[64 * G + L];
+    if (!found->below[1] && value == 0) found->below[1] = true;
+    if (!found->below[0] && value < 1) found->below[0] = true;
+    if (!found->below[2] && value < 2) found->below[2] = true;
+    if (!found->below[3] && value < 3) found->below[3] = true;
+}
+
+// levels: O1 O2 O3
+// launch: --grid 4 --block 64 i32[256] i32[64]
+// expect: nothing
+kernel void later_word_tested_before_it_is_set(global const int *in, global int *flags) {
+    if (!flags[40] && in[64 * G + L] == 0) flags[40] = 1;
+}

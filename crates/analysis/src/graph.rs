@@ -64,6 +64,18 @@ impl Function {
         closure(ends, |index| self.predecessors(index).iter().copied(), is_allowed)
     }
 
+    /// Whether the next step waits for this access to complete, and is no part of a fence.
+    pub fn is_awaited_alone(&self, access: usize) -> bool {
+        let mut controls = self.steps[access + 1..]
+            .iter()
+            .map(|step| step.control())
+            .filter(|&control| control != Some(Control::Hint));
+        let Some(Some(Control::Wait(waits))) = controls.next() else { return false };
+        let is_awaited = self.steps[access].effects.counters.iter().any(|&counter| waits.get(counter) == Some(0));
+        let after_waits = controls.find(|control| !matches!(control, Some(Control::Wait(_))));
+        is_awaited && !matches!(after_waits, Some(Some(Control::Invalidate | Control::WriteBack)))
+    }
+
     /// The steps that a wave runs or skips as a branch decides: those before its two sides meet again.
     pub(crate) fn guarded_by(&self, branch: usize) -> Steps {
         let join = self.joins.get_or_init(|| self.find_joins())[branch];

@@ -80,12 +80,8 @@ impl<'a> Loop<'a> {
         if self.steps.iter().filter(|&&index| self.is_left_at(index)).count() > loads {
             return false;
         }
-        let is_comparison = |&index: &usize| match self.function.steps[index].op {
-            Op::Scalar(op) => matches!(op.func, ScalarFunc::Compare(_)),
-            Op::Alu(alu) => matches!(alu.func, Func::Compare(_)),
-            _ => false,
-        };
-        let comparisons: Vec<usize> = self.steps.iter().copied().filter(is_comparison).collect();
+        let comparisons: Vec<usize> =
+            self.steps.iter().copied().filter(|&index| is_comparison(&self.function.steps[index])).collect();
         comparisons.into_iter().all(|index| self.has_steady_result(index))
     }
 
@@ -157,5 +153,13 @@ impl<'a> Loop<'a> {
             is_function_of_inputs && self.steady.len() < MOST_STEPS && self.are_steady(index, step.inputs());
         self.steady.insert(index, is_steady);
         is_steady
+    }
+}
+
+pub(crate) fn is_comparison(step: &Step) -> bool {
+    match step.op {
+        Op::Scalar(op) => matches!(op.func, ScalarFunc::Compare(_)),
+        Op::Alu(alu) => matches!(alu.func, Func::Compare(_)),
+        _ => false,
     }
 }

@@ -4,16 +4,16 @@
 //! reads one address and writes nothing, so one that is still in such a loop was meant to see other waves' stores.
 //! A load polls if all of these hold for the innermost loop round it, or for a shorter round of it that counts nothing:
 //!
-//! - The loop has no barrier, and some round of it writes no memory.
+//! - The loop has no barrier. Some round of it writes nothing that could be the word, or nothing that it does can end it.
 //! - The address is the same in each round.
 //! - The value is compared with something that is the same in each round, so only a change in memory changes the outcome.
 //! - The value decides whether the loop ends.
 
 use wavetrap_code::CodeObject;
-use wavetrap_isa::op::{Control, Op, Role};
+use wavetrap_isa::op::{Action, Control, Op, Role, Space};
 
 use crate::function::Function;
-use crate::loops::Loop;
+use crate::loops::{Loop, is_comparison};
 use crate::step::Step;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,13 +51,15 @@ impl Function {
 
     fn polling_in(&self, mut round: Loop, load: usize) -> Polling {
         let has = |is_wanted: fn(&Step) -> bool| round.steps.iter().any(|&index| is_wanted(&self.steps[index]));
-        if has(Step::is_barrier) || !self.has_idle_round(&round, load) {
+        if has(Step::is_barrier) {
             return Polling::No;
         }
         let invalidates = has(|step| step.control() == Some(Control::Invalidate));
         let hides_flow = has(Step::leaves_function) || round.steps.iter().any(|&index| self.may_spill(index));
         if hides_flow {
-            return Polling::Unknown;
+            return if self.has_idle_round(&round, load) { Polling::Unknown } else { Polling::No };
+        } else if !self.has_idle_round(&round, load) && !self.cannot_end_itself(&mut round) {
+            return Polling::No;
         }
         if !round.are_steady(load, self.steps[load].address_registers()) {
             return Polling::No;
@@ -77,9 +79,32 @@ impl Function {
         step.writes_memory() && self.may_touch_stack(step)
     }
 
-    /// Whether a wave can get from the load back to it and write nothing but its stack.
+    /// Whether a loop counts nothing and compares nothing that it has stored, so that only another wave can end it.
+    fn cannot_end_itself(&self, round: &mut Loop) -> bool {
+        let writes = |&&index: &&usize| self.steps[index].writes_memory();
+        let is_own_word =
+            |read: usize| round.steps.iter().filter(writes).any(|&write| self.have_same_address(read, write));
+        let is_compared = |read: usize| {
+            let uses = self.uses_within(read, |index| round.contains(index));
+            uses.readers.iter().any(|&reader| is_comparison(&self.steps[reader]))
+        };
+        let is_read = |&index: &usize| self.steps[index].memory().is_some_and(|memory| memory.action != Action::Store);
+        let steers_itself =
+            round.steps.iter().copied().filter(is_read).any(|read| is_own_word(read) && is_compared(read));
+        !steers_itself && round.only_waits()
+    }
+
+    /// Whether a wave can get from the load back to it and write only its stack, or the other of LDS and global memory.
     fn has_idle_round(&self, round: &Loop, load: usize) -> bool {
-        let is_idle = |index: usize| index == load || !self.steps[index].writes_memory() || self.may_spill(index);
+        let is_in_lds = |index: usize| match self.steps[index].memory() {
+            Some(memory) if memory.space != Space::Flat && !memory.to_lds => Some(memory.space == Space::Lds),
+            _ => None,
+        };
+        let is_elsewhere =
+            |index: usize| is_in_lds(index).zip(is_in_lds(load)).is_some_and(|(store, load)| store != load);
+        let is_idle = |index: usize| {
+            index == load || !self.steps[index].writes_memory() || self.may_spill(index) || is_elsewhere(index)
+        };
         self.reached_from(self.successors(load), |index| round.contains(index) && is_idle(index)).contains(&load)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use wavetrap_isa::op::{Action, Control, DataFlow, Func, Op, Register, Role, ScalarFunc, Space};
+use wavetrap_isa::op::{Action, Control, DataFlow, Func, Op, Register, Role, ScalarFunc, ScalarOp, Space};
 use wavetrap_isa::{Operand, Sreg};
 
 use crate::function::Function;
@@ -18,6 +18,12 @@ pub(crate) struct Writers {
     pub includes_entry: bool,
     /// Lanes come back into EXEC on the way, and those may hold what an earlier step gave them.
     pub lanes_rejoin: bool,
+}
+
+struct Pointer {
+    /// An operand, just before a step.
+    low_word: (usize, Operand),
+    offset: i32,
 }
 
 fn may_write(step: &Step, register: Register) -> bool {
@@ -145,7 +151,35 @@ impl Function {
         let are_equal = |&(one, other): &(Operand, Operand)| {
             is_zero(first, one) && is_zero(second, other) || self.are_equal((first, one), (second, other), 0)
         };
-        one.offset == other.offset && pairs.iter().all(are_equal)
+        let have_same_pointer = || {
+            let Some((one, other)) = self.pointer_of(first).zip(self.pointer_of(second)) else { return false };
+            one.offset == other.offset && self.are_equal_words(one.low_word, other.low_word, 0)
+        };
+        one.offset == other.offset && pairs.iter().all(are_equal) || have_same_pointer()
+    }
+
+    /// If an access's address is one 64-bit register and a constant. gfx8 has neither a scalar base nor an offset for
+    /// vector accesses, so it adds and moves to get what a scalar load names directly.
+    fn pointer_of(&self, access: usize) -> Option<Pointer> {
+        let addressing = self.steps[access].instruction?.addressing;
+        let pointer = match (addressing.vector, addressing.base, addressing.scalar_offset) {
+            (pointer @ Operand::Vector { count: 2, .. }, Operand::None, Operand::None)
+            | (Operand::None, pointer @ Operand::Scalar { count: 2, .. }, Operand::None) => pointer,
+            _ => return None,
+        };
+        let low_word = self.behind_moves(access, pointer.part(0));
+        let writer =
+            self.writers_of(low_word).and_then(|writers| writers.only()).filter(|&writer| adds(&self.steps[writer]));
+        let (low_word, addend) = match writer.map(|writer| (writer, self.steps[writer].op)) {
+            Some((writer, Op::Scalar(ScalarOp { sources: [base, Operand::Int(addend)], .. }))) => {
+                (self.behind_moves(writer, base), addend.into())
+            }
+            Some((writer, Op::Scalar(ScalarOp { sources: [base, Operand::Literal(addend)], .. }))) => {
+                (self.behind_moves(writer, base), addend as i32)
+            }
+            _ => (low_word, 0),
+        };
+        Some(Pointer { low_word, offset: addressing.offset.wrapping_add(addend) })
     }
 
     /// Each side is an operand just before a step.

@@ -2,9 +2,12 @@
 //!
 //! A register *carries* the value if what it holds may depend on it. That includes a register which is written where a
 //! branch on the value decides whether the wave gets there. The stack counts as one more register, which nothing clears.
+//!
+//! It is followed by bit, since compilers keep unrelated values in the two halves of a register.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Atomic, Control, Func, LaneOp, Op, Register, Role, ScalarFunc, Type, Use};
 
 use crate::function::Function;
@@ -30,20 +33,60 @@ enum Carrier {
     Stack,
 }
 
-type Carriers = BTreeSet<Carrier>;
+/// Each with the bits that carry the value.
+#[derive(Clone, Default)]
+struct Carriers(BTreeMap<Carrier, u32>);
+
+impl Carriers {
+    fn bits_of(&self, register: Register) -> u32 {
+        self.0.get(&Carrier::Register(register)).copied().unwrap_or(0)
+    }
+
+    fn bits_in(&self, usage: &Use) -> u32 {
+        usage.registers().fold(0, |bits, register| bits | self.bits_of(register)) & usage.bits
+    }
+
+    fn set(&mut self, register: Register, bits: u32) {
+        match bits {
+            0 => self.0.remove(&Carrier::Register(register)),
+            _ => self.0.insert(Carrier::Register(register), bits),
+        };
+    }
+
+    /// Gives whether that has added any.
+    fn join(&mut self, other: &Carriers) -> bool {
+        other.0.iter().fold(false, |has_grown, (&carrier, &bits)| {
+            let own = self.0.entry(carrier).or_default();
+            has_grown | (std::mem::replace(own, *own | bits) & bits != bits)
+        })
+    }
+}
+
+/// The bits of its sources that a step's result depends on. Truth values are tested by their lowest bit.
+fn used_bits(step: &Step) -> u32 {
+    match (step.op, step.instruction.map(|instruction| instruction.src[0])) {
+        (Op::Scalar(op), _) if matches!(op.func, ScalarFunc::TestBit(_)) && op.sources[1] == Operand::Int(0) => 1,
+        (Op::Alu(alu), Some(Operand::Int(1))) if alu.func == Func::And && reads_whole_words(step) => 1,
+        _ => !0,
+    }
+}
+
+fn reads_whole_words(step: &Step) -> bool {
+    step.effects.reads.iter().all(|usage| usage.bits == !0)
+}
 
 fn replaces_all(step: &Step, written: &Use) -> bool {
     written.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane)
 }
 
 /// LLVM computes a 32-bit `a * b + c` with a 64-bit instruction, whose addend's high word is any register at all.
-fn unaffected_low_word(step: &Step, carriers: &Carriers) -> Option<Carrier> {
+fn unaffected_low_word(step: &Step, carriers: &Carriers) -> Option<Register> {
     let is_wide_mad = matches!(step.op, Op::Alu(alu) if alu.func == Func::Mad && alu.result == Type::U64);
     let instruction = step.instruction.filter(|_| is_wide_mad)?;
     let [first, second, addend, ..] = instruction.src;
     let mut inputs = [first, second, addend.part(0)].into_iter().flat_map(registers_of);
-    let is_affected = inputs.any(|register| carriers.contains(&Carrier::Register(register)));
-    registers_of(instruction.dst).first().filter(|_| !is_affected).copied().map(Carrier::Register)
+    let is_affected = inputs.any(|register| carriers.bits_of(register) != 0);
+    registers_of(instruction.dst).first().filter(|_| !is_affected).copied()
 }
 
 impl Function {
@@ -65,16 +108,21 @@ impl Function {
         let mut uses = Uses::default();
         let mut behind_branches = Steps::new();
         // By step: what may carry the value before it.
-        let mut before = HashMap::from([(load, Carriers::new())]);
+        let mut before = HashMap::from([(load, Carriers::default())]);
         let mut open = BTreeSet::from([load]);
         for _ in 0..MOST_VISITS {
             let Some(index) = open.pop_first() else { return uses };
             let step = &self.steps[index];
             let mut carriers = before.entry(index).or_default().clone();
-            let carries = |register: Register| carriers.contains(&Carrier::Register(register));
-            let loads_it = carriers.contains(&Carrier::Stack) && self.may_touch_stack(step) && !step.writes_memory();
-            let reads_it = loads_it || step.read_as(|role| role != Role::Exec).any(carries);
-            let is_guarded = behind_branches.contains(&index) || step.read_as(|role| role == Role::Exec).any(carries);
+            let bits_as = |is_wanted: fn(Role) -> bool| {
+                let reads = step.effects.reads.iter().filter(|usage| is_wanted(usage.role));
+                reads.fold(0, |bits, usage| bits | carriers.bits_in(usage))
+            };
+            let loads_it =
+                carriers.0.contains_key(&Carrier::Stack) && self.may_touch_stack(step) && !step.writes_memory();
+            let read_bits = bits_as(|role| role != Role::Exec) & used_bits(step);
+            let reads_it = loads_it || read_bits != 0;
+            let is_guarded = behind_branches.contains(&index) || bits_as(|role| role == Role::Exec) != 0;
             if is_guarded {
                 uses.guarded.insert(index);
             }
@@ -83,15 +131,21 @@ impl Function {
                 let guarded = self.guarded_by(index).into_iter().filter(|&step| is_allowed(step));
                 open.extend(guarded.filter(|&step| behind_branches.insert(step)));
             }
-            uses.escapes |= !carriers.is_empty() && (step.leaves_function() || step.effects.is_relative);
+            uses.escapes |= !carriers.0.is_empty() && (step.leaves_function() || step.effects.is_relative);
             let is_affected = (reads_it || is_guarded || index == load) && dead_end != Some(index);
             let spared = unaffected_low_word(step, &carriers).filter(|_| !is_guarded);
-            self.pass(step, &mut carriers, is_affected);
-            carriers.retain(|&carrier| Some(carrier) != spared);
+            let keeps_bits = step.op == Op::Lane(LaneOp::ReadFirstLane) && !is_guarded;
+            let affected_bits = match is_affected {
+                true if keeps_bits => read_bits,
+                true => !0,
+                false => 0,
+            };
+            self.pass(step, &mut carriers, affected_bits);
+            if let Some(register) = spared {
+                carriers.set(register, 0);
+            }
             for next in self.successors(index).filter(|&next| is_allowed(next)) {
-                let known = before.entry(next).or_default();
-                if !carriers.is_subset(known) {
-                    known.extend(&carriers);
+                if before.entry(next).or_default().join(&carriers) {
                     open.insert(next);
                 }
             }
@@ -100,28 +154,36 @@ impl Function {
     }
 
     /// Turns the carriers before a step into those after it.
-    fn pass(&self, step: &Step, carriers: &mut Carriers, is_affected: bool) {
-        if is_affected && step.writes_memory() && self.may_touch_stack(step) {
-            carriers.insert(Carrier::Stack);
+    fn pass(&self, step: &Step, carriers: &mut Carriers, affected_bits: u32) {
+        if affected_bits != 0 && step.writes_memory() && self.may_touch_stack(step) {
+            carriers.0.insert(Carrier::Stack, !0);
         }
-        let exec_carries =
-            step.read_as(|_| true).any(|read| is_exec(read) && carriers.contains(&Carrier::Register(read)));
+        let exec_carries = step.read_as(|_| true).any(|read| is_exec(read) && carriers.bits_of(read) != 0);
         let saves_exec = matches!(step.op, Op::Scalar(op) if matches!(op.func, ScalarFunc::SaveExec(_)));
         for usage in &step.effects.writes {
-            let carries_now = match usage.first {
+            let new_bits = match usage.first {
                 // Whichever way the value sent the lanes, they are all back.
-                _ if step.rejoins_lanes() => false,
-                Register::Scalar(_) if saves_exec && !is_exec(usage.first) => exec_carries,
-                _ => is_affected,
-            };
-            for carrier in usage.registers().map(Carrier::Register) {
-                if carries_now {
-                    carriers.insert(carrier);
-                } else if replaces_all(step, usage) {
-                    carriers.remove(&carrier);
+                _ if step.rejoins_lanes() => 0,
+                Register::Scalar(_) if saves_exec && !is_exec(usage.first) => {
+                    if exec_carries {
+                        !0
+                    } else {
+                        0
+                    }
                 }
+                _ => affected_bits,
+            };
+            let replaced = if step.op == Op::Lane(LaneOp::WriteLane) { 0 } else { usage.bits };
+            for register in usage.registers() {
+                carriers.set(register, carriers.bits_of(register) & !replaced | new_bits & usage.bits);
             }
         }
+    }
+
+    /// Whether a load's value goes into a store to the same address, as in `*p += 1`.
+    pub fn is_stored_back(&self, load: usize) -> bool {
+        let is_store = |index: usize| self.steps[index].memory().is_some_and(|memory| memory.action == Action::Store);
+        self.uses_of(load).readers.into_iter().any(|reader| is_store(reader) && self.have_same_address(load, reader))
     }
 
     /// Whether a wave at step `index` can still read what a load has put into its registers.

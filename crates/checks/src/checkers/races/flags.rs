@@ -129,6 +129,9 @@ fn release(visit: &Visit, group: &mut GroupState, runs: &Runs, memory: &Allocati
     }
     let dirty_phase = if check.model.has_split_l2 { group.dirty_phase } else { u32::MAX };
     let wave = &mut group.waves[index];
+    if runs.is_one_word() {
+        wave.raised_flag = Some(wave.clock.now());
+    }
     let offer = Offer { dirty_phase, ..wave.offer(check, index) };
     // Flags that share a word displace each other's stamps, so a reader might not find this one's.
     if kind.is_atomic() || access.bytes < 4 {

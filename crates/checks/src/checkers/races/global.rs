@@ -11,10 +11,10 @@ use super::group::GroupState;
 use super::handover::Flags;
 use super::ordering::Meeting;
 use super::pair::Earlier;
-use super::stamp::Stamp;
+use super::stamp::{Kind, Stamp};
 use super::tasks::StampedSite;
 use super::{Inspector, Races, Visit, inputs, is_checked, unchanged};
-use crate::runs::Runs;
+use crate::runs::{Runs, is_surely_spread};
 use crate::shadow::Shadow;
 
 impl Inspector {
@@ -40,6 +40,9 @@ impl Inspector {
             self.before_write(visit, group, runs, memory);
         } else {
             group.buffers_read.add(memory);
+            if visit.stamp.kind() == Kind::Read {
+                group.waves[index].move_past_flag();
+            }
         }
         // An atomic's own stamp is about to displace the one that it reads, so this cannot wait.
         let returns = access.destination != Operand::None;
@@ -65,8 +68,9 @@ impl Inspector {
     fn stamp(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &Runs) {
         let running = &visit.check.running;
         let clock = group.waves[visit.index].clock;
-        let site = StampedSite { pc: visit.at.site.pc, changes_nothing: visit.changes_nothing };
-        let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing)];
+        let is_spread = visit.stamp.kind() == Kind::MarkedRead && is_surely_spread(visit.access);
+        let site = StampedSite { pc: visit.at.site.pc, changes_nothing: visit.changes_nothing, is_spread };
+        let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing || is_spread)];
         let number = *number.get_or_insert_with(|| running.task.site_number(site));
         visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
         touch(shadow, &runs.runs, visit.stamp, &running.standpoint, &mut Meeting::new(self, visit, group));

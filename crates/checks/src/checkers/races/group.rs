@@ -8,7 +8,7 @@ use super::handover::{Flags, Offer, Seen};
 use super::lds_cells::{COUNTERS, LdsCells, Tickets, channel_of};
 use super::model::Model;
 use super::tasks::Task;
-use super::time::{Clock, Time};
+use super::time::{Clock, Moment, Time};
 use super::unused::UnusedReads;
 use super::{MOST_WAVES, OUT_OF_NUMBERS, Races};
 use crate::flight::Flight;
@@ -99,9 +99,12 @@ pub struct WaveState {
     write_back: Option<OpenWriteBack>,
     pub has_touched_global: bool,
     pub buffers_written: Buffers,
-    /// The times of its last write to LDS, and of the last that may have been a flag.
-    pub wrote_lds: Time,
-    pub offered: Time,
+    /// When it last wrote what may be a flag of one word in global memory, and how often it has ticked to get past one.
+    pub raised_flag: Option<Time>,
+    flags_passed: u8,
+    /// When it last wrote to LDS, and when it last wrote what may have been a flag there.
+    pub wrote_lds: Moment,
+    pub offered: Moment,
     released: Option<LastRelease>,
     /// What it had seen when it last passed that on, and the flags that have had it.
     passed_on: Seen,
@@ -146,10 +149,26 @@ impl WaveState {
         self.stores = Some(OpenStores { newest_ticket: ticket, since: self.stores_since().min(self.clock.now()) });
     }
 
+    #[inline(always)]
+    pub fn moment(&self) -> Moment {
+        Moment { time: self.clock.now(), stores_since: self.stores_since() }
+    }
+
+    /// Before a plain read, which a flag that the wave has raised already does not hand over.
+    #[inline(always)]
+    pub fn move_past_flag(&mut self) {
+        /// Each tick costs the next release an entry of its own, and a loop of reads and atomics must not fill memory.
+        const MOST_FLAGS: u8 = 4;
+        if self.raised_flag.take().is_some_and(|time| time == self.clock.now()) && self.flags_passed < MOST_FLAGS {
+            self.flags_passed += 1;
+            self.clock.tick();
+        }
+    }
+
     /// What a flag would hand over now, given the stores that are in flight from before a barrier.
     #[inline]
     pub fn offer(&self, check: &Races, index: usize) -> Offer {
-        let mut offer = Offer::at(self.clock.now(), check.context.compiler == Compiler::Gcc);
+        let mut offer = Offer::of(self.moment(), check.context.compiler == Compiler::Gcc);
         if self.passed == 0 {
             return offer;
         }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use wavetrap_machine::Allocation;
 
 use super::stamp::Kind;
-use super::time::{Event, Time};
+use super::time::{Event, Moment, Time};
 use crate::lock::locked;
 use crate::runs::{Run, words_of};
 
@@ -138,6 +138,8 @@ pub struct Offer {
     pub time: Time,
     /// Stores that may still be in flight count too.
     pub is_local: bool,
+    /// Its own plain stores from this time on were in flight.
+    pub own_stores_since: Time,
     /// A bit for each wave of the work-group whose plain stores from `stores_since` on were in flight.
     pub storing_waves: u32,
     pub stores_since: Time,
@@ -148,12 +150,23 @@ pub struct Offer {
 impl Offer {
     /// Where only the flag's stamp is known, all that came before a barrier counts as complete.
     pub fn at(time: Time, is_local: bool) -> Offer {
-        Offer { time, is_local, storing_waves: 0, stores_since: Time::NEVER, dirty_phase: u32::MAX }
+        Offer::of(Moment { time, stores_since: Time::NEVER }, is_local)
     }
 
-    /// Whether some stores from before a barrier are left out.
+    pub fn of(Moment { time, stores_since }: Moment, is_local: bool) -> Offer {
+        Offer {
+            time,
+            is_local,
+            own_stores_since: stores_since,
+            storing_waves: 0,
+            stores_since: Time::NEVER,
+            dirty_phase: u32::MAX,
+        }
+    }
+
+    /// Whether some stores are left out although their time is earlier.
     pub fn leaves_stores_behind(&self) -> bool {
-        self.stores_since.phase.min(self.dirty_phase) < self.time.phase
+        self.own_stores_since < self.time || self.stores_since.phase.min(self.dirty_phase) < self.time.phase
     }
 
     fn rank(&self) -> (Time, bool) {
@@ -228,7 +241,7 @@ impl Releases {
             if offer.is_local || kind != Kind::Write || access.is_blurred {
                 return true;
             } else if offer.time.phase == access.time.phase {
-                return access.time < offer.time;
+                return access.time < offer.time.min(offer.own_stores_since);
             }
             let is_dirty = is_cached && access.time.phase >= offer.dirty_phase;
             let is_in_flight = offer.storing_waves >> (own - first) & 1 != 0 && access.time >= offer.stores_since;

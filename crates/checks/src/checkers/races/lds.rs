@@ -71,7 +71,7 @@ impl Inspector {
         });
         if !kind.is_read() && group.waves[index].has_touched_global {
             group.settle_stores(&visit.check.model, index, flight, false);
-            group.waves[index].wrote_lds = group.waves[index].clock.now();
+            group.waves[index].wrote_lds = group.waves[index].moment();
         }
         let own = channel_of(index);
         let side = usize::from(loads_to_lds(at));
@@ -201,7 +201,11 @@ impl Inspector {
             return Verdict::Harmless;
         }
         let reason = if is_past_barrier { Reason::InFlight(COUNTERS[old.channel() % 2]) } else { Reason::NoBarrier };
-        self.judge(visit, &mut group.unused_reads, Pair { earlier, reason, stores_are_marked: false })
+        self.judge(
+            visit,
+            &mut group.unused_reads,
+            Pair { earlier, reason, stores_are_marked: false, is_volatile: false },
+        )
     }
 }
 
@@ -278,7 +282,7 @@ impl GroupState {
                 wave.offered = wave.wrote_lds;
             }
             if wave.has_touched_global {
-                wave.release(check, Offer::at(wave.offered, !check.model.barrier_needs_stores), Flags::ALL);
+                wave.release(check, Offer::of(wave.offered, !check.model.barrier_needs_stores), Flags::ALL);
             }
         }
         self.waves[reader].knows = knows;

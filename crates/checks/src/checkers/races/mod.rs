@@ -33,7 +33,8 @@
 //! # The way of an access
 //!
 //! 1. It meets the stamps on its bytes, and leaves its own: `lds` does that for LDS, and `global` for the rest.
-//! 2. A stamp that happened before it, or that cannot conflict with it, is settled there (`lds`, `ordering`).
+//! 2. A stamp that happened before it, or that cannot conflict with it, is settled there (`lds`, `ordering`,
+//!    `volatile`).
 //! 3. Any other makes a *pair*, which goes to `judge`. That asks whether the two were meant to meet (`intent`), or
 //!    cannot change a result (`same_value`, `unchanged`, `unused`).
 //! 4. What is left is a race, and `report` words it.
@@ -66,6 +67,7 @@ mod time;
 mod transfers;
 mod unchanged;
 mod unused;
+mod volatile;
 mod write_backs;
 
 use std::cell::Cell;
@@ -129,6 +131,7 @@ struct Inspector {
     /// The addresses of the instructions that stamps of LDS name.
     lds_sites: Vec<u64>,
     intents: FxHashMap<u64, intent::Intent>,
+    volatiles: FxHashMap<u64, Option<volatile::Volatile>>,
     makers: makers::Makers,
     own_store: same_value::OwnStore,
     unfinished: Option<flags::Unfinished>,
@@ -143,7 +146,7 @@ struct Inspector {
 #[derive(Clone, Copy, Default)]
 struct SiteState {
     pc: u64,
-    /// In stamps of global memory: its usual number, and the one for a store that changes nothing.
+    /// In stamps of global memory: its usual number, and the one for a store that changes nothing or a spread read.
     numbers: [Option<usize>; 2],
     lds_number: Option<usize>,
     /// One wave has run it on more than one word, at once or in turn.

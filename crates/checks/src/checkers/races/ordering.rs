@@ -85,7 +85,9 @@ impl<'a, 'b> Meeting<'a, 'b> {
             check.context.excuse(Rule::SwapWithPlain);
             Verdict::Harmless
         } else if old.kind().clashes_with(new, stores_are_marked) {
-            self.clash(old, event, place, bytes, reason)
+            self.clash(old, event, place, bytes, reason, false)
+        } else if self.inspector.is_volatile_pair(self.visit, old) {
+            self.clash(old, event, place, bytes, reason, true)
         } else {
             Verdict::Harmless
         }
@@ -117,7 +119,15 @@ impl<'a, 'b> Meeting<'a, 'b> {
 
     /// The two conflict, so only a hand-over or the host can still order them.
     #[inline(never)]
-    fn clash(&mut self, old: Stamp, event: Event, place: u64, bytes: u64, reason: Reason) -> Verdict {
+    fn clash(
+        &mut self,
+        old: Stamp,
+        event: Event,
+        place: u64,
+        bytes: u64,
+        reason: Reason,
+        is_volatile: bool,
+    ) -> Verdict {
         let Visit { check, context, .. } = *self.visit;
         let Some(maker) = self.inspector.makers.of(check, old) else { return Verdict::Ordered };
         let wave = &self.group.waves[self.visit.index];
@@ -133,8 +143,15 @@ impl<'a, 'b> Meeting<'a, 'b> {
             return Verdict::Harmless;
         }
         let stores_are_marked = check.model.stores_are_marked && !check.are_neighbours(event.wave, wave.id());
-        let pair = Pair { earlier: Earlier::by(old, maker.clone(), place, bytes), reason, stores_are_marked };
-        self.inspector.judge(self.visit, &mut self.group.unused_reads, pair)
+        let mut pair =
+            Pair { earlier: Earlier::by(old, maker.clone(), place, bytes), reason, stores_are_marked, is_volatile };
+        if !is_volatile {
+            return self.inspector.judge(self.visit, &mut self.group.unused_reads, pair);
+        }
+        let as_plain = |stamp: Stamp| stamp.with_kind(stamp.kind().as_plain());
+        pair.earlier.stamp = as_plain(old);
+        let mut visit = Visit { stamp: as_plain(self.visit.stamp), ..*self.visit };
+        self.inspector.judge(&mut visit, &mut self.group.unused_reads, pair)
     }
 }
 

@@ -18,6 +18,8 @@ pub struct Pair {
     pub reason: Reason,
     /// A store that looks plain cannot be an atomic one, at the scope that these two would need.
     pub stores_are_marked: bool,
+    /// Both are volatile, and are judged as plain accesses.
+    pub is_volatile: bool,
 }
 
 /// What is missing between them.

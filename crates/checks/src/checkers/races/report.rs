@@ -18,6 +18,8 @@ const NO_HAND_OVER: &str = "only atomics, or a release and an acquire, order wor
 const NO_RELEASE: &str =
     "a flag lies between them, but the write had not reached memory when it was raised: a release is missing";
 const NO_ACQUIRE: &str = "a flag lies between them, but this read may hit a stale cache line: an acquire is missing";
+const VOLATILE: &str =
+    "`volatile` only keeps an access from being optimised away: it orders nothing, and makes no update atomic";
 /// Without this, a race across a correct `barrier()` reads as a false alarm.
 const DROPPED_WAIT: &str =
     "if the source has a fence there, the compiler dropped its wait, as LLVM can at the top of a loop";
@@ -73,6 +75,8 @@ fn what_is_missing(visit: &Visit, pair: &Pair) -> Vec<String> {
     }];
     if pair.reason == Reason::InFlight(Counter::Lds) {
         notes.push(DROPPED_WAIT.into());
+    } else if pair.is_volatile {
+        notes.push(VOLATILE.into());
     }
     notes
 }

@@ -64,6 +64,11 @@ impl Kind {
         !self.is_read() && !self.is_atomic()
     }
 
+    /// Of a load or a store.
+    pub fn as_plain(self) -> Kind {
+        if self.is_read() { Kind::Read } else { Kind::Write }
+    }
+
     /// `stores_are_marked`: a plain store cannot be an atomic one.
     #[inline]
     pub fn clashes_with(self, other: Kind, stores_are_marked: bool) -> bool {

@@ -29,6 +29,8 @@ pub struct StampedSite {
     pub pc: u64,
     /// It is a store, and these bytes held its value already.
     pub changes_nothing: bool,
+    /// It is a marked read of more than one word.
+    pub is_spread: bool,
 }
 
 #[derive(Default)]

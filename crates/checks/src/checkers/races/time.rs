@@ -1,8 +1,11 @@
 //! A wave's own clock, and how a stamp of few bits holds it.
 //!
-//! A wave's *time* is its *phase*, the number of barriers that it has reached, and its *tick*, how often its stores have
-//! all completed since the last one. A stamp has room for 4,095 phases and 31 ticks, counted from the start of a
-//! *segment*. A wave that outgrows its segment takes a new one, which has a number of its own as if it were another wave.
+//! A wave's *time* is its *phase*, the number of barriers that it has reached, and a *tick* that starts from 0 at each.
+//! The clock ticks where a flag before would hand over less than a flag after: when the wave's stores have all
+//! completed, and when it reads after raising a flag.
+//!
+//! A stamp has room for 4,095 phases and 31 ticks, counted from the start of a *segment*. A wave that outgrows its
+//! segment takes a new one, which has a number of its own as if it were another wave.
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time {
@@ -12,6 +15,13 @@ pub struct Time {
 
 impl Time {
     pub const NEVER: Time = Time { phase: u32::MAX, tick: u32::MAX };
+}
+
+/// A time of one wave, and that of its oldest store which was then in flight.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub time: Time,
+    pub stores_since: Time,
 }
 
 const TICK_BITS: u32 = 5;
