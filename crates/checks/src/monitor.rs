@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetrap_isa::op::{Control, Op};
-use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Observer, Stray, Stretch, Wave};
+use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Observer, Site, Stray, Stretch, Wave};
 
 use crate::checker::Common;
 use crate::checkers::{AllCheckers, GroupStates, States, StretchSummaries, Summaries, WaveStates, WorkerStates};
@@ -48,7 +48,7 @@ struct KnownSite {
     queues: u8,
     /// If it is a wait, a barrier or a cache control.
     order: Option<Control>,
-    is_arithmetic: bool,
+
     summaries: Summaries,
 }
 
@@ -129,9 +129,9 @@ impl Monitor {
             _ => None,
         };
         let queues = flight::queues(site);
-        let is_arithmetic = queues == 0 && order.is_none();
+
         self.sites.resize_with(self.sites.len().max(site.id + 1), || None);
-        self.sites[site.id] = Some(KnownSite { queues, order, is_arithmetic, summaries: Summaries::of(site, at.wave) });
+        self.sites[site.id] = Some(KnownSite { queues, order, summaries: Summaries::of(site, at.wave) });
     }
 
     #[cold]
@@ -140,18 +140,20 @@ impl Monitor {
         self.stretches[stretch.id] = Some(StretchSummaries::of(stretch, wave));
     }
 
+    /// The parts of an [`At`] come apart, and so in registers. Copying one that has just been built stalls the processor.
     #[inline(never)]
-    fn follow(&mut self, at: At) -> Flow {
+    fn follow(&mut self, wave: &Wave, group: &Group, site: &Site) -> Flow {
+        let at = At { wave, group, site };
         let audience = self.audiences(at.wave).instructions;
         if audience == 0 || self.is_muted() {
             return Flow::Continue;
         }
         let Some(Some(site)) = self.sites.get(at.site.id) else {
             self.summarize(at);
-            return self.follow(at);
+            return self.follow(at.wave, at.group, at.site);
         };
         if site.order.is_some() {
-            return self.follow_order(at);
+            return self.follow_order(wave, group, at.site);
         }
         let checkers = &self.shared.checkers;
         let flow = checkers.instruction(audience, self.slots.states(at.wave, at.group), at, &site.summaries);
@@ -163,12 +165,16 @@ impl Monitor {
     }
 
     #[inline(never)]
-    fn follow_order(&mut self, at: At) -> Flow {
+    fn follow_order(&mut self, wave: &Wave, group: &Group, site: &Site) -> Flow {
+        let at = At { wave, group, site };
         let Some(KnownSite { queues, order: Some(control), ref summaries, .. }) = self.sites[at.site.id] else {
             return Flow::Continue;
         };
         let checkers = &self.shared.checkers;
         let audiences = self.audiences(at.wave);
+        if audiences.instructions == 0 || self.is_muted() {
+            return Flow::Continue;
+        }
         let mut flow = Flow::Continue;
         if audiences.all_instructions != 0 {
             flow =
@@ -232,9 +238,12 @@ impl Observer for Monitor {
     }
 
     fn instruction(&mut self, at: At) -> Flow {
-        if let Some(Some(site)) = self.sites.get(at.site.id)
-            && site.is_arithmetic
-        {
+        if let Some(Some(site)) = self.sites.get(at.site.id) {
+            if site.order.is_some() {
+                return self.follow_order(at.wave, at.group, at.site);
+            } else if site.queues != 0 {
+                return self.follow(at.wave, at.group, at.site);
+            }
             let audience = self.audiences(at.wave).instructions;
             let wave = &self.slots.waves[at.wave.slot].states;
             if self.shared.checkers.passes_instruction(
@@ -247,7 +256,7 @@ impl Observer for Monitor {
                 return Flow::Continue;
             }
         }
-        self.follow(at)
+        self.follow(at.wave, at.group, at.site)
     }
 
     fn accept_stretch(&mut self, at: At, stretch: &Stretch) -> bool {

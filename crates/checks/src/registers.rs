@@ -1,4 +1,4 @@
-//! One numbering for all of a wave's registers, so that a checker keeps them in one table.
+//! One numbering for all of a wave's registers, so that a check keeps them in one table.
 
 use std::ops::Range;
 
@@ -9,8 +9,7 @@ use wavetrap_isa::{Operand, Sreg, Vreg};
 pub const SCC: usize = 128;
 /// Stands in for a constant: nothing writes it.
 pub const CONSTANT: usize = 129;
-/// Stands in for no result: nothing reads it.
-pub const NOWHERE: usize = 130;
+
 /// Four vector registers that hold the data of a load to LDS on its way.
 pub const TRANSIT: usize = 132;
 pub const FIRST_VECTOR: usize = 136;

@@ -12,6 +12,30 @@ pub struct Run {
     pub end: u64,
 }
 
+impl Run {
+    /// If the access's shape shows it to be one.
+    #[inline(always)]
+    pub fn of(access: &Access) -> Option<Run> {
+        Run::of_lanes(access.shape, access.base, access.offsets, access.lanes, access.bytes)
+    }
+
+    #[inline(always)]
+    pub fn of_lanes(shape: Shape, base: u64, offsets: &[u32; 64], lanes: u64, bytes: u8) -> Option<Run> {
+        let places = match shape {
+            Shape::Contiguous => lanes.count_ones(),
+            Shape::Uniform => 1,
+            Shape::General => return None,
+        };
+        let start = base.wrapping_add(offsets[lanes.trailing_zeros() as usize % 64].into());
+        Some(Run { start, end: start + u64::from(places) * u64::from(bytes) })
+    }
+
+    #[inline(always)]
+    pub fn overlaps(self, other: Run) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+}
+
 /// One side of the host's copy, if it lies in memory that kernels can see.
 pub type CopySide<'a> = Option<&'a (Arc<Allocation>, Run)>;
 
@@ -61,14 +85,11 @@ impl Runs {
 
     #[inline(always)]
     pub fn split_lanes(&mut self, shape: Shape, base: u64, offsets: &[u32; 64], lanes: u64, bytes: u8) {
-        let places = match shape {
-            Shape::Contiguous => lanes.count_ones(),
-            Shape::Uniform => 1,
-            Shape::General => return self.join_lanes(base, offsets, lanes, bytes),
+        let Some(run) = Run::of_lanes(shape, base, offsets, lanes, bytes) else {
+            return self.join_lanes(base, offsets, lanes, bytes);
         };
-        let start = base.wrapping_add(offsets[lanes.trailing_zeros() as usize % 64].into());
         self.runs.clear();
-        self.runs.push(Run { start, end: start + u64::from(places) * u64::from(bytes) });
+        self.runs.push(run);
         self.is_disjoint = shape == Shape::Contiguous;
     }
 

@@ -97,7 +97,7 @@ impl Checker for Hangs {
         self.is_spoiled()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn instruction(&self, state: State<Self>, at: At, _: &()) -> Flow {
         if !self.is_spoiled() {
             state.worker.instruction(self, at);
@@ -109,7 +109,7 @@ impl Checker for Hangs {
         self.is_spoiled()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {
         state.worker.access(at, access);
         Flow::Continue

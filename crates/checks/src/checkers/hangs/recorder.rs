@@ -51,6 +51,7 @@ impl Recorder {
         }
     }
 
+    #[cold]
     pub(super) fn instruction(&mut self, check: &Hangs, at: At) {
         self.settle(check, at.group);
         let orbit = self.orbits.entry(at.wave.id).or_insert_with(|| Orbit::new(at, FIRST_WINDOW));
@@ -78,6 +79,7 @@ impl Recorder {
         orbit.has_barrier |= matches!(at.site.op, Op::Control(Control::Barrier | Control::BarrierWait));
     }
 
+    #[cold]
     pub(super) fn access(&mut self, at: At, access: &Access) {
         let Some(orbit) = self.orbits.get_mut(&at.wave.id) else { return };
         let allocation = access.allocation.map(Arc::as_ref);

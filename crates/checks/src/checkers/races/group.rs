@@ -5,7 +5,7 @@ use wavetrap_isa::op::Control;
 use wavetrap_machine::{Allocation, At, Group};
 
 use super::handover::{Flags, Offer, Seen};
-use super::lds_cells::{COUNTERS, LdsCells, Tickets, channel_of};
+use super::lds_cells::{COUNTERS, LdsCells, channel_of};
 use super::model::Model;
 use super::tasks::Task;
 use super::time::{Clock, Moment, Time};
@@ -14,29 +14,43 @@ use super::{MOST_WAVES, OUT_OF_NUMBERS, Races};
 use crate::flight::Flight;
 
 /// What a wave is ordered after within its work-group.
-#[derive(Clone, Copy)]
+#[derive(Default)]
 pub struct Knowledge {
     /// For each channel into LDS, the newest ticket that is complete.
-    pub lds: Tickets,
+    pub lds: Vec<u32>,
     /// The same for what had been issued at the last barrier, complete or not.
-    pub issued: Tickets,
+    pub issued: Vec<u32>,
     /// For each wave, since when its global stores were in flight at the last barrier.
-    pub stores_since: [Time; MOST_WAVES],
+    pub stores_since: Vec<Time>,
     /// It has invalidated its caches. ROCm's grid barrier does that before it waits, so the time is not asked.
     pub has_invalidated: bool,
 }
 
-impl Default for Knowledge {
-    fn default() -> Knowledge {
-        let lds = [0; 2 * MOST_WAVES];
-        Knowledge { lds, issued: lds, stores_since: [Time::NEVER; MOST_WAVES], has_invalidated: false }
-    }
-}
-
 impl Knowledge {
-    pub fn join(&mut self, other: &Knowledge, waves: usize) {
-        self.lds[..2 * waves].iter_mut().zip(&other.lds).for_each(|(own, &other)| *own = other.max(*own));
+    /// Of a new work-group, whose tickets are above `base`.
+    fn reset(&mut self, waves: usize, base: u32) {
+        fn refill<T: Copy>(list: &mut Vec<T>, length: usize, value: T) {
+            list.clear();
+            list.resize(length, value);
+        }
+        refill(&mut self.lds, channel_of(waves), base);
+        refill(&mut self.issued, channel_of(waves), base);
+        refill(&mut self.stores_since, waves, Time::NEVER);
+        self.has_invalidated = false;
+    }
+
+    #[inline(always)]
+    pub fn join(&mut self, other: &Knowledge) {
+        self.lds.iter_mut().zip(&other.lds).for_each(|(own, &other)| *own = other.max(*own));
         self.has_invalidated |= other.has_invalidated;
+    }
+
+    /// Takes in what a barrier has ordered.
+    #[inline(always)]
+    fn learn(&mut self, barrier: &Knowledge) {
+        self.join(barrier);
+        self.issued.copy_from_slice(&barrier.issued);
+        self.stores_since.copy_from_slice(&barrier.stores_since);
     }
 }
 
@@ -76,7 +90,7 @@ struct LastRelease {
 }
 
 /// What all waves bring to a barrier, and each takes from it.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Pool {
     knows: Knowledge,
     seen: Seen,
@@ -173,8 +187,7 @@ impl WaveState {
             return offer;
         }
         let own = self.stores_since();
-        let others = &self.knows.stores_since[..1 << check.running.task.group_shift];
-        for (wave, &since) in others.iter().enumerate() {
+        for (wave, &since) in self.knows.stores_since.iter().enumerate() {
             let since = if wave == index { own } else { since };
             if since.phase < offer.time.phase {
                 offer.stores_since = if offer.storing_waves == 0 { since } else { since.max(offer.stores_since) };
@@ -227,33 +240,31 @@ impl GroupState {
     pub fn start(&mut self, task: &Task, group: &Group) {
         let count = (group.wave_count as usize).min(MOST_WAVES);
         let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
-        let knows = Knowledge { lds: [self.lds.start(group); 2 * MOST_WAVES], ..Knowledge::default() };
-        self.arriving = Pool { knows, seen: Seen::default() };
-        self.released = Pool { knows, seen: Seen::default() };
+        let base = self.lds.start(group);
+        for pool in [&mut self.arriving, &mut self.released] {
+            pool.knows.reset(count, base);
+            pool.seen = Seen::default();
+        }
         self.index = Some(group.index);
         self.dirty_phase = 0;
 
         self.unused_reads.clear();
         self.buffers_read = Buffers::default();
-        self.waves.clear();
-        self.waves.extend((first..).take(count).map(|number| WaveState {
-            clock: Clock::new(if number < task.waves.end.into() { number as u32 } else { 0 }),
-            knows,
-            ..WaveState::default()
-        }));
+        self.waves.resize_with(count, Default::default);
+        for (wave, number) in self.waves.iter_mut().zip(first..) {
+            let clock = Clock::new(if number < task.waves.end.into() { number as u32 } else { 0 });
+            *wave = WaveState { clock, knows: std::mem::take(&mut wave.knows), ..WaveState::default() };
+            wave.knows.reset(count, base);
+        }
     }
 
     /// A wave learns what a barrier has ordered only when it next needs to.
     #[inline(always)]
     pub fn catch_up(&mut self, index: usize) {
-        let count = self.waves.len();
         let wave = &mut self.waves[index];
         if std::mem::take(&mut wave.is_behind) {
-            let Pool { knows, seen } = &self.released;
-            wave.knows.join(knows, count);
-            wave.seen.join(seen);
-            wave.knows.stores_since[..count].copy_from_slice(&knows.stores_since[..count]);
-            wave.knows.issued[..2 * count].copy_from_slice(&knows.issued[..2 * count]);
+            wave.knows.learn(&self.released.knows);
+            wave.seen.join(&self.released.seen);
         }
     }
 
@@ -284,7 +295,7 @@ impl GroupState {
         let settled = flight.map_or(u32::MAX, |flight| flight.settled(model.store_counter));
         self.catch_up(index);
         self.finish_write_back(index, settled);
-        let count = self.waves.len();
+
         let wave = &mut self.waves[index];
         wave.stores = wave.stores.filter(|stores| stores.newest_ticket > settled);
         wave.has_dirty_lines = false;
@@ -293,7 +304,7 @@ impl GroupState {
         }
         wave.clock.next_phase();
         let Pool { knows, seen } = &mut self.arriving;
-        knows.join(&wave.knows, count);
+        knows.join(&wave.knows);
         seen.join(&wave.seen);
         knows.stores_since[index] = if model.barrier_needs_stores { wave.stores_since() } else { Time::NEVER };
         for (side, counter) in COUNTERS.into_iter().enumerate() {
@@ -314,8 +325,9 @@ impl GroupState {
 
     pub fn release_barrier(&mut self) {
         // Every wave has passed the barrier before this one, so what that ordered races with nothing to come.
-        self.lds.drop_deferred_reads(&self.released.knows.lds);
-        self.released.clone_from(&self.arriving);
+        self.lds.settle_deferred(&self.released.knows.lds);
+        self.released.knows.learn(&self.arriving.knows);
+        self.released.seen.clone_from(&self.arriving.seen);
     }
 
     /// The wave starts to write L2 back. That counts like a store, and needs a wait like one.

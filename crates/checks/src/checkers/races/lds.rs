@@ -11,10 +11,10 @@ use wavetrap_model::Related;
 
 use super::group::GroupState;
 use super::handover::{Flags, Offer};
-use super::lds_cells::{COUNTERS, Cell, Tickets, channel_of};
+use super::lds_cells::{COUNTERS, Cell, Known, channel_of};
 use super::pair::{Earlier, Pair, Reason};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
-use super::{Inspector, Races, Visit, Worker, report};
+use super::{Inspector, MOST_WAVES, Races, Visit, Worker, report};
 use crate::flight::Flight;
 use crate::policy::Rule;
 use crate::runs::{Runs, is_surely_spread, loads_to_lds};
@@ -24,10 +24,18 @@ const OUT_OF_TICKETS: &str = "a wave made more than 67 million accesses to LDS, 
 /// Stands among the reported instructions for the wave's own loads to LDS.
 const OWN_LOAD: u64 = u64::MAX;
 
-/// By channel: the newest ticket that is ordered before the access.
-struct Known(Tickets);
+/// A copy of what is [`Known`], which a word's stamps index with no branch.
+struct KnownTickets([u32; 2 * MOST_WAVES]);
 
-impl Known {
+impl KnownTickets {
+    fn of(known: Known) -> KnownTickets {
+        let mut tickets = [u32::MAX; _];
+        tickets[..known.tickets.len()].copy_from_slice(known.tickets);
+        tickets[known.channel] = u32::MAX;
+        tickets[known.channel & !1] = u32::MAX;
+        KnownTickets(tickets)
+    }
+
     #[inline(always)]
     fn is_open(&self, old: Stamp) -> bool {
         old.ticket() > self.0[old.channel() % self.0.len()]
@@ -55,11 +63,8 @@ impl Inspector {
         group.catch_up(index);
         group.note_own_tickets(index, flight);
         let channel = channel_of(index);
-        let passes = !group.lds.has_open_writes(&group.waves[index].knows.lds, channel);
-        if passes {
-            group.lds.defer_read(Stamp::new(ticket, channel as u32, number, Kind::Read), access);
-        }
-        passes
+        let known = Known { tickets: &group.waves[index].knows.lds, channel };
+        group.lds.defer(Stamp::new(ticket, channel as u32, number, Kind::Read), access, known)
     }
 
     pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
@@ -81,23 +86,13 @@ impl Inspector {
         }
         visit.stamp = Stamp::new(ticket, (own + side) as u32, site, kind);
         group.note_own_tickets(index, flight);
-        let cells = &mut group.lds;
-        if kind.is_read() && !cells.has_open_writes(&group.waves[index].knows.lds, own) {
-            return cells.defer_read(visit.stamp, access);
+        let known = Known { tickets: &group.waves[index].knows.lds, channel: own + side };
+        if group.lds.defer(visit.stamp, access, known) {
+            return;
         }
-        // Each channel completes in order, and a load to LDS comes after the wave's earlier operations there.
-        let mut known = Known(group.waves[index].knows.lds);
-        known.0[own] = cells.ticket(flight.newest(COUNTERS[0]));
-        known.0[own + side] = ticket;
-        // Any other access may push a stamp aside, and then the order of the entries matters.
         let replaces_words = kind.is_store() && runs.runs.iter().all(|run| (run.start | run.end).is_multiple_of(4));
-        if !replaces_words || cells.has_open_deferred_reads(&known.0) {
-            cells.enter_deferred_reads();
-        }
-        cells.highest = cells.highest.max(ticket);
-        if !kind.is_read() {
-            cells.writes[own + side] = ticket;
-        }
+        group.lds.prepare(visit.stamp, replaces_words, known);
+        let known = KnownTickets::of(known);
         let flag_writers = self.stamp_lds(visit, group, &known, runs);
         if kind.is_atomic() {
             group.lds.offered[index] = ticket;
@@ -110,7 +105,7 @@ impl Inspector {
 
     /// Gives a bit for each wave whose flag the access has read.
     #[inline(always)]
-    fn stamp_lds(&mut self, visit: &mut Visit, group: &mut GroupState, known: &Known, runs: &Runs) -> u32 {
+    fn stamp_lds(&mut self, visit: &mut Visit, group: &mut GroupState, known: &KnownTickets, runs: &Runs) -> u32 {
         let returns = visit.access.destination != Operand::None;
         let mut flag_writers = 0;
         for run in &runs.runs {
@@ -131,7 +126,7 @@ impl Inspector {
         &mut self,
         visit: &mut Visit,
         group: &mut GroupState,
-        known: &Known,
+        known: &KnownTickets,
         word: usize,
         mut stamp: Stamp,
     ) -> u32 {
@@ -213,19 +208,17 @@ impl Worker {
     /// The work-group's last store or atomic to a byte of its LDS. `None` also if the group is another worker's.
     pub fn last_lds_writer(&self, check: &Races, group: &Group, byte: u64) -> Option<Related> {
         let cells = &self.groups.get(group.slot).filter(|state| state.index == Some(group.index))?.lds;
-        let word = (byte / 4) as usize;
-        let Cell { write, spare, .. } = *cells.words.get(word)?;
-        let wrote_it = |stamp: &Stamp| {
-            stamp.ticket() > cells.base && !stamp.kind().is_read() && stamp.bytes() >> (byte % 4) & 1 != 0
-        };
-        let stamp = [write, spare].into_iter().find(wrote_it)?;
-        Some(self.inspector.earlier_in_lds(group, stamp, word).as_last_writer(&check.context))
+        Some(
+            self.inspector
+                .earlier_in_lds(group, cells.last_write(byte)?, byte as usize / 4)
+                .as_last_writer(&check.context),
+        )
     }
 }
 
 /// Stamps whole words, up to the first that needs a closer look. Gives how many it has stamped.
 #[inline(always)]
-fn stamp_while_settled(cells: &mut [Cell], stamp: Stamp, known: &Known, returns: bool) -> usize {
+fn stamp_while_settled(cells: &mut [Cell], stamp: Stamp, known: &KnownTickets, returns: bool) -> usize {
     if stamp.kind().is_read() {
         let matters = |old: Stamp| known.is_open(old) && !old.kind().is_read();
         let is_settled = |cell: &&mut Cell| {
@@ -266,8 +259,7 @@ impl GroupState {
 
     /// Orders a wave after those whose flags it has read, and after every wave's atomics, which may have passed them on.
     fn acquire_through_lds(&mut self, check: &Races, reader: usize, flag_writers: u32) {
-        let count = self.waves.len();
-        let mut knows = self.waves[reader].knows;
+        let mut knows = std::mem::take(&mut self.waves[reader].knows);
         for (index, wave) in self.waves.iter_mut().enumerate() {
             let channel = channel_of(index);
             let wrote_flag = flag_writers >> index & 1 != 0;
@@ -276,7 +268,7 @@ impl GroupState {
             }
             // A wave knows of all its own operations, also of those that came after its flag. Those are not taken over.
             let up_to_flag = knows.lds[channel].max(self.lds.offered[index]);
-            knows.join(&wave.knows, count);
+            knows.join(&wave.knows);
             knows.lds[channel] = up_to_flag;
             if wrote_flag {
                 wave.offered = wave.wrote_lds;
@@ -291,14 +283,13 @@ impl GroupState {
 
     /// The wave has seen a flag in global memory. Any global write of its neighbours may have led to that.
     pub(super) fn acquire_lds_through_global(&mut self, index: usize) {
-        let count = self.waves.len();
         if self.lds.highest == self.lds.base {
             return;
         }
-        let mut known = self.waves[index].knows.lds;
+        let mut known = std::mem::take(&mut self.waves[index].knows.lds);
         for (other, wave) in self.waves.iter().enumerate().filter(|(_, wave)| wave.lds_before_flag != 0) {
             let own = known[channel_of(other)].max(wave.lds_before_flag);
-            known[..2 * count].iter_mut().zip(wave.knows.lds).for_each(|(known, passed)| *known = passed.max(*known));
+            known.iter_mut().zip(&wave.knows.lds).for_each(|(known, &passed)| *known = passed.max(*known));
             known[channel_of(other)] = own;
         }
         self.waves[index].knows.lds = known;

@@ -3,23 +3,21 @@
 //! A wave has two *channels* into LDS: its own LDS operations, and its loads from global memory to LDS. Each completes
 //! in order, so a channel and a ticket say all about when an access happened.
 //!
-//! Most reads come while no write is unordered with them, and a barrier follows before the next write. Such a read
-//! cannot race with anything earlier, so it is *deferred*: it goes into a list, and gets into the cells only if a write
-//! comes that may be unordered with it. Otherwise it is dropped unseen.
+//! Most accesses cannot race with anything earlier, and a barrier follows before anything could race with them. Such an
+//! access is *deferred*: it goes into a list, and is *entered* into the cells only when a later one needs a closer look.
+//! A read can be deferred if no write is unordered with it, or none that it overlaps. A store can be if it is one run
+//! of whole words that overlaps nothing unordered.
 
 use wavetrap_isa::op::Counter;
 use wavetrap_machine::{Access, Group, Shape};
 
 use super::MOST_WAVES;
 use super::stamp::{NUMBER_LIMIT, Stamp};
-use crate::runs::Runs;
+use crate::runs::{Run, Runs};
 
 /// The counters of a wave's two channels.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
 const MOST_DEFERRED: usize = 256;
-
-/// A ticket for each channel.
-pub type Tickets = [u32; 2 * MOST_WAVES];
 
 /// The first of a wave's two.
 #[inline(always)]
@@ -67,6 +65,43 @@ struct DeferredRead {
     offsets: [u32; 64],
 }
 
+impl DeferredRead {
+    #[inline(always)]
+    fn run(&self) -> Option<Run> {
+        Run::of_lanes(self.shape, self.base, &self.offsets, self.lanes, self.bytes)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct DeferredStore {
+    stamp: Stamp,
+    run: Run,
+}
+
+/// What is ordered before an access.
+#[derive(Clone, Copy)]
+pub struct Known<'a> {
+    /// By channel, the newest ticket.
+    pub tickets: &'a [u32],
+    /// That of the access. Each channel completes in order, and a load to LDS comes after its wave's own operations.
+    pub channel: usize,
+}
+
+impl Known<'_> {
+    #[inline(always)]
+    fn is_open(self, channel: usize, ticket: u32) -> bool {
+        (ticket > self.tickets[channel]) & (channel != self.channel) & (channel != self.channel & !1)
+    }
+
+    /// `newest` has a ticket for each channel.
+    #[inline(always)]
+    fn has_open(self, newest: &[u32]) -> bool {
+        let count = newest.iter().zip(self.tickets).map(|(newest, known)| u32::from(newest > known)).sum::<u32>();
+        let own = |channel: usize| u32::from(newest[channel] > self.tickets[channel]);
+        count > own(self.channel) + if self.channel % 2 == 1 { own(self.channel - 1) } else { 0 }
+    }
+}
+
 #[derive(Default)]
 pub struct LdsCells {
     pub words: Vec<Cell>,
@@ -77,10 +112,14 @@ pub struct LdsCells {
     pub writes: Vec<u32>,
     /// By wave: its newest atomic.
     pub offered: [u32; MOST_WAVES],
+    /// By channel: its newest access that is in the cells, and its newest read that may be deferred.
+    newest_entered: Vec<u32>,
+    newest_deferred_read: Vec<u32>,
     /// Oldest first.
-    deferred: Vec<DeferredRead>,
-    /// By channel: its newest read that may be among them.
-    newest_deferred: Vec<u32>,
+    reads: Vec<DeferredRead>,
+    stores: Vec<DeferredStore>,
+    /// So many of those are known to every wave. They stay, since a hang is explained by the last write of its word.
+    settled_stores: usize,
     scratch: Runs,
 }
 
@@ -91,12 +130,15 @@ impl LdsCells {
             *self = LdsCells::default();
         }
         self.base = self.highest;
-        self.deferred.clear();
+        self.reads.clear();
+        self.stores.clear();
+        self.settled_stores = 0;
         self.words.resize(group.lds.len().div_ceil(4), Cell::default());
         // Older tickets that stay in these are below the base.
         let channels = channel_of(group.wave_count as usize);
         self.writes.resize(channels, 0);
-        self.newest_deferred.resize(channels, 0);
+        self.newest_entered.resize(channels, 0);
+        self.newest_deferred_read.resize(channels, 0);
         self.base
     }
 
@@ -106,44 +148,109 @@ impl LdsCells {
         if count < NUMBER_LIMIT - self.base { self.base + count } else { self.base }
     }
 
-    /// Whether a channel other than `own` has a write that is newer than what is `known`.
+    /// Gives false, and changes nothing, if the access needs a closer look.
     #[inline(always)]
-    pub fn has_open_writes(&self, known: &Tickets, own: usize) -> bool {
-        let open = self.writes.iter().zip(known).filter(|(write, known)| write > known).count();
-        open > usize::from(self.writes[own] > known[own])
+    pub fn defer(&mut self, stamp: Stamp, access: &Access, known: Known) -> bool {
+        let kind = stamp.kind();
+        let run = Run::of(access);
+        let is_clear = |run: Run| !known.has_open(&self.newest_entered) && !self.overlaps_open_store(run, known);
+        if kind.is_read() {
+            if known.has_open(&self.writes) && !run.is_some_and(is_clear) {
+                return false;
+            }
+            self.defer_read(stamp, access);
+        } else {
+            let is_whole = |run: &Run| kind.is_store() && (run.start | run.end).is_multiple_of(4);
+            let Some(run) =
+                run.filter(is_whole).filter(|&run| is_clear(run) && !self.may_overlap_open_read(run, known))
+            else {
+                return false;
+            };
+            if self.stores.len() == MOST_DEFERRED {
+                self.enter_stores();
+            }
+            self.stores.push(DeferredStore { stamp, run });
+            self.writes[stamp.channel()] = stamp.ticket();
+        }
+        self.highest = self.highest.max(stamp.ticket());
+        true
     }
 
     #[inline(always)]
-    pub fn has_open_deferred_reads(&self, known: &Tickets) -> bool {
-        self.newest_deferred.iter().zip(known).fold(false, |any, (read, known)| any | (read > known))
+    fn overlaps_open_store(&self, run: Run, known: Known) -> bool {
+        let clashes = |store: &DeferredStore| {
+            store.run.overlaps(run) && known.is_open(store.stamp.channel(), store.stamp.ticket())
+        };
+        self.stores[self.settled_stores..].iter().any(clashes)
     }
 
     #[inline(always)]
-    pub fn defer_read(&mut self, stamp: Stamp, access: &Access) {
-        if self.deferred.len() == MOST_DEFERRED {
-            self.enter_deferred_reads();
+    fn may_overlap_open_read(&self, run: Run, known: Known) -> bool {
+        let clashes = |read: &DeferredRead| {
+            known.is_open(read.stamp.channel(), read.stamp.ticket()) && read.run().is_none_or(|own| own.overlaps(run))
+        };
+        known.has_open(&self.newest_deferred_read) && self.reads.iter().any(clashes)
+    }
+
+    #[inline(always)]
+    fn defer_read(&mut self, stamp: Stamp, access: &Access) {
+        if self.reads.len() == MOST_DEFERRED {
+            self.enter_stores();
+            self.enter_reads();
         }
         let Access { shape, lanes, base, bytes, offsets, .. } = *access;
-        self.deferred.push(DeferredRead { stamp, shape, lanes, base, bytes, offsets: *offsets });
-        self.newest_deferred[stamp.channel()] = stamp.ticket();
-        self.highest = self.highest.max(stamp.ticket());
+        self.reads.push(DeferredRead { stamp, shape, lanes, base, bytes, offsets: *offsets });
+        self.newest_deferred_read[stamp.channel()] = stamp.ticket();
     }
 
-    /// Those that are `known` to every wave.
-    pub fn drop_deferred_reads(&mut self, known: &Tickets) {
-        self.deferred.retain(|read| read.stamp.ticket() > known[read.stamp.channel()]);
+    /// These tickets are known to every wave, so their accesses race with nothing to come.
+    pub fn settle_deferred(&mut self, tickets: &[u32]) {
+        let is_settled = |stamp: Stamp| stamp.ticket() <= tickets[stamp.channel()];
+        self.reads.retain(|read| !is_settled(read.stamp));
+        self.settled_stores +=
+            self.stores[self.settled_stores..].iter().take_while(|store| is_settled(store.stamp)).count();
     }
 
+    /// Before an access is entered itself. A store of whole words pushes no read aside, so reads that it follows can wait.
     #[inline(always)]
-    pub fn enter_deferred_reads(&mut self) {
-        if !self.deferred.is_empty() {
-            self.enter_all();
+    pub fn prepare(&mut self, stamp: Stamp, replaces_words: bool, known: Known) {
+        if !self.stores.is_empty() {
+            self.enter_stores();
         }
+        if !self.reads.is_empty() && (!replaces_words || known.has_open(&self.newest_deferred_read)) {
+            self.enter_reads();
+        }
+        self.highest = self.highest.max(stamp.ticket());
+        self.newest_entered[stamp.channel()] = stamp.ticket();
+        if !stamp.kind().is_read() {
+            self.writes[stamp.channel()] = stamp.ticket();
+        }
+    }
+
+    /// The work-group's last store or atomic to a byte.
+    pub fn last_write(&self, byte: u64) -> Option<Stamp> {
+        let deferred = self.stores.iter().rev().find(|store| (store.run.start..store.run.end).contains(&byte));
+        let Cell { write, spare, .. } = *self.words.get((byte / 4) as usize)?;
+        let wrote_it = |stamp: &Stamp| {
+            stamp.ticket() > self.base && !stamp.kind().is_read() && stamp.bytes() >> (byte % 4) & 1 != 0
+        };
+        deferred.map(|store| store.stamp).or([write, spare].into_iter().find(wrote_it))
     }
 
     #[inline(never)]
-    fn enter_all(&mut self) {
-        for read in &self.deferred {
+    fn enter_stores(&mut self) {
+        for DeferredStore { stamp, run } in self.stores.drain(..) {
+            self.words[run.start as usize / 4..run.end as usize / 4].iter_mut().for_each(|cell| cell.note_write(stamp));
+            self.newest_entered[stamp.channel()] = self.newest_entered[stamp.channel()].max(stamp.ticket());
+        }
+        self.settled_stores = 0;
+    }
+
+    #[inline(never)]
+    fn enter_reads(&mut self) {
+        for read in &self.reads {
+            let newest = &mut self.newest_entered[read.stamp.channel()];
+            *newest = read.stamp.ticket().max(*newest);
             self.scratch.split_lanes(read.shape, read.base, &read.offsets, read.lanes, read.bytes);
             for run in &self.scratch.runs {
                 let first = run.start / 4;
@@ -157,7 +264,7 @@ impl LdsCells {
                 }
             }
         }
-        self.deferred.clear();
-        self.newest_deferred.fill(0);
+        self.reads.clear();
+        self.newest_deferred_read.fill(0);
     }
 }

@@ -45,8 +45,8 @@ pub fn undefined_data(table: &Table, at: At, access: &Access) -> Option<Undefine
         return None;
     }
     let first_register = registers::of_operand(access.source).unwrap_or(TRANSIT);
-    let undefined_lanes = |word: usize| table.lanes.get(first_register + word).copied().unwrap_or(0);
-    let lanes = words_of(access).fold(0, |lanes, word| lanes | undefined_lanes(word)) & access.lanes;
+
+    let lanes = words_of(access).fold(0, |lanes, word| lanes | table.lanes(first_register + word)) & access.lanes;
     (lanes != 0 && (moves_bytes(at) || is_formatted(at))).then_some(UndefinedData { first_register, lanes })
 }
 
@@ -211,7 +211,7 @@ impl Tracer<'_> {
     #[inline(never)]
     fn store(&mut self, access: &Access, runs: &[Run], data: UndefinedData, marks: &mut Marks) {
         let first = data.first_register;
-        for register in first..(first + words_of(access).end).min(self.table.lanes.len()) {
+        for register in first..first + words_of(access).end {
             self.adopt(register);
         }
         let kind = access.allocation.map(|memory| memory.purpose.kind);

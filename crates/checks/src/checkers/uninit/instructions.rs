@@ -201,7 +201,7 @@ impl Tracer<'_> {
             _ => return,
         };
         for register in registers::numbers(usage) {
-            let undefined = self.table.lanes[register] & lanes;
+            let undefined = self.table.lanes(register) & lanes;
             if undefined != 0 {
                 let origin = self.table.get(register, undefined.trailing_zeros() as usize).origin;
                 self.report(sink, origin, is_vector(register).then_some(undefined));
@@ -313,7 +313,7 @@ impl Tracer<'_> {
         let mut used = effects.reads.iter().chain(effects.writes.iter().filter(|usage| usage.bits != !0));
         used.all(|usage| {
             registers::numbers(usage).all(|register| {
-                self.table.is_uniform(register, lanes) && (usage.role != Role::Mask || self.table.lanes[register] == 0)
+                self.table.is_uniform(register, lanes) && (usage.role != Role::Mask || self.table.lanes(register) == 0)
             })
         })
     }

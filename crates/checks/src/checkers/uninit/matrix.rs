@@ -84,7 +84,7 @@ impl Tracer<'_> {
 
     /// The lanes in which any of these bits is undefined. `origin` takes in why.
     fn undefined_lanes(&self, register: usize, bits: u32, origin: &mut Origin) -> u64 {
-        let mut lanes = self.table.lanes[register];
+        let mut lanes = self.table.lanes(register);
         if !self.table.is_uniform(register, lanes)
             || self.table.get(register, lanes.trailing_zeros() as usize % 64).bits & bits == 0
         {

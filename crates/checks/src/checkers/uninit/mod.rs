@@ -57,7 +57,7 @@ pub use marks::{mark_unwritten, unwritten};
 use reads::Reads;
 use report::{Sink, Source};
 pub use results::{LateFinding, copy};
-use summary::{Path, SiteSummary, StretchSummary, watched};
+use summary::{Registers, SiteSummary, Tracing};
 use table::{Origin, Table, Taint};
 
 use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
@@ -132,7 +132,7 @@ impl Checker for Uninit {
     type Wave = WaveState;
     type Summary = SiteSummary;
     /// `None` if some instruction must be seen by itself.
-    type StretchSummary = Option<StretchSummary>;
+    type StretchSummary = Option<Registers>;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Uninit {
         Uninit {
@@ -154,8 +154,8 @@ impl Checker for Uninit {
         SiteSummary::of(site, wave)
     }
 
-    fn summarize_stretch(stretch: &Stretch, wave: &Wave) -> Option<StretchSummary> {
-        StretchSummary::of(stretch, wave)
+    fn summarize_stretch(stretch: &Stretch, wave: &Wave) -> Option<Registers> {
+        Registers::of_stretch(stretch, wave)
     }
 
     fn start_group(&self, _: &mut Worker, own: &mut GroupMarks, _: &Group, waves: &[Wave]) {
@@ -173,12 +173,12 @@ impl Checker for Uninit {
     }
 
     #[inline(always)]
-    fn passes_stretch(&self, wave: &WaveState, summary: &Option<StretchSummary>, exec: u64) -> bool {
-        summary.as_ref().is_some_and(|summary| summary.has_defined_inputs(&wave.table, exec))
+    fn passes_stretch(&self, wave: &WaveState, summary: &Option<Registers>, exec: u64) -> bool {
+        !wave.table.is_indexing && summary.as_ref().is_some_and(|summary| summary.has_defined_inputs(&wave.table, exec))
     }
 
     #[inline(always)]
-    fn skip_stretch(&self, state: State<Self>, summary: &Option<StretchSummary>, exec: u64) {
+    fn skip_stretch(&self, state: State<Self>, summary: &Option<Registers>, exec: u64) {
         if let Some(summary) = summary {
             summary.define_results(&mut state.wave.table, exec);
         }
@@ -196,10 +196,11 @@ impl Checker for Uninit {
             state.worker.empty_stores.note(at);
         }
         state.wave.copies.note(at);
-        if summary.try_short_path(&mut state.wave.table, exec) {
+        let table = &mut state.wave.table;
+        if !table.is_indexing && summary.define_if_defined(table, exec) {
             return Flow::Continue;
         }
-        self.tracer(at, state.worker, &mut state.wave.table).instruction(summary)
+        self.tracer(at, state.worker, table).instruction(summary)
     }
 
     /// Passes defined data, to or from memory in which everything is written.
@@ -314,22 +315,12 @@ impl Uninit {
 }
 
 impl Tracer<'_> {
-    /// For one that the short path cannot deal with.
     #[inline(never)]
     fn instruction(mut self, summary: &SiteSummary) -> Flow {
         let At { site, wave, .. } = self.at;
         let writes_value = site.effects.writes.first().is_some_and(|usage| usage.role == Role::Value);
         let is_indexed = self.table.is_indexing && matches!(site.op, Op::Alu(_)) && writes_value;
-        let is_defined = |number: usize| self.table.lanes[number] & (wave.exec() | summary.reach) == 0;
-        if summary.path == Path::Never {
-            return Flow::Continue;
-        } else if summary.path != Path::Always && !is_indexed && watched(site).all(is_defined) {
-            let is_by_lane =
-                matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_));
-            let lanes = if is_by_lane { wave.exec() } else { !0 };
-            for number in site.effects.writes.iter().flat_map(registers::numbers) {
-                self.table.set(number, lanes, Taint::default());
-            }
+        if summary.tracing == Tracing::Never || !is_indexed && summary.define_if_defined(self.table, wave.exec()) {
             return Flow::Continue;
         }
         for number in site.effects.reads.iter().flat_map(registers::numbers) {
@@ -340,10 +331,12 @@ impl Tracer<'_> {
                 self.table.is_indexing = op == Control::IndexingOn
             }
             // Hand-written code may call without setting a stack pointer up.
-            op if Frames::is_concerned(op) && self.table.lanes[usize::from(STACK_POINTER.0)] == 0 => {
+            op if Frames::is_concerned(op) && self.table.lanes(usize::from(STACK_POINTER.0)) == 0 => {
                 self.table.frames.follow(self.context, self.at)
             }
-            Op::Memory(op) if op.to_lds => self.table.lanes[TRANSIT..][..4].fill(0),
+            Op::Memory(op) if op.to_lds => {
+                (TRANSIT..TRANSIT + 4).for_each(|number| self.table.set(number, !0, Taint::default()))
+            }
             Op::Memory(_) => self.worker.operand = self.atomic_operand(),
             _ if is_indexed || site.effects.is_relative => self.unread = self.origin(Source::Register(CONSTANT)),
             _ => {}
@@ -362,8 +355,8 @@ impl Tracer<'_> {
         let first = registers::of_operand(data).unwrap_or(CONSTANT);
         // A compare-and-swap has two values, and a wide one has two registers for each.
         let count = if let Operand::Vector { count, .. } = data { count.into() } else { 1 };
-        let register = (first..first + count).find(|&it| self.table.lanes[it] & exec != 0).unwrap_or(first);
-        let lanes = self.table.lanes[register] & exec;
+        let register = (first..first + count).find(|&it| self.table.lanes(it) & exec != 0).unwrap_or(first);
+        let lanes = self.table.lanes(register) & exec;
         AtomicOperand { lanes, origin: self.table.get(register, lanes.trailing_zeros() as usize % 64).origin }
     }
 

@@ -1,176 +1,131 @@
 //! The guards: if all that an instruction or a stretch takes in is defined, so is all that it writes.
-//!
-//! The *reach* of a register's use is 0 if only the active lanes count, and all ones if the others do too. So the lanes
-//! that count are always `exec | reach`.
 
-use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_machine::{Site, Stretch, Wave};
 
 use super::frames::Frames;
 use super::instructions::Part;
-use super::table::Table;
-use crate::registers::{self, CONSTANT, NOWHERE, is_vector};
+use super::table::{RegisterWord, Table};
+use crate::registers::{self, is_vector};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Path {
-    /// Its registers fit the summary's lists.
-    Short,
-    Long,
-    /// Even defined sources need a closer look.
-    #[default]
-    Always,
-    /// It names a register that the kernel lacks, and will fault.
-    Never,
-}
-
-/// The lists of registers are padded to a fixed length, so that going through one takes no branch.
+/// The registers that some instructions take in and write, as the words that have any.
 #[derive(Default)]
-pub struct SiteSummary {
-    /// All its registers but EXEC, if they are few.
-    touched: Option<[u16; 6]>,
-    sources: [u16; 6],
-    vector_results: [u16; 2],
-    scalar_results: [u16; 3],
-    pub reach: u64,
-    pub path: Path,
-    pub parts: Vec<Part>,
-}
+pub struct Registers(Vec<RegisterWord>);
 
-/// `None` if there are more than `N`.
-fn padded<const N: usize>(numbers: impl IntoIterator<Item = usize>, padding: usize) -> Option<[u16; N]> {
-    let mut numbers = numbers.into_iter().fuse();
-    let array = std::array::from_fn(|_| numbers.next().unwrap_or(padding) as u16);
-    numbers.next().is_none().then_some(array)
-}
+impl Registers {
+    /// `None` if they name a register that the kernel lacks, and so will fault.
+    fn of<'a>(sites: impl Iterator<Item = &'a Site>, wave: &Wave) -> Option<Registers> {
+        let mut all = Registers::default();
+        for site in sites {
+            let mut named = site.effects.reads.iter().chain(&site.effects.writes).flat_map(registers::numbers);
+            if named.any(|number| number >= Table::length(wave)) {
+                return None;
+            }
+            inputs(site).for_each(|number| all.add_input(number, site.effects.routing != Routing::PerLane));
+            let is_by_lane =
+                matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_));
+            for number in site.effects.writes.iter().flat_map(registers::numbers) {
+                let word = all.word_of(number);
+                word.results |= 1 << (number % 64);
+                word.whole_results |= u64::from(!is_by_lane || !is_vector(number)) << (number % 64);
+            }
+        }
+        Some(all)
+    }
 
-fn reach_of(site: &Site) -> u64 {
-    if site.effects.routing == Routing::PerLane { 0 } else { !0 }
-}
+    pub fn of_stretch(stretch: &Stretch, wave: &Wave) -> Option<Registers> {
+        Registers::of(stretch.sites(), wave)
+    }
 
-fn results(site: &Site) -> impl Iterator<Item = usize> {
-    site.effects.writes.iter().flat_map(registers::numbers)
+    fn word_of(&mut self, number: usize) -> &mut RegisterWord {
+        let index = number / 64;
+        match self.0.iter().position(|word| word.index == index) {
+            Some(known) => &mut self.0[known],
+            None => self.0.push_mut(RegisterWord { index, ..RegisterWord::default() }),
+        }
+    }
+
+    /// Unless an earlier instruction has written those lanes of it.
+    fn add_input(&mut self, number: usize, is_whole: bool) {
+        let word = self.word_of(number);
+        let new = 1 << (number % 64) & !if is_whole { word.whole_results } else { word.results };
+        word.inputs |= new;
+        word.whole_inputs |= if is_whole { new } else { 0 };
+    }
+
+    #[inline(always)]
+    pub fn has_defined_inputs(&self, table: &Table, exec: u64) -> bool {
+        self.0.iter().all(|word| table.are_defined(word.index, word.inputs, word.whole_inputs, exec))
+    }
+
+    #[inline(always)]
+    pub fn define_results(&self, table: &mut Table, exec: u64) {
+        self.0.iter().for_each(|word| table.define_results(word, exec));
+    }
 }
 
 /// The registers that matter before the instruction runs. What a store stores is looked at with its address.
-pub fn watched(site: &Site) -> impl Iterator<Item = usize> {
+fn inputs(site: &Site) -> impl Iterator<Item = usize> {
     let is_store = matches!(site.op, Op::Memory(op) if op.action == Action::Store);
-    let reads = site
-        .effects
-        .reads
-        .iter()
-        .filter(move |usage| usage.role != Role::Exec && !(is_store && usage.role == Role::Value));
-    reads.chain(site.effects.writes.iter().filter(|usage| usage.bits != !0)).flat_map(registers::numbers)
+    let is_input = move |role: Role| role != Role::Exec && !(is_store && role == Role::Value);
+    let reads = site.effects.reads.iter().filter(move |usage| is_input(usage.role));
+    let partly_kept = site.effects.writes.iter().filter(|usage| usage.bits != !0);
+    reads.chain(partly_kept).flat_map(registers::numbers)
+}
+
+/// When an instruction needs a [`Tracer`](super::Tracer).
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Tracing {
+    IfUndefined,
+    #[default]
+    Always,
+    /// It will fault.
+    Never,
+}
+
+#[derive(Default)]
+pub struct SiteSummary {
+    registers: Registers,
+    pub tracing: Tracing,
+    /// Its copies of the inputs are compared even if they are defined.
+    is_matrix: bool,
+    pub parts: Vec<Part>,
 }
 
 impl SiteSummary {
     pub fn of(site: &Site, wave: &Wave) -> SiteSummary {
-        let sources = padded(watched(site), CONSTANT);
-        let vector_results = padded(results(site).filter(|&number| is_vector(number)), NOWHERE);
-        let scalar_results = padded(results(site).filter(|&number| !is_vector(number)), NOWHERE);
-        let mut named = site.effects.reads.iter().flat_map(registers::numbers).chain(results(site));
-        let path = match site.op {
-            _ if named.any(|number| number >= Table::length(wave)) => Path::Never,
-            Op::Lane(LaneOp::WriteLane | LaneOp::MoveRelative { .. })
-            | Op::Control(Control::IndexingOn | Control::IndexingOff) => Path::Always,
-            Op::Memory(op) if op.to_lds || matches!(op.action, Action::Atomic(..)) => Path::Always,
-            op if wave.scratch.is_some() && Frames::is_concerned(op) => Path::Always,
-            _ if sources.is_some() && vector_results.is_some() && scalar_results.is_some() => Path::Short,
-            _ => Path::Long,
+        let Some(registers) = Registers::of([site].into_iter(), wave) else {
+            return SiteSummary { tracing: Tracing::Never, ..SiteSummary::default() };
         };
-        let is_exec = |number: usize| number & !1 == usize::from(Sreg::EXEC.0);
-        let mut touched: Vec<_> = watched(site).chain(results(site)).filter(|&number| !is_exec(number)).collect();
-        touched.sort_unstable();
-        touched.dedup();
-        SiteSummary {
-            touched: padded(touched, CONSTANT).filter(|_| path == Path::Short),
-            sources: sources.unwrap_or_default(),
-            vector_results: vector_results.unwrap_or_default(),
-            scalar_results: scalar_results.unwrap_or_default(),
-            reach: reach_of(site),
-            path,
-            parts: Part::all_of(site),
-        }
+        let is_special = match site.op {
+            Op::Lane(LaneOp::WriteLane | LaneOp::MoveRelative { .. }) => true,
+            Op::Control(Control::IndexingOn | Control::IndexingOff) => true,
+            Op::Memory(op) => op.to_lds || matches!(op.action, Action::Atomic(..)),
+            op => wave.scratch.is_some() && Frames::is_concerned(op),
+        };
+        let tracing = if is_special { Tracing::Always } else { Tracing::IfUndefined };
+        SiteSummary { registers, tracing, is_matrix: matches!(site.op, Op::Matrix(_)), parts: Part::all_of(site) }
     }
 
     /// Whether all that the instruction reads and writes is defined already.
     #[inline(always)]
     pub fn changes_nothing(&self, table: &Table, exec: u64) -> bool {
-        let Some(touched) = &self.touched else { return false };
-        let mut undefined = 0;
-        for &number in touched {
-            undefined |= table.lanes.get(usize::from(number)).copied().unwrap_or(!0);
-        }
-        (undefined & (exec | self.reach) == 0) & (exec != 0) & !table.is_indexing
+        let is_defined = |word: &RegisterWord| {
+            table.are_defined(word.index, word.inputs | word.results, word.whole_inputs | word.whole_results, exec)
+        };
+        self.tracing == Tracing::IfUndefined
+            && !table.is_indexing
+            && !self.is_matrix
+            && self.registers.0.iter().all(is_defined)
     }
 
-    /// Makes the results defined if the sources are. Otherwise it gives false, and changes nothing.
+    /// Makes the results defined if the inputs are. Otherwise it gives false, and changes nothing.
     #[inline(always)]
-    pub fn try_short_path(&self, table: &mut Table, exec: u64) -> bool {
-        if self.path != Path::Short || table.is_indexing {
-            return false;
+    pub fn define_if_defined(&self, table: &mut Table, exec: u64) -> bool {
+        let is_defined = self.tracing == Tracing::IfUndefined && self.registers.has_defined_inputs(table, exec);
+        if is_defined {
+            self.registers.define_results(table, exec);
         }
-        let lanes = &mut table.lanes[..];
-        let undefined = self.sources.iter().fold(0, |undefined, &source| undefined | lanes[usize::from(source)]);
-        if undefined & (exec | self.reach) != 0 {
-            return false;
-        }
-        for result in self.vector_results {
-            lanes[usize::from(result)] &= !exec;
-        }
-        for result in self.scalar_results {
-            lanes[usize::from(result)] = 0;
-        }
-        true
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Used {
-    register: usize,
-    reach: u64,
-}
-
-#[derive(Default)]
-pub struct StretchSummary {
-    /// What it reads without having written it.
-    inputs: Vec<Used>,
-    results: Vec<Used>,
-}
-
-impl StretchSummary {
-    /// `None` if it names a register that the kernel lacks.
-    pub fn of(stretch: &Stretch, wave: &Wave) -> Option<StretchSummary> {
-        let mut summary = StretchSummary::default();
-        for site in stretch.sites() {
-            let reach = reach_of(site);
-            for register in watched(site) {
-                let covers = |known: &Used| known.register == register && known.reach >= reach;
-                if !summary.inputs.iter().chain(&summary.results).any(covers) {
-                    summary.inputs.push(Used { register, reach });
-                }
-            }
-            for register in results(site) {
-                let result = Used { register, reach: if is_vector(register) { 0 } else { !0 } };
-                if !summary.results.contains(&result) {
-                    summary.results.push(result);
-                }
-            }
-        }
-        let exists = |used: &Used| used.register < Table::length(wave);
-        summary.inputs.iter().chain(&summary.results).all(exists).then_some(summary)
-    }
-
-    #[inline(always)]
-    pub fn has_defined_inputs(&self, table: &Table, exec: u64) -> bool {
-        let undefined =
-            self.inputs.iter().fold(0, |all, input| all | table.lanes[input.register] & (exec | input.reach));
-        undefined == 0 && !table.is_indexing
-    }
-
-    #[inline(always)]
-    pub fn define_results(&self, table: &mut Table, exec: u64) {
-        let lanes = &mut table.lanes[..];
-        self.results.iter().for_each(|result| lanes[result.register] &= !(exec | result.reach));
+        is_defined
     }
 }

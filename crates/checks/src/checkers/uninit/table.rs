@@ -4,7 +4,7 @@ use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_machine::{Dispatch, Wave, lanes_of};
 
 use super::frames::Frames;
-use crate::registers::{FIRST_VECTOR, is_vector};
+use crate::registers::{self, FIRST_VECTOR, is_vector};
 
 /// An index into the worker's list of reads, and two flags. 0 is a register that nothing has read or written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,15 +40,35 @@ pub struct Taint {
 
 const UNTOUCHED: Taint = Taint { bits: !0, origin: Origin(0) };
 
+const WORDS: usize = registers::COUNT / 64;
+
+/// What some instructions do with 64 neighbouring registers. Each mask has a bit for each of them.
+#[derive(Clone, Copy, Default)]
+pub struct RegisterWord {
+    /// The first register, divided by 64.
+    pub index: usize,
+    pub inputs: u64,
+    pub results: u64,
+    /// The inputs and results of which inactive lanes count too.
+    pub whole_inputs: u64,
+    pub whole_results: u64,
+}
+
 #[derive(Default)]
 pub struct Table {
-    /// The lanes with any undefined bit. Of a scalar register, all or none.
-    pub lanes: Vec<u64>,
+    /// A bit for each register that is known to be defined in all lanes, whatever `lanes` says. So most instructions
+    /// need only this, and most waves leave `lanes` as the next one needs it.
+    defined: [u64; WORDS],
+    defined_at_start: [u64; WORDS],
+    /// For each other register, the lanes with any undefined bit. Of a scalar register, all or none.
+    lanes: Vec<u64>,
+    all_lanes: u64,
+    lanes_have_changed: bool,
     /// The taint that most of those lanes share, and a mask of the others, which have an entry each in `varied`.
     common: Vec<(Taint, u64)>,
     varied: Vec<Option<Box<[Taint; 64]>>>,
     /// `common` has changed since the last reset.
-    is_dirty: bool,
+    has_taints: bool,
     /// The wave is in the indexing mode of gfx8 and gfx9, so M0 shifts its registers.
     pub is_indexing: bool,
     pub frames: Frames,
@@ -60,31 +80,84 @@ impl Table {
         FIRST_VECTOR + usize::from(if agprs > 0 { Vreg::FIRST_AGPR.0 + agprs } else { vgprs })
     }
 
-    /// Only what the ABI sets up is defined.
+    /// For a new wave of the same dispatch.
+    #[inline]
     pub fn reset(&mut self, dispatch: &Dispatch, wave: &Wave) {
+        self.is_indexing = false;
+        self.frames.reset();
+        if self.lanes.is_empty() || std::mem::take(&mut self.lanes_have_changed) {
+            self.reset_lanes(dispatch, wave);
+        }
+        self.defined = self.defined_at_start;
+        if std::mem::take(&mut self.has_taints) {
+            self.common.fill((UNTOUCHED, 0));
+        }
+    }
+
+    /// Only what the ABI sets up is defined.
+    fn reset_lanes(&mut self, dispatch: &Dispatch, wave: &Wave) {
         let descriptor = dispatch.kernel.descriptor();
-        let length = Table::length(wave);
         let system = descriptor.system_sgprs;
         let flags = system.group_id.into_iter().chain([system.group_info, system.scratch_wave_offset]);
         let scalars = descriptor.user_sgpr_count as usize + flags.filter(|&is_set| is_set).count();
         let ids = if dispatch.kernel.target().has_packed_item_ids() { 1 } else { descriptor.item_id_count as usize };
-        self.is_indexing = false;
-        self.frames.reset();
+        self.start_with(Table::length(wave), scalars, ids, wave.lanes());
+    }
+
+    /// The first `scalars` and `vectors` registers are defined, and so are the special ones.
+    fn start_with(&mut self, length: usize, scalars: usize, vectors: usize, lanes: usize) {
+        let is_new = self.lanes.is_empty();
+        self.all_lanes = u64::MAX >> (64 - lanes);
         self.lanes.resize(length, 0);
         self.lanes.fill(0);
         self.lanes[scalars.min(64)..Sreg::FLAT_SCRATCH.0.into()].fill(!0);
-        self.lanes[(FIRST_VECTOR + ids).min(length)..].fill(u64::MAX >> (64 - wave.lanes()));
-        if std::mem::take(&mut self.is_dirty) || self.common.len() != length {
-            self.common.clear();
+        self.lanes[(FIRST_VECTOR + vectors).min(length)..].fill(self.all_lanes);
+        if is_new {
             self.common.resize(length, (UNTOUCHED, 0));
             self.varied.resize(length, None);
+            for register in (0..length).filter(|&register| self.lanes[register] == 0) {
+                self.defined_at_start[register / 64] |= 1 << (register % 64);
+            }
+        }
+    }
+
+    /// Those with any undefined bit.
+    #[inline(always)]
+    pub fn lanes(&self, register: usize) -> u64 {
+        let is_defined = self.defined[register / 64 % WORDS] >> (register % 64) & 1 != 0;
+        if is_defined { 0 } else { self.lanes.get(register).copied().unwrap_or(0) }
+    }
+
+    fn set_lanes(&mut self, register: usize, undefined: u64) {
+        let word = &mut self.defined[register / 64 % WORDS];
+        *word = *word & !(1 << (register % 64)) | u64::from(undefined == 0) << (register % 64);
+        if undefined != 0 {
+            self.lanes[register] = undefined;
+            self.lanes_have_changed = true;
+        }
+    }
+
+    /// Whether some of a word's `registers` are defined in the active lanes, and those that are `whole` in all.
+    #[inline(always)]
+    pub fn are_defined(&self, index: usize, registers: u64, whole: u64, exec: u64) -> bool {
+        let mut doubtful = lanes_of(registers & !self.defined[index % WORDS]);
+        doubtful.all(|bit| self.lanes[64 * index + bit] & if whole >> bit & 1 != 0 { !0 } else { exec } == 0)
+    }
+
+    #[inline(always)]
+    pub fn define_results(&mut self, word: &RegisterWord, exec: u64) {
+        let defined = &mut self.defined[word.index % WORDS];
+        *defined |= if exec == self.all_lanes { word.results } else { word.whole_results };
+        for bit in lanes_of(word.results & !*defined) {
+            let register = 64 * word.index + bit;
+            self.set_lanes(register, self.lanes[register] & !exec);
         }
     }
 
     #[inline]
     pub fn get(&self, register: usize, lane: usize) -> Taint {
         match self.common.get(register) {
-            Some(&(common, varied)) if self.lanes[register] >> lane & 1 != 0 => match &self.varied[register] {
+            Some(&(common, varied)) if self.lanes(register) >> lane & 1 != 0 => match &self.varied[register] {
                 Some(own) if varied >> lane & 1 != 0 => own[lane],
                 _ => common,
             },
@@ -94,27 +167,29 @@ impl Table {
 
     /// Whether these lanes are all defined, or all have one taint.
     pub fn is_uniform(&self, register: usize, lanes: u64) -> bool {
-        let undefined = self.lanes[register] & lanes;
+        let undefined = self.lanes(register) & lanes;
         undefined == 0 || undefined == lanes && self.common[register].1 & lanes == 0
     }
 
     /// Names the instruction that first reads a register which nothing has written.
     pub fn adopt(&mut self, register: usize, origin: impl FnOnce() -> Origin) {
-        let common = &mut self.common[register].0;
-        if self.lanes[register] != 0 && common.origin.0 == 0 {
-            common.origin = origin();
-            self.is_dirty = true;
+        if self.lanes(register) != 0 && self.common[register].0.origin.0 == 0 {
+            self.common[register].0.origin = origin();
+            self.has_taints = true;
         }
     }
 
     pub fn set(&mut self, register: usize, lanes: u64, taint: Taint) {
-        let Some(undefined) = self.lanes.get_mut(register) else { return };
+        if register >= self.lanes.len() {
+            return;
+        }
+        let undefined = self.lanes(register);
         let lanes = if is_vector(register) { lanes } else { !0 };
         if taint.bits == 0 {
-            return *undefined &= !lanes;
+            return self.set_lanes(register, undefined & !lanes);
         }
         let (common, varied) = &mut self.common[register];
-        if *common == taint || *undefined & !*varied & !lanes == 0 {
+        if *common == taint || undefined & !*varied & !lanes == 0 {
             *common = taint;
             *varied &= !lanes;
         } else {
@@ -122,8 +197,8 @@ impl Table {
             lanes_of(lanes).for_each(|lane| own[lane] = taint);
             *varied |= lanes;
         }
-        *undefined |= lanes;
-        self.is_dirty = true;
+        self.set_lanes(register, undefined | lanes);
+        self.has_taints = true;
     }
 
     /// Replaces only the bits in `mask`, for lanes that are alike.
