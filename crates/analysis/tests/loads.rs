@@ -42,3 +42,14 @@ fn a_poll_reads_one_address_and_counts_nothing() {
     assert!(polls(format!("{READ}; ds_write_b32 v3, v0; {COUNT}; s_cbranch_scc1 .Lagain")));
     assert!(!polls(format!("{COUNT}; s_cbranch_scc0 .Lend; {READ}; ds_write_b32 v3, v0; s_branch .Lagain; .Lend:")));
 }
+
+#[test]
+fn a_poll_may_store_in_each_round_if_that_cannot_end_it() {
+    const READ: &str = "ds_read_b32 v2, v1; v_cmp_eq_u32 vcc, 0, v2; s_cbranch_vccnz .Lagain; .Lend:";
+    const COUNT: &str = "s_add_i32 s4, s4, 1; s_cmp_lt_i32 s4, 8; s_cbranch_scc0 .Lend";
+    let polls = |body: String| judge(&format!(".Lagain: {body}; {READ}")).0 != Polling::No;
+    assert!(polls("ds_write_b32 v3, v0".into()));
+    assert!(!polls("ds_write_b32 v1, v0".into()));
+    assert!(polls(format!("{COUNT}; global_store_dword v[4:5], v0, off")));
+    assert!(!polls(format!("{COUNT}; ds_write_b32 v3, v0")));
+}

@@ -24,3 +24,18 @@ impl ByType {
         entry.value.downcast_ref().unwrap_or_else(|| entry.rest.get_or_default())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_type_has_one_value() {
+        let values = ByType::default();
+        values.get_or_default::<OnceLock<u8>>().set(1).unwrap();
+        values.get_or_default::<OnceLock<u16>>().set(2).unwrap();
+        assert_eq!(values.get_or_default::<OnceLock<u8>>().get(), Some(&1));
+        assert_eq!(values.get::<OnceLock<u16>>().unwrap().get(), Some(&2));
+        assert!(values.get::<u32>().is_none());
+    }
+}

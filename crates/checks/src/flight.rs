@@ -81,3 +81,50 @@ impl Flight {
 pub fn wait_text(counter: Counter, count: u32, target: Target) -> String {
     format!("`{}`", counter.wait_instruction(count, target))
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetrap_isa::WaveSize;
+
+    use super::*;
+
+    const WAIT_FOR_ONE_LOAD_LEFT: u32 = 0xbf8c_0f71;
+    const WAIT_FOR_ONE_LDS_LEFT: u32 = 0xbf8c_c17f;
+    const WAIT_FOR_NO_LDS_LEFT: u32 = 0xbf8c_c07f;
+
+    fn target() -> Target {
+        Target::from_name("gfx942").unwrap()
+    }
+
+    fn after(issued: &[Counter], wait: u32) -> Flight {
+        let mut flight = Flight::new(target());
+        issued.iter().for_each(|&counter| flight.issue(1 << counter as u8));
+        let instruction = wavetrap_isa::decode(target(), WaveSize::Wave64, &wait.to_le_bytes()).unwrap();
+        let Op::Control(Control::Wait(waits)) = instruction.op() else { panic!("{instruction} is no wait") };
+        flight.wait(waits, target());
+        flight
+    }
+
+    #[test]
+    fn a_wait_settles_the_oldest_of_its_own_counter() {
+        let flight = after(
+            &[Counter::VectorLoad, Counter::Lds, Counter::VectorLoad, Counter::VectorLoad],
+            WAIT_FOR_ONE_LOAD_LEFT,
+        );
+        assert_eq!(flight.settled(Counter::VectorLoad), 2);
+        assert_eq!(flight.settled(Counter::Lds), 0);
+    }
+
+    #[test]
+    fn only_a_count_of_zero_settles_scalar_loads() {
+        let issued = [Counter::Scalar, Counter::Lds, Counter::Scalar, Counter::Lds];
+        assert_eq!(after(&issued, WAIT_FOR_ONE_LDS_LEFT).settled(Counter::Scalar), 0);
+        assert_eq!(after(&issued, WAIT_FOR_ONE_LDS_LEFT).settled(Counter::Lds), 1);
+        assert_eq!(after(&issued, WAIT_FOR_NO_LDS_LEFT).settled(Counter::Scalar), 2);
+    }
+
+    #[test]
+    fn a_full_counter_settles_its_oldest_with_no_wait() {
+        assert_eq!(after(&[Counter::Lds; 20], WAIT_FOR_ONE_LOAD_LEFT).settled(Counter::Lds), 5);
+    }
+}

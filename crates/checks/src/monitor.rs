@@ -303,3 +303,17 @@ impl Observer for Monitor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sample_has_its_size_and_both_ends() {
+        for (sample, count) in [(3, 4), (5, 1000), (999, 1000), (7, 7)] {
+            let chosen: Vec<_> = (0..count).filter(|&group| is_in_sample(group, sample, count)).collect();
+            assert_eq!(chosen.len() as u64, sample);
+            assert_eq!([chosen[0], chosen[1], chosen[chosen.len() - 1]], [0, 1, count - 1]);
+        }
+    }
+}

@@ -56,3 +56,26 @@ impl FromStr for Checks {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(list: &str) -> Vec<String> {
+        list.parse::<Checks>().unwrap().names()
+    }
+
+    #[test]
+    fn a_strict_check_brings_the_one_that_it_sharpens() {
+        assert_eq!(names("harmless-races, bounds"), ["bounds", "races", "harmless-races"]);
+        assert_eq!("uninit".parse::<Checks>().unwrap().strict().names(), ["uninit", "uninit-stores"]);
+        assert!(!Checks::ALL.has(Check::HarmlessRaces));
+        assert!(names("none").is_empty());
+    }
+
+    #[test]
+    fn an_unknown_name_is_refused_with_the_known_ones() {
+        let error = "all,race".parse::<Checks>().unwrap_err();
+        assert!(error.starts_with("`race` is no check") && error.contains("races"), "{error}");
+    }
+}

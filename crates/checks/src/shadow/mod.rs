@@ -148,3 +148,25 @@ impl Shadows {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetrap_machine::{Memory, Purpose};
+
+    use super::*;
+
+    #[test]
+    fn a_shadow_is_given_up_with_its_allocation() {
+        let memory = Memory::new();
+        let shadows = Shadows::default();
+        let [kept, freed] = [100, 5000].map(|size| memory.allocate(size, Purpose::default()).unwrap());
+        for allocation in [&kept, &freed] {
+            shadows.of(allocation).unwrap().marks()[3].store(7, Relaxed);
+        }
+        memory.free(freed.address).unwrap();
+        shadows.sweep(|_| {});
+        let mark = |allocation| Shadow::of(allocation).unwrap().marks()[3].load(Relaxed);
+        assert_eq!([mark(&kept), mark(&freed)], [7, 0]);
+        assert_eq!(locked(&shadows.shadowed).allocations.len(), 1);
+    }
+}

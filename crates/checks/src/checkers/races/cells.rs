@@ -356,3 +356,81 @@ pub fn forget_stamps(shadow: &Shadow) {
         cells.filter(|cell| load(cell).0 != 0).for_each(|cell| cell.store(0, Relaxed));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use wavetrap_machine::{Memory, Purpose};
+
+    use super::*;
+
+    /// Takes every wave for a work-group of its own, with no order between them.
+    struct Strangers(Vec<u32>);
+
+    impl Visitor for Strangers {
+        fn meet(&mut self, old: Stamp, _: u64, _: u64) -> Verdict {
+            self.0.push(old.segment());
+            Verdict::Race
+        }
+
+        fn relation(&mut self, old: Stamp) -> Relation {
+            Relation::OtherGroup(old.segment())
+        }
+
+        fn has_seen_flags(&self) -> bool {
+            false
+        }
+    }
+
+    /// Makes the accesses, each a wave with a kind and a range of offsets, and gives the waves that the last one meets.
+    fn met_by_last(floor: u32, accesses: &[(u32, Kind, Range<u64>)]) -> Vec<u32> {
+        let buffer = Memory::new().allocate(256, Purpose::default()).unwrap();
+        let shadow = Shadow::new(&buffer).unwrap();
+        let task = Standpoint { floor, oldest: floor, waves: 1..100, stream: None };
+        let mut met = Strangers(Vec::new());
+        for (wave, kind, range) in accesses {
+            met.0.clear();
+            let run = Run { start: shadow.origin + range.start, end: shadow.origin + range.end };
+            touch(&shadow, &[run], Stamp::new(*wave, 0, 0, *kind), &task, &mut met);
+        }
+        met.0.sort_unstable();
+        met.0.dedup();
+        met.0
+    }
+
+    #[test]
+    fn an_access_meets_a_write_just_where_their_bytes_overlap() {
+        let ranges = [0..64, 0..128, 64..128, 60..64, 61..62, 62..66, 64..65];
+        for (first, second) in ranges.iter().flat_map(|first| ranges.iter().map(move |second| (first, second))) {
+            let overlap = first.start < second.end && second.start < first.end;
+            for kinds in
+                [[Kind::Write, Kind::Read], [Kind::Read, Kind::Write], [Kind::Write; 2], [Kind::Update, Kind::Read]]
+            {
+                let met = met_by_last(1, &[(1, kinds[0], first.clone()), (2, kinds[1], second.clone())]);
+                assert_eq!(met == [1], overlap, "{kinds:?} {first:?} {second:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn whichever_reader_writes_meets_another() {
+        for range in [0..4, 0..64] {
+            for writer in 1..=3 {
+                let mut accesses: Vec<_> = (1..=3).map(|wave| (wave, Kind::Read, range.clone())).collect();
+                accesses.push((writer, Kind::Write, range.clone()));
+                assert!(met_by_last(1, &accesses).iter().any(|&wave| wave != writer));
+            }
+        }
+    }
+
+    #[test]
+    fn a_write_of_other_bytes_does_not_hide_the_one_before() {
+        assert_eq!(met_by_last(1, &[(1, Kind::Write, 0..1), (2, Kind::Write, 1..2), (3, Kind::Read, 0..1)]), [1]);
+    }
+
+    #[test]
+    fn a_stamp_below_the_floor_is_not_met() {
+        assert_eq!(met_by_last(5, &[(4, Kind::Write, 0..4), (5, Kind::Write, 4..8), (6, Kind::Read, 0..8)]), [5]);
+    }
+}

@@ -223,7 +223,7 @@ impl Releases {
 }
 
 /// What the releases that a wave has seen say about an access.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handed {
     No,
     /// A flag was raised before it had reached memory.
@@ -261,5 +261,80 @@ impl Releases {
             }
         }
         handed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST: Flags = Flags(1);
+    const SECOND: Flags = Flags(2);
+
+    fn time(phase: u32, tick: u32) -> Time {
+        Time { phase, tick }
+    }
+
+    /// In work-groups of two waves.
+    fn handed(releases: &Releases, seen: &Seen, wave: u32, time: Time, kind: Kind) -> Handed {
+        releases.handed(Event { wave, time, is_blurred: false }, kind, seen, 1, true)
+    }
+
+    /// Wave 0 makes the offer, and another wave reads its flag.
+    fn after(offer: Offer) -> (Releases, Seen) {
+        let clocks = FlagClocks::default();
+        let mut releases = Releases::default();
+        let mut seen = Seen::default();
+        clocks.release(&mut releases, 0, offer, FIRST);
+        clocks.acquire(FIRST, &mut seen);
+        (releases, seen)
+    }
+
+    #[test]
+    fn a_release_covers_its_waves_past_and_its_groups_earlier_phases() {
+        let (releases, seen) = after(Offer::at(time(1, 1), false));
+        for (wave, time, kind, expected) in [
+            (0, time(1, 0), Kind::Write, Handed::Yes),
+            (0, time(1, 1), Kind::Write, Handed::InFlight),
+            (0, time(1, 1), Kind::Read, Handed::Yes),
+            (0, time(1, 2), Kind::Read, Handed::No),
+            (1, time(0, 5), Kind::Write, Handed::Yes),
+            (1, time(1, 0), Kind::Write, Handed::No),
+            (2, time(0, 0), Kind::Write, Handed::No),
+        ] {
+            assert_eq!(handed(&releases, &seen, wave, time, kind), expected, "{wave} {time:?} {kind:?}");
+        }
+    }
+
+    #[test]
+    fn a_release_leaves_out_stores_that_were_in_flight_or_in_l2() {
+        let (releases, seen) = after(Offer::of(Moment { time: time(0, 3), stores_since: time(0, 2) }, false));
+        assert_eq!(handed(&releases, &seen, 0, time(0, 1), Kind::Write), Handed::Yes);
+        assert_eq!(handed(&releases, &seen, 0, time(0, 2), Kind::Write), Handed::InFlight);
+        let (releases, seen) = after(Offer { dirty_phase: 1, ..Offer::at(time(2, 0), false) });
+        assert_eq!(handed(&releases, &seen, 1, time(0, 0), Kind::Write), Handed::Yes);
+        assert_eq!(handed(&releases, &seen, 1, time(1, 0), Kind::Write), Handed::InFlight);
+    }
+
+    #[test]
+    fn order_goes_from_one_flag_to_another_only_through_a_wave() {
+        let clocks = FlagClocks::default();
+        let mut releases = Releases::default();
+        let mut middle = Seen::default();
+        let mut last = Seen::default();
+        clocks.release(&mut releases, 0, Offer::at(time(0, 1), false), FIRST);
+        clocks.acquire(SECOND, &mut last);
+        assert_eq!(handed(&releases, &last, 0, time(0, 0), Kind::Write), Handed::No);
+        clocks.acquire(FIRST, &mut middle);
+        clocks.pass_on(SECOND, &middle);
+        clocks.acquire(SECOND, &mut last);
+        assert_eq!(handed(&releases, &last, 0, time(0, 0), Kind::Write), Handed::Yes);
+    }
+
+    #[test]
+    fn a_loop_of_atomics_takes_one_entry() {
+        let mut releases = Releases::default();
+        (0..1000).for_each(|serial| releases.add(3, Offer::at(time(0, 0), false), FIRST, || serial));
+        assert_eq!(releases.log.len(), 1);
     }
 }

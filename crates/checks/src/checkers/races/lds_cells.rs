@@ -268,3 +268,79 @@ impl LdsCells {
         self.newest_deferred_read.fill(0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetrap_isa::Operand;
+    use wavetrap_isa::op::Action;
+    use wavetrap_machine::AddressSpace;
+
+    use super::super::stamp::Kind;
+    use super::*;
+
+    fn cells() -> LdsCells {
+        let group = Group { wave_count: 2, lds: vec![0; 256], ..Group::default() };
+        let mut cells = LdsCells::default();
+        cells.start(&group);
+        cells
+    }
+
+    /// Four lanes of a wave's first operation touch the words from `byte` on.
+    fn defer(cells: &mut LdsCells, wave: usize, kind: Kind, byte: u64, tickets: [u32; 4]) -> bool {
+        let access = Access {
+            space: AddressSpace::Lds,
+            action: if kind.is_read() { Action::Load } else { Action::Store },
+            lanes: 0b1111,
+            base: byte,
+            offsets: &std::array::from_fn(|lane| 4 * lane as u32),
+            shape: Shape::Contiguous,
+            bytes: 4,
+            dword_stride: 4,
+            first_byte: 0,
+            source: Operand::None,
+            destination: Operand::None,
+            staged: Default::default(),
+            allocation: None,
+        };
+        let channel = channel_of(wave);
+        cells.defer(Stamp::new(1, channel as u32, 0, kind), &access, Known { tickets: &tickets, channel })
+    }
+
+    #[test]
+    fn an_access_is_deferred_unless_it_may_race() {
+        for kinds in [[Kind::Write, Kind::Read], [Kind::Read, Kind::Write], [Kind::Write; 2]] {
+            let defers_second = |wave: usize, byte: u64, tickets: [u32; 4]| {
+                let mut cells = cells();
+                assert!(defer(&mut cells, 0, kinds[0], 0, [0; 4]));
+                defer(&mut cells, wave, kinds[1], byte, tickets)
+            };
+            assert!(!defers_second(1, 12, [0; 4]));
+            assert!(defers_second(1, 16, [0; 4]));
+            assert!(defers_second(0, 12, [0; 4]));
+            assert!(defers_second(1, 12, [1, 0, 0, 0]));
+        }
+    }
+
+    #[test]
+    fn a_closer_look_finds_the_deferred_accesses_in_the_cells() {
+        let mut cells = cells();
+        assert!(defer(&mut cells, 0, Kind::Write, 0, [0; 4]) && defer(&mut cells, 0, Kind::Read, 8, [0; 4]));
+        cells.prepare(Stamp::new(1, 2, 0, Kind::Write), true, Known { tickets: &[0; 4], channel: 2 });
+        let tickets = |stamp_of: fn(&Cell) -> Stamp| {
+            cells.words[..7].iter().map(|cell| stamp_of(cell).ticket()).collect::<Vec<_>>()
+        };
+        assert_eq!(tickets(|cell| cell.write), [1, 1, 1, 1, 0, 0, 0]);
+        assert_eq!(tickets(|cell| cell.read), [0, 0, 1, 1, 1, 1, 0]);
+        assert!(!defer(&mut cells, 1, Kind::Write, 0, [0; 4]));
+    }
+
+    #[test]
+    fn a_barrier_drops_reads_and_keeps_the_last_write() {
+        let mut cells = cells();
+        assert!(defer(&mut cells, 0, Kind::Write, 0, [0; 4]) && defer(&mut cells, 0, Kind::Read, 0, [0; 4]));
+        cells.settle_deferred(&[1, 0, 0, 0]);
+        assert!(cells.reads.is_empty());
+        assert_eq!(cells.last_write(15).map(Stamp::kind), Some(Kind::Write));
+        assert_eq!(cells.last_write(16), None);
+    }
+}

@@ -214,3 +214,38 @@ pub enum Verdict {
     Agrees,
     Race,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_keeps_its_fields_apart() {
+        for kind in Kind::ALL {
+            let stamp = Stamp::new(NUMBER_LIMIT - 1, 0x1_ffff, 5, kind);
+            assert_eq!((stamp.segment(), stamp.time_offset(), stamp.site()), (NUMBER_LIMIT - 1, 0x1_ffff, 5));
+            assert_eq!((stamp.kind(), stamp.bytes()), (kind, WHOLE_WORD));
+        }
+        assert_eq!(Stamp::new(1, 0, 1 << 20, Kind::Read), Stamp::new(1, 0, UNKNOWN_SITE, Kind::Read));
+    }
+
+    #[test]
+    fn only_the_same_access_merges_its_bytes() {
+        let stamp = Stamp::new(1, 2, 3, Kind::Write);
+        let low = stamp.clipped(8, 6, 9);
+        let high = stamp.clipped(8, 10, 20);
+        assert_eq!([low.bytes(), high.bytes(), high.merged(low).bytes()], [0b0001, 0b1100, 0b1101]);
+        assert_eq!(high.merged(low.with_kind(Kind::Read)), high);
+    }
+
+    #[test]
+    fn a_clash_needs_a_write_and_a_plain_side_in_either_order() {
+        let is_plain = |kind: Kind| matches!(kind, Kind::Read | Kind::Write | Kind::Agreed);
+        for (one, other) in Kind::ALL.into_iter().flat_map(|one| Kind::ALL.map(|other| (one, other))) {
+            let clashes = one.clashes_with(other, true);
+            assert_eq!(clashes, other.clashes_with(one, true));
+            assert!(!clashes || !(one.is_read() && other.is_read()) && (is_plain(one) || is_plain(other)));
+        }
+        assert!(Kind::Write.clashes_with(Kind::MarkedRead, true) && !Kind::Write.clashes_with(Kind::MarkedRead, false));
+    }
+}

@@ -268,3 +268,41 @@ impl Tasks {
         self.flags.release(&mut locked(&task.releases), (wave - task.waves.start) as usize, offer, flags);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn may_race(tasks: &Tasks, later: &RunningTask, earlier: &RunningTask) -> bool {
+        let number = earlier.task.waves.start;
+        number >= later.standpoint.floor && tasks.maker(later, number).is_some()
+    }
+
+    #[test]
+    fn streams_are_ordered_by_their_waits_alone() {
+        let tasks = Tasks::default();
+        let begin = |stream: &mut Stream| tasks.begin(&Shadows::default(), Some(stream), None);
+        let [mut one, mut other] = [Stream::default(), Stream::default()];
+        let first = begin(&mut one);
+        let event = one.timeline().clone();
+        let second = begin(&mut one);
+        assert!(!may_race(&tasks, &second, &first));
+        assert!(may_race(&tasks, &begin(&mut other), &first));
+        other.wait_for(&event);
+        let after_event = begin(&mut other);
+        assert!(!may_race(&tasks, &after_event, &first) && may_race(&tasks, &after_event, &second));
+    }
+
+    #[test]
+    fn a_task_is_kept_until_it_is_retired() {
+        let tasks = Tasks::default();
+        let begin = |stream: &mut Stream| tasks.begin(&Shadows::default(), Some(stream), None);
+        let [mut early, mut busy] = [Stream::default(), Stream::default()];
+        let first = begin(&mut early);
+        (0..10_000).for_each(|_| drop(begin(&mut busy)));
+        assert!(may_race(&tasks, &begin(&mut busy), &first));
+        busy.wait_for(early.timeline());
+        tasks.retire(busy.timeline(), &mut early);
+        assert!(locked(&tasks.register).by_number.is_empty());
+    }
+}

@@ -219,3 +219,24 @@ pub fn mark_unwritten(shadows: &Shadows, allocation: &Arc<Allocation>, [start, e
     Marks::of(shadows, allocation, true)
         .fill(Run { start: allocation.address + start, end: allocation.address + end }, ByteState::Unwritten);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn private_memory_is_all_written_only_while_each_byte_is() {
+        let mut marks = PrivateMarks::default();
+        let carried = ByteState::Carried(Origin(8 | Origin::COMPUTED));
+        marks.fill(0..200, ByteState::Written);
+        marks.fill(100..299, ByteState::Written);
+        assert!(!marks.are_all_written(300));
+        marks.fill(299..300, ByteState::Written);
+        assert!(marks.are_all_written(300));
+        marks.fill(4..6, carried);
+        assert!(!marks.are_all_written(300));
+        marks.forget_from(8);
+        assert_eq!([3, 5, 8].map(|offset| marks.get(offset)), [ByteState::Written, carried, ByteState::Unwritten]);
+        assert_eq!(marks.written, 6);
+    }
+}

@@ -159,3 +159,35 @@ fn copy_marks(findings: &Findings, target: &Shadow, start: u64, source: &Marks, 
         Marks::Global(target).fill(moved(part, run.start, start), state);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wavetrap_machine::{AllocationKind, Memory, Purpose};
+
+    use super::super::marks::unwritten;
+    use super::*;
+    use crate::findings::{Locator, Suppressions};
+
+    fn buffer(memory: &Memory, kind: AllocationKind) -> (Arc<Allocation>, Run) {
+        let allocation = memory.allocate(32, Purpose { kind, ..Purpose::default() }).unwrap();
+        let run = Run { start: allocation.address, end: allocation.end() };
+        (allocation, run)
+    }
+
+    #[test]
+    fn unwritten_bytes_stay_so_through_copies() {
+        let memory = Memory::new();
+        let findings = Findings::new(Locator::new(memory.clone(), &[]), Suppressions::default());
+        let shadows = Shadows::default();
+        let [first, second] = [AllocationKind::Device; 2].map(|kind| buffer(&memory, kind));
+        let managed = buffer(&memory, AllocationKind::HostVisible);
+        managed.0.note_filler();
+        let middle = Run { start: first.1.start + 8, end: first.1.start + 16 };
+        copy(&findings, &shadows, Some(&(first.0.clone(), middle)), None);
+        copy(&findings, &shadows, Some(&second), Some(&first));
+        copy(&findings, &shadows, Some(&managed), Some(&second));
+        for (allocation, _) in [&first, &second, &managed] {
+            assert_eq!(unwritten(&shadows, allocation, 0..32), [[0, 8], [16, 32]]);
+        }
+    }
+}

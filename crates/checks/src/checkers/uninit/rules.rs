@@ -239,3 +239,75 @@ pub fn scalar(op: &ScalarOp, [a, b, scc]: [Bits; 3]) -> (u64, bool, bool) {
     };
     (bits.undefined, bits.extended(width, false).may_be_zero(), computes)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use wavetrap_isa::op::Op;
+    use wavetrap_isa::{Target, WaveSize};
+
+    use super::*;
+
+    type Native = fn([u32; 3]) -> u32;
+
+    /// Each with the number of its sources, and what Rust computes for it.
+    const FUNCTIONS: [(Func, usize, Native); 15] = [
+        (Func::And, 2, |[a, b, _]| a & b),
+        (Func::Or, 2, |[a, b, _]| a | b),
+        (Func::Xor, 2, |[a, b, _]| a ^ b),
+        (Func::AndOr, 3, |[a, b, c]| a & b | c),
+        (Func::FieldInsert, 3, |[a, b, c]| a & b | !a & c),
+        (Func::Add, 2, |[a, b, _]| a.wrapping_add(b)),
+        (Func::Sub, 2, |[a, b, _]| a.wrapping_sub(b)),
+        (Func::Mul, 2, |[a, b, _]| a.wrapping_mul(b)),
+        (Func::ShiftLeft, 2, |[a, b, _]| a.wrapping_shl(b)),
+        (Func::ShiftRight, 2, |[a, b, _]| a.wrapping_shr(b)),
+        (Func::FieldExtract, 3, |[a, b, c]| a.wrapping_shr(b) & !u32::MAX.wrapping_shl(c)),
+        (Func::AlignBit, 3, |[a, b, c]| ((u64::from(a) << 32 | u64::from(b)) >> (c % 32)) as u32),
+        (Func::Select, 3, |[a, b, c]| if c & 1 != 0 { b } else { a }),
+        (Func::Compare(condition(true, false)), 2, |[a, b, _]| u32::from(a < b)),
+        (Func::Compare(condition(false, true)), 2, |[a, b, _]| u32::from(a == b)),
+    ];
+
+    const fn condition(less: bool, equal: bool) -> Condition {
+        Condition { less, equal, greater: false, unordered: false }
+    }
+
+    fn undefined_bits(func: Func, values: [u32; 3], undefined: [u32; 3]) -> u32 {
+        // `v_and_b32 v0, v0, v0` lends its types.
+        let and =
+            wavetrap_isa::decode(Target::from_name("gfx942").unwrap(), WaveSize::Wave64, &0x2600_0100u32.to_le_bytes());
+        let Op::Alu(and) = and.unwrap().op() else { unreachable!() };
+        let sources = [0, 1, 2].map(|index| Bits { value: values[index].into(), undefined: undefined[index].into() });
+        alu(&Alu { func, ..and }, sources, 0).0 as u32
+    }
+
+    #[test]
+    fn defined_bits_can_settle_a_result() {
+        assert_eq!(undefined_bits(Func::And, [0, 0xff, 0], [0xffff_ff00, 0, 0]), 0);
+        assert_eq!(undefined_bits(Func::Or, [0, 0x0f, 0], [0xff, 0, 0]), 0xf0);
+        assert_eq!(undefined_bits(Func::Add, [1, 1, 0], [0x100, 0, 0]), 0xffff_ff00);
+        assert_eq!(undefined_bits(Func::ShiftRight, [0, 16, 0], [0xffff, 0, 0]), 0);
+        assert_eq!(undefined_bits(Func::Select, [5, 5, 0], [0, 0, 1]), 0);
+        assert_eq!(undefined_bits(Func::Compare(condition(false, true)), [1, 0, 0], [0xf0, 0, 0]), 0);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn no_defined_bit_depends_on_an_undefined_one(
+            values: [u32; 3],
+            noise: [u32; 3],
+            undefined in prop::array::uniform3(prop::sample::select(vec![0, 0, 1, 0xf0, 0xff00, 0xffff_0000, u32::MAX])),
+        ) {
+            for (func, count, native) in FUNCTIONS {
+                let used = |words: [u32; 3]| [0, 1, 2].map(|index| if index < count { words[index] } else { 0 });
+                let others = [0, 1, 2].map(|index| values[index] ^ noise[index] & undefined[index]);
+                let changed = native(used(values)) ^ native(used(others));
+                prop_assert_eq!(changed & !undefined_bits(func, used(values), used(undefined)), 0, "{:?}", func);
+            }
+        }
+    }
+}

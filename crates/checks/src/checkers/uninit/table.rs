@@ -216,3 +216,47 @@ impl Table {
         self.set(register, lanes, Taint { bits: kept | new, origin });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const V1: usize = FIRST_VECTOR + 1;
+    const ALL_LANES: u64 = 0xffff_ffff;
+
+    /// Of a wave of 32 lanes, in which s0, s1 and v0 are set up.
+    fn table() -> Table {
+        let mut table = Table::default();
+        table.start_with(FIRST_VECTOR + 4, 2, 1, 32);
+        table.defined = table.defined_at_start;
+        table
+    }
+
+    #[test]
+    fn a_register_is_defined_lane_by_lane() {
+        let mut table = table();
+        assert_eq!([1, 2, FIRST_VECTOR, V1].map(|register| table.lanes(register)), [0, !0, 0, ALL_LANES]);
+        let word = RegisterWord { index: V1 / 64, results: 1 << (V1 % 64), ..RegisterWord::default() };
+        table.define_results(&word, 0xffff);
+        assert!(table.are_defined(word.index, word.results, 0, 0xff));
+        assert!(!table.are_defined(word.index, word.results, 0, 0x1_0000));
+        assert!(!table.are_defined(word.index, word.results, word.results, 0xff));
+        table.define_results(&word, 0xffff_0000);
+        assert_eq!(table.lanes(V1), 0);
+    }
+
+    #[test]
+    fn each_lane_keeps_its_own_taint() {
+        let mut table = table();
+        let taint = |bits, read: u16| Taint { bits, origin: Origin(read << 2) };
+        table.set(V1, ALL_LANES, Taint::default());
+        table.set(V1, 0b011, taint(!0, 1));
+        table.set(V1, 0b110, taint(0xff, 2));
+        table.set_bits(V1, 0b001, 0xffff, Taint::default());
+        assert_eq!(
+            [0, 1, 2, 3].map(|lane| table.get(V1, lane)),
+            [taint(0xffff_0000, 1), taint(0xff, 2), taint(0xff, 2), taint(0, 0)]
+        );
+        assert!(!table.is_uniform(V1, 0b011) && table.is_uniform(V1, 0xf0));
+    }
+}
