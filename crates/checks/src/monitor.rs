@@ -55,6 +55,8 @@ struct KnownSite {
 #[derive(Default)]
 struct WaveSlot {
     is_sampled: bool,
+    /// A copy of the monitor's, which saves each event a look-up.
+    audiences: Cell<Audiences>,
     flight: Flight,
     states: WaveStates,
 }
@@ -115,7 +117,7 @@ impl Monitor {
 
     #[inline(always)]
     fn audiences(&self, wave: &Wave) -> Audiences {
-        self.audiences[usize::from(self.slots.waves[wave.slot].is_sampled)].get()
+        self.slots.waves[wave.slot].audiences.get()
     }
 
     #[cold]
@@ -202,9 +204,12 @@ fn is_in_sample(group: u64, sample: u64, count: u64) -> bool {
 impl Observer for Monitor {
     /// The machine asks this again whenever a check's interest has changed, so the audiences are renewed here.
     fn interest(&self) -> Interest {
-        let [unsampled, sampled] = [false, true].map(|is_sampled| Audiences::of(&self.shared.checkers, is_sampled));
-        self.audiences[0].set(unsampled);
+        let sampled = Audiences::of(&self.shared.checkers, true);
+        self.audiences[0].set(Audiences::of(&self.shared.checkers, false));
         self.audiences[1].set(sampled);
+        for wave in &self.slots.waves {
+            wave.audiences.set(self.audiences[usize::from(wave.is_sampled)].get());
+        }
         let instructions = match sampled {
             Audiences { instructions: 0, .. } => Instructions::None,
             Audiences { all_instructions: 0, .. } => Instructions::Effective,
@@ -223,7 +228,8 @@ impl Observer for Monitor {
             return;
         }
         let is_sampled = is_in_sample(group.index, *sample, context.dispatch.group_count());
-        let audience = self.audiences[usize::from(is_sampled)].get().instructions;
+        let audiences = self.audiences[usize::from(is_sampled)].get();
+        let audience = audiences.instructions;
         let own = &mut slots.groups[group.slot];
         own.is_sampled = is_sampled;
         own.has_raced.set(false);
@@ -232,6 +238,7 @@ impl Observer for Monitor {
         for wave in waves {
             let own = &mut slots.waves[wave.slot];
             own.is_sampled = is_sampled;
+            own.audiences.set(audiences);
             own.flight = flight;
             checkers.start_wave(audience, &mut own.states, wave);
         }

@@ -2,6 +2,8 @@
 
 /// Defines `Check`, and `AllCheckers` with a method for each of [`Checker`](crate::checker::Checker)'s. Such a method
 /// takes an *audience*, which has a bit for each check that is to hear of the event.
+///
+/// `At { ..at }` copies field by field. A wider copy of what has just been stored would stall the processor.
 macro_rules! register {
     (default: [$($module:ident::$check:ident,)*] strict: [$($strict:ident = $name:path => $base:ident,)*]) => {
         use std::sync::Arc;
@@ -57,7 +59,8 @@ macro_rules! register {
             #[inline(always)]
             fn $module(&mut self) -> State<'_, $module::$check> {
                 let States { worker, group, wave, common } = self;
-                State { worker: &mut worker.$module, group: &mut group.$module, wave: &mut wave.$module, common: *common }
+                let common = *common;
+                State { worker: &mut worker.$module, group: &mut group.$module, wave: &mut wave.$module, common }
             }
         )*}
 
@@ -99,7 +102,8 @@ macro_rules! register {
 
             #[inline(always)]
             pub fn accept_stretch(&self, audience: u32, mut states: States, of: &StretchSummaries, exec: u64) -> bool {
-                $(if Check::$check.is_in(audience) && !self.$module.passes_stretch(&states.wave.$module, &of.$module, exec) {
+                let wave = &states.wave;
+                $(if Check::$check.is_in(audience) && !self.$module.passes_stretch(&wave.$module, &of.$module, exec) {
                     return false;
                 })*
                 $(if Check::$check.is_in(audience) { self.$module.skip_stretch(states.$module(), &of.$module, exec) })*
@@ -118,25 +122,31 @@ macro_rules! register {
             pub fn instruction(&self, audience: u32, mut states: States, at: At, of: &Summaries) -> Flow {
                 let mut flow = Flow::Continue;
                 $(if Check::$check.is_in(audience) {
-                    flow = flow.max(self.$module.instruction(states.$module(), at, &of.$module));
+                    flow = flow.max(self.$module.instruction(states.$module(), At { ..at }, &of.$module));
                 })*
                 flow
             }
 
             #[inline(always)]
             pub fn issued(&self, audience: u32, mut states: States, at: At, of: &Summaries, queues: u8) {
-                $(if Check::$check.is_in(audience) { self.$module.issued(states.$module(), at, &of.$module, queues) })*
+                $(if Check::$check.is_in(audience) {
+                    self.$module.issued(states.$module(), At { ..at }, &of.$module, queues);
+                })*
             }
 
             #[inline(always)]
             pub fn order(&self, audience: u32, mut states: States, at: At, control: Control) -> Flow {
                 let mut flow = Flow::Continue;
-                $(if Check::$check.is_in(audience) { flow = flow.max(self.$module.order(states.$module(), at, control)) })*
+                $(if Check::$check.is_in(audience) {
+                    flow = flow.max(self.$module.order(states.$module(), At { ..at }, control));
+                })*
                 flow
             }
 
             #[inline(always)]
-            pub fn access(&self, audience: u32, mut states: States, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
+            pub fn access(
+                &self, audience: u32, mut states: States, at: At, access: &Access, runs: &mut LazyRuns,
+            ) -> Flow {
                 let mut flow = Flow::Continue;
                 $(if Check::$check.is_in(audience) && !self.$module.passes_access(states.$module(), at, access, runs) {
                     flow = flow.max(self.$module.access(states.$module(), at, access, runs));
@@ -152,7 +162,9 @@ macro_rules! register {
             }
 
             #[inline(always)]
-            pub fn release_barrier(&self, audience: u32, worker: &mut WorkerStates, own: &mut GroupStates, group: &Group) {
+            pub fn release_barrier(
+                &self, audience: u32, worker: &mut WorkerStates, own: &mut GroupStates, group: &Group,
+            ) {
                 $(if Check::$check.is_in(audience) {
                     self.$module.release_barrier(&mut worker.$module, &mut own.$module, group);
                 })*

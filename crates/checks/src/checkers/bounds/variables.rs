@@ -26,6 +26,11 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
+/// Without its namespace or function.
+fn name_in_source(symbol: &Symbol) -> String {
+    demangle(&symbol.name).rsplit([':', '.']).next().unwrap_or_default().into()
+}
+
 /// The address on the device that an access's own is computed from.
 fn base_of(access: &Place) -> Option<u64> {
     let program = &access.program;
@@ -75,8 +80,8 @@ impl Variables {
         let location = context.location(pc);
         let source = location.file.as_ref().and_then(|file| context.source_as_built(file));
         let Some(line) = source.as_ref().and_then(|source| source.line(location.line?)) else { return true };
-        let [own, other] = [symbol, other].map(|symbol| demangle(&symbol.name));
-        let [own, other] = [&own, &other].map(|name| name.rsplit([':', '.']).next().unwrap_or(name));
+        let own = &*name_in_source(symbol);
+        let other = &*name_in_source(other);
         let at_column = location.column.and_then(|column| line.get((column as usize).checked_sub(1)?..));
         let is_at_column = at_column.is_some_and(|rest| words(rest).next() == Some(own));
         !is_at_column && (words(line).all(|word| word != own) || words(line).any(|word| word == other))

@@ -28,9 +28,12 @@ pub struct Span {
 
 impl Span {
     pub fn of(group: &Group, access: &Access) -> Span {
-        let ranges = lanes_of(access.lanes).flat_map(|lane| access.ranges(lane));
-        let (start, end) = ranges
-            .fold((u64::MAX, 0), |(low, high), (start, bytes)| (low.min(start), high.max(start + u64::from(bytes))));
+        let mut start = u64::MAX;
+        let mut end = 0;
+        for (address, bytes) in lanes_of(access.lanes).flat_map(|lane| access.ranges(lane)) {
+            start = start.min(address);
+            end = end.max(address + u64::from(bytes));
+        }
         Span { group: access.allocation.is_none().then_some(group.index), start, end }
     }
 

@@ -244,7 +244,11 @@ impl GroupState {
     #[inline(always)]
     fn note_own_tickets(&mut self, index: usize, flight: &Flight) {
         let complete = COUNTERS.map(|counter| self.lds.ticket(flight.settled(counter)));
-        self.waves[index].knows.lds[channel_of(index)..][..2].copy_from_slice(&complete);
+        let own = &mut self.waves[index].knows.lds[channel_of(index)..][..2];
+        // They seldom change, and a needless store would stall the wide loads that follow.
+        if own[0] != complete[0] || own[1] != complete[1] {
+            own.copy_from_slice(&complete);
+        }
     }
 
     /// A store that an atomic reads turns out to be a flag, and orders all that its channel did before.

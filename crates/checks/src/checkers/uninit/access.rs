@@ -257,7 +257,8 @@ impl Tracer<'_> {
         let computes = !matches!(atomic, Atomic::Swap | Atomic::CompareSwap { .. } | Atomic::And | Atomic::MaskOr);
         let mut results = Results { lanes: access.lanes, ..Results::default() };
         // The halves of a packed addition are two values.
-        let (parts, bytes) = if atomic == Atomic::PackedAdd { (2, 2) } else { (1, u64::from(access.bytes)) };
+        let parts = if atomic == Atomic::PackedAdd { 2 } else { 1 };
+        let bytes = if parts == 2 { 2 } else { u64::from(access.bytes) };
         for (lane, part) in lanes_of(access.lanes).flat_map(|lane| (0..parts).map(move |part| (lane, part))) {
             let start = access.address(lane) + part * bytes;
             let bits = if parts == 2 { 0xffff << (16 * part) } else { !0 };

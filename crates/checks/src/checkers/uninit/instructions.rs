@@ -130,8 +130,8 @@ impl Tracer<'_> {
     fn read(&self, source: &Input, lane: usize, with_value: bool, origin: &mut Origin) -> Bits {
         let Input { operand, bits, is_wide, is_mask } = *source;
         let first = if operand == Operand::Special(Special::Scc) { Some(SCC) } else { registers::of_operand(operand) };
-        let (words, mask) =
-            if is_mask { (lane / 32..lane / 32 + 1, 1 << (lane % 32)) } else { (0..1 + usize::from(is_wide), bits) };
+        let words = if is_mask { lane / 32..lane / 32 + 1 } else { 0..1 + usize::from(is_wide) };
+        let mask = if is_mask { 1 << (lane % 32) } else { bits };
         let mut read = Bits::default();
         for (place, word) in words.enumerate() {
             let taint = first.map_or(Taint::default(), |first| self.table.get(first + word, lane));
