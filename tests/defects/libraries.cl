@@ -332,7 +332,7 @@ kernel void tested_before_it_is_set(global const int *in, global int *has_zero, 
     }
 }
 
-// As rocBLAS has it. gfx11 keeps these bytes in halves of registers, and gfx8 adds up their addresses.
+// gfx11 keeps these bytes in halves of registers.
 typedef struct { bool below[4]; } Oddities;
 
 // levels: O1 O2 O3

@@ -1,4 +1,4 @@
-//! What the analyses say about the first load of LDS in a few lines of assembly.
+//! What the analyses say about the first load in a few lines of assembly.
 
 use wavetrap_analysis::{Function, Gate, Polling};
 use wavetrap_code::CodeObject;
@@ -6,10 +6,14 @@ use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_testkit::Build;
 
 /// `;` parts the lines.
-fn judge(body: &str) -> (Polling, Option<Gate>) {
+fn assemble(target: &str, body: &str) -> CodeObject {
     let body = body.replace(';', "\\n");
     let source = format!("kernel void k() {{ __asm__ volatile(\"{body}\"); }}");
-    let code = CodeObject::parse(Build::opencl(&source).bytes("gfx942")).unwrap();
+    CodeObject::parse(Build::opencl(&source).bytes(target)).unwrap()
+}
+
+fn judge(body: &str) -> (Polling, Option<Gate>) {
+    let code = assemble("gfx942", body);
     let function = Function::of_kernel(&code, &code.kernels()[0]);
     let load = function.steps.iter().position(|step| step.text().starts_with("ds_read")).unwrap();
     (function.polling(&code, load), function.gate_of(load))
@@ -52,4 +56,24 @@ fn a_poll_may_store_in_each_round_if_that_cannot_end_it() {
     assert!(!polls("ds_write_b32 v1, v0".into()));
     assert!(polls(format!("{COUNT}; global_store_dword v[4:5], v0, off")));
     assert!(!polls(format!("{COUNT}; ds_write_b32 v3, v0")));
+}
+
+/// As in rocBLAS. The high half of v2 is left over from the first test, and reaches only bits that nothing looks at.
+#[test]
+fn a_test_of_a_flag_is_followed_through_halves_of_registers() {
+    let test_and_set = |offset: u8, bit: u8| {
+        format!(
+            "v_mov_b32 v1, 0; global_load_d16_u8 v2, v1, s[2:3] offset:{offset}; v_readfirstlane_b32 s0, v2; \
+            s_bitcmp1_b32 s0, {bit}; s_cselect_b32 s1, 0, -1; s_and_saveexec_b32 s0, s1; v_mov_b32 v2, 0; \
+            v_mov_b16 v1.l, 1; global_store_b8 v2, v1, s[2:3] offset:{offset}; s_or_b32 exec_lo, exec_lo, s0"
+        )
+    };
+    let first_only_sets = |second_bit: u8| {
+        let code = assemble("gfx1100", &format!("{}; {}", test_and_set(1, 0), test_and_set(2, second_bit)));
+        let function = Function::of_kernel(&code, &code.kernels()[0]);
+        let load = function.steps.iter().position(|step| step.text().starts_with("global_load")).unwrap();
+        function.sets_what_it_tests(load).is_some()
+    };
+    assert!(first_only_sets(0));
+    assert!(!first_only_sets(16));
 }
