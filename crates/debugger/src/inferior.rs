@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
+use wavetrap_machine::Wave;
 use wavetrap_model::{Dispatch, Finding, Snapshot, State};
 
 use crate::space::Space;
@@ -28,12 +29,83 @@ pub struct Thread {
     pub barriers_passed: Option<u64>,
 }
 
+/// Where a wave is in its dispatch. The fields are those of a [`Thread`].
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub number: u64,
+    pub group: [u32; 3],
+    pub group_size: [u32; 3],
+    pub index: u32,
+    pub lanes: usize,
+}
+
+/// One number that says where a lane is. Some are along an axis.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Coordinate {
+    Lane,
+    Thread,
+    Wave,
+    WorkItem(usize),
+    Group(usize),
+    GroupSize(usize),
+}
+
 impl Thread {
-    /// A lane's position in its work-group.
+    pub fn seat(&self) -> Seat {
+        let Thread { number, group, group_size, index, lanes, .. } = *self;
+        Seat { number, group, group_size, index, lanes }
+    }
+
     pub fn work_item(&self, lane: usize) -> [u32; 3] {
+        self.seat().work_item(lane)
+    }
+}
+
+impl Seat {
+    /// A lane's position in its work-group.
+    fn work_item(&self, lane: usize) -> [u32; 3] {
         let [x, y, _] = self.group_size.map(|size| size.max(1));
         let item = self.index * self.lanes as u32 + lane as u32;
         [item % x, item / x % y, item / x / y]
+    }
+
+    pub fn coordinate(&self, coordinate: Coordinate, lane: usize) -> u64 {
+        match coordinate {
+            Coordinate::Lane => lane as u64,
+            Coordinate::Thread => self.number,
+            Coordinate::Wave => self.index.into(),
+            Coordinate::WorkItem(axis) => self.work_item(lane)[axis].into(),
+            Coordinate::Group(axis) => self.group[axis].into(),
+            Coordinate::GroupSize(axis) => self.group_size[axis].into(),
+        }
+    }
+}
+
+/// Which lanes run the source at some address. That is EXEC, except while the compiler has switched all lanes on to
+/// spill a register, and in GCC's code, where a wave is one thread and EXEC changes for single instructions.
+#[derive(Clone, Copy)]
+pub enum Activity {
+    UnknownCode,
+    Gcc,
+    /// With the register that holds the real EXEC during a spill.
+    Lanes(Option<Sreg>),
+}
+
+impl Activity {
+    pub fn lanes(self, exec: u64, launched: u64, mask: impl FnOnce(Sreg) -> Option<u64>) -> u64 {
+        match self {
+            Activity::UnknownCode => exec,
+            Activity::Gcc => exec | 1,
+            Activity::Lanes(saved) => saved.and_then(mask).unwrap_or(exec) & launched,
+        }
+    }
+}
+
+pub fn register_of(wave: &Wave, register: Register, lane: usize) -> Option<u32> {
+    match register {
+        Register::Scalar(register) => wave.scalars().get(usize::from(register.0)).copied(),
+        Register::Vector(register) => wave.vector(register)?.get(lane).copied(),
+        Register::Scc => Some(wave.scc().into()),
     }
 }
 
@@ -91,15 +163,17 @@ pub trait Inferior {
         Some(word(0)? | if thread.lanes == 64 { word(1)? << 32 } else { 0 })
     }
 
-    /// The lanes that run the source at the wave's PC. That is EXEC, except while the compiler has switched all lanes
-    /// on to spill a register, and in GCC's code, where a wave is one thread and EXEC changes for single instructions.
-    fn active_lanes(&self, thread: &Thread) -> u64 {
-        let Some(module) = self.module_at(thread.pc) else { return thread.exec };
-        if module.is_from_gcc() {
-            return thread.exec | 1;
+    fn activity(&self, pc: u64) -> Activity {
+        match self.module_at(pc) {
+            None => Activity::UnknownCode,
+            Some(module) if module.is_from_gcc() => Activity::Gcc,
+            Some(module) => Activity::Lanes(module.saved_exec(pc)),
         }
-        let saved = module.saved_exec(thread.pc).and_then(|first| self.mask(thread, first));
-        saved.unwrap_or(thread.exec) & thread.launched
+    }
+
+    /// The lanes that run the source at the wave's PC.
+    fn active_lanes(&self, thread: &Thread) -> u64 {
+        self.activity(thread.pc).lanes(thread.exec, thread.launched, |first| self.mask(thread, first))
     }
 }
 

@@ -9,8 +9,8 @@ use wavetrap_machine::lanes_of;
 use crate::anchors::Anchor;
 use crate::error::{Result, fail};
 use crate::expression::{Expression, Memo, Scope, Touch};
-use crate::inferior::{Focus, Inferior};
-use crate::live::{Span, Target, Timeline, Traps};
+use crate::inferior::{Focus, Inferior, Thread};
+use crate::live::{Filter, Span, Target, Timeline, Traps};
 use crate::space::Space;
 use crate::symbols::{Location, Module, Source, Value};
 
@@ -99,9 +99,20 @@ impl Point {
         modules.iter().flat_map(|module| module.addresses(location)).collect()
     }
 
+    fn own_lanes(&self) -> u64 {
+        self.lane.map_or(u64::MAX, |lane| 1 << (lane % 64))
+    }
+
+    /// What [`Point::due_lanes`] would rule out for any wave that stands where this one does.
+    pub fn filter(&self, inferior: &dyn Inferior, memo: &Memo, thread: &Thread) -> Filter {
+        let plan = |text: &String| Scope::new(inferior, memo, Some(thread.number), 0, 0).plan(text);
+        let condition = self.condition.as_ref().map(plan);
+        Filter { thread: self.thread, lanes: self.own_lanes(), activity: inferior.activity(thread.pc), condition }
+    }
+
     /// Those of `lanes` for which it is due. A lane whose condition cannot be evaluated counts only if all fail so.
     pub fn due_lanes(&self, inferior: &dyn Inferior, memo: &Memo, thread: u64, lanes: u64) -> Result<u64> {
-        let lanes = lanes & self.lane.map_or(u64::MAX, |lane| 1 << (lane % 64));
+        let lanes = lanes & self.own_lanes();
         if self.thread.is_some_and(|own| own != thread) {
             return Ok(0);
         }

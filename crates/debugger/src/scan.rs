@@ -123,6 +123,8 @@ pub struct Scanner<'a> {
     seen: (u64, [Option<u64>; 2]),
     /// The first finding that is still to come.
     mark: usize,
+    /// The addresses that have filters, each with how many arguments had stood in for variables by then.
+    filtered: BTreeMap<u64, usize>,
 }
 
 impl<'a> Scanner<'a> {
@@ -134,7 +136,18 @@ impl<'a> Scanner<'a> {
         traps: Traps,
         lane: Option<usize>,
     ) -> Scanner<'a> {
-        Scanner { points, watched, addresses, memo, traps, lane, pending: Vec::new(), seen: (0, [None; 2]), mark: 0 }
+        Scanner {
+            points,
+            watched,
+            addresses,
+            memo,
+            traps,
+            lane,
+            pending: Vec::new(),
+            seen: (0, [None; 2]),
+            mark: 0,
+            filtered: BTreeMap::new(),
+        }
     }
 
     /// It knows no points, and only says what its traps catch.
@@ -153,6 +166,10 @@ impl<'a> Scanner<'a> {
     pub fn start(&mut self, timeline: &mut Timeline, shown: Option<[Option<u64>; 2]>) {
         let now = timeline.now();
         timeline.set_traps(self.traps.clone());
+        if self.filtered.is_empty() {
+            // Points and variables may have changed since another scanner made them.
+            timeline.clear_filters();
+        }
         self.seen = (now, shown.unwrap_or_default());
         self.mark = timeline.marks.partition_point(|mark| mark.time < now + u64::from(shown.is_some()));
         self.pending.clear();
@@ -268,6 +285,17 @@ impl<'a> Scanner<'a> {
         }
         if self.traps.follow.is_some_and(|(own, deepest)| own == wave && thread.calls.len() <= deepest) {
             add(u64::MAX, Cause::Passed(Spot::of(timeline, &thread, self.lane)));
+        }
+        self.filter(timeline, &thread);
+    }
+
+    /// Lets the waves that come to the same address pass by themselves where no breakpoint is due.
+    fn filter(&mut self, timeline: &mut Timeline, thread: &Thread) {
+        let Some(ids) = self.addresses.get(&thread.pc) else { return };
+        let stand_ins = self.memo.stand_ins.borrow().len();
+        if self.filtered.insert(thread.pc, stand_ins) != Some(stand_ins) {
+            let filters = ids.iter().map(|id| self.points[id].filter(timeline, self.memo, thread)).collect();
+            timeline.set_filters(thread.pc, filters);
         }
     }
 }

@@ -27,6 +27,7 @@ impl Space {
     }
 
     /// Where an address really is: never in an aperture, and never one lane's.
+    #[inline(always)]
     pub fn resolve(self, address: u64, lane: usize, lanes: usize) -> (Space, u64) {
         let low = address & u64::from(u32::MAX);
         match (self, address - low) {
@@ -48,21 +49,25 @@ impl Space {
         }
     }
 
+    /// Whether the address means another place in each lane.
+    #[inline(always)]
+    pub fn is_one_lanes(self, address: u64) -> bool {
+        self != Space::PrivateWave && self.resolve(address, 0, 0).0 == Space::PrivateWave
+    }
+
     /// The unbroken runs that make up a range, as space, address and length.
-    pub fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> Vec<(Space, u64, u64)> {
-        let (space, first) = self.resolve(address, lane, lanes);
-        if space != Space::PrivateWave || self == Space::PrivateWave {
-            return vec![(space, first, bytes)];
-        }
-        let mut runs = Vec::new();
-        let mut done = 0;
-        while done < bytes {
+    #[inline(always)]
+    pub fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> impl Iterator<Item = (Space, u64, u64)> {
+        let (space, _) = self.resolve(address, lane, lanes);
+        let is_interleaved = self.is_one_lanes(address);
+        let mut next = Some(0).filter(|_| bytes > 0 || !is_interleaved);
+        std::iter::from_fn(move || {
+            let done = next?;
             let at = address.wrapping_add(done);
-            let length = (4 - at % 4).min(bytes - done);
-            runs.push((space, self.resolve(at, lane, lanes).1, length));
-            done += length;
-        }
-        runs
+            let length = if is_interleaved { (4 - at % 4).min(bytes - done) } else { bytes };
+            next = Some(done + length).filter(|&done| done < bytes);
+            Some((space, self.resolve(at, lane, lanes).1, length))
+        })
     }
 }
 

@@ -184,6 +184,11 @@ impl Debugger {
         Debugger { is_program: true, host, ..Debugger::new(Saved::of_code(code)) }
     }
 
+    /// How often this dispatch has been halted to look at a wave, which is what breakpoints cost.
+    pub fn holds(&self) -> u64 {
+        if let Subject::Live(timeline) = &self.subject { timeline.holds } else { 0 }
+    }
+
     pub(crate) fn export(&self) -> Settings {
         let scope = Scope::new(self.inferior(), &self.memo, None, 0, 0);
         let integer = |(name, value): (&String, &Value)| match scope.number(value).ok()? {

@@ -63,6 +63,12 @@ impl Scope<'_> {
         let is_argument = || self.locals(|own| own == name).first().is_some_and(|(_, is_argument, _)| *is_argument);
         let is_lost = value.is_unreadable() && self.is_in_kernel() && is_argument();
         let Some(passed) = is_lost.then(|| self.kernel_argument(name)).flatten() else { return value };
+        if let Some(draft) = &self.draft {
+            // Until it has its label, it must be read lane by lane, which gives it one.
+            let is_labelled = self.memo.stand_ins.borrow().contains(name);
+            let draft = &mut *draft.borrow_mut();
+            return if is_labelled { draft.copy(&passed) } else { draft.give_up() }.unwrap_or(value);
+        }
         self.memo.stand_ins.borrow_mut().insert(name.into());
         // No watchpoint need look after it.
         let touched = self.touched.take();

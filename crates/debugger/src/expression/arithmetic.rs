@@ -1,9 +1,9 @@
 //! C's conversions and operators.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::Scope;
+use super::operators::{Function, Operator};
 use crate::error::{Result, fail};
 use crate::space::Space;
 use crate::symbols::{Kind, Number, Shape, Source, Type, Value};
@@ -23,11 +23,9 @@ fn common_type(left: &Type, right: &Type) -> Arc<Type> {
 impl Scope<'_> {
     /// As an operand: an array is a pointer to its start, and a vector register is the lane in focus.
     pub fn decayed(&self, value: Value) -> Value {
-        match (&value.ty.kind, value.address()) {
-            (Kind::Array { element, shape: Shape::Lanes, .. }, _) => value.part(self.lane as u64 * 4, element.clone()),
-            (Kind::Array { element, .. }, Some((space, address))) => {
-                Value::of_bits(Type::pointer(element.clone(), space), address.into())
-            }
+        match &value.ty.kind {
+            Kind::Array { element, shape: Shape::Lanes, .. } => self.own_lane(&value, element.clone()),
+            Kind::Array { element, .. } => self.pointer_to(&value, element.clone()).unwrap_or(value),
             _ => value,
         }
     }
@@ -40,13 +38,13 @@ impl Scope<'_> {
     }
 
     pub fn is_true(&self, value: &Value) -> Result<bool> {
-        Ok(self.number(value)?.float() != 0.0)
+        Ok(self.number(value)?.is_true())
     }
 
     /// A pointer keeps its address space, unless the new type names one.
     pub fn cast(&self, value: Value, ty: Arc<Type>) -> Result<Value> {
         if matches!(ty.kind, Kind::Array { .. } | Kind::Struct(_) | Kind::Void) {
-            if value.address().is_none() && value.ty.size != ty.size {
+            if !value.is_in_memory() && value.ty.size != ty.size {
                 fail!("Invalid cast: `{}' and `{}' differ in size.", value.ty.name, ty.name);
             }
             return Ok(value.part(0, ty));
@@ -58,7 +56,7 @@ impl Scope<'_> {
         {
             *new = *old;
         }
-        Ok(self.number(&value)?.to_value(ty.into()))
+        self.number_as(value, ty.into())
     }
 
     /// As a cast, but a pointer is made to fit the address space of the place that it is stored in.
@@ -73,7 +71,8 @@ impl Scope<'_> {
     /// A pointer into LDS or private memory as a generic one. Anything else stays as it is.
     fn generic(&self, value: Value) -> Result<Value> {
         let Kind::Pointer { to, space, .. } = &value.ty.kind else { return Ok(value) };
-        Ok(Value::of_bits(Type::pointer(to.get(), Space::Global), space.generic(self.bits(&value)? as u64).into()))
+        let aperture = Value::of_bits(Type::pointer(to.get(), Space::Global), space.generic(0).into());
+        self.operate(Operator::Or, &self.number_as(value, aperture.ty.clone())?, &aperture)
     }
 
     pub(super) fn dereference(&self, value: Value) -> Result<Value> {
@@ -84,35 +83,45 @@ impl Scope<'_> {
             Kind::Integer { .. } | Kind::Code => (Type::integer(4, true), Space::Global),
             _ => fail!("Attempt to take contents of a non-pointer value."),
         };
-        let address = self.number(&value)?.integer() as u64;
-        Ok(match ty.kind {
-            Kind::Void if value.ty.name.contains("(*)") => {
-                Value::of_bits(Type::new(&*ty.name, 8, Kind::Code), address.into())
-            }
-            Kind::Void => Value::new(Type::integer(4, true), Source::Memory(space, address)),
-            _ => self.with_bounds(Value::new(ty, Source::Memory(space, address))),
-        })
+        if matches!(ty.kind, Kind::Void) && value.ty.name.contains("(*)") {
+            return self.number_as(value, Type::new(&*ty.name, 8, Kind::Code));
+        }
+        let ty = if matches!(ty.kind, Kind::Void) { Type::integer(4, true) } else { ty };
+        Ok(self.with_bounds(Value::new(ty, Source::at(space, self.word(value)?))))
     }
 
     pub(super) fn unary(&self, operator: &str, value: Value) -> Result<Value> {
-        let value = match (operator, value.address()) {
-            ("*", _) => return self.dereference(value),
-            ("sizeof", _) => return Ok(Value::of_bits(Type::integer(8, false), value.ty.size.into())),
-            ("&", Some((space, address))) => return Ok(Value::of_bits(Type::pointer(value.ty, space), address.into())),
-            ("&", None) if matches!(value.ty.kind, Kind::Code) => return Ok(value),
-            ("&", None) if value.is_missing() => fail!("value has been optimized out"),
-            ("&", None) => fail!("Attempt to take address of value not located in memory."),
-            _ => self.decayed(value),
-        };
-        let result = match (operator, self.number(&value)?) {
-            ("!", number) => return Ok(Value::int(number.float() == 0.0)),
-            ("-", Number::Float(number)) => Number::Float(-number),
-            ("-", Number::Integer(number)) => Number::Integer(number.wrapping_neg()),
-            ("~", Number::Integer(number)) => Number::Integer(!number),
-            ("~", _) => fail!("Integer-only operation ~ on a floating-point value."),
-            (_, number) => number,
-        };
-        Ok(result.to_value(common_type(&value.ty, &value.ty)))
+        match operator {
+            "*" => self.dereference(value),
+            "sizeof" => Ok(Value::of_bits(Type::integer(8, false), value.ty.size.into())),
+            "&" => match self.pointer_to(&value, value.ty.clone()) {
+                Some(pointer) => Ok(pointer),
+                None if matches!(value.ty.kind, Kind::Code) => Ok(value),
+                None if value.is_missing() => fail!("value has been optimized out"),
+                None => fail!("Attempt to take address of value not located in memory."),
+            },
+            "!" => self.test(Function::IsFalse, value),
+            "-" => self.promoted(Function::Negate, value),
+            "~" => self.promoted(Function::Complement, value),
+            _ => self.promoted(Function::Convert, value),
+        }
+    }
+
+    /// Applies a function in the type that C promotes its operand to.
+    pub(super) fn promoted(&self, function: Function, value: Value) -> Result<Value> {
+        let value = self.decayed(value);
+        let ty = common_type(&value.ty, &value.ty);
+        self.function_of(function, self.number_as(value, ty.clone())?, ty)
+    }
+
+    /// A pointer, `count` steps of `stride` bytes on.
+    pub(super) fn moved(&self, pointer: Value, count: Value, stride: i128) -> Result<Value> {
+        let word = Type::integer(8, false);
+        let ty = pointer.ty.clone();
+        let start = self.number_as(pointer, word.clone())?;
+        let count = self.number_as(count, word.clone())?;
+        let bytes = self.operate(Operator::Multiply, &count, &Number::Integer(stride).to_value(word))?;
+        self.number_as(self.operate(Operator::Add, &start, &bytes)?, ty)
     }
 
     pub(super) fn binary(&self, operator: &str, left: Value, right: Value) -> Result<Value> {
@@ -136,54 +145,23 @@ impl Scope<'_> {
             Kind::Code => Some(1),
             _ => None,
         };
-        let a = self.number(&left)?;
-        let b = self.number(&right)?;
-        let moved = |start: Number, bytes: i128, ty| Number::Integer(start.integer().wrapping_add(bytes)).to_value(ty);
+        let operator = Operator::named(operator).ok_or_else(|| format!("There is no operator {operator}."))?;
         match (operator, stride(&left), stride(&right)) {
-            ("+", Some(stride), None) => return Ok(moved(a, b.integer().wrapping_mul(stride), left.ty)),
-            ("-", Some(stride), None) => return Ok(moved(a, b.integer().wrapping_mul(-stride), left.ty)),
-            ("+", None, Some(stride)) => return Ok(moved(b, a.integer().wrapping_mul(stride), right.ty)),
-            ("-", Some(stride), Some(_)) => {
-                return Ok(Number::Integer((a.integer() - b.integer()) / stride).to_value(Type::integer(8, true)));
+            (Operator::Add, Some(stride), None) => self.moved(left, right, stride),
+            (Operator::Subtract, Some(stride), None) => self.moved(left, right, -stride),
+            (Operator::Add, None, Some(stride)) => self.moved(right, left, stride),
+            (Operator::Subtract, Some(stride), Some(_)) => {
+                let long = Type::integer(8, true);
+                let left = self.number_as(left, long.clone())?;
+                let bytes = self.operate(operator, &left, &self.number_as(right, long.clone())?)?;
+                self.operate(Operator::Divide, &bytes, &Number::Integer(stride).to_value(long))
             }
-            _ => {}
+            _ => {
+                let ty = common_type(&left.ty, if operator.is_shift() { &left.ty } else { &right.ty });
+                let left = self.number_as(left, ty.clone())?;
+                let right = if operator.is_shift() { right } else { self.number_as(right, ty)? };
+                self.operate(operator, &left, &right)
+            }
         }
-        let is_shift = matches!(operator, "<<" | ">>");
-        let ty = common_type(&left.ty, if is_shift { &left.ty } else { &right.ty });
-        let converted = |number: Number| self.number(&number.to_value(ty.clone()));
-        let a = converted(a)?;
-        let b = if is_shift { b } else { converted(b)? };
-        let order = match (a, b) {
-            (Number::Integer(a), Number::Integer(b)) => Some(a.cmp(&b)),
-            _ => a.float().partial_cmp(&b.float()),
-        };
-        let holds = |test: fn(Ordering) -> bool| Ok(Value::int(order.is_some_and(test)));
-        let result = match (operator, a, b) {
-            ("==", ..) => return holds(Ordering::is_eq),
-            ("!=", ..) => return Ok(Value::int(order != Some(Ordering::Equal))),
-            ("<", ..) => return holds(Ordering::is_lt),
-            (">", ..) => return holds(Ordering::is_gt),
-            ("<=", ..) => return holds(Ordering::is_le),
-            (">=", ..) => return holds(Ordering::is_ge),
-            ("/" | "%", Number::Integer(_), Number::Integer(0)) => fail!("Division by zero"),
-            (_, Number::Integer(a), Number::Integer(b)) => Number::Integer(match operator {
-                "+" => a.wrapping_add(b),
-                "-" => a.wrapping_sub(b),
-                "*" => a.wrapping_mul(b),
-                "/" => a.wrapping_div(b),
-                "%" => a.wrapping_rem(b),
-                "&" => a & b,
-                "|" => a | b,
-                "^" => a ^ b,
-                "<<" => a << b.clamp(0, 127),
-                _ => a >> b.clamp(0, 127),
-            }),
-            ("+", ..) => Number::Float(a.float() + b.float()),
-            ("-", ..) => Number::Float(a.float() - b.float()),
-            ("*", ..) => Number::Float(a.float() * b.float()),
-            ("/", ..) => Number::Float(a.float() / b.float()),
-            _ => fail!("Integer-only operation {operator} on a floating-point value."),
-        };
-        Ok(result.to_value(ty))
     }
 }

@@ -3,9 +3,11 @@
 //! The program's own functions are never called, since that would run a wave out of its recorded order.
 
 use super::Scope;
+use super::operators::Function;
 use super::parse::Expression;
 use crate::error::{Result, fail};
-use crate::symbols::{Kind, Number, Shape, Type, Value};
+use crate::inferior::Coordinate;
+use crate::symbols::{Kind, Shape, Type, Value};
 
 impl Scope<'_> {
     pub(super) fn call(&self, function: &Expression, arguments: &[Expression]) -> Result<Value> {
@@ -38,17 +40,14 @@ impl Scope<'_> {
     }
 
     fn built_in(&self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
-        let float = |value: &Value| self.number(value).map(Number::float);
-        let chosen = |operator, a: &Value, b: &Value| -> Result<Value> {
-            Ok(if self.is_true(&self.binary(operator, b.clone(), a.clone())?)? { b } else { a }.clone())
+        let chosen = |operator, a: &Value, b: &Value| {
+            self.choose(self.binary(operator, b.clone(), a.clone())?, [&|| Ok(b.clone()), &|| Ok(a.clone())])
         };
         Ok(Some(match (name, arguments) {
-            ("isnan", [x]) => Value::int(float(x)?.is_nan()),
-            ("isinf", [x]) => Value::int(float(x)?.is_infinite()),
-            ("isfinite", [x]) => Value::int(float(x)?.is_finite()),
-            ("abs" | "fabs" | "fabsf", [x]) => {
-                self.unary(if float(x)?.is_sign_negative() { "-" } else { "+" }, x.clone())?
-            }
+            ("isnan", [x]) => self.test(Function::IsNan, x.clone())?,
+            ("isinf", [x]) => self.test(Function::IsInfinite, x.clone())?,
+            ("isfinite", [x]) => self.test(Function::IsFinite, x.clone())?,
+            ("abs" | "fabs" | "fabsf", [x]) => self.promoted(Function::Abs, x.clone())?,
             ("min", [a, b]) => chosen("<", a, b)?,
             ("max", [a, b]) => chosen(">", a, b)?,
             ("mod", [a, b]) => self.binary("%", a.clone(), b.clone())?,
@@ -59,20 +58,21 @@ impl Scope<'_> {
 
     /// OpenCL's.
     fn work_item_function(&self, name: &str, axis: &Value) -> Result<Option<Value>> {
-        let (thread, launch) = self.thread.as_ref().zip(self.inferior.launch()).ok_or("No thread selected.")?;
+        let launch = self.thread.as_ref().and(self.inferior.launch()).ok_or("No thread selected.")?;
         let axis = usize::try_from(self.number(axis)?.integer()).ok().filter(|&axis| axis < 3);
         let axis = axis.ok_or("A dimension is 0, 1 or 2.")?;
-        let [item, group, size, block, groups] =
-            [thread.work_item(self.lane), thread.group, thread.group_size, launch.record.block, launch.record.grid]
-                .map(|triple| u64::from(triple[axis]));
-        let number = match name {
-            "get_global_id" => group * block + item,
-            "get_local_id" => item,
-            "get_group_id" => group,
-            "get_local_size" => size,
-            "get_num_groups" => groups,
+        let own = |coordinate| self.coordinate(coordinate, 8, false).ok_or("No thread selected.");
+        let of_launch = |sizes: [u32; 3]| Value::of_bits(Type::integer(8, false), sizes[axis].into());
+        Ok(Some(match name {
+            "get_global_id" => {
+                let first = self.binary("*", own(Coordinate::Group(axis))?, of_launch(launch.record.block))?;
+                self.binary("+", first, own(Coordinate::WorkItem(axis))?)?
+            }
+            "get_local_id" => own(Coordinate::WorkItem(axis))?,
+            "get_group_id" => own(Coordinate::Group(axis))?,
+            "get_local_size" => own(Coordinate::GroupSize(axis))?,
+            "get_num_groups" => of_launch(launch.record.grid),
             _ => return Ok(None),
-        };
-        Ok(Some(Value::of_bits(Type::integer(8, false), number.into())))
+        }))
     }
 }

@@ -1,13 +1,17 @@
 //! C expressions: parsing, evaluation for one lane in one frame, and printing as gdb does.
 //!
-//! A [`Scope`] does the evaluating. It changes nothing: assignments are handed to the caller.
+//! A [`Scope`] does the evaluating. It changes nothing: assignments are handed to the caller. For a condition it
+//! can also make a [`Plan`], which tests all lanes at once.
 
 mod arguments;
 mod arithmetic;
 mod calls;
 mod format;
 mod names;
+mod operators;
 mod parse;
+mod plan;
+mod planning;
 mod printf;
 mod tokens;
 mod vectors;
@@ -18,12 +22,14 @@ use std::sync::Arc;
 
 pub use format::{PrintStyle, address_label};
 pub use names::register_name;
+use operators::Function;
 pub use parse::Expression;
 use parse::parse;
+pub use plan::{Loader, Plan};
+use planning::Draft;
 pub use tokens::unescaped;
 use vectors::swizzled;
 use wavetrap_isa::op::Register;
-use wavetrap_machine::FRAME_REGISTERS;
 
 use crate::error::{Result, fail};
 use crate::inferior::{Inferior, Thread, backtrace};
@@ -60,12 +66,14 @@ pub struct Scope<'a> {
     level: usize,
     frame: OnceCell<Option<Frame>>,
     pub touched: RefCell<Vec<Touch>>,
+    /// While it makes a plan.
+    draft: Option<RefCell<Draft>>,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(inferior: &'a dyn Inferior, memo: &'a Memo, thread: Option<u64>, lane: usize, level: usize) -> Self {
         let thread = thread.and_then(|number| inferior.thread(number));
-        Scope { inferior, memo, thread, lane, level, frame: OnceCell::new(), touched: RefCell::default() }
+        Scope { inferior, memo, thread, lane, level, frame: OnceCell::new(), touched: RefCell::default(), draft: None }
     }
 
     pub fn frame(&self) -> Option<&Frame> {
@@ -92,7 +100,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn evaluate(&self, expression: &Expression) -> Result<Value> {
-        let is_true = |operand: &Expression| self.is_true(&self.evaluate(operand)?);
+        let truth = |operand: &Expression| self.test(Function::IsTrue, self.evaluate(operand)?);
         let value = match expression {
             Expression::Constant(value) => value.clone(),
             Expression::Name(name) => self.named(name)?,
@@ -101,8 +109,12 @@ impl<'a> Scope<'a> {
             }
             Expression::Dollar(name) => self.dollar(name)?,
             Expression::Unary(operator, operand) => self.unary(operator, self.evaluate(operand)?)?,
-            Expression::Binary("&&", left, right) => Value::int(is_true(left)? && is_true(right)?),
-            Expression::Binary("||", left, right) => Value::int(is_true(left)? || is_true(right)?),
+            Expression::Binary("&&", left, right) => {
+                self.choose(self.evaluate(left)?, [&|| truth(right), &|| Ok(Value::int(0))])?
+            }
+            Expression::Binary("||", left, right) => {
+                self.choose(self.evaluate(left)?, [&|| Ok(Value::int(1)), &|| truth(right)])?
+            }
             Expression::Binary("@", first, count) => {
                 let first = self.evaluate(first)?;
                 let count = self.number(&self.evaluate(count)?)?.integer();
@@ -115,7 +127,9 @@ impl<'a> Scope<'a> {
                 self.binary(operator, self.evaluate(left)?, self.evaluate(right)?)?
             }
             Expression::Assign { .. } => fail!("An assignment cannot stand here; did you mean `=='?"),
-            Expression::Choice(parts) => self.evaluate(&parts[if is_true(&parts[0])? { 1 } else { 2 }])?,
+            Expression::Choice(parts) => {
+                self.choose(self.evaluate(&parts[0])?, [&|| self.evaluate(&parts[1]), &|| self.evaluate(&parts[2])])?
+            }
             Expression::Call(function, arguments) => self.call(function, arguments)?,
             Expression::Index(whole, index) => self.element(self.operand(whole)?, self.evaluate(index)?)?,
             Expression::Member(whole, name) => {
@@ -124,7 +138,7 @@ impl<'a> Scope<'a> {
             Expression::Cast(ty, operand) => self.cast(self.evaluate(operand)?, ty.clone())?,
             Expression::InSpace(space, address) => {
                 let pointer = Type::pointer(Type::new("void", 1, Kind::Void), *space);
-                self.number(&self.evaluate(address)?)?.to_value(pointer)
+                self.number_as(self.evaluate(address)?, pointer)?
             }
         };
         match value.ty.kind {
@@ -143,7 +157,7 @@ impl<'a> Scope<'a> {
     fn with_bounds(&self, value: Value) -> Value {
         let Kind::Dynamic(entries, id) = &value.ty.kind else { return value };
         let module = self.inferior.modules().iter().find(|module| Arc::ptr_eq(module.entries(), entries));
-        let array = module.zip(value.address()).and_then(|(module, object)| {
+        let array = module.filter(|_| self.unplanned().is_ok()).zip(value.address()).and_then(|(module, object)| {
             let frame = self.frame().filter(|it| it.module.as_ref().is_some_and(|own| Arc::ptr_eq(own, module)));
             Locator { module, frame, lane: self }.dynamic_array(entries, *id, object)
         });
@@ -168,9 +182,19 @@ impl<'a> Scope<'a> {
         match &whole.ty.kind {
             Kind::Array { element, count, shape } => {
                 let (first, stride) = shape.steps(element);
+                let is_checked = !whole.is_in_memory() || matches!(shape, Shape::Fortran { .. }) && *count > 0;
+                if !is_checked
+                    && let Some(start) = self.pointer_to(
+                        &whole.part(first.wrapping_mul(stride).wrapping_neg() as u64, element.clone()),
+                        element.clone(),
+                    )
+                    && let Kind::Pointer { space, .. } = start.ty.kind
+                {
+                    let address = self.word(self.moved(start, index, stride.into())?)?;
+                    return Ok(Value::new(element.clone(), Source::at(space, address)));
+                }
                 let index = self.number(&index)?.integer() - i128::from(first);
-                let is_checked = whole.address().is_none() || matches!(shape, Shape::Fortran { .. }) && *count > 0;
-                if is_checked && !(0..i128::from(*count)).contains(&index) {
+                if !(0..i128::from(*count)).contains(&index) {
                     fail!("no such vector element");
                 }
                 Ok(whole.part((index as i64).wrapping_mul(stride) as u64, element.clone()))
@@ -254,10 +278,10 @@ impl<'a> Scope<'a> {
         match piece.source {
             Source::Memory(space, address) => {
                 let runs = space.runs(address, piece.size.min(MOST_VALUE_BYTES), self.lane, self.lanes());
-                runs.into_iter().map(|(space, address, bytes)| Touch::Memory(space, address, bytes)).collect()
+                runs.map(|(space, address, bytes)| Touch::Memory(space, address, bytes)).collect()
             }
             Source::Register { register, lane, .. } => vec![Touch::Register(register, lane.unwrap_or(self.lane))],
-            Source::Bytes(_) | Source::Missing => Vec::new(),
+            Source::Bytes(_) | Source::Missing | Source::Row { .. } | Source::Behind { .. } => Vec::new(),
         }
     }
 
@@ -265,13 +289,16 @@ impl<'a> Scope<'a> {
         if value.ty.size > MOST_VALUE_BYTES {
             fail!("value requires {} bytes, which is more than {MOST_VALUE_BYTES}", value.ty.size);
         }
+        if self.deferring(&[value]).is_some() {
+            self.unplanned()?;
+        }
         let mut all = Vec::new();
         let thread = self.thread.as_ref().map(|thread| thread.number);
         for piece in &value.pieces {
             let touches = self.touches(piece);
             match &piece.source {
                 Source::Bytes(bytes) => all.extend(bytes),
-                Source::Missing => fail!("value has been optimized out"),
+                Source::Missing | Source::Row { .. } | Source::Behind { .. } => fail!("value has been optimized out"),
                 &Source::Register { register, byte, lane } => {
                     let word = thread.and_then(|it| self.inferior.register(it, register, lane.unwrap_or(self.lane)));
                     let word = word.ok_or_else(|| format!("${} is not available.", register_name(register)))?;
@@ -304,32 +331,5 @@ impl<'a> Scope<'a> {
             Piece { size: piece.size, source: self.bytes(&alone).map_or(piece.source.clone(), Source::Bytes) }
         };
         Value { ty: value.ty.clone(), pieces: value.pieces.iter().map(freeze).collect() }
-    }
-}
-
-impl LaneState for Scope<'_> {
-    fn lanes(&self) -> usize {
-        self.thread.as_ref().map_or(64, |thread| thread.lanes)
-    }
-
-    /// In a caller, only its frame registers are known: the callee may have used any other.
-    fn register(&self, register: Register) -> Option<u32> {
-        let Some(caller) = self.frame().filter(|frame| frame.is_caller) else {
-            return self.inferior.register(self.thread.as_ref()?.number, register, self.lane);
-        };
-        Some(caller.registers?[FRAME_REGISTERS.iter().position(|&own| Register::Scalar(own) == register)?])
-    }
-
-    fn kernel(&self) -> Option<u64> {
-        self.inferior.kernel_of(self.thread.as_ref()?)
-    }
-
-    fn lds_bytes(&self) -> Option<u32> {
-        self.inferior.launch()?.record.lds_bytes
-    }
-
-    fn load(&self, space: Space, address: u64, bytes: u8) -> Option<u64> {
-        let value = Value::new(Type::integer(bytes.into(), false), Source::Memory(space, address));
-        self.bits(&value).ok().map(|bits| bits as u64)
     }
 }

@@ -8,7 +8,7 @@ use wavetrap_isa::{Sreg, Vreg};
 
 use super::Scope;
 use crate::error::{Result, fail};
-use crate::inferior::Thread;
+use crate::inferior::{Coordinate, Thread};
 use crate::space::Space;
 use crate::symbols::{Entry, Kind, LaneState, Locator, Member, Module, Piece, Place, Shape, Source, Type, Value};
 
@@ -52,7 +52,7 @@ fn code_address(address: u64) -> Value {
     Value::of_bits(Type::new("void (*)()", 8, Kind::Code), address.into())
 }
 
-fn dim3(values: [u32; 3]) -> Value {
+fn dim3(values: [Value; 3]) -> Value {
     let member = |(index, name): (usize, &str)| Member {
         name: Some(name.into()),
         ty: Type::integer(4, false),
@@ -61,7 +61,7 @@ fn dim3(values: [u32; 3]) -> Value {
         bits: None,
     };
     let ty = Type::new("dim3", 12, Kind::Struct(["x", "y", "z"].into_iter().enumerate().map(member).collect()));
-    Value::new(ty, Source::Bytes(values.map(u32::to_le_bytes).concat()))
+    Value { ty, pieces: values.into_iter().flat_map(|value| value.pieces).collect() }
 }
 
 /// A function, or a variable that the DWARF does not describe, as words.
@@ -201,12 +201,16 @@ impl Scope<'_> {
     /// HIP's built-in variables, in every language.
     fn position(&self, name: &str) -> Option<Value> {
         let thread = self.thread.as_ref()?;
+        let own = |axis: fn(usize) -> Coordinate| {
+            let [x, y, z] = [0, 1, 2].map(|index| self.coordinate(axis(index), 4, false));
+            Some([x?, y?, z?])
+        };
         Some(dim3(match name {
-            "threadIdx" => thread.work_item(self.lane),
-            "blockIdx" => thread.group,
-            "blockDim" => thread.group_size,
+            "threadIdx" => own(Coordinate::WorkItem)?,
+            "blockIdx" => own(Coordinate::Group)?,
+            "blockDim" => own(Coordinate::GroupSize)?,
             "warpSize" => return Some(Value::int(thread.lanes as u32)),
-            "gridDim" => self.inferior.launch()?.record.grid,
+            "gridDim" => self.inferior.launch()?.record.grid.map(Value::int),
             _ => return None,
         }))
     }
@@ -263,25 +267,32 @@ impl Scope<'_> {
 
     fn convenience(&self, thread: &Thread, name: &str) -> Option<Value> {
         let launch = || self.inferior.launch();
-        let [x, y, z] = thread.group.map(u64::from);
+        let own = |coordinate| self.coordinate(coordinate, 4, true);
+        let flattened = |outer, size: u32, inner| {
+            self.binary("+", self.binary("*", outer, Value::int(size)).ok()?, own(inner)?).ok()
+        };
         Some(match name {
-            "_lane" => Value::int(self.lane as u32),
+            "_lane" => own(Coordinate::Lane)?,
             "_lane_count" | "_wave_size" => Value::int(thread.lanes as u32),
-            "_thread" | "_gthread" => Value::int(thread.number),
-            "_wave" => Value::int(thread.index),
+            "_thread" | "_gthread" => own(Coordinate::Thread)?,
+            "_wave" => own(Coordinate::Wave)?,
             "_agent" | "_queue" => Value::int(1),
             "_dispatch" => Value::int(launch()?.number),
             "_workgroup" | "_group" => {
-                let [width, height, _] = launch()?.record.grid.map(u64::from);
-                Value::int(z.wrapping_mul(height).wrapping_add(y).wrapping_mul(width).wrapping_add(x))
+                let [width, height, _] = launch()?.record.grid;
+                let row = flattened(own(Coordinate::Group(2))?, height, Coordinate::Group(1))?;
+                flattened(row, width, Coordinate::Group(0))?
             }
-            "_workitem" => Value::int(thread.index * thread.lanes as u32 + self.lane as u32),
+            "_workitem" => flattened(own(Coordinate::Wave)?, thread.lanes as u32, Coordinate::Lane)?,
             "_dynamic_lds" => {
                 let entry = self.kernel()?;
                 let start = self.inferior.module_at(entry)?.kernel_at(entry)?.descriptor.lds_bytes;
                 Value::of_bits(Type::pointer(Type::new("void", 1, Kind::Void), Space::Local), start.into())
             }
-            "_instructions" => Value::of_bits(Type::integer(8, true), launch()?.record.instructions.into()),
+            "_instructions" => {
+                self.unplanned().ok()?;
+                Value::of_bits(Type::integer(8, true), launch()?.record.instructions.into())
+            }
             _ => return None,
         })
     }

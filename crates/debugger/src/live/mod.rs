@@ -1,21 +1,27 @@
 //! A dispatch in the emulator as an inferior, with the `timeline` that moves it both ways.
 
+mod filters;
 mod host_view;
 mod nans;
 mod observer;
 mod pages;
+mod reader;
 mod timeline;
 mod traps;
 
 use std::sync::Arc;
 
+pub use filters::Filter;
+use observer::number_of;
+use reader::{Reader, Recent, scratch_address};
 pub use timeline::{Edit, INTERVAL, Pause, Timeline};
 pub use traps::{Hit, Span, Target, Traps};
 use wavetrap_isa::op::Register;
 use wavetrap_machine::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Snapshot, State, StopReason};
 
-use crate::inferior::{Inferior, Launch, Thread};
+use crate::expression::Loader;
+use crate::inferior::{Inferior, Launch, Thread, register_of};
 use crate::space::Space;
 use crate::symbols::Module;
 use crate::sync::lock;
@@ -25,7 +31,7 @@ const CORE_BYTES: u64 = 256 << 20;
 
 impl Timeline {
     pub fn number_of(&self, id: WaveId) -> u64 {
-        id.group * self.job.execution.dispatch().waves_per_group() as u64 + u64::from(id.index) + 1
+        number_of(id, self.job.execution.dispatch().waves_per_group() as u64)
     }
 
     pub fn id_of(&self, number: u64) -> WaveId {
@@ -63,8 +69,7 @@ impl Timeline {
 
     /// The device's address for one in a wave's private memory.
     pub fn scratch_address(&self, thread: u64, offset: u64, bytes: u64) -> Option<u64> {
-        let scratch = self.wave(thread)?.1.scratch.as_ref()?;
-        scratch.address.checked_add(offset).filter(|&address| scratch.contains(address, bytes))
+        scratch_address(self.wave(thread)?.1, offset, bytes)
     }
 }
 
@@ -96,25 +101,13 @@ impl Inferior for Timeline {
     }
 
     fn register(&self, thread: u64, register: Register, lane: usize) -> Option<u32> {
-        let (_, wave) = self.wave(thread)?;
-        match register {
-            Register::Scalar(register) => wave.scalars().get(usize::from(register.0)).copied(),
-            Register::Vector(register) => wave.vector(register)?.get(lane).copied(),
-            Register::Scc => Some(wave.scc().into()),
-        }
+        register_of(self.wave(thread)?.1, register, lane)
     }
 
     fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()> {
-        let address = match space {
-            Space::Global => address,
-            Space::Local => {
-                out.copy_from_slice(self.wave(thread?)?.0.lds.get(address as usize..)?.get(..out.len())?);
-                return Some(());
-            }
-            Space::Private | Space::PrivateWave => self.scratch_address(thread?, address, out.len() as u64)?,
-        };
-        let allocation = self.job.device.system.memory.find(address)?;
-        allocation.read(address, out).map(|()| lock(&self.view).overlay(&allocation, address, out))
+        let wave = thread.and_then(|number| self.wave(number));
+        Reader::new(&self.job.device.system.memory, Some(&self.view), wave, &mut Recent::default())
+            .read(space, address, out)
     }
 
     fn snapshot(&self, thread: Option<u64>) -> Snapshot {

@@ -1,32 +1,61 @@
 //! The debugger's observer. It keeps the undo log, and holds a wave wherever a stop might be due.
 //!
-//! Conditions and values are no concern of it: whoever set the traps looks at the held wave, and lets it go on.
+//! Whoever set the traps looks at the held wave, and lets it go on. Filters only spare them holds that come to nothing.
 
 use std::sync::{Arc, Mutex};
 
-use wavetrap_machine::{Access, Allocation, At, Flow, Group, HostLink, Instructions, Interest, Observer, Wave};
+use rustc_hash::FxHashMap;
+use wavetrap_machine::{Access, Allocation, At, Flow, Group, HostLink, Interest, Memory, Observer, Wave, WaveId};
 
+use super::filters::Filter;
 use super::host_view::HostView;
 use super::nans::Nans;
 use super::pages::Pages;
-use super::traps::{Hit, Target, Traps};
+use super::reader::{Reader, Recent};
+use super::traps::{Hit, Traps};
+use crate::inferior::Seat;
 use crate::sync::lock;
 
-#[derive(Default)]
 pub struct DebugObserver {
     pub pages: Pages,
     view: Arc<Mutex<HostView>>,
     /// A program's host runs beside the kernel, so what it can change goes through the view.
     has_host: bool,
+    memory: Arc<Memory>,
+    recent: Recent,
+    waves_per_group: u64,
+    /// What the code has been lowered for, which may be more than the traps need.
+    pub interest: Interest,
     pub traps: Traps,
+    /// For some of the traps' addresses, one for each breakpoint there.
+    pub filters: FxHashMap<u64, Vec<Filter>>,
     pub hits: Vec<Hit>,
     pub(super) nans: Nans,
     has_lost_followed: bool,
 }
 
+/// A wave's number as a thread.
+pub(super) fn number_of(id: WaveId, waves_per_group: u64) -> u64 {
+    id.group * waves_per_group + u64::from(id.index) + 1
+}
+
 impl DebugObserver {
-    pub fn new(view: Arc<Mutex<HostView>>, has_host: bool) -> DebugObserver {
-        DebugObserver { view, has_host, ..DebugObserver::default() }
+    pub fn new(view: Arc<Mutex<HostView>>, has_host: bool, memory: Arc<Memory>, waves_per_group: u64) -> DebugObserver {
+        let traps = Traps::default();
+        DebugObserver {
+            pages: Pages::default(),
+            view,
+            has_host,
+            memory,
+            recent: Recent::default(),
+            waves_per_group,
+            interest: traps.interest(),
+            traps,
+            filters: FxHashMap::default(),
+            hits: Vec::new(),
+            nans: Nans::default(),
+            has_lost_followed: false,
+        }
     }
 
     pub fn is_viewed(&self, allocation: &Allocation) -> bool {
@@ -38,6 +67,19 @@ impl DebugObserver {
         self.hits.clear();
         self.nans = Nans::default();
         self.has_lost_followed = false;
+    }
+
+    fn may_break(&mut self, at: At) -> bool {
+        let At { wave, group, site } = at;
+        if !self.traps.addresses.contains(&site.pc) {
+            return false;
+        }
+        let Some(filters) = self.filters.get_mut(&site.pc) else { return true };
+        let number = number_of(wave.id, self.waves_per_group);
+        let seat = Seat { number, group: group.id, group_size: group.size, index: wave.id.index, lanes: wave.lanes() };
+        let view = self.has_host.then_some(&self.view);
+        let mut reader = Reader::new(&self.memory, view, Some((group, wave)), &mut self.recent);
+        filters.iter_mut().any(|filter| filter.may_be_due(wave, seat, &mut reader))
     }
 
     fn flow(&self) -> Flow {
@@ -61,15 +103,7 @@ impl HostLink for DebugObserver {
 
 impl Observer for DebugObserver {
     fn interest(&self) -> Interest {
-        let Traps { addresses, follow, spans, nans } = &self.traps;
-        let has_registers =
-            spans.iter().any(|span| matches!(span.target, Target::Register(..) | Target::AnyRegister(_)));
-        let instructions = match addresses.is_empty() {
-            _ if follow.is_some() || *nans || has_registers => Instructions::All,
-            false => Instructions::At(addresses.clone()),
-            true => Instructions::None,
-        };
-        Interest { instructions, accesses: true }
+        self.interest.clone()
     }
 
     fn instruction(&mut self, at: At) -> Flow {
@@ -79,7 +113,7 @@ impl Observer for DebugObserver {
         }
         self.hits.extend(self.traps.spans.iter().filter_map(|span| span.register_hit(at)));
         let is_followed = self.traps.follow.is_some_and(|(id, depth)| id == at.wave.id && at.wave.calls.len() <= depth);
-        if is_followed || std::mem::take(&mut self.has_lost_followed) || self.traps.addresses.contains(&at.site.pc) {
+        if is_followed || std::mem::take(&mut self.has_lost_followed) || self.may_break(at) {
             return Flow::Stop;
         }
         self.flow()

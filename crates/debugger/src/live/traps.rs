@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Register, Routing, Use};
-use wavetrap_machine::{Access, AddressSpace, At, WaveId, lanes_of};
+use wavetrap_machine::{Access, AddressSpace, At, Instructions, Interest, WaveId, lanes_of};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Traps {
@@ -55,6 +55,21 @@ pub struct Transfer {
     pub destination: Operand,
     /// For each lane that hit, the runs of bytes that it touches.
     pub ranges: Vec<(usize, Vec<(u64, u8)>)>,
+}
+
+impl Traps {
+    /// What must be announced for them, and for the undo log.
+    pub(super) fn interest(&self) -> Interest {
+        let Traps { addresses, follow, spans, nans } = self;
+        let has_registers =
+            spans.iter().any(|span| matches!(span.target, Target::Register(..) | Target::AnyRegister(_)));
+        let instructions = match addresses.is_empty() {
+            _ if follow.is_some() || *nans || has_registers => Instructions::All,
+            false => Instructions::At(addresses.clone()),
+            true => Instructions::None,
+        };
+        Interest { instructions, accesses: true }
+    }
 }
 
 impl Span {

@@ -17,7 +17,7 @@ use super::lds::Place;
 use super::number::Number;
 use super::steps::Step;
 use super::types::{Kind, Type, attribute};
-use super::value::{Piece, Source, Value};
+use super::value::{Piece, Source, Value, Word};
 use crate::space::Space;
 
 fn register(number: u16) -> Option<Register> {
@@ -47,11 +47,11 @@ impl Locator<'_> {
         let (range, steps) =
             locations.find(|it| it.0.contains(&address)).map_or((0..0, &[][..]), |it| (it.0.clone(), &it.1));
         let in_lds = || match self.module.lds_place(variable, self.lane)? {
-            Place::Sure(address) => Some((Space::Local, address)),
+            Place::Sure(address) => Some((Space::Local, Word::Known(address))),
             Place::Likely(_) | Place::Unknown => None,
         };
         if let Some((space, address)) = self.indirect(&ty, steps).or_else(in_lds) {
-            return Value::new(ty, Source::Memory(space, address));
+            return Value::new(ty, Source::at(space, address));
         }
         let is_sure = |source: &Source| match (source, self.frame) {
             (&Source::Register { register, .. }, Some(frame)) if self.module.is_from_gcc() => {
@@ -93,14 +93,14 @@ impl Locator<'_> {
     }
 
     /// The address of a structure that is passed or returned through memory.
-    fn indirect(&self, ty: &Type, steps: &[Step]) -> Option<(Space, u64)> {
+    fn indirect(&self, ty: &Type, steps: &[Step]) -> Option<(Space, Word)> {
         let convention = ty.underlying().filter(|_| matches!(ty.kind, Kind::Struct(_)))?.1;
         let is_by_reference =
             convention.number(gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_pass_by_reference.0.into());
         let word = match steps {
             _ if ty.size <= 8 && !is_by_reference => return None,
             [Step::RegisterPlus(number, 0), Step::SpaceMark] => {
-                self.lane.register(register(*number).filter(|it| matches!(it, Register::Vector(_)))?)?.into()
+                self.lane.register(register(*number).filter(|it| matches!(it, Register::Vector(_)))?)?
             }
             [slot, Step::Load(_), Step::SpaceMark] | [slot, Step::SpaceMark, Step::Load(_)] => {
                 let (space, address) = self.run(std::slice::from_ref(slot), true, None)?;
@@ -113,7 +113,7 @@ impl Locator<'_> {
 
     fn solve(&self, formula: &Formula, object: (Space, u64)) -> Option<i64> {
         let id = match formula {
-            Formula::Steps(steps) => return Some(self.run(steps, true, Some(object))?.1 as i64),
+            Formula::Steps(steps) => return Some(self.run(steps, true, Some(object))?.1.known()? as i64),
             Formula::Variable(id) => *id,
         };
         // In a copy of a function, the variable with the location is a copy too.
@@ -123,12 +123,12 @@ impl Locator<'_> {
         let value = self.variable(in_scope.find(|(own, entry)| *own == id || entry.origin == Some(id))?.1);
         let bits = match value.pieces[..] {
             [Piece { source: Source::Memory(space, at), size: size @ ..=8 }] => {
-                self.lane.load(space, at, size as u8)?
+                self.lane.load(space, Word::Known(at), size as u8)?
             }
-            [Piece { source: Source::Register { register, .. }, .. }] => self.lane.register(register)?.into(),
+            [Piece { source: Source::Register { register, .. }, .. }] => self.lane.register(register)?,
             _ => return None,
         };
-        Some(Number::of_bits(&value.ty, bits.into())?.integer() as i64)
+        Some(Number::of_bits(&value.ty, bits.known()?.into())?.integer() as i64)
     }
 
     fn source(&self, steps: &[Step], size: u64) -> Option<Source> {
@@ -138,7 +138,7 @@ impl Locator<'_> {
                 if matches!(steps[0], Step::Register(_)) || !is_frame_register(*number) =>
             {
                 let register = register(*number).filter(|_| size <= 4)?;
-                self.lane.register(register).map(|_| Source::Register { register, byte: 0, lane: None })
+                self.lane.has_register(register).then_some(Source::Register { register, byte: 0, lane: None })
             }
             _ => {
                 let (space, top) = self.run(steps, true, None)?;
@@ -146,41 +146,46 @@ impl Locator<'_> {
                 let is_value =
                     |step: &Step| matches!(step, Step::IsValue) || !is_address && matches!(step, Step::SpaceMark);
                 if !steps.iter().any(is_value) {
-                    return Some(Source::Memory(space, top));
+                    return Some(Source::at(space, top));
                 }
                 // One register cannot hold a wider value.
                 let is_too_narrow =
                     size > 4 && matches!(steps[0], Step::RegisterPlus(..)) && !self.module.is_from_gcc();
-                Some(Source::Bytes(top.to_le_bytes().get(..size as usize).filter(|_| !is_too_narrow)?.into()))
+                (size <= 8 && !is_too_narrow).then(|| match top {
+                    Word::Known(top) => Source::Bytes(top.to_le_bytes()[..size as usize].into()),
+                    Word::Row(row) => Source::Row { row, byte: 0 },
+                })
             }
         }
     }
 
     /// The top of the stack, with the space that it points into if it is an address.
-    fn run(&self, steps: &[Step], may_use_frame: bool, object: Option<(Space, u64)>) -> Option<(Space, u64)> {
-        let mut stack = Vec::<u64>::new();
+    fn run(&self, steps: &[Step], may_use_frame: bool, object: Option<(Space, u64)>) -> Option<(Space, Word)> {
+        let mut stack = Vec::<Word>::new();
+        let plus = |word, offset: i64| match offset {
+            0 => Some(word),
+            _ => self.lane.combine(|a, b| Some(a.wrapping_add(b)), word, Word::Known(offset as u64)),
+        };
         let mut space = Space::Global;
         for step in steps {
             let value = match *step {
-                Step::Constant(value) => value,
+                Step::Constant(value) => Word::Known(value),
                 // The linker gives 0 for what it has dropped, and for what is in LDS.
-                Step::Address(address) if address != 0 => self.module.base.wrapping_add(address),
+                Step::Address(address) if address != 0 => Word::Known(self.module.base.wrapping_add(address)),
                 Step::RegisterPlus(number, offset) if is_frame_register(number) && !self.module.is_from_gcc() => {
                     space = Space::Private;
-                    self.private_offset(number)?.wrapping_add_signed(offset)
+                    plus(self.private_offset(number)?, offset)?
                 }
-                Step::RegisterPlus(number, offset) => {
-                    u64::from(self.lane.register(register(number)?)?).wrapping_add_signed(offset)
-                }
+                Step::RegisterPlus(number, offset) => plus(self.lane.register(register(number)?)?, offset)?,
                 Step::FramePlus(offset) if may_use_frame => {
                     let base;
                     (space, base) = self.frame_base()?;
-                    base.wrapping_add_signed(offset)
+                    plus(base, offset)?
                 }
                 Step::FrameAddress if may_use_frame => self.frame_address()?,
                 Step::ObjectAddress => {
                     space = object?.0;
-                    object?.1
+                    Word::Known(object?.1)
                 }
                 Step::Load(bytes) => {
                     self.lane.load(std::mem::replace(&mut space, Space::Global), stack.pop()?, bytes)?
@@ -188,8 +193,10 @@ impl Locator<'_> {
                 Step::Swap => stack.remove(stack.len().checked_sub(2)?),
                 Step::Duplicate => *stack.last()?,
                 Step::Drop => stack.pop().and_then(|_| stack.pop())?,
-                Step::Unary(function) => function(stack.pop()?),
-                Step::Binary(function) => stack.pop().and_then(|second| function(stack.pop()?, second))?,
+                Step::Unary(function) => self.lane.map(function, stack.pop()?)?,
+                Step::Binary(function) => {
+                    stack.pop().and_then(|second| self.lane.combine(function, stack.pop()?, second))?
+                }
                 Step::SpaceMark | Step::IsValue => continue,
                 _ => return None,
             };
@@ -198,7 +205,7 @@ impl Locator<'_> {
         Some((space, stack.pop()?))
     }
 
-    fn frame_base(&self) -> Option<(Space, u64)> {
+    fn frame_base(&self) -> Option<(Space, Word)> {
         let frame = self.frame.filter(|frame| !self.module.is_in_prologue(frame.code_address()))?;
         let entries = self.module.entries();
         let address = frame.code_address() - self.module.base;
@@ -207,21 +214,26 @@ impl Locator<'_> {
             [Step::Register(number)] => Some((Space::Private, self.private_offset(*number)?)),
             [Step::FrameAddress] => Some((Space::Global, self.frame_address()?)),
             // A kernel with no frame pointer has its frame at the start of private memory.
-            [Step::Constant(0)] | [Step::Constant(0), Step::IsValue] => Some((Space::Private, 0)),
+            [Step::Constant(0)] | [Step::Constant(0), Step::IsValue] => Some((Space::Private, Word::Known(0))),
             steps => self.run(steps, false, None),
         }
     }
 
-    fn frame_address(&self) -> Option<u64> {
+    fn frame_address(&self) -> Option<Word> {
         let steps = self.module.entries().frame_address(self.frame?.code_address() - self.module.base)?;
         Some(self.run(&steps, false, None)?.1)
     }
 
     /// Code that reaches its stack through a buffer counts the bytes of all lanes in its stack registers.
-    fn private_offset(&self, number: u16) -> Option<u64> {
+    fn private_offset(&self, number: u16) -> Option<Word> {
         let mut kernels = self.module.code.kernels().iter();
         let is_scaled = kernels.any(|kernel| kernel.descriptor.user_sgprs.private_segment_buffer);
-        Some(u64::from(self.lane.register(register(number)?)?) / if is_scaled { self.lane.lanes() as u64 } else { 1 })
+        let offset = self.lane.register(register(number)?)?;
+        if is_scaled {
+            self.lane.combine(u64::checked_div, offset, Word::Known(self.lane.lanes() as u64))
+        } else {
+            Some(offset)
+        }
     }
 }
 

@@ -20,6 +20,51 @@ pub enum Source {
     },
     /// The compiler did not keep it, or did not say where.
     Missing,
+    /// Only while a condition is being planned: in a row that the plan will compute.
+    Row {
+        row: usize,
+        byte: u64,
+    },
+    /// Likewise: in memory, at an offset from the addresses in a row.
+    Behind {
+        space: Space,
+        row: usize,
+        offset: u64,
+    },
+}
+
+/// An address or another number, which in a plan may not be known yet.
+#[derive(Clone, Copy)]
+pub enum Word {
+    Known(u64),
+    Row(usize),
+}
+
+impl Word {
+    pub fn known(self) -> Option<u64> {
+        if let Word::Known(word) = self { Some(word) } else { None }
+    }
+}
+
+impl Source {
+    pub fn at(space: Space, address: Word) -> Source {
+        match address {
+            Word::Known(address) => Source::Memory(space, address),
+            Word::Row(row) => Source::Behind { space, row, offset: 0 },
+        }
+    }
+
+    /// The `size` bytes that begin `skip` bytes in.
+    fn part(&self, skip: u64, size: u64) -> Option<Source> {
+        Some(match *self {
+            Source::Bytes(ref bytes) => Source::Bytes(bytes.get(skip as usize..(skip + size) as usize)?.into()),
+            Source::Memory(space, address) => Source::Memory(space, address.wrapping_add(skip)),
+            Source::Register { register, byte, lane } => Source::Register { register, byte: byte + skip, lane },
+            Source::Missing => Source::Missing,
+            Source::Row { row, byte } => Source::Row { row, byte: byte + skip },
+            Source::Behind { space, row, offset } => Source::Behind { space, row, offset: offset.wrapping_add(skip) },
+        })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +101,10 @@ impl Value {
         }
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.pieces[..], [Piece { source: Source::Memory(..) | Source::Behind { .. }, .. }])
+    }
+
     pub fn is_missing(&self) -> bool {
         !self.pieces.is_empty() && self.pieces.iter().all(|piece| matches!(piece.source, Source::Missing))
     }
@@ -68,26 +117,16 @@ impl Value {
 
     /// The value of type `ty` that starts `offset` bytes in. In memory it may lie outside, as C allows.
     pub fn part(&self, offset: u64, ty: Arc<Type>) -> Value {
-        if let Some((space, address)) = self.address() {
-            return Value::new(ty, Source::Memory(space, address.wrapping_add(offset)));
+        let of = |piece: &Piece, skip, size| piece.source.part(skip, size).unwrap_or(Source::Missing);
+        if self.is_in_memory() {
+            return Value::new(ty.clone(), of(&self.pieces[0], offset, ty.size));
         }
         let mut pieces = Vec::new();
         let mut skip = offset;
         let mut left = ty.size;
         for piece in &self.pieces {
             let size = piece.size.saturating_sub(skip).min(left);
-            let source = match &piece.source {
-                _ if size == 0 => None,
-                Source::Bytes(bytes) => {
-                    bytes.get(skip as usize..(skip + size) as usize).map(|b| Source::Bytes(b.into()))
-                }
-                Source::Memory(space, address) => Some(Source::Memory(*space, address.wrapping_add(skip))),
-                &Source::Register { register, byte, lane } => {
-                    Some(Source::Register { register, byte: byte + skip, lane })
-                }
-                Source::Missing => None,
-            };
-            pieces.extend((size > 0).then(|| Piece { size, source: source.unwrap_or(Source::Missing) }));
+            pieces.extend((size > 0).then(|| Piece { size, source: of(piece, skip, size) }));
             skip = skip.saturating_sub(piece.size);
             left -= size;
         }

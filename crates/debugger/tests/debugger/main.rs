@@ -1,5 +1,6 @@
 //! The engine on its own, driven by requests as a front does.
 
+mod conditions;
 mod expressions;
 mod points;
 mod queries;
@@ -18,10 +19,15 @@ struct Steps(Debugger);
 impl Steps {
     fn new() -> Steps {
         let code = Build::file("tests/debugger/steps.cl").flag("-O0").bytes("gfx1100");
+        Steps::of(code, [1, 1, 1], [128, 1, 1])
+    }
+
+    /// Any kernel with the same name and arguments.
+    fn of(code: Vec<u8>, groups: [u32; 3], block: [u32; 3]) -> Steps {
         let prepare = move || {
             let device = Device::new(Options { seed: Some(0), ..Options::default() });
             let arguments = ["i32[128]", "5"].map(|word| word.parse().unwrap()).into();
-            let launch = Launch::new(Grid::Groups([1, 1, 1]), [128, 1, 1], arguments);
+            let launch = Launch::new(Grid::Groups(groups), block, arguments);
             let prepared = launch.prepare(&device, "steps", CodeObject::parse(code.clone()).unwrap(), 0).unwrap();
             Ok((device, prepared))
         };

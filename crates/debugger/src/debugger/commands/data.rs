@@ -264,7 +264,7 @@ impl Debugger {
             Source::Memory(space, address) => format!("at {}", scope.label(space, address)),
             Source::Register { register, .. } => format!("in ${}", register_name(register)),
             Source::Bytes(_) => "a computed value".into(),
-            Source::Missing => "optimized out".into(),
+            Source::Missing | Source::Row { .. } | Source::Behind { .. } => "optimized out".into(),
         };
         let place = match value.ty.kind {
             Kind::Code => format!("a function at address {:#x}", scope.bits(&value)?),

@@ -15,7 +15,7 @@ use crate::live::Edit;
 use crate::points::Owner;
 use crate::query::{self, AccessType, Answer, Completion, Instruction, Query, Source, StackFrame, WantedPoint};
 use crate::space::Space;
-use crate::symbols::LaneState;
+use crate::symbols::{LaneState, Word};
 
 const MOST_ITEMS: u64 = 1024;
 const MOST_READ_BYTES: u64 = 1 << 20;
@@ -115,7 +115,8 @@ impl Debugger {
 
     fn read_memory(&self, (space, start): (Space, u64), count: u64) -> Answer {
         let scope = self.scope();
-        let bytes = (0..count).map_while(|offset| scope.load(space, start.wrapping_add(offset), 1));
+        let bytes =
+            (0..count).map_while(|offset| scope.load(space, Word::Known(start.wrapping_add(offset)), 1)?.known());
         let bytes: Vec<_> = bytes.map(|byte| byte as u8).collect();
         let unreadable_bytes = count - bytes.len() as u64;
         Answer::Read { address: format!("{start:#x}"), unreadable_bytes, data: BASE64.encode(bytes) }
@@ -129,7 +130,7 @@ impl Debugger {
             let bytes = rest.split_off(..length as usize).unwrap_or_default().into();
             Edit::Memory { thread: self.focus.thread, space, address, bytes }
         };
-        self.change(runs.into_iter().map(edit).collect())?;
+        self.change(runs.map(edit).collect())?;
         Ok(Answer::Written { bytes_written: data.len() })
     }
 

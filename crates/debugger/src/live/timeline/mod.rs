@@ -15,10 +15,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use edits::Edit;
-use wavetrap_machine::{Allocation, Checkpoint, Limit, Observer, Stop, WaveId};
+use wavetrap_machine::{Allocation, Checkpoint, Instructions, Limit, Observer, Stop, WaveId};
 use wavetrap_model::{Finding, StopReason};
 use wavetrap_system::{Host, Job, printing};
 
+use super::filters::Filter;
 use super::host_view::HostView;
 use super::observer::DebugObserver;
 use super::pages::Pages;
@@ -100,6 +101,8 @@ pub struct Timeline {
     pub interval: u64,
     /// The moments that the user has asked to remember.
     pub bookmarks: Vec<(u64, Focus)>,
+    /// How often a wave has been held to be looked at.
+    pub holds: u64,
     pub(super) view: Arc<Mutex<HostView>>,
     /// For the checker of hangs.
     host: Host,
@@ -119,7 +122,9 @@ impl Timeline {
         let view = Arc::<Mutex<HostView>>::default();
         let own = {
             let view = view.clone();
-            move || Box::new(DebugObserver::new(view.clone(), has_host)) as Box<dyn Observer>
+            let memory = device.system.memory.clone();
+            let waves = dispatch.waves_per_group() as u64;
+            move || Box::new(DebugObserver::new(view.clone(), has_host, memory.clone(), waves)) as Box<dyn Observer>
         };
         let observers = move |_| observer.take().into_iter().chain([own()]).collect();
         let job = Job::new(&device, dispatch, observers).map_err(Error::of)?;
@@ -139,6 +144,7 @@ impl Timeline {
             budget: MEMORY_BUDGET,
             interval: INTERVAL,
             bookmarks: Vec::new(),
+            holds: 0,
             view,
             host: if has_host { Host::Busy } else { Host::Absent },
             moments: Vec::new(),
@@ -195,15 +201,35 @@ impl Timeline {
     }
 
     pub fn set_traps(&mut self, traps: Traps) {
+        let interest = traps.interest();
+        self.arm(traps);
+        if std::mem::replace(&mut self.observer().interest, interest.clone()) != interest {
+            self.job.execution.observers_changed();
+        }
+    }
+
+    fn arm(&mut self, traps: Traps) {
         let observer = self.observer();
         if observer.traps != traps {
-            let before = observer.interest();
             observer.traps = traps;
             observer.forget();
-            if observer.interest() != before {
-                self.job.execution.observers_changed();
-            }
         }
+    }
+
+    /// A search backwards sets the same breakpoints after each jump, so the code that was compiled for them is kept.
+    fn disarm(&mut self) {
+        match self.observer().interest.instructions {
+            Instructions::At(_) => self.arm(Traps::default()),
+            _ => self.set_traps(Traps::default()),
+        }
+    }
+
+    pub fn set_filters(&mut self, address: u64, filters: Vec<Filter>) {
+        self.observer().filters.insert(address, filters);
+    }
+
+    pub fn clear_filters(&mut self) {
+        self.observer().filters.clear();
     }
 
     pub fn take_hits(&mut self) -> Vec<Hit> {
@@ -248,6 +274,7 @@ impl Timeline {
             Stop::Finished => Pause::Finished,
             Stop::Failed(error) => return Err(Error::of(error)),
         };
+        self.holds += u64::from(matches!(pause, Pause::Held(_)));
         let now = self.now();
         if let Some(wave) = alone.filter(|_| self.tip.is_none() && now > start) {
             match self.solos.last_mut() {
@@ -386,7 +413,7 @@ impl Timeline {
 
     /// Goes to any moment in the history, with no traps set. A hold that was reported there is reported again.
     pub fn seek(&mut self, time: u64) -> Result {
-        self.set_traps(Traps::default());
+        self.disarm();
         let time = time.max(self.extent().0);
         if time < self.now() {
             self.leave_tip();

@@ -1,0 +1,373 @@
+//! A condition with its names, types and places worked out for one address, to be tested in all lanes at once.
+//!
+//! It is a list of steps, each of which fills a row with one number for each lane. What is the same in all lanes is
+//! computed once. A plan reports no errors: where anything goes wrong it gives up, and the lanes are tested one by one.
+
+use rustc_hash::FxHashMap;
+use wavetrap_isa::op::Register;
+use wavetrap_machine::{Wave, lanes_of};
+
+use super::operators::{Function, Operator};
+use crate::inferior::{Coordinate, Seat, register_of};
+use crate::space::Space;
+use crate::symbols::Format;
+
+type Lanes = [u64; 64];
+
+/// The most bytes between the lanes of a load that is made in one piece.
+const MOST_REACH: usize = 512;
+
+/// What a plan reads from memory.
+pub trait Loader {
+    /// Takes what [`Space::resolve`] gives.
+    fn read(&mut self, space: Space, address: u64, out: &mut [u8]) -> Option<()>;
+}
+
+/// The numbers are those of earlier rows.
+pub enum Operation {
+    /// With no lane, each lane's own.
+    Register(Register, Option<usize>),
+    Coordinate(Coordinate),
+    Load {
+        space: Space,
+        address: usize,
+        bytes: u8,
+    },
+    Function {
+        function: Function,
+        operand: usize,
+        from: Format,
+        to: Format,
+    },
+    /// With the formats of its operands.
+    Operator(Operator, [usize; 2], [Format; 2]),
+    /// A step of a DWARF expression.
+    Location(fn(u64, u64) -> Option<u64>, [usize; 2]),
+    UnaryLocation(fn(u64) -> u64, usize),
+    /// The first arm runs in the lanes in which the row is not zero, and the second in the others.
+    Choice(usize, Box<[Block; 2]>),
+    /// For what could not be planned.
+    GiveUp,
+}
+
+pub struct Block {
+    /// Each with the row that it fills.
+    pub steps: Vec<(usize, Operation)>,
+    pub result: usize,
+}
+
+impl Block {
+    /// Drops the coordinates that nothing uses, such as the other two of `threadIdx.x`. Other steps may fail, so they stay.
+    fn prune(&mut self, is_used: &mut [bool]) {
+        is_used[self.result] = true;
+        for (_, operation) in self.steps.iter_mut().rev() {
+            match operation {
+                Operation::Load { address: row, .. }
+                | Operation::Function { operand: row, .. }
+                | Operation::UnaryLocation(_, row) => is_used[*row] = true,
+                Operation::Operator(_, rows, _) | Operation::Location(_, rows) => {
+                    rows.iter().for_each(|&row| is_used[row] = true)
+                }
+                Operation::Choice(row, arms) => {
+                    is_used[*row] = true;
+                    arms.iter_mut().for_each(|arm| arm.prune(is_used));
+                }
+                Operation::Register(..) | Operation::Coordinate(_) | Operation::GiveUp => {}
+            }
+        }
+        self.steps.retain(|(row, operation)| is_used[*row] || !matches!(operation, Operation::Coordinate(_)));
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Spread {
+    /// The first lane stands for all.
+    First,
+    /// All lanes hold the same.
+    Same,
+    Mixed,
+}
+
+#[derive(Clone)]
+#[repr(C, align(32))]
+pub struct Row {
+    lanes: Lanes,
+    spread: Spread,
+}
+
+impl Row {
+    pub fn of(bits: u64) -> Row {
+        Row { lanes: [bits; 64], spread: Spread::Same }
+    }
+
+    #[inline(always)]
+    fn set(&mut self, bits: u64) {
+        self.lanes[0] = bits;
+        self.spread = Spread::First;
+    }
+
+    #[inline(always)]
+    fn fill(&mut self) {
+        if self.spread == Spread::First {
+            *self = Row::of(self.lanes[0]);
+        }
+    }
+
+    /// Those of `live` in which it is not zero.
+    #[inline(always)]
+    fn true_lanes(&self, live: u64) -> u64 {
+        match self.spread {
+            Spread::First | Spread::Same if self.lanes[0] == 0 => 0,
+            Spread::First | Spread::Same => live,
+            Spread::Mixed if self.lanes.iter().fold(0, |all, bits| all | bits) == 0 => 0,
+            Spread::Mixed => live & (0..64).fold(0, |all, lane| all | u64::from(self.lanes[lane] != 0) << lane),
+        }
+    }
+}
+
+pub struct Plan {
+    block: Block,
+    rows: Vec<Row>,
+    /// By the wave's place in its group, since they take divisions.
+    coordinates: FxHashMap<(Coordinate, [u32; 3], u32), Lanes>,
+}
+
+impl Plan {
+    pub fn new(mut block: Block, rows: Vec<Row>) -> Plan {
+        block.prune(&mut vec![false; rows.len()]);
+        Plan { block, rows, coordinates: FxHashMap::default() }
+    }
+
+    /// Those of `lanes` in which the condition holds, unless it gives up.
+    pub fn test(&mut self, wave: &Wave, seat: Seat, loader: &mut impl Loader, lanes: u64) -> Option<u64> {
+        let Plan { block, rows, coordinates } = self;
+        Run { wave, seat, loader, rows, coordinates }.block(block, lanes)?;
+        Some(rows[block.result].true_lanes(lanes))
+    }
+}
+
+struct Run<'a, L> {
+    wave: &'a Wave,
+    seat: Seat,
+    loader: &'a mut L,
+    rows: &'a mut [Row],
+    coordinates: &'a mut FxHashMap<(Coordinate, [u32; 3], u32), Lanes>,
+}
+
+/// Repeats `$body` with `$name` as each of these constants, so that each gets a loop of its own.
+macro_rules! specialise {
+    ($name:ident: $kind:ident in [$($case:ident $(($size:literal))?),*], $body:block) => {
+        $(if $name == $kind::$case $(($size))? {
+            #[allow(non_upper_case_globals)]
+            const $name: $kind = $kind::$case $(($size))?;
+            $body
+        })*
+    };
+}
+
+macro_rules! specialise_format {
+    ($name:ident, $body:block) => {
+        specialise!($name: Format in [Signed(4), Unsigned(4), Signed(8), Unsigned(8), Single, Double], $body)
+    };
+}
+
+impl<L: Loader> Run<'_, L> {
+    /// `live` is not empty. The other lanes of a row hold anything.
+    fn block(&mut self, block: &Block, live: u64) -> Option<()> {
+        block.steps.iter().try_for_each(|(row, operation)| self.step(*row, operation, live))
+    }
+
+    fn step(&mut self, row: usize, operation: &Operation, live: u64) -> Option<()> {
+        let (earlier, [result, ..]) = self.rows.split_at_mut(row) else { return None };
+        let lanes = self.seat.lanes;
+        let mut rows = Rows { earlier, result, lanes, live };
+        match *operation {
+            Operation::Register(Register::Vector(register), None) => {
+                let words = self.wave.vector(register)?;
+                result.lanes.iter_mut().zip(words).for_each(|(bits, &word)| *bits = word.into());
+                result.spread = Spread::Mixed;
+            }
+            Operation::Register(register, lane) => {
+                result.set(register_of(self.wave, register, lane.unwrap_or(0))?.into())
+            }
+            Operation::Coordinate(coordinate @ (Coordinate::Lane | Coordinate::WorkItem(_))) => {
+                let all = || std::array::from_fn(|lane| self.seat.coordinate(coordinate, lane));
+                let key = (coordinate, self.seat.group_size, self.seat.index);
+                result.lanes = *self.coordinates.entry(key).or_insert_with(all);
+                result.spread = Spread::Mixed;
+            }
+            Operation::Coordinate(coordinate) => result.set(self.seat.coordinate(coordinate, 0)),
+            Operation::Load { space, address, bytes } => match bytes {
+                4 => rows.load(self.loader, space, address, 4)?,
+                8 => rows.load(self.loader, space, address, 8)?,
+                _ => rows.load(self.loader, space, address, bytes.into())?,
+            },
+            Operation::Function { function, operand, from, to } => rows.function(function, operand, from, to)?,
+            Operation::Operator(operator, operands, formats) => rows.operator(operator, operands, formats)?,
+            Operation::Location(step, operands) => rows.map(operands, step)?,
+            Operation::UnaryLocation(step, operand) => rows.map([operand; 2], |bits, _| Some(step(bits)))?,
+            Operation::Choice(condition, ref arms) => self.choice(row, condition, arms, live)?,
+            Operation::GiveUp => return None,
+        }
+        Some(())
+    }
+
+    fn choice(&mut self, row: usize, condition: usize, arms: &[Block; 2], live: u64) -> Option<()> {
+        let chosen = self.rows[condition].true_lanes(live);
+        for (arm, lanes) in arms.iter().zip([chosen, live & !chosen]).filter(|(_, lanes)| *lanes != 0) {
+            self.block(arm, lanes)?;
+            let [own, result] = self.rows.get_disjoint_mut([arm.result, row]).ok()?;
+            if lanes == live && own.spread != Spread::Mixed {
+                result.set(own.lanes[0]);
+                continue;
+            }
+            own.fill();
+            for lane in 0..64 {
+                let taken = (lanes >> lane & 1).wrapping_neg();
+                result.lanes[lane] = own.lanes[lane] & taken | result.lanes[lane] & !taken;
+            }
+            result.spread = Spread::Mixed;
+        }
+        Some(())
+    }
+}
+
+/// The rows as one step sees them.
+struct Rows<'a> {
+    earlier: &'a mut [Row],
+    result: &'a mut Row,
+    lanes: usize,
+    live: u64,
+}
+
+impl Rows<'_> {
+    /// Fails if `compute` does in a live lane.
+    #[inline(always)]
+    fn map(&mut self, operands: [usize; 2], compute: impl Fn(u64, u64) -> Option<u64>) -> Option<()> {
+        let [a, b] = operands;
+        if self.earlier[a].spread != Spread::Mixed && self.earlier[b].spread != Spread::Mixed {
+            self.result.set(compute(self.earlier[a].lanes[0], self.earlier[b].lanes[0])?);
+            return Some(());
+        }
+        self.earlier[a].fill();
+        self.earlier[b].fill();
+        self.result.spread = Spread::Mixed;
+        let operands = [&self.earlier[a].lanes, &self.earlier[b].lanes];
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the host has AVX2.
+            let failed = unsafe { each_lane_with_avx2(&mut self.result.lanes, operands, self.lanes, compute) };
+            return (failed & self.live == 0).then_some(());
+        }
+        (each_lane(&mut self.result.lanes, operands, self.lanes, compute) & self.live == 0).then_some(())
+    }
+
+    fn function(&mut self, function: Function, operand: usize, from: Format, to: Format) -> Option<()> {
+        #[inline(always)]
+        fn apply(function: Function, from: Format, to: Format, bits: u64) -> Option<u64> {
+            Some(to.write(function.apply(from.read(bits.into()))?) as u64)
+        }
+        let operands = [operand; 2];
+        specialise_format!(from, {
+            if function == Function::Convert {
+                specialise_format!(to, {
+                    return self.map(operands, |bits, _| apply(Function::Convert, from, to, bits));
+                });
+            }
+            specialise!(function: Function in [Negate, Abs], {
+                return self.map(operands, |bits, _| apply(function, from, from, bits));
+            });
+            specialise!(function: Function in [IsTrue, IsFalse, IsNan, IsInfinite, IsFinite], {
+                return self.map(operands, |bits, _| apply(function, from, Format::Signed(4), bits));
+            });
+        });
+        self.map(operands, |bits, _| apply(function, from, to, bits))
+    }
+
+    fn operator(&mut self, operator: Operator, operands: [usize; 2], [left, right]: [Format; 2]) -> Option<()> {
+        #[inline(always)]
+        fn apply(operator: Operator, left: Format, right: Format, a: u64, b: u64) -> Option<u64> {
+            let right = if operator.is_shift() { right } else { left };
+            let to = if operator.is_comparison() { Format::Signed(4) } else { left };
+            Some(to.write(operator.apply(left.read(a.into()), right.read(b.into()))?) as u64)
+        }
+        specialise_format!(left, {
+            specialise!(operator: Operator in [
+                Equal, Unequal, Less, Greater, AtMost, AtLeast,
+                Add, Subtract, Multiply, Divide, Remainder, And, Or, Xor, ShiftLeft, ShiftRight
+            ], {
+                return self.map(operands, |a, b| apply(operator, left, right, a, b));
+            });
+        });
+        self.map(operands, |a, b| apply(operator, left, right, a, b))
+    }
+
+    #[inline(always)]
+    fn load(&mut self, loader: &mut impl Loader, space: Space, address: usize, bytes: usize) -> Option<()> {
+        let addresses = &mut self.earlier[address];
+        if addresses.spread != Spread::Mixed && !space.is_one_lanes(addresses.lanes[0]) {
+            self.result.set(load(loader, space, addresses.lanes[0], bytes, 0, self.lanes)?);
+            return Some(());
+        }
+        addresses.fill();
+        self.result.spread = Spread::Mixed;
+        // Neighbouring lanes mostly read neighbouring bytes, which one read can bring.
+        let first = addresses.lanes[self.live.trailing_zeros() as usize];
+        let reach = lanes_of(self.live).map(|lane| addresses.lanes[lane].wrapping_sub(first)).max()?;
+        if reach < MOST_REACH as u64 && !space.is_one_lanes(first) {
+            let mut all = [0; MOST_REACH + 8];
+            let (space, start) = space.resolve(first, 0, 0);
+            if loader.read(space, start, &mut all[..reach as usize + bytes]).is_some() {
+                for (bits, address) in self.result.lanes.iter_mut().zip(&addresses.lanes).take(self.lanes) {
+                    let mut word = [0; 8];
+                    word[..bytes].copy_from_slice(&all[address.wrapping_sub(first) as usize % MOST_REACH..][..bytes]);
+                    *bits = u64::from_le_bytes(word);
+                }
+                return Some(());
+            }
+        }
+        for lane in lanes_of(self.live) {
+            self.result.lanes[lane] = load(loader, space, addresses.lanes[lane], bytes, lane, self.lanes)?;
+        }
+        Some(())
+    }
+}
+
+/// Gives the lanes that failed.
+#[inline(always)]
+fn each_lane(result: &mut Lanes, [a, b]: [&Lanes; 2], lanes: usize, compute: impl Fn(u64, u64) -> Option<u64>) -> u64 {
+    let mut failed = 0;
+    for lane in 0..lanes.min(64) {
+        let bits = compute(a[lane], b[lane]);
+        failed |= u64::from(bits.is_none()) << lane;
+        result[lane] = bits.unwrap_or(0);
+    }
+    failed
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn each_lane_with_avx2(
+    result: &mut Lanes,
+    operands: [&Lanes; 2],
+    lanes: usize,
+    compute: impl Fn(u64, u64) -> Option<u64>,
+) -> u64 {
+    each_lane(result, operands, lanes, compute)
+}
+
+#[inline(always)]
+fn load(loader: &mut impl Loader, space: Space, address: u64, bytes: usize, lane: usize, lanes: usize) -> Option<u64> {
+    let mut word = [0; 8];
+    if !space.is_one_lanes(address) || address % 4 + bytes as u64 <= 4 {
+        // One run, whose length the compiler knows.
+        let (space, address) = space.resolve(address, lane, lanes);
+        loader.read(space, address, &mut word[..bytes])?;
+        return Some(u64::from_le_bytes(word));
+    }
+    let mut rest = &mut word[..bytes];
+    for (space, address, length) in space.runs(address, bytes as u64, lane, lanes) {
+        loader.read(space, address, rest.split_off_mut(..length as usize)?)?;
+    }
+    Some(u64::from_le_bytes(word))
+}
