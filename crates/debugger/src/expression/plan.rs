@@ -1,7 +1,8 @@
 //! A condition with its names, types and places worked out for one address, to be tested in all lanes at once.
 //!
 //! It is a list of steps, each of which fills a row with one number for each lane. What is the same in all lanes is
-//! computed once. A plan reports no errors: where anything goes wrong it gives up, and the lanes are tested one by one.
+//! computed once, and what has not changed since the last test is kept. A plan reports no errors: where anything goes
+//! wrong it gives up, and the lanes are tested one by one.
 
 use rustc_hash::FxHashMap;
 use wavetrap_isa::op::Register;
@@ -50,6 +51,20 @@ pub enum Operation {
     GiveUp,
 }
 
+impl Operation {
+    /// The rows that it reads, but for those of its arms.
+    fn operands(&self) -> &[usize] {
+        match self {
+            Operation::Load { address: row, .. }
+            | Operation::Function { operand: row, .. }
+            | Operation::UnaryLocation(_, row)
+            | Operation::Choice(row, _) => std::slice::from_ref(row),
+            Operation::Operator(_, rows, _) | Operation::Location(_, rows) => rows,
+            Operation::Register(..) | Operation::Coordinate(_) | Operation::GiveUp => &[],
+        }
+    }
+}
+
 pub struct Block {
     /// Each with the row that it fills.
     pub steps: Vec<(usize, Operation)>,
@@ -61,18 +76,9 @@ impl Block {
     fn prune(&mut self, is_used: &mut [bool]) {
         is_used[self.result] = true;
         for (_, operation) in self.steps.iter_mut().rev() {
-            match operation {
-                Operation::Load { address: row, .. }
-                | Operation::Function { operand: row, .. }
-                | Operation::UnaryLocation(_, row) => is_used[*row] = true,
-                Operation::Operator(_, rows, _) | Operation::Location(_, rows) => {
-                    rows.iter().for_each(|&row| is_used[row] = true)
-                }
-                Operation::Choice(row, arms) => {
-                    is_used[*row] = true;
-                    arms.iter_mut().for_each(|arm| arm.prune(is_used));
-                }
-                Operation::Register(..) | Operation::Coordinate(_) | Operation::GiveUp => {}
+            operation.operands().iter().for_each(|&row| is_used[row] = true);
+            if let Operation::Choice(_, arms) = operation {
+                arms.iter_mut().for_each(|arm| arm.prune(is_used));
             }
         }
         self.steps.retain(|(row, operation)| is_used[*row] || !matches!(operation, Operation::Coordinate(_)));
@@ -93,23 +99,38 @@ enum Spread {
 pub struct Row {
     lanes: Lanes,
     spread: Spread,
+    /// The number of the test in which it last changed.
+    changed: u64,
+    /// That of the test in which it was last computed, with the wave's number for a coordinate and else the live lanes.
+    computed: Option<(u64, u64)>,
+    /// As addresses: some lanes, and how far they reach beyond the first of them.
+    reach: Option<(u64, u64)>,
 }
 
 impl Row {
     pub fn of(bits: u64) -> Row {
-        Row { lanes: [bits; 64], spread: Spread::Same }
+        Row { lanes: [bits; 64], spread: Spread::Same, changed: 0, computed: None, reach: None }
     }
 
     #[inline(always)]
     fn set(&mut self, bits: u64) {
-        self.lanes[0] = bits;
-        self.spread = Spread::First;
+        if self.common() != Some(bits) {
+            self.lanes[0] = bits;
+            self.spread = Spread::First;
+        }
+    }
+
+    /// What all lanes hold, if that is known to be the same.
+    #[inline(always)]
+    fn common(&self) -> Option<u64> {
+        (self.spread != Spread::Mixed).then_some(self.lanes[0])
     }
 
     #[inline(always)]
     fn fill(&mut self) {
         if self.spread == Spread::First {
-            *self = Row::of(self.lanes[0]);
+            self.lanes = [self.lanes[0]; 64];
+            self.spread = Spread::Same;
         }
     }
 
@@ -130,19 +151,30 @@ pub struct Plan {
     rows: Vec<Row>,
     /// By the wave's place in its group, since they take divisions.
     coordinates: FxHashMap<(Coordinate, [u32; 3], u32), Lanes>,
+    tests: u64,
+    /// The last test's wave, lanes and result, if it needed only coordinates. Then that wave's next has the same.
+    settled: Option<([u64; 2], u64)>,
 }
 
 impl Plan {
     pub fn new(mut block: Block, rows: Vec<Row>) -> Plan {
         block.prune(&mut vec![false; rows.len()]);
-        Plan { block, rows, coordinates: FxHashMap::default() }
+        Plan { block, rows, coordinates: FxHashMap::default(), tests: 0, settled: None }
     }
 
     /// Those of `lanes` in which the condition holds, unless it gives up.
     pub fn test(&mut self, wave: &Wave, seat: Seat, loader: &mut impl Loader, lanes: u64) -> Option<u64> {
-        let Plan { block, rows, coordinates } = self;
-        Run { wave, seat, loader, rows, coordinates }.block(block, lanes)?;
-        Some(rows[block.result].true_lanes(lanes))
+        let Plan { block, rows, coordinates, tests, settled } = self;
+        let asked = [seat.number, lanes];
+        if let Some((_, holding)) = settled.filter(|(own, _)| *own == asked) {
+            return Some(holding);
+        }
+        *tests += 1;
+        let mut run = Run { wave, seat, loader, rows, coordinates, test: *tests, has_read_state: false };
+        run.block(block, lanes)?;
+        let holding = run.rows[block.result].true_lanes(lanes);
+        *settled = (!run.has_read_state).then_some((asked, holding));
+        Some(holding)
     }
 }
 
@@ -152,6 +184,9 @@ struct Run<'a, L> {
     loader: &'a mut L,
     rows: &'a mut [Row],
     coordinates: &'a mut FxHashMap<(Coordinate, [u32; 3], u32), Lanes>,
+    test: u64,
+    /// Registers or memory.
+    has_read_state: bool,
 }
 
 /// Repeats `$body` with `$name` as each of these constants, so that each gets a loop of its own.
@@ -174,7 +209,28 @@ macro_rules! specialise_format {
 impl<L: Loader> Run<'_, L> {
     /// `live` is not empty. The other lanes of a row hold anything.
     fn block(&mut self, block: &Block, live: u64) -> Option<()> {
-        block.steps.iter().try_for_each(|(row, operation)| self.step(*row, operation, live))
+        for &(row, ref operation) in &block.steps {
+            let reads_state = matches!(operation, Operation::Register(..) | Operation::Load { .. });
+            self.has_read_state |= reads_state;
+            let subject = if matches!(operation, Operation::Coordinate(_)) { self.seat.number } else { live };
+            let is_current = |(test, own): (u64, u64)| {
+                own == subject && operation.operands().iter().all(|&operand| self.rows[operand].changed <= test)
+            };
+            let may_keep = !reads_state && !matches!(operation, Operation::Choice(..));
+            if may_keep && self.rows[row].computed.is_some_and(is_current) {
+                continue;
+            }
+            let before = self.rows[row].common();
+            self.rows[row].computed = None;
+            self.step(row, operation, live)?;
+            let row = &mut self.rows[row];
+            row.computed = Some((self.test, subject));
+            if before.is_none() || before != row.common() {
+                row.changed = self.test;
+                row.reach = None;
+            }
+        }
+        Some(())
     }
 
     fn step(&mut self, row: usize, operation: &Operation, live: u64) -> Option<()> {
@@ -313,7 +369,10 @@ impl Rows<'_> {
         self.result.spread = Spread::Mixed;
         // Neighbouring lanes mostly read neighbouring bytes, which one read can bring.
         let first = addresses.lanes[self.live.trailing_zeros() as usize];
-        let reach = lanes_of(self.live).map(|lane| addresses.lanes[lane].wrapping_sub(first)).max()?;
+        let known = addresses.reach.filter(|(lanes, _)| *lanes == self.live).map(|(_, reach)| reach);
+        let reach =
+            known.or_else(|| lanes_of(self.live).map(|lane| addresses.lanes[lane].wrapping_sub(first)).max())?;
+        addresses.reach = Some((self.live, reach));
         if reach < MOST_REACH as u64 && !space.is_one_lanes(first) {
             let mut all = [0; MOST_REACH + 8];
             let (space, start) = space.resolve(first, 0, 0);

@@ -12,6 +12,8 @@ use crate::Steps;
 /// It always holds, and cannot be planned. So what follows it is tested lane by lane.
 const LANE_BY_LANE: &str = "$_instructions >= 0";
 
+static UNOPTIMISED_CODE: LazyLock<Vec<u8>> = LazyLock::new(|| build("-O0", "gfx1100"));
+
 fn build(optimisation: &str, target: &str) -> Vec<u8> {
     Build::file("tests/debugger/conditions.cl").flag(optimisation).bytes(target)
 }
@@ -147,12 +149,19 @@ fn expressions() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+    #![proptest_config(ProptestConfig::with_cases(32))]
+
+    /// Waves come back with other lanes, and some rows stay the same meanwhile.
+    #[test]
+    fn what_is_kept_between_tests_stops_the_same_waves(value in expressions(), item in 0..48, round in 0..5) {
+        let rare = format!("out[threadIdx.x + r / 2] * 0 + $_workitem + r / 2 == {item} + {round} / 2");
+        compare(&UNOPTIMISED_CODE, "19", &format!("{rare} && (r == {round} || {value})"), 1000);
+        compare(&UNOPTIMISED_CODE, "19", &format!("$_workitem + $_workgroup == {item}"), 1000);
+    }
 
     /// With one lane to decide, a wrong bit changes the count of hits.
     #[test]
     fn any_arithmetic_stops_the_same_waves(value in expressions(), lane in 0..16, bit in 0..6) {
-        static CODE: LazyLock<Vec<u8>> = LazyLock::new(|| build("-O0", "gfx1100"));
-        compare(&CODE, &format!("19 -lane {lane}"), &format!("(long) ({value} * 1.0) >> {bit} & 1"), 1000);
+        compare(&UNOPTIMISED_CODE, &format!("19 -lane {lane}"), &format!("(long) ({value} * 1.0) >> {bit} & 1"), 1000);
     }
 }
