@@ -17,6 +17,11 @@ impl Checks {
     /// What `all` stands for. The strict checks are not among them.
     pub const ALL: Checks = Checks((1 << Check::DEFAULT.len()) - 1);
 
+    /// Only the strict checks, without those that they sharpen.
+    pub fn strict_names() -> Vec<&'static str> {
+        Check::STRICT.iter().map(|check| check.name()).collect()
+    }
+
     pub fn has(self, check: Check) -> bool {
         self.0 >> check as u8 & 1 != 0
     }

@@ -26,11 +26,10 @@ const TOOLS: [(&str, &str); 4] =
 #[command(next_help_heading = "Checking")]
 #[group(id = "emulation")]
 pub struct Args {
-    /// all, none, or some of bounds, races, waits, uninit, barriers and hangs. A fault stops the kernel even with none
+    #[arg(help = check_help())]
     #[arg(long, visible_alias = "tool", value_name = "LIST", default_value = "all", value_parser = checks)]
     check: Checks,
-    /// Add the checks that legal code can trip: lds-overreads, harmless-races and uninit-stores. --check takes each too
-    #[arg(long)]
+    #[arg(long, help = strict_help())]
     strict: bool,
     /// Check more than bounds in only N work-groups of each dispatch. All of them still run
     #[arg(long, value_name = "N")]
@@ -232,6 +231,14 @@ impl Args {
             ..Options::default()
         }
     }
+}
+
+fn check_help() -> String {
+    format!("all, none, or some of {}. A fault stops the kernel even with none", Checks::ALL.names().join(", "))
+}
+
+fn strict_help() -> String {
+    format!("Add the checks that legal code can trip: {}. --check takes each too", Checks::strict_names().join(", "))
 }
 
 fn checks(list: &str) -> Result<Checks, String> {
