@@ -8,3 +8,14 @@ kernel void smooth(global int *out) {
   int right = ring[(i + 1) % 63];
   out[i] = left + ring[i] + right;
 }
+
+// The two functions of OpenCL's library that the kernel needs, so that clang alone can build it.
+__attribute__((overloadable)) size_t get_local_id(uint axis) {
+  return axis == 0 ? __builtin_amdgcn_workitem_id_x() : 0;
+}
+
+__attribute__((overloadable)) void barrier(cl_mem_fence_flags flags) {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}

@@ -162,7 +162,11 @@ fn the_tutorial_is_true() {
     let page = fs::read_to_string(repository().join("docs/debugger-tutorial.md")).unwrap();
     let transcript: String = page.split("```text\n").skip(1).map(|block| block.split("```").next().unwrap()).collect();
     assert!(transcript.contains("(wavetrap) reverse-continue"));
-    let code = Build::file("examples/smooth.cl").flag("-O0").compile("gfx942");
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+    let build = page.lines().find(|line| line.starts_with("    clang")).unwrap();
+    output_of(Command::new("sh").args(["-c", build]).current_dir(&folder));
+    let code = folder.path().join("smooth.hsaco");
     check(&transcript, &launch(&code, "smooth --grid 1 --block 64 i32[64]"));
 }
 
