@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use wavetrap_code::{CodeObject, Kernel, Symbol};
+use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Control, Op, ScalarFunc, Space};
-use wavetrap_isa::{Encoded, Operand, WaveSize};
 
 use crate::step::Step;
 
@@ -23,26 +23,15 @@ pub struct Function {
     pub(crate) joins: OnceLock<Vec<Option<usize>>>,
 }
 
-fn decode(code: &CodeObject, wave_size: WaveSize, address: u64, size: u64) -> Vec<Step> {
-    let bytes = code.bytes_at(address, size);
-    let mut steps = Vec::new();
-    let mut offset = 0;
-    while let Some(word) = bytes[offset..].first_chunk() {
-        let encoded = Encoded::read(code.target(), wave_size, &bytes[offset..]).map_err(|_| u32::from_le_bytes(*word));
-        steps.push(Step::new(code, address.wrapping_add(offset as u64), encoded));
-        offset += encoded.map_or(4, |encoded| encoded.size());
-    }
-    steps
-}
-
 impl Function {
     /// `kernel` is the one that runs this code.
     fn new(code: &CodeObject, kernel: &Kernel, name: &str, address: u64, size: u64) -> Function {
         let descriptor = &kernel.descriptor;
+        let instructions = code.instructions(descriptor.wave_size, address, size);
         let mut function = Function {
             name: wavetrap_code::demangle(name).into_owned(),
             address,
-            steps: decode(code, descriptor.wave_size, address, size),
+            steps: instructions.map(|(address, encoded)| Step::new(code, address, encoded)).collect(),
             has_stack: descriptor.scratch_bytes > 0 || descriptor.uses_dynamic_stack,
             ..Function::default()
         };

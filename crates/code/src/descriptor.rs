@@ -2,29 +2,6 @@
 
 use wavetrap_isa::{Target, WaveSize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum RoundingMode {
-    NearestEven,
-    Up,
-    Down,
-    TowardZero,
-}
-
-/// Which denormal numbers are replaced by zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DenormalMode {
-    FlushBoth,
-    FlushResults,
-    FlushInputs,
-    Keep,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FloatMode {
-    pub rounding: RoundingMode,
-    pub denormals: DenormalMode,
-}
-
 /// The SGPRs that the command processor fills, from s0 up in the order of these fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct UserSgprs {
@@ -66,8 +43,8 @@ pub struct Descriptor {
     pub sgpr_count: Option<u32>,
     /// The register of a unified file that is a0.
     pub accumulation_offset: Option<u32>,
-    pub f32_mode: FloatMode,
-    pub f16_f64_mode: FloatMode,
+    /// The low byte of the MODE register at launch: the two rounding modes, then the two denormal modes.
+    float_mode: u8,
     /// gfx12 has no such bit and behaves as if it were set.
     pub ieee_mode: bool,
     /// gfx12 has no such bit and behaves as if it were set.
@@ -88,13 +65,8 @@ pub struct Descriptor {
     pub preload_dwords: u32,
     /// The first of those dwords.
     pub preload_offset_dwords: u32,
-    pub enables_scratch: bool,
     /// The stack may grow beyond `scratch_bytes`: recursion, indirect calls or `alloca`.
     pub uses_dynamic_stack: bool,
-    pub rsrc1: u32,
-    pub rsrc2: u32,
-    pub rsrc3: u32,
-    pub code_properties: u16,
 }
 
 fn field(word: u32, low: u32, width: u32) -> u32 {
@@ -103,14 +75,6 @@ fn field(word: u32, low: u32, width: u32) -> u32 {
 
 fn bit(word: u32, index: u32) -> bool {
     field(word, index, 1) != 0
-}
-
-fn float_mode(rounding: u32, denormals: u32) -> FloatMode {
-    use {DenormalMode::*, RoundingMode::*};
-    FloatMode {
-        rounding: [NearestEven, Up, Down, TowardZero][rounding as usize],
-        denormals: [FlushBoth, FlushResults, FlushInputs, Keep][denormals as usize],
-    }
 }
 
 impl Descriptor {
@@ -135,8 +99,7 @@ impl Descriptor {
             vgpr_count: (field(rsrc1, 0, 6) + 1) * vgpr_unit,
             sgpr_count: target.shares_sgpr_file().then(|| (field(rsrc1, 6, 4) + 1) * 8),
             accumulation_offset: is_unified.then(|| (field(rsrc3, 0, 6) + 1) * 4),
-            f32_mode: float_mode(field(rsrc1, 12, 2), field(rsrc1, 16, 2)),
-            f16_f64_mode: float_mode(field(rsrc1, 14, 2), field(rsrc1, 18, 2)),
+            float_mode: field(rsrc1, 12, 8) as u8,
             ieee_mode: !has_mode_bits || bit(rsrc1, 23),
             dx10_clamp: !has_mode_bits || bit(rsrc1, 21),
             clamps_f16_overflow: bit(rsrc1, 26),
@@ -160,17 +123,11 @@ impl Descriptor {
             item_id_count: (field(rsrc2, 11, 2) + 1).min(3),
             preload_dwords: field(properties, 16, 7),
             preload_offset_dwords: field(properties, 23, 9),
-            enables_scratch: bit(rsrc2, 0),
             uses_dynamic_stack: bit(properties, 11),
-            rsrc1,
-            rsrc2,
-            rsrc3,
-            code_properties: properties as u16,
         }
     }
 
-    /// The low byte of the MODE register at launch: the two rounding modes, then the two denormal modes.
     pub fn float_mode_bits(&self) -> u8 {
-        field(self.rsrc1, 12, 8) as u8
+        self.float_mode
     }
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use cpp_demangle::DemangleOptions;
 
 /// clang gives an OpenCL kernel's body a function of its own, named with this prefix.
-pub(crate) const OPENCL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+pub const OPENCL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 /// Back-references let a short symbol expand exponentially. Real template names stay far below this.
 const MAX_DEMANGLED_BYTES: usize = 1 << 18;

@@ -11,7 +11,7 @@ use wavetrap_session::save_report;
 use wavetrap_system::{Console, Device, Outcome, Progress};
 
 use crate::error::{Error, Result};
-use crate::sync::is_interrupted;
+use crate::interrupt::is_interrupted;
 
 /// A dispatch that is ready to run. Its device has a seed.
 pub struct Work {

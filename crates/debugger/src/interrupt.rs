@@ -1,7 +1,6 @@
-//! What the debugger's threads share.
+//! The request to stop a command, which comes from another thread or a signal handler.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
 
 /// Set by Ctrl-C or a client's `pause`, and cleared before the next command.
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
@@ -12,8 +11,4 @@ pub fn is_interrupted() -> bool {
 
 pub fn set_interrupted(value: bool) {
     IS_INTERRUPTED.store(value, Relaxed);
-}
-
-pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }

@@ -10,10 +10,10 @@ use wavetrap_system::printing::MarkerStop;
 use crate::error::{Error, Result};
 use crate::expression::{Memo, Scope};
 use crate::inferior::{Inferior, Thread};
+use crate::interrupt::is_interrupted;
 use crate::live::{Hit, INTERVAL, Pause, Timeline, Traps};
 use crate::points::{Kind, Points, Watched};
 use crate::symbols::{Depth, Location};
-use crate::sync::is_interrupted;
 
 /// Besides the libraries of headers, `step` does not go into code from paths with these parts.
 const RUNTIME_PATHS: [&str; 4] = ["/libgomp/config/", "/newlib/lib", "/amdgcn-amdhsa/gfx", "/build-gcn/"];

@@ -31,15 +31,11 @@ pub fn print(text: &str) {
 pub fn read_file(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MOST_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|it| unit(*it)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        _ if bytes.len() as u64 > MOST_FILE_BYTES => return Err(io::Error::other("over 16 MiB, so no command file")),
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
+    if bytes.len() as u64 > MOST_FILE_BYTES {
+        return Err(io::Error::other("over 16 MiB, so no command file"));
+    }
+    // A byte order mark overrides the encoding.
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 

@@ -9,9 +9,9 @@ use wavetrap_model::{MAX_SNAPSHOT_BYTES, Snapshot};
 use crate::Error;
 
 /// The longest real lines are demangled template names, of some tens of kilobytes. Longer ones are skipped.
-pub const MAX_LINE_BYTES: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 1 << 20;
 /// After unpacking.
-pub const MAX_TEXT_BYTES: u64 = 16 << 30;
+const MAX_TEXT_BYTES: u64 = 16 << 30;
 
 pub enum Input<'a> {
     Snapshot(Vec<u8>),

@@ -18,5 +18,4 @@ mod repeats;
 mod scan;
 
 pub use error::Error;
-pub use input::{MAX_LINE_BYTES, MAX_TEXT_BYTES};
-pub use merging::{Dumps, MAX_WAVES};
+pub use merging::Dumps;

@@ -12,7 +12,7 @@ use crate::input::{self, Input};
 use crate::line;
 
 /// Eight MI300X cards hold 77,824 waves.
-pub const MAX_WAVES: usize = 4_000_000;
+const MAX_WAVES: usize = 4_000_000;
 /// This ends a pipe that brings no dump and never closes.
 const MAX_UNKNOWN_LINES_IN_A_ROW: u64 = 10_000_000;
 /// Further labels in one file are taken for line numbers, as from `grep -n`.

@@ -7,7 +7,7 @@ use crate::table::{Row, Table};
 use crate::{Encoding, Target, WaveSize};
 
 /// An image instruction with all of its address words.
-pub const MAX_INSTRUCTION_BYTES: usize = 20;
+const MAX_INSTRUCTION_BYTES: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecodeError {

@@ -10,7 +10,6 @@ pub struct Sreg(pub u8);
 impl Sreg {
     /// Registers of their own on gfx8 and gfx9 only; later these numbers are plain SGPRs.
     pub const FLAT_SCRATCH: Sreg = Sreg(102);
-    pub const XNACK_MASK: Sreg = Sreg(104);
     pub const VCC: Sreg = Sreg(106);
     /// The first of 16. gfx8 has TBA and TMA in the first four places, then its 12 TTMPs.
     pub const TTMP: Sreg = Sreg(108);

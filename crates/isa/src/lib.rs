@@ -21,7 +21,7 @@ mod target_id;
 mod text;
 
 pub use decode::decode;
-pub use encoded::{DecodeError, Encoded, MAX_INSTRUCTION_BYTES};
+pub use encoded::{DecodeError, Encoded};
 pub use encoding::{Encoding, WaveSize};
 pub use features::*;
 pub use instruction::*;

@@ -56,17 +56,9 @@ pub(crate) fn places_in(
     size: u64,
     is_wanted: impl Fn(Op) -> bool,
 ) -> Vec<u64> {
-    let bytes = program.code.bytes_at(start, size);
-    let mut at = 0;
-    let mut places = Vec::new();
-    while at < bytes.len() {
-        let instruction = wavetrap_isa::decode(program.code.target(), wave_size, &bytes[at..]).ok();
-        if instruction.as_ref().is_some_and(|instruction| is_wanted(Op::of(instruction))) {
-            places.push(program.base + start + at as u64);
-        }
-        at += instruction.map_or(4, |instruction| instruction.size.into());
-    }
-    places
+    let instructions = program.code.instructions(wave_size, start, size);
+    let wanted = instructions.filter(|(_, encoded)| encoded.is_ok_and(|encoded| is_wanted(encoded.decode().op())));
+    wanted.map(|(address, _)| program.base + address).collect()
 }
 
 /// How many bytes a compare-and-swap outside LDS exchanges. `None` for any other operation.

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use wavetrap_isa::op::Op;
-use wavetrap_isa::{Instruction, Target, TargetId};
+use wavetrap_isa::{Encoded, Instruction, Target, TargetId, WaveSize};
 
 use crate::elf::{self, Elf, metadata};
 use crate::{Compiler, DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
@@ -163,6 +163,26 @@ impl CodeObject {
     pub fn bytes_at(&self, address: u64, size: u64) -> &[u8] {
         let rest = self.bytes_from(address);
         &rest[..size.min(rest.len() as u64) as usize]
+    }
+
+    /// The instructions in the `size` bytes at `address`, each with its address. A word that is no instruction is an
+    /// `Err`.
+    pub fn instructions(
+        &self,
+        wave_size: WaveSize,
+        address: u64,
+        size: u64,
+    ) -> impl Iterator<Item = (u64, Result<Encoded, u32>)> {
+        let bytes = self.bytes_at(address, size);
+        let mut offset = 0;
+        std::iter::from_fn(move || {
+            let rest = &bytes[offset..];
+            let word = u32::from_le_bytes(*rest.first_chunk()?);
+            let encoded = Encoded::read(self.target, wave_size, rest).map_err(|_| word);
+            let own_address = address.wrapping_add(offset as u64);
+            offset += encoded.map_or(4, |encoded| encoded.size());
+            Some((own_address, encoded))
+        })
     }
 
     pub fn segments(&self) -> &[Segment] {

@@ -73,15 +73,6 @@ pub struct Argument {
     /// Of the LDS that a `DynamicSharedPointer` points to.
     #[serde(rename = ".pointee_align")]
     pub pointee_alignment: Option<u32>,
-    /// What the compiler saw the kernel do with the buffer.
-    #[serde(rename = ".actual_access")]
-    pub actual_access: Option<Access>,
-    #[serde(rename = ".is_const", default)]
-    pub is_const: bool,
-    #[serde(rename = ".is_restrict", default)]
-    pub is_restrict: bool,
-    #[serde(rename = ".is_volatile", default)]
-    pub is_volatile: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -93,14 +84,6 @@ pub enum AddressSpace {
     Local,
     Generic,
     Region,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    ReadOnly,
-    WriteOnly,
-    ReadWrite,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]

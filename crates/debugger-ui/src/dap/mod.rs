@@ -9,13 +9,14 @@ mod wire;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, Mutex};
 
 pub use messages::Incoming;
 use messages::{Body, Configuration, Control, Notice, capabilities};
+use parking_lot::Mutex;
 use wavetrap_debugger::query::Query;
-use wavetrap_debugger::{Backend, Error, Event, Reason, Reply, Request, Result, is_interrupted, lock, set_interrupted};
+use wavetrap_debugger::{Backend, Error, Event, Reason, Reply, Request, Result, is_interrupted, set_interrupted};
 use wire::Client;
 pub use wire::receive;
 
@@ -30,7 +31,7 @@ fn listen(input: File, requests: &Sender<io::Result<Option<Incoming>>>, is_runni
         let control = message.as_ref().ok().and_then(Option::as_ref).map(Incoming::parse);
         let is_urgent = matches!(control, None | Some(Ok(Control::Pause | Control::Disconnect | Control::Terminate)));
         // The lock is held until the request is queued, so that no run starts between the look and the request.
-        let is_running = lock(is_running);
+        let is_running = is_running.lock();
         if *is_running || is_urgent {
             set_interrupted(true);
         }
@@ -55,13 +56,13 @@ fn answer_requests(open: Opener) -> io::Result<()> {
     let shared = is_running.clone();
     std::thread::spawn(move || listen(input, &sender, &shared));
     loop {
-        let mut flag = lock(&is_running);
+        let mut flag = is_running.lock();
         let waiting = requests.try_recv().ok();
         if let Some(line) = adapter.run.filter(|_| waiting.is_none()) {
             *flag = true;
             drop(flag);
             adapter.run_on(line);
-            *lock(&is_running) = false;
+            *is_running.lock() = false;
             set_interrupted(false);
             continue;
         }

@@ -6,11 +6,12 @@
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsFd;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde_json::Value;
-use wavetrap_debugger::{Result, lock};
+use wavetrap_debugger::Result;
 
 use super::messages::{Body, Incoming, Notice, Outgoing};
 
@@ -36,7 +37,7 @@ impl Client {
     fn send(&self, message: Outgoing) {
         let mut message = serde_json::to_value(message).expect("all keys are text");
         drop_nulls(&mut message);
-        let (output, last) = &mut *lock(&self.0);
+        let (output, last) = &mut *self.0.lock();
         *last += 1;
         message["seq"] = (*last).into();
         let text = message.to_string();

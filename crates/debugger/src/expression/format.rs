@@ -62,23 +62,8 @@ fn float_text(number: f64, ty: &Type, bits: u128) -> String {
         let sign = if number.is_sign_negative() { "-" } else { "" };
         return format!("{sign}nan({:#x})", bits & ((1 << mantissa_bits) - 1));
     }
-    general_float(number, digits)
-}
-
-/// C's `%g`, with at least one digit.
-fn general_float(number: f64, digits: i32) -> String {
-    let scientific = format!("{number:.*e}", digits as usize - 1);
-    let Some((mantissa, Ok(exponent))) = scientific.split_once('e').map(|(m, e)| (m, e.parse::<i32>())) else {
-        return scientific.to_lowercase();
-    };
-    let trimmed = |text: &str| {
-        if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.').to_owned() } else { text.to_owned() }
-    };
-    if (-4..digits).contains(&exponent) {
-        trimmed(&format!("{number:.*}", (digits - 1 - exponent) as usize))
-    } else {
-        format!("{}e{exponent:+03}", trimmed(mantissa))
-    }
+    let text = wavetrap_print::format_slots(format!("%.{digits}g").as_bytes(), &number.to_le_bytes());
+    String::from_utf8_lossy(&text).into_owned()
 }
 
 /// An enumerator's name, or as in gdb the flags that make up the number.

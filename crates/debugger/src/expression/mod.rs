@@ -1,7 +1,7 @@
 //! C expressions: parsing, evaluation for one lane in one frame, and printing as gdb does.
 //!
 //! A [`Scope`] does the evaluating. It changes nothing: assignments are handed to the caller. For a condition it
-//! can also make a [`Plan`], which tests all lanes at once.
+//! can also make a [`ConditionPlan`], which tests all lanes at once.
 
 mod arguments;
 mod arithmetic;
@@ -25,7 +25,7 @@ pub use names::register_name;
 use operators::Function;
 pub use parse::Expression;
 use parse::parse;
-pub use plan::{Loader, Plan};
+pub use plan::{ConditionPlan, Loader};
 use planning::Draft;
 pub use tokens::unescaped;
 use vectors::swizzled;

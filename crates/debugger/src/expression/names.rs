@@ -23,7 +23,7 @@ const NAMED_SCALARS: [(&str, u8); 5] = [
     ("exec_hi", Sreg::EXEC.0 + 1),
 ];
 
-pub fn register_named(name: &str) -> Option<Register> {
+fn register_named(name: &str) -> Option<Register> {
     let (prefix, digits) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
     Some(match (prefix, digits.parse::<u8>()) {
         ("s", Ok(number @ ..106)) => Register::Scalar(Sreg(number)),

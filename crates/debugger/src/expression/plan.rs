@@ -146,7 +146,7 @@ impl Row {
     }
 }
 
-pub struct Plan {
+pub struct ConditionPlan {
     block: Block,
     rows: Vec<Row>,
     /// By the wave's place in its group, since they take divisions.
@@ -156,15 +156,15 @@ pub struct Plan {
     settled: Option<([u64; 2], u64)>,
 }
 
-impl Plan {
-    pub fn new(mut block: Block, rows: Vec<Row>) -> Plan {
+impl ConditionPlan {
+    pub fn new(mut block: Block, rows: Vec<Row>) -> ConditionPlan {
         block.prune(&mut vec![false; rows.len()]);
-        Plan { block, rows, coordinates: FxHashMap::default(), tests: 0, settled: None }
+        ConditionPlan { block, rows, coordinates: FxHashMap::default(), tests: 0, settled: None }
     }
 
     /// Those of `lanes` in which the condition holds, unless it gives up.
     pub fn test(&mut self, wave: &Wave, seat: Seat, loader: &mut impl Loader, lanes: u64) -> Option<u64> {
-        let Plan { block, rows, coordinates, tests, settled } = self;
+        let ConditionPlan { block, rows, coordinates, tests, settled } = self;
         let asked = [seat.number, lanes];
         if let Some((_, holding)) = settled.filter(|(own, _)| *own == asked) {
             return Some(holding);

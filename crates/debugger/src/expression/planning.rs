@@ -1,8 +1,8 @@
 //! The few operations to which evaluation comes down. Each has two modes.
 //!
-//! As a rule it computes at once, for one lane. While a scope makes a [`Plan`], whatever depends on the wave is noted as
-//! a step instead, and the value names that step's row. So a plan means what `print` means: the same code resolves the
-//! names and picks the types. Any other look at the wave becomes a step that gives up.
+//! As a rule it computes at once, for one lane. While a scope makes a [`ConditionPlan`], whatever depends on the wave
+//! is noted as a step instead, and the value names that step's row. So a plan means what `print` means: the same code
+//! resolves the names and picks the types. Any other look at the wave becomes a step that gives up.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use wavetrap_machine::FRAME_REGISTERS;
 
 use super::Scope;
 use super::operators::{Function, Operator};
-use super::plan::{Block, Operation, Plan, Row};
+use super::plan::{Block, ConditionPlan, Operation, Row};
 use crate::error::{Result, fail};
 use crate::inferior::Coordinate;
 use crate::space::Space;
@@ -153,12 +153,12 @@ fn keeps_bits(from: Format, to: Format) -> bool {
 
 impl Scope<'_> {
     /// A test for every wave of this dispatch that comes to this address, as long as the memo stays the same.
-    pub fn plan(mut self, condition: &str) -> Plan {
+    pub fn plan(mut self, condition: &str) -> ConditionPlan {
         let condition = self.parse(condition);
         self.draft = Some(RefCell::default());
         let draft = self.draft.as_ref().expect("it was just set");
         let (block, _) = self.block(draft, || self.as_test(self.evaluate(&condition?)?));
-        Plan::new(block, draft.take().rows)
+        ConditionPlan::new(block, draft.take().rows)
     }
 
     /// The draft, if one of these values has to wait for the plan to run.

@@ -3,7 +3,7 @@
 use wavetrap_machine::Wave;
 
 use super::reader::Reader;
-use crate::expression::Plan;
+use crate::expression::ConditionPlan;
 use crate::inferior::{Activity, Seat};
 
 /// One breakpoint at one address.
@@ -11,7 +11,7 @@ pub struct Filter {
     pub thread: Option<u64>,
     pub lanes: u64,
     pub activity: Activity,
-    pub condition: Option<Plan>,
+    pub condition: Option<ConditionPlan>,
 }
 
 impl Filter {

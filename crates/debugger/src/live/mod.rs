@@ -24,7 +24,6 @@ use crate::expression::Loader;
 use crate::inferior::{Inferior, Launch, Thread, register_of};
 use crate::space::Space;
 use crate::symbols::Module;
-use crate::sync::lock;
 
 /// How much of global memory `gcore` keeps.
 const CORE_BYTES: u64 = 256 << 20;
@@ -117,7 +116,7 @@ impl Inferior for Timeline {
         self.job.keep_memory(&mut snapshot, CORE_BYTES);
         for region in &mut snapshot.memory {
             if let Some(allocation) = self.job.device.system.memory.find(region.address.0) {
-                lock(&self.view).overlay(&allocation, region.address.0, &mut region.bytes);
+                self.view.lock().overlay(&allocation, region.address.0, &mut region.bytes);
             }
         }
         snapshot

@@ -2,8 +2,9 @@
 //!
 //! Whoever set the traps looks at the held wave, and lets it go on. Filters only spare them holds that come to nothing.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use wavetrap_machine::{Access, Allocation, At, Flow, Group, HostLink, Interest, Memory, Observer, Wave, WaveId};
 
@@ -14,7 +15,6 @@ use super::pages::Pages;
 use super::reader::{Reader, Recent};
 use super::traps::{Hit, Traps};
 use crate::inferior::Seat;
-use crate::sync::lock;
 
 pub struct DebugObserver {
     pub pages: Pages,
@@ -89,15 +89,15 @@ impl DebugObserver {
 
 impl HostLink for DebugObserver {
     fn load(&mut self, allocation: &Arc<Allocation>, address: u64, out: &mut [u8]) {
-        lock(&self.view).load(&mut self.pages.lines, allocation, address, out);
+        self.view.lock().load(&mut self.pages.lines, allocation, address, out);
     }
 
     fn store(&mut self, allocation: &Arc<Allocation>, address: u64, data: &[u8]) {
-        lock(&self.view).store(&mut self.pages.lines, allocation, address, data);
+        self.view.lock().store(&mut self.pages.lines, allocation, address, data);
     }
 
     fn update(&mut self, allocation: &Arc<Allocation>, address: u64, bytes: u8, change: &dyn Fn(u64) -> u64) -> u64 {
-        lock(&self.view).update(&mut self.pages.lines, allocation, address, bytes, change)
+        self.view.lock().update(&mut self.pages.lines, allocation, address, bytes, change)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Reads memory as a wave sees it at this moment of the history.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wavetrap_machine::{Allocation, Group, Memory, Wave};
 
 use super::host_view::HostView;
 use crate::expression::Loader;
 use crate::space::Space;
-use crate::sync::lock;
 
 pub(super) struct Reader<'a> {
     memory: &'a Memory,
@@ -67,7 +67,7 @@ impl Loader for Reader<'_> {
         };
         allocation.read(address, out)?;
         if let Some(view) = self.view.filter(|_| allocation.is_host_visible()) {
-            lock(view).overlay(allocation, address, out);
+            view.lock().overlay(allocation, address, out);
         }
         Some(())
     }

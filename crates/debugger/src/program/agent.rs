@@ -1,9 +1,10 @@
 //! The debugger inside a program's process. Queues hand it their dispatches, and it runs them one at a time.
 
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use wavetrap_model::StopReason;
 use wavetrap_run::Channel;
 
@@ -11,8 +12,8 @@ use super::{FromAgent, GLANCE, SOCKET_VARIABLE, ToAgent};
 use crate::debugger::Debugger;
 use crate::error::Result;
 use crate::host::{Host, Work};
+use crate::interrupt::{is_interrupted, set_interrupted};
 use crate::request::Backend;
-use crate::sync::{is_interrupted, set_interrupted};
 
 /// For the debugger's recursion over expressions and types, whatever the program's own threads get.
 const STACK_BYTES: usize = 16 << 20;
@@ -66,7 +67,7 @@ impl Agent {
         });
         let send = move |message: FromAgent| {
             flush();
-            let _ = outgoing.lock().map(|mut channel| channel.send(&[message]));
+            let _ = outgoing.lock().send(&[message]);
         };
         let serve = move || {
             let mut debugger =

@@ -26,8 +26,8 @@ use wavetrap_run::{Channel, Janitor};
 
 use crate::debugger::{Debugger, Settings};
 use crate::error::{Error, Result};
+use crate::interrupt::is_interrupted;
 use crate::request::{Backend, Event, Reason, Reply, Request, Wish};
-use crate::sync::is_interrupted;
 use crate::text::print;
 
 /// The environment variable that holds the path of the debugger's socket.

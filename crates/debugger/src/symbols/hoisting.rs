@@ -10,7 +10,6 @@ use wavetrap_code::SourceLine;
 use wavetrap_isa::op::{Control, Op};
 
 use super::Module;
-use crate::sync::lock;
 
 /// For each such step of a function: the outermost level of inlining, from 0, at which it is out of order.
 pub(super) type Hoisted = HashMap<usize, usize>;
@@ -32,7 +31,7 @@ impl Module {
     pub fn is_hoisted(&self, pc: u64, levels: usize) -> bool {
         let found = self.step_at(pc.wrapping_sub(self.base)).filter(|_| !self.is_from_gcc());
         let Some((function, index)) = found else { return false };
-        let mut known = lock(&self.hoisted);
+        let mut known = self.hoisted.lock();
         let hoisted = known.entry(function.address).or_insert_with(|| self.find_hoisted(&function));
         hoisted.get(&index).is_some_and(|&level| level < levels)
     }

@@ -11,7 +11,6 @@ use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
 
 use super::Module;
-use crate::sync::lock;
 
 /// For each step before which a register is live, the number of its live range.
 pub(super) type LiveRanges = HashMap<usize, usize>;
@@ -22,7 +21,7 @@ impl Module {
         let Some((function, index)) = self.step_at(address) else { return false };
         // GCC passes arguments and results in these.
         let is_passed = matches!(register, Register::Scalar(Sreg(24..30)));
-        let mut known = lock(&self.live_ranges);
+        let mut known = self.live_ranges.lock();
         let live =
             known.entry((function.address, register)).or_insert_with(|| function.live_ranges(register, is_passed));
         let is_in_scope = |index: usize| scope.iter().any(|range| range.contains(&function.steps[index].address));

@@ -18,7 +18,7 @@ mod value;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 pub use entries::{Entries, Entry};
 pub use frames::{Depth, Frame};
@@ -26,6 +26,7 @@ pub use lane::LaneState;
 pub use lds::Place;
 pub use location::Locator;
 pub use number::{Format, Number};
+use parking_lot::Mutex;
 pub use places::{Location, find_file};
 pub use types::{Kind, Member, Shape, Type};
 pub use value::{Piece, Source, Value, Word};
@@ -33,11 +34,6 @@ use wavetrap_analysis::{Function, Step};
 use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Sreg, WaveSize};
-
-use crate::sync::lock;
-
-/// clang's name for the body of an OpenCL kernel.
-const KERNEL_BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 pub struct Module {
     pub code: Arc<CodeObject>,
@@ -133,7 +129,7 @@ impl Module {
     fn step_at(&self, address: u64) -> Option<(Arc<Function>, usize)> {
         let start = self.code.symbol_at(address)?.address;
         let function =
-            lock(&self.functions).entry(start).or_insert_with(|| self.decode_function(start).map(Arc::new)).clone()?;
+            self.functions.lock().entry(start).or_insert_with(|| self.decode_function(start).map(Arc::new)).clone()?;
         let index = function.index_of(address)?;
         Some((function, index))
     }
@@ -146,7 +142,7 @@ impl Module {
             *saved = if step.writes_exec() { step.sets_exec_aside() } else { before };
             Some(before)
         };
-        let mut known = lock(&self.whole_wave);
+        let mut known = self.whole_wave.lock();
         known
             .entry(function.address)
             .or_insert_with(|| function.steps.iter().scan(None, pass).collect())

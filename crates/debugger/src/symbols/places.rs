@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use wavetrap_analysis::{Function, Step};
-use wavetrap_code::{demangle, without_template_arguments};
+use wavetrap_code::{OPENCL_BODY_PREFIX, demangle, without_template_arguments};
 use wavetrap_isa::op::{BranchIf, Control, LaneOp, Op};
 
-use super::{KERNEL_BODY_PREFIX, Module, shown_name};
+use super::{Module, shown_name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Location {
@@ -49,7 +49,7 @@ fn is_named(symbol: &str, wanted: &str) -> bool {
 }
 
 fn body_symbol(kernel: &str) -> String {
-    format!("{KERNEL_BODY_PREFIX}{kernel}")
+    format!("{OPENCL_BODY_PREFIX}{kernel}")
 }
 
 impl Module {
@@ -69,7 +69,7 @@ impl Module {
         let best = self
             .functions_named(name)
             .into_iter()
-            .min_by_key(|function| function.name.starts_with(KERNEL_BODY_PREFIX) != prefers_body)?;
+            .min_by_key(|function| function.name.starts_with(OPENCL_BODY_PREFIX) != prefers_body)?;
         Some(self.base + best.address)
     }
 

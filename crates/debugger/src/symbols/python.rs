@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::Module;
-use crate::sync::lock;
 
 /// The functions of a file, each with its lines up to the next one.
 pub(super) type Definitions = Arc<Vec<(String, Range<u32>)>>;
@@ -33,7 +32,7 @@ impl Module {
             let text = Some(Path::new(file)).filter(|path| path.is_file()).map(crate::text::read_file);
             Arc::new(definitions(&text.and_then(Result::ok).unwrap_or_default()))
         };
-        lock(&self.python).entry(file.into()).or_insert_with(read).clone()
+        self.python.lock().entry(file.into()).or_insert_with(read).clone()
     }
 
     pub(super) fn python_function(&self, file: &str, line: u32) -> Option<String> {

@@ -1,8 +1,9 @@
 //! Counts on one worker, and adds to the kernel's totals when the dispatch ends.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wavetrap_isa::op::{Action, Half, Op};
 use wavetrap_isa::{Operand, Target, Vreg};
 use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest};
@@ -307,7 +308,7 @@ impl Observer for Profiler {
     }
 
     fn finished(&mut self) {
-        let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut totals = self.totals.lock();
         totals.counts.iter_mut().zip(&mut self.counts).for_each(|(total, own)| *total += &std::mem::take(own));
         for (id, index) in self.buffer_indices.drain() {
             let mut own = self.buffers[index as usize].clone();

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use wavetrap_machine::{Dispatch, Kernel, Observer};
 
 use super::observer::{Arguments, Profiler, Totals};
@@ -59,10 +60,6 @@ impl Recorder {
         Recorder { profiles, started: Instant::now(), state: Mutex::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn now(&self) -> u64 {
         self.started.elapsed().as_nanos() as u64
     }
@@ -73,7 +70,7 @@ impl Recorder {
         let info = dispatch.kernel.info();
         let group_size = dispatch.group_size.into_iter().fold(1, u32::saturating_mul);
         let key = (program.image.id, info.entry_address);
-        let State { plans, shapes, kernels, dispatches } = &mut *self.state();
+        let State { plans, shapes, kernels, dispatches } = &mut *self.state.lock();
         let kernel = *shapes.entry((key, group_size, dispatch.lds_bytes)).or_insert_with(|| {
             let origin =
                 Origin { path: Path::new(&program.name).into(), image: 0, target_id: program.code.target_id().into() };
@@ -111,14 +108,14 @@ impl Recorder {
     }
 
     pub fn end(&self, recording: &Recording, instructions: u64) {
-        let record = &mut self.state().dispatches[recording.index];
+        let record = &mut self.state.lock().dispatches[recording.index];
         record.duration_ns = self.now() - record.start_ns;
         record.instructions = instructions;
     }
 
     /// All that has been recorded. A profile has only the dispatches whose observers have been told that they finished.
     pub fn run(&self, command: Vec<String>) -> Run {
-        let state = self.state();
+        let state = self.state.lock();
         let mut dispatches = state.dispatches.clone();
         let mut queues = HashMap::new();
         let mut launches = vec![0; state.kernels.len()];
@@ -131,7 +128,7 @@ impl Recorder {
         let kernels = state.kernels.iter().zip(launches).map(|((stats, counting), dispatches)| {
             let mut stats = stats.clone();
             if let Some(Counting { plan, totals }) = counting {
-                let totals = totals.lock().unwrap_or_else(PoisonError::into_inner);
+                let totals = totals.lock();
                 let buffers = totals.buffers.values().map(|buffer| buffer.counters.clone()).collect();
                 stats.listing = Some(Box::new(plan.listing_with(&totals.counts)));
                 stats.profile = Some(Box::new(Profile { dispatches, buffers }));

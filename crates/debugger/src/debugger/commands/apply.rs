@@ -8,7 +8,7 @@ use super::{numbers, split};
 use crate::debugger::{Debugger, say};
 use crate::error::{Result, fail};
 use crate::inferior::{Focus, Thread};
-use crate::sync::is_interrupted;
+use crate::interrupt::is_interrupted;
 
 /// Waves, their lanes, and their frames.
 const MOST_NESTED: usize = 3;

@@ -6,9 +6,9 @@ use super::data::{flags, format_in};
 use crate::debugger::{Debugger, say};
 use crate::error::{Result, fail};
 use crate::expression::{Scope, register_name};
+use crate::interrupt::is_interrupted;
 use crate::space::Space;
 use crate::symbols::{Kind, Source, Type, Value};
-use crate::sync::is_interrupted;
 
 const MOST_EXAMINED: u64 = 1 << 20;
 

@@ -12,11 +12,11 @@ use crate::debugger::{Debugger, say};
 use crate::error::{Result, fail};
 use crate::expression::{Memo, Touch, register_name};
 use crate::inferior::{Inferior, triple};
+use crate::interrupt::is_interrupted;
 use crate::live::{Edit, Hit, Span, Target, Timeline, Traps};
 use crate::scan::{Cause, Happening, Scanner, search_back};
 use crate::space::Space;
 use crate::symbols::Type;
-use crate::sync::is_interrupted;
 use crate::text::short_path;
 
 /// Instructions that are looked up, copies among them.

@@ -6,7 +6,6 @@ use wavetrap_isa::Vreg;
 use wavetrap_machine::{Allocation, AllocationKind};
 
 use super::Timeline;
-use crate::sync::lock;
 
 /// Each step is one-to-one, so a difference in a single word always shows.
 #[derive(Default)]
@@ -75,7 +74,7 @@ impl Timeline {
         for address in (allocation.address..allocation.end()).step_by(PIECE as usize) {
             let mut bytes = vec![0; PIECE.min(allocation.end() - address) as usize];
             if allocation.read(address, &mut bytes).is_some() {
-                lock(&self.view).overlay(allocation, address, &mut bytes);
+                self.view.lock().overlay(allocation, address, &mut bytes);
             }
             sum.add_bytes(&bytes);
         }

@@ -10,11 +10,12 @@
 mod checksums;
 mod edits;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use edits::Edit;
+use parking_lot::Mutex;
 use wavetrap_machine::{Allocation, Checkpoint, Instructions, Limit, Observer, Stop, WaveId};
 use wavetrap_model::{Finding, StopReason};
 use wavetrap_system::{Host, Job, printing};
@@ -28,7 +29,6 @@ use crate::error::{Error, Result, fail};
 use crate::host::Work;
 use crate::inferior::Focus;
 use crate::symbols::Module;
-use crate::sync::lock;
 
 /// Instructions between checkpoints unless the user says otherwise, and so the most that a short step back replays.
 pub const INTERVAL: u64 = 1 << 18;
@@ -179,7 +179,7 @@ impl Timeline {
     /// How many checkpoints there are, and the bytes that they and their logs take.
     pub fn cost(&mut self) -> (usize, usize) {
         let kept: usize = self.moments.iter().map(|moment| moment.bytes + moment.pages.bytes()).sum();
-        let logged = lock(&self.view).log_bytes();
+        let logged = self.view.lock().log_bytes();
         (self.moments.len(), kept + logged + self.observer().pages.bytes())
     }
 
@@ -350,23 +350,23 @@ impl Timeline {
     fn mute(&mut self, is_muted: bool) {
         self.job.mute_checks(is_muted || self.is_unchecked);
         self.job.device.printer.set_muted(is_muted);
-        lock(&self.view).is_replay = is_muted;
+        self.view.lock().is_replay = is_muted;
     }
 
     fn state(&self) -> ReplayState {
         let waves = self.job.execution.checkpoint();
         let printer = self.job.device.printer.checkpoint();
-        ReplayState { waves, printer, host_loads: lock(&self.view).loads }
+        ReplayState { waves, printer, host_loads: self.view.lock().loads }
     }
 
     fn restore(&mut self, state: &ReplayState) {
         self.job.execution.restore(&state.waves);
         self.job.device.printer.restore(&state.printer);
-        lock(&self.view).loads = state.host_loads;
+        self.view.lock().loads = state.host_loads;
     }
 
     fn undo(&mut self, pages: Pages) {
-        pages.undo(&mut lock(&self.view));
+        pages.undo(&mut self.view.lock());
     }
 
     fn checkpoint(&mut self) {
@@ -405,7 +405,7 @@ impl Timeline {
             None if is_replay || moments.len() == 1 => return false,
             None => {
                 self.moments.remove(0);
-                lock(&self.view).forget_before(self.moments[0].state.host_loads);
+                self.view.lock().forget_before(self.moments[0].state.host_loads);
             }
         }
         true
@@ -481,7 +481,7 @@ impl Timeline {
 
     /// Gives whether a recorded future had to go.
     pub fn edit(&mut self, edit: Edit) -> Result<bool> {
-        if lock(&self.view).has_future_changes() {
+        if self.view.lock().has_future_changes() {
             fail!("The host has already answered what the kernel did later, so this moment cannot be changed.");
         }
         self.apply(&edit).ok_or("That cannot be written.")?;
@@ -500,7 +500,7 @@ impl Timeline {
         let now = self.now();
         if self.tip.take().is_some() {
             self.is_unchecked = true;
-            lock(&self.view).abandon_future();
+            self.view.lock().abandon_future();
         }
         self.mute(false);
         self.edits.retain(|(time, _)| *time <= now);

@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
-use wavetrap_code::Kernel;
+use wavetrap_code::{Kernel, OPENCL_BODY_PREFIX};
 
 use super::LAST_OLD_RULE;
 use super::layout::Fate;
-use crate::symbols::{KERNEL_BODY_PREFIX, Module};
+use crate::symbols::Module;
 
 /// Functions, by their symbols.
 type Functions<'a> = BTreeSet<&'a str>;
@@ -33,7 +33,7 @@ impl<'a> Users<'a> {
     /// What can become of a static variable of the function `owner` in this kernel, the likeliest first. With no owner,
     /// any function may use it.
     pub fn fates(&self, owner: Option<&str>, kernel: &Kernel) -> Vec<Fate> {
-        let name = owner.map(|symbol| symbol.strip_prefix(KERNEL_BODY_PREFIX).unwrap_or(symbol));
+        let name = owner.map(|symbol| symbol.strip_prefix(OPENCL_BODY_PREFIX).unwrap_or(symbol));
         if let Some(other) = self.module.code.kernels().iter().find(|other| Some(&*other.name) == name) {
             return if other.name == kernel.name { vec![Fate::Own, Fate::Gone] } else { vec![Fate::Gone] };
         }

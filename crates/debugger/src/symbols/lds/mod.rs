@@ -20,7 +20,6 @@ use super::entries::{Entries, Entry};
 use super::lane::LaneState;
 use super::steps::Step;
 use super::types::{Kind, MOST_NESTING, Shape, Type};
-use crate::sync::lock;
 
 /// Up to this version of LLVM, equal variables keep the order of the source, and all that functions use are shared.
 const LAST_OLD_RULE: u32 = 15;
@@ -166,7 +165,7 @@ impl Module {
             let (ids, variables): (Vec<_>, Vec<_>) = found.into_iter().unzip();
             Arc::new(ids.into_iter().zip(layout::place_all(&variables, &segment)).collect())
         };
-        Some(lock(&self.lds).entry((kernel.entry_address, has_dynamic)).or_insert_with(place).clone())
+        Some(self.lds.lock().entry((kernel.entry_address, has_dynamic)).or_insert_with(place).clone())
     }
 
     fn segment(&self, kernel: &Kernel, has_dynamic: bool) -> Segment {

@@ -14,9 +14,9 @@ use motion::Halt;
 use crate::debugger::{Debugger, Entry, Subject, say};
 use crate::error::{Result, fail};
 use crate::inferior::{Focus, Inferior};
+use crate::interrupt::is_interrupted;
 use crate::live::Edit;
 use crate::request::Wish;
-use crate::sync::is_interrupted;
 
 impl Debugger {
     /// Moves `count` times, or until something else stops the waves, and says where they are.

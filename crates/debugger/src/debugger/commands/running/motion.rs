@@ -10,11 +10,11 @@ use wavetrap_model::{State, StopReason};
 use crate::debugger::{Debugger, Locking};
 use crate::error::{Error, Result, fail};
 use crate::inferior::{Inferior, backtrace};
+use crate::interrupt::is_interrupted;
 use crate::live::{Pause, Timeline};
 use crate::points::Kind;
 use crate::scan::{Cause, Happening, Scanner, Spot, search_back};
 use crate::symbols::Depth;
-use crate::sync::is_interrupted;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
