@@ -324,9 +324,8 @@ impl GroupState {
     }
 
     pub fn release_barrier(&mut self) {
-        // Every wave has passed the barrier before this one, so what that ordered races with nothing to come.
-        self.lds.settle_deferred(&self.released.knows.lds);
         self.released.knows.learn(&self.arriving.knows);
+        self.lds.release_barrier(&self.released.knows.lds);
         self.released.seen.clone_from(&self.arriving.seen);
     }
 

@@ -9,9 +9,10 @@ use wavetrap_isa::Operand;
 use wavetrap_machine::{Access, At, Group};
 use wavetrap_model::Related;
 
-use super::group::GroupState;
+use super::group::{GroupState, WaveState};
 use super::handover::{Flags, Offer};
-use super::lds_cells::{COUNTERS, Cell, Known, channel_of};
+use super::lds_cells::{COUNTERS, Cell, Lanes, channel_of};
+use super::lds_deferred::Known;
 use super::pair::{Earlier, Pair, Reason};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
 use super::{Inspector, MOST_WAVES, Races, Visit, Worker, report};
@@ -42,11 +43,19 @@ impl KnownTickets {
     }
 }
 
+/// For the access with this stamp, when its work-group has released so many barriers.
+#[inline(always)]
+fn known_to(wave: &WaveState, stamp: Stamp, barriers: u32) -> Known<'_> {
+    Known { tickets: &wave.knows.lds, channel: stamp.channel(), has_horizon: wave.passed == barriers }
+}
+
 impl Inspector {
-    /// The guard: a plain read of several words, by an instruction that is known to do that, can mostly be deferred.
+    /// The guard: a plain read or store of several words, by an instruction that is known to do that, can mostly be
+    /// deferred.
     #[inline(always)]
-    pub(super) fn passes_lds_read(
+    pub(super) fn passes_lds_access(
         &mut self,
+        check: &Races,
         group: &mut GroupState,
         at: At,
         access: &Access,
@@ -54,17 +63,20 @@ impl Inspector {
         flight: &Flight,
     ) -> bool {
         let Some(site) = self.sites.get(at.site.id).filter(|site| site.has_moved) else { return false };
-        let Some(number) = site.lds_number.filter(|_| kind == Kind::Read) else { return false };
-        let index = at.wave.id.index as usize;
-        let ticket = group.lds.ticket(flight.newest(COUNTERS[0]));
-        if !is_surely_spread(access) || ticket == group.lds.base {
+        let Some(number) = site.lds_number else { return false };
+        let is_plain = kind == Kind::Read || kind == Kind::Write && !group.unused_reads.holds_any();
+        if !is_plain || !is_surely_spread(access) {
             return false;
         }
+        let index = at.wave.id.index as usize;
         group.catch_up(index);
-        group.note_own_tickets(index, flight);
-        let channel = channel_of(index);
-        let known = Known { tickets: &group.waves[index].knows.lds, channel };
-        group.lds.defer(Stamp::new(ticket, channel as u32, number, Kind::Read), access, known)
+        if kind == Kind::Write {
+            // No read is held, so this reports nothing.
+            group.unused_reads.note_write(&check.context, at);
+        }
+        let stamp = group.stamp_for_lds(check, at, number, kind, flight);
+        let known = known_to(&group.waves[index], stamp, group.lds.barriers);
+        stamp.ticket() != group.lds.base && group.lds.defer(stamp, access, known, Lanes::NotCompared)
     }
 
     pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
@@ -74,20 +86,13 @@ impl Inspector {
             self.lds_sites.push(at.site.pc);
             self.lds_sites.len() - 1
         });
-        if !kind.is_read() && group.waves[index].has_touched_global {
-            group.settle_stores(&visit.check.model, index, flight, false);
-            group.waves[index].wrote_lds = group.waves[index].moment();
-        }
-        let own = channel_of(index);
-        let side = usize::from(loads_to_lds(at));
-        let ticket = group.lds.ticket(flight.newest(COUNTERS[side]));
+        visit.stamp = group.stamp_for_lds(visit.check, at, site, kind, flight);
+        let ticket = visit.stamp.ticket();
         if ticket == group.lds.base {
             visit.context.findings.gap(OUT_OF_TICKETS);
         }
-        visit.stamp = Stamp::new(ticket, (own + side) as u32, site, kind);
-        group.note_own_tickets(index, flight);
-        let known = Known { tickets: &group.waves[index].knows.lds, channel: own + side };
-        if group.lds.defer(visit.stamp, access, known) {
+        let known = known_to(&group.waves[index], visit.stamp, group.lds.barriers);
+        if group.lds.defer(visit.stamp, access, known, Lanes::Compared) {
             return;
         }
         let replaces_words = kind.is_store() && runs.runs.iter().all(|run| (run.start | run.end).is_multiple_of(4));
@@ -240,6 +245,20 @@ fn stamp_while_settled(cells: &mut [Cell], stamp: Stamp, known: &KnownTickets, r
 }
 
 impl GroupState {
+    /// Brings the wave's state up to an access, and gives its stamp. Doing that twice changes nothing.
+    #[inline(always)]
+    fn stamp_for_lds(&mut self, check: &Races, at: At, site: usize, kind: Kind, flight: &Flight) -> Stamp {
+        let index = at.wave.id.index as usize;
+        if !kind.is_read() && self.waves[index].has_touched_global {
+            self.settle_stores(&check.model, index, flight, false);
+            self.waves[index].wrote_lds = self.waves[index].moment();
+        }
+        self.note_own_tickets(index, flight);
+        let side = usize::from(!kind.is_read() && loads_to_lds(at));
+        let ticket = self.lds.ticket(flight.newest(COUNTERS[side]));
+        Stamp::new(ticket, (channel_of(index) + side) as u32, site, kind)
+    }
+
     /// Other waves learn from a wave's entries for its own channels, so those must not claim what is in flight.
     #[inline(always)]
     fn note_own_tickets(&mut self, index: usize, flight: &Flight) {

@@ -1,23 +1,22 @@
 //! The stamps of a work-group's LDS, which one worker has to itself.
 //!
-//! A wave has two *channels* into LDS: its own LDS operations, and its loads from global memory to LDS. Each completes
-//! in order, so a channel and a ticket say all about when an access happened.
-//!
 //! Most accesses cannot race with anything earlier, and a barrier follows before anything could race with them. Such an
-//! access is *deferred*: it goes into a list, and is *entered* into the cells only when a later one needs a closer look.
-//! A read can be deferred if no write is unordered with it, or none that it overlaps. A store can be if it is one run
-//! of whole words that overlaps nothing unordered.
+//! access is *deferred*: it goes into a list (`lds_deferred`), and is *entered* into the cells only when a later one
+//! needs a closer look. A read or a plain store can be deferred if it overlaps nothing that is unordered with it and
+//! could race with it.
 
 use wavetrap_isa::op::Counter;
-use wavetrap_machine::{Access, Group, Shape};
+use wavetrap_machine::{Access, Group, lanes_of};
 
 use super::MOST_WAVES;
+use super::lds_deferred::{Deferred, DeferredList, Known};
+use super::lds_footprints::Patterns;
 use super::stamp::{NUMBER_LIMIT, Stamp};
-use crate::runs::{Run, Runs};
 
 /// The counters of a wave's two channels.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
-const MOST_DEFERRED: usize = 256;
+const MOST_READS: usize = 8192;
+const MOST_STORES: usize = 2048;
 
 /// The first of a wave's two.
 #[inline(always)]
@@ -56,50 +55,11 @@ impl Cell {
     }
 }
 
-struct DeferredRead {
-    stamp: Stamp,
-    shape: Shape,
-    lanes: u64,
-    base: u64,
-    bytes: u8,
-    offsets: [u32; 64],
-}
-
-impl DeferredRead {
-    #[inline(always)]
-    fn run(&self) -> Option<Run> {
-        Run::of_lanes(self.shape, self.base, &self.offsets, self.lanes, self.bytes)
-    }
-}
-
-#[derive(Clone, Copy)]
-struct DeferredStore {
-    stamp: Stamp,
-    run: Run,
-}
-
-/// What is ordered before an access.
-#[derive(Clone, Copy)]
-pub struct Known<'a> {
-    /// By channel, the newest ticket.
-    pub tickets: &'a [u32],
-    /// That of the access. Each channel completes in order, and a load to LDS comes after its wave's own operations.
-    pub channel: usize,
-}
-
-impl Known<'_> {
-    #[inline(always)]
-    fn is_open(self, channel: usize, ticket: u32) -> bool {
-        (ticket > self.tickets[channel]) & (channel != self.channel) & (channel != self.channel & !1)
-    }
-
-    /// `newest` has a ticket for each channel.
-    #[inline(always)]
-    fn has_open(self, newest: &[u32]) -> bool {
-        let count = newest.iter().zip(self.tickets).map(|(newest, known)| u32::from(newest > known)).sum::<u32>();
-        let own = |channel: usize| u32::from(newest[channel] > self.tickets[channel]);
-        count > own(self.channel) + if self.channel % 2 == 1 { own(self.channel - 1) } else { 0 }
-    }
+/// Whether the lanes of a store may have to be compared with each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lanes {
+    Compared,
+    NotCompared,
 }
 
 #[derive(Default)]
@@ -112,15 +72,19 @@ pub struct LdsCells {
     pub writes: Vec<u32>,
     /// By wave: its newest atomic.
     pub offered: [u32; MOST_WAVES],
+    /// How many barriers have been released, and the tickets that the last has ordered.
+    pub barriers: u32,
+    horizon: Vec<u32>,
     /// By channel: its newest access that is in the cells, and its newest read that may be deferred.
     newest_entered: Vec<u32>,
     newest_deferred_read: Vec<u32>,
-    /// Oldest first.
-    reads: Vec<DeferredRead>,
-    stores: Vec<DeferredStore>,
-    /// So many of those are known to every wave. They stay, since a hang is explained by the last write of its word.
-    settled_stores: usize,
-    scratch: Runs,
+    /// The channels whose newest access in the cells may lie beyond the horizon.
+    recently_entered: u64,
+    reads: DeferredList,
+    /// They stay when every wave knows of them, since a hang is explained by the last write of its word.
+    stores: DeferredList,
+    next_order: u32,
+    patterns: Patterns,
 }
 
 impl LdsCells {
@@ -132,13 +96,17 @@ impl LdsCells {
         self.base = self.highest;
         self.reads.clear();
         self.stores.clear();
-        self.settled_stores = 0;
+        self.barriers = 0;
+        self.recently_entered = 0;
+        self.next_order = 0;
         self.words.resize(group.lds.len().div_ceil(4), Cell::default());
         // Older tickets that stay in these are below the base.
         let channels = channel_of(group.wave_count as usize);
         self.writes.resize(channels, 0);
         self.newest_entered.resize(channels, 0);
         self.newest_deferred_read.resize(channels, 0);
+        self.horizon.clear();
+        self.horizon.resize(channels, self.base);
         self.base
     }
 
@@ -148,80 +116,83 @@ impl LdsCells {
         if count < NUMBER_LIMIT - self.base { self.base + count } else { self.base }
     }
 
-    /// Gives false, and changes nothing, if the access needs a closer look.
+    /// Gives false, and does not note the access, if it needs a closer look.
     #[inline(always)]
-    pub fn defer(&mut self, stamp: Stamp, access: &Access, known: Known) -> bool {
-        let kind = stamp.kind();
-        let run = Run::of(access);
-        let is_clear = |run: Run| !known.has_open(&self.newest_entered) && !self.overlaps_open_store(run, known);
-        if kind.is_read() {
-            if known.has_open(&self.writes) && !run.is_some_and(is_clear) {
-                return false;
-            }
-            self.defer_read(stamp, access);
+    pub fn defer(&mut self, stamp: Stamp, access: &Access, known: Known, lanes: Lanes) -> bool {
+        if stamp.kind().is_atomic() {
+            return false;
+        }
+        if self.patterns.is_full() || self.reads.all().len() >= MOST_READS || self.stores.all().len() >= MOST_STORES {
+            self.make_room();
+        }
+        let follows_cells =
+            known.has_horizon && !known.has_others_in(self.recently_entered) || !known.has_open(&self.newest_entered);
+        if !follows_cells && (stamp.kind().is_store() || known.has_open(&self.writes)) {
+            return false;
+        }
+        let footprint = self.patterns.footprint(access);
+        if self.stores.may_meet(footprint, known, &self.horizon, &self.patterns) {
+            return false;
+        }
+        let deferred = Deferred { stamp, footprint, order: self.next_order };
+        if stamp.kind().is_read() {
+            self.reads.push(deferred);
+            self.newest_deferred_read[stamp.channel()] = stamp.ticket();
         } else {
-            let is_whole = |run: &Run| kind.is_store() && (run.start | run.end).is_multiple_of(4);
-            let Some(run) =
-                run.filter(is_whole).filter(|&run| is_clear(run) && !self.may_overlap_open_read(run, known))
-            else {
-                return false;
+            let is_plain = match lanes {
+                Lanes::Compared => self.patterns.is_exact(footprint),
+                Lanes::NotCompared => self.patterns.is_disjoint(footprint, access),
             };
-            if self.stores.len() == MOST_DEFERRED {
-                self.enter_stores();
+            if !is_plain || self.reads.may_meet(footprint, known, &self.horizon, &self.patterns) {
+                return false;
             }
-            self.stores.push(DeferredStore { stamp, run });
+            self.stores.push(deferred);
             self.writes[stamp.channel()] = stamp.ticket();
         }
+        self.next_order = self.next_order.wrapping_add(1);
         self.highest = self.highest.max(stamp.ticket());
         true
     }
 
-    #[inline(always)]
-    fn overlaps_open_store(&self, run: Run, known: Known) -> bool {
-        let clashes = |store: &DeferredStore| {
-            store.run.overlaps(run) && known.is_open(store.stamp.channel(), store.stamp.ticket())
-        };
-        self.stores[self.settled_stores..].iter().any(clashes)
-    }
-
-    #[inline(always)]
-    fn may_overlap_open_read(&self, run: Run, known: Known) -> bool {
-        let clashes = |read: &DeferredRead| {
-            known.is_open(read.stamp.channel(), read.stamp.ticket()) && read.run().is_none_or(|own| own.overlaps(run))
-        };
-        known.has_open(&self.newest_deferred_read) && self.reads.iter().any(clashes)
-    }
-
-    #[inline(always)]
-    fn defer_read(&mut self, stamp: Stamp, access: &Access) {
-        if self.reads.len() == MOST_DEFERRED {
+    #[cold]
+    fn make_room(&mut self) {
+        self.stores.drop_overwritten(&self.horizon);
+        let needs_reads_entered = self.patterns.is_full() || self.reads.all().len() >= MOST_READS;
+        if needs_reads_entered || self.stores.all().len() > MOST_STORES / 2 {
             self.enter_stores();
+        }
+        if needs_reads_entered {
             self.enter_reads();
         }
-        let Access { shape, lanes, base, bytes, offsets, .. } = *access;
-        self.reads.push(DeferredRead { stamp, shape, lanes, base, bytes, offsets: *offsets });
-        self.newest_deferred_read[stamp.channel()] = stamp.ticket();
+        if self.patterns.is_full() {
+            self.patterns.clear();
+        }
     }
 
-    /// These tickets are known to every wave, so their accesses race with nothing to come.
-    pub fn settle_deferred(&mut self, tickets: &[u32]) {
-        let is_settled = |stamp: Stamp| stamp.ticket() <= tickets[stamp.channel()];
-        self.reads.retain(|read| !is_settled(read.stamp));
-        self.settled_stores +=
-            self.stores[self.settled_stores..].iter().take_while(|store| is_settled(store.stamp)).count();
+    /// A barrier that orders these tickets is released.
+    pub fn release_barrier(&mut self, tickets: &[u32]) {
+        // Every wave has passed the barrier before this one, so what that ordered races with nothing to come.
+        self.reads.retain(tickets, |read| !read.is_within(&self.horizon));
+        self.stores.set_horizon(tickets);
+        self.horizon.copy_from_slice(tickets);
+        self.barriers = self.barriers.wrapping_add(1);
+        let is_recent = |&channel: &usize| self.newest_entered[channel] > tickets[channel];
+        self.recently_entered =
+            lanes_of(self.recently_entered).filter(is_recent).fold(0, |all, channel| all | 1 << channel);
     }
 
     /// Before an access is entered itself. A store of whole words pushes no read aside, so reads that it follows can wait.
     #[inline(always)]
     pub fn prepare(&mut self, stamp: Stamp, replaces_words: bool, known: Known) {
-        if !self.stores.is_empty() {
+        if !self.stores.all().is_empty() {
             self.enter_stores();
         }
-        if !self.reads.is_empty() && (!replaces_words || known.has_open(&self.newest_deferred_read)) {
+        if !self.reads.all().is_empty() && (!replaces_words || known.has_open(&self.newest_deferred_read)) {
             self.enter_reads();
         }
         self.highest = self.highest.max(stamp.ticket());
         self.newest_entered[stamp.channel()] = stamp.ticket();
+        self.recently_entered |= 1 << stamp.channel();
         if !stamp.kind().is_read() {
             self.writes[stamp.channel()] = stamp.ticket();
         }
@@ -229,7 +200,7 @@ impl LdsCells {
 
     /// The work-group's last store or atomic to a byte.
     pub fn last_write(&self, byte: u64) -> Option<Stamp> {
-        let deferred = self.stores.iter().rev().find(|store| (store.run.start..store.run.end).contains(&byte));
+        let deferred = self.stores.all().iter().rev().find(|store| self.patterns.contains(store.footprint, byte));
         let Cell { write, spare, .. } = *self.words.get((byte / 4) as usize)?;
         let wrote_it = |stamp: &Stamp| {
             stamp.ticket() > self.base && !stamp.kind().is_read() && stamp.bytes() >> (byte % 4) & 1 != 0
@@ -237,73 +208,209 @@ impl LdsCells {
         deferred.map(|store| store.stamp).or([write, spare].into_iter().find(wrote_it))
     }
 
+    /// A store to part of a word competes with reads for the spare place, so the reads before it go first.
     #[inline(never)]
     fn enter_stores(&mut self) {
-        for DeferredStore { stamp, run } in self.stores.drain(..) {
-            self.words[run.start as usize / 4..run.end as usize / 4].iter_mut().for_each(|cell| cell.note_write(stamp));
-            self.newest_entered[stamp.channel()] = self.newest_entered[stamp.channel()].max(stamp.ticket());
+        let mut reads_entered = 0;
+        for index in 0..self.stores.all().len() {
+            let store = self.stores.all()[index];
+            while !store.footprint.has_whole_words
+                && let Some(&read) = self.reads.all().get(reads_entered).filter(|read| read.order < store.order)
+            {
+                self.enter(read, Cell::note_read);
+                reads_entered += 1;
+            }
+            self.enter(store, Cell::note_write);
         }
-        self.settled_stores = 0;
+        self.stores.clear();
+        if let Some(last) = self.reads.all()[..reads_entered].last().map(|read| read.order) {
+            self.reads.retain(&self.horizon, |read| read.order > last);
+        }
     }
 
     #[inline(never)]
     fn enter_reads(&mut self) {
-        for read in &self.reads {
-            let newest = &mut self.newest_entered[read.stamp.channel()];
-            *newest = read.stamp.ticket().max(*newest);
-            self.scratch.split_lanes(read.shape, read.base, &read.offsets, read.lanes, read.bytes);
-            for run in &self.scratch.runs {
-                let first = run.start / 4;
-                let cells = &mut self.words[first as usize..run.end.div_ceil(4) as usize];
-                if (run.start | run.end).is_multiple_of(4) {
-                    cells.iter_mut().for_each(|cell| cell.note_read(read.stamp));
-                } else {
-                    for (word, cell) in (first..).zip(cells) {
-                        cell.note_read(read.stamp.clipped(4 * word, run.start, run.end));
-                    }
-                }
-            }
+        for index in 0..self.reads.all().len() {
+            self.enter(self.reads.all()[index], Cell::note_read);
         }
         self.reads.clear();
         self.newest_deferred_read.fill(0);
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, Deferred { stamp, footprint, .. }: Deferred, note: impl Fn(&mut Cell, Stamp)) {
+        let newest = &mut self.newest_entered[stamp.channel()];
+        *newest = stamp.ticket().max(*newest);
+        self.recently_entered |= 1 << stamp.channel();
+        for run in self.patterns.runs(footprint) {
+            let first = run.start / 4;
+            let cells = &mut self.words[first as usize..run.end.div_ceil(4) as usize];
+            if (run.start | run.end).is_multiple_of(4) {
+                cells.iter_mut().for_each(|cell| note(cell, stamp));
+            } else {
+                for (word, cell) in (first..).zip(cells) {
+                    note(cell, stamp.clipped(4 * word, run.start, run.end));
+                }
+            }
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
     use wavetrap_isa::Operand;
     use wavetrap_isa::op::Action;
-    use wavetrap_machine::AddressSpace;
+    use wavetrap_machine::{AddressSpace, Shape};
 
     use super::super::stamp::Kind;
     use super::*;
 
+    const LDS_BYTES: usize = 4096;
+
     fn cells() -> LdsCells {
-        let group = Group { wave_count: 2, lds: vec![0; 256], ..Group::default() };
+        let group = Group { wave_count: 2, lds: vec![0; LDS_BYTES], ..Group::default() };
         let mut cells = LdsCells::default();
         cells.start(&group);
         cells
     }
 
-    /// Four lanes of a wave's first operation touch the words from `byte` on.
-    fn defer(cells: &mut LdsCells, wave: usize, kind: Kind, byte: u64, tickets: [u32; 4]) -> bool {
-        let access = Access {
+    fn access(kind: Kind, base: u64, offsets: &[u32; 64], lanes: u64, bytes: u8) -> Access<'_> {
+        Access {
             space: AddressSpace::Lds,
             action: if kind.is_read() { Action::Load } else { Action::Store },
-            lanes: 0b1111,
-            base: byte,
-            offsets: &std::array::from_fn(|lane| 4 * lane as u32),
-            shape: Shape::Contiguous,
-            bytes: 4,
+            lanes,
+            base,
+            offsets,
+            shape: Shape::of::<64>(offsets, lanes, bytes),
+            bytes,
             dword_stride: 4,
             first_byte: 0,
             source: Operand::None,
             destination: Operand::None,
             staged: Default::default(),
             allocation: None,
-        };
+        }
+    }
+
+    fn defer_access(cells: &mut LdsCells, wave: usize, ticket: u32, access: &Access, tickets: [u32; 4]) -> bool {
         let channel = channel_of(wave);
-        cells.defer(Stamp::new(1, channel as u32, 0, kind), &access, Known { tickets: &tickets, channel })
+        let kind = if access.writes() { Kind::Write } else { Kind::Read };
+        let known = Known { tickets: &tickets, channel, has_horizon: true };
+        cells.defer(Stamp::new(ticket, channel as u32, 0, kind), access, known, Lanes::NotCompared)
+    }
+
+    /// Four lanes of a wave's first operation touch the words from `byte` on.
+    fn defer(cells: &mut LdsCells, wave: usize, kind: Kind, byte: u64, tickets: [u32; 4]) -> bool {
+        let offsets = std::array::from_fn(|lane| 4 * lane as u32);
+        defer_access(cells, wave, 1, &access(kind, byte, &offsets, 0b1111, 4), tickets)
+    }
+
+    /// Each lane has every other word, and not in order.
+    fn swizzled() -> [u32; 64] {
+        std::array::from_fn(|lane| 8 * (lane as u32 ^ 5))
+    }
+
+    /// Until it has a bitmap.
+    fn repeat(cells: &mut LdsCells, access: &Access) {
+        (0..8).for_each(|_| _ = cells.patterns.footprint(access));
+    }
+
+    #[test]
+    fn patterns_that_interleave_are_deferred_unless_they_share_a_word() {
+        let offsets = swizzled();
+        for (base, is_deferred) in [(4, true), (260, true), (8, false), (504, false), (512, true)] {
+            let mut cells = cells();
+            let first = access(Kind::Write, 0, &offsets, !0, 4);
+            repeat(&mut cells, &first);
+            assert!(defer_access(&mut cells, 0, 1, &first, [0; 4]));
+            assert_eq!(defer_access(&mut cells, 1, 1, &Access { base, ..first }, [0; 4]), is_deferred);
+        }
+    }
+
+    #[test]
+    fn a_store_whose_lanes_meet_is_left_for_them_to_be_compared() {
+        let mut offsets = swizzled();
+        offsets[40] = offsets[3] + 2;
+        let store = access(Kind::Write, 0, &offsets, !0, 4);
+        let mut cells = cells();
+        repeat(&mut cells, &store);
+        assert!(!defer_access(&mut cells, 0, 1, &store, [0; 4]));
+    }
+
+    #[test]
+    fn a_long_loop_enters_nothing_and_keeps_the_last_write() {
+        let offsets = swizzled();
+        let store = access(Kind::Write, 0, &offsets, !0, 4);
+        let mut cells = cells();
+        repeat(&mut cells, &store);
+        let last = 3 * MOST_STORES as u32;
+        for ticket in 1..=last {
+            assert!(defer_access(&mut cells, 0, ticket, &store, [0; 4]));
+        }
+        assert_eq!(cells.words[0].write, Stamp(0));
+        assert_eq!(cells.last_write(9).map(Stamp::ticket), Some(last));
+        assert_eq!(cells.last_write(12), None);
+    }
+
+    #[test]
+    fn earlier_reads_do_not_push_a_narrow_store_aside() {
+        let mut cells = cells();
+        assert!(defer(&mut cells, 0, Kind::Read, 0, [0; 4]) && defer(&mut cells, 1, Kind::Read, 0, [0; 4]));
+        for wave in 0..2 {
+            let store = access(Kind::Write, 2 * wave as u64, &[0; 64], 1, 2);
+            assert!(defer_access(&mut cells, wave, 2, &store, [1, 0, 1, 0]));
+        }
+        cells.enter_stores();
+        cells.enter_reads();
+        assert_eq!([0, 2].map(|byte| cells.last_write(byte).map(Stamp::channel)), [Some(0), Some(2)]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        /// The oracle is the set of bytes of each access since the last barrier.
+        #[test]
+        fn no_access_that_races_is_deferred(
+            forms in prop::array::uniform3((
+                prop::sample::select(vec![1, 2, 4, 12, 16u8]),
+                0..40u32,
+                0..64u32,
+                prop::sample::select(vec![1, 0xf0, 0x0100_0000_0101, 0xffff_ffff, u64::MAX]),
+            )),
+            steps in prop::collection::vec((0..2usize, any::<bool>(), 0..3usize, 0..1500u64, 0..12), 1..80),
+        ) {
+            let mut cells = cells();
+            let mut tickets = [0; 4];
+            let mut unordered: Vec<(usize, bool, BTreeSet<u64>)> = Vec::new();
+            let mut writers = vec![None; LDS_BYTES];
+            for (ticket, (wave, writes, form, base, pause)) in (1..).zip(steps) {
+                if pause == 0 {
+                    tickets = [ticket - 1; 4];
+                    cells.release_barrier(&tickets);
+                    unordered.clear();
+                }
+                let (bytes, stride, swizzle, lanes) = forms[form];
+                let offsets = std::array::from_fn(|lane| stride * (lane as u32 ^ swizzle));
+                let access = access(if writes { Kind::Write } else { Kind::Read }, base, &offsets, lanes, bytes);
+                let of_lane = |lane| access.address(lane)..access.address(lane) + u64::from(bytes);
+                let touched: BTreeSet<u64> = lanes_of(lanes).flat_map(of_lane).collect();
+                if defer_access(&mut cells, wave, ticket, &access, tickets) {
+                    let races = |(other, wrote, bytes): &(usize, bool, BTreeSet<u64>)| {
+                        *other != wave && (writes || *wrote) && !bytes.is_disjoint(&touched)
+                    };
+                    prop_assert!(!unordered.iter().any(races));
+                    touched.iter().filter(|_| writes).for_each(|&byte| writers[byte as usize] = Some(ticket));
+                    unordered.push((wave, writes, touched));
+                }
+            }
+            for byte in (0..LDS_BYTES).step_by(97) {
+                prop_assert_eq!(cells.last_write(byte as u64).map(Stamp::ticket), writers[byte]);
+            }
+        }
     }
 
     #[test]
@@ -325,7 +432,11 @@ mod tests {
     fn a_closer_look_finds_the_deferred_accesses_in_the_cells() {
         let mut cells = cells();
         assert!(defer(&mut cells, 0, Kind::Write, 0, [0; 4]) && defer(&mut cells, 0, Kind::Read, 8, [0; 4]));
-        cells.prepare(Stamp::new(1, 2, 0, Kind::Write), true, Known { tickets: &[0; 4], channel: 2 });
+        cells.prepare(
+            Stamp::new(1, 2, 0, Kind::Write),
+            true,
+            Known { tickets: &[0; 4], channel: 2, has_horizon: true },
+        );
         let tickets = |stamp_of: fn(&Cell) -> Stamp| {
             cells.words[..7].iter().map(|cell| stamp_of(cell).ticket()).collect::<Vec<_>>()
         };
@@ -335,11 +446,12 @@ mod tests {
     }
 
     #[test]
-    fn a_barrier_drops_reads_and_keeps_the_last_write() {
+    fn barriers_drop_reads_and_keep_the_last_write() {
         let mut cells = cells();
         assert!(defer(&mut cells, 0, Kind::Write, 0, [0; 4]) && defer(&mut cells, 0, Kind::Read, 0, [0; 4]));
-        cells.settle_deferred(&[1, 0, 0, 0]);
-        assert!(cells.reads.is_empty());
+        cells.release_barrier(&[1, 0, 0, 0]);
+        cells.release_barrier(&[1, 0, 0, 0]);
+        assert!(cells.reads.all().is_empty());
         assert_eq!(cells.last_write(15).map(Stamp::kind), Some(Kind::Write));
         assert_eq!(cells.last_write(16), None);
     }

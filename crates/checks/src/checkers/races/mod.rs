@@ -53,6 +53,8 @@ mod intent;
 mod judge;
 mod lds;
 mod lds_cells;
+mod lds_deferred;
+mod lds_footprints;
 mod line_locks;
 mod makers;
 mod model;
@@ -272,7 +274,8 @@ impl Checker for Races {
         let Worker { groups, inspector, has_loads_to_lds } = state.worker;
         match access.allocation {
             _ if !self.is_on && !*has_loads_to_lds => true,
-            None => inspector.passes_lds_read(
+            None => inspector.passes_lds_access(
+                self,
                 &mut groups[at.group.slot],
                 at,
                 access,

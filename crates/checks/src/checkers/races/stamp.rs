@@ -105,7 +105,7 @@ impl Kind {
 /// | Bits | In global memory | In LDS |
 /// |---|---|---|
 /// | 37-63 | The number of the wave's segment | The operation's ticket |
-/// | 20-36 | The time since that segment began | The channel (`lds_cells`) |
+/// | 20-36 | The time since that segment began | The channel (`lds_deferred`) |
 /// | 7-19 | The instruction's number in its task | The instruction's number on its worker |
 /// | 4-6 | The [`Kind`] | The same |
 /// | 0-3 | Which bytes of the word | The same |

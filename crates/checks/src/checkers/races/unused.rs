@@ -55,6 +55,11 @@ impl UnusedReads {
         self.held.clear();
     }
 
+    #[inline(always)]
+    pub fn holds_any(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     /// The wave writes to memory. Reports the held reads that this gives a use.
     #[inline]
     pub fn note_write(&mut self, context: &Context, at: At) -> Flow {
