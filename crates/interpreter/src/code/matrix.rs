@@ -13,7 +13,7 @@ pub(crate) type Items = [u32; (MAX_ITEMS + 1) * 64];
 #[repr(align(64))]
 pub(crate) struct Workspace {
     pub inputs: [Items; 2],
-    /// For results that are neither f32 nor f64.
+    /// For results of 16 bits.
     pub sums: Items,
     /// Of a sparse product: the register of indices, from its first bit.
     pub indices: [u32; 64],
@@ -26,11 +26,18 @@ impl Default for Workspace {
 }
 
 /// An instruction's layout, as offsets in words.
+///
+/// A *line* is a row of A and of D, or a column of B, counted through all blocks. Lines lie in consecutive lanes.
 pub(crate) struct MatrixLayout {
-    /// For each step along K, where the first row of A and the first column of B have their element.
+    /// For each step along K, where the first line of A and that of B have their item.
     pub steps: [Box<[u16]>; 2],
-    pub tiles: Box<[Tile]>,
+    /// For each line, where D has its first column.
+    pub results: Box<[u16]>,
+    /// An item is two integers that follow each other along K. Otherwise it is one element.
+    pub is_paired: bool,
+    /// Of A and B: how many items a lane holds, and how many lanes are read.
     pub items: [usize; 2],
+    pub lanes: [usize; 2],
     pub broadcasts: [Option<Box<[u8; 64]>>; 2],
     pub negations: [[bool; 2]; 3],
     /// Denormals in A, B and D become zero.
@@ -42,39 +49,34 @@ impl MatrixLayout {
     pub fn of(instruction: &Instruction, op: &Op) -> Option<Box<MatrixLayout>> {
         let Op::Matrix(op) = op else { return None };
         let size = op.size();
-        let lanes = instruction.wave_size.lanes();
+        let lines = op.blocks() * size;
+        let is_paired = !op.result.is_float() && !op.is_sparse;
+        let in_item = 1 + usize::from(is_paired);
         let offset =
             |place: Place, format: Format, lanes| (place.item * format.bits().div_ceil(32) * lanes + place.lane) as u16;
-        let input = |input, block, outer, k| offset(op.input_place(input, block, outer, k), op.inputs[input], 64);
-        let mut tiles = Vec::new();
-        for block in 0..op.blocks() {
-            for (row, column) in
-                (0..size).step_by(4).flat_map(|row| (0..size).step_by(16).map(move |column| (row, column)))
-            {
-                let results =
-                    std::array::from_fn(|below| offset(op.result_place(block, row + below, column), op.result, lanes));
-                tiles.push(Tile { a: input(0, block, row, 0), b: input(1, block, column, 0), results });
-            }
-        }
+        let step = |input: usize, k: usize| {
+            let Place { item, lane } = op.input_place(input, 0, 0, k);
+            offset(Place { item: item / in_item, lane }, op.inputs[input], 64)
+        };
+        let steps_of = |input| (0..op.depth(input)).step_by(in_item).map(move |k| step(input, k));
+        let last_first_lane = |input| steps_of(input).map(|step| usize::from(step % 64)).max().unwrap_or(0);
+        let result = |line: usize| {
+            offset(op.result_place(line / size, line % size, 0), op.result, instruction.wave_size.lanes())
+        };
         let broadcast = |input| {
             let sources: [u8; 64] = std::array::from_fn(|lane| op.broadcast_lane(instruction, input, lane) as u8);
             sources.iter().zip(0..).any(|(&source, lane)| source != lane).then(|| Box::new(sources))
         };
         Some(Box::new(MatrixLayout {
-            steps: [0, 1].map(|which| (0..op.depth(which)).map(|k| input(which, 0, 0, k)).collect()),
-            tiles: tiles.into(),
-            items: [0, 1].map(|input| op.input_items(input)),
+            steps: [0, 1].map(|input| steps_of(input).collect()),
+            results: (0..lines).map(result).collect(),
+            is_paired,
+            items: [0, 1].map(|input| op.input_items(input) / in_item),
+            lanes: [0, 1].map(|input| last_first_lane(input) + lines),
             broadcasts: [0, 1].map(broadcast),
             negations: op.negations(instruction),
             flushes: op.inputs[0].is_flushed_in_products(instruction.target),
             has_exact_form: op.has_exact_form(instruction.target),
         }))
     }
-}
-
-/// Offsets of a tile's first row in A, of its first column in B, and of each of its rows in D.
-pub(crate) struct Tile {
-    pub a: u16,
-    pub b: u16,
-    pub results: [u16; 4],
 }

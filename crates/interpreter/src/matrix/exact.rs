@@ -13,26 +13,13 @@ use wavetrap_semantics::numbers::aligned;
 use wavetrap_semantics::numbers::aligned::{Accumulator, Factor, Product};
 use wavetrap_semantics::numbers::formats::FloatFormat;
 
-use super::tiles::{chosen_row, within};
-use super::{addend_word, finish, parts, start};
-use crate::code::{Context, Items, MatrixLayout, Next, Registers, Tile, Uop, Workspace};
+use super::{parts, sums, tiles};
+use crate::code::{Context, MatrixLayout, Next, Uop, Workspace};
+use crate::simd::strip::pair_product;
 use crate::simd::{Routine, Simd};
 
-/// No sum of products of bytes is larger.
-const INTEGER_REACH: u32 = 32 << 16;
-
-/// The element of A, and the 16 of B, that a row of a tile multiplies `k`-th.
-#[inline(always)]
-fn factors<'a>(room: &'a Operands, layout: &MatrixLayout, (tile, row): (&Tile, u16), k: usize) -> (f32, &'a [u32]) {
-    let at = within(tile.a + row, layout.steps[0][k]);
-    let k = room.indices.map_or(k, |indices| chosen_row(indices, at, k));
-    (f32::from_bits(room.inputs[0][at]), &room.inputs[1][within(tile.b, layout.steps[1][k])..][..16])
-}
-
-struct Operands<'a> {
-    inputs: &'a [Items; 2],
-    indices: Option<&'a [u32; 64]>,
-}
+/// No product of two items is larger.
+const LARGEST_PRODUCT: u32 = 2 << 16;
 
 pub(super) struct Floats;
 
@@ -42,8 +29,8 @@ impl Routine for Floats {
         let Some((op, layout)) = parts(uop) else { return uop.next() };
         let Workspace { inputs, sums, indices } = &mut **context.state.matrix.get_or_insert_default();
         let accumulator = Accumulator { format: op.result, saturates_f16: Mode(wave.mode).saturates_f16() };
-        let operands = Operands { inputs, indices: op.is_sparse.then_some(indices) };
-        let mut steps = Steps { op, layout, operands, results: start(wave, uop, op, layout, sums) };
+        let product = tiles::Product { layout, size: op.size(), inputs, indices: op.is_sparse.then_some(indices) };
+        let mut steps = Steps { op, product, results: sums::words(wave, uop, op, sums) };
         match (uop.site().instruction.target.product_adder(), op.inputs[0].bits(), op.result) {
             (ProductAdder::Rdna3, _, Format::F32) => steps.add(
                 #[inline(always)]
@@ -78,15 +65,13 @@ impl Routine for Floats {
                 |products, c| aligned::gfx942([products], c),
             ),
         }
-        finish(wave, uop, op, sums);
         uop.next()
     }
 }
 
 struct Steps<'a> {
     op: &'a MatrixOp,
-    layout: &'a MatrixLayout,
-    operands: Operands<'a>,
+    product: tiles::Product<'a>,
     results: &'a mut [u32],
 }
 
@@ -94,21 +79,22 @@ impl Steps<'_> {
     /// A step with fewer than `COUNT` products is filled up with zeros.
     #[inline(always)]
     fn add<const COUNT: usize>(&mut self, step: impl Fn([Product; COUNT], f32) -> f32) {
-        let layout = self.layout;
+        let layout = self.product.layout;
         let formats = self.op.inputs.map(FloatFormat::of);
         let width = self.op.size().min(16);
         let length = if self.op.inputs[0] == Format::Xf32 { 4 } else { COUNT.min(layout.steps[0].len()) };
         let mut a = [Factor::ZERO; COUNT];
         let mut b = [[0; 16]; COUNT];
-        for tile in &layout.tiles {
-            for (row, result) in (0..).zip(tile.results.map(usize::from)) {
+        for (line, &row) in layout.results.iter().enumerate() {
+            for first_column in (0..self.op.size()).step_by(16) {
+                let result = usize::from(row) + first_column;
                 let mut sums = [0; 16];
                 sums[..width].copy_from_slice(&self.results[result..][..width]);
                 for first in (0..layout.steps[0].len()).step_by(length) {
                     for index in 0..length.min(COUNT) {
-                        let (left, right) = factors(&self.operands, layout, (tile, row), first + index);
-                        a[index] = Factor::new(left, &formats[0]);
-                        b[index].copy_from_slice(right);
+                        let (left, right) = self.product.factors(line, first + index);
+                        a[index] = Factor::new(f32::from_bits(left[0]), &formats[0]);
+                        b[index].copy_from_slice(&right[first_column..][..16]);
                     }
                     for (column, sum) in sums.iter_mut().enumerate() {
                         let mut products = [Factor::ZERO.times(Factor::ZERO); COUNT];
@@ -125,44 +111,30 @@ impl Steps<'_> {
     }
 }
 
-/// Whether a partial sum of an RDNA integer product with `clamp` may reach a limit.
+/// Whether a sum of integers may reach a limit on its way.
 #[inline(always)]
-pub(super) fn may_saturate_on_the_way(wave: &Wave, uop: &Uop, op: &MatrixOp) -> bool {
-    let instruction = &uop.site().instruction;
-    let addend = &uop.src[0];
-    let is_near_limit = |word: &u32| (*word as i32).unsigned_abs() > (1 << 31) - 1 - INTEGER_REACH;
-    let is_rdna = matches!(instruction.target.product_adder(), ProductAdder::Rdna3 | ProductAdder::Rdna4);
-    if !instruction.modifiers.clamp || !is_rdna || !addend.is_vector {
-        return false;
-    }
-    let chunks = &wave.vectors[addend.at.into()..][..op.result_items() * wave.halves()];
-    chunks.iter().flat_map(|chunk| &chunk.0).fold(false, |found, word| found | is_near_limit(word))
+pub(super) fn may_saturate(layout: &MatrixLayout, sums: &[u32]) -> bool {
+    let largest = sums.iter().fold(0, |largest, &sum| (sum as i32).unsigned_abs().max(largest));
+    largest > i32::MAX as u32 - layout.steps[0].len() as u32 * LARGEST_PRODUCT
 }
 
 #[cold]
-pub(super) fn saturating_integers(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    let Some((op, layout)) = parts(uop) else { return uop.next() };
-    let Workspace { inputs, sums, indices } = &mut **context.state.matrix.get_or_insert_default();
-    let operands = Operands { inputs, indices: op.is_sparse.then_some(indices) };
-    let lanes = wave.lanes();
-    let is_rdna3 = uop.site().instruction.target.product_adder() == ProductAdder::Rdna3;
-    let length = if is_rdna3 { 16 / op.inputs[0].bits() } else { layout.steps[0].len() / 2 };
-    for tile in &layout.tiles {
-        for (row, result) in (0..).zip(tile.results.map(usize::from)) {
-            for (column, at) in (result..result + 16).enumerate() {
-                let product = |k| {
-                    let (a, b) = factors(&operands, layout, (tile, row), k);
-                    (a * f32::from_bits(b[column])) as i32
-                };
-                let steps =
-                    (0..layout.steps[0].len()).step_by(length).map(|first| (first..first + length).map(product).sum());
-                sums[at] =
-                    steps.fold(addend_word(wave, uop, at / lanes, at % lanes) as i32, i32::saturating_add) as u32;
-            }
+pub(super) fn add_saturating(uop: &Uop, op: &MatrixOp, product: &tiles::Product, sums: &mut [u32]) {
+    let depth = product.layout.steps[0].len();
+    // In items, which on gfx11 are always pairs.
+    let length = match uop.site().instruction.target.product_adder() {
+        ProductAdder::Rdna3 => 8 / op.inputs[0].bits(),
+        ProductAdder::Rdna4 => depth / 2,
+        _ => depth,
+    };
+    for (line, &row) in product.layout.results.iter().enumerate() {
+        for (column, sum) in sums[row.into()..][..op.size()].iter_mut().enumerate() {
+            let term = |k| {
+                let (a, b) = product.factors(line, k);
+                pair_product(a[0], b[column])
+            };
+            let steps = (0..depth).step_by(length).map(|first| (first..first + length).map(term).sum());
+            *sum = steps.fold(*sum as i32, i32::saturating_add) as u32;
         }
     }
-    for (register, row) in sums.chunks_exact(lanes).take(op.result_items()).enumerate() {
-        wave.lanes_mut(uop.dst, register).copy_from_slice(row);
-    }
-    uop.next()
 }

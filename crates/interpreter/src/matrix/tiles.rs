@@ -1,85 +1,110 @@
-//! The inner loops. A tile of 4 by 16 sums is eight AVX2 registers, so each step is two loads, four broadcasts and
-//! eight independent FMAs.
-
-use wavetrap_semantics::value::Float;
+//! The inner loops. A tile's sums stay in host registers, so each step along K is a load for each of its strips
+//! across, a broadcast for each of its rows, and independent multiplications.
 
 use crate::code::{Items, MAX_ITEMS, MatrixLayout};
+use crate::simd::strip::Strip;
 
-/// Only wave64 has products of f64, so a high word is always 64 words after its low one.
+/// The widened operands of one instruction.
+pub(super) struct Product<'a> {
+    pub layout: &'a MatrixLayout,
+    /// M and N.
+    pub size: usize,
+    pub inputs: &'a [Items; 2],
+    /// If it is sparse.
+    pub indices: Option<&'a [u32; 64]>,
+}
+
+/// The remainder changes no offset, and tells the compiler that it is in range.
 #[inline(always)]
-fn read<T: Float, const WIDTH: usize>(words: &[u32], at: usize) -> [T; WIDTH] {
-    let low = &words[at..at + WIDTH];
-    let high = &words[at + 64 * (size_of::<T>() / 4 - 1)..][..WIDTH];
-    let mut values = [T::INVALID; WIDTH];
-    for column in 0..WIDTH {
-        values[column] = T::from_wide_bits(u64::from(high[column]) << 32 | u64::from(low[column]));
+fn within(first: usize, step: u16) -> usize {
+    (first + usize::from(step)) % (MAX_ITEMS * 64)
+}
+
+impl Product<'_> {
+    /// The words that start with the `k`-th item of a line of A, and those of the row of B that it multiplies.
+    #[inline(always)]
+    pub fn factors(&self, line: usize, k: usize) -> (&[u32], &[u32]) {
+        let at = within(line, self.layout.steps[0][k]);
+        // Each stored element of a sparse row chooses one of four rows of B.
+        let chosen =
+            self.indices.map_or(k, |indices| k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize);
+        (&self.inputs[0][at..], &self.inputs[1][within(self.first_of_block(line), self.layout.steps[1][chosen])..])
     }
-    values
-}
 
-/// Which NaN a sum ends in depends on how it was compiled, so all become one.
-#[inline(always)]
-fn write<T: Float, const WIDTH: usize>(words: &mut [u32], at: usize, values: &[T; WIDTH]) {
-    for word in 0..size_of::<T>() / 4 {
-        let words = &mut words[at + 64 * word..][..WIDTH];
-        for column in 0..WIDTH {
-            let value = if values[column].is_nan() { T::INVALID } else { values[column] };
-            words[column] = (value.wide_bits() >> (32 * word)) as u32;
-        }
+    #[inline(always)]
+    fn first_of_block(&self, line: usize) -> usize {
+        line & !(self.size - 1)
     }
-}
 
-/// The mask changes no offset, and tells the compiler that it is in range.
-#[inline(always)]
-pub(super) fn within(first: u16, step: u16) -> usize {
-    (usize::from(first) + usize::from(step)) % (MAX_ITEMS * 64)
-}
-
-#[inline(always)]
-fn add_products<T: Float, const WIDTH: usize>(sums: &mut [T; WIDTH], a: T, b: &[T; WIDTH]) {
-    for column in 0..WIDTH {
-        sums[column] = a.mul_add(b[column], sums[column]);
-    }
-}
-
-#[inline(always)]
-pub(super) fn dense<T: Float, const WIDTH: usize>(layout: &MatrixLayout, [a, b]: &[Items; 2], results: &mut [u32]) {
-    for tile in &layout.tiles {
-        let [first, second, third, fourth] = tile.results.map(usize::from);
-        let mut sums: [[T; WIDTH]; 4] =
-            [read(results, first), read(results, second), read(results, third), read(results, fourth)];
-        for (&a_step, &b_step) in layout.steps[0].iter().zip(&layout.steps[1]) {
-            let a = read::<T, 4>(a, within(tile.a, a_step));
-            let b = read(b, within(tile.b, b_step));
-            add_products(&mut sums[0], a[0], &b);
-            add_products(&mut sums[1], a[1], &b);
-            add_products(&mut sums[2], a[2], &b);
-            add_products(&mut sums[3], a[3], &b);
-        }
-        write(results, first, &sums[0]);
-        write(results, second, &sums[1]);
-        write(results, third, &sums[2]);
-        write(results, fourth, &sums[3]);
-    }
-}
-
-/// The `k`-th stored element of a sparse row, which is `at` that offset in A, chooses one of four rows of B.
-#[inline(always)]
-pub(super) fn chosen_row(indices: &[u32; 64], at: usize, k: usize) -> usize {
-    k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize
-}
-
-#[inline(always)]
-pub(super) fn sparse(layout: &MatrixLayout, [a, b]: &[Items; 2], indices: &[u32; 64], results: &mut [u32]) {
-    for tile in &layout.tiles {
-        for (row, result) in (0..).zip(tile.results.map(usize::from)) {
-            let mut sums: [f32; 16] = read(results, result);
-            for (k, &step) in layout.steps[0].iter().enumerate() {
-                let at = within(tile.a + row, step);
-                let chosen = chosen_row(indices, at, k);
-                add_products(&mut sums, f32::from_bits(a[at]), &read(b, within(tile.b, layout.steps[1][chosen])));
+    /// In tiles of `ROWS` by `ACROSS` strips. Gives whether a sum may be a NaN.
+    #[inline(always)]
+    pub fn add_dense<S: Strip, const ROWS: usize, const ACROSS: usize>(&self, sums: &mut [u32]) -> bool {
+        let mut has_nan = false;
+        for (tile, rows) in self.layout.results.as_chunks::<ROWS>().0.iter().enumerate() {
+            let mut column = 0;
+            while column < self.size {
+                has_nan |= self.add_tile::<S, ROWS, ACROSS>(tile * ROWS, rows, column, sums);
+                column += ACROSS * S::COLUMNS;
             }
-            write(results, result, &sums);
         }
+        has_nan
+    }
+
+    #[inline(always)]
+    fn add_tile<S: Strip, const ROWS: usize, const ACROSS: usize>(
+        &self,
+        line: usize,
+        rows: &[u16; ROWS],
+        column: usize,
+        sums: &mut [u32],
+    ) -> bool {
+        let place = |row: usize, strip: usize| usize::from(rows[row]) + column + strip * S::COLUMNS;
+        let mut tile = [[S::read(&sums[place(0, 0)..]); ACROSS]; ROWS];
+        for (row, strips) in tile.iter_mut().enumerate() {
+            for (strip, sum) in strips.iter_mut().enumerate() {
+                *sum = S::read(&sums[place(row, strip)..]);
+            }
+        }
+        let first_column = self.first_of_block(line) + column;
+        for (&a_step, &b_step) in self.layout.steps[0].iter().zip(&self.layout.steps[1]) {
+            let a = &self.inputs[0][within(line, a_step)..];
+            let b = &self.inputs[1][within(first_column, b_step)..];
+            for (row, strips) in tile.iter_mut().enumerate() {
+                for (strip, sum) in strips.iter_mut().enumerate() {
+                    *sum = sum.add_product(S::repeated(&a[row..]), S::read(&b[strip * S::COLUMNS..]));
+                }
+            }
+        }
+        let mut nans = tile[0][0];
+        for (row, strips) in tile.iter().enumerate() {
+            for (strip, &sum) in strips.iter().enumerate() {
+                sum.write(&mut sums[place(row, strip)..]);
+                nans = nans.with_nans_of(sum);
+            }
+        }
+        nans.has_nan()
+    }
+
+    /// Rows choose different rows of B, so they share no loads.
+    #[inline(always)]
+    pub fn add_sparse<S: Strip>(&self, sums: &mut [u32]) -> bool {
+        let mut has_nan = false;
+        for (line, &row) in self.layout.results.iter().enumerate() {
+            for column in (0..self.size).step_by(16) {
+                let sums = &mut sums[usize::from(row) + column..];
+                // Sixteen columns are one strip or two.
+                let last = 16 - S::COLUMNS;
+                let mut strips = [S::read(sums), S::read(&sums[last..])];
+                for k in 0..self.layout.steps[0].len() {
+                    let (a, b) = self.factors(line, k);
+                    strips[0] = strips[0].add_product(S::repeated(a), S::read(&b[column..]));
+                    strips[1] = strips[1].add_product(S::repeated(a), S::read(&b[column + last..]));
+                }
+                strips[0].write(sums);
+                strips[1].write(&mut sums[last..]);
+                has_nan |= strips[0].with_nans_of(strips[1]).has_nan();
+            }
+        }
+        has_nan
     }
 }

@@ -8,7 +8,7 @@ use wavetrap_semantics::numbers::plain::{flush, flushed_f32_from_bf16, flushed_f
 
 use super::parts;
 use crate::code::{Context, Items, MatrixLayout, Next, Read, Uop};
-use crate::simd::{Routine, Simd};
+use crate::simd::{Routine, Simd, Sixteen};
 
 pub(super) struct Unpack;
 
@@ -19,15 +19,21 @@ impl Routine for Unpack {
         let workspace = &mut **context.state.matrix.get_or_insert_default();
         for (input, into) in workspace.inputs.iter_mut().enumerate() {
             let format = op.inputs[input];
-            let registers = &wave.vectors[usize::from(uop.src[input].at)..];
-            let mut operand =
-                Packed { registers, halves: wave.halves(), bits: format.bits(), items: layout.items[input], into };
+            let mut operand = Packed {
+                words: Chunk::words(&wave.vectors[usize::from(uop.src[input].at)..]).as_chunks().0,
+                in_register: 2 * wave.halves(),
+                used: layout.lanes[input].div_ceil(16),
+                items: layout.items[input],
+                into: into.as_chunks_mut().0,
+            };
             match format {
                 Format::F16 if layout.flushes => operand.widen(
+                    16,
                     #[inline(always)]
                     |bits| flushed_f32_from_f16(bits).to_bits(),
                 ),
                 Format::Bf16 if layout.flushes => operand.widen(
+                    16,
                     #[inline(always)]
                     |bits| flushed_f32_from_bf16(bits).to_bits(),
                 ),
@@ -52,36 +58,33 @@ impl Routine for Unpack {
                     |bytes| halves_of_fp8(bytes, bytes & !((bytes & (0x7f * BOTH)) + 0x7f * BOTH)),
                 ),
                 Format::Bf16 => operand.widen(
+                    16,
                     #[inline(always)]
                     |bits| bits << 16,
                 ),
                 Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
                     operand.widen(
+                        32,
                         #[inline(always)]
                         |bits| flush(f32::from_bits(bits)).to_bits(),
                     );
                 }
                 Format::F64 | Format::F32 | Format::Xf32 => {
                     let kept = if format == Format::Xf32 { !0 << 13 } else { !0 };
-                    operand.items = operand.items * operand.bits / 32;
-                    operand.bits = 32;
+                    operand.items = operand.items * format.bits() / 32;
                     operand.widen(
+                        32,
                         #[inline(always)]
                         |bits| bits & kept,
                     );
                 }
-                Format::Integer { bits, signed } => {
-                    let mask = (1 << bits) - 1;
-                    let sign = i32::from(signed) << (bits - 1);
-                    operand.widen(
-                        #[inline(always)]
-                        |bits| (((bits as i32 & mask ^ sign) - sign) as f32).to_bits(),
-                    );
-                }
+                Format::Integer { bits: 8, signed } if layout.is_paired => operand.widen_integers(8, signed, true),
+                Format::Integer { signed, .. } => operand.widen_integers(format.bits(), signed, layout.is_paired),
                 Format::Fp6 | Format::Bf6 => operand.widen_six_bits(FloatFormat::of(format)),
                 Format::Bf8Fnuz | Format::Fp4 => {
                     let float = FloatFormat::of(format);
                     operand.widen(
+                        format.bits(),
                         #[inline(always)]
                         |bits| float.decode_small(bits).to_bits(),
                     );
@@ -95,7 +98,7 @@ impl Routine for Unpack {
             let first = op.first_index_bit(&uop.site().instruction);
             (0..wave.lanes()).for_each(|lane| workspace.indices[lane] = uop.src[2].lane(wave, 0, lane) >> first);
         }
-        uop.next()
+        uop.run_next(wave, context)
     }
 }
 
@@ -109,47 +112,83 @@ fn halves_of_fp8(bytes: u32, nans: u32) -> u32 {
     (bytes & (0x80 * BOTH)) << 8 | (bytes & (0x7f * BOTH)) << 7 | ((nans << 8) - (nans << 2))
 }
 
+/// One operand, in parts of 16 lanes.
 struct Packed<'a> {
-    registers: &'a [Chunk],
-    halves: usize,
-    bits: usize,
+    words: &'a [Sixteen],
+    /// How many parts a register has, and how many of them are read.
+    in_register: usize,
+    used: usize,
     items: usize,
-    into: &'a mut Items,
+    into: &'a mut [Sixteen],
+}
+
+/// Unlike `map`, this is always inlined, and so compiled with its caller's vector instructions.
+#[inline(always)]
+fn converted(mut words: Sixteen, convert: impl Fn(u32) -> u32) -> Sixteen {
+    for word in &mut words {
+        *word = convert(*word);
+    }
+    words
 }
 
 impl Packed<'_> {
     /// `convert` gets an item in the low bits of a word.
     #[inline(always)]
-    fn widen(&mut self, convert: impl Fn(u32) -> u32) {
-        for item in 0..self.items {
-            let first = item * self.bits;
-            for half in 0..self.halves {
-                let words = &self.registers[first / 32 * self.halves + half].0;
-                let mut values = [0; 32];
-                for lane in 0..32 {
-                    values[lane] = convert(words[lane] >> (first % 32));
+    fn widen(&mut self, bits: usize, convert: impl Fn(u32) -> u32) {
+        let in_word = 32 / bits;
+        for part in 0..self.used {
+            for register in 0..self.items.div_ceil(in_word) {
+                let words = self.get(register, part);
+                for item in 0..in_word {
+                    let values = converted(
+                        words,
+                        #[inline(always)]
+                        |word| convert(word >> (item * bits)),
+                    );
+                    self.put(register * in_word + item, part, values);
                 }
-                self.put(item, half, &values);
             }
         }
+    }
+
+    /// Each becomes half of a word. Unless they are paired, the high half is zero.
+    #[inline(always)]
+    fn widen_integers(&mut self, bits: usize, is_signed: bool, is_paired: bool) {
+        let mask = (1 << bits) - 1;
+        let high_mask = if is_paired { mask << 16 } else { 0 };
+        let signs = (u32::from(is_signed) << (bits - 1)) * BOTH;
+        self.widen(
+            bits << usize::from(is_paired),
+            #[inline(always)]
+            |word| {
+                let pair = word & mask | word << (16 - bits) & high_mask;
+                let negative = pair & signs;
+                // The difference has all bits from a sign up to the top of its half.
+                pair | (negative << (17 - bits)).wrapping_sub(negative)
+            },
+        );
     }
 
     /// With the host's own conversion. A register has `PAIRS` pairs of items, of which `as_halves` gets one, 16 bits
     /// apart, and makes two f16 that are `scale` times too small.
     #[inline(always)]
     fn widen_as_halves<S: Simd, const PAIRS: usize>(&mut self, scale: f32, as_halves: impl Fn(u32) -> u32) {
-        for register in 0..self.items / (2 * PAIRS) {
-            for half in 0..self.halves {
+        for part in 0..self.used {
+            for register in 0..self.items / (2 * PAIRS) {
+                let words = self.get(register, part);
                 for pair in 0..PAIRS {
-                    let mut words = self.registers[register * self.halves + half];
-                    for word in &mut words.0 {
-                        *word = as_halves(*word >> (8 * pair));
-                    }
-                    for (which, values) in S::widen_halves(&words).iter_mut().enumerate() {
-                        for value in &mut values.0 {
-                            *value = (f32::from_bits(*value) * scale).to_bits();
-                        }
-                        self.put((2 * register + which) * PAIRS + pair, half, &values.0);
+                    let halves = converted(
+                        words,
+                        #[inline(always)]
+                        |word| as_halves(word >> (8 * pair)),
+                    );
+                    for (which, values) in S::widen_halves(&halves).into_iter().enumerate() {
+                        let scaled = converted(
+                            values,
+                            #[inline(always)]
+                            |value| (f32::from_bits(value) * scale).to_bits(),
+                        );
+                        self.put((2 * register + which) * PAIRS + pair, part, scaled);
                     }
                 }
             }
@@ -162,21 +201,27 @@ impl Packed<'_> {
         for item in 0..self.items {
             let first = item * 6;
             let last = item * 6 + 5;
-            for half in 0..self.halves {
-                let [low, high] = [first, last].map(|bit| &self.registers[bit / 32 * self.halves + half].0);
-                let mut values = [0; 32];
-                for lane in 0..32 {
+            for part in 0..self.used {
+                let low = self.get(first / 32, part);
+                let high = self.get(last / 32, part);
+                let mut values = [0; 16];
+                for lane in 0..16 {
                     let bits = low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32);
                     values[lane] = float.decode_small(bits).to_bits();
                 }
-                self.put(item, half, &values);
+                self.put(item, part, values);
             }
         }
     }
 
     #[inline(always)]
-    fn put(&mut self, item: usize, half: usize, values: &[u32; 32]) {
-        self.into[item * 64 + half * 32..][..32].copy_from_slice(values);
+    fn get(&self, register: usize, part: usize) -> Sixteen {
+        self.words[register * self.in_register + part]
+    }
+
+    #[inline(always)]
+    fn put(&mut self, item: usize, part: usize, values: Sixteen) {
+        self.into[item * 4 + part] = values;
     }
 }
 

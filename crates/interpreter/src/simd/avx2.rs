@@ -1,13 +1,14 @@
 //! The primitives with AVX2: a chunk is four vectors.
 //!
-//! The type is private, and only [`run`] names it, so its methods run only where the CPU has these instructions.
+//! The types are private, and only [`run`] leads to them, so their methods run only where the CPU has these instructions.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use wavetrap_machine::{Chunk, Wave};
 
-use super::{Doubles, Lanes, Routine, Simd, mover_avx2};
+use super::strip::{Strip, vector_moves};
+use super::{Doubles, Lanes, Routine, Simd, Sixteen, mover_avx2};
 use crate::code::{Context, Next, Uop};
 
 #[inline(never)]
@@ -49,6 +50,8 @@ fn chunk(vector: impl Fn(usize) -> __m256i) -> Chunk {
 
 impl Simd for Avx2 {
     const VECTOR_WORDS: usize = 8;
+    type Floats = Floats;
+    type Integers = Integers;
 
     #[inline(always)]
     fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
@@ -57,9 +60,10 @@ impl Simd for Avx2 {
     }
 
     #[inline(always)]
-    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
-        let mut low = vectors(pairs);
-        let mut high = vectors(pairs);
+    fn widen_halves(pairs: &Sixteen) -> [Sixteen; 2] {
+        // SAFETY: both types are 64 bytes of plain bits.
+        let mut low: [__m256i; 2] = unsafe { transmute(*pairs) };
+        let mut high = low;
         for (low, high) in low.iter_mut().zip(&mut high) {
             // SAFETY: see the module's note.
             unsafe {
@@ -69,7 +73,7 @@ impl Simd for Avx2 {
                 *high = _mm256_castps_si256(_mm256_cvtph_ps(_mm256_extracti128_si256::<1>(sorted)));
             }
         }
-        // SAFETY: both types are 256 bytes of plain bits.
+        // SAFETY: both types are 128 bytes of plain bits.
         unsafe { transmute([low, high]) }
     }
 
@@ -188,4 +192,54 @@ impl Simd for Avx2 {
     }
 
     mover_avx2::simd_methods!();
+}
+
+#[derive(Clone, Copy)]
+struct Floats(__m256);
+
+impl Strip for Floats {
+    vector_moves!(8);
+
+    #[inline(always)]
+    fn repeated(words: &[u32]) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm256_set1_ps(f32::from_bits(words[0])) })
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm256_fmadd_ps(a.0, b.0, self.0) })
+    }
+
+    #[inline(always)]
+    fn with_nans_of(self, other: Self) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm256_add_ps(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn has_nan(self) -> bool {
+        // SAFETY: see the module's note.
+        unsafe { _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(self.0, self.0)) != 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Integers(__m256i);
+
+impl Strip for Integers {
+    vector_moves!(8);
+
+    #[inline(always)]
+    fn repeated(words: &[u32]) -> Self {
+        // SAFETY: see the module's note.
+        Integers(unsafe { _mm256_set1_epi32(words[0] as i32) })
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        // SAFETY: see the module's note.
+        Integers(unsafe { _mm256_add_epi32(self.0, _mm256_madd_epi16(a.0, b.0)) })
+    }
 }

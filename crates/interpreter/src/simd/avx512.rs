@@ -1,13 +1,14 @@
 //! The primitives with AVX-512: a chunk is two vectors.
 //!
-//! The type is private, and only [`run`] names it, so its methods run only where the CPU has these instructions.
+//! The types are private, and only [`run`] leads to them, so their methods run only where the CPU has these instructions.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
 use wavetrap_machine::{Chunk, Wave};
 
-use super::{Lanes, Routine, Simd, mover_avx2};
+use super::strip::{Strip, vector_moves};
+use super::{Lanes, Routine, Simd, Sixteen, mover_avx2};
 use crate::code::{Context, Next, Uop};
 
 #[inline(never)]
@@ -37,6 +38,8 @@ fn halves(mask: u32) -> [u16; 2] {
 
 impl Simd for Avx512 {
     const VECTOR_WORDS: usize = 16;
+    type Floats = Floats;
+    type Integers = Integers;
 
     #[inline(always)]
     fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
@@ -45,17 +48,13 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
-    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
-        let mut low = vectors(pairs);
-        let mut high = vectors(pairs);
-        for (low, high) in low.iter_mut().zip(&mut high) {
-            // SAFETY: see the module's note.
-            unsafe {
-                *high = _mm512_castps_si512(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(*low))));
-                *low = _mm512_castps_si512(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(*low)));
-            }
+    fn widen_halves(pairs: &Sixteen) -> [Sixteen; 2] {
+        // SAFETY: see the module's note. All the types are plain bits.
+        unsafe {
+            let low = transmute::<Sixteen, __m512i>(*pairs);
+            let high = _mm512_srli_epi32::<16>(low);
+            transmute([_mm512_cvtph_ps(_mm512_cvtepi32_epi16(low)), _mm512_cvtph_ps(_mm512_cvtepi32_epi16(high))])
         }
-        [chunk(low), chunk(high)]
     }
 
     #[inline(always)]
@@ -109,4 +108,54 @@ impl Simd for Avx512 {
     }
 
     mover_avx2::simd_methods!();
+}
+
+#[derive(Clone, Copy)]
+struct Floats(__m512);
+
+impl Strip for Floats {
+    vector_moves!(16);
+
+    #[inline(always)]
+    fn repeated(words: &[u32]) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm512_set1_ps(f32::from_bits(words[0])) })
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm512_fmadd_ps(a.0, b.0, self.0) })
+    }
+
+    #[inline(always)]
+    fn with_nans_of(self, other: Self) -> Self {
+        // SAFETY: see the module's note.
+        Floats(unsafe { _mm512_add_ps(self.0, other.0) })
+    }
+
+    #[inline(always)]
+    fn has_nan(self) -> bool {
+        // SAFETY: see the module's note.
+        unsafe { _mm512_cmp_ps_mask::<_CMP_UNORD_Q>(self.0, self.0) != 0 }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Integers(__m512i);
+
+impl Strip for Integers {
+    vector_moves!(16);
+
+    #[inline(always)]
+    fn repeated(words: &[u32]) -> Self {
+        // SAFETY: see the module's note.
+        Integers(unsafe { _mm512_set1_epi32(words[0] as i32) })
+    }
+
+    #[inline(always)]
+    fn add_product(self, a: Self, b: Self) -> Self {
+        // SAFETY: see the module's note.
+        Integers(unsafe { _mm512_add_epi32(self.0, _mm512_madd_epi16(a.0, b.0)) })
+    }
 }

@@ -10,11 +10,13 @@ mod avx512;
 mod mover;
 #[cfg(target_arch = "x86_64")]
 mod mover_avx2;
+pub(crate) mod strip;
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 pub(crate) use mover::{Layout, Mover, Transfer};
+use strip::Strip;
 
 use wavetrap_machine::{Chunk, SimdLevel, Wave};
 use wavetrap_semantics::numbers::plain::f32_from_f16;
@@ -49,6 +51,9 @@ pub(crate) fn mover() -> wavetrap_compiler::Mover {
 pub(crate) trait Routine {
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next;
 }
+
+/// One word for each of 16 lanes.
+pub(crate) type Sixteen = [u32; 16];
 
 /// The 64-bit values of a register pair.
 #[derive(Clone, Copy)]
@@ -92,6 +97,9 @@ impl<'a> Lanes<'a> {
 
 pub(crate) trait Simd {
     const VECTOR_WORDS: usize = 32;
+    /// Of 8 or 16 columns.
+    type Floats: Strip;
+    type Integers: Strip;
 
     /// Goes on with another routine, which is compiled apart so that it does not slow this one.
     fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next;
@@ -136,8 +144,8 @@ pub(crate) trait Simd {
 
     /// The f16 in the low and in the high half of each lane, as f32. A signalling NaN may become quiet.
     #[inline(always)]
-    fn widen_halves(pairs: &Chunk) -> [Chunk; 2] {
-        [0, 16].map(|first| Chunk::from_fn(|lane| f32_from_f16(pairs.0[lane] >> first).to_bits()))
+    fn widen_halves(pairs: &Sixteen) -> [Sixteen; 2] {
+        [0, 16].map(|first| pairs.map(|pair| f32_from_f16(pair >> first).to_bits()))
     }
 
     /// All ones in the lanes of `mask`.
@@ -192,6 +200,9 @@ pub(crate) trait Simd {
 pub(crate) struct Baseline;
 
 impl Simd for Baseline {
+    type Floats = strip::Floats<f32, 8>;
+    type Integers = strip::Integers<8>;
+
     #[inline(never)]
     fn hand_over<R: Routine>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         R::run::<Baseline>(wave, uop, context)

@@ -7,5 +7,6 @@ mod cases;
 mod compiled;
 mod coverage;
 mod every_opcode;
+mod matrices;
 mod mixed;
 mod reference;
