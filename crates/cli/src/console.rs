@@ -1,7 +1,7 @@
 //! What every command shares: exit codes and error messages.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use wavetrap_report::{Style, Tone, clean, clean_keeping};
@@ -13,7 +13,7 @@ pub struct Status(pub u8);
 impl Status {
     pub const CLEAN: Status = Status(0);
     pub const FAILED: Status = Status(1);
-    pub const WRONG_USAGE: Status = Status(2);
+    const WRONG_USAGE: Status = Status(2);
     pub const FINDINGS: Status = Status(3);
 }
 
@@ -28,6 +28,11 @@ impl fmt::Display for WrongUsage {
 }
 
 impl std::error::Error for WrongUsage {}
+
+/// For long listings, which would otherwise be written line by line.
+pub fn buffered_output() -> impl Write {
+    BufWriter::with_capacity(1 << 16, io::stdout().lock())
+}
 
 /// One line on standard error. `label` is `error`, `warning` or `note`.
 pub fn tell(label: &str, message: &str) {

@@ -101,7 +101,7 @@ pub fn remarks(report: &Report) -> Vec<Remark> {
     notes.chain(gaps).collect()
 }
 
-pub fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
+fn write_notes(out: &mut dyn Write, report: &Report, style: Style) -> io::Result<()> {
     remarks(report).iter().try_for_each(|remark| remark.write(out, style))
 }
 

@@ -16,9 +16,7 @@ mod text;
 mod waves;
 
 pub use disasm::{ListedFunction, ListingOptions, keep_named, left_out, write_listing, write_listing_json};
-pub use finding::{
-    Remark, other_kernels, remarks, sampling, write_finding, write_notes, write_omission, write_report, write_tally,
-};
+pub use finding::{Remark, other_kernels, remarks, sampling, write_finding, write_omission, write_report, write_tally};
 pub use numbers::{NumberFormat, write_lanes};
 pub use stored::{snapshot_contents, write_report_file};
 pub use text::{Colours, Style, Tone, clean, clean_keeping, short_path, with_short_names};

@@ -27,7 +27,7 @@ pub use diagnosis::{clients, try_out};
 pub use environment::Variables;
 pub use error::Error;
 pub use janitor::Janitor;
-pub use library::Library;
+pub use library::{Library, cache_folder};
 pub use process::{Process, Totals, with_prefix, with_process};
 pub use protocol::{Channel, Message, SOCKET_VARIABLE, Settings, VERSION};
 pub use rounds::{Rounds, Summary};

@@ -74,7 +74,8 @@ fn beside(executable: &Path) -> Option<PathBuf> {
     candidates.into_iter().find(|path| path.ancestors().take_while(|&part| part != folder).all(is_trusted))
 }
 
-fn cache_folder() -> Option<PathBuf> {
+/// Where the executable unpacks what it carries.
+pub fn cache_folder() -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?.join("wavetrap"))
 }

@@ -1,10 +1,9 @@
 //! `wavetrap include-dir`: unpacks the header that this executable carries, since `cargo install` copies no other file.
 
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
-use std::{env, fs};
 
 use anyhow::Context;
 use wavetrap_files::write_atomically;
@@ -13,13 +12,12 @@ use wavetrap_system::printing::HEADER;
 use crate::console::Status;
 
 pub fn run() -> anyhow::Result<Status> {
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+    let cache = wavetrap_run::cache_folder();
     let cache = cache.context("there is no place to unpack wavetrap.h; set XDG_CACHE_HOME or HOME to a folder")?;
     // Each content has its own folder, so that two installed versions do not disturb each other's builds.
     let mut hasher = DefaultHasher::new();
     HEADER.hash(&mut hasher);
-    let folder = cache.join(format!("wavetrap/include-{:016x}", hasher.finish()));
+    let folder = cache.join(format!("include-{:016x}", hasher.finish()));
     let header = folder.join("wavetrap.h");
     if !fs::read(&header).is_ok_and(|text| text == HEADER.as_bytes()) {
         fs::create_dir_all(&folder)

@@ -1,6 +1,6 @@
 //! `wavetrap stats`
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
@@ -223,7 +223,7 @@ impl Args {
             return write_atomically(path, |out| write(out, Style::PLAIN))
                 .with_context(|| format!("cannot write {}", path.display()));
         }
-        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let mut out = console::buffered_output();
         write(&mut out, Style::of(&io::stdout()))?;
         Ok(out.flush()?)
     }

@@ -3,13 +3,13 @@
 //! As in umr, options hold for the whole line and commands run in order. Nothing runs until all of it is understood,
 //! and nothing is printed until all of it has run.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::str::FromStr;
 
 use wavetrap_amdgpu::{Awake, Card, CardName, Commands, GprChoice, Options, Roots, Scan};
 use wavetrap_report::{Format, Style, View, write_waves};
 
-use crate::console::{Status, WrongUsage};
+use crate::console::{self, Status, WrongUsage};
 
 const HELP: &str = "\
 Commands, run in order:
@@ -167,7 +167,7 @@ impl Script {
             let _ = writeln!(io::stderr(), "[WARNING]: {text}");
         }
         let view = View { code_is_guessed: warning.is_some() && !self.disasm_anyways, ..self.view.clone() };
-        let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+        let mut out = console::buffered_output();
         write_waves(&mut out, &snapshot, &view)?;
         out.flush()
     }

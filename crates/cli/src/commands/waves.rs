@@ -1,7 +1,7 @@
 //! `wavetrap waves`
 
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -9,7 +9,7 @@ use wavetrap_dumps::Dumps;
 use wavetrap_model::{Address, Family, Snapshot};
 use wavetrap_report::{Format, NumberFormat, RegisterFilter, Style, View, WaveFilter, write_waves};
 
-use crate::console::{Status, WrongUsage};
+use crate::console::{self, Status, WrongUsage};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -127,9 +127,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         let saved = wavetrap_session::save_snapshot(path, &snapshot);
         let path = saved.with_context(|| format!("cannot write {}", path.display()))?;
         let _ = writeln!(io::stderr(), "saved {}", wavetrap_report::clean(&path.to_string_lossy()));
-        crate::console::tell("note", &wavetrap_report::snapshot_contents(&snapshot));
+        console::tell("note", &wavetrap_report::snapshot_contents(&snapshot));
     }
-    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    let mut out = console::buffered_output();
     write_waves(&mut out, &snapshot, &args.view())?;
     out.flush()?;
     Ok(Status::CLEAN)

@@ -95,7 +95,7 @@ impl Registers {
         self.flag(&[(Status, "SCC"), (StatePriv, "SCC")])
     }
 
-    pub fn is_exec_zero(&self) -> Option<bool> {
+    fn is_exec_zero(&self) -> Option<bool> {
         self.flag(&[(Status, "EXECZ")])
     }
 
