@@ -22,6 +22,11 @@ constexpr std::chrono::milliseconds PAUSE(1200);
 __global__ void produce(int *items, int value) { items[threadIdx.x] = value; }
 __global__ void consume(const int *items, int *out) { out[threadIdx.x] = items[threadIdx.x]; }
 
+struct Bulky {
+    char bytes[4000];
+};
+__global__ void take(Bulky) {}
+
 __global__ void poll(int *flag) {
     while (atomicAdd(flag, 0) != -1) {}
 }
@@ -49,11 +54,11 @@ static int *on_device() {
     return p;
 }
 
-// Each way to wait, after an event or a callback that is due by then.
+// Each way to wait, after an event, a callback or a fill that is due by then.
 static void every_wait(int *items, int *out) {
     int *pinned, value = 0;
     CALL(hipHostMalloc(&pinned, BYTES));
-    for (int before = 0; before < 3; before++) {
+    for (int before = 0; before < 4; before++) {
         for (int way = 0; way < 10; way++) {
             hipStream_t stream = new_stream(way == 9 ? hipStreamDefault : hipStreamNonBlocking);
             hipEvent_t start = event_on(stream, hipEventDefault);
@@ -61,6 +66,8 @@ static void every_wait(int *items, int *out) {
             produce<<<1, 64, 0, stream>>>(items, ++value);
             consume<<<1, 64, 0, stream>>>(items, pinned);
             if (before == 2) CALL(hipStreamAddCallback(stream, set_flag, nullptr, 0));
+            // HIP 5 waits for the stream by itself, and then fills on the host.
+            if (before == 3) CALL(hipMemsetAsync(pinned + 1, 0, sizeof(int), stream));
             hipEvent_t event = event_on(stream, before == 1 ? hipEventDisableTiming | hipEventBlockingSync : 0);
             usleep(10000);
             if (way == 0) CALL(hipStreamSynchronize(stream));
@@ -117,6 +124,14 @@ int main(int count, char **words) {
             usleep(50000);
             if (name.find("both") == name.npos) break;
         }
+        if (is_mended) CALL(hipStreamWaitEvent(second, event_on(first), 0));
+    } else if (name == "many-copies" || name == "many-launches" || name == "many-memsets") {
+        // HIP runs out of signals, or of room for arguments or patterns, and waits to use the oldest again.
+        for (int round = 0; round < 300 * (name == "many-copies"); round++) {
+            CALL(hipMemcpyAsync(large, pinned, LARGE / 16, hipMemcpyDefault, first));
+        }
+        for (int round = 0; round < 100 * (name == "many-memsets"); round++) CALL(hipMemsetAsync(other, round, 4, first));
+        for (int round = 0; round < 2000 * (name == "many-launches"); round++) take<<<1, 1, 0, first>>>({});
         if (is_mended) CALL(hipStreamWaitEvent(second, event_on(first), 0));
     } else if (name == "polled-callback") {
         CALL(hipStreamAddCallback(first, set_flag, nullptr, 0));

@@ -51,6 +51,12 @@ static uint64_t attribute(hipMemPool_t pool, hipMemPoolAttr which) {
     return value;
 }
 
+static size_t free_bytes() {
+    size_t free, total;
+    CALL(hipMemGetInfo(&free, &total));
+    return free;
+}
+
 static int first_of(const int *p) {
     int value;
     CALL(hipDeviceSynchronize());
@@ -90,6 +96,24 @@ int main(int count, char **words) {
         if (!is_mended) CALL(hipFreeAsync(p, stream));
         usleep(200000);
         use<<<1, 64, 0, other>>>(p, out);
+    } else if (name == "copy-after-free") {
+        constexpr size_t LARGE = 1 << 20;
+        void *pinned;
+        CALL(hipHostMalloc(&pinned, LARGE));
+        p = allocate(stream, LARGE);
+        fill<<<1, 64, 0, stream>>>(p, 8);
+        if (!is_mended) CALL(hipFreeAsync(p, stream));
+        (void)hipMemcpyAsync(pinned, p, LARGE, hipMemcpyDeviceToHost, stream);
+    } else if (name == "free-memory") {
+        constexpr size_t LARGE = 64 << 20;
+        size_t at_first = free_bytes();
+        p = allocate(stream, LARGE);
+        REQUIRE(at_first - free_bytes() == LARGE);
+        CALL(hipFreeAsync(p, stream));
+        CALL(hipDeviceSynchronize());
+        CALL(hipDeviceGetDefaultMemPool(&pool, 0));
+        CALL(hipMemPoolTrimTo(pool, 0));
+        REQUIRE(free_bytes() == at_first);
     } else if (name == "across-streams") {
         order(stream, other);
         use<<<1, 64, 0, other>>>(p, out);

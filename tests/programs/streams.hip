@@ -7,6 +7,7 @@
 const int BYTES = 256;
 
 __global__ void produce(int *items) { items[threadIdx.x] = threadIdx.x + 1; }
+__global__ void add_up(int *sum) { atomicAdd(sum, threadIdx.x); }
 // The branch would show it if a fill left its bytes unwritten.
 __global__ void consume(const int *items, int *out) {
     if (items[threadIdx.x] != -1) out[threadIdx.x] = 1;
@@ -73,6 +74,11 @@ int main(int count, char **words) {
         produce<<<1, 64, 0, first>>>(items);
         order();
         hipMemcpyAsync(other, items, BYTES, hipMemcpyDeviceToDevice, second);
+    } else if (is("sum-and-copy") || is("sum-and-device-copy")) {
+        add_up<<<1, 64, 0, first>>>(items);
+        usleep(50000);
+        order();
+        hipMemcpyAsync(is("sum-and-copy") ? host : other, items, sizeof(int), hipMemcpyDefault, second);
     } else if (is("fill-and-copy")) {
         hipMemsetAsync(items, 1, BYTES, first);
         order();

@@ -1,9 +1,15 @@
 //! Order between whole dispatches and copies, as vector clocks.
 //!
 //! Each of those is a *task*, and one count numbers all tasks as they begin.
+//!
+//! A copy that an engine makes belongs to no stream, and is ordered only by what it waits for. With an entry for each,
+//! timelines would grow without end. So copies that are each ordered after the last form a *chain*, which has one entry.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Streams have the ids below this one.
+const FIRST_CHAIN: u64 = 1 << 63;
 
 /// For each stream, the number of its last task that something is ordered after.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,12 +33,17 @@ impl Timeline {
         self.0.get(&stream).copied().unwrap_or(0)
     }
 
+    /// Its entries for chains of copies.
+    pub(crate) fn chains(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.0.range(FIRST_CHAIN..).map(|(&chain, &number)| (chain, number))
+    }
+
     pub(crate) fn retain(&mut self, is_needed: impl Fn(u64, u64) -> bool) {
         self.0.retain(|&stream, &mut number| is_needed(stream, number));
     }
 }
 
-/// Something that does its tasks in order: a queue, a copy engine, or the host.
+/// Something that does its tasks in order: a queue, the host, or the parts of one copy.
 #[derive(Debug)]
 pub struct Stream {
     pub(crate) id: u64,
@@ -41,12 +52,30 @@ pub struct Stream {
 
 impl Default for Stream {
     fn default() -> Stream {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        Stream { id: COUNT.fetch_add(1, Relaxed), timeline: Timeline::default() }
+        Stream { id: new_id(), timeline: Timeline::default() }
     }
 }
 
+fn new_id() -> u64 {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    COUNT.fetch_add(1, Relaxed)
+}
+
 impl Stream {
+    /// For one copy of an engine. Each of its tasks takes the id of a chain as it begins.
+    pub fn for_one_copy() -> Stream {
+        Stream { id: FIRST_CHAIN, timeline: Timeline::default() }
+    }
+
+    pub(crate) fn is_for_one_copy(&self) -> bool {
+        self.id >= FIRST_CHAIN
+    }
+
+    /// `None` starts a new chain.
+    pub(crate) fn join_chain(&mut self, chain: Option<u64>) {
+        self.id = chain.unwrap_or_else(|| FIRST_CHAIN + new_id());
+    }
+
     /// Its own tasks, and all that it has waited for.
     pub fn timeline(&self) -> &Timeline {
         &self.timeline

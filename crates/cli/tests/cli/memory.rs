@@ -127,6 +127,7 @@ fn a_pool_hides_no_bug() {
         ("unwritten", &[UNWRITTEN]),
         ("use-then-unordered-free", &["error[use-after-free]", "stream-ordered free", "hipFreeAsync"]),
         ("free-then-unordered-use", &["error[use-after-free]", "hipFreeAsync"]),
+        ("copy-after-free", &["error[use-after-free]: a copy or fill of 1048576 bytes", "hipFreeAsync"]),
     ] {
         run("", &*POOL, &[name]).expect(3, phrases);
         run("", &*POOL, &[name, "mended"]).expect(0, &[CLEAN]);
@@ -135,7 +136,7 @@ fn a_pool_hides_no_bug() {
 
 #[test]
 fn correct_uses_of_a_pool_work() {
-    for name in ["across-streams", "statistics", "graph", "beside-a-capture", "reset", "freed-twice"] {
+    for name in ["across-streams", "statistics", "free-memory", "graph", "beside-a-capture", "reset", "freed-twice"] {
         run("", &*POOL, &[name]).expect(0, &[CLEAN]);
     }
 }

@@ -84,6 +84,11 @@ fn order_that_comes_from_luck_hides_no_race() {
         "many-events",
         "copy-up",
         "copy-down-large",
+        "copy-up-large-both",
+        "copy-down-large-both",
+        "many-copies",
+        "many-launches",
+        "many-memsets",
         "polled-callback",
         "notifying-callback",
         "destroyed-stream",
@@ -101,6 +106,17 @@ fn order_that_comes_from_luck_hides_no_race() {
         run("", &program, &[name]).expect(status, &[phrase]);
         assert!(start.elapsed() < Duration::from_secs(29), "{name}");
     }
+}
+
+#[test]
+fn streams_are_not_ordered_by_sharing_a_copy_engine() {
+    let program = source("pipeline.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
+    for name in ["shared-scratch", "shared-scratch-small", "shared-scratch-after-both", "shared-input", "shared-result"]
+    {
+        run("", &program, &[name]).expect(3, &["error[race]"]);
+        run("", &program, &[name, "mended"]).expect(0, &[" 0 findings"]);
+    }
+    run("", &program, &["correct"]).expect(0, &[" 0 findings"]);
 }
 
 #[test]
@@ -389,8 +405,10 @@ fn the_interface_follows_amds_headers_and_refuses_bad_input() {
     let program = source("api.c").program("gcc -Wl,--no-as-needed -lhsa-runtime64");
     let code = source("api.cl").flag("-cl-std=CL2.0").compile("gfx1100");
     let ran = run("", program, &[code.to_str().unwrap()]).expect(
-        1,
+        3,
         &[
+            "error[out-of-bounds]: a copy or fill of 64 bytes at byte 4 does not fit a buffer of 64 bytes",
+            "error[use-after-free]: a copy or fill of 4 bytes at byte 0 of a freed buffer of 64 bytes",
             "incomplete: a dispatch of `spin` did not run to its end",
             "incomplete: a dispatch was queued and never began",
             "(64 bytes) is freed a second time",

@@ -57,6 +57,8 @@ const PROGRAMS: &[Program] = &[
             ("fill-then-kernel", &["a copy or fill"]),
             ("kernel-then-fill", &["races with a copy or fill that writes it"]),
             ("kernel-and-copy", &["a copy or fill"]),
+            ("sum-and-copy", &["races with a copy or fill that reads it"]),
+            ("sum-and-device-copy", &["races with a copy or fill that reads it"]),
             ("fill-and-copy", &["races with another one's"]),
         ],
     },

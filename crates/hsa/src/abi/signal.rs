@@ -40,9 +40,11 @@ extern "C" fn hsa_signal_destroy(signal: u64) -> Status {
 export!([hsa_signal_load_relaxed, hsa_signal_load_acquire, hsa_signal_load_scacquire](signal: u64) -> i64, or 0,
     |runtime| Ok(runtime.look_at_signal(runtime.signals.get(signal)?)));
 
-export!([hsa_signal_store_relaxed, hsa_signal_store_release, hsa_signal_store_screlease,
-    hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease](signal: u64, value: i64) -> (), or (),
-    |runtime| runtime.store_signal(signal, value));
+export!([hsa_signal_store_relaxed, hsa_signal_store_release, hsa_signal_store_screlease]
+    (signal: u64, value: i64) -> (), or (), |runtime| runtime.store_signal(signal, value));
+
+export!([hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease]
+    (signal: u64, value: i64) -> (), or (), |runtime| runtime.store_signal_silently(signal, value));
 
 export!([hsa_signal_exchange_relaxed, hsa_signal_exchange_acquire, hsa_signal_exchange_release,
     hsa_signal_exchange_acq_rel, hsa_signal_exchange_scacquire, hsa_signal_exchange_screlease,

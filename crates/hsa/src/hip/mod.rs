@@ -38,6 +38,7 @@ stand_ins! {
         pool::allocate(to, size, stream, |stream| real::hipMallocFromPoolAsync(to, size, from, stream));
     hipFreeAsync(address: u64, stream: Handle) = pool::free_in_stream(address, stream);
     hipFree(address: u64) = pool::free(address);
+    hipMemGetInfo(free: *mut usize, total: *mut usize) = pool::memory_info(free, total);
 
     hipMemset(to: u64, value: i32, size: usize) = match asynchronous::applies_to(&[to]) {
         true => real::hipMemsetAsync(to, value, size, real::NULL_STREAM),

@@ -21,6 +21,7 @@ use super::real::{self, Handle, HipStatus, INVALID_VALUE, PoolProperties, SUCCES
 use super::streams;
 use crate::locks::lock;
 use crate::messages;
+use crate::process::has_hip_5;
 use crate::runtime::{Runtime, queueing};
 
 /// A host that runs ahead of its streams is held up beyond this, since HIP's pool would have used one block for all.
@@ -160,6 +161,24 @@ pub fn free(address: u64) -> HipStatus {
     let Some(spend) = give_up(address) else { return INVALID_VALUE };
     let _ = spend.send((address, runtime.free_for_kernels(address)(None)));
     SUCCESS
+}
+
+/// `hipMemGetInfo`, in which only the twins count.
+pub fn memory_info(free: *mut usize, total: *mut usize) -> HipStatus {
+    let Some(runtime) = Runtime::existing().ok().filter(|_| !free.is_null()) else {
+        return real::hipMemGetInfo(free, total);
+    };
+    let slot = lock(&POOL);
+    let blocks = slot.iter().flat_map(|pool| &pool.blocks);
+    // HIP 5 keeps its own count. Later versions ask for ours, which a block leaves when it is freed for kernels.
+    let counted = blocks.filter(|&(&address, _)| has_hip_5() || runtime.system.memory.find(address).is_some());
+    let extra_bytes: usize = counted.map(|(_, block)| block.size).sum();
+    let status = real::hipMemGetInfo(free, total);
+    if status == SUCCESS {
+        // SAFETY: HIP has just written there.
+        unsafe { free.write_unaligned(free.read_unaligned() + extra_bytes) };
+    }
+    status
 }
 
 /// Before a reset, which destroys the private stream and frees all blocks.

@@ -60,6 +60,7 @@ functions! {
     hipMallocHost(to: *mut u64, size: usize);
     hipMallocManaged(to: *mut u64, size: usize, flags: u32);
     hipMemAllocHost(to: *mut u64, size: usize);
+    hipMemGetInfo(free: *mut usize, total: *mut usize);
     hipMemPoolCreate(pool: *mut Handle, properties: *const PoolProperties);
     hipMemPoolTrimTo(pool: Handle, bytes: usize);
     hipMemcpy(to: u64, from: u64, size: usize, kind: u32);

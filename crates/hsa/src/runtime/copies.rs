@@ -1,7 +1,8 @@
 //! Asynchronous copies.
 //!
-//! Copies in one direction keep their order, as on a card's DMA engine: HIP relies on that. One that has nothing to
-//! wait for is made at once, on the caller's thread.
+//! Copies in one direction are made in their order, as on a card's DMA engine. HSA does not promise that, and all of a
+//! program's streams share the engine, so for the race check a copy comes only after what it waits for. One that has
+//! nothing to wait for is made at once, on the caller's thread.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -51,7 +52,6 @@ type Waiting = (Transfer, Arc<Timeline>);
 struct Engine {
     /// Each with what the host had seen when it asked for it. `Some` while a thread is working on them.
     waiting: Mutex<Option<VecDeque<Waiting>>>,
-    stream: Mutex<Stream>,
 }
 
 impl Runtime {
@@ -62,7 +62,7 @@ impl Runtime {
         let is_ready = transfer.awaited.is_none() && transfer.dependencies.iter().all(|signal| signal.load() == 0);
         match &mut *waiting {
             Some(waiting) => waiting.push_back((transfer, after)),
-            None if is_ready => self.transfer(engine, transfer, &after),
+            None if is_ready => self.transfer(transfer, &after),
             None => {
                 spawn("copies", || self.drain(engine))?;
                 *waiting = Some([(transfer, after)].into());
@@ -82,15 +82,17 @@ impl Runtime {
                 wakeups::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
             }
             transfer.awaited.iter().for_each(FlagTest::wait);
-            self.transfer(engine, transfer, &after);
+            self.transfer(transfer, &after);
         }
     }
 
-    fn transfer(&self, engine: &Engine, transfer: Transfer, after: &Timeline) {
+    fn transfer(&self, transfer: Transfer, after: &Timeline) {
         let start = now();
-        let stream = &mut *lock(&engine.stream);
+        let stream = &mut Stream::for_one_copy();
         stream.wait_for(after);
         transfer.dependencies.iter().for_each(|&signal| self.order.acquire(stream, signal));
+        // Copies that count one signal down are parts of one, such as the rows of a rectangle.
+        self.order.acquire(stream, transfer.completion);
         if transfer.awaited.is_some() {
             self.acquire_values(stream);
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wavetrap_system::{Check, Timeline};
 
 use super::signal::BUSY;
-use super::{Condition, Position, Runtime, Signal, Span, queueing, wakeups};
+use super::{Condition, Position, Runtime, Signal, Span, queueing, reuse, wakeups};
 use crate::locks::lock;
 use crate::status::Result;
 
@@ -31,7 +31,7 @@ impl Runtime {
     }
 
     fn learn_from(&self, signal: Signal) {
-        if self.is_news_to_host(signal) {
+        if self.is_news_to_host(signal) && !reuse::is_under_way() {
             self.order.acquire(&mut lock(&self.order.host), signal);
             self.handlers.note_news();
         }
@@ -78,6 +78,14 @@ impl Runtime {
         LOOKS.set(0);
         self.note_ring(handle, value);
         self.change_signal(handle, |cell| cell.store(value, SeqCst))
+    }
+
+    /// A store that need wake nobody. It does all the same.
+    pub fn store_signal_silently(&self, handle: u64, value: i64) -> Result {
+        if self.system.options.checks.has(Check::Races) {
+            reuse::note_caller();
+        }
+        self.store_signal(handle, value)
     }
 
     pub fn change_signal<T>(&self, handle: u64, change: impl FnOnce(&AtomicI64) -> T) -> Result<T> {

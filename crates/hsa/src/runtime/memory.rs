@@ -255,6 +255,10 @@ impl Runtime {
         let near = memory.find(address).or_else(|| memory.nearest(address));
         let ours = near.filter(|near| !near.is_lent() && near.distance_to(address) < NEAR);
         let span = Span { address, size, is_ours: ours.is_some() && size > 0 };
+        let is_misused = |near: &&Arc<Allocation>| size > 0 && (near.is_freed() || !near.contains(address, size));
+        if let Some(misused) = ours.as_ref().filter(is_misused) {
+            self.report_bad_copy(misused, span, Some(stacks::capture()()));
+        }
         let problem = match ours {
             _ if size == 0 => return Ok(span),
             Some(near) if near.is_freed() => format!("the allocation at {:#x} was freed", near.address),
@@ -276,12 +280,19 @@ impl Runtime {
         }
         let allocation = self.system.memory.find(span.address);
         if allocation.is_none() {
+            let freed = self.system.memory.nearest(span.address).filter(|near| near.is_freed());
+            freed.inspect(|freed| self.report_bad_copy(freed, span, None));
             messages::warn(format!(
                 "a copy or fill at {:#x} is left out: the allocation was freed meanwhile",
                 span.address
             ));
         }
         allocation.map(Some).ok_or(Status::ERROR_INVALID_ALLOCATION)
+    }
+
+    fn report_bad_copy(&self, allocation: &Allocation, span: Span, call: Option<Vec<Frame>>) {
+        self.system.report_bad_copy(allocation, span.address, span.size, call);
+        messages::report(&self.system, None);
     }
 
     pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {

@@ -22,6 +22,7 @@ mod pages;
 mod queue;
 pub mod queueing;
 mod record;
+mod reuse;
 mod signal;
 mod stacks;
 mod wakeups;

@@ -1,6 +1,6 @@
 //! What is ordered after what, for the race check.
 //!
-//! Each queue and copy engine is a stream, and all of the host's threads are one. A signal carries the order from
+//! Each queue and each copy is a stream, and all of the host's threads are one. A signal carries the order from
 //! whoever changes it to whoever reads it. An edge too many can hide a race; one too few would invent one.
 
 use std::collections::{HashMap, VecDeque};

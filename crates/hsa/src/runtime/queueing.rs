@@ -3,11 +3,8 @@
 //! The program has asked for no wait there, so what HIP finds out about earlier work must order nothing.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use super::stacks;
-use crate::locks::lock;
 
 thread_local! {
     static IS_DECLARED: Cell<bool> = const { Cell::new(false) };
@@ -22,13 +19,8 @@ pub fn during<T>(calls: impl FnOnce() -> T) -> T {
 }
 
 pub fn is_under_way() -> bool {
-    /// By return address, since the loader searches a library's symbols one by one.
-    static KNOWN: Mutex<BTreeMap<u64, bool>> = Mutex::new(BTreeMap::new());
-    let is_in_such_call = |address| {
-        let look_up = || stacks::runtime_function_at(address).is_some_and(|name| only_queues(&name));
-        *lock(&KNOWN).entry(address).or_insert_with(look_up)
-    };
-    IS_DECLARED.get() || stacks::return_addresses(stacks::FRAMES_SEARCHED).into_iter().any(is_in_such_call)
+    static KNOWN: stacks::Answers = stacks::Answers::new();
+    IS_DECLARED.get() || stacks::is_in_call(&KNOWN, only_queues)
 }
 
 fn only_queues(function: &str) -> bool {

@@ -1,19 +1,40 @@
 //! Where the host allocated and freed a buffer. Only addresses are kept; names and lines are read for a finding.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use wavetrap_model::Frame;
 
-use crate::process::{file_at, function_at, name_starts, offset_in_file};
+use crate::locks::lock;
+use crate::process::{HIP_LIBRARY, file_at, function_at, name_starts, offset_in_file};
 
 /// Of their frames, only the one that the program called is of interest.
 const RUNTIMES: [&str; 5] = ["libhsa", "libamdhip64", "libamdocl64", "libgomp", "libomptarget"];
 const FRAMES_SHOWN: usize = 256;
 /// Enough to get out of the runtimes. An interpreter's stack is far deeper, and each frame takes time.
 pub const FRAMES_SEARCHED: usize = 64;
+
+/// The answers to one question about return addresses, since the loader searches a library's symbols one by one.
+pub struct Answers(Mutex<BTreeMap<u64, bool>>);
+
+impl Answers {
+    pub const fn new() -> Answers {
+        Answers(Mutex::new(BTreeMap::new()))
+    }
+
+    /// `look_up` runs unlocked, since a library's constructor can get here while it holds the loader's lock.
+    fn get_or(&self, address: u64, look_up: impl FnOnce() -> bool) -> bool {
+        if let Some(&answer) = lock(&self.0).get(&address) {
+            return answer;
+        }
+        let answer = look_up();
+        lock(&self.0).insert(address, answer);
+        answer
+    }
+}
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
     let addresses = return_addresses(FRAMES_SHOWN);
@@ -69,15 +90,41 @@ fn is_in(address: u64, libraries: &[&str]) -> bool {
 
 /// This thread's, innermost first.
 pub fn return_addresses(most: usize) -> Vec<u64> {
+    map_frames(most, |frame| frame.ip() as u64)
+}
+
+/// The starts of the functions that this thread is in, innermost first. They need no names.
+pub fn functions() -> Vec<u64> {
+    map_frames(FRAMES_SEARCHED, |frame| frame.symbol_address() as u64)
+}
+
+fn map_frames(most: usize, address_of: impl Fn(&backtrace::Frame) -> u64) -> Vec<u64> {
     let mut addresses = Vec::with_capacity(32);
-    // SAFETY: the unwinder of Linux needs no lock, and a forked child could find the crate's own one held.
-    unsafe {
-        backtrace::trace_unsynchronized(|frame| {
-            addresses.push(frame.ip() as u64);
-            addresses.len() < most
-        });
-    }
+    walk(|frame| {
+        addresses.push(address_of(frame));
+        addresses.len() < most
+    });
     addresses
+}
+
+/// Goes outwards for as long as `visit` gives `true`.
+fn walk(visit: impl FnMut(&backtrace::Frame) -> bool) {
+    // SAFETY: the unwinder of Linux needs no lock, and a forked child could find the crate's own one held.
+    unsafe { backtrace::trace_unsynchronized(visit) }
+}
+
+/// The start of the innermost function of HIP that this thread is in.
+pub fn innermost_function_of_hip() -> Option<u64> {
+    static IS_IN_HIP: Answers = Answers::new();
+    let mut function = None;
+    walk(|frame| {
+        let address = frame.ip() as u64;
+        if IS_IN_HIP.get_or(address, || is_in(address, &[HIP_LIBRARY])) {
+            function = Some(frame.symbol_address() as u64);
+        }
+        function.is_none()
+    });
+    function
 }
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.
@@ -94,8 +141,14 @@ pub fn calls_in(library: &str) -> Vec<u64> {
         .collect()
 }
 
+/// Whether this thread is in one of the runtimes' functions whose name passes a test. `known` is kept for that test.
+pub fn is_in_call(known: &Answers, passes: fn(&str) -> bool) -> bool {
+    let is_such_call = |address| runtime_function_at(address).is_some_and(|name| passes(&name));
+    return_addresses(FRAMES_SEARCHED).into_iter().any(|address| known.get_or(address, || is_such_call(address)))
+}
+
 /// The exported function that a return address lies in, if that is a runtime's, and otherwise the one that was called.
-pub fn runtime_function_at(address: u64) -> Option<String> {
+fn runtime_function_at(address: u64) -> Option<String> {
     if is_in_runtime(address) { function_at(address) } else { callee(address) }
 }
 

@@ -1,10 +1,11 @@
 //! What a host program tells the system besides its dispatches, so that the checkers know order and content.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use wavetrap_checks::{Cause, HostTrace, Stream, Timeline};
+use wavetrap_checks::{Cause, Check, HostTrace, Stream, Timeline};
 use wavetrap_machine::Allocation;
-use wavetrap_model::{Address, Finding, FindingKind, HostStack, counted};
+use wavetrap_model::{Address, Finding, FindingKind, Frame, HostStack, counted};
 
 use super::System;
 
@@ -32,6 +33,31 @@ impl System {
     /// `event` is `allocated` or `freed`. The trace is called only for a finding about this allocation.
     pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {
         self.findings.note_host_stack(allocation, event, trace);
+    }
+
+    /// A copy or fill does not fit the allocation at or near its address, or that is freed. `call` is the host's stack
+    /// when it asked for the copy, if that is known.
+    pub fn report_bad_copy(&self, allocation: &Allocation, address: u64, bytes: u64, call: Option<Vec<Frame>>) {
+        if !self.options.checks.has(Check::Bounds) {
+            return;
+        }
+        let offset = address.wrapping_sub(allocation.address) as i64;
+        let size = counted(allocation.size, "byte");
+        let (kind, problem) = match allocation.is_freed() {
+            true => (FindingKind::UseAfterFree, format!("of a freed buffer of {size}")),
+            false => (FindingKind::OutOfBounds, format!("does not fit a buffer of {size}")),
+        };
+        let host_stacks = self.findings.host_stacks(Some(allocation));
+        let frames = call.or_else(|| host_stacks.last().map(|stack| stack.frames.clone())).unwrap_or_default();
+        let location = self.findings.locator.on_host(&frames);
+        let detail = BuildHasherDefault::<DefaultHasher>::new().hash_one((&location.file, location.line));
+        self.findings.record_alone(Cause { kind, pc: 0, detail }, || Finding {
+            message: format!("a copy or fill of {} at byte {offset} {problem}", counted(bytes, "byte")),
+            location,
+            address: Some(Address(address)),
+            host_stacks,
+            ..Finding::default()
+        });
     }
 
     /// One finding for each place where the program made some of these.

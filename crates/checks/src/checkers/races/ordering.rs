@@ -188,6 +188,6 @@ fn missing_hand_over(
 fn host_may_order(visit: &Visit, wave: &WaveState, other: &Task, old: Kind) -> bool {
     let new = visit.stamp.kind();
     let flag_meets_copy = other.is_transfer() && new.may_be_flag();
-    let copy_meets_flag = visit.context.is_transfer && (old.may_be_flag() || new.is_read() && old.is_atomic());
+    let copy_meets_flag = visit.context.is_transfer && old.may_be_flag();
     flag_meets_copy || copy_meets_flag || wave.talks_to_host && is_host_visible(visit)
 }

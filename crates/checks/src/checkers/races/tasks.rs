@@ -150,6 +150,12 @@ impl Register {
         })
     }
 
+    /// A chain of copies whose last task is ordered before `after`.
+    fn chain_that_ends_in(&self, after: &Timeline) -> Option<u64> {
+        let last_task = |chain| self.by_stream.get(&chain).and_then(VecDeque::back).map(|kept| kept.number);
+        after.chains().find(|&(chain, number)| last_task(chain) == Some(number)).map(|(chain, _)| chain)
+    }
+
     /// Starting again loses all stamps, so it is done early if no task needs them, and otherwise as late as possible.
     fn must_start_again(&self, wanted: u64) -> bool {
         let limit = if self.by_stream.is_empty() { NUMBER_LIMIT / 2 } else { NUMBER_LIMIT / 8 * 7 };
@@ -171,7 +177,12 @@ impl Tasks {
     }
 
     /// With no `stream`, the task is ordered after all earlier ones and before all later ones.
-    pub fn begin(&self, shadows: &Shadows, stream: Option<&mut Stream>, dispatch: Option<&Dispatch>) -> RunningTask {
+    pub fn begin(
+        &self,
+        shadows: &Shadows,
+        mut stream: Option<&mut Stream>,
+        dispatch: Option<&Dispatch>,
+    ) -> RunningTask {
         let group_shift = dispatch.map_or(0, |dispatch| dispatch.waves_per_group().next_power_of_two().ilog2().min(5));
         let wanted = dispatch.map_or(1, Dispatch::group_count).min(NUMBER_LIMIT.into()) << group_shift;
         let mut register = locked(&self.register);
@@ -186,6 +197,9 @@ impl Tasks {
         let first = register.next_number.next_multiple_of(FIRST_WAVE).max(FIRST_WAVE);
         register.next_number = (u64::from(first) + wanted).min(NUMBER_LIMIT.into()) as u32;
         register.begun += 1;
+        if let Some(copy) = stream.as_mut().filter(|stream| stream.is_for_one_copy()) {
+            copy.join_chain(register.chain_that_ends_in(&copy.timeline));
+        }
         let task = Arc::new(Task {
             dispatch: dispatch.cloned(),
             waves: first..register.next_number,
@@ -291,6 +305,27 @@ mod tests {
         other.wait_for(&event);
         let after_event = begin(&mut other);
         assert!(!may_race(&tasks, &after_event, &first) && may_race(&tasks, &after_event, &second));
+    }
+
+    #[test]
+    fn copies_share_a_chain_only_if_they_are_ordered() {
+        let tasks = Tasks::default();
+        let copy_after = |earlier: &Timeline| {
+            let mut stream = Stream::for_one_copy();
+            stream.wait_for(earlier);
+            let running = tasks.begin(&Shadows::default(), Some(&mut stream), None);
+            (running, stream.timeline)
+        };
+        let (first, after_first) = copy_after(&Timeline::default());
+        let (left, mut after_left) = copy_after(&after_first);
+        let (right, _) = copy_after(&after_first);
+        assert!(!may_race(&tasks, &left, &first) && !may_race(&tasks, &right, &first));
+        assert!(may_race(&tasks, &right, &left));
+        for _ in 0..1000 {
+            after_left = copy_after(&after_left).1;
+        }
+        assert_eq!(after_left.chains().count(), 1);
+        assert!(may_race(&tasks, &copy_after(&after_left).0, &right));
     }
 
     #[test]

@@ -43,7 +43,7 @@ impl Visitor for Copying<'_> {
         let Some(maker) = self.maker(old).cloned() else { return Verdict::Ordered };
         self.last_site = Some(old.site());
         // Polls and flags may be how a running kernel talks to the host.
-        if old.kind().may_be_flag() || old.kind() == Kind::Update && !self.writes {
+        if old.kind().may_be_flag() {
             self.findings.excuses.count(Rule::HostOrders);
         } else {
             report(self.findings, &Earlier::by(old, maker, place, bytes), self.allocation, self.writes);
