@@ -7,20 +7,21 @@
 //!
 //! | Event | Guard | Slow path |
 //! |---|---|---|
-//! | A stretch of arithmetic | [`Checker::passes_stretch`] | Its instructions, one by one |
+//! | A stretch of instructions | [`Checker::passes_stretch`] | Its instructions, one by one |
+//! | The loads in a stretch of compiled code | [`Checker::passes_loads`] | The same |
 //! | An instruction | [`Checker::passes_instruction`] | [`Checker::instruction`] |
 //! | An access | [`Checker::passes_access`] | [`Checker::access`] |
 //!
 //! A *guard* is cheap, and never reports. It works on a *summary*, which is plain data that is worked out once for an
 //! instruction or a stretch, or on the shape of an access. If it gives true, the event is dealt with. Otherwise it has
-//! changed nothing, and the *slow path* takes the event apart and explains what is wrong, if anything is. So an engine
-//! that compiles kernels can inline the guards, and leave to the interpreter when one fails.
+//! changed nothing, and the *slow path* takes the event apart and explains what is wrong, if anything is. Compiled code
+//! calls only guards, and leaves to the interpreter when one fails.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
 use wavetrap_isa::op::Control;
-use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Site, Stray, Stretch, Wave};
+use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Offer, Site, Stray, Stretch, Wave};
 
 use crate::context::Context;
 use crate::flight::Flight;
@@ -38,8 +39,9 @@ pub trait Checker: Send + Sync + Sized {
     type Worker: Default + Send;
     type Group: Default + Send;
     type Wave: Default + Send;
-    type Summary: Default + Send;
-    type StretchSummary: Default + Send;
+    /// These two are kept for later dispatches of the kernel.
+    type Summary: Default + Send + Sync;
+    type StretchSummary: Default + Send + Sync;
 
     /// Every check is made for every dispatch. One that is off has no [`Checker::interest`].
     fn new(context: &Arc<Context>, stream: Option<&mut Stream>) -> Self;
@@ -61,12 +63,24 @@ pub trait Checker: Send + Sync + Sized {
     fn start_wave(&self, own: &mut Self::Wave, wave: &Wave) {}
 
     /// This guard changes nothing, since another check may yet want the instructions one by one.
-    fn passes_stretch(&self, wave: &Self::Wave, summary: &Self::StretchSummary, exec: u64) -> bool {
+    fn passes_stretch(&self, state: State<Self>, offer: &Offer, summary: &Self::StretchSummary) -> bool {
         true
     }
 
-    /// The stretch has passed all guards, and runs unseen.
-    fn skip_stretch(&self, state: State<Self>, summary: &Self::StretchSummary, exec: u64) {}
+    /// For the same reason, this one changes only what does no harm when the loads are announced once more.
+    fn passes_loads(
+        &self,
+        mut state: State<Self>,
+        offer: &Offer,
+        _: &Self::StretchSummary,
+        runs: &mut LazyRuns,
+    ) -> bool {
+        offer.all_loads(!0, |_, at, access| self.passes_access(state.reborrow(), at, access, runs.forget()))
+    }
+
+    /// The stretch has passed all guards, and runs unseen. The wave's [`Flight`] shows its effect already. A loop of
+    /// arithmetic is not offered again in each round, as [`Stretch::last_acceptance`] explains.
+    fn skip_stretch(&self, state: State<Self>, offer: &Offer, summary: &Self::StretchSummary) {}
 
     /// Asked only of an instruction that works on registers alone. It changes nothing either.
     fn passes_instruction(&self, worker: &Self::Worker, wave: &Self::Wave, summary: &Self::Summary, exec: u64) -> bool {
@@ -82,7 +96,7 @@ pub trait Checker: Send + Sync + Sized {
     /// The instruction has joined these queues of the wave's [`Flight`].
     fn issued(&self, state: State<Self>, at: At, summary: &Self::Summary, queues: u8) {}
 
-    /// A wait, a barrier or a cache control. The wave's [`Flight`] shows its effect already.
+    /// A barrier, a cache control, or a wait that is in no skipped stretch. The wave's [`Flight`] shows its effect already.
     fn order(&self, state: State<Self>, at: At, control: Control) -> Flow {
         Flow::Continue
     }
@@ -119,6 +133,13 @@ pub struct State<'a, C: Checker> {
     pub common: Common<'a>,
 }
 
+impl<C: Checker> State<'_, C> {
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> State<'_, C> {
+        State { worker: self.worker, group: self.group, wave: self.wave, common: self.common }
+    }
+}
+
 /// The part of that which all checks see.
 #[derive(Clone, Copy)]
 pub struct Common<'a> {
@@ -131,5 +152,5 @@ pub struct Common<'a> {
 /// The usual interest: all that a wave does, or nothing.
 pub fn everything_if(is_wanted: bool) -> Interest {
     let instructions = if is_wanted { Instructions::Effective } else { Instructions::None };
-    Interest { instructions, accesses: is_wanted }
+    Interest { instructions, accesses: is_wanted, ..Interest::default() }
 }

@@ -17,6 +17,7 @@ pub struct Context {
     pub findings: Arc<Findings>,
     pub ledger: Arc<Ledger>,
     pub dispatch: Dispatch,
+    pub group_count: u64,
     /// The names of the checks that this dispatch gets, strict ones included.
     pub checks: Vec<&'static str>,
     /// Those of other dispatches, which may read what this one writes.

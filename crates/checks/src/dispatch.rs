@@ -65,6 +65,7 @@ impl Checkers {
             findings: findings.clone(),
             ledger: ledger.clone(),
             dispatch: dispatch.clone(),
+            group_count: dispatch.group_count(),
             checks: scope.checks.iter().map(Check::name).collect(),
             device_checks: scope.device_checks.iter().map(Check::name).collect(),
             compiler: dispatch.kernel.program.code.compiler(),

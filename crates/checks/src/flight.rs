@@ -4,16 +4,27 @@
 //! The scalar unit's complete in any order, and only a wait for zero settles them. They have a queue of their own here,
 //! even where they share `lgkmcnt` with LDS: they can delay such a wait, but never satisfy it early for an LDS operation.
 
+use std::sync::Arc;
+
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
 use wavetrap_isa::{Encoding, Target};
 use wavetrap_machine::Site;
 
+/// A count of operations. It saturates, and every host has vector instructions for that.
+type Count = i16;
+
 #[derive(Clone, Copy, Default)]
 pub struct Flight {
     issued: [u32; 4],
-    settled: [u32; 4],
-    /// How many operations each queue can hold. A wave stalls before it issues one more.
-    capacities: [u32; 4],
+    /// How many of those are not known to have completed.
+    left: [Count; 4],
+}
+
+/// What some instructions do to a [`Flight`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Progress {
+    issued: [Count; 4],
+    most_left: [Count; 4],
 }
 
 /// The queues that an instruction joins, a bit for each [`Counter`].
@@ -31,32 +42,61 @@ pub fn queues(site: &Site) -> u8 {
         .fold(0, |set, &counter| set | 1 << if is_scalar { Counter::Scalar } else { counter } as u8)
 }
 
-impl Flight {
-    pub fn new(target: Target) -> Flight {
+impl Progress {
+    pub const NONE: Progress = Progress { issued: [0; 4], most_left: [Count::MAX; 4] };
+
+    pub fn of(site: &Site) -> Progress {
+        match site.op {
+            Op::Control(Control::Wait(waits)) => Progress::of_wait(waits, site.instruction.target),
+            _ => Progress::of_issue(queues(site), site.instruction.target),
+        }
+    }
+
+    /// A wave stalls before it issues more than a queue can hold.
+    fn of_issue(queues: u8, target: Target) -> Progress {
+        let issued = Counter::ALL.map(|counter| Count::from(queues >> counter as u8 & 1));
         // A full counter of scalar loads shows that one has landed, but not which.
-        let capacity =
-            |counter: Counter| if counter == Counter::Scalar { u32::MAX } else { counter.limit(target).into() };
-        Flight { capacities: Counter::ALL.map(capacity), ..Flight::default() }
+        let is_limited = |counter: Counter| issued[counter as usize] != 0 && counter != Counter::Scalar;
+        let most_left = Counter::ALL.map(|it| if is_limited(it) { it.limit(target).into() } else { Count::MAX });
+        Progress { issued, most_left }
+    }
+
+    fn of_wait(waits: Waits, target: Target) -> Progress {
+        let left = |counter: Counter| match counter {
+            Counter::Scalar => waits.get(Counter::of_scalar_unit(target)).filter(|&left| left == 0),
+            _ => waits.get(counter),
+        };
+        Progress {
+            issued: [0; 4],
+            most_left: Counter::ALL.map(|counter| left(counter).map_or(Count::MAX, Count::from)),
+        }
+    }
+
+    pub fn then(self, next: Progress) -> Progress {
+        let issued = std::array::from_fn(|queue| self.issued[queue] + next.issued[queue]);
+        Progress { issued, most_left: next.leaves(self.most_left) }
     }
 
     #[inline(always)]
-    pub fn issue(&mut self, queues: u8) {
-        for queue in 0..self.issued.len() {
-            self.issued[queue] = self.issued[queue].saturating_add(u32::from(queues >> queue & 1));
-            self.settled[queue] = self.settled[queue].max(self.issued[queue].saturating_sub(self.capacities[queue]));
-        }
+    fn leaves(&self, before: [Count; 4]) -> [Count; 4] {
+        std::array::from_fn(|queue| before[queue].saturating_add(self.issued[queue]).min(self.most_left[queue]))
     }
 
-    pub fn wait(&mut self, waits: Waits, target: Target) {
-        for counter in [Counter::VectorLoad, Counter::VectorStore, Counter::Lds] {
-            if let Some(left) = waits.get(counter) {
-                let settled = &mut self.settled[counter as usize];
-                *settled = self.issued[counter as usize].saturating_sub(left.into()).max(*settled);
-            }
-        }
-        if waits.get(Counter::of_scalar_unit(target)) == Some(0) {
-            self.settled[Counter::Scalar as usize] = self.issued[Counter::Scalar as usize];
-        }
+    /// For each of `sites`, with that of all before it.
+    pub fn up_to_each(sites: &[Arc<Site>]) -> impl Iterator<Item = Progress> {
+        sites.iter().scan(Progress::NONE, |total, site| {
+            *total = total.then(Progress::of(site));
+            Some(*total)
+        })
+    }
+}
+
+impl Flight {
+    #[inline(always)]
+    pub fn after(&self, progress: &Progress) -> Flight {
+        let issued =
+            std::array::from_fn(|queue| self.issued[queue].saturating_add(progress.issued[queue] as u16 as u32));
+        Flight { issued, left: progress.leaves(self.left) }
     }
 
     /// The ticket of the newest operation. The first is 1.
@@ -68,7 +108,7 @@ impl Flight {
     /// The newest ticket that is known to have completed.
     #[inline(always)]
     pub fn settled(&self, counter: Counter) -> u32 {
-        self.settled[counter as usize]
+        self.issued[counter as usize] - self.left[counter as usize] as u32
     }
 
     /// The loosest wait that settles `ticket`.
@@ -97,12 +137,11 @@ mod tests {
     }
 
     fn after(issued: &[Counter], wait: u32) -> Flight {
-        let mut flight = Flight::new(target());
-        issued.iter().for_each(|&counter| flight.issue(1 << counter as u8));
+        let issues = issued.iter().map(|&counter| Progress::of_issue(1 << counter as u8, target()));
+        let progress = issues.fold(Progress::NONE, Progress::then);
         let instruction = wavetrap_isa::decode(target(), WaveSize::Wave64, &wait.to_le_bytes()).unwrap();
         let Op::Control(Control::Wait(waits)) = instruction.op() else { panic!("{instruction} is no wait") };
-        flight.wait(waits, target());
-        flight
+        Flight::default().after(&progress).after(&Progress::of_wait(waits, target()))
     }
 
     #[test]

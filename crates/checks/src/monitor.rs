@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetrap_isa::op::{Control, Op};
-use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Observer, Site, Stray, Stretch, Wave};
+use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Observer, Offer, Site, Stray, Stretch, Wave};
 
 use crate::checker::Common;
 use crate::checkers::{AllCheckers, GroupStates, States, StretchSummaries, Summaries, WaveStates, WorkerStates};
 use crate::context::Context;
-use crate::flight::{self, Flight};
+use crate::flight::{self, Flight, Progress};
 use crate::runs::LazyRuns;
 
 /// What the monitors of one dispatch share.
@@ -46,10 +46,48 @@ impl Audiences {
 /// What is worked out once for an instruction.
 struct KnownSite {
     queues: u8,
+    progress: Progress,
     /// If it is a wait, a barrier or a cache control.
     order: Option<Control>,
-
     summaries: Summaries,
+}
+
+/// The same for a stretch.
+struct KnownStretch {
+    progress: Progress,
+    /// The position of each instruction that invalidates a cache.
+    invalidations: Vec<usize>,
+    summaries: StretchSummaries,
+}
+
+impl KnownSite {
+    #[inline(always)]
+    fn of<'a>(site: &'a Site, wave: &Wave) -> Option<&'a KnownSite> {
+        use Control::{Barrier, BarrierSignal, BarrierWait, Invalidate, Wait, WriteBack};
+        site.note.get_or_make(|| KnownSite {
+            queues: flight::queues(site),
+            progress: Progress::of(site),
+            order: match site.op {
+                Op::Control(op @ (Wait(_) | Barrier | BarrierSignal { .. } | BarrierWait | Invalidate | WriteBack)) => {
+                    Some(op)
+                }
+                _ => None,
+            },
+            summaries: Summaries::of(site, wave),
+        })
+    }
+}
+
+impl KnownStretch {
+    #[inline(always)]
+    fn of<'a>(stretch: &'a Stretch, wave: &Wave) -> Option<&'a KnownStretch> {
+        let invalidates = |&position: &usize| stretch.sites[position].op == Op::Control(Control::Invalidate);
+        stretch.note.get_or_make(|| KnownStretch {
+            progress: Progress::up_to_each(&stretch.sites).last().unwrap_or(Progress::NONE),
+            invalidations: (0..stretch.sites.len()).filter(invalidates).collect(),
+            summaries: StretchSummaries::of(stretch, wave),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -77,6 +115,12 @@ pub struct Slots {
 
 impl Slots {
     #[inline(always)]
+    fn advance(&mut self, wave: &Wave, progress: &Progress) {
+        let flight = &mut self.waves[wave.slot].flight;
+        *flight = flight.after(progress);
+    }
+
+    #[inline(always)]
     fn states(&mut self, wave: &Wave, group: &Group) -> States<'_> {
         let wave = &mut self.waves[wave.slot];
         let group = &mut self.groups[group.slot];
@@ -90,24 +134,13 @@ pub struct Monitor {
     shared: Arc<Monitored>,
     /// For the work-groups that are not sampled, and for those that are.
     audiences: [Cell<Audiences>; 2],
-    /// By `Site::id`.
-    sites: Vec<Option<KnownSite>>,
-    /// By `Stretch::id`.
-    stretches: Vec<Option<StretchSummaries>>,
     pub slots: Slots,
     runs: LazyRuns,
 }
 
 impl Monitor {
     pub fn new(shared: Arc<Monitored>) -> Monitor {
-        Monitor {
-            shared,
-            audiences: Default::default(),
-            sites: Vec::new(),
-            stretches: Vec::new(),
-            slots: Slots::default(),
-            runs: LazyRuns::default(),
-        }
+        Monitor { shared, audiences: Default::default(), slots: Slots::default(), runs: LazyRuns::default() }
     }
 
     #[inline(always)]
@@ -120,75 +153,38 @@ impl Monitor {
         self.slots.waves[wave.slot].audiences.get()
     }
 
-    #[cold]
-    fn summarize(&mut self, at: At) {
-        use Control::{Barrier, BarrierSignal, BarrierWait, Invalidate, Wait, WriteBack};
-        let site = at.site;
-        let order = match site.op {
-            Op::Control(op @ (Wait(_) | Barrier | BarrierSignal { .. } | BarrierWait | Invalidate | WriteBack)) => {
-                Some(op)
-            }
-            _ => None,
-        };
-        let queues = flight::queues(site);
-
-        self.sites.resize_with(self.sites.len().max(site.id + 1), || None);
-        self.sites[site.id] = Some(KnownSite { queues, order, summaries: Summaries::of(site, at.wave) });
-    }
-
-    #[cold]
-    fn summarize_stretch(&mut self, wave: &Wave, stretch: &Stretch) {
-        self.stretches.resize_with(self.stretches.len().max(stretch.id + 1), || None);
-        self.stretches[stretch.id] = Some(StretchSummaries::of(stretch, wave));
-    }
-
     /// The parts of an [`At`] come apart, and so in registers. Copying one that has just been built stalls the processor.
     #[inline(never)]
-    fn follow(&mut self, wave: &Wave, group: &Group, site: &Site) -> Flow {
+    fn follow(&mut self, wave: &Wave, group: &Group, site: &Site, known: &KnownSite) -> Flow {
         let at = At { wave, group, site };
-        let audience = self.audiences(at.wave).instructions;
-        if audience == 0 || self.is_muted() {
-            return Flow::Continue;
-        }
-        let Some(Some(site)) = self.sites.get(at.site.id) else {
-            self.summarize(at);
-            return self.follow(at.wave, at.group, at.site);
-        };
-        if site.order.is_some() {
-            return self.follow_order(wave, group, at.site);
-        }
+        let audience = self.audiences(wave).instructions;
         let checkers = &self.shared.checkers;
-        let flow = checkers.instruction(audience, self.slots.states(at.wave, at.group), at, &site.summaries);
-        if site.queues != 0 {
-            self.slots.waves[at.wave.slot].flight.issue(site.queues);
-            checkers.issued(audience, self.slots.states(at.wave, at.group), at, &site.summaries, site.queues);
+        let flow = checkers.instruction(audience, self.slots.states(wave, group), at, &known.summaries);
+        if known.queues != 0 {
+            self.slots.advance(wave, &known.progress);
+            checkers.issued(audience, self.slots.states(wave, group), at, &known.summaries, known.queues);
         }
         flow
     }
 
     #[inline(never)]
-    fn follow_order(&mut self, wave: &Wave, group: &Group, site: &Site) -> Flow {
+    fn follow_order(&mut self, wave: &Wave, group: &Group, site: &Site, known: &KnownSite, control: Control) -> Flow {
         let at = At { wave, group, site };
-        let Some(KnownSite { queues, order: Some(control), ref summaries, .. }) = self.sites[at.site.id] else {
-            return Flow::Continue;
-        };
+        let Audiences { instructions, all_instructions, .. } = self.audiences(wave);
         let checkers = &self.shared.checkers;
-        let audiences = self.audiences(at.wave);
-        if audiences.instructions == 0 || self.is_muted() {
-            return Flow::Continue;
-        }
         let mut flow = Flow::Continue;
-        if audiences.all_instructions != 0 {
-            flow =
-                checkers.instruction(audiences.all_instructions, self.slots.states(at.wave, at.group), at, summaries);
+        if all_instructions != 0 {
+            flow = checkers.instruction(all_instructions, self.slots.states(wave, group), at, &known.summaries);
         }
-        let flight = &mut self.slots.waves[at.wave.slot].flight;
-        if let Control::Wait(waits) = control {
-            flight.wait(waits, at.site.instruction.target);
-        } else if queues != 0 {
-            flight.issue(queues);
-        }
-        flow.max(checkers.order(audiences.instructions, self.slots.states(at.wave, at.group), at, control))
+        self.slots.advance(wave, &known.progress);
+        flow.max(checkers.order(instructions, self.slots.states(wave, group), at, control))
+    }
+
+    #[inline(never)]
+    fn passes_loads(&mut self, offer: &Offer, summaries: &StretchSummaries) -> bool {
+        let audience = self.audiences(offer.wave).accesses;
+        let states = self.slots.states(offer.wave, offer.group);
+        self.shared.checkers.passes_loads(audience, states, offer, summaries, &mut self.runs)
     }
 }
 
@@ -215,7 +211,9 @@ impl Observer for Monitor {
             Audiences { all_instructions: 0, .. } => Instructions::Effective,
             _ => Instructions::All,
         };
-        Interest { instructions, accesses: sampled.accesses != 0 }
+        let accesses = sampled.accesses != 0;
+        let stretches = instructions == Instructions::Effective || instructions == Instructions::None && accesses;
+        Interest { instructions, accesses, stretches }
     }
 
     fn group_started(&mut self, group: &Group, waves: &[Wave]) {
@@ -227,55 +225,57 @@ impl Observer for Monitor {
         if is_muted.load(Relaxed) {
             return;
         }
-        let is_sampled = is_in_sample(group.index, *sample, context.dispatch.group_count());
+        let is_sampled = is_in_sample(group.index, *sample, context.group_count);
         let audiences = self.audiences[usize::from(is_sampled)].get();
         let audience = audiences.instructions;
         let own = &mut slots.groups[group.slot];
         own.is_sampled = is_sampled;
         own.has_raced.set(false);
         checkers.start_group(audience, &mut slots.worker, &mut own.states, group, waves);
-        let flight = Flight::new(context.dispatch.kernel.target());
         for wave in waves {
             let own = &mut slots.waves[wave.slot];
             own.is_sampled = is_sampled;
             own.audiences.set(audiences);
-            own.flight = flight;
+            own.flight = Flight::default();
             checkers.start_wave(audience, &mut own.states, wave);
         }
     }
 
     fn instruction(&mut self, at: At) -> Flow {
-        if let Some(Some(site)) = self.sites.get(at.site.id) {
-            if site.order.is_some() {
-                return self.follow_order(at.wave, at.group, at.site);
-            } else if site.queues != 0 {
-                return self.follow(at.wave, at.group, at.site);
-            }
-            let audience = self.audiences(at.wave).instructions;
-            let wave = &self.slots.waves[at.wave.slot].states;
-            if self.shared.checkers.passes_instruction(
-                audience,
-                &self.slots.worker,
-                wave,
-                &site.summaries,
-                at.wave.exec(),
-            ) {
-                return Flow::Continue;
-            }
+        let At { wave, group, site } = at;
+        let Some(known) = KnownSite::of(site, wave).filter(|_| !self.is_muted()) else { return Flow::Continue };
+        if let Some(control) = known.order {
+            return self.follow_order(wave, group, site, known, control);
         }
-        self.follow(at.wave, at.group, at.site)
+        let audience = self.audiences(wave).instructions;
+        let Slots { worker, waves, .. } = &self.slots;
+        let passes = known.queues == 0
+            && self.shared.checkers.passes_instruction(
+                audience,
+                worker,
+                &waves[wave.slot].states,
+                &known.summaries,
+                wave.exec(),
+            );
+        if passes { Flow::Continue } else { self.follow(wave, group, site, known) }
     }
 
-    fn accept_stretch(&mut self, at: At, stretch: &Stretch) -> bool {
-        let audience = self.audiences(at.wave).instructions;
-        if audience == 0 || self.is_muted() {
-            return true;
+    fn accept_stretch(&mut self, offer: &Offer) -> bool {
+        let Offer { wave, group, stretch, .. } = *offer;
+        let Some(known) = KnownStretch::of(stretch, wave).filter(|_| !self.is_muted()) else { return true };
+        let audience = self.audiences(wave).instructions;
+        let passes =
+            self.shared.checkers.passes_stretch(audience, self.slots.states(wave, group), offer, &known.summaries)
+                && (stretch.loads.is_empty() || self.passes_loads(offer, &known.summaries));
+        if passes {
+            let checkers = &self.shared.checkers;
+            self.slots.advance(wave, &known.progress);
+            checkers.skip_stretch(audience, self.slots.states(wave, group), offer, &known.summaries);
+            for &position in &known.invalidations {
+                checkers.order(audience, self.slots.states(wave, group), offer.at(position), Control::Invalidate);
+            }
         }
-        let Some(Some(summaries)) = self.stretches.get(stretch.id) else {
-            self.summarize_stretch(at.wave, stretch);
-            return self.accept_stretch(at, stretch);
-        };
-        self.shared.checkers.accept_stretch(audience, self.slots.states(at.wave, at.group), summaries, at.wave.exec())
+        passes
     }
 
     fn access(&mut self, at: At, access: &Access) -> Flow {
@@ -283,8 +283,7 @@ impl Observer for Monitor {
             return Flow::Continue;
         }
         let audience = self.audiences(at.wave).accesses;
-        self.runs.forget();
-        self.shared.checkers.access(audience, self.slots.states(at.wave, at.group), at, access, &mut self.runs)
+        self.shared.checkers.access(audience, self.slots.states(at.wave, at.group), at, access, self.runs.forget())
     }
 
     fn stray(&mut self, at: At, stray: &Stray) -> Flow {

@@ -9,7 +9,7 @@ macro_rules! register {
         use std::sync::Arc;
 
         use wavetrap_isa::op::Control;
-        use wavetrap_machine::{Access, At, Flow, Group, Interest, Site, Stray, Stretch, Wave};
+        use wavetrap_machine::{Access, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
         use $crate::checker::{Checker, Common, State};
         use $crate::context::Context;
         use $crate::runs::LazyRuns;
@@ -101,13 +101,24 @@ macro_rules! register {
             }
 
             #[inline(always)]
-            pub fn accept_stretch(&self, audience: u32, mut states: States, of: &StretchSummaries, exec: u64) -> bool {
-                let wave = &states.wave;
-                $(if Check::$check.is_in(audience) && !self.$module.passes_stretch(&wave.$module, &of.$module, exec) {
-                    return false;
-                })*
-                $(if Check::$check.is_in(audience) { self.$module.skip_stretch(states.$module(), &of.$module, exec) })*
-                true
+            pub fn passes_stretch(
+                &self, audience: u32, mut states: States, offer: &Offer, of: &StretchSummaries,
+            ) -> bool {
+                true $(&& (!Check::$check.is_in(audience)
+                    || self.$module.passes_stretch(states.$module(), offer, &of.$module)))*
+            }
+
+            #[inline(always)]
+            pub fn passes_loads(
+                &self, audience: u32, mut states: States, offer: &Offer, of: &StretchSummaries, runs: &mut LazyRuns,
+            ) -> bool {
+                true $(&& (!Check::$check.is_in(audience)
+                    || self.$module.passes_loads(states.$module(), offer, &of.$module, runs)))*
+            }
+
+            #[inline(always)]
+            pub fn skip_stretch(&self, audience: u32, mut states: States, offer: &Offer, of: &StretchSummaries) {
+                $(if Check::$check.is_in(audience) { self.$module.skip_stretch(states.$module(), offer, &of.$module) })*
             }
 
             #[inline(always)]

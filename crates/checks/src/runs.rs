@@ -57,8 +57,9 @@ pub struct LazyRuns {
 impl LazyRuns {
     /// Before the next access.
     #[inline(always)]
-    pub fn forget(&mut self) {
+    pub fn forget(&mut self) -> &mut LazyRuns {
         self.is_known = false;
+        self
     }
 
     #[inline(always)]

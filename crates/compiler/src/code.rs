@@ -1,11 +1,14 @@
 //! A compiled run, and how it is called.
 
+use std::cell::Cell;
+
 use memmap2::{Mmap, MmapMut};
-use wavetrap_machine::{AllocationCache, Chunk, Extent, Group, Wave};
+use wavetrap_machine::{Chunk, Core, Extent, Group, Offer, Region, Stretch, Wave};
 
 use crate::request::{Exit, Move};
 
 pub(crate) const SLOT_BYTES: usize = 64 << 10;
+pub(crate) const MOST_OFFERED_REGIONS: usize = 16;
 
 /// What compiled code reaches besides its wave, and its room for values between its loops. Each worker has one.
 #[repr(C)]
@@ -15,6 +18,14 @@ pub struct Frame {
     pub(crate) lds_bytes: usize,
     /// A run that is a loop goes round while that leaves some of these instructions, and counts them off.
     pub room: u64,
+    /// What an offer needs.
+    wave: *const Wave,
+    group: *const Group,
+    core: *mut Core,
+    pub(crate) regions: [Region; MOST_OFFERED_REGIONS],
+    pub(crate) epoch: u64,
+    /// As the last offer had it.
+    pub doubted: usize,
     pub(crate) slots: [Chunk; SLOT_BYTES / size_of::<Chunk>()],
 }
 
@@ -25,14 +36,35 @@ impl Frame {
     }
 }
 
+/// Compiled code calls this. Gives whether the observer accepts the stretch.
+///
+/// # Safety
+/// The frame must be that of the running code, with so many regions filled in.
+pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut Frame, regions: usize) -> bool {
+    // SAFETY: `Compiled::run` has them borrowed, and its code is waiting for the answer.
+    let (wave, group, Core { observers, allocations, .. }) = unsafe { (&*frame.wave, &*frame.group, &mut *frame.core) };
+    let regions = &frame.regions[..regions];
+    let offer = Offer { wave, group, stretch, exec, regions, allocations, doubted: Cell::new(0) };
+    let is_accepted = observers.stretch(&offer);
+    frame.epoch = observers.epoch;
+    frame.doubted = offer.doubted.get();
+    is_accepted
+}
+
+/// What the code refers to.
+#[derive(Default)]
+#[expect(clippy::vec_box, reason = "the code holds their addresses")]
+pub(crate) struct Attachments {
+    pub exits: Vec<Exit>,
+    pub moves: Vec<Box<Move>>,
+    pub stretches: Vec<Box<Stretch>>,
+}
+
 pub struct Compiled {
     /// Never writable and executable at once.
     code: Mmap,
     constants: Box<[Chunk]>,
-    exits: Box<[Exit]>,
-    /// The code holds their addresses.
-    #[expect(clippy::vec_box, reason = "they must not move")]
-    _moves: Vec<Box<Move>>,
+    attachments: Attachments,
 }
 
 /// Gives the number of an exit.
@@ -41,37 +73,37 @@ type Function =
 
 impl Compiled {
     /// `None` where the system refuses executable memory.
-    #[expect(clippy::vec_box, reason = "they must not move")]
-    pub(crate) fn new(code: &[u8], constants: Vec<Chunk>, exits: Vec<Exit>, moves: Vec<Box<Move>>) -> Option<Compiled> {
+    pub(crate) fn new(code: &[u8], constants: Vec<Chunk>, attachments: Attachments) -> Option<Compiled> {
         let mut pages = MmapMut::map_anon(code.len()).ok()?;
         pages.copy_from_slice(code);
-        Some(Compiled {
-            code: pages.make_exec().ok()?,
-            constants: constants.into(),
-            exits: exits.into(),
-            _moves: moves,
-        })
+        Some(Compiled { code: pages.make_exec().ok()?, constants: constants.into(), attachments })
     }
 
     /// The most lines that it executes.
     pub fn lines(&self) -> usize {
-        self.exits.iter().map(|exit| exit.lines).max().unwrap_or(0)
+        self.attachments.exits.iter().map(|exit| exit.lines).max().unwrap_or(0)
     }
 
     /// # Safety
     /// The wave must have the register file of the request, the host its vector instructions, and its hints must
     /// still exist.
     #[inline(always)]
-    pub unsafe fn run(&self, wave: &mut Wave, group: &mut Group, cache: &AllocationCache, frame: &mut Frame) -> &Exit {
-        frame.extents = cache.extents().as_ptr();
+    pub unsafe fn run(&self, wave: &mut Wave, group: &mut Group, core: &mut Core, frame: &mut Frame) -> &Exit {
         frame.lds = group.lds.as_mut_ptr();
         frame.lds_bytes = group.lds.len();
+        frame.epoch = core.observers.epoch;
+        frame.group = group;
+        frame.core = core;
+        let vectors = wave.vectors.as_mut_ptr();
+        let wave = std::ptr::from_mut(wave);
+        frame.wave = wave;
         // SAFETY: the code has this signature. It touches only registers that translation has checked against the
         // file, slots inside the frame, and memory that its guards have found inside an extent or LDS.
         let exit = unsafe {
+            frame.extents = (*frame.core).allocations.extents().as_ptr();
             let function = std::mem::transmute::<*const u8, Function>(self.code.as_ptr());
-            function(wave.scalars.as_mut_ptr(), wave.vectors.as_mut_ptr(), frame, self.constants.as_ptr())
+            function((&raw mut (*wave).scalars).cast(), vectors, frame, self.constants.as_ptr())
         };
-        &self.exits[exit as usize]
+        &self.attachments.exits[exit as usize]
     }
 }

@@ -9,6 +9,9 @@
 //! fails, the segment has had no effect, and the interpreter goes on from its start. So compiled code never faults
 //! and never reports, and no kernel can make it touch memory outside an allocation.
 //!
+//! Where checks are on, a segment then *offers* itself to their observer, with the addresses of its loads. If that
+//! declines, the interpreter announces the same instructions one by one.
+//!
 //! `trace` runs the operations of `semantics` on the nodes of a `graph`, which gives a `segment`. `x86` selects
 //! instructions for it, allocates registers and encodes them. `code` holds the result.
 //!

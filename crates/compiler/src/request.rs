@@ -1,6 +1,7 @@
 //! What the compiler is told, and what its code answers.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use wavetrap_machine::{Chunk, SimdLevel, Site};
 use wavetrap_semantics::mode::Mode;
@@ -11,13 +12,15 @@ use crate::pattern::Pattern;
 
 /// An instruction, with what has been seen of it so far.
 pub struct Line<'a> {
-    pub site: &'a Site,
+    pub site: &'a Arc<Site>,
     pub mode: Mode,
     pub has_full_exec: bool,
     /// It has often had values that its usual, cheaper form is not made for.
     pub is_unusual: bool,
     /// Of an access. Without one, it is left to the interpreter.
     pub pattern: Option<Pattern>,
+    /// How many lines from this one on the interpreter can execute unannounced, once they have been accepted.
+    pub rest_of_stretch: usize,
     /// Of an access to global memory: its entry in the allocation cache. The code reads it each time it runs.
     pub hint: &'a Cell<u8>,
 }
@@ -29,8 +32,8 @@ pub struct Request<'a> {
     pub simd: SimdLevel,
     /// With this, registers that nothing will read are not written.
     pub liveness: Option<&'a Liveness>,
-    /// A branch to the first line need not leave the run. Nobody then hears of the next round.
-    pub may_loop: bool,
+    /// Each segment is to offer itself to the observer, as a stretch.
+    pub makes_offers: bool,
     pub mover: Mover,
 }
 
@@ -52,6 +55,8 @@ pub enum Assumption {
     UsualValues,
     /// The pattern, and that all of it lies in the hinted allocation.
     Addresses,
+    /// The observer accepts the segment. The frame has the distance to the line that it doubted.
+    Accepted,
 }
 
 /// How a run has ended.
@@ -61,4 +66,6 @@ pub struct Exit {
     pub lines: usize,
     /// What did not hold, and for which line.
     pub failure: Option<(Assumption, usize)>,
+    /// The observer has accepted the next line, and the rest of its stretch.
+    pub is_accepted: bool,
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
+use wavetrap_machine::PlannedLoad;
 
 use crate::graph::Id;
 use crate::request::Assumption;
@@ -14,6 +15,7 @@ pub(crate) struct Segment {
     pub lines: Range<usize>,
     pub guards: Vec<Guard>,
     pub regions: Vec<Region>,
+    pub offered: Offered,
     /// Scalars that come from registers or memory which the segment may change.
     pub early_scalars: Vec<Id>,
     pub loads: Vec<Transfer>,
@@ -28,6 +30,16 @@ pub(crate) struct Segment {
     pub branch: Option<Id>,
     /// That branch leads to the start of the run, which can go there by itself.
     pub loops: bool,
+}
+
+/// What the observer is offered. Without one, there are no lines.
+#[derive(Default)]
+pub(crate) struct Offered {
+    /// They start with the segment's own, and may go on with some that the interpreter executes.
+    pub lines: Range<usize>,
+    /// The two words of EXEC, if any of them works by lane.
+    pub exec: Option<[Id; 2]>,
+    pub loads: Vec<PlannedLoad>,
 }
 
 #[derive(Clone)]

@@ -1,20 +1,22 @@
 //! Lowers the instructions of one block, with the announcements that the observers want.
 //!
-//! A run of instructions that work on registers alone is lowered twice, with announcements and without. An observer
-//! that needs to know only what they read and write can accept the whole [`Stretch`], and so pick the second.
+//! Where an observer takes stretches, each is lowered twice: with announcements, and without for when the observer
+//! accepts it. Its last operation follows both copies, so an access has one memory of the allocation that it used.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use wavetrap_compiler::is_candidate;
 use wavetrap_isa::Sreg;
-use wavetrap_isa::op::{Control, Op, Register, Use};
-use wavetrap_machine::{Announced, Core, Fault, Flow, Instructions, Site, Stretch, Wave};
+use wavetrap_isa::op::{Action, Control, Op, Register, Routing, Use};
+use wavetrap_machine::{Announced, Core, Fault, Flow, Instructions, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::{Translated, UNSUPPORTED};
 use wavetrap_semantics::{scalar, vector};
 
-use crate::code::{Block, CodeCache, Context, Entry, Handler, Next, Station, Uop, follows_in_block};
+use crate::code::{Block, CodeCache, Context, Handler, Next, Station, Uop, follows_in_block};
 use crate::lowering::Lowering;
+use crate::tracks::Tracks;
 use crate::{access, control, cross_lane, matrix, small_floats, tier};
 
 /// The next instruction to lower.
@@ -29,37 +31,47 @@ struct Builder<'a> {
     cache: &'a mut CodeCache,
     core: &'a Core,
     is_step: bool,
+    /// An observer takes stretches.
+    makes_offers: bool,
     uops: Vec<Uop>,
     cursor: Cursor,
-    stations: Vec<Station>,
-    /// The micro-operations that belong to a station, each with that station.
-    marked: Vec<(usize, usize)>,
-    /// The first station of the track that is still growing.
-    track_start: usize,
+    tracks: Tracks,
+    /// Over the copies of stretches that have no announcements.
+    accepted_tracks: Tracks,
+}
+
+/// What lowering an operation has shown.
+#[derive(Clone, Copy)]
+struct Lowered {
+    /// The index of the micro-operation that looks the allocation up.
+    access: usize,
+    /// A run may have to end at an access or a rare operation, and what EXEC holds is seen only at an entry.
     wants_entry: bool,
+    ends_block: bool,
+    next_mode: Mode,
 }
 
 pub(crate) fn lower(cache: &mut CodeCache, core: &Core, pc: u64, mode: u32, is_step: bool) -> Result<Block, Fault> {
     cache.decode(core, pc)?;
-    let cursor = Cursor { pc, mode: Mode(mode), position: 0 };
+    let makes_offers = core.observers.interests.iter().any(|interest| interest.stretches);
     let mut builder = Builder {
         cache,
         core,
         is_step,
+        makes_offers,
         uops: Vec::new(),
-        cursor,
-        stations: Vec::new(),
-        marked: Vec::new(),
-        track_start: 0,
-        wants_entry: true,
+        cursor: Cursor { pc, mode: Mode(mode), position: 0 },
+        tracks: Tracks::new(makes_offers),
+        accepted_tracks: Tracks::new(false),
     };
     loop {
         let goes_on = match builder.find_stretch() {
             Some(sites) => builder.stretch(sites),
-            None => builder.instruction(true),
+            None => builder.lone_instruction(),
         };
-        if !goes_on {
-            return Ok(Block::new(builder.uops, builder.stations, &builder.marked));
+        if goes_on.is_none() {
+            builder.tracks.append(builder.accepted_tracks);
+            return Ok(Block::new(builder.uops, builder.tracks.stations, &builder.tracks.marked));
         }
     }
 }
@@ -91,10 +103,27 @@ impl Builder<'_> {
     }
 
     /// The interests of the observers that want to hear of an instruction.
-    fn listeners(&self, pc: u64) -> impl Iterator<Item = &Instructions> {
+    fn listeners(&self, pc: u64) -> impl Iterator<Item = &Interest> {
         let is_hint = self.site(pc).is_hint();
-        let interests = self.core.observers.interests.iter().map(|interest| &interest.instructions);
-        interests.filter(move |wanted| wanted.contains(pc) && !(is_hint && **wanted == Instructions::Effective))
+        let wants =
+            move |wanted: &Instructions| wanted.contains(pc) && !(is_hint && *wanted == Instructions::Effective);
+        self.core.observers.interests.iter().filter(move |interest| wants(&interest.instructions))
+    }
+
+    fn fits_stretch(&self, pc: u64) -> bool {
+        Stretch::can_hold(self.site(pc)) && self.listeners(pc).all(|interest| interest.stretches)
+    }
+
+    /// Whether compiled code may execute the instruction, or at least offer it.
+    fn has_station(&self, pc: u64) -> bool {
+        let site = self.site(pc);
+        let interests = &self.core.observers.interests;
+        let is_heard = matches!(site.op, Op::Memory(_)) && interests.iter().any(|it| it.accesses && !it.stretches);
+        let fits = match self.makes_offers {
+            true => self.fits_stretch(pc),
+            false => is_candidate(site) && self.listeners(pc).next().is_none(),
+        };
+        self.core.options.compile_after.is_some() && !self.is_step && !is_heard && fits
     }
 
     fn lowering(&mut self) -> Lowering<'_> {
@@ -102,145 +131,171 @@ impl Builder<'_> {
         Lowering::new(&self.cache.sites[&pc], &mut self.uops, position, mode, self.core)
     }
 
-    /// Gives false if the instruction has closed the block.
-    fn instruction(&mut self, may_announce: bool) -> bool {
-        let Cursor { pc, position, .. } = self.cursor;
-        let follower = self.follower(pc);
-        let is_announced = may_announce && self.listeners(pc).next().is_some();
-        let has_station = !is_announced && self.may_compile(pc);
-        if has_station {
-            self.add_station();
-        } else {
-            self.end_track();
-        }
-        if is_announced {
-            self.lowering().emit(announce, &[]);
-        }
-        let start = self.uops.len();
-        let mut lowering = self.lowering();
-        let lowered = lower_operation(&mut lowering);
-        let Lowering { ends_block, is_generic, access, places, .. } = lowering;
-        if let Err(refusal) = lowered {
-            self.uops.truncate(start);
-            self.end_track();
-            self.cache.sites[&pc].refusal.set(Some(refusal));
-            self.lowering().emit(refuse, &[]);
-            return false;
-        }
-        if has_station {
-            self.complete_station(access, is_generic);
-        }
-        if follower.is_none() {
-            self.end_track();
-        }
-        if !ends_block && follower.is_none() {
-            self.lowering().emit(|wave, uop, context| context.branch(wave, uop, || uop.site().next_pc()), &[]);
-        }
-        self.cursor = Cursor { pc: follower.unwrap_or(pc), mode: places.mode, position: position + 1 };
-        !ends_block && follower.is_some()
-    }
-
-    fn may_compile(&mut self, pc: u64) -> bool {
-        let is_heard = self.lowering().announces_accesses && matches!(self.site(pc).op, Op::Memory(_));
-        self.core.options.compile_after.is_some() && !self.is_step && !is_heard && is_candidate(self.site(pc))
+    /// Gives its index.
+    fn emit(&mut self, handler: Handler) -> usize {
+        self.lowering().emit(handler, &[]);
+        self.uops.len() - 1
     }
 
     fn station_here(&self) -> Station {
-        Station {
-            decoded: &*self.cache.sites[&self.cursor.pc],
-            mode: self.cursor.mode,
-            uop: Next::unplaced(self.uops.len()),
-            access: Next::unplaced(0),
-            following: 0,
-            entry: None,
-            executions: Default::default(),
-            vote: Default::default(),
-            strikes: Default::default(),
-        }
-    }
-
-    /// A micro-operation for the station with this index.
-    fn emit_for_station(&mut self, handler: Handler, station: usize) {
-        self.marked.push((self.uops.len(), station));
-        self.lowering().emit(handler, &[]);
-    }
-
-    fn add_station(&mut self) {
-        let is_entry = std::mem::take(&mut self.wants_entry);
-        if is_entry {
-            self.emit_for_station(tier::enter, self.stations.len());
-        }
-        self.stations.push(Station { entry: is_entry.then(Entry::default), ..self.station_here() });
-    }
-
-    /// A run may have to end at an access or a rare operation, and what EXEC holds is seen only at an entry.
-    fn complete_station(&mut self, access: usize, is_generic: bool) {
-        let index = self.stations.len() - 1;
-        self.stations[index].access = Next::unplaced(access);
-        let site = self.site(self.cursor.pc);
-        let is_vector_access = matches!(site.op, Op::Memory(op) if !op.is_scalar());
-        self.wants_entry = is_vector_access || !is_generic || writes_exec(site);
-        if is_vector_access {
-            self.emit_for_station(tier::sample, index);
-        }
+        Station::new(&self.cache.sites[&self.cursor.pc], self.cursor.mode, self.uops.len())
     }
 
     fn end_track(&mut self) {
-        self.wants_entry = true;
-        if self.track_start < self.stations.len() {
-            self.stations.push(self.station_here());
-            for (following, station) in self.stations[self.track_start..].iter_mut().rev().enumerate() {
-                station.following = following;
-            }
-            self.track_start = self.stations.len();
+        let following = self.station_here();
+        self.tracks.end(following);
+    }
+
+    fn end_accepted_track(&mut self) {
+        let following = self.station_here();
+        self.accepted_tracks.end(following);
+    }
+
+    /// Gives the index of the current instruction's station, or ends the track if it has none.
+    fn add_station(&mut self, rest_of_stretch: usize, may_enter: bool) -> Option<usize> {
+        if !self.has_station(self.cursor.pc) {
+            self.end_track();
+            return None;
         }
+        let is_entry = may_enter && std::mem::take(&mut self.tracks.wants_entry);
+        let enter = is_entry.then(|| self.emit(tier::enter));
+        self.tracks.add(Station { rest_of_stretch, ..self.station_here() }, enter);
+        Some(self.tracks.stations.len() - 1)
+    }
+
+    fn announce(&mut self) {
+        if self.listeners(self.cursor.pc).next().is_some() {
+            self.emit(announce);
+        }
+    }
+
+    /// `None` if it is refused, which closes the block.
+    fn operation(&mut self) -> Option<Lowered> {
+        let start = self.uops.len();
+        let mut lowering = self.lowering();
+        let outcome = lower_operation(&mut lowering);
+        let Lowering { ends_block, is_generic, access, places, site, .. } = lowering;
+        let is_vector_access = matches!(site.op, Op::Memory(op) if !op.is_scalar());
+        let wants_entry = is_vector_access || !is_generic || !is_candidate(site) || writes_exec(site);
+        if let Err(refusal) = outcome {
+            self.uops.truncate(start);
+            self.end_track();
+            self.cache.sites[&self.cursor.pc].refusal.set(Some(refusal));
+            self.emit(refuse);
+            return None;
+        }
+        Some(Lowered { access, wants_entry, ends_block, next_mode: places.mode })
+    }
+
+    fn advance(&mut self, lowered: Lowered) {
+        let pc = self.site(self.cursor.pc).next_pc();
+        self.cursor = Cursor { pc, mode: lowered.next_mode, position: self.cursor.position + 1 };
+    }
+
+    /// `None` if it has closed the block.
+    fn lone_instruction(&mut self) -> Option<()> {
+        let station = self.add_station(1, true);
+        self.announce();
+        self.last_operation(station)
+    }
+
+    /// Of a stretch or a lone instruction. `None` if it has closed the block.
+    fn last_operation(&mut self, station: Option<usize>) -> Option<()> {
+        let start = Next::unplaced(self.uops.len());
+        station.inspect(|&station| self.tracks.stations[station].accepted = start);
+        let lowered = self.operation()?;
+        self.tracks.wants_entry |= lowered.wants_entry;
+        if let Some(station) = station {
+            self.tracks.stations[station].access = Next::unplaced(lowered.access);
+            if self.is_sampled(self.site(self.cursor.pc)) {
+                let uop = self.emit(tier::sample);
+                self.tracks.marked.push((uop, station));
+            }
+        }
+        if lowered.ends_block || self.follower(self.cursor.pc).is_none() {
+            self.end_track();
+            if !lowered.ends_block {
+                self.emit(|wave, uop, context| context.branch(wave, uop, || uop.site().next_pc()));
+            }
+            return None;
+        }
+        self.advance(lowered);
+        Some(())
+    }
+
+    /// Whether the compiler can use the pattern of an access. An observer needs a store's data, so it gets none.
+    fn is_sampled(&self, site: &Site) -> bool {
+        let Op::Memory(op) = site.op else { return false };
+        is_candidate(site) && !op.is_scalar() && (op.action == Action::Load || !self.makes_offers)
     }
 
     fn find_stretch(&mut self) -> Option<Vec<Arc<Site>>> {
         let mut sites = Vec::new();
-        let mut effective = 0;
+        let mut announced = 0;
         let mut has_new_exec = false;
-        let mut next = Some(self.cursor.pc).filter(|&pc| !self.site(pc).is_hint());
+        let mut next = Some(self.cursor.pc).filter(|_| self.makes_offers);
         while let Some(pc) = next {
             let site = self.site(pc);
-            let is_branch = matches!(site.op, Op::Control(Control::Branch(_)));
-            let fits = match site.op {
-                Op::Alu(_) | Op::Dual(..) => !has_new_exec,
-                Op::Scalar(_) | Op::Control(Control::Hint) => true,
-                _ => is_branch,
-            };
-            let wanted = [&Instructions::Effective].into_iter().filter(|_| !site.is_hint());
-            if !fits || !self.listeners(pc).eq(wanted) {
+            if !self.fits_stretch(pc) || has_new_exec && site.effects.routing != Routing::Scalar {
                 break;
             }
             sites.push(site.clone());
-            effective += usize::from(!site.is_hint());
+            announced += self.listeners(pc).count();
             has_new_exec |= writes_exec(site);
-            next = if is_branch { None } else { self.follower(pc) };
+            let is_last = matches!(site.op, Op::Control(Control::Branch(_) | Control::End) | Op::Memory(_));
+            next = if is_last { None } else { self.follower(pc) };
         }
-        (effective > 1).then_some(sites)
+        (announced > 0).then_some(sites)
     }
 
-    /// Gives false if the stretch has closed the block.
-    fn stretch(&mut self, all_sites: Vec<Arc<Site>>) -> bool {
+    /// `None` if it has closed the block.
+    fn stretch(&mut self, sites: Vec<Arc<Site>>) -> Option<()> {
         let start = self.cursor;
-        let length = all_sites.len();
-        let id = self.cache.stretches.len();
-        let known = self.cache.stretches.entry((start.pc, length));
-        let stretch = std::ptr::from_ref(&**known.or_insert_with(|| Box::new(Stretch { id, all_sites })));
-        self.end_track();
-        let offer_at = self.uops.len();
-        self.lowering().emit(offer, &[]).stretch = stretch;
-        let goes_on = (0..length).all(|_| self.instruction(true));
-        self.end_track();
-        let skip_at = self.uops.len();
+        let length = sites.len();
+        let mut stations = vec![self.add_station(length, true)];
+        let offer_at = self.emit(offer);
+        self.uops[offer_at].stretch = self.cache.stretch(sites);
+        for rest in (1..length).rev() {
+            self.announce();
+            let Some(lowered) = self.operation() else {
+                // The wave will fault, and needs no second copy.
+                self.uops[offer_at].handler = |_, uop, _| uop.next();
+                stations.into_iter().flatten().for_each(|station| self.tracks.stations[station].rest_of_stretch = 0);
+                return None;
+            };
+            self.tracks.wants_entry |= lowered.wants_entry;
+            self.advance(lowered);
+            stations.push(self.add_station(rest, false));
+        }
+        self.announce();
+        let skip_at = self.emit(|_, uop, _| uop.after(uop.extra[0] as usize));
+
         self.cursor = start;
-        self.lowering().emit(|_, uop, _| uop.after(uop.extra[0] as usize), &[]);
-        (0..length).all(|_| self.instruction(false));
-        self.end_track();
+        let last_station = stations.pop()?;
+        self.accepted_copy(&stations)?;
         self.uops[offer_at].extra[0] = (skip_at - offer_at) as u32;
         self.uops[skip_at].extra[0] = (self.uops.len() - skip_at - 1) as u32;
-        goes_on
+        self.last_operation(last_station)
+    }
+
+    /// Lowers the instructions of these stations again. Runs start here only after what the compiler does not take.
+    fn accepted_copy(&mut self, stations: &[Option<usize>]) -> Option<()> {
+        self.accepted_tracks.wants_entry = false;
+        for &station in stations {
+            let here = Next::unplaced(self.uops.len());
+            if let Some(station) = station {
+                self.tracks.stations[station].accepted = here;
+                let is_entry = is_candidate(self.site(self.cursor.pc)) && self.accepted_tracks.wants_entry;
+                let enter = is_entry.then(|| self.emit(tier::enter));
+                self.accepted_tracks.wants_entry &= !is_entry;
+                self.accepted_tracks.add(self.station_here(), enter);
+            }
+            let lowered = self.operation()?;
+            self.accepted_tracks.wants_entry |= lowered.wants_entry;
+            self.advance(lowered);
+        }
+        self.end_accepted_track();
+        Some(())
     }
 }
 
@@ -250,10 +305,13 @@ fn writes_exec(site: &Site) -> bool {
 }
 
 fn offer(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    let (observers, at) = context.announce(wave, uop);
+    let Core { observers, allocations, .. } = &mut *context.core;
     // SAFETY: a code cache keeps its stretches in boxes for as long as its blocks.
-    let is_accepted = observers.stretch(at, unsafe { &*uop.stretch });
-    uop.after(if is_accepted { uop.extra[0] as usize } else { 0 })
+    let stretch = unsafe { &*uop.stretch };
+    let exec = wave.exec();
+    let offer = Offer { wave, group: context.group, stretch, exec, regions: &[], allocations, doubted: Cell::new(0) };
+    let is_accepted = wave.announced == Announced::Nothing && observers.stretch(&offer);
+    uop.after(if is_accepted { uop.extra[0] as usize } else { 0 }).run(wave, context)
 }
 
 fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

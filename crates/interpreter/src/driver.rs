@@ -37,6 +37,7 @@ impl Drop for Interpreter {
 impl Engine for Interpreter {
     fn run(&mut self, core: &mut Core, group: &mut Group, wave: &mut Wave, count: u64) -> Ran {
         let state = &mut self.state;
+        core.observers.epoch = state.code.epoch + 1;
         let mut context = Context { executed: 0, chain_limit: 0, has_yielded: false, core, state, group };
         while context.executed < count && !context.has_yielded && matches!(wave.state, WaveState::Ready) {
             // Announcements that were made before the wave was held are skipped for one instruction only.
@@ -55,6 +56,7 @@ impl Engine for Interpreter {
                 wave.announced = Announced::Nothing;
             }
         }
+        context.state.code.epoch = context.core.observers.epoch;
         Ran { instructions: context.executed, has_yielded: context.has_yielded }
     }
 

@@ -20,5 +20,6 @@ mod routing;
 mod simd;
 mod small_floats;
 mod tier;
+mod tracks;
 
 pub use driver::engine;

@@ -35,7 +35,8 @@ pub(crate) fn enter(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let room = context.chain_limit.saturating_sub(context.executed);
     frame.room = room;
     // SAFETY: it was compiled for this cache's kernel and CPU, and its hints are in this block.
-    let exit = *unsafe { code.run(wave, context.group, &context.core.allocations, frame) };
+    let exit = *unsafe { code.run(wave, context.group, context.core, frame) };
+    let doubted = frame.doubted;
     let looped = room - frame.room;
     context.executed += looped;
     context.core.compiled += looped + exit.lines as u64;
@@ -44,9 +45,10 @@ pub(crate) fn enter(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     if let Some((assumption, line)) = exit.failure
         && context.core.executed + context.executed > WARM_UP_INSTRUCTIONS
     {
-        note_failure(track, entry, assumption, line);
+        note_failure(track, entry, assumption, line + if assumption == Assumption::Accepted { doubted } else { 0 });
     }
-    track[exit.lines].uop.run(wave, context)
+    let station = &track[exit.lines];
+    (if exit.is_accepted { station.accepted } else { station.uop }).run(wave, context)
 }
 
 /// The handler after a vector access.
@@ -113,6 +115,7 @@ fn pattern_of(station: &Station, lanes: usize) -> Option<Pattern> {
 #[cold]
 fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Context) {
     let stations = &track[..track.len() - 1];
+    let stations = &stations[..stations.iter().position(|it| it.is_doubted.get()).unwrap_or(stations.len())];
     let mut is_full = true;
     let mut lines = Vec::new();
     for station in stations {
@@ -123,14 +126,16 @@ fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Cont
             has_full_exec: is_full,
             is_unusual: station.strikes.get() > 0,
             pattern: pattern_of(station, wave.lanes()),
+            rest_of_stretch: station.rest_of_stretch,
             hint: station.access.hint(),
         });
     }
     let core = &*context.core;
     let cache = &mut context.state.code;
-    let start = lines[0].site.pc;
-    let is_watched = core.observers.interests.iter().any(|interest| *interest != Interest::default());
-    let drops_dead = core.options.drops_dead_registers && !is_watched && !stations[0].mode.is_indexing();
+    let start = track[0].decoded().site.pc;
+    let sees_all_registers = |interest: &Interest| *interest != Interest::default() && !interest.stretches;
+    let is_watched = core.observers.interests.iter().any(sees_all_registers);
+    let drops_dead = core.options.drops_dead_registers && !is_watched && !track[0].mode.is_indexing();
     if drops_dead && !cache.liveness.sees_ahead_of(start) {
         let decode = |pc| Site::decode(0, &core.allocations.memory, &core.dispatch.kernel, pc).ok();
         cache.liveness = Liveness::ahead_of(start, wave.file, decode);
@@ -141,18 +146,25 @@ fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Cont
         file: wave.file,
         simd: core.options.simd,
         liveness,
-        may_loop: !is_watched,
+        makes_offers: entry.makes_offers,
         mover: simd::mover(),
     });
 
     // The entries within the run are cold from now on.
-    let covered = &stations[..code.as_ref().map_or(1, |code| code.lines().max(1))];
+    let covered = &track[..code.as_ref().map_or(1, |code| code.lines().max(1))];
     covered.iter().filter_map(|station| station.entry.as_ref()).for_each(restart_counts);
     cache.frame.get_or_insert_with(Frame::new);
     entry.compilations.set(entry.compilations.get() + 1);
     entry.is_declined.set(code.is_none());
     // SAFETY: there was no code, so none is running.
     unsafe { *entry.code.get() = code };
+}
+
+/// A load is first left to the interpreter, which lets a run go on up to it.
+fn doubt(station: &Station) {
+    let is_planned =
+        matches!(station.decoded().site.op, Op::Memory(_)) && station.strikes.get() < STRIKES_FOR_AN_ACCESS;
+    if is_planned { station.strikes.set(STRIKES_FOR_AN_ACCESS) } else { station.is_doubted.set(true) }
 }
 
 #[cold]
@@ -168,6 +180,8 @@ fn note_failure(track: &[Station], entry: &Entry, assumption: Assumption, line: 
         if assumption == Assumption::FullExec {
             let earlier = track[..=line].iter().rev().find_map(|station| station.entry.as_ref());
             earlier.unwrap_or(entry).is_partial.set(true);
+        } else if assumption == Assumption::Accepted {
+            doubt(culprit);
         } else {
             culprit.strikes.set(culprit.strikes.get().saturating_add(1));
         }

@@ -1,4 +1,4 @@
-//! A load, store or atomic, as observers hear of it.
+//! An instruction, and its loads, stores and atomics, as observers hear of them.
 
 use std::sync::Arc;
 
@@ -6,12 +6,22 @@ use wavetrap_isa::Operand;
 use wavetrap_isa::op::Action;
 
 use crate::fault::AddressSpace;
+use crate::group::Group;
 use crate::memory::Allocation;
+use crate::site::Site;
 use crate::wave::Wave;
 
 /// A global address means the same with this bit set, so that host memory can have a second address, as it has on a
 /// card. Such accesses take the slow path.
 pub const ALIAS_BIT: u64 = 0x0004_0000_0000_0000;
+
+/// A wave that is about to execute an instruction.
+#[derive(Clone, Copy)]
+pub struct At<'a> {
+    pub wave: &'a Wave,
+    pub group: &'a Group,
+    pub site: &'a Site,
+}
 
 /// How the lanes of an access lie in memory. For the first two, nobody need look at each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +103,7 @@ impl Access<'_> {
         self.base.wrapping_add(self.offsets[lane].into())
     }
 
+    #[inline(always)]
     pub fn writes(&self) -> bool {
         self.action != Action::Load
     }

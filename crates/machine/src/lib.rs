@@ -16,6 +16,7 @@ mod group;
 pub mod hardware_registers;
 mod kernel;
 mod memory;
+mod note;
 mod observer;
 mod options;
 mod routes;
@@ -23,9 +24,10 @@ mod schedule;
 mod simd_level;
 mod site;
 mod start;
+mod stretch;
 mod wave;
 
-pub use access::{ALIAS_BIT, Access, Shape, Staged};
+pub use access::{ALIAS_BIT, Access, At, Shape, Staged};
 pub use chunk::Chunk;
 pub use dispatch::{Dispatch, DispatchError, Residency};
 pub use engine::{Core, Engine, EngineSource, Ran};
@@ -36,11 +38,13 @@ pub use kernel::Kernel;
 pub use memory::{
     Allocation, AllocationCache, AllocationKind, Extent, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
 };
-pub use observer::{At, Flow, HostLink, Instructions, Interest, Observer, Observers};
+pub use note::Note;
+pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;
 pub use routes::{NO_LANE, Routes, lane_sources};
 pub use schedule::{Checkpoint, Execution, Limit, Stop};
 pub use simd_level::SimdLevel;
-pub use site::{Site, Stretch};
+pub use site::Site;
+pub use stretch::{Acceptance, Offer, PlannedLoad, Region, Stretch};
 pub use wave::{Announced, FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};
 pub use wavetrap_semantics::places::{PRIVATE_APERTURE, SHARED_APERTURE};

@@ -9,11 +9,12 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::access::Access;
+use crate::access::{Access, At};
 use crate::fault::Stray;
 use crate::group::Group;
 use crate::memory::Allocation;
-use crate::site::{Site, Stretch};
+use crate::site::Site;
+use crate::stretch::{Acceptance, Offer};
 use crate::wave::{Wave, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +30,7 @@ pub enum Instructions {
     #[default]
     None,
     At(BTreeSet<u64>),
-    /// At least those that are no hints, such as `s_nop`. They may be offered as a [`Stretch`] first.
+    /// At least those that are no hints, such as `s_nop`.
     Effective,
     All,
 }
@@ -39,6 +40,8 @@ pub enum Instructions {
 pub struct Interest {
     pub instructions: Instructions,
     pub accesses: bool,
+    /// It takes offers of stretches, and looks at no register that the code will not read. Only one observer may.
+    pub stretches: bool,
 }
 
 impl Instructions {
@@ -49,14 +52,6 @@ impl Instructions {
             Instructions::Effective | Instructions::All => true,
         }
     }
-}
-
-/// A wave that is about to execute an instruction.
-#[derive(Clone, Copy)]
-pub struct At<'a> {
-    pub wave: &'a Wave,
-    pub group: &'a Group,
-    pub site: &'a Site,
 }
 
 /// Carries out kernels' accesses to memory that the host can change, so that a debugger can record and replay them.
@@ -82,8 +77,8 @@ pub trait Observer: Any + Send {
         Flow::Continue
     }
 
-    /// `at` is the first instruction. If the observer gives true, it hears of none of them.
-    fn accept_stretch(&mut self, at: At, stretch: &Stretch) -> bool {
+    /// If the observer gives true, it hears of none of the instructions, and of none of the planned loads.
+    fn accept_stretch(&mut self, offer: &Offer) -> bool {
         false
     }
 
@@ -121,12 +116,14 @@ pub trait Observer: Any + Send {
 pub struct Observers {
     pub all: Vec<Box<dyn Observer>>,
     pub interests: Vec<Interest>,
+    /// Grows with each instruction that is announced, and each stretch that is not still. The engine keeps it growing
+    /// from one turn to the next.
+    pub epoch: u64,
     of_accesses: Vec<usize>,
     /// Set if just one observer wants instructions. Then all that are announced are for it, and none is looked up.
     only_of_instructions: Option<usize>,
     /// Otherwise, by `Site::id`: a bit for each observer that wants it. 0 until it has been looked up.
     audiences: Vec<u32>,
-    /// Stretches are offered only where there is just one such observer.
     of_stretches: usize,
     with_host_link: Option<usize>,
 }
@@ -138,10 +135,11 @@ impl Observers {
         let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
-        let of_stretches = interests.iter().position(|it| it.instructions == Instructions::Effective).unwrap_or(0);
+        let of_stretches = interests.iter().position(|interest| interest.stretches).unwrap_or(0);
         Observers {
             all,
             interests,
+            epoch: 0,
             of_accesses,
             only_of_instructions,
             of_stretches,
@@ -163,6 +161,7 @@ impl Observers {
 
     #[inline]
     pub fn instruction(&mut self, at: At) -> Flow {
+        self.epoch += 1;
         if let Some(only) = self.only_of_instructions {
             return self.all[only].instruction(at);
         }
@@ -180,9 +179,19 @@ impl Observers {
         audience
     }
 
-    #[inline]
-    pub fn stretch(&mut self, at: At, stretch: &Stretch) -> bool {
-        self.all[self.of_stretches].accept_stretch(at, stretch)
+    #[inline(always)]
+    pub fn stretch(&mut self, offer: &Offer) -> bool {
+        let Some(memory) = &offer.stretch.last_acceptance else {
+            self.epoch += 1;
+            return self.all[self.of_stretches].accept_stretch(offer);
+        };
+        let last = Some(memory.get()).filter(|last| last.epoch == self.epoch);
+        let is_accepted =
+            last.is_some_and(|last| offer.exec & !last.lanes == 0) || self.all[self.of_stretches].accept_stretch(offer);
+        if is_accepted {
+            memory.set(Acceptance { epoch: self.epoch, lanes: offer.exec | last.map_or(0, |last| last.lanes) });
+        }
+        is_accepted
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Decoded instructions, as engines and observers see them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use wavetrap_isa::op::{Control, Effects, Op};
 use wavetrap_isa::{Encoded, Instruction};
@@ -8,6 +8,7 @@ use wavetrap_isa::{Encoded, Instruction};
 use crate::fault::Fault;
 use crate::kernel::Kernel;
 use crate::memory::{AllocationKind, Memory};
+use crate::note::Note;
 
 const LONGEST_INSTRUCTION: u64 = 32;
 
@@ -19,6 +20,8 @@ pub struct Site {
     pub instruction: Instruction,
     pub op: Op,
     pub effects: Effects,
+    /// For the observer that takes stretches. It lasts from one dispatch of the kernel to the next.
+    pub note: Note,
     pub(crate) dpp_routes: OnceLock<Box<[u8; 64]>>,
 }
 
@@ -39,7 +42,8 @@ impl Site {
     }
 
     pub fn new(id: usize, pc: u64, instruction: Instruction, op: Op) -> Site {
-        Site { id, pc, instruction, op, effects: Effects::of(&instruction, &op), dpp_routes: OnceLock::new() }
+        let effects = Effects::of(&instruction, &op);
+        Site { id, pc, instruction, op, effects, note: Note::default(), dpp_routes: OnceLock::new() }
     }
 
     #[inline(always)]
@@ -49,20 +53,5 @@ impl Site {
 
     pub fn is_hint(&self) -> bool {
         self.op == Op::Control(Control::Hint)
-    }
-}
-
-/// Instructions that run one after another and touch no memory. All that work by lane have the same EXEC, and only the
-/// last can be a branch.
-pub struct Stretch {
-    /// Small, and unique among the stretches of one worker: an index for what observers work out once.
-    pub id: usize,
-    pub all_sites: Vec<Arc<Site>>,
-}
-
-impl Stretch {
-    /// Without the hints.
-    pub fn sites(&self) -> impl Iterator<Item = &Site> {
-        self.all_sites.iter().map(Arc::as_ref).filter(|site| !site.is_hint())
     }
 }

@@ -51,7 +51,7 @@ impl Breakpoints {
 impl Observer for Breakpoints {
     fn interest(&self) -> Interest {
         let armed = self.by_address.keys().copied().filter(|&pc| self.at(pc).is_some());
-        Interest { instructions: Instructions::At(armed.collect()), accesses: false }
+        Interest { instructions: Instructions::At(armed.collect()), ..Interest::default() }
     }
 
     fn instruction(&mut self, _: At) -> Flow {

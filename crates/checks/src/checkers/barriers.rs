@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::{Control, Routing};
-use wavetrap_machine::{Access, AllocationKind, At, Flow, Group, Interest, Wave};
+use wavetrap_machine::{Access, AllocationKind, At, Flow, Group, Interest, Offer, Wave};
 use wavetrap_model::{FindingKind, LaneMask};
 
 use crate::checker::{Checker, State, everything_if};
@@ -63,6 +63,12 @@ impl Checker for Barriers {
     #[inline(always)]
     fn passes_access(&self, state: State<Self>, _: At, _: &Access, _: &mut LazyRuns) -> bool {
         state.wave.barriers.is_empty()
+    }
+
+    #[inline(always)]
+    fn passes_loads(&self, mut state: State<Self>, offer: &Offer, _: &(), runs: &mut LazyRuns) -> bool {
+        state.wave.barriers.is_empty()
+            || offer.all_loads(!0, |_, at, access| self.access(state.reborrow(), at, access, runs) == Flow::Continue)
     }
 
     fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {

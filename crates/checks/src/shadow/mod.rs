@@ -44,7 +44,7 @@ pub struct Shadow {
 impl Shadow {
     #[inline(always)]
     pub fn of(allocation: &Allocation) -> Option<&Shadow> {
-        allocation.shadow.get()?.downcast_ref()
+        allocation.shadow.get()
     }
 
     /// Gives `None` where the address space is used up.
@@ -111,7 +111,12 @@ impl Shadows {
     /// Makes one if there is none. Gives `None` where the address space is used up, which fails the run.
     #[inline(always)]
     pub fn of<'a>(&self, allocation: &'a Arc<Allocation>) -> Option<&'a Shadow> {
-        let shadow = allocation.shadow.get_or_init(|| {
+        Shadow::of(allocation).or_else(|| self.make(allocation))
+    }
+
+    #[cold]
+    fn make<'a>(&self, allocation: &'a Arc<Allocation>) -> Option<&'a Shadow> {
+        allocation.shadow.set_with(|| {
             let Some(shadow) = Shadow::new(allocation) else {
                 self.was_refused.store(true, Relaxed);
                 return Box::new(());
@@ -119,7 +124,7 @@ impl Shadows {
             locked(&self.shadowed).allocations.push(allocation.clone());
             Box::new(shadow)
         });
-        shadow.downcast_ref()
+        Shadow::of(allocation)
     }
 
     pub fn take_refusal(&self) -> bool {

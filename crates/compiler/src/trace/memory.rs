@@ -12,6 +12,7 @@ use wavetrap_semantics::value::{Flag, Pair, Word};
 
 use super::steps::Steps;
 use super::{LONGEST_GUARD, Obstacle, Tracer};
+use crate::code::MOST_OFFERED_REGIONS;
 use crate::graph::{Id, Op, Table, Traced};
 use crate::pattern::Pattern;
 use crate::request::{Assumption, Line};
@@ -36,7 +37,8 @@ impl<'g> Tracer<'_, 'g> {
         let space = if op.space == Form::Lds { Space::Lds } else { Space::Global };
         let segment = &self.segment;
         let follows_store = segment.stores.iter().any(|(store, _)| segment.regions[store.region].space == space);
-        if op.action == Action::Load && follows_store {
+        let is_full = self.request.makes_offers && segment.regions.len() == MOST_OFFERED_REGIONS;
+        if op.action == Action::Load && follows_store || is_full {
             return Err(Obstacle::Segment);
         } else if op.is_scalar() {
             return self.scalar_load(op, steps);
@@ -67,13 +69,16 @@ impl<'g> Tracer<'_, 'g> {
             self.patterns.push(pattern.clone());
         }
         let mut stored = stored.into_iter();
-        for &offset in offsets {
+        for (part, &offset) in offsets.iter().enumerate() {
             let region = self.reach(space, base, offset, pattern.span() + u32::from(op.bytes), op.action);
             let transfer =
                 Transfer { region, offset, pattern: number, bytes: op.bytes, exec: self.registers.exec_words() };
             match stored.next() {
                 Some(words) => self.segment.stores.push((transfer, words)),
-                None => self.segment.loads.push(transfer),
+                None => {
+                    self.segment.loads.push(transfer);
+                    self.plan_load(op, part, region, offset, pattern);
+                }
             }
         }
         Ok(())
@@ -170,6 +175,7 @@ impl<'g> Tracer<'_, 'g> {
             let loaded = self.registers.add(Op::ScalarLoad(offset), &[self.segment.regions[region].node]);
             self.registers.set_scalar(dst + word, self.registers.word(loaded).0)?;
         }
+        self.plan_load(op, 0, region, addressing.offset, &Pattern::UNIFORM);
         Ok(())
     }
 

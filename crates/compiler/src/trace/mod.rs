@@ -1,6 +1,7 @@
 //! Executes the lines of a run on nodes, and cuts it into segments.
 
 mod memory;
+mod offer;
 mod registers;
 mod steps;
 
@@ -81,41 +82,47 @@ pub(crate) fn trace(request: &Request) -> Run {
     while let Some(line) = request.lines.get(tracer.at).filter(|line| is_candidate(line.site)) {
         let registers = tracer.registers.clone();
         let guards = tracer.segment.guards.len();
+        let offered_exec = tracer.segment.offered.exec;
         let Err(obstacle) = tracer.add(line) else {
             tracer.at += 1;
             continue;
         };
         tracer.registers = registers;
         tracer.segment.guards.truncate(guards);
+        tracer.segment.offered.exec = offered_exec;
         if obstacle == Obstacle::Run || tracer.segment.lines.start == tracer.at {
             break;
         }
-        tracer.end_segment();
+        tracer.end_segment(0);
     }
-    tracer.end_segment();
+    tracer.end_run();
     let Tracer { segments, patterns, .. } = tracer;
     Run { graph: graph.into_inner(), segments, patterns }
 }
 
 impl<'a, 'g> Tracer<'a, 'g> {
-    /// Ends it before the current line.
-    fn end_segment(&mut self) {
+    /// Ends it before the current line. So many lines from there on are offered with it.
+    fn end_segment(&mut self, also_offered: usize) {
         let lines = self.request.lines;
         let pc = lines.get(self.at).map(|line| line.site.pc).or(lines.last().map(|line| line.site.next_pc()));
         let live = self.request.liveness.zip(pc).map_or(Live::ALL, |(liveness, pc)| liveness.before(pc));
         self.segment.lines.end = self.at;
+        if self.request.makes_offers {
+            self.segment.offered.lines = self.segment.lines.start..self.at + also_offered;
+        }
         self.registers.write_back(&mut self.segment, live);
         let next = Segment { lines: self.at..self.at, ..Segment::default() };
         self.segments.push(std::mem::replace(&mut self.segment, next));
     }
 
-    /// If this fails, it has changed only the registers and the guards.
+    /// If this fails, it has changed only the registers, the guards and the offered EXEC.
     fn add(&mut self, line: &'a Line) -> Result<(), Obstacle> {
         let instruction = &line.site.instruction;
         let mut steps = Steps { instruction, places: Places::new(self.request.file, line.mode), steps: Vec::new() };
         if line.has_full_exec && line.site.effects.routing != Routing::Scalar {
             self.assume_full_exec();
         }
+        self.share_exec(line.site)?;
         match &line.site.op {
             Op::Scalar(op) => scalar::translate(&mut steps, op)?,
             Op::Alu(op) => vector::translate(&mut steps, op)?,
@@ -163,9 +170,8 @@ impl<'a, 'g> Tracer<'a, 'g> {
         if is_taken != self.registers.id(Traced::flag(false)) {
             self.segment.branch = Some(is_taken);
             let start = self.request.lines[0].site.pc;
-            self.segment.loops =
-                self.request.may_loop && site.instruction.encoded.branch_target(site.pc) == Some(start);
-            self.end_segment();
+            self.segment.loops = site.instruction.encoded.branch_target(site.pc) == Some(start);
+            self.end_segment(1);
             self.segment.lines.start += 1;
         }
     }

@@ -57,6 +57,8 @@ pub(super) fn allocate(mut listing: Listing, level: Level, assembler: &mut Assem
                 allocator.flush();
                 allocator.assembler.start_loop();
             }
+            Entry::Skip(code) => allocator.assembler.skip(code),
+            Entry::SkipEnd => allocator.assembler.end_skip(),
             Entry::Repeat(code) => allocator.assembler.repeat(code),
             Entry::Evict(value) if allocator.uses[value.number].is_empty() => {}
             Entry::Evict(value) => {

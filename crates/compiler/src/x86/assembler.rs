@@ -18,6 +18,8 @@ pub(super) struct Assembler {
     /// The end of each jump out of a segment.
     leaves: Vec<(usize, Target)>,
     loop_start: usize,
+    /// The end of a jump whose target is yet to come.
+    skip: Option<usize>,
     /// The end of each other jump, and its target.
     jumps: Vec<(usize, usize)>,
     has_failed: bool,
@@ -32,6 +34,7 @@ impl Assembler {
             start: 0,
             leaves: Vec::new(),
             loop_start: 0,
+            skip: None,
             jumps: Vec::new(),
             has_failed: false,
         };
@@ -88,6 +91,14 @@ impl Assembler {
     pub fn leave(&mut self, code: Code, exit: Target) {
         let end = self.jump(code);
         self.leaves.push((end, exit));
+    }
+
+    pub fn skip(&mut self, code: Code) {
+        self.skip = Some(self.jump(code));
+    }
+
+    pub fn end_skip(&mut self) {
+        self.jumps.extend(self.skip.take().map(|end| (end, self.bytes)));
     }
 
     pub fn start_loop(&mut self) {

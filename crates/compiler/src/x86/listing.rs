@@ -1,6 +1,6 @@
 //! Host instructions on virtual registers, of which there are any number and each is written once.
 //!
-//! A listing is straight code but for jumps to exits, and loops within which nothing is carried in a register.
+//! A listing is straight code but for jumps to exits, skips, and loops within which nothing is carried in a register.
 
 use iced_x86::{Code, OpKind, Register};
 use wavetrap_semantics::value::Width;
@@ -168,6 +168,9 @@ pub(super) enum Entry {
     LoopStart,
     /// To the last start of a loop.
     Repeat(Code),
+    /// To the next `SkipEnd`. No value may be in a register at either place.
+    Skip(Code),
+    SkipEnd,
     /// The value's home is about to be overwritten.
     Evict(Virtual),
 }

@@ -11,7 +11,7 @@ use wavetrap_machine::{Chunk, Extent};
 
 use super::Selector;
 use super::codes::{self, Level};
-use super::listing::{Address, CONSTANTS, Entry, FRAME, LANE, SCALARS, VECTORS, View, Virtual, byte, pointer, signed};
+use super::listing::{Address, Entry, FRAME, LANE, View, Virtual, byte, pointer, signed};
 use crate::code::Frame;
 use crate::graph::{Id, Op};
 use crate::request::{Assumption, Move};
@@ -76,11 +76,13 @@ impl<'a> Selector<'a> {
             let low = self.scalar(low);
             let base = self.wide(Movsxd_r64_rm32, &[low.into()]);
             let first = self.wide(Lea_r64_m, &[Address::behind(base, reach.start as i32).into()]);
+            self.note_region(index, base, None);
             (base, first, Address::at(FRAME, offset_of!(Frame, lds_bytes)))
         } else {
             let base = self.joined([low, high]);
             let first = self.wide(Lea_r64_m, &[Address::behind(base, reach.start as i32).into()]);
             let extent = self.hinted_extent(region.line);
+            self.note_region(index, base, Some(extent));
             let start = if region.is_written { offset_of!(Extent, writable_start) } else { offset_of!(Extent, start) };
             self.listing.execute(Cmp_r64_rm64, &[first.into(), extent.plus(start).into()]);
             self.listing.push(Entry::Leave(Jb_rel32_64, exit));
@@ -113,6 +115,12 @@ impl<'a> Selector<'a> {
         self.listing.update(Or_r64_rm64, placed.wide(), &[low.into()]).wide()
     }
 
+    /// The words of EXEC as one register.
+    pub(super) fn lane_mask(&mut self, exec: [Id; 2]) -> Virtual {
+        let words = exec.map(|word| self.early_scalar(word));
+        if self.lanes() == 64 { self.joined(exec) } else { words[0].wide() }
+    }
+
     fn region_address(&mut self, transfer: &Transfer) -> Address {
         Address::behind(self.early_scalar(self.segment.regions[transfer.region].node), transfer.offset)
     }
@@ -130,7 +138,7 @@ impl<'a> Selector<'a> {
         }
         // The table has eight bytes for each eight lanes.
         let words: Vec<_> = starts.iter().flat_map(|&start| [start, 0].repeat(strip as usize / 8)).collect();
-        let table = self.parts.constants.words(&words);
+        let table = self.constants.words(&words);
         let key = (load.region, table.displacement);
         let known = self.strip_pointers.get(&key).copied().unwrap_or_else(|| {
             let region = self.early_scalar(self.segment.regions[load.region].node);
@@ -156,7 +164,7 @@ impl<'a> Selector<'a> {
             (LoadForm::Uniform, _) => self.op(codes::BROADCAST, &[address.into()]),
             (LoadForm::Permuted, _) => {
                 let indices: Vec<_> = self.distances(load).map(|distance| distance / 4).collect();
-                let indices = self.parts.constants.words(&indices).indexed(LANE, 4);
+                let indices = self.constants.words(&indices).indexed(LANE, 4);
                 let indices = self.at_home(indices);
                 self.op(codes::PERMUTE, &[indices.into(), address.into()])
             }
@@ -262,27 +270,21 @@ impl<'a> Selector<'a> {
     }
 
     fn call_mover(&mut self, transfer: &Transfer, rows: Address, is_store: bool) {
-        const KEPT: [Register; 4] = [SCALARS, VECTORS, FRAME, CONSTANTS];
         let pattern = &self.patterns[transfer.pattern].0;
         let offsets = [0, 32].map(|first| Chunk::from_fn(|lane| pattern[first + lane]));
         let how = Box::new(Move { offsets, bytes: transfer.bytes, is_store, halves: self.request.file.halves as u8 });
         let base = self.region_address(transfer);
-        let words = transfer.exec.map(|word| self.early_scalar(word));
-        let lanes = if self.lanes() == 64 { self.joined(transfer.exec) } else { words[0].wide() };
+        let lanes = self.lane_mask(transfer.exec);
         let base = self.wide(Lea_r64_m, &[base.into()]);
-        self.listing.push(Entry::Flush);
-        KEPT.into_iter().for_each(|register| self.listing.execute(Push_r64, &[register.into()]));
-        // The frame's register is set last, since the others are read through it.
-        let lanes = self.wide(Mov_r64_rm64, &[lanes.into()]);
-        self.listing.execute(Mov_r64_rm64, &[Register::RDI.into(), base.into()]);
-        self.listing.execute(Lea_r64_m, &[Register::RSI.into(), rows.into()]);
-        self.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), pointer(&*how)]);
-        self.listing.execute(Mov_r64_rm64, &[Register::RDX.into(), lanes.into()]);
-        self.listing.execute(Mov_r64_imm64, &[Register::RAX.into(), pointer(self.request.mover as *const ())]);
-        self.listing.execute(Call_rm64, &[Register::RAX.into()]);
-        KEPT.into_iter().rev().for_each(|register| self.listing.execute(Pop_r64, &[register.into()]));
-        self.listing.push(Entry::Flush);
-        self.parts.moves.push(how);
+        self.call(self.request.mover as *const (), |this| {
+            // The frame's register is set last, since the others are read through it.
+            let lanes = this.wide(Mov_r64_rm64, &[lanes.into()]);
+            this.listing.execute(Mov_r64_rm64, &[Register::RDI.into(), base.into()]);
+            this.listing.execute(Lea_r64_m, &[Register::RSI.into(), rows.into()]);
+            this.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), pointer(&*how)]);
+            this.listing.execute(Mov_r64_rm64, &[Register::RDX.into(), lanes.into()]);
+        });
+        self.attachments.moves.push(how);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Host code for a run.
 //!
-//! A segment becomes: a prelude on the scalar unit, with the scalar guards; a loop for the other guards; a loop that
-//! computes the vector registers; the stores; and the scalar results. A [`Selector`] chooses the instructions, with
+//! A segment becomes: a prelude on the scalar unit, with the scalar guards; a loop for the other guards; the offer;
+//! a loop that computes the vector registers; the stores; and the scalar results. A [`Selector`] chooses the instructions, with
 //! `scalar`, `vector` and `memory` for the three kinds of node.
 
 mod allocate;
@@ -10,6 +10,7 @@ mod codes;
 mod constants;
 mod listing;
 mod memory;
+mod offer;
 mod scalar;
 mod vector;
 
@@ -19,28 +20,20 @@ use assembler::Assembler;
 use codes::Level;
 use constants::Constants;
 use iced_x86::{Code, Register};
-use listing::{Address, Class, Entry, LANE, Listing, MASK_BYTE, SCALARS, Target, VECTORS, View, Virtual, signed, word};
+use listing::{Address, CONSTANTS, Class, Entry, FRAME, LANE, Listing, MASK_BYTE, SCALARS, Target, VECTORS};
+use listing::{View, Virtual, pointer, signed, word};
 use rustc_hash::FxHashMap;
 use wavetrap_machine::Chunk;
 
-use crate::code::{Compiled, Frame};
+use crate::code::{Attachments, Compiled, Frame};
 use crate::graph::{Graph, Id, Op, Table};
 use crate::pattern::Pattern;
-use crate::request::{Assumption, Exit, Move, Request};
+use crate::request::{Assumption, Exit, Request};
 use crate::segment::{Guard, Segment};
 use crate::trace::trace;
 
 /// A run with fewer instructions that do anything gains less than the call costs.
 const FEWEST_INSTRUCTIONS: usize = 2;
-
-/// What the segments of a run add to.
-#[derive(Default)]
-struct Parts {
-    constants: Constants,
-    exits: Vec<Exit>,
-    #[expect(clippy::vec_box, reason = "the code holds their addresses")]
-    moves: Vec<Box<Move>>,
-}
 
 struct Selector<'a> {
     request: &'a Request<'a>,
@@ -48,7 +41,8 @@ struct Selector<'a> {
     patterns: &'a [Pattern],
     segment: &'a Segment,
     level: Level,
-    parts: &'a mut Parts,
+    constants: &'a mut Constants,
+    attachments: &'a mut Attachments,
     listing: Listing,
     scalars: FxHashMap<Id, Virtual>,
     /// Scalars that loops read, and the words of masks, in memory.
@@ -70,11 +64,13 @@ struct Selector<'a> {
 pub fn compile(request: &Request) -> Option<Compiled> {
     let level = Level::of(request.simd).filter(|_| cfg!(target_arch = "x86_64"))?;
     let run = trace(request);
-    let lines = run.segments.last()?.lines.end;
+    let last = run.segments.last()?;
+    let lines = last.lines.end;
     let effective = request.lines[..lines].iter().filter(|line| !line.site.effects.reads.is_empty());
     (effective.count() >= FEWEST_INSTRUCTIONS).then_some(())?;
 
-    let mut parts = Parts::default();
+    let mut constants = Constants::default();
+    let mut attachments = Attachments::default();
     let mut assembler = Assembler::new();
     for segment in &run.segments {
         let mut selector = Selector {
@@ -83,7 +79,8 @@ pub fn compile(request: &Request) -> Option<Compiled> {
             patterns: &run.patterns,
             segment,
             level,
-            parts: &mut parts,
+            constants: &mut constants,
+            attachments: &mut attachments,
             listing: Listing { frame_bytes: offset_of!(Frame, slots), ..Listing::default() },
             scalars: FxHashMap::default(),
             stored_scalars: FxHashMap::default(),
@@ -98,9 +95,9 @@ pub fn compile(request: &Request) -> Option<Compiled> {
         let frame_bytes = allocate::allocate(selector.listing, level, &mut assembler);
         (frame_bytes <= size_of::<Frame>()).then_some(())?;
     }
-    parts.exits.push(Exit { lines, failure: None });
-    let code = assembler.finish(parts.exits.len() - 1)?;
-    Compiled::new(&code, parts.constants.into_chunks(), parts.exits, parts.moves)
+    attachments.exits.push(Exit { lines, failure: None, is_accepted: last.offered.lines.end > lines });
+    let code = assembler.finish(attachments.exits.len() - 1)?;
+    Compiled::new(&code, constants.into_chunks(), attachments)
 }
 
 impl Selector<'_> {
@@ -123,6 +120,7 @@ impl Selector<'_> {
         if !vector_guards.is_empty() {
             self.for_each_strip(|this| vector_guards.iter().for_each(|guard| this.vector_guard(guard)));
         }
+        self.offer();
         self.stage_loads();
         let staged: Vec<_> =
             segment.stores.iter().map(|(_, words)| self.listing.slot(words.len() * self.row_bytes())).collect();
@@ -166,14 +164,27 @@ impl Selector<'_> {
     fn table(&mut self, table: Table) -> Address {
         match table {
             Table::Row(chunk) => Address::at(VECTORS, usize::from(chunk) * size_of::<Chunk>()),
-            Table::Pattern(number) => self.parts.constants.words(&self.patterns[number].0[..self.lanes()]),
+            Table::Pattern(number) => self.constants.words(&self.patterns[number].0[..self.lanes()]),
         }
     }
 
     /// The exit to the start of the segment.
     fn failure(&mut self, assumption: Assumption, line: usize) -> Target {
-        self.parts.exits.push(Exit { lines: self.segment.lines.start, failure: Some((assumption, line)) });
-        Target::Exit(self.parts.exits.len() - 1)
+        let failure = Some((assumption, line));
+        self.attachments.exits.push(Exit { lines: self.segment.lines.start, failure, is_accepted: false });
+        Target::Exit(self.attachments.exits.len() - 1)
+    }
+
+    /// Calls a function of the host, after `set_arguments`. Its result is in RAX.
+    fn call(&mut self, function: *const (), set_arguments: impl FnOnce(&mut Self)) {
+        const KEPT: [Register; 4] = [SCALARS, VECTORS, FRAME, CONSTANTS];
+        self.listing.push(Entry::Flush);
+        KEPT.into_iter().for_each(|register| self.listing.execute(Code::Push_r64, &[register.into()]));
+        set_arguments(self);
+        self.listing.execute(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(function)]);
+        self.listing.execute(Code::Call_rm64, &[Register::RAX.into()]);
+        KEPT.into_iter().rev().for_each(|register| self.listing.execute(Code::Pop_r64, &[register.into()]));
+        self.listing.push(Entry::Flush);
     }
 
     fn for_each_strip(&mut self, body: impl FnOnce(&mut Self)) {
@@ -256,8 +267,8 @@ impl Selector<'_> {
             self.listing.execute(code, &[address.into(), value]);
         }
         if let Some(is_taken) = self.segment.branch {
-            self.parts.exits.push(Exit { lines: self.segment.lines.end, failure: None });
-            let exit = self.parts.exits.len() - 1;
+            self.attachments.exits.push(Exit { lines: self.segment.lines.end, failure: None, is_accepted: true });
+            let exit = self.attachments.exits.len() - 1;
             let target = if self.segment.loops {
                 Target::Loop { exit, lines: self.segment.lines.end + 1 }
             } else {

@@ -48,7 +48,7 @@ impl Selector<'_> {
 
     fn constant_lanes(&mut self, word: impl Fn(u32) -> u32) -> Virtual {
         let words: Vec<_> = (0..self.level.lanes() as u32).map(word).collect();
-        let address = self.parts.constants.words(&words);
+        let address = self.constants.words(&words);
         self.at_home(address)
     }
 
@@ -61,7 +61,7 @@ impl Selector<'_> {
         if self.level == Level::Avx2 {
             return self.constant_lanes(|lane| words[lane as usize % words.len()]);
         }
-        let home = Home::Broadcast(self.parts.constants.words(words), width);
+        let home = Home::Broadcast(self.constants.words(words), width);
         self.listing.value(Class::Vector, Some(home))
     }
 
@@ -107,7 +107,7 @@ impl Selector<'_> {
                 self.splat(is_set.wrapping_neg() as u32)
             }
             (Op::Constant(_, is_set), Kind::Flag) => {
-                let address = self.parts.constants.words(&[is_set.wrapping_neg() as u32]);
+                let address = self.constants.words(&[is_set.wrapping_neg() as u32]);
                 self.bits_at(address)
             }
             (_, Kind::Flag) if node.is_uniform && self.level == Level::Avx512 => {

@@ -176,7 +176,7 @@ impl Runtime {
             let system = &runtime.system;
             let allocation = system.memory.find(address)?;
             system.note_host_stack(&allocation, "freed", trace);
-            let was_accessed = allocation.shadow.get().is_some();
+            let was_accessed = allocation.shadow.is_set();
             if let Some(stream) = stream.filter(|stream| was_accessed && !runtime.is_after_all_work(stream)) {
                 system.filled(stream, address, allocation.size);
                 messages::report(system, None);

@@ -39,6 +39,7 @@ impl Block {
         uops.shrink_to_fit();
         for station in &mut stations {
             station.uop = Next(uops.as_ptr().wrapping_add(station.uop.0.addr()));
+            station.accepted = Next(uops.as_ptr().wrapping_add(station.accepted.0.addr()));
             station.access = Next(uops.as_ptr().wrapping_add(station.access.0.addr()));
         }
         for &(uop, station) in marked {
@@ -67,6 +68,8 @@ pub(crate) struct CodeCache {
     pub sites: FxHashMap<u64, Box<Decoded>>,
     /// By address and length.
     pub stretches: FxHashMap<(u64, usize), Box<Stretch>>,
+    /// That of the observers at the end of the last turn, which stretches may remember.
+    pub epoch: u64,
     /// These two by [`block_key`].
     pub blocks: FxHashMap<u64, Block>,
     pub steps: FxHashMap<u64, Block>,
@@ -100,6 +103,11 @@ impl CodeCache {
     pub fn insert(&mut self, key: u64, is_step: bool, block: Block) -> Next {
         let known = if is_step { &mut self.steps } else { &mut self.blocks };
         Next(known.entry(key).or_insert(block).uops.as_ptr())
+    }
+
+    /// `sites` must not be empty.
+    pub fn stretch(&mut self, sites: Vec<Arc<Site>>) -> &Stretch {
+        self.stretches.entry((sites[0].pc, sites.len())).or_insert_with(|| Box::new(Stretch::new(sites, Vec::new())))
     }
 
     pub fn decode(&mut self, core: &Core, pc: u64) -> Result<(), Fault> {

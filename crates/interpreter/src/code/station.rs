@@ -12,8 +12,12 @@ use super::{Decoded, Next};
 pub(crate) struct Station {
     pub decoded: *const Decoded,
     pub mode: Mode,
-    /// Where the interpreter executes it.
+    /// Where the interpreter announces and executes it.
     pub uop: Next,
+    /// Where it does that once the rest of its stretch has been accepted.
+    pub accepted: Next,
+    /// How many instructions of its stretch are left, with itself.
+    pub rest_of_stretch: usize,
     /// The micro-operation that has its hint, if it is an access.
     pub access: Next,
     /// How many stations of the track come after it.
@@ -25,6 +29,8 @@ pub(crate) struct Station {
     pub vote: RefCell<Option<Box<PatternVote>>>,
     /// How often a run was dropped because an assumption about this instruction kept failing.
     pub strikes: Cell<u8>,
+    /// The observer kept declining a stretch because of it.
+    pub is_doubted: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -40,9 +46,29 @@ pub(crate) struct Entry {
     /// EXEC is not to be taken as full from here to the next entry.
     pub is_partial: Cell<bool>,
     pub compilations: Cell<u32>,
+    /// Its code must offer each part of itself to the observer.
+    pub makes_offers: bool,
 }
 
 impl Station {
+    /// For the instruction whose first micro-operation will have the index `uop`.
+    pub fn new(decoded: &Decoded, mode: Mode, uop: usize) -> Station {
+        Station {
+            decoded,
+            mode,
+            uop: Next::unplaced(uop),
+            accepted: Next::unplaced(uop),
+            rest_of_stretch: 0,
+            access: Next::unplaced(0),
+            following: 0,
+            entry: None,
+            executions: Cell::default(),
+            vote: RefCell::default(),
+            strikes: Cell::default(),
+            is_doubted: Cell::default(),
+        }
+    }
+
     pub fn decoded(&self) -> &Decoded {
         // SAFETY: a code cache keeps these in boxes for as long as its blocks.
         unsafe { &*self.decoded }

@@ -1,13 +1,13 @@
 //! One range of memory that kernels may use.
 
-use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 
 use super::AllocationKind;
 use super::arena::Lease;
 use super::pages::PAGE;
+use crate::note::Note;
 
 /// What an allocation is for.
 #[derive(Clone, Debug, Default)]
@@ -39,7 +39,7 @@ pub struct Allocation {
     pub size: u64,
     pub purpose: Purpose,
     /// What the observers of all workers keep about this allocation.
-    pub shadow: OnceLock<Box<dyn Any + Send + Sync>>,
+    pub shadow: Note,
     /// `None` for memory that belongs to the host program.
     pub(super) slot: Option<Range<u64>>,
     /// Keeps its pages mapped. The parts of one block share it.
@@ -57,7 +57,7 @@ impl Allocation {
             address,
             size,
             purpose,
-            shadow: OnceLock::new(),
+            shadow: Note::default(),
             slot: lease.as_ref().map(|lease| lease.slot.range()),
             lease,
             freed: AtomicBool::new(false),
@@ -89,6 +89,7 @@ impl Allocation {
     }
 
     /// Whether its unwritten bytes can be told by their content.
+    #[inline]
     pub fn has_filler(&self) -> bool {
         self.has_filler.load(Ordering::Relaxed)
     }
@@ -103,6 +104,7 @@ impl Allocation {
     }
 
     /// Whether the host may change it while a kernel runs.
+    #[inline]
     pub fn is_host_visible(&self) -> bool {
         matches!(self.purpose.kind, AllocationKind::HostVisible | AllocationKind::Runtime)
     }

@@ -249,6 +249,7 @@ impl Observer for Profiler {
         Interest {
             instructions: Instructions::At(starts.map(|planned| self.base + planned.address).collect()),
             accesses: true,
+            stretches: false,
         }
     }
 

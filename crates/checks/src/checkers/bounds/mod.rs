@@ -9,7 +9,7 @@ mod variables;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use wavetrap_machine::{Access, AddressSpace, AllocationKind, At, Flow, Interest, Stray};
+use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Interest, Offer, Stray};
 
 pub use past_lds::{HeldReads, is_meant_to_miss};
 use variables::{Bases, Variables};
@@ -41,6 +41,11 @@ impl Bounds {
     }
 }
 
+#[inline(always)]
+fn has_no_variables(memory: Option<&Arc<Allocation>>) -> bool {
+    memory.is_none_or(|memory| memory.purpose.kind != AllocationKind::Code)
+}
+
 impl Checker for Bounds {
     const NAME: &str = "bounds";
     type Worker = Bases;
@@ -64,8 +69,15 @@ impl Checker for Bounds {
     }
 
     #[inline(always)]
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &(), _: &mut LazyRuns) -> bool {
+        let Some(variables) = &self.variables else { return true };
+        let regions = offer.regions_unless(has_no_variables);
+        offer.all_loads(regions, |_, at, access| variables.overrun(&self.context, at, access, state.worker).is_none())
+    }
+
+    #[inline(always)]
     fn passes_access(&self, _: State<Self>, _: At, access: &Access, _: &mut LazyRuns) -> bool {
-        access.allocation.is_none_or(|memory| memory.purpose.kind != AllocationKind::Code)
+        has_no_variables(access.allocation)
     }
 
     fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {

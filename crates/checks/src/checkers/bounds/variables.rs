@@ -22,6 +22,13 @@ pub type Bases = FxHashMap<u64, Option<u64>>;
 /// Of the dispatch's code object, by address.
 pub struct Variables(Vec<Symbol>);
 
+pub struct Overrun<'a> {
+    symbol: &'a Symbol,
+    /// The address was computed from that of the symbol.
+    is_meant: bool,
+    lanes: u64,
+}
+
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
@@ -102,29 +109,38 @@ impl Variables {
             || is_listed && missed < next && section.is_some_and(|section| missed < section.address + section.size)
     }
 
-    #[inline(never)]
-    pub fn check(&self, context: &Context, at: At, access: &Access, bases: &mut Bases) -> Flow {
+    /// The lanes that go past the end of the variable in which the access starts, or for which it was meant.
+    pub fn overrun(&self, context: &Context, at: At, access: &Access, bases: &mut Bases) -> Option<Overrun<'_>> {
         let program = &context.dispatch.kernel.program;
         let first = access.lanes.trailing_zeros() as usize % 64;
         let offset = |lane: usize| access.address(lane).wrapping_sub(program.base);
         if offset(first) >= program.image.size {
-            return Flow::Continue;
+            return None;
         }
         let meant = self.meant(context, at.site.pc, bases).filter(|symbol| symbol.address <= offset(first));
-        let Some(symbol) = meant.or_else(|| self.before(offset(first))) else { return Flow::Continue };
+        let symbol = meant.or_else(|| self.before(offset(first)))?;
+        let end = symbol.address + symbol.size;
+        // Compilers widen loads up to the alignment.
+        let counted_bytes = if access.writes() { u64::from(access.bytes) } else { 1 };
+        let is_past = |&lane: &usize| offset(lane) + counted_bytes > end;
+        let lanes = lanes_of(access.lanes).filter(is_past).fold(0u64, |lanes, lane| lanes | 1 << lane);
+        (lanes != 0).then_some(Overrun { symbol, is_meant: meant.is_some(), lanes })
+    }
+
+    #[inline(never)]
+    pub fn check(&self, context: &Context, at: At, access: &Access, bases: &mut Bases) -> Flow {
+        let Some(Overrun { symbol, is_meant, lanes }) = self.overrun(context, at, access, bases) else {
+            return Flow::Continue;
+        };
+        let program = &context.dispatch.kernel.program;
+        let offset = |lane: usize| access.address(lane).wrapping_sub(program.base);
         let end = symbol.address + symbol.size;
         let bytes = u64::from(access.bytes);
-        // Compilers widen loads up to the alignment.
-        let is_past = |&lane: &usize| offset(lane) >= end || access.writes() && offset(lane) + bytes > end;
-        let lanes = lanes_of(access.lanes).filter(is_past).fold(0u64, |lanes, lane| lanes | 1 << lane);
-        if lanes == 0 {
-            return Flow::Continue;
-        }
         let missed = offset(lanes.trailing_zeros() as usize);
         let offsets = lanes_of(access.lanes).map(offset);
-        let is_known = meant.is_some() && !self.may_mean_other(context, at.site.pc, symbol, missed);
+        let is_known = is_meant && !self.may_mean_other(context, at.site.pc, symbol, missed);
         if !is_known && !self.is_evident(context, symbol, &offsets.collect::<Vec<_>>(), missed) {
-            if meant.is_some() {
+            if is_meant {
                 context.excuse(Rule::FoldedIndex);
             }
             return Flow::Continue;

@@ -87,7 +87,7 @@ impl Checker for Hangs {
 
     fn interest(&self, _: bool) -> Interest {
         if self.is_recording() {
-            Interest { instructions: Instructions::All, accesses: true }
+            Interest { instructions: Instructions::All, accesses: true, stretches: false }
         } else {
             Interest::default()
         }

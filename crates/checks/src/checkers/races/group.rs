@@ -2,7 +2,7 @@
 
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::Control;
-use wavetrap_machine::{Allocation, At, Group};
+use wavetrap_machine::{Allocation, At, Group, lanes_of};
 
 use super::handover::{Flags, Offer, Seen};
 use super::lds_cells::{COUNTERS, LdsCells, channel_of};
@@ -20,22 +20,25 @@ pub struct Knowledge {
     pub lds: Vec<u32>,
     /// The same for what had been issued at the last barrier, complete or not.
     pub issued: Vec<u32>,
-    /// For each wave, since when its global stores were in flight at the last barrier.
+    /// For each wave, since when its global stores were in flight at the last barrier, if there was one.
     pub stores_since: Vec<Time>,
     /// It has invalidated its caches. ROCm's grid barrier does that before it waits, so the time is not asked.
     pub has_invalidated: bool,
 }
 
 impl Knowledge {
-    /// Of a new work-group, whose tickets are above `base`.
-    fn reset(&mut self, waves: usize, base: u32) {
-        fn refill<T: Copy>(list: &mut Vec<T>, length: usize, value: T) {
-            list.clear();
-            list.resize(length, value);
+    /// Of a new work-group, whose tickets are above `base`. Without LDS, nothing asks for them.
+    #[inline(always)]
+    fn reset(&mut self, waves: usize, base: Option<u32>) {
+        if self.stores_since.len() != waves {
+            self.lds.resize(channel_of(waves), 0);
+            self.issued.resize(channel_of(waves), 0);
+            self.stores_since.resize(waves, Time::NEVER);
         }
-        refill(&mut self.lds, channel_of(waves), base);
-        refill(&mut self.issued, channel_of(waves), base);
-        refill(&mut self.stores_since, waves, Time::NEVER);
+        if let Some(base) = base {
+            self.lds.fill(base);
+            self.issued.fill(base);
+        }
         self.has_invalidated = false;
     }
 
@@ -59,6 +62,7 @@ impl Knowledge {
 pub struct Buffers(u64);
 
 impl Buffers {
+    #[inline(always)]
     pub fn add(&mut self, buffer: &Allocation) {
         self.0 |= 1 << (buffer.id % 64);
     }
@@ -229,6 +233,8 @@ pub struct GroupState {
     /// What the waves bring to the next barrier, and what they brought to the last.
     arriving: Pool,
     released: Pool,
+    /// A bit for each wave that has ended since the last barrier.
+    newly_ended: u64,
     pub lds: LdsCells,
     pub unused_reads: UnusedReads,
     pub buffers_read: Buffers,
@@ -240,14 +246,14 @@ impl GroupState {
     pub fn start(&mut self, task: &Task, group: &Group) {
         let count = (group.wave_count as usize).min(MOST_WAVES);
         let first = u64::from(task.waves.start) + (group.index.min(u32::MAX.into()) << task.group_shift);
-        let base = self.lds.start(group);
+        let base = Some(self.lds.start(group)).filter(|_| !group.lds.is_empty());
         for pool in [&mut self.arriving, &mut self.released] {
             pool.knows.reset(count, base);
             pool.seen = Seen::default();
         }
         self.index = Some(group.index);
         self.dirty_phase = 0;
-
+        self.newly_ended = 0;
         self.unused_reads.clear();
         self.buffers_read = Buffers::default();
         self.waves.resize_with(count, Default::default);
@@ -280,20 +286,30 @@ impl GroupState {
             Control::Barrier | Control::BarrierSignal { .. } => {
                 let barriers = &mut self.waves[index].barriers;
                 *barriers = [at.site.pc, barriers[0]];
-                self.arrive(check, index, Some(flight));
                 if control == Control::Barrier {
+                    self.arrive(check, index, Some(flight));
                     self.pass(index);
+                } else {
+                    // It runs on, and must not learn from this barrier before it has waited.
+                    self.catch_up(index);
+                    self.arrive(check, index, Some(flight));
                 }
             }
             _ => {}
         }
     }
 
+    /// It arrives at the next barrier, if there is one.
+    pub fn end_wave(&mut self, index: usize) {
+        self.finish_write_back(index, u32::MAX);
+        self.newly_ended |= 1 << index;
+    }
+
     /// The wave signals a barrier. With no `flight` the wave has ended, and all that it did is complete.
-    pub fn arrive(&mut self, check: &Races, index: usize, flight: Option<&Flight>) {
+    #[inline(always)]
+    fn arrive(&mut self, check: &Races, index: usize, flight: Option<&Flight>) {
         let model = &check.model;
         let settled = flight.map_or(u32::MAX, |flight| flight.settled(model.store_counter));
-        self.catch_up(index);
         self.finish_write_back(index, settled);
 
         let wave = &mut self.waves[index];
@@ -304,8 +320,12 @@ impl GroupState {
         }
         wave.clock.next_phase();
         let Pool { knows, seen } = &mut self.arriving;
-        knows.join(&wave.knows);
-        seen.join(&wave.seen);
+        knows.has_invalidated |= wave.knows.has_invalidated;
+        // A wave that has made no access since the last barrier has nothing new to bring.
+        if !wave.is_behind {
+            knows.join(&wave.knows);
+            seen.join(&wave.seen);
+        }
         knows.stores_since[index] = if model.barrier_needs_stores { wave.stores_since() } else { Time::NEVER };
         for (side, counter) in COUNTERS.into_iter().enumerate() {
             let channel = channel_of(index) + side;
@@ -323,7 +343,8 @@ impl GroupState {
         wave.is_behind = true;
     }
 
-    pub fn release_barrier(&mut self) {
+    pub fn release_barrier(&mut self, check: &Races) {
+        lanes_of(std::mem::take(&mut self.newly_ended)).for_each(|index| self.arrive(check, index, None));
         self.released.knows.learn(&self.arriving.knows);
         self.lds.release_barrier(&self.released.knows.lds);
         self.released.seen.clone_from(&self.arriving.seen);

@@ -94,6 +94,9 @@ impl Inspector {
         let known = known_to(&group.waves[index], visit.stamp, group.lds.barriers);
         if group.lds.defer(visit.stamp, access, known, Lanes::Compared) {
             return;
+        } else if visit.is_trial {
+            self.has_met_unordered = true;
+            return;
         }
         let replaces_words = kind.is_store() && runs.runs.iter().all(|run| (run.start | run.end).is_multiple_of(4));
         group.lds.prepare(visit.stamp, replaces_words, known);

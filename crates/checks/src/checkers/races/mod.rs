@@ -67,6 +67,7 @@ mod stamp;
 mod tasks;
 mod time;
 mod transfers;
+mod trial;
 mod unchanged;
 mod unused;
 mod volatile;
@@ -79,7 +80,9 @@ use rustc_hash::FxHashMap;
 use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::{Action, Atomic, Control};
-use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Wave, lanes_of};
+use wavetrap_machine::{
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Stretch, Wave, lanes_of,
+};
 
 use group::GroupState;
 use model::Model;
@@ -89,10 +92,10 @@ pub use tasks::Tasks;
 pub use transfers::copy;
 
 use super::waits::Waits;
-use crate::checker::{Checker, State, everything_if};
+use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
-use crate::flight::Flight;
-use crate::runs::{LazyRuns, Runs, loads_to_lds, reads_arguments};
+use crate::flight::{Flight, Progress};
+use crate::runs::{LazyRuns, Runs, loads_to_lds};
 use crate::timeline::Stream;
 
 /// The strict form: also races that cannot have changed a result in this run.
@@ -142,6 +145,8 @@ struct Inspector {
     doubts: Vec<pair::Pair>,
     reported: Vec<u64>,
     flow: Flow,
+    /// A trial has met a stamp that needs a closer look.
+    has_met_unordered: bool,
 }
 
 /// Of one instruction.
@@ -195,6 +200,8 @@ struct Visit<'a> {
     synchronises: bool,
     /// It is a store to global memory, and the lanes that are being stamped leave that as it was.
     changes_nothing: bool,
+    /// It is a load that has yet to be announced, so a pair is not judged (`trial`).
+    is_trial: bool,
 }
 
 impl Checker for Races {
@@ -203,7 +210,8 @@ impl Checker for Races {
     type Group = ();
     type Wave = ();
     type Summary = ();
-    type StretchSummary = ();
+    /// For each planned load, what the stretch has done once that is in flight.
+    type StretchSummary = Vec<Progress>;
 
     fn new(context: &Arc<Context>, stream: Option<&mut Stream>) -> Races {
         let is_on = context.is_on(Races::NAME);
@@ -234,13 +242,23 @@ impl Checker for Races {
         everything_if(is_sampled && (self.is_on || self.serves_waits))
     }
 
+    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> Vec<Progress> {
+        let by_position: Vec<_> = Progress::up_to_each(&stretch.sites).collect();
+        stretch.loads.iter().map(|load| by_position[load.position]).collect()
+    }
+
     fn start_group(&self, worker: &mut Worker, _: &mut (), group: &Group, _: &[Wave]) {
         worker.groups.resize_with(worker.groups.len().max(group.slot + 1), Default::default);
         worker.groups[group.slot].start(&self.running.task, group);
     }
 
     #[inline(always)]
-    fn skip_stretch(&self, state: State<Self>, _: &(), _: u64) {
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, progress: &Vec<Progress>, runs: &mut LazyRuns) -> bool {
+        self.try_loads(state, offer, progress, runs)
+    }
+
+    #[inline(always)]
+    fn skip_stretch(&self, state: State<Self>, _: &Offer, _: &Vec<Progress>) {
         state.worker.finish_instruction(self);
     }
 
@@ -283,31 +301,22 @@ impl Checker for Races {
                 state.common.flight,
             ),
             Some(_) if access.space == AddressSpace::Scratch => true,
-            Some(memory) => reads_arguments(at, access) || self.reads_what_stays(memory, access),
+            Some(memory) => {
+                self.kind_of(at, access) == Kind::Read && self.needs_no_read_stamps(memory)
+                    || self.reads_constants(memory, access)
+            }
         }
     }
 
     #[inline(never)]
     fn access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
-        let kind = self.kind_of(at, access);
-        let mut visit = Visit {
-            check: self,
-            context: &self.context,
-            at,
-            access,
-            flight: state.common.flight,
-            has_raced: state.common.has_raced,
-            index: at.wave.id.index as usize,
-            stamp: Stamp::new(0, 0, 0, kind),
-            synchronises: kind == Kind::MarkedRead || kind.is_atomic(),
-            changes_nothing: false,
-        };
+        let mut visit = self.visit(state.common, at, access);
         let Worker { groups, inspector, .. } = state.worker;
         inspector.access(&mut visit, &mut groups[at.group.slot], runs.of(access))
     }
 
     fn release_barrier(&self, worker: &mut Worker, _: &mut (), group: &Group) {
-        worker.groups[group.slot].release_barrier();
+        worker.groups[group.slot].release_barrier(self);
     }
 
     fn end_wave(&self, state: State<Self>, wave: &Wave, group: &Group) {
@@ -315,21 +324,42 @@ impl Checker for Races {
         if group.live_waves() == 0 {
             own.unused_reads.excuse(&self.context);
         } else {
-            own.arrive(self, wave.id.index as usize, None);
+            own.end_wave(wave.id.index as usize);
         }
     }
 }
 
 impl Races {
-    /// Whether it reads an input or a constant. Only with no host are those safe from other tasks.
     #[inline(always)]
-    fn reads_what_stays(&self, memory: &Allocation, access: &Access) -> bool {
-        if self.context.is_hosted || access.writes() {
-            return false;
+    fn visit<'a>(&'a self, common: Common<'a>, at: At<'a>, access: &'a Access<'a>) -> Visit<'a> {
+        let kind = self.kind_of(at, access);
+        Visit {
+            check: self,
+            context: &self.context,
+            at,
+            access,
+            flight: common.flight,
+            has_raced: common.has_raced,
+            index: at.wave.id.index as usize,
+            stamp: Stamp::new(0, 0, 0, kind),
+            synchronises: kind == Kind::MarkedRead || kind.is_atomic(),
+            changes_nothing: false,
+            is_trial: false,
         }
+    }
+
+    /// Of plain reads.
+    #[inline(always)]
+    fn needs_no_read_stamps(&self, memory: &Allocation) -> bool {
+        !is_checked(memory) || !memory.shadow.is_set() && self.inputs.contains(&memory.id)
+    }
+
+    /// Only with no host are constants safe from other tasks.
+    #[inline(always)]
+    fn reads_constants(&self, memory: &Allocation, access: &Access) -> bool {
         let constants_end = memory.address + memory.purpose.read_only_bytes;
         let is_constant = |lane| access.address(lane) + u64::from(access.bytes) <= constants_end;
-        self.inputs.contains(&memory.id) && memory.shadow.get().is_none() || lanes_of(access.lanes).all(is_constant)
+        !self.context.is_hosted && !access.writes() && lanes_of(access.lanes).all(is_constant)
     }
 
     #[inline(always)]
@@ -400,6 +430,7 @@ impl Inspector {
 }
 
 /// The runtime's memory is ordered in ways that no kernel shows, and a stack is one wave's own.
+#[inline(always)]
 fn is_checked(allocation: &Allocation) -> bool {
     !matches!(allocation.purpose.kind, AllocationKind::Runtime | AllocationKind::Scratch)
 }

@@ -77,6 +77,10 @@ impl<'a, 'b> Meeting<'a, 'b> {
         let is_neighbour = check.are_neighbours(event.wave, self.wave().id());
         let reason = if is_neighbour { self.missing_barrier(old, event) } else { Some(Reason::NoHandOver) };
         let Some(reason) = reason else { return Verdict::Ordered };
+        if self.visit.is_trial {
+            self.inspector.has_met_unordered = true;
+            return Verdict::Ordered;
+        }
         let new = self.visit.stamp.kind();
         let is_early_read = old.kind() == Kind::Agreed && new == Kind::Read && !self.may_follow_a_write(is_neighbour);
         let old = if is_early_read { old.with_kind(Kind::Write) } else { old };

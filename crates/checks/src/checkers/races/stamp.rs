@@ -31,6 +31,7 @@ impl Kind {
         [Read, Write, MarkedRead, MarkedWrite, Update, Exchange, Agreed, Flag]
     };
 
+    #[inline(always)]
     pub fn of(site: &Site, action: Action) -> Kind {
         let cache = site.instruction.addressing.cache;
         // Streaming accesses set the same bits, and `slc` as well.
@@ -60,6 +61,7 @@ impl Kind {
         matches!(self, Kind::MarkedRead | Kind::MarkedWrite | Kind::Exchange | Kind::Flag)
     }
 
+    #[inline(always)]
     pub fn is_store(self) -> bool {
         !self.is_read() && !self.is_atomic()
     }

@@ -23,49 +23,52 @@ use crate::shadow::Shadow;
 pub(super) fn lanes(visit: &Visit, group: &GroupState, buffer: &Allocation, shadow: &Shadow) -> u64 {
     let Visit { check, context, at, .. } = *visit;
     let is_wanted = visit.stamp.kind() == Kind::Write && !check.is_strict && !context.is_transfer;
-    if !is_wanted || !moves_bytes(at) || context.dispatch.group_count() == 1 || changes_every_lane(visit, buffer) {
+    if !is_wanted || !moves_bytes(at) || context.group_count == 1 || buffer.is_freed() {
         return 0;
     }
-    lane_by_lane(visit, group, buffer, shadow)
-}
-
-/// The quick way out, for a store of one unbroken row of dwords: each lane's first dword differs from memory.
-#[inline]
-fn changes_every_lane(visit: &Visit, buffer: &Allocation) -> bool {
-    const LONGEST_ROW: usize = 64 * 16;
-    let Visit { at, access, .. } = *visit;
-    let first = access.lanes.trailing_zeros() as usize;
-    let count = access.lanes.count_ones() as usize;
-    let bytes = usize::from(access.bytes);
-    let is_row = access.shape == Shape::Contiguous && bytes.is_multiple_of(4) && access.first_byte == 0;
-    let Operand::Vector { first: register, .. } = access.source else { return false };
-    let Some(stored) = at.wave.vector(register).filter(|_| is_row) else {
-        return false;
+    let same = match visit.access.bytes {
+        1 => lanes_that_begin_alike::<1>(visit),
+        2 => lanes_that_begin_alike::<2>(visit),
+        _ => lanes_that_begin_alike::<4>(visit),
     };
-    let mut row = [0; LONGEST_ROW];
-    if row.get_mut(..count * bytes).and_then(|row| buffer.read(access.address(first), row)).is_none() {
-        return false;
-    }
-    let held = row.as_chunks::<4>().0;
-    let differs = |all: bool, (stored, held): (&u32, &[u8; 4])| all & (*stored != u32::from_le_bytes(*held));
-    let stored = stored[first..first + count].iter();
-    // Only the loop with no step becomes vector code.
-    if bytes == 4 {
-        stored.zip(held).fold(true, differs)
-    } else {
-        stored.zip(held.iter().step_by(bytes / 4)).fold(true, differs)
-    }
+    if same == 0 { 0 } else { lane_by_lane(visit, group, buffer, shadow, same) }
 }
 
+/// The register that holds a byte of a store's data, and how many bits up.
+#[inline(always)]
+fn stored_words<'a>(visit: &Visit<'a>, byte: usize) -> Option<(&'a [u32], u32)> {
+    let (register, shift) = place_in_data(visit.at, visit.access, byte);
+    let Operand::Vector { first, .. } = visit.access.source.part(register as u8) else { return None };
+    Some((visit.at.wave.vector(first)?, shift))
+}
+
+/// The lanes whose first `BYTES` are in memory already. For most stores there are none.
+#[inline(always)]
+fn lanes_that_begin_alike<const BYTES: usize>(visit: &Visit) -> u64 {
+    let access = visit.access;
+    let Some((words, shift)) = stored_words(visit, 0).filter(|_| usize::from(access.bytes) >= BYTES) else { return 0 };
+    // SAFETY: the lanes of an announced access lie in its allocation, whose pages stay mapped while we hold it.
+    let is_same =
+        |word: u32, address: u64| unsafe { *(address as *const [u8; BYTES]) == (word >> shift).to_le_bytes()[..BYTES] };
+    if access.shape == Shape::Contiguous && usize::from(access.bytes) == BYTES {
+        // This loop becomes vector code.
+        let first = access.lanes.trailing_zeros() as usize;
+        let start = access.address(first);
+        let row = words[first..first + access.lanes.count_ones() as usize].iter().enumerate();
+        if !row.fold(false, |any, (index, &word)| any | is_same(word, start + (index * BYTES) as u64)) {
+            return 0;
+        }
+    }
+    lanes_of(access.lanes).fold(0, |same, lane| same | u64::from(is_same(words[lane], access.address(lane))) << lane)
+}
+
+/// Those among the lanes `same`.
 #[inline(never)]
-fn lane_by_lane(visit: &Visit, group: &GroupState, buffer: &Allocation, shadow: &Shadow) -> u64 {
+fn lane_by_lane(visit: &Visit, group: &GroupState, buffer: &Allocation, shadow: &Shadow, mut same: u64) -> u64 {
     let Visit { check, context, at, access, .. } = *visit;
-    let mut same = access.lanes;
     let mut nonzero = 0;
     for byte in (0..usize::from(access.bytes)).step_by(4) {
-        let (register, shift) = place_in_data(at, access, byte);
-        let Operand::Vector { first, .. } = access.source.part(register as u8) else { return 0 };
-        let Some(words) = at.wave.vector(first) else { return 0 };
+        let Some((words, shift)) = stored_words(visit, byte) else { return 0 };
         let width = (usize::from(access.bytes) - byte).min(4);
         for lane in lanes_of(same) {
             let stored = words[lane] >> shift & u32::MAX >> (32 - 8 * width);

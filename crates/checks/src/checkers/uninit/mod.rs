@@ -46,7 +46,7 @@ use std::sync::Arc;
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Control, Op, Role};
 use wavetrap_machine::{
-    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Site, Stray, Stretch, Wave,
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave,
 };
 
 use empty_stores::EmptyStores;
@@ -57,7 +57,7 @@ pub use marks::{mark_unwritten, unwritten};
 use reads::Reads;
 use report::{Sink, Source};
 pub use results::{LateFinding, copy};
-use summary::{Registers, SiteSummary, Tracing};
+use summary::{SiteSummary, StretchSummary, Tracing};
 use table::{Origin, Table, Taint};
 
 use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
@@ -131,8 +131,7 @@ impl Checker for Uninit {
     type Group = GroupMarks;
     type Wave = WaveState;
     type Summary = SiteSummary;
-    /// `None` if some instruction must be seen by itself.
-    type StretchSummary = Option<Registers>;
+    type StretchSummary = StretchSummary;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Uninit {
         Uninit {
@@ -154,8 +153,8 @@ impl Checker for Uninit {
         SiteSummary::of(site, wave)
     }
 
-    fn summarize_stretch(stretch: &Stretch, wave: &Wave) -> Option<Registers> {
-        Registers::of_stretch(stretch, wave)
+    fn summarize_stretch(stretch: &Stretch, wave: &Wave) -> StretchSummary {
+        StretchSummary::of(stretch, wave)
     }
 
     fn start_group(&self, _: &mut Worker, own: &mut GroupMarks, _: &Group, waves: &[Wave]) {
@@ -173,15 +172,28 @@ impl Checker for Uninit {
     }
 
     #[inline(always)]
-    fn passes_stretch(&self, wave: &WaveState, summary: &Option<Registers>, exec: u64) -> bool {
-        !wave.table.is_indexing && summary.as_ref().is_some_and(|summary| summary.has_defined_inputs(&wave.table, exec))
+    fn passes_stretch(&self, state: State<Self>, offer: &Offer, summary: &StretchSummary) -> bool {
+        summary.has_defined_inputs(&state.wave.table, offer)
     }
 
     #[inline(always)]
-    fn skip_stretch(&self, state: State<Self>, summary: &Option<Registers>, exec: u64) {
-        if let Some(summary) = summary {
-            summary.define_results(&mut state.wave.table, exec);
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &StretchSummary, runs: &mut LazyRuns) -> bool {
+        if !self.is_on || !state.common.is_sampled {
+            return offer.regions_unless(|memory| memory.and_then(|memory| results::with_held(memory)).is_none()) == 0;
         }
+        let lds = &mut state.group.lds;
+        let is_all_written = |memory: Option<&Arc<Allocation>>| match memory {
+            None => lds.are_all_written(offer.group.lds.len()),
+            Some(memory) => memory.purpose.kind != AllocationKind::Scratch && self.is_untracked(memory),
+        };
+        let regions = offer.regions_unless(is_all_written);
+        regions == 0 || self.loads_only_written(lds, offer, regions, runs)
+    }
+
+    #[inline(always)]
+    fn skip_stretch(&self, state: State<Self>, offer: &Offer, summary: &StretchSummary) {
+        summary.define_results(&mut state.wave.table, offer.exec);
+        state.worker.operand.lanes = 0;
     }
 
     #[inline(always)]
@@ -212,7 +224,7 @@ impl Checker for Uninit {
         let is_all_written = match access.allocation {
             None => state.group.lds.are_all_written(at.group.lds.len()),
             Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
-            Some(memory) => reads_arguments(at, access) || matches!(self.marks_of(memory, false), Marks::Untracked),
+            Some(memory) => reads_arguments(at, access) || self.is_untracked(memory),
         };
         is_all_written
             && match access.action {
@@ -275,6 +287,24 @@ impl Uninit {
     }
 
     #[inline(always)]
+    fn is_untracked(&self, memory: &Arc<Allocation>) -> bool {
+        matches!(self.marks_of(memory, false), Marks::Untracked)
+    }
+
+    #[inline(never)]
+    fn loads_only_written(&self, lds: &mut PrivateMarks, offer: &Offer, regions: u32, runs: &mut LazyRuns) -> bool {
+        offer.all_loads(regions, |_, at, access| {
+            let marks = match access.allocation {
+                None => Marks::Private(lds, 0),
+                Some(stack) if stack.purpose.kind == AllocationKind::Scratch => return false,
+                Some(_) if reads_arguments(at, access) => return true,
+                Some(memory) => self.marks_of(memory, false),
+            };
+            runs.forget().of(access).runs.iter().all(|run| marks.is_written(run))
+        })
+    }
+
+    #[inline(always)]
     fn follow_access(&self, state: &mut State<Self>, at: At, access: &Access, runs: &[Run]) -> Flow {
         let table = &mut state.wave.table;
         let undefined = access::undefined_data(table, at, access);
@@ -331,7 +361,10 @@ impl Tracer<'_> {
                 self.table.is_indexing = op == Control::IndexingOn
             }
             // Hand-written code may call without setting a stack pointer up.
-            op if Frames::is_concerned(op) && self.table.lanes(usize::from(STACK_POINTER.0)) == 0 => {
+            op if Frames::is_concerned(op)
+                && wave.scratch.is_some()
+                && self.table.lanes(usize::from(STACK_POINTER.0)) == 0 =>
+            {
                 self.table.frames.follow(self.context, self.at)
             }
             Op::Memory(op) if op.to_lds => {

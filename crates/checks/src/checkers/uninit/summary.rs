@@ -1,7 +1,7 @@
 //! The guards: if all that an instruction or a stretch takes in is defined, so is all that it writes.
 
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
-use wavetrap_machine::{Site, Stretch, Wave};
+use wavetrap_machine::{Offer, Site, Stretch, Wave};
 
 use super::frames::Frames;
 use super::instructions::Part;
@@ -10,18 +10,21 @@ use crate::registers::{self, is_vector};
 
 /// The registers that some instructions take in and write, as the words that have any.
 #[derive(Default)]
-pub struct Registers(Vec<RegisterWord>);
+struct Registers(Vec<RegisterWord>);
 
 impl Registers {
     /// `None` if they name a register that the kernel lacks, and so will fault.
-    fn of<'a>(sites: impl Iterator<Item = &'a Site>, wave: &Wave) -> Option<Registers> {
+    fn of<'a>(sites: impl Iterator<Item = &'a Site>, wave: &Wave, is_stretch: bool) -> Option<Registers> {
         let mut all = Registers::default();
         for site in sites {
             let mut named = site.effects.reads.iter().chain(&site.effects.writes).flat_map(registers::numbers);
             if named.any(|number| number >= Table::length(wave)) {
                 return None;
             }
-            inputs(site).for_each(|number| all.add_input(number, site.effects.routing != Routing::PerLane));
+            // In a stretch, it is known to have an active lane.
+            let reads_active_lane = is_stretch && site.op == Op::Lane(LaneOp::ReadFirstLane);
+            let is_whole = site.effects.routing != Routing::PerLane && !reads_active_lane;
+            inputs(site).for_each(|number| all.add_input(number, is_whole));
             let is_by_lane =
                 matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_));
             for number in site.effects.writes.iter().flat_map(registers::numbers) {
@@ -31,10 +34,6 @@ impl Registers {
             }
         }
         Some(all)
-    }
-
-    pub fn of_stretch(stretch: &Stretch, wave: &Wave) -> Option<Registers> {
-        Registers::of(stretch.sites(), wave)
     }
 
     fn word_of(&mut self, number: usize) -> &mut RegisterWord {
@@ -48,29 +47,68 @@ impl Registers {
     /// Unless an earlier instruction has written those lanes of it.
     fn add_input(&mut self, number: usize, is_whole: bool) {
         let word = self.word_of(number);
-        let new = 1 << (number % 64) & !if is_whole { word.whole_results } else { word.results };
-        word.inputs |= new;
-        word.whole_inputs |= if is_whole { new } else { 0 };
+        word.inputs |= 1 << (number % 64) & !word.results;
+        word.inactive_inputs |= u64::from(is_whole) << (number % 64) & !word.whole_results;
     }
 
     #[inline(always)]
-    pub fn has_defined_inputs(&self, table: &Table, exec: u64) -> bool {
-        self.0.iter().all(|word| table.are_defined(word.index, word.inputs, word.whole_inputs, exec))
+    fn has_defined_inputs(&self, table: &Table, exec: u64) -> bool {
+        for word in &self.0 {
+            if !table.are_defined(word.index, word.inputs, word.inactive_inputs, exec) {
+                return false;
+            }
+        }
+        true
     }
 
     #[inline(always)]
-    pub fn define_results(&self, table: &mut Table, exec: u64) {
+    fn define_results(&self, table: &mut Table, exec: u64) {
         self.0.iter().for_each(|word| table.define_results(word, exec));
     }
 }
 
+fn is_store(site: &Site) -> bool {
+    matches!(site.op, Op::Memory(op) if op.action == Action::Store)
+}
+
 /// The registers that matter before the instruction runs. What a store stores is looked at with its address.
 fn inputs(site: &Site) -> impl Iterator<Item = usize> {
-    let is_store = matches!(site.op, Op::Memory(op) if op.action == Action::Store);
+    let is_store = is_store(site);
     let is_input = move |role: Role| role != Role::Exec && !(is_store && role == Role::Value);
     let reads = site.effects.reads.iter().filter(move |usage| is_input(usage.role));
     let partly_kept = site.effects.writes.iter().filter(|usage| usage.bits != !0);
     reads.chain(partly_kept).flat_map(registers::numbers)
+}
+
+#[derive(Default)]
+pub struct StretchSummary {
+    /// `None` if some instruction must be seen by itself.
+    registers: Option<Registers>,
+    /// With no active lanes, a store to the stack is noted, and `v_readfirstlane` reads an inactive one.
+    has_store: bool,
+    reads_first_lane: bool,
+}
+
+impl StretchSummary {
+    pub fn of(stretch: &Stretch, wave: &Wave) -> StretchSummary {
+        StretchSummary {
+            registers: Registers::of(stretch.effective_sites(), wave, true),
+            has_store: stretch.effective_sites().any(is_store),
+            reads_first_lane: stretch.effective_sites().any(|site| site.op == Op::Lane(LaneOp::ReadFirstLane)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_defined_inputs(&self, table: &Table, offer: &Offer) -> bool {
+        let needs_lanes = || self.reads_first_lane || self.has_store && offer.wave.scratch.is_some();
+        let is_usual = !table.is_indexing && (offer.exec != 0 || !needs_lanes());
+        is_usual && self.registers.as_ref().is_some_and(|registers| registers.has_defined_inputs(table, offer.exec))
+    }
+
+    #[inline(always)]
+    pub fn define_results(&self, table: &mut Table, exec: u64) {
+        self.registers.iter().for_each(|registers| registers.define_results(table, exec));
+    }
 }
 
 /// When an instruction needs a [`Tracer`](super::Tracer).
@@ -94,14 +132,14 @@ pub struct SiteSummary {
 
 impl SiteSummary {
     pub fn of(site: &Site, wave: &Wave) -> SiteSummary {
-        let Some(registers) = Registers::of([site].into_iter(), wave) else {
+        let Some(registers) = Registers::of([site].into_iter(), wave, false) else {
             return SiteSummary { tracing: Tracing::Never, ..SiteSummary::default() };
         };
         let is_special = match site.op {
             Op::Lane(LaneOp::WriteLane | LaneOp::MoveRelative { .. }) => true,
             Op::Control(Control::IndexingOn | Control::IndexingOff) => true,
             Op::Memory(op) => op.to_lds || matches!(op.action, Action::Atomic(..)),
-            op => wave.scratch.is_some() && Frames::is_concerned(op),
+            op => Frames::is_concerned(op),
         };
         let tracing = if is_special { Tracing::Always } else { Tracing::IfUndefined };
         SiteSummary { registers, tracing, is_matrix: matches!(site.op, Op::Matrix(_)), parts: Part::all_of(site) }
@@ -111,7 +149,7 @@ impl SiteSummary {
     #[inline(always)]
     pub fn changes_nothing(&self, table: &Table, exec: u64) -> bool {
         let is_defined = |word: &RegisterWord| {
-            table.are_defined(word.index, word.inputs | word.results, word.whole_inputs | word.whole_results, exec)
+            table.are_defined(word.index, word.inputs | word.results, word.inactive_inputs | word.whole_results, exec)
         };
         self.tracing == Tracing::IfUndefined
             && !table.is_indexing

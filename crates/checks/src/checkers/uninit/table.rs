@@ -47,10 +47,11 @@ const WORDS: usize = registers::COUNT / 64;
 pub struct RegisterWord {
     /// The first register, divided by 64.
     pub index: usize,
+    /// Those that are read in the active lanes, and those that are in the inactive ones.
     pub inputs: u64,
+    pub inactive_inputs: u64,
+    /// The same for those that are written.
     pub results: u64,
-    /// The inputs and results of which inactive lanes count too.
-    pub whole_inputs: u64,
     pub whole_results: u64,
 }
 
@@ -137,19 +138,33 @@ impl Table {
         }
     }
 
-    /// Whether some of a word's `registers` are defined in the active lanes, and those that are `whole` in all.
+    /// Whether some of a word's registers are defined in the `active` lanes, and some in the `inactive` ones.
     #[inline(always)]
-    pub fn are_defined(&self, index: usize, registers: u64, whole: u64, exec: u64) -> bool {
-        let mut doubtful = lanes_of(registers & !self.defined[index % WORDS]);
-        doubtful.all(|bit| self.lanes[64 * index + bit] & if whole >> bit & 1 != 0 { !0 } else { exec } == 0)
+    pub fn are_defined(&self, index: usize, active: u64, inactive: u64, exec: u64) -> bool {
+        let doubtful = (active | inactive) & !self.defined[index % WORDS];
+        doubtful == 0 || self.are_lanes_defined(index, doubtful & active, doubtful & inactive, exec)
+    }
+
+    #[inline(never)]
+    fn are_lanes_defined(&self, index: usize, active: u64, inactive: u64, exec: u64) -> bool {
+        let undefined = |registers: u64| lanes_of(registers).fold(0, |lanes, bit| lanes | self.lanes[64 * index + bit]);
+        let inactive = if exec == self.all_lanes { inactive & active } else { inactive };
+        undefined(active) & exec == 0 && undefined(inactive) & !exec == 0
     }
 
     #[inline(always)]
     pub fn define_results(&mut self, word: &RegisterWord, exec: u64) {
         let defined = &mut self.defined[word.index % WORDS];
         *defined |= if exec == self.all_lanes { word.results } else { word.whole_results };
-        for bit in lanes_of(word.results & !*defined) {
-            let register = 64 * word.index + bit;
+        let partly = word.results & !*defined;
+        if partly != 0 {
+            self.define_lanes(word.index, partly, exec);
+        }
+    }
+
+    #[inline(never)]
+    fn define_lanes(&mut self, index: usize, registers: u64, exec: u64) {
+        for register in lanes_of(registers).map(|bit| 64 * index + bit) {
             self.set_lanes(register, self.lanes[register] & !exec);
         }
     }

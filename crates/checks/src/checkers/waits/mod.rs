@@ -3,11 +3,15 @@
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
 //! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
 
+mod stretch;
+
 use std::sync::Arc;
 
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Space, Use};
-use wavetrap_machine::{Access, AddressSpace, At, Flow, Interest, Site, Stretch, Wave};
+use wavetrap_machine::{Access, AddressSpace, At, Flow, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_model::FindingKind;
+
+use stretch::StretchUses;
 
 use crate::checker::{Checker, State, everything_if};
 use crate::context::Context;
@@ -32,7 +36,7 @@ impl Checker for Waits {
     type Group = ();
     type Wave = Pending;
     type Summary = UsedRegisters;
-    type StretchSummary = Filter;
+    type StretchSummary = StretchUses;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Waits {
         Waits { context: context.clone() }
@@ -46,8 +50,8 @@ impl Checker for Waits {
         UsedRegisters { touched: Filter::of(uses_of(site)), written: Filter::of(&site.effects.writes) }
     }
 
-    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> Filter {
-        Filter::of(stretch.sites().flat_map(uses_of))
+    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> StretchUses {
+        StretchUses::of(stretch)
     }
 
     fn start_wave(&self, pending: &mut Pending, _: &Wave) {
@@ -56,8 +60,18 @@ impl Checker for Waits {
     }
 
     #[inline(always)]
-    fn passes_stretch(&self, pending: &Pending, touched: &Filter, _: u64) -> bool {
-        !pending.filter.meets(touched)
+    fn passes_stretch(&self, state: State<Self>, offer: &Offer, uses: &StretchUses) -> bool {
+        uses.spare(state.wave, offer, state.common.flight)
+    }
+
+    #[inline(always)]
+    fn passes_loads(&self, _: State<Self>, _: &Offer, _: &StretchUses, _: &mut LazyRuns) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn skip_stretch(&self, state: State<Self>, offer: &Offer, uses: &StretchUses) {
+        uses.apply(state.wave, offer.exec, state.common.flight);
     }
 
     #[inline(always)]
@@ -73,7 +87,10 @@ impl Checker for Waits {
 
     #[inline(always)]
     fn issued(&self, state: State<Self>, at: At, used: &UsedRegisters, queues: u8) {
-        state.wave.add(at, used.written, queues, state.common.flight);
+        let queues = if is_flat(at.site) { 0 } else { queues };
+        if let Some(load) = Load::of(at.site, used.written, queues, state.common.flight) {
+            state.wave.add(Load { lanes: Lanes::of(at.site).under(at.wave.exec()), ..load });
+        }
     }
 
     #[inline(always)]
@@ -144,6 +161,34 @@ pub struct UsedRegisters {
     written: Filter,
 }
 
+/// Which lanes a load writes.
+#[derive(Clone, Copy)]
+enum Lanes {
+    All,
+    Active,
+    AllIfAnyIsActive,
+}
+
+impl Lanes {
+    fn of(site: &Site) -> Lanes {
+        match site.effects.routing {
+            Routing::Scalar => Lanes::All,
+            _ if site.instruction.target.loads_disturb_inactive_lanes() => Lanes::AllIfAnyIsActive,
+            _ => Lanes::Active,
+        }
+    }
+
+    #[inline(always)]
+    fn under(self, exec: u64) -> u64 {
+        match self {
+            Lanes::Active => exec,
+            Lanes::AllIfAnyIsActive if exec == 0 => 0,
+            _ => !0,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Load {
     pc: u64,
     destination: Use,
@@ -154,6 +199,34 @@ struct Load {
 }
 
 impl Load {
+    /// In all lanes, of an instruction that has just joined `queues`.
+    #[inline(always)]
+    fn of(site: &Site, written: Filter, queues: u8, flight: &Flight) -> Option<Load> {
+        let &destination = site.effects.writes.first()?;
+        let tickets = Counter::ALL.map(|it| if queues >> it as u8 & 1 != 0 { flight.newest(it) } else { 0 });
+        Some(Load { pc: site.pc, destination, filter: written, lanes: !0, tickets })
+    }
+
+    /// The register that an instruction uses too early, and whether it reads that. It is about to join `queues`.
+    fn clash(&self, site: &Site, exec: u64, queues: u8, flight: &Flight) -> Option<(usize, bool)> {
+        let effects = &site.effects;
+        let lanes = if effects.routing == Routing::PerLane { exec } else { !0 };
+        let reads = effects.reads.iter().map(|usage| (usage, true));
+        let mut uses = reads.chain(effects.writes.iter().map(|usage| (usage, false)));
+        uses.find_map(|(usage, is_read)| {
+            let register = self.shared_register(usage).filter(|_| lanes & self.lanes != 0)?;
+            let is_overwritten_later = |counter| !is_read && lands_in_order(site, queues, counter);
+            (!self.missing(flight).all(is_overwritten_later)).then_some((register, is_read))
+        })
+    }
+
+    #[inline(always)]
+    fn has_landed(&self, flight: &Flight) -> bool {
+        Counter::ALL
+            .iter()
+            .fold(true, |all, &counter| all & (self.tickets[counter as usize] <= flight.settled(counter)))
+    }
+
     /// The first register that it writes and `usage` names too.
     fn shared_register(&self, usage: &Use) -> Option<usize> {
         let used = registers::numbers(usage);
@@ -176,19 +249,13 @@ pub struct Pending {
 }
 
 impl Pending {
-    /// After the instruction has joined `queues`.
-    fn add(&mut self, at: At, written: Filter, queues: u8, flight: &Flight) {
-        let Some(&destination) = at.site.effects.writes.first() else { return };
-
-        let needs = |counter: Counter| queues >> counter as u8 & 1 != 0 && !is_flat(at.site);
-        let tickets = Counter::ALL.map(|counter| if needs(counter) { flight.newest(counter) } else { 0 });
-        let lanes = if at.site.effects.routing == Routing::Scalar { !0 } else { at.wave.exec() };
-        let lanes = if lanes != 0 && at.site.instruction.target.loads_disturb_inactive_lanes() { !0 } else { lanes };
+    #[inline(always)]
+    fn add(&mut self, load: Load) {
         if self.loads.len() == MOST_PENDING {
             self.loads.remove(0);
         }
-        self.loads.push(Load { pc: at.site.pc, destination, filter: written, lanes, tickets });
-        self.filter.add(&written);
+        self.filter.add(&load.filter);
+        self.loads.push(load);
     }
 
     /// Only now is it known which memory these lanes of a flat load touch, and so which queue they are in.
@@ -211,7 +278,7 @@ impl Pending {
 
     #[inline(always)]
     fn forget_landed(&mut self, flight: &Flight) {
-        self.loads.retain(|load| load.missing(flight).next().is_some());
+        self.loads.retain(|load| !load.has_landed(flight));
         self.filter = Filter::default();
         self.loads.iter().for_each(|load| self.filter.add(&load.filter));
     }
@@ -220,20 +287,12 @@ impl Pending {
     #[inline(never)]
     fn check(&mut self, context: &Context, at: At, flight: &Flight) -> Flow {
         let queues = flight::queues(at.site);
-        let effects = &at.site.effects;
-        let lanes = if effects.routing == Routing::PerLane { at.wave.exec() } else { !0 };
-        let uses =
-            effects.reads.iter().map(|usage| (usage, true)).chain(effects.writes.iter().map(|usage| (usage, false)));
         let mut flow = Flow::Continue;
-        for (usage, is_read) in uses {
-            for load in &mut self.loads {
-                let Some(register) = load.shared_register(usage) else { continue };
-                let is_overwritten_later = |counter| !is_read && lands_in_order(at, queues, counter);
-                if lanes & load.lanes != 0 && !load.missing(flight).all(is_overwritten_later) {
-                    flow = flow.max(report(context, at, load, register, is_read, flight));
-                    // One wait mends all later uses, so they are not reported.
-                    load.lanes = 0;
-                }
+        for load in &mut self.loads {
+            if let Some((register, is_read)) = load.clash(at.site, at.wave.exec(), queues, flight) {
+                flow = flow.max(report(context, at, load, register, is_read, flight));
+                // One wait mends all later uses, so they are not reported.
+                load.lanes = 0;
             }
         }
         flow
@@ -241,11 +300,11 @@ impl Pending {
 }
 
 /// Whether a load that joins `queues` writes its register after the earlier loads that `counter` counts.
-fn lands_in_order(at: At, queues: u8, counter: Counter) -> bool {
+fn lands_in_order(site: &Site, queues: u8, counter: Counter) -> bool {
     let is_ordered = match counter {
         Counter::Scalar => false,
         // gfx12 counts its loads in order, but may write their registers in any.
-        Counter::VectorLoad => at.site.instruction.target.writes_loads_in_order(),
+        Counter::VectorLoad => site.instruction.target.writes_loads_in_order(),
         _ => true,
     };
     is_ordered && queues >> counter as u8 & 1 != 0

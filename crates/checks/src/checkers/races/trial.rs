@@ -1,0 +1,48 @@
+//! The loads of compiled code, which are stamped ahead of time and on trial.
+//!
+//! A load passes if all that it meets is ordered before it. If one does not, the interpreter announces them all again.
+//! Each then gets the same stamp as before, which changes nothing, and the one that failed is judged.
+
+use wavetrap_machine::{Access, At, Offer};
+
+use super::stamp::Kind;
+use super::{Races, Visit, Worker};
+use crate::checker::{Checker, Common, State};
+use crate::flight::Progress;
+use crate::runs::LazyRuns;
+
+impl Races {
+    #[inline(always)]
+    pub(super) fn try_loads(
+        &self,
+        state: State<Races>,
+        offer: &Offer,
+        progress: &[Progress],
+        runs: &mut LazyRuns,
+    ) -> bool {
+        let State { worker, group, wave, common } = state;
+        worker.finish_instruction(self);
+        let regions = offer.regions_unless(|memory| memory.is_some_and(|memory| self.needs_no_read_stamps(memory)));
+        offer.all_loads(regions, |index, at, access| {
+            let flight = common.flight.after(&progress[index]);
+            let common = Common { flight: &flight, ..common };
+            self.passes_access(State { worker, group, wave, common }, at, access, runs)
+                || self.try_load(worker, common, at, access, runs.forget())
+        })
+    }
+
+    #[inline(never)]
+    fn try_load(&self, worker: &mut Worker, common: Common, at: At, access: &Access, runs: &mut LazyRuns) -> bool {
+        let Worker { groups, inspector, .. } = worker;
+        let mut visit = Visit { is_trial: true, ..self.visit(common, at, access) };
+        // Whether a load of LDS is gated off depends on registers that the stretch has yet to compute.
+        let has_no_gate = || inspector.sites.get(at.site.id).is_some_and(|site| site.gate == Some(None));
+        let runs = runs.of(access);
+        if visit.stamp.kind() != Kind::Read || access.allocation.is_none() && runs.is_one_word() && !has_no_gate() {
+            return false;
+        }
+        inspector.has_met_unordered = false;
+        inspector.access(&mut visit, &mut groups[at.group.slot], runs);
+        !inspector.has_met_unordered
+    }
+}

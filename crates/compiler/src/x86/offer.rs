@@ -1,0 +1,76 @@
+//! Instructions that offer a segment to the observer, once its guards hold and before it has any effect.
+
+use std::cell::Cell;
+use std::mem::offset_of;
+
+use iced_x86::Code::*;
+use iced_x86::Register;
+use wavetrap_machine::{Acceptance, Extent, Region, Stretch};
+
+use super::Selector;
+use super::listing::{Address, Entry, FRAME, Virtual, pointer, word};
+use crate::code::{Frame, offer};
+use crate::request::Assumption;
+
+impl Selector<'_> {
+    /// Puts a region into the frame. It is LDS unless it has an extent.
+    pub(super) fn note_region(&mut self, index: usize, base: Virtual, extent: Option<Address>) {
+        if self.segment.offered.lines.is_empty() {
+            return;
+        }
+        let region = Address::at(FRAME, offset_of!(Frame, regions) + index * size_of::<Region>());
+        self.listing.execute(Mov_rm64_r64, &[region.plus(offset_of!(Region, base)).into(), base.wide().into()]);
+        let place = region.plus(offset_of!(Region, entry)).into();
+        match extent {
+            Some(extent) => {
+                let entry = self.general(Movzx_r32_rm8, &[extent.plus(offset_of!(Extent, entry)).into()]);
+                self.listing.execute(Mov_rm32_r32, &[place, entry.into()]);
+            }
+            None => self.listing.execute(Mov_rm32_imm32, &[place, word(Region::LDS)]),
+        }
+    }
+
+    pub(super) fn offer(&mut self) {
+        let offered = &self.segment.offered;
+        let lines = self.request.lines.get(offered.lines.clone()).unwrap_or_default();
+        if lines.iter().all(|line| line.site.is_hint()) {
+            return;
+        }
+        let stretch =
+            Box::new(Stretch::new(lines.iter().map(|line| line.site.clone()).collect(), offered.loads.clone()));
+        let exec = offered.exec.map(|words| self.lane_mask(words));
+        let regions = word(self.segment.regions.len() as u32);
+        self.listing.push(Entry::Flush);
+        if let Some(last) = &stretch.last_acceptance {
+            self.skip_if_remembered(last, exec);
+        }
+        self.listing.execute(VEX_Vzeroupper, &[]);
+        self.call(offer as *const (), |this| {
+            match exec {
+                Some(exec) => this.listing.execute(Mov_r64_rm64, &[Register::RSI.into(), exec.into()]),
+                None => this.listing.execute(Mov_r32_imm32, &[Register::ESI.into(), word(0)]),
+            }
+            this.listing.execute(Mov_r64_imm64, &[Register::RDI.into(), pointer(&*stretch)]);
+            this.listing.execute(Mov_r32_imm32, &[Register::ECX.into(), regions]);
+        });
+        self.listing.execute(Test_rm8_r8, &[Register::AL.into(), Register::AL.into()]);
+        let exit = self.failure(Assumption::Accepted, offered.lines.start);
+        self.listing.push(Entry::Leave(Je_rel32_64, exit));
+        self.listing.push(Entry::SkipEnd);
+        self.attachments.stretches.push(stretch);
+    }
+
+    /// The test of `Observers::stretch`, which saves a loop of arithmetic all calls.
+    fn skip_if_remembered(&mut self, last: &Cell<Acceptance>, exec: Option<Virtual>) {
+        let last = Address::behind(self.wide(Mov_r64_imm64, &[pointer(last.as_ptr())]), 0);
+        let epoch = self.wide(Mov_r64_rm64, &[Address::at(FRAME, offset_of!(Frame, epoch)).into()]);
+        let age = self.listing.update(Xor_r64_rm64, epoch.wide(), &[last.plus(offset_of!(Acceptance, epoch)).into()]);
+        if let Some(exec) = exec {
+            let lanes = self.wide(Mov_r64_rm64, &[last.plus(offset_of!(Acceptance, lanes)).into()]);
+            let new_lanes = self.wide(VEX_Andn_r64_r64_rm64, &[lanes.wide().into(), exec.into()]);
+            self.listing.update(Or_r64_rm64, new_lanes.wide(), &[age.wide().into()]);
+        }
+        self.listing.push(Entry::Flush);
+        self.listing.push(Entry::Skip(Je_rel32_64));
+    }
+}
