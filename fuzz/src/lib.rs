@@ -1,5 +1,7 @@
 //! What several fuzz targets share.
 
+mod kernel;
+
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -13,7 +15,8 @@ use wavetrap_report::{Format, View, write_waves};
 use wavetrap_session::launch::{Grid, Launch};
 use wavetrap_system::{Checks, Device, Options};
 
-pub const ROW_SUMS: &[u8] = include_bytes!("../../examples/row_sums.hsaco");
+pub use kernel::{FuzzedKernel, ROW_SUMS, Ran};
+
 /// These suit [`ROW_SUMS`], and `seeds/variables.cl`.
 pub const ARGUMENTS: &str = "f32[100] f32[800] 100 8";
 

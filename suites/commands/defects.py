@@ -14,8 +14,9 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from suites.inputs.defect_cases import FAMILIES, FLAGS, Build, Case, read_cases, sources
 from suites.lib.options import Parser, is_chosen
@@ -23,33 +24,58 @@ from suites.lib.options import Parser, is_chosen
 NOP = bytes.fromhex("000080bf")
 MUTATED = {"wait": r"s_waitcnt(_vscnt)?$|s_wait_(load|store|ds|km)cnt", "barrier": r"s_barrier(_signal)?$"}
 
-
-def launch(
-    binary: str, code: Path, case: Case, is_mended: bool, threads: int | None = None
-) -> list[tuple[str, int | None]]:
-    """The kind and line of each finding. A run that fails in another way counts as one."""
-    words = case.launch_words(is_mended)
-    with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder) / "report.json"
-        command = [binary, "launch" if words else "run", "--timeout", "60", "--report", str(report)]
-        command += ["--threads", str(threads)] if threads and "--threads" not in words else []
-        command += [str(code), case.kernel, *words] if words else ["--", str(code), case.kernel]
-        run = subprocess.run(command, capture_output=True, text=True, check=False)
-        if run.returncode not in (0, 3):
-            return [(f"exit status {run.returncode}: {run.stderr[:300]}", None)]
-        return [(found["kind"], found["location"]["line"]) for found in json.loads(report.read_text())["findings"]]
+Found = tuple[str, int | None]
 
 
-def check_pairs(binary: str, cases: list[Case], build: Build) -> Counter[str]:
+@dataclass(frozen=True)
+class Launcher:
+    binary: str
+    compares_engines: bool
+
+    def report(self, code: Path, case: Case, is_mended: bool, options: list[str]) -> dict[str, Any]:
+        """A run that fails in another way has one finding that says so."""
+        words = case.launch_words(is_mended)
+        with tempfile.TemporaryDirectory() as folder:
+            report = Path(folder) / "report.json"
+            command = [self.binary, "launch" if words else "run", "--timeout", "60", "--report", str(report)]
+            command += [option for option in options if option.split("=")[0] not in words]
+            command += [str(code), case.kernel, *words] if words else ["--", str(code), case.kernel]
+            run = subprocess.run(command, capture_output=True, text=True, check=False)
+            if run.returncode not in (0, 3):
+                failure = f"exit status {run.returncode}: {run.stderr[:300]}"
+                return {"findings": [{"kind": failure, "location": {"line": None}}]}
+            return dict(json.loads(report.read_text()))
+
+    def findings(self, code: Path, case: Case, is_mended: bool, threads: int | None = None) -> list[Found]:
+        """The kind and line of each."""
+        if self.compares_engines and is_repeatable(case):
+            report, other = (
+                self.report(code, case, is_mended, ["--threads=1", f"--engine={engine}"])
+                for engine in ("eager", "interpreter")
+            )
+            if different := [key for key in report if report[key] != other.get(key)]:
+                sys.exit(f"{code} {case.kernel}: the engines differ in {', '.join(different)}")
+        else:
+            report = self.report(code, case, is_mended, [f"--threads={threads}"] if threads else [])
+        return [(found["kind"], found["location"]["line"]) for found in report["findings"]]
+
+
+def is_repeatable(case: Case) -> bool:
+    """A whole program has threads of its own, and the search for a hang starts after some time."""
+    words = case.launch_words(False)
+    return bool(words) and "--threads" not in words and case.header["expect"] != "deadlock"
+
+
+def check_pairs(launcher: Launcher, cases: list[Case], build: Build) -> Counter[str]:
     tally: Counter[str] = Counter()
     for case in cases:
         expected = case.header["expect"]
         problems = []
         if expected != "nothing":
-            found = launch(binary, build.code(case.source, False), case, False)
+            found = launcher.findings(build.code(case.source, False), case, False)
             if not any((expected, line) in found for line in case.lines):
                 problems.append(f"wanted {expected} at {sorted(case.lines)}, got {found[:4]}")
-        if found := launch(binary, build.code(case.source, True), case, True):
+        if found := launcher.findings(build.code(case.source, True), case, True):
             problems.append(f"correct code gave {found[:4]}")
         for problem in problems:
             print(f"{case.kernel} {build}: {problem}", flush=True)
@@ -58,13 +84,13 @@ def check_pairs(binary: str, cases: list[Case], build: Build) -> Counter[str]:
     return tally
 
 
-def repeat(runs: int, binary: str, cases: list[Case], build: Build) -> Counter[str]:
+def repeat(runs: int, launcher: Launcher, cases: list[Case], build: Build) -> Counter[str]:
     """Launch each case with a race many times, on one thread and on eight. It must be found every time."""
     tally: Counter[str] = Counter()
     for case, threads in itertools.product([case for case in cases if case.header["expect"] == "race"], (1, 8)):
         code = build.code(case.source, False)
         wanted = {("race", line) for line in case.lines}
-        misses = sum(wanted.isdisjoint(launch(binary, code, case, False, threads)) for _ in range(runs))
+        misses = sum(wanted.isdisjoint(launcher.findings(code, case, False, threads)) for _ in range(runs))
         if misses:
             print(f"{case.kernel} {build}: missed in {misses} of {runs} runs with --threads {threads}", flush=True)
         tally["wrong" if misses else "right"] += 1
@@ -90,11 +116,13 @@ def code_offset(image: bytes, address: int) -> int:
     return address - field(segment + 16) + field(segment + 8)
 
 
-def mutate(binary: str, cases: list[Case], build: Build) -> Counter[str]:
+def mutate(launcher: Launcher, cases: list[Case], build: Build) -> Counter[str]:
     """Replace each wait and each barrier with `s_nop`, one at a time, and list the survivors in their context."""
     tally: Counter[str] = Counter()
     code = build.code(cases[0].source, True)
-    listing = subprocess.run([binary, "disasm", "--format", "json", code], check=True, capture_output=True).stdout
+    listing = subprocess.run(
+        [launcher.binary, "disasm", "--format", "json", code], check=True, capture_output=True
+    ).stdout
     functions = {function["name"]: function["instructions"] for function in json.loads(listing)["functions"]}
     for case in cases:
         instructions = functions[case.kernel]
@@ -112,7 +140,7 @@ def mutate(binary: str, cases: list[Case], build: Build) -> Counter[str]:
                 image[offset : offset + 4] = NOP
             with tempfile.NamedTemporaryFile(suffix=".hsaco") as mutant:
                 Path(mutant.name).write_bytes(image)
-                is_caught = bool(launch(binary, Path(mutant.name), case, True))
+                is_caught = bool(launcher.findings(Path(mutant.name), case, True))
             tally[f"{kind}s {'caught' if is_caught else 'survived'}"] += 1
             if not is_caught:
                 around = " | ".join(near["text"] for near in instructions[max(index - 2, 0) : index + 3])
@@ -138,7 +166,7 @@ def print_plan(builds: list[Build]) -> None:
     print(json.dumps(plan))
 
 
-def print_code(_binary: str, cases: list[Case], build: Build) -> Counter[str]:
+def print_code(_launcher: Launcher, cases: list[Case], build: Build) -> Counter[str]:
     print(build.code(cases[0].source, False), build.code(cases[0].source, True), sep="\n")
     return Counter(built=1)
 
@@ -152,6 +180,7 @@ def main(parser: Parser) -> int:
     parser.add_argument("--sample", type=int, metavar="N", help="only N seeded choices of target and level for a file")
     parser.add_argument("--mutate", action="store_true", help="remove waits and barriers from the mended kernels")
     parser.add_argument("--repeat", type=int, metavar="N", help="launch each race N times, on 1 and on 8 threads")
+    parser.add_argument("--engines", action="store_true", help="both engines must give the same report")
     parser.add_argument("--plan", action="store_true", help="only list every case with one build, as JSON")
     parser.add_argument("--prepare", action="store_true", help="only compile, and list the faulty and the mended code")
     parser.add_jobs()
@@ -163,12 +192,13 @@ def main(parser: Parser) -> int:
     if options.plan:
         print_plan(builds)
         return 0
+    launcher = Launcher(options.binary, options.engines)
     batches = []
     for source in sources():
         cases = [case for case in read_cases(source) if is_chosen(options.kernels, case.kernel, source.stem)]
-        own = [(options.binary, suited, build) for build in builds if (suited := list(filter(build.suits, cases)))]
+        own = [(launcher, suited, build) for build in builds if (suited := list(filter(build.suits, cases)))]
         batches += random.Random(source.name).sample(own, min(options.sample or len(own), len(own)))
-    job: Callable[[str, list[Case], Build], Counter[str]] = check_pairs
+    job: Callable[[Launcher, list[Case], Build], Counter[str]] = check_pairs
     if options.prepare:
         job = print_code
     elif options.repeat:

@@ -7,6 +7,7 @@ Needs `cargo install cargo-fuzz` and clang-22. A target goes on after a failure,
 import hashlib
 import io
 import os
+import re
 import struct
 import subprocess
 import tempfile
@@ -40,6 +41,19 @@ def code_objects() -> Iterator[bytes]:
             f"clang-22 -x cl -target amdgcn-amd-amdhsa -nogpulib -g {flags} fuzz/seeds/variables.cl -o /dev/stdout"
         )
         yield subprocess.run(command.split(), cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
+
+
+def kernels() -> Iterator[bytes]:
+    """The code of each kernel of seeds/engines.cl, after the two bytes that fuzz/src/kernel.rs reads."""
+    for machine, target, wave32 in [(3, "gfx942", 0), (6, "gfx1151", 4), (7, "gfx1201", 4)]:
+        command = f"clang-22 -x cl -target amdgcn-amd-amdhsa -nogpulib -O2 -mcpu={target} -ffunction-sections -c"
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([*command.split(), FUZZ / "seeds/engines.cl", "-o", "all.o"], cwd=folder, check=True)
+            for name in re.findall(r"^KERNEL\((\w+)", (FUZZ / "seeds/engines.cl").read_text(), re.MULTILINE):
+                extract = ["llvm-objcopy-22", f"--dump-section=.text.{name}=code", "all.o"]
+                subprocess.run(extract, cwd=folder, check=True)
+                code = Path(folder, "code").read_bytes()
+                yield from (bytes([machine, flags | wave32]) + code for flags in (0x08, 0x09, 0x42))
 
 
 def bundles() -> Iterator[bytes]:
@@ -101,7 +115,8 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "debug_info": code_objects,
     "debugger": lambda: scripts("debugger.txt"),
     "dumps": lambda: files(SAMPLES, "dumps/*.txt"),
-    "machine_code": list,
+    "engines": kernels,
+    "machine_code": kernels,
     "monitors": lambda: files(SAMPLES, "xclbin/*"),
     "pm4": lambda: [struct.pack("<8I", 0xC0027600, 0x20C, 1, 0, 0xC0023F00, 0, 0, 4)],
     "prints": prints,
