@@ -42,22 +42,37 @@ impl ClientFunction {
         self.address().map(|address| unsafe { std::mem::transmute_copy(&address) })
     }
 
+    /// Of several versions of the library, it is the function of the one that was loaded first.
     fn look_up(&self) -> Option<usize> {
-        let name = CString::new(self.name).ok()?;
-        // SAFETY: the name is a C string, and the handle is one that the loader knows.
-        let symbol_in = |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) } as usize).filter(|&it| it != 0);
-        // A library that came with a plug-in or a Python module is not among those that are searched by default.
-        let in_private_library = |path: PathBuf| {
-            let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-            // SAFETY: with RTLD_NOLOAD no code runs. The handle is never closed, so the function stays.
-            let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-            symbol_in(Some(handle).filter(|handle| !handle.is_null())?)
+        let first = first_library(self.library);
+        let is_in_later_version = |address: usize| {
+            let file = file_at(address as u64).map(PathBuf::from);
+            file != first && file.is_some_and(|file| name_starts(&file, self.library))
         };
-        symbol_in(libc::RTLD_NEXT).or_else(|| {
-            let libraries = loaded_libraries().into_iter().filter(|path| name_starts(path, self.library));
-            libraries.filter_map(in_private_library).next()
-        })
+        // A library that came with a plug-in or a Python module is not among those that are searched by default.
+        let global = next_symbol(self.name).filter(|&address| !is_in_later_version(address));
+        global.or_else(|| libraries_named(self.library).find_map(|library| symbol_through(&library, self.name)))
     }
+}
+
+/// As the libraries that are searched by default have it, after this one.
+pub fn next_symbol(name: &str) -> Option<usize> {
+    symbol_in(libc::RTLD_NEXT, name)
+}
+
+/// As a loaded library has it, or else one that it needs.
+pub fn symbol_through(library: &Path, name: &str) -> Option<usize> {
+    let path = CString::new(library.as_os_str().as_bytes()).ok()?;
+    // SAFETY: with RTLD_NOLOAD no code runs. The handle is never closed, so the function stays.
+    let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    symbol_in(Some(handle).filter(|handle| !handle.is_null())?, name)
+}
+
+fn symbol_in(handle: *mut c_void, name: &str) -> Option<usize> {
+    let name = CString::new(name).ok()?;
+    // SAFETY: the name is a C string, and the handle is one that the loader knows.
+    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+    (!address.is_null()).then_some(address as usize)
 }
 
 pub fn has_hip_5() -> bool {
@@ -68,7 +83,7 @@ pub fn has_hip_5() -> bool {
 /// Before 6.2, `hipMallocPitch` fails on a GPU that can have no images.
 pub fn has_hip_that_needs_images() -> bool {
     static NEEDS_IMAGES: LazyLock<bool> = LazyLock::new(|| {
-        let files = loaded_libraries().into_iter().filter(|path| name_starts(path, HIP_LIBRARY));
+        let files = libraries_named(HIP_LIBRARY);
         let is_early_6 =
             |file: PathBuf| ["libamdhip64.so.6.0.", "libamdhip64.so.6.1."].iter().any(|it| name_starts(&file, it));
         has_hip_5() || files.filter_map(|path| path.canonicalize().ok()).any(is_early_6)
@@ -83,7 +98,16 @@ pub fn has_gcc_plugin() -> bool {
 }
 
 pub fn has_library(start: &str) -> bool {
-    loaded_libraries().iter().any(|path| name_starts(path, start))
+    first_library(start).is_some()
+}
+
+pub fn first_library(start: &str) -> Option<PathBuf> {
+    libraries_named(start).next()
+}
+
+/// Those whose file name begins so, in the order of their loading.
+fn libraries_named(start: &str) -> impl Iterator<Item = PathBuf> {
+    loaded_libraries().into_iter().filter(move |path| name_starts(path, start))
 }
 
 pub fn name_starts(path: &Path, start: &str) -> bool {

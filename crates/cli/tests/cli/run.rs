@@ -120,6 +120,26 @@ fn streams_are_not_ordered_by_sharing_a_copy_engine() {
 }
 
 #[test]
+fn each_library_reaches_the_hip_that_the_loader_gives_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "for version in 6 7; do
+            hip=libamdhip64.so.$version
+            gcc -shared -fPIC -DVERSION=$version -Wl,-soname,$hip $0 -o $hip
+            gcc -shared -fPIC -DPLUG_IN $0 ./$hip -Wl,-rpath,$PWD -o plug-in-$version.so
+        done
+        gcc $0 -o two_hips";
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/programs/two_hips.c");
+    output_of(Command::new("sh").args(["-ec", script, file]).current_dir(&folder));
+    for (scopes, versions) in
+        [(["local", "local"], "66 77\n"), (["local", "global"], "66 77\n"), (["global", "local"], "66 66\n")]
+    {
+        assert_eq!(output_of(Command::new("./two_hips").args(scopes).current_dir(&folder)), versions);
+        let ran = finish(command("--allow-no-dispatch", "./two_hips", &scopes).current_dir(&folder));
+        assert_eq!(ran.expect(0, &[]).stdout, versions, "{scopes:?}");
+    }
+}
+
+#[test]
 fn an_output_replaces_no_file_that_the_program_opens() {
     let folder = tempfile::tempdir().unwrap();
     // The script does not show which file it reads.

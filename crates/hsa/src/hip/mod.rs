@@ -8,15 +8,21 @@ mod asynchronous;
 mod pool;
 mod real;
 mod streams;
+mod versions;
 
 use real::{Handle, HipStatus, SUCCESS};
 
 use crate::runtime::Runtime;
 
 macro_rules! stand_ins {
-    ($($name:ident $parameters:tt = $body:expr;)+) => {$(
+    ($($name:ident($($parameter:ident: $type:ty),*) = $body:expr;)+) => {$(
         #[unsafe(no_mangle)]
-        extern "C" fn $name $parameters -> HipStatus {
+        extern "C" fn $name($($parameter: $type),*) -> HipStatus {
+            if let Some(address) = versions::function_of_other_hip(stringify!($name)) {
+                // SAFETY: each version of HIP gives the function this type.
+                let function = unsafe { std::mem::transmute::<usize, extern "C" fn($($type),*) -> HipStatus>(address) };
+                return function($($parameter),*);
+            }
             // With a tail call, this function's name would be missing from the call stack of an allocation.
             std::hint::black_box($body)
         }

@@ -24,7 +24,7 @@ pub mod queueing;
 mod record;
 mod reuse;
 mod signal;
-mod stacks;
+pub mod stacks;
 mod wakeups;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};

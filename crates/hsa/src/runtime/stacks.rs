@@ -26,7 +26,7 @@ impl Answers {
     }
 
     /// `look_up` runs unlocked, since a library's constructor can get here while it holds the loader's lock.
-    fn get_or(&self, address: u64, look_up: impl FnOnce() -> bool) -> bool {
+    pub fn get_or(&self, address: u64, look_up: impl FnOnce() -> bool) -> bool {
         if let Some(&answer) = lock(&self.0).get(&address) {
             return answer;
         }
@@ -113,18 +113,28 @@ fn walk(visit: impl FnMut(&backtrace::Frame) -> bool) {
     unsafe { backtrace::trace_unsynchronized(visit) }
 }
 
-/// The start of the innermost function of HIP that this thread is in.
-pub fn innermost_function_of_hip() -> Option<u64> {
-    static IS_IN_HIP: Answers = Answers::new();
-    let mut function = None;
+/// The innermost frame whose return address passes a test. `known` is kept for that test.
+fn innermost_frame(known: &Answers, passes: fn(u64) -> bool) -> Option<backtrace::Frame> {
+    let mut found = None;
     walk(|frame| {
         let address = frame.ip() as u64;
-        if IS_IN_HIP.get_or(address, || is_in(address, &[HIP_LIBRARY])) {
-            function = Some(frame.symbol_address() as u64);
-        }
-        function.is_none()
+        found = known.get_or(address, || passes(address)).then(|| frame.clone());
+        found.is_none()
     });
-    function
+    found
+}
+
+/// The start of the innermost function of HIP that this thread is in.
+pub fn innermost_function_of_hip() -> Option<u64> {
+    static KNOWN: Answers = Answers::new();
+    innermost_frame(&KNOWN, |address| is_in(address, &[HIP_LIBRARY])).map(|frame| frame.symbol_address() as u64)
+}
+
+/// The return address of the call into this library.
+pub fn caller() -> Option<u64> {
+    static KNOWN: Answers = Answers::new();
+    let is_outside = |address| file_at(address) != file_at(caller as *const () as u64);
+    innermost_frame(&KNOWN, is_outside).map(|frame| frame.ip() as u64)
 }
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.
