@@ -136,7 +136,7 @@ def compare(emulator: Emulator, options: argparse.Namespace) -> int:
             ratios.append(emulator.kernel_seconds(target, name, groups, [f"--check={options.check}", *saved]) / native)
             is_right = agree(np.load(emulator.folder / "result.npy"), want)
             wrong += not is_right
-            row += f"  {target} {ratios[-1]:5.1f}x{'' if is_right else ' WRONG'}"
+            row += f"  {target} {ratios[-1]:5.2f}x{'' if is_right else ' WRONG'}"
         if options.oclgrind:
             inside = subprocess.check_output(["oclgrind", *INSIDE_OCLGRIND, "--binary", options.binary, name], cwd=ROOT)
             row += f"  Oclgrind {float(inside) / native:5.0f}x"
@@ -145,12 +145,19 @@ def compare(emulator: Emulator, options: argparse.Namespace) -> int:
     return int(wrong > 0)
 
 
-def scaling(emulator: Emulator, target: str) -> None:
-    for name in ["nbody", "hash", "mandelbrot"]:
+def two_threads(emulator: Emulator, options: argparse.Namespace) -> None:
+    for name in options.kernels or CASES:
         groups, arguments = CASES[name]()
-        rest = ["--check=none", *emulator.save(arguments)]
-        one, two = (emulator.kernel_seconds(target, name, groups, [f"--threads={count}", *rest]) for count in (1, 2))
-        print(f"{name}: two threads are {one / two:.2f} times as fast as one")
+        saved = emulator.save(arguments)
+        row = f"{name:11} two threads against one:"
+        for check in ["none", "all"]:
+            rests = ([f"--check={check}", f"--threads={count}", *saved] for count in (1, 2))
+            one, two = (emulator.kernel_seconds(options.targets[0], name, groups, rest) for rest in rests)
+            row += f"  --check {check} {one / two:.2f}"
+        print(row, flush=True)
+
+
+def scaling(emulator: Emulator, target: str) -> None:
     start_up = emulator.process_seconds(target, "count", 1, ["u32[1]"])
     small, large = (emulator.kernel_seconds(target, "count", n, ["--check=none", "u32[1]"]) for n in (10**5, 10**6))
     print(f"start-up: {start_up * 1e3:.1f} ms; ten times the grid takes {large / small:.1f} times as long")
@@ -180,6 +187,7 @@ def main(parser: Parser) -> int:
     with tempfile.TemporaryDirectory() as folder:
         emulator = Emulator(options.binary, Path(folder), options.runs)
         if options.scaling:
+            two_threads(emulator, options)
             scaling(emulator, options.targets[0])
             return 0
         return compare(emulator, options)

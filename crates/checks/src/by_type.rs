@@ -3,25 +3,23 @@
 use std::any::Any;
 use std::sync::OnceLock;
 
+use wavetrap_machine::Note;
+
 /// At most one value of each type. Values are never removed, so a look-up takes no lock.
 #[derive(Default)]
-pub struct ByType(OnceLock<Box<Entry>>);
-
-struct Entry {
-    value: Box<dyn Any + Send + Sync>,
-    rest: ByType,
+pub struct ByType {
+    first: Note,
+    rest: OnceLock<Box<ByType>>,
 }
 
 impl ByType {
     #[inline]
     pub fn get<T: Any>(&self) -> Option<&T> {
-        let mut entries = std::iter::successors(self.0.get(), |entry| entry.rest.0.get());
-        entries.find_map(|entry| entry.value.downcast_ref())
+        std::iter::successors(Some(self), |list| list.rest.get().map(Box::as_ref)).find_map(|list| list.first.get())
     }
 
     pub fn get_or_default<T: Any + Default + Send + Sync>(&self) -> &T {
-        let entry = self.0.get_or_init(|| Box::new(Entry { value: Box::new(T::default()), rest: ByType::default() }));
-        entry.value.downcast_ref().unwrap_or_else(|| entry.rest.get_or_default())
+        self.first.get_or_make(T::default).unwrap_or_else(|| self.rest.get_or_init(Box::default).get_or_default())
     }
 }
 

@@ -2,14 +2,13 @@
 
 use std::any::{Any, TypeId};
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Function;
 use wavetrap_code::Kernel;
 use wavetrap_machine::Program;
-
-use crate::lock::locked;
 
 /// A decoded function takes some hundred bytes for each instruction, and questions come for one kernel at a time.
 const KEPT_FUNCTIONS: usize = 8;
@@ -49,7 +48,7 @@ impl CodeFacts {
     /// `kernel` is the one that runs the code.
     pub fn place(&self, program: Arc<Program>, kernel: &Kernel, pc: u64) -> Option<Place> {
         let address = pc - program.base;
-        let mut kept = locked(&self.functions);
+        let mut kept = self.functions.lock();
         let holds_it = |(image, function): &&(u64, Arc<Function>)| {
             *image == program.image.id && function.index_of(address).is_some()
         };
@@ -72,10 +71,10 @@ impl CodeFacts {
         T: Any + Clone + Send + Sync,
     {
         let question = Question { kind: TypeId::of::<Kind>(), image: program.image.id, pcs };
-        let known = locked(&self.answers).get(&question).and_then(|answer| answer.downcast_ref().cloned());
+        let known = self.answers.lock().get(&question).and_then(|answer| answer.downcast_ref().cloned());
         known.unwrap_or_else(|| {
             let answer = find();
-            locked(&self.answers).insert(question, Box::new(answer.clone()));
+            self.answers.lock().insert(question, Box::new(answer.clone()));
             answer
         })
     }

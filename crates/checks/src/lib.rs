@@ -26,7 +26,6 @@ mod flight;
 mod hang_search;
 mod host_side;
 mod ledger;
-mod lock;
 mod monitor;
 mod names;
 mod policy;

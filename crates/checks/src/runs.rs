@@ -30,6 +30,27 @@ impl Run {
         Some(Run { start, end: start + u64::from(places) * u64::from(bytes) })
     }
 
+    /// From the lowest byte of an access to the highest.
+    #[inline(always)]
+    pub fn around(access: &Access) -> Run {
+        Run::of(access).unwrap_or_else(|| {
+            // Offsets from 2^31 on are rare, and every host can compare signed vectors.
+            let offset = |lane: usize| access.offsets[lane] as i32;
+            let widen = |(low, high): (i32, i32), lane: usize| (low.min(offset(lane)), high.max(offset(lane)));
+            let (low, high) = match access.lanes {
+                u64::MAX => (0..64).fold((i32::MAX, 0), widen),
+                0xffff_ffff => (0..32).fold((i32::MAX, 0), widen),
+                lanes => lanes_of(lanes).fold((i32::MAX, 0), widen),
+            };
+            let end = access.base.wrapping_add(high as u64 + u64::from(access.bytes));
+            if low < 0 {
+                Run { start: 0, end: u64::MAX }
+            } else {
+                Run { start: access.base.wrapping_add(low as u64), end }
+            }
+        })
+    }
+
     #[inline(always)]
     pub fn overlaps(self, other: Run) -> bool {
         self.start < other.end && other.start < self.end

@@ -6,13 +6,12 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use md5::{Digest, Md5};
+use parking_lot::Mutex;
 use wavetrap_machine::Program;
-
-use crate::lock::locked;
 
 #[derive(Clone)]
 struct File {
@@ -45,7 +44,7 @@ impl Sources {
                 modified: modified(path),
             })
         };
-        locked(&self.0).entry(path.to_owned()).or_insert_with(read).clone()
+        self.0.lock().entry(path.to_owned()).or_insert_with(read).clone()
     }
 
     /// A file of a program's source, unless it may have changed since the build.

@@ -4,15 +4,15 @@
 
 use std::collections::HashMap;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wavetrap_isa::op::Action;
 use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_model::{Address, FindingKind};
 
 use crate::context::Context;
 use crate::findings::{Cause, Occurrence};
-use crate::lock::locked;
 use crate::names;
 
 const NULL_PAGES: u64 = 1 << 24;
@@ -61,7 +61,7 @@ pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &St
         let cause = Cause { kind: kind(stray, first), pc, detail: detail(context, stray, first) };
         let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes };
         flow = flow.max(context.findings.record(cause, occurrence, |finding, number, is_example| {
-            let mut spans = locked(&context.extras.get_or_default::<Spans>().0);
+            let mut spans = context.extras.get_or_default::<Spans>().0.lock();
             // A finding of an earlier dispatch keeps its words.
             if !is_example && !spans.contains_key(&number) {
                 return;

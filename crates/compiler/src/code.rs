@@ -55,7 +55,6 @@ pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut 
 #[derive(Default)]
 #[expect(clippy::vec_box, reason = "the code holds their addresses")]
 pub(crate) struct Attachments {
-    pub exits: Vec<Exit>,
     pub moves: Vec<Box<Move>>,
     pub stretches: Vec<Box<Stretch>>,
 }
@@ -64,31 +63,27 @@ pub struct Compiled {
     /// Never writable and executable at once.
     code: Mmap,
     constants: Box<[Chunk]>,
-    attachments: Attachments,
+    /// The most that it executes.
+    pub lines: usize,
+    _attachments: Attachments,
 }
 
-/// Gives the number of an exit.
 type Function =
-    unsafe extern "C" fn(scalars: *mut u32, vectors: *mut Chunk, *mut Frame, constants: *const Chunk) -> u32;
+    unsafe extern "C" fn(scalars: *mut u32, vectors: *mut Chunk, *mut Frame, constants: *const Chunk) -> Exit;
 
 impl Compiled {
     /// `None` where the system refuses executable memory.
-    pub(crate) fn new(code: &[u8], constants: Vec<Chunk>, attachments: Attachments) -> Option<Compiled> {
+    pub(crate) fn new(code: &[u8], constants: Vec<Chunk>, lines: usize, attachments: Attachments) -> Option<Compiled> {
         let mut pages = MmapMut::map_anon(code.len()).ok()?;
         pages.copy_from_slice(code);
-        Some(Compiled { code: pages.make_exec().ok()?, constants: constants.into(), attachments })
-    }
-
-    /// The most lines that it executes.
-    pub fn lines(&self) -> usize {
-        self.attachments.exits.iter().map(|exit| exit.lines).max().unwrap_or(0)
+        Some(Compiled { code: pages.make_exec().ok()?, constants: constants.into(), lines, _attachments: attachments })
     }
 
     /// # Safety
     /// The wave must have the register file of the request, the host its vector instructions, and its hints must
     /// still exist.
     #[inline(always)]
-    pub unsafe fn run(&self, wave: &mut Wave, group: &mut Group, core: &mut Core, frame: &mut Frame) -> &Exit {
+    pub unsafe fn run(&self, wave: &mut Wave, group: &mut Group, core: &mut Core, frame: &mut Frame) -> Exit {
         frame.lds = group.lds.as_mut_ptr();
         frame.lds_bytes = group.lds.len();
         frame.epoch = core.observers.epoch;
@@ -99,11 +94,10 @@ impl Compiled {
         frame.wave = wave;
         // SAFETY: the code has this signature. It touches only registers that translation has checked against the
         // file, slots inside the frame, and memory that its guards have found inside an extent or LDS.
-        let exit = unsafe {
+        unsafe {
             frame.extents = (*frame.core).allocations.extents().as_ptr();
             let function = std::mem::transmute::<*const u8, Function>(self.code.as_ptr());
             function((&raw mut (*wave).scalars).cast(), vectors, frame, self.constants.as_ptr())
-        };
-        &self.attachments.exits[exit as usize]
+        }
     }
 }

@@ -25,9 +25,18 @@ pub struct Line<'a> {
     pub hint: &'a Cell<u8>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Continuation {
+    pub usual: usize,
+    /// The observer has accepted the line, and the rest of its stretch.
+    pub accepted: usize,
+}
+
 pub struct Request<'a> {
     /// Instructions that follow each other. The run takes as many as it can.
     pub lines: &'a [Line<'a>],
+    /// For each line, and for what follows them: the words that the code gives back if it leaves there.
+    pub continuations: &'a [Continuation],
     pub file: RegisterFile,
     pub simd: SimdLevel,
     /// With this, registers that nothing will read are not written.
@@ -50,7 +59,9 @@ pub struct Move {
 pub type Mover = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, how: &Move);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u16)]
 pub enum Assumption {
+    None,
     FullExec,
     UsualValues,
     /// The pattern, and that all of it lies in the hinted allocation.
@@ -59,13 +70,24 @@ pub enum Assumption {
     Accepted,
 }
 
-/// How a run has ended.
+/// How a run has ended. The code gives it back in two registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
 pub struct Exit {
+    /// One of the [`Continuation`]s of the next line.
+    pub continuation: usize,
     /// So many lines have been executed, and the next has had no effect.
-    pub lines: usize,
+    pub lines: u32,
     /// What did not hold, and for which line.
-    pub failure: Option<(Assumption, usize)>,
-    /// The observer has accepted the next line, and the rest of its stretch.
-    pub is_accepted: bool,
+    pub failure: Assumption,
+    pub failed_line: u16,
+}
+
+impl Exit {
+    pub(crate) fn words(self) -> [u64; 2] {
+        [
+            self.continuation as u64,
+            u64::from(self.lines) | (self.failure as u64) << 32 | u64::from(self.failed_line) << 48,
+        ]
+    }
 }

@@ -1,6 +1,6 @@
 //! Hands hot code to the compiler, runs what comes back, and drops it when its assumptions keep failing.
 
-use wavetrap_compiler::{Assumption, Frame, Line, Liveness, Pattern, Request, compile};
+use wavetrap_compiler::{Assumption, Continuation, Frame, Line, Liveness, Pattern, Request, compile};
 use wavetrap_isa::op::{Op, Space};
 use wavetrap_machine::{AddressSpace, Chunk, Interest, Site, Wave};
 
@@ -35,20 +35,17 @@ pub(crate) fn enter(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let room = context.chain_limit.saturating_sub(context.executed);
     frame.room = room;
     // SAFETY: it was compiled for this cache's kernel and CPU, and its hints are in this block.
-    let exit = *unsafe { code.run(wave, context.group, context.core, frame) };
-    let doubted = frame.doubted;
+    let exit = unsafe { code.run(wave, context.group, context.core, frame) };
     let looped = room - frame.room;
     context.executed += looped;
-    context.core.compiled += looped + exit.lines as u64;
+    context.core.compiled += looped + u64::from(exit.lines);
     // A short loop has some sixteen instructions.
     entry.runs.set(entry.runs.get().saturating_add(1 + looped as u32 / 16));
-    if let Some((assumption, line)) = exit.failure
-        && context.core.executed + context.executed > WARM_UP_INSTRUCTIONS
-    {
-        note_failure(track, entry, assumption, line + if assumption == Assumption::Accepted { doubted } else { 0 });
+    if exit.failure != Assumption::None && context.core.executed + context.executed > WARM_UP_INSTRUCTIONS {
+        let doubted = if exit.failure == Assumption::Accepted { frame.doubted } else { 0 };
+        note_failure(track, entry, exit.failure, usize::from(exit.failed_line) + doubted);
     }
-    let station = &track[exit.lines];
-    (if exit.is_accepted { station.accepted } else { station.uop }).run(wave, context)
+    Next::at(exit.continuation).run(wave, context)
 }
 
 /// The handler after a vector access.
@@ -141,8 +138,10 @@ fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Cont
         cache.liveness = Liveness::ahead_of(start, wave.file, decode);
     }
     let liveness = drops_dead.then_some(&cache.liveness);
+    let continuation = |it: &Station| Continuation { usual: it.uop.bookmark(), accepted: it.accepted.bookmark() };
     let code = compile(&Request {
         lines: &lines,
+        continuations: &track.iter().map(continuation).collect::<Vec<_>>(),
         file: wave.file,
         simd: core.options.simd,
         liveness,
@@ -151,7 +150,7 @@ fn compile_run(wave: &Wave, track: &[Station], entry: &Entry, context: &mut Cont
     });
 
     // The entries within the run are cold from now on.
-    let covered = &track[..code.as_ref().map_or(1, |code| code.lines().max(1))];
+    let covered = &track[..code.as_ref().map_or(1, |code| code.lines.max(1))];
     covered.iter().filter_map(|station| station.entry.as_ref()).for_each(restart_counts);
     cache.frame.get_or_insert_with(Frame::new);
     entry.compilations.set(entry.compilations.get() + 1);

@@ -1,15 +1,14 @@
 //! From a PC on the device to the place in the user's source.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wavetrap_code::{bare_name, is_library_source};
 use wavetrap_isa::WaveSize;
 use wavetrap_machine::Memory;
 
 use wavetrap_model::{Address, Frame, Location, frames_at};
-
-use crate::lock::locked;
 
 /// How many callers are looked up.
 const MOST_CALLS: usize = 64;
@@ -92,7 +91,7 @@ impl Locator {
     }
 
     pub(crate) fn source(&self, file: &str) -> Option<Arc<str>> {
-        let mut sources = locked(&self.sources);
+        let mut sources = self.sources.lock();
         sources.entry(file.to_owned()).or_insert_with(|| wavetrap_code::read_source(file).map(Arc::from)).clone()
     }
 }

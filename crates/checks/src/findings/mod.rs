@@ -8,8 +8,9 @@ mod suppressions;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::{Mutex, MutexGuard};
 use wavetrap_machine::{Allocation, Dispatch, Flow, Group, Wave, WaveId};
 
 use wavetrap_model::{Finding, FindingKind, Frame, Gap, Gaps, HostStack, LaneMask, Related, counted};
@@ -19,7 +20,6 @@ use causes::{Key, Places};
 pub use locator::Locator;
 pub use suppressions::Suppressions;
 
-use crate::lock::locked;
 use crate::policy::Excuses;
 
 /// Further causes are only counted, as a gap. Those that are suppressed take no room.
@@ -376,7 +376,7 @@ impl Findings {
     }
 
     pub fn note_host_stack(&self, allocation: &Arc<Allocation>, event: &'static str, trace: HostTrace) {
-        let mut events = locked(&self.host_events);
+        let mut events = self.host_events.lock();
         if events.len() == events.capacity() {
             events.retain(|_, (interest, _)| interest.strong_count() > 0);
         }
@@ -384,20 +384,21 @@ impl Findings {
     }
 
     pub(crate) fn has_host_event(&self, allocation: &Allocation, event: &str) -> bool {
-        locked(&self.host_events)
+        self.host_events
+            .lock()
             .get(&allocation.id)
             .is_some_and(|(_, events)| events.iter().any(|(own, _)| *own == event))
     }
 
     /// Where the host allocated it, and freed it.
     pub fn host_stacks(&self, allocation: Option<&Allocation>) -> Vec<HostStack> {
-        let events = locked(&self.host_events);
+        let events = self.host_events.lock();
         let events =
             allocation.and_then(|allocation| events.get(&allocation.id)).into_iter().flat_map(|(_, events)| events);
         events.map(|(event, trace)| HostStack { message: (*event).into(), frames: trace() }).collect()
     }
 
     fn collected(&self) -> MutexGuard<'_, Collected> {
-        locked(&self.collected)
+        self.collected.lock()
     }
 }

@@ -51,14 +51,7 @@ impl Suppressions {
 
     /// Reads a file as editors save it: UTF-8 or UTF-16, with or without a byte-order mark.
     pub fn from_bytes(bytes: &[u8]) -> Result<Suppressions, String> {
-        let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-        };
-        match bytes {
-            [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes).parse(),
-            [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes).parse(),
-            _ => String::from_utf8_lossy(bytes).parse(),
-        }
+        encoding_rs::UTF_8.decode(bytes).0.parse()
     }
 
     /// For a report that was made without them. Takes out the findings that they name, and gives those. A finding

@@ -4,27 +4,28 @@
 
 mod zeroed;
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use wavetrap_machine::Allocation;
 use zeroed::Zeroed;
 
 use crate::by_type::ByType;
-use crate::lock::locked;
 
 /// An access that covers a whole line is noted once for all its words.
 pub const LINE: u64 = 64;
 pub const WORDS_IN_LINE: usize = LINE as usize / 4;
 pub const WORD_STAMPS: usize = 4;
 const LINE_STAMPS: usize = 3;
-/// The mapping has the stamps of all lines, then those of all words, a mark for each byte, and flags. These are the
+/// The mapping has the stamps of all lines, then those of all words, a mark for each byte, flags, and marks for pages. These are the
 /// parts' offsets and the total, for a mapping of one line.
 const WORD_STAMPS_AT: usize = 8 * LINE_STAMPS;
 const MARKS_AT: usize = WORD_STAMPS_AT + 8 * WORD_STAMPS * WORDS_IN_LINE;
 const FLAGS_AT: usize = MARKS_AT + LINE as usize;
-const BYTES_FOR_LINE: usize = FLAGS_AT + 1;
+const PAGE_MARKS_AT: usize = FLAGS_AT + 1;
+const BYTES_FOR_LINE: usize = PAGE_MARKS_AT + 1;
 /// Allocations of these sizes get huge pages for the parts that a pass over them fills. The upper limit bounds what
 /// sparse accesses can waste.
 const WITH_HUGE_PAGES: RangeInclusive<u64> = 4 << 20..=512 << 20;
@@ -32,6 +33,8 @@ const WITH_HUGE_PAGES: RangeInclusive<u64> = 4 << 20..=512 << 20;
 pub struct Shadow {
     /// The address of the first line.
     pub origin: u64,
+    /// The addresses of the allocation.
+    pub bytes: Range<u64>,
     /// Bytes with no mark are unwritten.
     pub is_blank: AtomicBool,
     pub has_marks: AtomicBool,
@@ -58,7 +61,16 @@ impl Shadow {
             mapping.prefer_huge_pages(MARKS_AT * lines..BYTES_FOR_LINE * lines);
         }
         let is_blank = AtomicBool::new(!allocation.purpose.is_written);
-        Some(Shadow { origin, is_blank, has_marks: AtomicBool::new(false), extras: ByType::default(), lines, mapping })
+        let bytes = allocation.address..allocation.end();
+        Some(Shadow {
+            origin,
+            bytes,
+            is_blank,
+            has_marks: AtomicBool::new(false),
+            extras: ByType::default(),
+            lines,
+            mapping,
+        })
     }
 
     /// `start` and `count` are for one line.
@@ -85,6 +97,12 @@ impl Shadow {
     #[inline(always)]
     pub fn marks(&self) -> &[AtomicU8] {
         self.part(MARKS_AT, LINE as usize)
+    }
+
+    /// The same for larger pieces. There is room for one for each line.
+    #[inline(always)]
+    pub fn page_marks(&self) -> &[AtomicU8] {
+        self.part(PAGE_MARKS_AT, 1)
     }
 
     /// For each line, which of its words' stamps are in use.
@@ -121,7 +139,7 @@ impl Shadows {
                 self.was_refused.store(true, Relaxed);
                 return Box::new(());
             };
-            locked(&self.shadowed).allocations.push(allocation.clone());
+            self.shadowed.lock().allocations.push(allocation.clone());
             Box::new(shadow)
         });
         Shadow::of(allocation)
@@ -132,14 +150,14 @@ impl Shadows {
     }
 
     pub fn for_each(&self, visit: impl Fn(&Shadow)) {
-        locked(&self.shadowed).allocations.iter().filter_map(|allocation| Shadow::of(allocation)).for_each(visit);
+        self.shadowed.lock().allocations.iter().filter_map(|allocation| Shadow::of(allocation)).for_each(visit);
     }
 
     /// Gives the memory of freed allocations' shadows back, each after a call of `discard`.
     pub fn sweep(&self, discard: impl Fn(&Shadow)) {
         /// On average, a call looks at no more allocations than this.
         const SHARE_OF_A_CALL: usize = 64;
-        let Shadowed { allocations, skipped_sweeps } = &mut *locked(&self.shadowed);
+        let Shadowed { allocations, skipped_sweeps } = &mut *self.shadowed.lock();
         *skipped_sweeps += 1;
         if *skipped_sweeps * SHARE_OF_A_CALL < allocations.len() {
             return;
@@ -172,6 +190,6 @@ mod tests {
         shadows.sweep(|_| {});
         let mark = |allocation| Shadow::of(allocation).unwrap().marks()[3].load(Relaxed);
         assert_eq!([mark(&kept), mark(&freed)], [7, 0]);
-        assert_eq!(locked(&shadows.shadowed).allocations.len(), 1);
+        assert_eq!(shadows.shadowed.lock().allocations.len(), 1);
     }
 }

@@ -5,11 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
-
-use crate::lock::locked;
 
 /// Pieces are multiples of this, which is a multiple of the page size on every host.
 const GRANULE: usize = if cfg!(target_arch = "x86_64") { 4 << 10 } else { 64 << 10 };
@@ -59,7 +57,7 @@ impl Drop for Zeroed {
     fn drop(&mut self) {
         if self.bytes <= LARGEST_SHARED {
             self.clear();
-            locked(&SPARE).entry(self.bytes).or_default().push(self.address);
+            SPARE.lock().entry(self.bytes).or_default().push(self.address);
         } else {
             // SAFETY: the mapping is ours, and nothing borrows it any more.
             let _ = unsafe { munmap(self.start().cast(), self.bytes) };
@@ -68,7 +66,7 @@ impl Drop for Zeroed {
 }
 
 fn take_shared(bytes: usize) -> Option<usize> {
-    let mut spare = locked(&SPARE);
+    let mut spare = SPARE.lock();
     let pieces = spare.entry(bytes).or_default();
     if pieces.is_empty() {
         let chunk = map(CHUNK)?;

@@ -4,8 +4,9 @@ use std::mem::offset_of;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::listing::{Address, FRAME, Operand, Place, Target, signed, word};
+use super::listing::{Address, FRAME, Operand, Place, Target, signed};
 use crate::code::Frame;
+use crate::request::Exit;
 
 /// Those of them that the allocator uses, and that the caller expects back. An odd number keeps the stack aligned.
 const SAVED: [Register; 5] = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14];
@@ -114,24 +115,29 @@ impl Assembler {
         self.jumps.push((end, target));
     }
 
-    /// The code so far runs on into the exit numbered `last`.
-    pub fn finish(mut self, last: usize) -> Option<Vec<u8>> {
-        let number = |exit: usize| [Register::EAX.into(), word(exit as u32)];
-        self.emit(Code::Mov_r32_imm32, &number(last));
+    fn set_result(&mut self, exit: Exit) {
+        for (register, word) in [Register::RAX, Register::RDX].into_iter().zip(exit.words()) {
+            self.emit(Code::Mov_r64_imm64, &[register.into(), Operand::Immediate(OpKind::Immediate64, word as i64)]);
+        }
+    }
+
+    /// The code so far runs on into the exit `last`.
+    pub fn finish(mut self, last: Exit) -> Option<Vec<u8>> {
+        self.set_result(last);
         let epilogue = self.bytes;
         SAVED.into_iter().rev().for_each(|register| self.emit(Code::Pop_r64, &[register.into()]));
         self.emit(Code::VEX_Vzeroupper, &[]);
         self.emit(Code::Retnq, &[]);
         for leaves in std::mem::take(&mut self.leaves).chunk_by(|a, b| a.1 == b.1) {
             self.jumps.extend(leaves.iter().map(|&(end, _)| (end, self.bytes)));
-            let (Target::Exit(exit) | Target::Loop { exit, .. }) = leaves[0].1;
-            if let Target::Loop { lines, .. } = leaves[0].1 {
-                let operands = [Address::at(FRAME, offset_of!(Frame, room)).into(), signed(lines as i32)];
+            let (Target::Exit(exit) | Target::Loop(exit)) = leaves[0].1;
+            if let Target::Loop(_) = leaves[0].1 {
+                let operands = [Address::at(FRAME, offset_of!(Frame, room)).into(), signed(exit.lines as i32 + 1)];
                 self.emit(Code::Sub_rm64_imm32, &operands);
                 self.jump_to(Code::Ja_rel32_64, self.start);
                 self.emit(Code::Add_rm64_imm32, &operands);
             }
-            self.emit(Code::Mov_r32_imm32, &number(exit));
+            self.set_result(exit);
             self.jump_to(Code::Jmp_rel32_64, epilogue);
         }
         if self.has_failed {

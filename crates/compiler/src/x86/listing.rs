@@ -5,6 +5,8 @@
 use iced_x86::{Code, OpKind, Register};
 use wavetrap_semantics::value::Width;
 
+use crate::request::Exit;
+
 /// The registers that keep one meaning throughout.
 pub(super) const SCALARS: Register = Register::RDI;
 pub(super) const VECTORS: Register = Register::RSI;
@@ -153,10 +155,9 @@ pub(super) struct Instruction {
 /// Where a jump out of a segment leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
-    /// By its number.
-    Exit(usize),
-    /// To the start of the run, if the turn has room for so many more instructions. Otherwise to that exit.
-    Loop { exit: usize, lines: usize },
+    Exit(Exit),
+    /// To the start of the run, if the turn has room for another round. Otherwise to this exit, before the branch.
+    Loop(Exit),
 }
 
 #[derive(Clone, Debug)]

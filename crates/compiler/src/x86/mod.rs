@@ -28,7 +28,7 @@ use wavetrap_machine::Chunk;
 use crate::code::{Attachments, Compiled, Frame};
 use crate::graph::{Graph, Id, Op, Table};
 use crate::pattern::Pattern;
-use crate::request::{Assumption, Exit, Request};
+use crate::request::{Assumption, Continuation, Exit, Request};
 use crate::segment::{Guard, Segment};
 use crate::trace::trace;
 
@@ -95,9 +95,14 @@ pub fn compile(request: &Request) -> Option<Compiled> {
         let frame_bytes = allocate::allocate(selector.listing, level, &mut assembler);
         (frame_bytes <= size_of::<Frame>()).then_some(())?;
     }
-    attachments.exits.push(Exit { lines, failure: None, is_accepted: last.offered.lines.end > lines });
-    let code = assembler.finish(attachments.exits.len() - 1)?;
-    Compiled::new(&code, constants.into_chunks(), attachments)
+    let code = assembler.finish(exit_at(request, lines, last.offered.lines.end > lines))?;
+    Compiled::new(&code, constants.into_chunks(), lines, attachments)
+}
+
+fn exit_at(request: &Request, lines: usize, is_accepted: bool) -> Exit {
+    let Continuation { usual, accepted } = request.continuations[lines];
+    let continuation = if is_accepted { accepted } else { usual };
+    Exit { continuation, lines: lines as u32, failure: Assumption::None, failed_line: 0 }
 }
 
 impl Selector<'_> {
@@ -169,10 +174,12 @@ impl Selector<'_> {
     }
 
     /// The exit to the start of the segment.
-    fn failure(&mut self, assumption: Assumption, line: usize) -> Target {
-        let failure = Some((assumption, line));
-        self.attachments.exits.push(Exit { lines: self.segment.lines.start, failure, is_accepted: false });
-        Target::Exit(self.attachments.exits.len() - 1)
+    fn failure(&self, failure: Assumption, line: usize) -> Target {
+        Target::Exit(Exit {
+            failure,
+            failed_line: line as u16,
+            ..exit_at(self.request, self.segment.lines.start, false)
+        })
     }
 
     /// Calls a function of the host, after `set_arguments`. Its result is in RAX.
@@ -267,13 +274,8 @@ impl Selector<'_> {
             self.listing.execute(code, &[address.into(), value]);
         }
         if let Some(is_taken) = self.segment.branch {
-            self.attachments.exits.push(Exit { lines: self.segment.lines.end, failure: None, is_accepted: true });
-            let exit = self.attachments.exits.len() - 1;
-            let target = if self.segment.loops {
-                Target::Loop { exit, lines: self.segment.lines.end + 1 }
-            } else {
-                Target::Exit(exit)
-            };
+            let exit = exit_at(self.request, self.segment.lines.end, true);
+            let target = if self.segment.loops { Target::Loop(exit) } else { Target::Exit(exit) };
             self.leave_if(is_taken, true, target);
         }
     }

@@ -10,7 +10,9 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::AllocationKind;
 use super::pages::{self, HUGE_PAGE, PAGE};
@@ -66,7 +68,7 @@ struct Arena {
 static ARENA: LazyLock<Mutex<Arena>> = LazyLock::new(|| Mutex::new(Arena::new()));
 
 fn arena() -> MutexGuard<'static, Arena> {
-    ARENA.lock().unwrap_or_else(PoisonError::into_inner)
+    ARENA.lock()
 }
 
 /// The hold on a slot, which goes back to the arena when this is dropped.

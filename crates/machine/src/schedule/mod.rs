@@ -6,6 +6,7 @@
 //! what it would have done.
 
 mod placement;
+mod threads;
 mod worker;
 
 use std::any::Any;
@@ -13,7 +14,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use placement::ParentCpu;
 use worker::{Schedule, Worker};
 
 use crate::dispatch::{Dispatch, DispatchError};
@@ -140,26 +140,9 @@ impl Execution {
                 stop => return stop,
             }
         }
-        let shared = &self.shared;
-        let (first, others) = self.workers.split_at_mut(1);
-        std::thread::scope(|scope| {
-            // A worker that gets no thread claims no work-groups, so the others do its share.
-            let parent = ParentCpu::here();
-            let spawn = move |worker: &'_ mut Worker| {
-                parent.leave();
-                worker.run(shared, limit)
-            };
-            let thread = || std::thread::Builder::new().name("wavetrap-worker".into());
-            let threads: Vec<_> =
-                others.iter_mut().map(|worker| thread().spawn_scoped(scope, move || spawn(worker))).collect();
-            std::thread::yield_now();
-            let mut stop = first[0].run(shared, limit);
-            for thread in threads.into_iter().flatten() {
-                let other = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                stop = std::cmp::max_by_key(other, stop, Stop::urgency);
-            }
-            stop
-        })
+        // A worker that gets no thread claims no work-groups, so the others do its share.
+        let stops = threads::in_parallel(&mut self.workers, |worker| worker.run(&self.shared, limit));
+        stops.into_iter().max_by_key(Stop::urgency).unwrap_or(Stop::Finished)
     }
 
     /// Lets the waves that are not held run on, until they are held too or can go no further. Starts more groups

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::further_reads::FurtherReads;
 use super::line_locks::Guard;
 use super::stamp::{Kind, Stamp, Standpoint, Verdict};
+use super::time::Event;
 use crate::runs::Run;
 use crate::shadow::{LINE, Shadow, WORD_STAMPS, WORDS_IN_LINE};
 
@@ -29,6 +30,20 @@ pub enum Relation {
     SameGroup,
     /// The number is the same for all waves of one work-group.
     OtherGroup(u32),
+}
+
+impl Relation {
+    /// To an access of the wave `own`, which has `passed` so many barriers.
+    #[inline(always)]
+    pub fn of(old: Event, own: u32, passed: u32, group_shift: u32) -> Relation {
+        if (old.wave ^ own) >> group_shift != 0 {
+            Relation::OtherGroup(old.wave >> group_shift)
+        } else if old.wave == own || old.time.phase < passed {
+            Relation::Before
+        } else {
+            Relation::SameGroup
+        }
+    }
 }
 
 /// The access that is being stamped.
@@ -347,7 +362,6 @@ pub fn mark_as_flag(shadow: &Shadow, address: u64, reader: u32, floor: u32) {
 }
 
 pub fn forget_stamps(shadow: &Shadow) {
-    FurtherReads::of(shadow).into_iter().for_each(FurtherReads::clear);
     for (line, flags) in shadow.line_flags().iter().enumerate() {
         let in_use = flags.load(Relaxed);
         let arrays = (0..WORD_STAMPS).filter(|which| in_use & 1 << which != 0);

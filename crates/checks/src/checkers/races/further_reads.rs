@@ -3,14 +3,13 @@
 //! Where several streams read one buffer, a writer may wait for some of them and not for the rest. So each stream's last
 //! read of each byte must be known. It is rare that the cells do not show it, and then it is kept here.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::Mutex;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
 use super::stamp::{Stamp, Standpoint};
-use crate::lock::locked;
 use crate::runs::Run;
 use crate::shadow::Shadow;
 
@@ -37,7 +36,7 @@ impl FurtherReads {
     /// Gives whether some of the bytes were not yet known to be read by this task.
     pub fn add(&self, task: &Standpoint, runs: &[Run], stamp: Stamp) -> bool {
         let Some(stream) = task.stream else { return false };
-        let mut by_stream = locked(&self.by_stream);
+        let mut by_stream = self.by_stream.lock();
         if !by_stream.contains_key(&stream) && by_stream.len() == by_stream.capacity() {
             by_stream.retain(|_, reads| reads.newest >= task.oldest);
         }
@@ -63,7 +62,7 @@ impl FurtherReads {
 
     #[inline(never)]
     fn search(&self, task: &Standpoint, runs: &[Run]) -> Vec<(Stamp, Run)> {
-        let mut by_stream = locked(&self.by_stream);
+        let mut by_stream = self.by_stream.lock();
         by_stream.retain(|_, reads| reads.newest >= task.oldest);
         self.is_used.store(!by_stream.is_empty(), SeqCst);
         let mut found = Vec::new();
@@ -78,6 +77,6 @@ impl FurtherReads {
     }
 
     pub fn clear(&self) {
-        locked(&self.by_stream).clear();
+        self.by_stream.lock().clear();
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavetrap_isa::Operand;
-use wavetrap_machine::{Access, Allocation, Shape};
+use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
 use super::cells::{last_writes, touch};
@@ -11,13 +12,74 @@ use super::group::GroupState;
 use super::handover::Flags;
 use super::ordering::Meeting;
 use super::pair::Earlier;
+use super::read_logs::{Log, ReadLogs};
 use super::stamp::{Kind, Stamp};
 use super::tasks::StampedSite;
 use super::{Inspector, Races, Visit, inputs, is_checked, unchanged};
 use crate::runs::{Runs, is_surely_spread};
 use crate::shadow::Shadow;
 
+/// One worker's logs of reads.
+#[derive(Default)]
+pub struct OwnLogs {
+    /// `None` for a buffer whose reads are stamped.
+    logs: Vec<Option<Arc<Log>>>,
+    /// Indices of those, by the buffer's id.
+    by_buffer: FxHashMap<u64, usize>,
+}
+
+/// What an instruction did last, which saves it a look-up.
+#[derive(Clone, Copy, Default)]
+pub struct SiteLogging {
+    /// The buffer's id. If the instruction writes, it has closed that buffer's logs.
+    buffer: Option<u64>,
+    log: usize,
+    pattern: u32,
+}
+
+impl OwnLogs {
+    #[cold]
+    fn index_for(&mut self, check: &Races, memory: &Arc<Allocation>) -> usize {
+        *self.by_buffer.entry(memory.id).or_insert_with(|| {
+            let reader = check.remains.get_or_init(|| Arc::new(check.running.remains()));
+            let shadow = check.context.ledger.shadows.of(memory);
+            self.logs.push(shadow.and_then(|shadow| ReadLogs::of(shadow).open(reader, memory.size)));
+            self.logs.len() - 1
+        })
+    }
+}
+
 impl Inspector {
+    /// The guard: a plain read, by an instruction that is known to read more than one word, can mostly be logged.
+    #[inline(always)]
+    pub(super) fn logs_read(
+        &mut self,
+        check: &Races,
+        group: &mut GroupState,
+        at: At,
+        access: &Access,
+        memory: &Arc<Allocation>,
+    ) -> bool {
+        let Some(site) = self.sites.get_mut(at.site.id).filter(|site| site.has_moved) else { return false };
+        let Some(number) = site.numbers[0] else { return false };
+        let logging = &mut site.logging;
+        if logging.buffer != Some(memory.id) {
+            *logging = SiteLogging { buffer: Some(memory.id), log: self.logs.index_for(check, memory), pattern: 0 };
+        }
+        let place = &mut self.logs.logs[logging.log];
+        let Some(log) = place else { return false };
+        let index = at.wave.id.index as usize;
+        group.catch_up(index);
+        group.note_read(index, memory, Kind::Read);
+        let wave = &group.waves[index];
+        let stamp = Stamp::new(wave.clock.number, wave.clock.offset, number, Kind::Read);
+        let is_logged = wave.clock.number != 0 && log.add(stamp, access, !wave.seen.is_empty(), &mut logging.pattern);
+        if !is_logged {
+            *place = None;
+        }
+        is_logged
+    }
+
     pub(super) fn global_access(
         &mut self,
         visit: &mut Visit,
@@ -37,12 +99,12 @@ impl Inspector {
         }
         let Some(shadow) = context.ledger.shadows.of(memory) else { return };
         if access.writes() {
+            if self.sites[visit.at.site.id].logging.buffer.replace(memory.id) != Some(memory.id) {
+                ReadLogs::of(shadow).close_for(&check.running, &check.tasks, shadow);
+            }
             self.before_write(visit, group, runs, memory);
         } else {
-            group.buffers_read.add(memory);
-            if visit.stamp.kind() == Kind::Read {
-                group.waves[index].move_past_flag();
-            }
+            group.note_read(index, memory, visit.stamp.kind());
         }
         // An atomic's own stamp is about to displace the one that it reads, so this cannot wait.
         let returns = access.destination != Operand::None;
@@ -86,6 +148,18 @@ impl Inspector {
                 runs.split(&access);
                 self.stamp(&mut Visit { access: &access, changes_nothing, ..*visit }, group, shadow, &runs);
             }
+        }
+    }
+}
+
+impl GroupState {
+    #[inline(always)]
+    fn note_read(&mut self, index: usize, memory: &Allocation, kind: Kind) {
+        self.buffers_read.add(memory);
+        let wave = &mut self.waves[index];
+        wave.has_touched_global = true;
+        if kind == Kind::Read {
+            wave.move_past_flag();
         }
     }
 }

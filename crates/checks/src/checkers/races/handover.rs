@@ -6,14 +6,14 @@
 //!
 //! Flags are told apart by 32 classes of addresses. Two flags of one class can hide a race, and never make one up.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 
+use parking_lot::Mutex;
 use wavetrap_machine::Allocation;
 
 use super::stamp::Kind;
 use super::time::{Event, Moment, Time};
-use crate::lock::locked;
 use crate::runs::{Run, words_of};
 
 const CLASSES: usize = 32;
@@ -112,16 +112,16 @@ impl FlagClocks {
     /// A wave that has `seen` these releases writes to what may be flags.
     pub fn pass_on(&self, flags: Flags, seen: &Seen) {
         if flags == Flags::ALL {
-            return locked(&self.for_all).join(seen);
+            return self.for_all.lock().join(seen);
         }
-        flags.classes().for_each(|class| locked(&self.by_class[class]).join(seen));
+        flags.classes().for_each(|class| self.by_class[class].lock().join(seen));
     }
 
     /// A wave has read these flags.
     pub fn acquire(&self, flags: Flags, seen: &mut Seen) {
         if flags != Flags::ALL {
-            seen.join(&locked(&self.for_all));
-            flags.classes().for_each(|class| seen.join(&locked(&self.by_class[class])));
+            seen.join(&self.for_all.lock());
+            flags.classes().for_each(|class| seen.join(&self.by_class[class].lock()));
         }
         seen.raise(flags, self.serial.load(SeqCst));
     }

@@ -33,6 +33,7 @@
 //! # The way of an access
 //!
 //! 1. It meets the stamps on its bytes, and leaves its own: `lds` does that for LDS, and `global` for the rest.
+//!    Where it is clear that it would meet nothing, leaving them is put off (`lds_deferred`, `read_logs`).
 //! 2. A stamp that happened before it, or that cannot conflict with it, is settled there (`lds`, `ordering`,
 //!    `volatile`).
 //! 3. Any other makes a *pair*, which goes to `judge`. That asks whether the two were meant to meet (`intent`), or
@@ -60,6 +61,7 @@ mod makers;
 mod model;
 mod ordering;
 mod pair;
+mod read_logs;
 mod report;
 mod same_value;
 mod spelling;
@@ -74,7 +76,7 @@ mod volatile;
 mod write_backs;
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Gate;
@@ -96,6 +98,7 @@ use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
 use crate::flight::{Flight, Progress};
 use crate::runs::{LazyRuns, Runs, loads_to_lds};
+use crate::shadow::Shadow;
 use crate::timeline::Stream;
 
 /// The strict form: also races that cannot have changed a result in this run.
@@ -114,6 +117,8 @@ pub struct Races {
     serves_waits: bool,
     tasks: Arc<Tasks>,
     running: RunningTask,
+    /// What its logs of reads keep of that.
+    remains: OnceLock<Arc<RunningTask>>,
     model: Model,
     storers: same_value::Storers,
     /// The ids of the allocations that it only reads, if no other task runs beside it.
@@ -138,6 +143,7 @@ struct Inspector {
     intents: FxHashMap<u64, intent::Intent>,
     volatiles: FxHashMap<u64, Option<volatile::Volatile>>,
     makers: makers::Makers,
+    logs: global::OwnLogs,
     own_store: same_value::OwnStore,
     unfinished: Option<flags::Unfinished>,
     /// For the current access: the pairs of stores whose values cannot be compared yet, the instructions with which it
@@ -156,6 +162,7 @@ struct SiteState {
     /// In stamps of global memory: its usual number, and the one for a store that changes nothing or a spread read.
     numbers: [Option<usize>; 2],
     lds_number: Option<usize>,
+    logging: global::SiteLogging,
     /// One wave has run it on more than one word, at once or in turn.
     has_moved: bool,
     last_use: Option<SiteUse>,
@@ -228,6 +235,7 @@ impl Checker for Races {
             serves_waits: context.is_on(Waits::NAME),
             tasks,
             running,
+            remains: OnceLock::new(),
             model: Model::of(&context.dispatch),
             storers: Default::default(),
             inputs: if is_on && !context.is_hosted {
@@ -302,8 +310,10 @@ impl Checker for Races {
             ),
             Some(_) if access.space == AddressSpace::Scratch => true,
             Some(memory) => {
-                self.kind_of(at, access) == Kind::Read && self.needs_no_read_stamps(memory)
+                let is_read = self.kind_of(at, access) == Kind::Read;
+                is_read && self.needs_no_read_stamps(memory)
                     || self.reads_constants(memory, access)
+                    || is_read && inspector.logs_read(self, &mut groups[at.group.slot], at, access, memory)
             }
         }
     }
@@ -427,6 +437,12 @@ impl Inspector {
         }
         self.flow
     }
+}
+
+/// Those that are not in the cells.
+fn forget_reads(shadow: &Shadow) {
+    further_reads::FurtherReads::of(shadow).inspect(|reads| reads.clear());
+    shadow.extras.get::<read_logs::ReadLogs>().inspect(|logs| logs.clear());
 }
 
 /// The runtime's memory is ordered in ways that no kernel shows, and a stack is one wave's own.

@@ -39,14 +39,7 @@ impl Visitor for Meeting<'_, '_> {
     fn relation(&mut self, old: Stamp) -> Relation {
         let check = self.visit.check;
         let Some(event) = self.inspector.makers.event(check, old) else { return Relation::Before };
-        let wave = self.wave();
-        if !check.are_neighbours(event.wave, wave.id()) {
-            Relation::OtherGroup(event.wave >> check.running.task.group_shift)
-        } else if event.wave == wave.id() || event.time.phase < wave.passed {
-            Relation::Before
-        } else {
-            Relation::SameGroup
-        }
+        Relation::of(event, self.wave().id(), self.wave().passed, check.running.task.group_shift)
     }
 
     #[inline(always)]

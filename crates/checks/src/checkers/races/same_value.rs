@@ -3,15 +3,15 @@
 //! The earlier value is taken from memory. But a worker stamps a store before it carries it out, so another worker's
 //! value may not be there yet. Such a pair is judged once the access is stamped and the others have caught up.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use wavetrap_machine::lanes_of;
 
 use super::Visit;
 use super::pair::Earlier;
-use crate::lock::locked;
 use crate::runs::{current_byte, lanes_touching, stored_byte};
 
 /// A worker that a debugger has stopped in mid-store never catches up.
@@ -46,7 +46,7 @@ impl OwnStore {
 
     #[inline]
     pub fn open(&mut self, storers: &Storers) {
-        let shared = self.shared.get_or_insert_with(|| locked(storers).push_mut(Arc::default()).clone());
+        let shared = self.shared.get_or_insert_with(|| storers.lock().push_mut(Arc::default()).clone());
         shared.count.store(shared.count.load(Relaxed) | 1, Release);
         self.is_open = true;
     }
@@ -57,13 +57,13 @@ impl OwnStore {
         let Some(shared) = self.shared.as_ref().filter(|_| self.is_open) else { return };
         shared.count.store(shared.count.load(Relaxed) + 1, Release);
         if std::mem::take(&mut self.is_held_back) {
-            locked(&shared.held_back).clear();
+            shared.held_back.lock().clear();
         }
         self.is_open = false;
     }
 
     fn others(&self, storers: &Storers) -> Vec<Arc<Storing>> {
-        let all = locked(storers);
+        let all = storers.lock();
         all.iter().filter(|other| self.shared.as_ref().is_none_or(|own| !Arc::ptr_eq(own, other))).cloned().collect()
     }
 
@@ -74,7 +74,7 @@ impl OwnStore {
     /// Waits until the other workers' open stores are in memory. Gives the bytes of those that are held back in turn.
     pub(super) fn wait_for_others(&mut self, visit: &Visit) -> Vec<(u64, u8)> {
         if let Some(shared) = &self.shared {
-            *locked(&shared.held_back) = stored_bytes(visit, visit.access.lanes).collect();
+            *shared.held_back.lock() = stored_bytes(visit, visit.access.lanes).collect();
             self.is_held_back = true;
         }
         let start = Instant::now();
@@ -82,7 +82,7 @@ impl OwnStore {
         for other in self.others(&visit.check.storers) {
             let count = other.count.load(Acquire);
             while count % 2 == 1 && other.count.load(Acquire) == count && start.elapsed() < LONGEST_WAIT {
-                let theirs = locked(&other.held_back).clone();
+                let theirs = other.held_back.lock().clone();
                 if !theirs.is_empty() {
                     held_back.extend(theirs);
                     break;

@@ -195,6 +195,7 @@ impl Stamp {
 }
 
 /// What the number in a stamp of global memory shows by itself, to a running task.
+#[derive(Clone)]
 pub struct Standpoint {
     /// Every stamp with a lower number is ordered before the task.
     pub floor: u32,

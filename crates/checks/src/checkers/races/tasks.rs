@@ -5,18 +5,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use wavetrap_machine::Dispatch;
 
 use super::cells::forget_stamps;
-use super::further_reads::FurtherReads;
+use super::forget_reads;
 use super::handover::{FlagClocks, Flags, Handed, Offer, Releases, Seen};
-use super::stamp::{Kind, NUMBER_LIMIT, Standpoint, UNKNOWN_SITE};
+use super::stamp::{Kind, NUMBER_LIMIT, Stamp, Standpoint, UNKNOWN_SITE};
 use super::time::{Event, Segment, Time};
 use crate::ledger::Ledger;
-use crate::lock::locked;
 use crate::shadow::Shadows;
 use crate::timeline::{Stream, Timeline};
 
@@ -67,7 +67,7 @@ impl Task {
 
     /// A small number for an instruction, the same on every worker.
     pub fn site_number(&self, site: StampedSite) -> usize {
-        let Sites { list, numbers } = &mut *locked(&self.sites);
+        let Sites { list, numbers } = &mut *self.sites.lock();
         *numbers.entry(site).or_insert_with(|| {
             list.push(site);
             list.len() - 1
@@ -75,7 +75,7 @@ impl Task {
     }
 
     pub fn site(&self, number: usize) -> Option<StampedSite> {
-        locked(&self.sites).list.get(number).copied().filter(|_| number != UNKNOWN_SITE)
+        self.sites.lock().list.get(number).copied().filter(|_| number != UNKNOWN_SITE)
     }
 
     /// It is a copy or a fill, whether an engine or one of the runtime's kernels carries it out.
@@ -89,14 +89,14 @@ impl Task {
             return Handed::No;
         }
         let access = Event { wave: access.wave - self.waves.start, ..access };
-        locked(&self.releases).handed(access, kind, seen, self.group_shift, is_cached)
+        self.releases.lock().handed(access, kind, seen, self.group_shift, is_cached)
     }
 
     fn segment(&self, number: u32) -> Option<Segment> {
         if self.waves.contains(&number) {
             return Some(Segment { wave: number, start: Time::default() });
         }
-        locked(&self.later_segments).get(&number).copied()
+        self.later_segments.lock().get(&number).copied()
     }
 }
 
@@ -116,6 +116,21 @@ pub struct RunningTask {
     /// `None` if it is ordered after everything.
     after: Option<Timeline>,
     _running: Arc<()>,
+}
+
+impl RunningTask {
+    /// A copy that may outlive the task, and does not keep the numbers from starting again.
+    pub fn remains(&self) -> RunningTask {
+        let RunningTask { task, standpoint, is_partly_blind, after, .. } = self;
+        let is_partly_blind = *is_partly_blind;
+        RunningTask {
+            task: task.clone(),
+            standpoint: standpoint.clone(),
+            is_partly_blind,
+            after: after.clone(),
+            _running: Arc::default(),
+        }
+    }
 }
 
 struct Kept {
@@ -185,15 +200,18 @@ impl Tasks {
     ) -> RunningTask {
         let group_shift = dispatch.map_or(0, |dispatch| dispatch.waves_per_group().next_power_of_two().ilog2().min(5));
         let wanted = dispatch.map_or(1, Dispatch::group_count).min(NUMBER_LIMIT.into()) << group_shift;
-        let mut register = locked(&self.register);
+        let mut register = self.register.lock();
         let starts_again = register.must_start_again(wanted);
         if starts_again {
             register.next_number = 0;
             register.by_number.clear();
             register.by_stream.values_mut().flatten().for_each(|kept| kept.task = None);
-            shadows.for_each(forget_stamps);
+            shadows.for_each(|shadow| {
+                forget_reads(shadow);
+                forget_stamps(shadow);
+            });
         }
-        shadows.sweep(|shadow| FurtherReads::of(shadow).into_iter().for_each(FurtherReads::clear));
+        shadows.sweep(forget_reads);
         let first = register.next_number.next_multiple_of(FIRST_WAVE).max(FIRST_WAVE);
         register.next_number = (u64::from(first) + wanted).min(NUMBER_LIMIT.into()) as u32;
         register.begun += 1;
@@ -235,13 +253,13 @@ impl Tasks {
 
     /// Every task that is yet to begin will be ordered after `settled`, and every running one is.
     pub fn retire(&self, settled: &Timeline, host: &mut Stream) {
-        let register = &mut *locked(&self.register);
+        let register = &mut *self.register.lock();
         let Register { by_stream, by_number, .. } = register;
         by_stream.retain(|&stream, kept| {
             let count = kept.partition_point(|task| task.number <= settled.last_of(stream));
             for task in kept.drain(..count).filter_map(|kept| kept.task) {
                 by_number.remove(&task.waves.start);
-                locked(&task.later_segments).keys().for_each(|number| drop(by_number.remove(number)));
+                task.later_segments.lock().keys().for_each(|number| drop(by_number.remove(number)));
             }
             !kept.is_empty()
         });
@@ -250,15 +268,15 @@ impl Tasks {
 
     /// Takes the streams out of a timeline for which it names only retired tasks.
     pub fn trim(&self, timeline: &mut Timeline) {
-        locked(&self.register).trim(timeline);
+        self.register.lock().trim(timeline);
     }
 
     /// Gives the number for a wave's next segment, unless the numbers are used up.
     pub(super) fn add_segment(&self, task: &Arc<Task>, segment: Segment) -> Option<u32> {
-        let mut register = locked(&self.register);
+        let mut register = self.register.lock();
         let number = Some(register.next_number).filter(|&number| number < NUMBER_LIMIT)?;
         register.next_number += 1;
-        locked(&task.later_segments).insert(number, segment);
+        task.later_segments.lock().insert(number, segment);
         if task.position.is_some() {
             register.by_number.insert(number, task.clone());
         }
@@ -271,15 +289,23 @@ impl Tasks {
             return Some(Maker { task: running.task.clone(), segment });
         }
         let after = running.after.as_ref()?;
-        let task = locked(&self.register).by_number.range(..=number).next_back()?.1.clone();
+        let task = self.register.lock().by_number.range(..=number).next_back()?.1.clone();
         let position = task.position?;
         let segment = task.segment(number).filter(|_| after.last_of(position.stream) < position.number)?;
         Some(Maker { task, segment })
     }
 
+    /// As [`Self::maker`], for the access itself.
+    #[inline]
+    pub(super) fn event(&self, running: &RunningTask, stamp: Stamp) -> Option<Event> {
+        let number = stamp.segment();
+        let segment = running.task.segment(number).or_else(|| Some(self.maker(running, number)?.segment))?;
+        Some(segment.event(stamp.time_offset()))
+    }
+
     /// Enters a release of one of `task`'s waves.
     pub(super) fn release(&self, task: &Task, wave: u32, offer: Offer, flags: Flags) {
-        self.flags.release(&mut locked(&task.releases), (wave - task.waves.start) as usize, offer, flags);
+        self.flags.release(&mut task.releases.lock(), (wave - task.waves.start) as usize, offer, flags);
     }
 }
 
@@ -338,6 +364,6 @@ mod tests {
         assert!(may_race(&tasks, &begin(&mut busy), &first));
         busy.wait_for(early.timeline());
         tasks.retire(busy.timeline(), &mut early);
-        assert!(locked(&tasks.register).by_number.is_empty());
+        assert!(tasks.register.lock().by_number.is_empty());
     }
 }

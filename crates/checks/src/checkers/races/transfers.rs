@@ -5,6 +5,7 @@ use wavetrap_model::{Address, Finding, FindingKind};
 
 use super::cells::{Relation, Visitor, touch};
 use super::pair::{Earlier, NO_EVENT};
+use super::read_logs::ReadLogs;
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
 use super::tasks::{Maker, RunningTask, Tasks};
 use super::{OUT_OF_NUMBERS, is_checked};
@@ -72,6 +73,9 @@ pub fn copy(findings: &Findings, ledger: &Ledger, running: &RunningTask, target:
         let Some(shadow) = is_tracked.then(|| ledger.shadows.of(allocation)).flatten() else { continue };
         let stamp = Stamp::new(running.task.waves.start, 0, UNKNOWN_SITE, kind);
         let writes = kind == Kind::Write;
+        if writes {
+            ReadLogs::of(shadow).close_for(running, tasks, shadow);
+        }
         let mut copying =
             Copying { findings, tasks, running, allocation, writes, last_number: 0, last_maker: None, last_site: None };
         touch(shadow, &[*run], stamp, &running.standpoint, &mut copying);

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use wavetrap_machine::{Allocation, AllocationKind};
 
@@ -26,6 +27,8 @@ pub enum ByteState {
 const MARKED_WRITTEN: u8 = 1;
 const MARKED_UNWRITTEN: u8 = 2;
 const FIRST_HELD_MARK: u8 = 3;
+/// So many bytes share a mark in [`Shadow::page_marks`], which saves a look at each of theirs.
+const PAGE: u64 = 4096;
 /// How many held results the marks of one allocation can tell apart.
 pub const MOST_HELD: usize = (u8::MAX - FIRST_HELD_MARK) as usize + 1;
 
@@ -98,6 +101,35 @@ impl PrivateMarks {
     }
 }
 
+/// This is 0 if all are marked as written, and 1 if the others have no mark.
+#[inline(always)]
+fn odd_bits(marks: &[AtomicU8]) -> u8 {
+    // SAFETY: they are bytes. Only plain accesses become vector code, and as with the memory that the marks stand for,
+    // one that meets another worker's store gets the old byte or the new.
+    let marks = unsafe { std::slice::from_raw_parts(marks.as_ptr().cast::<u8>(), marks.len()) };
+    marks.iter().fold(0, |odd, mark| odd | mark ^ MARKED_WRITTEN)
+}
+
+#[inline(always)]
+fn pages_of(shadow: &Shadow, run: Run) -> Range<usize> {
+    ((run.start - shadow.origin) / PAGE) as usize..(run.end - shadow.origin).div_ceil(PAGE) as usize
+}
+
+/// Marks a page as written if all its bytes are, unless it has ever lost one.
+#[inline(never)]
+fn settle_page(shadow: &Shadow, page: usize) -> bool {
+    let mark = &shadow.page_marks()[page];
+    let start = shadow.origin + page as u64 * PAGE;
+    let run = Run { start: start.max(shadow.bytes.start), end: shadow.bytes.end.min(start + PAGE) };
+    // A page that is being filled in is most likely to lack its end.
+    let is_written =
+        || [Run { start: run.end - 1, ..run }, run].iter().all(|run| Marks::Global(shadow).is_written(run));
+    if mark.load(Relaxed) == 0 && is_written() {
+        _ = mark.compare_exchange(0, MARKED_WRITTEN, SeqCst, Relaxed);
+    }
+    mark.load(Relaxed) == MARKED_WRITTEN
+}
+
 pub enum Marks<'a> {
     /// From this address on.
     Private(&'a mut PrivateMarks, u64),
@@ -138,6 +170,20 @@ impl<'a> Marks<'a> {
         }
     }
 
+    /// A quick look at the pages, for a range of which an access may touch only some bytes. False proves nothing.
+    #[inline(always)]
+    pub fn are_pages_written(&self, run: impl FnOnce() -> Run) -> bool {
+        const MOST_PAGES: usize = 512;
+        let Marks::Global(shadow) = self else { return matches!(self, Marks::Untracked) };
+        let run = run();
+        if run.start < shadow.bytes.start || run.end > shadow.bytes.end {
+            return false;
+        }
+        let mut pages = pages_of(shadow, run);
+        pages.len() <= MOST_PAGES
+            && (odd_bits(&shadow.page_marks()[pages.clone()]) == 0 || pages.all(|page| settle_page(shadow, page)))
+    }
+
     #[inline]
     pub fn is_written(&self, run: &Run) -> bool {
         match self {
@@ -146,9 +192,8 @@ impl<'a> Marks<'a> {
                 marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ PrivateMarks::WRITTEN) == 0)
             }
             Marks::Global(shadow) => {
-                let marks = &shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize];
-                // This is 0 if all are marked as written, and 1 if the others have no mark.
-                let odd = marks.iter().fold(0, |odd, mark| odd | mark.load(Relaxed) ^ MARKED_WRITTEN);
+                let odd =
+                    odd_bits(&shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize]);
                 odd == 0 || odd == 1 && !shadow.is_blank.load(Relaxed)
             }
             Marks::Filled(allocation) => filler::is_written(allocation, run.start, run.end),
@@ -158,7 +203,6 @@ impl<'a> Marks<'a> {
 
     /// The parts of `run` whose bytes have one state.
     pub fn parts_by_state(&self, run: Run) -> impl Iterator<Item = (Run, ByteState)> {
-        const PAGE: u64 = 4096;
         let mut start = run.start;
         std::iter::from_fn(move || {
             let state = (start < run.end).then(|| self.get(start))?;
@@ -187,7 +231,13 @@ impl<'a> Marks<'a> {
                     ByteState::Held(number) => FIRST_HELD_MARK + number,
                 };
                 let marks = &shadow.marks()[(start - shadow.origin) as usize..(end - shadow.origin) as usize];
-                marks.iter().for_each(|own| own.store(mark, Relaxed));
+                if mark != MARKED_WRITTEN {
+                    shadow.page_marks()[pages_of(shadow, Run { start, end })]
+                        .iter()
+                        .for_each(|page| page.store(MARKED_UNWRITTEN, SeqCst));
+                }
+                // SAFETY: atomics may be written through a shared reference. See `odd_bits` for why these are plain stores.
+                unsafe { marks.as_ptr().cast_mut().write_bytes(mark, marks.len()) };
                 if !shadow.has_marks.load(Relaxed) {
                     shadow.has_marks.store(true, Release);
                 }

@@ -177,14 +177,21 @@ impl Checker for Uninit {
     }
 
     #[inline(always)]
-    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &StretchSummary, runs: &mut LazyRuns) -> bool {
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, summary: &StretchSummary, runs: &mut LazyRuns) -> bool {
         if !self.is_on || !state.common.is_sampled {
             return offer.regions_unless(|memory| memory.and_then(|memory| results::with_held(memory)).is_none()) == 0;
         }
         let lds = &mut state.group.lds;
-        let is_all_written = |memory: Option<&Arc<Allocation>>| match memory {
-            None => lds.are_all_written(offer.group.lds.len()),
-            Some(memory) => memory.purpose.kind != AllocationKind::Scratch && self.is_untracked(memory),
+        let mut reaches = offer.regions.iter().zip(&summary.reaches).map(|(region, reach)| Run {
+            start: region.base.wrapping_add_signed(reach.start),
+            end: region.base.wrapping_add_signed(reach.end),
+        });
+        let is_all_written = |memory: Option<&Arc<Allocation>>| match (memory, reaches.next()) {
+            (None, _) => lds.are_all_written(offer.group.lds.len()),
+            (Some(memory), Some(reach)) if memory.purpose.kind != AllocationKind::Scratch => {
+                self.marks_of(memory, false).are_pages_written(|| reach)
+            }
+            _ => false,
         };
         let regions = offer.regions_unless(is_all_written);
         regions == 0 || self.loads_only_written(lds, offer, regions, runs)
@@ -224,7 +231,9 @@ impl Checker for Uninit {
         let is_all_written = match access.allocation {
             None => state.group.lds.are_all_written(at.group.lds.len()),
             Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
-            Some(memory) => reads_arguments(at, access) || self.is_untracked(memory),
+            Some(memory) => {
+                reads_arguments(at, access) || self.marks_of(memory, false).are_pages_written(|| Run::around(access))
+            }
         };
         is_all_written
             && match access.action {
@@ -284,11 +293,6 @@ impl Uninit {
     #[inline(always)]
     fn marks_of<'a>(&self, memory: &'a Arc<Allocation>, may_lose_bytes: bool) -> Marks<'a> {
         Marks::of(&self.context.ledger.shadows, memory, may_lose_bytes)
-    }
-
-    #[inline(always)]
-    fn is_untracked(&self, memory: &Arc<Allocation>) -> bool {
-        matches!(self.marks_of(memory, false), Marks::Untracked)
     }
 
     #[inline(never)]

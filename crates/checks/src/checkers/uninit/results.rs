@@ -5,15 +5,15 @@
 //! marked. The finding is reported if they reach the host. A kernel that loads them gets an undefined value again.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use wavetrap_machine::Allocation;
 use wavetrap_model::Finding;
 
 use super::filler;
 use super::marks::{ByteState, MOST_HELD, Marks};
 use crate::findings::{Findings, Identity};
-use crate::lock::locked;
 use crate::runs::{CopySide, Run};
 use crate::shadow::{Shadow, Shadows};
 
@@ -35,12 +35,12 @@ impl LateFinding {
     }
 
     pub fn is_possible(&self) -> bool {
-        locked(&self.results).iter().any(|result| result.strong_count() > 0)
+        self.results.lock().iter().any(|result| result.strong_count() > 0)
     }
 
     pub(super) fn watch(&self, result: HeldResult) -> Arc<HeldResult> {
         let result = Arc::new(result);
-        locked(&self.results).push(Arc::downgrade(&result));
+        self.results.lock().push(Arc::downgrade(&result));
         result
     }
 }
@@ -74,12 +74,12 @@ impl HeldResults {
     }
 
     pub fn get(&self, number: u8) -> Arc<HeldResult> {
-        locked(&self.list)[usize::from(number)].clone()
+        self.list.lock()[usize::from(number)].clone()
     }
 
     /// The state for bytes that hold a result of this identity. `None` if there is no room for another.
     pub fn add(&self, identity: Identity, result: impl FnOnce() -> Arc<HeldResult>) -> Option<ByteState> {
-        let mut list = locked(&self.list);
+        let mut list = self.list.lock();
         let number = list.iter().position(|held| held.identity == identity).unwrap_or(list.len());
         if number == MOST_HELD {
             return None;

@@ -1,5 +1,7 @@
 //! The guards: if all that an instruction or a stretch takes in is defined, so is all that it writes.
 
+use std::ops::Range;
+
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_machine::{Offer, Site, Stretch, Wave};
 
@@ -87,11 +89,24 @@ pub struct StretchSummary {
     /// With no active lanes, a store to the stack is noted, and `v_readfirstlane` reads an inactive one.
     has_store: bool,
     reads_first_lane: bool,
+    /// For each region, the bytes from its base that the planned loads may read.
+    pub reaches: Vec<Range<i64>>,
 }
 
 impl StretchSummary {
     pub fn of(stretch: &Stretch, wave: &Wave) -> StretchSummary {
+        let mut reaches: Vec<Range<i64>> = Vec::new();
+        for load in &stretch.loads {
+            let start = i64::from(load.offset);
+            let end = start + load.offsets.into_iter().map(i64::from).max().unwrap_or(0) + i64::from(load.bytes);
+            // Regions are numbered as they are first used.
+            match reaches.get_mut(load.region) {
+                Some(reach) => *reach = reach.start.min(start)..reach.end.max(end),
+                None => reaches.push(start..end),
+            }
+        }
         StretchSummary {
+            reaches,
             registers: Registers::of(stretch.effective_sites(), wave, true),
             has_store: stretch.effective_sites().any(is_store),
             reads_first_lane: stretch.effective_sites().any(|site| site.op == Op::Lane(LaneOp::ReadFirstLane)),

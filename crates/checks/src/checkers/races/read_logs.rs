@@ -1,0 +1,202 @@
+//! Reads of global memory that have left no stamps yet.
+//!
+//! Most buffers that a task reads are written by no task that could race with it. A plain read of such a buffer meets
+//! nothing, so it is only *logged*: one entry for all its lanes, in a list of its worker's own. A task that writes to
+//! the buffer first *closes* the logs that it may race with, which enters their reads into the cells. Every other log is
+//! dropped unread once its task is ordered before all that is to come.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use wavetrap_machine::{Access, Shape, lanes_of};
+
+use super::cells::{Relation, Visitor, touch};
+use super::stamp::{Stamp, Verdict};
+use super::tasks::{RunningTask, Tasks};
+use super::time::Event;
+use crate::runs::{Run, Runs};
+use crate::shadow::Shadow;
+
+/// The logs of a buffer may take as much room as the buffer, or else this. Further reads are stamped.
+const LEAST_ROOM: usize = 256 << 10;
+/// The room that a log takes at a time.
+const PORTION: usize = 4 << 10;
+
+struct LoggedRead {
+    stamp: Stamp,
+    base: u64,
+    /// The first lane's offset from that.
+    first: u32,
+    lanes: u64,
+    /// If its shape is general.
+    pattern: u32,
+    shape: Shape,
+    bytes: u8,
+    has_seen_flags: bool,
+}
+
+/// Each lane's distance from the first.
+struct Pattern([u32; 64]);
+
+impl Pattern {
+    #[inline(always)]
+    fn fits(&self, access: &Access, first: u32) -> bool {
+        let add = |misfits: u32, lane: usize| misfits | access.offsets[lane].wrapping_sub(first) ^ self.0[lane];
+        // With all lanes active, the loop becomes vector code.
+        0 == match access.lanes {
+            u64::MAX => (0..64).fold(0, add),
+            0xffff_ffff => (0..32).fold(0, add),
+            lanes => lanes_of(lanes).fold(0, add),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Entries {
+    is_closed: bool,
+    reads: Vec<LoggedRead>,
+    patterns: Vec<Pattern>,
+    /// In bytes.
+    room_taken: usize,
+}
+
+/// Of one task, one worker and one buffer.
+pub struct Log {
+    reader: Arc<RunningTask>,
+    /// Only a task that closes it contends for this.
+    entries: Mutex<Entries>,
+    room: Arc<AtomicUsize>,
+}
+
+impl Log {
+    /// Gives false if the log is closed or full. `pattern` is the one that the instruction had last.
+    #[inline(always)]
+    pub fn add(&self, stamp: Stamp, access: &Access, has_seen_flags: bool, pattern: &mut u32) -> bool {
+        let mut entries = self.entries.lock();
+        let Entries { is_closed, reads, patterns, room_taken } = &mut *entries;
+        let is_full = size_of_val(&reads[..]) + size_of_val(&patterns[..]) >= *room_taken;
+        if *is_closed || is_full && !self.take_room(room_taken) {
+            return false;
+        }
+        let Access { base, lanes, shape, bytes, .. } = *access;
+        let first = access.offsets[lanes.trailing_zeros() as usize % 64];
+        if shape == Shape::General && !patterns.get(*pattern as usize).is_some_and(|last| last.fits(access, first)) {
+            *pattern = patterns.len() as u32;
+            patterns.push(Pattern(access.offsets.map(|offset| offset.wrapping_sub(first))));
+        }
+        reads.push(LoggedRead { stamp, base, first, lanes, pattern: *pattern, shape, bytes, has_seen_flags });
+        true
+    }
+
+    #[cold]
+    fn take_room(&self, taken: &mut usize) -> bool {
+        let has_room = self.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(PORTION)).is_ok();
+        *taken += if has_room { PORTION } else { 0 };
+        has_room
+    }
+
+    /// Gives its entries, and its room back.
+    fn close(&self) -> Entries {
+        let entries = std::mem::replace(&mut *self.entries.lock(), Entries { is_closed: true, ..Entries::default() });
+        self.room.fetch_add(entries.room_taken, Relaxed);
+        entries
+    }
+
+    fn enter(&self, tasks: &Tasks, shadow: &Shadow) {
+        let Entries { reads, patterns, .. } = self.close();
+        let mut runs = Runs::default();
+        for LoggedRead { stamp, base, first, lanes, pattern, shape, bytes, has_seen_flags } in reads {
+            let distances = if shape == Shape::General { &patterns[pattern as usize].0 } else { &[0; 64] };
+            runs.split_lanes(shape, base, &distances.map(|distance| distance.wrapping_add(first)), lanes, bytes);
+            self.stamp(tasks, shadow, stamp, has_seen_flags, &runs.runs);
+        }
+    }
+
+    fn stamp(&self, tasks: &Tasks, shadow: &Shadow, stamp: Stamp, has_seen_flags: bool, runs: &[Run]) {
+        let Some(own) = tasks.event(&self.reader, stamp) else { return };
+        let mut entering = Entering { tasks, reader: &self.reader, own, has_seen_flags };
+        touch(shadow, runs, stamp, &self.reader.standpoint, &mut entering);
+    }
+}
+
+/// A logged read, as it takes its place among other reads.
+struct Entering<'a> {
+    tasks: &'a Tasks,
+    reader: &'a RunningTask,
+    own: Event,
+    has_seen_flags: bool,
+}
+
+impl Visitor for Entering<'_> {
+    /// A write that may race with it would have closed its log.
+    fn meet(&mut self, _: Stamp, _: u64, _: u64) -> Verdict {
+        Verdict::Ordered
+    }
+
+    fn relation(&mut self, old: Stamp) -> Relation {
+        let relation = |old| Relation::of(old, self.own.wave, self.own.time.phase, self.reader.task.group_shift);
+        self.tasks.event(self.reader, old).map_or(Relation::Before, relation)
+    }
+
+    fn has_seen_flags(&self) -> bool {
+        self.has_seen_flags
+    }
+}
+
+#[derive(Default)]
+struct OpenLogs {
+    /// The first numbers of the newest tasks that write to the buffer, and that have a log.
+    newest_writer: u32,
+    newest_reader: u32,
+    /// Oldest first.
+    logs: VecDeque<Arc<Log>>,
+    /// In bytes. It is made with the first log.
+    room: Option<Arc<AtomicUsize>>,
+}
+
+/// Of one buffer.
+#[derive(Default)]
+pub struct ReadLogs(Mutex<OpenLogs>);
+
+impl ReadLogs {
+    pub fn of(shadow: &Shadow) -> &ReadLogs {
+        shadow.extras.get_or_default()
+    }
+
+    /// `None` if a write to the buffer, which has `size` bytes, may be unordered with the reader.
+    pub fn open(&self, reader: &Arc<RunningTask>, size: u64) -> Option<Arc<Log>> {
+        let mut open = self.0.lock();
+        while let Some(settled) = open.logs.pop_front_if(|log| log.reader.task.waves.start < reader.standpoint.oldest) {
+            settled.close();
+        }
+        let room = open.room.get_or_insert_with(|| Arc::new(AtomicUsize::new(LEAST_ROOM.max(size as usize)))).clone();
+        if open.newest_writer >= reader.standpoint.floor || room.load(Relaxed) < PORTION {
+            return None;
+        }
+        open.newest_reader = open.newest_reader.max(reader.task.waves.start);
+        Some(open.logs.push_back_mut(Arc::new(Log { reader: reader.clone(), entries: Mutex::default(), room })).clone())
+    }
+
+    /// Each worker of a task calls this before it first writes to the buffer.
+    pub fn close_for(&self, writer: &RunningTask, tasks: &Tasks, shadow: &Shadow) {
+        let mut open = self.0.lock();
+        open.newest_writer = open.newest_writer.max(writer.task.waves.start);
+        if open.newest_reader < writer.standpoint.floor {
+            return;
+        }
+        for log in open.logs.drain(..) {
+            if log.reader.task.waves.start < writer.standpoint.oldest {
+                _ = log.close()
+            } else {
+                log.enter(tasks, shadow)
+            }
+        }
+    }
+
+    /// For when the numbers start again, or the buffer is gone.
+    pub fn clear(&self) {
+        *self.0.lock() = OpenLogs::default();
+    }
+}
