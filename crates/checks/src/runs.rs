@@ -197,9 +197,14 @@ impl Joiner<'_> {
 /// Whether an access is more than one word, as far as its first and last lane show.
 #[inline(always)]
 pub fn is_surely_spread(access: &Access) -> bool {
-    let first = access.offsets[access.lanes.trailing_zeros() as usize % 64];
-    let last = access.offsets[63 - access.lanes.leading_zeros() as usize % 64];
-    u64::from(first.abs_diff(last)) + u64::from(access.bytes) > 8
+    are_surely_spread(access.offsets, access.lanes, access.bytes)
+}
+
+#[inline(always)]
+pub fn are_surely_spread(offsets: &[u32; 64], lanes: u64, bytes: u8) -> bool {
+    let first = offsets[lanes.trailing_zeros() as usize % 64];
+    let last = offsets[63 - lanes.leading_zeros() as usize % 64];
+    u64::from(first.abs_diff(last)) + u64::from(bytes) > 8
 }
 
 /// The addresses of the aligned words that hold these bytes.

@@ -43,15 +43,14 @@ impl KnownTickets {
     }
 }
 
-/// For the access with this stamp, when its work-group has released so many barriers.
+/// For an access through this channel, when its work-group has released so many barriers.
 #[inline(always)]
-fn known_to(wave: &WaveState, stamp: Stamp, barriers: u32) -> Known<'_> {
-    Known { tickets: &wave.knows.lds, channel: stamp.channel(), has_horizon: wave.passed == barriers }
+pub(super) fn known_to(wave: &WaveState, channel: usize, barriers: u32) -> Known<'_> {
+    Known { tickets: &wave.knows.lds, channel, has_horizon: wave.passed == barriers }
 }
 
 impl Inspector {
-    /// The guard: a plain read or store of several words, by an instruction that is known to do that, can mostly be
-    /// deferred.
+    /// The guard: an access by an instruction that is known to touch several words can mostly be deferred.
     #[inline(always)]
     pub(super) fn passes_lds_access(
         &mut self,
@@ -64,19 +63,18 @@ impl Inspector {
     ) -> bool {
         let Some(site) = self.sites.get(at.site.id).filter(|site| site.has_moved) else { return false };
         let Some(number) = site.lds_number else { return false };
-        let is_plain = kind == Kind::Read || kind == Kind::Write && !group.unused_reads.holds_any();
-        if !is_plain || !is_surely_spread(access) {
+        // A read of one word may be gated off, and a write may give a held read a use.
+        let is_plain = if kind.is_read() { is_surely_spread(access) } else { !group.unused_reads.holds_any() };
+        if !is_plain || matches!(kind, Kind::MarkedRead | Kind::MarkedWrite) {
             return false;
         }
         let index = at.wave.id.index as usize;
         group.catch_up(index);
-        if kind == Kind::Write {
-            // No read is held, so this reports nothing.
+        if !kind.is_read() {
             group.unused_reads.note_write(&check.context, at);
         }
         let stamp = group.stamp_for_lds(check, at, number, kind, flight);
-        let known = known_to(&group.waves[index], stamp, group.lds.barriers);
-        stamp.ticket() != group.lds.base && group.lds.defer(stamp, access, known, Lanes::NotCompared)
+        stamp.ticket() != group.lds.base && group.defer_lds(index, stamp, access, Lanes::NotCompared)
     }
 
     pub(super) fn lds_access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) {
@@ -91,20 +89,19 @@ impl Inspector {
         if ticket == group.lds.base {
             visit.context.findings.gap(OUT_OF_TICKETS);
         }
-        let known = known_to(&group.waves[index], visit.stamp, group.lds.barriers);
-        if group.lds.defer(visit.stamp, access, known, Lanes::Compared) {
+        if group.defer_lds(index, visit.stamp, access, Lanes::Compared) {
             return;
         } else if visit.is_trial {
             self.has_met_unordered = true;
             return;
         }
         let replaces_words = kind.is_store() && runs.runs.iter().all(|run| (run.start | run.end).is_multiple_of(4));
+        let known = known_to(&group.waves[index], visit.stamp.channel(), group.lds.barriers);
         group.lds.prepare(visit.stamp, replaces_words, known);
         let known = KnownTickets::of(known);
         let flag_writers = self.stamp_lds(visit, group, &known, runs);
         if kind.is_atomic() {
-            group.lds.offered[index] = ticket;
-            group.waves[index].offered = group.waves[index].wrote_lds;
+            group.offer_through_lds(index, ticket);
         }
         if flag_writers != 0 && access.destination != Operand::None {
             group.acquire_through_lds(visit.check, index, flag_writers);
@@ -262,9 +259,27 @@ impl GroupState {
         Stamp::new(ticket, (channel_of(index) + side) as u32, site, kind)
     }
 
+    /// Gives false if the access needs a closer look.
+    #[inline(always)]
+    fn defer_lds(&mut self, index: usize, stamp: Stamp, access: &Access, lanes: Lanes) -> bool {
+        let known = known_to(&self.waves[index], stamp.channel(), self.lds.barriers);
+        let is_deferred = self.lds.defer(stamp, access, known, lanes);
+        if is_deferred && stamp.kind().is_atomic() {
+            self.offer_through_lds(index, stamp.ticket());
+        }
+        is_deferred
+    }
+
+    /// The wave has made an atomic, which may hand its earlier accesses over.
+    #[inline(always)]
+    fn offer_through_lds(&mut self, index: usize, ticket: u32) {
+        self.lds.offered[index] = ticket;
+        self.waves[index].offered = self.waves[index].wrote_lds;
+    }
+
     /// Other waves learn from a wave's entries for its own channels, so those must not claim what is in flight.
     #[inline(always)]
-    fn note_own_tickets(&mut self, index: usize, flight: &Flight) {
+    pub(super) fn note_own_tickets(&mut self, index: usize, flight: &Flight) {
         let complete = COUNTERS.map(|counter| self.lds.ticket(flight.settled(counter)));
         let own = &mut self.waves[index].knows.lds[channel_of(index)..][..2];
         // They seldom change, and a needless store would stall the wide loads that follow.

@@ -3,15 +3,20 @@
 //! Most accesses cannot race with anything earlier, and a barrier follows before anything could race with them. Such an
 //! access is *deferred*: it goes into a list (`lds_deferred`), and is *entered* into the cells only when a later one
 //! needs a closer look. A read or a plain store can be deferred if it overlaps nothing that is unordered with it and
-//! could race with it.
+//! could race with it. An atomic that returns nothing can be if all that is unordered with it are atomics.
 
+use std::num::NonZeroU64;
+
+use wavetrap_isa::Operand;
 use wavetrap_isa::op::Counter;
 use wavetrap_machine::{Access, Group, lanes_of};
 
 use super::MOST_WAVES;
 use super::lds_deferred::{Deferred, DeferredList, Known};
-use super::lds_footprints::Patterns;
-use super::stamp::{NUMBER_LIMIT, Stamp};
+use super::lds_footprints::{Footprint, Patterns};
+use super::lds_plans::Plans;
+use super::stamp::{Kind, NUMBER_LIMIT, Stamp};
+use crate::runs::{Run, Runs};
 
 /// The counters of a wave's two channels.
 pub const COUNTERS: [Counter; 2] = [Counter::Lds, Counter::VectorLoad];
@@ -22,6 +27,12 @@ const MOST_STORES: usize = 2048;
 #[inline(always)]
 pub fn channel_of(wave: usize) -> usize {
     2 * wave
+}
+
+/// An instruction mostly keeps its pattern in each wave.
+#[inline(always)]
+fn pattern_key(stamp: Stamp) -> usize {
+    8 * stamp.site() + stamp.channel() / 2
 }
 
 /// Of one word.
@@ -42,6 +53,14 @@ impl Cell {
             self.spare = self.read;
         }
         self.read = stamp.merged(self.read);
+    }
+
+    /// For a read that may be older than the last of its channel.
+    #[inline(always)]
+    fn note_read_out_of_order(&mut self, stamp: Stamp) {
+        if self.read.channel() != stamp.channel() || self.read.ticket() <= stamp.ticket() {
+            self.note_read(stamp);
+        }
     }
 
     #[inline(always)]
@@ -75,16 +94,20 @@ pub struct LdsCells {
     /// How many barriers have been released, and the tickets that the last has ordered.
     pub barriers: u32,
     horizon: Vec<u32>,
-    /// By channel: its newest access that is in the cells, and its newest read that may be deferred.
+    /// By channel: its newest access that is in the cells or is an atomic, its newest that is no atomic, and its newest
+    /// read that may be deferred.
     newest_entered: Vec<u32>,
+    newest_plain: Vec<u32>,
     newest_deferred_read: Vec<u32>,
-    /// The channels whose newest access in the cells may lie beyond the horizon.
+    /// The channels whose `newest_entered` may lie beyond the horizon.
     recently_entered: u64,
     reads: DeferredList,
-    /// They stay when every wave knows of them, since a hang is explained by the last write of its word.
+    /// Atomics are among them. They stay when every wave knows of them, since a hang is explained by the last write of its word.
     stores: DeferredList,
-    next_order: u32,
+    last_order: u32,
     patterns: Patterns,
+    pub plans: Plans,
+    scratch: Runs,
 }
 
 impl LdsCells {
@@ -94,16 +117,20 @@ impl LdsCells {
             *self = LdsCells::default();
         }
         self.base = self.highest;
-        self.reads.clear();
-        self.stores.clear();
+        self.reads.start(group.lds.len());
+        self.stores.start(group.lds.len());
+        if self.patterns.is_half_full() {
+            self.patterns.clear();
+        }
         self.barriers = 0;
         self.recently_entered = 0;
-        self.next_order = 0;
+        self.last_order = 0;
         self.words.resize(group.lds.len().div_ceil(4), Cell::default());
         // Older tickets that stay in these are below the base.
         let channels = channel_of(group.wave_count as usize);
         self.writes.resize(channels, 0);
         self.newest_entered.resize(channels, 0);
+        self.newest_plain.resize(channels, 0);
         self.newest_deferred_read.resize(channels, 0);
         self.horizon.clear();
         self.horizon.resize(channels, self.base);
@@ -119,43 +146,101 @@ impl LdsCells {
     /// Gives false, and does not note the access, if it needs a closer look.
     #[inline(always)]
     pub fn defer(&mut self, stamp: Stamp, access: &Access, known: Known, lanes: Lanes) -> bool {
+        self.make_room();
         if stamp.kind().is_atomic() {
+            return self.defer_atomic(stamp, access, known);
+        } else if !self.may_defer(stamp, known) {
             return false;
         }
-        if self.patterns.is_full() || self.reads.all().len() >= MOST_READS || self.stores.all().len() >= MOST_STORES {
-            self.make_room();
-        }
-        let follows_cells =
-            known.has_horizon && !known.has_others_in(self.recently_entered) || !known.has_open(&self.newest_entered);
-        if !follows_cells && (stamp.kind().is_store() || known.has_open(&self.writes)) {
-            return false;
-        }
-        let footprint = self.patterns.footprint(access);
-        if self.stores.may_meet(footprint, known, &self.horizon, &self.patterns) {
-            return false;
-        }
-        let deferred = Deferred { stamp, footprint, order: self.next_order };
+        let footprint = self.patterns.footprint(access, pattern_key(stamp));
         if stamp.kind().is_read() {
-            self.reads.push(deferred);
-            self.newest_deferred_read[stamp.channel()] = stamp.ticket();
-        } else {
-            let is_plain = match lanes {
-                Lanes::Compared => self.patterns.is_exact(footprint),
-                Lanes::NotCompared => self.patterns.is_disjoint(footprint, access),
-            };
-            if !is_plain || self.reads.may_meet(footprint, known, &self.horizon, &self.patterns) {
-                return false;
-            }
-            self.stores.push(deferred);
-            self.writes[stamp.channel()] = stamp.ticket();
+            return self.defer_read(stamp, footprint, None, known);
         }
-        self.next_order = self.next_order.wrapping_add(1);
-        self.highest = self.highest.max(stamp.ticket());
+        let needs_comparing = lanes == Lanes::NotCompared && !self.patterns.is_disjoint(footprint, access);
+        if needs_comparing
+            || self.stores.may_meet(footprint, known, &self.horizon, &self.patterns)
+            || self.reads.may_meet(footprint, known, &self.horizon, &self.patterns)
+        {
+            return false;
+        }
+        let order = self.count_plain(stamp);
+        self.stores.push(Deferred { stamp, footprint, order, batch: None });
+        self.writes[stamp.channel()] = stamp.ticket();
         true
     }
 
-    #[cold]
+    /// As [`Self::defer`], for a batch whose region starts at `base`. Its wave had `issued` so many operations before.
+    #[inline(always)]
+    pub fn defer_batch(&mut self, number: usize, base: u64, lanes: u64, issued: u32, known: Known) -> bool {
+        self.make_room();
+        let batch = &self.plans.batches[number];
+        let range =
+            Run { start: base.wrapping_add_signed(batch.reach.start), end: base.wrapping_add_signed(batch.reach.end) };
+        let stamp = Stamp::new(self.ticket(issued.saturating_add(batch.issued)), known.channel as u32, 0, Kind::Read);
+        let batch = NonZeroU64::new(lanes).map(|lanes| (number as u32, lanes));
+        stamp.ticket() != self.base
+            && self.may_defer(stamp, known)
+            && self.defer_read(stamp, Footprint::of_run(range), batch, known)
+    }
+
+    /// Whether nothing in the cells can race with a read or a store.
+    #[inline(always)]
+    fn may_defer(&self, stamp: Stamp, known: Known) -> bool {
+        known.has_horizon && !known.has_others_in(self.recently_entered)
+            || !known.has_open(&self.newest_entered)
+            || stamp.kind().is_read() && !known.has_open(&self.writes)
+    }
+
+    #[inline(always)]
+    fn defer_read(
+        &mut self,
+        stamp: Stamp,
+        footprint: Footprint,
+        batch: Option<(u32, NonZeroU64)>,
+        known: Known,
+    ) -> bool {
+        if self.stores.may_meet(footprint, known, &self.horizon, &self.patterns) {
+            return false;
+        }
+        let order = self.count_plain(stamp);
+        self.reads.push(Deferred { stamp, footprint, order, batch });
+        let newest = &mut self.newest_deferred_read[stamp.channel()];
+        *newest = stamp.ticket().max(*newest);
+        true
+    }
+
+    /// Gives the order of a read or a store.
+    #[inline(always)]
+    fn count_plain(&mut self, stamp: Stamp) -> u32 {
+        let newest = &mut self.newest_plain[stamp.channel()];
+        *newest = stamp.ticket().max(*newest);
+        self.highest = self.highest.max(stamp.ticket());
+        self.last_order = self.last_order.wrapping_add(1);
+        self.last_order
+    }
+
+    /// Any atomic may hand something over. So while it is open, other accesses get a closer look wherever they are.
+    #[inline(never)]
+    fn defer_atomic(&mut self, stamp: Stamp, access: &Access, known: Known) -> bool {
+        if access.destination != Operand::None || known.has_open(&self.newest_plain) {
+            return false;
+        }
+        let footprint = self.patterns.footprint(access, pattern_key(stamp));
+        self.last_order = self.last_order.wrapping_add(1);
+        self.stores.push(Deferred { stamp, footprint, order: self.last_order, batch: None });
+        self.note_entered(stamp);
+        true
+    }
+
+    #[inline(always)]
     fn make_room(&mut self) {
+        if self.patterns.is_full() || self.reads.all().len() >= MOST_READS || self.stores.all().len() >= MOST_STORES {
+            self.shorten_lists();
+        }
+    }
+
+    #[cold]
+    fn shorten_lists(&mut self) {
         self.stores.drop_overwritten(&self.horizon);
         let needs_reads_entered = self.patterns.is_full() || self.reads.all().len() >= MOST_READS;
         if needs_reads_entered || self.stores.all().len() > MOST_STORES / 2 {
@@ -190,9 +275,16 @@ impl LdsCells {
         if !self.reads.all().is_empty() && (!replaces_words || known.has_open(&self.newest_deferred_read)) {
             self.enter_reads();
         }
+        if !stamp.kind().is_atomic() {
+            self.count_plain(stamp);
+        }
+        self.note_entered(stamp);
+    }
+
+    #[inline(always)]
+    fn note_entered(&mut self, stamp: Stamp) {
         self.highest = self.highest.max(stamp.ticket());
-        self.newest_entered[stamp.channel()] = stamp.ticket();
-        self.recently_entered |= 1 << stamp.channel();
+        self.raise_newest_entered(stamp);
         if !stamp.kind().is_read() {
             self.writes[stamp.channel()] = stamp.ticket();
         }
@@ -208,19 +300,22 @@ impl LdsCells {
         deferred.map(|store| store.stamp).or([write, spare].into_iter().find(wrote_it))
     }
 
-    /// A store to part of a word competes with reads for the spare place, so the reads before it go first.
+    /// An atomic, or a store to part of a word, competes with reads for the spare place. So earlier reads go first.
     #[inline(never)]
     fn enter_stores(&mut self) {
         let mut reads_entered = 0;
         for index in 0..self.stores.all().len() {
             let store = self.stores.all()[index];
-            while !store.footprint.has_whole_words
+            let needs_spare = store.stamp.kind().is_atomic() || !self.patterns.has_whole_words(store.footprint);
+            while needs_spare
                 && let Some(&read) = self.reads.all().get(reads_entered).filter(|read| read.order < store.order)
             {
-                self.enter(read, Cell::note_read);
+                self.enter_read(read);
                 reads_entered += 1;
             }
-            self.enter(store, Cell::note_write);
+            self.raise_newest_entered(store.stamp);
+            let runs = self.patterns.runs(store.footprint, &mut self.scratch);
+            stamp_runs(&mut self.words, runs, store.stamp, Cell::note_write);
         }
         self.stores.clear();
         if let Some(last) = self.reads.all()[..reads_entered].last().map(|read| read.order) {
@@ -231,26 +326,54 @@ impl LdsCells {
     #[inline(never)]
     fn enter_reads(&mut self) {
         for index in 0..self.reads.all().len() {
-            self.enter(self.reads.all()[index], Cell::note_read);
+            self.enter_read(self.reads.all()[index]);
         }
         self.reads.clear();
         self.newest_deferred_read.fill(0);
     }
 
     #[inline(always)]
-    fn enter(&mut self, Deferred { stamp, footprint, .. }: Deferred, note: impl Fn(&mut Cell, Stamp)) {
+    fn enter_read(&mut self, Deferred { stamp, footprint, batch, .. }: Deferred) {
+        self.raise_newest_entered(stamp);
+        let Some((number, lanes)) = batch else {
+            let runs = self.patterns.runs(footprint, &mut self.scratch);
+            return stamp_runs(&mut self.words, runs, stamp, Cell::note_read);
+        };
+        let batch = &self.plans.batches[number as usize];
+        let region = footprint.range().start.wrapping_sub_signed(batch.reach.start);
+        for read in &batch.reads {
+            let ticket = stamp.ticket() - (batch.issued - read.issued);
+            let own = Stamp::new(ticket, stamp.channel() as u32, read.site, Kind::Read);
+            let base = region.wrapping_add_signed(read.load.offset.into());
+            self.scratch.split_lanes(
+                read.shape_for(lanes.get()),
+                base,
+                &read.load.offsets,
+                lanes.get(),
+                read.load.bytes,
+            );
+            stamp_runs(&mut self.words, &self.scratch.runs, own, Cell::note_read_out_of_order);
+        }
+    }
+
+    #[inline(always)]
+    fn raise_newest_entered(&mut self, stamp: Stamp) {
         let newest = &mut self.newest_entered[stamp.channel()];
         *newest = stamp.ticket().max(*newest);
         self.recently_entered |= 1 << stamp.channel();
-        for run in self.patterns.runs(footprint) {
-            let first = run.start / 4;
-            let cells = &mut self.words[first as usize..run.end.div_ceil(4) as usize];
-            if (run.start | run.end).is_multiple_of(4) {
-                cells.iter_mut().for_each(|cell| note(cell, stamp));
-            } else {
-                for (word, cell) in (first..).zip(cells) {
-                    note(cell, stamp.clipped(4 * word, run.start, run.end));
-                }
+    }
+}
+
+#[inline(always)]
+fn stamp_runs(words: &mut [Cell], runs: &[Run], stamp: Stamp, note: impl Fn(&mut Cell, Stamp)) {
+    for run in runs {
+        let first = run.start / 4;
+        let cells = &mut words[first as usize..run.end.div_ceil(4) as usize];
+        if (run.start | run.end).is_multiple_of(4) {
+            cells.iter_mut().for_each(|cell| note(cell, stamp));
+        } else {
+            for (word, cell) in (first..).zip(cells) {
+                note(cell, stamp.clipped(4 * word, run.start, run.end));
             }
         }
     }
@@ -262,11 +385,11 @@ mod tests {
 
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
-    use wavetrap_isa::Operand;
-    use wavetrap_isa::op::Action;
-    use wavetrap_machine::{AddressSpace, Shape};
+    use wavetrap_isa::Vreg;
+    use wavetrap_isa::op::{Action, Atomic, Type};
+    use wavetrap_machine::{AddressSpace, PlannedLoad, Shape};
 
-    use super::super::stamp::Kind;
+    use super::super::lds_plans::PlannedRead;
     use super::*;
 
     const LDS_BYTES: usize = 4096;
@@ -298,7 +421,11 @@ mod tests {
 
     fn defer_access(cells: &mut LdsCells, wave: usize, ticket: u32, access: &Access, tickets: [u32; 4]) -> bool {
         let channel = channel_of(wave);
-        let kind = if access.writes() { Kind::Write } else { Kind::Read };
+        let kind = match access.action {
+            Action::Load => Kind::Read,
+            Action::Store => Kind::Write,
+            Action::Atomic(..) => Kind::Update,
+        };
         let known = Known { tickets: &tickets, channel, has_horizon: true };
         cells.defer(Stamp::new(ticket, channel as u32, 0, kind), access, known, Lanes::NotCompared)
     }
@@ -316,7 +443,7 @@ mod tests {
 
     /// Until it has a bitmap.
     fn repeat(cells: &mut LdsCells, access: &Access) {
-        (0..8).for_each(|_| _ = cells.patterns.footprint(access));
+        (0..8).for_each(|_| _ = cells.patterns.footprint(access, 0));
     }
 
     #[test]
@@ -354,6 +481,49 @@ mod tests {
         assert_eq!(cells.words[0].write, Stamp(0));
         assert_eq!(cells.last_write(9).map(Stamp::ticket), Some(last));
         assert_eq!(cells.last_write(12), None);
+    }
+
+    #[test]
+    fn an_atomic_is_deferred_only_among_atomics() {
+        let offsets = swizzled();
+        let update =
+            Access { action: Action::Atomic(Atomic::Add, Type::U32), ..access(Kind::Write, 0, &offsets, !0, 4) };
+        let mut cells = cells();
+        assert!(defer(&mut cells, 0, Kind::Write, 0, [0; 4]));
+        assert!(!defer_access(&mut cells, 1, 1, &update, [0; 4]));
+        let tickets = [1, 0, 0, 0];
+        assert!(defer_access(&mut cells, 1, 1, &update, tickets) && defer_access(&mut cells, 0, 2, &update, tickets));
+        let returning = Access { destination: Operand::Vector { first: Vreg(0), count: 1 }, ..update };
+        assert!(!defer_access(&mut cells, 0, 3, &returning, tickets));
+        assert!(!defer(&mut cells, 0, Kind::Read, 1024, tickets));
+    }
+
+    #[test]
+    fn a_batch_leaves_the_stamps_of_its_reads_one_by_one() {
+        let offsets = swizzled();
+        let lanes = 0xf0ff;
+        let starts = [64, 0, 1024, 4];
+        let mut single = cells();
+        let mut planned = Vec::new();
+        for (issued, offset) in (1..).zip(starts) {
+            let read = access(Kind::Read, 512 + offset as u64, &offsets, lanes, 4);
+            assert!(defer_access(&mut single, 1, 6 + issued, &read, [0; 4]));
+            let Access { shape, bytes, destination, .. } = read;
+            let load =
+                PlannedLoad { position: 0, region: 0, offset, offsets, shape, bytes, destination, is_scalar: false };
+            planned.push(PlannedRead { load, site: 0, issued, may_be_gated: false });
+        }
+        let mut batched = cells();
+        let batches = batched.plans.add(0, planned);
+        assert_eq!(batches.len(), 2);
+        let known = Known { tickets: &[0; 4], channel: channel_of(1), has_horizon: true };
+        batches.for_each(|number| assert!(batched.defer_batch(number, 512, lanes, 6, known)));
+        assert!(!defer(&mut batched, 0, Kind::Write, 512, [0; 4]) && defer(&mut batched, 0, Kind::Write, 1200, [0; 4]));
+        let [single, batched] = [single, batched].map(|mut cells| {
+            cells.enter_reads();
+            cells.words.iter().map(|cell| cell.read).collect::<Vec<_>>()
+        });
+        assert_eq!(batched, single);
     }
 
     #[test]

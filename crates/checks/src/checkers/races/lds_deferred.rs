@@ -4,6 +4,8 @@
 //! in order, so a channel and a ticket say all about when an access happened. The *horizon* is the tickets that the
 //! last barrier has ordered. An access is *recent* if it lies beyond that.
 
+use std::num::NonZeroU64;
+
 use rustc_hash::FxHashSet;
 
 use super::lds_footprints::{Footprint, Patterns, WordSet};
@@ -50,6 +52,8 @@ pub struct Deferred {
     pub footprint: Footprint,
     /// Its place among the work-group's deferred reads and stores.
     pub order: u32,
+    /// If it stands for a batch of reads (`lds_plans`): its number, and their lanes.
+    pub batch: Option<(u32, NonZeroU64)>,
 }
 
 impl Deferred {
@@ -59,16 +63,43 @@ impl Deferred {
     }
 }
 
-/// Of reads or of stores.
+/// Of some accesses: a bit for each of their channels, and for each zone that they reach into.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    channels: u64,
+    zones: u64,
+}
+
+impl Summary {
+    #[inline(always)]
+    fn of(access: &Deferred, zone_shift: u32) -> Summary {
+        Summary { channels: 1 << access.stamp.channel(), zones: access.footprint.zones(zone_shift) }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, other: Summary) {
+        self.channels |= other.channels;
+        self.zones |= other.zones;
+    }
+
+    #[inline(always)]
+    fn may_meet(self, zones: u64, known: Known) -> bool {
+        known.has_others_in(self.channels) & (self.zones & zones != 0)
+    }
+}
+
+/// Of reads or of writes.
 #[derive(Default)]
 pub struct DeferredList {
     /// Oldest first.
     all: Vec<Deferred>,
     /// None before this one is recent.
     first_recent: usize,
-    /// Of the recent ones.
-    channels: u64,
-    zones: u64,
+    /// LDS is cut into at most 64 zones of `1 << zone_shift` bytes.
+    zone_shift: u32,
+    /// Of the recent ones before `first_of_turn`, and of those from there on.
+    earlier: Summary,
+    turn: Summary,
     /// The words of the recent ones before `first_unmarked`. It is brought up to date only when it is needed.
     marked: WordSet,
     first_unmarked: usize,
@@ -84,12 +115,20 @@ impl DeferredList {
 
     #[inline(always)]
     pub fn push(&mut self, access: Deferred) {
-        if self.all.last().is_none_or(|last| last.stamp.channel() != access.stamp.channel()) {
+        let summary = Summary::of(&access, self.zone_shift);
+        if self.turn.channels != summary.channels {
+            self.earlier.add(std::mem::take(&mut self.turn));
             self.first_of_turn = self.all.len();
         }
-        self.channels |= 1 << access.stamp.channel();
-        self.zones |= access.footprint.zones();
+        self.turn.add(summary);
         self.all.push(access);
+    }
+
+    /// For a work-group with so much LDS.
+    #[inline(always)]
+    pub fn start(&mut self, bytes: usize) {
+        self.zone_shift = bytes.div_ceil(64).next_power_of_two().ilog2();
+        self.clear();
     }
 
     #[inline(always)]
@@ -105,10 +144,15 @@ impl DeferredList {
         self.set_horizon(horizon);
     }
 
-    /// Drops each store that a later one repeats.
+    /// Drops each write that a later one repeats.
     pub fn drop_overwritten(&mut self, horizon: &[u32]) {
         let mut later = FxHashSet::with_capacity_and_hasher(self.all.len(), Default::default());
-        let mut is_last: Vec<bool> = self.all.iter().rev().map(|store| later.insert(store.footprint)).collect();
+        let mut is_last: Vec<bool> = self
+            .all
+            .iter()
+            .rev()
+            .map(|write| later.insert((write.footprint, write.stamp.kind().is_atomic())))
+            .collect();
         self.retain(horizon, |_| is_last.pop() == Some(true));
     }
 
@@ -118,11 +162,10 @@ impl DeferredList {
         self.first_unmarked = self.first_recent;
         self.first_of_turn = self.all.len();
         self.marked.clear();
-        self.channels = 0;
-        self.zones = 0;
+        self.earlier = Summary::default();
+        self.turn = Summary::default();
         for recent in self.all[self.first_recent..].iter().filter(|old| !old.is_within(horizon)) {
-            self.channels |= 1 << recent.stamp.channel();
-            self.zones |= recent.footprint.zones();
+            self.earlier.add(Summary::of(recent, self.zone_shift));
         }
     }
 
@@ -132,8 +175,8 @@ impl DeferredList {
         if !known.has_horizon {
             return has_open_range(&self.all, footprint, known);
         }
-        known.has_others_in(self.channels)
-            && self.zones & footprint.zones() != 0
+        let zones = footprint.zones(self.zone_shift);
+        (self.earlier.may_meet(zones, known) | self.turn.may_meet(zones, known))
             && self.may_meet_recent(footprint, known, horizon, patterns)
     }
 
@@ -145,7 +188,7 @@ impl DeferredList {
             return false;
         }
         // What the channel has done in its present turn is left out, since it often touches that again.
-        let is_own_turn = recent.last().is_some_and(|last| last.stamp.channel() == known.channel);
+        let is_own_turn = !known.has_others_in(self.turn.channels);
         let end = if is_own_turn { self.first_of_turn.max(self.first_unmarked) } else { self.all.len() };
         for old in self.all[self.first_unmarked..end].iter().filter(|old| !old.is_within(horizon)) {
             self.marked.add(old.footprint, patterns);

@@ -11,36 +11,39 @@ use wavetrap_machine::{Access, Shape, lanes_of};
 
 use crate::runs::{Run, Runs};
 
-const MOST_PATTERNS: usize = 512;
-const SLOTS: usize = 4 * MOST_PATTERNS;
+const MOST_PATTERNS: usize = 1024;
+const SLOTS: usize = 2 * MOST_PATTERNS;
 const MOST_PROBES: usize = 4;
+const HINTS: usize = 4096;
 /// Addresses that come from data seldom repeat, and would not repay a bitmap.
 const USES_FOR_A_BITMAP: u32 = 4;
 /// Stands for a footprint that has all bytes of its range, and for an empty slot.
 const NO_PATTERN: u16 = u16::MAX;
-const ZONE_BYTES: u32 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Footprint {
     start: u32,
     end: u32,
-    pattern: u16,
-    /// It has no word in part.
-    pub has_whole_words: bool,
+    pattern: u32,
 }
 
 impl Footprint {
+    #[inline(always)]
+    pub fn of_run(Run { start, end }: Run) -> Footprint {
+        Footprint { start: start as u32, end: end as u32, pattern: NO_PATTERN.into() }
+    }
+
     #[inline(always)]
     pub fn range(self) -> Run {
         Run { start: self.start.into(), end: self.end.into() }
     }
 
-    /// A bit for each KiB that its range reaches into. After 64 KiB the bits repeat.
+    /// A bit for each zone of `1 << shift` bytes that its range reaches into. There must be no more than 64.
     #[inline(always)]
-    pub fn zones(self) -> u64 {
-        let first = self.start / ZONE_BYTES;
-        let further = (self.end - 1) / ZONE_BYTES - first;
-        (u64::MAX >> (63 - further.min(63))).rotate_left(first)
+    pub fn zones(self, shift: u32) -> u64 {
+        let first = self.start >> shift;
+        let last = (self.end - 1) >> shift;
+        2u64.wrapping_shl(last).wrapping_sub(1u64.wrapping_shl(first))
     }
 
     #[inline(always)]
@@ -78,32 +81,53 @@ struct Pattern {
     uses: u32,
     /// Counted from the word of the lowest byte. Empty until the pattern has come back often enough.
     blocks: Vec<Block>,
-    /// It has a bitmap, and no two lanes touch the same byte.
+    /// It is known that no two lanes touch the same byte.
     is_disjoint: bool,
 }
 
 impl Pattern {
+    const EMPTY: Pattern = Pattern {
+        lanes: 0,
+        bytes: 0,
+        distances: [0; 64],
+        start: 0,
+        end: 0,
+        has_whole_words: false,
+        uses: 0,
+        blocks: Vec::new(),
+        is_disjoint: false,
+    };
+
     /// `origin` is the offset from which the distances count.
-    fn of(access: &Access, origin: u32) -> Pattern {
-        let mut distances = access.offsets.map(|offset| offset.wrapping_sub(origin));
-        let first = distances[access.lanes.trailing_zeros() as usize % 64];
-        lanes_of(!access.lanes).for_each(|lane| distances[lane] = first);
-        let signed = || distances.iter().map(|&distance| distance as i32);
-        Pattern {
-            lanes: access.lanes,
-            bytes: access.bytes,
-            start: signed().fold(i32::MAX, i32::min),
-            end: signed().fold(i32::MIN, i32::max) + i32::from(access.bytes),
-            has_whole_words: signed().fold(access.bytes.into(), |all: i32, distance| all | distance) % 4 == 0,
-            distances,
-            uses: 0,
-            blocks: Vec::new(),
-            is_disjoint: false,
+    fn renew(&mut self, access: &Access, origin: u32) {
+        let bytes = i32::from(access.bytes);
+        let mut lowest = i32::MAX;
+        let mut end = i32::MIN;
+        let mut low_bits = bytes;
+        let mut rises = true;
+        for lane in lanes_of(access.lanes) {
+            self.distances[lane] = access.offsets[lane].wrapping_sub(origin);
+            let distance = self.distances[lane] as i32;
+            rises &= distance >= end;
+            lowest = lowest.min(distance);
+            end = end.max(distance + bytes);
+            low_bits |= distance;
         }
+        self.lanes = access.lanes;
+        self.bytes = access.bytes;
+        self.start = lowest;
+        self.end = end;
+        self.has_whole_words = low_bits % 4 == 0;
+        self.uses = 0;
+        self.blocks.clear();
+        self.is_disjoint = rises;
     }
 
     #[inline(always)]
     fn fits(&self, access: &Access, origin: u32) -> bool {
+        if self.lanes != access.lanes || self.bytes != access.bytes {
+            return false;
+        }
         let misfit = |lane: usize| access.offsets[lane].wrapping_sub(origin) ^ self.distances[lane];
         let add = |all: u32, lane: usize| all | misfit(lane);
         // With all lanes active, the loop becomes vector code.
@@ -112,7 +136,7 @@ impl Pattern {
             0xffff_ffff => (0..32).fold(0, add),
             lanes => lanes_of(lanes).fold(0, add),
         };
-        misfits == 0 && self.lanes == access.lanes && self.bytes == access.bytes
+        misfits == 0
     }
 
     #[cold]
@@ -135,39 +159,48 @@ impl Pattern {
 /// A footprint means something only to the `Patterns` that gave it, and only until those are cleared.
 #[derive(Default)]
 pub struct Patterns {
+    /// Those from `count` on are kept only for their room.
     all: Vec<Pattern>,
+    count: usize,
     /// A hash table of indices into `all`. It may forget a pattern, which is then kept twice.
     slots: Vec<u16>,
-    scratch: Runs,
+    /// By a caller's key: the index that it led to last.
+    hints: Vec<u16>,
 }
 
 impl Patterns {
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.all.len() >= MOST_PATTERNS
+        self.count >= MOST_PATTERNS
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        self.count >= MOST_PATTERNS / 2
     }
 
     pub fn clear(&mut self) {
-        self.all.clear();
+        self.count = 0;
         self.slots.clear();
     }
 
+    /// It is fastest if accesses with one `key` mostly have one pattern.
     #[inline(always)]
-    pub fn footprint(&mut self, access: &Access) -> Footprint {
-        let Some(Run { start, end }) = Run::of(access) else { return self.scattered(access) };
-        let has_whole_words = (start | end).is_multiple_of(4);
-        Footprint { start: start as u32, end: end as u32, pattern: NO_PATTERN, has_whole_words }
+    pub fn footprint(&mut self, access: &Access, key: usize) -> Footprint {
+        match Run::of(access) {
+            Some(run) => Footprint::of_run(run),
+            None => self.scattered(access, key % HINTS),
+        }
     }
 
     #[inline(always)]
-    fn scattered(&mut self, access: &Access) -> Footprint {
+    fn scattered(&mut self, access: &Access, hint: usize) -> Footprint {
         let first_lane = access.lanes.trailing_zeros() as usize % 64;
         let first = access.address(first_lane) as u32;
         let origin = access.offsets[first_lane].wrapping_sub(first % 4);
-        let home = home_slot(access, origin);
-        let is_match = |&index: &u16| self.all.get(usize::from(index)).is_some_and(|known| known.fits(access, origin));
-        let at_home = self.slots.get(home).copied().filter(is_match);
-        let index = at_home.unwrap_or_else(|| self.find_or_add(access, origin, home));
+        let index = match self.hints.get(hint) {
+            Some(&index) if self.fits(index, access, origin) => index,
+            _ => self.look_up(access, origin, hint),
+        };
         let pattern = &mut self.all[usize::from(index)];
         if pattern.blocks.is_empty() {
             pattern.uses += 1;
@@ -179,37 +212,54 @@ impl Patterns {
         Footprint {
             start: first_word.wrapping_add_signed(pattern.start),
             end: first_word.wrapping_add_signed(pattern.end),
-            pattern: index,
-            has_whole_words: pattern.has_whole_words,
+            pattern: index.into(),
         }
     }
 
-    /// For a pattern that is not in its home slot.
+    #[inline(always)]
+    fn fits(&self, index: u16, access: &Access, origin: u32) -> bool {
+        match self.all[..self.count].get(usize::from(index)) {
+            Some(known) => known.fits(access, origin),
+            None => false,
+        }
+    }
+
     #[inline(never)]
-    fn find_or_add(&mut self, access: &Access, origin: u32, home: usize) -> u16 {
+    fn look_up(&mut self, access: &Access, origin: u32, hint: usize) -> u16 {
         self.slots.resize(SLOTS + MOST_PROBES, NO_PATTERN);
+        self.hints.resize(HINTS, NO_PATTERN);
+        self.hints[hint] = self.find_or_add(access, origin);
+        self.hints[hint]
+    }
+
+    #[inline(always)]
+    fn find_or_add(&mut self, access: &Access, origin: u32) -> u16 {
+        let home = home_slot(access, origin);
         let mut slot = home;
         while self.slots[slot] != NO_PATTERN && slot < home + MOST_PROBES {
-            slot += 1;
-            let index = self.slots[slot];
-            if self.all.get(usize::from(index)).is_some_and(|known| known.fits(access, origin)) {
-                return index;
+            if self.fits(self.slots[slot], access, origin) {
+                return self.slots[slot];
             }
+            slot += 1;
         }
-        self.slots[slot] = self.all.len() as u16;
-        self.all.push(Pattern::of(access, origin));
+        if self.count == self.all.len() {
+            self.all.push(Pattern::EMPTY);
+        }
+        self.all[self.count].renew(access, origin);
+        self.slots[slot] = self.count as u16;
+        self.count += 1;
         self.slots[slot]
     }
 
     #[inline(always)]
     fn pattern_of(&self, footprint: Footprint) -> Option<&Pattern> {
-        self.all.get(usize::from(footprint.pattern))
+        self.all.get(footprint.pattern as usize)
     }
 
-    /// Whether its very words are known, and not only its range.
-    #[inline(always)]
-    pub fn is_exact(&self, footprint: Footprint) -> bool {
-        self.pattern_of(footprint).is_none_or(|pattern| !pattern.blocks.is_empty())
+    /// Whether it has no word in part.
+    pub fn has_whole_words(&self, footprint: Footprint) -> bool {
+        let has_whole_ends = (footprint.start | footprint.end).is_multiple_of(4);
+        self.pattern_of(footprint).map_or(has_whole_ends, |pattern| pattern.has_whole_words)
     }
 
     /// Whether it is known that no two lanes of the access with this footprint touch the same byte.
@@ -219,19 +269,11 @@ impl Patterns {
     }
 
     pub fn contains(&self, footprint: Footprint, byte: u64) -> bool {
-        self.runs_in(footprint, &mut Runs::default()).iter().any(|run| (run.start..run.end).contains(&byte))
+        self.runs(footprint, &mut Runs::default()).iter().any(|run| (run.start..run.end).contains(&byte))
     }
 
     #[inline(always)]
-    pub fn runs(&mut self, footprint: Footprint) -> &[Run] {
-        let mut scratch = std::mem::take(&mut self.scratch);
-        self.runs_in(footprint, &mut scratch);
-        self.scratch = scratch;
-        &self.scratch.runs
-    }
-
-    #[inline(always)]
-    fn runs_in<'a>(&self, footprint: Footprint, room: &'a mut Runs) -> &'a [Run] {
+    pub fn runs<'a>(&self, footprint: Footprint, room: &'a mut Runs) -> &'a [Run] {
         if let Some(pattern) = self.pattern_of(footprint) {
             let offsets = pattern.distances.map(|distance| distance.wrapping_sub(pattern.start as u32));
             room.split_lanes(Shape::General, footprint.start.into(), &offsets, pattern.lanes, pattern.bytes);
@@ -242,8 +284,8 @@ impl Patterns {
         &room.runs
     }
 
-    /// Calls `visit` with the index and the bits of blocks that have all of a footprint's words, and more unless it is
-    /// exact. An index is at most one past that of its last word.
+    /// Calls `visit` with the index and the bits of blocks that have a footprint's words, or those of its range if it
+    /// has no bitmap. An index is at most one past that of its last word.
     #[inline(always)]
     fn for_each_block(&self, footprint: Footprint, mut visit: impl FnMut(usize, u64)) {
         let words = footprint.words();
@@ -263,8 +305,10 @@ impl Patterns {
 #[inline(always)]
 fn home_slot(access: &Access, origin: u32) -> usize {
     let distance = |lane: usize| access.offsets[lane].wrapping_sub(origin) * (access.lanes >> lane & 1) as u32;
-    let mixed =
-        [0, 1, 2, 4, 8, 16, 32].iter().fold(0, |all: u64, &lane| all.rotate_left(9) ^ u64::from(distance(lane)));
+    let mut mixed = 0u64;
+    for lane in [0, 1, 2, 4, 8, 16, 32] {
+        mixed = mixed.rotate_left(9) ^ u64::from(distance(lane));
+    }
     FxBuildHasher.hash_one((mixed, access.lanes ^ u64::from(access.bytes))) as usize % SLOTS
 }
 

@@ -56,6 +56,8 @@ mod lds;
 mod lds_cells;
 mod lds_deferred;
 mod lds_footprints;
+mod lds_plans;
+mod lds_trial;
 mod line_locks;
 mod makers;
 mod model;
@@ -92,11 +94,12 @@ use stamp::{Kind, Stamp};
 use tasks::RunningTask;
 pub use tasks::Tasks;
 pub use transfers::copy;
+use trial::PlannedLoads;
 
 use super::waits::Waits;
 use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
-use crate::flight::{Flight, Progress};
+use crate::flight::Flight;
 use crate::runs::{LazyRuns, Runs, loads_to_lds};
 use crate::shadow::Shadow;
 use crate::timeline::Stream;
@@ -217,8 +220,7 @@ impl Checker for Races {
     type Group = ();
     type Wave = ();
     type Summary = ();
-    /// For each planned load, what the stretch has done once that is in flight.
-    type StretchSummary = Vec<Progress>;
+    type StretchSummary = PlannedLoads;
 
     fn new(context: &Arc<Context>, stream: Option<&mut Stream>) -> Races {
         let is_on = context.is_on(Races::NAME);
@@ -250,9 +252,8 @@ impl Checker for Races {
         everything_if(is_sampled && (self.is_on || self.serves_waits))
     }
 
-    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> Vec<Progress> {
-        let by_position: Vec<_> = Progress::up_to_each(&stretch.sites).collect();
-        stretch.loads.iter().map(|load| by_position[load.position]).collect()
+    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> PlannedLoads {
+        PlannedLoads::of(stretch)
     }
 
     fn start_group(&self, worker: &mut Worker, _: &mut (), group: &Group, _: &[Wave]) {
@@ -261,12 +262,12 @@ impl Checker for Races {
     }
 
     #[inline(always)]
-    fn passes_loads(&self, state: State<Self>, offer: &Offer, progress: &Vec<Progress>, runs: &mut LazyRuns) -> bool {
-        self.try_loads(state, offer, progress, runs)
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, loads: &PlannedLoads, runs: &mut LazyRuns) -> bool {
+        self.try_loads(state, offer, loads, runs)
     }
 
     #[inline(always)]
-    fn skip_stretch(&self, state: State<Self>, _: &Offer, _: &Vec<Progress>) {
+    fn skip_stretch(&self, state: State<Self>, _: &Offer, _: &PlannedLoads) {
         state.worker.finish_instruction(self);
     }
 

@@ -154,6 +154,7 @@ impl Stamp {
         self.time_offset() as usize
     }
 
+    #[inline(always)]
     pub fn site(self) -> usize {
         (self.0 >> 7) as usize & UNKNOWN_SITE
     }

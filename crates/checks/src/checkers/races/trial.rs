@@ -3,13 +3,30 @@
 //! A load passes if all that it meets is ordered before it. If one does not, the interpreter announces them all again.
 //! Each then gets the same stamp as before, which changes nothing, and the one that failed is judged.
 
-use wavetrap_machine::{Access, At, Offer};
+use wavetrap_machine::{Access, At, Offer, Stretch};
 
+use super::lds_trial::LdsReads;
 use super::stamp::Kind;
 use super::{Races, Visit, Worker};
 use crate::checker::{Checker, Common, State};
 use crate::flight::Progress;
 use crate::runs::LazyRuns;
+
+/// Of one stretch.
+#[derive(Default)]
+pub struct PlannedLoads {
+    /// For each, what the stretch has done once that is in flight.
+    progress: Vec<Progress>,
+    lds: Option<LdsReads>,
+}
+
+impl PlannedLoads {
+    pub fn of(stretch: &Stretch) -> PlannedLoads {
+        let by_position: Vec<_> = Progress::up_to_each(&stretch.sites).collect();
+        let progress: Vec<_> = stretch.loads.iter().map(|load| by_position[load.position]).collect();
+        PlannedLoads { lds: LdsReads::of(stretch, &progress), progress }
+    }
+}
 
 impl Races {
     #[inline(always)]
@@ -17,12 +34,24 @@ impl Races {
         &self,
         state: State<Races>,
         offer: &Offer,
-        progress: &[Progress],
+        PlannedLoads { progress, lds }: &PlannedLoads,
         runs: &mut LazyRuns,
     ) -> bool {
         let State { worker, group, wave, common } = state;
         worker.finish_instruction(self);
-        let regions = offer.regions_unless(|memory| memory.is_some_and(|memory| self.needs_no_read_stamps(memory)));
+        let mut regions = offer.regions_unless(|memory| memory.is_some_and(|memory| self.needs_no_read_stamps(memory)));
+        if let Some(reads) = lds
+            && self.is_on
+            && worker.inspector.defers_lds_reads(
+                &mut worker.groups[offer.group.slot],
+                offer,
+                reads,
+                progress,
+                common.flight,
+            )
+        {
+            regions &= !reads.regions;
+        }
         offer.all_loads(regions, |index, at, access| {
             let flight = common.flight.after(&progress[index]);
             let common = Common { flight: &flight, ..common };
