@@ -5,7 +5,7 @@ use std::cell::Cell;
 use memmap2::{Mmap, MmapMut};
 use wavetrap_machine::{Chunk, Core, Extent, Group, Offer, Region, Stretch, Wave};
 
-use crate::request::{Exit, Move};
+use crate::request::{Exit, PlannedMove};
 
 pub(crate) const SLOT_BYTES: usize = 64 << 10;
 pub(crate) const MOST_OFFERED_REGIONS: usize = 16;
@@ -55,7 +55,7 @@ pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut 
 #[derive(Default)]
 #[expect(clippy::vec_box, reason = "the code holds their addresses")]
 pub(crate) struct Attachments {
-    pub moves: Vec<Box<Move>>,
+    pub moves: Vec<PlannedMove>,
     pub stretches: Vec<Box<Stretch>>,
 }
 

@@ -29,6 +29,6 @@ mod x86;
 pub use code::{Compiled, Frame};
 pub use liveness::Liveness;
 pub use pattern::{Pattern, PatternVote};
-pub use request::{Assumption, Continuation, Exit, Line, Move, Mover, Request};
+pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request};
 pub use trace::is_candidate;
 pub use x86::compile;

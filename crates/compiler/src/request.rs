@@ -51,12 +51,31 @@ pub struct Move {
     pub offsets: [Chunk; 2],
     pub bytes: u8,
     pub is_store: bool,
+    pub is_global: bool,
     /// The chunks of one register.
     pub halves: u8,
 }
 
-/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on.
-pub type Mover = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, how: &Move);
+/// Works out how to make a move, when its code is compiled.
+pub type Mover = fn(Move, SimdLevel) -> PlannedMove;
+
+/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on. A load may fill
+/// the other lanes too.
+///
+/// # Safety
+/// The registers and the elements of all lanes must exist, and `plan` must be the one that came with the function.
+pub type MoveFunction = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ());
+
+pub struct PlannedMove {
+    pub function: MoveFunction,
+    pub plan: Box<dyn Send>,
+}
+
+impl PlannedMove {
+    pub fn plan_address(&self) -> *const () {
+        std::ptr::from_ref(&*self.plan).cast()
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u16)]

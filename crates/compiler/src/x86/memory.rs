@@ -272,19 +272,21 @@ impl<'a> Selector<'a> {
     fn call_mover(&mut self, transfer: &Transfer, rows: Address, is_store: bool) {
         let pattern = &self.patterns[transfer.pattern].0;
         let offsets = [0, 32].map(|first| Chunk::from_fn(|lane| pattern[first + lane]));
-        let how = Box::new(Move { offsets, bytes: transfer.bytes, is_store, halves: self.request.file.halves as u8 });
+        let is_global = self.segment.regions[transfer.region].space == Space::Global;
+        let how = Move { offsets, bytes: transfer.bytes, is_store, is_global, halves: self.request.file.halves as u8 };
+        let planned = (self.request.mover)(how, self.request.simd);
         let base = self.region_address(transfer);
         let lanes = self.lane_mask(transfer.exec);
         let base = self.wide(Lea_r64_m, &[base.into()]);
-        self.call(self.request.mover as *const (), |this| {
+        self.call(planned.function as *const (), |this| {
             // The frame's register is set last, since the others are read through it.
             let lanes = this.wide(Mov_r64_rm64, &[lanes.into()]);
             this.listing.execute(Mov_r64_rm64, &[Register::RDI.into(), base.into()]);
             this.listing.execute(Lea_r64_m, &[Register::RSI.into(), rows.into()]);
-            this.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), pointer(&*how)]);
+            this.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), pointer(planned.plan_address())]);
             this.listing.execute(Mov_r64_rm64, &[Register::RDX.into(), lanes.into()]);
         });
-        self.attachments.moves.push(how);
+        self.attachments.moves.push(planned);
     }
 }
 

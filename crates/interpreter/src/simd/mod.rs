@@ -10,6 +10,8 @@ mod avx512;
 mod mover;
 #[cfg(target_arch = "x86_64")]
 mod mover_avx2;
+#[cfg(target_arch = "x86_64")]
+mod planned;
 pub(crate) mod strip;
 
 use std::marker::PhantomData;
@@ -36,15 +38,10 @@ pub(crate) fn handler<R: Routine>(level: SimdLevel) -> Handler {
 
 /// The mover for compiled code, which exists only where the host has AVX2.
 pub(crate) fn mover() -> wavetrap_compiler::Mover {
-    unsafe extern "C" fn run(base: *mut u8, rows: *mut Chunk, lanes: u64, how: &wavetrap_compiler::Move) {
-        #[cfg(target_arch = "x86_64")]
-        let mover = mover_avx2::mover(how.is_store, how.bytes);
-        #[cfg(not(target_arch = "x86_64"))]
-        let mover = mover::portable(how.is_store, how.bytes);
-        // SAFETY: compiled code has tested the bounds, and has room for the rows.
-        unsafe { mover(base, &how.offsets, lanes, rows, Layout { stride: 0, elements: 1, halves: how.halves }) }
-    }
-    run
+    #[cfg(target_arch = "x86_64")]
+    return planned::plan;
+    #[cfg(not(target_arch = "x86_64"))]
+    return |_, _| unreachable!("nothing is compiled for this host");
 }
 
 /// A handler that is compiled for every level. `run` must be `#[inline(always)]`.

@@ -39,7 +39,7 @@ pub(super) fn mover(is_store: bool, bytes: u8) -> Mover {
 }
 
 /// Eight lanes of up to four registers.
-type Rows = [__m256i; 4];
+pub(super) type Rows = [__m256i; 4];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pattern {
@@ -134,29 +134,40 @@ unsafe fn word_at<const BYTES: usize>(from: *const u8) -> i32 {
 }
 
 /// # Safety
-/// Each lane's element must be readable.
-#[inline]
-#[target_feature(enable = "avx2")]
-unsafe fn gathered<const BYTES: usize>(base: *const u8, offsets: &[u32]) -> Rows {
-    let at = |lane: usize| base.wrapping_add(offsets[lane] as usize);
-    // SAFETY: the caller vouches for the memory.
+/// Each lane's element must be readable, and the host must have AVX2.
+#[inline(always)]
+pub(super) unsafe fn gathered<const BYTES: usize>(base: *const u8, offsets: &[u32]) -> Rows {
+    // Closures would not be inlined here.
+    macro_rules! at {
+        ($lane:expr) => {
+            base.wrapping_add(offsets[$lane] as usize)
+        };
+    }
+    macro_rules! words {
+        ($byte:literal, $($lane:literal)*) => {
+            _mm256_setr_epi32($(word_at::<BYTES>(at!($lane).add($byte))),*)
+        };
+    }
+    macro_rules! pairs {
+        ($($lane:literal)*) => {
+            _mm256_setr_epi64x($(at!($lane).cast::<i64>().read_unaligned()),*)
+        };
+    }
+    macro_rules! quadruples {
+        ($($lane:literal)*) => {
+            [$(_mm256_loadu2_m128i(at!($lane + 4).cast(), at!($lane).cast())),*]
+        };
+    }
+    // SAFETY: the caller vouches for the memory and for the CPU.
     unsafe {
         if BYTES == 16 {
-            let two = |lane: usize| _mm256_loadu2_m128i(at(lane + 4).cast(), at(lane).cast());
-            return transposed([two(0), two(1), two(2), two(3)]);
+            return transposed(quadruples!(0 1 2 3));
+        } else if BYTES <= 4 {
+            return [words!(0, 0 1 2 3 4 5 6 7); 4];
         }
-        let words = |byte: usize| {
-            let word = |lane: usize| word_at::<BYTES>(at(lane).add(byte));
-            _mm256_setr_epi32(word(0), word(1), word(2), word(3), word(4), word(5), word(6), word(7))
-        };
-        if BYTES <= 4 {
-            return [words(0); 4];
-        }
-        let pair = |lane: usize| at(lane).cast::<i64>().read_unaligned();
-        let pairs = |lane: usize| _mm256_setr_epi64x(pair(lane), pair(lane + 1), pair(lane + 4), pair(lane + 5));
-        let mut rows = unpaired(pairs(0), pairs(2));
+        let mut rows = unpaired(pairs!(0 1 4 5), pairs!(2 3 6 7));
         if BYTES == 12 {
-            rows[2] = words(8);
+            rows[2] = words!(8, 0 1 2 3 4 5 6 7);
         }
         rows
     }
@@ -270,22 +281,23 @@ unsafe fn move_if_rising<const BYTES: usize, const IS_STORE: bool, const HALVES:
     true
 }
 
-/// Calls `step` for each element of each half that has an active lane.
+/// Calls `step` for each element of each half that has an active lane. With the elements as the inner loop, all
+/// offsets would first be copied to the stack.
 macro_rules! for_each_element {
     ($base:ident, $offsets:ident, $lanes:ident, $rows:ident, $layout:ident, |$mask:ident, $pattern:ident| $step:expr) => {
-        for (half, $offsets) in $offsets.iter().enumerate() {
+        let halves = usize::from($layout.halves);
+        for index in 0..halves * usize::from($layout.elements) {
+            let element = index >> (halves - 1);
+            let half = index & (halves - 1) & 1;
             let $mask = ($lanes >> (32 * half)) as u32;
             if $mask == 0 {
                 continue;
             }
+            let $offsets = &$offsets[half];
             let $pattern = pattern::<BYTES>($offsets, $mask);
-            let mut $base = $base;
-            let mut $rows = Registers { first: $rows.wrapping_add(half), halves: $layout.halves.into() };
-            for _ in 0..$layout.elements {
-                $step;
-                $base = $base.wrapping_offset($layout.stride as isize);
-                $rows.first = $rows.first.wrapping_add(words_in(BYTES) * $rows.halves);
-            }
+            let $base = $base.wrapping_offset(element as isize * $layout.stride as isize);
+            let $rows = Registers { first: $rows.wrapping_add(element * words_in(BYTES) * halves + half), halves };
+            $step;
         }
     };
 }
@@ -305,7 +317,9 @@ unsafe fn load<const BYTES: usize>(base: *mut u8, offsets: &[Chunk; 2], lanes: u
                 eights.for_each(|(part, offsets)| rows.put::<BYTES>(part, broadcast::<BYTES>(base, offsets)));
             }
             Pattern::Scattered => {
-                eights.for_each(|(part, offsets)| rows.put::<BYTES>(part, gathered::<BYTES>(base, offsets)));
+                for (part, offsets) in eights {
+                    rows.put::<BYTES>(part, gathered::<BYTES>(base, offsets));
+                }
             }
             Pattern::Partial => load_some::<BYTES>(base, offsets, mask, rows),
         }
@@ -370,6 +384,42 @@ unsafe fn store_run<const BYTES: usize>(to: *mut u8, rows: Registers, part: usiz
     }
 }
 
+/// Stores eight lanes, the lowest first.
+///
+/// # Safety
+/// Their elements must be writable, the registers must exist, and the host must have AVX2.
+#[inline(always)]
+unsafe fn scatter<const BYTES: usize>(base: *mut u8, offsets: &[u32; 8], rows: Registers, part: usize) {
+    // SAFETY: the caller vouches for all three.
+    unsafe {
+        let first = *rows.place(0, part);
+        if BYTES == 16 {
+            let lanes = transposed([first, *rows.place(1, part), *rows.place(2, part), *rows.place(3, part)]);
+            for (lane, &offset) in offsets.iter().enumerate() {
+                _mm_storeu_si128(base.wrapping_add(offset as usize).cast(), half_of(lanes[lane % 4], lane / 4));
+            }
+        } else if BYTES == 8 {
+            let second = *rows.place(1, part);
+            let pairs = [_mm256_unpacklo_epi32(first, second), _mm256_unpackhi_epi32(first, second)];
+            for (lane, &offset) in offsets.iter().enumerate() {
+                let two: [u64; 2] = std::mem::transmute(half_of(pairs[lane / 2 % 2], lane / 4));
+                // One instruction, so another worker cannot see half of an atomic store.
+                base.wrapping_add(offset as usize).cast::<u64>().write_unaligned(two[lane % 2]);
+            }
+        } else {
+            for (lane, &offset) in offsets.iter().enumerate() {
+                store_lane::<BYTES>(base.wrapping_add(offset as usize), rows.first, rows.halves, 8 * part + lane);
+            }
+        }
+    }
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn half_of(vector: __m256i, half: usize) -> __m128i {
+    if half == 0 { _mm256_castsi256_si128(vector) } else { _mm256_extracti128_si256::<1>(vector) }
+}
+
 /// A [`Mover`].
 #[target_feature(enable = "avx2,bmi1,bmi2")]
 unsafe fn store<const BYTES: usize>(base: *mut u8, offsets: &[Chunk; 2], lanes: u64, rows: *mut Chunk, layout: Layout) {
@@ -382,13 +432,11 @@ unsafe fn store<const BYTES: usize>(base: *mut u8, offsets: &[Chunk; 2], lanes: 
                 prefetch_after::<BYTES>(at(0));
                 (0..4).for_each(|part| store_run::<BYTES>(at(8 * part), rows, part));
             }
-            Pattern::Uniform | Pattern::Scattered if BYTES == 16 => (0..4).for_each(|part| {
-                let lanes = transposed([0, 1, 2, 3].map(|word| *rows.place(word, part)));
-                let put = |lane: usize, value| _mm_storeu_si128(at(8 * part + lane).cast(), value);
-                (0..4).for_each(|lane| put(lane, _mm256_castsi256_si128(lanes[lane])));
-                (0..4).for_each(|lane| put(lane + 4, _mm256_extracti128_si256::<1>(lanes[lane])));
-            }),
-            Pattern::Uniform | Pattern::Scattered => (0..32).for_each(one),
+            Pattern::Uniform | Pattern::Scattered => {
+                for (part, offsets) in offsets.0.as_chunks().0.iter().enumerate() {
+                    scatter::<BYTES>(base, offsets, rows, part);
+                }
+            }
             Pattern::Partial => {
                 let mut rest = mask;
                 while rest != 0 {
