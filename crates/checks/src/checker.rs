@@ -109,6 +109,9 @@ pub trait Checker: Send + Sync + Sized {
         Flow::Continue
     }
 
+    /// As [`Observer::unequal_copies`](wavetrap_machine::Observer::unequal_copies).
+    fn unequal_copies(&self, state: State<Self>, at: At) {}
+
     /// Gives true to take over an access that is out of bounds. No check then gets [`Checker::stray`] for it.
     fn adopts_stray(&self, state: State<Self>, at: At, stray: &Stray) -> bool {
         false

@@ -286,6 +286,13 @@ impl Observer for Monitor {
         self.shared.checkers.access(audience, self.slots.states(at.wave, at.group), at, access, self.runs.forget())
     }
 
+    fn unequal_copies(&mut self, at: At) {
+        if !self.is_muted() {
+            let audience = self.audiences(at.wave).instructions;
+            self.shared.checkers.unequal_copies(audience, self.slots.states(at.wave, at.group), at);
+        }
+    }
+
     fn stray(&mut self, at: At, stray: &Stray) -> Flow {
         if self.is_muted() {
             return Flow::Continue;

@@ -165,6 +165,12 @@ macro_rules! register {
                 flow
             }
 
+            pub fn unequal_copies(&self, audience: u32, mut states: States, at: At) {
+                $(if Check::$check.is_in(audience) {
+                    self.$module.unequal_copies(states.$module(), at);
+                })*
+            }
+
             pub fn stray(&self, audience: u32, mut states: States, at: At, stray: &Stray) -> Flow {
                 $(if Check::$check.is_in(audience) && self.$module.adopts_stray(states.$module(), at, stray) {
                     return Flow::Continue;

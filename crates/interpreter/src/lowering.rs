@@ -26,7 +26,7 @@ pub(crate) struct Lowering<'a> {
     pub is_generic: bool,
     /// The index of the micro-operation that looks the allocation up.
     pub access: usize,
-    decoded: &'a Decoded,
+    pub decoded: &'a Decoded,
     uops: &'a mut Vec<Uop>,
     position: u16,
 }
@@ -71,6 +71,18 @@ impl<'a> Lowering<'a> {
             stretch: std::ptr::null(),
             station: std::ptr::null(),
         })
+    }
+
+    /// The instructions of the block before this one, from the last. Those with no micro-operation are left out.
+    pub fn earlier(&self) -> impl Iterator<Item = &Decoded> {
+        // A stretch is lowered twice, so positions repeat.
+        let mut later = self.position;
+        let is_earlier = move |uop: &&Uop| {
+            let is_new = uop.position < later;
+            later = later.min(uop.position);
+            is_new
+        };
+        self.uops.iter().rev().filter(is_earlier).map(Uop::decoded)
     }
 
     /// The next micro-operation is the one whose hint names the allocation.

@@ -97,6 +97,10 @@ pub trait Observer: Any + Send {
         Flow::Continue
     }
 
+    /// A WMMA of gfx11 is about to run, and not every 16 lanes hold the same A and B. This comes also within an accepted
+    /// stretch, but only if some observer wants accesses.
+    fn unequal_copies(&mut self, at: At) {}
+
     /// `s_sendmsg`, such as the interrupt that follows a change of a signal.
     fn message(&mut self, at: At) {}
 

@@ -47,9 +47,8 @@ impl Stretch {
     /// The others depend on values in registers, or order waves.
     pub fn can_hold(site: &Site) -> bool {
         let has_kind = match site.op {
-            Op::Scalar(_) | Op::Alu(_) | Op::Dual(..) | Op::Convert(_) => true,
+            Op::Scalar(_) | Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Matrix(_) => true,
             Op::Lane(op) => !matches!(op, LaneOp::WriteLane | LaneOp::MoveRelative { .. }),
-            Op::Matrix(_) => !site.instruction.target.wmma_repeats_inputs(),
             Op::Memory(op) => op.transfer == Transfer::Plain && !op.to_lds,
             Op::Control(op) => {
                 matches!(

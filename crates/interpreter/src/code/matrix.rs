@@ -1,7 +1,7 @@
 //! What is worked out once for a matrix instruction, and the room in which it runs.
 
-use wavetrap_isa::Instruction;
 use wavetrap_isa::op::{Format, Op, Place};
+use wavetrap_isa::{Instruction, Operand};
 
 /// The most items that a lane holds of one operand.
 pub(crate) const MAX_ITEMS: usize = 32;
@@ -9,19 +9,41 @@ pub(crate) const MAX_ITEMS: usize = 32;
 /// A row of 64 words for each item, and one spare so that a masked offset needs no further check.
 pub(crate) type Items = [u32; (MAX_ITEMS + 1) * 64];
 
+/// How many widened operands of A, and of B, are kept for later instructions of a block.
+pub(crate) const SLOTS: usize = 8;
+
+/// Its size is an odd number of cache lines, so that the first lanes of all slots do not compete for the same sets.
+#[repr(align(64))]
+pub(crate) struct Slot {
+    pub items: Items,
+    /// On gfx11, where that is asked for: not every 16 lanes hold the same.
+    pub has_unequal_copies: bool,
+}
+
 /// One worker's room for operands in the making.
 #[repr(align(64))]
 pub(crate) struct Workspace {
-    pub inputs: [Items; 2],
+    pub inputs: [[Slot; SLOTS]; 2],
     /// For results of 16 bits.
     pub sums: Items,
     /// Of a sparse product: the register of indices, from its first bit.
     pub indices: [u32; 64],
 }
 
-impl Default for Workspace {
-    fn default() -> Workspace {
-        Workspace { inputs: [[0; _]; 2], sums: [0; _], indices: [0; 64] }
+impl Workspace {
+    /// Makes it on first use.
+    #[inline(always)]
+    pub fn of(place: &mut Option<Box<Workspace>>) -> &mut Workspace {
+        match place {
+            Some(workspace) => workspace,
+            None => Workspace::make(place),
+        }
+    }
+
+    #[cold]
+    fn make(place: &mut Option<Box<Workspace>>) -> &mut Workspace {
+        // SAFETY: it holds only numbers and flags, for which zero is a value. On the stack it would take too much room.
+        place.insert(unsafe { Box::new_zeroed().assume_init() })
     }
 }
 
@@ -33,11 +55,17 @@ pub(crate) struct MatrixLayout {
     pub steps: [Box<[u16]>; 2],
     /// For each line, where D has its first column.
     pub results: Box<[u16]>,
+    /// The largest of those.
+    pub last_result: usize,
+    /// Of A and B in the workspace. They follow from the numbers of their registers.
+    pub slots: [usize; 2],
+    /// M and N.
+    pub size: usize,
     /// An item is two integers that follow each other along K. Otherwise it is one element.
     pub is_paired: bool,
-    /// Of A and B: how many items a lane holds, and how many lanes are read.
+    /// Of A and B: how many items a lane holds, and how many sixteens of lanes are read.
     pub items: [usize; 2],
-    pub lanes: [usize; 2],
+    pub sixteens: [usize; 2],
     pub broadcasts: [Option<Box<[u8; 64]>>; 2],
     pub negations: [[bool; 2]; 3],
     /// Denormals in A, B and D become zero.
@@ -46,6 +74,11 @@ pub(crate) struct MatrixLayout {
 }
 
 impl MatrixLayout {
+    #[inline(always)]
+    pub fn slot<'a>(&self, inputs: &'a mut [[Slot; SLOTS]; 2], input: usize) -> &'a mut Slot {
+        &mut inputs[input][self.slots[input] % SLOTS]
+    }
+
     pub fn of(instruction: &Instruction, op: &Op) -> Option<Box<MatrixLayout>> {
         let Op::Matrix(op) = op else { return None };
         let size = op.size();
@@ -70,13 +103,21 @@ impl MatrixLayout {
         Some(Box::new(MatrixLayout {
             steps: [0, 1].map(|input| steps_of(input).collect()),
             results: (0..lines).map(result).collect(),
+            last_result: (0..lines).map(result).max()?.into(),
+            slots: [0, 1].map(|input| slot_of(instruction.src[input])),
+            size,
             is_paired,
             items: [0, 1].map(|input| op.input_items(input) / in_item),
-            lanes: [0, 1].map(|input| last_first_lane(input) + lines),
+            sixteens: [0, 1].map(|input| (last_first_lane(input) + lines).div_ceil(16)),
             broadcasts: [0, 1].map(broadcast),
             negations: op.negations(instruction),
             flushes: op.inputs[0].is_flushed_in_products(instruction.target),
             has_exact_form: op.has_exact_form(instruction.target),
         }))
     }
+}
+
+fn slot_of(operand: Operand) -> usize {
+    let Operand::Vector { first, count } = operand else { return 0 };
+    usize::from(first.0 / u16::from(count.max(1))) % SLOTS
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub(crate) use access::{AccessForm, Located};
 pub(crate) use cache::{Block, CodeCache, MAX_BLOCK_INSTRUCTIONS, block_key, follows_in_block};
 pub(crate) use context::{Context, State};
-pub(crate) use matrix::{Items, MAX_ITEMS, MatrixLayout, Workspace};
+pub(crate) use matrix::{Items, MAX_ITEMS, MatrixLayout, SLOTS, Slot, Workspace};
 pub(crate) use registers::{Read, Registers};
 pub(crate) use station::{Entry, Station};
 use wavetrap_machine::{Site, Stretch, Wave};

@@ -27,9 +27,9 @@ impl Routine for Floats {
     #[inline(always)]
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let Some((op, layout)) = parts(uop) else { return uop.next() };
-        let Workspace { inputs, sums, indices } = &mut **context.state.matrix.get_or_insert_default();
+        let Workspace { inputs, sums, indices } = Workspace::of(&mut context.state.matrix);
         let accumulator = Accumulator { format: op.result, saturates_f16: Mode(wave.mode).saturates_f16() };
-        let product = tiles::Product { layout, size: op.size(), inputs, indices: op.is_sparse.then_some(indices) };
+        let product = tiles::Product::of(op, layout, inputs, indices);
         let mut steps = Steps { op, product, results: sums::words(wave, uop, op, sums) };
         match (uop.site().instruction.target.product_adder(), op.inputs[0].bits(), op.result) {
             (ProductAdder::Rdna3, _, Format::F32) => steps.add(

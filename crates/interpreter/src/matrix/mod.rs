@@ -5,7 +5,9 @@
 //! all of K (`tiles`). Each product of floats is one FMA, in the order of K. A card adds otherwise, and `exact` does as
 //! it does.
 
+mod copies;
 mod exact;
+mod reuse;
 mod sums;
 mod tiles;
 mod unpack;
@@ -21,15 +23,13 @@ use crate::lowering::Lowering;
 use crate::simd::strip::{Floats, Integers, Strip};
 use crate::simd::{self, Routine, Simd};
 
-/// The sources of the micro-operations are A, B, C and the indices; and before that, the two scales.
 pub(crate) fn lower(lowering: &mut Lowering, op: &MatrixOp) -> Translated {
     let instruction = &lowering.site.instruction;
     let result_bits = if op.result_half(instruction).is_some() { 32 } else { op.result.bits() };
     let registers = (op.result_items() * result_bits).div_ceil(32) as u16;
-    let input = |input: usize| {
-        let registers = (op.input_items(input) * op.inputs[input].bits()).div_ceil(32);
-        lowering.places.row(instruction.src[input], registers as u16).map(Source::vector)
-    };
+    let input_registers = |input: usize| (op.input_items(input) * op.inputs[input].bits()).div_ceil(32);
+    let input =
+        |input: usize| lowering.places.row(instruction.src[input], input_registers(input) as u16).map(Source::vector);
     let a = input(0)?;
     let b = input(1)?;
     let dst = lowering.places.row(instruction.dst, registers)?;
@@ -47,7 +47,18 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MatrixOp) -> Translated {
         }
     };
     let [indices, a_scale, b_scale] = [2, 3, 4].map(|index| lowering.source(instruction.src[index], Type::F32));
-    lowering.emit(simd::handler::<unpack::Unpack>(lowering.simd), &[a, b, indices?]);
+    let layout = lowering.decoded.matrix.as_deref().ok_or(ODD_OPERAND)?;
+    let are_new = [0, 1].map(|input| !reuse::is_widened(lowering, op, layout, input));
+    if instruction.target.wmma_repeats_inputs() && lowering.announces_accesses {
+        let compared = are_new.map(|is_new| u32::from(is_new) * input_registers(0) as u32);
+        lowering.emit(simd::handler::<copies::Compare>(lowering.simd), &[a, b]).with(compared);
+    }
+    for input in (0..2).filter(|&input| are_new[input]) {
+        lowering.emit(simd::handler::<unpack::Unpack>(lowering.simd), &[[a, b][input]]).with([input as u32, 0]);
+    }
+    if op.is_sparse {
+        lowering.emit(unpack::indices, &[indices?]);
+    }
     if op.is_scaled {
         lowering.emit(unpack::scale, &[a_scale?, b_scale?]);
     }
@@ -81,9 +92,9 @@ impl Routine for Multiply {
         if context.core.options.exact_matrices && layout.has_exact_form {
             return S::hand_over::<exact::Floats>(wave, uop, context);
         }
-        let Workspace { inputs, sums, indices } = &mut **context.state.matrix.get_or_insert_default();
+        let Workspace { inputs, sums, indices } = Workspace::of(&mut context.state.matrix);
         let sums = sums::words(wave, uop, op, sums);
-        let product = tiles::Product { layout, size: op.size(), inputs, indices: op.is_sparse.then_some(indices) };
+        let product = tiles::Product::of(op, layout, inputs, indices);
         match op.result {
             Format::F64 => {
                 let has_nan = match op.size() {
@@ -106,14 +117,14 @@ impl Routine for Multiply {
                 }
             }
         }
-        uop.next()
+        uop.run_next(wave, context)
     }
 }
 
 /// Chooses tiles that fill half of the host's vector registers. Gives whether a sum may be a NaN.
 #[inline(always)]
 fn add<Wide: Strip, Four: Strip>(product: &tiles::Product, sums: &mut [u32]) -> bool {
-    match (product.size, Wide::COLUMNS) {
+    match (product.layout.size, Wide::COLUMNS) {
         (4, _) => product.add_dense::<Four, 4, 1>(sums),
         _ if product.indices.is_some() => product.add_sparse::<Wide>(sums),
         (16, 16) => product.add_dense::<Wide, 16, 1>(sums),

@@ -9,7 +9,7 @@ use wavetrap_semantics::numbers::plain::{bf16_from_f32, f16_from_f32, f16_from_f
 use wavetrap_semantics::value::Float;
 
 use super::parts;
-use crate::code::{Context, Items, MatrixLayout, Next, Read, Registers, Uop};
+use crate::code::{Context, Items, MatrixLayout, Next, Read, Registers, Uop, Workspace};
 use crate::simd::{Routine, Simd};
 
 #[inline(always)]
@@ -47,7 +47,7 @@ impl Routine for Start {
     #[inline(always)]
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let Some((op, layout)) = parts(uop) else { return uop.next() };
-        let room = &mut context.state.matrix.get_or_insert_default().sums;
+        let room = &mut Workspace::of(&mut context.state.matrix).sums;
         match op.result {
             Format::F16 => widen(wave, uop, op, layout, room, |bits| f32_from_f16(bits).to_bits()),
             Format::Bf16 => widen(wave, uop, op, layout, room, |bits| bits << 16),
@@ -64,7 +64,7 @@ impl Routine for Finish {
     #[inline(always)]
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let Some((op, layout)) = parts(uop) else { return uop.next() };
-        let room = &mut context.state.matrix.get_or_insert_default().sums;
+        let room = &mut Workspace::of(&mut context.state.matrix).sums;
         let is_exact = context.core.options.exact_matrices && layout.has_exact_form;
         if layout.flushes && !is_exact {
             words(wave, uop, op, room).iter_mut().for_each(|sum| *sum = flush(f32::from_bits(*sum)).to_bits());

@@ -1,15 +1,15 @@
 //! The inner loops. A tile's sums stay in host registers, so each step along K is a load for each of its strips
 //! across, a broadcast for each of its rows, and independent multiplications.
 
-use crate::code::{Items, MAX_ITEMS, MatrixLayout};
+use wavetrap_isa::op::MatrixOp;
+
+use crate::code::{Items, MAX_ITEMS, MatrixLayout, SLOTS, Slot};
 use crate::simd::strip::Strip;
 
 /// The widened operands of one instruction.
 pub(super) struct Product<'a> {
     pub layout: &'a MatrixLayout,
-    /// M and N.
-    pub size: usize,
-    pub inputs: &'a [Items; 2],
+    inputs: [&'a Items; 2],
     /// If it is sparse.
     pub indices: Option<&'a [u32; 64]>,
 }
@@ -20,7 +20,13 @@ fn within(first: usize, step: u16) -> usize {
     (first + usize::from(step)) % (MAX_ITEMS * 64)
 }
 
-impl Product<'_> {
+impl<'a> Product<'a> {
+    #[inline(always)]
+    pub fn of(op: &MatrixOp, layout: &'a MatrixLayout, [a, b]: &'a [[Slot; SLOTS]; 2], indices: &'a [u32; 64]) -> Self {
+        let inputs = [&a[layout.slots[0] % SLOTS].items, &b[layout.slots[1] % SLOTS].items];
+        Product { layout, inputs, indices: op.is_sparse.then_some(indices) }
+    }
+
     /// The words that start with the `k`-th item of a line of A, and those of the row of B that it multiplies.
     #[inline(always)]
     pub fn factors(&self, line: usize, k: usize) -> (&[u32], &[u32]) {
@@ -33,36 +39,48 @@ impl Product<'_> {
 
     #[inline(always)]
     fn first_of_block(&self, line: usize) -> usize {
-        line & !(self.size - 1)
+        line & !(self.layout.size - 1)
     }
 
     /// In tiles of `ROWS` by `ACROSS` strips. Gives whether a sum may be a NaN.
     #[inline(always)]
     pub fn add_dense<S: Strip, const ROWS: usize, const ACROSS: usize>(&self, sums: &mut [u32]) -> bool {
-        let mut has_nan = false;
-        for (tile, rows) in self.layout.results.as_chunks::<ROWS>().0.iter().enumerate() {
+        let layout = self.layout;
+        assert!(layout.size.is_multiple_of(ACROSS * S::COLUMNS));
+        assert!(layout.last_result + layout.size - S::COLUMNS + S::WORDS <= sums.len());
+        let mut nans = S::zero();
+        for (tile, rows) in layout.results.as_chunks::<ROWS>().0.iter().enumerate() {
             let mut column = 0;
-            while column < self.size {
-                has_nan |= self.add_tile::<S, ROWS, ACROSS>(tile * ROWS, rows, column, sums);
+            while column < layout.size {
+                // SAFETY: by the assertions, every strip of every row lies in `sums`.
+                nans = nans.with_nans_of(unsafe { self.add_tile::<S, ROWS, ACROSS>(tile * ROWS, rows, column, sums) });
                 column += ACROSS * S::COLUMNS;
             }
         }
-        has_nan
+        nans.has_nan()
     }
 
+    /// Gives a strip with the NaNs of all its sums. A test of each strip's bounds would take a third of the time.
+    ///
+    /// # Safety
+    /// The tile's strips must lie in `sums`.
     #[inline(always)]
-    fn add_tile<S: Strip, const ROWS: usize, const ACROSS: usize>(
+    unsafe fn add_tile<S: Strip, const ROWS: usize, const ACROSS: usize>(
         &self,
         line: usize,
         rows: &[u16; ROWS],
         column: usize,
         sums: &mut [u32],
-    ) -> bool {
-        let place = |row: usize, strip: usize| usize::from(rows[row]) + column + strip * S::COLUMNS;
-        let mut tile = [[S::read(&sums[place(0, 0)..]); ACROSS]; ROWS];
+    ) -> S {
+        let place = |row: usize, strip: usize| {
+            let first = usize::from(rows[row]) + column + strip * S::COLUMNS;
+            first..first + S::WORDS
+        };
+        let mut tile = [[S::zero(); ACROSS]; ROWS];
         for (row, strips) in tile.iter_mut().enumerate() {
             for (strip, sum) in strips.iter_mut().enumerate() {
-                *sum = S::read(&sums[place(row, strip)..]);
+                // SAFETY: the caller vouches for it.
+                *sum = S::read(unsafe { sums.get_unchecked(place(row, strip)) });
             }
         }
         let first_column = self.first_of_block(line) + column;
@@ -75,14 +93,16 @@ impl Product<'_> {
                 }
             }
         }
-        let mut nans = tile[0][0];
+        // Four short chains of additions end sooner than one long one.
+        let mut nans = [tile[0][0]; 4];
         for (row, strips) in tile.iter().enumerate() {
             for (strip, &sum) in strips.iter().enumerate() {
-                sum.write(&mut sums[place(row, strip)..]);
-                nans = nans.with_nans_of(sum);
+                // SAFETY: the caller vouches for it.
+                sum.write(unsafe { sums.get_unchecked_mut(place(row, strip)) });
+                nans[row % 4] = if row < 4 && strip == 0 { sum } else { nans[row % 4].with_nans_of(sum) };
             }
         }
-        nans.has_nan()
+        nans[0].with_nans_of(nans[1]).with_nans_of(nans[2].with_nans_of(nans[3]))
     }
 
     /// Rows choose different rows of B, so they share no loads.
@@ -90,7 +110,7 @@ impl Product<'_> {
     pub fn add_sparse<S: Strip>(&self, sums: &mut [u32]) -> bool {
         let mut has_nan = false;
         for (line, &row) in self.layout.results.iter().enumerate() {
-            for column in (0..self.size).step_by(16) {
+            for column in (0..self.layout.size).step_by(16) {
                 let sums = &mut sums[usize::from(row) + column..];
                 // Sixteen columns are one strip or two.
                 let last = 16 - S::COLUMNS;

@@ -7,99 +7,104 @@ use wavetrap_semantics::numbers::formats::FloatFormat;
 use wavetrap_semantics::numbers::plain::{flush, flushed_f32_from_bf16, flushed_f32_from_f16, ldexp, scale_exponent};
 
 use super::parts;
-use crate::code::{Context, Items, MatrixLayout, Next, Read, Uop};
+use crate::code::{Context, Items, MatrixLayout, Next, Read, Uop, Workspace};
 use crate::simd::{Routine, Simd, Sixteen};
 
+/// Of A or B, as `extra[0]` says.
 pub(super) struct Unpack;
 
 impl Routine for Unpack {
     #[inline(always)]
     fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         let Some((op, layout)) = parts(uop) else { return uop.next() };
-        let workspace = &mut **context.state.matrix.get_or_insert_default();
-        for (input, into) in workspace.inputs.iter_mut().enumerate() {
-            let format = op.inputs[input];
-            let mut operand = Packed {
-                words: Chunk::words(&wave.vectors[usize::from(uop.src[input].at)..]).as_chunks().0,
-                in_register: 2 * wave.halves(),
-                used: layout.lanes[input].div_ceil(16),
-                items: layout.items[input],
-                into: into.as_chunks_mut().0,
-            };
-            match format {
-                Format::F16 if layout.flushes => operand.widen(
-                    16,
+        let input = uop.extra[0] as usize % 2;
+        let into = &mut layout.slot(&mut Workspace::of(&mut context.state.matrix).inputs, input).items;
+        let format = op.inputs[input];
+        let mut operand = Packed {
+            words: Chunk::words(&wave.vectors[usize::from(uop.src[0].at)..]).as_chunks().0,
+            in_register: 2 * wave.halves(),
+            used: layout.sixteens[input].min(4),
+            items: layout.items[input],
+            into: into.as_chunks_mut().0.as_chunks_mut().0,
+        };
+        match format {
+            Format::F16 if layout.flushes => operand.widen(
+                16,
+                #[inline(always)]
+                |bits| flushed_f32_from_f16(bits).to_bits(),
+            ),
+            Format::Bf16 if layout.flushes => operand.widen(
+                16,
+                #[inline(always)]
+                |bits| flushed_f32_from_bf16(bits).to_bits(),
+            ),
+            Format::F16 => operand.widen_as_halves::<S, 1>(
+                1.0,
+                #[inline(always)]
+                |pair| pair,
+            ),
+            Format::Bf8 => operand.widen_as_halves::<S, 2>(
+                1.0,
+                #[inline(always)]
+                |bytes| (bytes & (0xff * BOTH)) << 8,
+            ),
+            Format::Fp8 => operand.widen_as_halves::<S, 2>(
+                256.0,
+                #[inline(always)]
+                |bytes| halves_of_fp8(bytes, (bytes & (0x7f * BOTH)) + BOTH),
+            ),
+            Format::Fp8Fnuz => operand.widen_as_halves::<S, 2>(
+                128.0,
+                #[inline(always)]
+                |bytes| halves_of_fp8(bytes, bytes & !((bytes & (0x7f * BOTH)) + 0x7f * BOTH)),
+            ),
+            Format::Bf16 => operand.widen(
+                16,
+                #[inline(always)]
+                |bits| bits << 16,
+            ),
+            Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
+                operand.widen(
+                    32,
                     #[inline(always)]
-                    |bits| flushed_f32_from_f16(bits).to_bits(),
-                ),
-                Format::Bf16 if layout.flushes => operand.widen(
-                    16,
-                    #[inline(always)]
-                    |bits| flushed_f32_from_bf16(bits).to_bits(),
-                ),
-                Format::F16 => operand.widen_as_halves::<S, 1>(
-                    1.0,
-                    #[inline(always)]
-                    |pair| pair,
-                ),
-                Format::Bf8 => operand.widen_as_halves::<S, 2>(
-                    1.0,
-                    #[inline(always)]
-                    |bytes| (bytes & (0xff * BOTH)) << 8,
-                ),
-                Format::Fp8 => operand.widen_as_halves::<S, 2>(
-                    256.0,
-                    #[inline(always)]
-                    |bytes| halves_of_fp8(bytes, (bytes & (0x7f * BOTH)) + BOTH),
-                ),
-                Format::Fp8Fnuz => operand.widen_as_halves::<S, 2>(
-                    128.0,
-                    #[inline(always)]
-                    |bytes| halves_of_fp8(bytes, bytes & !((bytes & (0x7f * BOTH)) + 0x7f * BOTH)),
-                ),
-                Format::Bf16 => operand.widen(
-                    16,
-                    #[inline(always)]
-                    |bits| bits << 16,
-                ),
-                Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
-                    operand.widen(
-                        32,
-                        #[inline(always)]
-                        |bits| flush(f32::from_bits(bits)).to_bits(),
-                    );
-                }
-                Format::F64 | Format::F32 | Format::Xf32 => {
-                    let kept = if format == Format::Xf32 { !0 << 13 } else { !0 };
-                    operand.items = operand.items * format.bits() / 32;
-                    operand.widen(
-                        32,
-                        #[inline(always)]
-                        |bits| bits & kept,
-                    );
-                }
-                Format::Integer { bits: 8, signed } if layout.is_paired => operand.widen_integers(8, signed, true),
-                Format::Integer { signed, .. } => operand.widen_integers(format.bits(), signed, layout.is_paired),
-                Format::Fp6 | Format::Bf6 => operand.widen_six_bits(FloatFormat::of(format)),
-                Format::Bf8Fnuz | Format::Fp4 => {
-                    let float = FloatFormat::of(format);
-                    operand.widen(
-                        format.bits(),
-                        #[inline(always)]
-                        |bits| float.decode_small(bits).to_bits(),
-                    );
-                }
+                    |bits| flush(f32::from_bits(bits)).to_bits(),
+                );
             }
-            if layout.negations[input] != [false; 2] || layout.broadcasts[input].is_some() {
-                modify(op, layout, input, into);
+            Format::F64 | Format::F32 | Format::Xf32 => {
+                let kept = if format == Format::Xf32 { !0 << 13 } else { !0 };
+                operand.items = operand.items * format.bits() / 32;
+                operand.widen(
+                    32,
+                    #[inline(always)]
+                    |bits| bits & kept,
+                );
+            }
+            Format::Integer { bits: 8, signed } if layout.is_paired => operand.widen_integers(8, signed, true),
+            Format::Integer { signed, .. } => operand.widen_integers(format.bits(), signed, layout.is_paired),
+            Format::Fp6 | Format::Bf6 => operand.widen_six_bits(FloatFormat::of(format)),
+            Format::Bf8Fnuz | Format::Fp4 => {
+                let float = FloatFormat::of(format);
+                operand.widen(
+                    format.bits(),
+                    #[inline(always)]
+                    |bits| float.decode_small(bits).to_bits(),
+                );
             }
         }
-        if op.is_sparse {
-            let first = op.first_index_bit(&uop.site().instruction);
-            (0..wave.lanes()).for_each(|lane| workspace.indices[lane] = uop.src[2].lane(wave, 0, lane) >> first);
+        if layout.negations[input] != [false; 2] || layout.broadcasts[input].is_some() {
+            modify(op, layout, input, into);
         }
         uop.run_next(wave, context)
     }
+}
+
+/// Of a sparse product.
+pub(super) fn indices(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let Some((op, _)) = parts(uop) else { return uop.next() };
+    let first = op.first_index_bit(&uop.site().instruction);
+    let indices = &mut Workspace::of(&mut context.state.matrix).indices;
+    (0..wave.lanes()).for_each(|lane| indices[lane] = uop.src[0].lane(wave, 0, lane) >> first);
+    uop.next()
 }
 
 /// One in each half of a word.
@@ -119,7 +124,7 @@ struct Packed<'a> {
     in_register: usize,
     used: usize,
     items: usize,
-    into: &'a mut [Sixteen],
+    into: &'a mut [[Sixteen; 4]],
 }
 
 /// Unlike `map`, this is always inlined, and so compiled with its caller's vector instructions.
@@ -131,21 +136,29 @@ fn converted(mut words: Sixteen, convert: impl Fn(u32) -> u32) -> Sixteen {
     words
 }
 
+#[inline(always)]
+fn scaled(values: Sixteen, scale: f32) -> Sixteen {
+    converted(
+        values,
+        #[inline(always)]
+        |value| (f32::from_bits(value) * scale).to_bits(),
+    )
+}
+
 impl Packed<'_> {
     /// `convert` gets an item in the low bits of a word.
     #[inline(always)]
     fn widen(&mut self, bits: usize, convert: impl Fn(u32) -> u32) {
         let in_word = 32 / bits;
-        for part in 0..self.used {
-            for register in 0..self.items.div_ceil(in_word) {
-                let words = self.get(register, part);
-                for item in 0..in_word {
-                    let values = converted(
+        for register in 0..self.items.div_ceil(in_word) {
+            let rows = &mut self.into[register * in_word..][..in_word];
+            for (part, &words) in self.words[register * self.in_register..][..self.used].iter().enumerate() {
+                for (item, row) in rows.iter_mut().enumerate() {
+                    row[part] = converted(
                         words,
                         #[inline(always)]
                         |word| convert(word >> (item * bits)),
                     );
-                    self.put(register * in_word + item, part, values);
                 }
             }
         }
@@ -173,23 +186,17 @@ impl Packed<'_> {
     /// apart, and makes two f16 that are `scale` times too small.
     #[inline(always)]
     fn widen_as_halves<S: Simd, const PAIRS: usize>(&mut self, scale: f32, as_halves: impl Fn(u32) -> u32) {
-        for part in 0..self.used {
-            for register in 0..self.items / (2 * PAIRS) {
-                let words = self.get(register, part);
+        for (register, rows) in self.into[..self.items].chunks_exact_mut(2 * PAIRS).enumerate() {
+            for (part, &words) in self.words[register * self.in_register..][..self.used].iter().enumerate() {
                 for pair in 0..PAIRS {
                     let halves = converted(
                         words,
                         #[inline(always)]
                         |word| as_halves(word >> (8 * pair)),
                     );
-                    for (which, values) in S::widen_halves(&halves).into_iter().enumerate() {
-                        let scaled = converted(
-                            values,
-                            #[inline(always)]
-                            |value| (f32::from_bits(value) * scale).to_bits(),
-                        );
-                        self.put((2 * register + which) * PAIRS + pair, part, scaled);
-                    }
+                    let [low, high] = S::widen_halves(&halves);
+                    rows[pair][part] = scaled(low, scale);
+                    rows[PAIRS + pair][part] = scaled(high, scale);
                 }
             }
         }
@@ -202,26 +209,16 @@ impl Packed<'_> {
             let first = item * 6;
             let last = item * 6 + 5;
             for part in 0..self.used {
-                let low = self.get(first / 32, part);
-                let high = self.get(last / 32, part);
+                let low = self.words[first / 32 * self.in_register + part];
+                let high = self.words[last / 32 * self.in_register + part];
                 let mut values = [0; 16];
                 for lane in 0..16 {
                     let bits = low[lane] >> (first % 32) | high[lane] << 1 << (31 - first % 32);
                     values[lane] = float.decode_small(bits).to_bits();
                 }
-                self.put(item, part, values);
+                self.into[item][part] = values;
             }
         }
-    }
-
-    #[inline(always)]
-    fn get(&self, register: usize, part: usize) -> Sixteen {
-        self.words[register * self.in_register + part]
-    }
-
-    #[inline(always)]
-    fn put(&mut self, item: usize, part: usize, values: Sixteen) {
-        self.into[item * 4 + part] = values;
     }
 }
 
@@ -240,7 +237,8 @@ pub(super) fn scale(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let Some((op, layout)) = parts(uop) else { return uop.next() };
     let instruction = &uop.site().instruction;
     let size = op.size();
-    for (input, items) in context.state.matrix.get_or_insert_default().inputs.iter_mut().enumerate() {
+    for input in 0..2 {
+        let items = &mut layout.slot(&mut Workspace::of(&mut context.state.matrix).inputs, input).items;
         let is_float = matches!(instruction.src[3 + input], wavetrap_isa::Operand::Float(_));
         let first = if is_float { 23 } else { op.scale_bit(instruction, input) };
         let factors: [f32; 64] = std::array::from_fn(|lane| {

@@ -5,6 +5,8 @@ use wavetrap_semantics::value::Float;
 /// The slices start at the strip's first word.
 pub(crate) trait Strip: Copy {
     const COLUMNS: usize;
+    /// From its first word to its last.
+    const WORDS: usize = Self::COLUMNS;
 
     fn read(words: &[u32]) -> Self;
     /// The first element, in every column.
@@ -12,6 +14,11 @@ pub(crate) trait Strip: Copy {
     fn write(self, words: &mut [u32]);
     /// Floats take one FMA. An integer factor is a pair of 16-bit values, and both products are added.
     fn add_product(self, a: Self, b: Self) -> Self;
+
+    #[inline(always)]
+    fn zero() -> Self {
+        Self::repeated(&[0; 65])
+    }
 
     /// A strip that has a NaN if either of the two has one.
     #[inline(always)]
@@ -35,6 +42,7 @@ pub(crate) struct Floats<T, const COLUMNS: usize>([T; COLUMNS]);
 
 impl<T: Float, const COLUMNS: usize> Strip for Floats<T, COLUMNS> {
     const COLUMNS: usize = COLUMNS;
+    const WORDS: usize = distance_to_high_word::<T>() + COLUMNS;
 
     #[inline(always)]
     fn read(words: &[u32]) -> Self {

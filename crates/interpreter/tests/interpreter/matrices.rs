@@ -95,3 +95,35 @@ fn rdna() {
         check_target(name, WaveSize::Wave64);
     }
 }
+
+/// Single steps widen every operand, and a block only those that it has not widened yet.
+#[test]
+fn a_block_gives_what_its_instructions_give_one_by_one() {
+    let product = |d: u16, a: u16, b: u16, modifier: &str| {
+        let [d, a, b] = [(d, 3), (a, 1), (b, 1)].map(|(first, more)| format!("v[{first}:{}]", first + more));
+        format!("v_mfma_f32_16x16x16_f16 {d}, {a}, {b}, {d} {modifier}")
+    };
+    let block = [
+        product(32, 0, 2, ""),
+        product(36, 0, 4, ""),
+        // This A has the slot of the first.
+        product(40, 16, 2, ""),
+        product(44, 0, 2, ""),
+        "v_mov_b32 v3, v9".into(),
+        product(48, 0, 2, ""),
+        product(52, 0, 2, "blgp:1"),
+        product(56, 0, 2, ""),
+        "v_mfma_f32_16x16x16_bf16 v[60:63], v[0:1], v[2:3], v[60:63]".into(),
+        product(0, 0, 2, ""),
+        product(64, 0, 2, ""),
+    ];
+    for level in levels() {
+        let mut bench = Bench::new("gfx942", WaveSize::Wave64, level, &[block.join("\n") + &"\ns_nop 0".repeat(2000)]);
+        let mut before = bench.fresh.clone();
+        let mut state = 1;
+        (0..68).for_each(|at| before.vector_mut(Vreg(at)).unwrap().fill_with(|| random(&mut state) & 0xbbff_bbff));
+        let whole = bench.run(0, 1500, &before);
+        let stepped = bench.run(0, block.len() as u64, &before);
+        (0..68).for_each(|at| assert_eq!(whole.vector(Vreg(at)), stepped.vector(Vreg(at)), "v{at}"));
+    }
+}

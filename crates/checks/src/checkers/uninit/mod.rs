@@ -214,7 +214,6 @@ impl Checker for Uninit {
         if exec == 0 {
             state.worker.empty_stores.note(at);
         }
-        state.wave.copies.note(at);
         let table = &mut state.wave.table;
         if !table.is_indexing && summary.define_if_defined(table, exec) {
             return Flow::Continue;
@@ -261,6 +260,10 @@ impl Checker for Uninit {
             runs.forget();
         }
         flow
+    }
+
+    fn unequal_copies(&self, state: State<Self>, at: At) {
+        state.wave.copies.note(at);
     }
 
     /// A read past LDS gives zero, which is followed like an unwritten value.

@@ -140,8 +140,6 @@ pub enum Tracing {
 pub struct SiteSummary {
     registers: Registers,
     pub tracing: Tracing,
-    /// Its copies of the inputs are compared even if they are defined.
-    is_matrix: bool,
     pub parts: Vec<Part>,
 }
 
@@ -157,7 +155,7 @@ impl SiteSummary {
             op => Frames::is_concerned(op),
         };
         let tracing = if is_special { Tracing::Always } else { Tracing::IfUndefined };
-        SiteSummary { registers, tracing, is_matrix: matches!(site.op, Op::Matrix(_)), parts: Part::all_of(site) }
+        SiteSummary { registers, tracing, parts: Part::all_of(site) }
     }
 
     /// Whether all that the instruction reads and writes is defined already.
@@ -166,10 +164,7 @@ impl SiteSummary {
         let is_defined = |word: &RegisterWord| {
             table.are_defined(word.index, word.inputs | word.results, word.inactive_inputs | word.whole_results, exec)
         };
-        self.tracing == Tracing::IfUndefined
-            && !table.is_indexing
-            && !self.is_matrix
-            && self.registers.0.iter().all(is_defined)
+        self.tracing == Tracing::IfUndefined && !table.is_indexing && self.registers.0.iter().all(is_defined)
     }
 
     /// Makes the results defined if the inputs are. Otherwise it gives false, and changes nothing.

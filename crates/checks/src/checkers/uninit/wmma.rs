@@ -39,19 +39,9 @@ struct Difference {
 }
 
 impl Copies {
-    #[inline]
+    /// For an instruction whose copies differ.
     pub fn note(&mut self, at: At) {
         let Op::Matrix(op) = &at.site.op else { return };
-        let instruction = &at.site.instruction;
-        if instruction.target.wmma_repeats_inputs()
-            && !instruction.src[..2].iter().all(|&operand| are_copies_equal(at.wave, operand))
-        {
-            self.note_difference(at, op);
-        }
-    }
-
-    #[inline(never)]
-    fn note_difference(&mut self, at: At, op: &MatrixOp) {
         let Some(difference) = first_difference(at) else { return };
         let sums = &mut self.sums[..at.wave.lanes() / COPY_LANES];
         for (copy, sum) in sums.iter_mut().enumerate() {
@@ -75,29 +65,6 @@ impl Copies {
             }
         });
     }
-}
-
-/// The guard. It has no early exit, so that it becomes vector code.
-#[inline(always)]
-fn are_copies_equal(wave: &Wave, operand: Operand) -> bool {
-    let Operand::Vector { first, count } = operand else { return true };
-    let Some(row) = wave.file.row(first, count.into()) else { return false };
-    let halves = wave.halves();
-    let chunks = &wave.vectors[usize::from(row) * halves..][..usize::from(count) * halves];
-    let mut differences = [0; COPY_LANES];
-    for register in chunks.chunks_exact(halves) {
-        for chunk in register {
-            for (lane, difference) in differences.iter_mut().enumerate() {
-                *difference |= chunk.0[lane] ^ chunk.0[COPY_LANES + lane];
-            }
-        }
-        if let [low, high] = register {
-            for (lane, difference) in differences.iter_mut().enumerate() {
-                *difference |= low.0[lane] ^ high.0[lane];
-            }
-        }
-    }
-    differences.iter().fold(0, |all, difference| all | difference) == 0
 }
 
 fn first_difference(at: At) -> Option<Difference> {
