@@ -16,7 +16,7 @@ fn outcome(kernel: &FuzzedKernel, engine: Engine) -> Option<String> {
     let reads_clock = |op: Op| {
         matches!(op, Op::Control(Control::ReadClock { .. } | Control::MessageWithReply | Control::GetHardwareRegister))
     };
-    let is_repeatable = !job.execution.sites().any(|site| reads_clock(site.op));
+    let is_repeatable = !job.execution.sample_sites().any(|site| reads_clock(site.op));
     job.finish();
     let report = device.system.report();
     let memory = buffers.map(|buffer| {

@@ -10,8 +10,10 @@ use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
 use wavetrap_isa::{Encoding, Target};
 use wavetrap_machine::Site;
 
-/// A count of operations. It saturates, and every host has vector instructions for that.
-type Count = i16;
+/// It is signed, since every host can compare vectors of those.
+type Count = i32;
+/// Far from overflowing.
+const UNLIMITED: Count = 1 << 30;
 
 #[derive(Clone, Copy, Default)]
 pub struct Flight {
@@ -43,7 +45,7 @@ pub fn queues(site: &Site) -> u8 {
 }
 
 impl Progress {
-    pub const NONE: Progress = Progress { issued: [0; 4], most_left: [Count::MAX; 4] };
+    pub const NONE: Progress = Progress { issued: [0; 4], most_left: [UNLIMITED; 4] };
 
     pub fn of(site: &Site) -> Progress {
         match site.op {
@@ -57,7 +59,7 @@ impl Progress {
         let issued = Counter::ALL.map(|counter| Count::from(queues >> counter as u8 & 1));
         // A full counter of scalar loads shows that one has landed, but not which.
         let is_limited = |counter: Counter| issued[counter as usize] != 0 && counter != Counter::Scalar;
-        let most_left = Counter::ALL.map(|it| if is_limited(it) { it.limit(target).into() } else { Count::MAX });
+        let most_left = Counter::ALL.map(|it| if is_limited(it) { it.limit(target).into() } else { UNLIMITED });
         Progress { issued, most_left }
     }
 
@@ -66,10 +68,7 @@ impl Progress {
             Counter::Scalar => waits.get(Counter::of_scalar_unit(target)).filter(|&left| left == 0),
             _ => waits.get(counter),
         };
-        Progress {
-            issued: [0; 4],
-            most_left: Counter::ALL.map(|counter| left(counter).map_or(Count::MAX, Count::from)),
-        }
+        Progress { issued: [0; 4], most_left: Counter::ALL.map(|counter| left(counter).map_or(UNLIMITED, Count::from)) }
     }
 
     pub fn then(self, next: Progress) -> Progress {
@@ -79,7 +78,7 @@ impl Progress {
 
     #[inline(always)]
     fn leaves(&self, before: [Count; 4]) -> [Count; 4] {
-        std::array::from_fn(|queue| before[queue].saturating_add(self.issued[queue]).min(self.most_left[queue]))
+        std::array::from_fn(|queue| (before[queue] + self.issued[queue]).min(self.most_left[queue]))
     }
 
     /// For each of `sites`, with that of all before it.
@@ -94,8 +93,7 @@ impl Progress {
 impl Flight {
     #[inline(always)]
     pub fn after(&self, progress: &Progress) -> Flight {
-        let issued =
-            std::array::from_fn(|queue| self.issued[queue].saturating_add(progress.issued[queue] as u16 as u32));
+        let issued = std::array::from_fn(|queue| self.issued[queue].saturating_add(progress.issued[queue] as u32));
         Flight { issued, left: progress.leaves(self.left) }
     }
 

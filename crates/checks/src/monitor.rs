@@ -115,18 +115,42 @@ pub struct Slots {
 
 impl Slots {
     #[inline(always)]
-    fn advance(&mut self, wave: &Wave, progress: &Progress) {
-        let flight = &mut self.waves[wave.slot].flight;
-        *flight = flight.after(progress);
+    fn of(&mut self, wave: &Wave, group: &Group) -> Slot<'_> {
+        Slot { worker: &mut self.worker, group: &mut self.groups[group.slot], wave: &mut self.waves[wave.slot] }
+    }
+}
+
+/// All that is kept about one wave.
+struct Slot<'a> {
+    worker: &'a mut WorkerStates,
+    group: &'a mut GroupSlot,
+    wave: &'a mut WaveSlot,
+}
+
+impl Slot<'_> {
+    #[inline(always)]
+    fn advance(&mut self, progress: &Progress) {
+        self.wave.flight = self.wave.flight.after(progress);
     }
 
     #[inline(always)]
-    fn states(&mut self, wave: &Wave, group: &Group) -> States<'_> {
-        let wave = &mut self.waves[wave.slot];
-        let group = &mut self.groups[group.slot];
+    fn states(&mut self) -> States<'_> {
+        let Slot { worker, group, wave } = self;
         let common = Common { flight: &wave.flight, is_sampled: wave.is_sampled, has_raced: &group.has_raced };
-        States { worker: &mut self.worker, group: &mut group.states, wave: &mut wave.states, common }
+        States { worker, group: &mut group.states, wave: &mut wave.states, common }
     }
+}
+
+#[inline(never)]
+fn passes_loads(
+    checkers: &AllCheckers,
+    slot: &mut Slot,
+    offer: &Offer,
+    known: &KnownStretch,
+    runs: &mut LazyRuns,
+) -> bool {
+    let audience = slot.wave.audiences.get().accesses;
+    checkers.passes_loads(audience, slot.states(), offer, &known.summaries, runs)
 }
 
 /// Of one worker.
@@ -159,10 +183,11 @@ impl Monitor {
         let at = At { wave, group, site };
         let audience = self.audiences(wave).instructions;
         let checkers = &self.shared.checkers;
-        let flow = checkers.instruction(audience, self.slots.states(wave, group), at, &known.summaries);
+        let mut slot = self.slots.of(wave, group);
+        let flow = checkers.instruction(audience, slot.states(), at, &known.summaries);
         if known.queues != 0 {
-            self.slots.advance(wave, &known.progress);
-            checkers.issued(audience, self.slots.states(wave, group), at, &known.summaries, known.queues);
+            slot.advance(&known.progress);
+            checkers.issued(audience, slot.states(), at, &known.summaries, known.queues);
         }
         flow
     }
@@ -172,19 +197,13 @@ impl Monitor {
         let at = At { wave, group, site };
         let Audiences { instructions, all_instructions, .. } = self.audiences(wave);
         let checkers = &self.shared.checkers;
+        let mut slot = self.slots.of(wave, group);
         let mut flow = Flow::Continue;
         if all_instructions != 0 {
-            flow = checkers.instruction(all_instructions, self.slots.states(wave, group), at, &known.summaries);
+            flow = checkers.instruction(all_instructions, slot.states(), at, &known.summaries);
         }
-        self.slots.advance(wave, &known.progress);
-        flow.max(checkers.order(instructions, self.slots.states(wave, group), at, control))
-    }
-
-    #[inline(never)]
-    fn passes_loads(&mut self, offer: &Offer, summaries: &StretchSummaries) -> bool {
-        let audience = self.audiences(offer.wave).accesses;
-        let states = self.slots.states(offer.wave, offer.group);
-        self.shared.checkers.passes_loads(audience, states, offer, summaries, &mut self.runs)
+        slot.advance(&known.progress);
+        flow.max(checkers.order(instructions, slot.states(), at, control))
     }
 }
 
@@ -261,18 +280,17 @@ impl Observer for Monitor {
     }
 
     fn accept_stretch(&mut self, offer: &Offer) -> bool {
-        let Offer { wave, group, stretch, .. } = *offer;
-        let Some(known) = KnownStretch::of(stretch, wave).filter(|_| !self.is_muted()) else { return true };
-        let audience = self.audiences(wave).instructions;
-        let passes =
-            self.shared.checkers.passes_stretch(audience, self.slots.states(wave, group), offer, &known.summaries)
-                && (stretch.loads.is_empty() || self.passes_loads(offer, &known.summaries));
+        let Some(known) = KnownStretch::of(offer.stretch, offer.wave).filter(|_| !self.is_muted()) else { return true };
+        let checkers = &self.shared.checkers;
+        let mut slot = self.slots.of(offer.wave, offer.group);
+        let audience = slot.wave.audiences.get().instructions;
+        let passes = checkers.passes_stretch(audience, slot.states(), offer, &known.summaries)
+            && (offer.stretch.loads.is_empty() || passes_loads(checkers, &mut slot, offer, known, &mut self.runs));
         if passes {
-            let checkers = &self.shared.checkers;
-            self.slots.advance(wave, &known.progress);
-            checkers.skip_stretch(audience, self.slots.states(wave, group), offer, &known.summaries);
+            slot.advance(&known.progress);
+            checkers.skip_stretch(audience, slot.states(), offer, &known.summaries);
             for &position in &known.invalidations {
-                checkers.order(audience, self.slots.states(wave, group), offer.at(position), Control::Invalidate);
+                checkers.order(audience, slot.states(), offer.at(position), Control::Invalidate);
             }
         }
         passes
@@ -283,7 +301,7 @@ impl Observer for Monitor {
             return Flow::Continue;
         }
         let audience = self.audiences(at.wave).accesses;
-        self.shared.checkers.access(audience, self.slots.states(at.wave, at.group), at, access, self.runs.forget())
+        self.shared.checkers.access(audience, self.slots.of(at.wave, at.group).states(), at, access, self.runs.forget())
     }
 
     fn unequal_copies(&mut self, at: At) {
@@ -298,7 +316,7 @@ impl Observer for Monitor {
             return Flow::Continue;
         }
         let audience = self.audiences(at.wave).instructions;
-        self.shared.checkers.stray(audience, self.slots.states(at.wave, at.group), at, stray)
+        self.shared.checkers.stray(audience, self.slots.of(at.wave, at.group).states(), at, stray)
     }
 
     fn barrier_released(&mut self, group: &Group) {
@@ -312,7 +330,7 @@ impl Observer for Monitor {
     fn wave_ended(&mut self, wave: &Wave, group: &Group) {
         if !self.is_muted() {
             let audience = self.audiences(wave).instructions;
-            self.shared.checkers.end_wave(audience, self.slots.states(wave, group), wave, group);
+            self.shared.checkers.end_wave(audience, self.slots.of(wave, group).states(), wave, group);
         }
     }
 }

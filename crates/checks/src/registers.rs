@@ -9,7 +9,7 @@ use wavetrap_isa::{Operand, Sreg, Vreg};
 pub const SCC: usize = 128;
 /// Stands in for a constant: nothing writes it.
 pub const CONSTANT: usize = 129;
-
+pub const UNUSED: usize = 130;
 /// Four vector registers that hold the data of a load to LDS on its way.
 pub const TRANSIT: usize = 132;
 pub const FIRST_VECTOR: usize = 136;

@@ -64,8 +64,12 @@ impl Engine for Interpreter {
         self.state.code.adapt(core);
     }
 
-    fn sites(&self) -> Box<dyn Iterator<Item = &Site> + '_> {
-        Box::new(self.state.code.sites.values().map(|decoded| &*decoded.site))
+    fn site_at(&self, pc: u64) -> Option<&Site> {
+        self.state.code.sites.get(&pc).map(|decoded| &*decoded.site)
+    }
+
+    fn sample_sites(&self) -> Box<dyn Iterator<Item = &Site> + '_> {
+        Box::new(self.state.code.by_mnemonic.values().map(Arc::as_ref))
     }
 }
 

@@ -40,8 +40,11 @@ pub trait Engine: Send {
     /// The observers want other events now. No wave has a bookmark.
     fn observers_changed(&mut self, core: &Core);
 
-    /// Every instruction that it has decoded.
-    fn sites(&self) -> Box<dyn Iterator<Item = &Site> + '_>;
+    /// If it has decoded that instruction.
+    fn site_at(&self, pc: u64) -> Option<&Site>;
+
+    /// One instruction for each mnemonic that it has decoded.
+    fn sample_sites(&self) -> Box<dyn Iterator<Item = &Site> + '_>;
 }
 
 /// Makes the engine of one worker.

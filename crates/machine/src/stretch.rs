@@ -130,8 +130,11 @@ impl<'a> Offer<'a> {
     /// A bit for each region for whose memory `passes` does not hold.
     #[inline(always)]
     pub fn regions_unless(&self, mut passes: impl FnMut(Option<&'a Arc<Allocation>>) -> bool) -> u32 {
-        let bit = |(index, &region): (usize, &Region)| u32::from(!passes(self.allocation(region))) << index;
-        self.regions.iter().enumerate().map(bit).sum()
+        let mut failed = 0;
+        for (index, &region) in self.regions.iter().enumerate() {
+            failed |= u32::from(!passes(self.allocation(region))) << index;
+        }
+        failed
     }
 
     /// Whether `passes` holds for every load in these regions that has any lanes. It gets the load's index, and its

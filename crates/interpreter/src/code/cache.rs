@@ -66,6 +66,8 @@ pub(crate) struct CodeCache {
     /// Made with the first compiled code.
     pub frame: Option<Box<Frame>>,
     pub sites: FxHashMap<u64, Box<Decoded>>,
+    /// The first of those for each mnemonic, or pair of them.
+    pub by_mnemonic: FxHashMap<(&'static str, Option<&'static str>), Arc<Site>>,
     /// By address and length.
     pub stretches: FxHashMap<(u64, usize), Box<Stretch>>,
     /// That of the observers at the end of the last turn, which stretches may remember.
@@ -114,6 +116,8 @@ impl CodeCache {
         let id = self.sites.len();
         if let Entry::Vacant(entry) = self.sites.entry(pc) {
             let site = Arc::new(Site::decode(id, &core.allocations.memory, &core.dispatch.kernel, pc)?);
+            let mnemonics = (site.instruction.mnemonic, site.instruction.dual.map(|half| half.mnemonic));
+            self.by_mnemonic.entry(mnemonics).or_insert_with(|| site.clone());
             let matrix = MatrixLayout::of(&site.instruction, &site.op);
             entry.insert(Box::new(Decoded { site, matrix, refusal: Cell::new(None) }));
         }

@@ -219,9 +219,14 @@ impl Execution {
         self.shared.group_count - self.groups_finished() - resident as u64
     }
 
-    /// Every instruction that has been decoded for this kernel, once for each worker. Some may not have run.
-    pub fn sites(&self) -> impl Iterator<Item = &Site> {
-        self.workers.iter().flat_map(|worker| worker.engine.sites())
+    /// If that instruction has been decoded.
+    pub fn site_at(&self, pc: u64) -> Option<&Site> {
+        self.workers.iter().find_map(|worker| worker.engine.site_at(pc))
+    }
+
+    /// From each worker, one instruction for each mnemonic that it has decoded for this kernel. Some may not have run.
+    pub fn sample_sites(&self) -> impl Iterator<Item = &Site> {
+        self.workers.iter().flat_map(|worker| worker.engine.sample_sites())
     }
 
     /// The observers of one type, from every worker.

@@ -372,7 +372,7 @@ impl Job {
 
     fn list_approximate_instructions(&self) {
         let exact_matrices = self.device.system.options.exact_matrices;
-        for site in self.execution.sites() {
+        for site in self.execution.sample_sites() {
             let Instruction { mnemonic, target, .. } = site.instruction;
             if !site.op.is_approximate(target, exact_matrices) {
                 continue;

@@ -85,6 +85,34 @@ struct Touch<'a, V> {
     is_crowded_out: bool,
 }
 
+/// The usual case of [`touch`]: whole lines, on which no stamp is open. Gives the part that is left for it.
+#[inline(never)]
+pub fn touch_settled_lines(shadow: &Shadow, whole: Run, stamp: Stamp, floor: u32) -> Run {
+    let mut run = whole;
+    let cell = if stamp.kind().is_read() { READ } else { WRITE };
+    if !run.start.is_multiple_of(LINE) || stamp.kind().is_atomic() {
+        return run;
+    }
+    let first = ((run.start - shadow.origin) / LINE) as usize;
+    let lines = first..first + ((run.end - run.start) / LINE) as usize;
+    let mut guard = Guard::default();
+    for (cells, flags) in shadow.line_stamps()[lines.clone()].iter().zip(&shadow.line_flags()[lines]) {
+        let is_open = |old: Stamp| (old.segment() >= floor) & (old.segment() != stamp.segment());
+        let is_settled = || cells.iter().fold(flags.load(Acquire) == 0, |all, cell| all & !is_open(load(cell)));
+        // Data that all groups read is not worth a lock.
+        if !is_settled() {
+            break;
+        }
+        guard.lock(run.start);
+        if !is_settled() {
+            break;
+        }
+        cells[cell].store(stamp.0, Release);
+        run.start += LINE;
+    }
+    if cell == WRITE && FurtherReads::of(shadow).is_some() { whole } else { run }
+}
+
 /// Meets the stamps on the bytes of `runs`, and leaves `stamp` there.
 #[inline(always)]
 pub fn touch(shadow: &Shadow, runs: &[Run], stamp: Stamp, task: &Standpoint, visitor: &mut impl Visitor) {
@@ -132,7 +160,8 @@ impl<V: Visitor> Touch<'_, V> {
 
     #[inline(always)]
     fn meet(&mut self, old: Stamp, new: Stamp, offset: u64, bytes: u64) -> Verdict {
-        let may_conflict = self.is_open(old) && old.bytes() & new.bytes() != 0;
+        let are_atomics = old.kind().is_atomic() & new.kind().is_atomic();
+        let may_conflict = self.is_open(old) && old.bytes() & new.bytes() != 0 && !are_atomics;
         if may_conflict { self.visitor.meet(old, self.shadow.origin + offset, bytes) } else { Verdict::Ordered }
     }
 

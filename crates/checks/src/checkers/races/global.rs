@@ -7,7 +7,7 @@ use wavetrap_isa::Operand;
 use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
-use super::cells::{last_writes, touch};
+use super::cells::{last_writes, touch, touch_settled_lines};
 use super::group::GroupState;
 use super::handover::Flags;
 use super::ordering::Meeting;
@@ -16,7 +16,7 @@ use super::read_logs::{Log, ReadLogs};
 use super::stamp::{Kind, Stamp};
 use super::tasks::StampedSite;
 use super::{Inspector, Races, Visit, inputs, is_checked, unchanged};
-use crate::runs::{Runs, is_surely_spread};
+use crate::runs::{Run, Runs, is_surely_spread};
 use crate::shadow::Shadow;
 
 /// One worker's logs of reads.
@@ -135,7 +135,16 @@ impl Inspector {
         let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing || is_spread)];
         let number = *number.get_or_insert_with(|| running.task.site_number(site));
         visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
-        touch(shadow, &runs.runs, visit.stamp, &running.standpoint, &mut Meeting::new(self, visit, group));
+        let [run] = runs.runs[..] else { return self.meet(visit, group, shadow, &runs.runs) };
+        let left = touch_settled_lines(shadow, run, visit.stamp, running.standpoint.floor);
+        if left.start < left.end {
+            self.meet(visit, group, shadow, &[left]);
+        }
+    }
+
+    #[inline(never)]
+    fn meet(&mut self, visit: &mut Visit, group: &mut GroupState, shadow: &Shadow, runs: &[Run]) {
+        touch(shadow, runs, visit.stamp, &visit.check.running.standpoint, &mut Meeting::new(self, visit, group));
     }
 
     /// Stamps a store's `unchanged` lanes and its others apart.

@@ -374,11 +374,14 @@ impl Tracer<'_> {
 
     fn move_indexed(&mut self, from: Option<usize>, to: usize, [source, destination]: [usize; 2]) {
         let words = self.at.site.effects.writes.first().map_or(1, |usage| usage.count.into());
-        for lane in lanes_of(if is_vector(to) { self.at.wave.exec() } else { 1 }) {
+        let exec = if is_vector(to) { self.at.wave.exec() } else { 1 };
+        let are_alike =
+            from.is_none_or(|from| (0..words).all(|word| self.table.is_uniform(from + word + source, exec)));
+        for lane in lanes_of(exec).take(if are_alike { 1 } else { 64 }) {
             for word in (0..words).filter(|word| is_vector(to) || to + word + destination < Sreg::VCC.0.into()) {
                 let mut taint = from.map_or(Taint::default(), |from| self.table.get(from + word + source, lane));
                 taint.origin = if taint.origin.0 == 0 { self.unread } else { taint.origin };
-                self.table.set(to + word + destination, 1 << lane, taint);
+                self.table.set(to + word + destination, if are_alike { exec } else { 1 << lane }, taint);
             }
         }
     }

@@ -7,7 +7,7 @@ use wavetrap_machine::{Offer, Site, Stretch, Wave};
 
 use super::frames::Frames;
 use super::instructions::Part;
-use super::table::{RegisterWord, Table};
+use super::table::{LowRegisters, NEVER_WHOLE, RegisterWord, Table};
 use crate::registers::{self, is_vector};
 
 /// The registers that some instructions take in and write, as the words that have any.
@@ -36,6 +36,15 @@ impl Registers {
             }
         }
         Some(all)
+    }
+
+    /// `None` if some are not low.
+    fn named(&self) -> Option<LowRegisters> {
+        let mut named = LowRegisters::default();
+        for word in &self.0 {
+            *named.get_mut(word.index)? = word.inputs | word.inactive_inputs | word.results;
+        }
+        Some(named)
     }
 
     fn word_of(&mut self, number: usize) -> &mut RegisterWord {
@@ -86,6 +95,8 @@ fn inputs(site: &Site) -> impl Iterator<Item = usize> {
 pub struct StretchSummary {
     /// `None` if some instruction must be seen by itself.
     registers: Option<Registers>,
+    /// All that it reads or writes. In a loop they are soon defined, and then there is nothing more to do.
+    named: LowRegisters,
     /// With no active lanes, a store to the stack is noted, and `v_readfirstlane` reads an inactive one.
     has_store: bool,
     reads_first_lane: bool,
@@ -105,9 +116,11 @@ impl StretchSummary {
                 None => reaches.push(start..end),
             }
         }
+        let registers = Registers::of(stretch.effective_sites(), wave, true);
         StretchSummary {
             reaches,
-            registers: Registers::of(stretch.effective_sites(), wave, true),
+            named: registers.as_ref().and_then(Registers::named).unwrap_or(NEVER_WHOLE),
+            registers,
             has_store: stretch.effective_sites().any(is_store),
             reads_first_lane: stretch.effective_sites().any(|site| site.op == Op::Lane(LaneOp::ReadFirstLane)),
         }
@@ -117,12 +130,15 @@ impl StretchSummary {
     pub fn has_defined_inputs(&self, table: &Table, offer: &Offer) -> bool {
         let needs_lanes = || self.reads_first_lane || self.has_store && offer.wave.scratch.is_some();
         let is_usual = !table.is_indexing && (offer.exec != 0 || !needs_lanes());
-        is_usual && self.registers.as_ref().is_some_and(|registers| registers.has_defined_inputs(table, offer.exec))
+        let has_defined_inputs = |registers: &Registers| registers.has_defined_inputs(table, offer.exec);
+        is_usual && (table.are_whole(&self.named) || self.registers.as_ref().is_some_and(has_defined_inputs))
     }
 
     #[inline(always)]
     pub fn define_results(&self, table: &mut Table, exec: u64) {
-        self.registers.iter().for_each(|registers| registers.define_results(table, exec));
+        if let Some(registers) = self.registers.as_ref().filter(|_| !table.are_whole(&self.named)) {
+            registers.define_results(table, exec);
+        }
     }
 }
 

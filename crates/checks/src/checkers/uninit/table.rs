@@ -4,7 +4,7 @@ use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_machine::{Dispatch, Wave, lanes_of};
 
 use super::frames::Frames;
-use crate::registers::{self, FIRST_VECTOR, is_vector};
+use crate::registers::{self, FIRST_VECTOR, UNUSED, is_vector};
 
 /// An index into the worker's list of reads, and two flags. 0 is a register that nothing has read or written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -41,6 +41,11 @@ pub struct Taint {
 const UNTOUCHED: Taint = Taint { bits: !0, origin: Origin(0) };
 
 const WORDS: usize = registers::COUNT / 64;
+
+/// A bit for each scalar register and the first vector ones, which are all that most kernels have.
+pub type LowRegisters = [u64; 4];
+/// It has only a number that is no register's, and so is never defined.
+pub const NEVER_WHOLE: LowRegisters = [0, 0, 1 << (UNUSED % 64), 0];
 
 /// What some instructions do with 64 neighbouring registers. Each mask has a bit for each of them.
 #[derive(Clone, Copy, Default)]
@@ -112,6 +117,7 @@ impl Table {
         self.lanes.resize(length, 0);
         self.lanes.fill(0);
         self.lanes[scalars.min(64)..Sreg::FLAT_SCRATCH.0.into()].fill(!0);
+        self.lanes[UNUSED] = !0;
         self.lanes[(FIRST_VECTOR + vectors).min(length)..].fill(self.all_lanes);
         if is_new {
             self.common.resize(length, (UNTOUCHED, 0));
@@ -136,6 +142,12 @@ impl Table {
             self.lanes[register] = undefined;
             self.lanes_have_changed = true;
         }
+    }
+
+    /// Whether these are known to be defined in all lanes.
+    #[inline(always)]
+    pub fn are_whole(&self, registers: &LowRegisters) -> bool {
+        registers.iter().zip(&self.defined).fold(0, |missing, (wanted, defined)| missing | wanted & !defined) == 0
     }
 
     /// Whether some of a word's registers are defined in the `active` lanes, and some in the `inactive` ones.

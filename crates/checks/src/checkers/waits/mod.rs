@@ -5,6 +5,7 @@
 
 mod stretch;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Space, Use};
@@ -55,8 +56,7 @@ impl Checker for Waits {
     }
 
     fn start_wave(&self, pending: &mut Pending, _: &Wave) {
-        pending.filter = Filter::default();
-        pending.loads.clear();
+        pending.clear();
     }
 
     #[inline(always)]
@@ -144,6 +144,13 @@ impl Filter {
         let own = &self.0;
         let other = &other.0;
         own[0] & other[0] | own[1] & other[1] | own[2] & other[2] | own[3] & other[3] != 0
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, other: &Filter) {
+        for word in 0..4 {
+            self.0[word] &= !other.0[word];
+        }
     }
 
     #[inline(always)]
@@ -245,23 +252,42 @@ impl Load {
 #[derive(Default)]
 pub struct Pending {
     filter: Filter,
-    loads: Vec<Load>,
+    /// Oldest first.
+    loads: VecDeque<Load>,
+    /// Some share a bit of the filter, and some may land before older ones.
+    has_overlap: bool,
+    is_out_of_order: bool,
 }
 
 impl Pending {
     #[inline(always)]
+    fn clear(&mut self) {
+        self.filter = Filter::default();
+        self.loads.clear();
+        self.has_overlap = false;
+        self.is_out_of_order = false;
+    }
+
+    #[inline(always)]
     fn add(&mut self, load: Load) {
         if self.loads.len() == MOST_PENDING {
-            self.loads.remove(0);
+            self.loads.pop_front();
+            self.has_overlap = true;
         }
+        let queues = |load: &Load| load.tickets.map(|ticket| ticket != 0);
+        self.is_out_of_order |=
+            load.tickets == [0; 4] || self.loads.back().is_some_and(|last| queues(last) != queues(&load));
+        self.has_overlap |= self.filter.meets(&load.filter);
         self.filter.add(&load.filter);
-        self.loads.push(load);
+        self.loads.push_back(load);
     }
 
     /// Only now is it known which memory these lanes of a flat load touch, and so which queue they are in.
     fn flat_access(&mut self, context: &Context, at: At, access: &Access, flight: &Flight) -> Flow {
         let counter = if access.space == AddressSpace::Lds { Counter::Lds } else { Counter::VectorLoad };
-        let Some((own, earlier)) = self.loads.split_last_mut().filter(|(load, _)| load.pc == at.site.pc) else {
+        let Some((own, earlier)) =
+            self.loads.make_contiguous().split_last_mut().filter(|(load, _)| load.pc == at.site.pc)
+        else {
             return Flow::Continue;
         };
         own.tickets[counter as usize] = flight.newest(counter);
@@ -278,9 +304,25 @@ impl Pending {
 
     #[inline(always)]
     fn forget_landed(&mut self, flight: &Flight) {
+        while let Some(landed) = self.loads.pop_front_if(|load| load.has_landed(flight)) {
+            self.filter.remove(&landed.filter);
+        }
+        if self.loads.is_empty() {
+            self.clear();
+        } else if self.has_overlap || self.is_out_of_order {
+            self.forget_any_landed(flight);
+        }
+    }
+
+    #[inline(never)]
+    fn forget_any_landed(&mut self, flight: &Flight) {
         self.loads.retain(|load| !load.has_landed(flight));
         self.filter = Filter::default();
-        self.loads.iter().for_each(|load| self.filter.add(&load.filter));
+        self.has_overlap = false;
+        for load in &self.loads {
+            self.has_overlap |= self.filter.meets(&load.filter);
+            self.filter.add(&load.filter);
+        }
     }
 
     /// Before the instruction is in flight itself.

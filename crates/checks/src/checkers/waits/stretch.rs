@@ -77,11 +77,22 @@ impl StretchUses {
 
     #[inline(never)]
     fn spare_each(&self, pending: &Pending, offer: &Offer, flight: &Flight) -> bool {
-        for part in self.parts.iter().filter(|part| part.touched.meets(&pending.filter)) {
+        let mut filter = pending.filter;
+        let mut landed = 0;
+        for part in &self.parts {
+            if !part.touched.meets(&filter) {
+                continue;
+            }
             let flight = flight.after(&part.before);
-            for load in
-                pending.loads.iter().filter(|load| !load.has_landed(&flight) && load.filter.meets(&part.touched))
+            // The oldest loads are the ones that are waited for.
+            while let Some(load) =
+                pending.loads.get(landed).filter(|load| !pending.has_overlap && load.has_landed(&flight))
             {
+                filter.remove(&load.filter);
+                landed += 1;
+            }
+            let left = pending.loads.range(if part.touched.meets(&filter) { landed } else { pending.loads.len() }..);
+            for load in left.filter(|load| load.filter.meets(&part.touched) && !load.has_landed(&flight)) {
                 let clashes = |&position: &usize| {
                     let site = &offer.stretch.sites[position];
                     load.clash(site, offer.exec, sure_queues(site), &flight).is_some()

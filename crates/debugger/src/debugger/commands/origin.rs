@@ -129,7 +129,7 @@ fn register_sources(
         Operand::Literal(number) => Some(number as usize),
         _ => timeline.register(thread, register_of(operand, 0)?, 0).map(|number| number as usize),
     };
-    let site = timeline.job.execution.sites().find(|site| site.pc == wave.pc);
+    let site = timeline.job.execution.site_at(wave.pc);
     let routed = site.and_then(|site| wavetrap_machine::lane_sources(wave, site)).map(|routes| routes[lane]);
     let first_lane = match op {
         Op::Lane(LaneOp::ReadLane) => scalar(instruction.src[1]).map(|lane| lane % wave.lanes()),

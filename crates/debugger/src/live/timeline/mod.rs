@@ -532,7 +532,7 @@ impl Timeline {
         let mut hits = Vec::new();
         if let Some((_, wave)) = self.job.execution.wave(id) {
             hits.extend(nans.settle(wave));
-            if let Some(site) = self.job.execution.sites().find(|site| site.pc == wave.pc) {
+            if let Some(site) = self.job.execution.site_at(wave.pc) {
                 nans.expect(wave, site);
             }
         }
