@@ -94,7 +94,9 @@ int main(int words, char **word) {
     auto count_of = [&](const char *name) { return thing == name ? count : 0; };
     hipStream_t first = stream(), second = stream();
     int *scratch = buffer(), *out = buffer(), *shared = buffer(), *blank = buffer(), *flag = buffer(), *gone = buffer();
-    CALL(hipMemset(flag, 0, sizeof(int)));
+    int *pinned, *source = buffer();
+    CALL(hipHostMalloc(&pinned, 2 * sizeof(int)));
+    for (int *word : {flag, source}) CALL(hipMemset(word, 0, sizeof(int)));
     if (is_mended) CALL(hipMemset(blank, 0, 64 * sizeof(int)));
     if (!is_mended) CALL(hipFree(gone));
     CALL(hipDeviceSynchronize());
@@ -104,6 +106,10 @@ int main(int words, char **word) {
     produce<<<1, 64, 0, first>>>(shared);
     for (int i = 0; i < count_of("buffers"); i++) fill<<<1, 64, 0, second>>>(buffer());
     for (int i = 0; i < count_of("dispatches"); i++) fill<<<1, 64, 0, second>>>(scratch);
+    // Both streams use one engine, and neither is waited for.
+    for (int i = 0; i < count_of("copies"); i++) {
+        CALL(hipMemcpyAsync(pinned + i % 2, source, sizeof(int), hipMemcpyDeviceToHost, i % 2 ? second : first));
+    }
     for (int i = 0; i < count_of("streams"); i++) use_a_new_stream(scratch);
     if (thing == "findings") legacy<<<1, 1, 0, second>>>(scratch);
 
