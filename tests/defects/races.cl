@@ -298,3 +298,20 @@ kernel void busy_lock(global int *lock, global int *counts, int rounds) {
         STORE(lock, 0, RELEASE, DEVICE);
     }
 }
+
+// The reads come long before the first write to their buffer. Only one work-group has read the word.
+// launch: --grid 600 --block 64 --threads 1 i32[120000] i32[38400]
+kernel void late_write_among_strided_reads(global int *data, global int *out) {
+    out[64 * G + L] = data[3 * (64 * G + (L ^ 5))]; // here
+    if (G == 599 && L == 0) data[3 * 20000 + EITHER(0, 1)] = 7; // here
+}
+
+// Every work-group reads the table, and the writer's own read must not stand for theirs.
+// launch: --grid 300 --block 128 i32[400] i32[38400] 3
+kernel void late_write_to_a_shared_table(global int *table, global int *out, int rounds) {
+    int sum = 0;
+    for (int round = 0; round < rounds; round++) sum += table[2 * (L % 64) + 128 * round]; // here
+    out[128 * G + L] = sum;
+    SYNC;
+    if (G == 299 && L == 0) table[EITHER(130, 131)] = 7; // here
+}

@@ -307,7 +307,7 @@ impl Observer for Monitor {
     fn unequal_copies(&mut self, at: At) {
         if !self.is_muted() {
             let audience = self.audiences(at.wave).instructions;
-            self.shared.checkers.unequal_copies(audience, self.slots.states(at.wave, at.group), at);
+            self.shared.checkers.unequal_copies(audience, self.slots.of(at.wave, at.group).states(), at);
         }
     }
 

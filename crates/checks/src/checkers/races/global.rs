@@ -73,7 +73,7 @@ impl Inspector {
         group.note_read(index, memory, Kind::Read);
         let wave = &group.waves[index];
         let stamp = Stamp::new(wave.clock.number, wave.clock.offset, number, Kind::Read);
-        let is_logged = wave.clock.number != 0 && log.add(stamp, access, !wave.seen.is_empty(), &mut logging.pattern);
+        let is_logged = wave.clock.number != 0 && log.add(stamp, access, wave, &mut logging.pattern);
         if !is_logged {
             *place = None;
         }

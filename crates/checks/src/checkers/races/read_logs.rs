@@ -6,13 +6,16 @@
 //! dropped unread once its task is ordered before all that is to come.
 
 use std::collections::VecDeque;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
 use wavetrap_machine::{Access, Shape, lanes_of};
 
 use super::cells::{Relation, Visitor, touch};
+use super::group::WaveState;
 use super::stamp::{Stamp, Verdict};
 use super::tasks::{RunningTask, Tasks};
 use super::time::Event;
@@ -23,6 +26,8 @@ use crate::shadow::Shadow;
 const LEAST_ROOM: usize = 256 << 10;
 /// The room that a log takes at a time.
 const PORTION: usize = 4 << 10;
+/// How many places a log remembers the readers of.
+const RECENT: usize = 512;
 
 struct LoggedRead {
     stamp: Stamp,
@@ -32,15 +37,52 @@ struct LoggedRead {
     lanes: u64,
     /// If its shape is general.
     pattern: u32,
+    /// The same for the waves of one work-group.
+    group: u32,
     shape: Shape,
     bytes: u8,
     has_seen_flags: bool,
+}
+
+impl LoggedRead {
+    #[inline(always)]
+    fn place(&self) -> (usize, u64, u64, u32, Shape, u8) {
+        (self.stamp.site(), self.base.wrapping_add(self.first.into()), self.lanes, self.pattern, self.shape, self.bytes)
+    }
+
+    /// The cells would keep only a wave's last read of a place, and only two work-groups' reads unless flags are in play.
+    #[inline(always)]
+    fn add_unless_repeated(self, reads: &mut Vec<LoggedRead>, recent: &mut [[u32; 2]]) {
+        let (site, address, ..) = self.place();
+        let slot = &mut recent[FxBuildHasher.hash_one((site, address)) as usize % RECENT];
+        let same = slot.map(|index| Some(index as usize).filter(|&index| reads[index].place() == self.place()));
+        let own = same.into_iter().flatten().find(|&index| reads[index].stamp.segment() == self.stamp.segment());
+        match (own, same.map(|index| index.map(|index| reads[index].group))) {
+            (Some(own), _) => reads[own] = self,
+            (_, [Some(one), Some(other)]) if one != other && !self.has_seen_flags => {}
+            (_, [newer, _]) => {
+                *slot = [reads.len() as u32, slot[usize::from(newer == Some(self.group))]];
+                reads.push(self);
+            }
+        }
+    }
 }
 
 /// Each lane's distance from the first.
 struct Pattern([u32; 64]);
 
 impl Pattern {
+    /// The waves of a work-group may take turns with a few.
+    #[inline(never)]
+    fn find_or_add(patterns: &mut Vec<Pattern>, access: &Access, first: u32) -> u32 {
+        const TRIED: usize = 8;
+        let known = (0..patterns.len()).rev().take(TRIED).find(|&index| patterns[index].fits(access, first));
+        known.unwrap_or_else(|| {
+            patterns.push(Pattern(access.offsets.map(|offset| offset.wrapping_sub(first))));
+            patterns.len() - 1
+        }) as u32
+    }
+
     #[inline(always)]
     fn fits(&self, access: &Access, first: u32) -> bool {
         let add = |misfits: u32, lane: usize| misfits | access.offsets[lane].wrapping_sub(first) ^ self.0[lane];
@@ -58,6 +100,8 @@ struct Entries {
     is_closed: bool,
     reads: Vec<LoggedRead>,
     patterns: Vec<Pattern>,
+    /// By a hash of the instruction and its address: the indices of two such reads.
+    recent: Vec<[u32; 2]>,
     /// In bytes.
     room_taken: usize,
 }
@@ -73,9 +117,9 @@ pub struct Log {
 impl Log {
     /// Gives false if the log is closed or full. `pattern` is the one that the instruction had last.
     #[inline(always)]
-    pub fn add(&self, stamp: Stamp, access: &Access, has_seen_flags: bool, pattern: &mut u32) -> bool {
+    pub fn add(&self, stamp: Stamp, access: &Access, wave: &WaveState, pattern: &mut u32) -> bool {
         let mut entries = self.entries.lock();
-        let Entries { is_closed, reads, patterns, room_taken } = &mut *entries;
+        let Entries { is_closed, reads, patterns, room_taken, recent } = &mut *entries;
         let is_full = size_of_val(&reads[..]) + size_of_val(&patterns[..]) >= *room_taken;
         if *is_closed || is_full && !self.take_room(room_taken) {
             return false;
@@ -83,10 +127,17 @@ impl Log {
         let Access { base, lanes, shape, bytes, .. } = *access;
         let first = access.offsets[lanes.trailing_zeros() as usize % 64];
         if shape == Shape::General && !patterns.get(*pattern as usize).is_some_and(|last| last.fits(access, first)) {
-            *pattern = patterns.len() as u32;
-            patterns.push(Pattern(access.offsets.map(|offset| offset.wrapping_sub(first))));
+            *pattern = Pattern::find_or_add(patterns, access, first);
         }
-        reads.push(LoggedRead { stamp, base, first, lanes, pattern: *pattern, shape, bytes, has_seen_flags });
+        let has_seen_flags = !wave.seen.is_empty();
+        let group = wave.id() >> self.reader.task.group_shift;
+        let read = LoggedRead { stamp, base, first, lanes, pattern: *pattern, group, shape, bytes, has_seen_flags };
+        if reads.len() < RECENT / 8 {
+            reads.push(read);
+        } else {
+            recent.resize(RECENT, [0; 2]);
+            read.add_unless_repeated(reads, recent);
+        }
         true
     }
 
@@ -107,7 +158,7 @@ impl Log {
     fn enter(&self, tasks: &Tasks, shadow: &Shadow) {
         let Entries { reads, patterns, .. } = self.close();
         let mut runs = Runs::default();
-        for LoggedRead { stamp, base, first, lanes, pattern, shape, bytes, has_seen_flags } in reads {
+        for LoggedRead { stamp, base, first, lanes, pattern, shape, bytes, has_seen_flags, .. } in reads {
             let distances = if shape == Shape::General { &patterns[pattern as usize].0 } else { &[0; 64] };
             runs.split_lanes(shape, base, &distances.map(|distance| distance.wrapping_add(first)), lanes, bytes);
             self.stamp(tasks, shadow, stamp, has_seen_flags, &runs.runs);
