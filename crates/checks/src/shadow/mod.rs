@@ -115,6 +115,8 @@ impl Shadow {
 #[derive(Default)]
 struct Shadowed {
     allocations: Vec<Arc<Allocation>>,
+    /// Of those together.
+    bytes: u64,
     skipped_sweeps: usize,
 }
 
@@ -139,10 +141,16 @@ impl Shadows {
                 self.was_refused.store(true, Relaxed);
                 return Box::new(());
             };
-            self.shadowed.lock().allocations.push(allocation.clone());
+            let mut shadowed = self.shadowed.lock();
+            shadowed.allocations.push(allocation.clone());
+            shadowed.bytes += allocation.size;
             Box::new(shadow)
         });
         Shadow::of(allocation)
+    }
+
+    pub fn bytes_shadowed(&self) -> usize {
+        self.shadowed.lock().bytes as usize
     }
 
     pub fn take_refusal(&self) -> bool {
@@ -157,13 +165,14 @@ impl Shadows {
     pub fn sweep(&self, discard: impl Fn(&Shadow)) {
         /// On average, a call looks at no more allocations than this.
         const SHARE_OF_A_CALL: usize = 64;
-        let Shadowed { allocations, skipped_sweeps } = &mut *self.shadowed.lock();
+        let Shadowed { allocations, bytes, skipped_sweeps } = &mut *self.shadowed.lock();
         *skipped_sweeps += 1;
         if *skipped_sweeps * SHARE_OF_A_CALL < allocations.len() {
             return;
         }
         *skipped_sweeps = 0;
         for freed in allocations.extract_if(.., |allocation| allocation.is_freed()) {
+            *bytes -= freed.size;
             if let Some(shadow) = Shadow::of(&freed) {
                 discard(shadow);
                 shadow.mapping.clear();

@@ -43,7 +43,7 @@ impl OwnLogs {
         *self.by_buffer.entry(memory.id).or_insert_with(|| {
             let reader = check.remains.get_or_init(|| Arc::new(check.running.remains()));
             let shadow = check.context.ledger.shadows.of(memory);
-            self.logs.push(shadow.and_then(|shadow| ReadLogs::of(shadow).open(reader, memory.size)));
+            self.logs.push(shadow.and_then(|shadow| ReadLogs::of(shadow).open(reader, &check.context.ledger)));
             self.logs.len() - 1
         })
     }

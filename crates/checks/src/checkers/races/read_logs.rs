@@ -7,8 +7,8 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
@@ -19,11 +19,12 @@ use super::group::WaveState;
 use super::stamp::{Stamp, Verdict};
 use super::tasks::{RunningTask, Tasks};
 use super::time::Event;
+use crate::ledger::Ledger;
 use crate::runs::{Run, Runs};
 use crate::shadow::Shadow;
 
-/// The logs of a buffer may take as much room as the buffer, or else this. Further reads are stamped.
-const LEAST_ROOM: usize = 256 << 10;
+/// All logs together may take as much room as the buffers that have shadows, and this. Further reads are stamped.
+const EXTRA_ROOM: usize = 32 << 20;
 /// The room that a log takes at a time.
 const PORTION: usize = 4 << 10;
 /// How many places a log remembers the readers of.
@@ -111,7 +112,9 @@ pub struct Log {
     reader: Arc<RunningTask>,
     /// Only a task that closes it contends for this.
     entries: Mutex<Entries>,
-    room: Arc<AtomicUsize>,
+    /// What all logs have taken, and may take.
+    room_taken: Arc<AtomicUsize>,
+    room: usize,
 }
 
 impl Log {
@@ -143,7 +146,8 @@ impl Log {
 
     #[cold]
     fn take_room(&self, taken: &mut usize) -> bool {
-        let has_room = self.room.try_update(Relaxed, Relaxed, |room| room.checked_sub(PORTION)).is_ok();
+        let has_room =
+            self.room_taken.try_update(Relaxed, Relaxed, |all| (all < self.room).then_some(all + PORTION)).is_ok();
         *taken += if has_room { PORTION } else { 0 };
         has_room
     }
@@ -151,8 +155,13 @@ impl Log {
     /// Gives its entries, and its room back.
     fn close(&self) -> Entries {
         let entries = std::mem::replace(&mut *self.entries.lock(), Entries { is_closed: true, ..Entries::default() });
-        self.room.fetch_add(entries.room_taken, Relaxed);
+        self.room_taken.fetch_sub(entries.room_taken, Relaxed);
         entries
+    }
+
+    /// Whether its task is ordered before `task` and all that is yet to begin.
+    fn is_settled_for(&self, task: &RunningTask) -> bool {
+        self.reader.task.waves.start < task.standpoint.oldest
     }
 
     fn enter(&self, tasks: &Tasks, shadow: &Shadow) {
@@ -169,6 +178,12 @@ impl Log {
         let Some(own) = tasks.event(&self.reader, stamp) else { return };
         let mut entering = Entering { tasks, reader: &self.reader, own, has_seen_flags };
         touch(shadow, runs, stamp, &self.reader.standpoint, &mut entering);
+    }
+}
+
+impl Drop for Log {
+    fn drop(&mut self) {
+        self.close();
     }
 }
 
@@ -196,6 +211,14 @@ impl Visitor for Entering<'_> {
     }
 }
 
+/// Of all buffers.
+#[derive(Default)]
+struct AllLogs {
+    /// Oldest first.
+    logs: Mutex<VecDeque<Weak<Log>>>,
+    room_taken: Arc<AtomicUsize>,
+}
+
 #[derive(Default)]
 struct OpenLogs {
     /// The first numbers of the newest tasks that write to the buffer, and that have a log.
@@ -203,8 +226,6 @@ struct OpenLogs {
     newest_reader: u32,
     /// Oldest first.
     logs: VecDeque<Arc<Log>>,
-    /// In bytes. It is made with the first log.
-    room: Option<Arc<AtomicUsize>>,
 }
 
 /// Of one buffer.
@@ -216,18 +237,29 @@ impl ReadLogs {
         shadow.extras.get_or_default()
     }
 
-    /// `None` if a write to the buffer, which has `size` bytes, may be unordered with the reader.
-    pub fn open(&self, reader: &Arc<RunningTask>, size: u64) -> Option<Arc<Log>> {
+    /// `None` if a write to the buffer may be unordered with the reader.
+    pub fn open(&self, reader: &Arc<RunningTask>, ledger: &Ledger) -> Option<Arc<Log>> {
+        let room = EXTRA_ROOM + ledger.shadows.bytes_shadowed();
         let mut open = self.0.lock();
-        while let Some(settled) = open.logs.pop_front_if(|log| log.reader.task.waves.start < reader.standpoint.oldest) {
-            settled.close();
+        let all = ledger.extras.get_or_default::<AllLogs>();
+        let mut logs = all.logs.lock();
+        while open.logs.pop_front_if(|log| log.is_settled_for(reader)).is_some() {}
+        while let Some(old) = logs.pop_front_if(|log| log.upgrade().is_none_or(|log| log.is_settled_for(reader))) {
+            old.upgrade().inspect(|log| _ = log.close());
         }
-        let room = open.room.get_or_insert_with(|| Arc::new(AtomicUsize::new(LEAST_ROOM.max(size as usize)))).clone();
-        if open.newest_writer >= reader.standpoint.floor || room.load(Relaxed) < PORTION {
+        if open.newest_writer >= reader.standpoint.floor || all.room_taken.load(Relaxed) >= room {
             return None;
         }
+        let log = Arc::new(Log {
+            reader: reader.clone(),
+            entries: Mutex::default(),
+            room_taken: all.room_taken.clone(),
+            room,
+        });
         open.newest_reader = open.newest_reader.max(reader.task.waves.start);
-        Some(open.logs.push_back_mut(Arc::new(Log { reader: reader.clone(), entries: Mutex::default(), room })).clone())
+        open.logs.push_back(log.clone());
+        logs.push_back(Arc::downgrade(&log));
+        Some(log)
     }
 
     /// Each worker of a task calls this before it first writes to the buffer.
@@ -238,16 +270,15 @@ impl ReadLogs {
             return;
         }
         for log in open.logs.drain(..) {
-            if log.reader.task.waves.start < writer.standpoint.oldest {
-                _ = log.close()
-            } else {
-                log.enter(tasks, shadow)
-            }
+            if log.is_settled_for(writer) { _ = log.close() } else { log.enter(tasks, shadow) }
         }
     }
 
     /// For when the numbers start again, or the buffer is gone.
     pub fn clear(&self) {
-        *self.0.lock() = OpenLogs::default();
+        // A task that is closing them may be waiting for the register of tasks, which the caller holds.
+        if let Some(mut open) = self.0.try_lock() {
+            *open = OpenLogs::default();
+        }
     }
 }
