@@ -28,7 +28,9 @@ const PAGE_MARKS_AT: usize = FLAGS_AT + 1;
 const BYTES_FOR_LINE: usize = PAGE_MARKS_AT + 1;
 /// Allocations of these sizes get huge pages for the parts that a pass over them fills. The upper limit bounds what
 /// sparse accesses can waste.
-const WITH_HUGE_PAGES: RangeInclusive<u64> = 4 << 20..=512 << 20;
+const WITH_HUGE_PAGES: RangeInclusive<u64> = 2 << 20..=512 << 20;
+/// The same for the stamps of words, which take most of the room.
+const WITH_HUGE_PAGES_FOR_WORDS: RangeInclusive<u64> = 2 << 20..=32 << 20;
 
 pub struct Shadow {
     /// The address of the first line.
@@ -56,7 +58,9 @@ impl Shadow {
         // Without the bounds check, a kernel may use the rest of the last page.
         let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
         let mapping = Zeroed::new(lines * BYTES_FOR_LINE)?;
-        if WITH_HUGE_PAGES.contains(&allocation.size) {
+        if WITH_HUGE_PAGES_FOR_WORDS.contains(&allocation.size) {
+            mapping.prefer_huge_pages(0..BYTES_FOR_LINE * lines);
+        } else if WITH_HUGE_PAGES.contains(&allocation.size) {
             mapping.prefer_huge_pages(0..WORD_STAMPS_AT * lines);
             mapping.prefer_huge_pages(MARKS_AT * lines..BYTES_FOR_LINE * lines);
         }

@@ -7,7 +7,7 @@ use wavetrap_isa::Operand;
 use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
-use super::cells::{last_writes, touch, touch_settled_lines};
+use super::cells::{last_writes, touch, touch_settled};
 use super::group::GroupState;
 use super::handover::Flags;
 use super::ordering::Meeting;
@@ -135,10 +135,9 @@ impl Inspector {
         let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing || is_spread)];
         let number = *number.get_or_insert_with(|| running.task.site_number(site));
         visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
-        let [run] = runs.runs[..] else { return self.meet(visit, group, shadow, &runs.runs) };
-        let left = touch_settled_lines(shadow, run, visit.stamp, running.standpoint.floor);
-        if left.start < left.end {
-            self.meet(visit, group, shadow, &[left]);
+        let left = touch_settled(shadow, &runs.runs, visit.stamp, running.standpoint.floor);
+        if !left.is_empty() {
+            self.meet(visit, group, shadow, left);
         }
     }
 

@@ -6,8 +6,12 @@
 //! Two readers are kept, so that whichever of them writes next, the other is still there to race with. Stamps change
 //! only under a lock, so that two accesses at the same moment cannot overlook each other.
 
+mod settled;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+pub use settled::touch_settled;
 
 use super::further_reads::FurtherReads;
 use super::line_locks::Guard;
@@ -83,34 +87,6 @@ struct Touch<'a, V> {
     task: &'a Standpoint,
     /// The read has found both seats of some word taken by other tasks.
     is_crowded_out: bool,
-}
-
-/// The usual case of [`touch`]: whole lines, on which no stamp is open. Gives the part that is left for it.
-#[inline(never)]
-pub fn touch_settled_lines(shadow: &Shadow, whole: Run, stamp: Stamp, floor: u32) -> Run {
-    let mut run = whole;
-    let cell = if stamp.kind().is_read() { READ } else { WRITE };
-    if !run.start.is_multiple_of(LINE) || stamp.kind().is_atomic() {
-        return run;
-    }
-    let first = ((run.start - shadow.origin) / LINE) as usize;
-    let lines = first..first + ((run.end - run.start) / LINE) as usize;
-    let mut guard = Guard::default();
-    for (cells, flags) in shadow.line_stamps()[lines.clone()].iter().zip(&shadow.line_flags()[lines]) {
-        let is_open = |old: Stamp| (old.segment() >= floor) & (old.segment() != stamp.segment());
-        let is_settled = || cells.iter().fold(flags.load(Acquire) == 0, |all, cell| all & !is_open(load(cell)));
-        // Data that all groups read is not worth a lock.
-        if !is_settled() {
-            break;
-        }
-        guard.lock(run.start);
-        if !is_settled() {
-            break;
-        }
-        cells[cell].store(stamp.0, Release);
-        run.start += LINE;
-    }
-    if cell == WRITE && FurtherReads::of(shadow).is_some() { whole } else { run }
 }
 
 /// Meets the stamps on the bytes of `runs`, and leaves `stamp` there.
