@@ -74,14 +74,19 @@ pub(crate) fn lower(lowering: &mut Lowering, op: LaneOp) -> Translated {
             lowering.emit(swap_rows, &[Source::vector(source)]).to(dst).with([width.into(), 0]);
         }
         _ => {
-            for selector in [instruction.addressing.vector, instruction.src[1], instruction.src[2]] {
-                lowering.source(selector, Type::U32)?;
-            }
+            let address = lowering.source(instruction.addressing.vector, Type::U32)?;
+            let low = lowering.source(instruction.src[1], Type::U32)?;
+            let high = lowering.source(instruction.src[2], Type::U32)?;
+            let sources = match op {
+                LaneOp::Pull { .. } | LaneOp::Push => [data, address, Source::ZERO],
+                LaneOp::PermuteRow { .. } => [data, low, high],
+                _ => [data, Source::ZERO, Source::ZERO],
+            };
             let dst = lowering.places.row(instruction.dst, 1)?;
             // `v_permlane16` without `bound_ctrl` leaves a lane alone whose source is inactive.
             let keeps = matches!(op, LaneOp::PermuteRow { .. }) && instruction.modifiers.op_sel & 2 == 0;
             if op != LaneOp::SwapWaveHalves || lowering.places.file.halves == 2 {
-                lowering.emit(exchange, &[data]).to(dst).with([keeps.into(), 0]);
+                lowering.emit(exchange(lowering.simd), &sources).to(dst).with([keeps.into(), 0]);
             }
         }
     }

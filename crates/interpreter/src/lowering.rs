@@ -169,7 +169,7 @@ impl Engine for Lowering<'_> {
             }
             _ => (!0, false),
         };
-        let uop = self.emit(routing::by_dpp, &[source, Source::constant(enabled)]);
+        let uop = self.emit(routing::by_dpp(self.simd), &[source, Source::constant(enabled)]);
         uop.to(routed).to_scalar(written).with([words.into(), needs_source.into()]);
         self.places.exec = written;
         Ok(Source::vector(routed))

@@ -1,9 +1,9 @@
 //! The handlers that take a value from another lane, or from a register that is chosen at run time.
 
-use wavetrap_machine::{Chunk, NO_LANE, Routes, SimdLevel, Wave, lane_sources};
+use wavetrap_machine::{Chunk, SimdLevel, Wave};
 use wavetrap_semantics::places::{Row, Source};
 
-use crate::code::{Context, Handler, Next, Read, Registers, Uop};
+use crate::code::{Context, Handler, KnownRoutes, Next, Read, Uop};
 use crate::simd::{self, Routine, Simd};
 
 /// Reads lane `src[1]` of `src[0]`, whatever EXEC holds.
@@ -15,41 +15,61 @@ pub(crate) fn read_lane(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
 
 /// Gives each lane of `dst` that is in `written` the value of its source lane, or zero.
 #[inline(always)]
-fn apply(wave: &mut Wave, from: &Source, dst: Row, register: usize, routes: &Routes, written: u64) {
-    // A lane with no source reads the entry after the wave's own.
-    let mut values = [0; 256];
-    if from.is_vector {
-        let first = usize::from(from.at) + register * wave.halves();
-        values[..wave.lanes()].copy_from_slice(Chunk::words(&wave.vectors[first..][..wave.halves()]));
-    } else {
-        values[..wave.lanes()].fill(from.lane(wave, register, 0));
+fn apply<S: Simd>(wave: &mut Wave, from: &Source, dst: Row, register: usize, routes: &KnownRoutes, written: u64) {
+    let halves = wave.halves();
+    // In wave32, a source among the upper lanes gives zero.
+    let mut values = [Chunk::ZERO; 2];
+    for (half, value) in values.iter_mut().enumerate().take(halves) {
+        *value = match from.is_vector {
+            true => wave.vectors[usize::from(from.at) + register * halves + half],
+            false => S::splat(from.lane(wave, register, 0)),
+        };
     }
-    for (lane, word) in wave.lanes_mut(dst, register).iter_mut().enumerate() {
-        *word = if written >> lane & 1 != 0 { values[usize::from(routes[lane])] } else { *word };
+    for (half, sources) in routes.sources.iter().enumerate().take(halves) {
+        let mut value = Chunk::ZERO;
+        S::merge(&mut value, &S::permuted(&values, sources), (routes.with_source >> (32 * half)) as u32);
+        S::merge(&mut wave.vectors[dst.chunk() + register * halves + half], &value, (written >> (32 * half)) as u32);
     }
 }
 
-fn lanes_with_source(routes: &Routes) -> u64 {
-    (0..64).fold(0, |mask, lane| mask | u64::from(routes[lane] != NO_LANE) << lane)
+/// The data is `src[0]`, and `src[1]` and `src[2]` choose the lanes. With `extra[0]`, a lane with no source is left alone.
+pub(crate) fn exchange(level: SimdLevel) -> Handler {
+    simd::handler::<Exchange>(level)
 }
 
-pub(crate) fn exchange(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
-    let routes = lane_sources(wave, uop.site()).unwrap_or([NO_LANE; 64]);
-    let written = wave.exec() & if uop.extra[0] != 0 { lanes_with_source(&routes) } else { !0 };
-    apply(wave, &uop.src[0], uop.dst, 0, &routes, written);
-    uop.next()
+struct Exchange;
+
+impl Routine for Exchange {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+        let mut last = uop.decoded().routes.borrow_mut();
+        let routes = KnownRoutes::of(&mut last, wave, uop.site(), &uop.src[1..3]);
+        let written = wave.exec() & if uop.extra[0] != 0 { routes.with_source } else { !0 };
+        apply::<S>(wave, &uop.src[0], uop.dst, 0, routes, written);
+        uop.next()
+    }
 }
 
 /// Also writes the mask of the lanes that may write their result, out of those in `src[1]`.
-pub(crate) fn by_dpp(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
-    let [words, needs_source] = uop.extra;
-    let routes = lane_sources(wave, uop.site()).unwrap_or([NO_LANE; 64]);
-    for register in 0..words as usize {
-        apply(wave, &uop.src[0], uop.dst, register, &routes, !0);
+pub(crate) fn by_dpp(level: SimdLevel) -> Handler {
+    simd::handler::<ByDpp>(level)
+}
+
+struct ByDpp;
+
+impl Routine for ByDpp {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+        let [words, needs_source] = uop.extra;
+        let mut last = uop.decoded().routes.borrow_mut();
+        let routes = KnownRoutes::of(&mut last, wave, uop.site(), &[]);
+        for register in 0..words as usize {
+            apply::<S>(wave, &uop.src[0], uop.dst, register, routes, !0);
+        }
+        let allowed = uop.src[1].pair(wave) & if needs_source != 0 { routes.with_source } else { !0 };
+        wave.set_mask(uop.scalar_dst, wave.exec() & allowed);
+        uop.next()
     }
-    let allowed = uop.src[1].pair(wave) & if needs_source != 0 { lanes_with_source(&routes) } else { !0 };
-    wave.set_mask(uop.scalar_dst, wave.exec() & allowed);
-    uop.next()
 }
 
 /// Copies `extra[0]` registers, with `src[1]` added to the number of the source and `src[2]` to that of the

@@ -119,7 +119,7 @@ impl CodeCache {
             let mnemonics = (site.instruction.mnemonic, site.instruction.dual.map(|half| half.mnemonic));
             self.by_mnemonic.entry(mnemonics).or_insert_with(|| site.clone());
             let matrix = MatrixLayout::of(&site.instruction, &site.op);
-            entry.insert(Box::new(Decoded { site, matrix, refusal: Cell::new(None) }));
+            entry.insert(Box::new(Decoded { site, matrix, routes: Default::default(), refusal: Cell::new(None) }));
         }
         Ok(())
     }

@@ -9,9 +9,10 @@ mod cache;
 mod context;
 mod matrix;
 mod registers;
+mod routes;
 mod station;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 pub(crate) use access::{AccessForm, Located};
@@ -19,6 +20,7 @@ pub(crate) use cache::{Block, CodeCache, MAX_BLOCK_INSTRUCTIONS, block_key, foll
 pub(crate) use context::{Context, State};
 pub(crate) use matrix::{Items, MAX_ITEMS, MatrixLayout, SLOTS, Slot, Workspace};
 pub(crate) use registers::{Read, Registers};
+pub(crate) use routes::KnownRoutes;
 pub(crate) use station::{Entry, Station};
 use wavetrap_machine::{Site, Stretch, Wave};
 use wavetrap_semantics::places::{Refusal, Row, Source};
@@ -27,6 +29,7 @@ use wavetrap_semantics::places::{Refusal, Row, Source};
 pub(crate) struct Decoded {
     pub site: Arc<Site>,
     pub matrix: Option<Box<MatrixLayout>>,
+    pub routes: RefCell<Option<Box<KnownRoutes>>>,
     /// Why it could not be lowered.
     pub refusal: Cell<Option<Refusal>>,
 }

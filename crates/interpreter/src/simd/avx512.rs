@@ -83,6 +83,22 @@ impl Simd for Avx512 {
     }
 
     #[inline(always)]
+    fn permuted([low, high]: &[Chunk; 2], sources: &Chunk) -> Chunk {
+        let low = vectors(low);
+        let high = vectors(high);
+        let mut lanes = vectors(sources);
+        for lanes in &mut lanes {
+            // SAFETY: see the module's note.
+            unsafe {
+                let is_high = _mm512_test_epi32_mask(*lanes, _mm512_set1_epi32(32));
+                let from_low = _mm512_permutex2var_epi32(low[0], *lanes, low[1]);
+                *lanes = _mm512_mask_mov_epi32(from_low, is_high, _mm512_permutex2var_epi32(high[0], *lanes, high[1]));
+            }
+        }
+        chunk(lanes)
+    }
+
+    #[inline(always)]
     fn spread(mask: u32) -> Chunk {
         let [low, high] = halves(mask);
         // SAFETY: see the module's note.

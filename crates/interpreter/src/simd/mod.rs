@@ -145,6 +145,15 @@ pub(crate) trait Simd {
         [0, 16].map(|first| pairs.map(|pair| f32_from_f16(pair >> first).to_bits()))
     }
 
+    /// For each lane, the one of `values` that the low six bits of its source name.
+    #[inline(always)]
+    fn permuted(values: &[Chunk; 2], sources: &Chunk) -> Chunk {
+        Chunk::from_fn(
+            #[inline(always)]
+            |lane| Chunk::lanes(values)[sources.0[lane] as usize % 64],
+        )
+    }
+
     /// All ones in the lanes of `mask`.
     #[inline(always)]
     fn spread(mask: u32) -> Chunk {
