@@ -6,6 +6,7 @@ use wavetrap_isa::op::{
 use wavetrap_isa::{Dpp, Encoding, Instruction, Operand, Special, Sreg};
 use wavetrap_machine::{At, NO_LANE, Site, Wave, lane_sources, lanes_of};
 
+use super::matrix::ProductPlaces;
 use super::rules::{self, Bits};
 use super::table::{Origin, Table, Taint};
 use super::{Sink, Tracer};
@@ -152,14 +153,14 @@ impl Tracer<'_> {
         read
     }
 
-    pub(super) fn run(&mut self, parts: &[Part]) {
+    pub(super) fn run(&mut self, parts: &[Part], product: Option<&ProductPlaces>) {
         let At { site, wave, .. } = self.at;
         match site.op {
             Op::Alu(_) | Op::Dual(..) => self.alu(parts),
             Op::Scalar(op) => self.scalar(&op),
             Op::Lane(op) => self.lane(op),
             Op::Convert(op) => self.convert(op.value_sources),
-            Op::Matrix(op) => self.product(&op),
+            Op::Matrix(op) => product.into_iter().for_each(|places| self.product(&op, places)),
             Op::Memory(_) | Op::Control(_) | Op::Unsupported => {
                 site.effects.reads.iter().for_each(|usage| self.check(usage));
                 let lanes = if site.effects.routing == Routing::PerLane { wave.exec() } else { !0 };
@@ -178,9 +179,13 @@ impl Tracer<'_> {
             return;
         }
         if bits == !0 || self.table.is_uniform(register, lanes) {
-            self.table.set_bits(register, lanes, bits, taint);
-        } else {
-            lanes_of(lanes).for_each(|lane| self.table.set_bits(register, 1 << lane, bits, taint));
+            return self.table.set_bits(register, lanes, bits, taint);
+        }
+        let mut rest = lanes;
+        while let Some(lane) = lanes_of(rest).next() {
+            let alike = rest & self.table.lanes_like(register, lane);
+            self.table.set_bits(register, alike, bits, taint);
+            rest &= !alike;
         }
     }
 
@@ -260,29 +265,28 @@ impl Tracer<'_> {
     fn alu(&mut self, parts: &[Part]) {
         let routes = lane_sources(self.at.wave, self.at.site);
         let lanes = self.written_lanes(routes.as_ref());
-        let needs_values = |part: &Part| rules::needs_values(part.alu.func);
-        // Then one lane stands for all.
-        let is_uniform = routes.is_none() && !parts.iter().any(needs_values) && self.are_alike(lanes);
+        let needs_values = parts.iter().any(|part| rules::needs_values(part.alu.func));
         // All are worked out before any is written, since a result may replace a source.
         let mut outcomes = std::mem::take(&mut self.worker.outcomes);
         outcomes.clear();
-        for (number, part) in parts.iter().enumerate() {
-            for lane in lanes_of(lanes).take(if is_uniform { 1 } else { 64 }) {
+        let mut rest = lanes;
+        while rest != 0 {
+            let lane = rest.trailing_zeros() as usize;
+            let lanes = if routes.is_some() { 1 << lane } else { rest & self.lanes_like(lane, needs_values) };
+            for (number, part) in parts.iter().enumerate() {
                 let mut origin = Origin(0);
-                let sources =
-                    std::array::from_fn(|index| match routes.filter(|_| index == 0).map(|routes| routes[lane]) {
-                        Some(NO_LANE) => Bits::default(),
-                        from => self.read(
-                            &part.sources[index],
-                            from.map_or(lane, usize::from),
-                            needs_values(part),
-                            &mut origin,
-                        ),
-                    });
+                let mut sources = [Bits::default(); 3];
+                for (index, source) in part.sources.iter().enumerate() {
+                    let from = routes.as_ref().filter(|_| index == 0).map_or(lane as u8, |routes| routes[lane]);
+                    if from != NO_LANE {
+                        let with_value = rules::needs_values(part.alu.func);
+                        sources[index] = self.read(source, from.into(), with_value, &mut origin);
+                    }
+                }
                 let (bits, computes) = part.result(sources);
-                let lanes = if is_uniform { lanes } else { 1 << lane };
                 outcomes.push(Outcome { part: number, lanes, bits, origin: origin.computed_if(computes) });
             }
+            rest &= !lanes;
         }
         for (number, part) in parts.iter().enumerate() {
             let own = outcomes.iter().filter(|outcome| outcome.part == number);
@@ -307,15 +311,21 @@ impl Tracer<'_> {
         written.fold(0, |lanes, lane| lanes | 1 << lane)
     }
 
-    /// Whether these lanes have the same taints in all that the instruction reads or partly keeps.
-    fn are_alike(&self, lanes: u64) -> bool {
+    /// The lanes for which `lane` can stand: they have its taints in all that the instruction reads or partly keeps.
+    fn lanes_like(&self, lane: usize, needs_values: bool) -> u64 {
         let effects = &self.at.site.effects;
-        let mut used = effects.reads.iter().chain(effects.writes.iter().filter(|usage| usage.bits != !0));
-        used.all(|usage| {
-            registers::numbers(usage).all(|register| {
-                self.table.is_uniform(register, lanes) && (usage.role != Role::Mask || self.table.lanes(register) == 0)
-            })
-        })
+        let mut alike = !0;
+        for usage in effects.reads.iter().chain(effects.writes.iter().filter(|usage| usage.bits != !0)) {
+            // Values matter only beside undefined bits, and a mask has a bit for each lane.
+            let differs_by_lane = needs_values || usage.role == Role::Mask;
+            for register in registers::numbers(usage) {
+                if differs_by_lane && self.table.lanes(register) >> lane & 1 != 0 {
+                    return 1 << lane;
+                }
+                alike &= self.table.lanes_like(register, lane);
+            }
+        }
+        alike
     }
 
     fn write_outcomes<'a>(&mut self, usage: &Use, outcomes: impl Iterator<Item = &'a Outcome>) {

@@ -3,8 +3,8 @@
 //! So a tile may be padded with rows and columns that were never written, as long as their results are not stored.
 
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::{MatrixOp, Place, Register};
-use wavetrap_machine::lanes_of;
+use wavetrap_isa::op::{MatrixOp, Op, Place, Register};
+use wavetrap_machine::{Site, lanes_of};
 
 use super::Tracer;
 use super::table::{Origin, Taint};
@@ -14,12 +14,36 @@ use crate::registers;
 const RESULT_WORDS: usize = 32;
 const HALVES: [u32; 2] = [0xffff, 0xffff_0000];
 
+/// Where an instruction has each *line*: a row of A and of D, or a column of B, counted through all blocks.
+pub struct ProductPlaces {
+    /// Of A and B: the lanes that hold each line.
+    lanes: [Box<[u64]>; 2],
+    /// Of D: each row's first column. The others are in the lanes that follow.
+    rows: Box<[Place]>,
+}
+
+impl ProductPlaces {
+    pub fn of(site: &Site) -> Option<ProductPlaces> {
+        let Op::Matrix(op) = &site.op else { return None };
+        let size = op.size();
+        let lines = 0..op.blocks() * size;
+        let lanes_of_line = |input: usize, line: usize| {
+            let lane = |k| op.input_place(input, line / size, line % size, k).lane;
+            (0..op.depth(input)).fold(0, |lanes, k| lanes | 1 << op.broadcast_lane(&site.instruction, input, lane(k)))
+        };
+        Some(ProductPlaces {
+            lanes: [0, 1].map(|input| lines.clone().map(|line| lanes_of_line(input, line)).collect()),
+            rows: lines.map(|line| op.result_place(line / size, line % size, 0)).collect(),
+        })
+    }
+}
+
 impl Tracer<'_> {
-    pub(super) fn product(&mut self, op: &MatrixOp) {
+    pub(super) fn product(&mut self, op: &MatrixOp, places: &ProductPlaces) {
         let instruction = &self.at.site.instruction;
         let size = op.size();
         let mut origin = Origin(0);
-        let [rows, columns] = [0, 1].map(|input| self.spoilt_lines(op, input, &mut origin));
+        let [rows, columns] = [0, 1].map(|input| self.spoilt_lines(op, input, &places.lanes[input], &mut origin));
         // By register and half: the lanes that are undefined.
         let mut undefined = [[0u64; 2]; RESULT_WORDS];
         let half = op.result_half(instruction);
@@ -30,16 +54,11 @@ impl Tracer<'_> {
                 *halves = HALVES.map(|bits| self.undefined_lanes(register, bits & written, &mut origin));
             }
         }
-        let blocks = if rows | columns == 0 { 0 } else { op.blocks() };
-        for line in 0..blocks * size {
-            let block = line / size;
-            let row = line % size;
-            let spoilt = if rows >> line & 1 != 0 { u64::MAX } else { columns >> (block * size) };
-            for column in lanes_of(spoilt).take_while(|&column| column < size) {
-                let Place { item, lane } = op.result_place(block, row, column);
-                let halves = if half.is_some() { 2 } else { op.result.bits() / 16 };
-                (item * halves..(item + 1) * halves).for_each(|at| undefined[at / 2][at % 2] |= 1 << lane);
-            }
+        let halves = if half.is_some() { 2 } else { op.result.bits() / 16 };
+        for (line, &Place { item, lane }) in places.rows.iter().enumerate() {
+            let spoilt = if rows >> line & 1 != 0 { u64::MAX } else { columns >> (line & !(size - 1)) };
+            let lanes = (spoilt & u64::MAX >> (64 - size)) << lane;
+            (item * halves..(item + 1) * halves).for_each(|at| undefined[at / 2][at % 2] |= lanes);
         }
         let all = u64::MAX >> (64 - self.at.wave.lanes());
         let origin = origin.computed_if(true);
@@ -54,7 +73,7 @@ impl Tracer<'_> {
     }
 
     /// A bit for each row of A (0) or column of B (1), block after block, that spoils all of its results.
-    fn spoilt_lines(&self, op: &MatrixOp, input: usize, origin: &mut Origin) -> u64 {
+    fn spoilt_lines(&self, op: &MatrixOp, input: usize, lines: &[u64], origin: &mut Origin) -> u64 {
         let instruction = &self.at.site.instruction;
         // The lanes in which some of an operand's registers are undefined, and those in which all are.
         let mut lanes_in = |operand: Operand, bits: u32| {
@@ -73,24 +92,20 @@ impl Tracer<'_> {
         }
         // Zeros in the other operand cancel any integer, and a sparse product leaves half of B out.
         let may_not_matter = !op.result.is_float() || op.is_sparse && input == 1;
-        let is_spoilt = |line: &usize| {
-            let lane = |k| op.input_place(input, line / op.size(), line % op.size(), k).lane;
-            let lanes =
-                (0..op.depth(input)).fold(0, |lanes, k| lanes | 1 << op.broadcast_lane(instruction, input, lane(k)));
+        let is_spoilt = |lanes: u64| {
             controls & lanes != 0 || if may_not_matter { wholly & lanes == lanes } else { partly & lanes != 0 }
         };
-        (0..op.blocks() * op.size()).filter(is_spoilt).fold(0, |lines, line| lines | 1 << line)
+        lines.iter().enumerate().fold(0, |spoilt, (line, &lanes)| spoilt | u64::from(is_spoilt(lanes)) << line)
     }
 
     /// The lanes in which any of these bits is undefined. `origin` takes in why.
     fn undefined_lanes(&self, register: usize, bits: u32, origin: &mut Origin) -> u64 {
-        let mut lanes = self.table.lanes(register);
-        if !self.table.is_uniform(register, lanes)
-            || self.table.get(register, lanes.trailing_zeros() as usize % 64).bits & bits == 0
-        {
-            lanes = lanes_of(lanes)
-                .filter(|&lane| self.table.get(register, lane).bits & bits != 0)
-                .fold(0, |all, lane| all | 1 << lane);
+        let mut rest = self.table.lanes(register);
+        let mut lanes = 0;
+        while let Some(lane) = lanes_of(rest).next() {
+            let alike = self.table.lanes_like(register, lane);
+            lanes |= if self.table.get(register, lane).bits & bits != 0 { alike } else { 0 };
+            rest &= !alike;
         }
         if lanes != 0 {
             *origin = origin.or(self.table.get(register, lanes.trailing_zeros() as usize).origin);

@@ -384,7 +384,7 @@ impl Tracer<'_> {
         if is_indexed {
             self.indexed()
         } else {
-            self.run(&summary.parts)
+            self.run(&summary.parts, summary.product.as_ref())
         }
         self.flow
     }

@@ -7,6 +7,7 @@ use wavetrap_machine::{Offer, Site, Stretch, Wave};
 
 use super::frames::Frames;
 use super::instructions::Part;
+use super::matrix::ProductPlaces;
 use super::table::{LowRegisters, NEVER_WHOLE, RegisterWord, Table};
 use crate::registers::{self, is_vector};
 
@@ -157,6 +158,7 @@ pub struct SiteSummary {
     registers: Registers,
     pub tracing: Tracing,
     pub parts: Vec<Part>,
+    pub product: Option<ProductPlaces>,
 }
 
 impl SiteSummary {
@@ -171,7 +173,7 @@ impl SiteSummary {
             op => Frames::is_concerned(op),
         };
         let tracing = if is_special { Tracing::Always } else { Tracing::IfUndefined };
-        SiteSummary { registers, tracing, parts: Part::all_of(site) }
+        SiteSummary { registers, tracing, parts: Part::all_of(site), product: ProductPlaces::of(site) }
     }
 
     /// Whether all that the instruction reads and writes is defined already.

@@ -198,6 +198,22 @@ impl Table {
         undefined == 0 || undefined == lanes && self.common[register].1 & lanes == 0
     }
 
+    /// The lanes that are known to have the same taint as `lane`. It is among them.
+    #[inline]
+    pub fn lanes_like(&self, register: usize, lane: usize) -> u64 {
+        let undefined = self.lanes(register);
+        if undefined >> lane & 1 == 0 {
+            return !undefined;
+        }
+        let varied = self.common[register].1;
+        match &self.varied[register] {
+            Some(own) if varied >> lane & 1 != 0 => {
+                lanes_of(undefined & varied).fold(0, |alike, other| alike | u64::from(own[other] == own[lane]) << other)
+            }
+            _ => undefined & !varied,
+        }
+    }
+
     /// Names the instruction that first reads a register which nothing has written.
     pub fn adopt(&mut self, register: usize, origin: impl FnOnce() -> Origin) {
         if self.lanes(register) != 0 && self.common[register].0.origin.0 == 0 {
@@ -285,5 +301,6 @@ mod tests {
             [taint(0xffff_0000, 1), taint(0xff, 2), taint(0xff, 2), taint(0, 0)]
         );
         assert!(!table.is_uniform(V1, 0b011) && table.is_uniform(V1, 0xf0));
+        assert_eq!([0, 1, 3].map(|lane| table.lanes_like(V1, lane)), [0b001, 0b110, !0b111]);
     }
 }
