@@ -104,6 +104,15 @@ int main(int count, char **words) {
     if (name.rfind("shared-scratch", 0) == 0) second.scratch = first.scratch;
     if (name == "shared-input") second.in = first.in;
     if (name == "shared-result") second.result = first.result;
+    if (name == "shared-ends") {
+        // No kernel takes part. The buffers come from two lines, so these are two causes.
+        for (Stage *stage : {&first, &second}) {
+            if (is_mended) stage->wait_for(first);
+            stage->copy(first.in, stage->source, CHUNK_BYTES);
+            stage->copy(first.result, stage->out, CHUNK_BYTES);
+        }
+        return hipDeviceSynchronize();
+    }
     size_t bytes = name == "shared-scratch-small" ? LANES * sizeof(int) : CHUNK_BYTES;
     second.source[0] = -1;
     first.run(bytes);

@@ -9,7 +9,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use wavetrap_code::{bare_name, is_library_source, without_template_arguments};
 use wavetrap_isa::WaveSize;
 use wavetrap_isa::op::{Action, Op, Space};
-use wavetrap_model::FindingKind;
+use wavetrap_model::{FindingKind, Location};
 
 use super::locator::Locator;
 
@@ -19,6 +19,15 @@ pub struct Cause {
     pub pc: u64,
     /// Tells apart causes of one kind at one place, such as the buffer.
     pub detail: u64,
+}
+
+impl Cause {
+    /// For a finding in which no kernel takes part. Those at one line of the host count as one.
+    pub fn on_host(kind: FindingKind, location: &Location) -> Cause {
+        let mut hasher = DefaultHasher::new();
+        (&location.file, location.line).hash(&mut hasher);
+        Cause { kind, pc: 0, detail: hasher.finish() }
+    }
 }
 
 /// Equal for all occurrences of one cause.

@@ -116,6 +116,8 @@ fn streams_are_not_ordered_by_sharing_a_copy_engine() {
         run("", &program, &[name]).expect(3, &["error[race]"]);
         run("", &program, &[name, "mended"]).expect(0, &[" 0 findings"]);
     }
+    run("", &program, &["shared-ends"]).expect(3, &[" 2 findings", "--> ", "in Stage::Stage"]);
+    run("", &program, &["shared-ends", "mended"]).expect(0, &[" 0 findings"]);
     run("", &program, &["correct"]).expect(0, &[" 0 findings"]);
 }
 

@@ -1,6 +1,5 @@
 //! What a host program tells the system besides its dispatches, so that the checkers know order and content.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use wavetrap_checks::{Cause, Check, HostTrace, Stream, Timeline};
@@ -50,8 +49,7 @@ impl System {
         let host_stacks = self.findings.host_stacks(Some(allocation));
         let frames = call.or_else(|| host_stacks.last().map(|stack| stack.frames.clone())).unwrap_or_default();
         let location = self.findings.locator.on_host(&frames);
-        let detail = BuildHasherDefault::<DefaultHasher>::new().hash_one((&location.file, location.line));
-        self.findings.record_alone(Cause { kind, pc: 0, detail }, || Finding {
+        self.findings.record_alone(Cause::on_host(kind, &location), || Finding {
             message: format!("a copy or fill of {} at byte {offset} {problem}", counted(bytes, "byte")),
             location,
             address: Some(Address(address)),

@@ -82,7 +82,8 @@ pub fn copy(findings: &Findings, ledger: &Ledger, running: &RunningTask, target:
     }
 }
 
-/// A copy or fill has met an earlier access. The finding is at that, since it may have a source line.
+/// A copy or fill has met an earlier access. The finding is at that, since it may have a source line. If it is
+/// another copy's, the finding is at the line that allocated the buffer.
 pub fn report(findings: &Findings, earlier: &Earlier, allocation: &Allocation, writes: bool) {
     let task = earlier.task.as_ref().filter(|task| !task.is_transfer());
     let kernel = task.and_then(|task| task.dispatch.as_ref()).map(|dispatch| &dispatch.kernel);
@@ -90,7 +91,15 @@ pub fn report(findings: &Findings, earlier: &Earlier, allocation: &Allocation, w
     // A stream-ordered free is a fill of the block, just after the host has noted the free.
     let frees = writes && findings.has_host_event(allocation, "freed");
     let kind = if frees { FindingKind::UseAfterFree } else { FindingKind::Race };
-    let cause = Cause { kind, pc: pc.unwrap_or(0), detail: 0 };
+    let allocated_at = || {
+        let stacks = findings.host_stacks(Some(allocation));
+        stacks.first().map(|stack| findings.locator.on_host(&stack.frames)).unwrap_or_default()
+    };
+    let host_location = kernel.is_none().then(allocated_at);
+    let cause = match &host_location {
+        Some(location) => Cause::on_host(kind, location),
+        None => Cause { kind, pc: pc.unwrap_or(0), detail: 0 },
+    };
     findings.record_alone(cause, || {
         let address = earlier.place.max(allocation.address);
         let place = format!("byte {} of a buffer of {} bytes", address - allocation.address, allocation.size);
@@ -98,6 +107,7 @@ pub fn report(findings: &Findings, earlier: &Earlier, allocation: &Allocation, w
         let noun = earlier.stamp.kind().noun();
         let mut finding = Finding {
             message: format!("a copy or fill {verb} {place}, and races with another one's {noun}"),
+            location: host_location.unwrap_or_default(),
             address: Some(Address(address)),
             notes: vec![NO_EVENT.into()],
             host_stacks: findings.host_stacks(Some(allocation)),
