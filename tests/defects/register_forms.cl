@@ -148,6 +148,14 @@ kernel void true_half(global short *out, local int *tile) {
     out[L] = value; // here
 }
 
+// launch: --grid 1 --block 32 i32[32]
+kernel void half_that_was_kept(global int *out) {
+    int value;
+    // v_add_f16 v20.l, v1.l, v1.l
+    __asm__(".long 0x64280301" : "={v20}"(value) : "{v1}"(L));
+    out[L] = 3 * (value & EITHER(0x1ffff, 0xffff)); // here
+}
+
 // launch: --grid 1 --block 32 i32[32] lds[128]
 kernel void one_of_a_dual_pair(global int *out, local int *tile) {
     int first, second;

@@ -100,7 +100,7 @@ impl Tracer<'_> {
         let taint = Taint { bits: !0, origin: self.origin(Source::PastLds) };
         let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
         for register in first..first + usize::from(stray.bytes).div_ceil(4) {
-            self.write_lanes(register, stray.lanes, bits, taint);
+            self.table.write_lanes(register, stray.lanes, bits, taint);
         }
     }
 

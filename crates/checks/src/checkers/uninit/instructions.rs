@@ -69,6 +69,45 @@ impl Part {
         Part { instruction, alu, sources, writes: effects.writes }
     }
 
+    /// The bits of a vector register that can make its result undefined.
+    pub fn bits_needed(&self, register: usize) -> u32 {
+        let needed = |(index, source): (usize, &Input)| match registers::of_operand(source.operand) {
+            Some(first) if source.is_wide && (first..first + 2).contains(&register) => !0,
+            Some(first) if first == register && source.bits == !0 => self.bytes_that_reach_result(index),
+            Some(first) if first == register => source.bits,
+            _ => 0,
+        };
+        self.sources.iter().enumerate().map(needed).fold(0, |all, bits| all | bits)
+    }
+
+    /// Of a source that fills its register. A constant can mask bytes off, or shift them out.
+    fn bytes_that_reach_result(&self, index: usize) -> u32 {
+        let mut sources = [Bits::default(); 3];
+        for (other, source) in self.sources.iter().enumerate() {
+            match source.operand {
+                _ if source.is_wide => return !0,
+                Operand::Int(value) if source.bits == !0 => sources[other].value = (value as u32).into(),
+                Operand::Literal(value) if source.bits == !0 => sources[other].value = value.into(),
+                _ if other == index => {}
+                Operand::None => {}
+                _ => return !0,
+            }
+        }
+        if rules::value_matters(&self.alu, index, std::array::from_fn(|other| other == index)) || !self.gives_one_word()
+        {
+            return !0;
+        }
+        let reaches_result = |&byte: &u32| {
+            sources[index].undefined = byte.into();
+            self.result(sources).0 as u32 != 0
+        };
+        [0xff, 0xff00, 0xff_0000, 0xff00_0000].into_iter().filter(reaches_result).sum()
+    }
+
+    fn gives_one_word(&self) -> bool {
+        matches!(self.writes[..], [Use { count: 1, role: Role::Value, .. }])
+    }
+
     /// Each half of a packed result depends on one half of each source.
     fn packed(&self, sources: [Bits; 3]) -> u64 {
         let modifiers = &self.instruction.modifiers;
@@ -170,23 +209,8 @@ impl Tracer<'_> {
     }
 
     fn define(&mut self, usage: &Use, lanes: u64) {
-        registers::numbers(usage).for_each(|register| self.write_lanes(register, lanes, usage.bits, Taint::default()));
-    }
-
-    /// Replaces these bits, in lanes whose other bits may differ.
-    pub(super) fn write_lanes(&mut self, register: usize, lanes: u64, bits: u32, taint: Taint) {
-        if lanes == 0 && is_vector(register) {
-            return;
-        }
-        if bits == !0 || self.table.is_uniform(register, lanes) {
-            return self.table.set_bits(register, lanes, bits, taint);
-        }
-        let mut rest = lanes;
-        while let Some(lane) = lanes_of(rest).next() {
-            let alike = rest & self.table.lanes_like(register, lane);
-            self.table.set_bits(register, alike, bits, taint);
-            rest &= !alike;
-        }
+        registers::numbers(usage)
+            .for_each(|register| self.table.write_lanes(register, lanes, usage.bits, Taint::default()));
     }
 
     fn check(&mut self, usage: &Use) {
@@ -265,14 +289,14 @@ impl Tracer<'_> {
     fn alu(&mut self, parts: &[Part]) {
         let routes = lane_sources(self.at.wave, self.at.site);
         let lanes = self.written_lanes(routes.as_ref());
-        let needs_values = parts.iter().any(|part| rules::needs_values(part.alu.func));
         // All are worked out before any is written, since a result may replace a source.
         let mut outcomes = std::mem::take(&mut self.worker.outcomes);
         outcomes.clear();
         let mut rest = lanes;
         while rest != 0 {
             let lane = rest.trailing_zeros() as usize;
-            let lanes = if routes.is_some() { 1 << lane } else { rest & self.lanes_like(lane, needs_values) };
+            let first_outcome = outcomes.len();
+            let mut lanes = if routes.is_some() { 1 << lane } else { rest & self.lanes_like(lane) };
             for (number, part) in parts.iter().enumerate() {
                 let mut origin = Origin(0);
                 let mut sources = [Bits::default(); 3];
@@ -283,9 +307,16 @@ impl Tracer<'_> {
                         sources[index] = self.read(source, from.into(), with_value, &mut origin);
                     }
                 }
+                let undefined = sources.map(|source| source.undefined != 0);
+                for (index, source) in part.sources.iter().enumerate() {
+                    if rules::value_matters(&part.alu, index, undefined) {
+                        lanes = self.lanes_with_value_of(source, lane, lanes);
+                    }
+                }
                 let (bits, computes) = part.result(sources);
                 outcomes.push(Outcome { part: number, lanes, bits, origin: origin.computed_if(computes) });
             }
+            outcomes[first_outcome..].iter_mut().for_each(|outcome| outcome.lanes = lanes);
             rest &= !lanes;
         }
         for (number, part) in parts.iter().enumerate() {
@@ -311,21 +342,35 @@ impl Tracer<'_> {
         written.fold(0, |lanes, lane| lanes | 1 << lane)
     }
 
-    /// The lanes for which `lane` can stand: they have its taints in all that the instruction reads or partly keeps.
-    fn lanes_like(&self, lane: usize, needs_values: bool) -> u64 {
+    /// The lanes that have the taints of `lane` in all that the instruction reads or partly keeps.
+    fn lanes_like(&self, lane: usize) -> u64 {
         let effects = &self.at.site.effects;
         let mut alike = !0;
         for usage in effects.reads.iter().chain(effects.writes.iter().filter(|usage| usage.bits != !0)) {
-            // Values matter only beside undefined bits, and a mask has a bit for each lane.
-            let differs_by_lane = needs_values || usage.role == Role::Mask;
             for register in registers::numbers(usage) {
-                if differs_by_lane && self.table.lanes(register) >> lane & 1 != 0 {
-                    return 1 << lane;
-                }
-                alike &= self.table.lanes_like(register, lane);
+                // A mask has a bit for each lane.
+                let is_undefined_mask = usage.role == Role::Mask && self.table.lanes(register) != 0;
+                alike &= if is_undefined_mask { 1 << lane } else { self.table.lanes_like(register, lane) };
             }
         }
         alike
+    }
+
+    /// Those of `lanes` in which a source has the same value as in `lane`.
+    fn lanes_with_value_of(&self, source: &Input, lane: usize, mut lanes: u64) -> u64 {
+        let wave = self.at.wave;
+        if source.is_mask {
+            let whole = Input { is_mask: false, is_wide: wave.lanes() == 64, bits: !0, ..*source };
+            let mask = self.read(&whole, lane, true, &mut Origin(0)).value;
+            return lanes & if mask >> lane & 1 != 0 { mask } else { !mask };
+        }
+        for word in 0..=u8::from(source.is_wide) {
+            let Operand::Vector { first, .. } = source.operand.part(word) else { break };
+            let values = wave.vector(first).unwrap_or_default();
+            lanes &=
+                values.iter().enumerate().fold(0, |same, (other, &it)| same | u64::from(it == values[lane]) << other);
+        }
+        lanes | 1 << lane
     }
 
     fn write_outcomes<'a>(&mut self, usage: &Use, outcomes: impl Iterator<Item = &'a Outcome>) {

@@ -4,7 +4,7 @@
 
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{MatrixOp, Op, Place, Register};
-use wavetrap_machine::{Site, lanes_of};
+use wavetrap_machine::Site;
 
 use super::Tracer;
 use super::table::{Origin, Taint};
@@ -67,7 +67,7 @@ impl Tracer<'_> {
             for (lanes, bits) in
                 [(low & high, !0), (low & !high, HALVES[0]), (high & !low, HALVES[1]), (!low & !high, 0)]
             {
-                self.write_lanes(register, lanes & all, written, Taint { bits, origin });
+                self.table.write_lanes(register, lanes & all, written, Taint { bits, origin });
             }
         }
     }
@@ -100,13 +100,7 @@ impl Tracer<'_> {
 
     /// The lanes in which any of these bits is undefined. `origin` takes in why.
     fn undefined_lanes(&self, register: usize, bits: u32, origin: &mut Origin) -> u64 {
-        let mut rest = self.table.lanes(register);
-        let mut lanes = 0;
-        while let Some(lane) = lanes_of(rest).next() {
-            let alike = self.table.lanes_like(register, lane);
-            lanes |= if self.table.get(register, lane).bits & bits != 0 { alike } else { 0 };
-            rest &= !alike;
-        }
+        let lanes = self.table.lanes_with_undefined(register, !0, bits);
         if lanes != 0 {
             *origin = origin.or(self.table.get(register, lanes.trailing_zeros() as usize).origin);
         }

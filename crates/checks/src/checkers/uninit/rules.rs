@@ -121,6 +121,24 @@ pub fn needs_values(func: Func) -> bool {
     shifts || masks || matches!(func, AlignBit | AlignByte | PermuteBytes | ConvertIntoByte)
 }
 
+/// Whether what [`alu`] gives depends on the value of the source numbered `index`. `undefined` says which sources have
+/// undefined bits.
+pub fn value_matters(alu: &Alu, index: usize, undefined: [bool; 3]) -> bool {
+    use Func::*;
+    let is_other_undefined = (0..3).any(|other| other != index && undefined[other]);
+    let role = if alu.reversed && index < 2 { 1 - index } else { index };
+    match alu.func {
+        _ if undefined == [false; 3] => false,
+        And | Or | Or3 | AndOr | BitOp3 | FieldInsert => is_other_undefined,
+        ShiftLeft | ShiftRight | ShiftLeftAdd | ConvertIntoByte => role == 1,
+        ShiftLeftOr => role == 1 || is_other_undefined,
+        FieldExtract => role > 0,
+        AddShiftLeft | AlignBit | AlignByte | PermuteBytes => role == 2,
+        Select => role == 2 || undefined[2],
+        func => needs_values(func),
+    }
+}
+
 /// The undefined bits, and whether they count as computed. `table` is that of `v_bitop3`.
 pub fn alu(alu: &Alu, [a, b, c]: [Bits; 3], table: u16) -> (u64, bool) {
     use Func::*;
@@ -274,13 +292,20 @@ mod tests {
         Condition { less, equal, greater: false, unordered: false }
     }
 
-    fn undefined_bits(func: Func, values: [u32; 3], undefined: [u32; 3]) -> u32 {
+    fn operation(func: Func) -> Alu {
         // `v_and_b32 v0, v0, v0` lends its types.
         let and =
             wavetrap_isa::decode(Target::from_name("gfx942").unwrap(), WaveSize::Wave64, &0x2600_0100u32.to_le_bytes());
         let Op::Alu(and) = and.unwrap().op() else { unreachable!() };
-        let sources = [0, 1, 2].map(|index| Bits { value: values[index].into(), undefined: undefined[index].into() });
-        alu(&Alu { func, ..and }, sources, 0).0 as u32
+        Alu { func, ..and }
+    }
+
+    fn sources(values: [u32; 3], undefined: [u32; 3]) -> [Bits; 3] {
+        [0, 1, 2].map(|index| Bits { value: values[index].into(), undefined: undefined[index].into() })
+    }
+
+    fn undefined_bits(func: Func, values: [u32; 3], undefined: [u32; 3]) -> u32 {
+        alu(&operation(func), sources(values, undefined), 0).0 as u32
     }
 
     #[test]
@@ -295,6 +320,25 @@ mod tests {
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_value_that_does_not_matter_changes_nothing(
+            values: [u32; 3],
+            others: [u32; 3],
+            table: u8,
+            reversed: bool,
+            undefined in prop::array::uniform3(prop::sample::select(vec![0, 0, 0, 1, 0xf0, 0xffff_0000, u32::MAX])),
+        ) {
+            use Func::*;
+            let more = [Or3, BitOp3, ShiftLeftAdd, ShiftLeftOr, AddShiftLeft, AlignByte, PermuteBytes, ConvertIntoByte];
+            for func in FUNCTIONS.map(|(func, ..)| func).into_iter().chain(more) {
+                let operation = Alu { reversed, ..operation(func) };
+                let matters = |index| value_matters(&operation, index, undefined.map(|bits| bits != 0));
+                let changed = [0, 1, 2].map(|index| if matters(index) { values[index] } else { others[index] });
+                let [before, after] = [values, changed].map(|it| alu(&operation, sources(it, undefined), table.into()));
+                prop_assert!(before == after || before.0 | after.0 == 0, "{:?}", func);
+            }
+        }
 
         #[test]
         fn no_defined_bit_depends_on_an_undefined_one(

@@ -8,12 +8,23 @@ use wavetrap_machine::{Offer, Site, Stretch, Wave};
 use super::frames::Frames;
 use super::instructions::Part;
 use super::matrix::ProductPlaces;
-use super::table::{LowRegisters, NEVER_WHOLE, RegisterWord, Table};
+use super::table::{LowRegisters, NEVER_WHOLE, RegisterWord, Table, Taint};
 use crate::registers::{self, is_vector};
 
-/// The registers that some instructions take in and write, as the words that have any.
+/// The registers that some instructions take in and write.
 #[derive(Default)]
-struct Registers(Vec<RegisterWord>);
+struct Registers {
+    /// Those that have any.
+    words: Vec<RegisterWord>,
+    in_part: Vec<PartUse>,
+}
+
+/// Some bits of a vector register, in the active lanes. Code on 16-bit values often never writes the other half.
+struct PartUse {
+    register: usize,
+    needed: u32,
+    written: u32,
+}
 
 impl Registers {
     /// `None` if they name a register that the kernel lacks, and so will fault.
@@ -27,13 +38,19 @@ impl Registers {
             // In a stretch, it is known to have an active lane.
             let reads_active_lane = is_stretch && site.op == Op::Lane(LaneOp::ReadFirstLane);
             let is_whole = site.effects.routing != Routing::PerLane && !reads_active_lane;
-            inputs(site).for_each(|number| all.add_input(number, is_whole));
+            let parts = if is_whole { Vec::new() } else { Part::all_of(site) };
+            let has_parts = |number: usize| !parts.is_empty() && is_vector(number);
+            for number in inputs(site) {
+                let needed = parts.iter().fold(0, |bits, part| bits | part.bits_needed(number));
+                all.add_input(number, if has_parts(number) { needed } else { !0 }, is_whole);
+            }
             let is_by_lane =
                 matches!(site.op, Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Lane(_) | Op::Memory(_));
-            for number in site.effects.writes.iter().flat_map(registers::numbers) {
-                let word = all.word_of(number);
-                word.results |= 1 << (number % 64);
-                word.whole_results |= u64::from(!is_by_lane || !is_vector(number)) << (number % 64);
+            for usage in &site.effects.writes {
+                for number in registers::numbers(usage) {
+                    let bits = if has_parts(number) { usage.bits } else { !0 };
+                    all.add_result(number, bits, !is_by_lane || !is_vector(number));
+                }
             }
         }
         Some(all)
@@ -42,40 +59,82 @@ impl Registers {
     /// `None` if some are not low.
     fn named(&self) -> Option<LowRegisters> {
         let mut named = LowRegisters::default();
-        for word in &self.0 {
+        for word in &self.words {
             *named.get_mut(word.index)? = word.inputs | word.inactive_inputs | word.results;
+        }
+        for part in &self.in_part {
+            *named.get_mut(part.register / 64)? |= 1 << (part.register % 64);
         }
         Some(named)
     }
 
     fn word_of(&mut self, number: usize) -> &mut RegisterWord {
         let index = number / 64;
-        match self.0.iter().position(|word| word.index == index) {
-            Some(known) => &mut self.0[known],
-            None => self.0.push_mut(RegisterWord { index, ..RegisterWord::default() }),
+        match self.words.iter().position(|word| word.index == index) {
+            Some(known) => &mut self.words[known],
+            None => self.words.push_mut(RegisterWord { index, ..RegisterWord::default() }),
         }
     }
 
-    /// Unless an earlier instruction has written those lanes of it.
-    fn add_input(&mut self, number: usize, is_whole: bool) {
+    fn part_of(&mut self, register: usize) -> &mut PartUse {
+        match self.in_part.iter().position(|part| part.register == register) {
+            Some(known) => &mut self.in_part[known],
+            None => self.in_part.push_mut(PartUse { register, needed: 0, written: 0 }),
+        }
+    }
+
+    fn written_bits(&mut self, register: usize) -> u32 {
+        let is_written = self.word_of(register).results >> (register % 64) & 1 != 0;
+        let part = self.in_part.iter().find(|part| part.register == register);
+        if is_written { !0 } else { part.map_or(0, |part| part.written) }
+    }
+
+    /// Unless an earlier instruction has written those bits and lanes of it.
+    fn add_input(&mut self, number: usize, bits: u32, is_whole: bool) {
+        match bits & !self.written_bits(number) {
+            0 => {}
+            u32::MAX => self.word_of(number).inputs |= 1 << (number % 64),
+            needed => self.part_of(number).needed |= needed,
+        }
         let word = self.word_of(number);
-        word.inputs |= 1 << (number % 64) & !word.results;
         word.inactive_inputs |= u64::from(is_whole) << (number % 64) & !word.whole_results;
+    }
+
+    fn add_result(&mut self, number: usize, bits: u32, is_whole: bool) {
+        if bits | self.written_bits(number) != !0 {
+            self.part_of(number).written |= bits;
+            return;
+        }
+        let word = self.word_of(number);
+        word.results |= 1 << (number % 64);
+        word.whole_results |= u64::from(is_whole) << (number % 64);
     }
 
     #[inline(always)]
     fn has_defined_inputs(&self, table: &Table, exec: u64) -> bool {
-        for word in &self.0 {
+        for word in &self.words {
             if !table.are_defined(word.index, word.inputs, word.inactive_inputs, exec) {
                 return false;
             }
         }
-        true
+        self.in_part.iter().all(|part| part.are_defined(table, part.needed, exec))
     }
 
     #[inline(always)]
     fn define_results(&self, table: &mut Table, exec: u64) {
-        self.0.iter().for_each(|word| table.define_results(word, exec));
+        self.words.iter().for_each(|word| table.define_results(word, exec));
+        for part in &self.in_part {
+            if !part.are_defined(table, part.written, exec) {
+                table.write_lanes(part.register, exec, part.written, Taint::default());
+            }
+        }
+    }
+}
+
+impl PartUse {
+    #[inline(always)]
+    fn are_defined(&self, table: &Table, bits: u32, exec: u64) -> bool {
+        table.lanes(self.register) & exec == 0 || table.lanes_with_undefined(self.register, exec, bits) == 0
     }
 }
 
@@ -182,7 +241,10 @@ impl SiteSummary {
         let is_defined = |word: &RegisterWord| {
             table.are_defined(word.index, word.inputs | word.results, word.inactive_inputs | word.whole_results, exec)
         };
-        self.tracing == Tracing::IfUndefined && !table.is_indexing && self.registers.0.iter().all(is_defined)
+        self.tracing == Tracing::IfUndefined
+            && !table.is_indexing
+            && self.registers.words.iter().all(is_defined)
+            && self.registers.in_part.iter().all(|part| part.are_defined(table, part.needed | part.written, exec))
     }
 
     /// Makes the results defined if the inputs are. Otherwise it gives false, and changes nothing.

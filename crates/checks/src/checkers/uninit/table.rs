@@ -244,6 +244,33 @@ impl Table {
         self.has_taints = true;
     }
 
+    /// Those of `lanes` in which any of these bits is undefined.
+    pub fn lanes_with_undefined(&self, register: usize, lanes: u64, bits: u32) -> u64 {
+        let mut rest = self.lanes(register) & lanes;
+        let mut found = 0;
+        while let Some(lane) = lanes_of(rest).next() {
+            let alike = rest & self.lanes_like(register, lane);
+            found |= if self.get(register, lane).bits & bits != 0 { alike } else { 0 };
+            rest &= !alike;
+        }
+        found
+    }
+
+    /// Replaces only the bits in `mask`, in lanes whose other bits may differ.
+    pub fn write_lanes(&mut self, register: usize, lanes: u64, mask: u32, taint: Taint) {
+        if lanes == 0 && is_vector(register) {
+            return;
+        } else if mask == !0 || self.is_uniform(register, lanes) {
+            return self.set_bits(register, lanes, mask, taint);
+        }
+        let mut rest = lanes;
+        while let Some(lane) = lanes_of(rest).next() {
+            let alike = rest & self.lanes_like(register, lane);
+            self.set_bits(register, alike, mask, taint);
+            rest &= !alike;
+        }
+    }
+
     /// Replaces only the bits in `mask`, for lanes that are alike.
     pub fn set_bits(&mut self, register: usize, lanes: u64, mask: u32, taint: Taint) {
         let old = self.get(register, lanes.trailing_zeros() as usize % 64);
