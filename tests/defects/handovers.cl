@@ -710,3 +710,35 @@ kernel void polls_that_store_in_each_round(global volatile int *beats) {
         for (int round = 0; round < 1000000 && !flags[1]; round++) beats[L] = round;
     }
 }
+
+// Two work-groups take turns on two threads, so a flag is often raised just as it is polled. The loads look plain.
+#if __gfx1100__ || __gfx1030__
+// launch: --grid 2 --block 32 --threads 2 i32[64] 20000
+// expect: nothing
+// levels: O2
+kernel void streaming_polls_in_turn(global int *words, int rounds) {
+    for (int turn = G; turn < rounds && L == 0; turn += 2) {
+        int seen;
+        do __asm__ volatile("global_load_dword %0, %1, off glc slc\n" WAIT_LOADS(0) : "=v"(seen) : "v"(words) : "memory");
+        while (seen != turn);
+        __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+        words[32] += turn;
+        STORE(words, turn + 1, RELEASE, DEVICE);
+    }
+}
+#endif
+
+// launch: --grid 2 --block 32 --threads 2 i32[64] 20000
+// expect: nothing
+// levels: O2
+kernel void invalidating_polls_in_turn(global int *words, int rounds) {
+    for (int turn = G; turn < rounds && L == 0; turn += 2) {
+        int seen;
+        do {
+            seen = words[0];
+            __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+        } while (seen != turn);
+        words[32] += turn;
+        STORE(words, turn + 1, RELEASE, DEVICE);
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::Counter;
-use wavetrap_machine::Allocation;
+use wavetrap_machine::{Allocation, At};
 
 use super::cells::{last_writes, mark_as_flag};
 use super::group::GroupState;
@@ -97,12 +97,12 @@ impl Inspector {
         if acquires { flags } else { Flags::NONE }
     }
 
-    pub(super) fn begin_acquire(&mut self, visit: &Visit, runs: &Runs, memory: &Arc<Allocation>, flags: Flags) {
+    pub(super) fn begin_acquire(&mut self, at: At, runs: &[Run], memory: &Arc<Allocation>, flags: Flags) {
         // One instruction can make several accesses.
         let flags = self.unfinished.take().map_or(flags, |earlier| earlier.flags.with(flags));
-        let group_slot = visit.at.group.slot;
-        self.unfinished =
-            Some(Unfinished { group_slot, index: visit.index, memory: memory.clone(), runs: runs.runs.clone(), flags });
+        let group_slot = at.group.slot;
+        let index = at.wave.id.index as usize;
+        self.unfinished = Some(Unfinished { group_slot, index, memory: memory.clone(), runs: runs.to_vec(), flags });
     }
 
     #[inline(never)]

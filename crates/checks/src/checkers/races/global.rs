@@ -8,7 +8,7 @@ use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
 use super::cells::{last_writes, touch, touch_settled};
-use super::group::GroupState;
+use super::group::{GroupState, PlainRead};
 use super::handover::Flags;
 use super::ordering::Meeting;
 use super::pair::Earlier;
@@ -60,7 +60,10 @@ impl Inspector {
         access: &Access,
         memory: &Arc<Allocation>,
     ) -> bool {
-        let Some(site) = self.sites.get_mut(at.site.id).filter(|site| site.has_moved) else { return false };
+        let Some(site) = self.sites.get_mut(at.site.id).filter(|site| site.has_moved && site.polls != Some(true))
+        else {
+            return false;
+        };
         let Some(number) = site.numbers[0] else { return false };
         let logging = &mut site.logging;
         if logging.buffer != Some(memory.id) {
@@ -70,7 +73,7 @@ impl Inspector {
         let Some(log) = place else { return false };
         let index = at.wave.id.index as usize;
         group.catch_up(index);
-        group.note_read(index, memory, Kind::Read);
+        group.note_read(at, access, memory, Kind::Read);
         let wave = &group.waves[index];
         let stamp = Stamp::new(wave.clock.number, wave.clock.offset, number, Kind::Read);
         let is_logged = wave.clock.number != 0 && log.add(stamp, access, wave, &mut logging.pattern);
@@ -104,7 +107,8 @@ impl Inspector {
             }
             self.before_write(visit, group, runs, memory);
         } else {
-            group.note_read(index, memory, visit.stamp.kind());
+            group.note_read(visit.at, access, memory, visit.stamp.kind());
+            visit.synchronises = visit.synchronises || self.is_known_poll(check, visit.at.site);
         }
         // An atomic's own stamp is about to displace the one that it reads, so this cannot wait.
         let returns = access.destination != Operand::None;
@@ -121,7 +125,7 @@ impl Inspector {
         }
         // Meeting the stamps may have shown that a plain load polls, so `synchronises` is looked at anew.
         if visit.synchronises && returns {
-            self.begin_acquire(visit, runs, memory, flags);
+            self.begin_acquire(visit.at, &runs.runs, memory, flags);
         }
     }
 
@@ -162,11 +166,13 @@ impl Inspector {
 
 impl GroupState {
     #[inline(always)]
-    fn note_read(&mut self, index: usize, memory: &Allocation, kind: Kind) {
+    fn note_read(&mut self, at: At, access: &Access, memory: &Allocation, kind: Kind) {
         self.buffers_read.add(memory);
-        let wave = &mut self.waves[index];
+        let wave = &mut self.waves[at.wave.id.index as usize];
         wave.has_touched_global = true;
         if kind == Kind::Read {
+            let address = access.address(access.lanes.trailing_zeros() as usize % 64);
+            wave.last_plain_read = Some(PlainRead { site: at.site.id, address });
             wave.move_past_flag();
         }
     }

@@ -93,6 +93,15 @@ struct LastRelease {
     flags: Flags,
 }
 
+/// Of global memory.
+#[derive(Clone, Copy)]
+pub struct PlainRead {
+    /// As `Site::id`.
+    pub site: usize,
+    /// Of its first lane.
+    pub address: u64,
+}
+
 /// What all waves bring to a barrier, and each takes from it.
 #[derive(Default)]
 struct Pool {
@@ -117,6 +126,7 @@ pub struct WaveState {
     write_back: Option<OpenWriteBack>,
     pub has_touched_global: bool,
     pub buffers_written: Buffers,
+    pub last_plain_read: Option<PlainRead>,
     /// When it last wrote what may be a flag of one word in global memory, and how often it has ticked to get past one.
     pub raised_flag: Option<Time>,
     flags_passed: u8,

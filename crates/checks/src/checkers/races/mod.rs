@@ -63,6 +63,7 @@ mod makers;
 mod model;
 mod ordering;
 mod pair;
+mod plain_polls;
 mod read_logs;
 mod report;
 mod same_value;
@@ -172,6 +173,7 @@ struct SiteState {
     /// Answers of the analysis, once they have been asked for.
     gate: Option<Option<Gate>>,
     is_in_allocator: Option<bool>,
+    polls: Option<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -290,6 +292,9 @@ impl Checker for Races {
     #[inline(always)]
     fn order(&self, state: State<Self>, at: At, control: Control) -> Flow {
         state.worker.finish_instruction(self);
+        if control == Control::Invalidate && at.site.instruction.invalidates_for_device() {
+            state.worker.acquire_after_plain_poll(self, at);
+        }
         if !matches!(control, Control::Wait(_)) {
             state.worker.groups[at.group.slot].order(self, at, control, state.common.flight);
         }

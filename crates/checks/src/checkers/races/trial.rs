@@ -67,7 +67,11 @@ impl Races {
         // Whether a load of LDS is gated off depends on registers that the stretch has yet to compute.
         let has_no_gate = || inspector.sites.get(at.site.id).is_some_and(|site| site.gate == Some(None));
         let runs = runs.of(access);
-        if visit.stamp.kind() != Kind::Read || access.allocation.is_none() && runs.is_one_word() && !has_no_gate() {
+        let polls = inspector.sites.get(at.site.id).is_some_and(|site| site.polls == Some(true));
+        if visit.stamp.kind() != Kind::Read
+            || polls
+            || access.allocation.is_none() && runs.is_one_word() && !has_no_gate()
+        {
             return false;
         }
         inspector.has_met_unordered = false;
