@@ -315,3 +315,28 @@ kernel void late_write_to_a_shared_table(global int *table, global int *out, int
     SYNC;
     if (G == 299 && L == 0) table[EITHER(130, 131)] = 7; // here
 }
+
+// Each wave's read from before the barrier must not stand for its later one.
+// launch: --grid 1 --block 256 u32[256] u32[512]
+kernel void one_word_read_again(global uint *out, global uint *words) {
+    uint sum = words[2 * L];
+    SYNC;
+    if (L == 64) sum += words[2 * L + sum]; // here
+    out[L] = sum;
+    WHEN_MENDED(SYNC);
+    if (L == 255) words[128] = 7; // here
+}
+
+// launch: --grid 1 --block 256 u32[256] u32[512] 1000 0
+kernel void last_round_has_no_barrier(global uint *out, global uint *words, int rounds, int zero) {
+    uint sum = 0;
+    for (int round = 0;; round++) {
+        sum += words[L + round * zero]; // here
+        if (round == rounds) break;
+        sum = sum * 3 + words[L + 2 * round * zero + zero];
+        SYNC;
+    }
+    out[L] = sum;
+    WHEN_MENDED(SYNC);
+    if (L >= 192) words[L - 128] = L; // here
+}

@@ -196,6 +196,8 @@ struct Entering<'a> {
 }
 
 impl Visitor for Entering<'_> {
+    const IS_BELATED: bool = true;
+
     /// A write that may race with it would have closed its log.
     fn meet(&mut self, _: Stamp, _: u64, _: u64) -> Verdict {
         Verdict::Ordered
@@ -208,6 +210,11 @@ impl Visitor for Entering<'_> {
 
     fn has_seen_flags(&self) -> bool {
         self.has_seen_flags
+    }
+
+    fn is_followed_by(&self, other: Stamp) -> bool {
+        let event = (other.segment() >= self.own.wave).then(|| self.tasks.event(self.reader, other)).flatten();
+        event.is_some_and(|other| other.wave == self.own.wave && other.time > self.own.time)
     }
 }
 

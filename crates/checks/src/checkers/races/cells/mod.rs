@@ -52,6 +52,9 @@ impl Relation {
 
 /// The access that is being stamped.
 pub trait Visitor {
+    /// It is a read that was made some time ago, so the cells may have later ones.
+    const IS_BELATED: bool = false;
+
     /// Gets each earlier stamp that may conflict, with the range that this stands for.
     fn meet(&mut self, old: Stamp, place: u64, bytes: u64) -> Verdict;
 
@@ -59,6 +62,11 @@ pub trait Visitor {
 
     /// Then it may be ordered after other work-groups' reads.
     fn has_seen_flags(&self) -> bool;
+
+    /// Whether `other` is a later access of the same wave.
+    fn is_followed_by(&self, _other: Stamp) -> bool {
+        false
+    }
 }
 
 #[inline(always)]
@@ -143,7 +151,11 @@ impl<V: Visitor> Touch<'_, V> {
 
     #[inline(always)]
     fn relation(&mut self, old: Stamp) -> Relation {
-        if self.is_open(old) { self.visitor.relation(old) } else { Relation::Before }
+        match old {
+            _ if self.visitor.is_followed_by(old) => Relation::SameGroup,
+            _ if self.is_open(old) => self.visitor.relation(old),
+            _ => Relation::Before,
+        }
     }
 
     #[inline(always)]
@@ -169,9 +181,12 @@ impl<V: Visitor> Touch<'_, V> {
 
     /// Keeps the two readers that leave a later writer the least chance to be ordered after both.
     #[inline(always)]
-    fn seat(&mut self, first: Stamp, spare: impl FnOnce(&Self) -> Stamp, new: Stamp) -> Seat {
+    fn seat(&mut self, first: Stamp, spare: impl Fn(&Self) -> Stamp, new: Stamp) -> Seat {
         let hides_bytes = |old: Stamp| old.bytes() & !new.merged(old).bytes() != 0;
-        if new.merged(first) == first {
+        let stands_for_it = |other: Stamp| {
+            other.kind().is_read() && new.bytes() & !other.bytes() == 0 && self.visitor.is_followed_by(other)
+        };
+        if new.merged(first) == first || V::IS_BELATED && (stands_for_it(first) || stands_for_it(spare(self))) {
             return Seat::None;
         }
         let first_relation = self.relation(first);
