@@ -73,7 +73,7 @@ impl Function {
         let Some(Some(Control::Wait(waits))) = controls.next() else { return false };
         let is_awaited = self.steps[access].effects.counters.iter().any(|&counter| waits.get(counter) == Some(0));
         let after_waits = controls.find(|control| !matches!(control, Some(Control::Wait(_))));
-        is_awaited && !matches!(after_waits, Some(Some(Control::Invalidate | Control::WriteBack)))
+        is_awaited && !matches!(after_waits, Some(Some(Control::Invalidate { .. } | Control::WriteBack)))
     }
 
     /// The steps that a wave runs or skips as a branch decides: those before its two sides meet again.

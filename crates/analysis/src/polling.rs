@@ -54,7 +54,7 @@ impl Function {
         if has(Step::is_barrier) {
             return Polling::No;
         }
-        let invalidates = has(|step| step.control() == Some(Control::Invalidate));
+        let invalidates = has(|step| matches!(step.control(), Some(Control::Invalidate { .. })));
         let hides_flow = has(Step::leaves_function) || round.steps.iter().any(|&index| self.may_spill(index));
         if hides_flow {
             return if self.has_idle_round(&round, load) { Polling::Unknown } else { Polling::No };

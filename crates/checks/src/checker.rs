@@ -96,7 +96,8 @@ pub trait Checker: Send + Sync + Sized {
     /// The instruction has joined these queues of the wave's [`Flight`].
     fn issued(&self, state: State<Self>, at: At, summary: &Self::Summary, queues: u8) {}
 
-    /// A barrier, a cache control, or a wait that is in no skipped stretch. The wave's [`Flight`] shows its effect already.
+    /// A barrier, a cache control or a wait. Of those in a skipped stretch, only invalidations for the device come here.
+    /// The wave's [`Flight`] shows its effect already.
     fn order(&self, state: State<Self>, at: At, control: Control) -> Flow {
         Flow::Continue
     }

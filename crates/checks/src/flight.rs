@@ -32,7 +32,7 @@ pub struct Progress {
 /// The queues that an instruction joins, a bit for each [`Counter`].
 pub fn queues(site: &Site) -> u8 {
     let instruction = &site.instruction;
-    let is_cache_control = matches!(site.op, Op::Control(Control::Invalidate | Control::WriteBack));
+    let is_cache_control = matches!(site.op, Op::Control(Control::Invalidate { .. } | Control::WriteBack));
     if is_cache_control && instruction.encoding == Encoding::Buffer {
         // Compilers disagree on whether these count. Counting them can only hide a missing wait.
         return u8::from(!instruction.target.has_store_counter()) << Counter::VectorLoad as u8;

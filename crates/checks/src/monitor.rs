@@ -16,6 +16,8 @@ use crate::context::Context;
 use crate::flight::{self, Flight, Progress};
 use crate::runs::LazyRuns;
 
+const DEVICE_INVALIDATION: Control = Control::Invalidate { for_device: true };
+
 /// What the monitors of one dispatch share.
 pub struct Monitored {
     pub context: Arc<Context>,
@@ -55,7 +57,7 @@ struct KnownSite {
 /// The same for a stretch.
 struct KnownStretch {
     progress: Progress,
-    /// The position of each instruction that invalidates a cache.
+    /// The position of each instruction that is a [`DEVICE_INVALIDATION`].
     invalidations: Vec<usize>,
     summaries: StretchSummaries,
 }
@@ -68,9 +70,9 @@ impl KnownSite {
             queues: flight::queues(site),
             progress: Progress::of(site),
             order: match site.op {
-                Op::Control(op @ (Wait(_) | Barrier | BarrierSignal { .. } | BarrierWait | Invalidate | WriteBack)) => {
-                    Some(op)
-                }
+                Op::Control(
+                    op @ (Wait(_) | Barrier | BarrierSignal { .. } | BarrierWait | Invalidate { .. } | WriteBack),
+                ) => Some(op),
                 _ => None,
             },
             summaries: Summaries::of(site, wave),
@@ -81,7 +83,7 @@ impl KnownSite {
 impl KnownStretch {
     #[inline(always)]
     fn of<'a>(stretch: &'a Stretch, wave: &Wave) -> Option<&'a KnownStretch> {
-        let invalidates = |&position: &usize| stretch.sites[position].op == Op::Control(Control::Invalidate);
+        let invalidates = |&position: &usize| stretch.sites[position].op == Op::Control(DEVICE_INVALIDATION);
         stretch.note.get_or_make(|| KnownStretch {
             progress: Progress::up_to_each(&stretch.sites).last().unwrap_or(Progress::NONE),
             invalidations: (0..stretch.sites.len()).filter(invalidates).collect(),
@@ -290,7 +292,7 @@ impl Observer for Monitor {
             slot.advance(&known.progress);
             checkers.skip_stretch(audience, slot.states(), offer, &known.summaries);
             for &position in &known.invalidations {
-                checkers.order(audience, slot.states(), offer.at(position), Control::Invalidate);
+                checkers.order(audience, slot.states(), offer.at(position), DEVICE_INVALIDATION);
             }
         }
         passes

@@ -16,8 +16,10 @@ pub struct Frame {
     pub(crate) extents: *const Extent,
     pub(crate) lds: *mut u8,
     pub(crate) lds_bytes: usize,
-    /// A run that is a loop goes round while that leaves some of these instructions, and counts them off.
+    /// A run takes a branch by itself while that leaves some of these instructions, and counts them off.
     pub room: u64,
+    /// The [`Request::name`](crate::Request::name) of the last run in which an assumption failed.
+    pub failed_run: usize,
     /// What an offer needs.
     wave: *const Wave,
     group: *const Group,
@@ -36,6 +38,25 @@ impl Frame {
     }
 }
 
+/// The way into a run from another. It stays in its place while code comes and goes.
+#[derive(Default)]
+#[repr(C)]
+pub struct Door {
+    /// The address of the first segment, or zero while the door is closed.
+    pub(crate) body: Cell<usize>,
+    pub(crate) constants: Cell<usize>,
+    /// The code counts each time that it starts.
+    pub runs: Cell<u64>,
+}
+
+impl Door {
+    /// It must be closed before the code is dropped.
+    pub fn open_to(&self, code: Option<&Compiled>) {
+        self.body.set(code.map_or(0, |code| code.code[code.body..].as_ptr().expose_provenance()));
+        self.constants.set(code.map_or(0, |code| code.constants.as_ptr().expose_provenance()));
+    }
+}
+
 /// Compiled code calls this. Gives whether the observer accepts the stretch.
 ///
 /// # Safety
@@ -44,17 +65,26 @@ pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut 
     // SAFETY: `Compiled::run` has them borrowed, and its code is waiting for the answer.
     let (wave, group, Core { observers, allocations, .. }) = unsafe { (&*frame.wave, &*frame.group, &mut *frame.core) };
     let regions = &frame.regions[..regions];
-    let offer = Offer { wave, group, stretch, exec, regions, allocations, doubted: Cell::new(0) };
+    let computed = Chunk::words(&frame.slots);
+    let offer = Offer { wave, group, stretch, exec, regions, computed, allocations, doubted: Cell::new(0) };
     let is_accepted = observers.stretch(&offer);
-    frame.epoch = observers.epoch;
     frame.doubted = offer.doubted.get();
+    frame.epoch = observers.epoch;
     is_accepted
+}
+
+/// The last sources of a remembered node, and its result in the lanes of one vector.
+#[repr(C)]
+pub(crate) struct Memo {
+    pub sources: u64,
+    pub result: [u32; 16],
 }
 
 /// What the code refers to.
 #[derive(Default)]
 #[expect(clippy::vec_box, reason = "the code holds their addresses")]
 pub(crate) struct Attachments {
+    pub memos: Vec<Box<Cell<Memo>>>,
     pub moves: Vec<PlannedMove>,
     pub stretches: Vec<Box<Stretch>>,
 }
@@ -62,6 +92,8 @@ pub(crate) struct Attachments {
 pub struct Compiled {
     /// Never writable and executable at once.
     code: Mmap,
+    /// Where the first segment starts in that.
+    body: usize,
     constants: Box<[Chunk]>,
     /// The most that it executes.
     pub lines: usize,
@@ -73,15 +105,27 @@ type Function =
 
 impl Compiled {
     /// `None` where the system refuses executable memory.
-    pub(crate) fn new(code: &[u8], constants: Vec<Chunk>, lines: usize, attachments: Attachments) -> Option<Compiled> {
+    pub(crate) fn new(
+        code: &[u8],
+        body: usize,
+        constants: Vec<Chunk>,
+        lines: usize,
+        attachments: Attachments,
+    ) -> Option<Compiled> {
         let mut pages = MmapMut::map_anon(code.len()).ok()?;
         pages.copy_from_slice(code);
-        Some(Compiled { code: pages.make_exec().ok()?, constants: constants.into(), lines, _attachments: attachments })
+        Some(Compiled {
+            code: pages.make_exec().ok()?,
+            body,
+            constants: constants.into(),
+            lines,
+            _attachments: attachments,
+        })
     }
 
     /// # Safety
-    /// The wave must have the register file of the request, the host its vector instructions, and its hints must
-    /// still exist.
+    /// The wave must have the register file of the request, the host its vector instructions, and the hints and
+    /// doors of the request must still exist. The same goes for the code behind those doors.
     #[inline(always)]
     pub unsafe fn run(&self, wave: &mut Wave, group: &mut Group, core: &mut Core, frame: &mut Frame) -> Exit {
         frame.lds = group.lds.as_mut_ptr();

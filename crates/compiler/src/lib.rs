@@ -4,6 +4,8 @@
 //! one host function. It is cut into *segments*, between which all registers are in the wave's register file. Within a
 //! segment values stay in host registers, and the lanes are taken a *strip* at a time: 8 with AVX2, 16 with AVX-512.
 //!
+//! A taken branch leads straight into the run at its target, through that run's *door*, if it has code.
+//!
 //! Code is compiled on assumptions: that EXEC is full, that addresses keep the [`Pattern`] that they had so far, and
 //! that a division needs no scaling. A segment first tests those and the bounds of its accesses, in *guards*. If one
 //! fails, the segment has had no effect, and the interpreter goes on from its start. So compiled code never faults
@@ -26,9 +28,9 @@ mod segment;
 mod trace;
 mod x86;
 
-pub use code::{Compiled, Frame};
+pub use code::{Compiled, Door, Frame};
 pub use liveness::Liveness;
-pub use pattern::{Pattern, PatternVote};
-pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request};
+pub use pattern::{Addresses, Pattern, PatternVote};
+pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request, Successor};
 pub use trace::is_candidate;
 pub use x86::compile;

@@ -1,10 +1,12 @@
 //! Which registers may still be read, from a look at the code that lies just ahead.
 //!
-//! A vector write replaces only the active lanes. So it ends the life of an earlier value only if EXEC has not
-//! changed since that was written. Each instruction therefore has two sets: one for values that were written under the
-//! present EXEC, and one for all others. Where the look ends, or the code does what it cannot follow, all is live.
+//! A vector write replaces only the active lanes. So it ends the life of an earlier value if EXEC has not changed since
+//! that was written, and otherwise only for the reads that come before EXEC next *widens*. Where the look ends, or the
+//! code does what it cannot follow, all is live.
 
+use std::collections::VecDeque;
 use std::ops::{BitOr, Not};
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetrap_isa::Sreg;
@@ -61,21 +63,29 @@ impl Not for Set {
 /// What is live before one instruction.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Live {
+    /// Of the values that were written under the present EXEC.
     under_this_exec: Set,
-    under_any_exec: Set,
+    /// Of all others. It includes the next.
+    in_active_lanes: Set,
+    /// Those that may be read in lanes that are inactive now.
+    in_any_lane: Set,
 }
 
 impl Live {
-    pub const ALL: Live = Live { under_this_exec: Set::ALL, under_any_exec: Set::ALL };
+    pub const ALL: Live = Live { under_this_exec: Set::ALL, in_active_lanes: Set::ALL, in_any_lane: Set::ALL };
 
     /// Some instructions read EXEC and M0 without saying so.
     pub fn has_scalar(&self, at: u8) -> bool {
-        at & !1 == Sreg::EXEC.0 || at == Sreg::M0.0 || self.under_any_exec.has(at.into())
+        at & !1 == Sreg::EXEC.0 || at == Sreg::M0.0 || self.in_active_lanes.has(at.into())
     }
 
     pub fn has_row(&self, row: u16, is_from_this_exec: bool) -> bool {
-        let set = if is_from_this_exec { &self.under_this_exec } else { &self.under_any_exec };
+        let set = if is_from_this_exec { &self.under_this_exec } else { &self.in_active_lanes };
         set.has(FIRST_ROW + usize::from(row))
+    }
+
+    pub fn has_inactive_lanes_of(&self, row: u16) -> bool {
+        self.in_any_lane.has(FIRST_ROW + usize::from(row))
     }
 }
 
@@ -86,7 +96,9 @@ struct Node {
     /// Registers that it writes whole.
     replaces: Set,
     replaces_scalars: Set,
+    reads_any_lane: bool,
     writes_exec: bool,
+    widens_exec: bool,
 }
 
 impl Node {
@@ -100,7 +112,7 @@ impl Node {
             Op::Control(End) => [None, None],
             Op::Control(Branch(BranchIf::Always)) => [Some(target?), None],
             Op::Control(Branch(_)) => [next, Some(target?)],
-            Op::Control(Hint | Wait(_) | Invalidate | WriteBack | GetPc | SetRoundMode | SetDenormalMode) => {
+            Op::Control(Hint | Wait(_) | Invalidate { .. } | WriteBack | GetPc | SetRoundMode | SetDenormalMode) => {
                 [next, None]
             }
             Op::Control(Barrier | BarrierSignal { .. } | BarrierWait) => [next, None],
@@ -113,14 +125,15 @@ impl Node {
             _ => false,
         };
         let whole = || site.effects.writes.iter().filter(|write| writes_whole && write.bits == !0);
-        let writes = Set::of(site.effects.writes.iter(), file);
         Some(Node {
             pc: site.pc,
             successors,
             reads: Set::of(site.effects.reads.iter(), file),
             replaces: Set::of(whole(), file),
             replaces_scalars: Set::of(whole().filter(|write| !matches!(write.first, Register::Vector(_))), file),
-            writes_exec: writes.has(Sreg::EXEC.0.into()) || writes.has(usize::from(Sreg::EXEC.0) + 1),
+            reads_any_lane: site.effects.routing != Routing::PerLane,
+            writes_exec: site.writes_exec(),
+            widens_exec: site.may_widen_exec(),
         })
     }
 }
@@ -128,36 +141,28 @@ impl Node {
 #[derive(Default)]
 pub struct Liveness {
     before: FxHashMap<u64, Live>,
-    /// Where the look ended for lack of time: the instructions that it found last.
+    /// The instructions that a look found last, if it ended for lack of time. A later one takes them again.
     far: FxHashSet<u64>,
 }
 
 impl Liveness {
-    /// For the code that can be reached from `start`, where the indexing mode must be off.
-    pub fn ahead_of(start: u64, file: RegisterFile, mut decode: impl FnMut(u64) -> Option<Site>) -> Liveness {
+    /// Adds the code that can be reached from `start`, where the indexing mode must be off.
+    pub fn look_ahead(&mut self, start: u64, file: RegisterFile, mut decode: impl FnMut(u64) -> Option<Arc<Site>>) {
         let mut nodes = Vec::new();
-        let mut liveness = Liveness::default();
-        let mut waiting = std::collections::VecDeque::from([start]);
+        let mut waiting = VecDeque::from([start]);
         while let Some(pc) = waiting.pop_front().filter(|_| nodes.len() < MOST_INSTRUCTIONS) {
-            if !liveness.before.contains_key(&pc)
-                && let Some(node) = decode(pc).and_then(|site| Node::of(&site, file))
-            {
-                liveness.before.insert(pc, Live::default());
+            let is_wanted = self.far.remove(&pc) || !self.before.contains_key(&pc);
+            if is_wanted && let Some(node) = decode(pc).and_then(|site| Node::of(&site, file)) {
+                self.before.insert(pc, Live::default());
                 waiting.extend(node.successors.into_iter().flatten());
                 nodes.push(node);
             }
         }
         if nodes.len() == MOST_INSTRUCTIONS {
-            liveness.far.extend(nodes[MOST_INSTRUCTIONS / 2..].iter().map(|node| node.pc));
+            self.far.extend(nodes[MOST_INSTRUCTIONS / 2..].iter().map(|node| node.pc));
         }
         nodes.sort_unstable_by_key(|node| std::cmp::Reverse(node.pc));
-        while nodes.iter().filter(|node| liveness.update(node)).count() > 0 {}
-        liveness
-    }
-
-    /// Whether a new look from `pc` would show little more.
-    pub fn sees_ahead_of(&self, pc: u64) -> bool {
-        self.before.contains_key(&pc) && !self.far.contains(&pc)
+        while nodes.iter().filter(|node| self.update(node)).count() > 0 {}
     }
 
     /// Gives whether the node's sets have grown.
@@ -165,12 +170,17 @@ impl Liveness {
         let mut after = Live::default();
         for live in node.successors.into_iter().flatten().map(|pc| self.before(pc)) {
             after.under_this_exec = after.under_this_exec | live.under_this_exec;
-            after.under_any_exec = after.under_any_exec | live.under_any_exec;
+            after.in_active_lanes = after.in_active_lanes | live.in_active_lanes;
+            after.in_any_lane = after.in_any_lane | live.in_any_lane;
         }
-        let later = if node.writes_exec { after.under_any_exec } else { after.under_this_exec };
+        let later = if node.writes_exec { after.in_active_lanes } else { after.under_this_exec };
+        let in_any_lane = if node.widens_exec { after.in_active_lanes } else { after.in_any_lane };
+        let in_any_lane =
+            in_any_lane.without(node.replaces_scalars) | if node.reads_any_lane { node.reads } else { Set::default() };
         let live = Live {
             under_this_exec: node.reads | later.without(node.replaces),
-            under_any_exec: node.reads | after.under_any_exec.without(node.replaces_scalars),
+            in_active_lanes: node.reads | after.in_active_lanes.without(node.replaces) | in_any_lane,
+            in_any_lane,
         };
         self.before.insert(node.pc, live) != Some(live)
     }

@@ -18,6 +18,15 @@ impl Pattern {
     }
 }
 
+/// What the code for an access may rely on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "most have a pattern")]
+pub enum Addresses {
+    Pattern(Pattern),
+    /// Only that the lanes lie in one allocation.
+    Scattered,
+}
+
 /// Finds the pattern that most executions of an access have, by Boyer and Moore's majority vote.
 pub struct PatternVote {
     offsets: [u32; 64],
@@ -26,21 +35,24 @@ pub struct PatternVote {
     /// By how many samples the candidate is ahead.
     lead: u32,
     samples: u32,
+    /// The samples whose lanes were not all in one allocation.
+    strays: u32,
 }
 
 impl Default for PatternVote {
     fn default() -> PatternVote {
-        PatternVote { offsets: [0; 64], known: 0, lead: 0, samples: 0 }
+        PatternVote { offsets: [0; 64], known: 0, lead: 0, samples: 0, strays: 0 }
     }
 }
 
 impl PatternVote {
-    pub fn samples(&self) -> u32 {
-        self.samples
+    /// An execution whose lanes were not all in one allocation.
+    pub fn add_stray(&mut self) {
+        self.strays += 1;
+        self.add_irregular();
     }
 
-    /// An execution whose lanes were not all in one allocation.
-    pub fn add_irregular(&mut self) {
+    fn add_irregular(&mut self) {
         self.samples += 1;
         self.lead = self.lead.saturating_sub(1);
     }
@@ -64,9 +76,15 @@ impl PatternVote {
         }
     }
 
-    /// The pattern of at least three samples in four, for a wave of so many lanes.
-    pub fn winner(&self, lanes: usize) -> Option<Pattern> {
-        (self.lead > 1 && 2 * self.lead >= self.samples).then_some(())?;
+    /// For a wave of so many lanes. `None` if there are too few samples, or too many strays.
+    pub fn outcome(&self, lanes: usize) -> Option<Addresses> {
+        let scattered = (self.samples > 1 && 8 * self.strays <= self.samples).then_some(Addresses::Scattered);
+        self.winner(lanes).map(Addresses::Pattern).or(scattered)
+    }
+
+    /// The pattern of at least seven samples in eight.
+    fn winner(&self, lanes: usize) -> Option<Pattern> {
+        (self.lead > 1 && 4 * self.lead >= 3 * self.samples).then_some(())?;
         let mut known = lanes_of(self.known);
         let first = known.next()?;
         let from_first = |lane: usize| i64::from(self.offsets[lane].wrapping_sub(self.offsets[first]) as i32);
@@ -107,9 +125,11 @@ mod tests {
     }
 
     #[test]
-    fn changing_strides_have_no_winner() {
+    fn changing_strides_are_scattered() {
         let mut vote = PatternVote::default();
         (0..12).for_each(|wave| vote.add(&rising(0, 4 + 4 * (wave % 3)), !0));
-        assert_eq!(vote.winner(64), None);
+        assert_eq!(vote.outcome(64), Some(Addresses::Scattered));
+        (0..2).for_each(|_| vote.add_stray());
+        assert_eq!(vote.outcome(64), None);
     }
 }

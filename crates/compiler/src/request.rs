@@ -7,8 +7,9 @@ use wavetrap_machine::{Chunk, SimdLevel, Site};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::RegisterFile;
 
+use crate::code::Door;
 use crate::liveness::Liveness;
-use crate::pattern::Pattern;
+use crate::pattern::Addresses;
 
 /// An instruction, with what has been seen of it so far.
 pub struct Line<'a> {
@@ -17,12 +18,22 @@ pub struct Line<'a> {
     pub has_full_exec: bool,
     /// It has often had values that its usual, cheaper form is not made for.
     pub is_unusual: bool,
-    /// Of an access. Without one, it is left to the interpreter.
-    pub pattern: Option<Pattern>,
+    /// Of an access. Without them, it is left to the interpreter.
+    pub addresses: Option<Addresses>,
     /// How many lines from this one on the interpreter can execute unannounced, once they have been accepted.
     pub rest_of_stretch: usize,
     /// Of an access to global memory: its entry in the allocation cache. The code reads it each time it runs.
     pub hint: &'a Cell<u8>,
+    /// Of a branch.
+    pub successor: Option<Successor<'a>>,
+}
+
+/// The run with which another block starts.
+#[derive(Clone, Copy)]
+pub struct Successor<'a> {
+    pub door: &'a Door,
+    /// How many instructions the way there counts off.
+    pub instructions: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -33,10 +44,15 @@ pub struct Continuation {
 }
 
 pub struct Request<'a> {
+    /// The caller's word for this run.
+    pub name: usize,
+    pub door: &'a Door,
     /// Instructions that follow each other. The run takes as many as it can.
     pub lines: &'a [Line<'a>],
     /// For each line, and for what follows them: the words that the code gives back if it leaves there.
     pub continuations: &'a [Continuation],
+    /// If the last line ends its block, and is no jump.
+    pub following: Option<Successor<'a>>,
     pub file: RegisterFile,
     pub simd: SimdLevel,
     /// With this, registers that nothing will read are not written.
@@ -48,7 +64,8 @@ pub struct Request<'a> {
 
 /// An access of a shape for which the compiler has no instructions of its own.
 pub struct Move {
-    pub offsets: [Chunk; 2],
+    /// `None` if they change. They are then in the two chunks before the registers.
+    pub offsets: Option<[Chunk; 2]>,
     pub bytes: u8,
     pub is_store: bool,
     pub is_global: bool,
@@ -59,11 +76,11 @@ pub struct Move {
 /// Works out how to make a move, when its code is compiled.
 pub type Mover = fn(Move, SimdLevel) -> PlannedMove;
 
-/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on. A load may fill
-/// the other lanes too.
+/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on. A load with known
+/// offsets may fill the other lanes too.
 ///
 /// # Safety
-/// The registers and the elements of all lanes must exist, and `plan` must be the one that came with the function.
+/// The registers and the elements of those lanes must exist, and `plan` must be the one that came with the function.
 pub type MoveFunction = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ());
 
 pub struct PlannedMove {
@@ -89,7 +106,7 @@ pub enum Assumption {
     Accepted,
 }
 
-/// How a run has ended. The code gives it back in two registers.
+/// How the last of the runs has ended. The code gives it back in two registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub struct Exit {

@@ -26,7 +26,7 @@ pub(crate) struct Segment {
     pub scalars: Vec<(u8, Id)>,
     /// The nodes for what those held before, where that is read.
     pub old_scalars: FxHashMap<u8, Id>,
-    /// If this flag is set the run ends, and the interpreter takes the branch that follows.
+    /// If this flag is set the run ends with the branch that follows.
     pub branch: Option<Id>,
     /// That branch leads to the start of the run, which can go there by itself.
     pub loops: bool,
@@ -39,7 +39,8 @@ pub(crate) struct Offered {
     pub lines: Range<usize>,
     /// The two words of EXEC, if any of them works by lane.
     pub exec: Option<[Id; 2]>,
-    pub loads: Vec<PlannedLoad>,
+    /// Each with its index among the segment's loads, unless it is scalar.
+    pub loads: Vec<(PlannedLoad, Option<usize>)>,
 }
 
 #[derive(Clone)]
@@ -67,12 +68,20 @@ pub(crate) struct Region {
     pub line: usize,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Offsets {
+    /// By its number in the run.
+    Pattern(usize),
+    /// A guard shows that they are in bounds in the active lanes.
+    Computed(Id),
+}
+
 /// A vector load or store at one address in each lane.
 pub(crate) struct Transfer {
     pub region: usize,
-    /// From the region's base to that of the pattern.
+    /// From the region's base to that of the offsets.
     pub offset: i32,
-    pub pattern: usize,
+    pub offsets: Offsets,
     pub bytes: u8,
     /// The two words of EXEC.
     pub exec: [Id; 2],

@@ -7,8 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use wavetrap_compiler::is_candidate;
-use wavetrap_isa::Sreg;
-use wavetrap_isa::op::{Action, Control, Op, Register, Routing, Use};
+use wavetrap_isa::op::{Action, Control, Op, Routing};
 use wavetrap_machine::{Announced, Core, Fault, Flow, Instructions, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::{Translated, UNSUPPORTED};
@@ -138,7 +137,7 @@ impl Builder<'_> {
     }
 
     fn station_here(&self) -> Station {
-        Station::new(&self.cache.sites[&self.cursor.pc], self.cursor.mode, self.uops.len())
+        Station::new(&self.cache.sites[&self.cursor.pc], self.cursor.mode, self.cursor.position, self.uops.len())
     }
 
     fn end_track(&mut self) {
@@ -176,7 +175,7 @@ impl Builder<'_> {
         let outcome = lower_operation(&mut lowering);
         let Lowering { ends_block, is_generic, access, places, site, .. } = lowering;
         let is_vector_access = matches!(site.op, Op::Memory(op) if !op.is_scalar());
-        let wants_entry = is_vector_access || !is_generic || !is_candidate(site) || writes_exec(site);
+        let wants_entry = is_vector_access || !is_generic || !is_candidate(site) || site.writes_exec();
         if let Err(refusal) = outcome {
             self.uops.truncate(start);
             self.end_track();
@@ -241,7 +240,7 @@ impl Builder<'_> {
             }
             sites.push(site.clone());
             announced += self.listeners(pc).count();
-            has_new_exec |= writes_exec(site);
+            has_new_exec |= site.writes_exec();
             let is_last = matches!(site.op, Op::Control(Control::Branch(_) | Control::End) | Op::Memory(_));
             next = if is_last { None } else { self.follower(pc) };
         }
@@ -299,17 +298,21 @@ impl Builder<'_> {
     }
 }
 
-fn writes_exec(site: &Site) -> bool {
-    let is_exec = |register| matches!(register, Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0);
-    site.effects.writes.iter().flat_map(Use::registers).any(is_exec)
-}
-
 fn offer(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let Core { observers, allocations, .. } = &mut *context.core;
     // SAFETY: a code cache keeps its stretches in boxes for as long as its blocks.
     let stretch = unsafe { &*uop.stretch };
     let exec = wave.exec();
-    let offer = Offer { wave, group: context.group, stretch, exec, regions: &[], allocations, doubted: Cell::new(0) };
+    let offer = Offer {
+        wave,
+        group: context.group,
+        stretch,
+        exec,
+        regions: &[],
+        computed: &[],
+        allocations,
+        doubted: Cell::new(0),
+    };
     let is_accepted = wave.announced == Announced::Nothing && observers.stretch(&offer);
     uop.after(if is_accepted { uop.extra[0] as usize } else { 0 }).run(wave, context)
 }

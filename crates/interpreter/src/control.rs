@@ -38,8 +38,10 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
     };
     match op {
         // A release is a wait and then a plain store, which x86 keeps in order by itself.
-        Wait(_) | Invalidate | WriteBack if !cfg!(target_arch = "x86_64") => _ = lowering.emit(order_memory, &[]),
-        Hint | Wait(_) | Invalidate | WriteBack | Branch(BranchIf::Never) => {}
+        Wait(_) | Invalidate { .. } | WriteBack if !cfg!(target_arch = "x86_64") => {
+            _ = lowering.emit(order_memory, &[])
+        }
+        Hint | Wait(_) | Invalidate { .. } | WriteBack | Branch(BranchIf::Never) => {}
         Trap if immediate & 0xff == DEBUG_TRAP => {}
         Branch(BranchIf::Always) => ending(lowering, take_branch, relative),
         Branch(condition) => {

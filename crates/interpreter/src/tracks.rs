@@ -22,10 +22,7 @@ impl Tracks {
     /// `enter` is the index of the micro-operation that starts a run here, if there is one.
     pub fn add(&mut self, station: Station, enter: Option<usize>) {
         self.marked.extend(enter.map(|uop| (uop, self.stations.len())));
-        self.stations.push(Station {
-            entry: enter.map(|_| Entry { makes_offers: self.makes_offers, ..Entry::default() }),
-            ..station
-        });
+        self.stations.push(Station { entry: enter.map(|_| Entry::new(self.makes_offers)), ..station });
     }
 
     /// `last` stands for the micro-operation after the track.

@@ -20,6 +20,9 @@ pub struct Core {
     pub options: Options,
     /// Wave-instructions that this worker has executed, up to the current turn.
     pub executed: u64,
+    /// How many work-groups it has started, and about how many the dispatch has left.
+    pub groups_started: u64,
+    pub groups_left: u64,
     /// How many of all that it has executed ran as compiled code.
     pub compiled: u64,
 }

@@ -27,6 +27,7 @@ pub struct Barrier {
 
 impl Barrier {
     /// Releases it if every live wave has arrived.
+    #[inline]
     pub fn release(&mut self) -> bool {
         let is_complete = self.arrived > 0 && self.arrived >= self.live;
         if is_complete {

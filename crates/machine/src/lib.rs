@@ -45,6 +45,6 @@ pub use routes::{NO_LANE, Routes, lane_sources};
 pub use schedule::{Checkpoint, Execution, Limit, Stop};
 pub use simd_level::SimdLevel;
 pub use site::Site;
-pub use stretch::{Acceptance, Offer, PlannedLoad, Region, Stretch};
+pub use stretch::{Acceptance, Offer, PlannedLoad, PlannedOffsets, Region, Stretch};
 pub use wave::{Announced, FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};
 pub use wavetrap_semantics::places::{PRIVATE_APERTURE, SHARED_APERTURE};

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use wavetrap_isa::op::{Control, Effects, Op};
-use wavetrap_isa::{Encoded, Instruction};
+use wavetrap_isa::op::{Control, Effects, Logic, Op, Register, ScalarFunc, Use};
+use wavetrap_isa::{Encoded, Instruction, Operand, Sreg};
 
 use crate::fault::Fault;
 use crate::kernel::Kernel;
@@ -53,5 +53,28 @@ impl Site {
 
     pub fn is_hint(&self) -> bool {
         self.op == Op::Control(Control::Hint)
+    }
+
+    pub fn writes_exec(&self) -> bool {
+        let is_exec = |register| matches!(register, Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0);
+        self.effects.writes.iter().flat_map(Use::registers).any(is_exec)
+    }
+
+    /// Whether it can switch a lane on.
+    pub fn may_widen_exec(&self) -> bool {
+        let dst = self.instruction.dst;
+        let dst_is_exec = matches!(dst, Operand::Scalar { first: Sreg(number), .. } if number & !1 == Sreg::EXEC.0);
+        let only_narrows = match self.op {
+            // The mask of a comparison is empty in inactive lanes.
+            Op::Alu(alu) => alu.writes_exec && dst == Operand::None,
+            Op::Scalar(op) => match op.func {
+                ScalarFunc::SaveExec(Logic::And | Logic::AndNot0) => !dst_is_exec,
+                ScalarFunc::Logic(Logic::And) => dst_is_exec && op.sources.contains(&dst),
+                ScalarFunc::Logic(Logic::AndNot1) => dst_is_exec && op.sources[0] == dst,
+                _ => false,
+            },
+            _ => false,
+        };
+        self.writes_exec() && !only_narrows
     }
 }

@@ -55,7 +55,7 @@ impl Stretch {
                     op,
                     Control::Hint
                         | Control::Wait(_)
-                        | Control::Invalidate
+                        | Control::Invalidate { .. }
                         | Control::Branch(_)
                         | Control::Message
                         | Control::End
@@ -72,7 +72,7 @@ impl Stretch {
     }
 }
 
-/// A plain load whose lanes lie at known distances from the base of a [`Region`], and all inside it.
+/// A plain load whose lanes lie in one [`Region`].
 #[derive(Clone)]
 pub struct PlannedLoad {
     /// Of its instruction in the stretch.
@@ -80,12 +80,25 @@ pub struct PlannedLoad {
     pub region: usize,
     /// From the region's base to that of `offsets`.
     pub offset: i32,
-    pub offsets: [u32; 64],
-    /// With all lanes active.
-    pub shape: Shape,
+    pub offsets: PlannedOffsets,
     pub bytes: u8,
     pub destination: Operand,
     pub is_scalar: bool,
+}
+
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "most are known")]
+pub enum PlannedOffsets {
+    /// With the shape that they have when all lanes are active. All lie in the region, active or not.
+    Known([u32; 64], Shape),
+    /// They start at this index of [`Offer::computed`].
+    Computed(usize),
+}
+
+impl PlannedOffsets {
+    pub fn known(&self) -> Option<&[u32; 64]> {
+        if let PlannedOffsets::Known(offsets, _) = self { Some(offsets) } else { None }
+    }
 }
 
 /// A part of one allocation, or of LDS. Compiled code fills it in.
@@ -110,6 +123,7 @@ pub struct Offer<'a> {
     /// Of the instructions that work by lane.
     pub exec: u64,
     pub regions: &'a [Region],
+    pub computed: &'a [u32],
     pub allocations: &'a AllocationCache,
     /// The position of the instruction for which the offer was declined. It stays 0 if that is not known.
     pub doubted: Cell<usize>,
@@ -137,6 +151,14 @@ impl<'a> Offer<'a> {
         failed
     }
 
+    #[inline(never)]
+    fn computed_offsets(&self, first: usize, bytes: u8) -> (&'a [u32; 64], Shape) {
+        let offsets = self.computed[first..].first_chunk().unwrap_or(&[0; 64]);
+        let [one, next] = [0, 1].map(|lane| offsets[(self.exec.trailing_zeros() as usize + lane) % 64]);
+        let may_have_shape = self.exec != 0 && (next == one || next == one.wrapping_add(bytes.into()));
+        (offsets, if may_have_shape { Shape::of::<64>(offsets, self.exec, bytes) } else { Shape::General })
+    }
+
     /// Whether `passes` holds for every load in these regions that has any lanes. It gets the load's index, and its
     /// announcement.
     #[inline(always)]
@@ -149,13 +171,18 @@ impl<'a> Offer<'a> {
         for (index, load) in self.stretch.loads.iter().enumerate().filter(|(_, load)| regions >> load.region & 1 != 0) {
             let region = self.regions[load.region];
             let allocation = self.allocation(region);
+            let (offsets, shape) = match &load.offsets {
+                PlannedOffsets::Known(offsets, shape) if is_unbroken || load.is_scalar => (offsets, *shape),
+                PlannedOffsets::Known(offsets, _) => (offsets, Shape::General),
+                PlannedOffsets::Computed(first) => self.computed_offsets(*first, load.bytes),
+            };
             let access = Access {
                 space: if allocation.is_some() { AddressSpace::Global } else { AddressSpace::Lds },
                 action: Action::Load,
                 lanes: if load.is_scalar { 1 } else { self.exec },
                 base: region.base.wrapping_add_signed(load.offset.into()),
-                offsets: &load.offsets,
-                shape: if is_unbroken || load.is_scalar { load.shape } else { Shape::General },
+                offsets,
+                shape,
                 bytes: load.bytes,
                 dword_stride: 4,
                 first_byte: 0,

@@ -16,6 +16,7 @@ pub enum Shape {
 }
 
 impl Shape {
+    #[inline]
     pub const fn words(self) -> usize {
         match self {
             Shape::Absent | Shape::Flag => 0,

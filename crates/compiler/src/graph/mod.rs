@@ -3,9 +3,10 @@
 mod simplify;
 mod traced;
 
+use std::collections::BinaryHeap;
 use std::ops::Index;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 pub(crate) use traced::Traced;
 use wavetrap_semantics::value::{FloatTest, Lane, Primitive, Value, Width};
 
@@ -25,7 +26,7 @@ pub(crate) enum Table {
     /// A vector register as the segment found it, by its first chunk.
     Row(u16),
     /// By its number in the run.
-    Pattern(usize),
+    Pattern(u16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,13 +45,22 @@ pub(crate) enum Op {
         is_high: bool,
     },
     /// The host address of one of the segment's regions, once its bounds are tested. The sources are its two words.
-    Region(usize),
+    Region(u16),
+    /// The word at this offset in the extent that a line's hint names.
+    Extent {
+        line: u16,
+        offset: u8,
+    },
+    LdsBytes,
+    /// The first source, which is computed in lanes from the other two alone. Those are uniform, and seldom change, so
+    /// the last result is kept. This is the one for zeros.
+    Remembered(u32),
     /// The word at this distance from a region's address.
     ScalarLoad(i32),
     /// A word of one of the segment's loads.
     Load {
-        index: usize,
-        word: usize,
+        index: u16,
+        word: u8,
     },
 }
 
@@ -71,7 +81,9 @@ pub(crate) struct Node {
 
 pub(crate) struct Graph {
     nodes: Vec<Node>,
+    /// Of the current segment, and the constants of all.
     known: FxHashMap<(Op, [Id; 3]), Id>,
+    constants: FxHashMap<(Kind, u64), Id>,
 }
 
 /// The word 0, which also fills the places of absent sources.
@@ -122,14 +134,18 @@ fn fold(primitive: Primitive, [a, b, c]: [Lane; 3]) -> u64 {
 
 impl Graph {
     pub fn new() -> Graph {
-        let mut graph = Graph { nodes: Vec::with_capacity(512), known: FxHashMap::default() };
+        let mut graph = Graph {
+            nodes: Vec::with_capacity(512),
+            known: FxHashMap::with_capacity_and_hasher(200, FxBuildHasher),
+            constants: FxHashMap::with_capacity_and_hasher(50, FxBuildHasher),
+        };
         graph.add(Op::Constant(Kind::Word, 0), &[]);
         graph
     }
 
     /// Registers and memory may have changed, so nothing but constants is known any more.
     pub fn start_segment(&mut self) {
-        self.known.retain(|(op, _), _| matches!(op, Op::Constant(..)));
+        self.known.clear();
     }
 
     pub fn word(&mut self, bits: u32) -> Id {
@@ -169,7 +185,10 @@ impl Graph {
     pub fn add(&mut self, op: Op, given: &[Id]) -> Id {
         let sources = std::array::from_fn(|index| given.get(index).copied().unwrap_or(ZERO));
         let id = Id(self.nodes.len() as u32);
-        let known = *self.known.entry((op, sources)).or_insert(id);
+        let known = match op {
+            Op::Constant(kind, bits) => *self.constants.entry((kind, bits)).or_insert(id),
+            _ => *self.known.entry((op, sources)).or_insert(id),
+        };
         if known != id {
             return known;
         }
@@ -191,15 +210,16 @@ impl Graph {
     /// `root` and all that it depends on, in an order in which they can be computed. The search leaves out a node, and
     /// does not look behind it, unless `counts` holds.
     pub fn slice(&self, root: Id, counts: impl Fn(Id) -> bool) -> Vec<Id> {
-        let mut found = FxHashSet::default();
-        let mut waiting = vec![root];
+        // Sources come before their users, so the newest node that is waiting will not be found again.
+        let mut slice = Vec::new();
+        let mut waiting = BinaryHeap::from_iter(Some(root).filter(|&root| counts(root)));
         while let Some(id) = waiting.pop() {
-            if counts(id) && found.insert(id) {
-                waiting.extend(self[id].sources);
+            if slice.last() != Some(&id) {
+                slice.push(id);
+                waiting.extend(self[id].sources.into_iter().filter(|&source| source != ZERO && counts(source)));
             }
         }
-        let mut slice: Vec<_> = found.into_iter().collect();
-        slice.sort_unstable();
+        slice.reverse();
         slice
     }
 }

@@ -1,7 +1,7 @@
 //! Loads and stores whose addresses are one scalar base plus a known pattern.
 //!
 //! The base comes from computing the first active lane's address on the scalar unit. A guard then shows that every
-//! active lane agrees with the pattern, and the access itself needs only the base.
+//! active lane agrees with the pattern, and the access itself needs only the base. `scattered` has the others.
 
 use wavetrap_isa::op::{Action, Half, MemoryOp, Space as Form, Type};
 use wavetrap_isa::{Instruction, Operand};
@@ -14,9 +14,9 @@ use super::steps::Steps;
 use super::{LONGEST_GUARD, Obstacle, Tracer};
 use crate::code::MOST_OFFERED_REGIONS;
 use crate::graph::{Id, Op, Table, Traced};
-use crate::pattern::Pattern;
+use crate::pattern::{Addresses, Pattern};
 use crate::request::{Assumption, Line};
-use crate::segment::{Region, Space, Transfer};
+use crate::segment::{Offsets, Region, Space, Transfer};
 
 pub(super) fn is_candidate(instruction: &Instruction, op: &MemoryOp) -> bool {
     let addressing = &instruction.addressing;
@@ -31,9 +31,18 @@ pub(super) fn is_candidate(instruction: &Instruction, op: &MemoryOp) -> bool {
     is_plain && has_form && (is_simple_load || op.action == Action::Store)
 }
 
+/// One address of an access: each lane's is the sum of these three.
+pub(super) struct Located<'g> {
+    pub base: Pair<Traced<'g>>,
+    pub offset: i32,
+    pub offsets: Offsets,
+    /// The highest of the offsets whose bounds are yet to be tested.
+    pub span: u32,
+}
+
 impl<'g> Tracer<'_, 'g> {
     pub(super) fn access(&mut self, line: &Line, op: &MemoryOp, steps: &mut Steps<'_, 'g>) -> Result<(), Obstacle> {
-        let pattern = line.pattern.as_ref().ok_or(Obstacle::Run)?;
+        let addresses = line.addresses.as_ref().ok_or(Obstacle::Run)?;
         let space = if op.space == Form::Lds { Space::Lds } else { Space::Global };
         let segment = &self.segment;
         let follows_store = segment.stores.iter().any(|(store, _)| segment.regions[store.region].space == space);
@@ -44,10 +53,19 @@ impl<'g> Tracer<'_, 'g> {
             return self.scalar_load(op, steps);
         }
         let instruction = steps.instruction;
-        let number = self.patterns.iter().position(|known| known == pattern).unwrap_or(self.patterns.len());
-        let base = self.base_of(op, steps, pattern, number)?;
+        let immediates = &op.offsets(instruction)[..op.parts()];
+        let located: Vec<_> = match addresses {
+            Addresses::Pattern(pattern) => {
+                let number = self.number_of(pattern);
+                let base = self.base_of(op, steps, pattern, number)?;
+                let offsets = Offsets::Pattern(number);
+                immediates.iter().map(|&offset| Located { base, offset, offsets, span: pattern.span() }).collect()
+            }
+            Addresses::Scattered => {
+                immediates.iter().map(|&immediate| self.scattered(op, steps, immediate)).collect::<Result<_, _>>()?
+            }
+        };
         let dwords = op.dwords() as u16;
-        let offsets = &op.offsets(instruction)[..op.parts()];
         let mut stored = Vec::new();
         for part in (0..op.parts()).filter(|_| op.action == Action::Store) {
             let data = Source::vector(steps.places.row(instruction.src[part], dwords)?);
@@ -58,30 +76,48 @@ impl<'g> Tracer<'_, 'g> {
         if op.action == Action::Load {
             let first = steps.places.row(instruction.dst, dwords * op.parts() as u16)?;
             for register in 0..dwords * op.parts() as u16 {
-                let index = self.segment.loads.len() + usize::from(register / dwords);
-                let loaded = self.registers.add(Op::Load { index, word: usize::from(register % dwords) }, &[]);
+                let index = self.segment.loads.len() as u16 + register / dwords;
+                let loaded = self.registers.add(Op::Load { index, word: (register % dwords) as u8 }, &[]);
                 self.place(op, Source::vector(steps.places.after(first, register)), loaded)?;
             }
         }
 
         // Nothing fails from here on.
-        if number == self.patterns.len() {
-            self.patterns.push(pattern.clone());
-        }
         let mut stored = stored.into_iter();
-        for (part, &offset) in offsets.iter().enumerate() {
-            let region = self.reach(space, base, offset, pattern.span() + u32::from(op.bytes), op.action);
-            let transfer =
-                Transfer { region, offset, pattern: number, bytes: op.bytes, exec: self.registers.exec_words() };
+        for (part, Located { base, offset, offsets, span }) in located.into_iter().enumerate() {
+            let region = self.reach(space, base, offset, span + u32::from(op.bytes), op.action);
+            let transfer = Transfer { region, offset, offsets, bytes: op.bytes, exec: self.registers.exec_words() };
             match stored.next() {
                 Some(words) => self.segment.stores.push((transfer, words)),
                 None => {
+                    self.plan_load(op, part, region, offset, addresses);
                     self.segment.loads.push(transfer);
-                    self.plan_load(op, part, region, offset, pattern);
                 }
             }
         }
         Ok(())
+    }
+
+    fn number_of(&mut self, pattern: &Pattern) -> usize {
+        self.patterns.iter().position(|known| known == pattern).unwrap_or_else(|| {
+            self.patterns.push(pattern.clone());
+            self.patterns.len() - 1
+        })
+    }
+
+    /// The low and the high word of an access's vector address.
+    pub(super) fn vector_address(
+        &self,
+        op: &MemoryOp,
+        steps: &mut Steps<'_, 'g>,
+    ) -> Result<Pair<Traced<'g>>, Obstacle> {
+        let addressing = &steps.instruction.addressing;
+        let is_wide = matches!(op.space, Form::Flat | Form::Global) && addressing.base == Operand::None;
+        let has_vector = op.space != Form::Buffer || addressing.offen;
+        let vector = if has_vector { addressing.vector } else { Operand::None };
+        let vector = steps.source(vector, if is_wide { Type::U64 } else { Type::U32 })?;
+        let high = if is_wide { self.registers.source_word(vector, 1)? } else { Word::of(0) };
+        Ok(Pair { low: self.registers.source_word(vector, 0)?, high })
     }
 
     /// Extends a loaded byte or short by its sign, and merges it with its register where it fills half of that.
@@ -100,7 +136,12 @@ impl<'g> Tracer<'_, 'g> {
     }
 
     /// A scalar operand of an address.
-    fn early_pair(&self, steps: &mut Steps<'_, 'g>, operand: Operand, ty: Type) -> Result<Pair<Traced<'g>>, Obstacle> {
+    pub(super) fn early_pair(
+        &self,
+        steps: &mut Steps<'_, 'g>,
+        operand: Operand,
+        ty: Type,
+    ) -> Result<Pair<Traced<'g>>, Obstacle> {
         let source = steps.scalar_source(operand, ty)?;
         if !steps.steps.is_empty() {
             return Err(Obstacle::Run);
@@ -121,23 +162,18 @@ impl<'g> Tracer<'_, 'g> {
     ) -> Result<Pair<Traced<'g>>, Obstacle> {
         let instruction = steps.instruction;
         let addressing = &instruction.addressing;
-        let is_wide = matches!(op.space, Form::Flat | Form::Global) && addressing.base == Operand::None;
-        let has_vector = op.space != Form::Buffer || addressing.offen;
-        let vector = if has_vector { addressing.vector } else { Operand::None };
-        let vector = steps.source(vector, if is_wide { Type::U64 } else { Type::U32 })?;
+        let Pair { low: mut from_pattern, high: highs } = self.vector_address(op, steps)?;
         let scalar = self.early_pair(steps, addressing.base, Type::U64)?;
 
         let registers = &self.registers;
         let lane = registers.first_active_lane();
-        let mut from_pattern = registers.source_word(vector, 0)?;
         let mut low = registers.in_lane(from_pattern, lane, LONGEST_GUARD)?;
         if pattern.span() != 0 {
-            let table = registers.word(registers.add(Op::Lanes(Table::Pattern(number)), &[]));
+            let table = registers.word(registers.add(Op::Lanes(Table::Pattern(number as u16)), &[]));
             let is_first_lane = registers.id(lane.0) == registers.id(Word::of(0).0);
             low = low - if is_first_lane { Word::of(pattern.0[0]) } else { registers.in_lane(table, lane, 1)? };
             from_pattern = from_pattern - table;
         }
-        let highs = if is_wide { registers.source_word(vector, 1)? } else { Word::of(0) };
         let high = registers.in_lane(highs, lane, LONGEST_GUARD)?;
         self.guard(from_pattern.equals(low) & highs.equals(high) | !registers.exec()?, Assumption::Addresses);
         if op.space == Form::Lds {
@@ -175,7 +211,7 @@ impl<'g> Tracer<'_, 'g> {
             let loaded = self.registers.add(Op::ScalarLoad(offset), &[self.segment.regions[region].node]);
             self.registers.set_scalar(dst + word, self.registers.word(loaded).0)?;
         }
-        self.plan_load(op, 0, region, addressing.offset, &Pattern::UNIFORM);
+        self.plan_load(op, 0, region, addressing.offset, &Addresses::Pattern(Pattern::UNIFORM));
         Ok(())
     }
 
@@ -188,7 +224,7 @@ impl<'g> Tracer<'_, 'g> {
             |region: &Region| region.space == space && self.registers.node(region.node).sources[..2] == words;
         let index = regions.iter().position(has_base).unwrap_or(regions.len());
         if index == regions.len() {
-            let node = self.registers.add(Op::Region(index), &words);
+            let node = self.registers.add(Op::Region(index as u16), &words);
             regions.push(Region { node, space, reach: reach.clone(), is_written: false, line: self.at });
         }
         let region = &mut regions[index];

@@ -3,6 +3,7 @@
 mod memory;
 mod offer;
 mod registers;
+mod scattered;
 mod steps;
 
 use std::cell::RefCell;
@@ -18,7 +19,7 @@ use wavetrap_semantics::places::{Places, Refusal, Source, hidden};
 use wavetrap_semantics::value::{Flag, Int, Primitive, Value};
 use wavetrap_semantics::{scalar, vector};
 
-use crate::graph::{Graph, Traced};
+use crate::graph::{Graph, Op as NodeOp, Traced};
 use crate::liveness::Live;
 use crate::pattern::Pattern;
 use crate::request::{Assumption, Line, Request};
@@ -63,8 +64,10 @@ pub fn is_candidate(site: &Site) -> bool {
         Op::Scalar(_) | Op::Alu(_) | Op::Dual(..) => site.effects.routing != Routing::AcrossLanes,
         Op::Lane(op) => matches!(op, LaneOp::ReadLane | LaneOp::ReadFirstLane | LaneOp::WriteLane),
         Op::Memory(op) => op.transfer == Transfer::Plain && memory::is_candidate(&site.instruction, &op),
-        Op::Control(Control::Branch(condition)) => condition != BranchIf::Always,
-        Op::Control(op) => matches!(op, Control::Hint | Control::Wait(_) | Control::Invalidate | Control::WriteBack),
+        Op::Control(Control::Branch(_)) => true,
+        Op::Control(op) => {
+            matches!(op, Control::Hint | Control::Wait(_) | Control::Invalidate { .. } | Control::WriteBack)
+        }
         _ => false,
     }
 }
@@ -79,15 +82,19 @@ pub(crate) fn trace(request: &Request) -> Run {
         segments: Vec::new(),
         patterns: Vec::new(),
     };
+    let mut registers = tracer.registers.clone();
     while let Some(line) = request.lines.get(tracer.at).filter(|line| is_candidate(line.site)) {
-        let registers = tracer.registers.clone();
+        registers.copy_from(&tracer.registers);
         let guards = tracer.segment.guards.len();
         let offered_exec = tracer.segment.offered.exec;
         let Err(obstacle) = tracer.add(line) else {
+            if line.site.may_widen_exec() {
+                tracer.registers.note_wider_exec();
+            }
             tracer.at += 1;
             continue;
         };
-        tracer.registers = registers;
+        tracer.registers.copy_from(&registers);
         tracer.segment.guards.truncate(guards);
         tracer.segment.offered.exec = offered_exec;
         if obstacle == Obstacle::Run || tracer.segment.lines.start == tracer.at {
@@ -147,9 +154,8 @@ impl<'a, 'g> Tracer<'a, 'g> {
     }
 
     fn assume_full_exec(&mut self) {
-        let words = self.registers.exec_words();
-        if words.iter().all(|&word| !self.registers.node(word).is_late) {
-            let [low, high] = words.map(|word| self.registers.word(word));
+        if !self.registers.has_late_exec() {
+            let [low, high] = self.registers.exec_words().map(|word| self.registers.word(word));
             self.guard((low & high).equals(!0), Assumption::FullExec);
             (0..self.request.file.halves as u8).for_each(|half| self.registers.know_scalar(Sreg::EXEC.0 + half, !0));
         }
@@ -164,7 +170,8 @@ impl<'a, 'g> Tracer<'a, 'g> {
             BranchIf::Scc(if_set) => self.registers.scalar(hidden::SCC).is_zero() ^ Flag::of(if_set),
             BranchIf::VccZero(if_zero) => is_empty(Sreg::VCC) ^ Flag::of(!if_zero),
             BranchIf::ExecZero(if_zero) => is_empty(Sreg::EXEC) ^ Flag::of(!if_zero),
-            BranchIf::Always | BranchIf::Never => return,
+            BranchIf::Always => Flag::of(true),
+            BranchIf::Never => Flag::of(false),
         };
         let is_taken = self.registers.id(is_taken.0);
         if is_taken != self.registers.id(Traced::flag(false)) {
@@ -213,6 +220,7 @@ impl<'a, 'g> Tracer<'a, 'g> {
             }
         };
         let (mut parts, flag) = self.call(step, closure)?;
+        parts[0] = self.remembered(step, closure, parts[0]).unwrap_or(parts[0]);
         if closure.signature.result == Shape::Double {
             let absent = Traced::word(0);
             parts = [Primitive::Low, Primitive::High].map(|half| Traced::apply(half, parts[0], absent, absent));
@@ -228,8 +236,34 @@ impl<'a, 'g> Tracer<'a, 'g> {
     }
 
     fn call(&self, step: &Step<Function>, closure: Closure<'g>) -> Result<([Traced<'g>; 2], Traced<'g>), Obstacle> {
+        Ok((closure.call)(self.sources(step, closure)?))
+    }
+
+    fn sources(&self, step: &Step<Function>, closure: Closure<'g>) -> Result<[[Traced<'g>; 2]; 4], Obstacle> {
         let read = |index: usize| self.registers.read(step.sources[index], closure.signature.sources[index]);
-        Ok((closure.call)([read(0)?, read(1)?, read(2)?, read(3)?]))
+        Ok([read(0)?, read(1)?, read(2)?, read(3)?])
+    }
+
+    /// A uniform node for a float that is the same in all lanes. Each division by a kernel's argument starts with some.
+    fn remembered(&self, step: &Step<Function>, closure: Closure<'g>, result: Traced<'g>) -> Option<Traced<'g>> {
+        let registers = &self.registers;
+        let is_word = |shape: &Shape| matches!(shape, Shape::Absent | Shape::Word | Shape::Single);
+        let has_words = closure.signature.result.words() == 1 && closure.signature.sources.iter().all(is_word);
+        let result = Some(registers.id(result)).filter(|&id| has_words && !registers.node(id).is_uniform)?;
+        let mut sources = self.sources(step, closure).ok()?;
+        let mut ids = vec![result];
+        for [source, _] in &mut sources {
+            let id = registers.id(*source);
+            let node = Some(registers.node(id)).filter(|node| node.is_uniform && !node.is_late)?;
+            if let NodeOp::Constant(kind, bits) = node.op {
+                *source = Traced::Constant(kind, bits);
+            } else {
+                ids.push(id);
+                *source = Traced::word(0);
+            }
+        }
+        let Traced::Constant(_, for_zeros) = (closure.call)(sources).0[0] else { return None };
+        (ids.len() <= 3).then(|| registers.word(registers.add(NodeOp::Remembered(for_zeros as u32), &ids)).0)
     }
 
     fn scalar_step(&mut self, step: &Step<Function>, closure: Closure<'g>) -> Result<(), Obstacle> {

@@ -1,10 +1,10 @@
 //! Collects what a segment offers to the observer.
 
 use wavetrap_isa::op::{MemoryOp, Routing};
-use wavetrap_machine::{PlannedLoad, Shape, Site};
+use wavetrap_machine::{PlannedLoad, PlannedOffsets, Shape, Site};
 
 use super::{Obstacle, Tracer};
-use crate::pattern::Pattern;
+use crate::pattern::{Addresses, Pattern};
 
 impl Tracer<'_, '_> {
     /// A stretch has one EXEC, which must be known before it runs.
@@ -13,24 +13,29 @@ impl Tracer<'_, '_> {
             return Ok(());
         }
         let words = self.registers.exec_words();
-        let is_late = words.iter().any(|&word| self.registers.node(word).is_late);
-        let fits = !is_late && *self.segment.offered.exec.get_or_insert(words) == words;
+        let fits = !self.registers.has_late_exec() && *self.segment.offered.exec.get_or_insert(words) == words;
         if fits { Ok(()) } else { Err(Obstacle::Segment) }
     }
 
-    /// For the address numbered `part` of the current line.
-    pub(super) fn plan_load(&mut self, op: &MemoryOp, part: usize, region: usize, offset: i32, pattern: &Pattern) {
+    /// For the address numbered `part` of the current line, before its load is added to the segment.
+    pub(super) fn plan_load(&mut self, op: &MemoryOp, part: usize, region: usize, offset: i32, addresses: &Addresses) {
         let lanes = if op.is_scalar() { 1 } else { u64::MAX >> (64 - 32 * self.request.file.halves) };
-        self.segment.offered.loads.push(PlannedLoad {
+        let offsets = match addresses {
+            Addresses::Pattern(Pattern(offsets)) => {
+                PlannedOffsets::Known(*offsets, Shape::of::<64>(offsets, lanes, op.bytes))
+            }
+            Addresses::Scattered => PlannedOffsets::Computed(0),
+        };
+        let load = PlannedLoad {
             position: self.at - self.segment.lines.start,
             region,
             offset,
-            offsets: pattern.0,
-            shape: Shape::of::<64>(&pattern.0, lanes, op.bytes),
+            offsets,
             bytes: op.bytes,
             destination: self.request.lines[self.at].site.instruction.dst.part((part * op.dwords()) as u8),
             is_scalar: op.is_scalar(),
-        });
+        };
+        self.segment.offered.loads.push((load, Some(self.segment.loads.len()).filter(|_| !op.is_scalar())));
     }
 
     /// The last segment also offers the rest of the stretch in which the run ends, which saves the interpreter an offer.

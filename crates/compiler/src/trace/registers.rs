@@ -26,6 +26,8 @@ struct Written {
     rest: Id,
     /// All of its writes had this EXEC.
     has_one_exec: bool,
+    /// EXEC has not widened since.
+    covers_exec: bool,
 }
 
 #[derive(Clone)]
@@ -36,12 +38,23 @@ pub(super) struct Registers<'g> {
     scalars: FxHashMap<u8, Id>,
     /// Scalars that hold a known constant in the register file.
     constants: FxHashMap<u8, Id>,
+    /// Rows that an earlier segment has left with one value in all lanes, and that value if it is a constant.
+    uniform_rows: FxHashMap<u16, Option<Id>>,
 }
 
 impl<'g> Registers<'g> {
     pub fn new(graph: &'g RefCell<Graph>, file: RegisterFile) -> Registers<'g> {
         let constants = [hidden::ZERO, hidden::ZERO + 1, hidden::SCC + 1].map(|at| (at, ZERO)).into_iter().collect();
-        Registers { graph, file, rows: FxHashMap::default(), scalars: FxHashMap::default(), constants }
+        let (rows, scalars, uniform_rows) = Default::default();
+        Registers { graph, file, rows, scalars, constants, uniform_rows }
+    }
+
+    /// Unlike a clone, it allocates nothing.
+    pub fn copy_from(&mut self, other: &Registers) {
+        self.rows.clone_from(&other.rows);
+        self.scalars.clone_from(&other.scalars);
+        self.constants.clone_from(&other.constants);
+        self.uniform_rows.clone_from(&other.uniform_rows);
     }
 
     pub fn node(&self, id: Id) -> Node {
@@ -94,6 +107,10 @@ impl<'g> Registers<'g> {
         self.mask_words(Source::scalar(Sreg::EXEC.0))
     }
 
+    pub fn has_late_exec(&self) -> bool {
+        self.exec_words().iter().any(|&word| self.node(word).is_late)
+    }
+
     pub fn exec(&self) -> Result<Flag<Traced<'g>>, Obstacle> {
         self.bits_of(self.exec_words(), None, MASK_DEPTH)
     }
@@ -144,29 +161,43 @@ impl<'g> Registers<'g> {
     pub fn whole_row(&self, chunk: u16) -> Word<Traced<'g>> {
         match self.rows.get(&chunk) {
             Some(written) => self.flag(written.exec).select(self.word(written.value), self.word(written.rest)),
-            None => self.word(self.add(Op::Lanes(Table::Row(chunk)), &[])),
+            None => self.word(match self.uniform_rows.get(&chunk) {
+                Some(constant) => constant.unwrap_or_else(|| self.add(Op::OneLane(Table::Row(chunk)), &[ZERO])),
+                None => self.add(Op::Lanes(Table::Row(chunk)), &[]),
+            }),
         }
     }
 
     /// In the active lanes.
     fn row(&self, chunk: u16) -> Result<Word<Traced<'g>>, Obstacle> {
         let exec = self.id(self.exec()?.0);
-        let written = self.rows.get(&chunk).filter(|written| written.exec == exec);
+        let written = self.rows.get(&chunk).filter(|written| written.covers_exec || written.exec == exec);
         Ok(written.map_or_else(|| self.whole_row(chunk), |written| self.word(written.value)))
     }
 
     pub fn set_row(&mut self, chunk: u16, value: Traced, exec: Flag<Traced>) -> Result<(), Obstacle> {
         let value = self.id(value);
         let exec = self.id(exec.0);
+        let covers_exec = true;
         if self.node(value).is_late {
             return Err(Obstacle::Segment);
         }
         let written = match self.rows.get(&chunk) {
-            Some(earlier) if earlier.exec == exec => Written { value, ..*earlier },
-            earlier => Written { value, exec, rest: self.id(self.whole_row(chunk).0), has_one_exec: earlier.is_none() },
+            Some(earlier) if earlier.exec == exec => Written { value, covers_exec, ..*earlier },
+            earlier => Written {
+                value,
+                exec,
+                rest: self.id(self.whole_row(chunk).0),
+                has_one_exec: earlier.is_none(),
+                covers_exec,
+            },
         };
         self.rows.insert(chunk, written);
         Ok(())
+    }
+
+    pub fn note_wider_exec(&mut self) {
+        self.rows.values_mut().for_each(|written| written.covers_exec = false);
     }
 
     /// One word of a source, before its modifiers.
@@ -256,8 +287,13 @@ impl<'g> Registers<'g> {
         for (&chunk, written) in &self.rows {
             let row = chunk / self.file.halves;
             if row < self.file.rows && live.has_row(row, written.has_one_exec && Some(written.exec) == exec) {
-                segment.rows.push((chunk, self.id(self.whole_row(chunk).0)));
+                let needs_rest = !written.covers_exec || live.has_inactive_lanes_of(row);
+                segment.rows.push((chunk, if needs_rest { self.id(self.whole_row(chunk).0) } else { written.value }));
             }
+        }
+        self.uniform_rows.retain(|chunk, _| !self.rows.contains_key(chunk));
+        for &(chunk, id) in segment.rows.iter().filter(|&&(_, id)| self.graph.borrow()[id].is_uniform) {
+            self.uniform_rows.insert(chunk, self.graph.borrow().constant(id).map(|_| id));
         }
         for (at, id) in self.scalars.drain().filter(|&(at, _)| at < hidden::ZERO || at == hidden::SCC) {
             let earlier = self.constants.remove(&at);

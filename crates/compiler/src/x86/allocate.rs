@@ -1,6 +1,7 @@
 //! Gives virtual registers real ones, in one pass. When none is free, the value that is needed last makes room.
 
 use iced_x86::{Code, Register};
+use smallvec::SmallVec;
 use wavetrap_semantics::value::Width;
 
 use super::assembler::Assembler;
@@ -15,7 +16,7 @@ struct Allocator<'a> {
     level: Level,
     assembler: &'a mut Assembler,
     /// For each value, the entries that still read it, with the next at the end.
-    uses: Vec<Vec<usize>>,
+    uses: Vec<SmallVec<[u32; 4]>>,
     /// For each value, its register among those of its class.
     registers: Vec<Option<usize>>,
     /// For each class and register, its value.
@@ -24,24 +25,35 @@ struct Allocator<'a> {
     pinned: Vec<usize>,
 }
 
-fn reads(instruction: &Instruction) -> impl Iterator<Item = usize> {
-    let places = instruction.operands.iter().flat_map(|operand| match *operand {
-        Operand::Register(place) => [Some(place), None],
-        Operand::Memory(address) => [Some(address.base), address.index.map(|(place, _)| place)],
-        Operand::Immediate(..) => [None, None],
-    });
-    let virtuals = places.flatten().filter_map(|place| if let Place::Virtual(it) = place { Some(it) } else { None });
-    virtuals.chain(instruction.mask).map(|it| it.number)
+fn reads(instruction: &Instruction) -> SmallVec<[usize; 6]> {
+    let mut values = SmallVec::new();
+    let mut add = |place: Place| {
+        if let Place::Virtual(value) = place {
+            values.push(value.number);
+        }
+    };
+    for operand in &instruction.operands {
+        match *operand {
+            Operand::Register(place) => add(place),
+            Operand::Memory(Address { base, index, .. }) => {
+                add(base);
+                index.inspect(|&(place, _)| add(place));
+            }
+            Operand::Immediate(..) => {}
+        }
+    }
+    values.extend(instruction.mask.map(|mask| mask.number));
+    values
 }
 
 /// Gives how much of the frame the code needs.
 pub(super) fn allocate(mut listing: Listing, level: Level, assembler: &mut Assembler) -> usize {
     let mut entries = std::mem::take(&mut listing.prelude);
     entries.append(&mut listing.body);
-    let mut uses = vec![Vec::new(); listing.values.len()];
+    let mut uses = vec![SmallVec::new(); listing.values.len()];
     for (position, entry) in entries.iter().enumerate().rev() {
         if let Entry::Instruction(instruction) = entry {
-            reads(instruction).for_each(|value| uses[value].push(position));
+            reads(instruction).into_iter().for_each(|value| uses[value].push(position as u32));
         }
     }
     let registers = vec![None; uses.len()];
@@ -94,15 +106,16 @@ impl Allocator<'_> {
 
     fn instruction(&mut self, mut instruction: Instruction) {
         let is_broadcast = self.fold(&mut instruction);
-        let first = reads(&instruction).next().filter(|_| instruction.overwrites_first);
-        self.pinned.extend(reads(&instruction));
-        reads(&instruction).for_each(|value| self.load(value));
+        let read = reads(&instruction);
+        let first = read.first().copied().filter(|_| instruction.overwrites_first);
+        self.pinned.extend(&read);
+        read.iter().for_each(|&value| self.load(value));
         let mask = instruction.mask.map(|mask| self.real(mask));
-        reads(&instruction).for_each(|value| _ = self.uses[value].pop());
+        read.iter().for_each(|&value| _ = self.uses[value].pop());
 
         let real =
             |this: &Self, place| if let Place::Virtual(it) = place { Place::Fixed(this.real(it)) } else { place };
-        let mut operands = Vec::with_capacity(5);
+        let mut operands = SmallVec::<[Operand; 5]>::new();
         for &operand in &instruction.operands[usize::from(first.is_some())..] {
             operands.push(match operand {
                 Operand::Register(place) => Operand::Register(real(self, place)),
@@ -117,7 +130,7 @@ impl Allocator<'_> {
         if let Some((first, result)) = first.zip(instruction.result) {
             self.inherit(first, result.number);
         }
-        reads(&instruction).for_each(|value| self.release_if_dead(value));
+        read.iter().for_each(|&value| self.release_if_dead(value));
         if let Some(result) = instruction.result {
             self.assign(result.number);
             operands.insert(0, self.real(result).into());
@@ -206,7 +219,7 @@ impl Allocator<'_> {
     }
 
     fn flush(&mut self) {
-        let held: Vec<_> = self.holders.iter().flatten().flatten().copied().collect();
+        let held: SmallVec<[_; 8]> = self.holders.iter().flatten().flatten().copied().collect();
         held.into_iter().for_each(|value| self.spill(value));
     }
 

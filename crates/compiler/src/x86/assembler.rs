@@ -4,9 +4,9 @@ use std::mem::offset_of;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::listing::{Address, FRAME, Operand, Place, Target, signed};
-use crate::code::Frame;
-use crate::request::Exit;
+use super::listing::{Address, CONSTANTS, FRAME, Operand, Place, Target, pointer, signed};
+use crate::code::{Door, Frame};
+use crate::request::{Assumption, Exit, Request, Successor};
 
 /// Those of them that the allocator uses, and that the caller expects back. An odd number keeps the stack aligned.
 const SAVED: [Register; 5] = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14];
@@ -15,7 +15,9 @@ pub(super) struct Assembler {
     encoder: Encoder,
     bytes: usize,
     /// Of the first segment.
-    start: usize,
+    pub start: usize,
+    /// As [`Request::name`].
+    name: usize,
     /// The end of each jump out of a segment.
     leaves: Vec<(usize, Target)>,
     loop_start: usize,
@@ -27,12 +29,13 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub fn new() -> Assembler {
+    pub fn new(request: &Request) -> Assembler {
         let encoder = Encoder::new(64);
         let mut assembler = Assembler {
             encoder,
             bytes: 0,
             start: 0,
+            name: request.name,
             leaves: Vec::new(),
             loop_start: 0,
             skip: None,
@@ -41,6 +44,8 @@ impl Assembler {
         };
         SAVED.into_iter().for_each(|register| assembler.emit(Code::Push_r64, &[register.into()]));
         assembler.start = assembler.bytes;
+        assembler.emit(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(request.door.runs.as_ptr())]);
+        assembler.emit(Code::Inc_rm64, &[Address::at(Register::RAX, 0).into()]);
         assembler
     }
 
@@ -116,13 +121,50 @@ impl Assembler {
     }
 
     fn set_result(&mut self, exit: Exit) {
-        for (register, word) in [Register::RAX, Register::RDX].into_iter().zip(exit.words()) {
-            self.emit(Code::Mov_r64_imm64, &[register.into(), Operand::Immediate(OpKind::Immediate64, word as i64)]);
+        if exit.failure != Assumption::None {
+            self.set(Register::RAX, self.name as u64);
+            self.emit(
+                Code::Mov_rm64_r64,
+                &[Address::at(FRAME, offset_of!(Frame, failed_run)).into(), Register::RAX.into()],
+            );
         }
+        [Register::RAX, Register::RDX]
+            .into_iter()
+            .zip(exit.words())
+            .for_each(|(register, word)| self.set(register, word));
     }
 
-    /// The code so far runs on into the exit `last`.
-    pub fn finish(mut self, last: Exit) -> Option<Vec<u8>> {
+    fn set(&mut self, register: Register, word: u64) {
+        self.emit(Code::Mov_r64_imm64, &[register.into(), Operand::Immediate(OpKind::Immediate64, word as i64)]);
+    }
+
+    /// Counts `instructions` off and does `go`, if that leaves room.
+    fn if_there_is_room(&mut self, instructions: u32, go: impl FnOnce(&mut Self)) {
+        let operands = [Address::at(FRAME, offset_of!(Frame, room)).into(), signed(instructions as i32)];
+        self.emit(Code::Sub_rm64_imm32, &operands);
+        let if_none = self.jump(Code::Jbe_rel32_64);
+        go(self);
+        self.jumps.push((if_none, self.bytes));
+        self.emit(Code::Add_rm64_imm32, &operands);
+    }
+
+    fn go_through(&mut self, door: *const Door, instructions: u32) {
+        let field = |offset: usize| Operand::from(Address::at(Register::RAX, offset));
+        self.emit(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(door)]);
+        self.emit(Code::Cmp_rm64_imm32, &[field(offset_of!(Door, body)), signed(0)]);
+        let if_closed = self.jump(Code::Je_rel32_64);
+        self.if_there_is_room(instructions, |this| {
+            this.emit(Code::Mov_r64_rm64, &[CONSTANTS.into(), field(offset_of!(Door, constants))]);
+            this.emit(Code::Jmp_rm64, &[field(offset_of!(Door, body))]);
+        });
+        self.jumps.push((if_closed, self.bytes));
+    }
+
+    /// The code so far runs on into the `following` run, or else into the exit `last`.
+    pub fn finish(mut self, last: Exit, following: Option<Successor>) -> Option<Vec<u8>> {
+        if let Some(Successor { door, instructions }) = following {
+            self.go_through(door, instructions);
+        }
         self.set_result(last);
         let epilogue = self.bytes;
         SAVED.into_iter().rev().for_each(|register| self.emit(Code::Pop_r64, &[register.into()]));
@@ -130,12 +172,13 @@ impl Assembler {
         self.emit(Code::Retnq, &[]);
         for leaves in std::mem::take(&mut self.leaves).chunk_by(|a, b| a.1 == b.1) {
             self.jumps.extend(leaves.iter().map(|&(end, _)| (end, self.bytes)));
-            let (Target::Exit(exit) | Target::Loop(exit)) = leaves[0].1;
-            if let Target::Loop(_) = leaves[0].1 {
-                let operands = [Address::at(FRAME, offset_of!(Frame, room)).into(), signed(exit.lines as i32 + 1)];
-                self.emit(Code::Sub_rm64_imm32, &operands);
-                self.jump_to(Code::Ja_rel32_64, self.start);
-                self.emit(Code::Add_rm64_imm32, &operands);
+            let (Target::Exit(exit) | Target::Loop(exit) | Target::Successor { exit, .. }) = leaves[0].1;
+            match leaves[0].1 {
+                Target::Exit(_) => {}
+                Target::Loop(_) => {
+                    self.if_there_is_room(exit.lines + 1, |this| this.jump_to(Code::Jmp_rel32_64, this.start))
+                }
+                Target::Successor { door, instructions, .. } => self.go_through(door, instructions),
             }
             self.set_result(exit);
             self.jump_to(Code::Jmp_rel32_64, epilogue);

@@ -3,8 +3,10 @@
 //! A listing is straight code but for jumps to exits, skips, and loops within which nothing is carried in a register.
 
 use iced_x86::{Code, OpKind, Register};
+use smallvec::SmallVec;
 use wavetrap_semantics::value::Width;
 
+use crate::code::Door;
 use crate::request::Exit;
 
 /// The registers that keep one meaning throughout.
@@ -144,7 +146,7 @@ pub(super) struct Instruction {
     pub code: Code,
     pub result: Option<Virtual>,
     /// The operands after the result.
-    pub operands: Vec<Operand>,
+    pub operands: SmallVec<[Operand; 4]>,
     /// The result takes the place of the first operand, as in most of x86's own instructions.
     pub overwrites_first: bool,
     /// This operand may be read straight from its home.
@@ -158,9 +160,16 @@ pub(super) enum Target {
     Exit(Exit),
     /// To the start of the run, if the turn has room for another round. Otherwise to this exit, before the branch.
     Loop(Exit),
+    /// The same for another run, whose door must also be open.
+    Successor {
+        door: *const Door,
+        instructions: u32,
+        exit: Exit,
+    },
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are instructions")]
 pub(super) enum Entry {
     Instruction(Instruction),
     Leave(Code, Target),
@@ -216,8 +225,7 @@ impl Listing {
         if let Some(Entry::Instruction(instruction)) = entries.last_mut() { Some(instruction) } else { None }
     }
 
-    fn add(&mut self, code: Code, result: Option<Virtual>, operands: &[Operand], overwrites_first: bool) {
-        let operands = operands.to_vec();
+    fn add(&mut self, code: Code, result: Option<Virtual>, operands: SmallVec<[Operand; 4]>, overwrites_first: bool) {
         self.push(Entry::Instruction(Instruction {
             code,
             result,
@@ -230,20 +238,21 @@ impl Listing {
 
     /// An instruction that writes no virtual register.
     pub fn execute(&mut self, code: Code, operands: &[Operand]) {
-        self.add(code, None, operands, false);
+        self.add(code, None, SmallVec::from_slice(operands), false);
     }
 
     /// An instruction whose first operand is a new register.
     pub fn compute(&mut self, class: Class, view: View, code: Code, operands: &[Operand]) -> Virtual {
         let result = self.value(class, None);
-        self.add(code, Some(Virtual { view, ..result }), operands, false);
+        self.add(code, Some(Virtual { view, ..result }), SmallVec::from_slice(operands), false);
         result
     }
 
     /// An instruction that changes `first`. The old value stays to be had.
     pub fn update(&mut self, code: Code, first: Virtual, others: &[Operand]) -> Virtual {
         let result = self.value(self.values[first.number].class, None);
-        self.add(code, Some(Virtual { view: first.view, ..result }), &[&[first.into()], others].concat(), true);
+        let operands = [first.into()].iter().chain(others).copied().collect();
+        self.add(code, Some(Virtual { view: first.view, ..result }), operands, true);
         result
     }
 

@@ -1,6 +1,6 @@
 //! Instructions for regions, loads and stores.
 //!
-//! A load reads all lanes, active or not, so the whole pattern must be in bounds. A store writes only active lanes,
+//! A load with a pattern reads all lanes, active or not, so the whole pattern must be in bounds. A store writes only active lanes,
 //! since another worker may own the others.
 
 use std::mem::offset_of;
@@ -14,11 +14,13 @@ use super::codes::{self, Level};
 use super::listing::{Address, Entry, FRAME, LANE, View, Virtual, byte, pointer, signed};
 use crate::code::Frame;
 use crate::graph::{Id, Op};
+use crate::pattern::Pattern;
 use crate::request::{Assumption, Move};
-use crate::segment::{Space, Transfer};
+use crate::segment::{Offsets, Space, Transfer};
 
 /// How far ahead the next waves' data is asked for. The host does not look past the start of a wave by itself.
 const LOOKAHEAD: usize = 1024;
+const OFFSETS_BYTES: usize = size_of::<[Chunk; 2]>();
 
 /// How the lanes of each strip lie, from the lowest of them.
 #[derive(Clone, Copy)]
@@ -33,13 +35,46 @@ pub(super) enum LoadForm {
     Staged(Address),
 }
 
+impl LoadForm {
+    pub fn rows(&self) -> Option<Address> {
+        if let LoadForm::Staged(rows) = *self { Some(rows) } else { None }
+    }
+}
+
+pub(super) fn offsets_before(rows: Address) -> Address {
+    Address { displacement: rows.displacement - OFFSETS_BYTES as i32, ..rows }
+}
+
 impl<'a> Selector<'a> {
+    fn pattern(&self, transfer: &Transfer) -> Option<&'a Pattern> {
+        if let Offsets::Pattern(number) = transfer.offsets { Some(&self.patterns[number]) } else { None }
+    }
+
+    /// Of its pattern.
     fn strips(&self, transfer: &Transfer) -> std::slice::Chunks<'a, u32> {
-        self.patterns[transfer.pattern].0[..self.lanes()].chunks(self.level.lanes())
+        self.pattern(transfer).map_or(&[][..], |pattern| &pattern.0[..self.lanes()]).chunks(self.level.lanes())
+    }
+
+    /// Room for the data that the mover gets or gives, with that for computed offsets before it.
+    pub(super) fn rows_for(&mut self, transfer: &Transfer) -> Address {
+        let for_offsets = if self.pattern(transfer).is_some() { 0 } else { OFFSETS_BYTES };
+        self.listing.slot(for_offsets + usize::from(transfer.bytes.div_ceil(4)) * self.row_bytes()).plus(for_offsets)
+    }
+
+    /// Each with its place, given the rows of the stores.
+    pub(super) fn computed_offsets(&self, stores: &[Address]) -> Vec<(Id, Address)> {
+        let loads = self.segment.loads.iter().zip(self.loads.iter().map(LoadForm::rows));
+        let stores = self.segment.stores.iter().zip(stores).map(|((store, _), &rows)| (store, Some(rows)));
+        let place = |(transfer, rows): (&Transfer, Option<Address>)| match transfer.offsets {
+            Offsets::Computed(id) => Some((id, offsets_before(rows?))),
+            Offsets::Pattern(_) => None,
+        };
+        loads.chain(stores).filter_map(place).collect()
     }
 
     fn rises_by(&self, transfer: &Transfer, step: u32) -> bool {
-        self.strips(transfer).all(|strip| strip.windows(2).all(|pair| pair[1] == pair[0] + step))
+        let rises = |strip: &[u32]| strip.windows(2).all(|pair| pair[1] == pair[0] + step);
+        self.pattern(transfer).is_some() && self.strips(transfer).all(rises)
     }
 
     /// For each lane, its distance from the lowest of its strip.
@@ -53,8 +88,8 @@ impl<'a> Selector<'a> {
             bytes if bytes <= 4 && self.rises_by(load, bytes.into()) => LoadForm::Contiguous,
             8 | 16 if self.rises_by(load, load.bytes.into()) => LoadForm::Wide,
             4.. if self.rises_by(load, 0) => LoadForm::Uniform,
-            4.. if self.distances(load).all(fits_vector) => LoadForm::Permuted,
-            bytes => LoadForm::Staged(self.listing.slot(usize::from(bytes.div_ceil(4)) * self.row_bytes())),
+            4.. if self.pattern(load).is_some() && self.distances(load).all(fits_vector) => LoadForm::Permuted,
+            _ => LoadForm::Staged(self.rows_for(load)),
         }
     }
 
@@ -99,17 +134,22 @@ impl<'a> Selector<'a> {
         }
     }
 
-    fn hinted_extent(&mut self, line: usize) -> Address {
+    pub(super) fn hinted_extent(&mut self, line: usize) -> Address {
+        if let Some(&known) = self.extents.get(&line) {
+            return known;
+        }
         let hint = self.wide(Mov_r64_imm64, &[pointer(self.request.lines[line].hint.as_ptr())]);
         let entry = self.general(Movzx_r32_rm8, &[Address::behind(hint, 0).into()]);
         let offset = self.listing.update(Shl_rm32_imm8, entry, &[byte(const { size_of::<Extent>().ilog2() as u8 })]);
         const { assert!(size_of::<Extent>().is_power_of_two()) };
         let extents = Address::at(FRAME, offset_of!(Frame, extents));
-        Address::behind(self.listing.update(Add_r64_rm64, offset.wide(), &[extents.into()]), 0)
+        let extent = Address::behind(self.listing.update(Add_r64_rm64, offset.wide(), &[extents.into()]), 0);
+        self.extents.insert(line, extent);
+        extent
     }
 
     /// Two uniform words as one register.
-    fn joined(&mut self, words: [Id; 2]) -> Virtual {
+    pub(super) fn joined(&mut self, words: [Id; 2]) -> Virtual {
         let [low, high] = words.map(|id| Virtual { view: View::Wide, ..self.scalar(id) });
         let placed = self.listing.update(Shl_rm64_imm8, high, &[byte(32)]);
         self.listing.update(Or_r64_rm64, placed.wide(), &[low.into()]).wide()
@@ -197,7 +237,9 @@ impl<'a> Selector<'a> {
     /// The doubles that these words make, if they lie in memory just so.
     pub(super) fn loaded_doubles(&mut self, [low, high, _]: [Id; 3]) -> Option<[Virtual; 2]> {
         let Op::Load { index, word: 0 } = self.graph[low].op else { return None };
-        let is_whole = self.graph[high].op == Op::Load { index, word: 1 } && self.segment.loads[index].bytes == 8;
+        let has_both_words = self.graph[high].op == Op::Load { index, word: 1 };
+        let index = usize::from(index);
+        let is_whole = has_both_words && self.segment.loads[index].bytes == 8;
         match self.loads[index] {
             LoadForm::Wide if is_whole => Some(self.loaded_pair(index, 0)),
             LoadForm::Uniform if is_whole => {
@@ -220,7 +262,7 @@ impl<'a> Selector<'a> {
 
     fn prefetch_after(&mut self, transfer: &Transfer) {
         let bytes = self.lanes() * usize::from(transfer.bytes);
-        let is_one_run = (self.patterns[transfer.pattern].span() as usize) < bytes;
+        let is_one_run = self.pattern(transfer).is_some_and(|pattern| (pattern.span() as usize) < bytes);
         if is_one_run && self.segment.regions[transfer.region].space == Space::Global {
             let ahead = self.region_address(transfer).plus(LOOKAHEAD);
             (0..bytes).step_by(64).for_each(|line| self.listing.execute(Prefetcht0_m8, &[ahead.plus(line).into()]));
@@ -270,8 +312,8 @@ impl<'a> Selector<'a> {
     }
 
     fn call_mover(&mut self, transfer: &Transfer, rows: Address, is_store: bool) {
-        let pattern = &self.patterns[transfer.pattern].0;
-        let offsets = [0, 32].map(|first| Chunk::from_fn(|lane| pattern[first + lane]));
+        let chunks = |pattern: &Pattern| [0, 32].map(|first| Chunk::from_fn(|lane| pattern.0[first + lane]));
+        let offsets = self.pattern(transfer).map(chunks);
         let is_global = self.segment.regions[transfer.region].space == Space::Global;
         let how = Move { offsets, bytes: transfer.bytes, is_store, is_global, halves: self.request.file.halves as u8 };
         let planned = (self.request.mover)(how, self.request.simd);

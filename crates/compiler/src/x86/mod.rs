@@ -9,6 +9,7 @@ mod assembler;
 mod codes;
 mod constants;
 mod listing;
+mod memo;
 mod memory;
 mod offer;
 mod scalar;
@@ -28,11 +29,11 @@ use wavetrap_machine::Chunk;
 use crate::code::{Attachments, Compiled, Frame};
 use crate::graph::{Graph, Id, Op, Table};
 use crate::pattern::Pattern;
-use crate::request::{Assumption, Continuation, Exit, Request};
+use crate::request::{Assumption, Continuation, Exit, Request, Successor};
 use crate::segment::{Guard, Segment};
 use crate::trace::trace;
 
-/// A run with fewer instructions that do anything gains less than the call costs.
+/// A run with fewer instructions that do anything gains less than the call costs, unless it leads to another.
 const FEWEST_INSTRUCTIONS: usize = 2;
 
 struct Selector<'a> {
@@ -58,6 +59,8 @@ struct Selector<'a> {
     /// In the current loop, the even and the odd words of wide loads.
     unzipped: FxHashMap<usize, [[Virtual; 2]; 2]>,
     loads: Vec<memory::LoadForm>,
+    /// By line.
+    extents: FxHashMap<usize, Address>,
 }
 
 /// `None` if the first lines are not worth compiling, or the host cannot run compiled code.
@@ -67,11 +70,13 @@ pub fn compile(request: &Request) -> Option<Compiled> {
     let last = run.segments.last()?;
     let lines = last.lines.end;
     let effective = request.lines[..lines].iter().filter(|line| !line.site.effects.reads.is_empty());
-    (effective.count() >= FEWEST_INSTRUCTIONS).then_some(())?;
+    let leads_on = request.lines[..lines].iter().any(|line| line.successor.is_some());
+    (leads_on || effective.count() >= FEWEST_INSTRUCTIONS).then_some(())?;
 
     let mut constants = Constants::default();
     let mut attachments = Attachments::default();
-    let mut assembler = Assembler::new();
+    let mut assembler = Assembler::new(request);
+    let body = assembler.start;
     for segment in &run.segments {
         let mut selector = Selector {
             request,
@@ -90,13 +95,15 @@ pub fn compile(request: &Request) -> Option<Compiled> {
             strip_pointers: FxHashMap::default(),
             unzipped: FxHashMap::default(),
             loads: Vec::new(),
+            extents: FxHashMap::default(),
         };
         selector.select();
         let frame_bytes = allocate::allocate(selector.listing, level, &mut assembler);
         (frame_bytes <= size_of::<Frame>()).then_some(())?;
     }
-    let code = assembler.finish(exit_at(request, lines, last.offered.lines.end > lines))?;
-    Compiled::new(&code, constants.into_chunks(), lines, attachments)
+    let exit = exit_at(request, lines, last.offered.lines.end > lines);
+    let code = assembler.finish(exit, request.following.filter(|_| lines == request.lines.len()))?;
+    Compiled::new(&code, body, constants.into_chunks(), lines, attachments)
 }
 
 fn exit_at(request: &Request, lines: usize, is_accepted: bool) -> Exit {
@@ -122,13 +129,19 @@ impl Selector<'_> {
         let masks = self.prepare_results();
 
         self.listing.is_in_prelude = false;
-        if !vector_guards.is_empty() {
-            self.for_each_strip(|this| vector_guards.iter().for_each(|guard| this.vector_guard(guard)));
+        let staged: Vec<_> = segment.stores.iter().map(|(store, _)| self.rows_for(store)).collect();
+        let offsets = self.computed_offsets(&staged);
+        if !(vector_guards.is_empty() && offsets.is_empty()) {
+            self.for_each_strip(|this| {
+                vector_guards.iter().for_each(|guard| this.vector_guard(guard));
+                for &(id, address) in &offsets {
+                    let value = this.vector(id);
+                    this.store_strip(address, value);
+                }
+            });
         }
         self.offer();
         self.stage_loads();
-        let staged: Vec<_> =
-            segment.stores.iter().map(|(_, words)| self.listing.slot(words.len() * self.row_bytes())).collect();
         if !(segment.rows.is_empty() && masks.is_empty() && staged.is_empty()) {
             self.for_each_strip(|this| this.main_loop(&masks, &staged));
         }
@@ -145,6 +158,7 @@ impl Selector<'_> {
                 let flag = graph[id].sources[0];
                 match graph[id].op {
                     Op::ScalarLoad(_) if !self.segment.stores.is_empty() => _ = self.scalar(id),
+                    Op::OneLane(_) | Op::Remembered(_) => _ = self.scalar(id),
                     Op::Mask { .. } if !flags.contains(&flag) => {
                         let slot = self.listing.slot(8);
                         self.listing.execute(Code::Mov_rm64_imm32, &[slot.into(), signed(0)]);
@@ -169,7 +183,7 @@ impl Selector<'_> {
     fn table(&mut self, table: Table) -> Address {
         match table {
             Table::Row(chunk) => Address::at(VECTORS, usize::from(chunk) * size_of::<Chunk>()),
-            Table::Pattern(number) => self.constants.words(&self.patterns[number].0[..self.lanes()]),
+            Table::Pattern(number) => self.constants.words(&self.patterns[usize::from(number)].0[..self.lanes()]),
         }
     }
 
@@ -257,8 +271,12 @@ impl Selector<'_> {
                     continue;
                 }
             };
-            self.listing.execute(self.level.pick(codes::STORE), &[address.indexed(LANE, 4).into(), value.into()]);
+            self.store_strip(address, value);
         }
+    }
+
+    fn store_strip(&mut self, row: Address, value: Virtual) {
+        self.listing.execute(self.level.pick(codes::STORE), &[row.indexed(LANE, 4).into(), value.into()]);
     }
 
     fn write_scalars(&mut self) {
@@ -275,7 +293,11 @@ impl Selector<'_> {
         }
         if let Some(is_taken) = self.segment.branch {
             let exit = exit_at(self.request, self.segment.lines.end, true);
-            let target = if self.segment.loops { Target::Loop(exit) } else { Target::Exit(exit) };
+            let target = match self.request.lines[self.segment.lines.end].successor {
+                _ if self.segment.loops => Target::Loop(exit),
+                Some(Successor { door, instructions }) => Target::Successor { door, instructions, exit },
+                None => Target::Exit(exit),
+            };
             self.leave_if(is_taken, true, target);
         }
     }

@@ -5,10 +5,11 @@ use std::mem::offset_of;
 
 use iced_x86::Code::*;
 use iced_x86::Register;
-use wavetrap_machine::{Acceptance, Extent, Region, Stretch};
+use wavetrap_machine::{Acceptance, Extent, PlannedLoad, PlannedOffsets, Region, Stretch};
 
 use super::Selector;
 use super::listing::{Address, Entry, FRAME, Virtual, pointer, word};
+use super::memory::offsets_before;
 use crate::code::{Frame, offer};
 use crate::request::Assumption;
 
@@ -36,8 +37,8 @@ impl Selector<'_> {
         if lines.iter().all(|line| line.site.is_hint()) {
             return;
         }
-        let stretch =
-            Box::new(Stretch::new(lines.iter().map(|line| line.site.clone()).collect(), offered.loads.clone()));
+        let loads = offered.loads.iter().map(|(load, index)| self.placed(load.clone(), *index)).collect();
+        let stretch = Box::new(Stretch::new(lines.iter().map(|line| line.site.clone()).collect(), loads));
         let exec = offered.exec.map(|words| self.lane_mask(words));
         let regions = word(self.segment.regions.len() as u32);
         self.listing.push(Entry::Flush);
@@ -58,6 +59,15 @@ impl Selector<'_> {
         self.listing.push(Entry::Leave(Je_rel32_64, exit));
         self.listing.push(Entry::SkipEnd);
         self.attachments.stretches.push(stretch);
+    }
+
+    /// Says where the offsets of the load with this index are, if they are computed.
+    fn placed(&self, mut load: PlannedLoad, index: Option<usize>) -> PlannedLoad {
+        let rows = index.and_then(|index| self.loads[index].rows());
+        if let (PlannedOffsets::Computed(first_word), Some(rows)) = (&mut load.offsets, rows) {
+            *first_word = (offsets_before(rows).displacement as usize - offset_of!(Frame, slots)) / 4;
+        }
+        load
     }
 
     /// The test of `Observers::stretch`, which saves a loop of arithmetic all calls.

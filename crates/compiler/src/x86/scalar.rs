@@ -1,10 +1,13 @@
 //! Instructions for uniform nodes. A flag is a general register that holds zero or one.
 
+use std::mem::offset_of;
+
 use iced_x86::Code::{self, *};
 use wavetrap_semantics::value::Primitive::{self, *};
 
 use super::Selector;
-use super::listing::{Address, Class, Entry, Home, Operand, Place, SCALARS, Target, View, Virtual, byte, word};
+use super::listing::{Address, Class, Entry, FRAME, Home, Operand, Place, SCALARS, Target, View, Virtual, byte, word};
+use crate::code::Frame;
 use crate::graph::{Id, Kind, Op};
 
 /// What the host's flags say after a comparison.
@@ -150,7 +153,13 @@ impl Selector<'_> {
                 };
                 return self.general(Mov_r32_rm32, &[address.into()]);
             }
-            Op::Region(index) => return self.locate(index),
+            Op::Region(index) => return self.locate(index.into()),
+            Op::Extent { line, offset } => {
+                let address = self.hinted_extent(line.into()).plus(offset.into());
+                return self.general(Mov_r32_rm32, &[address.into()]);
+            }
+            Op::Remembered(for_zeros) => return self.remembered(self.graph[id].sources, for_zeros),
+            Op::LdsBytes => Home::Memory(Address::at(FRAME, offset_of!(Frame, lds_bytes))),
             Op::ScalarLoad(offset) => {
                 let address = Address::behind(self.scalar(first), offset);
                 return self.general(Mov_r32_rm32, &[address.into()]);

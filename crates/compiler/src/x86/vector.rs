@@ -127,7 +127,7 @@ impl Selector<'_> {
                 let mask = self.stored_scalars([node.sources[0], node.sources[1]], self.lanes() / 32);
                 self.bits_at(mask.indexed(MASK_BYTE, 1))
             }
-            (Op::Load { index, word }, _) => self.load(index, word),
+            (Op::Load { index, word }, _) => self.load(index.into(), word.into()),
             (Op::Apply(primitive), Kind::Double) => return self.double(primitive, node.sources),
             (Op::Apply(primitive), Kind::Flag) => self.flag(primitive, node.sources),
             (Op::Apply(primitive), Kind::Word) => self.word(primitive, node.sources),

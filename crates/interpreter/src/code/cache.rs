@@ -61,7 +61,6 @@ struct Purpose {
 #[derive(Default)]
 pub(crate) struct CodeCache {
     purpose: Option<Purpose>,
-    /// Of the code that was compiled last.
     pub liveness: Liveness,
     /// Made with the first compiled code.
     pub frame: Option<Box<Frame>>,
@@ -100,6 +99,12 @@ impl CodeCache {
     pub fn find(&self, key: u64, is_step: bool) -> Option<Next> {
         let known = if is_step { &self.steps } else { &self.blocks };
         known.get(&key).map(|block| Next(block.uops.as_ptr()))
+    }
+
+    /// The entry with which a block starts.
+    pub fn first_entry(&self, key: u64) -> Option<&super::Entry> {
+        let first = &self.blocks.get(&key)?.uops[0];
+        if first.station.is_null() { None } else { first.track()[0].entry.as_ref() }
     }
 
     pub fn insert(&mut self, key: u64, is_step: bool, block: Block) -> Next {

@@ -64,9 +64,10 @@ impl Next {
     }
 
     /// Must not be [`Self::LEAVE`].
-    pub fn hint(&self) -> &Cell<u8> {
-        // SAFETY: a station's micro-operations are those of its own block.
-        unsafe { &(*self.0).hint }
+    #[inline(always)]
+    pub fn uop(&self) -> &Uop {
+        // SAFETY: blocks live as long as their code cache.
+        unsafe { &*self.0 }
     }
 
     /// `bookmark` must be zero, or come from [`Self::bookmark`].

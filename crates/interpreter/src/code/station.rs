@@ -4,7 +4,7 @@
 
 use std::cell::{Cell, RefCell, UnsafeCell};
 
-use wavetrap_compiler::{Compiled, PatternVote};
+use wavetrap_compiler::{Compiled, Door, PatternVote};
 use wavetrap_semantics::mode::Mode;
 
 use super::{Decoded, Next};
@@ -12,6 +12,8 @@ use super::{Decoded, Next};
 pub(crate) struct Station {
     pub decoded: *const Decoded,
     pub mode: Mode,
+    /// How many instructions of the block come before it.
+    pub position: u16,
     /// Where the interpreter announces and executes it.
     pub uop: Next,
     /// Where it does that once the rest of its stretch has been accepted.
@@ -35,14 +37,13 @@ pub(crate) struct Station {
 
 #[derive(Default)]
 pub(crate) struct Entry {
-    /// Only the handler of this entry touches it, and never while it runs.
-    pub code: UnsafeCell<Option<Compiled>>,
+    code: UnsafeCell<Option<Compiled>>,
+    pub door: Door,
     /// The compiler would not take it.
     pub is_declined: Cell<bool>,
-    /// These three count from the last time that code was made, dropped or judged.
-    pub runs: Cell<u32>,
-    pub partial_runs: Cell<u32>,
-    pub failures: Cell<u32>,
+    /// These two, and the door's runs, count from the last time that code was made, dropped or judged.
+    pub partial_runs: Cell<u64>,
+    pub failures: Cell<u64>,
     /// EXEC is not to be taken as full from here to the next entry.
     pub is_partial: Cell<bool>,
     pub compilations: Cell<u32>,
@@ -50,12 +51,33 @@ pub(crate) struct Entry {
     pub makes_offers: bool,
 }
 
+impl Entry {
+    pub fn new(makes_offers: bool) -> Entry {
+        Entry { makes_offers, ..Entry::default() }
+    }
+
+    #[inline(always)]
+    pub fn code(&self) -> Option<&Compiled> {
+        // SAFETY: see `set_code`.
+        unsafe { &*self.code.get() }.as_ref()
+    }
+
+    /// # Safety
+    /// The old code must not be running, nor be borrowed.
+    pub unsafe fn set_code(&self, code: Option<Compiled>) {
+        self.door.open_to(code.as_ref());
+        // SAFETY: the caller's promise.
+        unsafe { *self.code.get() = code };
+    }
+}
+
 impl Station {
     /// For the instruction whose first micro-operation will have the index `uop`.
-    pub fn new(decoded: &Decoded, mode: Mode, uop: usize) -> Station {
+    pub fn new(decoded: &Decoded, mode: Mode, position: u16, uop: usize) -> Station {
         Station {
             decoded,
             mode,
+            position,
             uop: Next::unplaced(uop),
             accepted: Next::unplaced(uop),
             rest_of_stretch: 0,

@@ -439,17 +439,14 @@ unsafe fn store<const BYTES: usize>(base: *mut u8, offsets: &[Chunk; 2], lanes: 
             }
             Pattern::Partial => {
                 let mut rest = mask;
-                while rest != 0 {
-                    let lane = rest.trailing_zeros() as usize;
-                    let part = lane / 8;
-                    let of_part = 0xff << (lane & !7);
-                    if rest & of_part == of_part && rises_by(offsets, part..part + 1, BYTES) {
-                        store_run::<BYTES>(at(lane), rows, part);
-                    } else {
-                        lanes_of((rest & of_part).into()).for_each(one);
+                for part in (0..4).take_while(|&part| (mask >> (8 * part)) as u8 == !0) {
+                    if !rises_by(offsets, part..part + 1, BYTES) {
+                        break;
                     }
-                    rest &= !of_part;
+                    store_run::<BYTES>(at(8 * part), rows, part);
+                    rest &= !(0xff << (8 * part));
                 }
+                lanes_of(rest.into()).for_each(one);
             }
         }
     });

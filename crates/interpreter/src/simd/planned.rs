@@ -1,6 +1,6 @@
-//! The scattered loads and stores of compiled code. Their offsets never change, so how to move them is planned once.
+//! The scattered loads and stores of compiled code. If their offsets never change, how to move them is planned once.
 //!
-//! Compiled code has tested the bounds of all lanes, and loads into rows of its own. So a load ignores EXEC, and may
+//! Compiled code has then tested the bounds of all lanes, and loads into rows of its own. So a load ignores EXEC, and may
 //! read any byte between its lowest and its highest.
 
 use std::arch::x86_64::*;
@@ -21,6 +21,7 @@ const LINE_BYTES: u32 = 64;
 
 struct Plan {
     how: Move,
+    offsets: [Chunk; 2],
     /// Of a load of narrow elements: equally many for each eight lanes. Empty if the lanes lie too far apart.
     windows: Vec<Window>,
     /// Every other sixteen lanes have the addresses of those before, as they do for the operands of gfx11's WMMA.
@@ -48,13 +49,16 @@ struct Lookahead {
 }
 
 pub(super) fn plan(how: Move, level: SimdLevel) -> PlannedMove {
-    let offsets = &Chunk::words(&how.offsets)[..32 * usize::from(how.halves)];
-    let is_load = !how.is_store;
+    let Some(chunks) = how.offsets.filter(|_| !how.is_store) else {
+        return PlannedMove { function: move_active_lanes, plan: Box::new(how) };
+    };
+    let offsets = &Chunk::words(&chunks)[..32 * usize::from(how.halves)];
     let plan = Plan {
-        windows: if is_load && how.bytes <= 4 { windows(offsets, how.bytes).unwrap_or_default() } else { Vec::new() },
+        windows: if how.bytes <= 4 { windows(offsets, how.bytes).unwrap_or_default() } else { Vec::new() },
         repeats_sixteen: offsets.chunks(32).all(|half| half[..16] == half[16..]),
-        lookahead: (is_load && how.is_global).then(|| Lookahead::of(offsets)),
+        lookahead: how.is_global.then(|| Lookahead::of(offsets)),
         how,
+        offsets: chunks,
     };
     macro_rules! load {
         ($bytes:literal, $windows:literal) => {
@@ -62,7 +66,6 @@ pub(super) fn plan(how: Move, level: SimdLevel) -> PlannedMove {
         };
     }
     let function: MoveFunction = match (plan.how.bytes, plan.windows.len() / (4 * usize::from(plan.how.halves))) {
-        _ if !is_load => store,
         (1, 0) => load!(1, 0),
         (2, 0) => load!(2, 0),
         (4, 0) => load!(4, 0),
@@ -125,11 +128,13 @@ impl Lookahead {
 
 /// # Safety
 /// As for a [`MoveFunction`].
-unsafe extern "C" fn store(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ()) {
-    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
+unsafe extern "C" fn move_active_lanes(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ()) {
+    // SAFETY: the function was given out with a `Move`, and the caller vouches for the places.
     unsafe {
-        let Move { offsets, bytes, halves, .. } = &(*plan.cast::<Plan>()).how;
-        mover_avx2::mover(true, *bytes)(base, offsets, lanes, rows, Layout { stride: 0, elements: 1, halves: *halves })
+        let Move { offsets, bytes, halves, is_store, .. } = &*plan.cast::<Move>();
+        let offsets = offsets.as_ref().unwrap_or_else(|| &*rows.sub(2).cast());
+        let layout = Layout { stride: 0, elements: 1, halves: *halves };
+        mover_avx2::mover(*is_store, *bytes)(base, offsets, lanes, rows, layout)
     }
 }
 
@@ -142,7 +147,7 @@ unsafe extern "C" fn load_avx2<const BYTES: usize, const WINDOWS: usize>(
     _: u64,
     plan: *const (),
 ) {
-    // SAFETY: as in `store`.
+    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
     unsafe { load::<BYTES, WINDOWS, false>(base, rows, &*plan.cast()) }
 }
 
@@ -155,7 +160,7 @@ unsafe extern "C" fn load_avx512<const BYTES: usize, const WINDOWS: usize>(
     _: u64,
     plan: *const (),
 ) {
-    // SAFETY: as in `store`.
+    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
     unsafe { load::<BYTES, WINDOWS, true>(base, rows, &*plan.cast()) }
 }
 
@@ -196,7 +201,7 @@ unsafe fn eight<const BYTES: usize, const WINDOWS: usize>(base: *const u8, plan:
     // SAFETY: the caller vouches for the CPU and for the lanes, between which the windows lie.
     unsafe {
         if WINDOWS == 0 {
-            return mover_avx2::gathered::<BYTES>(base, &Chunk::lanes(&plan.how.offsets)[8 * (index % 8)..]);
+            return mover_avx2::gathered::<BYTES>(base, &Chunk::lanes(&plan.offsets)[8 * (index % 8)..]);
         }
         let mut words = _mm256_setzero_si256();
         for window in &plan.windows[WINDOWS * index..][..WINDOWS] {
@@ -250,7 +255,7 @@ mod tests {
                 let offset = |lane: usize| pattern(lane as u32) as usize * usize::from(bytes);
                 let end = (0..lanes).map(offset).max().unwrap() + usize::from(bytes);
                 let mut memory: Vec<u8> = (0..end).map(|at| (at * 7 + at / 256) as u8).collect();
-                let offsets = [0, 32].map(|first| Chunk::from_fn(|lane| offset(first + lane) as u32));
+                let offsets = Some([0, 32].map(|first| Chunk::from_fn(|lane| offset(first + lane) as u32)));
                 let planned = plan(Move { offsets, bytes, is_store: false, is_global: true, halves }, level);
                 let mut rows = [Chunk([!0; 32]); 8];
                 // SAFETY: the memory has every lane's element, and four registers fit the rows.

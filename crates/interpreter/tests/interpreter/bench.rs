@@ -76,11 +76,25 @@ impl Bench {
 
     /// Runs `count` instructions from the start of a slot, on a copy of `wave`.
     pub fn run(&mut self, slot: usize, count: u64, wave: &Wave) -> Wave {
+        self.place(slot, wave);
+        self.execution.run_wave(self.id, count);
+        self.execution.wave(self.id).unwrap().1.clone()
+    }
+
+    /// Gives how many instructions it ran. Of all that it did, only global memory stays.
+    pub fn run_to_end(&mut self, slot: usize, wave: &Wave) -> u64 {
+        let before = self.execution.checkpoint();
+        self.place(slot, wave);
+        let (_, count) = self.execution.run_wave(self.id, 1 << 20).unwrap();
+        assert!(self.execution.wave(self.id).is_none(), "{:?}", self.execution.wave(self.id).unwrap().1.state);
+        self.execution.restore(&before);
+        count
+    }
+
+    fn place(&mut self, slot: usize, wave: &Wave) {
         let own = self.execution.wave_mut(self.id).unwrap().1;
         own.clone_from(wave);
         own.set_pc(self.entry + slot as u64 * SLOT_BYTES);
-        self.execution.run_wave(self.id, count);
-        self.execution.wave(self.id).unwrap().1.clone()
     }
 
     pub fn compiled_instructions(&self) -> u64 {

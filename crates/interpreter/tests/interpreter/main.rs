@@ -9,4 +9,5 @@ mod coverage;
 mod every_opcode;
 mod matrices;
 mod mixed;
+mod programs;
 mod reference;

@@ -107,7 +107,10 @@ pub enum Control {
     Hint,
     Wait(Waits),
     /// Drops cached lines, as an acquire does.
-    Invalidate,
+    Invalidate {
+        /// Later loads see what other compute units have written.
+        for_device: bool,
+    },
     /// Writes dirty lines back, as a release does.
     WriteBack,
     Branch(BranchIf),
@@ -149,15 +152,12 @@ pub enum Control {
     SetIndexedOperands,
 }
 
-impl Instruction {
-    /// Of a [`Control::Invalidate`]: whether later loads then see what other compute units have written.
-    pub fn invalidates_for_device(&self) -> bool {
-        match self.mnemonic {
-            "buffer_gl0_inv" => false,
-            "buffer_inv" => self.addressing.cache.scc,
-            "global_inv" => self.addressing.cache.scope >= 2,
-            _ => true,
-        }
+fn invalidates_for_device(instruction: &Instruction) -> bool {
+    match instruction.mnemonic {
+        "buffer_gl0_inv" => false,
+        "buffer_inv" => instruction.addressing.cache.scc,
+        "global_inv" => instruction.addressing.cache.scope >= 2,
+        _ => true,
     }
 }
 
@@ -209,7 +209,7 @@ impl Control {
             "s_set_gpr_idx_mode" => SetIndexedOperands,
             "buffer_wbinvl1" | "buffer_wbinvl1_vol" | "buffer_invl2" | "buffer_inv" | "buffer_gl0_inv"
             | "buffer_gl1_inv" | "global_inv" | "global_wbinv" | "s_dcache_inv" | "s_dcache_inv_vol" | "s_gl1_inv" => {
-                Invalidate
+                Invalidate { for_device: invalidates_for_device(instruction) }
             }
             "buffer_wbl2" | "global_wb" | "s_dcache_wb" | "s_dcache_wb_vol" => WriteBack,
             "s_nop" | "v_nop" | "ds_nop" | "s_clause" | "s_setprio" | "s_wakeup" | "s_version" => Hint,

@@ -328,8 +328,10 @@ impl Effects {
                 self.counters.push(Counter::of_scalar_unit(instruction.target));
             }
             // On gfx12 the cache controls are counted as loads and stores.
-            Control::Invalidate if instruction.mnemonic == "global_inv" => self.counters.push(Counter::VectorLoad),
-            Control::Invalidate | Control::WriteBack if instruction.encoding == Encoding::Global => {
+            Control::Invalidate { .. } if instruction.mnemonic == "global_inv" => {
+                self.counters.push(Counter::VectorLoad)
+            }
+            Control::Invalidate { .. } | Control::WriteBack if instruction.encoding == Encoding::Global => {
                 self.counters.push(Counter::VectorStore);
             }
             Control::IndexingOn | Control::SetIndex | Control::SetIndexedOperands => self.write(M0, Role::Value),
@@ -358,6 +360,7 @@ fn used_part(instruction: &Instruction, alu: &Alu, index: usize, ty: Type) -> (O
 
 impl Operand {
     /// One register out of several. Constants stay as they are.
+    #[inline]
     pub fn part(self, index: u8) -> Operand {
         match self {
             Operand::Scalar { first: Sreg::NULL, .. } => Operand::Scalar { first: Sreg::NULL, count: 1 },

@@ -88,6 +88,8 @@ impl Worker {
             grid_barriers: shared.grid_barriers.clone(),
             options: options.clone(),
             executed: 0,
+            groups_started: 0,
+            groups_left: 0,
             compiled: 0,
         };
         let schedule = Schedule { random: options.seed.filter(|&seed| seed != 0), ..Schedule::default() };
@@ -223,6 +225,8 @@ impl Worker {
         let Resident { group, waves } = &mut resident;
         self.starter.start(&core.dispatch, index, group, waves);
         core.observers.each(|observer| observer.group_started(group, &waves[..group.wave_count as usize]));
+        core.groups_started += 1;
+        core.groups_left = shared.group_count - index;
         schedule.claimed.start = index + 1;
         schedule.last_change = core.executed;
         schedule.waves_started += u64::from(group.wave_count);

@@ -288,9 +288,7 @@ impl GroupState {
     pub fn order(&mut self, check: &Races, at: At, control: Control, flight: &Flight) {
         let index = at.wave.id.index as usize;
         match control {
-            Control::Invalidate => {
-                self.waves[index].knows.has_invalidated |= at.site.instruction.invalidates_for_device()
-            }
+            Control::Invalidate { for_device } => self.waves[index].knows.has_invalidated |= for_device,
             Control::WriteBack => self.write_back(&check.model, index, flight),
             Control::BarrierWait => self.pass(index),
             Control::Barrier | Control::BarrierSignal { .. } => {

@@ -344,14 +344,8 @@ impl LdsCells {
         for read in &batch.reads {
             let ticket = stamp.ticket() - (batch.issued - read.issued);
             let own = Stamp::new(ticket, stamp.channel() as u32, read.site, Kind::Read);
-            let base = region.wrapping_add_signed(read.load.offset.into());
-            self.scratch.split_lanes(
-                read.shape_for(lanes.get()),
-                base,
-                &read.load.offsets,
-                lanes.get(),
-                read.load.bytes,
-            );
+            let base = region.wrapping_add_signed(read.offset.into());
+            self.scratch.split_lanes(read.shape_for(lanes.get()), base, &read.offsets, lanes.get(), read.bytes);
             stamp_runs(&mut self.words, &self.scratch.runs, own, Cell::note_read_out_of_order);
         }
     }
@@ -387,7 +381,7 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
     use wavetrap_isa::Vreg;
     use wavetrap_isa::op::{Action, Atomic, Type};
-    use wavetrap_machine::{AddressSpace, PlannedLoad, Shape};
+    use wavetrap_machine::{AddressSpace, Shape};
 
     use super::super::lds_plans::PlannedRead;
     use super::*;
@@ -508,10 +502,17 @@ mod tests {
         for (issued, offset) in (1..).zip(starts) {
             let read = access(Kind::Read, 512 + offset as u64, &offsets, lanes, 4);
             assert!(defer_access(&mut single, 1, 6 + issued, &read, [0; 4]));
-            let Access { shape, bytes, destination, .. } = read;
-            let load =
-                PlannedLoad { position: 0, region: 0, offset, offsets, shape, bytes, destination, is_scalar: false };
-            planned.push(PlannedRead { load, site: 0, issued, may_be_gated: false });
+            let Access { shape, bytes, .. } = read;
+            planned.push(PlannedRead {
+                region: 0,
+                offset,
+                offsets,
+                shape,
+                bytes,
+                site: 0,
+                issued,
+                may_be_gated: false,
+            });
         }
         let mut batched = cells();
         let batches = batched.plans.add(0, planned);

@@ -6,13 +6,18 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use wavetrap_machine::{PlannedLoad, Shape};
+use wavetrap_machine::Shape;
 
 /// A read that lies further from the others starts a batch of its own, so that stores between them can be deferred.
 const WIDEST_GAP: i64 = 32;
 
 pub struct PlannedRead {
-    pub load: PlannedLoad,
+    /// These five as in its [`PlannedLoad`](wavetrap_machine::PlannedLoad).
+    pub region: usize,
+    pub offset: i32,
+    pub offsets: [u32; 64],
+    pub shape: Shape,
+    pub bytes: u8,
     /// As stamps number it.
     pub site: usize,
     /// How many LDS operations the stretch has issued with this one.
@@ -24,15 +29,15 @@ pub struct PlannedRead {
 impl PlannedRead {
     /// From its region's base.
     fn reach(&self) -> Range<i64> {
-        let highest = self.load.offsets.iter().copied().max().unwrap_or(0);
-        let start = i64::from(self.load.offset);
-        start..start + i64::from(highest) + i64::from(self.load.bytes)
+        let highest = self.offsets.iter().copied().max().unwrap_or(0);
+        let start = i64::from(self.offset);
+        start..start + i64::from(highest) + i64::from(self.bytes)
     }
 
     /// A shape holds only for lanes that are neighbours.
     pub fn shape_for(&self, lanes: u64) -> Shape {
         let is_unbroken = lanes.wrapping_add(lanes & lanes.wrapping_neg()) & lanes == 0;
-        if is_unbroken { self.load.shape } else { Shape::General }
+        if is_unbroken { self.shape } else { Shape::General }
     }
 }
 
@@ -59,10 +64,10 @@ impl Plans {
 
     pub fn add(&mut self, stretch: u64, mut reads: Vec<PlannedRead>) -> Range<usize> {
         let first = self.batches.len();
-        reads.sort_by_key(|read| (read.load.region, read.load.offset));
+        reads.sort_by_key(|read| (read.region, read.offset));
         for read in reads {
             let reach = read.reach();
-            let region = read.load.region;
+            let region = read.region;
             match self.batches[first..].last_mut() {
                 Some(last) if last.region == region && reach.start <= last.reach.end + WIDEST_GAP => {
                     last.reach.end = last.reach.end.max(reach.end);

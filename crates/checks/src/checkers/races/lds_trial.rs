@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wavetrap_isa::op::{Counter, Op, Space};
-use wavetrap_machine::{Offer, Stretch};
+use wavetrap_machine::{Offer, PlannedOffsets, Stretch};
 
 use super::Inspector;
 use super::group::GroupState;
@@ -15,7 +15,7 @@ use super::stamp::Kind;
 use crate::flight::{Flight, Progress};
 use crate::runs::are_surely_spread;
 
-/// Of a stretch that has any.
+/// Of a stretch that has any, and knows the offsets of all.
 pub struct LdsReads {
     /// No other stretch has had it.
     id: u64,
@@ -31,6 +31,7 @@ impl LdsReads {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let is_in_lds = |&index: &usize| matches!(stretch.sites[stretch.loads[index].position].op, Op::Memory(op) if op.space == Space::Lds);
         let reads: Vec<usize> = (0..stretch.loads.len()).filter(is_in_lds).collect();
+        reads.iter().all(|&index| stretch.loads[index].offsets.known().is_some()).then_some(())?;
         Some(LdsReads {
             ends: [progress[*reads.first()?], progress[*reads.last()?]],
             id: COUNT.fetch_add(1, Relaxed),
@@ -87,11 +88,16 @@ impl Inspector {
             if reads.regions >> load.region & 1 == 0 {
                 continue;
             }
+            let PlannedOffsets::Known(offsets, shape) = load.offsets else { return None };
             let site = &offer.stretch.sites[load.position];
             let state = self.sites.get(site.id).filter(|state| state.has_moved)?;
             let read = PlannedRead {
                 site: state.lds_number?,
-                load: load.clone(),
+                region: load.region,
+                offset: load.offset,
+                offsets,
+                shape,
+                bytes: load.bytes,
                 issued: Flight::default().after(progress).newest(Counter::Lds),
                 may_be_gated: state.gate != Some(None),
             };
@@ -105,5 +111,5 @@ impl Inspector {
 
 #[inline(always)]
 fn is_never_gated_off(read: &PlannedRead, lanes: u64) -> bool {
-    !read.may_be_gated || are_surely_spread(&read.load.offsets, lanes, read.load.bytes)
+    !read.may_be_gated || are_surely_spread(&read.offsets, lanes, read.bytes)
 }

@@ -292,7 +292,7 @@ impl Checker for Races {
     #[inline(always)]
     fn order(&self, state: State<Self>, at: At, control: Control) -> Flow {
         state.worker.finish_instruction(self);
-        if control == Control::Invalidate && at.site.instruction.invalidates_for_device() {
+        if let Control::Invalidate { for_device: true } = control {
             state.worker.acquire_after_plain_poll(self, at);
         }
         if !matches!(control, Control::Wait(_)) {

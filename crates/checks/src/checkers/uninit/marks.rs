@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use wavetrap_machine::{Allocation, AllocationKind};
+use wavetrap_machine::{Access, Allocation, AllocationKind, lanes_of};
 
 use super::filler;
 use super::table::Origin;
@@ -58,6 +58,32 @@ impl PrivateMarks {
     #[inline(always)]
     pub fn are_all_written(&self, size: usize) -> bool {
         self.written == size
+    }
+
+    /// Of an access to LDS.
+    #[inline(never)]
+    pub fn are_lanes_written(&self, access: &Access) -> bool {
+        match (Run::of(access), access.bytes) {
+            (Some(run), _) => self.are_written(run.start as usize..run.end as usize),
+            (_, 1) => self.are_elements_written::<1>(access),
+            (_, 2) => self.are_elements_written::<2>(access),
+            (_, 4) => self.are_elements_written::<4>(access),
+            (_, 8) => self.are_elements_written::<8>(access),
+            (_, 12) => self.are_elements_written::<12>(access),
+            (_, 16) => self.are_elements_written::<16>(access),
+            _ => false,
+        }
+    }
+
+    #[inline(always)]
+    fn are_elements_written<const BYTES: usize>(&self, access: &Access) -> bool {
+        let marks_of = |lane| self.bytes.get(access.address(lane) as usize..)?.first_chunk();
+        lanes_of(access.lanes).all(|lane| marks_of(lane) == Some(&[Self::WRITTEN; BYTES]))
+    }
+
+    #[inline(always)]
+    fn are_written(&self, range: Range<usize>) -> bool {
+        self.bytes.get(range).is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ Self::WRITTEN) == 0)
     }
 
     #[inline(always)]
@@ -187,10 +213,7 @@ impl<'a> Marks<'a> {
     #[inline]
     pub fn is_written(&self, run: &Run) -> bool {
         match self {
-            Marks::Private(marks, start) => {
-                let marks = marks.bytes.get((run.start - start) as usize..(run.end - start) as usize);
-                marks.is_some_and(|marks| marks.iter().fold(0, |odd, mark| odd | mark ^ PrivateMarks::WRITTEN) == 0)
-            }
+            Marks::Private(marks, start) => marks.are_written((run.start - start) as usize..(run.end - start) as usize),
             Marks::Global(shadow) => {
                 let odd =
                     odd_bits(&shadow.marks()[(run.start - shadow.origin) as usize..(run.end - shadow.origin) as usize]);

@@ -181,7 +181,7 @@ impl Checker for Uninit {
         if !self.is_on || !state.common.is_sampled {
             return offer.regions_unless(|memory| memory.and_then(|memory| results::with_held(memory)).is_none()) == 0;
         }
-        let lds = &mut state.group.lds;
+        let lds = &state.group.lds;
         let mut reaches = offer.regions.iter().zip(&summary.reaches).map(|(region, reach)| Run {
             start: region.base.wrapping_add_signed(reach.start),
             end: region.base.wrapping_add_signed(reach.end),
@@ -228,7 +228,7 @@ impl Checker for Uninit {
             return access.allocation.is_none_or(|memory| memory.purpose.kind != AllocationKind::Device);
         }
         let is_all_written = match access.allocation {
-            None => state.group.lds.are_all_written(at.group.lds.len()),
+            None => state.group.lds.are_all_written(at.group.lds.len()) || state.group.lds.are_lanes_written(access),
             Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
             Some(memory) => {
                 reads_arguments(at, access) || self.marks_of(memory, false).are_pages_written(|| Run::around(access))
@@ -299,15 +299,16 @@ impl Uninit {
     }
 
     #[inline(never)]
-    fn loads_only_written(&self, lds: &mut PrivateMarks, offer: &Offer, regions: u32, runs: &mut LazyRuns) -> bool {
+    fn loads_only_written(&self, lds: &PrivateMarks, offer: &Offer, regions: u32, runs: &mut LazyRuns) -> bool {
         offer.all_loads(regions, |_, at, access| {
             let marks = match access.allocation {
-                None => Marks::Private(lds, 0),
+                None => return lds.are_lanes_written(access),
                 Some(stack) if stack.purpose.kind == AllocationKind::Scratch => return false,
                 Some(_) if reads_arguments(at, access) => return true,
                 Some(memory) => self.marks_of(memory, false),
             };
-            runs.forget().of(access).runs.iter().all(|run| marks.is_written(run))
+            marks.are_pages_written(|| Run::around(access))
+                || runs.forget().of(access).runs.iter().all(|run| marks.is_written(run))
         })
     }
 

@@ -169,7 +169,8 @@ impl StretchSummary {
         let mut reaches: Vec<Range<i64>> = Vec::new();
         for load in &stretch.loads {
             let start = i64::from(load.offset);
-            let end = start + load.offsets.into_iter().map(i64::from).max().unwrap_or(0) + i64::from(load.bytes);
+            let span = load.offsets.known().and_then(|offsets| offsets.iter().max()).unwrap_or(&u32::MAX);
+            let end = start + i64::from(*span) + i64::from(load.bytes);
             // Regions are numbered as they are first used.
             match reaches.get_mut(load.region) {
                 Some(reach) => *reach = reach.start.min(start)..reach.end.max(end),
