@@ -21,7 +21,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use wavetrap_isa::op::Control;
-use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Offer, Site, Stray, Stretch, Wave};
+use wavetrap_machine::{
+    Access, Allocation, At, Flow, Group, Instructions, Interest, Offer, Site, Stray, Stretch, Wave,
+};
 
 use crate::context::Context;
 use crate::flight::Flight;
@@ -67,7 +69,13 @@ pub trait Checker: Send + Sync + Sized {
         true
     }
 
-    /// For the same reason, this one changes only what does no harm when the loads are announced once more.
+    /// Whether plain loads from this memory mean nothing to it, for the rest of the dispatch. If all checks agree,
+    /// [`Checker::passes_loads`] is not asked about them.
+    fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
+        false
+    }
+
+    /// For the same reason as above, this one changes only what does no harm when the loads are announced once more.
     fn passes_loads(
         &self,
         mut state: State<Self>,
@@ -75,7 +83,9 @@ pub trait Checker: Send + Sync + Sized {
         _: &Self::StretchSummary,
         runs: &mut LazyRuns,
     ) -> bool {
-        offer.all_loads(!0, |_, at, access| self.passes_access(state.reborrow(), at, access, runs.forget()))
+        offer.all_loads(!offer.ignored.get(), |_, at, access| {
+            self.passes_access(state.reborrow(), at, access, runs.forget())
+        })
     }
 
     /// The stretch has passed all guards, and runs unseen. The wave's [`Flight`] shows its effect already. A loop of

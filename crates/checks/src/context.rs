@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use wavetrap_code::{Argument, Compiler};
-use wavetrap_machine::{At, Dispatch};
+use wavetrap_machine::{Allocation, At, Dispatch};
 use wavetrap_model::{Location, Related};
 
 use crate::by_type::ByType;
@@ -27,6 +27,8 @@ pub struct Context {
     pub is_hosted: bool,
     /// It is one of the runtime's own kernels, such as those that copy and fill.
     pub is_transfer: bool,
+    /// The ids of the allocations that it only reads, if no other task runs beside it.
+    pub inputs: Vec<u64>,
     /// With their names, which are read for the first finding.
     pub parameters: OnceLock<Vec<Argument>>,
     pub extras: ByType,
@@ -35,6 +37,11 @@ pub struct Context {
 impl Context {
     pub fn is_on(&self, check: &str) -> bool {
         self.checks.contains(&check)
+    }
+
+    #[inline]
+    pub fn only_reads(&self, memory: &Allocation) -> bool {
+        self.inputs.contains(&memory.id)
     }
 
     pub fn excuse(&self, rule: Rule) {

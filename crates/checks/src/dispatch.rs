@@ -11,6 +11,7 @@ use crate::checkers::uninit::LateFinding;
 use crate::checkers::{AllCheckers, Check};
 use crate::context::Context;
 use crate::findings::Findings;
+use crate::inputs;
 use crate::ledger::Ledger;
 use crate::monitor::{Monitor, Monitored};
 use crate::policy::Rule;
@@ -61,6 +62,8 @@ impl Checkers {
         let name = &dispatch.kernel.info().name;
         let is_transfer = is_housekeeping(name);
         let scope = if is_transfer { scope.for_runtime(findings, name) } else { scope };
+        // The race check makes sure that they are not written after all.
+        let finds_inputs = stream.is_none() && scope.checks.iter().any(|check| check == Check::Races);
         let context = Arc::new(Context {
             findings: findings.clone(),
             ledger: ledger.clone(),
@@ -71,6 +74,7 @@ impl Checkers {
             compiler: dispatch.kernel.program.code.compiler(),
             is_hosted: stream.is_some(),
             is_transfer,
+            inputs: if finds_inputs { inputs::of(findings, dispatch) } else { Vec::new() },
             parameters: OnceLock::new(),
             extras: ByType::default(),
         });

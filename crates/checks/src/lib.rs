@@ -25,6 +25,8 @@ mod findings;
 mod flight;
 mod hang_search;
 mod host_side;
+mod ignored_memory;
+mod inputs;
 mod ledger;
 mod monitor;
 mod names;

@@ -14,6 +14,7 @@ use crate::checker::Common;
 use crate::checkers::{AllCheckers, GroupStates, States, StretchSummaries, Summaries, WaveStates, WorkerStates};
 use crate::context::Context;
 use crate::flight::{self, Flight, Progress};
+use crate::ignored_memory::IgnoredMemory;
 use crate::runs::LazyRuns;
 
 const DEVICE_INVALIDATION: Control = Control::Invalidate { for_device: true };
@@ -162,11 +163,18 @@ pub struct Monitor {
     audiences: [Cell<Audiences>; 2],
     pub slots: Slots,
     runs: LazyRuns,
+    ignored: IgnoredMemory,
 }
 
 impl Monitor {
     pub fn new(shared: Arc<Monitored>) -> Monitor {
-        Monitor { shared, audiences: Default::default(), slots: Slots::default(), runs: LazyRuns::default() }
+        Monitor {
+            shared,
+            audiences: Default::default(),
+            slots: Slots::default(),
+            runs: LazyRuns::default(),
+            ignored: IgnoredMemory::default(),
+        }
     }
 
     #[inline(always)]
@@ -224,6 +232,7 @@ impl Observer for Monitor {
         let sampled = Audiences::of(&self.shared.checkers, true);
         self.audiences[0].set(Audiences::of(&self.shared.checkers, false));
         self.audiences[1].set(sampled);
+        self.ignored.forget();
         for wave in &self.slots.waves {
             wave.audiences.set(self.audiences[usize::from(wave.is_sampled)].get());
         }
@@ -287,7 +296,10 @@ impl Observer for Monitor {
         let mut slot = self.slots.of(offer.wave, offer.group);
         let audience = slot.wave.audiences.get().instructions;
         let passes = checkers.passes_stretch(audience, slot.states(), offer, &known.summaries)
-            && (offer.stretch.loads.is_empty() || passes_loads(checkers, &mut slot, offer, known, &mut self.runs));
+            && (self
+                .ignored
+                .has_all(offer, |memory| checkers.ignore_loads_from(self.audiences[1].get().accesses, memory))
+                || passes_loads(checkers, &mut slot, offer, known, &mut self.runs));
         if passes {
             slot.advance(&known.progress);
             checkers.skip_stretch(audience, slot.states(), offer, &known.summaries);

@@ -9,7 +9,7 @@ macro_rules! register {
         use std::sync::Arc;
 
         use wavetrap_isa::op::Control;
-        use wavetrap_machine::{Access, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
+        use wavetrap_machine::{Access, Allocation, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
         use $crate::checker::{Checker, Common, State};
         use $crate::context::Context;
         use $crate::runs::LazyRuns;
@@ -106,6 +106,10 @@ macro_rules! register {
             ) -> bool {
                 true $(&& (!Check::$check.is_in(audience)
                     || self.$module.passes_stretch(states.$module(), offer, &of.$module)))*
+            }
+
+            pub fn ignore_loads_from(&self, audience: u32, memory: &Arc<Allocation>) -> bool {
+                true $(&& (!Check::$check.is_in(audience) || self.$module.ignores_loads_from(memory)))*
             }
 
             #[inline(always)]

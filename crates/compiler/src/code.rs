@@ -66,7 +66,17 @@ pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut 
     let (wave, group, Core { observers, allocations, .. }) = unsafe { (&*frame.wave, &*frame.group, &mut *frame.core) };
     let regions = &frame.regions[..regions];
     let computed = Chunk::words(&frame.slots);
-    let offer = Offer { wave, group, stretch, exec, regions, computed, allocations, doubted: Cell::new(0) };
+    let offer = Offer {
+        wave,
+        group,
+        stretch,
+        exec,
+        regions,
+        computed,
+        ignored: Cell::new(0),
+        allocations,
+        doubted: Cell::new(0),
+    };
     let is_accepted = observers.stretch(&offer);
     frame.doubted = offer.doubted.get();
     frame.epoch = observers.epoch;

@@ -165,6 +165,12 @@ impl Liveness {
         while nodes.iter().filter(|node| self.update(node)).count() > 0 {}
     }
 
+    /// How many of the first `rows` it takes to include all whose values may be read from `pc` on, where EXEC is full.
+    pub fn rows_in_use(&self, pc: u64, rows: u16) -> u16 {
+        let live = self.before(pc);
+        (0..rows).rfind(|&row| live.has_row(row, true)).map_or(0, |last| last + 1)
+    }
+
     /// Gives whether the node's sets have grown.
     fn update(&mut self, node: &Node) -> bool {
         let mut after = Live::default();

@@ -310,6 +310,7 @@ fn offer(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         exec,
         regions: &[],
         computed: &[],
+        ignored: Cell::new(0),
         allocations,
         doubted: Cell::new(0),
     };

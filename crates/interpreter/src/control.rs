@@ -253,7 +253,7 @@ fn signal_barrier(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         barrier.arrived += 1;
         release_barrier(context);
     }
-    uop.next()
+    uop.run_next(wave, context)
 }
 
 fn barrier_state(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

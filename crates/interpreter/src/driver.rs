@@ -60,6 +60,10 @@ impl Engine for Interpreter {
         Ran { instructions: context.executed, has_yielded: context.has_yielded }
     }
 
+    fn rows_read_at_start(&self) -> u16 {
+        self.state.code.rows_read_at_start
+    }
+
     fn observers_changed(&mut self, core: &Core) {
         self.state.code.adapt(core);
     }
@@ -77,7 +81,7 @@ impl Engine for Interpreter {
 #[inline(always)]
 fn fetch(context: &mut Context, wave: &mut Wave, wants_block: bool) -> Option<(Next, bool)> {
     let key = block_key(wave.pc, wave.mode);
-    if wants_block && let Some(block) = context.state.code.find(key, false) {
+    if wants_block && let Some(block) = context.state.code.find_again(key) {
         return Some((block, false));
     }
     let is_step = !wants_block || wave.is_mid_block;

@@ -135,6 +135,7 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
         let decode = |pc| Site::decode(0, &core.allocations.memory, &core.dispatch.kernel, pc).ok().map(Arc::new);
         let site_at = |pc| cache.sites.get(&pc).map(|known| known.site.clone()).or_else(|| decode(pc));
         cache.liveness.look_ahead(start, wave.file, site_at);
+        cache.rows_read_at_start = cache.liveness.rows_in_use(core.dispatch.kernel.entry(), wave.file.rows);
     }
     let mut is_full = true;
     let mut lines = Vec::new();

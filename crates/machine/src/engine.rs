@@ -40,6 +40,9 @@ pub trait Engine: Send {
     /// Runs a wave for exactly `count` instructions, unless it yields or stops being ready.
     fn run(&mut self, core: &mut Core, group: &mut Group, wave: &mut Wave, count: u64) -> Ran;
 
+    /// No whole wave of the dispatch reads a vector register from this row on before it has written it.
+    fn rows_read_at_start(&self) -> u16;
+
     /// The observers want other events now. No wave has a bookmark.
     fn observers_changed(&mut self, core: &Core);
 

@@ -1,7 +1,7 @@
 //! The state in which work-groups and waves begin, as the AMDHSA ABI lays it down.
 //!
 //! Registers and LDS that a card leaves as it finds them are zero here, so that a result does not depend on
-//! which worker ran what before.
+//! which worker ran what before. Only vector registers that nothing will read may stay as they are.
 
 use wavetrap_isa::{Sreg, Swizzle};
 use wavetrap_semantics::places::hidden;
@@ -88,7 +88,8 @@ impl Starter {
     }
 
     /// Makes `group` the dispatch's group number `index`. Waves that a partial group does not need stay ended.
-    pub fn start(&mut self, dispatch: &Dispatch, index: u64, group: &mut Group, waves: &mut [Wave]) {
+    /// Whole waves need only `rows_read` of their vector registers set.
+    pub fn start(&mut self, dispatch: &Dispatch, index: u64, group: &mut Group, waves: &mut [Wave], rows_read: u16) {
         let [columns, rows, _] = self.group_counts.map(u64::from);
         group.index = index;
         group.id = if index < columns {
@@ -96,19 +97,23 @@ impl Starter {
         } else {
             [index % columns, index / columns % rows, index / columns / rows].map(|id| id as u32)
         };
-        for (axis, size) in group.size.iter_mut().enumerate() {
+        let size_along = |axis: usize| {
             let whole = dispatch.group_size[axis];
-            *size = whole.min(dispatch.grid_size[axis] - group.id[axis] * whole);
-        }
-        let items = group.size.iter().product::<u32>();
+            whole.min(dispatch.grid_size[axis] - group.id[axis] * whole)
+        };
+        let size = [size_along(0), size_along(1), size_along(2)];
+        group.size = size;
+        let items = size.iter().product::<u32>();
         let lanes = waves[0].lanes() as u32;
         group.wave_count = items.div_ceil(lanes);
         group.barrier = Barrier { live: group.wave_count, ..Barrier::default() };
         group.lds.clear();
         group.lds.resize(self.lds_bytes, 0);
-        if self.ids_size != group.size {
-            self.lay_out_item_ids(dispatch, group.size);
+        if (0..3).any(|axis| self.ids_size[axis] != size[axis]) {
+            self.lay_out_item_ids(dispatch, size);
         }
+        let rows = if items.is_multiple_of(lanes) { waves[0].file.rows.min(rows_read) } else { waves[0].file.rows };
+        let chunks = (usize::from(rows) * waves[0].halves()).max(self.id_chunks);
         for (wave, number) in waves.iter_mut().zip(0..group.wave_count) {
             wave.id = WaveId { group: index, index: number };
             wave.launched = u64::MAX >> (64 - (items - number * lanes).min(lanes));
@@ -126,10 +131,11 @@ impl Starter {
             wave.last_jump = None;
             wave.calls.clear();
             self.set_scalars(wave, group);
-            let own = usize::from(wave.file.rows) * wave.halves();
-            let (ids, rest) = wave.vectors[..own].split_at_mut(self.id_chunks);
+            let (ids, rest) = wave.vectors[..chunks].split_at_mut(self.id_chunks);
             ids.copy_from_slice(&self.item_ids[number as usize * self.id_chunks..][..self.id_chunks]);
-            Chunk::words_mut(rest).fill(0);
+            if !rest.is_empty() {
+                Chunk::words_mut(rest).fill(0);
+            }
         }
     }
 

@@ -12,7 +12,7 @@ use crate::group::Group;
 use crate::memory::{Allocation, AllocationCache};
 use crate::note::Note;
 use crate::site::Site;
-use crate::wave::Wave;
+use crate::wave::{Wave, lanes_of};
 
 /// Instructions that run one after another. All that work by lane have the same EXEC.
 ///
@@ -124,6 +124,8 @@ pub struct Offer<'a> {
     pub exec: u64,
     pub regions: &'a [Region],
     pub computed: &'a [u32],
+    /// A bit for each region that the observer need not look at.
+    pub ignored: Cell<u32>,
     pub allocations: &'a AllocationCache,
     /// The position of the instruction for which the offer was declined. It stays 0 if that is not known.
     pub doubted: Cell<usize>,
@@ -141,14 +143,12 @@ impl<'a> Offer<'a> {
         if region.entry == Region::LDS { None } else { self.allocations.allocation(region.entry as u8) }
     }
 
-    /// A bit for each region for whose memory `passes` does not hold.
+    /// A bit for each region that is not ignored, and for whose index and memory `passes` does not hold.
     #[inline(always)]
-    pub fn regions_unless(&self, mut passes: impl FnMut(Option<&'a Arc<Allocation>>) -> bool) -> u32 {
-        let mut failed = 0;
-        for (index, &region) in self.regions.iter().enumerate() {
-            failed |= u32::from(!passes(self.allocation(region))) << index;
-        }
-        failed
+    pub fn regions_unless(&self, mut passes: impl FnMut(usize, Option<&'a Arc<Allocation>>) -> bool) -> u32 {
+        let all = (1 << self.regions.len()) - 1;
+        let fails = |&index: &usize| !passes(index, self.allocation(self.regions[index]));
+        lanes_of((all & !self.ignored.get()).into()).filter(fails).fold(0, |failed, index| failed | 1 << index)
     }
 
     #[inline(never)]

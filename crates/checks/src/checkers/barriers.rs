@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::{Control, Routing};
-use wavetrap_machine::{Access, AllocationKind, At, Flow, Group, Interest, Offer, Wave};
+use wavetrap_machine::{Access, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Wave};
 use wavetrap_model::{FindingKind, LaneMask};
 
 use crate::checker::{Checker, State, everything_if};
@@ -65,19 +65,24 @@ impl Checker for Barriers {
         state.wave.barriers.is_empty()
     }
 
+    fn ignores_loads_from(&self, _: &Arc<Allocation>) -> bool {
+        true
+    }
+
     #[inline(always)]
-    fn passes_loads(&self, mut state: State<Self>, offer: &Offer, _: &(), runs: &mut LazyRuns) -> bool {
-        state.wave.barriers.is_empty()
-            || offer.all_loads(!0, |_, at, access| self.access(state.reborrow(), at, access, runs) == Flow::Continue)
+    fn passes_loads(&self, _: State<Self>, _: &Offer, _: &(), _: &mut LazyRuns) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    fn skip_stretch(&self, state: State<Self>, offer: &Offer, _: &()) {
+        if !state.wave.barriers.is_empty() {
+            state.wave.note_loads(offer);
+        }
     }
 
     fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {
-        let is_on_stack = access.allocation.is_some_and(|memory| memory.purpose.kind == AllocationKind::Scratch);
-        if !is_on_stack && at.site.effects.routing != Routing::Scalar && !reads_arguments(at, access) {
-            for absence in &mut state.wave.barriers {
-                absence.is_relied_on |= absence.present & access.lanes != 0;
-            }
-        }
+        state.wave.note_access(at, access);
         Flow::Continue
     }
 
@@ -138,6 +143,23 @@ pub struct Meetings {
 }
 
 impl Skipped {
+    #[cold]
+    fn note_loads(&mut self, offer: &Offer) {
+        offer.all_loads(!0, |_, at, access| {
+            self.note_access(at, access);
+            true
+        });
+    }
+
+    fn note_access(&mut self, at: At, access: &Access) {
+        let is_on_stack = access.allocation.is_some_and(|memory| memory.purpose.kind == AllocationKind::Scratch);
+        if !is_on_stack && at.site.effects.routing != Routing::Scalar && !reads_arguments(at, access) {
+            for absence in &mut self.barriers {
+                absence.is_relied_on |= absence.present & access.lanes != 0;
+            }
+        }
+    }
+
     #[inline]
     fn arrive(&mut self, context: &Context, at: At, meetings: &mut Meetings) -> Flow {
         let exec = at.wave.exec() & at.wave.launched;

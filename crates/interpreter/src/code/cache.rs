@@ -62,6 +62,8 @@ struct Purpose {
 pub(crate) struct CodeCache {
     purpose: Option<Purpose>,
     pub liveness: Liveness,
+    /// As far as that shows.
+    pub rows_read_at_start: u16,
     /// Made with the first compiled code.
     pub frame: Option<Box<Frame>>,
     pub sites: FxHashMap<u64, Box<Decoded>>,
@@ -74,6 +76,7 @@ pub(crate) struct CodeCache {
     /// These two by [`block_key`].
     pub blocks: FxHashMap<u64, Block>,
     pub steps: FxHashMap<u64, Block>,
+    last_found: Option<(u64, Next)>,
 }
 
 // SAFETY: the pointers in its blocks lead only to its own boxes.
@@ -92,6 +95,8 @@ impl CodeCache {
             self.purpose = purpose;
             self.blocks.clear();
             self.steps.clear();
+            self.last_found = None;
+            self.rows_read_at_start = u16::MAX;
         }
     }
 
@@ -99,6 +104,15 @@ impl CodeCache {
     pub fn find(&self, key: u64, is_step: bool) -> Option<Next> {
         let known = if is_step { &self.steps } else { &self.blocks };
         known.get(&key).map(|block| Next(block.uops.as_ptr()))
+    }
+
+    /// For a block. Nearly every search is for the kernel's first.
+    #[inline(always)]
+    pub fn find_again(&mut self, key: u64) -> Option<Next> {
+        if self.last_found.is_none_or(|(last, _)| last != key) {
+            self.last_found = self.find(key, false).map(|block| (key, block));
+        }
+        self.last_found.map(|(_, block)| block)
     }
 
     /// The entry with which a block starts.

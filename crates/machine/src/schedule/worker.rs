@@ -43,12 +43,13 @@ struct Turn {
 
 /// All of a worker's state that decides what it does next.
 #[derive(Clone, Default)]
+#[expect(clippy::vec_box, reason = "each work-group moves one from list to list, and back")]
 pub(super) struct Schedule {
-    pub groups: Vec<Resident>,
+    pub groups: Vec<Box<Resident>>,
     pub waves_started: u64,
     pub groups_finished: u64,
     /// Ended groups, whose registers and slots are used again.
-    spare: Vec<Resident>,
+    spare: Vec<Box<Resident>>,
     claimed: Range<u64>,
     /// How much of the target's room it has taken.
     places: usize,
@@ -217,13 +218,13 @@ impl Worker {
         }
         let mut resident = match schedule.spare.pop() {
             Some(spare) => spare,
-            None => self.new_resident()?,
+            None => Box::new(self.new_resident()?),
         };
         let core = &mut self.core;
         let schedule = &mut self.schedule;
         let index = schedule.claimed.start;
-        let Resident { group, waves } = &mut resident;
-        self.starter.start(&core.dispatch, index, group, waves);
+        let Resident { group, waves } = &mut *resident;
+        self.starter.start(&core.dispatch, index, group, waves, self.engine.rows_read_at_start());
         core.observers.each(|observer| observer.group_started(group, &waves[..group.wave_count as usize]));
         core.groups_started += 1;
         core.groups_left = shared.group_count - index;
@@ -361,7 +362,7 @@ impl Schedule {
     pub fn bytes(&self) -> usize {
         let of_wave = |wave: &Wave| size_of::<Wave>() + size_of_val(&*wave.vectors);
         let of_group = |it: &Resident| it.group.lds.len() + it.waves.iter().map(of_wave).sum::<usize>();
-        self.groups.iter().chain(&self.spare).map(of_group).sum()
+        self.groups.iter().chain(&self.spare).map(|resident| of_group(resident)).sum()
     }
 
     /// Gives the turn to the first wave that can run, from this one on.

@@ -68,10 +68,14 @@ impl Checker for Bounds {
         Interest { accesses: self.variables.is_some(), ..Interest::default() }
     }
 
+    fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
+        has_no_variables(Some(memory))
+    }
+
     #[inline(always)]
     fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &(), _: &mut LazyRuns) -> bool {
         let Some(variables) = &self.variables else { return true };
-        let regions = offer.regions_unless(has_no_variables);
+        let regions = offer.regions_unless(|_, memory| has_no_variables(memory));
         offer.all_loads(regions, |_, at, access| variables.overrun(&self.context, at, access, state.worker).is_none())
     }
 

@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::findings::Cause;
 use crate::names;
 use crate::policy::Rule;
+use crate::runs::Run;
 
 /// By instruction: the address that its own was computed from.
 pub type Bases = FxHashMap<u64, Option<u64>>;
@@ -120,6 +121,9 @@ impl Variables {
         let meant = self.meant(context, at.site.pc, bases).filter(|symbol| symbol.address <= offset(first));
         let symbol = meant.or_else(|| self.before(offset(first)))?;
         let end = symbol.address + symbol.size;
+        if Run::around(access).end <= program.base + end {
+            return None;
+        }
         // Compilers widen loads up to the alignment.
         let counted_bytes = if access.writes() { u64::from(access.bytes) } else { 1 };
         let is_past = |&lane: &usize| offset(lane) + counted_bytes > end;

@@ -7,7 +7,7 @@ use wavetrap_isa::Operand;
 use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
-use super::cells::{last_writes, touch, touch_settled};
+use super::cells::{last_writes, touch, touch_among_atomics, touch_settled};
 use super::group::{GroupState, PlainRead};
 use super::handover::Flags;
 use super::ordering::Meeting;
@@ -15,7 +15,8 @@ use super::pair::Earlier;
 use super::read_logs::{Log, ReadLogs};
 use super::stamp::{Kind, Stamp};
 use super::tasks::StampedSite;
-use super::{Inspector, Races, Visit, inputs, is_checked, unchanged};
+use super::{Inspector, Races, Visit, is_checked, unchanged};
+use crate::inputs;
 use crate::runs::{Run, Runs, is_surely_spread};
 use crate::shadow::Shadow;
 
@@ -91,7 +92,7 @@ impl Inspector {
         memory: &Arc<Allocation>,
     ) {
         let Visit { check, context, access, index, .. } = *visit;
-        if access.writes() && check.inputs.contains(&memory.id) {
+        if access.writes() && context.only_reads(memory) {
             context.findings.gap(inputs::WRITTEN_AFTER_ALL);
         }
         let wave = &mut group.waves[index];
@@ -139,7 +140,10 @@ impl Inspector {
         let number = &mut self.sites[visit.at.site.id].numbers[usize::from(site.changes_nothing || is_spread)];
         let number = *number.get_or_insert_with(|| running.task.site_number(site));
         visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
-        let left = touch_settled(shadow, &runs.runs, visit.stamp, running.standpoint.floor);
+        let left = match visit.stamp.kind().is_atomic() {
+            true => touch_among_atomics(shadow, &runs.runs, visit.stamp, running, group.waves[visit.index].id()),
+            false => touch_settled(shadow, &runs.runs, visit.stamp, running.standpoint.floor),
+        };
         if !left.is_empty() {
             self.meet(visit, group, shadow, left);
         }

@@ -10,6 +10,16 @@ static LOCKS: [Lock; 4093] = [const { Lock(AtomicBool::new(false)) }; _];
 #[repr(align(64))]
 struct Lock(AtomicBool);
 
+#[inline(always)]
+fn lock_of(address: u64) -> &'static Lock {
+    &LOCKS[(address / LOCKED_BYTES % LOCKS.len() as u64) as usize]
+}
+
+#[inline(always)]
+pub fn is_locked(address: u64) -> bool {
+    lock_of(address).0.load(Acquire)
+}
+
 /// Holds at most one lock, and keeps it while the next lines need the same.
 #[derive(Default)]
 pub struct Guard(Option<(u64, &'static Lock)>);
@@ -22,7 +32,7 @@ impl Guard {
             return;
         }
         self.unlock();
-        let lock = &LOCKS[(granule % LOCKS.len() as u64) as usize];
+        let lock = lock_of(address);
         if lock.0.swap(true, Acquire) {
             lock.wait();
         }

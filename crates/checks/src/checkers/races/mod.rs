@@ -49,7 +49,6 @@ mod further_reads;
 mod global;
 mod group;
 mod handover;
-mod inputs;
 mod intent;
 mod judge;
 mod lds;
@@ -125,8 +124,6 @@ pub struct Races {
     remains: OnceLock<Arc<RunningTask>>,
     model: Model,
     storers: same_value::Storers,
-    /// The ids of the allocations that it only reads, if no other task runs beside it.
-    inputs: Vec<u64>,
 }
 
 #[derive(Default)]
@@ -242,11 +239,6 @@ impl Checker for Races {
             remains: OnceLock::new(),
             model: Model::of(&context.dispatch),
             storers: Default::default(),
-            inputs: if is_on && !context.is_hosted {
-                inputs::of(&context.findings, &context.dispatch)
-            } else {
-                Vec::new()
-            },
         }
     }
 
@@ -261,6 +253,10 @@ impl Checker for Races {
     fn start_group(&self, worker: &mut Worker, _: &mut (), group: &Group, _: &[Wave]) {
         worker.groups.resize_with(worker.groups.len().max(group.slot + 1), Default::default);
         worker.groups[group.slot].start(&self.running.task, group);
+    }
+
+    fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
+        !self.is_on || self.needs_no_read_stamps(memory)
     }
 
     #[inline(always)]
@@ -367,7 +363,7 @@ impl Races {
     /// Of plain reads.
     #[inline(always)]
     fn needs_no_read_stamps(&self, memory: &Allocation) -> bool {
-        !is_checked(memory) || !memory.shadow.is_set() && self.inputs.contains(&memory.id)
+        !is_checked(memory) || !memory.shadow.is_set() && self.context.only_reads(memory)
     }
 
     /// Only with no host are constants safe from other tasks.

@@ -39,7 +39,8 @@ impl Races {
     ) -> bool {
         let State { worker, group, wave, common } = state;
         worker.finish_instruction(self);
-        let mut regions = offer.regions_unless(|memory| memory.is_some_and(|memory| self.needs_no_read_stamps(memory)));
+        let mut regions =
+            offer.regions_unless(|_, memory| memory.is_some_and(|memory| self.needs_no_read_stamps(memory)));
         if let Some(reads) = lds
             && self.is_on
             && worker.inspector.defers_lds_reads(

@@ -176,22 +176,28 @@ impl Checker for Uninit {
         summary.has_defined_inputs(&state.wave.table, offer)
     }
 
+    /// Any other memory may yet get an unwritten byte.
+    fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
+        let is_constant = memory.purpose.kind == AllocationKind::Runtime || self.context.only_reads(memory);
+        is_constant && matches!(self.marks_of(memory, false), Marks::Untracked)
+    }
+
     #[inline(always)]
     fn passes_loads(&self, state: State<Self>, offer: &Offer, summary: &StretchSummary, runs: &mut LazyRuns) -> bool {
         if !self.is_on || !state.common.is_sampled {
-            return offer.regions_unless(|memory| memory.and_then(|memory| results::with_held(memory)).is_none()) == 0;
+            return offer.regions_unless(|_, memory| memory.and_then(|memory| results::with_held(memory)).is_none())
+                == 0;
         }
         let lds = &state.group.lds;
-        let mut reaches = offer.regions.iter().zip(&summary.reaches).map(|(region, reach)| Run {
-            start: region.base.wrapping_add_signed(reach.start),
-            end: region.base.wrapping_add_signed(reach.end),
-        });
-        let is_all_written = |memory: Option<&Arc<Allocation>>| match (memory, reaches.next()) {
-            (None, _) => lds.are_all_written(offer.group.lds.len()),
-            (Some(memory), Some(reach)) if memory.purpose.kind != AllocationKind::Scratch => {
-                self.marks_of(memory, false).are_pages_written(|| reach)
-            }
-            _ => false,
+        let reach_of = |region: usize| {
+            let base = offer.regions[region].base;
+            let reach = &summary.reaches[region];
+            Run { start: base.wrapping_add_signed(reach.start), end: base.wrapping_add_signed(reach.end) }
+        };
+        let is_all_written = |region: usize, memory: Option<&Arc<Allocation>>| match memory {
+            None => lds.are_all_written(offer.group.lds.len()),
+            Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
+            Some(memory) => self.marks_of(memory, false).are_pages_written(|| reach_of(region)),
         };
         let regions = offer.regions_unless(is_all_written);
         regions == 0 || self.loads_only_written(lds, offer, regions, runs)

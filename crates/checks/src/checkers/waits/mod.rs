@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use wavetrap_isa::op::{Control, Counter, Op, Routing, Space, Use};
-use wavetrap_machine::{Access, AddressSpace, At, Flow, Interest, Offer, Site, Stretch, Wave};
+use wavetrap_machine::{Access, AddressSpace, Allocation, At, Flow, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_model::FindingKind;
 
 use stretch::StretchUses;
@@ -62,6 +62,10 @@ impl Checker for Waits {
     #[inline(always)]
     fn passes_stretch(&self, state: State<Self>, offer: &Offer, uses: &StretchUses) -> bool {
         uses.spare(state.wave, offer, state.common.flight)
+    }
+
+    fn ignores_loads_from(&self, _: &Arc<Allocation>) -> bool {
+        true
     }
 
     #[inline(always)]

@@ -4,13 +4,15 @@
 //! since each is a true access: if it is unordered with a new one, that is a race.
 //!
 //! Two readers are kept, so that whichever of them writes next, the other is still there to race with. Stamps change
-//! only under a lock, so that two accesses at the same moment cannot overlook each other.
+//! only under a lock, so that two accesses at the same moment cannot overlook each other. `atomics` is the exception.
 
+mod atomics;
 mod settled;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+pub use atomics::touch_among_atomics;
 pub use settled::touch_settled;
 
 use super::further_reads::FurtherReads;

@@ -13,9 +13,6 @@ use crate::shadow::{LINE, Shadow, WORDS_IN_LINE};
 /// Gives the runs that are left for [`touch`](super::touch). The first may be stamped in part, which does no harm.
 #[inline(never)]
 pub fn touch_settled<'a>(shadow: &Shadow, runs: &'a [Run], stamp: Stamp, floor: u32) -> &'a [Run] {
-    if stamp.kind().is_atomic() {
-        return runs;
-    }
     let mut settled = Settled { shadow, stamp, floor, guard: Guard::default() };
     let done =
         runs.iter().take_while(|&&run| (run.start | run.end).is_multiple_of(4) && settled.stamp_run(run)).count();
