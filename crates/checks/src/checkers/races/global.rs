@@ -8,7 +8,7 @@ use wavetrap_machine::{Access, Allocation, At, Shape};
 use wavetrap_model::Related;
 
 use super::cells::{last_writes, touch, touch_among_atomics, touch_settled};
-use super::group::{GroupState, PlainRead};
+use super::group::{GroupState, PlainRead, WaveState};
 use super::handover::Flags;
 use super::ordering::Meeting;
 use super::pair::Earlier;
@@ -39,8 +39,20 @@ pub struct SiteLogging {
 }
 
 impl OwnLogs {
+    /// Gives whether the log with this index is there, and takes what `add` gives it.
+    #[inline(always)]
+    pub fn add(&mut self, index: usize, wave: &WaveState, add: impl FnOnce(&Log) -> bool) -> bool {
+        let place = &mut self.logs[index];
+        let Some(log) = place else { return false };
+        let is_logged = wave.clock.number != 0 && add(log);
+        if !is_logged {
+            *place = None;
+        }
+        is_logged
+    }
+
     #[cold]
-    fn index_for(&mut self, check: &Races, memory: &Arc<Allocation>) -> usize {
+    pub fn index_for(&mut self, check: &Races, memory: &Arc<Allocation>) -> usize {
         *self.by_buffer.entry(memory.id).or_insert_with(|| {
             let reader = check.remains.get_or_init(|| Arc::new(check.running.remains()));
             let shadow = check.context.ledger.shadows.of(memory);
@@ -61,27 +73,18 @@ impl Inspector {
         access: &Access,
         memory: &Arc<Allocation>,
     ) -> bool {
-        let Some(site) = self.sites.get_mut(at.site.id).filter(|site| site.has_moved && site.polls != Some(true))
-        else {
-            return false;
-        };
-        let Some(number) = site.numbers[0] else { return false };
+        let Some(site) = self.sites.get_mut(at.site.id) else { return false };
+        let Some(number) = site.number_for_logs() else { return false };
         let logging = &mut site.logging;
         if logging.buffer != Some(memory.id) {
             *logging = SiteLogging { buffer: Some(memory.id), log: self.logs.index_for(check, memory), pattern: 0 };
         }
-        let place = &mut self.logs.logs[logging.log];
-        let Some(log) = place else { return false };
         let index = at.wave.id.index as usize;
         group.catch_up(index);
         group.note_read(at, access, memory, Kind::Read);
         let wave = &group.waves[index];
         let stamp = Stamp::new(wave.clock.number, wave.clock.offset, number, Kind::Read);
-        let is_logged = wave.clock.number != 0 && log.add(stamp, access, wave, &mut logging.pattern);
-        if !is_logged {
-            *place = None;
-        }
-        is_logged
+        self.logs.add(logging.log, wave, |log| log.add(stamp, access, wave, &mut logging.pattern))
     }
 
     pub(super) fn global_access(
@@ -171,14 +174,23 @@ impl Inspector {
 impl GroupState {
     #[inline(always)]
     fn note_read(&mut self, at: At, access: &Access, memory: &Allocation, kind: Kind) {
-        self.buffers_read.add(memory);
-        let wave = &mut self.waves[at.wave.id.index as usize];
-        wave.has_touched_global = true;
+        let index = at.wave.id.index as usize;
         if kind == Kind::Read {
             let address = access.address(access.lanes.trailing_zeros() as usize % 64);
-            wave.last_plain_read = Some(PlainRead { site: at.site.id, address });
-            wave.move_past_flag();
+            self.note_plain_read(index, memory, Some(PlainRead { site: at.site.id, address }));
+        } else {
+            self.buffers_read.add(memory);
         }
+    }
+
+    /// `read` is needed only if it may be a poll.
+    #[inline(always)]
+    pub(super) fn note_plain_read(&mut self, index: usize, memory: &Allocation, read: Option<PlainRead>) {
+        self.buffers_read.add(memory);
+        let wave = &mut self.waves[index];
+        wave.has_touched_global = true;
+        wave.last_plain_read = read;
+        wave.move_past_flag();
     }
 }
 

@@ -33,7 +33,7 @@
 //! # The way of an access
 //!
 //! 1. It meets the stamps on its bytes, and leaves its own: `lds` does that for LDS, and `global` for the rest.
-//!    Where it is clear that it would meet nothing, leaving them is put off (`lds_deferred`, `read_logs`).
+//!    Where it is clear that it would meet nothing, leaving them is put off (`lds_deferred`, `read_logs`, `region_reads`).
 //! 2. A stamp that happened before it, or that cannot conflict with it, is settled there (`lds`, `ordering`,
 //!    `volatile`).
 //! 3. Any other makes a *pair*, which goes to `judge`. That asks whether the two were meant to meet (`intent`), or
@@ -64,6 +64,7 @@ mod ordering;
 mod pair;
 mod plain_polls;
 mod read_logs;
+mod region_reads;
 mod report;
 mod same_value;
 mod spelling;
@@ -85,7 +86,7 @@ use wavetrap_analysis::Gate;
 use wavetrap_code::Compiler;
 use wavetrap_isa::op::{Action, Atomic, Control};
 use wavetrap_machine::{
-    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Stretch, Wave, lanes_of,
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Stretch, Wave,
 };
 
 use group::GroupState;
@@ -100,7 +101,7 @@ use super::waits::Waits;
 use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
 use crate::flight::Flight;
-use crate::runs::{LazyRuns, Runs, loads_to_lds};
+use crate::runs::{LazyRuns, Run, Runs, loads_to_lds};
 use crate::shadow::Shadow;
 use crate::timeline::Stream;
 
@@ -145,6 +146,7 @@ struct Inspector {
     volatiles: FxHashMap<u64, Option<volatile::Volatile>>,
     makers: makers::Makers,
     logs: global::OwnLogs,
+    regions: region_reads::RegionMemory,
     own_store: same_value::OwnStore,
     unfinished: Option<flags::Unfinished>,
     /// For the current access: the pairs of stores whose values cannot be compared yet, the instructions with which it
@@ -181,6 +183,12 @@ struct SiteUse {
 }
 
 impl SiteState {
+    /// Its usual number, once it is known to be no flag's read.
+    #[inline(always)]
+    fn number_for_logs(&self) -> Option<usize> {
+        self.numbers[0].filter(|_| self.has_moved && self.polls != Some(true))
+    }
+
     /// Only the slot that first ran the site is followed. That is enough to see whether its address moves.
     #[inline(always)]
     fn note_use(&mut self, new: SiteUse) {
@@ -368,10 +376,14 @@ impl Races {
 
     /// Only with no host are constants safe from other tasks.
     #[inline(always)]
+    fn has_constants(&self, memory: &Allocation) -> bool {
+        !self.context.is_hosted && memory.purpose.read_only_bytes > 0
+    }
+
+    #[inline(always)]
     fn reads_constants(&self, memory: &Allocation, access: &Access) -> bool {
         let constants_end = memory.address + memory.purpose.read_only_bytes;
-        let is_constant = |lane| access.address(lane) + u64::from(access.bytes) <= constants_end;
-        !self.context.is_hosted && !access.writes() && lanes_of(access.lanes).all(is_constant)
+        self.has_constants(memory) && !access.writes() && Run::around(access).end <= constants_end
     }
 
     #[inline(always)]

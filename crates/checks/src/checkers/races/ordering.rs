@@ -1,6 +1,7 @@
 //! Whether a wave's access to global memory is ordered after a stamp that it meets.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use wavetrap_code::Compiler;
 
@@ -73,6 +74,9 @@ impl<'a, 'b> Meeting<'a, 'b> {
         if self.visit.is_trial {
             self.inspector.has_met_unordered = true;
             return Verdict::Ordered;
+        }
+        if old.kind().is_read() {
+            check.tasks.reads_met.fetch_add(1, Relaxed);
         }
         let new = self.visit.stamp.kind();
         let is_early_read = old.kind() == Kind::Agreed && new == Kind::Read && !self.may_follow_a_write(is_neighbour);

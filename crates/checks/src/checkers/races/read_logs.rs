@@ -12,15 +12,15 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
-use wavetrap_machine::{Access, Shape, lanes_of};
+use wavetrap_machine::{Access, PlannedLoad, Shape, lanes_of};
 
 use super::cells::{Relation, Visitor, touch};
 use super::group::WaveState;
-use super::stamp::{Stamp, Verdict};
+use super::stamp::{Kind, Stamp, Verdict};
 use super::tasks::{RunningTask, Tasks};
 use super::time::Event;
 use crate::ledger::Ledger;
-use crate::runs::{Run, Runs};
+use crate::runs::Runs;
 use crate::shadow::Shadow;
 
 /// All logs together may take as much room as the buffers that have shadows, and this. Further reads are stamped.
@@ -30,38 +30,55 @@ const PORTION: usize = 4 << 10;
 /// How many places a log remembers the readers of.
 const RECENT: usize = 512;
 
+/// Reads whose addresses count from one base, each with the number of its instruction.
+pub struct Batch {
+    pub loads: Arc<[PlannedLoad]>,
+    pub sites: Vec<usize>,
+}
+
+/// Where the lanes of an entry lie.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    /// The pattern is that of a general shape.
+    Single {
+        shape: Shape,
+        bytes: u8,
+        pattern: u32,
+    },
+    Batch(u32),
+}
+
 struct LoggedRead {
     stamp: Stamp,
-    base: u64,
-    /// The first lane's offset from that.
-    first: u32,
+    /// Of the first lane, or the base of a batch.
+    address: u64,
     lanes: u64,
-    /// If its shape is general.
-    pattern: u32,
+    form: Form,
     /// The same for the waves of one work-group.
     group: u32,
-    shape: Shape,
-    bytes: u8,
     has_seen_flags: bool,
 }
 
 impl LoggedRead {
     #[inline(always)]
-    fn place(&self) -> (usize, u64, u64, u32, Shape, u8) {
-        (self.stamp.site(), self.base.wrapping_add(self.first.into()), self.lanes, self.pattern, self.shape, self.bytes)
+    fn has_place_of(&self, other: &LoggedRead) -> bool {
+        self.address == other.address
+            && (self.stamp.site(), self.lanes, self.form) == (other.stamp.site(), other.lanes, other.form)
     }
 
     /// The cells would keep only a wave's last read of a place, and only two work-groups' reads unless flags are in play.
     #[inline(always)]
     fn add_unless_repeated(self, reads: &mut Vec<LoggedRead>, recent: &mut [[u32; 2]]) {
-        let (site, address, ..) = self.place();
-        let slot = &mut recent[FxBuildHasher.hash_one((site, address)) as usize % RECENT];
-        let same = slot.map(|index| Some(index as usize).filter(|&index| reads[index].place() == self.place()));
-        let own = same.into_iter().flatten().find(|&index| reads[index].stamp.segment() == self.stamp.segment());
-        match (own, same.map(|index| index.map(|index| reads[index].group))) {
-            (Some(own), _) => reads[own] = self,
-            (_, [Some(one), Some(other)]) if one != other && !self.has_seen_flags => {}
-            (_, [newer, _]) => {
+        let slot = &mut recent[FxBuildHasher.hash_one((self.stamp.site(), self.address)) as usize % RECENT];
+        let same = |index: u32| Some(index as usize).filter(|&index| reads[index].has_place_of(&self));
+        let newer = same(slot[0]);
+        let older = same(slot[1]);
+        let is_own = |&index: &usize| reads[index].stamp.segment() == self.stamp.segment();
+        let group_of = |index: usize| reads[index].group;
+        match (newer.filter(is_own).or(older.filter(is_own)), newer.map(group_of), older.map(group_of)) {
+            (Some(own), ..) => reads[own] = self,
+            (_, Some(one), Some(other)) if one != other && !self.has_seen_flags => {}
+            (_, newer, _) => {
                 *slot = [reads.len() as u32, slot[usize::from(newer == Some(self.group))]];
                 reads.push(self);
             }
@@ -101,6 +118,7 @@ struct Entries {
     is_closed: bool,
     reads: Vec<LoggedRead>,
     patterns: Vec<Pattern>,
+    batches: Vec<Arc<Batch>>,
     /// By a hash of the instruction and its address: the indices of two such reads.
     recent: Vec<[u32; 2]>,
     /// In bytes.
@@ -121,25 +139,60 @@ impl Log {
     /// Gives false if the log is closed or full. `pattern` is the one that the instruction had last.
     #[inline(always)]
     pub fn add(&self, stamp: Stamp, access: &Access, wave: &WaveState, pattern: &mut u32) -> bool {
-        let mut entries = self.entries.lock();
-        let Entries { is_closed, reads, patterns, room_taken, recent } = &mut *entries;
-        let is_full = size_of_val(&reads[..]) + size_of_val(&patterns[..]) >= *room_taken;
-        if *is_closed || is_full && !self.take_room(room_taken) {
+        let Access { lanes, shape, bytes, .. } = *access;
+        let lane = lanes.trailing_zeros() as usize % 64;
+        let first = access.offsets[lane];
+        self.add_entry(stamp, access.address(lane), lanes, wave, |Entries { patterns, .. }| {
+            if shape != Shape::General {
+                return Form::Single { shape, bytes, pattern: 0 };
+            } else if !patterns.get(*pattern as usize).is_some_and(|last| last.fits(access, first)) {
+                *pattern = Pattern::find_or_add(patterns, access, first);
+            }
+            Form::Single { shape, bytes, pattern: *pattern }
+        })
+    }
+
+    /// The same for a batch. `number` is for the log to remember it by.
+    #[inline(always)]
+    pub fn add_batch(
+        &self,
+        stamp: Stamp,
+        batch: &Arc<Batch>,
+        base: u64,
+        lanes: u64,
+        wave: &WaveState,
+        number: &mut Option<u32>,
+    ) -> bool {
+        self.add_entry(stamp, base, lanes, wave, |Entries { batches, .. }| {
+            Form::Batch(*number.get_or_insert_with(|| {
+                batches.push(batch.clone());
+                batches.len() as u32 - 1
+            }))
+        })
+    }
+
+    #[inline(always)]
+    fn add_entry(
+        &self,
+        stamp: Stamp,
+        address: u64,
+        lanes: u64,
+        wave: &WaveState,
+        form: impl FnOnce(&mut Entries) -> Form,
+    ) -> bool {
+        let entries = &mut *self.entries.lock();
+        let is_full = size_of_val(&entries.reads[..]) + size_of_val(&entries.patterns[..]) >= entries.room_taken;
+        if entries.is_closed || is_full && !self.take_room(&mut entries.room_taken) {
             return false;
         }
-        let Access { base, lanes, shape, bytes, .. } = *access;
-        let first = access.offsets[lanes.trailing_zeros() as usize % 64];
-        if shape == Shape::General && !patterns.get(*pattern as usize).is_some_and(|last| last.fits(access, first)) {
-            *pattern = Pattern::find_or_add(patterns, access, first);
-        }
-        let has_seen_flags = !wave.seen.is_empty();
         let group = wave.id() >> self.reader.task.group_shift;
-        let read = LoggedRead { stamp, base, first, lanes, pattern: *pattern, group, shape, bytes, has_seen_flags };
-        if reads.len() < RECENT / 8 {
-            reads.push(read);
+        let read =
+            LoggedRead { stamp, address, lanes, form: form(entries), group, has_seen_flags: !wave.seen.is_empty() };
+        if entries.reads.len() < RECENT / 8 {
+            entries.reads.push(read);
         } else {
-            recent.resize(RECENT, [0; 2]);
-            read.add_unless_repeated(reads, recent);
+            entries.recent.resize(RECENT, [0; 2]);
+            read.add_unless_repeated(&mut entries.reads, &mut entries.recent);
         }
         true
     }
@@ -165,19 +218,34 @@ impl Log {
     }
 
     fn enter(&self, tasks: &Tasks, shadow: &Shadow) {
-        let Entries { reads, patterns, .. } = self.close();
+        let Entries { reads, patterns, batches, .. } = self.close();
         let mut runs = Runs::default();
-        for LoggedRead { stamp, base, first, lanes, pattern, shape, bytes, has_seen_flags, .. } in reads {
-            let distances = if shape == Shape::General { &patterns[pattern as usize].0 } else { &[0; 64] };
-            runs.split_lanes(shape, base, &distances.map(|distance| distance.wrapping_add(first)), lanes, bytes);
-            self.stamp(tasks, shadow, stamp, has_seen_flags, &runs.runs);
+        for LoggedRead { stamp, address, lanes, form, has_seen_flags, .. } in reads {
+            let Some(own) = tasks.event(&self.reader, stamp) else { continue };
+            let mut entering = Entering { tasks, reader: &self.reader, own, has_seen_flags };
+            let mut enter =
+                |runs: &Runs, stamp| touch(shadow, &runs.runs, stamp, &self.reader.standpoint, &mut entering);
+            match form {
+                Form::Single { shape, bytes, pattern } => {
+                    // Offsets have no sign, and a lane may lie before the first.
+                    const MIDDLE: u32 = 1 << 31;
+                    let distances = if shape == Shape::General { &patterns[pattern as usize].0 } else { &[0; 64] };
+                    let offsets = distances.map(|distance| distance.wrapping_add(MIDDLE));
+                    runs.split_lanes(shape, address.wrapping_sub(MIDDLE.into()), &offsets, lanes, bytes);
+                    enter(&runs, stamp);
+                }
+                Form::Batch(number) => {
+                    let Batch { loads, sites } = &*batches[number as usize];
+                    for (load, &site) in loads.iter().zip(sites) {
+                        let lanes = if load.is_scalar { 1 } else { lanes };
+                        let Some(offsets) = load.offsets.known() else { continue };
+                        let base = address.wrapping_add_signed(load.offset.into());
+                        runs.split_lanes(Shape::General, base, offsets, lanes, load.bytes);
+                        enter(&runs, Stamp::new(stamp.segment(), stamp.time_offset(), site, Kind::Read));
+                    }
+                }
+            }
         }
-    }
-
-    fn stamp(&self, tasks: &Tasks, shadow: &Shadow, stamp: Stamp, has_seen_flags: bool, runs: &[Run]) {
-        let Some(own) = tasks.event(&self.reader, stamp) else { return };
-        let mut entering = Entering { tasks, reader: &self.reader, own, has_seen_flags };
-        touch(shadow, runs, stamp, &self.reader.standpoint, &mut entering);
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -184,6 +185,8 @@ impl Register {
 pub struct Tasks {
     register: Mutex<Register>,
     pub(super) flags: FlagClocks,
+    /// How often a write has met a read that no barrier or stream orders before it.
+    pub(super) reads_met: AtomicU64,
 }
 
 impl Tasks {

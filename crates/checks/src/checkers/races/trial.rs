@@ -3,9 +3,10 @@
 //! A load passes if all that it meets is ordered before it. If one does not, the interpreter announces them all again.
 //! Each then gets the same stamp as before, which changes nothing, and the one that failed is judged.
 
-use wavetrap_machine::{Access, At, Offer, Stretch};
+use wavetrap_machine::{Access, At, Offer, Stretch, lanes_of};
 
 use super::lds_trial::LdsReads;
+use super::region_reads::RegionReads;
 use super::stamp::Kind;
 use super::{Races, Visit, Worker};
 use crate::checker::{Checker, Common, State};
@@ -18,13 +19,16 @@ pub struct PlannedLoads {
     /// For each, what the stretch has done once that is in flight.
     progress: Vec<Progress>,
     lds: Option<LdsReads>,
+    by_region: Vec<Option<RegionReads>>,
 }
 
 impl PlannedLoads {
     pub fn of(stretch: &Stretch) -> PlannedLoads {
         let by_position: Vec<_> = Progress::up_to_each(&stretch.sites).collect();
         let progress: Vec<_> = stretch.loads.iter().map(|load| by_position[load.position]).collect();
-        PlannedLoads { lds: LdsReads::of(stretch, &progress), progress }
+        let regions = stretch.loads.iter().map(|load| load.region + 1).max().unwrap_or(0);
+        let by_region = (0..regions).map(|region| RegionReads::of(stretch, region)).collect();
+        PlannedLoads { lds: LdsReads::of(stretch, &progress), progress, by_region }
     }
 }
 
@@ -34,7 +38,7 @@ impl Races {
         &self,
         state: State<Races>,
         offer: &Offer,
-        PlannedLoads { progress, lds }: &PlannedLoads,
+        PlannedLoads { progress, lds, by_region }: &PlannedLoads,
         runs: &mut LazyRuns,
     ) -> bool {
         let State { worker, group, wave, common } = state;
@@ -53,12 +57,23 @@ impl Races {
         {
             regions &= !reads.regions;
         }
-        offer.all_loads(regions, |index, at, access| {
+        let with_reads =
+            |regions: u32| lanes_of(regions.into()).filter_map(|it| Some((it, by_region.get(it)?.as_ref()?)));
+        for (region, reads) in with_reads(if self.is_on { regions } else { 0 }) {
+            if worker.inspector.passes_region(self, &mut worker.groups[offer.group.slot], offer, reads, region) {
+                regions &= !(1 << region);
+            }
+        }
+        let passes = offer.all_loads(regions, |index, at, access| {
             let flight = common.flight.after(&progress[index]);
             let common = Common { flight: &flight, ..common };
             self.passes_access(State { worker, group, wave, common }, at, access, runs)
                 || self.try_load(worker, common, at, access, runs.forget())
-        })
+        });
+        for (region, reads) in with_reads(if passes { regions } else { 0 }) {
+            worker.inspector.regions.note_stamped(self, offer, reads, region);
+        }
+        passes
     }
 
     #[inline(never)]
