@@ -156,6 +156,14 @@ fn passes_loads(
     checkers.passes_loads(audience, slot.states(), offer, &known.summaries, runs)
 }
 
+#[inline(never)]
+fn invalidate(checkers: &AllCheckers, slot: &mut Slot, offer: &Offer, positions: &[usize]) {
+    let audience = slot.wave.audiences.get().instructions;
+    for &position in positions {
+        checkers.order(audience, slot.states(), offer.at(position), DEVICE_INVALIDATION);
+    }
+}
+
 /// Of one worker.
 pub struct Monitor {
     shared: Arc<Monitored>,
@@ -295,16 +303,16 @@ impl Observer for Monitor {
         let checkers = &self.shared.checkers;
         let mut slot = self.slots.of(offer.wave, offer.group);
         let audience = slot.wave.audiences.get().instructions;
+        let is_ignored = |memory: &_| checkers.ignore_loads_from(self.audiences[1].get().accesses, memory);
         let passes = checkers.passes_stretch(audience, slot.states(), offer, &known.summaries)
-            && (self
-                .ignored
-                .has_all(offer, |memory| checkers.ignore_loads_from(self.audiences[1].get().accesses, memory))
+            && (offer.regions.is_empty()
+                || self.ignored.has_all(offer, is_ignored)
                 || passes_loads(checkers, &mut slot, offer, known, &mut self.runs));
         if passes {
             slot.advance(&known.progress);
             checkers.skip_stretch(audience, slot.states(), offer, &known.summaries);
-            for &position in &known.invalidations {
-                checkers.order(audience, slot.states(), offer.at(position), DEVICE_INVALIDATION);
+            if !known.invalidations.is_empty() {
+                invalidate(checkers, &mut slot, offer, &known.invalidations);
             }
         }
         passes

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Control, LaneOp, Op, Routing, Transfer};
@@ -18,6 +19,8 @@ use crate::wave::{Wave, lanes_of};
 ///
 /// The last may be a taken branch, the end of the wave, or an access, which is then announced as usual. Any other access is one of `loads`.
 pub struct Stretch {
+    /// No other has had it, and it is not 0.
+    pub id: u64,
     pub sites: Vec<Arc<Site>>,
     /// In their order. Only compiled code knows addresses ahead of time, so only its stretches have any.
     pub loads: Vec<PlannedLoad>,
@@ -38,10 +41,11 @@ pub struct Acceptance {
 
 impl Stretch {
     pub fn new(sites: Vec<Arc<Site>>, loads: Vec<PlannedLoad>) -> Stretch {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         let is_still =
             |site: &Arc<Site>| site.effects.counters.is_empty() && site.effects.routing != Routing::AcrossLanes;
         let last_acceptance = sites.iter().all(is_still).then(Cell::default);
-        Stretch { sites, loads, note: Note::default(), last_acceptance }
+        Stretch { id: NEXT_ID.fetch_add(1, Relaxed), sites, loads, note: Note::default(), last_acceptance }
     }
 
     /// The others depend on values in registers, or order waves.

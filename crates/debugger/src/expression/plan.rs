@@ -103,8 +103,16 @@ pub struct Row {
     changed: u64,
     /// That of the test in which it was last computed, with the wave's number for a coordinate and else the live lanes.
     computed: Option<(u64, u64)>,
-    /// As addresses: some lanes, and how far they reach beyond the first of them.
-    reach: Option<(u64, u64)>,
+    reach: Option<Reach>,
+}
+
+/// Of some lanes of a row of addresses.
+#[derive(Clone, Copy)]
+struct Reach {
+    lanes: u64,
+    beyond_first: u64,
+    /// They are the first lanes, and each has the word after that of the one before.
+    has_words_in_order: bool,
 }
 
 impl Row {
@@ -140,7 +148,14 @@ impl Row {
         match self.spread {
             Spread::First | Spread::Same if self.lanes[0] == 0 => 0,
             Spread::First | Spread::Same => live,
-            Spread::Mixed if self.lanes.iter().fold(0, |all, bits| all | bits) == 0 => 0,
+            Spread::Mixed
+                if vectorised(
+                    #[inline(always)]
+                    || self.lanes.iter().fold(0, |all, bits| all | bits),
+                ) == 0 =>
+            {
+                0
+            }
             Spread::Mixed => live & (0..64).fold(0, |all, lane| all | u64::from(self.lanes[lane] != 0) << lane),
         }
     }
@@ -239,8 +254,7 @@ impl<L: Loader> Run<'_, L> {
         let mut rows = Rows { earlier, result, lanes, live };
         match *operation {
             Operation::Register(Register::Vector(register), None) => {
-                let words = self.wave.vector(register)?;
-                result.lanes.iter_mut().zip(words).for_each(|(bits, &word)| *bits = word.into());
+                widen(&mut result.lanes, self.wave.vector(register)?.iter().copied());
                 result.spread = Spread::Mixed;
             }
             Operation::Register(register, lane) => {
@@ -309,13 +323,11 @@ impl Rows<'_> {
         self.earlier[b].fill();
         self.result.spread = Spread::Mixed;
         let operands = [&self.earlier[a].lanes, &self.earlier[b].lanes];
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: the host has AVX2.
-            let failed = unsafe { each_lane_with_avx2(&mut self.result.lanes, operands, self.lanes, compute) };
-            return (failed & self.live == 0).then_some(());
-        }
-        (each_lane(&mut self.result.lanes, operands, self.lanes, compute) & self.live == 0).then_some(())
+        let failed = vectorised(
+            #[inline(always)]
+            || each_lane(&mut self.result.lanes, operands, self.lanes, compute),
+        );
+        (failed & self.live == 0).then_some(())
     }
 
     fn function(&mut self, function: Function, operand: usize, from: Format, to: Format) -> Option<()> {
@@ -343,6 +355,11 @@ impl Rows<'_> {
     fn operator(&mut self, operator: Operator, operands: [usize; 2], [left, right]: [Format; 2]) -> Option<()> {
         #[inline(always)]
         fn apply(operator: Operator, left: Format, right: Format, a: u64, b: u64) -> Option<u64> {
+            if let (Operator::Divide | Operator::Remainder, Format::Signed(4) | Format::Unsigned(4)) = (operator, left)
+            {
+                let both = divide_words(a, b, left == Format::Signed(4))?;
+                return Some(both[usize::from(operator == Operator::Remainder)].into());
+            }
             let right = if operator.is_shift() { right } else { left };
             let to = if operator.is_comparison() { Format::Signed(4) } else { left };
             Some(to.write(operator.apply(left.read(a.into()), right.read(b.into()))?) as u64)
@@ -369,14 +386,21 @@ impl Rows<'_> {
         self.result.spread = Spread::Mixed;
         // Neighbouring lanes mostly read neighbouring bytes, which one read can bring.
         let first = addresses.lanes[self.live.trailing_zeros() as usize];
-        let known = addresses.reach.filter(|(lanes, _)| *lanes == self.live).map(|(_, reach)| reach);
-        let reach =
-            known.or_else(|| lanes_of(self.live).map(|lane| addresses.lanes[lane].wrapping_sub(first)).max())?;
-        addresses.reach = Some((self.live, reach));
-        if reach < MOST_REACH as u64 && !space.is_one_lanes(first) {
+        let distance = |lane: usize| addresses.lanes[lane].wrapping_sub(first);
+        let reach = addresses.reach.filter(|reach| reach.lanes == self.live).unwrap_or_else(|| Reach {
+            lanes: self.live,
+            beyond_first: lanes_of(self.live).map(distance).max().unwrap_or(0),
+            has_words_in_order: lanes_of(self.live).all(|lane| distance(lane) == 4 * lane as u64),
+        });
+        addresses.reach = Some(reach);
+        if reach.beyond_first < MOST_REACH as u64 && !space.is_one_lanes(first) {
             let mut all = [0; MOST_REACH + 8];
             let (space, start) = space.resolve(first, 0, 0);
-            if loader.read(space, start, &mut all[..reach as usize + bytes]).is_some() {
+            if loader.read(space, start, &mut all[..reach.beyond_first as usize + bytes]).is_some() {
+                if reach.has_words_in_order && bytes == 4 {
+                    widen(&mut self.result.lanes, all.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
+                    return Some(());
+                }
                 for (bits, address) in self.result.lanes.iter_mut().zip(&addresses.lanes).take(self.lanes) {
                     let mut word = [0; 8];
                     word[..bytes].copy_from_slice(&all[address.wrapping_sub(first) as usize % MOST_REACH..][..bytes]);
@@ -404,15 +428,38 @@ fn each_lane(result: &mut Lanes, [a, b]: [&Lanes; 2], lanes: usize, compute: imp
     failed
 }
 
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-fn each_lane_with_avx2(
-    result: &mut Lanes,
-    operands: [&Lanes; 2],
-    lanes: usize,
-    compute: impl Fn(u64, u64) -> Option<u64>,
-) -> u64 {
-    each_lane(result, operands, lanes, compute)
+/// Runs a loop over lanes with the widest instructions that pay.
+#[inline(always)]
+fn vectorised<T>(lanes: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(lanes: impl FnOnce() -> T) -> T {
+            lanes()
+        }
+        // SAFETY: the host has AVX2.
+        return unsafe { with_avx2(lanes) };
+    }
+    lanes()
+}
+
+#[inline(always)]
+fn widen(result: &mut Lanes, words: impl Iterator<Item = u32>) {
+    vectorised(
+        #[inline(always)]
+        || result.iter_mut().zip(words).for_each(|(bits, word)| *bits = word.into()),
+    );
+}
+
+/// The quotient of two words and its remainder. No host divides vectors of integers, and a double is exact for these.
+#[inline(always)]
+fn divide_words(a: u64, b: u64, is_signed: bool) -> Option<[u32; 2]> {
+    /// Its sum with a small integer has that in its low bits.
+    const SHIFT: f64 = (3u64 << 51) as f64;
+    let [a, b] = [a as u32, b as u32];
+    let value = |word: u32| if is_signed { f64::from(word as i32) } else { f64::from(word) };
+    let quotient = ((value(a) / value(b)).trunc() + SHIFT).to_bits() as u32;
+    (b != 0).then_some([quotient, a.wrapping_sub(quotient.wrapping_mul(b))])
 }
 
 #[inline(always)]

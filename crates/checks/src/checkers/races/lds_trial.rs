@@ -1,7 +1,6 @@
 //! The reads of LDS in a stretch of compiled code, which mostly pass with one test for each batch (`lds_plans`).
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use wavetrap_isa::op::{Counter, Op, Space};
 use wavetrap_machine::{Offer, PlannedOffsets, Stretch};
@@ -17,8 +16,6 @@ use crate::runs::are_surely_spread;
 
 /// Of a stretch that has any, and knows the offsets of all.
 pub struct LdsReads {
-    /// No other stretch has had it.
-    id: u64,
     /// A bit for each region of LDS.
     pub regions: u32,
     /// What the stretch has done once the first is in flight, and the last.
@@ -28,13 +25,11 @@ pub struct LdsReads {
 impl LdsReads {
     /// `progress` has an entry for each of its loads.
     pub fn of(stretch: &Stretch, progress: &[Progress]) -> Option<LdsReads> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
         let is_in_lds = |&index: &usize| matches!(stretch.sites[stretch.loads[index].position].op, Op::Memory(op) if op.space == Space::Lds);
         let reads: Vec<usize> = (0..stretch.loads.len()).filter(is_in_lds).collect();
         reads.iter().all(|&index| stretch.loads[index].offsets.known().is_some()).then_some(())?;
         Some(LdsReads {
             ends: [progress[*reads.first()?], progress[*reads.last()?]],
-            id: COUNT.fetch_add(1, Relaxed),
             regions: reads.iter().fold(0, |regions, &index| regions | 1 << stretch.loads[index].region),
         })
     }
@@ -54,7 +49,7 @@ impl Inspector {
         if offer.exec == 0 {
             return true;
         }
-        let known_batches = group.lds.plans.of(reads.id);
+        let known_batches = group.lds.plans.of(offer.stretch.id);
         let Some(batches) = known_batches.or_else(|| self.plan(group, offer, reads, progress)) else { return false };
         let index = offer.wave.id.index as usize;
         let is_full = offer.exec == u64::MAX >> (64 - offer.wave.lanes());
@@ -105,7 +100,7 @@ impl Inspector {
             (is_plain && is_never_gated_off(&read, all_lanes)).then_some(())?;
             planned.push(read);
         }
-        Some(group.lds.plans.add(reads.id, planned))
+        Some(group.lds.plans.add(offer.stretch.id, planned))
     }
 }
 

@@ -222,9 +222,10 @@ impl Log {
         let mut runs = Runs::default();
         for LoggedRead { stamp, address, lanes, form, has_seen_flags, .. } in reads {
             let Some(own) = tasks.event(&self.reader, stamp) else { continue };
-            let mut entering = Entering { tasks, reader: &self.reader, own, has_seen_flags };
-            let mut enter =
-                |runs: &Runs, stamp| touch(shadow, &runs.runs, stamp, &self.reader.standpoint, &mut entering);
+            let enter = |runs: &Runs, stamp: Stamp| {
+                let mut entering = Entering { tasks, reader: &self.reader, own, site: stamp.site(), has_seen_flags };
+                touch(shadow, &runs.runs, stamp, &self.reader.standpoint, &mut entering);
+            };
             match form {
                 Form::Single { shape, bytes, pattern } => {
                     // Offsets have no sign, and a lane may lie before the first.
@@ -260,6 +261,7 @@ struct Entering<'a> {
     tasks: &'a Tasks,
     reader: &'a RunningTask,
     own: Event,
+    site: usize,
     has_seen_flags: bool,
 }
 
@@ -282,7 +284,8 @@ impl Visitor for Entering<'_> {
 
     fn is_followed_by(&self, other: Stamp) -> bool {
         let event = (other.segment() >= self.own.wave).then(|| self.tasks.event(self.reader, other)).flatten();
-        event.is_some_and(|other| other.wave == self.own.wave && other.time > self.own.time)
+        // Within one time the log has lost the order, so the instructions' numbers stand for it.
+        event.is_some_and(|it| it.wave == self.own.wave && (it.time, other.site()) > (self.own.time, self.site))
     }
 }
 

@@ -5,7 +5,7 @@
 //! meet nothing. Every work-group reads the vector of a matrix product so, also where it shares a pool with the result.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use wavetrap_isa::op::{Op, Space};
@@ -28,12 +28,11 @@ pub struct RegionReads {
 
 impl RegionReads {
     pub fn of(stretch: &Stretch, region: usize) -> Option<RegionReads> {
-        static COUNT: AtomicU64 = AtomicU64::new(1);
         let loads = || stretch.loads.iter().filter(|load| load.region == region);
         let is_plain = |site: &Site| matches!(site.op, Op::Memory(op) if op.space != Space::Lds && Kind::of(site, op.action) == Kind::Read);
         let fits = |load: &PlannedLoad| is_plain(&stretch.sites[load.position]) && load.offsets.known().is_some();
         loads().all(fits).then(|| RegionReads {
-            id: COUNT.fetch_add(1, Relaxed),
+            id: stretch.id * u64::from(u32::BITS) + region as u64,
             loads: loads().cloned().collect(),
             has_vector_loads: loads().any(|load| !load.is_scalar),
         })

@@ -41,6 +41,8 @@ pub struct PrivateMarks {
     origins: Vec<u16>,
     /// How many of the bytes are `WRITTEN`.
     written: usize,
+    /// Grows whenever a byte may have ceased to be that.
+    pub losses: u64,
 }
 
 impl PrivateMarks {
@@ -52,6 +54,7 @@ impl PrivateMarks {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.written = 0;
+        self.losses += 1;
     }
 
     /// Of a memory of this size.
@@ -97,6 +100,7 @@ impl PrivateMarks {
     pub(super) fn forget_from(&mut self, offset: usize) {
         self.written -= self.bytes.get(offset..).map_or(0, Self::count_written);
         self.bytes.truncate(offset);
+        self.losses += 1;
     }
 
     fn get(&self, offset: usize) -> ByteState {
@@ -121,7 +125,9 @@ impl PrivateMarks {
             }
         };
         let marks = &mut self.bytes[range];
-        self.written -= Self::count_written(marks);
+        let were_written = Self::count_written(marks);
+        self.losses += u64::from(mark != Self::WRITTEN && were_written > 0);
+        self.written -= were_written;
         self.written += if mark == Self::WRITTEN { marks.len() } else { 0 };
         marks.fill(mark);
     }

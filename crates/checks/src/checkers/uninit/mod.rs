@@ -40,13 +40,15 @@ mod rules;
 mod summary;
 mod table;
 mod wmma;
+mod written_regions;
 
 use std::sync::Arc;
 
 use wavetrap_isa::Operand;
 use wavetrap_isa::op::{Action, Control, Op, Role};
 use wavetrap_machine::{
-    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave,
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Interest, Offer, Region, Site, Stray, Stretch,
+    Wave, lanes_of,
 };
 
 use empty_stores::EmptyStores;
@@ -59,6 +61,7 @@ use report::{Sink, Source};
 pub use results::{LateFinding, copy};
 use summary::{SiteSummary, StretchSummary, Tracing};
 use table::{Origin, Table, Taint};
+use written_regions::{Loads, WrittenRegions};
 
 use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
 use crate::checker::{Checker, State, everything_if};
@@ -101,6 +104,7 @@ struct AtomicOperand {
 #[derive(Default)]
 pub struct GroupMarks {
     lds: PrivateMarks,
+    written_regions: WrittenRegions,
     /// For each wave, the address of its stack and its marks. With GCC, waves use each other's.
     stacks: Vec<(u64, PrivateMarks)>,
 }
@@ -188,19 +192,26 @@ impl Checker for Uninit {
             return offer.regions_unless(|_, memory| memory.and_then(|memory| results::with_held(memory)).is_none())
                 == 0;
         }
-        let lds = &state.group.lds;
+        let GroupMarks { lds, written_regions, .. } = state.group;
+        let loads_of = |region: usize| Loads::of(offer, region, lds.losses);
         let reach_of = |region: usize| {
             let base = offer.regions[region].base;
             let reach = &summary.reaches[region];
             Run { start: base.wrapping_add_signed(reach.start), end: base.wrapping_add_signed(reach.end) }
         };
         let is_all_written = |region: usize, memory: Option<&Arc<Allocation>>| match memory {
-            None => lds.are_all_written(offer.group.lds.len()),
+            None => lds.are_all_written(offer.group.lds.len()) || written_regions.has(loads_of(region)),
             Some(stack) if stack.purpose.kind == AllocationKind::Scratch => false,
             Some(memory) => self.marks_of(memory, false).are_pages_written(|| reach_of(region)),
         };
         let regions = offer.regions_unless(is_all_written);
-        regions == 0 || self.loads_only_written(lds, offer, regions, runs)
+        let passes = regions == 0 || self.loads_only_written(lds, offer, regions, runs);
+        for region in lanes_of(if passes { regions & !summary.scattered_regions } else { 0 }.into()) {
+            if offer.regions[region].entry == Region::LDS {
+                written_regions.add(loads_of(region));
+            }
+        }
+        passes
     }
 
     #[inline(always)]

@@ -162,6 +162,8 @@ pub struct StretchSummary {
     reads_first_lane: bool,
     /// For each region, the bytes from its base that the planned loads may read.
     pub reaches: Vec<Range<i64>>,
+    /// A bit for each region in which some load has computed offsets.
+    pub scattered_regions: u32,
 }
 
 impl StretchSummary {
@@ -177,9 +179,11 @@ impl StretchSummary {
                 None => reaches.push(start..end),
             }
         }
+        let scattered = stretch.loads.iter().filter(|load| load.offsets.known().is_none());
         let registers = Registers::of(stretch.effective_sites(), wave, true);
         StretchSummary {
             reaches,
+            scattered_regions: scattered.fold(0, |regions, load| regions | 1 << load.region),
             named: registers.as_ref().and_then(Registers::named).unwrap_or(NEVER_WHOLE),
             registers,
             has_store: stretch.effective_sites().any(is_store),

@@ -69,12 +69,12 @@ pub struct Table {
     /// For each other register, the lanes with any undefined bit. Of a scalar register, all or none.
     lanes: Vec<u64>,
     all_lanes: u64,
-    lanes_have_changed: bool,
+    lanes_at_start: Vec<u64>,
     /// The taint that most of those lanes share, and a mask of the others, which have an entry each in `varied`.
     common: Vec<(Taint, u64)>,
     varied: Vec<Option<Box<[Taint; 64]>>>,
-    /// `common` has changed since the last reset.
-    has_taints: bool,
+    /// A bit for each register whose `lanes` or `common` has changed since the last reset.
+    changed: [u64; WORDS],
     /// The wave is in the indexing mode of gfx8 and gfx9, so M0 shifts its registers.
     pub is_indexing: bool,
     pub frames: Frames,
@@ -91,17 +91,33 @@ impl Table {
     pub fn reset(&mut self, dispatch: &Dispatch, wave: &Wave) {
         self.is_indexing = false;
         self.frames.reset();
-        if self.lanes.is_empty() || std::mem::take(&mut self.lanes_have_changed) {
-            self.reset_lanes(dispatch, wave);
+        if self.lanes.is_empty() {
+            self.start_for(dispatch, wave);
         }
         self.defined = self.defined_at_start;
-        if std::mem::take(&mut self.has_taints) {
-            self.common.fill((UNTOUCHED, 0));
+        if self.changed.iter().fold(0, |any, word| any | word) != 0 {
+            self.undo_changes();
         }
     }
 
+    #[inline(never)]
+    fn undo_changes(&mut self) {
+        for (index, word) in self.changed.iter_mut().enumerate() {
+            for register in lanes_of(std::mem::take(word)).map(|bit| 64 * index + bit) {
+                self.lanes[register] = self.lanes_at_start[register];
+                self.common[register] = (UNTOUCHED, 0);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn note_change(&mut self, register: usize) {
+        self.changed[register / 64 % WORDS] |= 1 << (register % 64);
+    }
+
     /// Only what the ABI sets up is defined.
-    fn reset_lanes(&mut self, dispatch: &Dispatch, wave: &Wave) {
+    #[cold]
+    fn start_for(&mut self, dispatch: &Dispatch, wave: &Wave) {
         let descriptor = dispatch.kernel.descriptor();
         let system = descriptor.system_sgprs;
         let flags = system.group_id.into_iter().chain([system.group_info, system.scratch_wave_offset]);
@@ -112,19 +128,16 @@ impl Table {
 
     /// The first `scalars` and `vectors` registers are defined, and so are the special ones.
     fn start_with(&mut self, length: usize, scalars: usize, vectors: usize, lanes: usize) {
-        let is_new = self.lanes.is_empty();
         self.all_lanes = u64::MAX >> (64 - lanes);
-        self.lanes.resize(length, 0);
-        self.lanes.fill(0);
+        self.lanes = vec![0; length];
         self.lanes[scalars.min(64)..Sreg::FLAT_SCRATCH.0.into()].fill(!0);
         self.lanes[UNUSED] = !0;
         self.lanes[(FIRST_VECTOR + vectors).min(length)..].fill(self.all_lanes);
-        if is_new {
-            self.common.resize(length, (UNTOUCHED, 0));
-            self.varied.resize(length, None);
-            for register in (0..length).filter(|&register| self.lanes[register] == 0) {
-                self.defined_at_start[register / 64] |= 1 << (register % 64);
-            }
+        self.lanes_at_start = self.lanes.clone();
+        self.common = vec![(UNTOUCHED, 0); length];
+        self.varied = vec![None; length];
+        for register in (0..length).filter(|&register| self.lanes[register] == 0) {
+            self.defined_at_start[register / 64] |= 1 << (register % 64);
         }
     }
 
@@ -140,7 +153,7 @@ impl Table {
         *word = *word & !(1 << (register % 64)) | u64::from(undefined == 0) << (register % 64);
         if undefined != 0 {
             self.lanes[register] = undefined;
-            self.lanes_have_changed = true;
+            self.note_change(register);
         }
     }
 
@@ -218,7 +231,7 @@ impl Table {
     pub fn adopt(&mut self, register: usize, origin: impl FnOnce() -> Origin) {
         if self.lanes(register) != 0 && self.common[register].0.origin.0 == 0 {
             self.common[register].0.origin = origin();
-            self.has_taints = true;
+            self.note_change(register);
         }
     }
 
@@ -241,7 +254,7 @@ impl Table {
             *varied |= lanes;
         }
         self.set_lanes(register, undefined | lanes);
-        self.has_taints = true;
+        self.note_change(register);
     }
 
     /// Those of `lanes` in which any of these bits is undefined.

@@ -207,6 +207,8 @@ struct Load {
     lanes: u64,
     /// By counter; 0 where it needs no wait. A flat load needs only those of the memories that it touches.
     tickets: [u32; 4],
+    /// Those that it had tickets for when it was issued.
+    queues: u8,
 }
 
 impl Load {
@@ -215,7 +217,7 @@ impl Load {
     fn of(site: &Site, written: Filter, queues: u8, flight: &Flight) -> Option<Load> {
         let &destination = site.effects.writes.first()?;
         let tickets = Counter::ALL.map(|it| if queues >> it as u8 & 1 != 0 { flight.newest(it) } else { 0 });
-        Some(Load { pc: site.pc, destination, filter: written, lanes: !0, tickets })
+        Some(Load { pc: site.pc, destination, filter: written, lanes: !0, tickets, queues })
     }
 
     /// The register that an instruction uses too early, and whether it reads that. It is about to join `queues`.
@@ -261,6 +263,7 @@ pub struct Pending {
     /// Some share a bit of the filter, and some may land before older ones.
     has_overlap: bool,
     is_out_of_order: bool,
+    last_queues: u8,
 }
 
 impl Pending {
@@ -278,9 +281,8 @@ impl Pending {
             self.loads.pop_front();
             self.has_overlap = true;
         }
-        let queues = |load: &Load| load.tickets.map(|ticket| ticket != 0);
-        self.is_out_of_order |=
-            load.tickets == [0; 4] || self.loads.back().is_some_and(|last| queues(last) != queues(&load));
+        self.is_out_of_order |= load.queues == 0 || !self.loads.is_empty() && self.last_queues != load.queues;
+        self.last_queues = load.queues;
         self.has_overlap |= self.filter.meets(&load.filter);
         self.filter.add(&load.filter);
         self.loads.push_back(load);

@@ -113,11 +113,11 @@ impl StretchUses {
             pending.forget_landed(flight);
         }
         for (load, lanes) in &self.left {
-            let ticket = |counter: Counter| match load.tickets[counter as usize] {
-                0 => 0,
-                own => flight.newest(counter) - (self.end.newest(counter) - own),
-            };
-            pending.add(Load { lanes: lanes.under(exec), tickets: Counter::ALL.map(ticket), ..*load });
+            let mut tickets = load.tickets;
+            for (ticket, counter) in tickets.iter_mut().zip(Counter::ALL) {
+                *ticket += if *ticket == 0 { 0 } else { flight.newest(counter) - self.end.newest(counter) };
+            }
+            pending.add(Load { lanes: lanes.under(exec), tickets, ..*load });
         }
     }
 }
