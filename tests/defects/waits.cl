@@ -83,3 +83,26 @@ kernel void prefetch_used_a_round_early(global int *out, global const int *in, i
     __asm__ volatile(WAIT_LOADS(0) : "+v"(next));
     out[L] = sum;
 }
+
+// Grids of this size are first tried by their code alone. Only the way round the loop lacks the wait.
+// launch: --grid 300 --block 64 i32[19200] i32[512] 4
+kernel void wait_only_before_the_loop(global int *out, global const int *in, int rounds) {
+    int next, sum = 0;
+    __asm__ volatile(GLOBAL_LOAD("%0", "%1") WAIT_LOADS(0) : "=&v"(next) : "v"(in + L));
+    for (int round = 0; round < rounds; round++) {
+        __asm__ volatile("v_xor_b32 %0, %0, %1\n" GLOBAL_LOAD("%1", "%2") WHEN_MENDED(WAIT_LOADS(0)) // here
+                         : "+v"(sum), "+v"(next) : "v"(in + 64 * round + L));
+    }
+    __asm__ volatile(WAIT_LOADS(0) : "+v"(next));
+    out[64 * G + L] = sum;
+}
+
+// The count allows for a second load, which one work-group skips.
+// launch: --grid 300 --block 64 i32[19200] i32[128]
+kernel void count_fits_the_longer_path(global int *out, global const int *in) {
+    int first, second = 0;
+    __asm__ volatile(GLOBAL_LOAD("%0", "%2") "s_cmp_eq_u32 %4, 299\n s_cbranch_scc1 1f\n" GLOBAL_LOAD("%1", "%3") "1:\n" // here
+                     EITHER(WAIT_LOADS(1), WAIT_LOADS(0)) "v_not_b32 %0, %0\n" WAIT_LOADS(0)
+                     : "=&v"(first), "+v"(second) : "v"(in + L), "v"(in + L + 64), "s"(G) : "scc");
+    out[64 * G + L] = first + second;
+}

@@ -8,10 +8,16 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use wavetrap_analysis::Function;
 use wavetrap_code::Kernel;
-use wavetrap_machine::Program;
+use wavetrap_machine::{Dispatch, Program};
 
 /// A decoded function takes some hundred bytes for each instruction, and questions come for one kernel at a time.
 const KEPT_FUNCTIONS: usize = 8;
+
+/// With fewer waves, a pass through all of a kernel's code costs more than it can save.
+pub fn repays_analysis(dispatch: &Dispatch) -> bool {
+    const FEWEST_WAVES: u64 = 256;
+    dispatch.group_count().saturating_mul(dispatch.waves_per_group() as u64) >= FEWEST_WAVES
+}
 
 /// An instruction in its function.
 pub struct Place {

@@ -71,6 +71,15 @@ impl Progress {
         Progress { issued: [0; 4], most_left: Counter::ALL.map(|counter| left(counter).map_or(UNLIMITED, Count::from)) }
     }
 
+    pub fn issued(&self, counter: Counter) -> u8 {
+        self.issued[counter as usize] as u8
+    }
+
+    /// Whether an operation has surely completed afterwards, if so many have joined its queue after it.
+    pub fn settles(&self, counter: Counter, later_operations: u8) -> bool {
+        Count::from(later_operations) >= self.most_left[counter as usize]
+    }
+
     pub fn then(self, next: Progress) -> Progress {
         let issued = std::array::from_fn(|queue| self.issued[queue] + next.issued[queue]);
         Progress { issued, most_left: next.leaves(self.most_left) }

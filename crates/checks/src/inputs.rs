@@ -3,11 +3,9 @@
 use wavetrap_analysis::Function;
 use wavetrap_machine::{Allocation, Dispatch};
 
+use crate::code::repays_analysis;
 use crate::findings::Findings;
 use crate::names;
-
-/// With fewer waves, following the pointers through the code costs more than the stamps.
-const FEWEST_WAVES: u64 = 256;
 
 pub const WRITTEN_AFTER_ALL: &str = "a kernel wrote to one of its inputs through a pointer that it loaded, so earlier reads of it were not checked for races";
 
@@ -17,8 +15,7 @@ pub fn of(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
     let pointers = names::placed_pointers(findings, dispatch);
     let (offsets, buffers): (Vec<_>, Vec<_>) =
         pointers.filter_map(|(.., offset, address)| Some((offset, memory.find(address)?))).unzip();
-    let waves = dispatch.group_count().saturating_mul(dispatch.waves_per_group() as u64);
-    if waves < FEWEST_WAVES {
+    if !repays_analysis(dispatch) {
         return Vec::new();
     }
     let kernel = dispatch.kernel.info();

@@ -1,8 +1,10 @@
 //! Registers that are read or overwritten while their load is in flight.
 //!
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
-//! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them.
+//! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them. A large
+//! dispatch is not followed at all if its code shows that no path lacks a wait (`proof`).
 
+mod proof;
 mod stretch;
 
 use std::collections::VecDeque;
@@ -15,6 +17,7 @@ use wavetrap_model::FindingKind;
 use stretch::StretchUses;
 
 use crate::checker::{Checker, State, everything_if};
+use crate::code::{Place, repays_analysis};
 use crate::context::Context;
 use crate::findings::Cause;
 use crate::flight::{self, Flight};
@@ -29,6 +32,7 @@ const NEVER_LOADED: usize = 124;
 
 pub struct Waits {
     context: Arc<Context>,
+    follows_waves: bool,
 }
 
 impl Checker for Waits {
@@ -40,11 +44,14 @@ impl Checker for Waits {
     type StretchSummary = StretchUses;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Waits {
-        Waits { context: context.clone() }
+        let prove = |kernel: &Place| proof::waits_for_all_loads(&kernel.function, kernel.index);
+        let is_proved =
+            || repays_analysis(&context.dispatch) && context.ask(context.dispatch.kernel.entry(), false, prove);
+        Waits { context: context.clone(), follows_waves: context.is_on(Waits::NAME) && !is_proved() }
     }
 
     fn interest(&self, is_sampled: bool) -> Interest {
-        everything_if(is_sampled && self.context.is_on(Waits::NAME))
+        everything_if(is_sampled && self.follows_waves)
     }
 
     fn summarize(site: &Site, _: &Wave) -> UsedRegisters {
@@ -122,6 +129,11 @@ fn uses_of(site: &Site) -> impl Iterator<Item = &Use> {
 #[inline(always)]
 fn is_flat(site: &Site) -> bool {
     matches!(site.op, Op::Memory(op) if op.space == Space::Flat)
+}
+
+/// A flat access may be in either of its queues, so it is never taken to land after another load.
+fn sure_queues(site: &Site) -> u8 {
+    if is_flat(site) { 0 } else { flight::queues(site) }
 }
 
 /// A set of registers that may have false members: one word for the scalar ones, and three for the vector ones.

@@ -6,9 +6,9 @@
 use std::ops::Range;
 
 use wavetrap_isa::op::{Control, Counter, Op};
-use wavetrap_machine::{Offer, Site, Stretch};
+use wavetrap_machine::{Offer, Stretch};
 
-use super::{Filter, Lanes, Load, MOST_PENDING, Pending, is_flat, uses_of};
+use super::{Filter, Lanes, Load, MOST_PENDING, Pending, is_flat, sure_queues, uses_of};
 use crate::flight::{self, Flight, Progress};
 
 /// The instructions from one wait to the next.
@@ -29,11 +29,6 @@ pub struct StretchUses {
     /// Its loads that are in flight at its end, where `end` counts their tickets.
     left: Vec<(Load, Lanes)>,
     end: Flight,
-}
-
-/// A flat access may be in either of its queues, so it is never taken to land after another load.
-fn sure_queues(site: &Site) -> u8 {
-    if is_flat(site) { 0 } else { flight::queues(site) }
 }
 
 impl StretchUses {
