@@ -340,3 +340,40 @@ kernel void last_round_has_no_barrier(global uint *out, global uint *words, int 
     WHEN_MENDED(SYNC);
     if (L >= 192) words[L - 128] = L; // here
 }
+
+// The first wave reads the two halves of a word one after the other.
+// launch: --grid 1 --block 256 u32[256] 1
+kernel void half_read_before_the_other(global uint *out, int one) {
+    local ushort halves[256];
+    halves[L] = L;
+    SYNC;
+    if (L < 32) {
+        uint low = halves[2 * L]; // here
+        out[L] = 3 * low + halves[2 * L + one + (low >> 12)];
+    }
+    WHEN_MENDED(SYNC);
+    if (L >= 224) halves[2 * (L - 224)] = 999; // here
+}
+
+// levels: O1 O2 O3
+// launch: --grid 1 --block 256 u32[256] 0
+kernel void last_counter_clears_the_count(global uint *out, int zero) {
+    local uint counts[2];
+    if (L < 2) counts[L] = 0;
+    SYNC;
+    ADD(counts + L % 2, L, RELAXED, GROUP); // here
+    WHEN_MENDED(SYNC);
+    if (L == 255) counts[zero] = 7; // here
+    SYNC;
+    out[L] = counts[0];
+}
+
+// Where a chip cannot add floats atomically, a loop of swaps does.
+// levels: O1 O2 O3
+// launch: --grid 4 --block 64 f32[2] f32[1]
+kernel void float_sum_read_too_soon(global float *sum, global float *out) {
+    int seen = as_int(sum[0]), wanted;
+    do wanted = as_int(as_float(seen) * 0.3f + L);
+    while (!__scoped_atomic_compare_exchange_n((global int *)sum, &seen, wanted, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED, DEVICE)); // here
+    if (G == 3 && L == 0) *out = sum[EITHER(0, 1)]; // here
+}

@@ -75,6 +75,10 @@ fn reads_whole_words(step: &Step) -> bool {
     step.effects.reads.iter().all(|usage| usage.bits == !0)
 }
 
+fn is_compare_and_swap(step: &Step) -> bool {
+    step.memory().is_some_and(|memory| matches!(memory.action, Action::Atomic(Atomic::CompareSwap { .. }, _)))
+}
+
 fn replaces_all(step: &Step, written: &Use) -> bool {
     written.bits == !0 && step.op != Op::Lane(LaneOp::WriteLane)
 }
@@ -206,11 +210,28 @@ impl Function {
 
     /// Whether a load gives a compare-and-swap the word to expect, as the first read of a loop of them does.
     pub fn feeds_compare_and_swap(&self, load: usize) -> bool {
-        let is_swap = |index: usize| {
-            let action = self.steps[index].memory().map(|memory| memory.action);
-            matches!(action, Some(Action::Atomic(Atomic::CompareSwap { .. }, _)))
-        };
+        let is_swap = |index: usize| is_compare_and_swap(&self.steps[index]);
         // Most functions have none, which saves the search.
         (0..self.steps.len()).any(is_swap) && self.uses_of(load).readers.into_iter().any(is_swap)
+    }
+
+    /// Whether a step is a compare-and-swap in a loop that computes a whole float from the one that it finds. That is
+    /// how compilers add floats atomically where the chip cannot.
+    pub fn updates_float(&self, swap: usize) -> bool {
+        if !is_compare_and_swap(&self.steps[swap]) {
+            return false;
+        }
+        let readers = self.uses_within(swap, |index| !self.steps[index].rejoins_lanes()).readers;
+        let steps = || readers.iter().map(|&index| &self.steps[index]);
+        let computes_float =
+            |step: &Step| matches!(step.op, Op::Alu(alu) if matches!(alu.result, Type::F32 | Type::F64));
+        let keeps_word_whole = |step: &Step| match step.op {
+            Op::Alu(alu) => {
+                let only_chooses = alu.result == Type::Mask || matches!(alu.func, Func::Move | Func::Select);
+                reads_whole_words(step) && (only_chooses || computes_float(step))
+            }
+            op => !matches!(op, Op::Dual(..) | Op::Convert(_)),
+        };
+        readers.contains(&swap) && steps().any(computes_float) && steps().all(keeps_word_whole)
     }
 }

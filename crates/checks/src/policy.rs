@@ -48,7 +48,7 @@ rules! {
     UnoptimisedPoll, "unoptimised-poll",
         "A load counts as a poll if its loop hides its flow in the stack or in calls, and it only ever reads one word.";
     SwapWithPlain, "swap-with-plain",
-        "A swap or compare-and-swap does not race with plain accesses. Locks and compilers pair them on purpose.";
+        "A swap does not race with plain accesses, nor an atomic with the read that starts a loop of swaps. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",
         "The host may order a wave that polls its memory, and a copy may be how the host sets or reads a flag.";
     UnchangedValue, "unchanged-value",

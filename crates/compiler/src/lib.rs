@@ -21,7 +21,6 @@
 
 mod code;
 mod graph;
-mod liveness;
 mod pattern;
 mod request;
 mod segment;
@@ -29,7 +28,6 @@ mod trace;
 mod x86;
 
 pub use code::{Compiled, Door, Frame};
-pub use liveness::Liveness;
 pub use pattern::{Addresses, Pattern, PatternVote};
 pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request, Successor};
 pub use trace::is_candidate;

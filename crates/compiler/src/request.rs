@@ -3,12 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use wavetrap_machine::{Chunk, SimdLevel, Site};
+use wavetrap_machine::{Chunk, Liveness, SimdLevel, Site};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::RegisterFile;
 
 use crate::code::Door;
-use crate::liveness::Liveness;
 use crate::pattern::Addresses;
 
 /// An instruction, with what has been seen of it so far.

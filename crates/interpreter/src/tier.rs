@@ -16,6 +16,9 @@ const MOST_SAMPLES: u32 = 32;
 const FEWEST_SAMPLES: u32 = 2;
 /// What compiling costs however short the run, in instructions of a long one.
 const FIXED_COST: u64 = 16;
+/// In instructions.
+const LOOK_FOR_LIVENESS: usize = 768;
+/// A grid is large while it has so many work-groups left for each that the worker has started.
 const LARGE_GRID: u64 = 24;
 const WEIGHT_IN_A_LARGE_GRID: u64 = 5;
 /// Code is judged after so many failures, and twice as many for each time that it was compiled before.
@@ -134,7 +137,7 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
     if drops_dead {
         let decode = |pc| Site::decode(0, &core.allocations.memory, &core.dispatch.kernel, pc).ok().map(Arc::new);
         let site_at = |pc| cache.sites.get(&pc).map(|known| known.site.clone()).or_else(|| decode(pc));
-        cache.liveness.look_ahead(start, wave.file, site_at);
+        cache.liveness.look_ahead(start, LOOK_FOR_LIVENESS, wave.file, site_at);
         cache.rows_read_at_start = cache.liveness.rows_in_use(core.dispatch.kernel.entry(), wave.file.rows);
     }
     let mut is_full = true;

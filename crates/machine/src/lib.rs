@@ -15,6 +15,7 @@ mod grid_barrier;
 mod group;
 pub mod hardware_registers;
 mod kernel;
+mod liveness;
 mod memory;
 mod note;
 mod observer;
@@ -35,6 +36,7 @@ pub use fault::{AddressSpace, Fault, Stray};
 pub use grid_barrier::GridBarriers;
 pub use group::Group;
 pub use kernel::Kernel;
+pub use liveness::{Live, Liveness};
 pub use memory::{
     Allocation, AllocationCache, AllocationKind, Extent, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
 };

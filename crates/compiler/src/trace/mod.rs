@@ -12,7 +12,7 @@ use registers::Registers;
 use steps::{Closure, Function, Steps};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{BranchIf, Control, LaneOp, Op, Routing, Transfer, Type};
-use wavetrap_machine::Site;
+use wavetrap_machine::{Live, Site};
 use wavetrap_semantics::engine::{Engine, Step};
 use wavetrap_semantics::operation::Shape;
 use wavetrap_semantics::places::{Places, Refusal, Source, hidden};
@@ -20,7 +20,6 @@ use wavetrap_semantics::value::{Flag, Int, Primitive, Value};
 use wavetrap_semantics::{scalar, vector};
 
 use crate::graph::{Graph, Op as NodeOp, Traced};
-use crate::liveness::Live;
 use crate::pattern::Pattern;
 use crate::request::{Assumption, Line, Request};
 use crate::segment::{Guard, Segment};

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 use wavetrap_isa::Sreg;
+use wavetrap_machine::Live;
 use wavetrap_semantics::operation::Shape;
 use wavetrap_semantics::places::{RegisterFile, Source, hidden};
 use wavetrap_semantics::value::{Flag, Int, Primitive, Value, Word};
 
 use super::Obstacle;
 use crate::graph::{Graph, Id, Node, Op, Table, Traced, ZERO, is_integer};
-use crate::liveness::Live;
 use crate::segment::Segment;
 
 /// How deep a mask's logic is followed back to the flags that it came from.

@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetrap_compiler::{Frame, Liveness};
-use wavetrap_machine::{Core, Fault, Interest, SimdLevel, Site, Stretch};
+use wavetrap_compiler::Frame;
+use wavetrap_machine::{Core, Fault, Interest, Liveness, SimdLevel, Site, Stretch};
 use wavetrap_semantics::mode::Mode;
 
 use super::matrix::MatrixLayout;

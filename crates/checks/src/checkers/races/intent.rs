@@ -37,6 +37,7 @@ impl Intent {
         let Some((instruction, memory)) = step.instruction.zip(step.memory()) else { return Intent::PLAIN };
         let polling = match instruction.dst {
             Operand::None => Polling::No,
+            _ if place.function.updates_float(place.index) => Polling::No,
             _ => place.function.polling(&place.program.code, place.index),
         };
         let spelled = match memory.action {
@@ -56,6 +57,12 @@ fn runtime_rule(context: &Context, pc: u64) -> Option<Rule> {
         return Some(Rule::GccRuntime);
     }
     is_in_allocator(context, pc).then_some(Rule::DeviceHeap)
+}
+
+/// For a compare-and-swap: it stands for an atomic that computes.
+#[inline(never)]
+pub fn updates_float(context: &Context, pc: u64) -> bool {
+    context.compiler != Compiler::Gcc && context.ask(pc, false, |swap| swap.function.updates_float(swap.index))
 }
 
 /// In the device library's `malloc` or `free`.

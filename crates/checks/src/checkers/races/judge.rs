@@ -141,6 +141,13 @@ fn harmless_by(visit: &Visit, pair: &Pair) -> Option<Rule> {
     } else if is_test_and_set(visit, earlier) {
         return Some(Rule::TestAndSet);
     }
+    let starts_retries =
+        |load: u64| visit.context.ask(load, false, |load| load.function.feeds_compare_and_swap(load.index));
+    match (old, new) {
+        (Kind::Read, Kind::Update) if earlier.pc.is_some_and(starts_retries) => return Some(Rule::SwapWithPlain),
+        (Kind::Update, Kind::Read) if starts_retries(visit.at.site.pc) => return Some(Rule::SwapWithPlain),
+        _ => {}
+    }
     let is_same_store = earlier.pc == Some(visit.at.site.pc) && new.is_store();
     let is_same_round = matches!(reason, Reason::NoBarrier);
     (is_same_store && is_same_round && stores_replicas(visit)).then_some(Rule::TritonReplicas)

@@ -3,15 +3,16 @@
 //! A stamp is *open* if its ticket is newer than what the wave knows of its channel. A barrier makes known only the
 //! tickets that their wave had waited for.
 
+use std::ops::Range;
+
 use wavetrap_code::Compiler;
 use wavetrap_isa::Operand;
-
 use wavetrap_machine::{Access, At, Group};
 use wavetrap_model::Related;
 
 use super::group::{GroupState, WaveState};
 use super::handover::{Flags, Offer};
-use super::lds_cells::{COUNTERS, Cell, Lanes, channel_of};
+use super::lds_cells::{COUNTERS, Cell, Lanes, LdsCells, channel_of};
 use super::lds_deferred::Known;
 use super::pair::{Earlier, Pair, Reason};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
@@ -116,7 +117,7 @@ impl Inspector {
         for run in &runs.runs {
             let mut words = (run.start / 4) as usize..run.end.div_ceil(4) as usize;
             if (run.start | run.end).is_multiple_of(4) {
-                words.start += stamp_while_settled(&mut group.lds.words[words.clone()], visit.stamp, known, returns);
+                words.start += stamp_while_settled(&mut group.lds, words.clone(), visit.stamp, known, returns);
             }
             for word in words {
                 let stamp = visit.stamp.clipped(4 * word as u64, run.start, run.end);
@@ -156,7 +157,7 @@ impl Inspector {
         }
         let cell = &mut group.lds.words[word];
         if is_read {
-            cell.note_read(stamp)
+            cell.note_read(stamp, &group.lds.horizon)
         } else {
             cell.note_write(stamp)
         }
@@ -223,14 +224,21 @@ impl Worker {
 
 /// Stamps whole words, up to the first that needs a closer look. Gives how many it has stamped.
 #[inline(always)]
-fn stamp_while_settled(cells: &mut [Cell], stamp: Stamp, known: &KnownTickets, returns: bool) -> usize {
+fn stamp_while_settled(
+    lds: &mut LdsCells,
+    words: Range<usize>,
+    stamp: Stamp,
+    known: &KnownTickets,
+    returns: bool,
+) -> usize {
+    let cells = &mut lds.words[words];
     if stamp.kind().is_read() {
         let matters = |old: Stamp| known.is_open(old) && !old.kind().is_read();
         let is_settled = |cell: &&mut Cell| {
             !matters(cell.write) && !matters(cell.spare) && !cell.write.is_atomic_of(stamp.channel())
         };
         return cells.iter_mut().take_while(is_settled).fold(0, |count, cell| {
-            cell.note_read(stamp);
+            cell.note_read(stamp, &lds.horizon);
             count + 1
         });
     }

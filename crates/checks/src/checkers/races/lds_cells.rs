@@ -15,7 +15,7 @@ use super::MOST_WAVES;
 use super::lds_deferred::{Deferred, DeferredList, Known};
 use super::lds_footprints::{Footprint, Patterns};
 use super::lds_plans::Plans;
-use super::stamp::{Kind, NUMBER_LIMIT, Stamp};
+use super::stamp::{Kind, NUMBER_LIMIT, Stamp, WHOLE_WORD};
 use crate::runs::{Run, Runs};
 
 /// The counters of a wave's two channels.
@@ -41,25 +41,53 @@ pub struct Cell {
     /// The last store or atomic.
     pub write: Stamp,
     pub read: Stamp,
-    /// The last one of those that was pushed aside and still says more: another wave's read, a store under an atomic,
-    /// or a store to other bytes.
+    /// The last one of those that was pushed aside and still says more: another wave's read or atomic, a store under an
+    /// atomic, or an access to other bytes.
     pub spare: Stamp,
 }
 
 impl Cell {
+    /// `horizon` has the tickets that the last barrier has ordered.
     #[inline(always)]
-    pub fn note_read(&mut self, stamp: Stamp) {
-        if self.read.channel() != stamp.channel() && self.read != Stamp(0) {
-            self.spare = self.read;
+    pub fn note_read(&mut self, stamp: Stamp, horizon: &[u32]) {
+        let old = self.read;
+        self.read = stamp.merged(old);
+        if old.channel() != stamp.channel() && old != Stamp(0) {
+            self.spare = if old.bytes() == WHOLE_WORD { old } else { self.with_spare_bytes(old, horizon) };
+        } else if old.bytes() & !self.read.bytes() != 0 {
+            self.keep_other_bytes(old, horizon);
         }
-        self.read = stamp.merged(self.read);
+    }
+
+    /// A wave has read other bytes of the word than before.
+    #[cold]
+    fn keep_other_bytes(&mut self, old: Stamp, horizon: &[u32]) {
+        if !is_recent(old, horizon) {
+            return;
+        }
+        if is_recent(self.spare, horizon) && self.spare.channel() != old.channel() {
+            // The earlier read stands for both. Whatever races with that races with the later one too.
+            self.read = old.with_bytes_of(self.read);
+        } else {
+            self.spare = self.with_spare_bytes(old, horizon);
+        }
+    }
+
+    /// What the spare place is to hold, if a read of a part of the word moves there.
+    #[cold]
+    fn with_spare_bytes(&self, read: Stamp, horizon: &[u32]) -> Stamp {
+        let spare = self.spare;
+        let is_alike = spare.kind().is_read() && spare.channel() == read.channel() && is_recent(spare, horizon);
+        if is_alike && spare.bytes() & !read.bytes() != 0 { spare.with_bytes_of(read) } else { read }
     }
 
     /// For a read that may be older than the last of its channel.
     #[inline(always)]
-    fn note_read_out_of_order(&mut self, stamp: Stamp) {
+    fn note_read_out_of_order(&mut self, stamp: Stamp, horizon: &[u32]) {
         if self.read.channel() != stamp.channel() || self.read.ticket() <= stamp.ticket() {
-            self.note_read(stamp);
+            self.note_read(stamp, horizon);
+        } else if stamp.bytes() & !self.read.bytes() != 0 {
+            self.keep_other_bytes(stamp, horizon);
         }
     }
 
@@ -67,11 +95,17 @@ impl Cell {
     pub fn note_write(&mut self, stamp: Stamp) {
         let old = self.write;
         let new = stamp.merged(old);
-        if old.bytes() & !new.bytes() != 0 || old.kind().is_atomic() != new.kind().is_atomic() {
+        // The maker of the last atomic may go on to a plain access.
+        let is_others_atomic = old.kind().is_atomic() && old.channel() != new.channel();
+        if old.bytes() & !new.bytes() != 0 || old.kind().is_atomic() != new.kind().is_atomic() || is_others_atomic {
             self.spare = old;
         }
         self.write = new;
     }
+}
+
+fn is_recent(stamp: Stamp, horizon: &[u32]) -> bool {
+    horizon.get(stamp.channel()).is_some_and(|&ordered| stamp.ticket() > ordered)
 }
 
 /// Whether the lanes of a store may have to be compared with each other.
@@ -93,7 +127,7 @@ pub struct LdsCells {
     pub offered: [u32; MOST_WAVES],
     /// How many barriers have been released, and the tickets that the last has ordered.
     pub barriers: u32,
-    horizon: Vec<u32>,
+    pub horizon: Vec<u32>,
     /// By channel: its newest access that is in the cells or is an atomic, its newest that is no atomic, and its newest
     /// read that may be deferred.
     newest_entered: Vec<u32>,
@@ -337,7 +371,7 @@ impl LdsCells {
         self.raise_newest_entered(stamp);
         let Some((number, lanes)) = batch else {
             let runs = self.patterns.runs(footprint, &mut self.scratch);
-            return stamp_runs(&mut self.words, runs, stamp, Cell::note_read);
+            return stamp_runs(&mut self.words, runs, stamp, |cell, stamp| cell.note_read(stamp, &self.horizon));
         };
         let batch = &self.plans.batches[number as usize];
         let region = footprint.range().start.wrapping_sub_signed(batch.reach.start);
@@ -346,7 +380,9 @@ impl LdsCells {
             let own = Stamp::new(ticket, stamp.channel() as u32, read.site, Kind::Read);
             let base = region.wrapping_add_signed(read.offset.into());
             self.scratch.split_lanes(read.shape_for(lanes.get()), base, &read.offsets, lanes.get(), read.bytes);
-            stamp_runs(&mut self.words, &self.scratch.runs, own, Cell::note_read_out_of_order);
+            stamp_runs(&mut self.words, &self.scratch.runs, own, |cell, stamp| {
+                cell.note_read_out_of_order(stamp, &self.horizon)
+            });
         }
     }
 

@@ -144,14 +144,14 @@ impl DeferredList {
         self.set_horizon(horizon);
     }
 
-    /// Drops each write that a later one repeats.
+    /// Drops each write that a later one repeats. For an atomic, that must be its own wave's.
     pub fn drop_overwritten(&mut self, horizon: &[u32]) {
         let mut later = FxHashSet::with_capacity_and_hasher(self.all.len(), Default::default());
         let mut is_last: Vec<bool> = self
             .all
             .iter()
             .rev()
-            .map(|write| later.insert((write.footprint, write.stamp.kind().is_atomic())))
+            .map(|write| later.insert((write.footprint, write.stamp.kind().is_atomic().then(|| write.stamp.channel()))))
             .collect();
         self.retain(horizon, |_| is_last.pop() == Some(true));
     }

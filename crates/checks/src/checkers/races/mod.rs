@@ -398,6 +398,7 @@ impl Races {
             _ if compiler == Compiler::Triton && matches!(access.action, Action::Atomic(Atomic::Swap, _)) => {
                 Kind::Update
             }
+            Kind::Exchange if intent::updates_float(&self.context, at.site.pc) => Kind::Update,
             kind => kind,
         }
     }

@@ -188,6 +188,10 @@ impl Stamp {
         Stamp(self.0 & !15 | ((1 << high) - (1 << low)))
     }
 
+    pub fn with_bytes_of(self, other: Stamp) -> Stamp {
+        Stamp(self.0 | other.bytes())
+    }
+
     /// Keeps the bytes that the same instruction of the same wave has just touched.
     #[inline(always)]
     pub fn merged(self, old: Stamp) -> Stamp {

@@ -39,6 +39,7 @@ mod results;
 mod rules;
 mod summary;
 mod table;
+mod unread;
 mod wmma;
 mod written_regions;
 
@@ -60,7 +61,7 @@ use reads::Reads;
 use report::{Sink, Source};
 pub use results::{LateFinding, copy};
 use summary::{SiteSummary, StretchSummary, Tracing};
-use table::{Origin, Table, Taint};
+use table::{Origin, RegisterSet, Table, Taint};
 use written_regions::{Loads, WrittenRegions};
 
 use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
@@ -80,6 +81,7 @@ pub struct Uninit {
     follows_writes: bool,
     /// More dispatches may follow, so a result computed from unwritten values is reported only once it matters.
     holds_results: bool,
+    unread: RegisterSet,
     pub late_finding: LateFinding,
 }
 
@@ -143,6 +145,7 @@ impl Checker for Uninit {
             is_on: context.is_on(Uninit::NAME),
             follows_writes: context.device_checks.contains(&Uninit::NAME),
             holds_results: context.is_hosted && !context.device_checks.contains(&UNINIT_STORES),
+            unread: if context.is_on(Uninit::NAME) { unread::of(context) } else { RegisterSet::default() },
             late_finding: LateFinding::default(),
         }
     }
@@ -171,7 +174,7 @@ impl Checker for Uninit {
     }
 
     fn start_wave(&self, own: &mut WaveState, wave: &Wave) {
-        own.table.reset(&self.context.dispatch, wave);
+        own.table.reset(&self.context.dispatch, wave, &self.unread);
         own.copies = Default::default();
     }
 

@@ -42,6 +42,9 @@ const UNTOUCHED: Taint = Taint { bits: !0, origin: Origin(0) };
 
 const WORDS: usize = registers::COUNT / 64;
 
+/// A bit for each register.
+pub type RegisterSet = [u64; WORDS];
+
 /// A bit for each scalar register and the first vector ones, which are all that most kernels have.
 pub type LowRegisters = [u64; 4];
 /// It has only a number that is no register's, and so is never defined.
@@ -64,8 +67,8 @@ pub struct RegisterWord {
 pub struct Table {
     /// A bit for each register that is known to be defined in all lanes, whatever `lanes` says. So most instructions
     /// need only this, and most waves leave `lanes` as the next one needs it.
-    defined: [u64; WORDS],
-    defined_at_start: [u64; WORDS],
+    defined: RegisterSet,
+    defined_at_start: RegisterSet,
     /// For each other register, the lanes with any undefined bit. Of a scalar register, all or none.
     lanes: Vec<u64>,
     all_lanes: u64,
@@ -74,7 +77,7 @@ pub struct Table {
     common: Vec<(Taint, u64)>,
     varied: Vec<Option<Box<[Taint; 64]>>>,
     /// A bit for each register whose `lanes` or `common` has changed since the last reset.
-    changed: [u64; WORDS],
+    changed: RegisterSet,
     /// The wave is in the indexing mode of gfx8 and gfx9, so M0 shifts its registers.
     pub is_indexing: bool,
     pub frames: Frames,
@@ -86,15 +89,18 @@ impl Table {
         FIRST_VECTOR + usize::from(if agprs > 0 { Vreg::FIRST_AGPR.0 + agprs } else { vgprs })
     }
 
-    /// For a new wave of the same dispatch.
+    /// For a new wave of the same dispatch. If it is whole, the `unread` registers count as defined.
     #[inline]
-    pub fn reset(&mut self, dispatch: &Dispatch, wave: &Wave) {
+    pub fn reset(&mut self, dispatch: &Dispatch, wave: &Wave, unread: &RegisterSet) {
         self.is_indexing = false;
         self.frames.reset();
         if self.lanes.is_empty() {
             self.start_for(dispatch, wave);
         }
-        self.defined = self.defined_at_start;
+        let if_whole = if wave.launched == self.all_lanes { !0 } else { 0 };
+        for ((defined, at_start), unread) in self.defined.iter_mut().zip(&self.defined_at_start).zip(unread) {
+            *defined = at_start | unread & if_whole;
+        }
         if self.changed.iter().fold(0, |any, word| any | word) != 0 {
             self.undo_changes();
         }

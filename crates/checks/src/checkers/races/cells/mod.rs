@@ -200,6 +200,8 @@ impl<V: Visitor> Touch<'_, V> {
             _ if new.merged(spare) == spare => Seat::None,
             (Relation::Before, Relation::Before) => Seat::Front,
             (_, Relation::Before) => Seat::Spare,
+            // The read has yet to meet that, and so have later ones.
+            (Relation::OtherGroup(_) | Relation::SameGroup, _) if !spare.kind().is_read() => Seat::None,
             (Relation::OtherGroup(one), Relation::OtherGroup(other)) if one == other => Seat::Spare,
             (Relation::OtherGroup(_), Relation::OtherGroup(_)) if self.visitor.has_seen_flags() => Seat::Front,
             (Relation::Before, _) => Seat::First,
@@ -336,12 +338,16 @@ impl<V: Visitor> Touch<'_, V> {
     }
 
     /// The maker of the last atomic may go on to a plain access, so another work-group's or wave's atomic is kept too.
+    /// It goes before a read, which only a write would race with.
     #[inline(always)]
     fn keep_displaced(&mut self, word: usize, update: Stamp, spare: Stamp) {
         let keeps = match (self.relation(update), self.relation(spare)) {
             (Relation::Before, _) => false,
-            (Relation::SameGroup, spare) => spare == Relation::Before,
-            (Relation::OtherGroup(_), spare) => !matches!(spare, Relation::OtherGroup(_)),
+            (Relation::SameGroup, Relation::SameGroup) | (Relation::OtherGroup(_), Relation::OtherGroup(_)) => {
+                spare.kind().is_read()
+            }
+            (Relation::SameGroup, Relation::OtherGroup(_)) => false,
+            _ => true,
         };
         if keeps {
             self.set_word(word, SPARE, update);

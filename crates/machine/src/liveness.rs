@@ -11,10 +11,10 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{BranchIf, Control, Op, Register, Routing, Transfer, Use};
-use wavetrap_machine::Site;
 use wavetrap_semantics::places::{RegisterFile, hidden};
 
-const MOST_INSTRUCTIONS: usize = 768;
+use crate::site::Site;
+
 const FIRST_ROW: usize = 256;
 
 /// A bit for each place in the scalar file, and then one for each row.
@@ -62,7 +62,7 @@ impl Not for Set {
 
 /// What is live before one instruction.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Live {
+pub struct Live {
     /// Of the values that were written under the present EXEC.
     under_this_exec: Set,
     /// Of all others. It includes the next.
@@ -146,11 +146,17 @@ pub struct Liveness {
 }
 
 impl Liveness {
-    /// Adds the code that can be reached from `start`, where the indexing mode must be off.
-    pub fn look_ahead(&mut self, start: u64, file: RegisterFile, mut decode: impl FnMut(u64) -> Option<Arc<Site>>) {
+    /// Adds up to `most` instructions that can be reached from `start`, where the indexing mode must be off.
+    pub fn look_ahead(
+        &mut self,
+        start: u64,
+        most: usize,
+        file: RegisterFile,
+        mut decode: impl FnMut(u64) -> Option<Arc<Site>>,
+    ) {
         let mut nodes = Vec::new();
         let mut waiting = VecDeque::from([start]);
-        while let Some(pc) = waiting.pop_front().filter(|_| nodes.len() < MOST_INSTRUCTIONS) {
+        while let Some(pc) = waiting.pop_front().filter(|_| nodes.len() < most) {
             let is_wanted = self.far.remove(&pc) || !self.before.contains_key(&pc);
             if is_wanted && let Some(node) = decode(pc).and_then(|site| Node::of(&site, file)) {
                 self.before.insert(pc, Live::default());
@@ -158,8 +164,8 @@ impl Liveness {
                 nodes.push(node);
             }
         }
-        if nodes.len() == MOST_INSTRUCTIONS {
-            self.far.extend(nodes[MOST_INSTRUCTIONS / 2..].iter().map(|node| node.pc));
+        if nodes.len() == most {
+            self.far.extend(nodes[most / 2..].iter().map(|node| node.pc));
         }
         nodes.sort_unstable_by_key(|node| std::cmp::Reverse(node.pc));
         while nodes.iter().filter(|node| self.update(node)).count() > 0 {}
@@ -191,7 +197,7 @@ impl Liveness {
         self.before.insert(node.pc, live) != Some(live)
     }
 
-    pub(crate) fn before(&self, pc: u64) -> Live {
+    pub fn before(&self, pc: u64) -> Live {
         self.before.get(&pc).copied().unwrap_or(Live::ALL)
     }
 }
