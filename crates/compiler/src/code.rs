@@ -5,6 +5,7 @@ use std::cell::Cell;
 use memmap2::{Mmap, MmapMut};
 use wavetrap_machine::{Chunk, Core, Extent, Group, Offer, Region, Stretch, Wave};
 
+use crate::door::Door;
 use crate::request::{Exit, PlannedMove};
 
 pub(crate) const SLOT_BYTES: usize = 64 << 10;
@@ -35,25 +36,6 @@ impl Frame {
     pub fn new() -> Box<Frame> {
         // SAFETY: zeros are null pointers and numbers.
         unsafe { Box::new_zeroed().assume_init() }
-    }
-}
-
-/// The way into a run from another. It stays in its place while code comes and goes.
-#[derive(Default)]
-#[repr(C)]
-pub struct Door {
-    /// The address of the first segment, or zero while the door is closed.
-    pub(crate) body: Cell<usize>,
-    pub(crate) constants: Cell<usize>,
-    /// The code counts each time that it starts.
-    pub runs: Cell<u64>,
-}
-
-impl Door {
-    /// It must be closed before the code is dropped.
-    pub fn open_to(&self, code: Option<&Compiled>) {
-        self.body.set(code.map_or(0, |code| code.code[code.body..].as_ptr().expose_provenance()));
-        self.constants.set(code.map_or(0, |code| code.constants.as_ptr().expose_provenance()));
     }
 }
 
@@ -131,6 +113,12 @@ impl Compiled {
             lines,
             _attachments: attachments,
         })
+    }
+
+    /// The door must be closed before the code is dropped.
+    pub fn open(&self, door: &Door) {
+        door.body.set(self.code[self.body..].as_ptr().expose_provenance());
+        door.constants.set(self.constants.as_ptr().expose_provenance());
     }
 
     /// # Safety

@@ -20,6 +20,7 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod code;
+mod door;
 mod graph;
 mod pattern;
 mod request;
@@ -27,7 +28,8 @@ mod segment;
 mod trace;
 mod x86;
 
-pub use code::{Compiled, Door, Frame};
+pub use code::{Compiled, Frame};
+pub use door::Door;
 pub use pattern::{Addresses, Pattern, PatternVote};
 pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request, Successor};
 pub use trace::is_candidate;

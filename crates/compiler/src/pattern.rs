@@ -76,6 +76,11 @@ impl PatternVote {
         }
     }
 
+    /// Whether the pattern rests on a guess for some lanes. That may reach past the end of the memory.
+    pub fn has_unseen_lanes(&self, lanes: usize) -> bool {
+        (self.known.count_ones() as usize) < lanes
+    }
+
     /// For a wave of so many lanes. `None` if there are too few samples, or too many strays.
     pub fn outcome(&self, lanes: usize) -> Option<Addresses> {
         let scattered = (self.samples > 1 && 8 * self.strays <= self.samples).then_some(Addresses::Scattered);

@@ -7,7 +7,7 @@ use wavetrap_machine::{Chunk, Liveness, SimdLevel, Site};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::places::RegisterFile;
 
-use crate::code::Door;
+use crate::door::Door;
 use crate::pattern::Addresses;
 
 /// An instruction, with what has been seen of it so far.
@@ -75,11 +75,11 @@ pub struct Move {
 /// Works out how to make a move, when its code is compiled.
 pub type Mover = fn(Move, SimdLevel) -> PlannedMove;
 
-/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on. A load with known
-/// offsets may fill the other lanes too.
+/// Moves the elements of `lanes` between `base` plus their offsets, and the registers from `rows` on. A load may fill
+/// the other lanes too.
 ///
 /// # Safety
-/// The registers and the elements of those lanes must exist, and `plan` must be the one that came with the function.
+/// The registers and the elements of all lanes must exist, and `plan` must be the one that came with the function.
 pub type MoveFunction = unsafe extern "C" fn(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ());
 
 pub struct PlannedMove {

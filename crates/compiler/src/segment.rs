@@ -72,7 +72,7 @@ pub(crate) struct Region {
 pub(crate) enum Offsets {
     /// By its number in the run.
     Pattern(usize),
-    /// A guard shows that they are in bounds in the active lanes.
+    /// A guard shows that they are in bounds.
     Computed(Id),
 }
 

@@ -109,11 +109,13 @@ fn has_full_exec(entry: &Entry) -> bool {
 
 fn addresses_of(station: &Station, lanes: usize) -> Option<Addresses> {
     let strikes = station.strikes.get();
-    let outcome = || station.vote.borrow().as_ref()?.outcome(lanes);
+    let vote = station.vote.borrow();
+    let outcome = || vote.as_ref()?.outcome(lanes);
+    let has_failed_guess = strikes > 0 && vote.as_ref().is_some_and(|vote| vote.has_unseen_lanes(lanes));
     match station.decoded().site.op {
         _ if strikes >= STRIKES_FOR_AN_ACCESS => None,
         Op::Memory(op) if op.is_scalar() => Some(Addresses::Pattern(Pattern::UNIFORM)),
-        _ if strikes == STRIKES_FOR_AN_ACCESS - 1 => outcome().map(|_| Addresses::Scattered),
+        _ if has_failed_guess || strikes == STRIKES_FOR_AN_ACCESS - 1 => outcome().map(|_| Addresses::Scattered),
         _ => outcome(),
     }
 }

@@ -1,7 +1,7 @@
 //! Loads and stores whose addresses have no pattern.
 //!
 //! Each lane's offset is computed from the start of LDS, or of the allocation that the instruction used last. A guard
-//! shows that it lies inside in every active lane.
+//! shows that it lies inside in every active lane. The others get the first element.
 
 use std::mem::offset_of;
 
@@ -48,7 +48,8 @@ impl<'g> Tracer<'_, 'g> {
         let holds = is_inside | !self.registers.exec()?;
         self.registers.short_slice(holds.0, LONGEST_GUARD)?;
         self.guard(holds, Assumption::Addresses);
-        Ok(Located { base, offset: 0, offsets: Offsets::Computed(self.registers.id(offsets.low.0)), span: 0 })
+        let offsets = self.registers.exec()?.select(offsets.low, Word::of(0));
+        Ok(Located { base, offset: 0, offsets: Offsets::Computed(self.registers.id(offsets.0)), span: 0 })
     }
 
     /// The field at `offset` of the current line's extent.

@@ -5,7 +5,8 @@ use std::mem::offset_of;
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
 use super::listing::{Address, CONSTANTS, FRAME, Operand, Place, Target, pointer, signed};
-use crate::code::{Door, Frame};
+use crate::code::Frame;
+use crate::door::Door;
 use crate::request::{Assumption, Exit, Request, Successor};
 
 /// Those of them that the allocator uses, and that the caller expects back. An odd number keeps the stack aligned.

@@ -6,7 +6,7 @@ use iced_x86::{Code, OpKind, Register};
 use smallvec::SmallVec;
 use wavetrap_semantics::value::Width;
 
-use crate::code::Door;
+use crate::door::Door;
 use crate::request::Exit;
 
 /// The registers that keep one meaning throughout.

@@ -1,6 +1,6 @@
 //! Instructions for regions, loads and stores.
 //!
-//! A load with a pattern reads all lanes, active or not, so the whole pattern must be in bounds. A store writes only active lanes,
+//! A load reads all lanes, active or not, so the whole pattern must be in bounds. A store writes only active lanes,
 //! since another worker may own the others.
 
 use std::mem::offset_of;

@@ -65,7 +65,8 @@ impl Entry {
     /// # Safety
     /// The old code must not be running, nor be borrowed.
     pub unsafe fn set_code(&self, code: Option<Compiled>) {
-        self.door.open_to(code.as_ref());
+        self.door.close();
+        code.as_ref().inspect(|code| code.open(&self.door));
         // SAFETY: the caller's promise.
         unsafe { *self.code.get() = code };
     }

@@ -1,7 +1,7 @@
 //! The scattered loads and stores of compiled code. If their offsets never change, how to move them is planned once.
 //!
-//! Compiled code has then tested the bounds of all lanes, and loads into rows of its own. So a load ignores EXEC, and may
-//! read any byte between its lowest and its highest.
+//! Compiled code has tested the bounds of all lanes, and loads into rows of its own. So a load ignores EXEC. With
+//! known offsets, it may read any byte between its lowest and its highest.
 
 use std::arch::x86_64::*;
 use std::cell::Cell;
@@ -21,12 +21,21 @@ const LINE_BYTES: u32 = 64;
 
 struct Plan {
     how: Move,
-    offsets: [Chunk; 2],
     /// Of a load of narrow elements: equally many for each eight lanes. Empty if the lanes lie too far apart.
     windows: Vec<Window>,
     /// Every other sixteen lanes have the addresses of those before, as they do for the operands of gfx11's WMMA.
     repeats_sixteen: bool,
     lookahead: Option<Lookahead>,
+}
+
+impl Plan {
+    /// # Safety
+    /// `rows` must be as for a [`MoveFunction`].
+    #[inline(always)]
+    unsafe fn offsets(&self, rows: *const Chunk) -> &[Chunk; 2] {
+        // SAFETY: the caller vouches for the place.
+        self.how.offsets.as_ref().unwrap_or_else(|| unsafe { &*rows.sub(2).cast() })
+    }
 }
 
 /// Sixteen bytes in which some of eight lanes have their element.
@@ -49,16 +58,13 @@ struct Lookahead {
 }
 
 pub(super) fn plan(how: Move, level: SimdLevel) -> PlannedMove {
-    let Some(chunks) = how.offsets.filter(|_| !how.is_store) else {
-        return PlannedMove { function: move_active_lanes, plan: Box::new(how) };
-    };
-    let offsets = &Chunk::words(&chunks)[..32 * usize::from(how.halves)];
+    let of_load = how.offsets.as_ref().filter(|_| !how.is_store);
+    let offsets = of_load.map(|chunks| &Chunk::words(chunks)[..32 * usize::from(how.halves)]);
     let plan = Plan {
-        windows: if how.bytes <= 4 { windows(offsets, how.bytes).unwrap_or_default() } else { Vec::new() },
-        repeats_sixteen: offsets.chunks(32).all(|half| half[..16] == half[16..]),
-        lookahead: how.is_global.then(|| Lookahead::of(offsets)),
+        windows: offsets.filter(|_| how.bytes <= 4).and_then(|offsets| windows(offsets, how.bytes)).unwrap_or_default(),
+        repeats_sixteen: offsets.is_some_and(|offsets| offsets.chunks(32).all(|half| half[..16] == half[16..])),
+        lookahead: offsets.filter(|_| how.is_global).map(Lookahead::of),
         how,
-        offsets: chunks,
     };
     macro_rules! load {
         ($bytes:literal, $windows:literal) => {
@@ -66,6 +72,7 @@ pub(super) fn plan(how: Move, level: SimdLevel) -> PlannedMove {
         };
     }
     let function: MoveFunction = match (plan.how.bytes, plan.windows.len() / (4 * usize::from(plan.how.halves))) {
+        _ if plan.how.is_store => store,
         (1, 0) => load!(1, 0),
         (2, 0) => load!(2, 0),
         (4, 0) => load!(4, 0),
@@ -128,13 +135,12 @@ impl Lookahead {
 
 /// # Safety
 /// As for a [`MoveFunction`].
-unsafe extern "C" fn move_active_lanes(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ()) {
-    // SAFETY: the function was given out with a `Move`, and the caller vouches for the places.
+unsafe extern "C" fn store(base: *mut u8, rows: *mut Chunk, lanes: u64, plan: *const ()) {
+    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
     unsafe {
-        let Move { offsets, bytes, halves, is_store, .. } = &*plan.cast::<Move>();
-        let offsets = offsets.as_ref().unwrap_or_else(|| &*rows.sub(2).cast());
-        let layout = Layout { stride: 0, elements: 1, halves: *halves };
-        mover_avx2::mover(*is_store, *bytes)(base, offsets, lanes, rows, layout)
+        let plan = &*plan.cast::<Plan>();
+        let layout = Layout { stride: 0, elements: 1, halves: plan.how.halves };
+        mover_avx2::mover(true, plan.how.bytes)(base, plan.offsets(rows), lanes, rows, layout)
     }
 }
 
@@ -147,7 +153,7 @@ unsafe extern "C" fn load_avx2<const BYTES: usize, const WINDOWS: usize>(
     _: u64,
     plan: *const (),
 ) {
-    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
+    // SAFETY: as in `store`.
     unsafe { load::<BYTES, WINDOWS, false>(base, rows, &*plan.cast()) }
 }
 
@@ -160,7 +166,7 @@ unsafe extern "C" fn load_avx512<const BYTES: usize, const WINDOWS: usize>(
     _: u64,
     plan: *const (),
 ) {
-    // SAFETY: the function was given out with a `Plan`, and the caller vouches for the places.
+    // SAFETY: as in `store`.
     unsafe { load::<BYTES, WINDOWS, true>(base, rows, &*plan.cast()) }
 }
 
@@ -173,12 +179,14 @@ unsafe fn load<const BYTES: usize, const WINDOWS: usize, const IS_WIDE: bool>(
     plan: &Plan,
 ) {
     let sixteens = 2 * usize::from(plan.how.halves);
+    // SAFETY: the caller vouches for the rows.
+    let offsets = Chunk::lanes(unsafe { plan.offsets(rows) });
     let mut sixteen = 0;
     while sixteen < sixteens {
         // SAFETY: the caller vouches for the places and for the CPU.
         unsafe {
-            let low = eight::<BYTES, WINDOWS>(base, plan, 2 * sixteen);
-            let high = eight::<BYTES, WINDOWS>(base, plan, 2 * sixteen + 1);
+            let low = eight::<BYTES, WINDOWS>(base, offsets, plan, 2 * sixteen);
+            let high = eight::<BYTES, WINDOWS>(base, offsets, plan, 2 * sixteen + 1);
             let into = rows.cast::<[__m256i; 2]>().add(sixteen);
             put::<BYTES, IS_WIDE>(into, sixteens, low, high);
             if plan.repeats_sixteen {
@@ -197,11 +205,16 @@ unsafe fn load<const BYTES: usize, const WINDOWS: usize, const IS_WIDE: bool>(
 /// # Safety
 /// As for [`load`].
 #[inline(always)]
-unsafe fn eight<const BYTES: usize, const WINDOWS: usize>(base: *const u8, plan: &Plan, index: usize) -> Rows {
+unsafe fn eight<const BYTES: usize, const WINDOWS: usize>(
+    base: *const u8,
+    offsets: &[u32; 64],
+    plan: &Plan,
+    index: usize,
+) -> Rows {
     // SAFETY: the caller vouches for the CPU and for the lanes, between which the windows lie.
     unsafe {
         if WINDOWS == 0 {
-            return mover_avx2::gathered::<BYTES>(base, &Chunk::lanes(&plan.offsets)[8 * (index % 8)..]);
+            return mover_avx2::gathered::<BYTES>(base, &offsets[8 * (index % 8)..]);
         }
         let mut words = _mm256_setzero_si256();
         for window in &plan.windows[WINDOWS * index..][..WINDOWS] {

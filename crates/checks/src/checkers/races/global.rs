@@ -144,7 +144,14 @@ impl Inspector {
         let number = *number.get_or_insert_with(|| running.task.site_number(site));
         visit.stamp = Stamp::new(clock.number, clock.offset, number, visit.stamp.kind());
         let left = match visit.stamp.kind().is_atomic() {
-            true => touch_among_atomics(shadow, &runs.runs, visit.stamp, running, group.waves[visit.index].id()),
+            true => touch_among_atomics(
+                shadow,
+                &runs.runs,
+                visit.stamp,
+                &running.standpoint,
+                running.task.group_shift,
+                clock.segment.wave,
+            ),
             false => touch_settled(shadow, &runs.runs, visit.stamp, running.standpoint.floor),
         };
         if !left.is_empty() {

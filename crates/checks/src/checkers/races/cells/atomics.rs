@@ -7,8 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::fence;
 
 use super::super::line_locks::is_locked;
-use super::super::tasks::RunningTask;
-use super::{READ, SPARE, Stamp, UPDATE, WRITE, load};
+use super::{READ, SPARE, Stamp, Standpoint, UPDATE, WRITE, load};
 use crate::runs::Run;
 use crate::shadow::{Shadow, WORDS_IN_LINE};
 
@@ -18,7 +17,8 @@ pub fn touch_among_atomics<'a>(
     shadow: &Shadow,
     runs: &'a [Run],
     stamp: Stamp,
-    running: &RunningTask,
+    task: &Standpoint,
+    group_shift: u32,
     own: u32,
 ) -> &'a [Run] {
     let [writes, reads, spares, updates] = [WRITE, READ, SPARE, UPDATE].map(|which| shadow.word_stamps(which));
@@ -29,9 +29,7 @@ pub fn touch_among_atomics<'a>(
     // The atomic that it displaces need not be kept if another work-group's is.
     let is_strangers = |old: Stamp| {
         let number = old.segment();
-        old.kind().is_atomic()
-            & running.standpoint.waves.contains(&number)
-            & ((number ^ own) >> running.task.group_shift != 0)
+        old.kind().is_atomic() & task.waves.contains(&number) & ((number ^ own) >> group_shift != 0)
     };
     let leave_stamp = |word: usize| {
         const ATOMICS: u8 = 1 << SPARE | 1 << UPDATE;
@@ -47,7 +45,7 @@ pub fn touch_among_atomics<'a>(
     }
     fence(SeqCst);
 
-    let is_settled = |cell| load(cell).segment() < running.standpoint.floor;
+    let is_settled = |cell| load(cell).segment() < task.floor;
     let meets_only_atomics = |word: usize| {
         let line = word / WORDS_IN_LINE;
         !is_locked(shadow.origin + 4 * word as u64) && {
