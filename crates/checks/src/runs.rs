@@ -22,7 +22,7 @@ impl Run {
     #[inline(always)]
     pub fn of_lanes(shape: Shape, base: u64, offsets: &[u32; 64], lanes: u64, bytes: u8) -> Option<Run> {
         let places = match shape {
-            Shape::Contiguous => lanes.count_ones(),
+            Shape::Contiguous => 64 - lanes.leading_zeros() - lanes.trailing_zeros(),
             Shape::Uniform => 1,
             Shape::General => return None,
         };

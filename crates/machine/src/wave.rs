@@ -191,7 +191,7 @@ impl Wave {
     }
 
     /// The lanes of a VGPR or AGPR, if the kernel has it.
-    #[inline]
+    #[inline(always)]
     pub fn vector(&self, register: Vreg) -> Option<&[u32]> {
         Some(self.row(self.file.row(register, 1)?))
     }

@@ -360,7 +360,7 @@ fn used_part(instruction: &Instruction, alu: &Alu, index: usize, ty: Type) -> (O
 
 impl Operand {
     /// One register out of several. Constants stay as they are.
-    #[inline]
+    #[inline(always)]
     pub fn part(self, index: u8) -> Operand {
         match self {
             Operand::Scalar { first: Sreg::NULL, .. } => Operand::Scalar { first: Sreg::NULL, count: 1 },

@@ -144,6 +144,23 @@ pub struct WaveState {
 }
 
 impl WaveState {
+    /// All but `knows`. A new value would be built on the stack and copied, which takes several times as long.
+    #[inline(always)]
+    fn restart(&mut self, new_clock: Clock) {
+        macro_rules! to_default {
+            ($($field:ident),*) => {
+                let WaveState { clock, knows: _, $($field),* } = self;
+                *clock = new_clock;
+                $(*$field = Default::default();)*
+            };
+        }
+        to_default! {
+            passed, is_behind, barriers, seen, stores, has_dirty_lines, write_back, has_touched_global, buffers_written,
+            last_plain_read, raised_flag, flags_passed, wrote_lds, offered, released, passed_on, passed_to,
+            lds_before_flag, talks_to_host
+        }
+    }
+
     /// Its number among the waves of all tasks.
     #[inline(always)]
     pub fn id(&self) -> u32 {
@@ -169,6 +186,12 @@ impl WaveState {
     #[inline(always)]
     pub fn has_open_stores(&self) -> bool {
         self.stores.is_some()
+    }
+
+    /// Whether it has open stores, and all have a ticket up to this one.
+    #[inline(always)]
+    fn has_settled_stores(&self, ticket: u32) -> bool {
+        matches!(self.stores, Some(OpenStores { newest_ticket, .. }) if newest_ticket <= ticket)
     }
 
     /// A store, or a write-back, has got this ticket.
@@ -269,7 +292,7 @@ impl GroupState {
         self.waves.resize_with(count, Default::default);
         for (wave, number) in self.waves.iter_mut().zip(first..) {
             let clock = Clock::new(if number < task.waves.end.into() { number as u32 } else { 0 });
-            *wave = WaveState { clock, knows: std::mem::take(&mut wave.knows), ..WaveState::default() };
+            wave.restart(clock);
             wave.knows.reset(count, base);
         }
     }
@@ -321,7 +344,9 @@ impl GroupState {
         self.finish_write_back(index, settled);
 
         let wave = &mut self.waves[index];
-        wave.stores = wave.stores.filter(|stores| stores.newest_ticket > settled);
+        if wave.has_settled_stores(settled) {
+            wave.stores = None;
+        }
         wave.has_dirty_lines = false;
         if wave.clock.is_short_of_phases() {
             wave.start_segment(check);
@@ -375,7 +400,10 @@ impl GroupState {
 
     #[inline(always)]
     fn finish_write_back(&mut self, index: usize, settled: u32) {
-        if let Some(OpenWriteBack { phase, .. }) = self.waves[index].write_back.take_if(|open| open.ticket <= settled) {
+        if let Some(OpenWriteBack { phase, ticket }) = self.waves[index].write_back
+            && ticket <= settled
+        {
+            self.waves[index].write_back = None;
             self.dirty_phase = self.dirty_phase.max(phase + 1);
             // A flag now hands over more of the work-group's stores than one before.
             if phase > 0 && self.waves[index].stores.is_none() {
@@ -391,7 +419,8 @@ impl GroupState {
         let settled = if is_forced { u32::MAX } else { flight.settled(model.store_counter) };
         self.finish_write_back(index, settled);
         let wave = &mut self.waves[index];
-        if !wave.has_dirty_lines && wave.stores.take_if(|stores| stores.newest_ticket <= settled).is_some() {
+        if !wave.has_dirty_lines && wave.has_settled_stores(settled) {
+            wave.stores = None;
             wave.clock.tick();
         }
     }

@@ -3,16 +3,18 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// One lock stands for this many bytes, and for all that share their remainder.
+/// One lock stands for this many bytes, and for others far from them.
 const LOCKED_BYTES: u64 = 1024;
-static LOCKS: [Lock; 4093] = [const { Lock(AtomicBool::new(false)) }; _];
+static LOCKS: [Lock; 1 << 12] = [const { Lock(AtomicBool::new(false)) }; _];
 
 #[repr(align(64))]
 struct Lock(AtomicBool);
 
 #[inline(always)]
 fn lock_of(address: u64) -> &'static Lock {
-    &LOCKS[(address / LOCKED_BYTES % LOCKS.len() as u64) as usize]
+    // Neighbours stay neighbours, and a stride that is a power of two still spreads.
+    let granule = address / LOCKED_BYTES;
+    &LOCKS[(granule + (granule >> 12) * 1021) as usize % LOCKS.len()]
 }
 
 #[inline(always)]

@@ -328,7 +328,7 @@ impl Checker for Races {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
         let mut visit = self.visit(state.common, at, access);
         let Worker { groups, inspector, .. } = state.worker;
@@ -339,6 +339,7 @@ impl Checker for Races {
         worker.groups[group.slot].release_barrier(self);
     }
 
+    #[inline(always)]
     fn end_wave(&self, state: State<Self>, wave: &Wave, group: &Group) {
         let own = &mut state.worker.groups[group.slot];
         if group.live_waves() == 0 {
@@ -427,7 +428,7 @@ impl Inspector {
         self.own_store.is_open() || self.unfinished.is_some()
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn access(&mut self, visit: &mut Visit, group: &mut GroupState, runs: &Runs) -> Flow {
         let Visit { context, at, access, index, .. } = *visit;
         let kind = visit.stamp.kind();

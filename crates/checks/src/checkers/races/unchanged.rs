@@ -47,15 +47,18 @@ fn stored_words<'a>(visit: &Visit<'a>, byte: usize) -> Option<(&'a [u32], u32)> 
 fn lanes_that_begin_alike<const BYTES: usize>(visit: &Visit) -> u64 {
     let access = visit.access;
     let Some((words, shift)) = stored_words(visit, 0).filter(|_| usize::from(access.bytes) >= BYTES) else { return 0 };
-    // SAFETY: the lanes of an announced access lie in its allocation, whose pages stay mapped while we hold it.
-    let is_same =
-        |word: u32, address: u64| unsafe { *(address as *const [u8; BYTES]) == (word >> shift).to_le_bytes()[..BYTES] };
+    let is_same = |word: u32, address: u64| {
+        let mut old = [0; 4];
+        // SAFETY: the lanes of an announced access lie in its allocation, whose pages stay mapped while we hold it.
+        old[..BYTES].copy_from_slice(unsafe { &*(address as *const [u8; BYTES]) });
+        (u32::from_le_bytes(old) ^ word >> shift) << (32 - 8 * BYTES) == 0
+    };
     if access.shape == Shape::Contiguous && usize::from(access.bytes) == BYTES {
-        // This loop becomes vector code.
         let first = access.lanes.trailing_zeros() as usize;
         let start = access.address(first);
-        let row = words[first..first + access.lanes.count_ones() as usize].iter().enumerate();
-        if !row.fold(false, |any, (index, &word)| any | is_same(word, start + (index * BYTES) as u64)) {
+        let row = words[first..64 - access.lanes.leading_zeros() as usize].iter().enumerate();
+        // A sum becomes vector code.
+        if row.map(|(index, &word)| u32::from(is_same(word, start + (index * BYTES) as u64))).sum::<u32>() == 0 {
             return 0;
         }
     }

@@ -61,7 +61,7 @@ impl UnusedReads {
     }
 
     /// The wave writes to memory. Reports the held reads that this gives a use.
-    #[inline]
+    #[inline(always)]
     pub fn note_write(&mut self, context: &Context, at: At) -> Flow {
         let wave = 1 << (at.wave.id.index % u32::BITS);
         self.writers.resize(self.writers.len().max(at.site.id + 1), 0);
@@ -72,6 +72,11 @@ impl UnusedReads {
             self.stores.push((at.site.id, at.site.pc));
         }
         *writers |= wave;
+        if self.holds_any() { self.report_used(context, at, wave) } else { Flow::Continue }
+    }
+
+    #[cold]
+    fn report_used(&mut self, context: &Context, at: At, wave: u32) -> Flow {
         let used = self.held.extract_if(.., |held| held.readers & wave != 0 && held.stores.contains(&at.site.pc));
         used.fold(Flow::Continue, |flow, held| flow.max(held.report(context, at)))
     }

@@ -60,7 +60,7 @@ impl Refills {
 
     #[inline]
     pub fn finish(&mut self, wave: &Wave) {
-        if let Some(own) = self.0.get_mut(wave.slot) {
+        if let Some(own) = self.0.get_mut(wave.slot).filter(|own| !own.is_empty()) {
             own.drain(..).for_each(|(allocation, run)| refill(&allocation, run));
         }
     }

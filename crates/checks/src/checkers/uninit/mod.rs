@@ -173,6 +173,7 @@ impl Checker for Uninit {
         }
     }
 
+    #[inline(always)]
     fn start_wave(&self, own: &mut WaveState, wave: &Wave) {
         own.table.reset(&self.context.dispatch, wave, &self.unread);
         own.copies = Default::default();

@@ -52,8 +52,16 @@ impl Copies {
     }
 
     /// When the wave ends.
+    #[inline(always)]
     pub fn report(&self, context: &Context, group: &Group, wave: &Wave) {
-        let Some(Difference { pc, matrix, register, lanes }) = self.open else { return };
+        self.open.as_ref().inspect(|difference| difference.report(context, group, wave));
+    }
+}
+
+impl Difference {
+    #[cold]
+    fn report(&self, context: &Context, group: &Group, wave: &Wave) {
+        let Difference { pc, matrix, register, lanes } = *self;
         let cause = Cause { kind: FindingKind::Uninitialized, pc, detail: u64::MAX };
         let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: Some(lanes) };
         context.findings.record(cause, occurrence, |finding, _, is_example| {
