@@ -1,8 +1,9 @@
 //! A compiled run, and how it is called.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
-use memmap2::{Mmap, MmapMut};
+use memmap2::Mmap;
 use wavetrap_machine::{Chunk, Core, Extent, Group, Offer, Region, Stretch, Wave};
 
 use crate::door::Door;
@@ -72,49 +73,28 @@ pub(crate) struct Memo {
     pub result: [u32; 16],
 }
 
-/// What the code refers to.
-#[derive(Default)]
-#[expect(clippy::vec_box, reason = "the code holds their addresses")]
+/// What the code refers to. It holds their addresses.
 pub(crate) struct Attachments {
-    pub memos: Vec<Box<Cell<Memo>>>,
-    pub moves: Vec<PlannedMove>,
-    pub stretches: Vec<Box<Stretch>>,
+    pub memos: Box<[Cell<Memo>]>,
+    pub moves: Box<[PlannedMove]>,
+    pub stretches: Box<[Stretch]>,
 }
 
 pub struct Compiled {
     /// Never writable and executable at once.
-    code: Mmap,
+    pub(crate) code: Mmap,
     /// Where the first segment starts in that.
-    body: usize,
-    constants: Box<[Chunk]>,
+    pub(crate) body: usize,
+    pub(crate) constants: Arc<[Chunk]>,
     /// The most that it executes.
     pub lines: usize,
-    _attachments: Attachments,
+    pub(crate) _attachments: Attachments,
 }
 
 type Function =
     unsafe extern "C" fn(scalars: *mut u32, vectors: *mut Chunk, *mut Frame, constants: *const Chunk) -> Exit;
 
 impl Compiled {
-    /// `None` where the system refuses executable memory.
-    pub(crate) fn new(
-        code: &[u8],
-        body: usize,
-        constants: Vec<Chunk>,
-        lines: usize,
-        attachments: Attachments,
-    ) -> Option<Compiled> {
-        let mut pages = MmapMut::map_anon(code.len()).ok()?;
-        pages.copy_from_slice(code);
-        Some(Compiled {
-            code: pages.make_exec().ok()?,
-            body,
-            constants: constants.into(),
-            lines,
-            _attachments: attachments,
-        })
-    }
-
     /// The door must be closed before the code is dropped.
     pub fn open(&self, door: &Door) {
         door.body.set(self.code[self.body..].as_ptr().expose_provenance());

@@ -15,13 +15,16 @@
 //! declines, the interpreter announces the same instructions one by one.
 //!
 //! `trace` runs the operations of `semantics` on the nodes of a `graph`, which gives a `segment`. `x86` selects
-//! instructions for it, allocates registers and encodes them. `code` holds the result.
+//! instructions for it, allocates registers and encodes them. The result is an `image`, which the kernel's
+//! `library` keeps, and from which each worker gets its `code`.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod code;
 mod door;
 mod graph;
+mod image;
+mod library;
 mod pattern;
 mod request;
 mod segment;
@@ -30,7 +33,8 @@ mod x86;
 
 pub use code::{Compiled, Frame};
 pub use door::Door;
+pub use library::{Answer, Library};
 pub use pattern::{Addresses, Pattern, PatternVote};
 pub use request::{Assumption, Continuation, Exit, Line, Move, MoveFunction, Mover, PlannedMove, Request, Successor};
 pub use trace::is_candidate;
-pub use x86::compile;
+pub use x86::prepare;

@@ -6,7 +6,7 @@ use wavetrap_machine::lanes_of;
 const MAX_SPAN: u32 = 1 << 28;
 
 /// Each lane's distance in bytes from the lowest address.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern(pub(crate) [u32; 64]);
 
 impl Pattern {
@@ -19,7 +19,7 @@ impl Pattern {
 }
 
 /// What the code for an access may rely on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[expect(clippy::large_enum_variant, reason = "most have a pattern")]
 pub enum Addresses {
     Pattern(Pattern),

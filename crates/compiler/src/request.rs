@@ -62,6 +62,7 @@ pub struct Request<'a> {
 }
 
 /// An access of a shape for which the compiler has no instructions of its own.
+#[derive(Clone)]
 pub struct Move {
     /// `None` if they change. They are then in the two chunks before the registers.
     pub offsets: Option<[Chunk; 2]>,
@@ -116,13 +117,4 @@ pub struct Exit {
     /// What did not hold, and for which line.
     pub failure: Assumption,
     pub failed_line: u16,
-}
-
-impl Exit {
-    pub(crate) fn words(self) -> [u64; 2] {
-        [
-            self.continuation as u64,
-            u64::from(self.lines) | (self.failure as u64) << 32 | u64::from(self.failed_line) << 48,
-        ]
-    }
 }

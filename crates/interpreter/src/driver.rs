@@ -1,7 +1,8 @@
 //! The interpreter as the machine sees it: runs a wave from block to block, and lowers those that are new.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
+use wavetrap_compiler::Library;
 use wavetrap_machine::{Announced, Core, Engine, Fault, Group, Kernel, Ran, Site, Wave, WaveState};
 
 use crate::block;
@@ -12,18 +13,33 @@ struct Interpreter {
     state: State,
 }
 
-/// The code that workers of earlier dispatches have left with a kernel.
-type IdleCode = Mutex<Vec<CodeCache>>;
+/// What stays with a kernel.
+#[derive(Default)]
+struct KeptCode {
+    /// From the workers of earlier dispatches.
+    idle: Mutex<Vec<CodeCache>>,
+    library: Arc<Library>,
+}
 
-fn idle_code(kernel: &Kernel) -> Option<std::sync::MutexGuard<'_, Vec<CodeCache>>> {
-    kernel.engine_code.get_or_init(|| Box::new(IdleCode::default())).downcast_ref::<IdleCode>()?.lock().ok()
+fn kept_code(kernel: &Kernel) -> Option<&KeptCode> {
+    kernel.engine_code.get_or_init(|| Box::new(KeptCode::default())).downcast_ref()
+}
+
+fn idle_code(kernel: &Kernel) -> Option<MutexGuard<'_, Vec<CodeCache>>> {
+    kept_code(kernel)?.idle.lock().ok()
+}
+
+/// Does on another thread what the first dispatch of a process would wait for. The process must not fork meanwhile.
+pub fn warm_up() {
+    wavetrap_machine::in_background(wavetrap_compiler::prepare);
 }
 
 pub fn engine(core: &Core) -> Box<dyn Engine> {
     let kernel = core.dispatch.kernel.clone();
     let mut code = idle_code(&kernel).and_then(|mut idle| idle.pop()).unwrap_or_default();
     code.adapt(core);
-    Box::new(Interpreter { kernel, state: State { code, located: Located::NOTHING, matrix: None } })
+    let library = kept_code(&kernel).map(|kept| kept.library.clone()).unwrap_or_default();
+    Box::new(Interpreter { kernel, state: State { code, library, located: Located::NOTHING, matrix: None } })
 }
 
 impl Drop for Interpreter {

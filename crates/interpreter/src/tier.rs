@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use wavetrap_compiler::{Addresses, Assumption, Continuation, Frame, Line, Pattern, Request, Successor, compile};
+use wavetrap_compiler::{
+    Addresses, Answer, Assumption, Continuation, Frame, Line, Pattern, Request, Successor, is_candidate,
+};
 use wavetrap_isa::op::{Op, Space};
 use wavetrap_machine::{AddressSpace, Chunk, Interest, Site, Wave};
 
@@ -164,7 +166,7 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
     });
     let liveness = drops_dead.then_some(&cache.liveness);
     let continuation = |it: &Station| Continuation { usual: it.uop.bookmark(), accepted: it.accepted.bookmark() };
-    let code = compile(&Request {
+    let answer = context.state.library.code_for(&Request {
         name: std::ptr::from_ref(uop).expose_provenance(),
         door: &entry.door,
         lines: &lines,
@@ -176,6 +178,11 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
         makes_offers: entry.makes_offers,
         mover: simd::mover(),
     });
+    let code = match answer {
+        Answer::Code(code) => Some(code),
+        Answer::Declined => None,
+        Answer::Later => return postpone(stations, &lines),
+    };
 
     // The entries within the run are cold from now on.
     let covered = &track[..code.as_ref().map_or(1, |code| code.lines.max(1))];
@@ -185,6 +192,17 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
     entry.is_declined.set(code.is_none());
     // SAFETY: there was no code, so none is running.
     unsafe { entry.set_code(code) };
+}
+
+/// Another worker is compiling the run. This one goes on, and may compile the next meanwhile.
+fn postpone(stations: &[Station], lines: &[Line]) {
+    let may_be_covered =
+        |line: &&Line| is_candidate(line.site) && (line.addresses.is_some() || !matches!(line.site.op, Op::Memory(_)));
+    let covered = lines.iter().take_while(may_be_covered).count().max(1);
+    for entry in stations.iter().take(covered).filter_map(|station| station.entry.as_ref()) {
+        entry.door.runs.update(|runs| runs / 2);
+        entry.partial_runs.update(|runs| runs / 2);
+    }
 }
 
 /// A load is first left to the interpreter, which lets a run go on up to it.

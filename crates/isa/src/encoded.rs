@@ -75,7 +75,7 @@ impl Encoded {
     /// One instruction for each form of each opcode of a target, with a different register in each operand.
     pub fn samples(target: Target, wave_size: WaveSize) -> impl Iterator<Item = Encoded> {
         let table = Table::of(target.first_table(), wave_size);
-        table.rows.iter().filter_map(move |row| {
+        table.rows().filter_map(move |row| {
             let mut bits = Bits([0; _]);
             bits.0[..16].copy_from_slice(&row.sample.to_le_bytes());
             Some(Encoded { target, table, row, bits, size: row.form.measure(&bits)? })

@@ -1,6 +1,7 @@
 //! Finds an instruction's form among the opcodes of one chip and wave size.
 //!
-//! Opcodes are generated as text, which costs nothing to compile, and indexed when a table is first used.
+//! Opcodes are generated as text, which costs nothing to compile, and indexed when a table is first used. An opcode's
+//! line is read when that opcode is first met.
 //! A table's lines replace those of the table that it extends, and a line with only a key removes one:
 //!
 //! ```text
@@ -30,14 +31,21 @@ pub struct Row {
 const PREFIX_SHIFT: u8 = 23;
 const PREFIXES: usize = 1 << 9;
 
+#[derive(Default)]
+struct OpcodeLine {
+    /// From the mnemonic on.
+    text: &'static str,
+    rows: OnceLock<Box<[Row]>>,
+}
+
 pub struct Table {
     pub wave_size: WaveSize,
     layouts: &'static [Layout],
     /// By prefix, a bit for each layout that may match.
     candidates: [u64; PREFIXES],
-    /// By layout and opcode, a range of `rows`.
-    opcodes: Vec<Vec<(u16, u16)>>,
-    pub rows: Vec<Row>,
+    /// By layout and opcode, an index of `lines`. Zero stands for an empty line.
+    opcodes: Vec<Vec<u16>>,
+    lines: Vec<OpcodeLine>,
     pub hardware_registers: BTreeMap<u32, &'static str>,
     pub messages: BTreeMap<u32, &'static str>,
 }
@@ -57,7 +65,7 @@ impl Table {
             layouts: source.layouts,
             candidates: [0; PREFIXES],
             opcodes: vec![Vec::new(); source.layouts.len()],
-            rows: Vec::new(),
+            lines: vec![OpcodeLine::default()],
             hardware_registers: BTreeMap::new(),
             messages: BTreeMap::new(),
         };
@@ -68,19 +76,49 @@ impl Table {
                 table.candidates[prefix] |= 1 << index;
             }
         }
-        for ((kind, number), text) in lines(source).into_iter().filter(|(_, text)| !text.is_empty()) {
-            match kind {
-                "hwreg" => _ = table.hardware_registers.insert(number, text),
-                "message" => _ = table.messages.insert(number, text),
-                layout => table.add_opcode(layout.parse().expect("a generated layout number"), number as usize, text),
-            }
-        }
+        table.add_lines(source);
+        table.hardware_registers.retain(|_, text| !text.is_empty());
+        table.messages.retain(|_, text| !text.is_empty());
         table
     }
 
+    fn add_lines(&mut self, source: &Source) {
+        source.extends.inspect(|&base| self.add_lines(&SOURCES[base]));
+        for line in source.text.lines().filter(|line| !line.starts_with('#')) {
+            let (kind, rest) = first_word(line);
+            let (number, text) = first_word(rest);
+            let number = number.parse().expect("a generated number");
+            match kind {
+                "hwreg" => _ = self.hardware_registers.insert(number, text),
+                "message" => _ = self.messages.insert(number, text),
+                layout => self.add_opcode(layout.parse().expect("a generated layout number"), number as usize, text),
+            }
+        }
+    }
+
     fn add_opcode(&mut self, layout: usize, opcode: usize, text: &'static str) {
+        // The table that this one extends may have more layouts.
+        let Some(indices) = self.opcodes.get_mut(layout) else { return };
+        indices.resize(indices.len().max(opcode + 1), 0);
+        indices[opcode] = self.lines.len() as u16;
+        self.lines.push(OpcodeLine { text, rows: OnceLock::new() });
+    }
+
+    /// Every form of every opcode.
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        let of_layout = |layout: usize| (0..self.opcodes[layout].len()).map(move |opcode| (layout, opcode));
+        (0..self.layouts.len()).flat_map(of_layout).flat_map(|(layout, opcode)| self.rows_of(layout, opcode))
+    }
+
+    #[inline(always)]
+    fn rows_of(&self, layout: usize, opcode: usize) -> &[Row] {
+        let line = &self.lines[self.opcodes[layout].get(opcode).map_or(0, |&index| index.into())];
+        line.rows.get_or_init(|| self.read_rows(layout, opcode, line.text))
+    }
+
+    fn read_rows(&self, layout: usize, opcode: usize, text: &'static str) -> Box<[Row]> {
         let Layout { encoding, opcode: field, .. } = self.layouts[layout];
-        let first = self.rows.len() as u16;
+        let mut rows = Vec::new();
         let mut mnemonic = "";
         let mut second_mnemonic = "";
         let mut follows_mnemonic = false;
@@ -89,16 +127,14 @@ impl Table {
             match form {
                 Ok(form) => {
                     let sample = form.sample | field.place(opcode as u128);
-                    self.rows.push(Row { mnemonic, second_mnemonic, encoding, form, sample });
+                    rows.push(Row { mnemonic, second_mnemonic, encoding, form, sample });
                 }
                 Err(_) if follows_mnemonic => second_mnemonic = word,
                 Err(_) => mnemonic = word,
             }
             follows_mnemonic = form.is_err();
         }
-        let ranges = &mut self.opcodes[layout];
-        ranges.resize(ranges.len().max(opcode + 1), (0, 0));
-        ranges[opcode] = (first, self.rows.len() as u16);
+        rows.into()
     }
 
     /// The row and size of the instruction in `bits`.
@@ -128,8 +164,7 @@ impl Table {
             if bits.start() & layout.mask != layout.pattern {
                 continue;
             }
-            let Some(&(first, end)) = self.opcodes[index].get(layout.opcode.get(bits) as usize) else { continue };
-            for row in &self.rows[first.into()..end.into()] {
+            for row in self.rows_of(index, layout.opcode.get(bits) as usize) {
                 if let Some(size) = measure(row) {
                     return Some((row, size));
                 }
@@ -153,15 +188,9 @@ fn optional_fields(row: &Row) -> u128 {
     }
 }
 
-/// The lines of a table and of those that it extends, by their first two words.
-fn lines(source: &Source) -> BTreeMap<(&'static str, u32), &'static str> {
-    let mut found = source.extends.map(|base| lines(&SOURCES[base])).unwrap_or_default();
-    for line in source.text.lines().filter(|line| !line.starts_with('#')) {
-        let mut parts = line.splitn(3, ' ');
-        let [kind, number, text] = [(); 3].map(|()| parts.next().unwrap_or_default());
-        found.insert((kind, number.parse().expect("a generated number")), text);
-    }
-    found
+/// And what follows the space after it. For words this short, `split_once` takes several times as long.
+fn first_word(text: &str) -> (&str, &str) {
+    text.bytes().position(|byte| byte == b' ').map_or((text, ""), |end| (&text[..end], &text[end + 1..]))
 }
 
 /// The index in `SOURCES` of a chip's first table. If that is for wave32, the one for wave64 follows it.

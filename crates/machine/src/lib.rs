@@ -44,7 +44,7 @@ pub use note::Note;
 pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;
 pub use routes::{NO_LANE, Routes, lane_sources};
-pub use schedule::{Checkpoint, Execution, Limit, Stop};
+pub use schedule::{Checkpoint, Execution, Limit, Stop, in_background};
 pub use simd_level::SimdLevel;
 pub use site::Site;
 pub use stretch::{Acceptance, Offer, PlannedLoad, PlannedOffsets, Region, Stretch};

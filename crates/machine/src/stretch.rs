@@ -42,10 +42,13 @@ pub struct Acceptance {
 impl Stretch {
     pub fn new(sites: Vec<Arc<Site>>, loads: Vec<PlannedLoad>) -> Stretch {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        let is_still =
-            |site: &Arc<Site>| site.effects.counters.is_empty() && site.effects.routing != Routing::AcrossLanes;
-        let last_acceptance = sites.iter().all(is_still).then(Cell::default);
+        let last_acceptance = sites.iter().all(|site| Stretch::is_still(site)).then(Cell::default);
         Stretch { id: NEXT_ID.fetch_add(1, Relaxed), sites, loads, note: Note::default(), last_acceptance }
+    }
+
+    /// See [`Self::last_acceptance`].
+    pub fn is_still(site: &Site) -> bool {
+        site.effects.counters.is_empty() && site.effects.routing != Routing::AcrossLanes
     }
 
     /// The others depend on values in registers, or order waves.

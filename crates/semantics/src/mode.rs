@@ -8,7 +8,7 @@ pub const IEEE: u32 = 1 << 9;
 pub const SATURATES_F16: u32 = 1 << 23;
 pub const INDEXING: u32 = 1 << 27;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Mode(pub u32);
 
 impl Mode {

@@ -27,4 +27,5 @@ pub use place::Place;
 pub use system::{PIECE_BYTES, System, Update, content_of};
 pub use wavetrap_checks::{Check, Checks, FILLER, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
 pub use wavetrap_code::is_housekeeping;
+pub use wavetrap_interpreter::warm_up;
 pub use wavetrap_machine::SimdLevel;

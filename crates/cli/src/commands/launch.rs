@@ -189,6 +189,8 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
+    grow_heaps_in_large_steps();
+    wavetrap_system::warm_up();
     let emulation = &args.emulation;
     let subject = args.subject()?;
     let reference = args.against.as_deref().map(CodeFile::read).transpose()?;
@@ -198,6 +200,15 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let session = Session::after_rehearsals(&subject, options, emulation.schedules, reference.as_ref(), &mut terminal)?;
     terminal.snapshot_path = emulation.snapshot.clone();
     execute(session, terminal, emulation.report.as_deref(), &emulation.gate)
+}
+
+/// glibc grows a thread's heap page by page, with a system call that holds up the page faults of all other threads.
+fn grow_heaps_in_large_steps() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it sets a number in the allocator, and no other thread runs yet.
+    unsafe {
+        libc::mallopt(libc::M_TOP_PAD, 4 << 20);
+    }
 }
 
 /// Runs the session, has it save its files, and prints the report.

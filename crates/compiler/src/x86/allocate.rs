@@ -39,7 +39,7 @@ fn reads(instruction: &Instruction) -> SmallVec<[usize; 6]> {
                 add(base);
                 index.inspect(|&(place, _)| add(place));
             }
-            Operand::Immediate(..) => {}
+            Operand::Immediate(..) | Operand::Link(_) => {}
         }
     }
     values.extend(instruction.mask.map(|mask| mask.number));
@@ -140,6 +140,7 @@ impl Allocator<'_> {
         encoded.set_is_broadcast(is_broadcast);
         encoded.set_op_mask(mask.unwrap_or(Register::None));
         self.assembler.encode(&encoded);
+        self.assembler.note_hole(&operands);
     }
 
     /// Reads an operand from its home, if no later instruction could use the register. Gives whether it is a broadcast.

@@ -4,10 +4,11 @@ use std::mem::offset_of;
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register};
 
-use super::listing::{Address, CONSTANTS, FRAME, Operand, Place, Target, pointer, signed};
+use super::listing::{Address, CONSTANTS, Departure, FRAME, Operand, Place, Target, signed};
 use crate::code::Frame;
 use crate::door::Door;
-use crate::request::{Assumption, Exit, Request, Successor};
+use crate::image::Link;
+use crate::request::{Assumption, Successor};
 
 /// Those of them that the allocator uses, and that the caller expects back. An odd number keeps the stack aligned.
 const SAVED: [Register; 5] = [Register::RBX, Register::RBP, Register::R12, Register::R13, Register::R14];
@@ -17,8 +18,8 @@ pub(super) struct Assembler {
     bytes: usize,
     /// Of the first segment.
     pub start: usize,
-    /// As [`Request::name`].
-    name: usize,
+    /// As [`Image::holes`](crate::image::Image::holes).
+    pub holes: Vec<(usize, Link)>,
     /// The end of each jump out of a segment.
     leaves: Vec<(usize, Target)>,
     loop_start: usize,
@@ -30,13 +31,13 @@ pub(super) struct Assembler {
 }
 
 impl Assembler {
-    pub fn new(request: &Request) -> Assembler {
+    pub fn new() -> Assembler {
         let encoder = Encoder::new(64);
         let mut assembler = Assembler {
             encoder,
             bytes: 0,
             start: 0,
-            name: request.name,
+            holes: Vec::new(),
             leaves: Vec::new(),
             loop_start: 0,
             skip: None,
@@ -45,7 +46,7 @@ impl Assembler {
         };
         SAVED.into_iter().for_each(|register| assembler.emit(Code::Push_r64, &[register.into()]));
         assembler.start = assembler.bytes;
-        assembler.emit(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(request.door.runs.as_ptr())]);
+        assembler.set(Register::RAX, Link::Runs.into());
         assembler.emit(Code::Inc_rm64, &[Address::at(Register::RAX, 0).into()]);
         assembler
     }
@@ -71,6 +72,7 @@ impl Assembler {
                     instruction.set_op_kind(index, kind);
                     instruction.set_immediate_i64(index, value);
                 }
+                Operand::Link(_) => instruction.set_op_kind(index, OpKind::Immediate64),
             }
         }
         instruction
@@ -85,6 +87,14 @@ impl Assembler {
 
     pub fn emit(&mut self, code: Code, operands: &[Operand]) {
         self.encode(&Assembler::instruction(code, operands));
+        self.note_hole(operands);
+    }
+
+    /// For the instruction that was encoded last. An immediate is its last operand and its last bytes.
+    pub fn note_hole(&mut self, operands: &[Operand]) {
+        if let Some(&Operand::Link(link)) = operands.last() {
+            self.holes.push((self.bytes, link));
+        }
     }
 
     /// A jump whose distance is filled in at the end. Gives the position after it.
@@ -121,9 +131,9 @@ impl Assembler {
         self.jumps.push((end, target));
     }
 
-    fn set_result(&mut self, exit: Exit) {
+    fn set_result(&mut self, exit: Departure) {
         if exit.failure != Assumption::None {
-            self.set(Register::RAX, self.name as u64);
+            self.set(Register::RAX, Link::Name.into());
             self.emit(
                 Code::Mov_rm64_r64,
                 &[Address::at(FRAME, offset_of!(Frame, failed_run)).into(), Register::RAX.into()],
@@ -135,8 +145,8 @@ impl Assembler {
             .for_each(|(register, word)| self.set(register, word));
     }
 
-    fn set(&mut self, register: Register, word: u64) {
-        self.emit(Code::Mov_r64_imm64, &[register.into(), Operand::Immediate(OpKind::Immediate64, word as i64)]);
+    fn set(&mut self, register: Register, word: Operand) {
+        self.emit(Code::Mov_r64_imm64, &[register.into(), word]);
     }
 
     /// Counts `instructions` off and does `go`, if that leaves room.
@@ -149,9 +159,9 @@ impl Assembler {
         self.emit(Code::Add_rm64_imm32, &operands);
     }
 
-    fn go_through(&mut self, door: *const Door, instructions: u32) {
+    fn go_through(&mut self, door: Link, instructions: u32) {
         let field = |offset: usize| Operand::from(Address::at(Register::RAX, offset));
-        self.emit(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(door)]);
+        self.set(Register::RAX, door.into());
         self.emit(Code::Cmp_rm64_imm32, &[field(offset_of!(Door, body)), signed(0)]);
         let if_closed = self.jump(Code::Je_rel32_64);
         self.if_there_is_room(instructions, |this| {
@@ -162,9 +172,9 @@ impl Assembler {
     }
 
     /// The code so far runs on into the `following` run, or else into the exit `last`.
-    pub fn finish(mut self, last: Exit, following: Option<Successor>) -> Option<Vec<u8>> {
-        if let Some(Successor { door, instructions }) = following {
-            self.go_through(door, instructions);
+    pub fn finish(&mut self, last: Departure, following: Option<Successor>) -> Option<Vec<u8>> {
+        if let Some(Successor { instructions, .. }) = following {
+            self.go_through(Link::FollowingDoor, instructions);
         }
         self.set_result(last);
         let epilogue = self.bytes;
@@ -188,7 +198,7 @@ impl Assembler {
             return None;
         }
         let mut code = self.encoder.take_buffer();
-        for (end, target) in self.jumps {
+        for &(end, target) in &self.jumps {
             code[end - 4..end].copy_from_slice(&(target as i32 - end as i32).to_le_bytes());
         }
         Some(code)

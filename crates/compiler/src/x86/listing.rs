@@ -6,8 +6,8 @@ use iced_x86::{Code, OpKind, Register};
 use smallvec::SmallVec;
 use wavetrap_semantics::value::Width;
 
-use crate::door::Door;
-use crate::request::Exit;
+use crate::image::Link;
+use crate::request::Assumption;
 
 /// The registers that keep one meaning throughout.
 pub(super) const SCALARS: Register = Register::RDI;
@@ -92,6 +92,8 @@ pub(super) enum Operand {
     Register(Place),
     Memory(Address),
     Immediate(OpKind, i64),
+    /// A 64-bit immediate that each worker fills in.
+    Link(Link),
 }
 
 impl From<Virtual> for Operand {
@@ -103,6 +105,12 @@ impl From<Virtual> for Operand {
 impl From<Register> for Operand {
     fn from(register: Register) -> Operand {
         Operand::Register(Place::Fixed(register))
+    }
+}
+
+impl From<Link> for Operand {
+    fn from(link: Link) -> Operand {
+        Operand::Link(link)
     }
 }
 
@@ -154,17 +162,40 @@ pub(super) struct Instruction {
     pub mask: Option<Virtual>,
 }
 
+/// What the code gives back as an [`Exit`](crate::Exit).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Departure {
+    pub lines: u32,
+    /// The observer has accepted the next line.
+    pub is_accepted: bool,
+    pub failure: Assumption,
+    pub failed_line: u16,
+}
+
+impl Departure {
+    pub fn after(lines: usize, is_accepted: bool) -> Departure {
+        Departure { lines: lines as u32, is_accepted, failure: Assumption::None, failed_line: 0 }
+    }
+
+    /// The two registers of the exit.
+    pub fn words(self) -> [Operand; 2] {
+        let continuation = if self.is_accepted { Link::AcceptedContinuation } else { Link::UsualContinuation };
+        let rest = u64::from(self.lines) | (self.failure as u64) << 32 | u64::from(self.failed_line) << 48;
+        [continuation(self.lines as usize).into(), Operand::Immediate(OpKind::Immediate64, rest as i64)]
+    }
+}
+
 /// Where a jump out of a segment leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Target {
-    Exit(Exit),
+    Exit(Departure),
     /// To the start of the run, if the turn has room for another round. Otherwise to this exit, before the branch.
-    Loop(Exit),
+    Loop(Departure),
     /// The same for another run, whose door must also be open.
     Successor {
-        door: *const Door,
+        door: Link,
         instructions: u32,
-        exit: Exit,
+        exit: Departure,
     },
 }
 

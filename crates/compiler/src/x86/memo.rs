@@ -1,15 +1,15 @@
 //! Instructions for a remembered node, which is computed only when its sources have changed.
 
-use std::cell::Cell;
 use std::mem::offset_of;
 
 use iced_x86::Code::*;
 
 use super::Selector;
 use super::codes;
-use super::listing::{Address, Entry, Virtual, pointer};
+use super::listing::{Address, Entry, Virtual};
 use crate::code::Memo;
 use crate::graph::Id;
+use crate::image::Link;
 
 impl Selector<'_> {
     pub(super) fn remembered(&mut self, [value, first, second]: [Id; 3], for_zeros: u32) -> Virtual {
@@ -20,10 +20,10 @@ impl Selector<'_> {
                 self.stored_scalars([id; 2], 1);
             }
         }
-        let kept = Box::new(Cell::new(Memo { sources: 0, result: [for_zeros; _] }));
+        let link = Link::Memo(self.needs.memos.len());
+        self.needs.memos.push(for_zeros);
         let sources = self.joined([first, second]);
-        let memo = Address::behind(self.wide(Mov_r64_imm64, &[pointer(kept.as_ptr())]), 0);
-        self.attachments.memos.push(kept);
+        let memo = Address::behind(self.wide(Mov_r64_imm64, &[link.into()]), 0);
         let [last_sources, result] = [offset_of!(Memo, sources), offset_of!(Memo, result)].map(|at| memo.plus(at));
 
         self.listing.execute(Cmp_r64_rm64, &[sources.into(), last_sources.into()]);

@@ -11,9 +11,10 @@ use wavetrap_machine::{Chunk, Extent};
 
 use super::Selector;
 use super::codes::{self, Level};
-use super::listing::{Address, Entry, FRAME, LANE, View, Virtual, byte, pointer, signed};
+use super::listing::{Address, Entry, FRAME, LANE, View, Virtual, byte, signed};
 use crate::code::Frame;
 use crate::graph::{Id, Op};
+use crate::image::Link;
 use crate::pattern::Pattern;
 use crate::request::{Assumption, Move};
 use crate::segment::{Offsets, Space, Transfer};
@@ -138,7 +139,7 @@ impl<'a> Selector<'a> {
         if let Some(&known) = self.extents.get(&line) {
             return known;
         }
-        let hint = self.wide(Mov_r64_imm64, &[pointer(self.request.lines[line].hint.as_ptr())]);
+        let hint = self.wide(Mov_r64_imm64, &[Link::Hint(line).into()]);
         let entry = self.general(Movzx_r32_rm8, &[Address::behind(hint, 0).into()]);
         let offset = self.listing.update(Shl_rm32_imm8, entry, &[byte(const { size_of::<Extent>().ilog2() as u8 })]);
         const { assert!(size_of::<Extent>().is_power_of_two()) };
@@ -316,19 +317,19 @@ impl<'a> Selector<'a> {
         let offsets = self.pattern(transfer).map(chunks);
         let is_global = self.segment.regions[transfer.region].space == Space::Global;
         let how = Move { offsets, bytes: transfer.bytes, is_store, is_global, halves: self.request.file.halves as u8 };
-        let planned = (self.request.mover)(how, self.request.simd);
+        let index = self.needs.moves.len();
+        self.needs.moves.push(how);
         let base = self.region_address(transfer);
         let lanes = self.lane_mask(transfer.exec);
         let base = self.wide(Lea_r64_m, &[base.into()]);
-        self.call(planned.function as *const (), |this| {
+        self.call(Link::MoveFunction(index).into(), |this| {
             // The frame's register is set last, since the others are read through it.
             let lanes = this.wide(Mov_r64_rm64, &[lanes.into()]);
             this.listing.execute(Mov_r64_rm64, &[Register::RDI.into(), base.into()]);
             this.listing.execute(Lea_r64_m, &[Register::RSI.into(), rows.into()]);
-            this.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), pointer(planned.plan_address())]);
+            this.listing.execute(Mov_r64_imm64, &[Register::RCX.into(), Link::MovePlan(index).into()]);
             this.listing.execute(Mov_r64_rm64, &[Register::RDX.into(), lanes.into()]);
         });
-        self.attachments.moves.push(planned);
     }
 }
 

@@ -21,15 +21,16 @@ use assembler::Assembler;
 use codes::Level;
 use constants::Constants;
 use iced_x86::{Code, Register};
-use listing::{Address, CONSTANTS, Class, Entry, FRAME, LANE, Listing, MASK_BYTE, SCALARS, Target, VECTORS};
-use listing::{View, Virtual, pointer, signed, word};
+use listing::{Address, CONSTANTS, Class, Departure, Entry, FRAME, LANE, Listing, MASK_BYTE, SCALARS, Target, VECTORS};
+use listing::{Operand, View, Virtual, signed, word};
 use rustc_hash::FxHashMap;
 use wavetrap_machine::Chunk;
 
-use crate::code::{Attachments, Compiled, Frame};
+use crate::code::Frame;
 use crate::graph::{Graph, Id, Op, Table};
+use crate::image::{Image, Link, Needs};
 use crate::pattern::Pattern;
-use crate::request::{Assumption, Continuation, Exit, Request, Successor};
+use crate::request::{Assumption, Request, Successor};
 use crate::segment::{Guard, Segment};
 use crate::trace::trace;
 
@@ -43,7 +44,7 @@ struct Selector<'a> {
     segment: &'a Segment,
     level: Level,
     constants: &'a mut Constants,
-    attachments: &'a mut Attachments,
+    needs: &'a mut Needs,
     listing: Listing,
     scalars: FxHashMap<Id, Virtual>,
     /// Scalars that loops read, and the words of masks, in memory.
@@ -63,8 +64,13 @@ struct Selector<'a> {
     extents: FxHashMap<usize, Address>,
 }
 
+/// Has the encoder build its tables, which the first run of a process would otherwise wait for.
+pub fn prepare() {
+    Assembler::new();
+}
+
 /// `None` if the first lines are not worth compiling, or the host cannot run compiled code.
-pub fn compile(request: &Request) -> Option<Compiled> {
+pub(crate) fn compile(request: &Request) -> Option<Image> {
     let level = Level::of(request.simd).filter(|_| cfg!(target_arch = "x86_64"))?;
     let run = trace(request);
     let last = run.segments.last()?;
@@ -74,8 +80,8 @@ pub fn compile(request: &Request) -> Option<Compiled> {
     (leads_on || effective.count() >= FEWEST_INSTRUCTIONS).then_some(())?;
 
     let mut constants = Constants::default();
-    let mut attachments = Attachments::default();
-    let mut assembler = Assembler::new(request);
+    let mut needs = Needs::default();
+    let mut assembler = Assembler::new();
     let body = assembler.start;
     for segment in &run.segments {
         let mut selector = Selector {
@@ -85,7 +91,7 @@ pub fn compile(request: &Request) -> Option<Compiled> {
             segment,
             level,
             constants: &mut constants,
-            attachments: &mut attachments,
+            needs: &mut needs,
             listing: Listing { frame_bytes: offset_of!(Frame, slots), ..Listing::default() },
             scalars: FxHashMap::default(),
             stored_scalars: FxHashMap::default(),
@@ -101,15 +107,9 @@ pub fn compile(request: &Request) -> Option<Compiled> {
         let frame_bytes = allocate::allocate(selector.listing, level, &mut assembler);
         (frame_bytes <= size_of::<Frame>()).then_some(())?;
     }
-    let exit = exit_at(request, lines, last.offered.lines.end > lines);
+    let exit = Departure::after(lines, last.offered.lines.end > lines);
     let code = assembler.finish(exit, request.following.filter(|_| lines == request.lines.len()))?;
-    Compiled::new(&code, body, constants.into_chunks(), lines, attachments)
-}
-
-fn exit_at(request: &Request, lines: usize, is_accepted: bool) -> Exit {
-    let Continuation { usual, accepted } = request.continuations[lines];
-    let continuation = if is_accepted { accepted } else { usual };
-    Exit { continuation, lines: lines as u32, failure: Assumption::None, failed_line: 0 }
+    Some(Image { code, holes: assembler.holes, body, constants: constants.into_chunks().into(), lines, needs })
 }
 
 impl Selector<'_> {
@@ -189,20 +189,20 @@ impl Selector<'_> {
 
     /// The exit to the start of the segment.
     fn failure(&self, failure: Assumption, line: usize) -> Target {
-        Target::Exit(Exit {
+        Target::Exit(Departure {
             failure,
             failed_line: line as u16,
-            ..exit_at(self.request, self.segment.lines.start, false)
+            ..Departure::after(self.segment.lines.start, false)
         })
     }
 
     /// Calls a function of the host, after `set_arguments`. Its result is in RAX.
-    fn call(&mut self, function: *const (), set_arguments: impl FnOnce(&mut Self)) {
+    fn call(&mut self, function: Operand, set_arguments: impl FnOnce(&mut Self)) {
         const KEPT: [Register; 4] = [SCALARS, VECTORS, FRAME, CONSTANTS];
         self.listing.push(Entry::Flush);
         KEPT.into_iter().for_each(|register| self.listing.execute(Code::Push_r64, &[register.into()]));
         set_arguments(self);
-        self.listing.execute(Code::Mov_r64_imm64, &[Register::RAX.into(), pointer(function)]);
+        self.listing.execute(Code::Mov_r64_imm64, &[Register::RAX.into(), function]);
         self.listing.execute(Code::Call_rm64, &[Register::RAX.into()]);
         KEPT.into_iter().rev().for_each(|register| self.listing.execute(Code::Pop_r64, &[register.into()]));
         self.listing.push(Entry::Flush);
@@ -292,10 +292,11 @@ impl Selector<'_> {
             self.listing.execute(code, &[address.into(), value]);
         }
         if let Some(is_taken) = self.segment.branch {
-            let exit = exit_at(self.request, self.segment.lines.end, true);
+            let exit = Departure::after(self.segment.lines.end, true);
+            let door = Link::SuccessorDoor(self.segment.lines.end);
             let target = match self.request.lines[self.segment.lines.end].successor {
                 _ if self.segment.loops => Target::Loop(exit),
-                Some(Successor { door, instructions }) => Target::Successor { door, instructions, exit },
+                Some(Successor { instructions, .. }) => Target::Successor { door, instructions, exit },
                 None => Target::Exit(exit),
             };
             self.leave_if(is_taken, true, target);

@@ -1,6 +1,5 @@
 //! Instructions that offer a segment to the observer, once its guards hold and before it has any effect.
 
-use std::cell::Cell;
 use std::mem::offset_of;
 
 use iced_x86::Code::*;
@@ -11,6 +10,7 @@ use super::Selector;
 use super::listing::{Address, Entry, FRAME, Virtual, pointer, word};
 use super::memory::offsets_before;
 use crate::code::{Frame, offer};
+use crate::image::Link;
 use crate::request::Assumption;
 
 impl Selector<'_> {
@@ -38,27 +38,27 @@ impl Selector<'_> {
             return;
         }
         let loads = offered.loads.iter().map(|(load, index)| self.placed(load.clone(), *index)).collect();
-        let stretch = Box::new(Stretch::new(lines.iter().map(|line| line.site.clone()).collect(), loads));
+        let index = self.needs.stretches.len();
+        self.needs.stretches.push((offered.lines.clone(), loads));
         let exec = offered.exec.map(|words| self.lane_mask(words));
         let regions = word(self.segment.regions.len() as u32);
         self.listing.push(Entry::Flush);
-        if let Some(last) = &stretch.last_acceptance {
-            self.skip_if_remembered(last, exec);
+        if lines.iter().all(|line| Stretch::is_still(line.site)) {
+            self.skip_if_remembered(Link::LastAcceptance(index), exec);
         }
         self.listing.execute(VEX_Vzeroupper, &[]);
-        self.call(offer as *const (), |this| {
+        self.call(pointer(offer as *const ()), |this| {
             match exec {
                 Some(exec) => this.listing.execute(Mov_r64_rm64, &[Register::RSI.into(), exec.into()]),
                 None => this.listing.execute(Mov_r32_imm32, &[Register::ESI.into(), word(0)]),
             }
-            this.listing.execute(Mov_r64_imm64, &[Register::RDI.into(), pointer(&*stretch)]);
+            this.listing.execute(Mov_r64_imm64, &[Register::RDI.into(), Link::Stretch(index).into()]);
             this.listing.execute(Mov_r32_imm32, &[Register::ECX.into(), regions]);
         });
         self.listing.execute(Test_rm8_r8, &[Register::AL.into(), Register::AL.into()]);
         let exit = self.failure(Assumption::Accepted, offered.lines.start);
         self.listing.push(Entry::Leave(Je_rel32_64, exit));
         self.listing.push(Entry::SkipEnd);
-        self.attachments.stretches.push(stretch);
     }
 
     /// Says where the offsets of the load with this index are, if they are computed.
@@ -71,8 +71,8 @@ impl Selector<'_> {
     }
 
     /// The test of `Observers::stretch`, which saves a loop of arithmetic all calls.
-    fn skip_if_remembered(&mut self, last: &Cell<Acceptance>, exec: Option<Virtual>) {
-        let last = Address::behind(self.wide(Mov_r64_imm64, &[pointer(last.as_ptr())]), 0);
+    fn skip_if_remembered(&mut self, last: Link, exec: Option<Virtual>) {
+        let last = Address::behind(self.wide(Mov_r64_imm64, &[last.into()]), 0);
         let epoch = self.wide(Mov_r64_rm64, &[Address::at(FRAME, offset_of!(Frame, epoch)).into()]);
         let age = self.listing.update(Xor_r64_rm64, epoch.wide(), &[last.plus(offset_of!(Acceptance, epoch)).into()]);
         if let Some(exec) = exec {

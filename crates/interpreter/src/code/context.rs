@@ -1,5 +1,8 @@
 //! What a handler can reach besides its wave, and the ways in which it leaves a block.
 
+use std::sync::Arc;
+
+use wavetrap_compiler::Library;
 use wavetrap_machine::{Announced, At, Core, Fault, Group, Observers, Wave, WaveState};
 
 use super::access::Located;
@@ -10,6 +13,7 @@ use super::{Next, Uop};
 /// What the interpreter of one worker keeps between turns.
 pub(crate) struct State {
     pub code: CodeCache,
+    pub library: Arc<Library>,
     pub located: Located,
     /// Made by the first matrix instruction.
     pub matrix: Option<Box<Workspace>>,

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+pub use threads::in_background;
 use worker::{Schedule, Worker};
 
 use crate::dispatch::{Dispatch, DispatchError};
@@ -29,6 +30,9 @@ use crate::wave::{Wave, WaveId, WaveState};
 
 /// A dispatch that ends sooner is not worth a thread.
 const SOLO_TIME: Duration = Duration::from_micros(150);
+/// The first dispatch of a kernel takes longer than that just to lower its code. With so many work-groups, all its
+/// workers start at once.
+const MANY_GROUPS: u64 = 128;
 
 /// When [`Execution::run`] pauses.
 #[derive(Clone, Copy, Debug)]
@@ -83,6 +87,7 @@ pub struct Execution {
     observers: ObserverSource,
     shared: Shared,
     workers: Vec<Worker>,
+    starts_solo: bool,
 }
 
 impl Execution {
@@ -106,9 +111,11 @@ impl Execution {
             is_stopping: AtomicBool::new(false),
             grid_barriers: Arc::new(GridBarriers::new(memory.clone())),
         };
+        let starts_solo = group_count < MANY_GROUPS || dispatch.kernel.engine_code.get().is_some();
         let dispatch = Arc::new(dispatch);
         let observers = Box::new(observers);
-        let mut execution = Execution { dispatch, memory, options, engine, observers, shared, workers: Vec::new() };
+        let mut execution =
+            Execution { dispatch, memory, options, engine, observers, shared, workers: Vec::new(), starts_solo };
         execution.add_worker();
         Ok(execution)
     }
@@ -134,12 +141,13 @@ impl Execution {
         if self.options.threads == 1 || matches!(limit, Limit::Instructions(_)) {
             return self.workers[0].run(&self.shared, limit);
         }
-        if self.workers.len() == 1 {
+        if self.workers.len() == 1 && self.starts_solo {
             match self.workers[0].run(&self.shared, Limit::Time(Instant::now() + SOLO_TIME)) {
-                Stop::Paused => (1..self.options.threads).for_each(|_| self.add_worker()),
+                Stop::Paused => {}
                 stop => return stop,
             }
         }
+        (self.workers.len()..self.options.threads).for_each(|_| self.add_worker());
         // A worker that gets no thread claims no work-groups, so the others do its share.
         let stops = threads::in_parallel(&mut self.workers, |worker| worker.run(&self.shared, limit));
         stops.into_iter().max_by_key(Stop::urgency).unwrap_or(Stop::Finished)

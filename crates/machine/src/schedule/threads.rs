@@ -33,6 +33,18 @@ impl Thread {
     }
 }
 
+/// Leaves `work` undone if it gets no thread. The thread is a worker's afterwards.
+pub fn in_background(work: fn()) {
+    let Some(thread) = Thread::take() else { return };
+    let parent = ParentCpu::here();
+    _ = thread.tasks.clone().send(Box::new(move || {
+        parent.leave();
+        work();
+        IDLE.lock().push(thread);
+    }));
+    std::thread::yield_now();
+}
+
 /// Calls `work` for the first item on this thread, and for each other on one of its own. An item that gets no thread is
 /// left out. Gives the first item's result last.
 pub(super) fn in_parallel<T: Send, R: Send>(items: &mut [T], work: impl Fn(&mut T) -> R + Sync) -> Vec<R> {
