@@ -31,6 +31,8 @@ const BYTES_FOR_LINE: usize = PAGE_MARKS_AT + 1;
 const WITH_HUGE_PAGES: RangeInclusive<u64> = 2 << 20..=512 << 20;
 /// The same for the stamps of words, which take most of the room.
 const WITH_HUGE_PAGES_FOR_WORDS: RangeInclusive<u64> = 2 << 20..=32 << 20;
+/// The stamps and flags of so many lines get their pages at once.
+const LINES_IN_BATCH: usize = 1024;
 
 pub struct Shadow {
     /// The address of the first line.
@@ -44,6 +46,8 @@ pub struct Shadow {
     pub extras: ByType,
     lines: usize,
     mapping: Zeroed,
+    /// For each [`LINES_IN_BATCH`] lines.
+    is_populated: Box<[AtomicBool]>,
 }
 
 impl Shadow {
@@ -74,7 +78,25 @@ impl Shadow {
             extras: ByType::default(),
             lines,
             mapping,
+            is_populated: (0..lines.div_ceil(LINES_IN_BATCH)).map(|_| AtomicBool::new(false)).collect(),
         })
+    }
+
+    /// To be called before a line is stamped. It only saves time.
+    #[inline(always)]
+    pub fn expect_stamps(&self, line: usize) {
+        if !self.is_populated[line / LINES_IN_BATCH].load(Relaxed) {
+            self.populate(line / LINES_IN_BATCH);
+        }
+    }
+
+    #[cold]
+    fn populate(&self, batch: usize) {
+        let first = batch * LINES_IN_BATCH;
+        let end = self.lines.min(first + LINES_IN_BATCH);
+        self.mapping.populate(WORD_STAMPS_AT * first..WORD_STAMPS_AT * end);
+        self.mapping.populate(FLAGS_AT * self.lines + first..FLAGS_AT * self.lines + end);
+        self.is_populated[batch].store(true, Relaxed);
     }
 
     /// `start` and `count` are for one line.

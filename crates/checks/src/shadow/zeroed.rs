@@ -13,6 +13,8 @@ use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 const GRANULE: usize = if cfg!(target_arch = "x86_64") { 4 << 10 } else { 64 << 10 };
 const LARGEST_SHARED: usize = 1 << 20;
 const CHUNK: usize = 8 << 20;
+/// Linux puts a mapping at a multiple of this if its size is one.
+const HUGE_PAGE: usize = 2 << 20;
 
 /// The addresses of unused pieces, by their size.
 static SPARE: Mutex<BTreeMap<usize, Vec<usize>>> = Mutex::new(BTreeMap::new());
@@ -27,7 +29,7 @@ impl Zeroed {
     pub fn new(bytes: usize) -> Option<Zeroed> {
         let bytes = bytes.max(GRANULE);
         let is_shared = bytes <= LARGEST_SHARED;
-        let bytes = if is_shared { bytes.next_power_of_two() } else { bytes };
+        let bytes = if is_shared { bytes.next_power_of_two() } else { bytes.next_multiple_of(HUGE_PAGE) };
         let address = if is_shared { take_shared(bytes) } else { map(bytes) };
         Some(Zeroed { address: address?, bytes })
     }
@@ -42,6 +44,15 @@ impl Zeroed {
     pub fn clear(&self) {
         // SAFETY: the range is ours, and stays mapped.
         let _ = unsafe { madvise(self.start().cast(), self.bytes, Advice::LinuxDontNeed) };
+    }
+
+    /// Maps the pages of a range of offsets for writing. A page that is read first takes a second fault when it is
+    /// written, which interrupts all other threads.
+    pub fn populate(&self, range: Range<usize>) {
+        let start = range.start / GRANULE * GRANULE;
+        let bytes = range.end.min(self.bytes).saturating_sub(start);
+        // SAFETY: the range is ours, and the advice changes no content.
+        let _ = unsafe { madvise(self.start().wrapping_add(start).cast(), bytes, Advice::LinuxPopulateWrite) };
     }
 
     /// Asks for huge pages in a range of offsets. That saves faults, and costs memory if accesses are sparse.

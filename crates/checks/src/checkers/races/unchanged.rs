@@ -47,22 +47,32 @@ fn stored_words<'a>(visit: &Visit<'a>, byte: usize) -> Option<(&'a [u32], u32)> 
 fn lanes_that_begin_alike<const BYTES: usize>(visit: &Visit) -> u64 {
     let access = visit.access;
     let Some((words, shift)) = stored_words(visit, 0).filter(|_| usize::from(access.bytes) >= BYTES) else { return 0 };
-    let is_same = |word: u32, address: u64| {
-        let mut old = [0; 4];
+    let is_same = move |word: u32, old: &[u8; BYTES]| {
+        let mut bytes = [0; 4];
+        bytes[..BYTES].copy_from_slice(old);
+        (u32::from_le_bytes(bytes) ^ word >> shift) << (32 - 8 * BYTES) == 0
+    };
+    let elements_from = |lane: usize, count: usize| {
         // SAFETY: the lanes of an announced access lie in its allocation, whose pages stay mapped while we hold it.
-        old[..BYTES].copy_from_slice(unsafe { &*(address as *const [u8; BYTES]) });
-        (u32::from_le_bytes(old) ^ word >> shift) << (32 - 8 * BYTES) == 0
+        unsafe { std::slice::from_raw_parts(access.address(lane) as *const [u8; BYTES], count) }
     };
     if access.shape == Shape::Contiguous && usize::from(access.bytes) == BYTES {
         let first = access.lanes.trailing_zeros() as usize;
-        let start = access.address(first);
-        let row = words[first..64 - access.lanes.leading_zeros() as usize].iter().enumerate();
-        // A sum becomes vector code.
-        if row.map(|(index, &word)| u32::from(is_same(word, start + (index * BYTES) as u64))).sum::<u32>() == 0 {
+        let row = &words[first..64 - access.lanes.leading_zeros() as usize];
+        // With no early exit, this becomes vector code.
+        let mut alike = 0;
+        for (&word, old) in row.iter().zip(elements_from(first, row.len())) {
+            alike += u32::from(is_same(word, old));
+        }
+        if alike == 0 {
             return 0;
         }
     }
-    lanes_of(access.lanes).fold(0, |same, lane| same | u64::from(is_same(words[lane], access.address(lane))) << lane)
+    let mut same = 0;
+    for lane in lanes_of(access.lanes) {
+        same |= u64::from(is_same(words[lane], &elements_from(lane, 1)[0])) << lane;
+    }
+    same
 }
 
 /// Those among the lanes `same`.

@@ -129,6 +129,7 @@ impl<V: Visitor> Touch<'_, V> {
             let run = Run { start: run.start - self.shadow.origin, end: run.end - self.shadow.origin };
             for line in run.start / LINE..run.end.div_ceil(LINE) {
                 let part = Run { start: run.start.max(line * LINE), end: run.end.min((line + 1) * LINE) };
+                self.shadow.expect_stamps(line as usize);
                 if self.stamp.kind().is_read() {
                     self.read(line as usize, part)
                 } else {

@@ -35,6 +35,7 @@ impl Settled<'_> {
         while start < words.end {
             let line = start / WORDS_IN_LINE;
             let end = words.end.min((line + 1) * WORDS_IN_LINE);
+            self.shadow.expect_stamps(line);
             // Data that all groups read is not worth a lock.
             if self.stamp.kind().is_read() && !self.is_settled(line, start..end) {
                 return false;
