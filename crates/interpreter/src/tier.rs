@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wavetrap_compiler::{
-    Addresses, Answer, Assumption, Continuation, Frame, Line, Pattern, Request, Successor, is_candidate,
+    Addresses, Answer, Assumption, Compiled, Continuation, Frame, Line, Pattern, Request, Successor, is_candidate,
 };
 use wavetrap_isa::op::{Op, Space};
 use wavetrap_machine::{AddressSpace, Chunk, Interest, Site, Wave};
@@ -20,9 +20,9 @@ const FEWEST_SAMPLES: u32 = 2;
 const FIXED_COST: u64 = 16;
 /// In instructions.
 const LOOK_FOR_LIVENESS: usize = 768;
-/// A grid is large while it has so many work-groups left for each that the worker has started.
-const LARGE_GRID: u64 = 24;
-const WEIGHT_IN_A_LARGE_GRID: u64 = 5;
+/// A run counts once more for each time that the grid has so many work-groups left for each that the worker has started.
+const LARGE_GRID: u64 = 8;
+const MOST_WEIGHT: u64 = 10;
 /// Code is judged after so many failures, and twice as many for each time that it was compiled before.
 const PATIENCE: u64 = 32;
 /// The first waves of a dispatch find the allocation cache empty, which says nothing about the code.
@@ -48,7 +48,8 @@ pub(crate) fn enter(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     context.core.compiled += before_last_run + u64::from(exit.lines);
     if exit.failure != Assumption::None && context.core.executed + context.executed > WARM_UP_INSTRUCTIONS {
         let doubted = if exit.failure == Assumption::Accepted { frame.doubted } else { 0 };
-        note_failure(Next::at(frame.failed_run).uop().track(), exit.failure, usize::from(exit.failed_line) + doubted);
+        let line = usize::from(exit.failed_line) + doubted;
+        note_failure(Next::at(frame.failed_run).uop().track(), exit.failure, line, &mut context.state.code.dropped);
     }
     Next::at(exit.continuation).run(wave, context)
 }
@@ -95,7 +96,9 @@ fn warm_up(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
     let length = uop.track().len() as u64;
     // What the first few work-groups of a large grid run, the others will run too.
     let core = &*context.core;
-    let weight = if core.groups_left > LARGE_GRID * core.groups_started { WEIGHT_IN_A_LARGE_GRID } else { 1 };
+    let is_known_hot = entry.compilations.get() > 0;
+    let weight = core.groups_left / (LARGE_GRID * core.groups_started + 1);
+    let weight = if is_known_hot { MOST_WEIGHT } else { (1 + weight).min(MOST_WEIGHT) };
     let is_hot = |hot: u32| weight * runs * length > u64::from(hot) * (length + FIXED_COST);
     if runs > FEWEST_SAMPLES.into() && context.core.options.compile_after.is_some_and(is_hot) {
         compile_run(wave, uop, entry, context);
@@ -213,7 +216,7 @@ fn doubt(station: &Station) {
 }
 
 #[cold]
-fn note_failure(track: &[Station], assumption: Assumption, line: usize) {
+fn note_failure(track: &[Station], assumption: Assumption, line: usize, dropped: &mut Vec<Compiled>) {
     let Some(entry) = &track[0].entry else { return };
     let failures = entry.failures.get() + 1;
     entry.failures.set(failures);
@@ -236,7 +239,7 @@ fn note_failure(track: &[Station], assumption: Assumption, line: usize) {
             station.vote.take();
         }
         // SAFETY: the code has returned.
-        unsafe { entry.set_code(None) };
+        dropped.extend(unsafe { entry.set_code(None) });
     }
     restart_counts(entry);
 }

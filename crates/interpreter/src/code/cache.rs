@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use wavetrap_compiler::Frame;
+use wavetrap_compiler::{Compiled, Frame};
 use wavetrap_machine::{Core, Fault, Interest, Liveness, SimdLevel, Site, Stretch};
 use wavetrap_semantics::mode::Mode;
 
@@ -66,6 +66,8 @@ pub(crate) struct CodeCache {
     pub rows_read_at_start: u16,
     /// Made with the first compiled code.
     pub frame: Option<Box<Frame>>,
+    /// Code that has failed. Unmapping it would interrupt all other threads, and a run fails only a few times.
+    pub dropped: Vec<Compiled>,
     pub sites: FxHashMap<u64, Box<Decoded>>,
     /// The first of those for each mnemonic, or pair of them.
     pub by_mnemonic: FxHashMap<(&'static str, Option<&'static str>), Arc<Site>>,
@@ -95,6 +97,7 @@ impl CodeCache {
             self.purpose = purpose;
             self.blocks.clear();
             self.steps.clear();
+            self.dropped.clear();
             self.last_found = None;
             self.rows_read_at_start = u16::MAX;
         }

@@ -62,13 +62,15 @@ impl Entry {
         unsafe { &*self.code.get() }.as_ref()
     }
 
+    /// Gives the old code.
+    ///
     /// # Safety
     /// The old code must not be running, nor be borrowed.
-    pub unsafe fn set_code(&self, code: Option<Compiled>) {
+    pub unsafe fn set_code(&self, code: Option<Compiled>) -> Option<Compiled> {
         self.door.close();
         code.as_ref().inspect(|code| code.open(&self.door));
         // SAFETY: the caller's promise.
-        unsafe { *self.code.get() = code };
+        unsafe { self.code.get().replace(code) }
     }
 }
 
