@@ -61,6 +61,8 @@ impl Shadow {
         let origin = allocation.address / LINE * LINE;
         // Without the bounds check, a kernel may use the rest of the last page.
         let lines = ((allocation.page_end() - origin) / LINE) as usize + 1;
+        // So the stamps of a line's words lie in one page, which is written before it is read.
+        let lines = lines.next_multiple_of(WORDS_IN_LINE);
         let mapping = Zeroed::new(lines * BYTES_FOR_LINE)?;
         if WITH_HUGE_PAGES_FOR_WORDS.contains(&allocation.size) {
             mapping.prefer_huge_pages(0..BYTES_FOR_LINE * lines);
@@ -88,6 +90,16 @@ impl Shadow {
         if !self.is_populated[line / LINES_IN_BATCH].load(Relaxed) {
             self.populate(line / LINES_IN_BATCH);
         }
+    }
+
+    /// Starts to fetch what a write to this address will look at. The misses of scattered lanes then overlap.
+    #[inline(always)]
+    pub fn prefetch(&self, address: u64) {
+        let word = (address - self.origin) as usize / 4;
+        prefetch(self.line_flags().as_ptr().wrapping_add(word / WORDS_IN_LINE));
+        prefetch(self.line_stamps().as_ptr().wrapping_add(word / WORDS_IN_LINE));
+        prefetch(self.word_stamps(0).as_ptr().wrapping_add(word));
+        prefetch(address as *const u8);
     }
 
     #[cold]
@@ -135,6 +147,15 @@ impl Shadow {
     #[inline(always)]
     pub fn line_flags(&self) -> &[AtomicU8] {
         self.part(FLAGS_AT, 1)
+    }
+}
+
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has it, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_place.cast(), std::arch::x86_64::_MM_HINT_T0);
     }
 }
 

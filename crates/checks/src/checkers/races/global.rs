@@ -20,6 +20,9 @@ use crate::inputs;
 use crate::runs::{Run, Runs, is_surely_spread};
 use crate::shadow::Shadow;
 
+/// A buffer of so many bytes does, with its stamps.
+const FITS_IN_CACHE: u64 = 256 << 10;
+
 /// One worker's logs of reads.
 #[derive(Default)]
 pub struct OwnLogs {
@@ -108,6 +111,9 @@ impl Inspector {
         if access.writes() {
             if self.sites[visit.at.site.id].logging.buffer.replace(memory.id) != Some(memory.id) {
                 ReadLogs::of(shadow).close_for(&check.running, &check.tasks, shadow);
+            }
+            if runs.runs.len() > 1 && memory.size > FITS_IN_CACHE {
+                runs.runs.iter().for_each(|run| shadow.prefetch(run.start));
             }
             self.before_write(visit, group, runs, memory);
         } else {
