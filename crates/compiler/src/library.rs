@@ -1,5 +1,6 @@
 //! The images of one kernel's runs, which all its workers share.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -67,6 +68,7 @@ pub enum Answer {
 #[derive(Default)]
 pub struct Library {
     images: Mutex<FxHashMap<Key, Arc<OnceLock<Option<Image>>>>>,
+    compilations: AtomicUsize,
 }
 
 impl Library {
@@ -76,9 +78,15 @@ impl Library {
         let ours = Arc::new(OnceLock::new());
         let shelved = self.images.lock().entry(key).or_insert_with(|| ours.clone()).clone();
         if Arc::ptr_eq(&ours, &shelved) {
+            self.compilations.fetch_add(1, Ordering::Relaxed);
             ours.get_or_init(|| compile(request));
         }
         let Some(image) = shelved.get() else { return Answer::Later };
         image.as_ref().and_then(|image| image.link(request)).map_or(Answer::Declined, Answer::Code)
+    }
+
+    /// How many requests have gone to the compiler.
+    pub fn compilations(&self) -> usize {
+        self.compilations.load(Ordering::Relaxed)
     }
 }

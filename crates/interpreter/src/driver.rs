@@ -34,6 +34,11 @@ pub fn warm_up() {
     wavetrap_machine::in_background(wavetrap_compiler::prepare);
 }
 
+/// How many runs of this kernel have been compiled, by all its workers together.
+pub fn compilations(kernel: &Kernel) -> usize {
+    kept_code(kernel).map_or(0, |kept| kept.library.compilations())
+}
+
 pub fn engine(core: &Core) -> Box<dyn Engine> {
     let kernel = core.dispatch.kernel.clone();
     let mut code = idle_code(&kernel).and_then(|mut idle| idle.pop()).unwrap_or_default();

@@ -22,4 +22,4 @@ mod small_floats;
 mod tier;
 mod tracks;
 
-pub use driver::{engine, warm_up};
+pub use driver::{compilations, engine, warm_up};

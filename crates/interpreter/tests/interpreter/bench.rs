@@ -44,6 +44,16 @@ impl Bench {
         let build = Build::assembly(&source).flags((is_rdna && lanes == 64).then_some("-mwavefrontsize64"));
         let (memory, code) = (Memory::new(), Arc::new(CodeObject::parse(build.bytes(id)).unwrap()));
         let kernel = Kernel::new(Program::load(&memory, "test", code, |_| None).unwrap(), 0);
+        Bench::of_kernel(memory, kernel, lanes, options)
+    }
+
+    /// Another worker for the same kernel, with its own wave and buffer.
+    pub fn sibling(&self, options: Options) -> Bench {
+        let kernel = self.execution.dispatch().kernel.clone();
+        Bench::of_kernel(self.execution.memory().clone(), kernel, self.fresh.lanes() as u32, options)
+    }
+
+    fn of_kernel(memory: Arc<Memory>, kernel: Arc<Kernel>, lanes: u32, options: Options) -> Bench {
         let (entry, buffer) = (kernel.entry(), memory.allocate(4096, Purpose::default()).unwrap());
         let (grid_size, group_size, arguments) = ([lanes, 1, 1], [lanes, 1, 1], buffer.address);
         let dispatch = Dispatch {
@@ -99,6 +109,10 @@ impl Bench {
 
     pub fn compiled_instructions(&self) -> u64 {
         self.execution.compiled_instructions()
+    }
+
+    pub fn compilations(&self) -> usize {
+        wavetrap_interpreter::compilations(&self.execution.dispatch().kernel)
     }
 
     pub fn lds(&mut self) -> &mut [u8] {

@@ -276,6 +276,49 @@ fn a_compiled_loop_counts_its_instructions() {
     engines.assert_compiled(50_000);
 }
 
+/// Both workers are alive, so the second cannot inherit the first one's blocks. It gets only the images.
+#[test]
+fn workers_share_compiled_code() {
+    const LAPS: u32 = 5000;
+    let code = format!(
+        "s_movk_i32 s0, {LAPS}
+        v_mov_b32 v1, 0
+        v_lshlrev_b32 v2, 2, v0
+        1:
+        v_add_u32 v1, s1, v1
+        global_store_dword v2, v1, s[4:5]
+        s_sub_u32 s0, s0, 1
+        s_cmp_lg_u32 s0, 0
+        s_cbranch_scc1 1b
+        s_trap 2"
+    );
+    let add_up = |bench: &mut Bench, step: u32| {
+        let mut wave = bench.fresh.clone();
+        let address = bench.buffer.address;
+        wave.scalars_mut()[1..6].copy_from_slice(&[step, 0, 0, address as u32, (address >> 32) as u32]);
+        bench.run(0, 100_000, &wave);
+    };
+    let sum = |bench: &Bench| {
+        let mut bytes = [0; 4];
+        bench.buffer.read(bench.buffer.address + 4 * 63, &mut bytes).unwrap();
+        u32::from_le_bytes(bytes)
+    };
+    for simd in levels().skip(1) {
+        let options = Options { simd, compile_after: Some(0), ..Options::default() };
+        let mut first = Bench::with_options("gfx942", WaveSize::Wave64, options.clone(), std::slice::from_ref(&code));
+        let mut second = first.sibling(options);
+
+        add_up(&mut first, 3);
+        let compilations = first.compilations();
+        assert!(compilations > 0);
+
+        add_up(&mut second, 7);
+        assert_eq!(second.compilations(), compilations, "the second worker compiled for itself with {simd:?}");
+        assert!(second.compiled_instructions() > u64::from(4 * LAPS));
+        assert_eq!([sum(&first), sum(&second)], [3 * LAPS, 7 * LAPS]);
+    }
+}
+
 macro_rules! for_targets {
     ($($name:ident $wave_size:ident),*) => {$(
         mod $name {
