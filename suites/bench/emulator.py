@@ -6,6 +6,7 @@ is the best of --runs. docs/figures.md has the current figures.
 """
 
 import argparse
+import math
 import os
 import statistics
 import subprocess
@@ -45,31 +46,47 @@ def words(count: int, limit: int = 2**32) -> Any:
     return rng.integers(0, limit, count, dtype=u32)
 
 
-# For each kernel: its work-groups and its arguments, of which the first is the result.
-CASES: dict[str, Callable[[], tuple[int, Arguments]]] = {
-    "saxpy": lambda: (65536, [floats(1 << 24), floats(1 << 24), f32(1.5)]),
-    "mandelbrot": lambda: (4096, [np.zeros(1 << 20, i32), i32(1024), i32(256)]),
-    "sgemm": lambda: (1024, [np.zeros(1 << 18, f32), floats(1 << 18), floats(1 << 18), i32(512)]),
-    "reduce": lambda: (32768, [np.zeros(32768, u32), words(1 << 23)]),
-    "histogram": lambda: (2048, [np.zeros(256, u32), words(1 << 23)]),
-    "nbody": lambda: (64, [np.zeros(1 << 14, f32), floats(4 * 4096), i32(4096)]),
-    "spmv": lambda: (2048, [floats(1 << 19), floats(1 << 23), words(1 << 23, 1 << 19), floats(1 << 19), i32(1 << 19)]),
-    "hash": lambda: (1024, [np.zeros(1 << 18, u32), i32(256)]),
-    "stencil": lambda: (16384, [np.zeros(1 << 22, f32), floats(1 << 22), i32(2048)]),
-    "options": lambda: (4096, [np.zeros(1 << 20, f32), floats(1 << 20)]),
-    "orbits": lambda: (256, [np.zeros(1 << 16), i32(128)]),
-    "bytes": lambda: (16384, [np.zeros(1 << 22, np.uint8), words(1 << 22, 256).astype(np.uint8), i32(1 << 22)]),
-    "sorting": lambda: (512, [np.zeros(1 << 17, u32), words(1 << 21)]),
-    "halves": lambda: (4096, [np.zeros(1 << 20, f32), floats(1 << 23).astype(np.float16)]),
-    "transpose": lambda: (16384, [np.zeros(1 << 22, f32), floats(1 << 22), i32(2048)]),
-    "bitonic": lambda: (2048, [np.zeros(1 << 19, u32), words(1 << 19)]),
-    "blur": lambda: (4096, [np.zeros(1 << 20, f32), floats(1 << 20), floats(25), i32(1024)]),
-    "dgemm": lambda: (256, [np.zeros(1 << 16), rng.random(1 << 16), rng.random(1 << 16), i32(256)]),
-    "functions": lambda: (2048, [np.zeros(1 << 19), floats(1 << 19)]),
-    "search": lambda: (2048, [np.zeros(1 << 19, i32), np.sort(words(1 << 16)), words(1 << 19), i32(1 << 16)]),
-    "collatz": lambda: (512, [np.zeros(1 << 17, u32)]),
-    "scatter": lambda: (16384, [np.zeros(1 << 16, u32), words(1 << 22)]),
+def zeros(count: int, kind: type = f32) -> Any:
+    return np.zeros(count, kind)
+
+
+def side(base: int, scale: int) -> Any:
+    return i32(base * math.isqrt(scale))
+
+
+# For each kernel: its work-groups and its arguments, of which the first is the result. The grid grows with the scale
+# `n`, which is a power of four.
+CASES: dict[str, Callable[[int], tuple[int, Arguments]]] = {
+    "saxpy": lambda n: (n << 16, [floats(n << 24), floats(n << 24), f32(1.5)]),
+    "mandelbrot": lambda n: (n << 12, [zeros(n << 20, i32), side(1024, n), i32(256)]),
+    "sgemm": lambda n: (n << 10, [zeros(n << 18), floats(n << 18), floats(n << 18), side(512, n)]),
+    "reduce": lambda n: (n << 15, [zeros(n << 15, u32), words(n << 23)]),
+    "histogram": lambda n: (n << 11, [zeros(256, u32), words(n << 23)]),
+    "nbody": lambda n: (n << 6, [zeros(n << 14), floats(4 * 4096), i32(4096)]),
+    "spmv": lambda n: (
+        n << 11,
+        [floats(n << 19), floats(n << 23), words(n << 23, 1 << 19), floats(1 << 19), i32(n << 19)],
+    ),
+    "hash": lambda n: (n << 10, [zeros(n << 18, u32), i32(256)]),
+    "stencil": lambda n: (n << 14, [zeros(n << 22), floats(n << 22), side(2048, n)]),
+    "options": lambda n: (n << 12, [zeros(n << 20), floats(n << 20)]),
+    "orbits": lambda n: (n << 8, [zeros(n << 16, float), i32(128)]),
+    "bytes": lambda n: (n << 14, [zeros(n << 22, np.uint8), words(n << 22, 256).astype(np.uint8), i32(n << 22)]),
+    "sorting": lambda n: (n << 9, [zeros(n << 17, u32), words(n << 21)]),
+    "halves": lambda n: (n << 12, [zeros(n << 20), floats(n << 23).astype(np.float16)]),
+    "transpose": lambda n: (n << 14, [zeros(n << 22), floats(n << 22), side(2048, n)]),
+    "bitonic": lambda n: (n << 11, [zeros(n << 19, u32), words(n << 19)]),
+    "blur": lambda n: (n << 12, [zeros(n << 20), floats(n << 20), floats(25), side(1024, n)]),
+    "dgemm": lambda n: (n << 8, [zeros(n << 16, float), rng.random(n << 16), rng.random(n << 16), side(256, n)]),
+    "functions": lambda n: (n << 11, [zeros(n << 19, float), floats(n << 19)]),
+    "search": lambda n: (n << 11, [zeros(n << 19, i32), np.sort(words(1 << 16)), words(n << 19), i32(1 << 16)]),
+    "collatz": lambda n: (n << 9, [zeros(n << 17, u32)]),
+    "scatter": lambda n: (n << 14, [zeros(1 << 16, u32), words(n << 22)]),
 }
+# At a scale of 1 most kernels take a few milliseconds, which is too near the noise of a process's start for a ratio of
+# two such times.
+SCALE_FOR_THREADS = 16
+SCALE_FOR_LARGE_ARRAYS = {"saxpy": 4}
 
 
 def run_opencl(name: str, groups: int, arguments: Arguments, runs: int) -> tuple[Any, float]:
@@ -128,7 +145,7 @@ def compare(emulator: Emulator, options: argparse.Namespace) -> int:
     ratios = []
     wrong = 0
     for name in options.kernels or CASES:
-        groups, arguments = CASES[name]()
+        groups, arguments = CASES[name](1)
         want, native = run_opencl(name, groups, arguments, options.runs + 1)
         row = f"{name:11} PoCL {native * 1e3:6.1f} ms"
         saved = emulator.save(arguments)
@@ -147,13 +164,14 @@ def compare(emulator: Emulator, options: argparse.Namespace) -> int:
 
 def two_threads(emulator: Emulator, options: argparse.Namespace) -> None:
     for name in options.kernels or CASES:
-        groups, arguments = CASES[name]()
-        saved = emulator.save(arguments)
+        groups, arguments = CASES[name](SCALE_FOR_LARGE_ARRAYS.get(name, SCALE_FOR_THREADS))
+        # Saving the result would only add noise.
+        saved = [word.partition(":")[0] for word in emulator.save(arguments)]
         row = f"{name:11} two threads against one:"
         for check in ["none", "all"]:
             rests = ([f"--check={check}", f"--threads={count}", *saved] for count in (1, 2))
             one, two = (emulator.kernel_seconds(options.targets[0], name, groups, rest) for rest in rests)
-            row += f"  --check {check} {one / two:.2f}"
+            row += f"  --check {check} {one / two:.2f} ({one * 1e3:4.0f} ms on one)"
         print(row, flush=True)
 
 
@@ -180,7 +198,7 @@ def main(parser: Parser) -> int:
     options = parser.parse_with_binary()
     os.environ["PYOPENCL_NO_CACHE"] = "1"
     if options.inside_oclgrind:
-        groups, arguments = CASES[options.kernels[0]]()
+        groups, arguments = CASES[options.kernels[0]](1)
         part = max(groups // OCLGRIND_SHARE, 2)
         print(run_opencl(options.kernels[0], part, arguments, 1)[1] * groups / part)
         return 0
