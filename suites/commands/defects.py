@@ -8,6 +8,7 @@ import itertools
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -198,6 +199,8 @@ def main(parser: Parser) -> int:
         cases = [case for case in read_cases(source) if is_chosen(options.kernels, case.kernel, source.stem)]
         own = [(launcher, suited, build) for build in builds if (suited := list(filter(build.suits, cases)))]
         batches += random.Random(source.name).sample(own, min(options.sample or len(own), len(own)))
+    if any(build.language == "OpenMP" for _, _, build in batches) and not shutil.which("clang-19"):
+        sys.exit("The OpenMP cases need clang-19, clang-tools-19 and lld-19. --languages OpenCL,HIP leaves them out.")
     job: Callable[[Launcher, list[Case], Build], Counter[str]] = check_pairs
     if options.prepare:
         job = print_code

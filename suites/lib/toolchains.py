@@ -4,6 +4,7 @@ import functools
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,15 +16,17 @@ CLIENTS = CACHES / "clients"
 
 def provided(make: Callable[[Path], object]) -> Callable[[], Path]:
     """Has `make` fill a folder of its name, unless an earlier run has."""
+    lock = threading.Lock()
 
     @functools.wraps(make)
     def folder() -> Path:
         path = CLIENTS / make.__name__
         stamp = CLIENTS / f"{make.__name__}.done"
-        if not stamp.exists():
-            CLIENTS.mkdir(parents=True, exist_ok=True)
-            make(path)
-            stamp.touch()
+        with lock:
+            if not stamp.exists():
+                CLIENTS.mkdir(parents=True, exist_ok=True)
+                make(path)
+                stamp.touch()
         return path
 
     return folder
