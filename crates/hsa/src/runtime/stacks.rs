@@ -1,13 +1,14 @@
-//! Where the host allocated and freed a buffer. Only addresses are kept; names and lines are read for a finding.
+//! Where the host allocated and freed a buffer. Of native code only addresses are kept, and names and lines are read
+//! for a finding. Python's frames are gone by then, so they are read at once.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 
 use wavetrap_model::Frame;
 
+use super::own_memory::OwnMemory;
+use super::python;
 use crate::locks::lock;
 use crate::process::{HIP_LIBRARY, file_at, function_at, name_starts, offset_in_file};
 
@@ -38,8 +39,17 @@ impl Answers {
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
     let addresses = return_addresses(FRAMES_SHOWN);
+    let in_python = python::frames(FRAMES_SHOWN);
     let frames = OnceLock::new();
-    Box::new(move || frames.get_or_init(|| of_the_program(addresses.iter().flat_map(frames_at).collect())).clone())
+    Box::new(move || frames.get_or_init(|| resolve(&addresses, &in_python)).clone())
+}
+
+/// Python's frames take the place of the interpreter's, and of all that lies beyond.
+fn resolve(addresses: &[u64], in_python: &[Frame]) -> Vec<Frame> {
+    let native = addresses.iter().take_while(|&&address| in_python.is_empty() || !python::is_interpreter(address));
+    let mut frames = of_the_program(native.flat_map(frames_at).collect());
+    frames.extend_from_slice(in_python);
+    frames
 }
 
 /// The function that holds a return address, after those that are inlined there.
@@ -165,12 +175,9 @@ fn runtime_function_at(address: u64) -> Option<String> {
 /// The library function that x86-64 code has called before this address. From HIP 6 on, `hipMalloc` jumps to a function
 /// with no name and leaves no frame, so only the call shows it.
 pub fn callee(return_address: u64) -> Option<String> {
-    let memory = File::open("/proc/self/mem").ok().filter(|_| cfg!(target_arch = "x86_64"))?;
-    let read = |address: u64| {
-        let mut bytes = [0; 16];
-        memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
-    };
-    let relative = |end: u64| Some(end.wrapping_add_signed(i32::from_le_bytes(*read(end - 4)?.first_chunk()?).into()));
+    let memory = OwnMemory::open().filter(|_| cfg!(target_arch = "x86_64"))?;
+    let read = |address: u64| memory.array::<16>(address);
+    let relative = |end: u64| Some(end.wrapping_add_signed(memory.int(end - 4)?.into()));
     let slot = match read(return_address.checked_sub(6)?)? {
         [_, 0xe8, ..] => {
             // The entry in the PLT is an indirect jump, perhaps after an `endbr64` and a prefix.
@@ -180,5 +187,5 @@ pub fn callee(return_address: u64) -> Option<String> {
         [0xff, 0x15, ..] => relative(return_address)?,
         _ => return None,
     };
-    function_at(u64::from_le_bytes(*read(slot)?.first_chunk()?))
+    function_at(memory.word(slot)?)
 }
