@@ -171,8 +171,10 @@ impl Type {
     /// C's and OpenCL's names, and those of `stdint.h`.
     pub fn built_in(name: &str) -> Option<Arc<Type>> {
         let (scalar, count) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-        if let Ok(count @ (2 | 4 | 8 | 16)) = count.parse() {
-            return Some(Type::vector(Type::built_in(scalar).filter(|_| !scalar.is_empty())?, count));
+        if let Ok(count @ (2 | 4 | 8 | 16)) = count.parse()
+            && let Some(element) = Type::built_in(scalar).filter(|_| !scalar.is_empty())
+        {
+            return Some(Type::vector(element, count));
         }
         let words: Vec<_> = name.split(' ').filter(|word| !matches!(*word, "signed" | "unsigned" | "int")).collect();
         let is_signed = !name.split(' ').any(|word| word == "unsigned");
