@@ -162,13 +162,9 @@ impl Engine for Lowering<'_> {
     fn route_by_dpp(&mut self, source: Source, words: u16) -> Translated<Source> {
         let routed = self.places.temporary(words)?;
         let written = self.places.temporary_pair()?;
-        let (enabled, needs_source) = match self.site.instruction.modifiers.dpp {
-            Some(Dpp::Row { row_mask, bank_mask, bound_ctrl, .. }) => {
-                let is_enabled = |lane: &u64| row_mask >> (lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
-                ((0..64).filter(is_enabled).fold(0, |mask, lane| mask | 1 << lane), !bound_ctrl)
-            }
-            _ => (!0, false),
-        };
+        let dpp = self.site.instruction.modifiers.dpp;
+        let enabled = dpp.map_or(!0, Dpp::enabled_lanes);
+        let needs_source = dpp.is_some_and(Dpp::needs_source);
         let uop = self.emit(routing::by_dpp(self.simd), &[source, Source::constant(enabled)]);
         uop.to(routed).to_scalar(written).with([words.into(), needs_source.into()]);
         self.places.exec = written;

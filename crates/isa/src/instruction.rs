@@ -87,6 +87,20 @@ pub enum Dpp {
     Eight { selectors: u32, fetch_inactive: bool },
 }
 
+impl Dpp {
+    /// The lanes that the row and bank masks allow to write.
+    pub fn enabled_lanes(self) -> u64 {
+        let Dpp::Row { row_mask, bank_mask, .. } = self else { return !0 };
+        let is_enabled = |lane: &u64| row_mask >> (lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
+        (0..64).filter(is_enabled).fold(0, |mask, lane| mask | 1 << lane)
+    }
+
+    /// Whether a lane that has no source writes nothing. Otherwise it reads zero.
+    pub fn needs_source(self) -> bool {
+        matches!(self, Dpp::Row { bound_ctrl: false, .. })
+    }
+}
+
 /// Selectors are 0 to 3 for a byte, 4 and 5 for a word, and 6 for the whole register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sdwa {

@@ -15,11 +15,13 @@ mod grid_barrier;
 mod group;
 pub mod hardware_registers;
 mod kernel;
+mod lineage;
 mod liveness;
 mod memory;
 mod note;
 mod observer;
 mod options;
+mod passage;
 mod routes;
 mod schedule;
 mod simd_level;
@@ -36,6 +38,7 @@ pub use fault::{AddressSpace, Fault, Stray};
 pub use grid_barrier::GridBarriers;
 pub use group::Group;
 pub use kernel::Kernel;
+pub use lineage::{Lineage, Spot, is_nan_top};
 pub use liveness::{Live, Liveness};
 pub use memory::{
     Allocation, AllocationCache, AllocationKind, Extent, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
@@ -43,6 +46,7 @@ pub use memory::{
 pub use note::Note;
 pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;
+pub use passage::{Choice, Input, Link, LinkKind, Nan, Passage};
 pub use routes::{NO_LANE, Routes, lane_sources};
 pub use schedule::{Checkpoint, Execution, Limit, Stop, in_background};
 pub use simd_level::SimdLevel;

@@ -1,12 +1,13 @@
 //! Decoded instructions, as engines and observers see them.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use wavetrap_isa::op::{Control, Effects, Logic, Op, Register, ScalarFunc, Use};
 use wavetrap_isa::{Encoded, Instruction, Operand, Sreg};
 
 use crate::fault::Fault;
 use crate::kernel::Kernel;
+use crate::lineage::Lineage;
 use crate::memory::{AllocationKind, Memory};
 use crate::note::Note;
 
@@ -23,6 +24,7 @@ pub struct Site {
     /// For the observer that takes stretches. It lasts from one dispatch of the kernel to the next.
     pub note: Note,
     pub(crate) dpp_routes: OnceLock<Box<[u8; 64]>>,
+    pub(crate) lineage: OnceLock<Arc<Lineage>>,
 }
 
 impl Site {
@@ -43,7 +45,16 @@ impl Site {
 
     pub fn new(id: usize, pc: u64, instruction: Instruction, op: Op) -> Site {
         let effects = Effects::of(&instruction, &op);
-        Site { id, pc, instruction, op, effects, note: Note::default(), dpp_routes: OnceLock::new() }
+        Site {
+            id,
+            pc,
+            instruction,
+            op,
+            effects,
+            note: Note::default(),
+            dpp_routes: OnceLock::new(),
+            lineage: OnceLock::new(),
+        }
     }
 
     #[inline(always)]

@@ -439,6 +439,16 @@ impl Alu {
         instruction.modifiers.op_sel >> bit & 1 != 0 || instruction.mnemonic == "s_cvt_hi_f32_f16"
     }
 
+    /// Whether the low or the high result of a packed operation takes the upper half, or second register, of a source.
+    pub fn reads_high_part(&self, instruction: &Instruction, index: usize, for_high_result: bool) -> bool {
+        if instruction.encoding != Encoding::Vop3p {
+            return for_high_result && !self.repeats_constant(instruction, index);
+        }
+        let modifiers = &instruction.modifiers;
+        let selectors = if for_high_result && self.func != Func::Move { modifiers.op_sel_hi } else { modifiers.op_sel };
+        selectors >> index & 1 != 0
+    }
+
     /// Whether a source of two 16-bit floats is an inline constant that stands for both. Elsewhere it is the low one.
     pub fn repeats_constant(&self, instruction: &Instruction, index: usize) -> bool {
         let can_select = instruction.encoding == Encoding::Vop3p && !matches!(self.func, Func::Dot(Format::Bf16, _));

@@ -2,7 +2,7 @@
 
 use crate::Target;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     F64,
     F32,

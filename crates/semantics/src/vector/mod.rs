@@ -184,12 +184,7 @@ impl Job<'_> {
         let Job { instruction, alu } = self;
         let modifiers = &instruction.modifiers;
         let bit = |mask: u8| mask >> index & 1 != 0;
-        let can_select = instruction.encoding == Encoding::Vop3p;
-        let high = match part {
-            _ if !can_select => part == Part::High && !alu.repeats_constant(instruction, index),
-            Part::High if alu.func != Func::Move => bit(modifiers.op_sel_hi),
-            _ => bit(modifiers.op_sel),
-        };
+        let high = alu.reads_high_part(instruction, index, part == Part::High);
         // VOP3P has no `abs`: those bits negate the high results' sources.
         let neg = bit(if part == Part::High { modifiers.abs } else { modifiers.neg });
         Selection { high, abs: false, neg: neg && alu.result.is_float() }

@@ -93,7 +93,7 @@ pub fn inserted<E: Engine>(value: Source, offset: u32, width: u32, rest: Source)
 }
 
 /// The offset and width of an SDWA selector, unless it selects the whole register.
-fn sdwa_field(selector: u8) -> Option<(u32, u32)> {
+pub fn sdwa_field(selector: u8) -> Option<(u32, u32)> {
     match u32::from(selector) {
         byte @ 0..4 => Some((8 * byte, 8)),
         word @ (4 | 5) => Some((16 * (word - 4), 16)),
