@@ -5,28 +5,27 @@
 ///
 /// `At { ..at }` copies field by field. A wider copy of what has just been stored would stall the processor.
 macro_rules! register {
-    (default: [$($module:ident::$check:ident,)*] strict: [$($strict:ident = $name:path => $base:ident,)*]) => {
-        use std::sync::Arc;
-
-        use wavetrap_isa::op::Control;
-        use wavetrap_machine::{Access, Allocation, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
-        use $crate::checker::{Checker, Common, State};
-        use $crate::context::Context;
-        use $crate::runs::LazyRuns;
-        use $crate::timeline::Stream;
-
+    (
+        default: [$($module:ident::$check:ident,)*]
+        strict: [$($strict:ident = $name:path => $base:ident,)*]
+        standalone: [$($own_module:ident::$own:ident,)*]
+    ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Check { $($check,)* $($strict,)* }
+        pub enum Check { $($check,)* $($strict,)* $($own,)* }
 
         impl Check {
             pub(crate) const DEFAULT: &[Check] = &[$(Check::$check),*];
-            pub(crate) const STRICT: &[Check] = &[$(Check::$strict),*];
+            pub(crate) const STRICT: &[Check] = &[$(Check::$strict,)* $(Check::$own,)*];
 
             pub fn name(self) -> &'static str {
-                match self { $(Check::$check => $module::$check::NAME,)* $(Check::$strict => $name,)* }
+                match self {
+                    $(Check::$check => $module::$check::NAME,)*
+                    $(Check::$strict => $name,)*
+                    $(Check::$own => $own_module::$own::NAME,)*
+                }
             }
 
-            /// The default check that a strict one sharpens, and cannot run without.
+            /// The default check that a strict one sharpens, and cannot run without. Any other is its own base.
             pub(crate) fn base(self) -> Check {
                 match self { $(Check::$strict => Check::$base,)* default => default }
             }
@@ -36,6 +35,18 @@ macro_rules! register {
                 audience >> self as u32 & 1 != 0
             }
         }
+
+        $crate::register_macro::register!(checkers: $($module::$check,)* $($own_module::$own,)*);
+    };
+    (checkers: $($module:ident::$check:ident,)*) => {
+        use std::sync::Arc;
+
+        use wavetrap_isa::op::Control;
+        use wavetrap_machine::{Access, Allocation, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
+        use $crate::checker::{Checker, Common, State};
+        use $crate::context::Context;
+        use $crate::runs::LazyRuns;
+        use $crate::timeline::Stream;
 
         pub struct AllCheckers { $(pub $module: $module::$check),* }
         #[derive(Default)]

@@ -34,9 +34,10 @@ impl Checks {
         Checks(self.0 | 1 << check as u8 | 1 << check.base() as u8)
     }
 
-    /// Adds the strict forms of the checks that are on.
+    /// Adds the strict forms of the checks that are on, and the strict checks that need no other.
     pub fn strict(self) -> Checks {
-        Check::STRICT.iter().copied().filter(|check| self.has(check.base())).fold(self, Checks::with)
+        let applies = |check: &Check| check.base() == *check || self.has(check.base());
+        Check::STRICT.iter().copied().filter(applies).fold(self, Checks::with)
     }
 
     pub(crate) fn iter(self) -> impl Iterator<Item = Check> {
@@ -73,8 +74,9 @@ mod tests {
     #[test]
     fn a_strict_check_brings_the_one_that_it_sharpens() {
         assert_eq!(names("harmless-races, bounds"), ["bounds", "races", "harmless-races"]);
-        assert_eq!("uninit".parse::<Checks>().unwrap().strict().names(), ["uninit", "uninit-stores"]);
-        assert!(!Checks::ALL.has(Check::HarmlessRaces));
+        assert_eq!("uninit".parse::<Checks>().unwrap().strict().names(), ["uninit", "uninit-stores", "nan"]);
+        assert_eq!(names("nan"), ["nan"]);
+        assert!(!Checks::ALL.has(Check::HarmlessRaces) && !Checks::ALL.has(Check::Nans));
         assert!(names("none").is_empty());
     }
 

@@ -73,6 +73,7 @@ finding_kinds! {
     IllegalInstruction "illegal-instruction" "A wave reached bytes that are no instruction"
     Leak               "leak"                "Device memory that the program never frees"
     Mismatch           "mismatch"            "Two builds of a kernel leave different results"
+    Nan                "nan"                 "A NaN that is made from numbers reaches memory"
 }
 
 impl FindingKind {

@@ -3,6 +3,7 @@
 pub mod barriers;
 pub mod bounds;
 pub mod hangs;
+pub mod nan;
 pub mod races;
 pub mod uninit;
 pub mod waits;
@@ -23,5 +24,9 @@ crate::register_macro::register! {
         LdsOverreads = bounds::LDS_OVERREADS => Bounds,
         HarmlessRaces = races::HARMLESS_RACES => Races,
         UninitStores = uninit::UNINIT_STORES => Uninit,
+    ]
+    // Strict checks that need no other.
+    standalone: [
+        nan::Nans,
     ]
 }
