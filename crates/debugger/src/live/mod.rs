@@ -15,7 +15,7 @@ pub use filters::Filter;
 use observer::number_of;
 use reader::{Reader, Recent, scratch_address};
 pub use timeline::{Edit, INTERVAL, Pause, Timeline};
-pub use traps::{Hit, Span, Target, Traps};
+pub use traps::{Hit, Span, Target, Transfer, Traps};
 use wavetrap_isa::op::Register;
 use wavetrap_machine::{Fault, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Snapshot, State, StopReason};

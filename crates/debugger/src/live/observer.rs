@@ -108,7 +108,7 @@ impl Observer for DebugObserver {
 
     fn instruction(&mut self, at: At) -> Flow {
         if self.traps.nans {
-            self.hits.extend(self.nans.settle(at.wave));
+            self.hits.extend(self.nans.settle(at.wave, at.site.pc));
             self.nans.expect(at.wave, at.site);
         }
         self.hits.extend(self.traps.spans.iter().filter_map(|span| span.register_hit(at)));

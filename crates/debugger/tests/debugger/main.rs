@@ -2,6 +2,7 @@
 
 mod conditions;
 mod expressions;
+mod nans;
 mod points;
 mod queries;
 mod symbols;
@@ -10,7 +11,7 @@ mod timeline;
 use wavetrap_code::CodeObject;
 use wavetrap_debugger::{Backend, Debugger, Event, Launcher, Reason, Reply, Request};
 use wavetrap_session::launch::{Grid, Launch};
-use wavetrap_system::{Device, Options};
+use wavetrap_system::{Checks, Device, Options};
 use wavetrap_testkit::Build;
 
 /// `tests/debugger/steps.cl` without optimisation, in one work-group of 128 with `n` = 5. Its waves have 32 lanes.
@@ -24,8 +25,12 @@ impl Steps {
 
     /// Any kernel with the same name and arguments.
     fn of(code: Vec<u8>, groups: [u32; 3], block: [u32; 3]) -> Steps {
+        Steps::with_checks(Options::default().checks, code, groups, block)
+    }
+
+    fn with_checks(checks: Checks, code: Vec<u8>, groups: [u32; 3], block: [u32; 3]) -> Steps {
         let prepare = move || {
-            let device = Device::new(Options { seed: Some(0), ..Options::default() });
+            let device = Device::new(Options { seed: Some(0), checks, ..Options::default() });
             let arguments = ["i32[128]", "5"].map(|word| word.parse().unwrap()).into();
             let launch = Launch::new(Grid::Groups(groups), block, arguments);
             let prepared = launch.prepare(&device, "steps", CodeObject::parse(code.clone()).unwrap(), 0).unwrap();

@@ -531,7 +531,7 @@ impl Timeline {
         let mut nans = std::mem::take(&mut self.observer().nans);
         let mut hits = Vec::new();
         if let Some((_, wave)) = self.job.execution.wave(id) {
-            hits.extend(nans.settle(wave));
+            hits.extend(nans.settle(wave, wave.pc));
             if let Some(site) = self.job.execution.site_at(wave.pc) {
                 nans.expect(wave, site);
             }

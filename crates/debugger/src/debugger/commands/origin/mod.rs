@@ -1,27 +1,31 @@
 //! `origin`: the instructions that made a value, found by going back to each last write in turn.
 //!
 //! Only values are followed, and not the addresses or branches that chose them. The nearest steps are found first.
+//! A NaN is followed alone, up to the instruction that made it.
+
+mod nans;
 
 use std::collections::{HashSet, VecDeque};
 
-use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Use};
+use wavetrap_isa::op::{Action, DataFlow, Effects, Half, LaneOp, Op, Register, Role, Use};
 use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
-use wavetrap_machine::{AddressSpace, NO_LANE, lanes_of};
+use wavetrap_machine::{AddressSpace, NO_LANE, Spot, lanes_of};
 
 use crate::debugger::{Debugger, say};
 use crate::error::{Result, fail};
 use crate::expression::{Memo, Touch, register_name};
 use crate::inferior::{Inferior, triple};
 use crate::interrupt::is_interrupted;
-use crate::live::{Edit, Hit, Span, Target, Timeline, Traps};
+use crate::live::{Edit, Hit, Span, Target, Timeline, Transfer, Traps};
 use crate::scan::{Cause, Happening, Scanner, search_back};
 use crate::space::Space;
 use crate::symbols::Type;
 use crate::text::short_path;
+use nans::{Part, Top};
 
 /// Instructions that are looked up, copies among them.
 const MOST_STEPS: usize = 400;
-/// Of those, the ones that compute.
+/// Of those, the ones that compute, and do more than pass a NaN on.
 const MOST_COMPUTED: usize = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +41,19 @@ struct Item {
     thread: u64,
     place: Place,
     time: u64,
+    nan: Option<Top>,
+}
+
+impl Item {
+    /// The byte that stands for the value, from the start of the place.
+    fn byte(&self) -> usize {
+        self.nan.map_or(0, |top| top.byte)
+    }
+
+    /// The same value in another place, where `byte` stands for it.
+    fn moved(self, place: Place, byte: usize) -> Item {
+        Item { place, nan: self.nan.map(|top| Top { byte, ..top }), ..self }
+    }
 }
 
 enum Maker {
@@ -47,6 +64,8 @@ enum Maker {
         wave: String,
         is_copy: bool,
         is_float: bool,
+        /// The operands in words, if it has made a NaN of them.
+        nan_causes: Option<String>,
     },
     /// The words for why there is no earlier step.
     Nothing(String),
@@ -171,11 +190,12 @@ fn register_sources(
 /// Finds what last wrote the item, and the items that it was made from.
 fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
     let wave = timeline.id_of(item.thread);
+    let byte_at = |start: u64| start + item.byte() as u64..start + item.byte() as u64 + 1;
     let target = match item.place {
         Place::Register(register, lane) => Target::Register(wave, register, lane),
-        Place::Memory(AddressSpace::Lds, at) => Target::Local(wave.group, at..at + 1),
-        Place::Memory(AddressSpace::Scratch, at) => Target::Private(wave, at..at + 1),
-        Place::Memory(_, at) => Target::Global(at..at + 1),
+        Place::Memory(AddressSpace::Lds, start) => Target::Local(wave.group, byte_at(start)),
+        Place::Memory(AddressSpace::Scratch, start) => Target::Private(wave, byte_at(start)),
+        Place::Memory(_, start) => Target::Global(byte_at(start)),
     };
     timeline.seek(item.time)?;
     let edited = last_edit(timeline, item);
@@ -193,41 +213,81 @@ fn explain(timeline: &mut Timeline, item: Item) -> Result<(Maker, Vec<Item>)> {
     let op = Op::of(&instruction);
     let lane = lanes_of(lanes).last().unwrap_or(0);
     let is_atomic = matches!(op, Op::Memory(memory) if matches!(memory.action, Action::Atomic(..)));
-    let (places, is_copy) = match (item.place, transfer, op) {
-        (Place::Memory(_, address), Some(transfer), _) => {
-            let bytes = transfer.ranges.iter().filter(|(own, _)| *own == lane).flat_map(|(_, runs)| runs);
-            let offset =
-                bytes.flat_map(|&(at, length)| at..at + u64::from(length)).position(|at| at == address).unwrap_or(0);
-            let source = register_of(transfer.source, (offset as u64 + u64::from(transfer.first_byte)) / 4);
-            let old = is_atomic.then_some(item.place);
-            (source.map(|register| Place::Register(register, lane)).into_iter().chain(old).collect(), !is_atomic)
+    let before = Item { thread, time, ..item };
+    let mut nan_causes = None;
+    let (sources, is_copy) = match (item.place, transfer, op) {
+        (Place::Memory(_, start), Some(transfer), _) => {
+            let mut bytes = data_bytes(&transfer, op, lane);
+            let byte = bytes.find(|&(_, address)| address == start + item.byte() as u64).map_or(0, |(byte, _)| byte);
+            let register = register_of(transfer.source, byte as u64 / 4);
+            let data = register.map(|register| before.moved(Place::Register(register, lane), byte % 4));
+            (with_nan_or_all(timeline, data.into_iter().chain(is_atomic.then_some(before)).collect()), !is_atomic)
         }
-        (Place::Register(register, _), _, Op::Memory(_)) => (loaded_from(timeline, thread, register, lane)?, true),
-        (Place::Register(register, _), ..) => register_sources(timeline, thread, &instruction, register, lane),
+        (Place::Register(register, _), _, Op::Memory(_)) => {
+            let sources = loaded_from(timeline, before, op, register, lane)?;
+            timeline.seek(time)?;
+            (with_nan_or_all(timeline, sources), true)
+        }
+        (Place::Register(register, _), ..) => {
+            let (places, is_copy) = register_sources(timeline, thread, &instruction, register, lane);
+            match nans::part_of_next_instruction(timeline, before)? {
+                Some(Part::Kept) => (vec![before], true),
+                Some(Part::Passed(carrier)) => (carrier.into_iter().collect(), is_copy),
+                Some(Part::Made(operands, causes)) => {
+                    nan_causes = Some(causes);
+                    (operands, false)
+                }
+                None => (places.into_iter().map(|place| Item { place, nan: None, ..before }).collect(), is_copy),
+            }
+        }
         _ => (Vec::new(), false),
     };
     let is_float = matches!(op, Op::Alu(alu) | Op::Dual(alu, _) if alu.result == wavetrap_isa::op::Type::F32);
     let lane = Some(lane).filter(|_| !matches!(item.place, Place::Register(Register::Scalar(_) | Register::Scc, _)));
-    let maker = Maker::Instruction { pc: own.pc, thread, lane, wave: triple(own.group), is_copy, is_float };
-    Ok((maker, places.into_iter().map(|place| Item { thread, place, time }).collect()))
+    let maker = Maker::Instruction { pc: own.pc, thread, lane, wave: triple(own.group), is_copy, is_float, nan_causes };
+    Ok((maker, sources))
 }
 
-/// Where the next instruction, a load of `thread`, gets a register from.
-fn loaded_from(timeline: &mut Timeline, thread: u64, register: Register, lane: usize) -> Result<Vec<Place>> {
+/// The first source that has the NaN. If none has, all are followed as plain values.
+fn with_nan_or_all(timeline: &Timeline, sources: Vec<Item>) -> Vec<Item> {
+    match sources.iter().find(|source| nans::holds_nan(timeline, source)) {
+        Some(&carrier) => vec![carrier],
+        None => sources.into_iter().map(|source| Item { nan: None, ..source }).collect(),
+    }
+}
+
+/// Each byte that a lane transfers: where it lies in the data registers, and its address.
+fn data_bytes(transfer: &Transfer, op: Op, lane: usize) -> impl Iterator<Item = (usize, u64)> {
+    let is_high = matches!(op, Op::Memory(op) if op.half == Some(Half::High));
+    let first = usize::from(transfer.first_byte) + 2 * usize::from(is_high);
+    let runs = transfer.ranges.iter().filter(move |(own, _)| *own == lane).flat_map(|(_, runs)| runs);
+    (first..).zip(runs.flat_map(|&(at, length)| at..at + u64::from(length)))
+}
+
+/// Where the next instruction, a load, gets the item from, which is in this register.
+fn loaded_from(timeline: &mut Timeline, item: Item, op: Op, register: Register, lane: usize) -> Result<Vec<Item>> {
     let end = timeline.now() + 1;
-    let target = Target::AnyAccess(timeline.id_of(thread));
+    let target = Target::AnyAccess(timeline.id_of(item.thread));
     timeline.set_traps(Traps { spans: vec![Span { tag: 0, reads: true, writes: true, target }], ..Traps::default() });
     let mut found = Vec::new();
     while timeline.now() < end {
         timeline.advance(end, None)?;
         for hit in timeline.take_hits() {
             let Hit::Span { transfer: Some(transfer), .. } = hit else { continue };
-            let word = (0..16).find(|&word| register_of(transfer.destination, word) == Some(register));
-            let offset = word.and_then(|word| (4 * word).checked_sub(transfer.first_byte.into()));
-            let runs = transfer.ranges.iter().filter(|(own, _)| *own == lane).flat_map(|(_, runs)| runs);
-            let address = offset
-                .and_then(|offset| runs.flat_map(|&(at, length)| at..at + u64::from(length)).nth(offset as usize));
-            found.extend(address.map(|address| Place::Memory(transfer.space, address)));
+            let is_own =
+                |&(byte, _): &(usize, u64)| register_of(transfer.destination, byte as u64 / 4) == Some(register);
+            let own: Vec<_> = data_bytes(&transfer, op, lane).filter(is_own).collect();
+            let Some(&(_, first)) = own.first() else { continue };
+            let top = item.nan.and_then(|top| Some((own.iter().find(|(byte, _)| byte % 4 == top.byte)?.1, top.format)));
+            found.push(match top {
+                Some((top, format)) => {
+                    let start = (top + 1).saturating_sub(format.bits() as u64 / 8).clamp(first, top);
+                    item.moved(Place::Memory(transfer.space, start), (top - start) as usize)
+                }
+                // The load has filled the other half of the register.
+                None if item.nan.is_some() => item,
+                None => Item { place: Place::Memory(transfer.space, first), ..item },
+            });
         }
     }
     Ok(found)
@@ -265,7 +325,8 @@ fn trace(timeline: &mut Timeline, root: Item) -> Result<(Vec<Node>, bool)> {
         let value = value_of(timeline, item)?;
         let (maker, sources) = explain(timeline, item)?;
         let index = nodes.len();
-        let is_copy = !matches!(maker, Maker::Instruction { is_copy: false, .. });
+        let passes_nan = sources.iter().any(|source| source.nan.is_some());
+        let is_copy = passes_nan || !matches!(maker, Maker::Instruction { is_copy: false, .. });
         computed += usize::from(!is_copy);
         for source in sources.into_iter().filter(|source| seen.insert(*source)) {
             if is_copy { queue.push_front((Some(index), source)) } else { queue.push_back((Some(index), source)) }
@@ -285,10 +346,16 @@ impl Debugger {
         let thread = self.focus.thread.unwrap_or(0);
         let value = scope.value_of(text)?;
         let value = if value.address().is_none() { scope.decayed(value) } else { value };
-        scope.bytes(&value)?;
+        let nan_format = nans::format_of_nan(&value.ty, &scope.bytes(&value)?);
         let shown = scope.show(&value, None)?;
         let is_float = matches!(value.ty.kind, crate::symbols::Kind::Float { .. });
-        let touch = value.pieces.first().and_then(|piece| scope.touches(piece).first().copied());
+        let mut touches = value.pieces.iter().flat_map(|piece| scope.touches(piece));
+        let touch = if nan_format.is_some() { touches.last() } else { touches.next() };
+        let top_byte = match touch {
+            Some(Touch::Memory(_, _, length)) => (length as usize).saturating_sub(1),
+            _ => (value.ty.size as usize).saturating_sub(1) % 4,
+        };
+        let nan = nan_format.map(|format| Top { byte: top_byte, format });
         let timeline = self.subject.timeline()?;
         let place = match touch {
             Some(Touch::Register(register @ Register::Vector(_), lane)) => Place::Register(register, lane),
@@ -301,7 +368,8 @@ impl Debugger {
             None => fail!("`{text}' is held nowhere; ask for the origin of a variable, an element or a register."),
         };
         let time = timeline.now();
-        let traced = trace(timeline, Item { thread, place, time });
+        let root = with_nan_or_all(timeline, vec![Item { thread, place, time, nan }])[0];
+        let traced = trace(timeline, root);
         timeline.seek(time)?;
         let (nodes, is_cut) = traced?;
         say!(self, "{text} = {shown}");
@@ -338,10 +406,16 @@ impl Debugger {
             _ => is_float,
         };
         let ty = if is_float { Type::float(4) } else { Type::integer(4, true) };
-        let value = node.value.map(|bits| format!(" = {}", self.scope().scalar(&ty, bits.into(), None)));
+        let value = match (node.item.place, node.item.byte()) {
+            (Place::Register(..), Spot::TRUTH) => None,
+            _ if node.item.nan.is_some() => Some(" = nan".into()),
+            _ => node.value.map(|bits| format!(" = {}", self.scope().scalar(&ty, bits.into(), None))),
+        };
         let what = self.place_text(node.item.place) + &value.unwrap_or_default();
-        let (pc, thread, lane, wave, is_copy) = match &node.maker {
-            Maker::Instruction { pc, thread, lane, wave, is_copy, .. } => (*pc, *thread, *lane, wave, *is_copy),
+        let (pc, thread, lane, wave, is_copy, nan_causes) = match &node.maker {
+            Maker::Instruction { pc, thread, lane, wave, is_copy, nan_causes, .. } => {
+                (*pc, *thread, *lane, wave, *is_copy, nan_causes)
+            }
             Maker::Nothing(why) => return say!(self, "{indent}{what}, {why}"),
         };
         let is_shared =
@@ -364,6 +438,9 @@ impl Debugger {
                 say!(self, "{indent}{place}, thread {thread} {wave}{lane}:  {}", source.trim());
             }
             say!(self, "{indent}  {what}  from  {}", self.instruction_text(pc));
+        }
+        if let Some(causes) = nan_causes {
+            say!(self, "{indent}  The NaN is made here, from {causes}.");
         }
         for &source in &node.sources {
             let above = Some((line.clone(), thread, lane));
