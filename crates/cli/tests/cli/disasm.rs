@@ -68,7 +68,9 @@ fn every_opcode(target: Target, wave_size: WaveSize) -> String {
             let has_huge_register =
                 text.split(|c: char| !c.is_ascii_digit()).any(|n| n.parse().is_ok_and(|n: u32| n > 255));
             let is_odd_image = text.starts_with("image_") && (has_huge_register || target.has_unified_vgprs());
-            !(is_odd_image || text.contains(",0,0,0,0,0]") || text.contains("Invalid"))
+            let has_constant = ["fmamk", "fmaak", "madmk", "madak"].iter().any(|kin| text.contains(kin));
+            let is_like_inline = has_constant && (0x80..=0xff).any(|value| text.contains(&format!("{value:#x}")));
+            !(is_odd_image || is_like_inline || text.contains(",0,0,0,0,0]") || text.contains("Invalid"))
         };
         for encoded in [Some(sample), Encoded::read(target, wave_size, &bytes).ok().filter(is_sound)].iter().flatten() {
             for word in encoded.bytes().as_chunks().0 {
