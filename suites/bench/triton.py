@@ -1,7 +1,7 @@
 """Time Triton's matrix kernels on one thread against numpy's float32 product, in CPU time.
 
-The emulator's time is that of its whole process, which also reads and writes the arrays. Each time is the best of
---runs, and numpy runs in turns with the emulator. Every result is compared with numpy's.
+It uses the Python package that is installed. Each time is that of one launch, and the best of --runs.
+numpy runs in turns with the emulator, and every result is compared with numpy's.
 """
 
 import math
@@ -9,7 +9,6 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 
 # numpy reads this when it is first imported.
@@ -17,12 +16,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import ml_dtypes
 import numpy as np
-from triton.runtime import driver
+import triton
+import wavetrap
 
 from suites.lib.checkouts import import_from
 from suites.lib.options import Parser, is_chosen
 from suites.lib.paths import CACHES, ROOT
-from suites.lib.processes import timed
 
 SIZE = 1024
 PEER_OPERATIONS = 2 * SIZE**3
@@ -69,25 +68,23 @@ def cases(kernels: ModuleType, target: str) -> dict[str, Callable[[], int]]:
 
 
 class Stopwatch:
-    """Takes the place of the driver's `launch`, and keeps the best times of the last one."""
+    """Keeps the best times of a launch and of numpy's product, from Triton's hooks."""
 
-    def __init__(self, command: list[str], runs: int) -> None:
-        self.command = command
-        self.runs = runs
+    def __init__(self) -> None:
         self.square = np.ones((SIZE, SIZE), np.float32)
         self.result = self.square.copy()
         self.own = math.inf
         self.peer = math.inf
+        self.start = 0.0
 
-    def __call__(self, folder: Path, *words: str) -> int:
-        self.own = math.inf
-        self.peer = math.inf
-        for _ in range(self.runs):
-            start = time.process_time()
-            np.matmul(self.square, self.square, out=self.result)
-            self.peer = min(self.peer, time.process_time() - start)
-            self.own = min(self.own, timed([*self.command, "--log-file", folder / "log", *words]).cpu)
-        return 0
+    def enter(self, _: object) -> None:
+        start = time.process_time()
+        np.matmul(self.square, self.square, out=self.result)
+        self.start = time.process_time()
+        self.peer = min(self.peer, self.start - start)
+
+    def exit(self, _: object) -> None:
+        self.own = min(self.own, time.process_time() - self.start)
 
     def summary(self, operations: int) -> str:
         speed = operations / self.own / 1e9
@@ -97,23 +94,23 @@ class Stopwatch:
 
 def main(parser: Parser) -> int:
     parser.add_argument("cases", nargs="*", default=["*"], help="names or patterns")
-    parser.add_binary()
     parser.add_list("--targets", "gfx942,gfx1100")
     parser.add_argument("--check", action="append", help="may be repeated (default: none, then all)")
     parser.add_argument("--simd", help="as for `launch`")
     parser.add_argument("--runs", type=int, default=5)
-    options = parser.parse_with_binary()
+    options = parser.parse()
     os.environ.setdefault("TRITON_CACHE_DIR", str(CACHES / "triton"))
-    helper = import_from(ROOT / "tools/triton", "wavetrap_triton")
     kernels = import_from(ROOT / "tests/triton", "kernels")
-    command = [options.binary, "launch", "--threads=1", *([f"--simd={options.simd}"] if options.simd else [])]
+    words = ["--threads=1", *([f"--simd={options.simd}"] if options.simd else [])]
     for target in options.targets:
-        helper.install(target, [], options.binary)
         for name, run in cases(kernels, target).items():
             if not is_chosen(options.cases, name):
                 continue
             for check in options.check or ["none", "all"]:
-                stopwatch = Stopwatch([*command, "--check", check], options.runs)
-                driver.active.launch = stopwatch
-                print(f"{name:10} {target:8} --check {check:5} {stopwatch.summary(run())}", flush=True)
+                stopwatch = Stopwatch()
+                triton.knobs.runtime.launch_enter_hook = stopwatch.enter
+                triton.knobs.runtime.launch_exit_hook = stopwatch.exit
+                with wavetrap.install(target, [*words, f"--check={check}"]):
+                    operations = max(run() for _ in range(options.runs))
+                print(f"{name:10} {target:8} --check {check:5} {stopwatch.summary(operations)}", flush=True)
     return 0

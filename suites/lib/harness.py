@@ -53,17 +53,19 @@ def executed(statistics: Path) -> set[str]:
 
 
 class Suite:
-    def __init__(self, name: str, parser: Parser, targets: str | None = None) -> None:
-        parser.add_binary()
+    def __init__(self, name: str, parser: Parser, targets: str | None = None, uses_binary: bool = True) -> None:
+        """A suite that uses no binary tests the installed Python package."""
+        if uses_binary:
+            parser.add_binary()
+            parser.add_argument("--resume", action="store_true", help="skip the cases that this binary has already run")
         parser.add_argument("--record", action="store_true", help="add the opcodes that passed to tests/confirmed")
-        parser.add_argument("--resume", action="store_true", help="skip the cases that this binary has already run")
         parser.add_argument("--engine", default="auto", help="as for `launch`; `eager` compiles all code at once")
         parser.add_jobs()
         parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one launch")
         if targets:
             parser.add_list("--targets", targets)
         self.options = parser.parse()
-        if not getattr(self.options, "prepare", False):
+        if uses_binary and not getattr(self.options, "prepare", False):
             self.options.binary = parser.executable(self.options.binary)
         self.name = name
         self.cache = CACHES / name

@@ -9,7 +9,7 @@ import triton.language as tl
 from kernels import close, fp8_types, normal
 from triton.language.extra import libdevice
 from triton.tools.tensor_descriptor import TensorDescriptor
-from wavetrap_triton import Array
+from wavetrap import Array
 
 
 @triton.jit

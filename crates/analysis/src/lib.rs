@@ -12,7 +12,7 @@
 //! | `liveness` | Which registers hold a value that is still needed? |
 //! | `polling` | Does a load wait for another wave to change a word? |
 //! | `barriers` | Can a wave with no active lane get round a barrier? |
-//! | `arguments` | Which pointer arguments can a kernel write through? |
+//! | `arguments` | Which pointer argument does an access go through? |
 //! | `address` | Which variable is an address computed from? |
 //!
 //! Addresses are the ELF file's own. This crate is internal to wavetrap and has no stable interface.

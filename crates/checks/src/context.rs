@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use wavetrap_code::{Argument, Compiler};
 use wavetrap_machine::{Allocation, At, Dispatch};
-use wavetrap_model::{Location, Related};
+use wavetrap_model::{Location, Related, Tensor};
 
 use crate::by_type::ByType;
 use crate::code::Place;
@@ -58,6 +58,11 @@ impl Context {
 
     pub fn related(&self, message: String, pc: u64) -> Related {
         Related { message, location: self.location(pc), ..Related::default() }
+    }
+
+    /// Only a launch from Python has any.
+    pub fn tensors(&self) -> &[Tensor] {
+        self.dispatch.tensors.as_ref().map_or(&[], |tensors| &tensors.list)
     }
 
     /// `None` if no symbol covers `pc`.

@@ -21,7 +21,9 @@ pub fn of(findings: &Findings, dispatch: &Dispatch) -> Vec<u64> {
     let kernel = dispatch.kernel.info();
     let only_read = Function::of_kernel(&dispatch.kernel.program.code, kernel).only_reads_through(kernel, &offsets);
     // A buffer that `launch` has made for an argument is in no table of pointers.
-    let is_argument_only = |buffer: &Allocation| buffer.purpose.argument.is_some() && !buffer.is_lent();
+    let has_no_tables = dispatch.tensors.as_ref().is_some_and(|tensors| !tensors.has_pointer_tables);
+    let is_argument_only =
+        |buffer: &Allocation| buffer.purpose.argument.is_some() && (has_no_tables || !buffer.is_lent());
     let is_input = |id: u64| buffers.iter().zip(&only_read).all(|(buffer, &only_read)| buffer.id != id || only_read);
     buffers.iter().filter(|buffer| is_argument_only(buffer) && is_input(buffer.id)).map(|buffer| buffer.id).collect()
 }

@@ -38,6 +38,7 @@ mod selection;
 mod shadow;
 mod sources;
 mod strays;
+mod tensors;
 mod timeline;
 
 pub use checkers::Check;

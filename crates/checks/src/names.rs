@@ -1,9 +1,10 @@
-//! Memory in the user's words: an argument, a variable, or an allocation.
+//! Memory in the user's words: an argument, a tensor, a variable, or an allocation.
 
 use std::sync::Arc;
 
 use wavetrap_code::{Argument, Symbol, SymbolKind, demangle};
 use wavetrap_machine::{Allocation, AllocationKind, Dispatch};
+use wavetrap_model::Tensor;
 
 use crate::context::Context;
 use crate::findings::Findings;
@@ -43,7 +44,14 @@ fn argument_name(context: &Context, index: usize) -> Option<&str> {
     context.parameters.get_or_init(|| kernel.program.code.parameters(kernel.info())).get(index)?.name.as_deref()
 }
 
+pub fn tensor(tensor: &Tensor) -> String {
+    format!("`{}` ({})", tensor.name, tensor.details())
+}
+
 pub fn allocation(context: &Context, allocation: &Allocation) -> String {
+    if let Some(first) = context.tensors().iter().find(|tensor| allocation.contains(tensor.address.0, 1)) {
+        return tensor(first);
+    }
     named_by(context, allocation, argument_for(context, allocation))
 }
 
@@ -71,6 +79,9 @@ pub fn variable(symbol: &Symbol) -> String {
 /// One byte of LDS, or of an allocation.
 pub fn place(context: &Context, memory: Option<&Arc<Allocation>>, address: u64) -> String {
     let Some(memory) = memory else { return format!("LDS byte {address}") };
+    if let Some(tensor) = context.tensors().iter().find(|tensor| tensor.footprint().covers(address..address + 1)) {
+        return format!("`{}` ({})", tensor.element_at(address), tensor.details());
+    }
     let program = context.findings.locator.memory.program_at(address);
     let offset = address - memory.address;
     match program

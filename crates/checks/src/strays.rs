@@ -9,11 +9,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use wavetrap_isa::op::Action;
 use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, Flow, Group, Memory, Stray, Wave, lanes_of};
-use wavetrap_model::{Address, FindingKind};
+use wavetrap_model::{Address, FindingKind, Tensor};
 
 use crate::context::Context;
 use crate::findings::{Cause, Occurrence};
-use crate::names;
+use crate::{names, tensors};
 
 const NULL_PAGES: u64 = 1 << 24;
 /// Within this many bytes of a pinned range, an access is taken for an overrun of it.
@@ -36,23 +36,28 @@ enum Miss {
     Wild,
     /// It is in the host's heap, stack or variables.
     Host,
+    /// It is between the elements of a view.
+    Gap,
+    /// It is a valid address, which a buffer descriptor cannot reach.
+    Refused,
 }
 
-/// One lane's miss. Lanes are reported together if `miss` and `allocation` are the same.
-struct Diagnosis {
+/// One lane's miss. Lanes are reported together if they differ only in `distance`.
+struct Diagnosis<'a> {
     miss: Miss,
     distance: u64,
     allocation: Option<Arc<Allocation>>,
+    tensor: Option<&'a Tensor>,
 }
 
-impl Diagnosis {
-    fn key(&self) -> (Miss, Option<u64>) {
-        (self.miss, self.allocation.as_ref().map(|allocation| allocation.id))
+impl<'a> Diagnosis<'a> {
+    fn key(&self) -> (Miss, Option<u64>, Option<&'a Tensor>) {
+        (self.miss, self.allocation.as_ref().map(|allocation| allocation.id), self.tensor)
     }
 }
 
 pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
-    let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, diagnose(context, stray, lane))).collect();
+    let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, diagnose(context, pc, stray, lane))).collect();
     let mut flow = Flow::Continue;
     while let Some(key) = diagnoses.first().map(|(_, diagnosis)| diagnosis.key()) {
         let alike: Vec<_> = diagnoses.extract_if(.., |(_, other)| other.key() == key).collect();
@@ -70,47 +75,74 @@ pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &St
             let before = *span;
             *span =
                 alike.iter().fold(before, |(low, high), (_, lane)| (low.min(lane.distance), high.max(lane.distance)));
-            if *span != before {
-                finding.message = message(context, stray, first, *span);
-            }
             if is_example {
                 finding.address = Some(Address(stray.addresses[*first_lane]));
                 finding.host_stacks = context.findings.host_stacks(first.allocation.as_deref());
                 finding.notes = advice(context, stray, first).into_iter().collect();
+            }
+            if *span != before || is_example {
+                finding.message = message(context, stray, first, *span, finding.address.unwrap_or_default());
             }
         }));
     }
     flow
 }
 
-fn diagnose(context: &Context, stray: &Stray, lane: usize) -> Diagnosis {
+fn diagnose<'a>(context: &'a Context, pc: u64, stray: &Stray, lane: usize) -> Diagnosis<'a> {
     let address = stray.addresses[lane];
     let size = match stray.space {
         AddressSpace::Lds => context.dispatch.lds_bytes,
         AddressSpace::Scratch => context.dispatch.scratch_bytes,
+        AddressSpace::Global if let Some(tensor) = tensors::meant(context, pc, address) => {
+            return diagnose_in(context, tensor, stray, address);
+        }
         AddressSpace::Global => {
             let allocation = context.findings.locator.memory.nearest(address);
             if is_on_host(address, allocation.as_deref()) {
-                return Diagnosis { miss: Miss::Host, distance: address, allocation: None };
+                return Diagnosis { miss: Miss::Host, distance: address, allocation: None, tensor: None };
             }
             let (miss, distance) = match &allocation {
                 Some(near) if near.is_freed() && near.contains(address, 1) => (Miss::Freed, address - near.address),
-                Some(near) if near.contains(address, stray.bytes.into()) => (Miss::ReadOnly, address - near.address),
+                Some(near) if near.contains(address, stray.bytes.into()) => {
+                    (miss_inside(near, stray, address), address - near.address)
+                }
                 Some(near) => miss_of(address.wrapping_sub(near.address) as i64, stray.bytes, near.size),
                 None => (if address < NULL_PAGES { Miss::Null } else { Miss::Wild }, address),
             };
-            return Diagnosis { miss, distance, allocation };
+            return Diagnosis { miss, distance, allocation, tensor: None };
         }
     };
     let (miss, distance) = miss_of((address as i32).into(), stray.bytes, size.into());
-    Diagnosis { miss, distance, allocation: None }
+    Diagnosis { miss, distance, allocation: None, tensor: None }
+}
+
+fn diagnose_in<'a>(context: &Context, tensor: &'a Tensor, stray: &Stray, address: u64) -> Diagnosis<'a> {
+    let footprint = tensor.footprint();
+    let span = &footprint.span;
+    let offset = address.wrapping_sub(span.start);
+    let end = address.saturating_add(stray.bytes.into());
+    let allocation = context.findings.locator.memory.find(span.start);
+    let (miss, distance) = match &allocation {
+        _ if address < span.start || end > span.end => miss_of(offset as i64, stray.bytes, span.end - span.start),
+        Some(allocation) if footprint.covers(address..end) => (miss_inside(allocation, stray, address), offset),
+        _ => (Miss::Gap, offset),
+    };
+    Diagnosis { miss, distance, allocation, tensor: Some(tensor) }
+}
+
+fn miss_inside(allocation: &Allocation, stray: &Stray, address: u64) -> Miss {
+    let is_protected = address - allocation.address < allocation.purpose.read_only_bytes;
+    if is_protected && stray.action != Action::Load { Miss::ReadOnly } else { Miss::Refused }
 }
 
 /// The same line overrunning the same argument of a later dispatch is the same cause.
 fn detail(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
     let own = diagnosis.allocation.as_ref().filter(|allocation| allocation.purpose.kind != AllocationKind::Scratch);
-    let buffer =
-        own.map_or(0, |allocation| names::argument_for(context, allocation).map_or(1 << 20, |index| 1 + index as u64));
+    let argument = match diagnosis.tensor {
+        Some(tensor) => Some(tensor.argument.map(u64::from)),
+        None => own.map(|allocation| names::argument_for(context, allocation).map(|index| index as u64)),
+    };
+    let buffer = argument.map_or(0, |argument| argument.map_or(1 << 20, |index| 1 + index));
     let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
     buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
 }
@@ -125,15 +157,22 @@ fn name(context: &Context, stray: &Stray, allocation: Option<&Allocation>) -> St
     names::allocation(context, allocation)
 }
 
-fn message(context: &Context, stray: &Stray, diagnosis: &Diagnosis, (low, high): (u64, u64)) -> String {
+fn message(
+    context: &Context,
+    stray: &Stray,
+    diagnosis: &Diagnosis,
+    (low, high): (u64, u64),
+    example: Address,
+) -> String {
     let verb = match stray.action {
         Action::Load => "read",
         Action::Store => "write",
         Action::Atomic(..) => "atomic update",
     };
-    let what = format!("{verb} of {}", names::bytes(stray.bytes.into()));
+    let element = diagnosis.tensor.map(|tensor| format!(" at `{}`", tensor.element_at(example.0)));
+    let what = format!("{verb} of {}{}", names::bytes(stray.bytes.into()), element.unwrap_or_default());
     let span = if low == high { names::bytes(low) } else { format!("{low} to {high} bytes") };
-    let name = name(context, stray, diagnosis.allocation.as_deref());
+    let name = diagnosis.tensor.map_or_else(|| name(context, stray, diagnosis.allocation.as_deref()), names::tensor);
     match diagnosis.miss {
         Miss::Before => format!("{what}, {span} before {name}"),
         Miss::Across if high == 0 => format!("{what}, across the end of {name}"),
@@ -143,6 +182,8 @@ fn message(context: &Context, stray: &Stray, diagnosis: &Diagnosis, (low, high):
         Miss::Null => format!("{what}, {span} past a null pointer"),
         Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
         Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
+        Miss::Gap => format!("{what}, between the elements of {name}"),
+        Miss::Refused => format!("{what}, {span} into {name}, by an offset that its buffer descriptor refuses"),
     }
 }
 
@@ -157,6 +198,10 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
         }
         (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
             "a miss of this size often comes from an index that overflowed 32 bits".into()
+        }
+        (_, Miss::Refused) => "the offset is negative, so a card reads zero and stores nothing".into(),
+        (_, Miss::Host) if context.dispatch.tensors.is_some() => {
+            "a kernel can use only the tensors that it is given, and those that their pointers lead to".into()
         }
         (_, Miss::Host) => "a kernel can use only device, pinned or managed memory; pass it a copy on the device, \
                                 or name the data in a `map` or `copy` clause"

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, BufWriter, Write};
-use std::process::ExitCode;
 
 use wavetrap_report::{Style, Tone, clean, clean_keeping};
 
@@ -44,7 +43,7 @@ pub fn tell(label: &str, message: &str) {
     let _ = writeln!(io::stderr(), "{}: {}", Style::of(&io::stderr()).paint(tone, label), clean(message));
 }
 
-pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
+pub fn exit_code(result: anyhow::Result<Status>) -> u8 {
     let status = result.unwrap_or_else(|error| {
         // The reader has seen enough, as with `| head`.
         let is_closed_pipe = |cause: &io::Error| cause.kind() == io::ErrorKind::BrokenPipe;
@@ -56,5 +55,5 @@ pub fn exit_code(result: anyhow::Result<Status>) -> ExitCode {
         let _ = writeln!(io::stderr(), "{}: {message}", Style::of(&io::stderr()).paint(Tone::Error, "error"));
         if error.is::<WrongUsage>() { Status::WRONG_USAGE } else { Status::FAILED }
     });
-    ExitCode::from(status.0)
+    status.0
 }

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::commands::debug;
+use crate::installation::Installation;
 use crate::values::is_negative_value;
 
 /// The process's own, with the name of the program first.
 pub fn command_line() -> Vec<OsString> {
-    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let Installation { name, arguments, .. } = Installation::current();
+    let mut words: Vec<OsString> = [name].into_iter().chain(arguments).cloned().collect();
     // Through a link named `umr`, the whole line belongs to `wavetrap umr`.
     if words.first().is_some_and(|name| Path::new(name).file_name() == Some("umr".as_ref())) {
         words.insert(1, "umr".into());

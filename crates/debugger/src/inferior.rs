@@ -5,7 +5,7 @@ use std::sync::Arc;
 use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
 use wavetrap_machine::Wave;
-use wavetrap_model::{Dispatch, Finding, Snapshot, State};
+use wavetrap_model::{Dispatch, Finding, Snapshot, State, Tensors};
 
 use crate::space::Space;
 use crate::symbols::{Depth, Frame, Module};
@@ -134,6 +134,7 @@ pub struct Launch {
     pub entry: Option<u64>,
     pub arguments: Option<u64>,
     pub groups_not_started: u64,
+    pub tensors: Option<Arc<Tensors>>,
 }
 
 pub trait Inferior {

@@ -98,6 +98,7 @@ impl Inferior for Saved {
             entry: self.indices.keys().find_map(|&number| self.kernel_of(&self.thread(number)?)),
             arguments: self.snapshot.arguments.as_ref().map(|arguments| arguments.address.0),
             groups_not_started: 0,
+            tensors: None,
         })
     }
 

@@ -2,8 +2,7 @@
 //!
 //! `abi` has the C functions, which check their arguments and call `runtime`. `hip` stands in for a few functions of HIP,
 //! and `children` for those that start processes, which it keeps in the session. `topology` says what the agents and
-//! pools look like, `process` which clients are loaded, and `target` chooses the chip. `messages` talks to `wavetrap run`
-//! over `socket`.
+//! pools look like, `process` which clients are loaded, and `target` chooses the chip.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -13,14 +12,11 @@
 mod abi;
 mod children;
 mod clock;
-mod counters;
 mod hip;
 mod locks;
-mod messages;
 mod process;
 mod rocblas;
 mod runtime;
-mod socket;
 mod status;
 mod target;
 mod topology;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use wavetrap_isa::{Target, TargetId};
 use wavetrap_run::Message;
+use wavetrap_run::client::messages;
 
-use crate::messages;
 use crate::process::{has_gcc_plugin, loaded_libraries, name_starts};
 
 /// Large libraries of every HIP or OpenMP process, which have no kernels to offer.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use wavetrap_model::Tensors;
+
 use crate::kernel::Kernel;
 use crate::memory::MemoryError;
 
@@ -27,6 +29,8 @@ pub struct Dispatch {
     pub queue: u64,
     /// The packet's number in its queue.
     pub id: u64,
+    /// If it was launched from Python, on the host's own memory.
+    pub tensors: Option<Arc<Tensors>>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -175,7 +175,7 @@ fn nan_constant(bits: u64) -> Option<(usize, Format)> {
         0x80 => Some((0, Format::Fp8Fnuz)),
         ..0x1_0000 if bits & 0x7fff >= 0x7fc0 => Some((1, Format::Bf16)),
         ..0x1_0000 => (bits & 0x7fff >= 0x7e00).then_some((1, Format::F16)),
-        ..0x1_0000_0000 => (bits & 0x7fff_ffff >= 0x7fc0_0000).then_some((3, Format::F32)),
+        0x1_0000..0x1_0000_0000 => (bits & 0x7fff_ffff >= 0x7fc0_0000).then_some((3, Format::F32)),
         _ => None,
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, CodeObject, HostStack};
+use crate::{Address, CodeObject, HostStack, Tensors};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +23,8 @@ pub struct Capture {
     #[serde(with = "serde_bytes")]
     pub arguments: Vec<u8>,
     pub regions: Vec<CapturedRegion>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tensors: Option<Tensors>,
 }
 
 /// An allocation.

@@ -21,6 +21,7 @@ mod registers;
 mod report;
 mod slot;
 mod snapshot;
+mod tensor;
 mod wave;
 mod words;
 
@@ -39,5 +40,6 @@ pub use registers::*;
 pub use report::*;
 pub use slot::*;
 pub use snapshot::*;
+pub use tensor::*;
 pub use wave::*;
 pub use words::*;

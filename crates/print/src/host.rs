@@ -111,6 +111,12 @@ impl Host {
         self.buffer.is_some()
     }
 
+    /// The addresses of those that [`Host::for_dispatch`] has made.
+    pub fn buffers(&self) -> impl Iterator<Item = u64> {
+        let kinds = [ValueKind::HiddenPrintfBuffer, ValueKind::HiddenHostcallBuffer, ValueKind::HiddenHeapV1];
+        kinds.into_iter().filter_map(|kind| self.hidden_argument(kind))
+    }
+
     pub fn hidden_argument(&self, kind: ValueKind) -> Option<u64> {
         let region = match kind {
             ValueKind::HiddenPrintfBuffer => &self.buffer.as_ref()?.region,

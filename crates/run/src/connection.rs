@@ -11,12 +11,13 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use wavetrap_model::{Finding, Report};
 use wavetrap_system::Progress;
 
-use crate::process::{Process, with_prefix, with_process};
-use crate::protocol::{Channel, Message, Settings, VERSION};
+use crate::process::{Process, Tuning, with_prefix, with_process};
+use crate::protocol::{Channel, Client, Message, Settings, VERSION};
 use crate::viewer::Viewer;
 
 pub(crate) struct Connection {
     channel: Option<Channel>,
+    client: Client,
     /// Can be read once the process has ended. `None` before Linux 5.3, and for another namespace of process ids.
     ending: Option<OwnedFd>,
     pub process: Process,
@@ -31,14 +32,14 @@ pub(crate) struct Audience<'a> {
 }
 
 impl Connection {
-    pub fn new(channel: Channel, process: Process) -> Connection {
+    pub fn new(channel: Channel, client: Client, process: Process) -> Connection {
         let ending = (channel.peer() == Some(process.id)).then(|| ending_of(process.id)).flatten();
-        Connection { channel: Some(channel), ending, process }
+        Connection { channel: Some(channel), client, ending, process }
     }
 
-    /// Whether this connection is known to be with the same process.
-    pub fn is_with(&self, channel: &Channel) -> bool {
-        self.ending.is_some() && channel.peer() == Some(self.process.id)
+    /// Whether this connection is known to be with that client of the same process.
+    pub fn is_with(&self, channel: &Channel, client: Client) -> bool {
+        self.client == client && self.ending.is_some() && channel.peer() == Some(self.process.id)
     }
 
     /// Takes what is left in the old socket, and goes on with `channel`.
@@ -82,7 +83,7 @@ impl Connection {
 
     /// Answers [`Message::Hello`].
     pub fn welcome(&mut self, version: &str, submitted: PathBuf, audience: &mut Audience) {
-        self.process.owes_leak_check = audience.settings.options.checks_leaks;
+        self.process.owes_leak_check = self.client == Client::Runtime && audience.settings.options.checks_leaks;
         self.answer(Settings { submitted, ..settings_for(&self.process, audience.settings) });
         if version != VERSION {
             self.fail(format!("the runtime library has version {version}, and not {VERSION}"), audience);
@@ -127,6 +128,8 @@ impl Connection {
             }
             Message::LeaksChecked => process.owes_leak_check = false,
             Message::Profile(text) => process.profile = text,
+            Message::Tuned { tried, offered } => process.tuning.add(Tuning { tried, offered }),
+            Message::Goodbye => self.ending = None,
             Message::Flush => self.answer(()),
         }
     }

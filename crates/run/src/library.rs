@@ -27,8 +27,8 @@ pub enum Library {
 
 impl Library {
     /// `carried` is empty if the executable has no copy.
-    pub fn find(carried: &'static [u8]) -> Result<Library, Error> {
-        match env::current_exe().ok().and_then(|executable| beside(&executable)) {
+    pub fn find(executable: &Path, carried: &'static [u8]) -> Result<Library, Error> {
+        match beside(executable) {
             Some(path) => Ok(Library::Beside(path)),
             None if carried.is_empty() => Err(Error::NoLibrary(FILE_NAME)),
             None => Ok(Library::unpack(carried, cache_folder().as_deref())),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use wavetrap_model::{Gap, Gaps, Report};
+use wavetrap_model::{Gap, Gaps, Report, counted};
 use wavetrap_system::Update;
 use wavetrap_system::is_housekeeping;
 
@@ -34,6 +34,26 @@ pub struct Process {
     /// Why its code cannot run on this chip.
     pub(crate) lack_of_code: Option<String>,
     pub(crate) owes_leak_check: bool,
+    pub(crate) tuning: Tuning,
+}
+
+/// How many configurations autotuners have.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tuning {
+    pub tried: u64,
+    pub offered: u64,
+}
+
+impl Tuning {
+    pub fn add(&mut self, more: Tuning) {
+        self.tried += more.tried;
+        self.offered += more.offered;
+    }
+
+    pub fn note(self) -> Option<String> {
+        let Tuning { tried, offered } = self;
+        (offered > 0).then(|| format!("autotuning tried {tried} of {}", counted(offered, "configuration")))
+    }
 }
 
 impl Process {
@@ -104,6 +124,7 @@ pub struct Totals {
     pub has_failed: bool,
     /// Those of the run as a whole. The report does not have them until the run is over.
     pub gaps: Gaps,
+    pub(crate) tuning: Tuning,
     own_kernels: BTreeSet<String>,
     has_checked_own: bool,
 }
@@ -121,12 +142,14 @@ impl Totals {
             has_checked_own,
             cut_short: running.len(),
             gaps: Gaps::default(),
+            tuning: process.tuning,
         });
     }
 
     pub(crate) fn absorb(&mut self, other: Totals) {
         self.report = Report::merge(vec![std::mem::take(&mut self.report), other.report]);
         self.gaps.extend(other.gaps);
+        self.tuning.add(other.tuning);
         self.processes += other.processes;
         self.dispatches += other.dispatches;
         self.unchecked += other.unchecked;
@@ -137,8 +160,12 @@ impl Totals {
     }
 
     /// Why this run says nothing about the program's kernels, if that is so.
-    pub fn why_nothing_ran(&self) -> Option<&'static str> {
+    pub fn why_nothing_ran(&self, is_python: bool) -> Option<&'static str> {
         self.own_kernels.is_empty().then_some(match (self.processes, self.dispatches) {
+            (_, 0) if is_python && self.cut_short == 0 => {
+                "the program launched no kernel. With a CPU build of torch only Triton's and torch.compile's are run \
+                 here, and torch's own operations are not"
+            }
             (0, _) => {
                 "no process started the HSA runtime. Was the program built for an AMD GPU (--offload-arch, -foffload), \
                  and is its runtime installed (GCC needs libgomp's amdgcn plugin)? A program that is linked \

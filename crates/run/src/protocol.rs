@@ -29,8 +29,24 @@ pub struct Settings {
     pub colour: bool,
     /// Whether the report is to list every dispatch. Otherwise they are only counted, and take no memory.
     pub lists_dispatches: bool,
-    /// The process's own [`Counter::Submitted`](crate::Counter::Submitted).
+    /// The process's own [`Counter::Submitted`](crate::counters::Counter::Submitted).
     pub submitted: PathBuf,
+    /// Under `python -m wavetrap`.
+    pub python: Option<PythonSettings>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct PythonSettings {
+    /// Of an autotuner, for each key.
+    pub most_configurations: Option<u32>,
+}
+
+/// What runs the kernels in a process. One process may have both, and each has a connection of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Client {
+    #[default]
+    Runtime,
+    Python,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +55,7 @@ pub enum Message {
         version: String,
         id: u32,
         program: String,
+        client: Client,
         /// It has lost an earlier connection.
         is_back: bool,
     },
@@ -76,6 +93,13 @@ pub enum Message {
     LeaksChecked,
     /// All that `--profile` has to show so far.
     Profile(String),
+    /// An autotuner has run so many of its configurations.
+    Tuned {
+        tried: u64,
+        offered: u64,
+    },
+    /// The process goes on, and runs no more kernels.
+    Goodbye,
     /// Is answered with `()` once everything before it has been shown.
     Flush,
 }

@@ -127,6 +127,7 @@ impl Rounds {
             }
         }
         let report = &mut summary.totals.report;
+        report.notes.extend(summary.totals.tuning.note());
         report.notes.append(&mut failures);
         report.gaps.extend(summary.totals.gaps.clone());
         report.directory.clone_from(&self.settings.options.origin.directory);
@@ -147,7 +148,7 @@ impl Rounds {
     fn shortfall(&self, totals: &Totals, on_target: &str) -> Option<Shortfall> {
         let unselected = totals.kernels_if_none_checked().filter(|_| !totals.report.checks.is_empty());
         let options = &self.settings.options;
-        match (totals.why_nothing_ran(), unselected) {
+        match (totals.why_nothing_ran(self.settings.python.is_some()), unselected) {
             _ if self.allows_no_dispatch => None,
             (Some(why), _) => {
                 let what = match (totals.dispatches, totals.cut_short) {

@@ -134,15 +134,17 @@ impl<'a> Session<'a> {
     /// A process speaks as soon as it has connected.
     fn accept(&mut self, audience: &mut Audience) -> io::Result<()> {
         let mut channel = Channel::new(self.listener.accept()?.0);
-        let (version, id, program, is_back) = match channel.receive() {
-            Ok(Some(Message::Hello { version, id, program, is_back })) => (version, id, program, is_back),
+        let (version, id, program, client, is_back) = match channel.receive() {
+            Ok(Some(Message::Hello { version, id, program, client, is_back })) => {
+                (version, id, program, client, is_back)
+            }
             Ok(_) => return Ok(()),
             Err(error) => {
                 self.fail(different_builds(&error), audience);
                 return Ok(());
             }
         };
-        let index = match self.connections.iter().position(|connection| connection.is_with(&channel)) {
+        let index = match self.connections.iter().position(|connection| connection.is_with(&channel, client)) {
             Some(index) if is_back => {
                 self.connections[index].replace_channel(Some(channel), audience);
                 index
@@ -154,7 +156,7 @@ impl<'a> Session<'a> {
                 }
                 let process = Process::new(id, program, self.totals.processes + self.connections.len());
                 self.connections.iter_mut().for_each(|other| other.process.has_company = true);
-                self.connections.push(Connection::new(channel, process));
+                self.connections.push(Connection::new(channel, client, process));
                 self.connections.len() - 1
             }
         };

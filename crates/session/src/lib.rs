@@ -1,13 +1,14 @@
 //! Plays the host for one kernel: launches it, replays a capture, tries schedules, and compares builds.
 //!
 //! A [`Session`] does all that `wavetrap launch` does, short of printing. A caller that launches many kernels keeps a
-//! [`wavetrap_system::Device`] and its loaded kernels, and gives each to [`launch::Launch::prepare_loaded`].
+//! [`wavetrap_system::Device`] and its [`Loaded`] kernels, and makes an [`InPlace`] for each launch.
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod code_file;
 mod comparison;
 mod error;
+mod in_place;
 pub mod launch;
 mod rehearsal;
 mod replay;
@@ -18,6 +19,7 @@ mod subject;
 
 pub use code_file::CodeFile;
 pub use error::Error;
+pub use in_place::{InPlace, LentTensor, Loaded};
 pub use replay::replay;
 pub use saving::{save_report, save_snapshot};
 pub use session::Session;

@@ -53,6 +53,7 @@ pub fn replay(
         dimensions: capture.dimensions,
         dynamic_lds_bytes: capture.dynamic_lds_bytes,
         stack_bytes: Some(kernel.descriptor().scratch_bytes.saturating_add(capture.dynamic_stack_bytes)),
+        tensors: capture.tensors.clone().map(Arc::new),
         ..Launch::new(Grid::Items(capture.grid_size), capture.group_size, Vec::new())
     };
     let bytes = arguments_for(&kernel, &captured, &capture.arguments);

@@ -17,6 +17,7 @@ mod options;
 mod place;
 pub mod printing;
 mod system;
+pub mod unwritten;
 
 pub use console::{Console, Outcome, Progress};
 pub use device::Device;
@@ -25,7 +26,7 @@ pub use job::Job;
 pub use options::{CaptureOptions, Engine, Options, Origin, StatisticsOptions};
 pub use place::Place;
 pub use system::{PIECE_BYTES, System, Update, content_of};
-pub use wavetrap_checks::{Check, Checks, FILLER, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
+pub use wavetrap_checks::{Check, Checks, Host, HostTrace, Rule, Stream, Suppressions, Timeline};
 pub use wavetrap_code::is_housekeeping;
 pub use wavetrap_interpreter::warm_up;
 pub use wavetrap_machine::SimdLevel;

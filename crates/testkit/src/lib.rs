@@ -6,6 +6,7 @@
 
 mod build;
 pub mod kpack;
+mod package;
 mod paths;
 mod skips;
 mod tools;
@@ -13,6 +14,7 @@ mod tools;
 pub use build::{Build, TARGETS};
 /// For test targets whose tests are known only when they run.
 pub use libtest_mimic as harness;
+pub use package::{python_package, python_with_torch};
 pub use paths::repository;
 pub use skips::{shared, skip};
 pub use tools::{output_of, page_after_scripts, python, suite};

@@ -7,6 +7,7 @@ mod locator;
 mod suppressions;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::mem::take;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -123,6 +124,22 @@ impl Collected {
         self.entries.push(entry);
         self.by_key.insert(key, index);
         index
+    }
+
+    /// For an entry that was counted apart.
+    fn absorb(&mut self, key: Key, entry: Entry) {
+        let index = match self.by_key.get(&key).copied() {
+            Some(index) => {
+                let known = &mut self.entries[index].finding;
+                known.count += entry.finding.count;
+                known.wave_count += entry.finding.wave_count;
+                entry.finding.kernel.inspect(|kernel| known.add_kernel(kernel));
+                index
+            }
+            None if self.claim_room() => self.add(key, entry),
+            None => return,
+        };
+        self.changed.insert(index);
     }
 }
 
@@ -314,7 +331,7 @@ impl Findings {
     pub fn end_dispatch(&self) {
         const AFTER_RACE: &str = "that read is also part of a race, which may be why it found nothing written";
         let Collected { entries, active, changed, .. } = &mut *self.collected();
-        let active = std::mem::take(active);
+        let active = take(active);
         let running = active.iter().map(|&index| &entries[index]);
         let races = running.filter(|entry| entry.example.is_some() && entry.finding.kind == FindingKind::Race);
         let sides = races.flat_map(|Entry { finding, .. }| {
@@ -336,6 +353,31 @@ impl Findings {
         }
     }
 
+    /// Runs a dispatch as if nothing had been found before, and gives its findings, each after `annotate`. Those whose
+    /// cause is known then only add to its counts.
+    pub fn of_one_dispatch<T>(
+        &self,
+        run: impl FnOnce() -> T,
+        annotate: impl FnOnce(Vec<&mut Finding>),
+    ) -> (T, Vec<Finding>) {
+        let set_aside = |collected: &mut Collected| {
+            (take(&mut collected.entries), take(&mut collected.by_key), take(&mut collected.changed))
+        };
+        let earlier = set_aside(&mut self.collected());
+        let result = run();
+        let (mut entries, by_key, _) = set_aside(&mut self.collected());
+        if !entries.is_empty() {
+            annotate(entries.iter_mut().map(|entry| &mut entry.finding).collect());
+        }
+        let findings = entries.iter().map(Entry::finished).collect();
+        let mut keys: Vec<_> = by_key.into_iter().collect();
+        keys.sort_by_key(|&(_, index)| index);
+        let collected = &mut *self.collected();
+        (collected.entries, collected.by_key, collected.changed) = earlier;
+        keys.into_iter().zip(entries).for_each(|((key, _), entry)| collected.absorb(key, entry));
+        (result, findings)
+    }
+
     /// In the order in which they were first seen, leaving out the first `skipped`.
     pub fn since(&self, skipped: usize) -> Vec<Finding> {
         self.collected().entries.iter().skip(skipped).map(Entry::finished).collect()
@@ -344,7 +386,7 @@ impl Findings {
     /// The findings that are new or have changed since the last call, each after its position in that order.
     pub fn take_changes(&self) -> Vec<(usize, Finding)> {
         let Collected { entries, changed, .. } = &mut *self.collected();
-        std::mem::take(changed).into_iter().map(|index| (index, entries[index].finished())).collect()
+        take(changed).into_iter().map(|index| (index, entries[index].finished())).collect()
     }
 
     pub fn count(&self) -> usize {

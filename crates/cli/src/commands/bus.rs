@@ -12,6 +12,7 @@ use wavetrap_bus::contain::{self, Answer};
 use wavetrap_bus::{Error, Input, Report, VerdictKind, rule_list, trace};
 
 use crate::console::{Status, WrongUsage};
+use crate::installation::Installation;
 
 /// Set for the child process that reads a waveform, to the path of the plain file.
 const CHILD_VARIABLE: &str = "WAVETRAP_BUS_CHILD";
@@ -165,8 +166,10 @@ impl Args {
             if let Some(warning) = about(path, input.check_ending(self.waveform.allow_cut))? {
                 writeln!(io::stderr(), "warning: {warning}")?;
             }
-            let mut child = Command::new(env::current_exe().context("cannot find this program to run it again")?);
-            return about(path, contain::ask(child.args(env::args_os().skip(1)).env(CHILD_VARIABLE, input.path())));
+            let Installation { command, arguments, .. } = Installation::current();
+            let mut child = Command::new(&command[0]);
+            child.args(&command[1..]).args(arguments).env(CHILD_VARIABLE, input.path());
+            return about(path, contain::ask(&mut child));
         }
         let parse = |path: &Path, kind, design: Option<&Layout>| {
             about(path, Sample::parse(&Input::open(path)?.bytes()?, kind, design))

@@ -14,6 +14,7 @@ use wavetrap_system::Device;
 use super::{emulation, launch, run};
 use crate::console::{Status, WrongUsage};
 use crate::input::{is_capture, is_program};
+use crate::installation::Installation;
 use crate::overwriting::check_outputs;
 
 /// The debugger's own, in all their spellings.
@@ -138,7 +139,8 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
                 .then(|| wavetrap_code::read_code_file(run.command[0].as_ref()).ok());
             let code = file.flatten().and_then(|file| wavetrap_code::load_all(&file, target).ok());
             let name = run.command.join(" ".as_ref()).display().to_string();
-            Box::new(Program::new(name, words[subject_position(words)..].to_vec(), code.unwrap_or_default()))
+            let command = [&Installation::current().command, &words[subject_position(words)..]].concat();
+            Box::new(Program::new(name, command, code.unwrap_or_default()))
         }
         (None, Some(path)) => {
             let name = path.display().to_string();

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use clap::parser::ValueSource;
+use clap::{Args as _, Command, FromArgMatches};
 use wavetrap_files::{Content, unless_reader_left, write_atomically};
 use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
@@ -231,6 +233,35 @@ impl Args {
             ..Options::default()
         }
     }
+}
+
+/// For a caller that launches kernels with no command round it, and so shows and saves no results.
+pub fn options_for_library(words: &[String]) -> Result<Options, String> {
+    const OF_COMMANDS: [&str; 11] = [
+        "report",
+        "log_file",
+        "snapshot",
+        "breakpoints",
+        "schedules",
+        "stats",
+        "profile",
+        "targets",
+        "error_exitcode",
+        "gen_suppressions",
+        "print_limit",
+    ];
+    let parser = Args::augment_args(Command::new("wavetrap").no_binary_name(true).disable_help_flag(true));
+    let matches = parser.clone().try_get_matches_from(words).map_err(|error| {
+        let text = error.to_string();
+        text.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default().trim_end().to_owned()
+    })?;
+    let is_given = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    let refused =
+        parser.get_arguments().find(|it| OF_COMMANDS.contains(&it.get_id().as_str()) && is_given(it.get_id().as_str()));
+    if let Some(name) = refused.and_then(|option| option.get_long()) {
+        return Err(format!("--{name} is an option of `python -m wavetrap`; run the program under that"));
+    }
+    Args::from_arg_matches(&matches).map(|args| args.device_options()).map_err(|error| error.to_string())
 }
 
 fn check_help() -> String {

@@ -177,6 +177,7 @@ impl Args {
             text.parse().map_err(|problem| WrongUsage(format!("invalid kernel argument '{text}': {problem}")))
         };
         Ok(Launch {
+            tensors: None,
             grid: if self.grid.is_some() { Grid::Groups(extents.sizes) } else { Grid::Items(extents.sizes) },
             block: block.sizes,
             dimensions: extents.count.max(block.count),

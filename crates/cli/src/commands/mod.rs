@@ -12,6 +12,7 @@ pub mod launch;
 pub mod live;
 pub mod manual;
 pub mod merge;
+pub mod python;
 pub mod run;
 mod screen;
 pub mod stats;

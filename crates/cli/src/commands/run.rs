@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use wavetrap_files::with_process_id;
 use wavetrap_report::Style;
-use wavetrap_run::{Library, Rounds, Settings, die_of, with_prefix, with_process};
+use wavetrap_run::{Library, PythonSettings, Rounds, Settings, die_of, with_prefix, with_process};
 
 use super::drafts::Drafts;
 use super::emulation;
 use super::screen::Screen;
 use crate::console::{Status, WrongUsage, tell};
 use crate::input::is_capture;
+use crate::installation::Installation;
 use crate::output::Log;
 use crate::overwriting::{check_outputs, named_in};
 
@@ -53,6 +54,8 @@ pub struct Args {
     pub emulation: emulation::Args,
     #[command(flatten)]
     _always_on: AlwaysOn,
+    #[arg(skip)]
+    pub python: Option<PythonSettings>,
 }
 
 /// compute-sanitizer's options for what wavetrap does in any case, so that a script needs only the name changed.
@@ -84,12 +87,8 @@ fn is_debugged() -> bool {
 }
 
 pub fn library() -> Result<Library, wavetrap_run::Error> {
-    // A debug build uses the library that is built beside it.
-    #[cfg(debug_assertions)]
-    let carried = &[];
-    #[cfg(not(debug_assertions))]
-    let carried = wavetrap_embed::shared_library!(hsa_runtime64);
-    Library::find(carried)
+    let Installation { file, library, .. } = Installation::current();
+    Library::find(file, library)
 }
 
 impl Args {
@@ -130,7 +129,13 @@ impl Args {
         }
         let lists_dispatches = self.emulation.report.is_some() || options.sample_groups.is_some();
         Ok(Rounds {
-            settings: Settings { options, colour: style.colour, lists_dispatches, ..Settings::default() },
+            settings: Settings {
+                options,
+                colour: style.colour,
+                lists_dispatches,
+                python: self.python,
+                ..Settings::default()
+            },
             targets: self.emulation.targets.iter().map(ToString::to_string).collect(),
             schedules: self.emulation.schedules.map(NonZeroU64::get),
             allows_no_dispatch: self.allow_no_dispatch,

@@ -60,30 +60,6 @@ fn a_sample_of_piglit_passes() {
 }
 
 #[test]
-fn triton_kernels_agree_with_numpy() {
-    assert_passes("triton", &["--targets", "gfx942", "matmul_f16", "matmul_fp8", "softmax", "scan"]);
-    assert_passes("triton", &["--targets", "gfx1201", "matmul_bf16", "layer_norm", "atomics"]);
-}
-
-#[test]
-fn the_triton_helper_reports_mistakes() {
-    assert_passes(
-        "triton",
-        &[
-            "--targets",
-            "gfx942",
-            "overlap",
-            "autotune",
-            "missing_barrier",
-            "spare_waves*",
-            "replicas",
-            "assert",
-            "command",
-        ],
-    );
-}
-
-#[test]
 fn a_sample_of_gccs_tests_passes() {
     let summary = summary_of("gcc", &["--sample", "10"]);
     assert_eq!(summary.matches("pass (100.0%)").count(), 2, "{summary}");

@@ -20,6 +20,7 @@ mod memory;
 mod overwriting;
 mod print;
 mod profile;
+mod python;
 mod run;
 mod stats;
 mod suppressions;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tempfile::TempDir;
-use wavetrap_testkit::{output_of, python, repository, skip};
+use wavetrap_testkit::{output_of, python, python_package, python_with_torch, repository};
 
 const TRITON: &str = "Check a Triton kernel";
 const TORCH: &str = "With torch";
@@ -41,7 +41,8 @@ fn blocks() -> Vec<Block> {
 /// Runs the commands under the chosen headings in order, in a copy of the files that they use.
 fn follow_guide(python: &Path, is_chosen: impl Fn(&str) -> bool) {
     let folder = TempDir::new().unwrap();
-    output_of(Command::new("cp").current_dir(repository()).args(["-r", "examples", "tools"]).arg(folder.path()));
+    output_of(Command::new("cp").current_dir(repository()).args(["-r", "examples"]).arg(folder.path()));
+    let package = python_package();
     let sessions = blocks().into_iter().filter(|block| block.language == "console" && is_chosen(&block.heading));
     let transcript: String = sessions.map(|block| block.text).collect();
     let steps = steps_of(&transcript);
@@ -55,7 +56,7 @@ fn follow_guide(python: &Path, is_chosen: impl Fn(&str) -> bool) {
             continue;
         }
         assert_eq!(status, 0, "the guide does not show that the command before `{command}` fails");
-        let output = shell(folder.path(), python).arg(command).output().unwrap();
+        let output = shell(folder.path(), python).env("PYTHONPATH", package.path()).arg(command).output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         let expected = shown.join("\n");
@@ -122,13 +123,9 @@ fn the_guide_is_true_for_triton() {
 
 #[test]
 fn the_guide_is_true_for_torch() {
-    if let Some(python) = env::var_os("WAVETRAP_TEST_TORCH_PYTHON") {
-        return follow_guide(Path::new(&python), |heading| heading == TORCH);
+    if let Some(python) = python_with_torch() {
+        follow_guide(&python, |heading| heading == TORCH);
     }
-    if !Command::new(python()).args(["-c", "import torch"]).output().unwrap().status.success() {
-        return skip("torch is not installed; WAVETRAP_TEST_TORCH_PYTHON can name a Python that has it and Triton");
-    }
-    follow_guide(&python(), |heading| heading == TORCH);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The ELF layer of a code object: header, sections, segments, symbols, notes and relocations.
 
 pub(crate) mod metadata;
+pub(crate) mod naming;
 
 use std::borrow::Cow;
 use std::ops::Range;

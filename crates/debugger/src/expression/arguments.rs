@@ -5,6 +5,8 @@ use std::sync::Arc;
 use wavetrap_code::{AddressSpace, Argument};
 
 use super::Scope;
+use super::parse::Expression;
+use crate::error::{Result, fail};
 use crate::inferior::backtrace;
 use crate::space::Space;
 use crate::symbols::{Kind, Source, Type, Value};
@@ -51,6 +53,22 @@ impl Scope<'_> {
     pub(super) fn kernel_argument(&self, name: &str) -> Option<Value> {
         let mut arguments = self.kernel_arguments()?.into_iter().enumerate();
         arguments.find(|(index, (own, _))| own == name || name == format!("arg{index}")).map(|(_, (_, value))| value)
+    }
+
+    pub(super) fn tensor_element(&self, name: &str, indices: &[Expression]) -> Result<Value> {
+        let tensors = self.inferior.launch().and_then(|launch| launch.tensors).unwrap_or_default();
+        let tensor = tensors.list.iter().find(|tensor| tensor.name == name);
+        let Some((tensor, mut pointer)) = tensor.zip(self.kernel_argument(name)) else {
+            fail!("\"{name}\" is no tensor argument, so it takes one index.");
+        };
+        if indices.len() != tensor.shape.len() {
+            fail!("\"{name}\" takes an index for each axis: it is {}.", tensor.details());
+        }
+        for (index, stride) in indices.iter().zip(&tensor.strides) {
+            let stride = self.value_of(&format!("{stride}L"))?;
+            pointer = self.binary("+", pointer, self.binary("*", self.evaluate(index)?, stride)?)?;
+        }
+        self.dereference(pointer)
     }
 
     /// Whether the frame is the kernel's own.

@@ -132,6 +132,7 @@ impl<'a> Scope<'a> {
             }
             Expression::Call(function, arguments) => self.call(function, arguments)?,
             Expression::Index(whole, index) => self.element(self.operand(whole)?, self.evaluate(index)?)?,
+            Expression::Element(name, indices) => self.tensor_element(name, indices)?,
             Expression::Member(whole, name) => {
                 self.member(&self.record(whole)?, name).ok_or_else(|| format!("There is no member named {name}."))?
             }

@@ -45,6 +45,8 @@ pub enum Expression {
     Call(Box<Expression>, Vec<Expression>),
     Choice(Box<[Expression; 3]>),
     Index(Box<Expression>, Box<Expression>),
+    /// Of a tensor, with an index for each axis.
+    Element(String, Vec<Expression>),
     Member(Box<Expression>, String),
     Cast(Arc<Type>, Box<Expression>),
     InSpace(Space, Box<Expression>),
@@ -101,6 +103,21 @@ impl<'a> Parser<'a> {
 
     fn expect(&mut self, symbol: &str) -> Result<()> {
         self.take(&[symbol])?.map_or_else(|| self.unexpected(), |_| Ok(()))
+    }
+
+    /// After the opening bracket. As in Python, a comma makes the indices a tuple, and may also follow the last.
+    fn subscript(&mut self, whole: Expression) -> Result<Expression> {
+        let first = self.assignment()?;
+        let (Expression::Name(name), Some(Token::Symbol(","))) = (&whole, self.peek(0)) else {
+            self.expect("]")?;
+            return Ok(Expression::Index(whole.into(), first.into()));
+        };
+        let mut indices = vec![first];
+        while self.take(&[","])?.is_some() && !matches!(self.peek(0), Some(Token::Symbol("]"))) {
+            indices.push(self.assignment()?);
+        }
+        self.expect("]")?;
+        Ok(Expression::Element(name.clone(), indices))
     }
 
     fn assignment(&mut self) -> Result<Expression> {
@@ -249,11 +266,7 @@ impl<'a> Parser<'a> {
                     }
                     Expression::Call(left.into(), arguments)
                 }
-                ("[", _) => {
-                    let index = self.assignment()?;
-                    self.expect("]")?;
-                    Expression::Index(left.into(), index.into())
-                }
+                ("[", _) => self.subscript(left)?,
                 (_, Some(Token::Word(name))) => {
                     self.at += 1;
                     Expression::Member(left.into(), name.into())

@@ -86,6 +86,7 @@ impl Inferior for Timeline {
             entry: Some(dispatch.kernel.entry()),
             arguments: Some(dispatch.arguments),
             groups_not_started: execution.groups_not_started(),
+            tensors: dispatch.tensors.clone(),
         })
     }
 

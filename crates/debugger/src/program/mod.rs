@@ -65,8 +65,8 @@ struct Process {
 }
 
 pub struct Program {
-    /// The words after `wavetrap`, from `run` on.
-    arguments: Vec<OsString>,
+    /// `wavetrap run` with its arguments.
+    command: Vec<OsString>,
     name: String,
     /// Answers while no process does.
     local: Debugger,
@@ -107,7 +107,7 @@ fn descendants(id: Pid) -> Vec<Pid> {
 }
 
 impl Process {
-    fn start(arguments: &[OsString]) -> io::Result<Process> {
+    fn start(words: &[OsString]) -> io::Result<Process> {
         let mut builder = tempfile::Builder::new();
         builder.prefix("wavetrap-debug-").permissions(Permissions::from_mode(0o700));
         // A socket's whole path has at most 107 bytes.
@@ -120,8 +120,8 @@ impl Process {
         let path = std::path::absolute(folder.path().join("socket"))?;
         let listener = UnixListener::bind(&path)?;
         let (sender, news) = channel();
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(arguments).env(SOCKET_VARIABLE, &path);
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).env(SOCKET_VARIABLE, &path);
         // SAFETY: these calls may be made between fork and exec. Ctrl-C is for the debugger, and if that is killed, so
         // is the program. Orphans stay below `wavetrap run`, where they can be found.
         unsafe {
@@ -181,15 +181,15 @@ fn ending(id: u32, status: ExitStatus) -> Reply {
 
 impl Program {
     /// `code` is what can be known of the program before it runs.
-    pub fn new(name: String, arguments: Vec<OsString>, code: Vec<CodeObject>) -> Program {
-        Program { arguments, name, local: Debugger::of_program(code, None), process: None }
+    pub fn new(name: String, command: Vec<OsString>, code: Vec<CodeObject>) -> Program {
+        Program { command, name, local: Debugger::of_program(code, None), process: None }
     }
 
     fn start(&mut self) -> Result<Reply> {
         self.process = None;
         self.local.settings.points.values_mut().for_each(|point| point.hits = 0);
         print(&format!("Starting program: {}\n", wavetrap_report::clean(&self.name)));
-        self.process = Some(Process::start(&self.arguments).map_err(|cause| format!("Cannot start it: {cause}."))?);
+        self.process = Some(Process::start(&self.command).map_err(|cause| format!("Cannot start it: {cause}."))?);
         self.wait()
     }
 

@@ -1,7 +1,8 @@
 //! The functions of AMD's runtime that we lack. They are exported, since some clients bind every symbol at load.
 
+use wavetrap_run::client::messages;
+
 use super::guard;
-use crate::messages;
 use crate::status::Status;
 
 pub fn refuse(function: &str) -> Status {

@@ -19,7 +19,8 @@ use std::ffi::{CStr, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use crate::messages;
+use wavetrap_run::client::messages;
+
 use crate::runtime::{Runtime, note_hsa_call};
 use crate::status::{Result, Status, require};
 use crate::topology::Value;

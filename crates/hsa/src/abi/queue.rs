@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use wavetrap_run::client::messages;
+
 use super::{In, Out, UserData, call, call_for_work, export};
-use crate::messages;
 use crate::runtime::{ErrorHandler, Runtime};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, QUEUE_SIZES, Value, has_cooperative_queues};

@@ -15,12 +15,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use wavetrap_machine::Allocation;
+use wavetrap_run::client::messages;
 use wavetrap_system::Checks;
 
 use super::real::{self, Handle, HipStatus, INVALID_VALUE, PoolProperties, SUCCESS, check};
 use super::streams;
 use crate::locks::lock;
-use crate::messages;
 use crate::process::has_hip_5;
 use crate::runtime::{Runtime, queueing};
 

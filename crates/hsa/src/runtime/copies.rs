@@ -8,12 +8,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use wavetrap_machine::Purpose;
+use wavetrap_run::client::messages;
 use wavetrap_system::{Stream, Timeline};
 
 use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, spawn, wakeups};
 use crate::clock::now;
 use crate::locks::lock;
-use crate::messages;
 use crate::status::{Result, Status};
 use crate::topology::Agent;
 

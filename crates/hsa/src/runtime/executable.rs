@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use wavetrap_code::{CodeObject, SymbolKind};
 use wavetrap_machine::{Kernel, LoadError, Program};
+use wavetrap_run::client::messages;
 
 use super::{Handles, Runtime};
 use crate::locks::lock;
-use crate::messages;
 use crate::status::{Result, Status};
 use crate::topology::{Agent, Value};
 

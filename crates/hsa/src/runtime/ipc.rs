@@ -12,11 +12,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use wavetrap_machine::{Allocation, AllocationKind, Purpose};
+use wavetrap_run::client::messages;
 
 use super::Runtime;
 use super::pages::{Content, file_in_memory, place};
 use crate::locks::lock;
-use crate::messages;
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, PAGE, Pool};
 

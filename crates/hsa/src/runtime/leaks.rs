@@ -9,10 +9,10 @@ use std::sync::Mutex;
 
 use wavetrap_machine::{Allocation, AllocationKind};
 use wavetrap_run::Message;
+use wavetrap_run::client::messages;
 
 use super::{Runtime, stacks};
 use crate::locks::lock;
-use crate::messages;
 
 /// How the names of the calls begin with which a program gets device memory.
 const ALLOCATORS: [&str; 6] =

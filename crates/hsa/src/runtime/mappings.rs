@@ -13,7 +13,6 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use wavetrap_machine::{Allocation, AllocationKind, Memory, Purpose};
 
-use super::filler;
 use super::memory::Block;
 use super::pages::{Content, file_in_memory, place};
 use crate::locks::lock;
@@ -102,7 +101,8 @@ impl Mappings {
         };
         file.set_len(*length + size).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         if starts_unwritten {
-            filler::fill(file, *length..*length + size.min(MOST_FILLED)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+            wavetrap_system::unwritten::fill_file(file, *length..*length + size.min(MOST_FILLED))
+                .or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         }
         let handle = FIRST_HANDLE + std::mem::replace(length, *length + size);
         state.pieces.insert(handle, Piece { pool, kind, size, holders: 1, mappings: 0 });
@@ -274,7 +274,7 @@ mod tests {
         mappings.permit(&memory, start, 2 * PAGE, &[(Agent::Gpu, READ | WRITE)]).unwrap();
         let mut across = [1; 8];
         memory.read(start + PAGE - 4, &mut across).unwrap();
-        assert_eq!(u64::from_le_bytes(across), u64::from(wavetrap_system::FILLER) << 32);
+        assert_eq!(u64::from_le_bytes(across), u64::from(wavetrap_system::unwritten::FILLER) << 32);
         assert!(!mappings.has_hole(start, 2 * PAGE));
         assert!(mappings.has_hole(start, 2 * PAGE + 1));
 

@@ -10,14 +10,15 @@ use std::sync::{Arc, Mutex};
 use rustix::mm::{MsyncFlags, msync};
 use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 use wavetrap_model::Frame;
+use wavetrap_run::client::messages;
 use wavetrap_system::Stream;
 
 use super::libgomp::{self, Layout};
 use super::{Runtime, stacks};
 use crate::locks::lock;
+use crate::process;
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
-use crate::{messages, process};
 
 /// Compilers widen their loads of kernel arguments past the declared end.
 const ARGUMENT_GRANULE: u64 = 256;

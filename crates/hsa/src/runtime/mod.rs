@@ -35,7 +35,8 @@ use std::thread::JoinHandle;
 
 use wavetrap_isa::TargetId;
 use wavetrap_report::Style;
-use wavetrap_run::Message;
+use wavetrap_run::Client;
+use wavetrap_run::client::{counters, messages, socket};
 use wavetrap_system::{Device, System};
 
 pub use copies::{Place, Step, Transfer};
@@ -51,7 +52,6 @@ pub use memory::Span;
 pub use queue::{ErrorHandler, Position};
 pub use signal::{Condition, Signal};
 
-use crate::messages;
 use crate::status::{Result, Status};
 use crate::target;
 
@@ -87,7 +87,7 @@ impl Runtime {
     }
 
     fn new() -> Result<Runtime> {
-        let settings = messages::connect();
+        let settings = messages::connect(Client::Runtime);
         let system = System::new(settings.options);
         let signals = signal::Signals::new(&system.memory).map_err(|error| {
             messages::fail(error.to_string());
@@ -97,13 +97,12 @@ impl Runtime {
             IS_EXITING.store(true, SeqCst);
             if let Ok(runtime) = Runtime::existing() {
                 runtime.let_queues_finish();
-                messages::report_last(&runtime.system);
-                runtime.save_statistics();
+                messages::conclude(&runtime.system, runtime.style);
             }
         }
         extern "C" fn in_forked_child() {
             IS_FORKED.store(true, SeqCst);
-            crate::socket::close();
+            socket::close();
         }
         // SAFETY: the library is never unloaded, so both functions stay.
         unsafe {
@@ -149,7 +148,7 @@ impl Runtime {
     pub fn note_demand() {
         static HAS_COUNTED: AtomicBool = AtomicBool::new(false);
         if Runtime::is_forked() && !IS_EXITING.load(SeqCst) && !HAS_COUNTED.swap(true, SeqCst) {
-            crate::counters::FORKED.add_one();
+            counters::FORKED.add_one();
         }
     }
 
@@ -159,19 +158,6 @@ impl Runtime {
             self.destroy_queues();
         }
         Ok(())
-    }
-
-    fn save_statistics(&self) {
-        let Some(statistics) = self.system.statistics() else { return };
-        for path in &self.system.options.statistics.files {
-            if let Err(error) = statistics.save(path) {
-                messages::show(Message::Unsaved(format!("cannot write {}: {error}", path.display())));
-            }
-        }
-        let mut profiles = Vec::new();
-        if statistics.write_profiles(&mut profiles, self.style).is_ok() {
-            messages::send(Message::Profile(String::from_utf8_lossy(&profiles).into_owned()));
-        }
     }
 }
 

@@ -12,8 +12,6 @@ pub enum Content<'a> {
     Zeros,
     /// The file from that offset on.
     Shared(&'a File, u64),
-    /// A private copy of the file, which takes memory only where it is written.
-    CopyOf(&'a File),
 }
 
 pub fn file_in_memory() -> Result<File> {
@@ -33,7 +31,6 @@ pub fn place(range: &Range<u64>, content: Content) -> Result {
             Content::Shared(file, offset) => {
                 mmap(start, size, access, MapFlags::FIXED | MapFlags::SHARED, file, offset)
             }
-            Content::CopyOf(file) => mmap(start, size, access, private, file, 0),
         }
     };
     placed.map(drop).or(Err(Status::ERROR_OUT_OF_RESOURCES))

@@ -1,6 +1,9 @@
 //! Buffer descriptors: their range check and their address.
 //!
 //! An access that fails the check is no fault. It loads zero or stores nothing, and kernels rely on that.
+//!
+//! A descriptor whose size is just under 2 GiB is *open*: it has that size only so that a lane can switch itself off with
+//! the offset 2^31. Any other offset that it refuses is a negative index, and a stray.
 
 use wavetrap_isa::{Sreg, Swizzle};
 use wavetrap_machine::Wave;
@@ -8,6 +11,10 @@ use wavetrap_semantics::buffer::is_raw;
 use wavetrap_semantics::value::Lane;
 
 use crate::code::{Read, Uop};
+
+const OPEN_RECORDS: u32 = 0x7fff_fffe;
+/// The constant part of an address may have been added to the offset that switches a lane off.
+const SWITCHED_OFF_OFFSETS: u32 = 1 << 24;
 
 pub(super) struct Buffer {
     pub base: u64,
@@ -20,6 +27,7 @@ pub(super) struct Buffer {
     pub adds_lane: bool,
     /// Without an index, addresses are the base plus an offset, which is checked against a size in bytes.
     pub is_raw: bool,
+    is_open: bool,
     check: Check,
 }
 
@@ -73,6 +81,7 @@ impl Buffer {
             swizzle: element.filter(|_| may_swizzle).map(|element| (element, 8 << (format >> 21 & 3))),
             adds_lane,
             is_raw: is_raw::<Lane>(target, high.into(), format.into()).0.flag,
+            is_open: records == OPEN_RECORDS && check == Check::Bytes && !has_index,
             check,
         }
     }
@@ -85,6 +94,12 @@ impl Buffer {
         let is_scratch = self.adds_lane && self.swizzle == Some((4, lanes)) && self.base == scratch && self.stride == 0;
         (is_scratch && self.scalar_offset.is_multiple_of(4 * lanes))
             .then(|| (self.scalar_offset as i32 / lanes as i32) as u32)
+    }
+
+    /// Whether a lane with this offset, which is beyond the size, cannot have meant to be left out.
+    #[inline(always)]
+    pub fn swallows(&self, offset: u32) -> bool {
+        self.is_open && offset.wrapping_sub(OPEN_RECORDS) >= SWITCHED_OFF_OFFSETS
     }
 
     pub fn allows(&self, index: u32, offset: u32, bytes: u32) -> bool {

@@ -22,6 +22,8 @@ struct Request {
     address: u64,
     first_byte: u8,
     bytes: u8,
+    /// A buffer's range check refuses it, though it was meant to reach `address`.
+    is_swallowed: bool,
 }
 
 /// The valid lanes that share everything but their offsets.
@@ -49,6 +51,9 @@ pub(super) fn run(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     for part in 0..uop.form.op.parts() {
         for lane in lanes_of(wave.exec()) {
             for request in requests(wave, uop, part, lane).into_iter().flatten() {
+                if request.is_swallowed && !context.core.options.exact_bounds {
+                    continue;
+                }
                 let is_atomic = matches!(op.action, Action::Atomic(..)) && request.space != AddressSpace::Lds;
                 if is_atomic && !request.address.is_multiple_of(op.bytes.into()) {
                     return context.fault(
@@ -74,13 +79,15 @@ pub(super) fn run(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     uop.next()
 }
 
-/// One lane's access. What a buffer's range check refuses is left out.
+/// One lane's access. What a buffer's range check rightly refuses is left out.
 fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> [Option<Request>; 4] {
     let op = &uop.form.op;
     let immediate = uop.form.offsets[part];
     let word = |register: usize| uop.src[0].lane(wave, register, lane);
     let bytes = op.bytes;
-    let whole = |space, address: u64| [Some(Request { space, address, first_byte: 0, bytes }), None, None, None];
+    let whole = |space, address: u64| {
+        [Some(Request { space, address, first_byte: 0, bytes, is_swallowed: false }), None, None, None]
+    };
     let narrow = |space, base: u32| whole(space, base.wrapping_add_signed(immediate).into());
     match op.space {
         Space::Lds => narrow(AddressSpace::Lds, word(0)),
@@ -103,13 +110,13 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> [Option<Request
             [0, 1, 2, 3].map(|index_in_lane| {
                 let first_byte = Some(index_in_lane * each).filter(|&first_byte| first_byte < bytes)?;
                 let offset = offset.wrapping_add_signed(immediate).checked_add(first_byte.into())?;
-                let request = Request {
-                    space: AddressSpace::Global,
-                    address: buffer.address(index, offset),
-                    first_byte,
-                    bytes: each,
+                let is_swallowed = !buffer.allows(index, offset, each.into());
+                let address = match is_swallowed {
+                    false => buffer.address(index, offset),
+                    true if buffer.swallows(offset) => buffer.address(0, 0).wrapping_add_signed((offset as i32).into()),
+                    true => return None,
                 };
-                buffer.allows(index, offset, each.into()).then_some(request)
+                Some(Request { space: AddressSpace::Global, address, first_byte, bytes: each, is_swallowed })
             })
         }
         _ => {
@@ -128,7 +135,7 @@ fn requests(wave: &Wave, uop: &Uop, part: usize, lane: usize) -> [Option<Request
 
 impl Sorted {
     fn add(&mut self, wave: &Wave, uop: &Uop, context: &mut Context, request: Request, part: usize, lane: usize) {
-        let Request { space, address, first_byte, bytes } = request;
+        let Request { space, address, first_byte, bytes, is_swallowed } = request;
         let end = address.saturating_add(bytes.into());
         let action = uop.form.op.action;
         let mut keep = |allocation: Option<&Arc<Allocation>>, address: u64, first_byte: u8, bytes: u8| {
@@ -154,6 +161,7 @@ impl Sorted {
             self.pieces[index].offsets[lane] = (address - base) as u32;
         };
         match space {
+            AddressSpace::Global if is_swallowed => {}
             AddressSpace::Global => {
                 let cache = &mut context.core.allocations;
                 let extent = cache.find(address, &uop.hint);

@@ -236,7 +236,8 @@ impl Form for Descriptor {
         for half in 0..HALVES {
             let offsets = search.low_words::<S>(half, immediate);
             inside |= u64::from(S::mask_of(&lanewise!(|lane| all_ones_if(offsets.0[lane] <= last)))) << (32 * half);
-            let beyond = lanewise!(|lane| all_ones_if(offsets.0[lane] >= buffer.records));
+            let beyond =
+                lanewise!(|lane| all_ones_if(offsets.0[lane] >= buffer.records && !buffer.swallows(offsets.0[lane])));
             outside |= u64::from(S::mask_of(&beyond)) << (32 * half);
         }
         (search.lanes & !(inside | outside) == 0).then_some(())?;

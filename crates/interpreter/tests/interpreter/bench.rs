@@ -66,6 +66,7 @@ impl Bench {
             packet: 0,
             queue: 0,
             id: 0,
+            tensors: None,
         };
         let options = Options { threads: 1, seed: Some(0), exact_bounds: true, ..options };
         let mut execution =

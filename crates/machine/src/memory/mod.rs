@@ -174,6 +174,12 @@ impl Memory {
         self.free_newest(loan.address, loan.id..=loan.id)
     }
 
+    /// Ends a loan of memory that the host goes on using, so its addresses are not remembered as freed.
+    pub fn forget(&self, loan: &Allocation) {
+        self.table_mut().live.remove(&(loan.address, loan.id));
+        self.generation.fetch_add(1, Ordering::Release);
+    }
+
     fn free_newest(&self, address: u64, ids: RangeInclusive<u64>) -> Result<Arc<Allocation>, MemoryError> {
         let mut table = self.table_mut();
         let key = table.live.range((address, *ids.start())..=(address, *ids.end())).next_back().map(|(key, _)| *key);

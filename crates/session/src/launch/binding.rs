@@ -52,7 +52,7 @@ pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> 
         let hint = if are_tritons { " (Triton adds two pointers of its own; pass `null null` for them)" } else { "" };
         let wanted = wavetrap_model::counted(parameters.len() as u64, "argument");
         let given = arguments.len();
-        return Err(refuse(format!("the kernel takes {wanted}, and the command line gives {given}{hint}")));
+        return Err(refuse(format!("the kernel takes {wanted}, and was given {given}{hint}")));
     }
     let mut bound = Bound { bytes: Vec::new(), lds_bytes: kernel.descriptor.lds_bytes, outputs: Vec::new() };
     for (index, argument) in arguments.iter().enumerate() {

@@ -54,6 +54,7 @@ impl GccProgram {
                 packet: 0,
                 queue,
                 id,
+                tensors: None,
             };
             dispatch.validate()?;
             dispatch.packet = place(memory, "dispatch packet", &launch.packet(&dispatch))?;

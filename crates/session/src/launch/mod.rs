@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use wavetrap_code::{CodeObject, ValueKind};
 use wavetrap_machine::{Allocation, Dispatch, Kernel, Memory, PRIVATE_APERTURE, Program, Purpose, SHARED_APERTURE};
+use wavetrap_model::Tensors;
 use wavetrap_print::Host;
 use wavetrap_system::printing::DEFAULT_BUFFER_BYTES;
 use wavetrap_system::{Console, Device, Outcome};
@@ -49,6 +50,7 @@ pub struct Launch {
     pub stack_bytes: Option<u32>,
     pub arguments: Vec<Argument>,
     pub placed: Vec<PlacedBuffer>,
+    pub tensors: Option<Arc<Tensors>>,
 }
 
 /// A dispatch that is ready to run, and the buffers to save afterwards.
@@ -89,7 +91,16 @@ impl Launch {
         let (Grid::Groups(counts) | Grid::Items(counts)) = grid;
         let last_axis = (0..3).rposition(|axis| counts[axis] > 1 || block[axis] > 1).unwrap_or(0);
         let dimensions = last_axis as u16 + 1;
-        Launch { grid, block, dimensions, dynamic_lds_bytes: 0, stack_bytes: None, arguments, placed: Vec::new() }
+        Launch {
+            grid,
+            block,
+            dimensions,
+            dynamic_lds_bytes: 0,
+            stack_bytes: None,
+            arguments,
+            placed: Vec::new(),
+            tensors: None,
+        }
     }
 
     /// Makes the placed buffers, loads `code`, which came from the file `name`, and sets up its kernel number `kernel`.
@@ -106,6 +117,11 @@ impl Launch {
         self.set_up(device, kernel, |kernel| binding::bind(device, kernel, &self.arguments))
     }
 
+    /// The same for one kernel of many, any of which may hold the places of `--break` and `--print`.
+    pub(crate) fn prepare_in_series(&self, device: &Device, kernel: Arc<Kernel>) -> Result<Prepared, Error> {
+        self.set_up_anywhere(device, kernel, |kernel| binding::bind(device, kernel, &self.arguments))
+    }
+
     /// `bind` gives the explicit arguments. It is called once the shape is known to be right.
     pub(crate) fn set_up(
         &self,
@@ -113,8 +129,17 @@ impl Launch {
         kernel: Arc<Kernel>,
         bind: impl FnOnce(&Kernel) -> Result<Bound, Error>,
     ) -> Result<Prepared, Error> {
-        let memory = &device.system.memory;
         check_places(device, &kernel)?;
+        self.set_up_anywhere(device, kernel, bind)
+    }
+
+    fn set_up_anywhere(
+        &self,
+        device: &Device,
+        kernel: Arc<Kernel>,
+        bind: impl FnOnce(&Kernel) -> Result<Bound, Error>,
+    ) -> Result<Prepared, Error> {
+        let memory = &device.system.memory;
         let grid_size = self.grid_size(&kernel, device)?;
         let descriptor = kernel.descriptor();
         let bound = bind(&kernel)?;
@@ -128,6 +153,7 @@ impl Launch {
             packet: 0,
             queue: place(memory, "queue", &queue())?,
             id: 0,
+            tensors: self.tensors.clone(),
             kernel,
         };
         dispatch.validate()?;

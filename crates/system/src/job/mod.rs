@@ -85,7 +85,7 @@ impl Job {
         let (checks, places) = system.applied_to(&dispatch);
         dispatch.validate()?;
         let capture_start = system.selects(&dispatch).then(|| system.begin_capture(&dispatch)).flatten();
-        if checks.has(Check::Bounds) {
+        if checks.has(Check::Bounds) && dispatch.tensors.is_none() {
             system.look_for_pool(&dispatch);
         }
         let scope = Scope { checks, device_checks: options.checks, sample_groups: options.sample_groups };
@@ -115,7 +115,8 @@ impl Job {
         let options = emulator::Options {
             threads: options.threads.unwrap_or(1),
             seed: options.seed,
-            exact_bounds: checks.has(Check::Bounds),
+            // What follows a tensor in its page is the host's, and no kernel may write that.
+            exact_bounds: checks.has(Check::Bounds) || dispatch.tensors.is_some(),
             writes_constants: is_housekeeping(&dispatch.kernel.info().name),
             exact_matrices: options.exact_matrices,
             simd: options.simd.unwrap_or_else(SimdLevel::detect),

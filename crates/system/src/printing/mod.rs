@@ -104,6 +104,11 @@ impl Printer {
         state.host = Some(host);
     }
 
+    /// Gives the addresses of the host's buffers, which the caller may now free.
+    pub fn detach(&self) -> Vec<u64> {
+        self.state.lock().host.take().iter().flat_map(Host::buffers).collect()
+    }
+
     /// Sends all text there, and leaves the process's own streams alone.
     pub fn redirect(&self, output: Box<dyn Output>) {
         self.state.lock().output = Some(output);

@@ -1,10 +1,12 @@
 //! Accesses outside their allocation, LDS, stack or variable.
 //!
 //! The machine finds most of them, and `strays` explains those. This check decides which accesses past LDS count
-//! (`past_lds`), and looks for overruns within the one allocation that holds all device variables (`variables`).
+//! (`past_lds`). It also looks for what the machine cannot see: overruns within the one allocation that holds all device
+//! variables (`variables`), and accesses that leave a tensor for its gaps or for another tensor (`views`).
 
 mod past_lds;
 mod variables;
+mod views;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,6 +15,7 @@ use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flo
 
 pub use past_lds::{HeldReads, is_meant_to_miss};
 use variables::{Bases, Variables};
+use views::{Approvals, Views};
 
 use crate::checker::{Checker, State};
 use crate::context::Context;
@@ -29,9 +32,17 @@ const MOST_STRAYS: u64 = 250_000;
 
 pub struct Bounds {
     context: Arc<Context>,
+    is_on: bool,
     is_strict: bool,
     strays: AtomicU64,
     variables: Option<Variables>,
+    views: Option<Views>,
+}
+
+#[derive(Default)]
+pub struct Worker {
+    bases: Bases,
+    approvals: Approvals,
 }
 
 impl Bounds {
@@ -48,49 +59,61 @@ fn has_no_variables(memory: Option<&Arc<Allocation>>) -> bool {
 
 impl Checker for Bounds {
     const NAME: &str = "bounds";
-    type Worker = Bases;
+    type Worker = Worker;
     type Group = ();
     type Wave = ();
     type Summary = ();
     type StretchSummary = ();
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Bounds {
-        let variables = context.is_on(Bounds::NAME).then(|| Variables::of(&context.dispatch.kernel.program)).flatten();
+        let is_on = context.is_on(Bounds::NAME);
         Bounds {
             context: context.clone(),
+            is_on,
             is_strict: context.is_on(LDS_OVERREADS),
             strays: AtomicU64::new(0),
-            variables,
+            variables: is_on.then(|| Variables::of(&context.dispatch.kernel.program)).flatten(),
+            views: is_on.then(|| Views::of(context)).flatten(),
         }
     }
 
     fn interest(&self, _: bool) -> Interest {
-        Interest { accesses: self.variables.is_some(), ..Interest::default() }
+        Interest { accesses: self.variables.is_some() || self.views.is_some(), ..Interest::default() }
     }
 
     fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
-        has_no_variables(Some(memory))
+        has_no_variables(Some(memory)) && self.views.as_ref().is_none_or(|views| !views.lie_in(memory))
     }
 
     #[inline(always)]
-    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &(), _: &mut LazyRuns) -> bool {
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &(), runs: &mut LazyRuns) -> bool {
+        let Worker { bases, approvals } = state.worker;
+        if self.views.as_ref().is_some_and(|views| !views.pass_loads(offer, approvals, runs)) {
+            return false;
+        }
         let Some(variables) = &self.variables else { return true };
         let regions = offer.regions_unless(|_, memory| has_no_variables(memory));
-        offer.all_loads(regions, |_, at, access| variables.overrun(&self.context, at, access, state.worker).is_none())
+        offer.all_loads(regions, |_, at, access| variables.overrun(&self.context, at, access, bases).is_none())
     }
 
     #[inline(always)]
-    fn passes_access(&self, _: State<Self>, _: At, access: &Access, _: &mut LazyRuns) -> bool {
-        has_no_variables(access.allocation)
+    fn passes_access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> bool {
+        let is_in_view = |views: &Views| views.pass(at, access, &mut state.worker.approvals, runs);
+        has_no_variables(access.allocation) && self.views.as_ref().is_none_or(is_in_view)
     }
 
     fn access(&self, state: State<Self>, at: At, access: &Access, _: &mut LazyRuns) -> Flow {
-        self.variables
-            .as_ref()
-            .map_or(Flow::Continue, |variables| variables.check(&self.context, at, access, state.worker))
+        if let Some(stray) = self.views.as_ref().and_then(|views| views.stray_of(&self.context, at, access)) {
+            return self.stray(at, &stray);
+        }
+        let bases = &mut state.worker.bases;
+        self.variables.as_ref().map_or(Flow::Continue, |variables| variables.check(&self.context, at, access, bases))
     }
 
     fn stray(&self, at: At, stray: &Stray) -> Flow {
+        if !self.is_on {
+            return Flow::Continue;
+        }
         if stray.space == AddressSpace::Lds && !self.is_strict && is_meant_to_miss(&self.context, at, stray) {
             self.context.excuse(Rule::LdsSwitchedOff);
             return Flow::Continue;

@@ -177,9 +177,9 @@ impl<'a> Marks<'a> {
     #[inline(always)]
     pub fn of(shadows: &Shadows, allocation: &'a Arc<Allocation>, may_lose_bytes: bool) -> Marks<'a> {
         let shadow = match allocation.purpose.kind {
+            _ if allocation.has_filler() => return Marks::Filled(allocation),
             AllocationKind::Device if may_lose_bytes || !allocation.purpose.is_written => shadows.of(allocation),
             AllocationKind::Device => Shadow::of(allocation),
-            _ if allocation.has_filler() => return Marks::Filled(allocation),
             _ => None,
         };
         let is_needed =

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::time::Duration;
 
+use wavetrap_run::client::messages;
+
 use super::Queue;
-use crate::messages;
 use crate::runtime::{Runtime, spawn};
 use crate::status::Status;
 
@@ -21,7 +22,7 @@ unsafe extern "C" {
 
 pub fn announce(runtime: &Runtime, queue: &Queue, status: Status) {
     // The handler may abort the process.
-    runtime.save_statistics();
+    messages::conclude(&runtime.system, runtime.style);
     messages::flush_program_output();
     let Some(handler) = &queue.on_error else {
         messages::warn("the queue has no error handler to tell, so the process ends here".into());

@@ -14,11 +14,11 @@ use std::time::{Duration, Instant};
 
 use progress::Progress;
 use wavetrap_machine::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
+use wavetrap_run::client::counters;
 use wavetrap_system::Stream;
 
 use super::record::Record;
 use super::{Handles, Runtime, Signal, blocked, spawn, wakeups};
-use crate::counters;
 use crate::locks::lock;
 use crate::status::{Result, Status};
 

@@ -106,6 +106,7 @@ fn dispatch(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Dispatch, Ma
         packet: slot.address,
         queue: queue.address(),
         id: index,
+        tensors: None,
     };
     dispatch.validate().map_err(|error| {
         let status = match error {

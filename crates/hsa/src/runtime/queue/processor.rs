@@ -13,13 +13,13 @@ use wavetrap_debugger::program::Agent;
 use wavetrap_machine::{At, Dispatch, Observer};
 use wavetrap_model::{Snapshot, StopReason};
 use wavetrap_run::Message;
+use wavetrap_run::client::messages;
 use wavetrap_system::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 
 use super::packet::{self, Malformed, Packet, Wait};
 use super::{Queue, failure};
 use crate::clock::now;
 use crate::locks::lock;
-use crate::messages;
 use crate::runtime::hostcalls::Calls;
 use crate::runtime::{Runtime, Signal, wakeups};
 use crate::status::{Result, Status};

@@ -78,6 +78,7 @@ pub(super) fn draft(
         dynamic_stack_bytes: dispatch.scratch_bytes.saturating_sub(descriptor.scratch_bytes),
         arguments,
         regions,
+        tensors: dispatch.tensors.as_deref().cloned(),
     };
     Ok(Draft { capture, allocations: search.found })
 }

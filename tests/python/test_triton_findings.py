@@ -1,37 +1,16 @@
-"""The helper as scripts use it, and kernels with a bug. Each bug must be reported at the line that ends in `# here`."""
+"""Triton kernels with a bug, and their right twins, on numpy arrays."""
 
-import contextlib
 import functools
-import importlib.util
-import inspect
-import io
-import os
-import subprocess
-import sys
-import tempfile
-import unittest
-from pathlib import Path
 
 import numpy as np
+import pytest
 import triton
 import triton.language as tl
-import wavetrap_triton
+import wavetrap
+from helpers import expect_finding
 from kernels import close, matmul, normal
-from triton.runtime import driver
 
-SCRIPTS = Path(__file__).with_name("scripts")
-
-
-def expect_finding(kernel, kind, launch, *phrases):
-    lines, first = inspect.getsourcelines(kernel.fn)
-    line = first + next(index for index, text in enumerate(lines) if text.rstrip().endswith("# here"))
-    with contextlib.redirect_stderr(io.StringIO()) as printed:
-        try:
-            launch()
-        except wavetrap_triton.LaunchError as error:
-            print(f"{error} (status {error.status})", file=sys.stderr)
-    for phrase in (f"error[{kind}]", f"usage.py:{line} ", "(status 3)", *phrases):
-        assert phrase in printed.getvalue(), f"no `{phrase}` in: {printed.getvalue()}"
+pytestmark = pytest.mark.usefixtures("card")
 
 
 @triton.jit
@@ -40,13 +19,13 @@ def shift(source, result, BLOCK: tl.constexpr):
     tl.store(result + at, tl.load(source + at) + 1)  # here
 
 
-def check_overlap(target):
+def test_overlap():
     x = np.arange(1025, dtype=np.int32)
     shift[(2,)](x[1:], x[1:], BLOCK=512)
     shift[(1,)](x[:512], x[512:], BLOCK=512)
     close(x, [0, *range(2, 513), 1, *range(3, 514), 1025], 0)
-    expect_finding(shift, "race", lambda: shift[(2,)](x[:-1], x[1:], BLOCK=512), "byte 2044 of `result`")
-    expect_finding(shift, "out-of-bounds", lambda: shift[(1,)](x[:512], x[600:], BLOCK=512), "past `result`")
+    expect_finding(shift, "race", lambda: shift[(2,)](x[:-1], x[1:], BLOCK=512), "`source[512]`")
+    expect_finding(shift, "out-of-bounds", lambda: shift[(1,)](x[:512], x[600:], BLOCK=512), "`result[425]`")
 
 
 @triton.jit
@@ -56,7 +35,7 @@ def accumulate(x, total, n, BLOCK: tl.constexpr, EVEN: tl.constexpr):
     tl.atomic_add(total, tl.sum(values))
 
 
-def check_autotune(target):
+def test_autotune():
     def tuned_sum(is_even):
         configs = [triton.Config({"BLOCK": block}, num_warps=warps) for block, warps in [(64, 1), (256, 2)]]
         tune = triton.autotune(configs, key=["n"], reset_to_zero=["total"])
@@ -79,7 +58,7 @@ def through_memory(x, spare, y, N: tl.constexpr, WAITS: tl.constexpr):
     tl.store(y + at, tl.load(spare + (at + N // 4) % N))  # here
 
 
-def check_missing_barrier(target):
+def test_missing_barrier():
     x, (spare, y) = normal(0, 1024), np.zeros((2, 1024), np.float32)
     through_memory[(1,)](x, spare, y, 1024, True)
     close(y, np.roll(x, -256), 0)
@@ -93,11 +72,11 @@ def count_up(count, copies, N: tl.constexpr):
     tl.store(copies + tl.arange(0, N), old)
 
 
-def check_spare_waves(target):
+@pytest.mark.parametrize("seed", range(4))
+def test_spare_waves(seed):
     """Every wave loads the count, and the first stores it. That matters only if the others use what they load."""
-    for seed in range(4):
-        wavetrap_triton.install(target, [f"--seed={seed}"], driver.active.command)
-        count, copies = np.full(1, 7, np.int32), np.zeros(256, np.int32)
+    count, copies = np.full(1, 7, np.int32), np.zeros(256, np.int32)
+    with wavetrap.install("gfx942", [f"--seed={seed}"]):
         count_up[(1,)](count, copies, 16)
         shift[(1,)](copies, copies, BLOCK=32)
         close(copies[14:18], [8, 8, 1, 1], 0)
@@ -112,7 +91,7 @@ def keep_one(x, kept, which, N: tl.constexpr):
     tl.store(kept + tl.arange(0, N), value)
 
 
-def check_spare_waves_branch(target):
+def test_spare_waves_branch():
     """Every wave branches on its value within tanh. That too matters only if it stores the outcome."""
     x, kept = np.ones(32, np.float32), np.zeros(256, np.float32)
     keep_one[(1,)](x, kept, 3, 1)
@@ -127,7 +106,7 @@ def weighted_columns(matrix, weights, sums, M: tl.constexpr, N: tl.constexpr):
     tl.store(sums + columns, tl.sum(products, 0))
 
 
-def check_replicas(target):
+def test_replicas():
     """Lanes that stand for one partial sum differ in the last bit after an FMA, and all store it to one word of LDS."""
     for m, n, warps in (16, 16, 2), (32, 32, 4), (64, 32, 4), (128, 64, 8):
         matrix, weights, sums = normal(0, (m, n)), normal(1, m), np.zeros(n, np.float32)
@@ -156,7 +135,7 @@ def first_time(seen, out):
     tl.store(out + tl.arange(0, 256), old)
 
 
-def check_bad_locks(target):
+def test_bad_locks():
     expect_finding(first_time, "race", lambda: first_time[(1,)](np.zeros(1, np.int32), np.zeros(256, np.int32)))
     expect_finding(never_unlocks, "deadlock", lambda: never_unlocks[(2,)](np.zeros(1, np.int32)))
     expect_finding(relaxed_lock, "race", lambda: relaxed_lock[(2,)](*np.zeros((2, 1), np.int32), num_warps=1))
@@ -167,65 +146,98 @@ def asserts(x, N: tl.constexpr):
     tl.device_assert(tl.load(x + tl.arange(0, N)) < 100, "too large")  # here
 
 
-def check_assert(target):
+def test_assert():
     asserts[(1,)](np.arange(64), 64)
     expect_finding(asserts, "trap", lambda: asserts[(1,)](np.arange(64) + 37, 64))
 
 
-def check_scratch(target):
+def test_scratch():
     """Triton's own sanitizer for floats keeps the operands of a product in scratch memory."""
-    if target in ("gfx942", "gfx950"):
-        with triton.knobs.compilation.scope():
-            triton.knobs.compilation.instrumentation_mode = "fpsan"
-            a, c = np.ones((16, 16), np.float16), np.zeros((16, 16), np.float32)
-            kernel = matmul[(1, 1)](a, a, c, 16, 16, 16, 16, 1, BM=16, BN=16, BK=16)
-        assert kernel.metadata.profile_scratch_size and c.all()
+    with triton.knobs.compilation.scope():
+        triton.knobs.compilation.instrumentation_mode = "fpsan"
+        a, c = np.ones((16, 16), np.float16), np.zeros((16, 16), np.float32)
+        kernel = matmul[(1, 1)](a, a, c, 16, 16, 16, 16, 1, BM=16, BN=16, BK=16)
+    assert kernel.metadata.profile_scratch_size and c.all()
 
 
-def run_helper(target, *words):
-    command = [sys.executable, wavetrap_triton.__file__, "--target", target, *words]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"WAVETRAP": driver.active.command})
+@triton.jit
+def gather(table, picks, out, stride, N: tl.constexpr):
+    rows = tl.load(picks + tl.arange(0, 4))
+    at = rows[:, None] * stride + tl.arange(0, N)[None, :]
+    values = tl.load(table + at)  # here
+    tl.store(out + tl.arange(0, 4)[:, None] * N + tl.arange(0, N)[None, :], values)
 
 
-def output_of_script(target, name):
-    run = run_helper(target, SCRIPTS / name)
-    assert run.returncode == 0 and "no findings in" in run.stderr, run.stderr
-    return run.stdout
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201"])
+def test_a_negative_index_that_the_descriptor_swallows(target):
+    table, out = normal(0, (10, 32)), np.zeros((4, 32), np.float32)
+    with wavetrap.install(target):
+        gather[(1,)](table, np.int32([3, 0, 9, 1]), out, 32, 32)
+        close(out, table[[3, 0, 9, 1]], 0)
+        launch = functools.partial(gather[(1,)], table, np.int32([3, -2, 9, 1]), out, 32, 32)
+        expect_finding(gather, "out-of-bounds", launch, "`table[-2, 0]`")
 
 
-def check_command(target):
-    lines = output_of_script(target, "prints.py").splitlines()
-    assert lines[0] == "before" and lines[-1] == "after", lines
-    assert {" ".join(line.split()) for line in lines[1:-1]} == {
-        f"pid (0, 0, 0) idx ({index:2}) half: {index / 2:f}" for index in range(64)
-    }, lines
-    with tempfile.TemporaryDirectory() as folder:
-        copy, empty = Path(folder, "copy.py"), Path(folder, "empty.py")
-        copy.write_text((SCRIPTS / "goes_on.py").read_text())
-        # The second must not get the first one's code, with its file name, from Triton's cache.
-        for script in (SCRIPTS / "goes_on.py", copy):
-            printed = run_helper(target, script).stderr
-            assert f"{script.name}:13 " in printed and "findings or errors in 1 of 2 launches" in printed, printed
-        empty.touch()
-        assert [run_helper(target, *words, empty).returncode for words in ([], ["--allow-no-dispatch"])] == [1, 0]
+def test_the_gaps_of_a_view():
+    whole, out, picks = normal(0, (10, 48)), np.zeros((4, 32), np.float32), np.int32([3, 0, 8, 1])
+    gather[(1,)](whole[:, :32], picks, out, 48, 32)
+    finding = expect_finding(gather, "out-of-bounds", lambda: gather[(1,)](whole[:, :24], picks, out, 48, 32))
+    for phrase in ("`table[3, 24]`", "(10, 24)", "(48, 1)", "float32", "program id (0, 0, 0)", "N=32"):
+        assert phrase in str(finding)
+    assert finding.workgroup == (0, 0, 0)
+    assert [frame.function for frame in finding.launched_from][-1] == "test_the_gaps_of_a_view"
 
 
-def check_torch(target):
-    if importlib.util.find_spec("torch") is None:
-        raise unittest.SkipTest("torch is not installed")
-    assert output_of_script(target, "with_torch.py") == "agrees\n"
+@triton.jit
+def centre(x, y, n, FILL: tl.constexpr):
+    at = tl.arange(0, 64)
+    values = tl.load(x + at, mask=at < n, other=FILL)
+    powers = tl.exp(values - tl.max(values))  # here
+    tl.store(y + at, powers / tl.sum(powers), mask=at < n)
 
 
-CASES = {
-    "overlap": check_overlap,
-    "autotune": check_autotune,
-    "missing_barrier": check_missing_barrier,
-    "spare_waves": check_spare_waves,
-    "spare_waves_branch": check_spare_waves_branch,
-    "replicas": check_replicas,
-    "bad_locks": check_bad_locks,
-    "assert": check_assert,
-    "scratch": check_scratch,
-    "command": check_command,
-    "torch": check_torch,
-}
+def test_strict_finds_where_a_nan_was_made():
+    x, y = normal(0, 50), np.zeros(50, np.float32)
+    centre[(1,)](x, y, 50, float("inf"))
+    assert np.isnan(y).all()
+    with wavetrap.install("gfx942", ["--strict"]):
+        centre[(1,)](x, y, 50, -float("inf"))
+        expect_finding(centre, "nan", lambda: centre[(1,)](x, y, 50, float("inf")))
+
+
+def test_the_number_of_configurations_can_be_limited():
+    configs = [triton.Config({"BLOCK": block}) for block in (64, 256)]
+    total = np.zeros(1, np.int32)
+    with wavetrap.install("gfx942", autotune=1):
+        kernel = triton.autotune(configs, key=["n"], reset_to_zero=["total"])(accumulate)
+        kernel[lambda meta: (triton.cdiv(320, meta["BLOCK"]),)](np.ones(320, np.int32), total, 320, EVEN=True)
+    assert total == 320
+
+
+def test_an_installation_is_undone():
+    def arch():
+        return triton.runtime.driver.active.get_current_target().arch
+
+    x = np.zeros(64, np.int32)
+    with wavetrap.install("gfx1100"):
+        assert shift[(1,)](x, x, BLOCK=64).metadata.target.arch == arch() == "gfx1100"
+    assert shift[(1,)](x, x, BLOCK=64).metadata.target.arch == arch() == "gfx942"
+    close(x, 2, 0)
+
+
+def test_bad_arguments_are_named():
+    x = np.zeros(64, np.int32)
+    with pytest.raises(ValueError, match="`source` has strides that are negative"):
+        shift[(1,)](x[::-1], x, BLOCK=64)
+    with pytest.raises(ValueError, match="gfx9999"):
+        wavetrap.install("gfx9999")
+    with pytest.raises(RuntimeError, match="cannot compile for gfx1030"), wavetrap.install("gfx1030"):
+        shift[(1,)](x, x, BLOCK=64)
+
+
+def test_a_read_only_array_is_not_written():
+    x = np.zeros(64, np.int32)
+    frozen = np.frombuffer(bytes(256), np.int32)
+    with pytest.raises(wavetrap.LaunchError, match="result"):
+        shift[(1,)](x, frozen, BLOCK=64)
+    assert not frozen.any()

@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
 use std::{env, io, process};
 
 use rustix::io::fcntl_dupfd_cloexec;
-use wavetrap_run::{Channel, Counter, Message, Settings, VERSION};
 
-use crate::counters;
+use super::counters;
+use crate::counters::Counter;
+use crate::protocol::{Channel, Client, Message, Settings, VERSION};
 
 /// Clear of the standard streams, and of the numbers that programs and shells count on.
 const LOWEST_DESCRIPTOR: RawFd = 200;
@@ -22,27 +23,28 @@ static INODE: AtomicU64 = AtomicU64::new(0);
 
 pub struct Socket {
     socket: PathBuf,
+    client: Client,
     channel: Option<Channel>,
 }
 
 impl Socket {
-    pub fn open(socket: PathBuf) -> io::Result<(Socket, Settings)> {
+    pub fn open(socket: PathBuf, client: Client) -> io::Result<(Socket, Settings)> {
         counters::UNHEARD.open(&Counter::Unheard.path(&socket))?;
-        Socket::greet(socket).inspect_err(|_| counters::UNHEARD.add_one())
+        Socket::greet(socket, client).inspect_err(|_| counters::UNHEARD.add_one())
     }
 
-    fn greet(socket: PathBuf) -> io::Result<(Socket, Settings)> {
+    fn greet(socket: PathBuf, client: Client) -> io::Result<(Socket, Settings)> {
         counters::FORKED.open(&Counter::Forked.path(&socket))?;
-        let mut channel = connect(&socket, false)?;
+        let mut channel = connect(&socket, client, false)?;
         let settings: Settings = channel.receive()?.ok_or(io::ErrorKind::UnexpectedEof)?;
         counters::SUBMITTED.open(&settings.submitted)?;
-        Ok((Socket { socket, channel: Some(channel) }, settings))
+        Ok((Socket { socket, client, channel: Some(channel) }, settings))
     }
 
     /// Gives whether the session has got them.
     pub fn send(&mut self, messages: &[Message]) -> bool {
         let is_sent = self.try_to_send(messages) || {
-            self.channel = connect(&self.socket, true).ok();
+            self.channel = connect(&self.socket, self.client, true).ok();
             self.try_to_send(messages)
         };
         if !is_sent {
@@ -84,7 +86,7 @@ fn socket_inode(descriptor: RawFd) -> Option<u64> {
     }
 }
 
-fn connect(socket: &Path, is_back: bool) -> io::Result<Channel> {
+fn connect(socket: &Path, client: Client, is_back: bool) -> io::Result<Channel> {
     let mut stream = UnixStream::connect(socket)?;
     if let Some(copy) = [LOWEST_DESCRIPTOR, 3].into_iter().find_map(|lowest| fcntl_dupfd_cloexec(&stream, lowest).ok())
     {
@@ -92,7 +94,7 @@ fn connect(socket: &Path, is_back: bool) -> io::Result<Channel> {
     }
     let mut channel = Channel::new(stream);
     let program = env::args_os().next().unwrap_or_default().display().to_string();
-    channel.send(&[Message::Hello { version: VERSION.into(), id: process::id(), program, is_back }])?;
+    channel.send(&[Message::Hello { version: VERSION.into(), id: process::id(), program, client, is_back }])?;
     INODE.store(socket_inode(channel.as_raw_fd()).unwrap_or(0), Relaxed);
     DESCRIPTOR.store(channel.as_raw_fd(), Relaxed);
     Ok(channel)

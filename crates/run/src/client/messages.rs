@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::io::{self, Write};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use wavetrap_report::{Style, clean, write_finding};
-use wavetrap_run::{Message, SOCKET_VARIABLE, Settings};
 use wavetrap_system::{Checks, Options, System};
 
-use crate::locks::lock;
-use crate::socket::Socket;
+use super::socket::Socket;
+use crate::protocol::{Client, Message, SOCKET_VARIABLE, Settings};
 
 /// A program that repeats a mistake with ever new addresses must not drown the findings.
 const MOST_WARNINGS: usize = 50;
@@ -24,10 +23,10 @@ struct Outbox {
     findings: usize,
 }
 
-pub fn connect() -> Settings {
+pub fn connect(client: Client) -> Settings {
     let greet = |path: std::ffi::OsString| {
-        let (socket, settings) = Socket::open(path.into())?;
-        lock(&OUTBOX).socket = Some(socket);
+        let (socket, settings) = Socket::open(path.into(), client)?;
+        OUTBOX.lock().socket = Some(socket);
         Ok(settings)
     };
     let greeted: Option<io::Result<Settings>> = env::var_os(SOCKET_VARIABLE).map(greet);
@@ -41,33 +40,54 @@ pub fn connect() -> Settings {
 }
 
 pub fn send(message: Message) {
-    lock(&OUTBOX).send(vec![message]);
+    OUTBOX.lock().send(vec![message]);
 }
 
 /// Returns once the user has seen it, after all that the program has printed.
 pub fn show(message: Message) {
     flush_program_output();
-    lock(&OUTBOX).send(vec![message, Message::Flush]);
+    OUTBOX.lock().send(vec![message, Message::Flush]);
 }
 
 /// Says it once.
 pub fn warn(text: String) {
-    let said = &mut lock(&OUTBOX);
+    let said = &mut OUTBOX.lock();
     if said.said.len() < MOST_WARNINGS && said.said.insert(text.clone()) {
         said.send(vec![Message::Warning(text), Message::Flush]);
     }
 }
 
 pub fn fail(text: String) {
-    let outbox = &mut lock(&OUTBOX);
+    let outbox = &mut OUTBOX.lock();
     if outbox.said.insert(text.clone()) {
         outbox.send(vec![Message::Failure(text), Message::Flush]);
     }
 }
 
-/// For the end of the process: what copies have changed in the report since the last dispatch.
-pub fn report_last(system: &System) {
-    let outbox = &mut lock(&OUTBOX);
+/// For a process that goes on without the session.
+pub fn leave() {
+    let outbox = &mut OUTBOX.lock();
+    outbox.send(vec![Message::Goodbye, Message::Flush]);
+    outbox.socket = None;
+}
+
+/// For the end of the process: what copies have changed in the report since the last dispatch, and the statistics.
+pub fn conclude(system: &System, style: Style) {
+    report_last(system);
+    let Some(statistics) = system.statistics() else { return };
+    for path in &system.options.statistics.files {
+        if let Err(error) = statistics.save(path) {
+            show(Message::Unsaved(format!("cannot write {}: {error}", path.display())));
+        }
+    }
+    let mut profiles = Vec::new();
+    if statistics.write_profiles(&mut profiles, style).is_ok() {
+        send(Message::Profile(String::from_utf8_lossy(&profiles).into_owned()));
+    }
+}
+
+fn report_last(system: &System) {
+    let outbox = &mut OUTBOX.lock();
     outbox.send(vec![Message::Report(system.take_update().into())]);
     outbox.findings = system.findings.count();
 }
@@ -75,13 +95,13 @@ pub fn report_last(system: &System) {
 /// Passes on what is new in the system's report, and then `ended`. Without that, only new findings are worth
 /// it, or a capture that may have been saved before the kernel began.
 pub fn report(system: &System, ended: Option<Message>) {
-    let has_news = system.findings.count() > lock(&OUTBOX).findings;
+    let has_news = system.findings.count() > OUTBOX.lock().findings;
     if has_news {
         flush_program_output();
     } else if ended.is_none() && system.options.capture.as_ref().is_none_or(|capture| capture.waits_for_finding) {
         return;
     }
-    let outbox = &mut lock(&OUTBOX);
+    let outbox = &mut OUTBOX.lock();
     let count = system.findings.count();
     let update = system.take_update();
     let flush = (!update.findings.is_empty()).then_some(Message::Flush);

@@ -1,0 +1,117 @@
+//! Accesses that stay in a launch's memory, and yet miss their tensor: they fall into the gaps of a view, into the rest of
+//! its last word, or into another tensor.
+//!
+//! An access is *approved* for an allocation if a tensor that it is meant for fills all of that. Its addresses then need
+//! no look.
+
+use wavetrap_isa::op::Action;
+use wavetrap_machine::{Access, Allocation, AllocationKind, At, Offer, Stray, lanes_of};
+use wavetrap_model::Footprint;
+
+use crate::context::Context;
+use crate::runs::{LazyRuns, Run};
+use crate::tensors::Meanings;
+
+const REMEMBERED: usize = 256;
+
+/// Of one worker, by a hash: an instruction or a stretch's region, and the allocation that it was last approved for.
+#[derive(Default)]
+pub struct Approvals(Vec<(u64, u64)>);
+
+impl Approvals {
+    #[inline(always)]
+    fn has_or(&mut self, place: u64, memory: &Allocation, approves: impl FnOnce() -> bool) -> bool {
+        let slot = (place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - REMEMBERED.ilog2())) as usize;
+        if self.0.get(slot) == Some(&(place, memory.id)) {
+            return true;
+        }
+        let is_approved = approves();
+        if is_approved {
+            self.0.resize(REMEMBERED, (0, u64::MAX));
+            self.0[slot] = (place, memory.id);
+        }
+        is_approved
+    }
+}
+
+pub struct Views {
+    /// By tensor.
+    footprints: Vec<Footprint>,
+    meanings: Meanings,
+}
+
+impl Views {
+    pub fn of(context: &Context) -> Option<Views> {
+        let footprints: Vec<_> = context.tensors().iter().map(|tensor| tensor.footprint()).collect();
+        let meanings = if footprints.len() > 1 { Meanings::of(context) } else { Meanings::default() };
+        (!footprints.is_empty()).then_some(Views { footprints, meanings })
+    }
+
+    #[inline(always)]
+    pub fn lie_in(&self, memory: &Allocation) -> bool {
+        memory.purpose.kind == AllocationKind::Device
+    }
+
+    /// Whether that holds for a tensor that the access at `pc` may be meant for.
+    fn any_meant(&self, pc: u64, holds: impl Fn(&Footprint) -> bool) -> bool {
+        match self.meanings.at(pc) {
+            Some(mut meant) => meant.any(|index| holds(&self.footprints[index])),
+            None => self.footprints.iter().any(holds),
+        }
+    }
+
+    fn approve(&self, pc: u64, memory: &Allocation) -> bool {
+        self.any_meant(pc, |tensor| !tensor.has_gaps() && tensor.span == (memory.address..memory.end()))
+    }
+
+    #[inline(always)]
+    pub fn pass_loads(&self, offer: &Offer, approvals: &mut Approvals, runs: &mut LazyRuns) -> bool {
+        let regions = offer.regions_unless(|region, memory| {
+            let Some(memory) = memory.filter(|memory| self.lie_in(memory)) else { return true };
+            let mut loads = offer.stretch.loads.iter().filter(|load| load.region == region);
+            // No instruction has such an address.
+            let place = !(offer.stretch.id << 8 | region as u64);
+            approvals.has_or(place, memory, || loads.all(|load| self.approve(offer.at(load.position).site.pc, memory)))
+        });
+        offer.all_loads(regions, |_, at, access| self.cover(at.site.pc, access, runs.forget()))
+    }
+
+    #[inline(always)]
+    pub fn pass(&self, at: At, access: &Access, approvals: &mut Approvals, runs: &mut LazyRuns) -> bool {
+        let Some(memory) = access.allocation.filter(|memory| self.lie_in(memory)) else { return true };
+        approvals.has_or(at.site.pc, memory, || self.approve(at.site.pc, memory))
+            || self.cover(at.site.pc, access, runs)
+    }
+
+    /// Whether one tensor has all of the access.
+    #[inline(never)]
+    fn cover(&self, pc: u64, access: &Access, runs: &mut LazyRuns) -> bool {
+        let around = Run::around(access);
+        let has_span = |tensor: &Footprint| !tensor.has_gaps() && tensor.covers(around.start..around.end);
+        if self.any_meant(pc, has_span) {
+            return true;
+        }
+        let runs = &runs.of(access).runs;
+        self.any_meant(pc, |tensor| runs.iter().all(|run| tensor.covers(run.start..run.end)))
+    }
+
+    /// The lanes that miss, if any.
+    pub fn stray_of(&self, context: &Context, at: At, access: &Access) -> Option<Stray> {
+        access.allocation.filter(|memory| self.lie_in(memory))?;
+        let is_scalar = matches!(at.site.op, wavetrap_isa::op::Op::Memory(op) if op.is_scalar());
+        // These work on whole words, or on more of them than were asked for, whatever the type of an element is.
+        let is_widened = is_scalar
+            || matches!(access.action, Action::Atomic(..))
+            || access.action == Action::Load
+                && context.ask(at.site.pc, false, |load| load.function.feeds_compare_and_swap(load.index));
+        let is_inside = |address: u64, tensor: &Footprint| match is_widened {
+            true => (address..address + u64::from(access.bytes.min(4))).any(|byte| tensor.covers(byte..byte + 1)),
+            false => tensor.covers(address..address + u64::from(access.bytes)),
+        };
+        let misses = |&lane: &usize| !self.any_meant(at.site.pc, |tensor| is_inside(access.address(lane), tensor));
+        let lanes = lanes_of(access.lanes).filter(misses).fold(0, |lanes, lane| lanes | 1 << lane);
+        let Access { space, action, bytes, destination, .. } = *access;
+        let addresses = std::array::from_fn(|lane| access.address(lane));
+        (lanes != 0).then_some(Stray { space, action, lanes, addresses, is_scalar, bytes, destination })
+    }
+}

@@ -1,0 +1,138 @@
+"""Keeps the card in effect wherever the program's own code runs.
+
+torch has a stack of modes for each thread, and takes a mode off it while that mode handles a call.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.utils._device
+from torch.autograd.function import BackwardCFunction
+from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
+
+from wavetrap._patches import Patches
+from wavetrap._storages import ON_CARD
+from wavetrap._torch.tensors import CardMode, is_on_card, put_on_card, storages_in
+
+
+def adapt(patches: Patches, mode: CardMode) -> None:
+    @contextlib.contextmanager
+    def in_effect() -> Iterator[None]:
+        with contextlib.nullcontext() if mode in _get_current_function_mode_stack() else mode:
+            yield
+
+    def with_card(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        with in_effect():
+            return function(*arguments, **keywords)
+
+    _push_mode(mode)
+    patches.on_undo(lambda: remove(mode))
+    patches.wrap(threading.Thread, "_bootstrap_inner", with_card)
+    adapt_autograd(patches, with_card)
+    adapt_operators(patches, with_card)
+    adapt_autocast(patches)
+
+    def with_default_device(handle: Callable[..., Any], context: Any, function: Any, *call: Any, **named: Any) -> Any:
+        """`torch.set_default_device` puts its mode below ours."""
+        return handle(context, Redirected(function, mode), *call, **named)
+
+    patches.wrap(torch.utils._device.DeviceContext, "__torch_function__", with_default_device)
+
+
+class Redirected:
+    """Equals a function of torch, and hands its calls to the mode."""
+
+    def __init__(self, function: Any, mode: CardMode) -> None:
+        self.function = function
+        self.mode = mode
+
+    def __hash__(self) -> int:
+        return hash(self.function)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.function == other)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.mode.__torch_function__(self.function, (), arguments, keywords)
+
+
+def remove(mode: CardMode) -> None:
+    modes = [_pop_mode() for _ in _get_current_function_mode_stack()]
+    for other in reversed(modes):
+        if other is not mode:
+            _push_mode(other)
+
+
+def adapt_autograd(patches: Patches, with_card: Callable[..., Any]) -> None:
+    """The engine makes gradients unseen. They are on the card if what is differentiated is."""
+    current = threading.local()
+
+    def run_backward(run: Callable[..., Any], outputs: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        outer = getattr(current, "is_on_card", False)
+        with torch._C.DisableTorchFunction():
+            current.is_on_card = any(map(is_on_card, outputs))
+        try:
+            return with_card(run, outputs, *arguments, **keywords)
+        finally:
+            current.is_on_card = outer
+
+    def apply(apply: Callable[..., Any], node: Any, *gradients: Any) -> Any:
+        if getattr(current, "is_on_card", False):
+            with torch._C.DisableTorchFunction():
+                put_on_card(gradients)
+        return apply(node, *gradients)
+
+    patches.wrap(torch.autograd, "_engine_run_backward", run_backward)
+    for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
+        patches.wrap(BackwardCFunction, name, apply)
+
+
+def adapt_operators(patches: Patches, with_card: Callable[..., Any]) -> None:
+    """An operator that a program defines for the card gets our tensors, which torch dispatches as the CPU's."""
+
+    def impl(impl: Callable[..., Any], library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **more: Any) -> Any:
+        key = dispatch_key or library.dispatch_key
+        is_torchs_own = library.ns in ("aten", "prims") or fn is torch.library.fallthrough_kernel
+        if is_torchs_own or key not in ("CPU", "CUDA", "CompositeExplicitAutograd"):
+            return impl(library, op_name, fn, dispatch_key, **more)
+        kernel = functools.wraps(fn)(lambda *arguments, **keywords: with_card(fn, *arguments, **keywords))
+        if key == "CompositeExplicitAutograd":
+            return impl(library, op_name, kernel, key, **more)
+        kernels = vars(library).setdefault("_wavetrap_kernels", {}).setdefault(op_name, {})
+        if not kernels:
+            impl(library, op_name, functools.partial(by_place, kernels), "CPU", **more | {"allow_override": True})
+        kernels[key] = kernel
+        return None
+
+    patches.wrap(torch.library.Library, "impl", impl)
+
+
+def by_place(kernels: dict[str, Callable[..., Any]], /, *arguments: Any, **keywords: Any) -> Any:
+    with torch._C.DisableTorchFunction():
+        storages = list(storages_in((*arguments, *keywords.values())))
+    place = "CUDA" if any(hasattr(storage, ON_CARD) for storage in storages) else "CPU"
+    return (kernels.get(place) or next(iter(kernels.values())))(*arguments, **keywords)
+
+
+def adapt_autocast(patches: Patches) -> None:
+    """Casting on the card is casting on the CPU too."""
+
+    def enter(enter: Callable[..., Any], scope: Any) -> Any:
+        if scope.device == "cuda":
+            is_enabled = scope._enabled and scope.fast_dtype in (torch.float16, torch.bfloat16)
+            twin = torch.autocast("cpu", scope.fast_dtype, is_enabled, scope._cache_enabled)
+            vars(scope).setdefault("_wavetrap_twins", []).append(twin.__enter__())
+        return enter(scope)
+
+    def leave(leave: Callable[..., Any], scope: Any, *error: Any) -> Any:
+        result = leave(scope, *error)
+        if getattr(scope, "_wavetrap_twins", None):
+            scope._wavetrap_twins.pop().__exit__(*error)
+        return result
+
+    patches.wrap(torch.autocast, "__enter__", enter)
+    patches.wrap(torch.autocast, "__exit__", leave)

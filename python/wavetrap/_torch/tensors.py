@@ -1,0 +1,216 @@
+"""Turns the device "cuda" into marked CPU tensors, in every call of torch.
+
+A result is on the card if the call names that device, or else if one of its tensors is there.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from wavetrap import _native
+from wavetrap._card import Card
+from wavetrap._storages import ON_CARD, may_be_unwritten, start_unwritten
+
+CARD = torch.device("cuda", 0)
+CPU = torch.device("cpu")
+# From this size on, filling the result of `torch.empty` would take too much time and memory.
+LARGEST_FILLED = 256 << 20
+PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+
+Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+def is_card(device: Any) -> bool:
+    if isinstance(device, str):
+        return device.startswith("cuda")
+    return device.type == "cuda" if isinstance(device, torch.device) else type(device) is int
+
+
+def require_first_card(device: Any) -> None:
+    if torch.device("cuda", device).index if type(device) is int else torch.device(device).index:
+        raise RuntimeError(f"invalid device ordinal: wavetrap shows torch one card, so use 'cuda:0' and not {device!r}")
+
+
+def storage_of(value: Any) -> Any:
+    """`None` unless it is a tensor with memory of its own."""
+    is_plain = type(value) in PLAIN_TENSORS or (isinstance(value, Tensor) and not has_own_dispatch(value))
+    return value.untyped_storage() if is_plain and value.is_cpu and torch._C._has_storage(value) else None
+
+
+def has_own_dispatch(tensor: Tensor) -> bool:
+    return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+
+
+def storages_in(values: Iterable[Any]) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, Tensor):
+            storage = storage_of(value)
+            if storage is not None:
+                yield storage
+        # A long list of numbers is the data of `torch.tensor`.
+        elif isinstance(value, (list, tuple)) and not (len(value) > 16 and isinstance(value[0], (int, float))):
+            yield from storages_in(value)
+
+
+def is_on_card(value: Any) -> bool:
+    return hasattr(storage_of(value), ON_CARD)
+
+
+def put_on_card(values: Iterable[Any], but: Sequence[Any] = ()) -> None:
+    """A result that shares a storage in `but` stays where that is."""
+    for storage in storages_in(values):
+        if not any(storage is other for other in but):
+            setattr(storage, ON_CARD, True)
+
+
+def plain(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    return function(*arguments, **keywords)
+
+
+def generic(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    inputs = list(storages_in((*arguments, *keywords.values())))
+    device = keywords.get("device")
+    if device is None:
+        goes_to_card = any(hasattr(storage, ON_CARD) for storage in inputs)
+    elif goes_to_card := is_card(device):
+        require_first_card(device)
+        keywords = keywords | {"device": CPU}
+    if keywords.get("pin_memory"):
+        keywords = keywords | {"pin_memory": False}
+    result = function(*arguments, **keywords)
+    if goes_to_card:
+        put_on_card((result,), but=inputs)
+    return result
+
+
+def converted(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """For functions that share their input's memory where they can, which they cannot from one device to another."""
+    source = arguments[0] if arguments else None
+    device = keywords.get("device")
+    if device is None or is_card(device) == is_on_card(source):
+        return generic(function, arguments, keywords)
+    result = function(*arguments, **keywords | {"device": CPU if is_card(device) else device})
+    return moved(result.clone() if result.is_cpu else result, is_card(device))
+
+
+def moved(copy: Tensor, to_card: bool) -> Tensor:
+    if to_card:
+        put_on_card((copy,))
+    return copy
+
+
+def to(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    tensor, *rest = arguments
+    place = keywords.get("device", keywords.get("other", rest[0] if rest else None))
+    if place is None or isinstance(place, torch.dtype):
+        return generic(function, arguments, keywords)
+    to_card = is_on_card(place) if isinstance(place, Tensor) else is_card(place)
+    if to_card and not isinstance(place, Tensor):
+        require_first_card(place)
+        if "device" in keywords:
+            keywords = keywords | {"device": CPU}
+        else:
+            rest[0] = CPU
+    result = function(tensor, *rest, **keywords)
+    storage = storage_of(tensor)
+    if storage is not None and to_card != is_on_card(tensor) and storage_of(result) is storage:
+        result = result.clone(memory_format=keywords.get("memory_format", torch.preserve_format))
+    is_copy = storage is not None and storage_of(result) not in (None, storage) and result.dtype == tensor.dtype
+    if is_copy and may_be_unwritten(storage):
+        start_unwritten(result.untyped_storage())
+    return moved(result, to_card)
+
+
+def to_card(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    device = keywords.get("device", arguments[1] if arguments[1:] else None)
+    layout = {"memory_format": keywords["memory_format"]} if "memory_format" in keywords else {}
+    return to(Tensor.to, (arguments[0], CARD if device is None else device), layout)
+
+
+def answer(on_card: Any) -> Handler:
+    return lambda function, arguments, keywords: on_card if is_on_card(arguments[0]) else function(*arguments)
+
+
+def unwritten_like(tensor: Tensor) -> Tensor:
+    """The same, with the filler in it."""
+    storage = tensor.untyped_storage()
+    size = storage.nbytes()
+    if size > LARGEST_FILLED:
+        pages = _native.UnwrittenPages(size)
+        memory = (ctypes.c_char * size).from_address(pages.address)
+        memory.pages = pages
+        own = torch.frombuffer(memory, dtype=torch.uint8).untyped_storage()
+        vars(own).update(vars(storage))
+        with torch.no_grad():
+            tensor.set_(own, 0, tensor.shape, tensor.stride())
+    elif size:
+        _native.fill_unwritten(storage.data_ptr(), size)
+    start_unwritten(tensor.untyped_storage())
+    return tensor
+
+
+def getter(name: str) -> Any:
+    return getattr(Tensor, name).__get__
+
+
+EMPTY = [
+    torch.empty,
+    torch.empty_like,
+    torch.empty_strided,
+    torch.empty_permuted,
+    Tensor.new_empty,
+    Tensor.new_empty_strided,
+]
+# They give no tensor, and are called often.
+PLAIN = [Tensor.data_ptr, Tensor.untyped_storage, Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.item]
+PLAIN += [Tensor.element_size, Tensor.is_contiguous, Tensor.__len__, Tensor.__bool__, Tensor.__setitem__, Tensor.numpy]
+PLAIN += map(getter, ["dtype", "shape", "ndim", "requires_grad", "grad_fn", "is_leaf", "layout"])
+HANDLERS: dict[Any, Handler] = dict.fromkeys(PLAIN, plain) | {
+    getter("device"): answer(CARD),
+    getter("is_cuda"): answer(True),
+    getter("is_cpu"): answer(False),
+    Tensor.get_device: answer(0),
+    Tensor.to: to,
+    Tensor.type_as: to,
+    Tensor.cuda: to_card,
+    Tensor.cpu: lambda function, arguments, keywords: to(Tensor.to, (arguments[0], CPU), keywords),
+    Tensor.pin_memory: lambda function, arguments, keywords: arguments[0].clone(),
+    Tensor.record_stream: lambda function, arguments, keywords: None,
+    torch.as_tensor: converted,
+    torch.asarray: converted,
+    torch._C._nn._parse_to: plain,
+    torch.device: plain,
+}
+
+
+def while_tracing(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """`torch.compile` traces this, and its graph has only CPU tensors."""
+    if function is Tensor.cuda:
+        return arguments[0]
+    if function == Tensor.is_cuda.__get__:
+        return True
+    if "device" in keywords and is_card(keywords["device"]):
+        keywords = {**keywords, "device": "cpu"}
+    if function is Tensor.to and len(arguments) > 1 and is_card(arguments[1]):
+        arguments = (arguments[0], "cpu", *arguments[2:])
+    return function(*arguments, **keywords)
+
+
+class CardMode(TorchFunctionMode):
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        self.handlers = HANDLERS | dict.fromkeys(EMPTY, self.empty)
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
+        if torch.compiler.is_dynamo_compiling():
+            return while_tracing(function, arguments, keywords or {})
+        return self.handlers.get(function, generic)(function, arguments, keywords or {})
+
+    def empty(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        tensor = generic(function, arguments, keywords)
+        is_new = storage_of(tensor) is not None and keywords.get("out") is None
+        return unwritten_like(tensor) if is_new and self.card.gpu().emulator.checks_unwritten else tensor

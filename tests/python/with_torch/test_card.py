@@ -1,0 +1,121 @@
+"""A CPU build of torch as a ROCm build with one card."""
+
+import threading
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+import wavetrap
+from helpers import SCRIPTS, expect_finding
+
+
+@triton.jit
+def add_into(total, x, N: tl.constexpr):
+    at = tl.arange(0, N)
+    tl.atomic_add(total + at, tl.load(x + at))  # here
+
+
+@triton.jit
+def pick(x, out, index):
+    tl.store(out, tl.load(x + index) + 1)  # here
+
+
+def test_the_card_comes_and_goes():
+    with wavetrap.install("gfx1201"):
+        assert torch.cuda.is_available() and torch.version.hip and torch.cuda.device_count() == 1
+        assert torch.cuda.get_device_capability() == (12, 0)
+        assert torch.cuda.get_device_properties(0).warp_size == 32
+    assert not torch.cuda.is_available() and torch.version.hip is None
+    assert torch.ones(1).device.type == "cpu"
+
+
+def test_tensors_know_where_they_are(card):
+    host = torch.ones(4)
+    moved = host.cuda()
+    moved += 1
+    assert (host.is_cuda, moved.is_cuda, (moved * 2)[1:].is_cuda, moved.cpu().is_cuda) == (False, True, True, False)
+    assert host.tolist() == [1] * 4
+    with torch.device("cuda"):
+        assert torch.zeros(1).is_cuda
+    seen = []
+    thread = threading.Thread(target=lambda: seen.append(torch.ones(1, device="cuda").is_cuda))
+    thread.start()
+    thread.join()
+    assert seen == [True]
+    with pytest.raises(RuntimeError, match="use 'cuda:0'"):
+        torch.ones(1, device="cuda:1")
+
+
+def test_streams_events_and_generators(card):
+    stream, (start, end) = torch.cuda.Stream(), [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+    with torch.cuda.stream(stream):
+        assert torch.cuda.current_stream() is stream
+        start.record()
+        draws = [torch.rand(4, device="cuda", generator=torch.Generator("cuda").manual_seed(1)) for _ in range(2)]
+        end.record()
+    assert torch.equal(*draws) and start.elapsed_time(end) > 0 and torch.cuda.current_stream() is not stream
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.AdamW])
+def test_optimizers_work_as_on_the_cpu(kind):
+    def trained(device):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 2).to(device)
+        optimizer = kind(model.parameters(), lr=0.1)
+        model(torch.ones(3, 4, device=device)).square().sum().backward()
+        optimizer.step()
+        assert model.weight.grad.device.type == device
+        return model.weight.detach().cpu()
+
+    expected = trained("cpu")
+    with wavetrap.install():
+        torch.testing.assert_close(trained("cuda"), expected)
+
+
+def test_an_operator_runs_the_kernel_of_its_tensors_device(card):
+    @torch.library.custom_op("tests::where", mutates_args=(), device_types="cuda")
+    def where(x: torch.Tensor) -> torch.Tensor:
+        return torch.ones(1, device=x.device)
+
+    where.register_kernel("cpu", lambda x: torch.zeros(1))
+    results = [where(torch.ones(1, device=device)) for device in ("cpu", "cuda")]
+    assert [(result.item(), result.is_cuda) for result in results] == [(0, False), (1, True)]
+
+
+def test_reads_of_empty_are_found_unless_torch_wrote_it(card):
+    x = torch.ones(256, device="cuda")
+    for write in (torch.Tensor.zero_, lambda t: t.copy_(x), lambda t: torch.add(x, x, out=t), lambda t: t[:].fill_(2)):
+        total = torch.empty_like(x)
+        write(total)
+        add_into[(1,)](total, x, 256)
+    half = x.new_empty(256)
+    half[:128] = 0
+    pick[(1,)](half, x, 127)
+    for unwritten in (half, torch.empty(256, device="cuda"), torch.empty(256).cuda()):
+        expect_finding(pick, "uninitialized", lambda unwritten=unwritten: pick[(1,)](unwritten, x, 128), "`x")
+
+
+def test_a_large_tensor_is_not_touched(card):
+    large, out = torch.empty(3 << 30, dtype=torch.int8, device="cuda"), torch.zeros(1, dtype=torch.int8, device="cuda")
+    large[-4:] = 5
+    pick[(1,)](large, out, large.numel() - 1)
+    assert out.item() == 6
+    expect_finding(pick, "out-of-bounds", lambda: pick[(1,)](large, out, large.numel()), f"`x[{3 << 30}]`")
+
+
+def test_a_tensor_on_another_device_is_refused(card):
+    with pytest.raises(ValueError, match="`x` is on the device 'meta'; move it"):
+        pick[(1,)](torch.ones(4, device="meta"), torch.ones(1, device="cuda"), 0)
+
+
+def test_a_script_for_a_card_runs_unchanged(python):
+    run = python("-m", "wavetrap", "--autotune", "2", SCRIPTS / "for_a_card.py")
+    assert (run.returncode, run.stdout) == (0, "agrees\n"), run.stderr
+    assert "2 of 3" in run.stderr
+
+
+def test_compiled_kernels_are_checked_forwards_and_backwards(python):
+    run = python("-m", "wavetrap", SCRIPTS / "compiled.py")
+    assert (run.returncode, run.stdout) == (0, "agrees\n"), run.stderr
+    assert "0 not checked, 0 findings" in run.stderr and "Warning" not in run.stderr
