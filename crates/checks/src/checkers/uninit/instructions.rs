@@ -296,7 +296,10 @@ impl Tracer<'_> {
         while rest != 0 {
             let lane = rest.trailing_zeros() as usize;
             let first_outcome = outcomes.len();
-            let mut lanes = if routes.is_some() { 1 << lane } else { rest & self.lanes_like(lane) };
+            let mut lanes = rest & self.lanes_like(lane);
+            if let Some(routes) = &routes {
+                lanes = self.lanes_routed_like(routes, lane, lanes);
+            }
             for (number, part) in parts.iter().enumerate() {
                 let mut origin = Origin(0);
                 let mut sources = [Bits::default(); 3];
@@ -310,7 +313,8 @@ impl Tracer<'_> {
                 let undefined = sources.map(|source| source.undefined != 0);
                 for (index, source) in part.sources.iter().enumerate() {
                     if rules::value_matters(&part.alu, index, undefined) {
-                        lanes = self.lanes_with_value_of(source, lane, lanes);
+                        let is_routed = routes.is_some() && index == 0;
+                        lanes = if is_routed { 1 << lane } else { self.lanes_with_value_of(source, lane, lanes) };
                     }
                 }
                 let (bits, computes) = part.result(sources);
@@ -354,6 +358,16 @@ impl Tracer<'_> {
             }
         }
         alike
+    }
+
+    /// Those of `lanes` that read from a lane with the taints of the one that `lane` reads from, or like it from none.
+    fn lanes_routed_like(&self, routes: &[u8; 64], lane: usize, lanes: u64) -> u64 {
+        let sources = (routes[lane] != NO_LANE).then(|| self.lanes_like(routes[lane].into()));
+        let is_alike = |&other: &usize| match (sources, routes[other]) {
+            (sources, NO_LANE) => sources.is_none(),
+            (sources, from) => sources.is_some_and(|sources| sources >> from & 1 != 0),
+        };
+        lanes_of(lanes).filter(is_alike).fold(1 << lane, |alike, other| alike | 1 << other)
     }
 
     /// Those of `lanes` in which a source has the same value as in `lane`.
