@@ -55,7 +55,10 @@ PARTS = {
         "liger",
         ".",
         # These are for NVIDIA's cards alone, or only patch models and launch nothing.
-        ["test/transformers", "--smallest", *(f"--ignore-glob=*test_{name}*" for name in ("cut", "monkey", "auto"))],
+        [
+            *(f"--ignore-glob=*test_{name}*" for name in ("cut", "monkey", "auto")),
+            *("test/transformers", "--smallest", "--wavetrap-autotune=2"),
+        ],
         70,
         (".", "src"),
     ),

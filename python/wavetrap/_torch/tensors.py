@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 
 from wavetrap import _native
@@ -37,6 +38,9 @@ def require_first_card(device: Any) -> None:
 
 def storage_of(value: Any) -> Any:
     """`None` unless it is a tensor with memory of its own."""
+    # Under `vmap` and `grad`, a tensor wraps the one that has the memory.
+    while type(value) is Tensor and _functorch.is_functorch_wrapped_tensor(value):
+        value = _functorch.get_unwrapped(value)
     is_plain = type(value) in PLAIN_TENSORS or (isinstance(value, Tensor) and not has_own_dispatch(value))
     return value.untyped_storage() if is_plain and value.is_cpu and torch._C._has_storage(value) else None
 
@@ -131,6 +135,19 @@ def to_card(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     return to(Tensor.to, (arguments[0], CARD if device is None else device), layout)
 
 
+def product(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Only a card's kernels take `out_dtype`."""
+    dtype = keywords.get("out_dtype", arguments[-1] if arguments else None)
+    if not isinstance(dtype, torch.dtype):
+        return generic(function, arguments, keywords)
+
+    def widened(*arguments: Any, **keywords: Any) -> Any:
+        keywords.pop("out_dtype", None)
+        return function(*(each.to(dtype) for each in arguments if each is not dtype), **keywords)
+
+    return generic(widened, arguments, keywords)
+
+
 def answer(on_card: Any) -> Handler:
     return lambda function, arguments, keywords: on_card if is_on_card(arguments[0]) else function(*arguments)
 
@@ -182,6 +199,7 @@ HANDLERS: dict[Any, Handler] = dict.fromkeys(PLAIN, plain) | {
     Tensor.record_stream: lambda function, arguments, keywords: None,
     torch.as_tensor: converted,
     torch.asarray: converted,
+    **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], product),
     torch._C._nn._parse_to: plain,
     torch.device: plain,
 }

@@ -47,6 +47,13 @@ def test_tensors_know_where_they_are(card):
         torch.ones(1, device="cuda:1")
 
 
+def test_what_vmap_and_wide_products_give_is_on_the_card(card):
+    x = torch.full((2, 2), 300, dtype=torch.float16, device="cuda")
+    assert torch.vmap(torch.sum)(x).is_cuda
+    product = torch.mm(x, x, out_dtype=torch.float32)
+    assert product.is_cuda and product.tolist() == [[180_000] * 2] * 2
+
+
 def test_streams_events_and_generators(card):
     stream, (start, end) = torch.cuda.Stream(), [torch.cuda.Event(enable_timing=True) for _ in range(2)]
     with torch.cuda.stream(stream):
