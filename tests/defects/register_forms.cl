@@ -88,6 +88,11 @@ kernel void converted_byte(global float *out, local int *tile) {
     out[L] = __builtin_amdgcn_cvt_f32_fp8(LOW_HALF(tile), EITHER(2, 1)); // here
 }
 
+// launch: --grid 1 --block 32 f32[32] lds[128]
+kernel void one_of_two_converted_bytes(global float *out, local int *tile) {
+    out[L] = __builtin_amdgcn_cvt_pk_f32_fp8(LOW_HALF(tile) >> 8, false)[EITHER(1, 0)]; // here
+}
+
 // launch: --grid 1 --block 32 i32[32] lds[128]
 kernel void packed_into_one_half(global int *out, local int *tile) {
     out[L] = 3 * __builtin_amdgcn_cvt_pk_fp8_f32(L, 2, LOW_HALF(tile), EITHER(false, true)); // here

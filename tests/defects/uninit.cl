@@ -24,6 +24,14 @@ kernel void private_array(global float *out, int count) {
     out[L] = values[36 + L] + 1; // here
 }
 
+// launch: --grid 1 --block 64 f32[64] 60
+kernel void chooses_between_inline_floats(global float *out, int count) {
+    local int keeps[64];
+    if (L < EITHER(count, 64)) keeps[L] = L & 1;
+    SYNC;
+    out[L] = keeps[63 - L] ? 1.0f : 0.0f; // here
+}
+
 __attribute__((noinline)) static int sum_of_table(int filled) {
     volatile int table[8];
     for (int i = 0; i < filled; i++) table[i] = i;

@@ -1,10 +1,11 @@
 //! One instruction with an undefined source.
 
 use wavetrap_isa::op::{
-    Alu, BranchIf, Control, Effects, Func, LaneOp, Op, Role, Routing, ScalarFunc, ScalarOp, Type, Use,
+    Alu, BranchIf, Control, Conversion, Effects, Func, LaneOp, Op, Role, Routing, ScalarFunc, ScalarOp, Type, Use,
 };
 use wavetrap_isa::{Dpp, Encoding, Instruction, Operand, Special, Sreg};
 use wavetrap_machine::{At, NO_LANE, Site, Wave, lane_sources, lanes_of};
+use wavetrap_semantics::places::float_bits;
 
 use super::matrix::ProductPlaces;
 use super::rules::{self, Bits};
@@ -22,6 +23,15 @@ struct Input {
     bits: u32,
     is_wide: bool,
     is_mask: bool,
+    /// Its bits, if it is an inline float.
+    float: u64,
+}
+
+impl Input {
+    fn new(operand: Operand, ty: Type, is_wide: bool) -> Input {
+        let float = if let Operand::Float(value) = operand { float_bits(value, ty) } else { 0 };
+        Input { operand, bits: !0, is_wide, is_mask: ty == Type::Mask, float }
+    }
 }
 
 /// An ALU instruction, or one half of a pair.
@@ -64,7 +74,7 @@ impl Part {
             let operand = alu.operand(&instruction, index);
             let used = registers::of_operand(operand).and_then(|_| reads.next()).filter(|_| !alu.packed);
             let is_wide = ty.bits() == 64 || alu.packed && ty.bits() == 32;
-            Input { operand, bits: used.map_or(!0, |usage| usage.bits), is_wide, is_mask: ty == Type::Mask }
+            Input { bits: used.map_or(!0, |usage| usage.bits), ..Input::new(operand, ty, is_wide) }
         });
         Part { instruction, alu, sources, writes: effects.writes }
     }
@@ -168,7 +178,7 @@ fn value(wave: &Wave, operand: Operand, lane: usize) -> u32 {
 impl Tracer<'_> {
     /// One lane of a source, moved to the bottom. `origin` takes in where its undefined bits came from.
     fn read(&self, source: &Input, lane: usize, with_value: bool, origin: &mut Origin) -> Bits {
-        let Input { operand, bits, is_wide, is_mask } = *source;
+        let Input { operand, bits, is_wide, is_mask, float } = *source;
         let first = if operand == Operand::Special(Special::Scc) { Some(SCC) } else { registers::of_operand(operand) };
         let words = if is_mask { lane / 32..lane / 32 + 1 } else { 0..1 + usize::from(is_wide) };
         let mask = if is_mask { 1 << (lane % 32) } else { bits };
@@ -182,6 +192,7 @@ impl Tracer<'_> {
                 _ if !with_value => 0,
                 Operand::Int(value) if word == 1 => (i32::from(value) >> 8) as u32,
                 Operand::Literal(_) if word == 1 => 0,
+                Operand::Float(_) => (float >> (32 * word)) as u32,
                 _ => value(self.at.wave, operand.part(word as u8), lane),
             };
             let placed =
@@ -198,7 +209,7 @@ impl Tracer<'_> {
             Op::Alu(_) | Op::Dual(..) => self.alu(parts),
             Op::Scalar(op) => self.scalar(&op),
             Op::Lane(op) => self.lane(op),
-            Op::Convert(op) => self.convert(op.value_sources),
+            Op::Convert(op) => self.convert(&op),
             Op::Matrix(op) => product.into_iter().for_each(|places| self.product(&op, places)),
             Op::Memory(_) | Op::Control(_) | Op::Unsupported => {
                 site.effects.reads.iter().for_each(|usage| self.check(usage));
@@ -219,8 +230,7 @@ impl Tracer<'_> {
         let sink = match usage.role {
             Role::Address => Sink::Address,
             Role::Condition if matches!(site.op, Op::Control(Control::Branch(BranchIf::VccZero(_)))) => {
-                let source =
-                    Input { operand: site.instruction.vcc(), bits: !0, is_wide: wave.lanes() == 64, is_mask: false };
+                let source = Input::new(site.instruction.vcc(), Type::U32, wave.lanes() == 64);
                 if !self.read(&source, 0, true, &mut Origin(0)).may_be_zero() {
                     return;
                 }
@@ -261,7 +271,7 @@ impl Tracer<'_> {
         let mut origin = Origin(0);
         let source = |operand: Operand| {
             let is_wide = if let Operand::Scalar { count, .. } = operand { count > 1 } else { op.ty.bits() == 64 };
-            Input { operand, bits: !0, is_wide, is_mask: false }
+            Input::new(operand, if is_wide { Type::U64 } else { Type::U32 }, is_wide)
         };
         let exec = Operand::Scalar { first: Sreg::EXEC, count: (op.ty.bits() / 32) as u8 };
         let sets_exec = matches!(op.func, ScalarFunc::SaveExec(_) | ScalarFunc::WriteExec(_));
@@ -468,24 +478,38 @@ impl Tracer<'_> {
         self.move_indexed(from, to, [index(from, 12), index(Some(to), 15)]);
     }
 
-    /// Compilers fill the unused places of a packed conversion with anything. So a lane's result is undefined only if
-    /// all of its values are.
-    fn convert(&mut self, value_sources: usize) {
-        let effects = &self.at.site.effects;
-        let values = &self.at.site.instruction.src[..value_sources];
-        let are_registers = values.iter().all(|&value| registers::of_operand(value).is_some());
-        for lane in lanes_of(self.at.wave.exec()) {
-            let mut reads = effects.reads.iter().take(value_sources);
-            let is_blank =
-                |usage: &Use| registers::numbers(usage).all(|at| !self.table.get(at, lane).bits & usage.bits == 0);
-            let mut taint = Taint::default();
-            if are_registers && reads.all(is_blank) {
-                let origin = self.table.get(registers::number(effects.reads[0].first), lane).origin.computed_if(true);
-                taint = Taint { bits: !0, origin };
+    /// Compilers fill the unused places of a packed conversion with anything, so each value is followed by itself.
+    fn convert(&mut self, op: &Conversion) {
+        let instruction = &self.at.site.instruction;
+        let Some(destination) = registers::of_operand(instruction.dst) else { return };
+        // The registers of a value, each with its bits. One of six bits may lie across two.
+        let places = |first: usize, start: usize, width: usize| {
+            let bits = (u64::MAX >> (64 - width)) << (start % 32);
+            [(first + start / 32, bits as u32), (first + start / 32 + 1, (bits >> 32) as u32)]
+                .into_iter()
+                .filter(|&(_, bits)| bits != 0)
+        };
+        let mut rest = self.at.wave.exec();
+        while rest != 0 {
+            let lane = rest.trailing_zeros() as usize;
+            let lanes = rest & (self.lanes_like(lane) | 1 << lane);
+            let origin_of = |index: usize| {
+                let source = registers::of_operand(instruction.src[index % op.value_sources])?;
+                let start = op.source_bit + index / op.value_sources * op.from.bits();
+                let mut taints =
+                    places(source, start, op.from.bits()).map(|(at, bits)| (self.table.get(at, lane), bits));
+                taints.find(|(taint, bits)| taint.bits & bits != 0).map(|(taint, _)| taint.origin.computed_if(true))
+            };
+            // All are worked out before any is written, since a result may replace a source.
+            let origins: Vec<_> = (0..op.count).map(origin_of).collect();
+            self.at.site.effects.writes.iter().for_each(|usage| self.define(usage, lanes));
+            for (index, origin) in origins.into_iter().enumerate() {
+                let Some(origin) = origin else { continue };
+                for (register, bits) in places(destination, op.result_bit + index * op.to.bits(), op.to.bits()) {
+                    self.table.set_bits(register, lanes, bits, Taint { bits, origin });
+                }
             }
-            for usage in &effects.writes {
-                registers::numbers(usage).for_each(|at| self.table.set_bits(at, 1 << lane, usage.bits, taint));
-            }
+            rest &= !lanes;
         }
     }
 }
