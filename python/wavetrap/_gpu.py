@@ -14,7 +14,19 @@ from wavetrap._views import View
 
 SESSION_VARIABLE = "WAVETRAP_SOCKET"
 # Their frames lie between the user's own calls, or above them all.
-PLUMBING = {"wavetrap", "triton", "torch", "_pytest", "pytest", "pluggy", "xdist", "execnet", "runpy", "contextlib"}
+PLUMBING = {
+    "wavetrap",
+    "triton",
+    "torch",
+    "helion",
+    "_pytest",
+    "pytest",
+    "pluggy",
+    "xdist",
+    "execnet",
+    "runpy",
+    "contextlib",
+}
 OUTERMOST = {"_pytest", "runpy", "threading"}
 
 Extents = tuple[int, int, int]

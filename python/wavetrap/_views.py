@@ -16,6 +16,8 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     # In elements.
     strides: tuple[int, ...]
+    # The addresses of the memory that it is a view of: the first, and the one after the last.
+    storage: tuple[int, int]
     is_writable: bool
     may_be_unwritten: bool
 
@@ -61,8 +63,7 @@ class Array:
         return int(self.array.ctypes.data)
 
     def ptr_range(self) -> int:
-        steps = zip(self.array.shape, self.array.strides, strict=True)
-        return int(sum((length - 1) * abs(stride) for length, stride in steps) + self.array.itemsize)
+        return extent_of(self.array)
 
     def element_size(self) -> int:
         return int(self.array.itemsize)
@@ -78,6 +79,21 @@ class Array:
 
     def copy_(self, other: Any) -> None:
         self.array[...] = other
+
+
+def extent_of(array: Any) -> int:
+    """The bytes from its lowest element to its highest."""
+    steps = zip(array.shape, array.strides, strict=True)
+    return int(sum((length - 1) * abs(stride) for length, stride in steps) + array.itemsize) if array.size else 0
+
+
+def storage_of_numpy(array: Any) -> tuple[int, int]:
+    start = array.ctypes.data
+    end = start + extent_of(array)
+    base = array.base
+    if not (isinstance(base, type(array)) and base.flags.forc and base.flags.writeable >= array.flags.writeable):
+        return start, end
+    return min(start, base.ctypes.data), max(end, base.ctypes.data + base.nbytes)
 
 
 def class_if_imported(module: str, name: str) -> Any:
@@ -106,9 +122,8 @@ def view_of_numpy(array: Any, name: str, argument: int | None) -> View:
     if any(step < 0 or step % size for step in steps):
         raise ValueError(f"`{name}` has strides that are negative or no whole elements; pass a copy")
     strides = tuple(step // size for step in steps)
-    return View(
-        name, argument, array.ctypes.data, str(array.dtype), size, array.shape, strides, array.flags.writeable, False
-    )
+    layout = str(array.dtype), size, array.shape, strides
+    return View(name, argument, array.ctypes.data, *layout, storage_of_numpy(array), array.flags.writeable, False)
 
 
 def view_of_torch(tensor: Any, name: str, argument: int | None) -> View:
@@ -120,6 +135,7 @@ def view_of_torch(tensor: Any, name: str, argument: int | None) -> View:
         if tensor.layout != torch.strided or tensor.is_nested:
             raise TypeError(f"`{name}` is not a dense tensor; pass its values and its indices apart")
         storage = tensor.untyped_storage()
+        start = tensor.data_ptr() - tensor.storage_offset() * tensor.element_size()
         view = View(
             name,
             argument,
@@ -128,6 +144,7 @@ def view_of_torch(tensor: Any, name: str, argument: int | None) -> View:
             tensor.element_size(),
             tensor.shape,
             tensor.stride(),
+            (start, start + storage.nbytes()),
             True,
             _storages.may_be_unwritten(storage),
         )

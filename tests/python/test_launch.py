@@ -1,8 +1,10 @@
 """`wavetrap.launch`"""
 
+import resource
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,14 +37,33 @@ def test_arrays_are_used_in_place(code):
         assert (y == x * 1.5).all()
 
 
-def test_findings_are_objects_and_the_neighbours_stay_whole(code):
+def test_findings_are_objects(code):
     x, whole = np.ones(100, np.float32), np.zeros(128, np.float32)
     for _ in range(2):
         [finding] = wavetrap.launch(code, "scale", 2, 64, whole[:90], x, 2.0, 100)
         assert (finding.kind, finding.kernel, finding.count) == ("out-of-bounds", "scale", 10)
         assert (finding.location.line, finding.workgroup) == (4, (1, 0, 0))
         assert "`y[90]`" in str(finding) and finding.launched_from[0].file == __file__
-    assert not whole[90:].any()
+    assert "stays in its storage" in str(finding)
+
+
+@pytest.mark.parametrize("checks", ["all", "none"])
+def test_a_store_past_a_view_reaches_its_storage_and_nothing_beyond(code, checks):
+    memory = bytearray(512)
+    storage = np.frombuffer(memory, np.float32, 95)
+    wavetrap.launch(code, "scale", 2, 64, storage[:90], np.ones(100, np.float32), 2.0, 100, options=["--check", checks])
+    assert np.frombuffer(memory, np.float32).tolist() == [2] * 95 + [0] * 33
+
+
+def test_memory_does_not_grow_with_launches(code):
+    def resident_after_launches():
+        for _ in range(1000):
+            wavetrap.launch(code, "scale", 2, 64, y, x, 2.0, 128)
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    x, y = np.ones(128, np.float32), np.ones(128, np.float32)
+    before = resident_after_launches()
+    assert resident_after_launches() - before < 5 << 20
 
 
 def test_a_launch_that_does_not_end_raises(code):

@@ -32,6 +32,12 @@ def test_a_session_that_launches_nothing_does_not_pass(run_pytest):
     assert run_pytest("-k", "nothing").returncode == 0
 
 
+def test_findings_are_shown_if_pytest_dies(run_pytest, tmp_path):
+    with (tmp_path / "test_user.py").open("a") as tests:
+        tests.write("def test_dies():\n    test_rows(7)\n    import os; os.abort()\n")
+    assert "`table[0, 7]`" in run_pytest("--wavetrap=gfx942", "-k", "dies").stderr
+
+
 def test_pytest_can_run_under_the_command(python, run_pytest):
     run = python("-m", "wavetrap", "-m", "pytest")
     assert run.returncode == 3 and "1 failed, 2 passed" in run.stdout, run.stdout + run.stderr

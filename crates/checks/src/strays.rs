@@ -199,6 +199,11 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
         (AddressSpace::Global, Miss::Past | Miss::Before) if diagnosis.distance >= 1 << 30 => {
             "a miss of this size often comes from an index that overflowed 32 bits".into()
         }
+        (_, Miss::Past | Miss::Before | Miss::Across | Miss::Gap) if is_in_storage(stray, diagnosis) => {
+            "the tensor is a view, and the access stays in its storage. If that is meant, pass the whole tensor or \
+             suppress this"
+                .into()
+        }
         (_, Miss::Refused) => "the offset is negative, so a card reads zero and stores nothing".into(),
         (_, Miss::Host) if context.dispatch.tensors.is_some() => {
             "a kernel can use only the tensors that it is given, and those that their pointers lead to".into()
@@ -208,6 +213,13 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
             .into(),
         _ => return None,
     })
+}
+
+fn is_in_storage(stray: &Stray, Diagnosis { allocation, tensor, .. }: &Diagnosis) -> bool {
+    let (Some(storage), Some(tensor)) = (allocation, tensor) else { return false };
+    // A loan is rounded to whole words.
+    let is_view = tensor.footprint().has_gaps() || storage.size >= tensor.span().end - tensor.span().start + 4;
+    is_view && lanes_of(stray.lanes).all(|lane| storage.contains(stray.addresses[lane], stray.bytes.into()))
 }
 
 /// Runtimes pin the host's memory for their copies, so a range that was pinned once says nothing about a pointer.

@@ -37,7 +37,7 @@ enum Value {
 
 /// The fields of `View` in `_views.py`.
 #[derive(FromPyObject)]
-struct View(String, Option<u32>, u64, String, u32, Vec<u64>, Vec<u64>, bool, bool);
+struct View(String, Option<u32>, u64, String, u32, Vec<u64>, Vec<u64>, (u64, u64), bool, bool);
 
 /// Each finding as JSON and as text, what went unchecked, and whether the kernel ran to its end.
 type Launched = (Vec<(String, String)>, Vec<String>, bool);
@@ -158,9 +158,20 @@ impl Value {
 
 impl View {
     fn lent(self) -> LentTensor {
-        let View(name, argument, address, dtype, element_bytes, shape, strides, is_writable, may_be_unwritten) = self;
+        let View(
+            name,
+            argument,
+            address,
+            dtype,
+            element_bytes,
+            shape,
+            strides,
+            (start, end),
+            is_writable,
+            may_be_unwritten,
+        ) = self;
         let tensor = Tensor { name, argument, address: Address(address), dtype, element_bytes, shape, strides };
-        LentTensor { tensor, is_writable, may_be_unwritten }
+        LentTensor { tensor, storage: start..end, is_writable, may_be_unwritten }
     }
 }
 

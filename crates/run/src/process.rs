@@ -164,7 +164,7 @@ impl Totals {
         self.own_kernels.is_empty().then_some(match (self.processes, self.dispatches) {
             (_, 0) if is_python && self.cut_short == 0 => {
                 "the program launched no kernel. With a CPU build of torch only Triton's and torch.compile's are run \
-                 here, and torch's own operations are not"
+                 here. torch's own operations are not, nor is anything under TRITON_INTERPRET=1"
             }
             (0, _) => {
                 "no process started the HSA runtime. Was the program built for an AMD GPU (--offload-arch, -foffload), \

@@ -1,7 +1,7 @@
 //! Launches on the caller's own tensors, for Python.
 //!
-//! The tensors are lent to the machine for one launch, and nothing is copied. Those that overlap share a loan, so that a
-//! race between them is found.
+//! The tensors' storages are lent to the machine for one launch, and nothing is copied. An access that leaves a view and
+//! stays in its storage is carried out, as on a card. Storages that overlap share a loan, so that a race is found.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -36,6 +36,8 @@ impl Drop for Loaded {
 
 pub struct LentTensor {
     pub tensor: Tensor,
+    /// The memory that it is a view of.
+    pub storage: Range<u64>,
     pub is_writable: bool,
     /// It began with the filler in it, and may still have some.
     pub may_be_unwritten: bool,
@@ -50,7 +52,7 @@ pub struct InPlace {
 
 impl InPlace {
     /// # Safety
-    /// While the result lives, each tensor's span must stay readable, and writable if it says so.
+    /// While the result lives, each tensor's storage must stay readable, and writable if it says so.
     pub unsafe fn new(
         device: &Arc<Device>,
         kernel: &Loaded,
@@ -59,7 +61,7 @@ impl InPlace {
         has_pointer_tables: bool,
     ) -> Result<InPlace, Error> {
         let memory = &device.system.memory;
-        // SAFETY: the caller vouches for the spans. A word never crosses a page, so its other bytes are mapped too.
+        // SAFETY: the caller vouches for the storages. A word never crosses a page, so its other bytes are mapped too.
         let lend = |loan: Loan| unsafe { loan.make(memory) };
         let loans = Loans(memory.clone(), Loan::for_all(&tensors).into_iter().map(lend).collect());
         let list = tensors.into_iter().map(|lent| lent.tensor).collect();
@@ -104,11 +106,10 @@ struct Loan {
 impl Loan {
     fn for_all(tensors: &[LentTensor]) -> Vec<Loan> {
         let mut by_address: Vec<_> = tensors.iter().filter(|lent| !lent.tensor.span().is_empty()).collect();
-        by_address.sort_by_key(|lent| lent.tensor.address);
+        by_address.sort_by_key(|lent| lent.storage.start);
         let mut loans: Vec<Loan> = Vec::new();
-        for &LentTensor { ref tensor, is_writable, may_be_unwritten } in by_address {
-            let span = tensor.span();
-            let bytes = span.start / 4 * 4..span.end.next_multiple_of(4);
+        for &LentTensor { ref tensor, ref storage, is_writable, may_be_unwritten } in by_address {
+            let bytes = storage.start / 4 * 4..storage.end.next_multiple_of(4);
             match loans.last_mut().filter(|last| bytes.start < last.bytes.end) {
                 Some(last) => {
                     last.bytes.end = last.bytes.end.max(bytes.end);

@@ -117,7 +117,10 @@ class Leader:
             config.add_cleanup(folder.cleanup)
             self.capture = Path(folder.name, "launch.cap")
             words += [f"--capture={self.capture}"]
-        self.session: Session | None = Session(words)
+        capturing = config.pluginmanager.getplugin("capturemanager")
+        with capturing.global_and_fixture_disabled() if capturing else contextlib.nullcontext():
+            terminal = os.dup(2)
+        self.session: Session | None = Session(words, terminal)
         config.add_cleanup(self.end)
         self.config = config
         self.status = 0

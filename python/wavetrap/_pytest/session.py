@@ -15,16 +15,19 @@ from wavetrap._patches import Patches
 class Session:
     """Runs `python -m wavetrap` with an idle program, and joins it in that program's place."""
 
-    def __init__(self, options: list[str]) -> None:
+    def __init__(self, options: list[str], terminal: int) -> None:
+        """Takes over the descriptor `terminal`."""
         self.log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self.command = subprocess.Popen(
-            [sys.executable, "-m", "wavetrap", *options, "-m", "wavetrap._pytest.holder"],
+            [sys.executable, "-m", "wavetrap", *options, "-m", "wavetrap._pytest.holder", str(terminal)],
+            pass_fds=[terminal],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
             # Ctrl-C is for pytest, which then ends the session in good order.
             start_new_session=True,
         )
+        os.close(terminal)
         self.patches = Patches()
         assert self.command.stdout
         environment = self.command.stdout.readline()
@@ -47,7 +50,7 @@ class Session:
         """Gives the exit status of `python -m wavetrap`, and what it has printed."""
         self.patches.undo()
         _gpu.leave_session()
-        self.command.communicate()
+        self.command.communicate(b"goodbye")
         with self.log:
             self.log.seek(0)
             return self.command.returncode, self.log.read()

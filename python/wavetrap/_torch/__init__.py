@@ -7,16 +7,19 @@ A tensor on "cuda" is a CPU tensor whose storage is marked, so torch's own opera
 | `tensors` | Where a tensor claims to be, moves, and `torch.empty` |
 | `scopes` | Keeps that in effect where torch leaves it: in `backward`, custom operators and new threads |
 | `cuda`, `streams` | The functions and classes of `torch.cuda` |
+| `precision`, `files` | Autocast, and `torch.save` and `torch.load` |
 | `compiler` | Has `torch.compile` make Triton kernels |
 """
 
 from wavetrap._card import Card
 from wavetrap._patches import Patches
-from wavetrap._torch import compiler, cuda, scopes
+from wavetrap._torch import compiler, cuda, files, precision, scopes
 from wavetrap._torch.tensors import CardMode
 
 
 def adapt(patches: Patches, card: Card, was_in_use: bool) -> None:
     cuda.adapt(patches, card)
-    scopes.adapt(patches, CardMode(card))
+    scopes.adapt(patches, CardMode(card, precision.handlers()))
+    precision.adapt(patches)
+    files.adapt(patches)
     compiler.adapt(patches, card)

@@ -6,6 +6,7 @@ They are compiled, and their block sizes chosen, as for the card.
 
 import functools
 import math
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -15,12 +16,16 @@ import torch
 
 from wavetrap._card import Card
 from wavetrap._patches import Patches
-from wavetrap._torch.tensors import is_on_card, put_on_card, storage_of
+from wavetrap._torch.tensors import CARD, is_on_card, left_unwritten, put_on_card, storage_of
+
+# Options that only make a graph faster.
+NEEDS_A_CARD = re.compile("cudagraphs|max.autotune|coordinate.descent")
 
 
 def adapt(patches: Patches, card: Card) -> None:
     steps: dict[str, Callable[[Patches, Card, Any], None]] = {
         "torch._dynamo.device_interface": adapt_interface,
+        "torch._dynamo.variables.tensor": adapt_traced_tensors,
         "torch._inductor.config": adapt_settings,
         "torch._inductor.output_code": adapt_graphs,
         "torch._inductor.runtime.hints": adapt_properties,
@@ -30,6 +35,16 @@ def adapt(patches: Patches, card: Card) -> None:
     }
     for name, step in steps.items():
         patches.after_import(name, lambda name=name, step=step: step(patches, card, sys.modules[name]))  # type: ignore[misc]
+    patches.wrap(torch._TorchCompileInductorWrapper, "apply_options", apply_options)
+    patches.wrap(
+        torch._C._dynamo.guards,
+        "_empty_strided_cpu",
+        lambda empty, *layout: unseen(left_unwritten, card, empty(*layout)),
+    )
+
+
+def apply_options(apply: Callable[..., None], compiler: Any, options: dict[str, Any] | None) -> None:
+    apply(compiler, {name: value for name, value in (options or {}).items() if not NEEDS_A_CARD.search(name)})
 
 
 def unseen(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
@@ -40,6 +55,24 @@ def unseen(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) ->
 
 def adapt_fake_tensors(patches: Patches, card: Card, module: Any) -> None:
     patches.wrap(module.MetaTensorDescriber, "describe_tensor", unseen)
+
+
+def adapt_traced_tensors(patches: Patches, card: Card, module: Any) -> None:
+    """Code that asks where a tensor is must take the card's path, which has the kernels.
+
+    A graph is used again for tensors of either place, so all get that answer.
+    """
+
+    def answer(usual: Callable[..., Any], value: Any, tensor: Any, translator: Any) -> Any:
+        is_ours = tensor.device is not None and tensor.device.type == "cpu"
+        return module.VariableTracker.build(translator, value) if is_ours else usual(tensor, translator)
+
+    for name, value in {"device": CARD, "is_cuda": True}.items():
+        patches.wrap(
+            module.TensorVariable,
+            f"method_attr_{name}",
+            lambda usual, *rest, value=value: answer(usual, value, *rest),
+        )
 
 
 def keep_driver(patches: Patches, card: Card, module: Any) -> None:

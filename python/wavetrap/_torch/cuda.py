@@ -1,6 +1,7 @@
 """The functions of `torch.cuda`, for one card."""
 
 import os
+import uuid
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +17,7 @@ from wavetrap._torch.tensors import is_card, require_first_card
 HIP_VERSION = "7.0.0"
 NOTHING_TO_DO = ["init", "_lazy_init", "synchronize", "empty_cache", "ipc_collect", "_sleep", "_set_stream_by_id"]
 NOTHING_TO_DO += ["reset_peak_memory_stats", "reset_max_memory_allocated", "reset_accumulated_memory_stats"]
+NOTHING_TO_DO += ["seed", "seed_all", "set_per_process_memory_fraction"]
 ALWAYS_TRUE = ["is_available", "is_initialized", "is_bf16_supported"]
 # The card's tensors are the host's memory, which is not counted.
 ALWAYS_ZERO = ["current_device", "_exchange_device", "_maybe_exchange_device", "memory_allocated", "memory_reserved"]
@@ -70,6 +72,7 @@ def properties_of(card: Card) -> SimpleNamespace:
         shared_memory_per_multiprocessor=card.lds_bytes,
         total_memory=memory_bytes(),
         L2_cache_size=4 << 20,
+        uuid=uuid.UUID(int=0),
         is_integrated=0,
         is_multi_gpu_board=0,
     )
@@ -86,6 +89,7 @@ def adapt(patches: Patches, card: Card) -> None:
         "get_device_name": lambda device=None: properties_of(card).name,
         "get_device_properties": lambda device=None: properties_of(card),
         "mem_get_info": lambda device=None: (memory_bytes(), memory_bytes()),
+        "memory_summary": constant("wavetrap does not count the card's memory"),
         "set_device": set_device,
         "device": DeviceScope,
         "device_of": type("device_of", (DeviceScope,), {}),
@@ -106,6 +110,8 @@ def adapt(patches: Patches, card: Card) -> None:
     functions |= {name: getattr(streams, name) for name in OF_STREAMS}
     for name, function in functions.items():
         patches.set(torch.cuda, name, function)
+    for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
+        patches.set(torch.cuda.nvtx, name, constant(0))
     patches.set(torch, "Generator", streams.Generator)
     patches.set(torch.version, "hip", HIP_VERSION)
     patches.set(torch.version, "cuda", None)

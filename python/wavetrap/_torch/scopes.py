@@ -16,7 +16,7 @@ from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_m
 
 from wavetrap._patches import Patches
 from wavetrap._storages import ON_CARD
-from wavetrap._torch.tensors import CardMode, is_on_card, put_on_card, storages_in
+from wavetrap._torch.tensors import CardMode, backward_pass, is_on_card, put_on_card, storages_in
 
 
 def adapt(patches: Patches, mode: CardMode) -> None:
@@ -34,7 +34,6 @@ def adapt(patches: Patches, mode: CardMode) -> None:
     patches.wrap(threading.Thread, "_bootstrap_inner", with_card)
     adapt_autograd(patches, with_card)
     adapt_operators(patches, with_card)
-    adapt_autocast(patches)
 
     def with_default_device(handle: Callable[..., Any], context: Any, function: Any, *call: Any, **named: Any) -> Any:
         """`torch.set_default_device` puts its mode below ours."""
@@ -69,23 +68,27 @@ def remove(mode: CardMode) -> None:
 
 def adapt_autograd(patches: Patches, with_card: Callable[..., Any]) -> None:
     """The engine makes gradients unseen. They are on the card if what is differentiated is."""
-    current = threading.local()
 
     def run_backward(run: Callable[..., Any], outputs: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        outer = getattr(current, "is_on_card", False)
+        outer = getattr(backward_pass, "is_on_card", False)
         with torch._C.DisableTorchFunction():
-            current.is_on_card = any(map(is_on_card, outputs))
+            backward_pass.is_on_card = any(map(is_on_card, outputs))
         try:
             return with_card(run, outputs, *arguments, **keywords)
         finally:
-            current.is_on_card = outer
+            backward_pass.is_on_card = outer
 
     def apply(apply: Callable[..., Any], node: Any, *gradients: Any) -> Any:
-        if getattr(current, "is_on_card", False):
+        if getattr(backward_pass, "is_on_card", False):
             with torch._C.DisableTorchFunction():
                 put_on_card(gradients)
         return apply(node, *gradients)
 
+    def with_hooks(initialize: Callable[..., None], scope: Any, pack_hook: Any, unpack_hook: Any) -> None:
+        """A hook packs while the mode is handling the call that saves."""
+        initialize(scope, functools.partial(with_card, pack_hook), functools.partial(with_card, unpack_hook))
+
+    patches.wrap(torch.autograd.graph.saved_tensors_hooks, "__init__", with_hooks)
     patches.wrap(torch.autograd, "_engine_run_backward", run_backward)
     for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
         patches.wrap(BackwardCFunction, name, apply)
@@ -116,23 +119,3 @@ def by_place(kernels: dict[str, Callable[..., Any]], /, *arguments: Any, **keywo
         storages = list(storages_in((*arguments, *keywords.values())))
     place = "CUDA" if any(hasattr(storage, ON_CARD) for storage in storages) else "CPU"
     return (kernels.get(place) or next(iter(kernels.values())))(*arguments, **keywords)
-
-
-def adapt_autocast(patches: Patches) -> None:
-    """Casting on the card is casting on the CPU too."""
-
-    def enter(enter: Callable[..., Any], scope: Any) -> Any:
-        if scope.device == "cuda":
-            is_enabled = scope._enabled and scope.fast_dtype in (torch.float16, torch.bfloat16)
-            twin = torch.autocast("cpu", scope.fast_dtype, is_enabled, scope._cache_enabled)
-            vars(scope).setdefault("_wavetrap_twins", []).append(twin.__enter__())
-        return enter(scope)
-
-    def leave(leave: Callable[..., Any], scope: Any, *error: Any) -> Any:
-        result = leave(scope, *error)
-        if getattr(scope, "_wavetrap_twins", None):
-            scope._wavetrap_twins.pop().__exit__(*error)
-        return result
-
-    patches.wrap(torch.autocast, "__enter__", enter)
-    patches.wrap(torch.autocast, "__exit__", leave)

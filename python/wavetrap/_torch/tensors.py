@@ -4,17 +4,19 @@ A result is on the card if the call names that device, or else if one of its ten
 """
 
 import ctypes
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+import torch.utils.deterministic
 from torch import Tensor
 from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 
 from wavetrap import _native
 from wavetrap._card import Card
-from wavetrap._storages import ON_CARD, may_be_unwritten, start_unwritten
+from wavetrap._storages import ON_CARD, WRITTEN_UP_TO, may_be_unwritten, start_unwritten
 
 CARD = torch.device("cuda", 0)
 CPU = torch.device("cpu")
@@ -23,6 +25,9 @@ LARGEST_FILLED = 256 << 20
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+# Its `is_on_card` says where the gradients are that this thread's autograd engine hands out.
+backward_pass = threading.local()
 
 
 def is_card(device: Any) -> bool:
@@ -88,7 +93,16 @@ def generic(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     result = function(*arguments, **keywords)
     if goes_to_card:
         put_on_card((result,), but=inputs)
+    pass_on_unwritten(inputs, result)
     return result
+
+
+def pass_on_unwritten(inputs: list[Any], result: Any) -> None:
+    """The result may be a copy, and then has the filler where they have."""
+    unwritten = [storage for storage in inputs if getattr(storage, WRITTEN_UP_TO, None) is not None]
+    for storage in storages_in((result,)) if unwritten else ():
+        if any(other is not storage and may_be_unwritten(other) for other in unwritten):
+            start_unwritten(storage)
 
 
 def converted(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -123,9 +137,9 @@ def to(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> A
     storage = storage_of(tensor)
     if storage is not None and to_card != is_on_card(tensor) and storage_of(result) is storage:
         result = result.clone(memory_format=keywords.get("memory_format", torch.preserve_format))
-    is_copy = storage is not None and storage_of(result) not in (None, storage) and result.dtype == tensor.dtype
-    if is_copy and may_be_unwritten(storage):
-        start_unwritten(result.untyped_storage())
+    pass_on_unwritten([storage], result)
+    if not to_card and result.grad_fn and is_on_card(tensor):
+        result.register_hook(lambda gradient: setattr(backward_pass, "is_on_card", True))
     return moved(result, to_card)
 
 
@@ -135,25 +149,31 @@ def to_card(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
     return to(Tensor.to, (arguments[0], CARD if device is None else device), layout)
 
 
-def product(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    """Only a card's kernels take `out_dtype`."""
-    dtype = keywords.get("out_dtype", arguments[-1] if arguments else None)
-    if not isinstance(dtype, torch.dtype):
-        return generic(function, arguments, keywords)
+def register_hook(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    tensor, hook = *arguments, *keywords.values()
 
-    def widened(*arguments: Any, **keywords: Any) -> Any:
-        keywords.pop("out_dtype", None)
-        return function(*(each.to(dtype) for each in arguments if each is not dtype), **keywords)
+    def on_card(gradient: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            put_on_card((gradient,))
+        return hook(gradient)
 
-    return generic(widened, arguments, keywords)
+    return function(tensor, on_card if is_on_card(tensor) else hook)
+
+
+def set_item(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    function(*arguments)
+    pass_on_unwritten(list(storages_in(arguments[2:])), arguments[0])
 
 
 def answer(on_card: Any) -> Handler:
     return lambda function, arguments, keywords: on_card if is_on_card(arguments[0]) else function(*arguments)
 
 
-def unwritten_like(tensor: Tensor) -> Tensor:
-    """The same, with the filler in it."""
+def left_unwritten(card: Card, tensor: Tensor) -> Tensor:
+    """The same, with the filler in it, unless torch has been asked to put its own NaNs there."""
+    has_nans = torch.are_deterministic_algorithms_enabled() and torch.utils.deterministic.fill_uninitialized_memory
+    if has_nans or not card.gpu().emulator.checks_unwritten:
+        return tensor
     storage = tensor.untyped_storage()
     size = storage.nbytes()
     if size > LARGEST_FILLED:
@@ -184,7 +204,7 @@ EMPTY = [
 ]
 # They give no tensor, and are called often.
 PLAIN = [Tensor.data_ptr, Tensor.untyped_storage, Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.item]
-PLAIN += [Tensor.element_size, Tensor.is_contiguous, Tensor.__len__, Tensor.__bool__, Tensor.__setitem__, Tensor.numpy]
+PLAIN += [Tensor.element_size, Tensor.is_contiguous, Tensor.__len__, Tensor.__bool__, Tensor.numpy]
 PLAIN += map(getter, ["dtype", "shape", "ndim", "requires_grad", "grad_fn", "is_leaf", "layout"])
 HANDLERS: dict[Any, Handler] = dict.fromkeys(PLAIN, plain) | {
     getter("device"): answer(CARD),
@@ -199,7 +219,8 @@ HANDLERS: dict[Any, Handler] = dict.fromkeys(PLAIN, plain) | {
     Tensor.record_stream: lambda function, arguments, keywords: None,
     torch.as_tensor: converted,
     torch.asarray: converted,
-    **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], product),
+    Tensor.register_hook: register_hook,
+    Tensor.__setitem__: set_item,
     torch._C._nn._parse_to: plain,
     torch.device: plain,
 }
@@ -209,8 +230,6 @@ def while_tracing(function: Any, arguments: tuple[Any, ...], keywords: dict[str,
     """`torch.compile` traces this, and its graph has only CPU tensors."""
     if function is Tensor.cuda:
         return arguments[0]
-    if function == Tensor.is_cuda.__get__:
-        return True
     if "device" in keywords and is_card(keywords["device"]):
         keywords = {**keywords, "device": "cpu"}
     if function is Tensor.to and len(arguments) > 1 and is_card(arguments[1]):
@@ -219,9 +238,9 @@ def while_tracing(function: Any, arguments: tuple[Any, ...], keywords: dict[str,
 
 
 class CardMode(TorchFunctionMode):
-    def __init__(self, card: Card) -> None:
+    def __init__(self, card: Card, more_handlers: dict[Any, Handler]) -> None:
         self.card = card
-        self.handlers = HANDLERS | dict.fromkeys(EMPTY, self.empty)
+        self.handlers = HANDLERS | more_handlers | dict.fromkeys(EMPTY, self.empty)
 
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), keywords: Any = None) -> Any:
         if torch.compiler.is_dynamo_compiling():
@@ -231,4 +250,4 @@ class CardMode(TorchFunctionMode):
     def empty(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         tensor = generic(function, arguments, keywords)
         is_new = storage_of(tensor) is not None and keywords.get("out") is None
-        return unwritten_like(tensor) if is_new and self.card.gpu().emulator.checks_unwritten else tensor
+        return left_unwritten(self.card, tensor) if is_new else tensor

@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 import wavetrap
 from helpers import SCRIPTS, expect_finding
+from torch.utils.checkpoint import checkpoint
 
 
 @triton.jit
@@ -52,6 +53,35 @@ def test_what_vmap_and_wide_products_give_is_on_the_card(card):
     assert torch.vmap(torch.sum)(x).is_cuda
     product = torch.mm(x, x, out_dtype=torch.float32)
     assert product.is_cuda and product.tolist() == [[180_000] * 2] * 2
+
+
+def test_gradients_are_on_the_card_in_hooks_and_under_checkpoints(card):
+    seen = []
+
+    class Same(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x.clone())
+        backward = staticmethod(lambda context, gradient: seen.append(gradient.is_cuda) or gradient)
+
+    x = torch.ones(2, device="cuda", requires_grad=True)
+    y = Same.apply(checkpoint(torch.sin, x, use_reentrant=False))
+    x.register_hook(lambda gradient: seen.append(gradient.is_cuda))
+    (y.cpu() * 2).sum().backward()
+    assert seen == [True, True]
+    torch.testing.assert_close(x.grad, 2 * x.cos())
+
+
+def test_autocast_gives_the_types_of_a_card(card):
+    x = torch.ones(2, 2, device="cuda")
+    with torch.autocast("cuda", torch.bfloat16):
+        y = x @ x
+        types = [y.dtype, y.relu().dtype, y.softmax(0).dtype, torch.nn.LayerNorm(2).cuda()(y).dtype, (y**2).dtype]
+    assert types == [torch.bfloat16] * 2 + [torch.float32] * 3
+
+
+def test_saved_tensors_keep_their_place(card, tmp_path):
+    torch.save([torch.ones(1), torch.ones(1, device="cuda")], tmp_path / "saved")
+    for place, expected in {None: [False, True], "cuda": [True, True], "cpu": [False, False]}.items():
+        assert [tensor.is_cuda for tensor in torch.load(tmp_path / "saved", map_location=place)] == expected
 
 
 def test_streams_events_and_generators(card):
@@ -99,7 +129,10 @@ def test_reads_of_empty_are_found_unless_torch_wrote_it(card):
     half = x.new_empty(256)
     half[:128] = 0
     pick[(1,)](half, x, 127)
-    for unwritten in (half, torch.empty(256, device="cuda"), torch.empty(256).cuda()):
+    assigned = torch.zeros_like(x)
+    assigned[:] = half
+    copies = [half.clone(), torch.cat([half, x]), half.expand(2, 256).contiguous(), x.clone().copy_(half), assigned]
+    for unwritten in (half, x.new_empty(256), torch.empty(256).cuda(), *copies):
         expect_finding(pick, "uninitialized", lambda unwritten=unwritten: pick[(1,)](unwritten, x, 128), "`x")
 
 
@@ -126,3 +159,8 @@ def test_compiled_kernels_are_checked_forwards_and_backwards(python):
     run = python("-m", "wavetrap", SCRIPTS / "compiled.py")
     assert (run.returncode, run.stdout) == (0, "agrees\n"), run.stderr
     assert "0 not checked, 0 findings" in run.stderr and "Warning" not in run.stderr
+
+
+def test_compiled_code_takes_the_cards_path_and_its_empty_is_unwritten(python):
+    run = python("-m", "wavetrap", SCRIPTS / "compiled_guard.py")
+    assert run.returncode == 3 and "error[uninitialized]" in run.stderr and "Traceback" not in run.stderr, run.stderr

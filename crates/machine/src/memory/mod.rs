@@ -177,6 +177,7 @@ impl Memory {
     /// Ends a loan of memory that the host goes on using, so its addresses are not remembered as freed.
     pub fn forget(&self, loan: &Allocation) {
         self.table_mut().live.remove(&(loan.address, loan.id));
+        loan.freed.store(true, Ordering::Relaxed);
         self.generation.fetch_add(1, Ordering::Release);
     }
 

@@ -1,0 +1,67 @@
+"""Autocast, and products with wide results. Both decide the types that later kernels are compiled for."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wavetrap._patches import Patches
+from wavetrap._torch.tensors import Handler, generic
+
+HALVES = (torch.float16, torch.bfloat16)
+# A card's autocast runs these in float32, and the CPU's does not.
+IN_FLOAT32 = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow __pow__ __rpow__
+    __rdiv__ __rtruediv__ softplus layer_norm group_norm norm normalize cosine_similarity dist renorm logsumexp
+    softmax log_softmax softmin sum prod cumsum cumprod"""
+
+
+def handlers() -> dict[Any, Handler]:
+    owners = (torch, Tensor, torch.nn.functional)
+    widened = [getattr(owner, name) for owner in owners for name in IN_FLOAT32.split() if hasattr(owner, name)]
+    products = [torch.mm, torch.bmm, torch.addmm, torch.baddbmm]
+    return dict.fromkeys(widened, in_float32) | dict.fromkeys(products, product)
+
+
+def in_float32(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def widened(*arguments: Any, **keywords: Any) -> Any:
+        return function(*map(wide, arguments), **{name: wide(value) for name, value in keywords.items()})
+
+    is_cast = torch.is_autocast_enabled("cuda") and keywords.get("out") is None
+    return generic(widened if is_cast else function, arguments, keywords)
+
+
+def wide(value: Any) -> Any:
+    return value.float() if isinstance(value, Tensor) and value.dtype in HALVES else value
+
+
+def product(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Only a card's kernels take `out_dtype`."""
+    dtype = keywords.get("out_dtype", arguments[-1] if arguments else None)
+
+    def widened(*arguments: Any, **keywords: Any) -> Any:
+        keywords.pop("out_dtype", None)
+        with torch.autocast("cpu", enabled=False):
+            return function(*(each.to(dtype) for each in arguments if each is not dtype), **keywords)
+
+    return generic(widened if isinstance(dtype, torch.dtype) else function, arguments, keywords)
+
+
+def adapt(patches: Patches) -> None:
+    """Casting on the card is casting on the CPU too."""
+
+    def enter(enter: Callable[..., Any], scope: Any) -> Any:
+        if scope.device == "cuda":
+            is_enabled = scope._enabled and scope.fast_dtype in HALVES
+            twin = torch.autocast("cpu", scope.fast_dtype, is_enabled, scope._cache_enabled)
+            vars(scope).setdefault("_wavetrap_twins", []).append(twin.__enter__())
+        return enter(scope)
+
+    def leave(leave: Callable[..., Any], scope: Any, *error: Any) -> Any:
+        result = leave(scope, *error)
+        if getattr(scope, "_wavetrap_twins", None):
+            scope._wavetrap_twins.pop().__exit__(*error)
+        return result
+
+    patches.wrap(torch.autocast, "__enter__", enter)
+    patches.wrap(torch.autocast, "__exit__", leave)
