@@ -162,10 +162,7 @@ fn held_at_entry(kernel: &Kernel, offsets: &[u32]) -> Held {
 fn results(step: &Step, held: &Held, offsets: &[u32]) -> Vec<(Register, Pointers)> {
     let Some(instruction) = step.instruction else { return Vec::new() };
     match step.op {
-        Op::Dual(first, second) => {
-            let halves = [(instruction, first), (instruction.second_half().unwrap_or(instruction), second)];
-            halves.iter().flat_map(|(half, alu)| computed(&Effects::of_alu(half, alu), held, false)).collect()
-        }
+        Op::Dual(..) => step.halves().iter().flatten().flat_map(|half| computed(&half.effects, held, false)).collect(),
         Op::Memory(memory) => {
             let source = held.of(step.address_registers());
             // A pointer may pass through LDS or the stack in two halves.

@@ -6,7 +6,6 @@ use wavetrap_isa::op::{Action, Control, DataFlow, Func, Op, Register, Role, Scal
 use wavetrap_isa::{Operand, Sreg};
 
 use crate::function::Function;
-use crate::graph::Steps;
 use crate::step::{Step, is_exec};
 
 /// The steps whose result a register may hold at some point: its reaching definitions.
@@ -30,12 +29,8 @@ fn may_write(step: &Step, register: Register) -> bool {
     step.control() == Some(Control::Call) || step.written().any(|written| written == register)
 }
 
-/// Of a pair of operations, one is enough.
 fn copies(step: &Step) -> bool {
-    match step.op {
-        Op::Dual(first, second) => [first, second].iter().any(|alu| matches!(alu.func, Func::Move | Func::Select)),
-        _ => step.effects.flow == DataFlow::Copies && step.memory().is_none(),
-    }
+    step.effects.flow == DataFlow::Copies && step.memory().is_none()
 }
 
 fn adds(step: &Step) -> bool {
@@ -64,14 +59,14 @@ impl Function {
     }
 
     /// The steps that write these registers before a step, and those that write the value inputs of each such step
-    /// for which `looks_behind` holds.
+    /// for which `looks_behind` holds. Of a pair, only the half that writes the register counts.
     fn origins(
         &self,
         index: usize,
         registers: impl Iterator<Item = Register>,
         looks_behind: impl Fn(&Step) -> bool,
-    ) -> Steps {
-        let mut origins = Steps::new();
+    ) -> Vec<Step> {
+        let mut origins = Vec::new();
         // Each entry is a register that is needed before a step.
         let mut open: Vec<_> = registers.map(|register| (index, register)).collect();
         let mut seen = HashSet::new();
@@ -82,9 +77,14 @@ impl Function {
                     continue;
                 } else if !may_write(step, register) {
                     open.push((earlier, register));
-                } else if origins.insert(earlier) && looks_behind(step) {
-                    let inputs = step.read_as(|role| role == Role::Value).filter(|&input| !is_exec(input));
-                    open.extend(inputs.map(|input| (earlier, input)));
+                } else {
+                    let half = step.halves().into_iter().flatten().find(|half| may_write(half, register));
+                    let origin = half.unwrap_or_else(|| step.clone());
+                    if looks_behind(&origin) {
+                        let inputs = origin.read_as(|role| role == Role::Value).filter(|&input| !is_exec(input));
+                        open.extend(inputs.map(|input| (earlier, input)));
+                    }
+                    origins.push(origin);
                 }
             }
         }
@@ -96,15 +96,14 @@ impl Function {
         let passes_on = |step: &Step| copies(step) || adds(step);
         let origins = self.origins(access, self.steps[access].address_registers(), passes_on);
         let mut literals = Vec::new();
-        for step in origins.into_iter().map(|origin| &self.steps[origin]) {
+        for step in &origins {
             let Some(instruction) = step.instruction else { continue };
-            let second_half = instruction.dual.map_or([Operand::None; 3], |half| half.src);
             let reverses = match step.op {
                 Op::Scalar(op) => op.func == ScalarFunc::ReverseBits,
                 Op::Alu(alu) => alu.func == Func::ReverseBits,
                 _ => false,
             };
-            for operand in instruction.src.into_iter().chain(second_half) {
+            for operand in instruction.src {
                 match operand {
                     Operand::Literal(value) if passes_on(step) => literals.push(value),
                     // The short way to write a constant such as 0x80000000.
@@ -120,14 +119,14 @@ impl Function {
     pub fn has_loaded_address(&self, access: usize) -> bool {
         let is_data = |step: &Step| step.memory().is_some_and(|memory| memory.space != Space::Scalar);
         let origins = self.origins(access, self.steps[access].address_registers(), |step| step.memory().is_none());
-        origins.into_iter().map(|origin| &self.steps[origin]).any(|step| is_data(step) && !self.may_touch_stack(step))
+        origins.iter().any(|step| is_data(step) && !self.may_touch_stack(step))
     }
 
     /// Whether a store's data can be what a load gave, with nothing computed from it on the way.
     pub fn stores_loaded_data(&self, store: usize) -> bool {
         let data = self.steps[store].read_as(|role| role == Role::Value);
         let is_load = |step: &Step| step.memory().is_some_and(|memory| memory.action == Action::Load);
-        self.origins(store, data, copies).into_iter().any(|origin| is_load(&self.steps[origin]))
+        self.origins(store, data, copies).iter().any(is_load)
     }
 
     /// Whether a store's data is one constant.

@@ -7,6 +7,7 @@ use wavetrap_isa::{Encoded, Instruction, Operand, Sreg};
 /// By the calling convention.
 const RETURN_ADDRESS: Sreg = Sreg(30);
 
+#[derive(Clone)]
 pub struct Step {
     pub address: u64,
     /// The error holds a word that is no instruction.
@@ -48,6 +49,13 @@ impl Step {
         let encoded = instruction.map(|instruction| instruction.encoded).ok_or(0);
         let effects = instruction.map(|instruction| Effects::of(&instruction, &op)).unwrap_or_default();
         Step { address, encoded, instruction, op, effects, jumps_to: None }
+    }
+
+    /// The two operations of a pair, as steps of their own. Neither reads what the other writes.
+    pub(crate) fn halves(&self) -> Option<[Step; 2]> {
+        let (Op::Dual(first, second), Some(instruction)) = (self.op, self.instruction) else { return None };
+        let halves = [(instruction, first), (instruction.second_half()?, second)];
+        Some(halves.map(|(half, alu)| Step::of(self.address, Some(half), Op::Alu(alu))))
     }
 
     pub fn text(&self) -> String {

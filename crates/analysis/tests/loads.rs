@@ -77,3 +77,15 @@ fn a_test_of_a_flag_is_followed_through_halves_of_registers() {
     assert!(first_only_sets(0));
     assert!(!first_only_sets(16));
 }
+
+#[test]
+fn data_does_not_cross_between_the_halves_of_a_pair() {
+    let is_loaded = |address: &str| {
+        let pair = "ds_load_b32 v2, v0; v_dual_mul_f32 v4, v2, v2 :: v_dual_lshlrev_b32 v5, 2, v1";
+        let code = assemble("gfx1100", &format!("{pair}; ds_store_b32 {address}, v0"));
+        let function = Function::of_kernel(&code, &code.kernels()[0]);
+        function.has_loaded_address(function.steps.iter().position(|it| it.text().starts_with("ds_store")).unwrap())
+    };
+    assert!(is_loaded("v4"));
+    assert!(!is_loaded("v5"));
+}
