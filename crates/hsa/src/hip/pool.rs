@@ -30,13 +30,14 @@ const MOST_FREED_BYTES: usize = 512 << 20;
 const LONGEST_HOLD_UP: Duration = Duration::from_secs(1);
 
 static POOL: Mutex<Option<PrivatePool>> = Mutex::new(None);
+/// By address, until they have gone back to HIP. HIP calls its own `hipMemGetInfo` and `hipFree`, and gets ours, which need
+/// these. So unlike `POOL`, they are never locked during a call of HIP.
+static BLOCKS: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
 
 struct PrivatePool {
     handle: Handle,
     stream: Handle,
-    /// By address, until they have gone back to HIP.
-    blocks: BTreeMap<u64, Block>,
-    /// Of those that the program has freed.
+    /// Of the blocks that the program has freed.
     freed_bytes: usize,
     spend: Sender<Spent>,
     spent: Receiver<Spent>,
@@ -65,7 +66,7 @@ impl PrivatePool {
             ..Default::default()
         };
         let (spend, spent) = channel();
-        let mut pool = PrivatePool { handle: 0, stream: 0, blocks: BTreeMap::new(), freed_bytes: 0, spend, spent };
+        let mut pool = PrivatePool { handle: 0, stream: 0, freed_bytes: 0, spend, spent };
         check(real::hipStreamCreateWithFlags(&mut pool.stream, NON_BLOCKING))?;
         check(real::hipMemPoolCreate(&mut pool.handle, &properties))?;
         Ok(pool)
@@ -76,7 +77,7 @@ impl PrivatePool {
         loop {
             let patience = if self.freed_bytes > MOST_FREED_BYTES { LONGEST_HOLD_UP } else { Duration::ZERO };
             let Ok((address, allocation)) = self.spent.recv_timeout(patience) else { break };
-            self.freed_bytes -= self.blocks.remove(&address).filter(|it| it.twin.is_none()).map_or(0, |it| it.size);
+            self.freed_bytes -= lock(&BLOCKS).remove(&address).filter(|it| it.twin.is_none()).map_or(0, |it| it.size);
             real::hipFreeAsync(address, self.stream);
             returned.push(allocation);
         }
@@ -90,7 +91,7 @@ impl PrivatePool {
         loop {
             let mut block = 0;
             check(real::hipMallocFromPoolAsync(&mut block, size, self.handle, self.stream))?;
-            if runtime.system.memory.find(block).is_some() && !self.blocks.contains_key(&block) {
+            if runtime.system.memory.find(block).is_some() && !lock(&BLOCKS).contains_key(&block) {
                 return Ok(block);
             }
             // HIP has kept an old one after all.
@@ -126,7 +127,7 @@ pub fn allocate(to: *mut u64, size: usize, stream: Handle, from_named_pool: impl
         // SAFETY: HIP has just written there.
         let twin = unsafe { to.read_unaligned() };
         let block = pool.fresh_block(runtime, size).inspect_err(|_| _ = real::hipFreeAsync(twin, pool.stream))?;
-        pool.blocks.insert(block, Block { size, twin: Some(twin) });
+        lock(&BLOCKS).insert(block, Block { size, twin: Some(twin) });
         // SAFETY: as above.
         unsafe { to.write_unaligned(block) };
         Ok(())
@@ -168,11 +169,9 @@ pub fn memory_info(free: *mut usize, total: *mut usize) -> HipStatus {
     let Some(runtime) = Runtime::existing().ok().filter(|_| !free.is_null()) else {
         return real::hipMemGetInfo(free, total);
     };
-    let slot = lock(&POOL);
-    let blocks = slot.iter().flat_map(|pool| &pool.blocks);
     // HIP 5 keeps its own count. Later versions ask for ours, which a block leaves when it is freed for kernels.
-    let counted = blocks.filter(|&(&address, _)| has_hip_5() || runtime.system.memory.find(address).is_some());
-    let extra_bytes: usize = counted.map(|(_, block)| block.size).sum();
+    let counts = |&(&address, _): &(&u64, &Block)| has_hip_5() || runtime.system.memory.find(address).is_some();
+    let extra_bytes: usize = lock(&BLOCKS).iter().filter(counts).map(|(_, block)| block.size).sum();
     let status = real::hipMemGetInfo(free, total);
     if status == SUCCESS {
         // SAFETY: HIP has just written there.
@@ -185,25 +184,26 @@ pub fn memory_info(free: *mut usize, total: *mut usize) -> HipStatus {
 pub fn forget() {
     if Runtime::existing().is_ok() {
         lock(&POOL).take().into_iter().for_each(|mut pool| pool.return_spent());
+        lock(&BLOCKS).clear();
     }
 }
 
 /// The runtime, if a block starts there.
 fn owner_of(address: u64) -> Option<&'static Runtime> {
     let runtime = Runtime::existing().ok()?;
-    lock(&POOL).as_ref()?.blocks.contains_key(&address).then_some(runtime)
+    lock(&BLOCKS).contains_key(&address).then_some(runtime)
 }
 
 /// Frees the block's twin, and gives the way to say that the block is spent. `None` if it is freed already.
 fn give_up(block: u64) -> Option<Sender<Spent>> {
     let mut slot = lock(&POOL);
     let pool = slot.as_mut()?;
-    let Block { size, twin } = pool.blocks.get_mut(&block)?;
-    let Some(twin) = twin.take() else {
+    let (size, twin) = lock(&BLOCKS).get_mut(&block).map(|it| (it.size, it.twin.take()))?;
+    let Some(twin) = twin else {
         messages::warn(format!("the allocation at {block:#x} is freed a second time"));
         return None;
     };
-    pool.freed_bytes += *size;
+    pool.freed_bytes += size;
     privately(|| real::hipFreeAsync(twin, pool.stream));
     Some(pool.spend.clone())
 }
