@@ -1,5 +1,6 @@
-"""Autocast, and products with wide results. Both decide the types that later kernels are compiled for."""
+"""Gives results the types and the precision that they have on a card, where torch's CPU kernels differ."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wavetrap._patches import Patches
-from wavetrap._torch.tensors import Handler, generic
+from wavetrap._torch.tensors import Handler, generic, is_on_card
 
 HALVES = (torch.float16, torch.bfloat16)
 # A card's autocast runs these in float32, and the CPU's does not.
@@ -15,20 +16,37 @@ IN_FLOAT32 = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal 
     __rdiv__ __rtruediv__ softplus layer_norm group_norm norm normalize cosine_similarity dist renorm logsumexp
     softmax log_softmax softmin sum prod cumsum cumprod"""
 
+# A card's kernels add these up in float32. The CPU's, or their gradients, add in half precision.
+SUMMED_IN_FLOAT32 = "layer_norm group_norm cross_entropy nll_loss"
+
+
+def named(names: str) -> list[Any]:
+    owners = (torch, Tensor, torch.nn.functional)
+    return [getattr(owner, name) for owner in owners for name in names.split() if hasattr(owner, name)]
+
 
 def handlers() -> dict[Any, Handler]:
-    owners = (torch, Tensor, torch.nn.functional)
-    widened = [getattr(owner, name) for owner in owners for name in IN_FLOAT32.split() if hasattr(owner, name)]
-    products = [torch.mm, torch.bmm, torch.addmm, torch.baddbmm]
-    return dict.fromkeys(widened, in_float32) | dict.fromkeys(products, product)
+    return {
+        **dict.fromkeys(named(IN_FLOAT32), in_float32),
+        **dict.fromkeys(named(SUMMED_IN_FLOAT32), summed_in_float32),
+        **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], product),
+    }
+
+
+def call_widened(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    return function(*map(wide, arguments), **{name: wide(value) for name, value in keywords.items()})
 
 
 def in_float32(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    def widened(*arguments: Any, **keywords: Any) -> Any:
-        return function(*map(wide, arguments), **{name: wide(value) for name, value in keywords.items()})
-
     is_cast = torch.is_autocast_enabled("cuda") and keywords.get("out") is None
-    return generic(widened if is_cast else function, arguments, keywords)
+    return generic(functools.partial(call_widened, function) if is_cast else function, arguments, keywords)
+
+
+def summed_in_float32(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if torch.is_autocast_enabled("cuda") or not (arguments and is_on_card(arguments[0])):
+        return in_float32(function, arguments, keywords)
+    dtype = arguments[0].dtype
+    return generic(lambda *given, **named: call_widened(function, *given, **named).to(dtype), arguments, keywords)
 
 
 def wide(value: Any) -> Any:

@@ -78,6 +78,12 @@ def test_autocast_gives_the_types_of_a_card(card):
     assert types == [torch.bfloat16] * 2 + [torch.float32] * 3
 
 
+def test_a_loss_in_half_precision_is_summed_as_on_a_card(card):
+    logits, labels = torch.zeros(8192, 100, dtype=torch.float16, device="cuda"), torch.zeros(8192, device="cuda").long()
+    loss = torch.nn.functional.cross_entropy(logits, labels)
+    assert loss.is_cuda and loss == torch.tensor(100.0).log().half()
+
+
 def test_saved_tensors_keep_their_place(card, tmp_path):
     torch.save([torch.ones(1), torch.ones(1, device="cuda")], tmp_path / "saved")
     for place, expected in {None: [False, True], "cuda": [True, True], "cpu": [False, False]}.items():
