@@ -178,6 +178,14 @@ def test_a_negative_index_that_the_descriptor_swallows(target):
         expect_finding(gather, "out-of-bounds", launch, "`table[-2, 0]`")
 
 
+def test_an_overrun_into_another_argument_is_one_finding():
+    memory = bytearray(8192)
+    source, result = np.frombuffer(memory, np.int32, 1000), np.frombuffer(memory, np.int32, 1024, 4000)
+    with pytest.raises(wavetrap.LaunchError) as raised:
+        shift[(4,)](source, result, BLOCK=256)
+    assert [finding.kind for finding in raised.value.findings] == ["out-of-bounds"]
+
+
 def test_the_gaps_of_a_view():
     whole, out, picks = normal(0, (10, 48)), np.zeros((4, 32), np.float32), np.int32([3, 0, 8, 1])
     gather[(1,)](whole[:, :32], picks, out, 48, 32)

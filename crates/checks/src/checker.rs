@@ -120,6 +120,13 @@ pub trait Checker: Send + Sync + Sized {
         Flow::Continue
     }
 
+    /// Asked after [`Checker::access`]: the lanes that have missed their buffer, and hit another only by chance. The checks
+    /// that follow do not get them, so that one cause gives one finding.
+    #[inline(always)]
+    fn lost_lanes(&self, at: At, access: &Access) -> u64 {
+        0
+    }
+
     /// As [`Observer::unequal_copies`](wavetrap_machine::Observer::unequal_copies).
     fn unequal_copies(&self, state: State<Self>, at: At) {}
 

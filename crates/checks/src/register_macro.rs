@@ -171,12 +171,28 @@ macro_rules! register {
 
             #[inline(always)]
             pub fn access(
-                &self, audience: u32, mut states: States, at: At, access: &Access, runs: &mut LazyRuns,
+                &self, audience: u32, mut states: States, at: At, whole: &Access, runs: &mut LazyRuns,
             ) -> Flow {
                 let mut flow = Flow::Continue;
-                $(if Check::$check.is_in(audience) && !self.$module.passes_access(states.$module(), at, access, runs) {
-                    flow = flow.max(self.$module.access(states.$module(), at, access, runs));
-                })*
+                let mut access = whole;
+                $(
+                    let rest;
+                    if Check::$check.is_in(audience) && !self.$module.passes_access(states.$module(), at, access, runs) {
+                        flow = flow.max(self.$module.access(states.$module(), at, access, runs));
+                        match self.$module.lost_lanes(at, access) {
+                            0 => {}
+                            lost if lost == access.lanes => return flow,
+                            lost => {
+                                let shape = wavetrap_machine::Shape::General;
+                                rest = Access { lanes: access.lanes & !lost, shape, ..*access };
+                                access = &rest;
+                                runs.forget();
+                            }
+                        }
+                    }
+                )*
+                // The last check has none to pass it on to.
+                let _ = access;
                 flow
             }
 

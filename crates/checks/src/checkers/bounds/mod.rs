@@ -110,6 +110,10 @@ impl Checker for Bounds {
         self.variables.as_ref().map_or(Flow::Continue, |variables| variables.check(&self.context, at, access, bases))
     }
 
+    fn lost_lanes(&self, at: At, access: &Access) -> u64 {
+        self.views.as_ref().map_or(0, |views| views.lanes_in_other_storage(&self.context, at, access))
+    }
+
     fn stray(&self, at: At, stray: &Stray) -> Flow {
         if !self.is_on {
             return Flow::Continue;

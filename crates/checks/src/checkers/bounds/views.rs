@@ -95,6 +95,13 @@ impl Views {
         self.any_meant(pc, |tensor| runs.iter().all(|run| tensor.covers(run.start..run.end)))
     }
 
+    /// Those that miss, if no tensor that they may be meant for has this storage.
+    pub fn lanes_in_other_storage(&self, context: &Context, at: At, access: &Access) -> u64 {
+        let Some(memory) = access.allocation else { return 0 };
+        let is_meant = self.any_meant(at.site.pc, |tensor| memory.contains(tensor.span.start, 1));
+        if is_meant { 0 } else { self.stray_of(context, at, access).map_or(0, |stray| stray.lanes) }
+    }
+
     /// The lanes that miss, if any.
     pub fn stray_of(&self, context: &Context, at: At, access: &Access) -> Option<Stray> {
         access.allocation.filter(|memory| self.lie_in(memory))?;
