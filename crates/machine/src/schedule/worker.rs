@@ -22,6 +22,9 @@ const TURN: u64 = 1 << 15;
 const PATIENCE: u64 = 1 << 24;
 /// A wave counts as waiting for this many instructions after it slept or polled: about one pass of its loop.
 const WAITING_SPELL: u64 = 1 << 12;
+/// Waves mostly wait for another thread, such as one that holds a lock, and each further group would only spin too. So among
+/// several threads, a worker is idle for this long before it starts more.
+const IDLE_TIME: Duration = Duration::from_millis(2);
 /// How many groups are resident when the waves are shuffled.
 const SHUFFLED_GROUPS: usize = 4;
 const GATHER_INSTRUCTIONS: u64 = 1 << 22;
@@ -58,6 +61,8 @@ pub(super) struct Schedule {
     has_progress: bool,
     has_waiting: bool,
     idle_rounds: u64,
+    /// Since it last made progress or started more groups. Only one of several threads keeps this.
+    idle_since: Option<Instant>,
     /// The instruction count at which a group last started or ended.
     last_change: u64,
     /// `None` for the usual order.
@@ -179,7 +184,10 @@ impl Worker {
         let grown = resident + 1 + resident / 2;
         let is_impatient = self.core.executed - schedule.last_change > PATIENCE * resident as u64;
         schedule.idle_rounds = if has_progress { 0 } else { schedule.idle_rounds + u64::from(is_idle) };
-        let is_stuck = is_idle && schedule.idle_rounds > if schedule.random.is_some() { resident as u64 } else { 0 };
+        schedule.idle_since.take_if(|_| has_progress);
+        let is_stuck = is_idle
+            && schedule.idle_rounds > if schedule.random.is_some() { resident as u64 } else { 0 }
+            && (self.core.options.threads == 1 || schedule.has_idled_long());
         let wanted = if is_stuck || is_impatient { grown } else { least };
         while self.schedule.groups.len() < wanted && self.start_group(shared)? {}
         if is_idle && self.schedule.groups.len() == resident {
@@ -376,6 +384,11 @@ impl Schedule {
             first_wave = 0;
         }
         false
+    }
+
+    fn has_idled_long(&mut self) -> bool {
+        self.idle_since.get_or_insert_with(Instant::now);
+        self.idle_since.take_if(|since| since.elapsed() > IDLE_TIME).is_some()
     }
 
     /// SplitMix64, so that a seed means the same on every host.
