@@ -32,7 +32,7 @@ def test_times(checkout: Path, count: int, words: list[str], variables: dict[str
         results = Path(folder, "results.xml")
         command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-p", "triton", f"--junitxml={results}"]
         command += ["-p", "suites.clients.sampling", f"--sample={count}", "--timeout=20", "-m", "interpreter"]
-        command += ["-k", f"not ({UNIT_TESTS_LEFT_OUT})", *words]
+        command += ["--continue-on-collection-errors", "-k", f"not ({UNIT_TESTS_LEFT_OUT})", *words]
         tests = checkout / "python/test/unit/language"
         subprocess.run(command, cwd=tests, env=environment(CACHE) | variables, capture_output=True, check=False)
         cases = [case for case in ElementTree.parse(results).iter("testcase") if outcome_of(case)[0] == "passed"]

@@ -12,7 +12,7 @@ from functools import partial
 from types import ModuleType
 
 # numpy reads this when it is first imported.
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 
 import ml_dtypes
 import numpy as np

@@ -202,9 +202,10 @@ EMPTY = [
     Tensor.new_empty,
     Tensor.new_empty_strided,
 ]
-# They give no tensor, and are called often.
-PLAIN = [Tensor.data_ptr, Tensor.untyped_storage, Tensor.size, Tensor.stride, Tensor.dim, Tensor.numel, Tensor.item]
-PLAIN += [Tensor.element_size, Tensor.is_contiguous, Tensor.__len__, Tensor.__bool__, Tensor.numpy]
+# They are called often, and give no tensor, or only views.
+PLAIN_METHODS = """data_ptr untyped_storage size stride dim numel item element_size is_contiguous numpy tolist __len__
+    __bool__ __float__ __int__ __index__ __iter__ unbind view t transpose permute squeeze unsqueeze expand detach"""
+PLAIN = [getattr(Tensor, name) for name in PLAIN_METHODS.split()]
 PLAIN += map(getter, ["dtype", "shape", "ndim", "requires_grad", "grad_fn", "is_leaf", "layout"])
 HANDLERS: dict[Any, Handler] = dict.fromkeys(PLAIN, plain) | {
     getter("device"): answer(CARD),
