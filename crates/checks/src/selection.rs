@@ -74,7 +74,7 @@ mod tests {
     #[test]
     fn a_strict_check_brings_the_one_that_it_sharpens() {
         assert_eq!(names("harmless-races, bounds"), ["bounds", "races", "harmless-races"]);
-        assert_eq!("uninit".parse::<Checks>().unwrap().strict().names(), ["uninit", "uninit-stores", "nan"]);
+        assert_eq!("races".parse::<Checks>().unwrap().strict().names(), ["races", "harmless-races", "nan"]);
         assert_eq!(names("nan"), ["nan"]);
         assert!(!Checks::ALL.has(Check::HarmlessRaces) && !Checks::ALL.has(Check::Nans));
         assert!(names("none").is_empty());

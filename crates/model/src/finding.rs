@@ -74,6 +74,9 @@ finding_kinds! {
     Leak               "leak"                "Device memory that the program never frees"
     Mismatch           "mismatch"            "Two builds of a kernel leave different results"
     Nan                "nan"                 "A NaN that is made from numbers reaches memory"
+    Hazard             "hazard"              "Too few wait states between two instructions"
+    ApiError           "api-error"           "A launch, copy, fill or free that HIP refused"
+    InactiveLane       "inactive-lane"       "A value fetched from a lane that is switched off is used"
 }
 
 impl FindingKind {

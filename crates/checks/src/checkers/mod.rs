@@ -22,8 +22,11 @@ crate::register_macro::register! {
     // Sharper forms of those, which legal code can trip.
     strict: [
         LdsOverreads = bounds::LDS_OVERREADS => Bounds,
+        LostCarries = bounds::LOST_CARRIES => Bounds,
         HarmlessRaces = races::HARMLESS_RACES => Races,
         UninitStores = uninit::UNINIT_STORES => Uninit,
+        UninitCopies = uninit::UNINIT_COPIES => Uninit,
+        InactiveLanes = uninit::INACTIVE_LANES => Uninit,
     ]
     // Strict checks that need no other.
     standalone: [

@@ -26,6 +26,8 @@ use crate::timeline::Stream;
 
 /// The strict form: every access past LDS, also a read whose value is thrown away.
 pub const LDS_OVERREADS: &str = "lds-overreads";
+/// Another: buffers lie across a multiple of 4 GiB, so that an address whose carry was dropped misses them.
+pub const LOST_CARRIES: &str = "lost-carries";
 
 /// A kernel that reads zeros where it expects data may never end.
 const MOST_STRAYS: u64 = 250_000;

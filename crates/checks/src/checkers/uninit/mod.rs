@@ -73,6 +73,10 @@ use crate::timeline::Stream;
 
 /// The strict form: a result computed from unwritten values, as soon as it is stored to global memory.
 pub const UNINIT_STORES: &str = "uninit-stores";
+/// Another: bytes that nothing wrote are copied to the host.
+pub const UNINIT_COPIES: &str = "uninit-copies";
+/// Another: a value that was fetched from a lane which is switched off goes on to matter.
+pub const INACTIVE_LANES: &str = "inactive-lanes";
 
 pub struct Uninit {
     context: Arc<Context>,
