@@ -1,4 +1,4 @@
-/* wavetrap.h: print, break and assert inside a kernel, in HIP, OpenCL C, C and C++.
+/* wavetrap.h: print, break and assert inside a kernel, in HIP, OpenCL C, C and C++; and mark the pieces of a pool.
  * SPDX-License-Identifier: MIT OR Apache-2.0
  *
  *   wavetrap_print(FORMAT, value);             a grid of the wave's lanes, with x for inactive ones
@@ -12,6 +12,14 @@
  *
  * These act under `wavetrap launch`, `run` and `debug`. On a card they are no-ops, and in host code they only
  * evaluate their arguments. Define WAVETRAP_DISABLE to get that everywhere.
+ *
+ * A host program that divides an allocation by itself can say so:
+ *
+ *   wavetrap_mark_piece(pointer, bytes);       these bytes are now a buffer of their own, which nothing has written
+ *   wavetrap_release_piece(pointer, bytes);    kernels may no longer use the piece, or all pieces, in these bytes
+ *
+ * Once an allocation has had a piece, kernels may use only its pieces. Both calls act under `wavetrap run` and `debug`,
+ * and first let the work end that is queued. Anywhere else they do nothing, and they need no library.
  *
  * A marker is `s_nop 13`, `s_nop 11`; three `s_nop 0..7` for the operation / 8, the operation % 8 and the flags;
  * `v_mov_b32 vN, vN` for each operand; and `s_nop 14`. The low two flags are the notation (signed, hex, unsigned,
@@ -93,6 +101,36 @@
 #define WAVETRAP_MARK1_(operation, notation, a) ((void)(a))
 #define WAVETRAP_MARK2_(operation, notation, a, b) ((void)(a), (void)(b))
 #define WAVETRAP_MARK3_(operation, notation, a, b, c) ((void)(a), (void)(b), (void)(c))
+#endif
+
+#if !defined(WAVETRAP_DISABLE) && !defined(__HIP_DEVICE_COMPILE__) && defined(__linux__) && defined(__GNUC__)
+/* A weak reference to wavetrap's own function would be settled by the linker, unless the program is position-independent.
+ * One to `dlsym` links without -ldl, and leaves the program's own use of it as it is. */
+#ifdef __cplusplus
+extern "C" {
+#endif
+static void *wavetrap_dlsym_(void *, const char *) __attribute__((__weakref__("dlsym")));
+
+static __inline__ void wavetrap_call_(int releases, const volatile void *pointer, __SIZE_TYPE__ bytes) {
+    static void *known[2]; /* Null until it has been looked up, and the table's own address if it is not there. */
+    union { void *symbol; void (*function)(const volatile void *, __SIZE_TYPE__); } found;
+    found.symbol = __atomic_load_n(&known[releases], __ATOMIC_RELAXED);
+    if (!found.symbol) {
+        const char *name = releases ? "wavetrap_release_piece_v1" : "wavetrap_mark_piece_v1";
+        if (wavetrap_dlsym_) found.symbol = wavetrap_dlsym_(0, name);
+        if (!found.symbol) found.symbol = known;
+        __atomic_store_n(&known[releases], found.symbol, __ATOMIC_RELAXED);
+    }
+    if (found.symbol != known) found.function(pointer, bytes);
+}
+#ifdef __cplusplus
+}
+#endif
+#define wavetrap_mark_piece(pointer, bytes) wavetrap_call_(0, pointer, bytes)
+#define wavetrap_release_piece(pointer, bytes) wavetrap_call_(1, pointer, bytes)
+#else
+#define wavetrap_mark_piece(pointer, bytes) ((void)(pointer), (void)(bytes))
+#define wavetrap_release_piece(pointer, bytes) ((void)(pointer), (void)(bytes))
 #endif
 
 #endif

@@ -11,6 +11,7 @@ use crate::checkers::uninit::LateFinding;
 use crate::checkers::{AllCheckers, Check};
 use crate::context::Context;
 use crate::findings::Findings;
+use crate::heap::{self, StandIn};
 use crate::inputs;
 use crate::ledger::Ledger;
 use crate::monitor::{Monitor, Monitored};
@@ -78,6 +79,7 @@ impl Checkers {
             parameters: OnceLock::new(),
             extras: ByType::default(),
         });
+        heap::prepare(&context);
         let checkers = AllCheckers::new(&context, stream);
         let sample = scope.sample_groups.unwrap_or(u64::MAX).max(1);
         Checkers(Arc::new(Monitored { context, checkers, sample, is_muted: AtomicBool::new(false) }))
@@ -86,7 +88,8 @@ impl Checkers {
     /// The observers for one worker.
     pub fn observers(&self) -> Vec<Box<dyn Observer>> {
         let has_work = !self.0.context.checks.is_empty() || self.0.checkers.audience(true, |it| it.accesses) != 0;
-        if has_work { vec![Box::new(Monitor::new(self.0.clone()))] } else { Vec::new() }
+        let monitor = has_work.then(|| Box::new(Monitor::new(self.0.clone())) as _);
+        monitor.into_iter().chain(StandIn::new(&self.0).map(|stand_in| Box::new(stand_in) as _)).collect()
     }
 
     pub fn late_finding(&self) -> LateFinding {

@@ -5,7 +5,7 @@ use wavetrap_model::{FindingKind, Location};
 
 use crate::dispatch::Checkers;
 use crate::findings::{Cause, Occurrence};
-use crate::strays;
+use crate::{sanitizers, strays};
 
 /// The kernel is not at fault: the emulator lacks something.
 #[derive(Debug)]
@@ -22,6 +22,7 @@ impl Checkers {
         let dispatch = &context.dispatch;
         let target = dispatch.kernel.target();
         let mut pc = wave.pc;
+        let occurrence = Occurrence { dispatch, group, wave, lanes: Some(wave.exec()).filter(|&lanes| lanes != 0) };
         let (kind, message) = match fault {
             Fault::Memory(stray) => {
                 strays::report(context, group, wave, pc, stray);
@@ -36,7 +37,18 @@ impl Checkers {
                 format!("atomic update of {bytes} bytes at {address:#x}, which is no multiple of {bytes}"),
             ),
             Fault::Trap(number) => {
-                (Trap, format!("the kernel trapped (`s_trap {number}`): an abort, or a failed assertion"))
+                let trap = sanitizers::explain(context, wave);
+                let unnamed = || format!("the kernel trapped (`s_trap {number}`): an abort, or a failed assertion");
+                // Not every wave shows by which way it came, and yet they share a finding.
+                let cause = Cause { kind: Trap, pc, detail: u64::MAX };
+                let identity = findings.identify(cause, None, dispatch);
+                findings.record_at(identity, Cause { pc: trap.pc, ..cause }, occurrence, |finding, _, is_example| {
+                    if is_example {
+                        finding.message = trap.message.unwrap_or_else(unnamed);
+                        finding.notes = trap.note.into_iter().map(String::from).collect();
+                    }
+                });
+                return Ok(());
             }
             Fault::Halt => (Trap, "the wave halted itself, and nothing will resume it".into()),
             Fault::NoCode { from } => {
@@ -54,7 +66,6 @@ impl Checkers {
                 )
             }
         };
-        let occurrence = Occurrence { dispatch, group, wave, lanes: Some(wave.exec()).filter(|&lanes| lanes != 0) };
         findings.record(Cause { kind, pc, detail: u64::MAX }, occurrence, |finding, _, _| finding.message = message);
         Ok(())
     }

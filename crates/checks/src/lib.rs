@@ -9,6 +9,7 @@
 //! | `checkers` | The registry, and a module for each check |
 //! | `checker` | The trait that each check implements. Start here to add one. |
 //! | `context`, `ledger` | What the checks share during one dispatch, and from one dispatch to the next |
+//! | `heap`, `pieces` | A kernel's own `malloc`, and the parts of an allocation that it or the host's pool gives out |
 //! | `findings` | One finding for each cause, less those that are suppressed |
 //! | The others | Tools that several checks use, such as shadow memory and the names of buffers |
 //!
@@ -24,20 +25,26 @@ mod faults;
 mod findings;
 mod flight;
 mod hang_search;
+mod heap;
 mod host_side;
 mod ignored_memory;
 mod inputs;
 mod ledger;
+mod meanings;
 mod monitor;
 mod names;
+mod passed_pieces;
+mod pieces;
 mod policy;
 mod register_macro;
 mod registers;
 mod runs;
+mod sanitizers;
 mod selection;
 mod shadow;
 mod sources;
 mod strays;
+mod string_words;
 mod tensors;
 mod timeline;
 

@@ -1,4 +1,4 @@
-//! Memory in the user's words: an argument, a tensor, a variable, or an allocation.
+//! Memory in the user's words: an argument, a tensor, a variable, a piece, or an allocation.
 
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use wavetrap_model::Tensor;
 
 use crate::context::Context;
 use crate::findings::Findings;
+use crate::pieces::{Piece, Pieces};
 
 /// All that may be a pointer in the arguments, structures included: the arguments' positions, and the values.
 fn pointers<'a>(findings: &'a Findings, dispatch: &'a Dispatch) -> impl Iterator<Item = (usize, &'a Argument, u64)> {
@@ -72,6 +73,24 @@ fn named_by(context: &Context, allocation: &Allocation, argument: Option<usize>)
     }
 }
 
+pub fn piece(context: &Context, piece: &Piece) -> String {
+    let what = if piece.is_block() { "a block from the kernel's `malloc`" } else { "a piece of a pool" };
+    let size = bytes(piece.size);
+    let pointers = pointers(&context.findings, &context.dispatch);
+    match pointers.filter(|&(.., address)| piece.holds(address, 1)).min_by_key(|(_, argument, _)| argument.size) {
+        Some((index, ..)) => match argument_name(context, index) {
+            Some(name) => format!("`{name}` (argument {index}, {what}, {size})"),
+            None => format!("argument {index} ({what}, {size})"),
+        },
+        None => format!("{what} ({size})"),
+    }
+}
+
+/// The piece that holds `address`, or else the whole allocation.
+pub fn memory_at(context: &Context, memory: &Allocation, address: u64) -> String {
+    Pieces::holder(memory, address).map_or_else(|| allocation(context, memory), |holder| piece(context, &holder))
+}
+
 pub fn variable(symbol: &Symbol) -> String {
     format!("`{}` (a device variable, {} bytes)", demangle(&symbol.name), symbol.size)
 }
@@ -81,6 +100,9 @@ pub fn place(context: &Context, memory: Option<&Arc<Allocation>>, address: u64) 
     let Some(memory) = memory else { return format!("LDS byte {address}") };
     if let Some(tensor) = context.tensors().iter().find(|tensor| tensor.footprint().covers(address..address + 1)) {
         return format!("`{}` ({})", tensor.element_at(address), tensor.details());
+    }
+    if let Some(holder) = Pieces::holder(memory, address) {
+        return format!("byte {} of {}", address - holder.start, piece(context, &holder));
     }
     let program = context.findings.locator.memory.program_at(address);
     let offset = address - memory.address;

@@ -27,6 +27,12 @@ rules! {
         "`hipStreamWaitValue` is ordered after every earlier `hipStreamWriteValue`, whichever flag that wrote.";
     DeviceHeap, "device-heap",
         "HIP's device-side `malloc` and `free` read shared words with no lock, and hand a block on with no wait.";
+    EndOfPiece, "end-of-piece",
+        "An argument that points to where two pieces of a pool meet may be the end of the first, if another argument points into that.";
+    LibraryHeap, "library-heap",
+        "What libgomp, newlib and libgfortran allocate for themselves, known by their paths or names, stays in newlib's heap.";
+    StringWords, "string-words",
+        "newlib's string functions, known by their names, read the whole word that holds a string's end.";
     GccRuntime, "gcc-runtime",
         "libgomp and newlib's heap lock, known by their paths, read shared words with no lock.";
     GccLanes, "gcc-lanes",

@@ -8,20 +8,24 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use wavetrap_isa::op::Action;
-use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, Flow, Group, Memory, Stray, Wave, lanes_of};
+use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, CARRY, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_model::{Address, FindingKind, Tensor};
 
 use crate::context::Context;
 use crate::findings::{Cause, Occurrence};
+use crate::passed_pieces::PassedPieces;
+use crate::pieces::Piece;
 use crate::{names, tensors};
 
 const NULL_PAGES: u64 = 1 << 24;
 /// Within this many bytes of a pinned range, an access is taken for an overrun of it.
 const NEAR_PINNED: u64 = 4096;
 
-/// By finding: the least and the greatest distance by which this dispatch has missed.
+/// By finding: how its example has missed, and the least and the greatest distance by which this dispatch has missed so.
 #[derive(Default)]
-struct Spans(Mutex<HashMap<usize, (u64, u64)>>);
+struct Spans(Mutex<HashMap<usize, (Miss, Span)>>);
+
+type Span = (u64, u64);
 
 /// How an address misses what it was meant for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,6 +44,17 @@ enum Miss {
     Gap,
     /// It is a valid address, which a buffer descriptor cannot reach.
     Refused,
+    /// It lacks the carry into its high half.
+    LostCarry,
+    /// It lacks the borrow from there.
+    LostBorrow,
+}
+
+impl Miss {
+    /// An overrun begins across the end, and goes on past it.
+    fn or_past(self) -> Miss {
+        if self == Miss::Across { Miss::Past } else { self }
+    }
 }
 
 /// One lane's miss. Lanes are reported together if they differ only in `distance`.
@@ -48,9 +63,14 @@ struct Diagnosis<'a> {
     distance: u64,
     allocation: Option<Arc<Allocation>>,
     tensor: Option<&'a Tensor>,
+    piece: Option<Piece>,
 }
 
 impl<'a> Diagnosis<'a> {
+    fn new((miss, distance): (Miss, u64), allocation: Option<Arc<Allocation>>) -> Diagnosis<'a> {
+        Diagnosis { miss, distance, allocation, tensor: None, piece: None }
+    }
+
     fn key(&self) -> (Miss, Option<u64>, Option<&'a Tensor>) {
         (self.miss, self.allocation.as_ref().map(|allocation| allocation.id), self.tensor)
     }
@@ -71,13 +91,23 @@ pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &St
             if !is_example && !spans.contains_key(&number) {
                 return;
             }
-            let span = spans.entry(number).or_insert((u64::MAX, 0));
+            let fresh = (first.miss.or_past(), (u64::MAX, 0));
+            let known = spans.entry(number).or_insert(fresh);
+            if known.0 != fresh.0 {
+                if !is_example {
+                    return;
+                }
+                *known = fresh;
+            }
+            let span = &mut known.1;
             let before = *span;
             *span =
                 alike.iter().fold(before, |(low, high), (_, lane)| (low.min(lane.distance), high.max(lane.distance)));
             if is_example {
                 finding.address = Some(Address(stray.addresses[*first_lane]));
                 finding.host_stacks = context.findings.host_stacks(first.allocation.as_deref());
+                finding.related.clear();
+                first.piece.iter().for_each(|piece| piece.tell_history(finding));
                 finding.notes = advice(context, stray, first).into_iter().collect();
             }
             if *span != before || is_example {
@@ -99,9 +129,17 @@ fn diagnose<'a>(context: &'a Context, pc: u64, stray: &Stray, lane: usize) -> Di
         AddressSpace::Global => {
             let allocation = context.findings.locator.memory.nearest(address);
             if is_on_host(address, allocation.as_deref()) {
-                return Diagnosis { miss: Miss::Host, distance: address, allocation: None, tensor: None };
+                return Diagnosis::new((Miss::Host, address), None);
             }
-            let (miss, distance) = match &allocation {
+            if let Some(miss) = allocation.as_deref().and_then(|near| lost_carry(near, address)) {
+                return Diagnosis::new(miss, allocation);
+            }
+            let missed = |near: &Allocation| PassedPieces::missed(context, pc, near, address, stray.bytes.into());
+            if let Some(piece) = allocation.as_deref().and_then(missed) {
+                let miss = miss_of_piece(&piece, stray, address);
+                return Diagnosis { piece: Some(piece), ..Diagnosis::new(miss, allocation) };
+            }
+            let miss = match &allocation {
                 Some(near) if near.is_freed() && near.contains(address, 1) => (Miss::Freed, address - near.address),
                 Some(near) if near.contains(address, stray.bytes.into()) => {
                     (miss_inside(near, stray, address), address - near.address)
@@ -109,11 +147,30 @@ fn diagnose<'a>(context: &'a Context, pc: u64, stray: &Stray, lane: usize) -> Di
                 Some(near) => miss_of(address.wrapping_sub(near.address) as i64, stray.bytes, near.size),
                 None => (if address < NULL_PAGES { Miss::Null } else { Miss::Wild }, address),
             };
-            return Diagnosis { miss, distance, allocation, tensor: None };
+            return Diagnosis::new(miss, allocation);
         }
     };
-    let (miss, distance) = miss_of((address as i32).into(), stray.bytes, size.into());
-    Diagnosis { miss, distance, allocation: None, tensor: None }
+    Diagnosis::new(miss_of((address as i32).into(), stray.bytes, size.into()), None)
+}
+
+/// For an address that a carry or a borrow would have brought into `near`, on the other side of a multiple of 4 GiB than
+/// its pointer was. In a buffer of 2 GiB, an index that has overflowed looks the same.
+fn lost_carry(near: &Allocation, address: u64) -> Option<(Miss, u64)> {
+    let crossing = near.address.next_multiple_of(CARRY);
+    (crossing > near.address && crossing < near.end() && near.size < CARRY / 2 && !near.is_freed()).then_some(())?;
+    let (miss, meant, side) = match address < crossing {
+        true => (Miss::LostCarry, address + CARRY, crossing..near.end()),
+        false => (Miss::LostBorrow, address - CARRY, near.address..crossing),
+    };
+    side.contains(&meant).then(|| (miss, meant - near.address))
+}
+
+fn miss_of_piece(piece: &Piece, stray: &Stray, address: u64) -> (Miss, u64) {
+    match piece.freed {
+        Some(_) if piece.holds(address, 1) => (Miss::Freed, address - piece.start),
+        None if piece.holds(address, stray.bytes.into()) => (Miss::Refused, address - piece.start),
+        _ => miss_of(address.wrapping_sub(piece.start) as i64, stray.bytes, piece.size),
+    }
 }
 
 fn diagnose_in<'a>(context: &Context, tensor: &'a Tensor, stray: &Stray, address: u64) -> Diagnosis<'a> {
@@ -122,12 +179,12 @@ fn diagnose_in<'a>(context: &Context, tensor: &'a Tensor, stray: &Stray, address
     let offset = address.wrapping_sub(span.start);
     let end = address.saturating_add(stray.bytes.into());
     let allocation = context.findings.locator.memory.find(span.start);
-    let (miss, distance) = match &allocation {
+    let miss = match &allocation {
         _ if address < span.start || end > span.end => miss_of(offset as i64, stray.bytes, span.end - span.start),
         Some(allocation) if footprint.covers(address..end) => (miss_inside(allocation, stray, address), offset),
         _ => (Miss::Gap, offset),
     };
-    Diagnosis { miss, distance, allocation, tensor: Some(tensor) }
+    Diagnosis { tensor: Some(tensor), ..Diagnosis::new(miss, allocation) }
 }
 
 fn miss_inside(allocation: &Allocation, stray: &Stray, address: u64) -> Miss {
@@ -143,7 +200,9 @@ fn detail(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> u64 {
         None => own.map(|allocation| names::argument_for(context, allocation).map(|index| index as u64)),
     };
     let buffer = argument.map_or(0, |argument| argument.map_or(1 << 20, |index| 1 + index));
-    let miss = if diagnosis.miss == Miss::Across { Miss::Past } else { diagnosis.miss };
+    // What runs on past one piece comes before the next.
+    let is_between_pieces = diagnosis.piece.is_some() && diagnosis.miss == Miss::Before;
+    let miss = if is_between_pieces { Miss::Past } else { diagnosis.miss.or_past() };
     buffer << 16 | (stray.space as u64) << 12 | (miss as u64) << 4 | u64::from(stray.action != Action::Load)
 }
 
@@ -157,13 +216,7 @@ fn name(context: &Context, stray: &Stray, allocation: Option<&Allocation>) -> St
     names::allocation(context, allocation)
 }
 
-fn message(
-    context: &Context,
-    stray: &Stray,
-    diagnosis: &Diagnosis,
-    (low, high): (u64, u64),
-    example: Address,
-) -> String {
+fn message(context: &Context, stray: &Stray, diagnosis: &Diagnosis, (low, high): Span, example: Address) -> String {
     let verb = match stray.action {
         Action::Load => "read",
         Action::Store => "write",
@@ -172,18 +225,26 @@ fn message(
     let element = diagnosis.tensor.map(|tensor| format!(" at `{}`", tensor.element_at(example.0)));
     let what = format!("{verb} of {}{}", names::bytes(stray.bytes.into()), element.unwrap_or_default());
     let span = if low == high { names::bytes(low) } else { format!("{low} to {high} bytes") };
-    let name = diagnosis.tensor.map_or_else(|| name(context, stray, diagnosis.allocation.as_deref()), names::tensor);
+    let name = match (diagnosis.tensor, &diagnosis.piece) {
+        (Some(tensor), _) => names::tensor(tensor),
+        (None, Some(piece)) => names::piece(context, piece),
+        (None, None) => name(context, stray, diagnosis.allocation.as_deref()),
+    };
+    let is_from_pool = diagnosis.piece.as_ref().is_some_and(|piece| !piece.is_block());
     match diagnosis.miss {
         Miss::Before => format!("{what}, {span} before {name}"),
         Miss::Across if high == 0 => format!("{what}, across the end of {name}"),
         Miss::Past | Miss::Across => format!("{what}, {span} past {name}"),
         Miss::ReadOnly => format!("{what} to read-only memory, {span} into {name}"),
+        Miss::Freed if is_from_pool => format!("{what}, {span} into {name}, which was released"),
         Miss::Freed => format!("{what}, {span} into {name}, which was freed"),
         Miss::Null => format!("{what}, {span} past a null pointer"),
         Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
         Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
         Miss::Gap => format!("{what}, between the elements of {name}"),
         Miss::Refused => format!("{what}, {span} into {name}, by an offset that its buffer descriptor refuses"),
+        Miss::LostCarry => format!("{what}, 4 GiB below its place {span} into {name}: the address lost a carry"),
+        Miss::LostBorrow => format!("{what}, 4 GiB above its place {span} into {name}: the address lost a borrow"),
     }
 }
 
@@ -202,6 +263,10 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
         (_, Miss::Past | Miss::Before | Miss::Across | Miss::Gap) if is_in_storage(stray, diagnosis) => {
             "the tensor is a view, and the access stays in its storage. If that is meant, pass the whole tensor or \
              suppress this"
+                .into()
+        }
+        (_, Miss::LostCarry | Miss::LostBorrow) => {
+            "the buffer lies across a multiple of 4 GiB, as any buffer may on a card. Compute the address with 64 bits"
                 .into()
         }
         (_, Miss::Refused) => "the offset is negative, so a card reads zero and stores nothing".into(),

@@ -166,6 +166,9 @@ impl Builder<'_> {
         if self.listeners(self.cursor.pc).next().is_some() {
             self.emit(announce);
         }
+        if self.listeners(self.cursor.pc).any(|interest| matches!(interest.instructions, Instructions::StandsInAt(_))) {
+            self.emit(stand_in);
+        }
     }
 
     /// `None` if it is refused, which closes the block.
@@ -324,6 +327,15 @@ fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
         return context.hold(wave, uop, Announced::Instruction);
     }
     uop.run_next(wave, context)
+}
+
+fn stand_in(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let time = context.core.options.seed.map(|_| context.core.executed + context.executed + u64::from(uop.position));
+    let mut observers = context.core.observers.all.iter_mut();
+    match observers.find_map(|observer| observer.stand_in(wave, context.group, uop.site(), time)) {
+        Some(pc) => context.jump(wave, uop, pc),
+        None => uop.run_next(wave, context),
+    }
 }
 
 fn refuse(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {

@@ -41,7 +41,8 @@ pub use kernel::Kernel;
 pub use lineage::{Lineage, Spot, is_nan_top};
 pub use liveness::{Live, Liveness};
 pub use memory::{
-    Allocation, AllocationCache, AllocationKind, Extent, LoadError, Memory, MemoryError, Program, Purpose, Shortage,
+    Allocation, AllocationCache, AllocationKind, CARRY, Extent, LoadError, Memory, MemoryError, Program, Purpose,
+    Shortage,
 };
 pub use note::Note;
 pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};

@@ -30,6 +30,8 @@ pub enum Instructions {
     #[default]
     None,
     At(BTreeSet<u64>),
+    /// The same, and after each announcement the observer is asked to [`Observer::stand_in`].
+    StandsInAt(BTreeSet<u64>),
     /// At least those that are no hints, such as `s_nop`.
     Effective,
     All,
@@ -48,7 +50,7 @@ impl Instructions {
     pub fn contains(&self, pc: u64) -> bool {
         match self {
             Instructions::None => false,
-            Instructions::At(places) => places.contains(&pc),
+            Instructions::At(places) | Instructions::StandsInAt(places) => places.contains(&pc),
             Instructions::Effective | Instructions::All => true,
         }
     }
@@ -75,6 +77,12 @@ pub trait Observer: Any + Send {
 
     fn instruction(&mut self, at: At) -> Flow {
         Flow::Continue
+    }
+
+    /// May do the work of this instruction and of some that follow, and then gives the PC at which the wave goes on. In
+    /// a repeatable run there is a `time`, which comes again only in a replay.
+    fn stand_in(&mut self, wave: &mut Wave, group: &Group, site: &Site, time: Option<u64>) -> Option<u64> {
+        None
     }
 
     /// If the observer gives true, it hears of none of the instructions, and of none of the planned loads.

@@ -13,8 +13,6 @@ use crate::format::format;
 use crate::region::Region;
 use crate::{Assertion, Stream, Transcript};
 
-/// What findings call the memory behind the device's `malloc`.
-pub const HEAP_NAME: &str = "device heap";
 /// Places in the buffer, after the pointers to the headers, the payloads and the doorbell.
 const FREE_STACK: u64 = 24;
 pub(crate) const READY_STACK: u64 = 32;
@@ -169,7 +167,7 @@ impl Hostcall {
     }
 
     fn allocate(&mut self, bytes: u64) -> Option<u64> {
-        let purpose = Purpose { name: Some(HEAP_NAME.into()), is_written: true, ..Purpose::default() };
+        let purpose = Purpose { is_written: bytes == SLAB_BYTES, ..Purpose::heap() };
         let address = self.memory.allocate(bytes, purpose.clone()).ok()?.address;
         if bytes == SLAB_BYTES && !address.is_multiple_of(SLAB_BYTES) {
             // Slabs are never given back while a kernel runs.

@@ -23,7 +23,6 @@ mod transcript;
 pub use format::format_slots;
 pub use guest::Guest;
 pub use host::{Host, has_hostcalls, hostcall_ready_stack};
-pub use hostcall::HEAP_NAME;
 pub use listener::Listener;
 pub use markers::{Action, Audience, HEADER, Marker, Notation, find_markers};
 pub use transcript::{Assertion, Ending, Stream, Transcript};

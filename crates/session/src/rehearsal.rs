@@ -37,7 +37,7 @@ pub fn buffers(device: &Device) -> Vec<Arc<Allocation>> {
     let mut buffers = device.system.memory.allocations();
     buffers.retain(|buffer| match (buffer.purpose.kind, buffer.purpose.name.as_deref()) {
         (AllocationKind::Device | AllocationKind::HostVisible, _) if buffer.purpose.argument.is_some() => true,
-        (AllocationKind::Device, name) => buffer.is_lent() && name != Some(wavetrap_print::HEAP_NAME),
+        (AllocationKind::Device, _) => buffer.is_lent() && !buffer.purpose.is_heap(),
         (AllocationKind::HostVisible, None) => buffer.is_lent(),
         _ => false,
     });

@@ -2,8 +2,10 @@
 //!
 //! `cargo test --test defects races::` runs the cases of one file, and `-- --list` names them all.
 
+mod allocators;
 mod kernels;
 mod programs;
+mod sanitizers;
 
 use std::process::{Command, ExitCode};
 
@@ -14,6 +16,7 @@ fn wavetrap() -> Command {
 }
 
 fn main() -> ExitCode {
-    let tests = kernels::tests().into_iter().chain(programs::tests()).collect();
+    let tests =
+        [kernels::tests(), programs::tests(), allocators::tests(), sanitizers::tests()].into_iter().flatten().collect();
     harness::run(&Arguments::from_args(), tests).exit_code()
 }

@@ -1,6 +1,7 @@
 //! Defects that need a host program. Its first argument names the defect, and a second one mends it.
 
 use std::path::Path;
+use std::process::Command;
 
 use wavetrap_testkit::Build;
 use wavetrap_testkit::harness::{Failed, Trial};
@@ -81,7 +82,12 @@ pub fn tests() -> Vec<Trial> {
 
 fn expect(program: &Path, arguments: &[&str], status: i32, phrases: &[&str]) -> Result<(), Failed> {
     let mut command = wavetrap();
-    let output = command.args(["run", "--"]).arg(program).args(arguments).output()?;
+    command.args(["run", "--"]).arg(program).args(arguments);
+    expect_of(command, status, phrases)
+}
+
+pub fn expect_of(mut command: Command, status: i32, phrases: &[&str]) -> Result<(), Failed> {
+    let output = command.output()?;
     let text = String::from_utf8([output.stdout, output.stderr].concat())?;
     if output.status.code() == Some(status) && phrases.iter().all(|phrase| text.contains(phrase)) {
         return Ok(());

@@ -20,6 +20,7 @@ mod memory;
 mod order;
 mod own_memory;
 mod pages;
+mod pieces;
 mod python;
 mod queue;
 pub mod queueing;

@@ -3,6 +3,8 @@
 //! Each queue and each copy is a stream, and all of the host's threads are one. A signal carries the order from
 //! whoever changes it to whoever reads it. An edge too many can hide a race; one too few would invent one.
 
+mod unfinished;
+
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 

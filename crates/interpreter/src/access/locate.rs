@@ -162,7 +162,7 @@ impl Form for Pointers {
     fn locate<S: Simd, const HALVES: usize>(search: Search<HALVES>) -> Option<()> {
         search.uop.src[0].is_vector.then_some(())?;
         let last_used = search.context.core.allocations.hinted(&search.uop.hint);
-        let high = if search.looks_up { search.first_word(1) } else { (last_used.start >> 32) as u32 };
+        let high = if search.looks_up { search.first_word(1) } else { (last_used.end.wrapping_sub(1) >> 32) as u32 };
         let immediate = search.uop.form.offsets[0];
         let aperture = u64::from(high) << 32;
         if !search.looks_up || aperture != SHARED_APERTURE && aperture != PRIVATE_APERTURE {

@@ -9,6 +9,8 @@ use super::arena::Lease;
 use super::pages::PAGE;
 use crate::note::Note;
 
+const HEAP_NAME: &str = "device heap";
+
 /// What an allocation is for.
 #[derive(Clone, Debug, Default)]
 pub struct Purpose {
@@ -29,6 +31,15 @@ impl Purpose {
     pub fn runtime(name: &str) -> Purpose {
         Purpose { kind: AllocationKind::Runtime, name: Some(name.into()), is_written: true, ..Purpose::default() }
     }
+
+    /// Memory behind a kernel's own `malloc`.
+    pub fn heap() -> Purpose {
+        Purpose { name: Some(HEAP_NAME.into()), ..Purpose::default() }
+    }
+
+    pub fn is_heap(&self) -> bool {
+        self.name.as_deref() == Some(HEAP_NAME)
+    }
 }
 
 #[derive(Debug)]
@@ -40,6 +51,8 @@ pub struct Allocation {
     pub purpose: Purpose,
     /// What the observers of all workers keep about this allocation.
     pub shadow: Note,
+    /// Set once an allocator has divided it: what the observers know of its pieces.
+    pub pieces: Note,
     /// `None` for memory that belongs to the host program.
     pub(super) slot: Option<Range<u64>>,
     /// Keeps its pages mapped. The parts of one block share it.
@@ -58,6 +71,7 @@ impl Allocation {
             size,
             purpose,
             shadow: Note::default(),
+            pieces: Note::default(),
             slot: lease.as_ref().map(|lease| lease.slot.range()),
             lease,
             freed: AtomicBool::new(false),

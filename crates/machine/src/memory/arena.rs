@@ -94,6 +94,8 @@ pub(super) struct Request<'a> {
     pub alignment: u64,
     /// The offsets that must be usable, in order, with no page in common.
     pub parts: &'a [Range<u64>],
+    /// If it should lie across a multiple of 4 GiB: how many bytes come before that.
+    pub lead: Option<u64>,
 }
 
 impl Request<'_> {
@@ -148,7 +150,13 @@ impl Arena {
     }
 
     /// Also gives the use and the spacing of the slot's zone.
-    fn take(&mut self, kind: AllocationKind, bytes: u64) -> Option<(Taken, Use, u64)> {
+    fn take(&mut self, request: &Request, bytes: u64) -> Option<(Taken, Use, u64)> {
+        let kind = request.kind;
+        let lead = request.lead.filter(|_| self.uses_for(kind, bytes) == [Use::Buffers]);
+        let (_, widest) = &mut self.zones[0];
+        if let Some(taken) = lead.and_then(|lead| widest.take_across_middle(bytes, lead)) {
+            return Some((taken, Use::Buffers, widest.spacing));
+        }
         for need in [Need::Ordinary, Need::Desperate] {
             for &wanted in self.uses_for(kind, bytes) {
                 for (_, zone) in self.zones.iter_mut().filter(|(purpose, _)| *purpose == wanted) {
@@ -209,7 +217,7 @@ pub(super) fn lease(request: &Request) -> Option<Lease> {
     let bytes = request.bytes()?;
     let mut arena = arena();
     for _ in 0..MOST_TRIES {
-        let (taken, purpose, spacing) = arena.take(request.kind, bytes)?;
+        let (taken, purpose, spacing) = arena.take(request, bytes)?;
         let Taken { slot, is_reused } = taken;
         let address = slot.unused.next_multiple_of(request.alignment);
         let is_packed = purpose == Use::Packed;

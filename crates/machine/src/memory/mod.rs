@@ -25,6 +25,8 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use program::{LoadError, Program};
 pub use shortage::Shortage;
 
+/// The least that the low half of an address cannot hold.
+pub const CARRY: u64 = 1 << 32;
 /// Beyond this distance an address is taken to have nothing to do with an allocation.
 const NEIGHBOURHOOD: u64 = 1 << 40;
 /// How many count as recent. They keep their [`Allocation::interest`], and their addresses must not be used again.
@@ -86,6 +88,8 @@ pub struct Memory {
     table: RwLock<Table>,
     /// Changes when an allocation goes, so that workers drop what they have cached.
     generation: AtomicU64,
+    /// Buffers lie across a multiple of [`CARRY`].
+    tests_carries: bool,
 }
 
 impl Memory {
@@ -93,10 +97,14 @@ impl Memory {
         Arc::default()
     }
 
-    /// The allocation is aligned to a page and holds zeros.
+    /// One whose buffers lie across a multiple of 4 GiB, so that an address which has lost its carry misses them.
+    pub fn testing_carries() -> Arc<Memory> {
+        Arc::new(Memory { table: RwLock::default(), generation: AtomicU64::new(0), tests_carries: true })
+    }
+
+    /// The allocation holds zeros. It is aligned to a page, except for device memory that tests carries.
     pub fn allocate(&self, size: u64, purpose: Purpose) -> Result<Arc<Allocation>, MemoryError> {
-        let lease =
-            self.lease(&Request { kind: purpose.kind, alignment: 1, parts: std::slice::from_ref(&(0..size)) })?;
+        let lease = self.lease(std::slice::from_ref(&(0..size)), 1, &purpose)?;
         Ok(self.insert(lease.address, size, purpose, Some(lease)))
     }
 
@@ -108,21 +116,43 @@ impl Memory {
         alignment: u64,
         purpose: &Purpose,
     ) -> Result<(u64, Vec<Arc<Allocation>>), MemoryError> {
-        let lease = self.lease(&Request { kind: purpose.kind, alignment, parts })?;
+        let lease = self.lease(parts, alignment, purpose)?;
         let allocate = |part: &Range<u64>| {
             self.insert(lease.address + part.start, part.end - part.start, purpose.clone(), Some(lease.clone()))
         };
         Ok((lease.address, parts.iter().map(allocate).collect()))
     }
 
-    fn lease(&self, request: &Request) -> Result<Arc<Lease>, MemoryError> {
+    /// How many bytes of a buffer should lie below a multiple of [`CARRY`]. They are as few as its alignment allows, since
+    /// a kernel may use only the start of a buffer, or lose a carry only within each row.
+    fn lead(&self, parts: &[Range<u64>], alignment: u64, purpose: &Purpose) -> Option<u64> {
+        /// What `hipMalloc` promises.
+        const DEVICE_ALIGNMENT: u64 = 256;
+        let [whole] = parts else { return None };
+        let least = match purpose.kind {
+            _ if !self.tests_carries || purpose.is_heap() => return None,
+            AllocationKind::Device => DEVICE_ALIGNMENT,
+            AllocationKind::HostVisible => pages::PAGE,
+            _ => return None,
+        };
+        Some(alignment.max(least)).filter(|&lead| lead < whole.end && lead < CARRY)
+    }
+
+    fn lease(&self, parts: &[Range<u64>], alignment: u64, purpose: &Purpose) -> Result<Arc<Lease>, MemoryError> {
+        let request = &Request { kind: purpose.kind, alignment, parts, lead: self.lead(parts, alignment, purpose) };
         let size = request.parts.iter().map(|part| part.end - part.start).sum();
         require_capacity(size)?;
         let lease = arena::lease(request).ok_or(MemoryError::NoAddressSpace(size))?;
         let mut table = self.table_mut();
         let reuse = lease.is_reused.then(|| table.freed.forget(&lease.slot.range()));
+        // There are too few multiples to keep each for as long as other addresses.
+        let reuse = reuse.map(|usual| {
+            if self.tests_carries && lease.spacing == arena::WIDEST_SPACING { Shortage::ReusedCarries } else { usual }
+        });
         let is_buffer = matches!(request.kind, AllocationKind::Device | AllocationKind::HostVisible);
-        for shortage in reuse.into_iter().chain(Shortage::of_spacing(&lease)).filter(|_| is_buffer) {
+        let is_misplaced = request.lead.is_some_and(|lead| !(lease.address + lead).is_multiple_of(CARRY));
+        let carries = is_misplaced.then_some(Shortage::Carries);
+        for shortage in reuse.into_iter().chain(Shortage::of_spacing(&lease)).chain(carries).filter(|_| is_buffer) {
             if !table.shortages.contains(&shortage) {
                 table.shortages.push(shortage);
             }

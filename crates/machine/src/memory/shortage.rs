@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::RECENT_FREES;
 use super::arena::{Lease, WIDEST_SPACING};
+use super::zone::RESTING_SLOTS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shortage {
@@ -15,6 +16,10 @@ pub enum Shortage {
     OldAddresses,
     /// A buffer has the addresses of one whose free was among the recent ones.
     RecentAddresses,
+    /// A buffer that should lie across a multiple of 4 GiB does not.
+    Carries,
+    /// One lies across the same multiple as a buffer that was freed.
+    ReusedCarries,
 }
 
 impl Shortage {
@@ -54,6 +59,16 @@ impl fmt::Display for Shortage {
                 out,
                 "the program has allocated so much that recently freed addresses are used again, so a use after free \
                  may not be found"
+            ),
+            Shortage::ReusedCarries => write!(
+                out,
+                "buffers lie across multiples of 4 GiB that freed ones had, so a use after free is sure to be found only \
+                 for the last {RESTING_SLOTS} frees"
+            ),
+            Shortage::Carries => write!(
+                out,
+                "the program has so many buffers that some do not lie across a multiple of 4 GiB, so a lost carry is \
+                 found only in the others"
             ),
         }
     }

@@ -7,10 +7,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use super::CARRY;
 use super::pages::PAGE;
 
 /// How many freed slots of one size rest before the oldest is used again.
-const RESTING_SLOTS: usize = 1024;
+pub(super) const RESTING_SLOTS: usize = 1024;
 /// How many spent slots of one size wait before the oldest gives its addresses out a second time.
 const WAITING_SLOTS: usize = 4096;
 /// Between one allocation of a slot and its next. It is small, so that many in a row can use one page table.
@@ -102,6 +103,19 @@ impl Zone {
             .or_else(|| self.take_spent(size, waiting))
             .or_else(|| self.take_new(size).map(fresh))
             .or_else(|| self.take_resting(size, bytes, 0).map(fresh))
+    }
+
+    /// A slot whose first unused address is `lead` bytes below its middle. The middle can serve only one allocation at a
+    /// time, so a slot that has had its turn gives its addresses out again.
+    pub fn take_across_middle(&mut self, bytes: u64, lead: u64) -> Option<Taken> {
+        let size = bytes.checked_mul(4)?.checked_next_power_of_two()?.max(self.spacing);
+        let rested = |zone: &mut Zone| {
+            let returned = zone.returned.get_mut(&size).filter(|returned| returned.resting.len() > RESTING_SLOTS)?;
+            returned.resting.pop_front()
+        };
+        let slot = self.take_new(size).or_else(|| rested(self))?;
+        let unused = (slot.start + size / 2) / CARRY * CARRY - lead;
+        Some(Taken { slot: Slot { unused, ..slot }, is_reused: !slot.is_untouched() })
     }
 
     /// Leaves at least `left` slots resting.

@@ -51,6 +51,7 @@ pub struct Job {
     earlier_findings: usize,
     /// Whether a finding has ended the dispatch.
     is_aborted: bool,
+    _counted: Arc<()>,
 }
 
 impl Device {
@@ -142,6 +143,7 @@ impl Job {
             breakpoints,
             earlier_findings: system.findings.count(),
             is_aborted: false,
+            _counted: system.jobs.clone(),
         })
     }
 

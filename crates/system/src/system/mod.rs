@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use wavetrap_checks::{Findings, Ledger, Locator};
+use wavetrap_checks::{Check, Findings, Ledger, Locator};
 use wavetrap_machine::Memory;
 use wavetrap_stats::Recorder;
 
@@ -40,12 +40,14 @@ pub struct System {
     /// By the address of a queue: the host thread that asked for its next dispatch.
     submitters: Mutex<BTreeMap<u64, u64>>,
     has_seen_pool: AtomicBool,
+    /// Each job has a copy.
+    pub(crate) jobs: Arc<()>,
 }
 
 impl System {
     pub fn new(mut options: Options) -> Arc<System> {
         options.threads.get_or_insert_with(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let memory = Memory::new();
+        let memory = if options.checks.has(Check::LostCarries) { Memory::testing_carries() } else { Memory::new() };
         let findings = Findings::new(Locator::new(memory.clone(), &options.sources), options.suppressions.clone());
         findings.holds_waves.store(options.stops_at_finding, Relaxed);
         let statistics = &options.statistics;
@@ -62,6 +64,7 @@ impl System {
             recorder: is_recorded.then(|| Recorder::new(statistics.profile)),
             submitters: Mutex::default(),
             has_seen_pool: AtomicBool::new(false),
+            jobs: Arc::default(),
             options,
         })
     }

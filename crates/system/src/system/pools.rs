@@ -1,7 +1,9 @@
-//! Says when a memory pool keeps the bounds check from seeing where a kernel's buffers end.
+//! A host's memory pools: passes on the pieces that it marks, and says when one with no marks hides where buffers end.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use wavetrap_checks::HostTrace;
 use wavetrap_code::{ValueKind, bare_name};
 use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, Dispatch};
 
@@ -9,6 +11,8 @@ use super::System;
 
 /// A pool's size is a multiple of this. A buffer that a program divides by itself seldom has such a size.
 const POOL_GRANULE: u64 = 1 << 20;
+
+const OWN_POOL: &str = "give each buffer an allocation of its own, or mark it with `wavetrap_mark_piece`";
 
 /// How the name of a library with a pool begins, and what can be done about that pool.
 const KNOWN_POOLS: [(&str, &str); 2] = [
@@ -20,6 +24,21 @@ const KNOWN_POOLS: [(&str, &str); 2] = [
 ];
 
 impl System {
+    /// `bytes` is not 0, and no work that was asked for earlier still uses them.
+    pub fn mark_piece(&self, address: u64, bytes: u64, trace: HostTrace) {
+        self.ledger.mark_piece(&self.findings, address & !ALIAS_BIT, bytes, trace);
+    }
+
+    /// Likewise.
+    pub fn release_pieces(&self, address: u64, bytes: u64, trace: HostTrace) {
+        self.ledger.release_pieces(&self.findings, address & !ALIAS_BIT, bytes, trace);
+    }
+
+    /// Whether a dispatch is under way.
+    pub fn is_busy(&self) -> bool {
+        Arc::strong_count(&self.jobs) > 1
+    }
+
     /// The position and the value of each argument that points to global memory.
     pub(super) fn pointer_arguments<'a>(&'a self, dispatch: &'a Dispatch) -> impl Iterator<Item = (u32, u64)> + 'a {
         let arguments = (0..).zip(dispatch.kernel.info().explicit_arguments());
@@ -38,7 +57,7 @@ impl System {
         let mut earlier = Vec::new();
         for (index, address) in self.pointer_arguments(dispatch) {
             let Some(pool) = self.memory.find(address) else { continue };
-            if pool.purpose.kind != AllocationKind::Device || pool.size % POOL_GRANULE != 0 {
+            if pool.purpose.kind != AllocationKind::Device || pool.size % POOL_GRANULE != 0 || pool.pieces.is_set() {
                 continue;
             }
             if let Some((first, _)) = earlier.iter().find(|&&(_, other)| other != address && pool.contains(other, 1)) {
@@ -59,12 +78,12 @@ impl System {
     fn advice_on(&self, pool: &Allocation) -> String {
         let stack = self.findings.host_stacks(Some(pool)).into_iter().next().unwrap_or_default();
         let Some(maker) = stack.frames.iter().find_map(|frame| frame.binary.as_deref()) else {
-            return "If that is a memory pool, give each buffer an allocation of its own".into();
+            return format!("If that is a memory pool, {OWN_POOL}");
         };
         let maker = wavetrap_triage::file_name(maker);
         match KNOWN_POOLS.iter().find(|(library, _)| maker.starts_with(library)) {
             Some((_, advice)) => (*advice).into(),
-            None => format!("{maker} made it; if that is a memory pool, give each buffer an allocation of its own"),
+            None => format!("{maker} made it; if that is a memory pool, {OWN_POOL}"),
         }
     }
 }

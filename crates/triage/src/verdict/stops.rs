@@ -66,7 +66,10 @@ pub(super) fn trap(case: &Case) -> Option<Verdict> {
     };
     let assertion = case.snapshot.events.iter().find(|event| event.message.contains("ssertion"));
     let mut traps = case.snapshot.findings.iter().filter(|finding| finding.kind == FindingKind::Trap);
-    let failed = traps.find(|it| it.location.pc == location.pc && it.message.starts_with("assertion"));
+    // A sanitizer's finding may lie at the branch that led to the trap.
+    let failed = traps.find(|it| {
+        it.location.pc == location.pc && it.message.starts_with("assertion") || it.message.starts_with("the sanitizer")
+    });
     let meaning = failed.map(|finding| finding.message.clone()).or(meaning);
     let message = format!("{} a trap or a failed assert {}", waves.with_verb("hit", "hit"), waves.whereabouts());
     let mut verdict =

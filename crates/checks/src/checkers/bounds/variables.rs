@@ -52,6 +52,13 @@ fn base_of(access: &Place) -> Option<u64> {
     }
 }
 
+/// Whether the lanes' addresses rise in even steps, and at least the first two lie before `end`.
+pub fn walks_towards(addresses: &[u64], end: u64) -> bool {
+    let step = addresses.get(1).map(|second| second.wrapping_sub(addresses[0]));
+    let is_even = addresses.array_windows().all(|[low, high]| Some(high.wrapping_sub(*low)) == step);
+    is_even && step.is_some_and(|step| step > 0 && addresses[0].wrapping_add(step) < end)
+}
+
 impl Variables {
     pub fn of(program: &Program) -> Option<Variables> {
         let is_variable =
@@ -99,14 +106,11 @@ impl Variables {
     fn is_evident(&self, context: &Context, symbol: &Symbol, offsets: &[u64], missed: u64) -> bool {
         let code = &context.dispatch.kernel.program.code;
         let end = symbol.address + symbol.size;
-        let step = offsets.get(1).map(|second| second.wrapping_sub(offsets[0]));
-        let is_even = offsets.array_windows().all(|[low, high]| Some(high.wrapping_sub(*low)) == step);
-        let walks_out = is_even && step.is_some_and(|step| step > 0 && offsets[0].wrapping_add(step) < end);
         let next = self.0.iter().find(|next| next.address >= end).map_or(u64::MAX, |next| next.address);
         // A stripped object does not list its static variables, and none lists string constants.
         let is_listed = code.symbols().iter().any(|symbol| !symbol.is_global) && context.compiler != Compiler::Gcc;
         let section = code.section_at(symbol.address).filter(|section| section.is_writable);
-        walks_out
+        walks_towards(offsets, end)
             || is_listed && missed < next && section.is_some_and(|section| missed < section.address + section.size)
     }
 
