@@ -6,6 +6,7 @@ libmpich-dev. All that is kept under target/suites/clients. HIP 7 is unpacked fr
 the `rocm` suite uses too.
 """
 
+import re
 import shutil
 import signal
 import subprocess
@@ -26,8 +27,11 @@ POOL_DEFECTS = """stale stale-on-null-stream stale-after-hipFree stale-in-own-po
 LUCK_DEFECTS = """sleep compute join other-stream-awaited many-events copy-up copy-down-large polled-callback
     notifying-callback destroyed-stream stream-made-again null-stream-memset null-stream-copy"""
 
-# The target, the command, and the status and the output to expect.
-Case = tuple[str, list[str | Path], int, str]
+# HIP 7 crashes at the first, the second crashes on purpose, and the others need a code object.
+CASES_FOR_HIP5 = ("no-kernel", "crash", "module", "ext-module")
+
+# The target, the command, and the status and the output to expect. `None` stands for any output.
+Case = tuple[str, list[str | Path], int, str | None]
 
 
 def feature_cases(target: str, hostcall: str | Path, buffered: str | Path) -> Iterator[Case]:
@@ -48,7 +52,7 @@ def host_side_cases(target: str, pool: str, luck: str, memory: str) -> Iterator[
         for defect in defects.split():
             yield target, [program, defect], 3, ""
             yield target, [program, defect, "mended"], 0, ""
-    for use in ("across-streams", "statistics", "graph", "beside-a-capture", "reset", "freed-twice", "many"):
+    for use in ("across-streams", "statistics", "graph", "beside-a-capture", "reset", "many"):
         yield target, [pool, use], 0, ""
     yield target, [luck, "every-wait"], 0, ""
     yield target, [memory, "mapped", "kernel"], 0, ""
@@ -56,6 +60,18 @@ def host_side_cases(target: str, pool: str, luck: str, memory: str) -> Iterator[
     yield target, [memory, "pinned", "host"], 0, ""
     yield target, [memory, "pinned", "nothing"], 3, ""
     yield target, [memory, "pinned", "copy-of-unwritten"], 3, ""
+
+
+def marked_cases(target: str, program: str, source: str) -> Iterator[Case]:
+    """In these sources, the line of each defect ends in a comment with the name of its case."""
+    text = (PROGRAMS / source).read_text()
+    for name in re.findall(r'(?:name == |^    \{)"([a-z-]+)"', text, re.MULTILINE):
+        if name in CASES_FOR_HIP5:
+            continue
+        has_defect = f"// {name}\n" in text
+        yield target, [program, name], 3 if has_defect else 0, None
+        if has_defect:
+            yield target, [program, name, "mended"], 0, None
 
 
 def hip6() -> Iterator[Case]:
@@ -102,6 +118,8 @@ def hip7(root: Root) -> Iterator[Case]:
     luck = built_in_root("luck", "luck.hip")
     memory = built_in_root("memory", "memory.hip")
     yield from host_side_cases("gfx942", pool, luck, memory)
+    for name in ("refusals", "host_races"):
+        yield from marked_cases("gfx942", built_in_root(name, f"{name}.hip"), f"{name}.hip")
     for target in targets:
         yield from feature_cases(target, hostcall, buffered)
         yield target, [application], 0, CORRECT
@@ -174,7 +192,7 @@ def main(parser: Parser) -> int:
             done = subprocess.run(run, capture_output=True, text=True, check=False)
             # When a queue fails, HIP 7 prints the packet after the program's own output.
             own_output = done.stdout.partition("Kernel Name: ")[0]
-            if (done.returncode, own_output) == (status, output):
+            if done.returncode == status and output in (own_output, None):
                 passed += 1
             else:
                 print(f"wavetrap {' '.join(arguments)}: status {done.returncode}")

@@ -84,10 +84,6 @@ static void queries() {
     CHECK(hipFree(big));
     EXPECT(hipMalloc(&big, 1ull << 46) == hipErrorOutOfMemory);
     (void)hipGetLastError();
-    add<<<1, 2048>>>(nullptr, 0, 0);
-    EXPECT(hipGetLastError() != hipSuccess);
-    add<<<1, 64, 1 << 20>>>(nullptr, 0, 0);
-    EXPECT(hipGetLastError() != hipSuccess);
     add<<<1, 64>>>(nullptr, 0, 0);
 }
 

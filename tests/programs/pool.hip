@@ -164,9 +164,6 @@ int main(int count, char **words) {
         p = allocate(nullptr);
         fill<<<1, 64>>>(p, 5);
         REQUIRE(first_of(p) == 5);
-    } else if (name == "freed-twice") {
-        CALL(hipFreeAsync(p, stream));
-        REQUIRE(hipFreeAsync(p, stream) == hipErrorInvalidValue);
     } else if (name == "many") {
         for (int round = 0; round < 400; round++) {
             p = allocate(stream, 32 << 20);

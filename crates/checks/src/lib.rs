@@ -47,6 +47,8 @@ mod strays;
 mod string_words;
 mod tensors;
 mod timeline;
+mod touches;
+mod traffic;
 
 pub use checkers::Check;
 pub use checkers::hangs::Host;
@@ -58,4 +60,6 @@ pub use hang_search::Hang;
 pub use ledger::Ledger;
 pub use policy::Rule;
 pub use selection::Checks;
-pub use timeline::{Stream, Timeline};
+pub use timeline::{Stream, TaskId, Timeline};
+pub use touches::{PageBytes, PageTouch, Touches};
+pub use traffic::Traffic;

@@ -57,6 +57,10 @@ rules! {
         "A swap does not race with plain accesses, nor an atomic with the read that starts a loop of swaps. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",
         "The host may order a wave that polls its memory, and a copy may be how the host sets or reads a flag.";
+    HostFlag, "host-flag",
+        "The host may be polling a word that a kernel or copy writes, so it counts as having waited for that work.";
+    BusyPage, "busy-page",
+        "A page is no longer watched once the host has made many accesses, or an atomic one, beside the device's bytes.";
     UnchangedValue, "unchanged-value",
         "A store that leaves memory as it was does not race with another work-group's read.";
     TestAndSet, "test-and-set",
@@ -65,6 +69,8 @@ rules! {
         "Compilers branch on a scalar register that nothing wrote where either way is right.";
     LdsSwitchedOff, "lds-switched-off",
         "An LDS address made from a constant of 1 MiB or more is there to read zeros or to drop a store.";
+    EmptyLaunch, "empty-launch",
+        "A library launches an empty grid when it has nothing to do, and ignores HIP's refusal.";
     FoldedIndex, "folded-index",
         "An address past one device variable may be meant for the next, if the source line does not rule that out.";
 }

@@ -9,9 +9,10 @@ macro_rules! register {
         default: [$($module:ident::$check:ident,)*]
         strict: [$($strict:ident = $name:path => $base:ident,)*]
         standalone: [$($own_module:ident::$own:ident,)*]
+        helpers: [$($helper_module:ident::$helper:ident,)*]
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Check { $($check,)* $($strict,)* $($own,)* }
+        pub enum Check { $($check,)* $($strict,)* $($own,)* $($helper,)* }
 
         impl Check {
             pub(crate) const DEFAULT: &[Check] = &[$(Check::$check),*];
@@ -22,6 +23,7 @@ macro_rules! register {
                     $(Check::$check => $module::$check::NAME,)*
                     $(Check::$strict => $name,)*
                     $(Check::$own => $own_module::$own::NAME,)*
+                    $(Check::$helper => $helper_module::$helper::NAME,)*
                 }
             }
 
@@ -36,7 +38,9 @@ macro_rules! register {
             }
         }
 
-        $crate::register_macro::register!(checkers: $($module::$check,)* $($own_module::$own,)*);
+        $crate::register_macro::register!(
+            checkers: $($module::$check,)* $($own_module::$own,)* $($helper_module::$helper,)*
+        );
     };
     (checkers: $($module:ident::$check:ident,)*) => {
         use std::sync::Arc;

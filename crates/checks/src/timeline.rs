@@ -6,10 +6,19 @@
 //! timelines would grow without end. So copies that are each ordered after the last form a *chain*, which has one entry.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::traffic::Traffic;
 
 /// Streams have the ids below this one.
 const FIRST_CHAIN: u64 = 1 << 63;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskId {
+    pub stream: u64,
+    number: u64,
+}
 
 /// For each stream, the number of its last task that something is ordered after.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -26,6 +35,11 @@ impl Timeline {
     /// Whether joining `other` would change nothing.
     pub fn covers(&self, other: &Timeline) -> bool {
         other.0.iter().all(|(&stream, &number)| self.last_of(stream) >= number)
+    }
+
+    /// A timeline forgets a task once that is retired.
+    pub fn includes(&self, task: TaskId) -> bool {
+        self.last_of(task.stream) >= task.number
     }
 
     /// 0 if it is ordered after none of that stream's tasks.
@@ -48,11 +62,13 @@ impl Timeline {
 pub struct Stream {
     pub(crate) id: u64,
     pub(crate) timeline: Timeline,
+    /// Its next dispatch takes this, and fills it in.
+    pub traffic: Option<Arc<Traffic>>,
 }
 
 impl Default for Stream {
     fn default() -> Stream {
-        Stream { id: new_id(), timeline: Timeline::default() }
+        Stream { id: new_id(), timeline: Timeline::default(), traffic: None }
     }
 }
 
@@ -64,7 +80,7 @@ fn new_id() -> u64 {
 impl Stream {
     /// For one copy of an engine. Each of its tasks takes the id of a chain as it begins.
     pub fn for_one_copy() -> Stream {
-        Stream { id: FIRST_CHAIN, timeline: Timeline::default() }
+        Stream { id: FIRST_CHAIN, timeline: Timeline::default(), traffic: None }
     }
 
     pub(crate) fn is_for_one_copy(&self) -> bool {
@@ -79,6 +95,10 @@ impl Stream {
     /// Its own tasks, and all that it has waited for.
     pub fn timeline(&self) -> &Timeline {
         &self.timeline
+    }
+
+    pub fn last_task(&self) -> TaskId {
+        TaskId { stream: self.id, number: self.timeline.last_of(self.id) }
     }
 
     pub fn wait_for(&mut self, timeline: &Timeline) {

@@ -4,16 +4,13 @@
 //! to the session, if they are missing, and calls the real one. Nothing is allocated unless they are.
 
 use std::env;
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use wavetrap_run::{SOCKET_VARIABLE, Variables};
 
-type Text = *const c_char;
-/// Ends with a null pointer.
-type List = *const Text;
+use crate::c_library::{List, Text, real, stand_ins};
 
 unsafe extern "C" {
     static environ: List;
@@ -30,53 +27,6 @@ extern "C" fn remember_session() {
     if let Some(socket) = env::var_os(SOCKET_VARIABLE) {
         VARIABLES.get_or_init(|| Variables::for_socket(socket.as_ref()));
     }
-    real::find_all();
-}
-
-/// The C library's own functions.
-macro_rules! real_functions {
-    ($($name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)+) => {
-        mod real {
-            use super::*;
-
-            $(mod $name {
-                pub static ADDRESS: super::AtomicPtr<super::c_void> = super::AtomicPtr::new(std::ptr::null_mut());
-            }
-
-            pub unsafe fn $name($($parameter: $type),*) -> $result {
-                let address = find(&$name::ADDRESS, concat!(stringify!($name), "\0"));
-                // SAFETY: the C library has this function, with this signature, and the caller keeps its rules.
-                unsafe {
-                    let function: unsafe extern "C-unwind" fn($($type),*) -> $result = std::mem::transmute(address);
-                    function($($parameter),*)
-                }
-            })+
-
-            /// Ahead of time, since the search takes a lock that a forked child may never get.
-            pub fn find_all() {
-                $(find(&$name::ADDRESS, concat!(stringify!($name), "\0"));)+
-            }
-        }
-    };
-}
-
-real_functions! {
-    execve(path: Text, words: List, environment: List) -> c_int;
-    execvpe(name: Text, words: List, environment: List) -> c_int;
-    fexecve(file: c_int, words: List, environment: List) -> c_int;
-    posix_spawn(id: *mut c_int, path: Text, actions: Text, attributes: Text, words: List, environment: List) -> c_int;
-    posix_spawnp(id: *mut c_int, name: Text, actions: Text, attributes: Text, words: List, environment: List) -> c_int;
-    system(command: Text) -> c_int;
-    popen(command: Text, mode: Text) -> *mut c_void;
-}
-
-/// `name` ends with a zero.
-fn find(address: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
-    if address.load(Relaxed).is_null() {
-        // SAFETY: the call only looks the name up.
-        address.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) }, Relaxed);
-    }
-    address.load(Relaxed)
 }
 
 /// The caller of each exported function promises that its lists are null, or valid during the call.
@@ -129,16 +79,6 @@ fn with_exports<T>(command: Text, start: impl FnOnce(Text) -> T) -> T {
 fn own_environment() -> List {
     // SAFETY: this only reads the pointer, as the C library's own function would.
     unsafe { environ }
-}
-
-macro_rules! stand_ins {
-    ($($name:ident $parameters:tt -> $result:ty = $body:expr;)+) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $name $parameters -> $result {
-            // SAFETY: the caller keeps the rules of the C library's function, which gets the same or a valid copy.
-            unsafe { $body }
-        }
-    )+};
 }
 
 stand_ins! {

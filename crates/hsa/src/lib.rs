@@ -1,8 +1,9 @@
 //! The drop-in `libhsa-runtime64.so`: the HSA runtime API, with the emulator as its one GPU.
 //!
-//! `abi` has the C functions, which check their arguments and call `runtime`. `hip` stands in for a few functions of HIP,
-//! and `children` for those that start processes, which it keeps in the session. `topology` says what the agents and
-//! pools look like, `process` which clients are loaded, and `target` chooses the chip.
+//! `abi` has the C functions, which check their arguments and call `runtime`. `hip` stands in for some functions of HIP,
+//! and `children` for those that start processes, which it keeps in the session. `system_calls` and `signal_calls` stand in
+//! for those that must not notice the pages which the runtime protects. `topology` says what the agents and pools look
+//! like, `process` which clients are loaded, and `target` chooses the chip.
 //!
 //! A function that we lack returns an error and is named once. No panic leaves the library, and no wait lasts for ever
 //! because of something that went wrong in here.
@@ -10,6 +11,7 @@
 //! This crate is internal to wavetrap: what users may rely on is the HSA symbols.
 
 mod abi;
+mod c_library;
 mod children;
 mod clock;
 mod hip;
@@ -17,6 +19,8 @@ mod locks;
 mod process;
 mod rocblas;
 mod runtime;
+mod signal_calls;
 mod status;
+mod system_calls;
 mod target;
 mod topology;

@@ -106,7 +106,7 @@ pub fn first_library(start: &str) -> Option<PathBuf> {
 }
 
 /// Those whose file name begins so, in the order of their loading.
-fn libraries_named(start: &str) -> impl Iterator<Item = PathBuf> {
+pub fn libraries_named(start: &str) -> impl Iterator<Item = PathBuf> {
     loaded_libraries().into_iter().filter(move |path| name_starts(path, start))
 }
 
@@ -148,6 +148,19 @@ fn look_up(address: u64, name: impl Fn(&libc::Dl_info) -> *const c_char) -> Opti
 
 pub fn loaded_libraries() -> Vec<PathBuf> {
     libraries().into_iter().map(|library| library.path).collect()
+}
+
+/// How many libraries the loader has ever added.
+pub fn count_of_loads() -> u64 {
+    unsafe extern "C" fn read(object: *mut libc::dl_phdr_info, _: usize, count: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a valid record, and the number that we gave it.
+        unsafe { *count.cast::<u64>() = (*object).dlpi_adds };
+        1
+    }
+    let mut count = 0u64;
+    // SAFETY: `read` is called only during this call.
+    unsafe { libc::dl_iterate_phdr(Some(read), (&raw mut count).cast()) };
+    count
 }
 
 pub fn libraries() -> Vec<Library> {

@@ -8,6 +8,8 @@ pub mod races;
 pub mod uninit;
 pub mod waits;
 
+use races::host_traffic;
+
 // An event goes to the checks in this order, and reports list them in it.
 crate::register_macro::register! {
     // What `--check all` stands for.
@@ -31,5 +33,9 @@ crate::register_macro::register! {
     // Strict checks that need no other.
     standalone: [
         nan::Nans,
+    ]
+    // They only take notes for the runtime library, and `--check` does not know them.
+    helpers: [
+        host_traffic::HostTraffic,
     ]
 }

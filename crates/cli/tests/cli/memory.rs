@@ -136,7 +136,7 @@ fn a_pool_hides_no_bug() {
 
 #[test]
 fn correct_uses_of_a_pool_work() {
-    for name in ["across-streams", "statistics", "free-memory", "graph", "beside-a-capture", "reset", "freed-twice"] {
+    for name in ["across-streams", "statistics", "free-memory", "graph", "beside-a-capture", "reset"] {
         run("", &*POOL, &[name]).expect(0, &[CLEAN]);
     }
 }

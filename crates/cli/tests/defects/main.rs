@@ -3,6 +3,7 @@
 //! `cargo test --test defects races::` runs the cases of one file, and `-- --list` names them all.
 
 mod allocators;
+mod host;
 mod kernels;
 mod programs;
 mod sanitizers;
@@ -16,7 +17,9 @@ fn wavetrap() -> Command {
 }
 
 fn main() -> ExitCode {
-    let tests =
-        [kernels::tests(), programs::tests(), allocators::tests(), sanitizers::tests()].into_iter().flatten().collect();
+    let tests = [kernels::tests(), programs::tests(), allocators::tests(), sanitizers::tests(), host::tests()]
+        .into_iter()
+        .flatten()
+        .collect();
     harness::run(&Arguments::from_args(), tests).exit_code()
 }

@@ -15,7 +15,6 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use wavetrap_machine::Allocation;
-use wavetrap_run::client::messages;
 use wavetrap_system::Checks;
 
 use super::real::{self, Handle, HipStatus, INVALID_VALUE, PoolProperties, SUCCESS, check};
@@ -188,6 +187,11 @@ pub fn forget() {
     }
 }
 
+/// Whether the program has freed a block that starts there. Its stream may not have come that far.
+pub fn has_freed(address: u64) -> bool {
+    lock(&BLOCKS).get(&address).is_some_and(|block| block.twin.is_none())
+}
+
 /// The runtime, if a block starts there.
 fn owner_of(address: u64) -> Option<&'static Runtime> {
     let runtime = Runtime::existing().ok()?;
@@ -199,10 +203,7 @@ fn give_up(block: u64) -> Option<Sender<Spent>> {
     let mut slot = lock(&POOL);
     let pool = slot.as_mut()?;
     let (size, twin) = lock(&BLOCKS).get_mut(&block).map(|it| (it.size, it.twin.take()))?;
-    let Some(twin) = twin else {
-        messages::warn(format!("the allocation at {block:#x} is freed a second time"));
-        return None;
-    };
+    let twin = twin?;
     pool.freed_bytes += size;
     privately(|| real::hipFreeAsync(twin, pool.stream));
     Some(pool.spend.clone())

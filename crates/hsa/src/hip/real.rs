@@ -5,7 +5,7 @@
 
 #![allow(non_snake_case)]
 
-use crate::process::{ClientFunction, HIP_LIBRARY};
+use std::ffi::{CStr, c_char};
 
 /// `hipError_t`
 pub type HipStatus = i32;
@@ -14,7 +14,7 @@ pub type Handle = u64;
 
 pub const SUCCESS: HipStatus = 0;
 pub const INVALID_VALUE: HipStatus = 1;
-const NOT_INITIALIZED: HipStatus = 3;
+pub const NOT_INITIALIZED: HipStatus = 3;
 pub const INVALID_HANDLE: HipStatus = 400;
 pub const NULL_STREAM: Handle = 0;
 
@@ -33,15 +33,45 @@ pub fn check(status: HipStatus) -> Result<(), HipStatus> {
     if status == SUCCESS { Ok(()) } else { Err(status) }
 }
 
+/// Calls a function with the variables that are named like its parameters. `None` if this HIP lacks it.
+macro_rules! call {
+    ($name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {{
+        use $crate::process::{ClientFunction, HIP_LIBRARY};
+        static FUNCTION: ClientFunction = ClientFunction::new(HIP_LIBRARY, stringify!($name));
+        // SAFETY: that is the function's type.
+        let function = unsafe { FUNCTION.typed::<extern "C" fn($($type),*) -> $result>() };
+        function.map(|function| function($($parameter),*))
+    }};
+}
+pub(super) use call;
+
 macro_rules! functions {
     ($($name:ident($($parameter:ident: $type:ty),*);)+) => {$(
         pub fn $name($($parameter: $type),*) -> HipStatus {
-            static FUNCTION: ClientFunction = ClientFunction::new(HIP_LIBRARY, stringify!($name));
-            // SAFETY: that is the function's type.
-            let function = unsafe { FUNCTION.typed::<extern "C" fn($($type),*) -> HipStatus>() };
-            function.map_or(NOT_INITIALIZED, |function| function($($parameter),*))
+            call!($name($($parameter: $type),*) -> HipStatus).unwrap_or(NOT_INITIALIZED)
         }
     )+};
+}
+
+// Unlike nearly all others, these three leave the thread's last error alone.
+
+pub fn name_of_status(status: HipStatus) -> String {
+    text(call!(hipGetErrorName(status: HipStatus) -> *const c_char)).unwrap_or_else(|| status.to_string())
+}
+
+pub fn name_of_stub(stub: u64) -> Option<String> {
+    let stream = NULL_STREAM;
+    text(call!(hipKernelNameRefByPtr(stub: u64, stream: Handle) -> *const c_char))
+}
+
+/// HIP follows the handle blindly, as it does in a launch.
+pub fn name_of_function(function: Handle) -> Option<String> {
+    text(call!(hipKernelNameRef(function: Handle) -> *const c_char))
+}
+
+fn text(result: Option<*const c_char>) -> Option<String> {
+    // SAFETY: HIP gives a string that it keeps, or null.
+    result.filter(|text| !text.is_null()).map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
 }
 
 functions! {
@@ -53,13 +83,20 @@ functions! {
     hipExtMallocWithFlags(to: *mut u64, size: usize, flags: u32);
     hipFree(address: u64);
     hipFreeAsync(address: u64, stream: Handle);
+    hipFreeHost(address: u64);
+    hipGetSymbolSize(size: *mut usize, symbol: u64);
     hipHostAlloc(to: *mut u64, size: usize, flags: u32);
+    hipHostFree(address: u64);
     hipHostMalloc(to: *mut u64, size: usize, flags: u32);
+    hipHostRegister(address: u64, size: usize, flags: u32);
+    hipHostUnregister(address: u64);
+    hipInit(flags: u32);
     hipMallocAsync(to: *mut u64, size: usize, stream: Handle);
     hipMallocFromPoolAsync(to: *mut u64, size: usize, pool: Handle, stream: Handle);
     hipMallocHost(to: *mut u64, size: usize);
     hipMallocManaged(to: *mut u64, size: usize, flags: u32);
     hipMemAllocHost(to: *mut u64, size: usize);
+    hipMemGetAddressRange(start: *mut u64, size: *mut usize, address: u64);
     hipMemGetInfo(free: *mut usize, total: *mut usize);
     hipMemPoolCreate(pool: *mut Handle, properties: *const PoolProperties);
     hipMemPoolTrimTo(pool: Handle, bytes: usize);
@@ -77,6 +114,8 @@ functions! {
     hipMemsetD32Async(to: u64, value: i32, count: usize, stream: Handle);
     hipMemsetD8(to: u64, value: u8, count: usize);
     hipMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle);
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, function: Handle, threads: i32, lds: usize);
+    hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, stub: u64, threads: i32, lds: usize);
     hipStreamCreateWithFlags(stream: *mut Handle, flags: u32);
     hipStreamDestroy(stream: Handle);
     hipStreamIsCapturing(stream: Handle, status: *mut u32);

@@ -11,7 +11,7 @@ use wavetrap_system::{Check, Timeline};
 
 use super::real::{self, Handle, HipStatus, INVALID_HANDLE, SUCCESS};
 use crate::locks::lock;
-use crate::runtime::{Position, Runtime, queueing};
+use crate::runtime::{Position, Runtime, queueing, watch};
 
 /// Each has a queue, and so a thread.
 const MOST_KEPT: usize = 256;
@@ -47,6 +47,7 @@ pub fn destroy(stream: Handle) -> HipStatus {
     }
     let end = is_running(stream).then(|| end_of(runtime, stream)).flatten();
     let Some(mut work) = end.and_then(|end| runtime.wait_unseen(end)) else { return real::hipStreamDestroy(stream) };
+    watch::note_awaited(&work);
     let is_awaited = runtime.host_is_after(&mut work);
     let mut kept = lock(&KEPT);
     let mut due = Vec::new();

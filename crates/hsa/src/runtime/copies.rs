@@ -9,9 +9,11 @@ use std::sync::{Arc, Mutex};
 
 use wavetrap_machine::Purpose;
 use wavetrap_run::client::messages;
-use wavetrap_system::{Stream, Timeline};
+use wavetrap_system::{Stream, Timeline, Touches};
 
-use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, spawn, wakeups};
+use super::activity::Actor;
+use super::requests::Share;
+use super::{Flag, FlagChange, FlagTest, Runtime, Signal, Span, spawn, wakeups, watch};
 use crate::clock::now;
 use crate::locks::lock;
 use crate::status::{Result, Status};
@@ -45,8 +47,8 @@ pub enum Place {
 #[derive(Default)]
 pub struct Engines([[Engine; 2]; 2]);
 
-/// A copy, and what the host had seen when it asked for that.
-type Waiting = (Transfer, Arc<Timeline>);
+/// A copy, what the host had seen when it asked for that, and the call in which it did.
+type Waiting = (Transfer, Arc<Timeline>, Option<Share>);
 
 #[derive(Default)]
 struct Engine {
@@ -58,35 +60,38 @@ impl Runtime {
     pub fn start_copy(&'static self, to: Agent, from: Agent, transfer: Transfer) -> Result {
         let engine = &self.copies.0[usize::from(to == Agent::Gpu)][usize::from(from == Agent::Gpu)];
         let after = self.order.host_timeline();
+        let share = Share::for_copy(self);
         let mut waiting = lock(&engine.waiting);
         let is_ready = transfer.awaited.is_none() && transfer.dependencies.iter().all(|signal| signal.load() == 0);
         match &mut *waiting {
-            Some(waiting) => waiting.push_back((transfer, after)),
-            None if is_ready => self.transfer(transfer, &after),
+            Some(waiting) => waiting.push_back((transfer, after, share)),
+            None if is_ready => self.transfer(transfer, &after, share),
             None => {
-                spawn("copies", || self.drain(engine))?;
-                *waiting = Some([(transfer, after)].into());
+                let actor = Actor::new();
+                spawn("copies", move || self.drain(engine, &actor))?;
+                *waiting = Some([(transfer, after, share)].into());
             }
         }
         Ok(())
     }
 
-    fn drain(&self, engine: &Engine) {
+    fn drain(&self, engine: &Engine, actor: &Actor) {
         loop {
             let mut waiting = lock(&engine.waiting);
-            let Some((transfer, after)) = waiting.as_mut().and_then(VecDeque::pop_front) else {
+            let Some((transfer, after, share)) = waiting.as_mut().and_then(VecDeque::pop_front) else {
                 return *waiting = None;
             };
             drop(waiting);
-            for signal in &transfer.dependencies {
-                wakeups::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
+            for &signal in &transfer.dependencies {
+                let wait = || wakeups::wait(&[signal.word()], None, |values| (values[0] == 0).then_some(()));
+                actor.wait(move || signal.load() == 0, wait);
             }
-            transfer.awaited.iter().for_each(FlagTest::wait);
-            self.transfer(transfer, &after);
+            transfer.awaited.iter().for_each(|flag| actor.wait(|| false, || flag.wait()));
+            self.transfer(transfer, &after, share);
         }
     }
 
-    fn transfer(&self, transfer: Transfer, after: &Timeline) {
+    fn transfer(&self, transfer: Transfer, after: &Timeline, share: Option<Share>) {
         let start = now();
         let stream = &mut Stream::for_one_copy();
         stream.wait_for(after);
@@ -96,11 +101,16 @@ impl Runtime {
         if transfer.awaited.is_some() {
             self.acquire_values(stream);
         }
+        let running = watch::begin_work(stream);
+        let mut touches = Touches::default();
         for step in transfer.steps {
-            if self.take_step(stream, step).is_err() {
+            if self.take_step(stream, step, share.as_ref(), &mut touches).is_err() {
                 messages::fail("a copy of a batch was left out, for the reason above".into());
             }
         }
+        touches.talks_to_host = transfer.announcement.is_some();
+        watch::note_work(stream, None, share.as_ref(), touches);
+        drop((running, share));
         if let Some(announcement) = transfer.announcement {
             // Whoever sees the flag must find it written, and must come after the copy.
             self.system.filled(stream, announcement.address(), 8);
@@ -113,7 +123,7 @@ impl Runtime {
         transfer.completion.complete(start);
     }
 
-    fn take_step(&self, stream: &mut Stream, step: Step) -> Result {
+    fn take_step(&self, stream: &mut Stream, step: Step, share: Option<&Share>, touches: &mut Touches) -> Result {
         let resolve = |place| match place {
             Place::At(span) => Ok(span),
             Place::Behind { pointer, size } => self.span(pointer.load(), size).inspect_err(|_| {
@@ -121,8 +131,16 @@ impl Runtime {
             }),
         };
         match step {
-            Step::Copy { to, from } => self.copy(stream, resolve(to)?, resolve(from)?),
-            Step::Swap(first, second) => self.swap(stream, first, second)?,
+            Step::Copy { to, from } => {
+                let [to, from] = [resolve(to)?, resolve(from)?];
+                self.copy(stream, to, from, share);
+                watch::touch(touches, from.bytes(), false);
+                watch::touch(touches, to.bytes(), true);
+            }
+            Step::Swap(first, second) => {
+                self.swap(stream, first, second)?;
+                [first, second].into_iter().for_each(|side| watch::touch(touches, side.bytes(), true));
+            }
         }
         Ok(())
     }
@@ -136,7 +154,7 @@ impl Runtime {
         })?;
         let aside = self.span(room.address, first.size())?;
         for (to, from) in [(aside, first), (first, second), (second, aside)] {
-            self.copy(stream, to, from);
+            self.copy(stream, to, from, None);
         }
         memory.free(room.address).map(drop).or(Err(Status::ERROR))
     }

@@ -50,6 +50,13 @@ pub struct Code {
     pub(super) kernels: Handles<Kernel>,
 }
 
+impl Code {
+    /// `name` is mangled. Of several, it is any one.
+    pub fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {
+        self.kernels.all().into_iter().map(|(_, kernel)| kernel).find(|kernel| kernel.info().name == name)
+    }
+}
+
 impl Source {
     pub fn parse(&self) -> Result<CodeObject> {
         CodeObject::parse(self.bytes.clone()).map_err(|error| self.refuse(error, Status::ERROR_INVALID_CODE_OBJECT))

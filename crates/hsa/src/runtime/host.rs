@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use wavetrap_system::{Check, Timeline};
+use wavetrap_system::{Check, Stream, Timeline};
 
+use super::requests::Share;
 use super::signal::BUSY;
-use super::{Condition, Position, Runtime, Signal, Span, queueing, reuse, wakeups};
+use super::{Condition, Position, Runtime, Signal, Span, queueing, reuse, wakeups, watch};
 use crate::locks::lock;
 use crate::status::Result;
 
@@ -31,10 +32,19 @@ impl Runtime {
     }
 
     fn learn_from(&self, signal: Signal) {
-        if self.is_news_to_host(signal) && !reuse::is_under_way() {
-            self.order.acquire(&mut lock(&self.order.host), signal);
-            self.handlers.note_news();
+        if !self.is_news_to_host(signal) {
+            return;
+        } else if reuse::is_under_way() {
+            // HIP may go on to set a flag with the processor, which the program then sees.
+            let mut unasked = Stream::default();
+            self.order.acquire(&mut unasked, signal);
+            return watch::note_awaited(unasked.timeline());
         }
+        let mut host = lock(&self.order.host);
+        self.order.acquire(&mut host, signal);
+        watch::note_awaited(host.timeline());
+        drop(host);
+        self.handlers.note_news();
     }
 
     /// A load that does not wait.
@@ -131,7 +141,8 @@ impl Runtime {
     }
 
     pub fn copy_now(&self, to: Span, from: Span) {
-        self.copy(&mut lock(&self.order.host), to, from);
+        let share = Share::for_copy(self);
+        self.copy(&mut lock(&self.order.host), to, from, share.as_ref());
         self.retire_settled_work();
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! An allocation has the size that was asked for, to the byte, so that the bounds check is exact.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
@@ -11,10 +12,11 @@ use rustix::mm::{MsyncFlags, msync};
 use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 use wavetrap_model::Frame;
 use wavetrap_run::client::messages;
-use wavetrap_system::Stream;
+use wavetrap_system::{Check, Stream};
 
 use super::libgomp::{self, Layout};
-use super::{Runtime, stacks};
+use super::requests::Share;
+use super::{Runtime, stacks, watch};
 use crate::locks::lock;
 use crate::process;
 use crate::status::{Result, Status, require};
@@ -24,6 +26,10 @@ use crate::topology::{Agent, Pool};
 const ARGUMENT_GRANULE: u64 = 256;
 const INEXACT_LAYOUT: &str = "a construct maps only some of its variables, and libgomp does not tell which, so an overrun \
                               of one is found only past the size of the largest";
+
+thread_local! {
+    static BAD_COPIES: Cell<u64> = const { Cell::new(0) };
+}
 
 /// One call stack for all allocations of a call. It is taken when the first one needs it.
 type SharedTrace = OnceCell<Arc<dyn Fn() -> Vec<Frame> + Send + Sync>>;
@@ -198,6 +204,7 @@ impl Runtime {
             });
             return Err(Status::ERROR_INVALID_ALLOCATION);
         }
+        watch::forget(address..address + 1);
         self.stop_sharing(address)?;
         self.system.memory.find(address).inspect(|allocation| self.note_stack(allocation, "freed", stack));
         self.system.memory.free(address).map(drop).map_err(|_| Status::ERROR_INVALID_ALLOCATION)
@@ -291,19 +298,31 @@ impl Runtime {
         allocation.map(Some).ok_or(Status::ERROR_INVALID_ALLOCATION)
     }
 
+    /// How many of its copies and fills have been reported for not fitting their buffers.
+    pub fn bad_copies_of_this_thread() -> u64 {
+        BAD_COPIES.get()
+    }
+
     fn report_bad_copy(&self, allocation: &Allocation, span: Span, call: Option<Vec<Frame>>) {
+        BAD_COPIES.set(BAD_COPIES.get() + 1);
         self.system.report_bad_copy(allocation, span.address, span.size, call);
         messages::report(&self.system, None);
     }
 
-    pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span) {
-        let (Ok(_target), Ok(_source)) = (self.hold(to), self.hold(from)) else { return };
+    pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span, share: Option<&Share>) {
+        let (Ok(target), Ok(_source)) = (self.hold(to), self.hold(from)) else { return };
         let permit = self.ipc.allow_writes();
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };
         drop(permit);
         self.system.copied(stream, to.address, from.address, to.size.min(from.size));
         self.note_work(stream);
+        let is_to_host = target.is_none_or(|target| target.is_host_visible());
+        if let Some(Share(request)) =
+            share.filter(|_| is_to_host && self.system.options.checks.has(Check::UninitCopies))
+        {
+            lock(&request.unwritten).add(&self.system, from.bytes());
+        }
         messages::report(&self.system, None);
     }
 
@@ -328,6 +347,10 @@ impl Span {
 
     pub fn size(self) -> u64 {
         self.size
+    }
+
+    pub fn bytes(self) -> Range<u64> {
+        self.address..self.address + self.size
     }
 
     pub fn part(self, offset: u64, size: u64) -> Span {

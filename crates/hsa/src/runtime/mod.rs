@@ -3,6 +3,7 @@
 //! Each queue has a thread that takes its packets in order, so kernels run beside the host's threads and beside
 //! those of other queues. Copies and signal handlers have threads of their own. All of them sleep when idle.
 
+mod activity;
 mod blocked;
 mod copies;
 mod executable;
@@ -10,6 +11,7 @@ mod filler;
 mod flags;
 mod handlers;
 mod handles;
+pub mod hold;
 mod host;
 mod hostcalls;
 mod ipc;
@@ -20,15 +22,19 @@ mod memory;
 mod order;
 mod own_memory;
 mod pages;
+mod patience;
 mod pieces;
 mod python;
 mod queue;
 pub mod queueing;
 mod record;
+mod requests;
 mod reuse;
 mod signal;
 pub mod stacks;
+mod unwritten_copies;
 mod wakeups;
+pub mod watch;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -50,6 +56,7 @@ pub use ipc::Ticket;
 #[cfg(target_arch = "x86_64")]
 pub use libgomp::{Construct, MapCall, space_out};
 pub use memory::Span;
+pub use own_memory::OwnMemory;
 pub use queue::{ErrorHandler, Position};
 pub use signal::{Condition, Signal};
 
@@ -175,7 +182,7 @@ fn spawn(role: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
         unsafe {
             let mut all = std::mem::zeroed();
             libc::sigfillset(&mut all);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+            libc::pthread_sigmask(libc::SIG_BLOCK, &watch::masks::without_faults(all), std::ptr::null_mut());
             fesetenv(DEFAULT_ENVIRONMENT);
         }
         work();

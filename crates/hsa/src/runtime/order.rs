@@ -25,6 +25,10 @@ const FLAG_WRITERS: [&str; 4] = [
 ];
 const FLAG_READERS: [&str; 2] = ["__amd_rocclr_streamOpsWait", "__amd_rocclr_batchMemOp"];
 
+pub fn waits_for_flag(kernel: &str) -> bool {
+    FLAG_READERS.contains(&kernel)
+}
+
 #[derive(Default)]
 pub struct Order {
     /// Locked before `signals`.
@@ -124,7 +128,7 @@ impl Runtime {
 
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
     pub fn end_kernel(&self, stream: &mut Stream, kernel: &str) {
-        if FLAG_READERS.contains(&kernel) {
+        if waits_for_flag(kernel) {
             self.acquire_values(stream);
         }
     }

@@ -10,6 +10,10 @@ impl OwnMemory {
         File::open("/proc/self/mem").ok().map(OwnMemory)
     }
 
+    pub fn file(&self) -> &File {
+        &self.0
+    }
+
     pub fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)

@@ -38,7 +38,18 @@ impl Answers {
 }
 
 pub fn capture() -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
-    let addresses = return_addresses(FRAMES_SHOWN);
+    capture_from(return_addresses(FRAMES_SHOWN))
+}
+
+/// In a signal handler: the return addresses of the code that was interrupted at `instruction`, from that on. The
+/// C library's own frames are left out at the start.
+pub fn interrupted_at(instruction: u64) -> Vec<u64> {
+    let callers = return_addresses(FRAMES_SHOWN).into_iter().skip_while(|&address| address != instruction).skip(1);
+    // A line is looked up for the byte before a return address.
+    [instruction + 1].into_iter().chain(callers).skip_while(|&address| is_in(address, &["libc.so"])).collect()
+}
+
+pub fn capture_from(addresses: Vec<u64>) -> Box<dyn Fn() -> Vec<Frame> + Send + Sync> {
     let in_python = python::frames(FRAMES_SHOWN);
     let frames = OnceLock::new();
     Box::new(move || frames.get_or_init(|| resolve(&addresses, &in_python)).clone())
@@ -94,7 +105,7 @@ fn is_in_runtime(address: u64) -> bool {
     is_in(address, &RUNTIMES)
 }
 
-fn is_in(address: u64, libraries: &[&str]) -> bool {
+pub fn is_in(address: u64, libraries: &[&str]) -> bool {
     file_at(address).is_some_and(|file| libraries.iter().any(|library| name_starts(Path::new(&file), library)))
 }
 
@@ -145,6 +156,11 @@ pub fn caller() -> Option<u64> {
     static KNOWN: Answers = Answers::new();
     let is_outside = |address| file_at(address) != file_at(caller as *const () as u64);
     innermost_frame(&KNOWN, is_outside).map(|frame| frame.ip() as u64)
+}
+
+/// HIP calls some of its own functions by their names, and so gets the stand-ins.
+pub fn is_called_by_hip() -> bool {
+    caller().is_some_and(|address| is_in(address, &[HIP_LIBRARY]))
 }
 
 /// Where the program has called into the runtimes, and how many calls deep in them this thread is.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use wavetrap_report::{Style, clean, write_finding};
@@ -15,6 +16,8 @@ use crate::protocol::{Client, Message, SOCKET_VARIABLE, Settings};
 const MOST_WARNINGS: usize = 50;
 
 static OUTBOX: Mutex<Outbox> = Mutex::new(Outbox { socket: None, said: BTreeSet::new(), findings: 0 });
+
+static HAS_TOLD_OF_FAILURE: AtomicBool = AtomicBool::new(false);
 
 struct Outbox {
     socket: Option<Socket>,
@@ -62,6 +65,11 @@ pub fn fail(text: String) {
     if outbox.said.insert(text.clone()) {
         outbox.send(vec![Message::Failure(text), Message::Flush]);
     }
+}
+
+/// Whether the run fails already because the process has no code for the chip, or because something could not be run.
+pub fn has_told_of_failure() -> bool {
+    HAS_TOLD_OF_FAILURE.load(Relaxed)
 }
 
 /// For a process that goes on without the session.
@@ -139,6 +147,9 @@ pub fn try_flush_program_output() -> bool {
 
 impl Outbox {
     fn send(&mut self, messages: Vec<Message>) {
+        if messages.iter().any(|message| matches!(message, Message::Failure(_) | Message::NoCode(_))) {
+            HAS_TOLD_OF_FAILURE.store(true, Relaxed);
+        }
         if self.socket.as_mut().is_some_and(|socket| socket.send(&messages)) {
             return;
         }

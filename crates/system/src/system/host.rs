@@ -1,10 +1,11 @@
 //! What a host program tells the system besides its dispatches, so that the checkers know order and content.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use wavetrap_checks::{Cause, Check, HostTrace, Stream, Timeline};
 use wavetrap_machine::Allocation;
-use wavetrap_model::{Address, Finding, FindingKind, Frame, HostStack, counted};
+use wavetrap_model::{Address, Finding, FindingKind, Frame, HostStack, Location, counted};
 
 use super::System;
 
@@ -56,6 +57,29 @@ impl System {
             host_stacks,
             ..Finding::default()
         });
+    }
+
+    /// The user's own line in a call stack of the host, with its callers. Without debug information it is the function
+    /// that has called the runtime.
+    pub fn host_location(&self, frames: &[Frame]) -> Location {
+        let location = self.findings.locator.on_host(frames);
+        let is_there = |frame: &Frame| match location.line {
+            Some(_) => frame.file == location.file && frame.line == location.line,
+            None => frame.binary.is_some(),
+        };
+        let Some(depth) = frames.iter().position(is_there) else { return location };
+        let shown = if location.line.is_some() { depth + 1 } else { depth };
+        let function = location.function.clone().or_else(|| frames[depth].function.clone());
+        Location { function, frames: frames[shown..].to_vec(), ..location }
+    }
+
+    /// For a finding whose location is a [`Self::host_location`]. Those at one place with the same `detail` count as one.
+    pub fn report_on_host(&self, finding: Finding, detail: impl Hash) {
+        let location = &finding.location;
+        let place_in_binary = location.frames.iter().find(|it| location.line.is_none() && it.offset.is_some());
+        let mut hasher = DefaultHasher::new();
+        (&location.file, location.line, place_in_binary, detail).hash(&mut hasher);
+        self.findings.record_alone(Cause { kind: finding.kind, pc: 0, detail: hasher.finish() }, || finding);
     }
 
     /// One finding for each place where the program made some of these.

@@ -49,6 +49,7 @@ mod further_reads;
 mod global;
 mod group;
 mod handover;
+pub mod host_traffic;
 mod intent;
 mod judge;
 mod lds;

@@ -10,16 +10,15 @@
 //!   it is also made when a thread waits for the device, and after a short time.
 
 pub mod hip_waits;
-mod patience;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use patience::Patience;
 use wavetrap_system::Check;
 
+use super::patience::Patience;
 use super::signal::{BUSY, Condition, Signal};
 use super::{Runtime, blocked, queueing, spawn, wakeups};
 use crate::locks::lock;

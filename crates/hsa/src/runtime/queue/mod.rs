@@ -1,11 +1,13 @@
 //! AQL queues, laid out as `amd_queue_t`, since kernels read the apertures there.
 
 mod failure;
+mod follower;
 mod packet;
 mod processor;
 mod progress;
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -17,7 +19,9 @@ use wavetrap_machine::{Memory, PRIVATE_APERTURE, SHARED_APERTURE};
 use wavetrap_run::client::counters;
 use wavetrap_system::Stream;
 
+use super::activity::Actor;
 use super::record::Record;
+use super::requests::Share;
 use super::{Handles, Runtime, Signal, blocked, spawn, wakeups};
 use crate::locks::lock;
 use crate::status::{Result, Status};
@@ -60,6 +64,8 @@ pub struct Queue {
     thread: Mutex<Option<JoinHandle<()>>>,
     /// The thread that took each packet's place. It may do so while the ring is full, so there are two rounds.
     submitters: Box<[AtomicI32]>,
+    /// By the index of a packet, the call that has asked for it.
+    requests: Mutex<BTreeMap<u64, Share>>,
     /// The packets before this one have been through [`Queue::count_dispatches`].
     counted: Mutex<u64>,
 }
@@ -113,6 +119,9 @@ impl Queue {
         let thread = blocked::this_thread();
         let count = self.submitters.len();
         packets.clone().take(count).for_each(|index| self.submitters[index as usize % count].store(thread, SeqCst));
+        if let Some(share) = Share::of_current() {
+            lock(&self.requests).extend(packets.clone().take(count).map(|index| (index, share.clone())));
+        }
         LAST_CLAIM.set(Some((self.address(), packets.end)));
         packets.start
     }
@@ -193,11 +202,13 @@ impl Runtime {
             has_failed: false.into(),
             thread: Mutex::default(),
             counted: Mutex::default(),
+            requests: Mutex::default(),
             submitters: (0..2 * size).map(|_| AtomicI32::new(0)).collect(),
         });
         (0..queue.size).for_each(|index| packet::clear(queue.slot(index)));
         let served = queue.clone();
-        *lock(&queue.thread) = Some(spawn("queue", move || processor::serve(self, &served))?);
+        let actor = Arc::new(Actor::new());
+        *lock(&queue.thread) = Some(spawn("queue", move || processor::serve(self, &served, &actor))?);
         self.queues.by_doorbell.insert(doorbell.handle(), queue.clone());
         self.queues.all.insert(header.address, queue);
         Ok(header.address)

@@ -24,6 +24,7 @@ pub enum Packet {
     Barrier { waits: Vec<Wait>, needs_all: bool },
 }
 
+#[derive(Clone, Copy)]
 pub struct Wait {
     pub signal: Signal,
     pub mask: i64,

@@ -4,9 +4,10 @@
 //! malformed, the queue's error handler is called, as on a card; most end the process. If it returns, the queue runs
 //! no more kernels, but still completes its packets, so that nobody waits for ever.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{OnceLock, RwLockReadGuard};
+use std::sync::{Arc, OnceLock, RwLockReadGuard};
 
 use wavetrap_debugger::Work;
 use wavetrap_debugger::program::Agent;
@@ -16,24 +17,29 @@ use wavetrap_run::Message;
 use wavetrap_run::client::messages;
 use wavetrap_system::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
 
+use super::follower::Follower;
 use super::packet::{self, Malformed, Packet, Wait};
 use super::{Queue, failure};
 use crate::clock::now;
 use crate::locks::lock;
+use crate::runtime::activity::Actor;
 use crate::runtime::hostcalls::Calls;
+use crate::runtime::requests::Share;
 use crate::runtime::{Runtime, Signal, wakeups};
 use crate::status::{Result, Status};
 
-pub fn serve(runtime: &'static Runtime, queue: &Queue) {
+pub fn serve(runtime: &'static Runtime, queue: &Queue, actor: &Arc<Actor>) {
     for index in 0.. {
         let slot = queue.slot(index);
-        let is_there = || index < queue.write_index().load(SeqCst) && packet::is_written(slot);
+        let write_index = queue.write_index();
+        let is_there = move || index < write_index.load(SeqCst) && packet::is_written(slot);
         let words = [queue.stop_flag().into(), queue.doorbell.counter().into()];
-        wakeups::wait(&words, None, |values| (values[0] != 0 || is_there()).then_some(()));
+        actor.wait(is_there, || wakeups::wait(&words, None, |values| (values[0] != 0 || is_there()).then_some(())));
         if is_stopping(queue) {
             return;
         }
         queue.count_dispatches();
+        let share = lock(&queue.requests).remove(&index);
         let start = now();
         let completion = packet::completion(runtime, slot).ok().flatten();
         // In this order, the host cannot ring and then wait for something in between.
@@ -42,13 +48,14 @@ pub fn serve(runtime: &'static Runtime, queue: &Queue) {
         let (mut stream, _after) = lock(&queue.progress).begin_packet(seen_by_now);
         if queue.has_failed.load(SeqCst) {
             messages::warn("a queue has failed, so the packets that follow in it are dropped".into());
-        } else if let Err(status) = process(runtime, queue, &mut stream, index) {
+        } else if let Err(status) = process(runtime, queue, actor, &mut stream, index, share.as_ref()) {
             queue.has_failed.store(true, SeqCst);
             failure::announce(runtime, queue, status);
         }
         if is_stopping(queue) {
             return;
         }
+        drop(share);
         let mut progress = lock(&queue.progress);
         let stream = progress.end_packet(stream);
         completion.inspect(|&signal| runtime.order.release(stream, signal));
@@ -64,11 +71,23 @@ fn is_stopping(queue: &Queue) -> bool {
     queue.stop_flag().load(SeqCst) != 0
 }
 
-fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index: u64) -> Result {
+fn process(
+    runtime: &'static Runtime,
+    queue: &Queue,
+    actor: &Arc<Actor>,
+    stream: &mut Stream,
+    index: u64,
+    share: Option<&Share>,
+) -> Result {
     match packet::read(runtime, queue, index) {
-        Ok(Packet::Dispatch(dispatch)) => dispatch_kernel(runtime, queue, stream, dispatch),
+        Ok(Packet::Dispatch(dispatch)) => {
+            let mut follower = Follower::new(runtime, actor, stream, &dispatch);
+            let result = dispatch_kernel(runtime, queue, stream, dispatch, &mut follower);
+            follower.finish(runtime, stream, share);
+            result
+        }
         Ok(Packet::Barrier { waits, needs_all }) => {
-            pass_barrier(queue, waits, needs_all, |signal| {
+            pass_barrier(queue, actor, waits, needs_all, |signal| {
                 runtime.order.acquire(stream, signal);
                 if signal.is_exposed() {
                     runtime.acquire_values(stream);
@@ -84,13 +103,16 @@ fn process(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, index:
 }
 
 /// A signal counts once it has been seen to meet its condition.
-fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met: impl FnMut(Signal)) {
+fn pass_barrier(queue: &Queue, actor: &Actor, mut waits: Vec<Wait>, needs_all: bool, mut on_met: impl FnMut(Signal)) {
     while !waits.is_empty() {
         let words: Vec<_> = waits.iter().map(|wait| wait.signal.word()).chain([queue.stop_flag().into()]).collect();
-        let met = wakeups::wait(&words, None, |values| {
+        let check = |values: &[i64]| {
             let met = waits.iter().zip(values).position(|(wait, value)| wait.condition.holds(value & wait.mask));
             (met.is_some() || is_stopping(queue)).then_some(met)
-        });
+        };
+        let open = waits.clone();
+        let can_go_on = move || open.iter().any(|wait| wait.condition.holds(wait.signal.load() & wait.mask));
+        let met = actor.wait(can_go_on, || wakeups::wait(&words, None, check));
         let Some(index) = met.flatten() else { return };
         on_met(waits.swap_remove(index).signal);
         if !needs_all {
@@ -99,13 +121,20 @@ fn pass_barrier(queue: &Queue, mut waits: Vec<Wait>, needs_all: bool, mut on_met
     }
 }
 
-fn dispatch_kernel(runtime: &'static Runtime, queue: &Queue, stream: &mut Stream, dispatch: Dispatch) -> Result {
+fn dispatch_kernel(
+    runtime: &'static Runtime,
+    queue: &Queue,
+    stream: &mut Stream,
+    dispatch: Dispatch,
+    follower: &mut Follower,
+) -> Result {
     let kernel = dispatch.kernel.info().demangled_name().to_owned();
     let is_checked = runtime.system.applied_to(&dispatch).0 != Checks::NONE;
     messages::send(Message::Began { kernel: kernel.clone() });
     runtime.system.name_submitter(queue.address(), queue.submitter(dispatch.id));
     runtime.order.begin(stream, &kernel);
-    let mut relay = Relay { runtime, queue, reason: None, permit: None, calls: Calls::of(runtime, &dispatch) };
+    let calls = Calls::of(runtime, &dispatch);
+    let mut relay = Relay { runtime, queue, reason: None, permit: None, calls, follower, only_polls: Cell::new(false) };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
     runtime.end_kernel(stream, &kernel);
     let result = match outcome {
@@ -139,6 +168,7 @@ fn execute(
     let calls = relay.calls;
     if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(messages::flush_program_output)) {
         let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts(calls))) };
+        relay.follower.leave_to_debugger();
         relay.reason = debugger.run(work);
         return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
     }
@@ -170,6 +200,9 @@ struct Relay<'a> {
     /// To write device memory. It is given up for a moment at each pulse.
     permit: Option<RwLockReadGuard<'static, ()>>,
     calls: Option<Calls>,
+    follower: &'a mut Follower,
+    /// As the search for hangs has last said.
+    only_polls: Cell<bool>,
 }
 
 impl Console for Relay<'_> {
@@ -181,12 +214,14 @@ impl Console for Relay<'_> {
     }
 
     fn host(&self, is_waiting: bool) -> Host {
+        self.only_polls.set(is_waiting);
         // Another process may yet write to shared memory.
         if self.runtime.ipc.is_in_use() { Host::Busy } else { self.runtime.blocked.host(is_waiting) }
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
         self.permit = None;
+        self.follower.pulse(groups_finished, self.only_polls.get());
         // The listening thread may have been changing signals when the wave called.
         self.calls.inspect(|calls| calls.pass_on());
         // A kernel may change a signal and send no interrupt.

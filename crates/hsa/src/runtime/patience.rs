@@ -9,7 +9,7 @@ pub struct Patience {
 }
 
 impl Patience {
-    pub fn new(first: Duration, least: Duration) -> Patience {
+    pub const fn new(first: Duration, least: Duration) -> Patience {
         Patience { limit: first, least }
     }
 

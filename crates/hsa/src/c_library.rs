@@ -1,0 +1,104 @@
+//! The C library's own functions, where this library stands in for them.
+
+use std::ffi::{c_char, c_int, c_long, c_uint, c_void};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use libc::{FILE, iovec, msghdr, pid_t, sighandler_t, sigset_t};
+
+pub type Text = *const c_char;
+/// Ends with a null pointer.
+pub type List = *const Text;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = real::find_all;
+
+macro_rules! stand_ins {
+    ($($name:ident $parameters:tt -> $result:ty = $body:expr;)+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name $parameters -> $result {
+            // SAFETY: the caller keeps the rules of the C library's function, which gets the same or a valid copy.
+            unsafe { $body }
+        }
+    )+};
+}
+pub(crate) use stand_ins;
+
+macro_rules! real_functions {
+    ($($name:ident($($parameter:ident: $type:ty),*) -> $result:ty;)+) => {
+        pub mod real {
+            use super::*;
+
+            $(mod $name {
+                pub static ADDRESS: super::AtomicPtr<super::c_void> = super::AtomicPtr::new(std::ptr::null_mut());
+            }
+
+            pub unsafe fn $name($($parameter: $type),*) -> $result {
+                let address = find(&$name::ADDRESS, concat!(stringify!($name), "\0"));
+                // SAFETY: the C library has this function, with this signature, and the caller keeps its rules.
+                unsafe {
+                    let function: unsafe extern "C-unwind" fn($($type),*) -> $result = std::mem::transmute(address);
+                    function($($parameter),*)
+                }
+            })+
+
+            /// Ahead of time, since the search takes a lock that a forked child may never get.
+            pub extern "C" fn find_all() {
+                $(find(&$name::ADDRESS, concat!(stringify!($name), "\0"));)+
+            }
+        }
+    };
+}
+
+real_functions! {
+    execve(path: Text, words: List, environment: List) -> c_int;
+    execvpe(name: Text, words: List, environment: List) -> c_int;
+    fexecve(file: c_int, words: List, environment: List) -> c_int;
+    posix_spawn(id: *mut c_int, path: Text, actions: Text, attributes: Text, words: List, environment: List) -> c_int;
+    posix_spawnp(id: *mut c_int, name: Text, actions: Text, attributes: Text, words: List, environment: List) -> c_int;
+    system(command: Text) -> c_int;
+    popen(command: Text, mode: Text) -> *mut c_void;
+
+    read(file: c_int, to: u64, size: usize) -> isize;
+    __read_chk(file: c_int, to: u64, size: usize, room: usize) -> isize;
+    pread64(file: c_int, to: u64, size: usize, at: i64) -> isize;
+    __pread64_chk(file: c_int, to: u64, size: usize, at: i64, room: usize) -> isize;
+    recv(socket: c_int, to: u64, size: usize, flags: c_int) -> isize;
+    __recv_chk(socket: c_int, to: u64, size: usize, room: usize, flags: c_int) -> isize;
+    recvfrom(socket: c_int, to: u64, size: usize, flags: c_int, sender: u64, length: u64) -> isize;
+    getrandom(to: u64, size: usize, flags: c_uint) -> isize;
+    readv(file: c_int, list: *const iovec, count: c_int) -> isize;
+    preadv64(file: c_int, list: *const iovec, count: c_int, at: i64) -> isize;
+    recvmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize;
+    fread(to: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
+    fread_unlocked(to: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
+    __fread_chk(to: u64, room: usize, size: usize, count: usize, stream: *mut FILE) -> usize;
+    write(file: c_int, from: u64, size: usize) -> isize;
+    pwrite64(file: c_int, from: u64, size: usize, at: i64) -> isize;
+    send(socket: c_int, from: u64, size: usize, flags: c_int) -> isize;
+    sendto(socket: c_int, from: u64, size: usize, flags: c_int, receiver: u64, length: c_uint) -> isize;
+    writev(file: c_int, list: *const iovec, count: c_int) -> isize;
+    pwritev64(file: c_int, list: *const iovec, count: c_int, at: i64) -> isize;
+    sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize;
+    fwrite(from: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
+    fwrite_unlocked(from: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
+    process_vm_readv(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize;
+    process_vm_writev(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize;
+    syscall(number: c_long, a: u64, b: u64, c: usize, d: u64, e: u64, f: u64) -> isize;
+    sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
+    signal(number: c_int, handler: sighandler_t) -> sighandler_t;
+    __sysv_signal(number: c_int, handler: sighandler_t) -> sighandler_t;
+    pthread_sigmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;
+    sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;
+    sigsuspend(mask: *const sigset_t) -> c_int;
+    pthread_create(thread: u64, attributes: u64, start: u64, argument: u64) -> c_int;
+}
+
+/// `name` ends with a zero.
+fn find(address: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
+    if address.load(Relaxed).is_null() {
+        // SAFETY: the call only looks the name up.
+        address.store(unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) }, Relaxed);
+    }
+    address.load(Relaxed)
+}
