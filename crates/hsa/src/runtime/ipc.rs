@@ -29,7 +29,9 @@ const CHUNK_BYTES: u64 = 1 << 20;
 pub struct Ticket {
     magic: u32,
     process: u32,
-    descriptor: u64,
+    descriptor: u32,
+    /// Where the memory starts in the file's first page.
+    offset: u32,
     inode: u64,
     size: u64,
 }
@@ -63,7 +65,7 @@ impl Ipc {
 }
 
 fn pages(address: u64, size: u64) -> Range<u64> {
-    address..address + size.next_multiple_of(PAGE)
+    address - address % PAGE..(address + size).next_multiple_of(PAGE)
 }
 
 /// HIP 5 gives the size in whole pages.
@@ -84,19 +86,27 @@ impl Runtime {
         }
         let file = &shared[&address].file;
         let inode = file.metadata().or(Err(Status::ERROR))?.ino();
-        Ok(Ticket { magic: MAGIC, process: std::process::id(), descriptor: file.as_raw_fd() as u64, inode, size })
+        let descriptor = file.as_raw_fd() as u32;
+        Ok(Ticket {
+            magic: MAGIC,
+            process: std::process::id(),
+            descriptor,
+            offset: (address % PAGE) as u32,
+            inode,
+            size,
+        })
     }
 
     fn move_to_file(&self, address: u64, size: u64) -> Result<Share> {
         let file = file_in_memory()?;
         let mut chunk = Vec::new();
-        file.set_len(size.next_multiple_of(PAGE)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+        file.set_len((address % PAGE + size).next_multiple_of(PAGE)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
         for offset in (0..size).step_by(CHUNK_BYTES as usize) {
             chunk.resize(CHUNK_BYTES.min(size - offset) as usize, 0);
             self.system.memory.read(address + offset, &mut chunk).ok_or(Status::ERROR_INVALID_ARGUMENT)?;
             // What was never touched should take no memory in the file either.
             if chunk.iter().any(|&byte| byte != 0) {
-                file.write_all_at(&chunk, offset).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+                file.write_all_at(&chunk, address % PAGE + offset).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
             }
         }
         place(&pages(address, size), Content::Shared(&file, 0))?;
@@ -108,8 +118,9 @@ impl Runtime {
     }
 
     pub fn import(&self, ticket: Ticket, given_size: u64) -> Result<u64> {
-        let Ticket { magic, process, descriptor, inode, size } = ticket;
-        require(magic == MAGIC && is_whole(given_size, size))?;
+        let Ticket { magic, process, descriptor, offset, inode, size } = ticket;
+        let offset = u64::from(offset);
+        require(magic == MAGIC && offset < PAGE && is_whole(given_size, size))?;
         let path = format!("/proc/{process}/fd/{descriptor}");
         let is_same = fs::metadata(&path).is_ok_and(|file| file.ino() == inode && file.len() >= size);
         let Some(Ok(file)) = is_same.then(|| File::options().read(true).write(true).open(path)) else {
@@ -118,13 +129,15 @@ impl Runtime {
             ));
             return Err(Status::ERROR_INVALID_ARGUMENT);
         };
+        let size = offset + size;
         let address = self.allocate(Pool::DeviceFine, size)?;
         place(&pages(address, size), Content::Shared(&file, 0)).inspect_err(|_| _ = self.free(address))?;
         lock(&self.ipc.shared).insert(address, Share { file, size, loan: None });
-        Ok(address)
+        Ok(address + offset)
     }
 
     pub fn end_import(&self, address: u64) -> Result {
+        let address = address - address % PAGE;
         require(lock(&self.ipc.shared).get(&address).is_some_and(|share| share.loan.is_none()))?;
         self.free(address)
     }

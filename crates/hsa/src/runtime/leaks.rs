@@ -57,6 +57,7 @@ extern "C" fn report_leaks() {
             && stacks::callee(call).or_else(innermost).is_some_and(|name| is_allocator(&name))
     });
     system.report_leaks(&allocations);
+    system.ledger.report_heap_leaks(&system.findings);
     messages::report(system, None);
     messages::send(Message::LeaksChecked);
 }

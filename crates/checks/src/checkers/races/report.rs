@@ -12,6 +12,7 @@ use super::{Visit, write_backs};
 use crate::findings::Cause;
 use crate::flight::wait_text;
 use crate::names;
+use crate::pieces::Pieces;
 use crate::runs::lanes_touching;
 
 const NO_HAND_OVER: &str = "only atomics, or a release and an acquire, order work-groups";
@@ -49,6 +50,7 @@ pub(super) fn race(visit: &Visit, pair: &Pair, meant_old: Kind, meant_new: Kind)
             earlier.who.iter().map(|_| earlier.related(context, format!("the other {}", old.noun()))).collect();
         finding.notes = what_is_missing(visit, pair);
         finding.host_stacks = context.findings.host_stacks(access.allocation.map(Arc::as_ref));
+        access.allocation.and_then(|it| Pieces::holder(it, address)).inspect(|piece| piece.tell_history(finding));
         let polled_store = match (pair.reason, meant_old, meant_new) {
             (Reason::NoHandOver, Kind::Write, Kind::MarkedRead) => earlier.pc,
             (Reason::NoHandOver, Kind::MarkedRead, Kind::Write) => Some(at.site.pc),
