@@ -13,8 +13,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <string>
 #include <thread>
@@ -89,6 +91,14 @@ static int *new_pinned(size_t bytes = BYTES) {
 
 static void download(int *to, size_t bytes = BYTES, hipStream_t stream = work) {
     hipMemcpyAsync(to, device, bytes, hipMemcpyDeviceToHost, stream);
+}
+
+__attribute__((noinline)) static void wait_until(const std::function<bool()> &is_done) {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+    while (!is_done()) {
+        REQUIRE(std::chrono::steady_clock::now() < deadline);
+        std::this_thread::sleep_for(std::chrono::microseconds(10));
+    }
 }
 
 static sigjmp_buf recovery;
@@ -249,6 +259,12 @@ static const std::map<std::string, void (*)()> CASES = {
             if (round == 3) while (__atomic_load_n(flag, __ATOMIC_ACQUIRE) != 3 && hipStreamQuery(work)) {}
             REQUIRE(pinned[77] == 77);
         }
+    }},
+    {"polled-by-helper", [] {
+        download(managed);
+        set<<<1, 1, 0, work>>>(pinned, 1);
+        wait_until([] { return *(volatile int *)pinned == 1; });
+        REQUIRE(managed[8] == 8);
     }},
     {"polled-results", [] {
         add_up<<<4, 64, 0, work>>>(device, managed);

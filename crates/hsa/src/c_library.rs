@@ -82,8 +82,12 @@ real_functions! {
     sendmsg(socket: c_int, message: *const msghdr, flags: c_int) -> isize;
     fwrite(from: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
     fwrite_unlocked(from: u64, size: usize, count: usize, stream: *mut FILE) -> usize;
-    process_vm_readv(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize;
-    process_vm_writev(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize;
+    process_vm_readv(
+        process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64
+    ) -> isize;
+    process_vm_writev(
+        process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64
+    ) -> isize;
     syscall(number: c_long, a: u64, b: u64, c: usize, d: u64, e: u64, f: u64) -> isize;
     sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
     signal(number: c_int, handler: sighandler_t) -> sighandler_t;

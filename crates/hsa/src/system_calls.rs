@@ -215,11 +215,15 @@ stand_ins! {
     fwrite_unlocked(from: u64, size: usize, count: usize, stream: *mut FILE) -> usize =
         with_items(Sends, from, [size, count], stream, || real::fwrite_unlocked(from, size, count, stream));
 
-    process_vm_readv(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize =
+    process_vm_readv(
+        process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64
+    ) -> isize =
         across_processes(Receives, process, [(local, count), (remote, parts)], || {
             real::process_vm_readv(process, local, count, remote, parts, flags)
         });
-    process_vm_writev(process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64) -> isize =
+    process_vm_writev(
+        process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64
+    ) -> isize =
         across_processes(Sends, process, [(local, count), (remote, parts)], || {
             real::process_vm_writev(process, local, count, remote, parts, flags)
         });

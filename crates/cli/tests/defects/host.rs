@@ -93,7 +93,15 @@ const PROGRAMS: &[Program] = &[
                 name: "::unoptimised",
                 flags: "-O0",
                 target: "gfx1030",
-                only: &["sum", "wrong-stream", "until-converged", "flag-not-polled", "polled-flags", "polled-results"],
+                only: &[
+                    "sum",
+                    "wrong-stream",
+                    "until-converged",
+                    "flag-not-polled",
+                    "polled-flags",
+                    "polled-results",
+                    "polled-by-helper",
+                ],
             },
         ],
         phrases: &[

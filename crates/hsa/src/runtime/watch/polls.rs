@@ -19,8 +19,8 @@ const MOST_STEPS: usize = 50_000;
 /// How often one path may go one way at a branch, and how often all may.
 const MOST_ROUNDS: usize = 2;
 const MOST_PASSES: usize = 6;
-/// Calls that lie deeper are skipped, and so are those of these libraries.
-const DEEPEST_CALL: usize = 4;
+const DEEPEST_CALL: usize = 16;
+/// Calls into these libraries are skipped.
 const SYSTEM: [&str; 8] = ["libc.so", "libm.so", "libstdc++", "libgcc", "libgomp", "ld-linux", "libhsa", HIP_LIBRARY];
 
 const RSP: usize = 4;
@@ -191,9 +191,9 @@ impl Search {
             path.calls.push((return_address, path.registers));
             path.push(Known(return_address));
         }
-        let is_entered =
-            |&target: &u64| path.calls.len() <= DEEPEST_CALL && (!is_systems(target) || is_systems(instruction.ip()));
-        match target.filter(is_entered) {
+        let entered = target.filter(|&target| !is_systems(target) || is_systems(instruction.ip()));
+        match entered {
+            Some(_) if path.calls.len() > DEEPEST_CALL => return self.lose(&path),
             Some(target) => path.next = target,
             None if target.is_none() && !is_call => return self.lose(&path),
             None => match path.calls.pop() {
