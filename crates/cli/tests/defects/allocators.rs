@@ -1,4 +1,4 @@
-//! Defects inside an allocation: in a kernel's own heap, and in a host's pool.
+//! Defects inside an allocation: in a kernel's own heap, in a host's pool, and across a multiple of 4 GiB.
 
 use std::path::Path;
 
@@ -45,6 +45,8 @@ const PROGRAMS: &[Program] = &[
             ("free-inside", &["error[out-of-bounds]", "4 bytes after the start", "in free_inside"]),
             ("free-of-buffer", &["error[out-of-bounds]", "which no kernel's `malloc` gave", "allocated on the host"]),
             ("unwritten", &["error[uninitialized]", "in sum_half"]),
+            ("leak", &["error[leak]", "16384 bytes in 1024 blocks", "in build", " 1 finding"]),
+            ("constant-leak", &["error[leak]", "32000 bytes in 4 blocks", "in use_constant"]),
         ],
         correct: &["lists", "churn", "hand-on"],
     },
@@ -57,6 +59,7 @@ const PROGRAMS: &[Program] = &[
             ("stale-after-realloc", &["error[use-after-free]", ALLOCATED, FREED]),
             ("freed-twice", &["error[use-after-free]", "is freed a second time"]),
             ("unwritten-after-realloc", &["error[uninitialized]"]),
+            ("leak", &["error[leak]", "24 bytes in 1 block", " 1 finding"]),
         ],
         correct: &["strings"],
     },
@@ -105,6 +108,14 @@ pub fn tests() -> Vec<Trial> {
                 tests.push(Trial::test(name(case), move || run(&built(), &["--strict"], &[case], 0, &["0 findings"])));
             }
         }
+    }
+    for buffer in ["device", "pinned", "after-many"] {
+        tests.push(Trial::test(format!("carries::in_program::{}", buffer.replace('-', "_")), move || {
+            let program = Build::file("tests/programs/carries.hip").program("hipcc -O2 -g -w --offload-arch=gfx90a");
+            run(&program, &[], &[buffer], 0, &["0 findings"])?;
+            run(&program, &["--strict"], &[buffer], 3, &["error[out-of-bounds]", "the address lost a carry"])?;
+            run(&program, &["--strict"], &[buffer, "mended"], 0, &["0 findings"])
+        }));
     }
     tests.push(Trial::test("pieces::need_no_wavetrap_and_no_library", need_no_wavetrap_and_no_library));
     tests
