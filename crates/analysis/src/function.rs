@@ -60,7 +60,7 @@ impl Function {
         let (steps, targets): (Vec<_>, Vec<_>) = steps.unzip();
         let mut function = Function { steps, ..Function::default() };
         for (index, target) in targets.into_iter().enumerate() {
-            function.steps[index].jumps_to = target.and_then(|address| function.index_of(address));
+            function.set_target(index, target);
         }
         function
     }
@@ -90,20 +90,36 @@ impl Function {
         is_same_register.then(|| read.address.wrapping_add(4).wrapping_add_signed((distance as i32).into()))
     }
 
+    fn set_target(&mut self, index: usize, address: Option<u64>) {
+        if let Some(target) = address.and_then(|address| self.index_of(address)) {
+            self.steps[index].jumps_to = Some(target);
+            self.steps[target].is_jumped_to = true;
+        }
+    }
+
     fn link(&mut self) {
         // The low register of the newest far address, and that address.
         let mut computed = None;
         for index in 0..self.steps.len() {
-            let Step { address, instruction: Some(instruction), .. } = self.steps[index] else { continue };
+            // Only the scalar unit steers a wave.
+            let Step { address, instruction: Some(instruction), op: Op::Scalar(_) | Op::Control(_), .. } =
+                self.steps[index]
+            else {
+                continue;
+            };
             if let Some(far) = self.far_address(index) {
                 computed = Some((instruction.dst, far));
                 self.references.push(far);
             }
+            let far = computed.filter(|&(low, _)| low == instruction.src[0].part(0)).map(|(_, to)| to);
             let target = match self.steps[index].control() {
-                Some(Control::Jump) => computed.filter(|&(low, _)| low == instruction.src[0].part(0)).map(|(_, to)| to),
+                Some(Control::Jump) => far,
                 _ => instruction.branch_target(address),
             };
-            self.steps[index].jumps_to = target.and_then(|address| self.index_of(address));
+            if self.steps[index].control() == Some(Control::Call) {
+                self.steps[index].calls = target.or(far);
+            }
+            self.set_target(index, target);
             self.references.extend(target.filter(|_| self.steps[index].jumps_to.is_none()));
         }
     }
@@ -129,9 +145,14 @@ pub fn reachable(code: &CodeObject, kernel: &Kernel) -> Vec<Function> {
 pub fn callable(code: &CodeObject, kernel: &Kernel) -> Vec<Function> {
     let mut functions = vec![Function::of_kernel(code, kernel)];
     if functions[0].steps.iter().any(|step| step.leaves_function() && step.jumps_to.is_none()) {
-        let mut seen: HashSet<_> = code.kernels().iter().map(|kernel| kernel.entry_address).collect();
-        let others = code.functions().filter(|symbol| seen.insert(symbol.address));
-        functions.extend(others.map(|symbol| Function::of_symbol(code, kernel, symbol)));
+        functions.extend(called_functions(code, kernel));
     }
     functions
+}
+
+/// Every function that is no kernel, as `kernel` runs it.
+pub fn called_functions<'a>(code: &'a CodeObject, kernel: &'a Kernel) -> impl Iterator<Item = Function> + 'a {
+    let mut seen: HashSet<_> = code.kernels().iter().map(|kernel| kernel.entry_address).collect();
+    let others = code.functions().filter(move |symbol| seen.insert(symbol.address));
+    others.map(|symbol| Function::of_symbol(code, kernel, symbol))
 }

@@ -6,6 +6,9 @@
 //! | Module | Question |
 //! |---|---|
 //! | `graph`, `loops` | Where can a wave go, what does a branch guard, and which loop holds a step? |
+//! | `paths` | What becomes of a state along every path? |
+//! | `conditions` | Which paths does an earlier comparison rule out? |
+//! | `hazards` | Which instructions can follow another too soon? |
 //! | `sources` | Backwards: where does an operand's value come from? |
 //! | `uses` | Forwards: what can a loaded value reach? |
 //! | `gates` | Does a loaded value matter only under another condition, or only to one store? |
@@ -20,20 +23,25 @@
 mod address;
 mod arguments;
 mod barriers;
+mod conditions;
 mod function;
 mod gates;
 mod graph;
+mod hazards;
 mod liveness;
 mod loops;
+mod paths;
 mod polling;
 mod sources;
 mod step;
 mod uses;
 
 pub use address::Base;
-pub use function::{Function, callable, reachable};
+pub use conditions::Known;
+pub use function::{Function, callable, called_functions, reachable};
 pub use gates::Gate;
 pub use graph::Steps;
+pub use hazards::TooSoon;
 pub use liveness::{Live, Liveness};
 pub use loops::Loop;
 pub use polling::Polling;

@@ -17,6 +17,9 @@ pub struct Step {
     pub effects: Effects,
     /// The step that a branch or a long jump goes to.
     pub jumps_to: Option<usize>,
+    pub(crate) is_jumped_to: bool,
+    /// The address that a call goes to, if the code shows it.
+    pub calls: Option<u64>,
 }
 
 pub(crate) fn is_exec(register: Register) -> bool {
@@ -48,7 +51,7 @@ impl Step {
     pub fn of(address: u64, instruction: Option<Instruction>, op: Op) -> Step {
         let encoded = instruction.map(|instruction| instruction.encoded).ok_or(0);
         let effects = instruction.map(|instruction| Effects::of(&instruction, &op)).unwrap_or_default();
-        Step { address, encoded, instruction, op, effects, jumps_to: None }
+        Step { address, encoded, instruction, op, effects, jumps_to: None, is_jumped_to: false, calls: None }
     }
 
     /// The two operations of a pair, as steps of their own. Neither reads what the other writes.
@@ -69,16 +72,36 @@ impl Step {
         }
     }
 
+    #[inline]
     pub fn control(&self) -> Option<Control> {
         if let Op::Control(control) = self.op { Some(control) } else { None }
     }
 
+    #[inline]
     pub fn memory(&self) -> Option<MemoryOp> {
         if let Op::Memory(memory) = self.op { Some(memory) } else { None }
     }
 
+    #[inline]
     pub fn falls_through(&self) -> bool {
         !matches!(self.control(), Some(Control::End | Control::Jump | Control::Branch(BranchIf::Always)))
+    }
+
+    /// The trap of `abort`. Compilers put nothing after it, so it only seems to fall through.
+    #[inline]
+    pub(crate) fn aborts(&self) -> bool {
+        const ABORT: u16 = 2;
+        self.control() == Some(Control::Trap) && self.instruction.is_some_and(|it| it.immediate == ABORT)
+    }
+
+    /// The graph does not show what runs after it.
+    #[inline]
+    pub fn is_untraceable(&self) -> bool {
+        match self.control() {
+            Some(Control::Fork | Control::Join) => true,
+            Some(Control::Branch(_)) => self.jumps_to.is_none(),
+            _ => self.instruction.is_none() || self.leaves_function(),
+        }
     }
 
     /// A jump that is no return, and whose target is not known.
@@ -89,6 +112,7 @@ impl Step {
     }
 
     /// A call, a return or a computed jump: what runs next is outside the graph.
+    #[inline]
     pub(crate) fn leaves_function(&self) -> bool {
         match self.control() {
             Some(Control::Call) => true,

@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
-use wavetrap_isa::op::{Control, Counter, Op, Routing, Waits};
-use wavetrap_isa::{Encoding, Target};
+use wavetrap_isa::op::{Control, Counter, Effects, Op, Routing, Waits};
+use wavetrap_isa::{Encoding, Instruction, Target};
 use wavetrap_machine::Site;
 
 /// It is signed, since every host can compare vectors of those.
@@ -31,26 +31,30 @@ pub struct Progress {
 
 /// The queues that an instruction joins, a bit for each [`Counter`].
 pub fn queues(site: &Site) -> u8 {
-    let instruction = &site.instruction;
-    let is_cache_control = matches!(site.op, Op::Control(Control::Invalidate { .. } | Control::WriteBack));
+    queues_of(&site.instruction, &site.op, &site.effects)
+}
+
+pub fn queues_of(instruction: &Instruction, op: &Op, effects: &Effects) -> u8 {
+    let is_cache_control = matches!(op, Op::Control(Control::Invalidate { .. } | Control::WriteBack));
     if is_cache_control && instruction.encoding == Encoding::Buffer {
         // Compilers disagree on whether these count. Counting them can only hide a missing wait.
         return u8::from(!instruction.target.has_store_counter()) << Counter::VectorLoad as u8;
     }
-    let is_scalar = site.effects.routing == Routing::Scalar && !is_cache_control;
-    site.effects
-        .counters
-        .iter()
-        .fold(0, |set, &counter| set | 1 << if is_scalar { Counter::Scalar } else { counter } as u8)
+    let is_scalar = effects.routing == Routing::Scalar && !is_cache_control;
+    effects.counters.iter().fold(0, |set, &counter| set | 1 << if is_scalar { Counter::Scalar } else { counter } as u8)
 }
 
 impl Progress {
     pub const NONE: Progress = Progress { issued: [0; 4], most_left: [UNLIMITED; 4] };
 
     pub fn of(site: &Site) -> Progress {
-        match site.op {
-            Op::Control(Control::Wait(waits)) => Progress::of_wait(waits, site.instruction.target),
-            _ => Progress::of_issue(queues(site), site.instruction.target),
+        Progress::of_op(&site.op, queues(site), site.instruction.target)
+    }
+
+    pub fn of_op(op: &Op, queues: u8, target: Target) -> Progress {
+        match op {
+            Op::Control(Control::Wait(waits)) => Progress::of_wait(*waits, target),
+            _ => Progress::of_issue(queues, target),
         }
     }
 
@@ -120,9 +124,14 @@ impl Flight {
 
     /// The loosest wait that settles `ticket`.
     pub fn wait_for(&self, counter: Counter, ticket: u32, target: Target) -> String {
-        let later = if counter == Counter::Scalar { 0 } else { self.newest(counter).saturating_sub(ticket) };
-        wait_text(counter, later.min(u32::from(counter.limit(target)) - 1), target)
+        loosest_wait(counter, self.newest(counter).saturating_sub(ticket), target)
     }
+}
+
+/// For an operation after which so many have joined its queue.
+pub fn loosest_wait(counter: Counter, later_operations: u32, target: Target) -> String {
+    let later = if counter == Counter::Scalar { 0 } else { later_operations };
+    wait_text(counter, later.min(u32::from(counter.limit(target)) - 1), target)
 }
 
 pub fn wait_text(counter: Counter, count: u32, target: Target) -> String {

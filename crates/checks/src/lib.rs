@@ -52,13 +52,16 @@ mod traffic;
 
 pub use checkers::Check;
 pub use checkers::hangs::Host;
+pub use checkers::hazards::describe_hazard;
 pub use checkers::uninit::{FILLER, LateFinding};
+pub use checkers::waits::{EarlyUse, FlatAccesses, InFlight, Meeting, WaitPaths};
 pub use dispatch::{Checkers, Scope};
 pub use faults::Unsupported;
 pub use findings::{Cause, Findings, HostTrace, Locator, Occurrence, Suppressions};
 pub use hang_search::Hang;
 pub use ledger::Ledger;
 pub use policy::Rule;
+pub use registers::name_of as register_name;
 pub use selection::Checks;
 pub use timeline::{Stream, TaskId, Timeline};
 pub use touches::{PageBytes, PageTouch, Touches};

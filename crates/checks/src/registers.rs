@@ -44,6 +44,10 @@ pub fn is_vector(number: usize) -> bool {
     number >= TRANSIT
 }
 
+pub fn name_of(register: Register) -> String {
+    name(number(register))
+}
+
 pub fn name(number: usize) -> String {
     let first_agpr = FIRST_VECTOR + usize::from(Vreg::FIRST_AGPR.0);
     match number {

@@ -7,7 +7,7 @@ use rustix::process::{getegid, geteuid, getgid, getuid};
 use wavetrap_report::Colours;
 
 use crate::commands::{
-    bus, debug, demo, disasm, doctor, include_dir, launch, manual, merge, python, run, stats, umr, waves,
+    bus, debug, demo, disasm, doctor, include_dir, launch, lint, manual, merge, python, run, stats, umr, waves,
 };
 use crate::installation::Installation;
 use crate::{advice, console, words};
@@ -42,6 +42,8 @@ enum Command {
     Launch(launch::Args),
     /// Run a HIP, OpenMP or OpenACC program with no GPU, and check its kernels
     Run(run::Args),
+    /// Check the waits, hazards and registers of kernels on every path, without running them
+    Lint(lint::Args),
     /// Merge the reports of many processes or machines into one
     Merge(merge::Args),
     /// Step a kernel's waves forwards and backwards, with gdb's commands
@@ -100,6 +102,7 @@ pub fn main(installation: Installation) -> u8 {
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
         Command::ManPages { folder } => manual::pages(Cli::command(), &folder),
+        Command::Lint(args) => lint::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Waves(args) => waves::run(args),
         Command::Disasm(args) => disasm::run(args),

@@ -185,6 +185,14 @@ features! {
     /// Each 16 lanes hold all of the two inputs of a WMMA.
     wmma_repeats_inputs: bool =               [   N,    N,    N,    N,    N,    N,    N,    N,    N,    Y,    Y,    N];
 
+    // Hazards                                  803   900   906   908   90a   942   950  1010  1030  1100  1151  1201
+    /// An MFMA of one block of small numbers takes half the passes of one of f32.
+    has_quick_mfma: bool =                    [   N,    N,    N,    N,    N,    Y,    Y,    N,    N,    N,    N,    N];
+    /// The vector unit of a wave64 keeps a copy of the last mask that it has read.
+    keeps_masks_of_wave64: bool =             [   N,    N,    N,    N,    N,    N,    N,    N,    N,    Y,    Y,    N];
+    /// The vector unit keeps a copy of any SGPR that it has read.
+    keeps_sgprs_that_were_read: bool =        [   N,    N,    N,    N,    N,    N,    N,    N,    N,    N,    N,    Y];
+
     // Encodings                                803   900   906   908   90a   942   950  1010  1030  1100  1151  1201
     swaps_m0_and_null: bool =                 [   N,    N,    N,    N,    N,    N,    N,    N,    N,    Y,    Y,    Y];
     cmpx_writes_only_exec: bool =             [   N,    N,    N,    N,    N,    N,    N,    Y,    Y,    Y,    Y,    Y];

@@ -54,6 +54,10 @@ impl TargetId {
         }
     }
 
+    pub fn may_have_xnack(self) -> bool {
+        self.xnack.unwrap_or(self.target.has_xnack())
+    }
+
     /// Leaves nothing open. Cards usually come with ECC and without XNACK.
     pub fn or_usual(self) -> TargetId {
         self.or(TargetId { target: self.target, sramecc: Some(true), xnack: Some(false) })

@@ -93,6 +93,7 @@ impl Report {
         let mut excused = BTreeMap::new();
         for (number, report) in reports.into_iter().enumerate() {
             merged.dispatches.extend(report.dispatches);
+            report.linted.inspect(|&linted| merged.linted.get_or_insert_default().add(linted));
             merged.captures.extend(report.captures);
             merged.gaps.extend(report.gaps);
             for Excused { rule, count } in report.excused {

@@ -19,6 +19,9 @@ pub struct Report {
     pub gaps: Gaps,
     pub findings: Vec<Finding>,
     pub dispatches: Vec<Dispatch>,
+    /// The code that `lint` has read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub linted: Option<Linted>,
     /// The names of the checks that ran. With none, no findings does not mean clean.
     pub checks: Vec<String>,
     /// Instructions that ran and whose results can differ from a card's in the last bits.
@@ -33,6 +36,20 @@ pub struct Report {
     pub excused: Vec<Excused>,
     /// Where wavetrap was started. Paths below it mean the same in another checkout.
     pub directory: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Linted {
+    pub kernels: u64,
+    pub instructions: u64,
+}
+
+impl Linted {
+    pub fn add(&mut self, other: Linted) {
+        self.kernels = self.kernels.saturating_add(other.kernels);
+        self.instructions = self.instructions.saturating_add(other.instructions);
+    }
 }
 
 /// How often a check held back because of one rule.
@@ -95,6 +112,11 @@ impl From<serde_json::Error> for ReportError {
 }
 
 impl Report {
+    /// Whether any kernel ran, or was read by `lint`.
+    pub fn has_kernels(&self) -> bool {
+        !self.dispatches.is_empty() || self.linted.is_some_and(|linted| linted.kernels > 0)
+    }
+
     /// The gaps that the report's findings do not account for.
     pub fn unexplained_gaps(&self) -> impl Iterator<Item = &Gap> {
         self.gaps.iter().filter(|gap| !gap.follows_finding || self.findings.is_empty())

@@ -138,7 +138,7 @@ pub fn sampling(report: &Report) -> String {
 /// The outcome, and the rest of its sentence.
 pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let (tone, outcome) = match report.findings.len() {
-        0 if report.checks.is_empty() || report.dispatches.is_empty() => (Tone::Warning, "nothing checked".into()),
+        0 if report.checks.is_empty() || !report.has_kernels() => (Tone::Warning, "nothing checked".into()),
         0 if !report.gaps.is_empty() => (Tone::Warning, "incomplete: nothing found".into()),
         0 => (Tone::Good, "no findings".into()),
         count => (Tone::Error, counted(count as u64, "finding")),
@@ -147,7 +147,15 @@ pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     let instructions = report.dispatches.iter().fold(0, |sum: u64, dispatch| sum.saturating_add(dispatch.instructions));
     let checks = if report.checks.is_empty() { "none".into() } else { report.checks.join(", ") };
     let sample = sampling(report);
-    let extent = format!("in {dispatches} ({}; checks: {checks}{sample})", counted(instructions, "wave-instruction"));
+    let ran = format!("{dispatches} ({}; checks: {checks}{sample})", counted(instructions, "wave-instruction"));
+    let read = report.linted.map(|it| (counted(it.kernels, "kernel"), counted(it.instructions, "instruction")));
+    let extent = match read {
+        None => format!("in {ran}"),
+        Some((kernels, instructions)) if report.dispatches.is_empty() => {
+            format!("in the code of {kernels} ({instructions}; checks: {checks})")
+        }
+        Some((kernels, _)) => format!("in the code of {kernels}, and in {ran}"),
+    };
     (tone, outcome, extent)
 }
 

@@ -4,13 +4,12 @@
 //! damaged is listed beside the result and hides nothing else. In a folder, a file without GPU code is passed over.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 use wavetrap_code::{CodeObject, find_images};
-use wavetrap_files::Content;
+use wavetrap_files::{Content, files_below};
 use wavetrap_model::Capture;
 
 use crate::code::Listing;
@@ -79,24 +78,13 @@ impl Scan {
         }
     }
 
-    /// Links to folders are not followed, and a file that has several names is read once.
     fn folder(&mut self, root: &Path, filter: &Filter, launch: Launch) -> Result<(), Error> {
-        let mut waiting = vec![root.to_owned()];
         let mut objects = 0;
-        let mut seen = std::collections::HashSet::new();
-        while let Some(path) = waiting.pop() {
-            let outcome = if path == root || path.is_dir() && !path.is_symlink() {
-                fs::read_dir(&path).map(|entries| {
-                    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-                    paths.sort_by(|a, b| b.cmp(a));
-                    waiting.extend(paths);
-                })
-            } else if path.is_file() && seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())) {
-                Content::of(&path).map(|content| objects += self.objects(&path, &content, filter, launch))
-            } else {
-                Ok(())
-            };
-            self.damage.extend(outcome.err().map(|cause| Error::new(&path, cause)));
+        for file in files_below(root) {
+            match file.and_then(|path| Ok((Content::of(&path).map_err(|cause| (path.clone(), cause))?, path))) {
+                Ok((content, path)) => objects += self.objects(&path, &content, filter, launch),
+                Err((path, cause)) => self.damage.push(Error::new(&path, cause)),
+            }
         }
         if objects == 0 {
             return Err(Error::new(root, "no file in this folder holds AMD GPU code that can be read"));

@@ -3,6 +3,7 @@
 pub mod barriers;
 pub mod bounds;
 pub mod hangs;
+pub mod hazards;
 pub mod nan;
 pub mod races;
 pub mod uninit;
@@ -20,6 +21,7 @@ crate::register_macro::register! {
         uninit::Uninit,
         barriers::Barriers,
         hangs::Hangs,
+        hazards::Hazards,
     ]
     // Sharper forms of those, which legal code can trip.
     strict: [
@@ -29,6 +31,7 @@ crate::register_macro::register! {
         UninitStores = uninit::UNINIT_STORES => Uninit,
         UninitCopies = uninit::UNINIT_COPIES => Uninit,
         InactiveLanes = uninit::INACTIVE_LANES => Uninit,
+        CautiousHazards = hazards::CAUTIOUS_HAZARDS => Hazards,
     ]
     // Strict checks that need no other.
     standalone: [

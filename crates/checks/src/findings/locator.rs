@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wavetrap_code::{bare_name, is_library_source};
+use wavetrap_code::{CodeObject, bare_name, is_library_source};
 use wavetrap_isa::WaveSize;
 use wavetrap_machine::Memory;
 
@@ -30,9 +30,12 @@ impl Locator {
         let Some(program) = self.memory.program_at(pc) else {
             return Location { pc: Some(Address(pc)), ..Location::default() };
         };
-        let code = &program.code;
-        let address = pc - program.base;
-        let mut frames = self.frames(pc, calls);
+        let location = self.in_code(&program.code, pc - program.base, self.frames(pc, calls), wave_size);
+        Location { pc: Some(Address(pc)), ..location }
+    }
+
+    /// For code that need not be loaded. `frames` are the calls that lead to `address`, innermost first.
+    pub fn in_code(&self, code: &CodeObject, address: u64, mut frames: Vec<Frame>, wave_size: WaveSize) -> Location {
         let depth = frames.iter().position(is_users).unwrap_or(0);
         let library = Some(&frames[0]).filter(|frame| depth > 0 && frame.line.is_some()).cloned().map(Box::new);
         let own = frames.drain(..=depth).next_back().unwrap_or_default();
@@ -44,7 +47,7 @@ impl Locator {
             line: own.line,
             column: own.column,
             function: own.function,
-            pc: Some(Address(pc)),
+            pc: Some(Address(address)),
             symbol: symbol.map(|symbol| bare_name(&symbol.name).into_owned()),
             offset: symbol.map(|symbol| address - symbol.address),
             instruction: instruction.ok().map(|instruction| instruction.to_string()),

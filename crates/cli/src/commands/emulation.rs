@@ -10,10 +10,13 @@ use clap::{Args as _, Command, FromArgMatches};
 use wavetrap_files::{Content, unless_reader_left, write_atomically};
 use wavetrap_isa::TargetId;
 use wavetrap_model::Report;
+use wavetrap_report::write_report;
+use wavetrap_session::save_report;
 use wavetrap_system::printing::{PrintOptions, RegisterPrint};
 use wavetrap_system::{CaptureOptions, Checks, Options, Origin, Place, SimdLevel, StatisticsOptions, Suppressions};
 
 use crate::console::{Status, WrongUsage};
+use crate::output::Log;
 use crate::values;
 
 const SAVING: &str = "Saving";
@@ -144,6 +147,18 @@ impl Gate {
         // With 0 the findings are shown, and the status is what it would be without them.
         let status = self.error_exitcode.map_or(Status::FINDINGS, Status);
         Ok(Some(status).filter(|&status| !report.findings.is_empty() && status != Status::CLEAN))
+    }
+
+    /// For a command that has a whole report at once. Saves it as `file`, prints it, and gives the exit status.
+    pub fn publish(&self, report: &Report, file: Option<&Path>) -> anyhow::Result<Status> {
+        if let Some(path) = file {
+            let saved = save_report(path, report).map(drop);
+            unless_reader_left(saved).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        let status = self.conclude(report)?;
+        Log::beside(file.into_iter()).print(|out, style| write_report(out, report, style, self.print_limit()))?;
+        let is_checked = report.gaps.is_empty() && report.has_kernels();
+        Ok(status.unwrap_or(if is_checked { Status::CLEAN } else { Status::FAILED }))
     }
 }
 

@@ -3,15 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use wavetrap_files::{Content, unless_reader_left};
+use wavetrap_files::Content;
 use wavetrap_model::Report;
-use wavetrap_report::write_report;
-use wavetrap_session::save_report;
 use wavetrap_system::Suppressions;
 
 use super::emulation;
 use crate::console::Status;
-use crate::output::Log;
 use crate::overwriting::check_outputs;
 
 const MAX_REPORT_BYTES: u64 = 1 << 30;
@@ -48,13 +45,5 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     }
     let mut report = Report::merge(reports);
     report.notes.extend(Suppressions::note(Report::merge(suppressed).findings.len()));
-    if let Some(path) = &args.report {
-        let saved = save_report(path, &report).map(drop);
-        unless_reader_left(saved).with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    let status = args.gate.conclude(&report)?;
-    Log::beside(args.report.as_deref().into_iter())
-        .print(|out, style| write_report(out, &report, style, args.gate.print_limit()))?;
-    let is_checked = report.gaps.is_empty() && !report.dispatches.is_empty();
-    Ok(status.unwrap_or(if is_checked { Status::CLEAN } else { Status::FAILED }))
+    args.gate.publish(&report, args.report.as_deref())
 }

@@ -9,6 +9,7 @@ mod drafts;
 pub mod emulation;
 pub mod include_dir;
 pub mod launch;
+pub mod lint;
 pub mod live;
 pub mod manual;
 pub mod merge;

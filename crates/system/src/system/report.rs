@@ -69,6 +69,7 @@ impl System {
         }
         notes.extend(self.print_record.lock().notes(&self.options.print));
         Report {
+            linted: None,
             gaps: self.findings.gaps(),
             findings: Vec::new(),
             directory: self.options.origin.directory.clone(),

@@ -2,9 +2,10 @@
 //!
 //! A wave keeps its pending loads in a list, and their registers in a small bit set. Most instructions miss that set,
 //! and cost one test. Loads to LDS have no register, so the LDS shadow of `races` follows them. A large
-//! dispatch is not followed at all if its code shows that no path lacks a wait (`proof`).
+//! dispatch is not followed at all if its code shows that no path lacks a wait (`paths`).
 
-mod proof;
+mod loads;
+mod paths;
 mod stretch;
 
 use std::collections::VecDeque;
@@ -14,6 +15,9 @@ use wavetrap_isa::op::{Control, Counter, Op, Routing, Space, Use};
 use wavetrap_machine::{Access, AddressSpace, Allocation, At, Flow, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_model::FindingKind;
 
+pub use loads::EarlyUse;
+use loads::{Filter, first_clash, shared_register};
+pub use paths::{FlatAccesses, InFlight, Meeting, WaitPaths};
 use stretch::StretchUses;
 
 use crate::checker::{Checker, State, everything_if};
@@ -21,14 +25,11 @@ use crate::code::{Place, repays_analysis};
 use crate::context::Context;
 use crate::findings::Cause;
 use crate::flight::{self, Flight};
-use crate::registers;
 use crate::runs::LazyRuns;
 use crate::timeline::Stream;
 
 /// A wave that never waits would otherwise make the list, and each search of it, grow without end.
 const MOST_PENDING: usize = 128;
-/// The scalar registers from here on are M0, NULL, EXEC and SCC.
-const NEVER_LOADED: usize = 124;
 
 pub struct Waits {
     context: Arc<Context>,
@@ -44,7 +45,7 @@ impl Checker for Waits {
     type StretchSummary = StretchUses;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Waits {
-        let prove = |kernel: &Place| proof::waits_for_all_loads(&kernel.function, kernel.index);
+        let prove = |kernel: &Place| paths::waits_for_all_loads(&kernel.function);
         let is_proved =
             || repays_analysis(&context.dispatch) && context.ask(context.dispatch.kernel.entry(), false, prove);
         Waits { context: context.clone(), follows_waves: context.is_on(Waits::NAME) && !is_proved() }
@@ -136,47 +137,6 @@ fn sure_queues(site: &Site) -> u8 {
     if is_flat(site) { 0 } else { flight::queues(site) }
 }
 
-/// A set of registers that may have false members: one word for the scalar ones, and three for the vector ones.
-#[derive(Clone, Copy, Default)]
-pub struct Filter([u64; 4]);
-
-impl Filter {
-    fn of<'a>(uses: impl IntoIterator<Item = &'a Use>) -> Filter {
-        let mut filter = Filter::default();
-        for number in uses.into_iter().flat_map(registers::numbers) {
-            let (word, bit) = match number {
-                _ if registers::is_vector(number) => (1 + number / 64 % 3, number % 64),
-                // EXEC, which nearly every instruction reads, must not share a bit with a register that gets loaded.
-                NEVER_LOADED.. => (0, 63),
-                _ => (0, number % 63),
-            };
-            filter.0[word] |= 1 << bit;
-        }
-        filter
-    }
-
-    #[inline(always)]
-    fn meets(&self, other: &Filter) -> bool {
-        let own = &self.0;
-        let other = &other.0;
-        own[0] & other[0] | own[1] & other[1] | own[2] & other[2] | own[3] & other[3] != 0
-    }
-
-    #[inline(always)]
-    fn remove(&mut self, other: &Filter) {
-        for word in 0..4 {
-            self.0[word] &= !other.0[word];
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, other: &Filter) {
-        for word in 0..4 {
-            self.0[word] |= other.0[word];
-        }
-    }
-}
-
 /// Of one instruction.
 #[derive(Default)]
 pub struct UsedRegisters {
@@ -232,17 +192,12 @@ impl Load {
         Some(Load { pc: site.pc, destination, filter: written, lanes: !0, tickets, queues })
     }
 
-    /// The register that an instruction uses too early, and whether it reads that. It is about to join `queues`.
-    fn clash(&self, site: &Site, exec: u64, queues: u8, flight: &Flight) -> Option<(usize, bool)> {
-        let effects = &site.effects;
-        let lanes = if effects.routing == Routing::PerLane { exec } else { !0 };
-        let reads = effects.reads.iter().map(|usage| (usage, true));
-        let mut uses = reads.chain(effects.writes.iter().map(|usage| (usage, false)));
-        uses.find_map(|(usage, is_read)| {
-            let register = self.shared_register(usage).filter(|_| lanes & self.lanes != 0)?;
-            let is_overwritten_later = |counter| !is_read && lands_in_order(site, queues, counter);
-            (!self.missing(flight).all(is_overwritten_later)).then_some((register, is_read))
-        })
+    /// The instruction is about to join `queues`.
+    fn clash(&self, site: &Site, exec: u64, queues: u8, flight: &Flight) -> Option<EarlyUse> {
+        let lanes = if site.effects.routing == Routing::PerLane { exec } else { !0 };
+        let clash =
+            first_clash(&self.destination, self.missing(flight), &site.effects, queues, site.instruction.target);
+        clash.filter(|_| lanes & self.lanes != 0)
     }
 
     #[inline(always)]
@@ -252,16 +207,8 @@ impl Load {
             .fold(true, |all, &counter| all & (self.tickets[counter as usize] <= flight.settled(counter)))
     }
 
-    /// The first register that it writes and `usage` names too.
-    fn shared_register(&self, usage: &Use) -> Option<usize> {
-        let used = registers::numbers(usage);
-        let loaded = registers::numbers(&self.destination);
-        let first = used.start.max(loaded.start);
-        (first < used.end.min(loaded.end) && usage.bits & self.destination.bits != 0).then_some(first)
-    }
-
     #[inline(always)]
-    fn missing(&self, flight: &Flight) -> impl Iterator<Item = Counter> {
+    fn missing(&self, flight: &Flight) -> impl Iterator<Item = Counter> + Clone {
         Counter::ALL.into_iter().filter(move |&counter| self.tickets[counter as usize] > flight.settled(counter))
     }
 }
@@ -311,9 +258,15 @@ impl Pending {
         own.tickets[counter as usize] = flight.newest(counter);
         let mut flow = Flow::Continue;
         for load in earlier {
-            let Some(register) = load.shared_register(&own.destination) else { continue };
+            let Some(register) = shared_register(&load.destination, &own.destination) else { continue };
             if access.lanes & load.lanes != 0 && load.missing(flight).any(|other| other != counter) {
-                flow = flow.max(report(context, at, load, register, false, flight));
+                flow = flow.max(report(
+                    context,
+                    at,
+                    load,
+                    EarlyUse { register, is_read: false, is_scalar: false },
+                    flight,
+                ));
                 load.lanes = 0;
             }
         }
@@ -349,8 +302,8 @@ impl Pending {
         let queues = flight::queues(at.site);
         let mut flow = Flow::Continue;
         for load in &mut self.loads {
-            if let Some((register, is_read)) = load.clash(at.site, at.wave.exec(), queues, flight) {
-                flow = flow.max(report(context, at, load, register, is_read, flight));
+            if let Some(early) = load.clash(at.site, at.wave.exec(), queues, flight) {
+                flow = flow.max(report(context, at, load, early, flight));
                 // One wait mends all later uses, so they are not reported.
                 load.lanes = 0;
             }
@@ -359,33 +312,14 @@ impl Pending {
     }
 }
 
-/// Whether a load that joins `queues` writes its register after the earlier loads that `counter` counts.
-fn lands_in_order(site: &Site, queues: u8, counter: Counter) -> bool {
-    let is_ordered = match counter {
-        Counter::Scalar => false,
-        // gfx12 counts its loads in order, but may write their registers in any.
-        Counter::VectorLoad => site.instruction.target.writes_loads_in_order(),
-        _ => true,
-    };
-    is_ordered && queues >> counter as u8 & 1 != 0
-}
-
 #[cold]
-fn report(context: &Context, at: At, load: &Load, register: usize, is_read: bool, flight: &Flight) -> Flow {
+fn report(context: &Context, at: At, load: &Load, early: EarlyUse, flight: &Flight) -> Flow {
     let cause = Cause { kind: FindingKind::MissingWait, pc: at.site.pc, detail: 0 };
     context.findings.record(cause, context.occurrence(at, None), |finding, _, is_example| {
-        if !is_example {
-            return;
+        if is_example {
+            let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], at.site.instruction.target);
+            let waits: Vec<_> = load.missing(flight).map(wait).collect();
+            early.describe(finding, &waits, context.location(load.pc));
         }
-        let name = registers::name(register);
-        let target = at.site.instruction.target;
-        let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], target);
-        let waits: Vec<_> = load.missing(flight).map(wait).collect();
-        let verb = if is_read { "read" } else { "overwritten" };
-        finding.message = format!("{name} is {verb} while its load is in flight: {} is missing", waits.join(" with "));
-        finding.related = vec![context.related(format!("{name} is loaded here"), load.pc)];
-        let is_scalar = load.tickets[Counter::Scalar as usize] != 0;
-        let note = "scalar loads return in any order, so only a count of 0 shows that one has landed";
-        finding.notes = is_scalar.then(|| note.into()).into_iter().collect();
     })
 }

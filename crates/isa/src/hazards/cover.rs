@@ -1,0 +1,134 @@
+//! What has to come between the two instructions of a hazard.
+
+use super::issue::{File, How, Issue, Kind};
+
+/// No source says how long a write of an SGPR takes to settle. Compilers have taken ten instructions to be enough.
+const SGPR_WRITE_STATES: u8 = 10;
+/// In wait states. No pipeline is so deep, and no search has to go further.
+const LONGEST_HAZARD: u8 = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cover {
+    /// The rule says how many, and never more than this.
+    WaitStates(u8),
+    /// Any instruction of another kind than the two. They are in one *clause* until then.
+    OtherKind,
+    VectorInstruction,
+    /// Not a `v_nop`, which is dropped early.
+    WorkingVectorInstruction,
+    /// Six vector instructions, two transcendental ones, or `va_vdst`.
+    VectorResults,
+    /// A vector instruction, or `vm_vsrc`.
+    MemorySources,
+    /// A scalar instruction that computes, or a wait for scalar loads.
+    ScalarInstruction,
+    /// A vector instruction that writes an SGPR, or `sa_sdst`.
+    ExecRead,
+    /// These three are `sa_sdst`, `va_sdst` and `va_vcc`.
+    ScalarWrite,
+    VectorWrite,
+    VccWrite,
+    Exports,
+    /// Three wait states, a vector instruction or any wait.
+    FloatAtomic,
+}
+
+/// What has come since the first instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Elapsed {
+    /// Wait states, or what else the cover counts.
+    pub count: u8,
+    transcendentals: u8,
+    /// Further wait states, which matrix instructions have spent waiting for each other. LLVM does not count them.
+    stalls: u8,
+    /// How many more the last of those keeps the matrix unit busy.
+    busy: u8,
+}
+
+impl Elapsed {
+    /// Takes in another path from the same instruction. Gives whether that is shorter.
+    pub fn join(&mut self, other: &Elapsed) -> bool {
+        let is_shorter = other < self;
+        if is_shorter {
+            *self = *other;
+        }
+        is_shorter
+    }
+
+    /// With the stalls, when `next` is issued.
+    pub(super) fn with_stalls(self, next: &Issue) -> u8 {
+        self.count.saturating_add(self.stalls).saturating_add(if next.is(Kind::MFMA) { self.busy } else { 0 })
+    }
+
+    #[inline]
+    fn with(self, next: &Issue) -> Elapsed {
+        let busy = if next.is(Kind::MFMA) { next.passes } else { self.busy };
+        let stalls = self.with_stalls(next) - self.count;
+        Elapsed { count: self.count + next.wait_states, stalls, busy: busy.saturating_sub(next.wait_states), ..self }
+    }
+}
+
+impl Cover {
+    /// `None` if the hazard is over after `next`.
+    #[inline]
+    pub(super) fn after(self, first: &Issue, elapsed: Elapsed, next: &Issue) -> Option<Elapsed> {
+        let counted = |most: u8| Some(elapsed.with(next)).filter(|later| later.count < most);
+        let unless = |is_over: bool| counted(LONGEST_HAZARD).filter(|_| !is_over);
+        let sgpr_write = |wait: Kind| {
+            let drains = next.is(wait | Kind::SMEM) || next.is(Kind::VMEM) && !next.is(Kind::FLAT);
+            counted(SGPR_WRITE_STATES).filter(|_| !drains)
+        };
+        // The scalar unit waits for the vector unit's writes before it reads.
+        let scalar_unit_reads = |file| next.is(Kind::SALU) && next.spans(How::READS, file).next().is_some();
+        match self {
+            Cover::WaitStates(most) => counted(most),
+            Cover::OtherKind => unless(!next.is(first.kind & (Kind::SMEM | Kind::VMEM))),
+            Cover::VectorInstruction => unless(next.is(Kind::VALU)),
+            Cover::WorkingVectorInstruction => unless(next.is(Kind::VALU) && !next.is(Kind::V_NOP)),
+            Cover::VectorResults => {
+                let count = elapsed.count + u8::from(next.is(Kind::VALU));
+                let transcendentals = elapsed.transcendentals + u8::from(next.is(Kind::TRANSCENDENTAL));
+                let drains = next.is(Kind::VA_VDST | Kind::VMEM | Kind::LDS | Kind::EXPORT);
+                (!drains && count < 6 && transcendentals < 2).then_some(Elapsed { count, transcendentals, ..elapsed })
+            }
+            Cover::MemorySources => unless(next.is(Kind::VALU | Kind::VM_VSRC | Kind::WAIT_FOR_ALL)),
+            Cover::ScalarInstruction => {
+                unless(next.is(Kind::WAIT_FOR_LGKM) || next.is(Kind::SALU) && !next.is(Kind::STEERS))
+            }
+            Cover::ExecRead => unless(
+                next.is(Kind::SA_SDST) || next.is(Kind::VALU) && next.spans(How::WRITES, File::SCALAR).next().is_some(),
+            ),
+            Cover::ScalarWrite => sgpr_write(Kind::SA_SDST),
+            Cover::VectorWrite => sgpr_write(Kind::VA_SDST).filter(|_| !scalar_unit_reads(File::SGPR)),
+            Cover::VccWrite => sgpr_write(Kind::VA_VCC).filter(|_| !scalar_unit_reads(File::VCC)),
+            Cover::Exports => {
+                unless(next.is(Kind::WAIT_FOR_EXPORTS) || first.is(Kind::LDS) && next.is(Kind::WAIT_FOR_LGKM))
+            }
+            Cover::FloatAtomic => counted(3).filter(|_| !next.is(Kind::VALU | Kind::WAIT)),
+        }
+    }
+
+    /// What mends a hazard, just before its second instruction. It lacks so many wait states.
+    pub(super) fn remedy(self, lacking: u8, has_wait_alu: bool) -> String {
+        let wait_alu = |field: &str| match has_wait_alu {
+            true => format!("`s_wait_alu depctr_{field}(0)`"),
+            false => format!("`s_waitcnt_depctr depctr_{field}(0)`"),
+        };
+        match self {
+            Cover::WaitStates(_) | Cover::FloatAtomic if lacking > 16 => {
+                format!("`s_nop 15` with `s_nop {}`", lacking - 17)
+            }
+            Cover::WaitStates(_) | Cover::FloatAtomic => format!("`s_nop {}`", lacking - 1),
+            Cover::OtherKind => "`s_nop 0`".into(),
+            Cover::VectorInstruction => "`v_nop`".into(),
+            Cover::WorkingVectorInstruction => "a vector instruction such as `v_mov_b32 v0, v0`".into(),
+            Cover::VectorResults => wait_alu("va_vdst"),
+            Cover::MemorySources => wait_alu("vm_vsrc"),
+            Cover::ScalarInstruction => "`s_mov_b32 null, 0`".into(),
+            Cover::ExecRead | Cover::ScalarWrite => wait_alu("sa_sdst"),
+            Cover::VectorWrite => wait_alu("va_sdst"),
+            Cover::VccWrite => wait_alu("va_vcc"),
+            Cover::Exports => "a wait for `expcnt`".into(),
+        }
+    }
+}
