@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `graph`, `loops` | Where can a wave go, what does a branch guard, and which loop holds a step? |
 //! | `paths` | What becomes of a state along every path? |
-//! | `conditions` | Which paths does an earlier comparison rule out? |
+//! | `counters` | Which paths can no value of a loop's counter take? |
 //! | `hazards` | Which instructions can follow another too soon? |
 //! | `sources` | Backwards: where does an operand's value come from? |
 //! | `uses` | Forwards: what can a loaded value reach? |
@@ -23,7 +23,7 @@
 mod address;
 mod arguments;
 mod barriers;
-mod conditions;
+mod counters;
 mod function;
 mod gates;
 mod graph;
@@ -37,13 +37,14 @@ mod step;
 mod uses;
 
 pub use address::Base;
-pub use conditions::Known;
+pub use counters::LoopCounter;
 pub use function::{Function, callable, called_functions, reachable};
 pub use gates::Gate;
 pub use graph::Steps;
 pub use hazards::TooSoon;
 pub use liveness::{Live, Liveness};
 pub use loops::Loop;
+pub use paths::{Guide, Unguided};
 pub use polling::Polling;
 pub use step::Step;
 pub use uses::Uses;

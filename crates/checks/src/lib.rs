@@ -54,7 +54,7 @@ pub use checkers::Check;
 pub use checkers::hangs::Host;
 pub use checkers::hazards::describe_hazard;
 pub use checkers::uninit::{FILLER, LateFinding};
-pub use checkers::waits::{EarlyUse, FlatAccesses, InFlight, Meeting, WaitPaths};
+pub use checkers::waits::{EarlyUse, End, FlatAccesses, InFlight, Meeting, WaitPaths};
 pub use dispatch::{Checkers, Scope};
 pub use faults::Unsupported;
 pub use findings::{Cause, Findings, HostTrace, Locator, Occurrence, Suppressions};

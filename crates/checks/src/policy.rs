@@ -65,6 +65,8 @@ rules! {
         "A store that leaves memory as it was does not race with another work-group's read.";
     TestAndSet, "test-and-set",
         "In `if (!*flag) *flag = 1`, the test does not race with that store, if it decides nothing else.";
+    AssemblyErrata, "assembly-errata",
+        "Code that LLVM did not compile may break a rule for hazards that no manual has. AMD's own assembly does.";
     UnwrittenScalar, "unwritten-scalar",
         "Compilers branch on a scalar register that nothing wrote where either way is right.";
     LdsSwitchedOff, "lds-switched-off",

@@ -16,7 +16,8 @@ pub fn check(subject: Subject, function: &Function, is_strict: bool) -> Vec<Flaw
     let is_wanted = |basis| match basis {
         Basis::Manual | Basis::Erratum => true,
         Basis::Replay => may_repeat_accesses,
-        Basis::Caution => is_strict,
+        // LLVM never leaves these out, so it has not seen what the instructions are.
+        Basis::Caution => is_strict || subject.code.compiler().is_llvm(),
     };
     let mut pairs = function.hazards(&function.issues(), is_wanted);
     pairs.sort_by_key(|pair| Reverse(pair.hazard.lacking()));

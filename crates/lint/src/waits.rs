@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use wavetrap_analysis::{Function, Step};
-use wavetrap_checks::{EarlyUse, FlatAccesses, InFlight, Meeting, WaitPaths};
+use wavetrap_checks::{EarlyUse, End, FlatAccesses, InFlight, Meeting, WaitPaths};
 use wavetrap_isa::op::{Action, Control, Space};
 use wavetrap_model::{FindingKind, Related};
 
@@ -21,11 +21,9 @@ impl<'a> Callees<'a> {
             let paths = WaitPaths::new(function, FlatAccesses::NeedOneWait);
             let mut left = Vec::new();
             for (index, load) in paths.loads() {
-                paths.follow_after(index, load, |end, meeting, load| {
-                    if matches!(meeting, Meeting::Exit) && is_return(&function.steps[end]) {
-                        left.push((function.steps[index].address, *load));
-                    }
-                });
+                let is_left = |end: &End| matches!(end.meeting, Meeting::Exit) && is_return(&function.steps[end.step]);
+                let ends = paths.follow_after(index, load).into_iter().filter(is_left);
+                left.extend(ends.map(|end| (function.steps[index].address, end.operation)));
             }
             (function.address, (paths, left))
         };
@@ -49,6 +47,17 @@ struct Missing {
     operation: InFlight,
 }
 
+impl Missing {
+    fn at(function: &Function, end: &End, issued_at: u64) -> Option<Missing> {
+        let early_use = match end.meeting {
+            Meeting::Use(early_use) => Some(early_use),
+            Meeting::Barrier if uses_lds_after(function, end.step) => None,
+            _ => return None,
+        };
+        Some(Missing { issued_at, needed_at: function.steps[end.step].address, early_use, operation: end.operation })
+    }
+}
+
 pub fn check(subject: Subject, function: &Function, callees: &Callees) -> Vec<Flaw> {
     let paths = WaitPaths::new(function, FlatAccesses::NeedOneWait);
     let mut missing = Vec::new();
@@ -56,23 +65,17 @@ pub fn check(subject: Subject, function: &Function, callees: &Callees) -> Vec<Fl
         let own = paths.issued_by(index).filter(|_| !step.effects.writes.is_empty() || stores_to_lds(step));
         let from_callee = callees.called_by(step).into_iter().flat_map(|(_, left)| left.iter().copied());
         for (issued_at, operation) in own.map(|own| (step.address, own)).into_iter().chain(from_callee) {
-            let mut note = |paths: &WaitPaths, end: usize, meeting, operation: &InFlight| {
-                let early_use = match meeting {
-                    Meeting::Use(early_use) => Some(early_use),
-                    Meeting::Barrier if uses_lds_after(paths.function, end) => None,
-                    _ => return,
-                };
-                let needed_at = paths.function.steps[end].address;
-                missing.push(Missing { issued_at, needed_at, early_use, operation: *operation });
-            };
-            paths.follow_after(index, operation, |end, meeting, operation| {
-                match callees.called_by(&function.steps[end]) {
-                    Some((callee, _)) if matches!(meeting, Meeting::Exit) => {
-                        callee.follow_from_entry(*operation, |end, meeting, operation| note(callee, end, meeting, operation));
-                    }
-                    _ => note(&paths, end, meeting, operation),
-                }
-            });
+            let (exits, mut ends): (Vec<_>, _) =
+                paths.follow_after(index, operation).into_iter().partition(|end| matches!(end.meeting, Meeting::Exit));
+            for exit in exits {
+                let Some((callee, _)) = callees.called_by(&function.steps[exit.step]) else { continue };
+                let ends = callee.follow_from_entry(exit.operation);
+                missing.extend(ends.iter().filter_map(|end| Missing::at(callee.function, end, issued_at)));
+            }
+            if !ends.is_empty() {
+                paths.keep_possible(index, operation, &mut ends);
+                missing.extend(ends.iter().filter_map(|end| Missing::at(function, end, issued_at)));
+            }
         }
     }
     // The newest operation needs the tightest wait.

@@ -18,10 +18,10 @@ use crate::checker::{Checker, State};
 use crate::code::Place;
 use crate::context::Context;
 use crate::findings::Cause;
-use crate::registers;
+use crate::{policy, registers};
 use crate::timeline::Stream;
 
-/// The strict form: also the rules that LLVM keeps although the manuals do not ask for them.
+/// The strict form: every rule that LLVM keeps, also where the manual asks for less, and in hand-written code.
 pub const CAUTIOUS_HAZARDS: &str = "cautious-hazards";
 
 /// A function in which a hazard may arise.
@@ -87,14 +87,18 @@ impl Checker for Hazards {
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Hazards {
         let is_cautious = context.is_on(CAUTIOUS_HAZARDS);
+        let spares_errata = !is_cautious && !context.compiler.is_llvm();
         let mut openers = FxHashMap::default();
         let entry = context.dispatch.kernel.entry();
         let find_suspects = |context: &Context| suspects_from(context, context.dispatch.kernel.entry());
         let suspects = if context.is_on(Self::NAME) { context.remember([entry, 0], find_suspects) } else { Vec::new() };
         for suspect in suspects {
-            let is_wanted =
-                |pair: &&TooSoon| pair.hazard.basis != Basis::Caution || is_cautious;
+            let is_wanted = |pair: &&TooSoon| is_cautious || pair.hazard.basis != Basis::Caution;
             for pair in suspect.pairs.iter().filter(is_wanted) {
+                if spares_errata && pair.hazard.basis == Basis::Erratum {
+                    context.excuse(policy::Rule::AssemblyErrata);
+                    continue;
+                }
                 let pc = context.dispatch.kernel.program.base + suspect.function.steps[pair.first].address;
                 let new = || Opener { suspect: suspect.clone(), step: pair.first, rules: Vec::new() };
                 let rules = &mut openers.entry(pc).or_insert_with(new).rules;
@@ -232,7 +236,7 @@ pub fn describe_hazard(finding: &mut Finding, hazard: &Hazard, first: Location, 
     let basis = match hazard.basis {
         Basis::Manual => None,
         Basis::Replay => Some("this matters only with XNACK on; code that is built for `xnack-` may do it"),
-        Basis::Erratum => Some("no manual has this rule: it is a fault of the hardware that compilers work round"),
+        Basis::Erratum => Some("LLVM keeps this rule, and AMD's manual says nothing about it"),
         Basis::Caution => Some("LLVM keeps this rule, although AMD's manual does not ask for it"),
     };
     finding.notes = states.into_iter().chain(basis.map(String::from)).collect();

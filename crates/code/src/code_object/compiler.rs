@@ -8,13 +8,23 @@ pub enum Compiler {
     Gcc,
     /// Known only by its debug information, which it writes unless it is told not to.
     Triton,
-    /// clang, another front end of LLVM, or an assembler.
+    /// clang, or another front end of LLVM that signs its code.
+    Llvm,
+    /// An assembler, or a compiler that has left no sign.
     Other,
+}
+
+impl Compiler {
+    /// Whether LLVM has chosen its instructions, apart from inline assembly.
+    pub fn is_llvm(self) -> bool {
+        matches!(self, Compiler::Triton | Compiler::Llvm)
+    }
 }
 
 pub(crate) fn identify(code: &CodeObject) -> Compiler {
     let comment = code.debug_section(".comment").unwrap_or_default();
-    let is_signed_by_gcc = comment.split(|&byte| byte == 0).any(|entry| entry.starts_with(b"GCC: "));
+    let signatures = || comment.split(|&byte| byte == 0).filter(|entry| !entry.is_empty());
+    let is_signed_by_gcc = signatures().any(|entry| entry.starts_with(b"GCC: "));
     // The signature is missing after `-fno-ident`, but GCC's start-up code always brings these two.
     let has_kernel = |name: &&str| code.kernels().iter().any(|kernel| kernel.name == *name);
     if is_signed_by_gcc || GCC_KERNELS.iter().all(has_kernel) {
@@ -23,7 +33,10 @@ pub(crate) fn identify(code: &CodeObject) -> Compiler {
     // Triton names no language. Asking that first saves reading the debug information of large libraries.
     let names_language =
         code.kernels().iter().any(|kernel| kernel.metadata.as_ref().is_some_and(|it| it.language.is_some()));
-    if !names_language && code.debug_info().producer() == Some("triton") { Compiler::Triton } else { Compiler::Other }
+    if !names_language && code.debug_info().producer() == Some("triton") {
+        return Compiler::Triton;
+    }
+    if signatures().any(|entry| !entry.starts_with(b"Linker: ")) { Compiler::Llvm } else { Compiler::Other }
 }
 
 const GCC_KERNELS: [&str; 2] = ["_init_array", "_fini_array"];

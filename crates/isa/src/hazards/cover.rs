@@ -39,7 +39,8 @@ pub struct Elapsed {
     /// Wait states, or what else the cover counts.
     pub count: u8,
     transcendentals: u8,
-    /// Further wait states, which matrix instructions have spent waiting for each other. LLVM does not count them.
+    /// Further wait states, which slow instructions have taken, or matrix instructions have spent waiting for each other.
+    /// LLVM does not count them.
     stalls: u8,
     /// How many more the last of those keeps the matrix unit busy.
     busy: u8,
@@ -63,7 +64,8 @@ impl Elapsed {
     #[inline]
     fn with(self, next: &Issue) -> Elapsed {
         let busy = if next.is(Kind::MFMA) { next.passes } else { self.busy };
-        let stalls = self.with_stalls(next) - self.count;
+        let quarter_rate = if next.is(Kind::SLOW_PRODUCT) { 3 } else { 0 };
+        let stalls = (self.with_stalls(next) - self.count).saturating_add(quarter_rate);
         Elapsed { count: self.count + next.wait_states, stalls, busy: busy.saturating_sub(next.wait_states), ..self }
     }
 }

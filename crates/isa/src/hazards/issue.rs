@@ -67,6 +67,8 @@ bitflags! {
         const SA_SDST = 1 << 43;
         const DS_NOP = 1 << 44;
         const HAS_LITERAL = 1 << 45;
+        /// A product of 32-bit integers.
+        const SLOW_PRODUCT = 1 << 46;
     }
 
     /// What an instruction does with some registers.
@@ -303,6 +305,7 @@ fn of_function(instruction: &Instruction, func: Func) -> Kind {
         Func::Move if instruction.mnemonic == "v_accvgpr_read_b32" => Kind::READ_AGPR,
         Func::Move if instruction.mnemonic == "v_accvgpr_write_b32" => Kind::WRITE_AGPR,
         Func::DivFmas => Kind::DIV_FMAS,
+        Func::Mul if instruction.mnemonic == "v_mul_lo_u32" => Kind::SLOW_PRODUCT,
         Func::Dot(..) => Kind::DOT,
         Func::Fma if matches!(instruction.mnemonic, "v_fma_f64" | "v_fmac_f64") => Kind::FMA_F64,
         _ if func.is_transcendental() => Kind::TRANSCENDENTAL,

@@ -12,7 +12,7 @@ pub enum Basis {
     Manual,
     /// The manual too, but only for a chip that repeats accesses after a page fault, as it does with XNACK.
     Replay,
-    /// A fault of the hardware that compilers work round, and no manual has.
+    /// The manual is silent, and compilers keep it. Most such rules work round a fault of the hardware.
     Erratum,
     /// LLVM keeps it, although the manual asks for less.
     Caution,

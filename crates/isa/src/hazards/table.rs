@@ -209,7 +209,8 @@ const LANE_ACCESS: Side = any(&[Kind::READ_LANE, Kind::WRITE_LANE]);
 
 const FROM_CDNA3: &[Rule] = &[
     states::<2>(STORED, VALU.writing(File::VECTOR), STORE_READS),
-    states::<2>(VALU.writing(File::SCALAR), VALU.using(How::SOURCE.union(How::CHOICE), File::SCALAR), VALU_WROTE),
+    states::<2>(VALU.writing(File::SCALAR), VALU.using(How::SOURCE, File::SCALAR), VALU_WROTE),
+    by(Basis::Erratum, states::<2>(VALU.writing(File::SCALAR), VALU.using(How::CHOICE, File::SCALAR), VALU_WROTE)),
     states::<4>(VALU.writing(File::EXEC), LANE_ACCESS, VALU_WROTE_EXEC),
     states::<1>(VALU.writing(File::VGPR), any(&[Kind::READ_LANE]).reading(File::VGPR), VALU_WROTE),
     states::<1>(any(&[Kind::SHIFTS_RESULT]).writing(File::VGPR), VALU.reading(File::VGPR), SHIFTED),

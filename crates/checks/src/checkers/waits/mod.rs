@@ -17,7 +17,7 @@ use wavetrap_model::FindingKind;
 
 pub use loads::EarlyUse;
 use loads::{Filter, first_clash, shared_register};
-pub use paths::{FlatAccesses, InFlight, Meeting, WaitPaths};
+pub use paths::{End, FlatAccesses, InFlight, Meeting, WaitPaths};
 use stretch::StretchUses;
 
 use crate::checker::{Checker, State, everything_if};

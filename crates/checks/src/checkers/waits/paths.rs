@@ -2,7 +2,9 @@
 //!
 //! `wavetrap lint` reports what this finds. If it finds nothing in a kernel, the check need not follow the kernel's waves.
 
-use wavetrap_analysis::{Function, Known, Step};
+use std::sync::OnceLock;
+
+use wavetrap_analysis::{Function, Guide, LoopCounter, Step, Unguided};
 use wavetrap_isa::Target;
 use wavetrap_isa::op::{Control, Counter, Op, Space, Use};
 
@@ -64,7 +66,15 @@ impl InFlight {
     }
 }
 
-/// What an operation in flight can meet, and where one of its paths ends.
+/// Where a path ends with an operation still in flight.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub step: usize,
+    pub meeting: Meeting,
+    pub operation: InFlight,
+}
+
+#[derive(Clone, Copy)]
 pub enum Meeting {
     Use(EarlyUse),
     /// Only a store is followed to one.
@@ -87,6 +97,7 @@ pub struct WaitPaths<'a> {
     flat: FlatAccesses,
     /// By step.
     digests: Vec<Digest>,
+    counters: OnceLock<Vec<LoopCounter<'a>>>,
 }
 
 impl<'a> WaitPaths<'a> {
@@ -103,7 +114,7 @@ impl<'a> WaitPaths<'a> {
                 is_barrier: matches!(step.op, Op::Control(Control::Barrier | Control::BarrierSignal { .. })),
             }
         };
-        WaitPaths { function, flat, digests: function.steps.iter().map(digest).collect() }
+        WaitPaths { function, flat, digests: function.steps.iter().map(digest).collect(), counters: OnceLock::new() }
     }
 
     /// What a step has put in flight, just after it.
@@ -124,23 +135,29 @@ impl<'a> WaitPaths<'a> {
         loads.filter(|(_, load)| load.destination.is_some())
     }
 
-    /// From just after a step. `meet` gets each step at which a path ends with the operation still in flight.
-    pub fn follow_after(&self, index: usize, operation: InFlight, meet: impl FnMut(usize, Meeting, &InFlight)) {
-        // It takes time to find what is known at a step, and most operations meet nothing.
-        let mut meets_something = false;
-        self.follow(None, index + 1, operation, |_, _, _| meets_something = true);
-        if meets_something {
-            self.follow(self.function.known_at(index), index + 1, operation, meet);
-        }
+    /// From just after a step. Gives the steps at which a path ends with the operation still in flight.
+    pub fn follow_after(&self, index: usize, operation: InFlight) -> Vec<End> {
+        self.follow(&Unguided, (index + 1, ()), operation)
     }
 
     /// The same for an operation that a caller has left in flight.
-    pub fn follow_from_entry(&self, operation: InFlight, meet: impl FnMut(usize, Meeting, &InFlight)) {
-        self.follow(None, 0, operation, meet);
+    pub fn follow_from_entry(&self, operation: InFlight) -> Vec<End> {
+        self.follow(&Unguided, (0, ()), operation)
     }
 
-    fn follow(&self, known: Option<Known>, start: usize, operation: InFlight, mut meet: impl FnMut(usize, Meeting, &InFlight)) {
-        self.function.along_paths_knowing(known, [start], operation, InFlight::join, |index, operation| {
+    /// Takes out of such `ends` those that the values of a loop's counter rule out. This takes far longer.
+    pub fn keep_possible(&self, index: usize, operation: InFlight, ends: &mut Vec<End>) {
+        for counter in self.counters.get_or_init(|| self.function.counters()) {
+            if !ends.is_empty() {
+                let possible = self.follow(counter, (index + 1, counter.after_step(index)), operation);
+                ends.retain(|end| possible.iter().any(|other| other.step == end.step));
+            }
+        }
+    }
+
+    fn follow<G: Guide>(&self, guide: &G, start: (usize, G::Knowledge), operation: InFlight) -> Vec<End> {
+        let mut ends = Vec::new();
+        self.function.along_guided_paths(guide, [start], operation, InFlight::join, |index, _, operation| {
             let digest = &self.digests[index];
             let meeting = if let Some(early) = self.early_use(index, operation) {
                 Meeting::Use(early)
@@ -151,9 +168,10 @@ impl<'a> WaitPaths<'a> {
             } else {
                 return digest.progress.as_ref().is_none_or(|progress| operation.outlasts(progress));
             };
-            meet(index, meeting, operation);
+            ends.push(End { step: index, meeting, operation: *operation });
             false
         });
+        ends
     }
 
     #[inline]
@@ -176,11 +194,6 @@ impl<'a> WaitPaths<'a> {
 pub fn waits_for_all_loads(function: &Function) -> bool {
     let paths = WaitPaths::new(function, FlatAccesses::NeedBothWaits);
     let has_ending = function.steps.iter().any(|step| step.control() == Some(Control::End));
-    let mut is_proved = has_ending && !paths.digests.iter().any(|digest| digest.is_exit);
-    for (index, load) in paths.loads() {
-        if is_proved {
-            paths.follow_after(index, load, |_, _, _| is_proved = false);
-        }
-    }
-    is_proved
+    let is_closed = has_ending && !paths.digests.iter().any(|digest| digest.is_exit);
+    is_closed && paths.loads().all(|(index, load)| paths.follow_after(index, load).is_empty())
 }
