@@ -97,7 +97,10 @@ def differences(binary: str, run: Run, counts: Counter[str]) -> Iterator[tuple[s
     for name in shortened.keys() - hazards.keys():
         counts["shortened, and accepted"] += 1
         function, _, position = name.partition("@")
-        yield function, "accepted without the middle of: " + "; ".join(padded[function][max(int(position) - 2, 0) :][:4])
+        yield (
+            function,
+            "accepted without the middle of: " + "; ".join(padded[function][max(int(position) - 2, 0) :][:4]),
+        )
 
 
 def main(parser: Parser) -> int:
@@ -105,7 +108,7 @@ def main(parser: Parser) -> int:
     parser.add_binary()
     options = parser.parse_with_binary()
     rows = (KNOWN_FAILURES / "hazards.txt").read_text().splitlines()
-    known = [row.split()[0] for row in rows if row.strip() and not row.startswith("#")]
+    known = [row for row in rows if row and not row.startswith("#")]
     counts: Counter[str] = Counter()
     for run in sorted({run for file in (options.checkout / TESTS).glob("*.mir") for run in runs_of(file)}):
         try:

@@ -58,7 +58,9 @@ def mutate(options: argparse.Namespace, kernel: Kernel) -> Counter[str]:
 
 
 def main(parser: Parser) -> int:
-    parser.add_argument("sources", nargs="*", type=Path, default=SOURCES, help="OpenCL C; default: the project's kernels")
+    parser.add_argument(
+        "sources", nargs="*", type=Path, default=SOURCES, help="OpenCL C; default: the project's kernels"
+    )
     parser.add_list("--targets", TARGETS)
     parser.add_argument("--kernels", type=int, default=200, help="how many to draw")
     parser.add_argument("--seed", type=int, default=1)

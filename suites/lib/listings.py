@@ -52,7 +52,9 @@ def lint_listings(
 ) -> dict[str, list[str]]:
     """By the name of each listing that lacks a wait or a wait state: the messages of the findings that stand for it."""
     names = list(listings)
-    text = '.ident "clang"\n' + "".join(as_kernel(number, listings[name], target, is_wave32) for number, name in enumerate(names))
+    text = '.ident "clang"\n' + "".join(
+        as_kernel(number, listings[name], target, is_wave32) for number, name in enumerate(names)
+    )
     with tempfile.TemporaryDirectory() as scratch:
         code = Path(scratch) / "kernels.o"
         output_of([*assembler(target, is_wave32), code], text)

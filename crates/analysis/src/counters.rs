@@ -63,16 +63,23 @@ impl LoopCounter<'_> {
 impl Function {
     pub fn counters(&self) -> Vec<LoopCounter<'_>> {
         let mut by_register: BTreeMap<Sreg, BTreeMap<usize, Test>> = BTreeMap::new();
-        for (branch, (register, test)) in (0..self.steps.len()).filter_map(|index| Some((index, self.test_of(index)?))) {
+        for (branch, (register, test)) in (0..self.steps.len()).filter_map(|index| Some((index, self.test_of(index)?)))
+        {
             by_register.entry(register).or_default().insert(branch, test);
         }
         let counter = |(register, tests)| {
             let counter = LoopCounter { function: self, register, tests, values: Vec::new() };
             let mut values = vec![0; self.steps.len()];
-            self.along_guided_paths(&counter, [(0, ANY)], (), |_, _| false, |index, known, _| {
-                values[index] |= known;
-                true
-            });
+            self.along_guided_paths(
+                &counter,
+                [(0, ANY)],
+                (),
+                |_, _| false,
+                |index, known, _| {
+                    values[index] |= known;
+                    true
+                },
+            );
             LoopCounter { values, ..counter }
         };
         by_register.into_iter().filter(|(_, tests)| tests.len() > 1).take(MOST_COUNTERS).map(counter).collect()
@@ -84,11 +91,14 @@ impl Function {
         let mut row = (0..branch).rev().take_while(|before| !self.steps[before + 1].is_jumped_to);
         let comparison = row.find(|&before| self.steps[before].written().any(|register| register == Register::Scc))?;
         let Op::Scalar(op) = self.steps[comparison].op else { return None };
-        let (ScalarFunc::Compare(condition), [Operand::Scalar { first, count: 1 }, Operand::Int(number @ 0..63)]) = (op.func, op.sources) else {
+        let (ScalarFunc::Compare(condition), [Operand::Scalar { first, count: 1 }, Operand::Int(number @ 0..63)]) =
+            (op.func, op.sources)
+        else {
             return None;
         };
         let mut later = self.steps[comparison..branch].iter();
-        let is_unchanged = later.all(|step| !step.is_untraceable() && step.written().all(|it| it != Register::Scalar(first)));
+        let is_unchanged =
+            later.all(|step| !step.is_untraceable() && step.written().all(|it| it != Register::Scalar(first)));
         let holding = |outcome| values_with(condition, outcome, number as u32, op.ty.is_signed());
         is_unchanged.then(|| (first, [holding(!taken_if), holding(taken_if)]))
     }

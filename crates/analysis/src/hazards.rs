@@ -38,7 +38,8 @@ impl Function {
         for (first, issue) in issues.iter().enumerate() {
             for (number, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.begins_with(issue)) {
                 self.along_paths(self.successors(first), Elapsed::default(), Elapsed::join, |second, elapsed| {
-                    if let Some(hazard) = rule.hazard(issue, *elapsed, &issues[second]).filter(|it| is_wanted(it.basis)) {
+                    if let Some(hazard) = rule.hazard(issue, *elapsed, &issues[second]).filter(|it| is_wanted(it.basis))
+                    {
                         let known = found.entry((second, first, number)).or_insert(hazard);
                         *known = std::cmp::max_by_key(*known, hazard, Hazard::lacking);
                         // What mends this one mends the later ones.

@@ -41,6 +41,8 @@ rules! {
         "GCC hands data to another work-group without the wait and the cache invalidation that LLVM emits.";
     GccBroadcast, "gcc-broadcast",
         "GCC 12 can overwrite the byte that carries a loop's condition to OpenACC workers. No source change mends it.";
+    GccHazards, "gcc-hazards",
+        "GCC 12 leaves out wait states that the manual asks for, also in libgomp and newlib. No source change mends it.";
     TritonSpareRead, "triton-spare-read",
         "Triton has spare waves repeat the loads of a small tensor. Such a read races only if its wave uses the value.";
     TritonReplicas, "triton-replicas",

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use wavetrap_analysis::{Function, TooSoon};
+use wavetrap_code::Compiler;
 use wavetrap_isa::Target;
 use wavetrap_isa::hazards::{Basis, Elapsed, Hazard, Issue, Rule};
-use wavetrap_isa::op::Control;
+use wavetrap_isa::op::{BranchIf, Control, Op};
 use wavetrap_machine::{At, Flow, Instructions, Interest, Offer, Site, Wave};
 use wavetrap_model::{Finding, FindingKind, Location, Related, counted};
 
@@ -18,8 +19,8 @@ use crate::checker::{Checker, State};
 use crate::code::Place;
 use crate::context::Context;
 use crate::findings::Cause;
-use crate::{policy, registers};
 use crate::timeline::Stream;
+use crate::{policy, registers};
 
 /// The strict form: every rule that LLVM keeps, also where the manual asks for less, and in hand-written code.
 pub const CAUTIOUS_HAZARDS: &str = "cautious-hazards";
@@ -65,8 +66,8 @@ pub struct Open {
     pc: u64,
     rule: &'static Rule,
     elapsed: Elapsed,
-    /// The last step that is counted in that.
-    step: usize,
+    /// The first step that is not counted in that.
+    next_step: usize,
 }
 
 pub struct Hazards {
@@ -91,7 +92,12 @@ impl Checker for Hazards {
         let mut openers = FxHashMap::default();
         let entry = context.dispatch.kernel.entry();
         let find_suspects = |context: &Context| suspects_from(context, context.dispatch.kernel.entry());
-        let suspects = if context.is_on(Self::NAME) { context.remember([entry, 0], find_suspects) } else { Vec::new() };
+        let is_spared = context.is_on(Self::NAME) && !is_cautious && context.compiler == Compiler::Gcc;
+        if is_spared {
+            context.excuse(policy::Rule::GccHazards);
+        }
+        let is_on = context.is_on(Self::NAME) && !is_spared;
+        let suspects = if is_on { context.remember([entry, 0], find_suspects) } else { Vec::new() };
         for suspect in suspects {
             let is_wanted = |pair: &&TooSoon| is_cautious || pair.hazard.basis != Basis::Caution;
             for pair in suspect.pairs.iter().filter(is_wanted) {
@@ -167,7 +173,7 @@ impl Hazards {
         let mut worst: Option<(u64, Hazard)> = None;
         open.retain_mut(|open| {
             let address = at.site.pc.wrapping_sub(self.context.dispatch.kernel.program.base);
-            match self.openers[&open.pc].advance(open, address, self.is_cautious) {
+            match self.openers[&open.pc].advance(open, address, takes_branch(at), self.is_cautious) {
                 Ok(later) => later.map(|later| *open = later).is_some(),
                 Err(hazard) => {
                     if worst.is_none_or(|(_, known)| hazard.lacking() > known.lacking()) {
@@ -178,7 +184,7 @@ impl Hazards {
             }
         });
         if let Some(opener) = self.openers.get(&at.site.pc) {
-            let begin = |&rule| Open { pc: at.site.pc, rule, elapsed: Elapsed::default(), step: opener.step };
+            let begin = |&rule| Open { pc: at.site.pc, rule, elapsed: Elapsed::default(), next_step: opener.step + 1 };
             open.extend(opener.rules.iter().map(begin));
         }
         worst.map_or(Flow::Continue, |(first, hazard)| self.report(at, first, hazard))
@@ -197,24 +203,35 @@ impl Hazards {
 
 impl Opener {
     /// The wave has come to the instruction at `address`. Gives `None` if the hazard is over.
-    fn advance(&self, open: &Open, address: u64, is_cautious: bool) -> Result<Option<Open>, Hazard> {
+    fn advance(&self, open: &Open, address: u64, jumps: bool, is_cautious: bool) -> Result<Option<Open>, Hazard> {
         let Suspect { function, issues, .. } = &*self.suspect;
-        let Some(step) = function.index_of(address) else { return Ok(None) };
-        // Hints such as `s_nop` are not announced, but they lie just before this step.
-        let leads_here = |&start: &usize| {
-            start <= step && function.steps[start..step].iter().all(|step| step.control() == Some(Control::Hint))
-        };
-        let Some(start) = function.successors(open.step).find(leads_here) else { return Ok(None) };
+        let Some(step) = function.index_of(address).filter(|&step| step >= open.next_step) else { return Ok(None) };
         let first = &issues[self.step];
         let mut elapsed = open.elapsed;
-        for next in &issues[start..=step] {
-            if let Some(hazard) = open.rule.hazard(first, elapsed, next).filter(|it| is_cautious || it.basis != Basis::Caution) {
+        // Hints such as `s_nop` are not announced, but they lie just before this step.
+        for next in &issues[open.next_step..=step] {
+            if let Some(hazard) =
+                open.rule.hazard(first, elapsed, next).filter(|it| is_cautious || it.basis != Basis::Caution)
+            {
                 return Err(hazard);
             }
             let Some(later) = open.rule.after(first, elapsed, next) else { return Ok(None) };
             elapsed = later;
         }
-        Ok(Some(Open { elapsed, step, ..*open }))
+        let own = &function.steps[step];
+        let next_step =
+            if jumps || !own.falls_through() || own.is_untraceable() { own.jumps_to } else { Some(step + 1) };
+        Ok(next_step.map(|next_step| Open { elapsed, next_step, ..*open }))
+    }
+}
+
+/// Whether the instruction is a conditional branch that the wave is about to take.
+fn takes_branch(At { wave, site, .. }: At) -> bool {
+    match site.op {
+        Op::Control(Control::Branch(BranchIf::Scc(value))) => wave.scc() == value,
+        Op::Control(Control::Branch(BranchIf::VccZero(is_zero))) => (wave.vcc() == 0) == is_zero,
+        Op::Control(Control::Branch(BranchIf::ExecZero(is_zero))) => (wave.exec() == 0) == is_zero,
+        _ => false,
     }
 }
 

@@ -14,6 +14,7 @@ mod kernels;
 mod launch;
 mod libraries;
 mod limits;
+mod lint;
 mod live;
 mod manual;
 mod memory;

@@ -100,7 +100,10 @@ impl Cover {
             Cover::ExecRead => unless(
                 next.is(Kind::SA_SDST) || next.is(Kind::VALU) && next.spans(How::WRITES, File::SCALAR).next().is_some(),
             ),
-            Cover::ScalarWrite => sgpr_write(Kind::SA_SDST),
+            Cover::ScalarWrite => {
+                let writes_vcc = first.written().is_some_and(|span| span.file == File::VCC);
+                sgpr_write(Kind::SA_SDST).filter(|_| !(writes_vcc && scalar_unit_reads(File::VCC)))
+            }
             Cover::VectorWrite => sgpr_write(Kind::VA_SDST).filter(|_| !scalar_unit_reads(File::SGPR)),
             Cover::VccWrite => sgpr_write(Kind::VA_VCC).filter(|_| !scalar_unit_reads(File::VCC)),
             Cover::Exports => {

@@ -128,9 +128,9 @@ impl Rule {
     /// `None` if nothing after `next` can come too soon.
     #[inline]
     pub fn after(&self, first: &Issue, elapsed: Elapsed, next: &Issue) -> Option<Elapsed> {
-        // The next product of a chain waits for the first, so only its own rules count from there on.
-        let is_taken_over = first.is(Kind::MFMA)
-            && next.is(Kind::MFMA)
+        // The next product of a chain waits for the first, and the scalar unit for a register that it overwrites.
+        let are_alike = first.is(Kind::MFMA) && next.is(Kind::MFMA) || first.is(Kind::VALU) && next.is(Kind::SALU);
+        let is_taken_over = are_alike
             && first.written().zip(next.written()).is_some_and(|(own, other)| own.first_shared(other).is_some());
         self.cover.after(first, elapsed, next).filter(|_| !is_taken_over)
     }

@@ -237,7 +237,7 @@ const FROM_CDNA3: &[Rule] = &[
 const RDNA1: &[Rule] = &[
     until(
         Cover::MemorySources,
-        MEMORY.using(How::READS.union(How::LANES), File::SCALAR),
+        MEMORY.reading(File::SCALAR),
         any(&[Kind::SALU, Kind::SMEM]).writing(File::SCALAR),
         "an access to memory has begun to read it",
     ),
@@ -282,12 +282,10 @@ const RDNA3: &[Rule] = &[until(
 
 const PRIMED: &str = "a write to it, while the vector unit holds a copy from an earlier read";
 
-const SCALAR_WRITES: &[Rule] = &[until(
-    Cover::ScalarWrite,
-    SALU.using(How::WRITES_PRIMED, File::GENERAL),
-    any(&[Kind::SALU, Kind::VALU]).reading(File::GENERAL),
-    PRIMED,
-)];
+const SCALAR_WRITES: &[Rule] = &[
+    until(Cover::ScalarWrite, SALU.using(How::WRITES_PRIMED, File::GENERAL), VALU.reading(File::GENERAL), PRIMED),
+    until(Cover::ScalarWrite, SALU.using(How::WRITES_PRIMED, File::SGPR), SALU.reading(File::SGPR), PRIMED),
+];
 
 const RDNA4: &[Rule] = &[
     until(Cover::VectorWrite, VALU.using(How::WRITES_PRIMED, File::SGPR), VALU.reading(File::SGPR), PRIMED),
