@@ -27,11 +27,12 @@ impl Function {
     /// `kernel` is the one that runs this code.
     fn new(code: &CodeObject, kernel: &Kernel, name: &str, address: u64, size: u64) -> Function {
         let descriptor = &kernel.descriptor;
-        let instructions = code.instructions(descriptor.wave_size, address, size);
+        // Steps are large, so they are counted before any is made.
+        let instructions: Vec<_> = code.instructions(descriptor.wave_size, address, size).collect();
         let mut function = Function {
             name: wavetrap_code::demangle(name).into_owned(),
             address,
-            steps: instructions.map(|(address, encoded)| Step::new(code, address, encoded)).collect(),
+            steps: instructions.into_iter().map(|(address, encoded)| Step::new(code, address, encoded)).collect(),
             has_stack: descriptor.scratch_bytes > 0 || descriptor.uses_dynamic_stack,
             ..Function::default()
         };

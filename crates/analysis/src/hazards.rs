@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use wavetrap_isa::hazards::{self, Basis, Elapsed, Hazard, Issue, Primed};
+use wavetrap_isa::hazards::{self, Basis, Elapsed, Hazard, Issue, Primed, Rule};
 
 use crate::function::Function;
 
@@ -33,7 +33,9 @@ impl Function {
     /// By the rules whose basis is wanted, in the order of their second steps. No path goes into a call or out of one.
     pub fn hazards(&self, issues: &[Issue], is_wanted: impl Fn(Basis) -> bool) -> Vec<TooSoon> {
         let Some(example) = self.steps.iter().find_map(|step| step.instruction) else { return Vec::new() };
-        let rules: Vec<_> = hazards::rules(example.target).filter(|rule| is_wanted(rule.basis)).collect();
+        let can_end = |rule: &Rule| issues.iter().any(|issue| rule.ends_with(issue));
+        let rules: Vec<_> =
+            hazards::rules(example.target).filter(|rule| is_wanted(rule.basis) && can_end(rule)).collect();
         let mut found = BTreeMap::new();
         for (first, issue) in issues.iter().enumerate() {
             for (number, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.begins_with(issue)) {

@@ -30,7 +30,7 @@ impl Highest {
 
 /// With its file, and its number in that.
 fn last_of(usage: &Use) -> Option<(usize, u32, Register)> {
-    let last = usage.registers().last()?;
+    let last = usage.registers().next_back()?;
     match last {
         Register::Scalar(number) if number < Sreg::FLAT_SCRATCH => Some((0, number.0.into(), last)),
         Register::Vector(number) if number < Vreg::FIRST_AGPR => Some((1, number.0.into(), last)),

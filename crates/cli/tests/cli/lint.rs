@@ -109,7 +109,7 @@ fn hazards_are_found_on_any_path() {
     let skipped =
         "s_cmp_eq_u32 s2, 7; v_mov_b32 v1, 0; @; s_cbranch_scc1 1f; s_nop 7; 1:; v_mov_b32_dpp v2, v1 row_shr:1";
     expect_pair("gfx900", skipped, "s_nop 0", "gfx900 needs 2 wait states between the two, and has 1");
-    let product = "v_mfma_f32_4x4x1f32 a[0:3], v0, v0, 0; s_nop 2; @; v_accvgpr_read_b32 v1, a3";
+    let product = "v_accvgpr_write_b32 a0, 0; s_nop 2; v_mfma_f32_4x4x1f32 a[0:3], v0, v0, a[0:3]; s_nop 2; @; v_accvgpr_read_b32 v1, a3";
     expect_pair("gfx908", product, "s_nop 0", "a3 is read too soon after a matrix instruction");
     let clause = "s_load_dword s4, s[0:1], 0; @; s_load_dwordx2 s[0:1], s[0:1], 0";
     expect_pair("gfx90a", clause, "s_nop 0", "XNACK");

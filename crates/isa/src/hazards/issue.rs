@@ -112,6 +112,18 @@ bitflags! {
     }
 }
 
+/// A bit for each way of using each file, so that one test shows whether an instruction has any such span.
+pub(super) const fn usage_bits(how: How, file: File) -> u64 {
+    const WAYS: u32 = How::all().bits().count_ones();
+    match file.bits() {
+        0 => 0,
+        files => {
+            (how.bits() as u64) << (WAYS * files.trailing_zeros())
+                | usage_bits(how, File::from_bits_retain(files & (files - 1)))
+        }
+    }
+}
+
 /// Consecutive registers of one file.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
@@ -156,6 +168,8 @@ impl Span {
 pub struct Issue {
     pub(super) kind: Kind,
     pub(super) spans: SmallVec<[Span; 6]>,
+    /// The [`usage_bits`] of all those.
+    pub(super) usage: u64,
     pub(super) mnemonic: &'static str,
     /// How many it counts as.
     pub(super) wait_states: u8,
@@ -173,7 +187,7 @@ impl Issue {
             wait_states: if instruction.mnemonic == "s_nop" { (instruction.immediate & 15) as u8 + 1 } else { 1 },
             passes: if let Op::Matrix(matrix) = op { passes(instruction, matrix) } else { 0 },
             hardware_register: (instruction.immediate & 63) as u8,
-            spans: SmallVec::new(),
+            ..Issue::default()
         };
         issue.spans.extend(effects.writes.iter().filter_map(|usage| Span::of(usage, How::WRITES)));
         for (position, usage) in effects.reads.iter().enumerate() {
@@ -188,7 +202,12 @@ impl Issue {
             issue.kind.insert(Kind::LOADS);
             issue.kind.set(Kind::LOADS_OVER_ADDRESS, overwrites_address);
         }
+        issue.sum_up_usage();
         issue
+    }
+
+    fn sum_up_usage(&mut self) {
+        self.usage = self.spans.iter().fold(0, |bits, span| bits | usage_bits(span.how, span.file));
     }
 
     #[inline]
@@ -213,6 +232,7 @@ impl Issue {
     pub fn learn(&mut self, primed: Primed) {
         let writes = self.spans.iter_mut().filter(|span| span.how.contains(How::WRITES));
         writes.filter(|span| span.general_bits() & primed.0 != 0).for_each(|span| span.how |= How::WRITES_PRIMED);
+        self.sum_up_usage();
     }
 }
 

@@ -1,7 +1,7 @@
 //! One rule, and how it applies to two instructions.
 
 use super::cover::{Cover, Elapsed};
-use super::issue::{File, How, Issue, Kind, Span};
+use super::issue::{File, How, Issue, Kind, Span, usage_bits};
 use crate::Target;
 use crate::op::Register;
 
@@ -26,6 +26,8 @@ pub(super) struct Side {
     /// Empty if no register is needed.
     how: How,
     file: File,
+    /// The [`usage_bits`] of those two.
+    usage: u64,
 }
 
 /// An instruction of any of these kinds.
@@ -34,7 +36,7 @@ pub(super) const fn any(kinds: &[Kind]) -> Side {
         [] => Kind::empty(),
         [first, rest @ ..] => first.union(any(rest).kinds),
     };
-    Side { kinds, excepted: Kind::empty(), how: How::empty(), file: File::empty() }
+    Side { kinds, excepted: Kind::empty(), how: How::empty(), file: File::empty(), usage: 0 }
 }
 
 impl Side {
@@ -43,7 +45,7 @@ impl Side {
     }
 
     pub const fn using(self, how: How, file: File) -> Side {
-        Side { how, file, ..self }
+        Side { how, file, usage: usage_bits(how, file), ..self }
     }
 
     pub const fn writing(self, file: File) -> Side {
@@ -56,7 +58,7 @@ impl Side {
 
     #[inline]
     fn fits(&self, issue: &Issue) -> bool {
-        issue.is(self.kinds) && !issue.is(self.excepted) && (self.how.is_empty() || self.spans(issue).next().is_some())
+        issue.is(self.kinds) && !issue.is(self.excepted) && (self.how.is_empty() || issue.usage & self.usage != 0)
     }
 
     fn spans<'a>(&self, issue: &'a Issue) -> impl Iterator<Item = &'a Span> {
@@ -103,10 +105,15 @@ impl Rule {
         self.first.fits(first)
     }
 
+    #[inline]
+    pub fn ends_with(&self, second: &Issue) -> bool {
+        self.second.fits(second)
+    }
+
     /// `elapsed` is what has come between the two.
     #[inline]
     pub fn hazard(&'static self, first: &Issue, elapsed: Elapsed, second: &Issue) -> Option<Hazard> {
-        if !self.second.fits(second) {
+        if !self.ends_with(second) {
             return None;
         }
         let hazard = |register, is_exact| {

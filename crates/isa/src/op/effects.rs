@@ -2,6 +2,8 @@
 //!
 //! Checkers, liveness and the debugger read this, and never restate the instruction set.
 
+use smallvec::SmallVec;
+
 use super::{Action, Alu, BranchIf, Control, Counter, Func, Half, LaneOp, MemoryOp, Op, ScalarFunc, ScalarOp};
 use super::{Conversion, MatrixOp, Space, Transfer, Type};
 use crate::{Encoding, Instruction, Operand, Special, Sreg, Vreg};
@@ -38,7 +40,8 @@ pub struct Use {
 }
 
 impl Use {
-    pub fn registers(&self) -> impl Iterator<Item = Register> + use<> {
+    #[inline]
+    pub fn registers(&self) -> impl DoubleEndedIterator<Item = Register> + use<> {
         let first = self.first;
         (0..self.count).map(move |index| match first {
             Register::Scalar(Sreg(number)) => Register::Scalar(Sreg(number.saturating_add(index))),
@@ -70,12 +73,12 @@ pub enum DataFlow {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Effects {
-    pub reads: Vec<Use>,
-    pub writes: Vec<Use>,
+    pub reads: SmallVec<[Use; 4]>,
+    pub writes: SmallVec<[Use; 2]>,
     pub routing: Routing,
     pub flow: DataFlow,
     /// The counters that count this instruction until it completes. Its writes land only then.
-    pub counters: Vec<Counter>,
+    pub counters: SmallVec<[Counter; 2]>,
     /// The registers named here have M0 added to their numbers.
     pub is_relative: bool,
 }
