@@ -56,7 +56,7 @@ def compiled(run: Run, start: str) -> dict[str, list[str]]:
     try:
         return functions_of(output_of(command, run.file.read_text()))
     except Failure:
-        functions = {}
+        functions: dict[str, list[str]] = {}
         for function in re.findall(r"^name:.*?(?=^\.\.\.|^---|\Z)", run.file.read_text(), re.MULTILINE | re.DOTALL):
             with contextlib.suppress(Failure):
                 functions |= functions_of(output_of(command, f"---\n{function}"))

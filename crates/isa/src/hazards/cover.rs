@@ -1,6 +1,7 @@
 //! What has to come between the two instructions of a hazard.
 
-use super::issue::{File, How, Issue, Kind};
+use super::issue::{File, How, Issue};
+use super::kind::Kind;
 
 /// No source says how long a write of an SGPR takes to settle. Compilers have taken ten instructions to be enough.
 const SGPR_WRITE_STATES: u8 = 10;

@@ -3,74 +3,11 @@
 use bitflags::bitflags;
 use smallvec::SmallVec;
 
-use crate::op::{Action, Control, Counter, Effects, Format, Func, LaneOp, MatrixOp, Op, Register, Role, Space, Use};
-use crate::{Encoding, Instruction, Operand, Special, Sreg, Target, Vreg, WaveSize};
+use super::kind::{Kind, passes};
+use crate::op::{Effects, Func, LaneOp, Op, Register, Role, Use};
+use crate::{Instruction, Operand, Special, Sreg, Target, Vreg, WaveSize};
 
 bitflags! {
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub(super) struct Kind: u64 {
-        const SALU = 1 << 0;
-        const SMEM = 1 << 1;
-        /// Matrix instructions too.
-        const VALU = 1 << 2;
-        const VMEM = 1 << 3;
-        const LDS = 1 << 4;
-        /// An export or an access to GDS, which reads its registers long after it is issued.
-        const EXPORT = 1 << 5;
-        /// A branch, a wait or a hint.
-        const STEERS = 1 << 6;
-        const MFMA = 1 << 7;
-        /// An MFMA on the matrix cores: from gfx942 on, one of inputs that are narrower than f32.
-        const XDL = 1 << 8;
-        const DGEMM = 1 << 9;
-        const WMMA = 1 << 10;
-        const DOT = 1 << 11;
-        const TRANSCENDENTAL = 1 << 12;
-        const DPP = 1 << 13;
-        const READ_LANE = 1 << 14;
-        const WRITE_LANE = 1 << 15;
-        const PERMLANE = 1 << 16;
-        const DIV_FMAS = 1 << 17;
-        const FMA_F64 = 1 << 18;
-        const CMPX = 1 << 19;
-        /// Its result is moved to another place in the register, by SDWA or `op_sel`.
-        const SHIFTS_RESULT = 1 << 20;
-        /// A packed operation, or a conversion to FP4, that LLVM takes for one of those.
-        const SEEMS_TO_SHIFT = 1 << 21;
-        /// It stores more than 8 bytes for each lane, and has no SGPR as its offset.
-        const WIDE_STORE = 1 << 22;
-        const SET_REGISTER = 1 << 23;
-        const GET_REGISTER = 1 << 24;
-        /// A message, trace data or an access to GDS.
-        const SENDS_M0 = 1 << 25;
-        /// A scalar move by M0, a load to LDS, or an access to LDS at M0.
-        const INDEXES_BY_M0 = 1 << 26;
-        const READ_AGPR = 1 << 27;
-        const WRITE_AGPR = 1 << 28;
-        const FLOAT_ATOMIC = 1 << 29;
-        const SET_DENORMALS = 1 << 30;
-        const V_NOP = 1 << 31;
-        const LOADS = 1 << 32;
-        /// A load into a register that holds its own address.
-        const LOADS_OVER_ADDRESS = 1 << 33;
-        /// An access to flat, global or scratch memory.
-        const FLAT = 1 << 34;
-        const WAIT = 1 << 35;
-        const WAIT_FOR_ALL = 1 << 36;
-        const WAIT_FOR_LGKM = 1 << 37;
-        const WAIT_FOR_EXPORTS = 1 << 38;
-        /// These five are the fields of `s_wait_alu`, where they are 0.
-        const VA_VDST = 1 << 39;
-        const VA_SDST = 1 << 40;
-        const VA_VCC = 1 << 41;
-        const VM_VSRC = 1 << 42;
-        const SA_SDST = 1 << 43;
-        const DS_NOP = 1 << 44;
-        const HAS_LITERAL = 1 << 45;
-        /// A product of 32-bit integers.
-        const SLOW_PRODUCT = 1 << 46;
-    }
-
     /// What an instruction does with some registers.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub(super) struct How: u16 {
@@ -173,7 +110,7 @@ pub struct Issue {
     pub(super) mnemonic: &'static str,
     /// How many it counts as.
     pub(super) wait_states: u8,
-    /// For how many turns of four cycles an MFMA occupies its unit.
+    /// Of an MFMA.
     pub(super) passes: u8,
     /// The one that it sets or gets.
     pub(super) hardware_register: u8,
@@ -182,7 +119,7 @@ pub struct Issue {
 impl Issue {
     pub fn of(instruction: &Instruction, op: &Op, effects: &Effects) -> Issue {
         let mut issue = Issue {
-            kind: unit(instruction, op) | speciality(instruction, op),
+            kind: Kind::of(instruction, op),
             mnemonic: instruction.mnemonic,
             wait_states: if instruction.mnemonic == "s_nop" { (instruction.immediate & 15) as u8 + 1 } else { 1 },
             passes: if let Op::Matrix(matrix) = op { passes(instruction, matrix) } else { 0 },
@@ -269,124 +206,6 @@ impl Primed {
     }
 }
 
-fn unit(instruction: &Instruction, op: &Op) -> Kind {
-    use Encoding::*;
-    match instruction.encoding {
-        Sopp => Kind::SALU | Kind::STEERS,
-        Sopk if matches!(op, Op::Control(Control::Wait(_) | Control::Hint)) => Kind::SALU | Kind::STEERS,
-        Sop1 | Sop2 | Sopc | Sopk => Kind::SALU,
-        Smem => Kind::SMEM,
-        Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd | Interpolate => Kind::VALU,
-        Ds if instruction.addressing.gds => Kind::LDS | Kind::EXPORT | Kind::SENDS_M0,
-        Ds | LdsDirect => Kind::LDS,
-        Flat | Global | Scratch => Kind::VMEM | Kind::FLAT,
-        Buffer | TypedBuffer | Image => Kind::VMEM,
-        Export => Kind::EXPORT,
-    }
-}
-
-fn speciality(instruction: &Instruction, op: &Op) -> Kind {
-    let modifiers = &instruction.modifiers;
-    let mut kind = match op {
-        Op::Alu(alu) => of_function(instruction, alu.func) | flag(Kind::CMPX, alu.writes_exec),
-        Op::Convert(conversion) => {
-            flag(Kind::SHIFTS_RESULT, conversion.result_bit != 0)
-                | flag(Kind::SEEMS_TO_SHIFT, conversion.to == Format::Fp4 && conversion.is_stochastic)
-        }
-        Op::Matrix(matrix) => of_matrix(instruction, matrix),
-        Op::Lane(LaneOp::ReadLane | LaneOp::ReadFirstLane) => Kind::READ_LANE,
-        Op::Lane(LaneOp::WriteLane) => Kind::WRITE_LANE,
-        Op::Lane(LaneOp::PermuteRow { .. } | LaneOp::SwapWaveHalves | LaneOp::SwapRows(_)) => Kind::PERMLANE,
-        Op::Lane(LaneOp::MoveRelative { .. }) => flag(Kind::INDEXES_BY_M0, instruction.encoding == Encoding::Sop1),
-        Op::Memory(memory) => {
-            let is_wide = matches!(instruction.src[0], Operand::Vector { count: 3.., .. });
-            let has_offset = matches!(instruction.addressing.scalar_offset, Operand::Scalar { .. });
-            let is_float_atomic = matches!(memory.action, Action::Atomic(_, ty) if ty.is_float());
-            flag(Kind::WIDE_STORE, is_wide && !has_offset && memory.space != Space::Lds)
-                | flag(Kind::INDEXES_BY_M0, memory.to_lds || memory.adds_lane)
-                | flag(Kind::FLOAT_ATOMIC, is_float_atomic && memory.space != Space::Lds)
-        }
-        Op::Control(control) => of_control(instruction, *control),
-        Op::Scalar(_) | Op::Dual(..) | Op::Lane(_) | Op::Unsupported => Kind::empty(),
-    };
-    let has_vector_result = matches!(instruction.dst, Operand::Vector { .. });
-    kind |= flag(Kind::SHIFTS_RESULT, has_vector_result && modifiers.sdwa.is_some_and(|sdwa| sdwa.dst_sel < 6));
-    kind |= flag(Kind::HAS_LITERAL, instruction.src.iter().any(|source| matches!(source, Operand::Literal(_))));
-    kind | flag(Kind::DPP, modifiers.dpp.is_some())
-}
-
-fn flag(kind: Kind, holds: bool) -> Kind {
-    if holds { kind } else { Kind::empty() }
-}
-
-fn of_function(instruction: &Instruction, func: Func) -> Kind {
-    let modifiers = &instruction.modifiers;
-    match func {
-        Func::Move if instruction.mnemonic == "v_accvgpr_read_b32" => Kind::READ_AGPR,
-        Func::Move if instruction.mnemonic == "v_accvgpr_write_b32" => Kind::WRITE_AGPR,
-        Func::DivFmas => Kind::DIV_FMAS,
-        Func::Mul if instruction.mnemonic == "v_mul_lo_u32" => Kind::SLOW_PRODUCT,
-        Func::Dot(..) => Kind::DOT,
-        Func::Fma if matches!(instruction.mnemonic, "v_fma_f64" | "v_fmac_f64") => Kind::FMA_F64,
-        _ if func.is_transcendental() => Kind::TRANSCENDENTAL,
-        _ if instruction.encoding == Encoding::Vop3p => flag(Kind::SEEMS_TO_SHIFT, modifiers.op_sel_hi & 1 != 0),
-        _ => flag(Kind::SHIFTS_RESULT, modifiers.op_sel & 8 != 0),
-    }
-}
-
-fn of_matrix(instruction: &Instruction, matrix: &MatrixOp) -> Kind {
-    match matrix.inputs[0] {
-        _ if !instruction.target.has_agprs() => Kind::WMMA,
-        Format::F64 => Kind::MFMA | Kind::DGEMM,
-        Format::F32 if instruction.target.has_quick_mfma() => Kind::MFMA,
-        _ => Kind::MFMA | Kind::XDL,
-    }
-}
-
-fn passes(instruction: &Instruction, matrix: &MatrixOp) -> u8 {
-    let size = matrix.size();
-    let is_narrow = |input: &Format| input.bits() < 8;
-    let has_wide_factor = matrix.depth(1) * size > 1024 && !matrix.is_sparse && !matrix.inputs.iter().all(is_narrow);
-    let is_quick = instruction.target.has_quick_mfma()
-        && matrix.inputs[0] != Format::F32
-        && matrix.blocks() == 1
-        && !has_wide_factor;
-    match matrix.inputs[0] {
-        Format::F64 if size == 4 => 4,
-        Format::F64 => 8,
-        _ if is_quick => size as u8 / 4,
-        _ => size as u8 / 2,
-    }
-}
-
-fn of_control(instruction: &Instruction, control: Control) -> Kind {
-    let bits = instruction.immediate;
-    match (control, instruction.mnemonic) {
-        (Control::SetHardwareRegister, _) => Kind::SET_REGISTER,
-        (Control::GetHardwareRegister, _) => Kind::GET_REGISTER,
-        (Control::SetDenormalMode, _) => Kind::SET_DENORMALS,
-        (Control::Message, _) | (_, "s_sendmsghalt" | "s_ttracedata") => Kind::SENDS_M0,
-        (Control::Wait(waits), mnemonic) => {
-            let exports = if instruction.target.has_renumbered_sopp() { bits & 7 } else { bits >> 4 & 7 };
-            Kind::WAIT
-                | flag(Kind::WAIT_FOR_LGKM, waits.get(Counter::Lds) == Some(0))
-                | flag(Kind::WAIT_FOR_ALL, mnemonic == "s_waitcnt" && bits == 0)
-                | flag(Kind::WAIT_FOR_EXPORTS, mnemonic == "s_waitcnt" && exports < 7 || mnemonic == "s_wait_idle")
-        }
-        (_, "s_waitcnt_expcnt" | "s_wait_expcnt") => Kind::WAIT | Kind::WAIT_FOR_EXPORTS,
-        (_, "s_waitcnt_depctr" | "s_wait_alu") => {
-            flag(Kind::SA_SDST, bits & 1 == 0)
-                | flag(Kind::VA_VCC, bits >> 1 & 1 == 0)
-                | flag(Kind::VM_VSRC, bits >> 2 & 7 == 0)
-                | flag(Kind::VA_SDST, bits >> 9 & 7 == 0)
-                | flag(Kind::VA_VDST, bits >> 12 == 0)
-        }
-        (_, "v_nop") => Kind::V_NOP,
-        (_, "ds_nop") => Kind::DS_NOP,
-        _ => Kind::empty(),
-    }
-}
-
 /// Of the read at this position in the effects.
 fn how_read(instruction: &Instruction, op: &Op, effects: &Effects, position: usize) -> How {
     let usage = &effects.reads[position];
@@ -396,10 +215,12 @@ fn how_read(instruction: &Instruction, op: &Op, effects: &Effects, position: usi
     };
     // One register can be a factor and the addend, and then the addend is the later read.
     let is_last_read = || effects.reads[position + 1..].iter().all(|later| later.first != usage.first);
-    let is_zero_flag = |source: &Operand| match (source, usage.first) {
-        (Operand::Special(Special::Vccz), Register::Scalar(Sreg::VCC)) => true,
-        (Operand::Special(Special::Execz), Register::Scalar(Sreg::EXEC)) => true,
-        _ => false,
+    let is_zero_flag = |source: &Operand| {
+        matches!(
+            (source, usage.first),
+            (Operand::Special(Special::Vccz), Register::Scalar(Sreg::VCC))
+                | (Operand::Special(Special::Execz), Register::Scalar(Sreg::EXEC))
+        )
     };
     match (usage.role, op) {
         (Role::Exec, _) => How::LANES,

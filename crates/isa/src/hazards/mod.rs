@@ -6,13 +6,14 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `issue` | What the rules need to know about one instruction |
+//! | `issue`, `kind` | What the rules need to know about one instruction |
 //! | `table` | The rules of each instruction set |
 //! | `cover` | What ends a hazard |
 //! | `rule` | Applies a rule to two instructions |
 
 mod cover;
 mod issue;
+mod kind;
 mod rule;
 mod table;
 

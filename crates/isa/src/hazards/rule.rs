@@ -1,7 +1,8 @@
 //! One rule, and how it applies to two instructions.
 
 use super::cover::{Cover, Elapsed};
-use super::issue::{File, How, Issue, Kind, Span, usage_bits};
+use super::issue::{File, How, Issue, Span, usage_bits};
+use super::kind::Kind;
 use crate::Target;
 use crate::op::Register;
 

@@ -4,7 +4,8 @@
 //! the errata from what LLVM and Mesa work round. `python3 -m suites hazards` holds them against LLVM's recogniser.
 
 use super::cover::Cover;
-use super::issue::{File, How, Kind};
+use super::issue::{File, How};
+use super::kind::Kind;
 use super::rule::{Basis, Pair, Rule, Side, any};
 use crate::{Isa, Target};
 

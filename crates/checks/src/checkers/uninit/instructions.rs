@@ -76,7 +76,7 @@ impl Part {
             let is_wide = ty.bits() == 64 || alu.packed && ty.bits() == 32;
             Input { bits: used.map_or(!0, |usage| usage.bits), ..Input::new(operand, ty, is_wide) }
         });
-        Part { instruction, alu, sources, writes: effects.writes }
+        Part { instruction, alu, sources, writes: effects.writes.into_vec() }
     }
 
     /// The bits of a vector register that can make its result undefined.
