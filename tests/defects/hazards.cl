@@ -119,7 +119,7 @@ kernel void index_in_m0(global int *out) {
 kernel void product_read_early(global int *out) {
     float4 tile;
     float factor = out[L];
-    __asm__ volatile(NOP(1) "v_mfma_f32_16x16x4f32 %0, %1, %1, 0\n" EITHER(NOP(6), NOP(10)) : "=&v"(tile) : "v"(factor));
+    __asm__ volatile(NOP(1) "v_mfma_f32_16x16x4f32 %0, %1, %1, 0\n" EITHER(NOP(6), NOP(10)) : "=&v"(tile) : "v"(factor)); // here
     __asm__ volatile("v_not_b32 %0, %1" : "=v"(factor) : "v"(tile.x)); // here
     out[L] = factor;
 }
