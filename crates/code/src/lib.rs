@@ -20,6 +20,7 @@ mod select;
 mod short_names;
 mod source_files;
 mod split_library;
+pub mod variables;
 
 pub use code_object::CodeObject;
 pub use code_object::compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};

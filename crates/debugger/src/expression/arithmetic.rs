@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Scope;
 use super::operators::{Function, Operator};
 use crate::error::{Result, fail};
-use crate::space::Space;
+use crate::space::{Addresses, Space};
 use crate::symbols::{Kind, Number, Shape, Source, Type, Value};
 
 /// The type in which C combines two values.

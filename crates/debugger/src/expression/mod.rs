@@ -33,7 +33,7 @@ use wavetrap_isa::op::Register;
 
 use crate::error::{Result, fail};
 use crate::inferior::{Inferior, Thread, backtrace};
-use crate::space::Space;
+use crate::space::{Addresses, Space};
 use crate::symbols::{Entry, Frame, Kind, LaneState, Locator, Member, Number, Piece, Shape, Source, Type, Value};
 
 /// gdb's `max-value-size`, but for arrays as large as kernels have them.

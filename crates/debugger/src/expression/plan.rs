@@ -10,7 +10,7 @@ use wavetrap_machine::{Wave, lanes_of};
 
 use super::operators::{Function, Operator};
 use crate::inferior::{Coordinate, Seat, register_of};
-use crate::space::Space;
+use crate::space::{Addresses, Space};
 use crate::symbols::Format;
 
 type Lanes = [u64; 64];

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::entries::Entry;
+use wavetrap_code::variables::Entry;
+
 use super::python::is_python;
 use super::{Module, shown_name};
 

@@ -6,30 +6,15 @@
 
 use std::sync::Arc;
 
+use wavetrap_code::variables::{Entries, Entry, Formula, Kind, Place, Step, Type, attribute, register};
 use wavetrap_isa::op::Register;
-use wavetrap_isa::{Sreg, Vreg};
 
 use super::Module;
-use super::entries::{Entries, Entry, Formula};
 use super::frames::Frame;
 use super::lane::LaneState;
-use super::lds::Place;
 use super::number::Number;
-use super::steps::Step;
-use super::types::{Kind, Type, attribute};
 use super::value::{Piece, Source, Value, Word};
 use crate::space::Space;
-
-fn register(number: u16) -> Option<Register> {
-    Some(match number {
-        1 | 17 => Register::Scalar(Sreg::EXEC),
-        32..96 => Register::Scalar(Sreg((number - 32) as u8)),
-        1088..1130 => Register::Scalar(Sreg((number - 1024) as u8)),
-        1536..1792 | 2560..2816 => Register::Vector(Vreg(number % 256)),
-        2048..2304 | 3072..3328 => Register::Vector(Vreg(Vreg::FIRST_AGPR.0 + number % 256)),
-        _ => return None,
-    })
-}
 
 /// Finds variables for one lane. A global has no frame.
 pub struct Locator<'a> {

@@ -2,35 +2,30 @@
 //!
 //! Addresses here are the device's. Variables are read on first use, since a library can have megabytes of them.
 
-mod entries;
 mod frames;
 mod hoisting;
 mod lane;
-mod lds;
 mod liveness;
 mod location;
 mod number;
 mod places;
 mod python;
-mod steps;
-mod types;
 mod value;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-pub use entries::{Entries, Entry};
 pub use frames::{Depth, Frame};
 pub use lane::LaneState;
-pub use lds::Place;
 pub use location::Locator;
 pub use number::{Format, Number};
 use parking_lot::Mutex;
 pub use places::{Location, find_file};
-pub use types::{Kind, Member, Shape, Type};
 pub use value::{Piece, Source, Value, Word};
-use wavetrap_analysis::{Function, Step};
+use wavetrap_analysis::{Function, Step, references};
+use wavetrap_code::variables::{Entries, Places, Variables};
+pub use wavetrap_code::variables::{Entry, Kind, Member, Place, Shape, Type};
 use wavetrap_code::{CodeObject, Kernel, bare_name};
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Instruction, Sreg, WaveSize};
@@ -39,7 +34,7 @@ pub struct Module {
     pub code: Arc<CodeObject>,
     pub base: u64,
     size: u64,
-    entries: OnceLock<Arc<Entries>>,
+    variables: Variables,
     /// The OpenCL kernels that do nothing but call their bodies.
     wrappers: OnceLock<Vec<u64>>,
     /// By address, those that a wave or a breakpoint has been in.
@@ -48,8 +43,6 @@ pub struct Module {
     whole_wave: Mutex<HashMap<u64, Vec<Option<Sreg>>>>,
     /// By function and register.
     live_ranges: Mutex<HashMap<(u64, Register), liveness::LiveRanges>>,
-    /// By kernel, and whether it has dynamic LDS.
-    lds: Mutex<HashMap<(u64, bool), lds::Places>>,
     /// By function.
     hoisted: Mutex<HashMap<u64, hoisting::Hoisted>>,
     /// By file.
@@ -60,14 +53,13 @@ impl Module {
     pub fn new(code: Arc<CodeObject>, base: u64) -> Arc<Module> {
         Arc::new(Module {
             size: code.image_size(),
+            variables: Variables::new(code.clone(), references),
             code,
             base,
-            entries: OnceLock::new(),
             wrappers: OnceLock::new(),
             functions: Mutex::default(),
             whole_wave: Mutex::default(),
             live_ranges: Mutex::default(),
-            lds: Mutex::default(),
             hoisted: Mutex::default(),
             python: Mutex::default(),
         })
@@ -78,7 +70,22 @@ impl Module {
     }
 
     pub fn entries(&self) -> &Arc<Entries> {
-        self.entries.get_or_init(|| Arc::new(Entries::read(&self.code)))
+        self.variables.entries()
+    }
+
+    /// Where a variable is in the LDS of the kernel that `lane` runs. `None` if it is none of that kernel's.
+    pub fn lds_place(&self, variable: &Entry, lane: &dyn LaneState) -> Option<Place> {
+        self.variables.lds_place(variable, &self.lds_places(lane)?)
+    }
+
+    pub fn stray_lds_variable(&self, name: &str, lane: &dyn LaneState) -> Option<&Entry> {
+        self.variables.stray_lds_variable(name, &self.lds_places(lane)?)
+    }
+
+    fn lds_places(&self, lane: &dyn LaneState) -> Option<Places> {
+        let kernel = self.kernel_at(lane.kernel()?)?;
+        let has_dynamic = lane.lds_bytes().is_none_or(|bytes| bytes > kernel.descriptor.lds_bytes);
+        Some(self.variables.lds_places(kernel, has_dynamic))
     }
 
     pub fn is_from_gcc(&self) -> bool {
@@ -118,18 +125,15 @@ impl Module {
         })
     }
 
-    /// The function that holds an address of the file, decoded anew.
-    fn decode_function(&self, address: u64) -> Option<Function> {
-        let kernels = self.code.kernels();
-        let own = kernels.iter().find(|kernel| address.wrapping_sub(kernel.entry_address) < kernel.code_bytes);
-        Function::around(&self.code, own.or(kernels.first())?, address)
-    }
-
-    /// The same, but kept, and with the index of the step at `address`.
+    /// The function that holds an address of the file, and the index of the step there.
     fn step_at(&self, address: u64) -> Option<(Arc<Function>, usize)> {
         let start = self.code.symbol_at(address)?.address;
-        let function =
-            self.functions.lock().entry(start).or_insert_with(|| self.decode_function(start).map(Arc::new)).clone()?;
+        let function = self
+            .functions
+            .lock()
+            .entry(start)
+            .or_insert_with(|| Function::at(&self.code, start).map(Arc::new))
+            .clone()?;
         let index = function.index_of(address)?;
         Some((function, index))
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
-use super::types::{Kind, Type};
 use super::value::Value;
+use super::{Kind, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {

@@ -129,7 +129,7 @@ impl Module {
         has_body
             && !self.code.debug_info().is_empty()
             && described().and_then(|it| entries.inlined_body(it)).is_none()
-            && self.decode_function(function.address).is_some_and(calls)
+            && Function::at(&self.code, function.address).is_some_and(calls)
     }
 
     /// As in gdb, a line with no code stands for the next one that has some.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wavetrap_isa::op::Register;
 
-use super::types::{Kind, Member, Type};
+use super::{Kind, Member, Type};
 use crate::space::Space;
 
 #[derive(Clone, Debug)]

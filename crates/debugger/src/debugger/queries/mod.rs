@@ -14,7 +14,7 @@ use crate::inferior::{Focus, Thread, backtrace, triple};
 use crate::live::Edit;
 use crate::points::Owner;
 use crate::query::{self, AccessType, Answer, Completion, Instruction, Query, Source, StackFrame, WantedPoint};
-use crate::space::Space;
+use crate::space::{Addresses, Space};
 use crate::symbols::{LaneState, Word};
 
 const MOST_ITEMS: u64 = 1024;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Kind, MOST_NESTING, Type};
-use crate::symbols::entries::{Entries, Entry};
+use crate::variables::entries::{Entries, Entry};
 
 /// `int m[2][3]`, from `int [2][3]` and `m`.
 fn declarator(ty: &str, name: &str) -> String {

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, Reader, UnwindSection};
-use wavetrap_code::CodeObject;
 
 use super::steps::{Slice, Step, steps};
+use crate::CodeObject;
 
 type Unit<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
 
@@ -339,6 +339,26 @@ impl Entries {
         self.all.iter().map(|(&id, entry)| (id, entry))
     }
 
+    /// `function` with all its blocks, inlined calls and variables.
+    pub fn within<'a>(&'a self, function: &'a Entry) -> Vec<&'a Entry> {
+        let mut all = vec![function];
+        let mut done = 0;
+        while let Some(&entry) = all.get(done) {
+            all.extend(self.children(entry).map(|(_, child)| child));
+            done += 1;
+        }
+        all
+    }
+
+    /// Unoptimised code keeps all parameters in the frame, and has no call sites described.
+    pub fn is_optimised(&self, function: &Entry) -> bool {
+        let is_in_frame =
+            |it: &Entry| matches!(&it.locations[..], [(_, steps)] if matches!(steps[..], [Step::FramePlus(_), ..]));
+        let marks = [gimli::DW_AT_call_all_calls, gimli::DW_AT_GNU_all_call_sites];
+        let mut parameters = self.children(function).filter(|(_, it)| it.tag == gimli::DW_TAG_formal_parameter);
+        marks.iter().any(|&mark| function.number(mark).is_some()) || !parameters.all(|(_, it)| is_in_frame(it))
+    }
+
     /// The copy of an OpenCL kernel's body that was inlined into it. The two count as one frame.
     pub fn inlined_body<'a>(&'a self, kernel: &'a Entry) -> Option<&'a Entry> {
         let is_kernel = kernel.tag == gimli::DW_TAG_subprogram && self.is_opencl(kernel);
@@ -368,7 +388,7 @@ impl Entries {
     }
 
     /// How to compute the canonical frame address at `address`. Only GCC says.
-    pub(super) fn frame_address(&self, address: u64) -> Option<Vec<Step>> {
+    pub fn frame_address(&self, address: u64) -> Option<Vec<Step>> {
         let mut section = gimli::DebugFrame::new(&self.call_frames, LittleEndian);
         section.set_address_size(8);
         let bases = gimli::BaseAddresses::default();

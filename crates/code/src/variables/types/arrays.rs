@@ -7,7 +7,7 @@ use std::sync::Arc;
 use gimli::DwAt;
 
 use super::{Kind, Shape, Type};
-use crate::symbols::entries::{Entries, Entry, Formula};
+use crate::variables::entries::{Entries, Entry, Formula};
 
 /// Gives a formula's value, if it can be known.
 type Solver<'a> = &'a dyn Fn(&Formula) -> Option<i64>;

@@ -1,6 +1,8 @@
 //! A DWARF expression as a list of steps, which outlives the reading of its section.
 
 use gimli::{EndianSlice, LittleEndian, Operation, Reader};
+use wavetrap_isa::op::Register;
+use wavetrap_isa::{Sreg, Vreg};
 
 pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -27,6 +29,18 @@ pub enum Step {
     Bytes(Vec<u8>),
     Piece(u64),
     Unknown,
+}
+
+/// The register that has this number in the DWARF.
+pub fn register(number: u16) -> Option<Register> {
+    Some(match number {
+        1 | 17 => Register::Scalar(Sreg::EXEC),
+        32..96 => Register::Scalar(Sreg((number - 32) as u8)),
+        1088..1130 => Register::Scalar(Sreg((number - 1024) as u8)),
+        1536..1792 | 2560..2816 => Register::Vector(Vreg(number % 256)),
+        2048..2304 | 3072..3328 => Register::Vector(Vreg(Vreg::FIRST_AGPR.0 + number % 256)),
+        _ => return None,
+    })
 }
 
 pub(super) fn steps<'a>(

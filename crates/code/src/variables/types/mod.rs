@@ -5,10 +5,10 @@ mod declaration;
 
 use std::sync::Arc;
 
-pub(super) use arrays::attribute;
+pub use arrays::attribute;
 
 use super::entries::{Entries, Entry, NAMED_TYPES};
-use crate::space::Space;
+use super::space::Space;
 
 /// Types nested deeper than this are taken to be damaged.
 pub(super) const MOST_NESTING: usize = 48;
@@ -240,7 +240,7 @@ impl Entries {
     }
 
     /// clang passes an OpenMP region's shared variables to `REGION_debug__` as pointers. In `REGION` they are references.
-    pub(super) fn source_type_of(self: &Arc<Self>, variable: &Entry) -> Arc<Type> {
+    pub fn source_type_of(self: &Arc<Self>, variable: &Entry) -> Arc<Type> {
         let as_in_region = || {
             let region = self.name(self.get(variable.parent?)?)?.strip_suffix("_debug__")?;
             let region = self.functions().find(|function| self.name(function) == Some(region))?;
@@ -267,7 +267,7 @@ impl Entries {
     }
 
     /// Without the members, so that it ends for a structure that points to its own kind.
-    pub(super) fn type_name(&self, id: Option<usize>, depth: usize) -> String {
+    pub fn type_name(&self, id: Option<usize>, depth: usize) -> String {
         let Some(entry) = id.filter(|_| depth < MOST_NESTING).and_then(|id| self.get(id)) else { return "void".into() };
         let inner = || self.type_name(entry.ty, depth + 1);
         let function = entry.ty.and_then(|id| self.get(id)).filter(|it| it.tag == gimli::DW_TAG_subroutine_type);

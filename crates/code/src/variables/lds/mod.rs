@@ -6,20 +6,20 @@
 mod calls;
 mod layout;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use calls::Users;
+use calls::Uses;
 pub use layout::Place;
 use layout::{Fate, MOST_PARTS, Segment, Variable};
-use wavetrap_code::{AddressSpace, Kernel};
+use parking_lot::Mutex;
 
-use super::Module;
+use super::Variables;
 use super::entries::{Entries, Entry};
-use super::lane::LaneState;
 use super::steps::Step;
 use super::types::{Kind, MOST_NESTING, Shape, Type};
+use crate::{AddressSpace, Compiler, Kernel};
 
 /// Up to this version of LLVM, equal variables keep the order of the source, and all that functions use are shared.
 const LAST_OLD_RULE: u32 = 15;
@@ -29,7 +29,17 @@ const FIRST_SORTED: u32 = 17;
 const MOST_PROMOTED: usize = 8;
 
 /// The entries of the variables that one kernel may have, with their places.
-pub(super) type Places = Arc<Vec<(usize, Place)>>;
+pub type Places = Arc<Vec<(usize, Place)>>;
+
+/// What has been worked out about one code object.
+#[derive(Default)]
+pub(super) struct Known {
+    candidates: OnceLock<Vec<usize>>,
+    /// By kernel. This takes reading all the code, which most kernels do without.
+    uses: OnceLock<HashMap<String, Uses>>,
+    /// By kernel, and whether it has dynamic LDS.
+    places: Mutex<HashMap<(u64, bool), Places>>,
+}
 
 /// The numbers and vectors that a value consists of, unless they are too many for it to be split.
 fn parts(ty: &Type, start: u64, found: &mut Vec<Range<u64>>) -> Option<()> {
@@ -115,69 +125,61 @@ impl Entries {
             _ => (id + 1, String::new()),
         }
     }
-
-    /// `function` with all its blocks, inlined calls and variables.
-    fn within<'a>(&'a self, function: &'a Entry) -> Vec<&'a Entry> {
-        let mut all = vec![function];
-        let mut done = 0;
-        while let Some(&entry) = all.get(done) {
-            all.extend(self.children(entry).map(|(_, child)| child));
-            done += 1;
-        }
-        all
-    }
 }
 
-impl Module {
-    /// Where a variable is in the LDS of the kernel that `lane` runs. `None` if it is none of that kernel's.
-    pub fn lds_place(&self, variable: &Entry, lane: &dyn LaneState) -> Option<Place> {
+impl Variables {
+    /// Where a variable is among the `places` of a kernel. `None` if it is none of that kernel's.
+    pub fn lds_place(&self, variable: &Entry, places: &Places) -> Option<Place> {
         let entries = self.entries();
         let variable = entries.origins(variable).last().filter(|it| entries.may_be_in_lds(it))?;
         let is_meant = |(id, _): &&(usize, Place)| entries.get(*id).is_some_and(|it| std::ptr::eq(it, variable));
-        self.lds_places(lane)?.iter().find(is_meant).map(|(_, place)| *place)
+        places.iter().find(is_meant).map(|(_, place)| *place)
     }
 
     /// A static variable of an inlined function that clang has not named. Of several, the only one that is placed.
-    pub fn stray_lds_variable(&self, name: &str, lane: &dyn LaneState) -> Option<&Entry> {
+    pub fn stray_lds_variable(&self, name: &str, places: &Places) -> Option<&Entry> {
         let entries = self.entries();
         let is_stray = |it: &Entry| entries.owner(it).is_some_and(|owner| entries.symbol(owner).is_none());
         let named = |&(id, place): &(usize, Place)| {
             Some((entries.get(id).filter(|it| it.name.as_deref() == Some(name) && is_stray(it))?, place))
         };
-        let mut found: Vec<_> = self.lds_places(lane)?.iter().filter_map(named).collect();
+        let mut found: Vec<_> = places.iter().filter_map(named).collect();
         if found.len() > 1 {
             found.retain(|(_, place)| *place != Place::Unknown);
         }
         if let [(variable, _)] = found[..] { Some(variable) } else { None }
     }
 
-    fn lds_places(&self, lane: &dyn LaneState) -> Option<Places> {
-        let kernel = self.kernel_at(lane.kernel()?).filter(|it| it.descriptor.lds_bytes > 0 && !self.is_from_gcc())?;
-        let has_dynamic = lane.lds_bytes().is_none_or(|bytes| bytes > kernel.descriptor.lds_bytes);
+    /// The variables that the kernel may have. `has_dynamic` says whether dynamic LDS follows them.
+    pub fn lds_places(&self, kernel: &Kernel, has_dynamic: bool) -> Places {
+        if kernel.descriptor.lds_bytes == 0 || self.code.compiler() == Compiler::Gcc {
+            return Places::default();
+        }
         let place = || {
-            let entries = self.entries();
             let segment = self.segment(kernel, has_dynamic);
-            let users = Users::new(self);
-            let described = entries.iter().filter(|(_, it)| entries.may_be_in_lds(it));
-            let variable = |(id, entry)| Some((id, self.lds_variable(id, entry, kernel, &segment, &users)?));
-            let mut found: Vec<_> = described.filter_map(variable).collect();
-            found.sort_by_key(|(id, _)| *id);
-            let (ids, variables): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+            let variable = |(id, entry)| Some((id, self.lds_variable(id, entry, kernel, &segment)?));
+            let (ids, variables): (Vec<_>, Vec<_>) = self.lds_candidates().filter_map(variable).unzip();
             Arc::new(ids.into_iter().zip(layout::place_all(&variables, &segment)).collect())
         };
-        Some(self.lds.lock().entry((kernel.entry_address, has_dynamic)).or_insert_with(place).clone())
+        self.lds.places.lock().entry((kernel.entry_address, has_dynamic)).or_insert_with(place).clone()
+    }
+
+    /// All that may be in the LDS of some kernel, in the order of their entries.
+    fn lds_candidates(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        let entries = self.entries();
+        let find = || {
+            let mut ids: Vec<_> =
+                entries.iter().filter(|(_, it)| entries.may_be_in_lds(it)).map(|(id, _)| id).collect();
+            ids.sort_unstable();
+            ids
+        };
+        self.lds.candidates.get_or_init(find).iter().filter_map(|&id| Some((id, entries.get(id)?)))
     }
 
     fn segment(&self, kernel: &Kernel, has_dynamic: bool) -> Segment {
         let entries = self.entries();
         let inside = entries.function_at(kernel.entry_address).map(|it| entries.within(it)).unwrap_or_default();
-        let is_in_frame =
-            |it: &Entry| matches!(&it.locations[..], [(_, steps)] if matches!(steps[..], [Step::FramePlus(_), ..]));
-        let is_optimised = inside.first().is_none_or(|function| {
-            let marks = [gimli::DW_AT_call_all_calls, gimli::DW_AT_GNU_all_call_sites];
-            let mut parameters = entries.children(function).filter(|(_, it)| it.tag == gimli::DW_TAG_formal_parameter);
-            marks.iter().any(|&mark| function.number(mark).is_some()) || !parameters.all(|(_, it)| is_in_frame(it))
-        });
+        let is_optimised = inside.first().is_none_or(|function| entries.is_optimised(function));
         let has_local_argument = kernel.explicit_arguments().any(|it| it.address_space == Some(AddressSpace::Local));
         // A private array in LDS has a copy for each work-item, which it finds through the dispatch packet.
         let may_promote = is_optimised && kernel.descriptor.user_sgprs.dispatch_pointer && !has_local_argument;
@@ -200,18 +202,11 @@ impl Module {
     }
 
     /// `None` if the kernel cannot have any of it.
-    fn lds_variable(
-        &self,
-        id: usize,
-        entry: &Entry,
-        kernel: &Kernel,
-        segment: &Segment,
-        users: &Users,
-    ) -> Option<Variable> {
+    fn lds_variable(&self, id: usize, entry: &Entry, kernel: &Kernel, segment: &Segment) -> Option<Variable> {
         let entries = self.entries();
         let ty = entries.type_of(entry);
         let owner = entries.owner(entry).and_then(|it| entries.symbol(it));
-        let mut fates = users.fates(owner, kernel);
+        let mut fates = self.fates(owner, kernel);
         // The false location shows that the variable was still whole when the optimiser had finished.
         let may_be_split =
             segment.is_optimised && entry.locations.is_empty() && is_aggregate(&ty) && fates.contains(&Fate::Own);
