@@ -17,6 +17,8 @@
 //! | `barriers` | Can a wave with no active lane get round a barrier? |
 //! | `arguments` | Which pointer argument does an access go through? |
 //! | `address` | Which variable is an address computed from? |
+//! | `terms` | Can an address in LDS or on the stack be in more than one array? |
+//! | `whole_wave` | Has the compiler filled a register in lanes that are switched off? |
 //!
 //! Addresses are the ELF file's own. This crate is internal to wavetrap and has no stable interface.
 
@@ -35,7 +37,9 @@ mod polling;
 mod references;
 mod sources;
 mod step;
+mod terms;
 mod uses;
+mod whole_wave;
 
 pub use address::Base;
 pub use counters::LoopCounter;
@@ -49,4 +53,5 @@ pub use paths::{Guide, Unguided};
 pub use polling::Polling;
 pub use references::references;
 pub use step::Step;
+pub use terms::Terms;
 pub use uses::Uses;

@@ -217,7 +217,7 @@ impl Function {
     }
 
     /// The operand from which plain moves have brought a word, and the step that read it there.
-    fn behind_moves(&self, mut index: usize, mut word: Operand) -> (usize, Operand) {
+    pub(crate) fn behind_moves(&self, mut index: usize, mut word: Operand) -> (usize, Operand) {
         const MOST_MOVES: usize = 4;
         for _ in 0..MOST_MOVES {
             let Some(writer) = self.writers_of((index, word)).and_then(|writers| writers.only()) else { break };

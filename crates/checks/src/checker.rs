@@ -27,6 +27,7 @@ use wavetrap_machine::{
 
 use crate::context::Context;
 use crate::flight::Flight;
+use crate::overruns::Overrun;
 use crate::runs::LazyRuns;
 use crate::timeline::Stream;
 
@@ -125,6 +126,17 @@ pub trait Checker: Send + Sync + Sized {
     #[inline(always)]
     fn lost_lanes(&self, at: At, access: &Access) -> u64 {
         0
+    }
+
+    /// Asked after [`Checker::access`] too: the lanes that have left their array. They are lost in the same way.
+    #[inline(always)]
+    fn overrun(&self, state: State<Self>, at: At, access: &Access) -> Option<Overrun> {
+        None
+    }
+
+    /// Gives true to take over such an access. Otherwise it is reported at once.
+    fn adopts_overrun(&self, state: State<Self>, at: At, access: &Access, overrun: &Overrun) -> bool {
+        false
     }
 
     /// As [`Observer::unequal_copies`](wavetrap_machine::Observer::unequal_copies).

@@ -36,7 +36,7 @@ rules! {
     GccRuntime, "gcc-runtime",
         "libgomp and newlib's heap lock, known by their paths, read shared words with no lock.";
     GccLanes, "gcc-lanes",
-        "In GCC's code the lanes are one thread's vector, so they neither skip a barrier nor race with each other.";
+        "In GCC's code the lanes are one thread's vector, so they neither skip a barrier, nor race, nor miss each other.";
     GccFences, "gcc-fences",
         "GCC hands data to another work-group without the wait and the cache invalidation that LLVM emits.";
     GccBroadcast, "gcc-broadcast",
@@ -75,6 +75,8 @@ rules! {
         "An LDS address made from a constant of 1 MiB or more is there to read zeros or to drop a store.";
     EmptyLaunch, "empty-launch",
         "A library launches an empty grid when it has nothing to do, and ignores HIP's refusal.";
+    JoinedArrays, "joined-arrays",
+        "An access through a pointer may pass from one array into the next, if the source sets a pointer into that one.";
     FoldedIndex, "folded-index",
         "An address past one device variable may be meant for the next, if the source line does not rule that out.";
 }

@@ -49,10 +49,11 @@ macro_rules! register {
         use wavetrap_machine::{Access, Allocation, At, Flow, Group, Interest, Offer, Site, Stray, Stretch, Wave};
         use $crate::checker::{Checker, Common, State};
         use $crate::context::Context;
+        use $crate::overruns::Overrun;
         use $crate::runs::LazyRuns;
         use $crate::timeline::Stream;
 
-        pub struct AllCheckers { $(pub $module: $module::$check),* }
+        pub struct AllCheckers { context: Arc<Context>, $(pub $module: $module::$check),* }
         #[derive(Default)]
         pub struct WorkerStates { $(pub $module: <$module::$check as Checker>::Worker),* }
         #[derive(Default)]
@@ -93,7 +94,7 @@ macro_rules! register {
 
         impl AllCheckers {
             pub fn new(context: &Arc<Context>, mut stream: Option<&mut Stream>) -> AllCheckers {
-                AllCheckers { $($module: $module::$check::new(context, stream.as_deref_mut())),* }
+                AllCheckers { context: context.clone(), $($module: $module::$check::new(context, stream.as_deref_mut())),* }
             }
 
             /// The checks whose interest passes a test.
@@ -183,7 +184,12 @@ macro_rules! register {
                     let rest;
                     if Check::$check.is_in(audience) && !self.$module.passes_access(states.$module(), at, access, runs) {
                         flow = flow.max(self.$module.access(states.$module(), at, access, runs));
-                        match self.$module.lost_lanes(at, access) {
+                        let mut lost = self.$module.lost_lanes(at, access);
+                        if let Some(overrun) = self.$module.overrun(states.$module(), at, access) {
+                            lost |= overrun.lanes();
+                            flow = flow.max(self.overrun(audience, &mut states, at, access, &overrun));
+                        }
+                        match lost {
                             0 => {}
                             lost if lost == access.lanes => return flow,
                             lost => {
@@ -198,6 +204,14 @@ macro_rules! register {
                 // The last check has none to pass it on to.
                 let _ = access;
                 flow
+            }
+
+            #[cold]
+            fn overrun(&self, audience: u32, states: &mut States, at: At, access: &Access, overrun: &Overrun) -> Flow {
+                $(if Check::$check.is_in(audience) && self.$module.adopts_overrun(states.$module(), at, access, overrun) {
+                    return Flow::Continue;
+                })*
+                overrun.report(&self.context, at)
             }
 
             pub fn unequal_copies(&self, audience: u32, mut states: States, at: At) {

@@ -11,7 +11,7 @@ pub trait Addresses {
     fn generic(self, address: u64) -> u64;
 
     /// Whether the address means another place in each lane.
-    fn is_one_lanes(self, address: u64) -> bool;
+    fn differs_by_lane(self, address: u64) -> bool;
 
     /// The unbroken runs that make up a range, as space, address and length.
     fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> impl Iterator<Item = (Space, u64, u64)>;
@@ -40,14 +40,14 @@ impl Addresses for Space {
     }
 
     #[inline(always)]
-    fn is_one_lanes(self, address: u64) -> bool {
+    fn differs_by_lane(self, address: u64) -> bool {
         self != Space::PrivateWave && self.resolve(address, 0, 0).0 == Space::PrivateWave
     }
 
     #[inline(always)]
     fn runs(self, address: u64, bytes: u64, lane: usize, lanes: usize) -> impl Iterator<Item = (Space, u64, u64)> {
         let (space, _) = self.resolve(address, lane, lanes);
-        let is_interleaved = self.is_one_lanes(address);
+        let is_interleaved = self.differs_by_lane(address);
         let mut next = Some(0).filter(|_| bytes > 0 || !is_interleaved);
         std::iter::from_fn(move || {
             let done = next?;

@@ -48,7 +48,7 @@ pub use note::Note;
 pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;
 pub use passage::{Choice, Input, Link, LinkKind, Nan, Passage};
-pub use routes::{NO_LANE, Routes, lane_sources};
+pub use routes::{NO_LANE, Routes, fetches_from_inactive, lane_sources};
 pub use schedule::{Checkpoint, Execution, Limit, Stop, in_background};
 pub use simd_level::SimdLevel;
 pub use site::Site;

@@ -17,6 +17,38 @@ pub type Routes = [u8; 64];
 /// For an instruction that exchanges values between lanes, DPP included: the lane from which each lane takes its
 /// first source, or [`NO_LANE`] where that is inactive or beyond the row.
 pub fn lane_sources(wave: &Wave, site: &Site) -> Option<[u8; 64]> {
+    let exec = wave.exec();
+    let (mut routes, reads_inactive) = named_lanes(wave, site)?;
+    if !reads_inactive && exec.count_ones() as usize != wave.lanes() {
+        routes = routes.map(|source| if exec >> (source & 63) & 1 != 0 { source } else { NO_LANE });
+    }
+    Some(routes)
+}
+
+/// The lanes that ask an inactive one for its value, and the lanes that they ask. An instruction that says that it wants
+/// those has none. The result of `v_readlane` counts as every lane's.
+pub fn fetches_from_inactive(wave: &Wave, site: &Site) -> (u64, u64) {
+    let exec = wave.exec();
+    let is_inactive = |source: u8| usize::from(source) < wave.lanes() && exec >> source & 1 == 0;
+    if site.op == Op::Lane(LaneOp::ReadLane) {
+        let named = values(wave, site.instruction.src[1])[0] as usize % wave.lanes();
+        return if exec != 0 && is_inactive(named as u8) { (!0, 1 << named) } else { (0, 0) };
+    }
+    let Some((routes, reads_inactive)) = named_lanes(wave, site) else { return (0, 0) };
+    let enabled = exec & site.instruction.modifiers.dpp.map_or(!0, Dpp::enabled_lanes);
+    let missed = |lane: usize| match site.op {
+        // Which lane would have sent it a value is not known.
+        Op::Lane(LaneOp::Push) => (routes[lane] == NO_LANE).then_some(0),
+        _ if reads_inactive && site.op != Op::Lane(LaneOp::SwapWaveHalves) => None,
+        _ => is_inactive(routes[lane]).then(|| 1 << routes[lane]),
+    };
+    let misses = lanes_of(enabled).filter_map(|lane| Some((lane, missed(lane)?)));
+    misses.fold((0, 0), |(lanes, sources), (lane, source)| (lanes | 1 << lane, sources | source))
+}
+
+/// The lane that each lane asks for, and whether it gets that lane's value even if that is inactive.
+#[inline(always)]
+fn named_lanes(wave: &Wave, site: &Site) -> Option<(Routes, bool)> {
     let instruction = &site.instruction;
     let exec = wave.exec();
     let wraps_at_32 = wave.lanes() == 32 || instruction.target.permutes_within_32_lanes();
@@ -24,7 +56,7 @@ pub fn lane_sources(wave: &Wave, site: &Site) -> Option<[u8; 64]> {
         let named = (address.wrapping_add_signed(instruction.addressing.offset) >> 2) as usize;
         if wraps_at_32 { lane & 32 | named & 31 } else { named & 63 }
     };
-    let (mut routes, reads_inactive) = match (site.op, instruction.modifiers.dpp) {
+    Some(match (site.op, instruction.modifiers.dpp) {
         (_, Some(dpp @ (Dpp::Row { fetch_inactive, .. } | Dpp::Eight { fetch_inactive, .. }))) => {
             (**site.dpp_routes.get_or_init(|| Box::new(dpp_routes(dpp))), fetch_inactive)
         }
@@ -51,11 +83,7 @@ pub fn lane_sources(wave: &Wave, site: &Site) -> Option<[u8; 64]> {
         }
         (Op::Lane(LaneOp::SwapWaveHalves), _) => (table(|lane| lane ^ (wave.lanes() - 32)), true),
         _ => return None,
-    };
-    if !reads_inactive && exec.count_ones() as usize != wave.lanes() {
-        routes = routes.map(|source| if exec >> (source & 63) & 1 != 0 { source } else { NO_LANE });
-    }
-    Some(routes)
+    })
 }
 
 #[inline(always)]

@@ -126,6 +126,11 @@ impl DebugInfo {
         self.source(self.rows[self.row_at(address)?].position)
     }
 
+    /// Where the code begins that has the same row of the line table as the instruction at `address`.
+    pub fn start_of_position(&self, address: u64) -> Option<u64> {
+        Some(self.rows[self.row_at(address)?].address)
+    }
+
     /// The line to show a person. For code with no line of its own: the line that called it if it was inlined, or else
     /// the last line before it in the same function.
     pub fn nearest_line(&self, address: u64) -> Option<SourceLine<'_>> {

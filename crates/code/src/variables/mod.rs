@@ -4,6 +4,7 @@
 
 mod entries;
 mod lds;
+mod placed;
 mod space;
 mod steps;
 mod types;
@@ -12,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use entries::{Entries, Entry, Formula};
 pub use lds::{Place, Places};
+pub use placed::{Named, Placed, StackFrame};
 pub use space::Space;
 pub use steps::{Step, register};
 pub use types::{Kind, Member, Pointee, Shape, Type, attribute};

@@ -378,7 +378,7 @@ impl Rows<'_> {
     #[inline(always)]
     fn load(&mut self, loader: &mut impl Loader, space: Space, address: usize, bytes: usize) -> Option<()> {
         let addresses = &mut self.earlier[address];
-        if addresses.spread != Spread::Mixed && !space.is_one_lanes(addresses.lanes[0]) {
+        if addresses.spread != Spread::Mixed && !space.differs_by_lane(addresses.lanes[0]) {
             self.result.set(load(loader, space, addresses.lanes[0], bytes, 0, self.lanes)?);
             return Some(());
         }
@@ -393,7 +393,7 @@ impl Rows<'_> {
             has_words_in_order: lanes_of(self.live).all(|lane| distance(lane) == 4 * lane as u64),
         });
         addresses.reach = Some(reach);
-        if reach.beyond_first < MOST_REACH as u64 && !space.is_one_lanes(first) {
+        if reach.beyond_first < MOST_REACH as u64 && !space.differs_by_lane(first) {
             let mut all = [0; MOST_REACH + 8];
             let (space, start) = space.resolve(first, 0, 0);
             if loader.read(space, start, &mut all[..reach.beyond_first as usize + bytes]).is_some() {
@@ -465,7 +465,7 @@ fn divide_words(a: u64, b: u64, is_signed: bool) -> Option<[u32; 2]> {
 #[inline(always)]
 fn load(loader: &mut impl Loader, space: Space, address: u64, bytes: usize, lane: usize, lanes: usize) -> Option<u64> {
     let mut word = [0; 8];
-    if !space.is_one_lanes(address) || address % 4 + bytes as u64 <= 4 {
+    if !space.differs_by_lane(address) || address % 4 + bytes as u64 <= 4 {
         // One run, whose length the compiler knows.
         let (space, address) = space.resolve(address, lane, lanes);
         loader.read(space, address, &mut word[..bytes])?;

@@ -2,8 +2,10 @@
 //!
 //! The machine finds most of them, and `strays` explains those. This check decides which accesses past LDS count
 //! (`past_lds`). It also looks for what the machine cannot see: overruns within the one allocation that holds all device
-//! variables (`variables`), and accesses that leave a tensor for its gaps or for another tensor (`views`).
+//! variables (`variables`), accesses that leave a tensor for its gaps or for another tensor (`views`), and those that leave
+//! an array in LDS or on the stack (`arrays`).
 
+mod arrays;
 mod past_lds;
 mod variables;
 mod views;
@@ -11,20 +13,26 @@ mod views;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Interest, Offer, Stray};
+use wavetrap_machine::{
+    Access, AddressSpace, Allocation, AllocationKind, At, Flow, Interest, Offer, Stray, Stretch, Wave,
+};
 
-pub use past_lds::{HeldReads, is_meant_to_miss};
+pub use arrays::register_overrun;
+use arrays::{Aims, Arrays, Homes};
+pub use past_lds::{HeldReads, Miss, is_meant_to_miss};
 use variables::{Bases, Variables};
 use views::{Approvals, Views};
 
 use crate::checker::{Checker, State};
 use crate::context::Context;
+use crate::overruns::Overrun;
 use crate::policy::Rule;
 use crate::runs::LazyRuns;
+use crate::seen_loads::scattered_regions;
 use crate::strays;
 use crate::timeline::Stream;
 
-/// The strict form: every access past LDS, also a read whose value is thrown away.
+/// The strict form: every access past LDS or past an array in it, also a read whose value is thrown away.
 pub const LDS_OVERREADS: &str = "lds-overreads";
 /// Another: buffers lie across a multiple of 4 GiB, so that an address whose carry was dropped misses them.
 pub const LOST_CARRIES: &str = "lost-carries";
@@ -39,15 +47,23 @@ pub struct Bounds {
     strays: AtomicU64,
     variables: Option<Variables>,
     views: Option<Views>,
+    arrays: Option<Arrays>,
 }
 
 #[derive(Default)]
 pub struct Worker {
     bases: Bases,
     approvals: Approvals,
+    aims: Aims,
 }
 
 impl Bounds {
+    /// Whether a read past an array matters is known only in a work-group whose values are followed.
+    #[inline(always)]
+    fn arrays_if(&self, is_sampled: bool) -> Option<&Arrays> {
+        self.arrays.as_ref().filter(|_| is_sampled)
+    }
+
     pub fn reason_to_give_up(&self) -> Option<String> {
         let reason = || format!("the kernel was stopped after {MOST_STRAYS} instructions that went out of bounds");
         (self.strays.load(Relaxed) > MOST_STRAYS).then(reason)
@@ -62,10 +78,11 @@ fn has_no_variables(memory: Option<&Arc<Allocation>>) -> bool {
 impl Checker for Bounds {
     const NAME: &str = "bounds";
     type Worker = Worker;
-    type Group = ();
+    type Group = Homes;
     type Wave = ();
     type Summary = ();
-    type StretchSummary = ();
+    /// Its [`scattered_regions`].
+    type StretchSummary = u32;
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Bounds {
         let is_on = context.is_on(Bounds::NAME);
@@ -76,11 +93,17 @@ impl Checker for Bounds {
             strays: AtomicU64::new(0),
             variables: is_on.then(|| Variables::of(&context.dispatch.kernel.program)).flatten(),
             views: is_on.then(|| Views::of(context)).flatten(),
+            arrays: is_on.then(|| Arrays::of(context)).flatten(),
         }
     }
 
-    fn interest(&self, _: bool) -> Interest {
-        Interest { accesses: self.variables.is_some() || self.views.is_some(), ..Interest::default() }
+    fn interest(&self, is_sampled: bool) -> Interest {
+        let accesses = self.variables.is_some() || self.views.is_some() || self.arrays_if(is_sampled).is_some();
+        Interest { accesses, ..Interest::default() }
+    }
+
+    fn summarize_stretch(stretch: &Stretch, _: &Wave) -> u32 {
+        scattered_regions(stretch)
     }
 
     fn ignores_loads_from(&self, memory: &Arc<Allocation>) -> bool {
@@ -88,8 +111,12 @@ impl Checker for Bounds {
     }
 
     #[inline(always)]
-    fn passes_loads(&self, state: State<Self>, offer: &Offer, _: &(), runs: &mut LazyRuns) -> bool {
-        let Worker { bases, approvals } = state.worker;
+    fn passes_loads(&self, state: State<Self>, offer: &Offer, &scattered: &u32, runs: &mut LazyRuns) -> bool {
+        let Worker { bases, approvals, aims, .. } = state.worker;
+        let arrays = self.arrays_if(state.common.is_sampled);
+        if arrays.is_some_and(|arrays| !arrays.pass_loads(&self.context, offer, scattered, aims, state.group)) {
+            return false;
+        }
         if self.views.as_ref().is_some_and(|views| !views.pass_loads(offer, approvals, runs)) {
             return false;
         }
@@ -100,6 +127,10 @@ impl Checker for Bounds {
 
     #[inline(always)]
     fn passes_access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> bool {
+        let arrays = self.arrays_if(state.common.is_sampled);
+        if arrays.is_some_and(|arrays| !arrays.passes(&self.context, at, access, &mut state.worker.aims, state.group)) {
+            return false;
+        }
         let is_in_view = |views: &Views| views.pass(at, access, &mut state.worker.approvals, runs);
         has_no_variables(access.allocation) && self.views.as_ref().is_none_or(is_in_view)
     }
@@ -114,6 +145,10 @@ impl Checker for Bounds {
 
     fn lost_lanes(&self, at: At, access: &Access) -> u64 {
         self.views.as_ref().map_or(0, |views| views.lanes_in_other_storage(&self.context, at, access))
+    }
+
+    fn overrun(&self, state: State<Self>, at: At, access: &Access) -> Option<Overrun> {
+        self.arrays_if(state.common.is_sampled)?.overrun(&self.context, at, access, &mut state.worker.aims, state.group)
     }
 
     fn stray(&self, at: At, stray: &Stray) -> Flow {

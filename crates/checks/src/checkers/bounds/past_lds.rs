@@ -3,7 +3,8 @@
 //!
 //! An address that the code makes from a large constant is meant to miss. Any other store is reported at once. Any
 //! other read is *held*: its value is followed like an unwritten one, and the read is reported only if that value
-//! comes to matter. Libraries let idle lanes read past a tile to save a branch.
+//! comes to matter. Libraries let idle lanes read past a tile to save a branch. A read past an array is held in the
+//! same way.
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use wavetrap_isa::op::Op;
 use wavetrap_machine::{At, Flow, Stray, lanes_of};
 
 use crate::context::Context;
+use crate::overruns::Overrun;
 use crate::strays;
 
 /// Beyond any chip's LDS. An address within this distance of a constant counts as made from it, and one within this
@@ -32,21 +34,26 @@ pub fn is_meant_to_miss(context: &Context, at: At, stray: &Stray) -> bool {
     lanes_of(stray.lanes).all(|lane| literals.iter().any(|&literal| is_made_from(address(lane), literal)))
 }
 
+pub enum Miss {
+    PastLds(Box<Stray>),
+    PastArray(Overrun),
+}
+
 /// Of one worker.
 #[derive(Default)]
 pub struct HeldReads {
     /// By instruction: the last miss of each wave, by the wave's slot.
-    misses: FxHashMap<u64, FxHashMap<usize, Stray>>,
+    misses: FxHashMap<u64, FxHashMap<usize, Miss>>,
     /// The instructions whose value has mattered. Their further misses are reported at once.
     reported: FxHashSet<u64>,
 }
 
 impl HeldReads {
     /// Gives false if the read is to be reported now.
-    pub fn hold(&mut self, at: At, stray: &Stray) -> bool {
+    pub fn hold(&mut self, at: At, miss: Miss) -> bool {
         let is_held = !self.reported.contains(&at.site.pc);
         if is_held {
-            self.misses.entry(at.site.pc).or_default().insert(at.wave.slot, stray.clone());
+            self.misses.entry(at.site.pc).or_default().insert(at.wave.slot, miss);
         }
         is_held
     }
@@ -57,7 +64,10 @@ impl HeldReads {
         let is_first = self.reported.insert(pc);
         // The value may have come from another wave, through LDS.
         let slot = misses.keys().copied().min().filter(|_| is_first && !misses.contains_key(&at.wave.slot));
-        let stray = misses.remove(&slot.unwrap_or(at.wave.slot));
-        stray.map_or(Flow::Continue, |stray| strays::report(context, at.group, at.wave, pc, &stray))
+        match misses.remove(&slot.unwrap_or(at.wave.slot)) {
+            Some(Miss::PastLds(stray)) => strays::report(context, at.group, at.wave, pc, &stray),
+            Some(Miss::PastArray(overrun)) => overrun.report(context, at),
+            None => Flow::Continue,
+        }
     }
 }

@@ -7,8 +7,12 @@ use super::marks::{ByteState, Marks};
 use super::results::HeldResults;
 use super::table::{Origin, Table, Taint};
 use super::{Sink, Source, Tracer};
+use crate::checkers::bounds::{LDS_OVERREADS, Miss};
+use crate::overruns::{Overrun, Storage};
+use crate::pieces::Pieces;
 use crate::registers::{self, TRANSIT};
 use crate::runs::{Run, is_formatted, moves_bytes, place_in_data, stored_byte};
+use crate::string_words;
 
 /// What one access has done with the results that it stores, so that it looks each up once and reports once.
 #[derive(Default)]
@@ -81,7 +85,7 @@ impl Tracer<'_> {
     }
 
     /// For a byte that is not written.
-    fn origin_of(&mut self, access: &Access, marks: &Marks, state: ByteState) -> Origin {
+    fn origin_of(&mut self, access: &Access, marks: &Marks, state: ByteState, address: u64) -> Origin {
         match (state, marks, access.allocation) {
             (ByteState::Carried(origin), ..) => origin,
             (ByteState::Held(number), Marks::Global(shadow), _) => {
@@ -91,21 +95,44 @@ impl Tracer<'_> {
             (.., Some(stack)) if stack.purpose.kind == AllocationKind::Scratch => {
                 self.origin(Source::Stack(self.worker.empty_stores.meant_for(self.at.wave, access)))
             }
-            (.., Some(allocation)) => self.origin(Source::Global(allocation.clone())),
+            (.., Some(allocation)) => {
+                // A heap can have more blocks than there are origins.
+                let piece = Pieces::holder(allocation, address).filter(|_| !self.worker.reads.is_crowded());
+                self.origin(
+                    piece.map_or_else(|| Source::Global(allocation.clone()), |piece| Source::Piece(piece.into())),
+                )
+            }
         }
     }
 
     /// These lanes of a plain load have missed LDS.
     pub(super) fn load_past_lds(&mut self, stray: &Stray, first: usize) {
-        let taint = Taint { bits: !0, origin: self.origin(Source::PastLds) };
+        let taint = Taint { bits: !0, origin: self.origin(Source::OutOfBounds) };
         let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
         for register in first..first + usize::from(stray.bytes).div_ceil(4) {
             self.table.write_lanes(register, stray.lanes, bits, taint);
         }
     }
 
+    /// For a read past an array, into the registers from `first` on. Gives false if it is to be reported now.
+    pub(super) fn hold_overrun(&mut self, overrun: &Overrun, first: usize) -> bool {
+        let is_strict = overrun.storage == Storage::Lds && self.context.is_on(LDS_OVERREADS);
+        if is_strict || !self.worker.past_lds.hold(self.at, Miss::PastArray(overrun.clone())) {
+            return false;
+        }
+        let taint = Taint { bits: !0, origin: self.origin(Source::OutOfBounds) };
+        let bits = self.at.site.effects.writes.first().map_or(!0, |usage| usage.bits);
+        for (register, lanes) in (first..).zip(overrun.lanes_by_dword).filter(|&(_, lanes)| lanes != 0) {
+            self.table.write_lanes(register, lanes, bits, taint);
+        }
+        true
+    }
+
     #[inline(never)]
     fn load(&mut self, access: &Access, runs: &[Run], marks: &Marks) {
+        if marks.get(runs[0].start) == ByteState::Written && string_words::excuses(self.context, self.at, access) {
+            return;
+        }
         let first = match (registers::of_operand(access.destination), self.at.site.op) {
             (Some(first), _) if moves_bytes(self.at) => first,
             (Some(first), Op::Memory(op)) if matches!(op.transfer, Transfer::Transposed { .. }) => {
@@ -118,7 +145,7 @@ impl Tracer<'_> {
         let state = marks.get(runs[0].start);
         let is_alike = |run: &Run| (run.start..run.end).all(|address| marks.get(address) == state);
         if (access.bytes | access.first_byte).is_multiple_of(4) && runs.iter().all(is_alike) {
-            let taint = Taint { bits: !0, origin: self.origin_of(access, marks, state) };
+            let taint = Taint { bits: !0, origin: self.origin_of(access, marks, state, runs[0].start) };
             return words_of(access).for_each(|word| self.table.set(first + word, access.lanes, taint));
         }
         let mut last = None;
@@ -134,7 +161,7 @@ impl Tracer<'_> {
                 let origin = match last {
                     _ if state == ByteState::Written => continue,
                     Some((known, origin)) if known == state => origin,
-                    _ => last.insert((state, self.origin_of(access, marks, state))).1,
+                    _ => last.insert((state, self.origin_of(access, marks, state, access.address(lane)))).1,
                 };
                 let (word, shift) = place_in_data(self.at, access, byte);
                 self.table.set_bits(first + word, 1 << lane, 0xff << shift, Taint { bits: !0, origin });
@@ -154,7 +181,7 @@ impl Tracer<'_> {
                 }
                 let state = marks.get(access.address(from.lane) + byte as u64);
                 if state != ByteState::Written {
-                    let origin = self.origin_of(access, marks, state);
+                    let origin = self.origin_of(access, marks, state, access.address(from.lane));
                     let bits = u32::MAX >> (32 - layout.bits) << (bit % 32);
                     self.table.set_bits(first + bit / 32, 1 << lane, bits, Taint { bits, origin });
                 }
@@ -168,7 +195,7 @@ impl Tracer<'_> {
         for lane in lanes_of(access.lanes) {
             let start = access.address(lane);
             if (start..start + u64::from(access.bytes)).all(|address| marks.get(address) != ByteState::Written) {
-                let origin = self.origin_of(access, marks, marks.get(start));
+                let origin = self.origin_of(access, marks, marks.get(start), start);
                 self.table.set_bits(first, 1 << lane, bits, Taint { bits, origin });
             }
         }
@@ -218,9 +245,7 @@ impl Tracer<'_> {
         let is_private = matches!(kind, None | Some(AllocationKind::Scratch));
         // The runtime's memory takes whole structures and the arguments of `printf`, with whatever pads them.
         let is_result = |tracer: &Tracer, origin: Origin| {
-            !is_private
-                && origin.is_computed()
-                && (kind != Some(AllocationKind::Runtime) || tracer.is_from_past_lds(origin))
+            !is_private && origin.is_computed() && (kind != Some(AllocationKind::Runtime) || tracer.is_mistaken(origin))
         };
         let mut results = Results { lanes: data.lanes, ..Results::default() };
         if let Some(origin) = self.common_origin(access, first) {
@@ -240,7 +265,7 @@ impl Tracer<'_> {
                     0 => ByteState::Written,
                     _ if is_result(self, origin) => self.result(&mut results, marks, origin, 1 << lane),
                     0xff => ByteState::Carried(origin),
-                    _ if is_truth_value || self.is_from_past_lds(origin) => ByteState::Carried(origin),
+                    _ if is_truth_value || self.is_mistaken(origin) => ByteState::Carried(origin),
                     // It has some defined bits, as a bit-field does.
                     _ => ByteState::Written,
                 };
@@ -266,7 +291,7 @@ impl Tracer<'_> {
             // Narrow atomics are built on their word, whose other bytes may be unwritten.
             let old = (start..end)
                 .all(|address| marks.get(address) != ByteState::Written)
-                .then(|| self.origin_of(access, marks, marks.get(start)))
+                .then(|| self.origin_of(access, marks, marks.get(start), start))
                 .filter(|origin| computes || origin.is_computed());
             if let Some((origin, first)) = old.zip(registers::of_operand(access.destination)) {
                 (0..usize::from(access.bytes) / 4)
@@ -277,7 +302,7 @@ impl Tracer<'_> {
                 continue;
             }
             let operand = (self.worker.operand.lanes >> lane & 1 != 0).then_some(self.worker.operand.origin);
-            let operand = operand.filter(|&origin| computes || self.is_from_past_lds(origin));
+            let operand = operand.filter(|&origin| computes || self.is_mistaken(origin));
             let new = old.filter(|_| atomic != Atomic::Swap).or(operand);
             let state = match new.map(|origin| origin.computed_if(true)) {
                 Some(origin) if matches!(marks, Marks::Private(..)) => ByteState::Carried(origin),

@@ -11,6 +11,7 @@ use super::matrix::ProductPlaces;
 use super::rules::{self, Bits};
 use super::table::{Origin, Table, Taint};
 use super::{Sink, Tracer};
+use crate::checkers::bounds::register_overrun;
 use crate::registers::{self, SCC, is_vector};
 
 const EXEC: usize = Sreg::EXEC.0 as usize;
@@ -298,7 +299,8 @@ impl Tracer<'_> {
 
     fn alu(&mut self, parts: &[Part]) {
         let routes = lane_sources(self.at.wave, self.at.site);
-        let lanes = self.written_lanes(routes.as_ref());
+        let (missing, fetched) = self.fetched;
+        let lanes = self.written_lanes(routes.as_ref()) & !missing;
         // All are worked out before any is written, since a result may replace a source.
         let mut outcomes = std::mem::take(&mut self.worker.outcomes);
         outcomes.clear();
@@ -333,6 +335,7 @@ impl Tracer<'_> {
             outcomes[first_outcome..].iter_mut().for_each(|outcome| outcome.lanes = lanes);
             rest &= !lanes;
         }
+        outcomes.extend((missing != 0).then_some(Outcome { part: 0, lanes: missing, bits: !0, origin: fetched }));
         for (number, part) in parts.iter().enumerate() {
             let own = outcomes.iter().filter(|outcome| outcome.part == number);
             part.writes.iter().for_each(|usage| self.write_outcomes(usage, own.clone()));
@@ -433,6 +436,7 @@ impl Tracer<'_> {
             (LaneOp::MoveRelative { source, destination, split: false }, _) => {
                 let index = wave.scalar(Sreg::M0) as usize;
                 self.move_indexed(from, to, [source, destination].map(|is_indexed| index * usize::from(is_indexed)));
+                self.check_indices(to, [source, destination], (index as i32).into());
             }
             (LaneOp::SwapRegisters | LaneOp::SwapRows(_), _) => {
                 let distance = if let LaneOp::SwapRows(width) = op { usize::from(width) } else { 0 };
@@ -448,6 +452,9 @@ impl Tracer<'_> {
                 lanes_of(exec).for_each(|lane| self.table.set(to, 1 << lane, taints[lane]));
             }
             _ => site.effects.writes.iter().for_each(|usage| self.define(usage, !0)),
+        }
+        if let (missing @ 1.., origin) = self.fetched {
+            self.table.set(to, missing, Taint { bits: !0, origin });
         }
     }
 
@@ -475,7 +482,25 @@ impl Tracer<'_> {
         let index = |register: Option<usize>, bit: usize| {
             (m0 & 0xff) * (m0 >> bit & 1) * usize::from(register.is_some_and(is_vector))
         };
-        self.move_indexed(from, to, [index(from, 12), index(Some(to), 15)]);
+        let indices = [index(from, 12), index(Some(to), 15)];
+        self.move_indexed(from, to, indices);
+        // The mode keeps only eight bits of an index, so the highest stand for negative ones.
+        let signed = if m0 & 0xff < 0xe0 { (m0 & 0xff) as i64 } else { (m0 as i8).into() };
+        self.check_indices(to, indices.map(|index| index != 0), signed);
+    }
+
+    /// After a move to `to`, whose source or destination `is_indexed`. A compiler may read past an array in registers
+    /// before it knows whether the value is wanted, so such a read is held.
+    fn check_indices(&mut self, to: usize, is_indexed: [bool; 2], index: i64) {
+        let instruction = &self.at.site.instruction;
+        let sides = [(instruction.src[0], false), (instruction.dst, true)].into_iter().zip(is_indexed);
+        for ((register, writes), _) in sides.filter(|&(_, is_indexed)| is_indexed && self.check.checks_bounds) {
+            if let Some(overrun) = register_overrun(self.context, self.at, register, index, writes)
+                && (is_indexed[1] || !self.hold_overrun(&overrun, to))
+            {
+                self.flow = self.flow.max(overrun.report(self.context, self.at));
+            }
+        }
     }
 
     /// Compilers fill the unused places of a packed conversion with anything, so each value is followed by itself.

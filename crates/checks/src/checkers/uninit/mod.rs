@@ -20,6 +20,9 @@
 //!   unseen has no marks, and holds a *filler* word where it is unwritten.
 //! - Under `run`, a computed result in device memory is *held*: it is reported only if it later matters (`results`).
 //!
+//! Two other kinds of value mean nothing, and are followed in the same way: what a read past LDS or past an array gives,
+//! and under the strict check `inactive-lanes`, what a shuffle fetches from a lane that is switched off.
+//!
 //! # The way of an instruction
 //!
 //! The guards (`summary`) see that all of its sources are defined, which is nearly always so, and make its results
@@ -30,6 +33,7 @@ mod access;
 mod empty_stores;
 mod filler;
 mod frames;
+mod inactive_lanes;
 mod instructions;
 mod marks;
 mod matrix;
@@ -41,7 +45,6 @@ mod summary;
 mod table;
 mod unread;
 mod wmma;
-mod written_regions;
 
 use std::sync::Arc;
 
@@ -62,13 +65,14 @@ use report::{Sink, Source};
 pub use results::{LateFinding, copy};
 use summary::{SiteSummary, StretchSummary, Tracing};
 use table::{Origin, RegisterSet, Table, Taint};
-use written_regions::{Loads, WrittenRegions};
 
-use super::bounds::{HeldReads, LDS_OVERREADS, is_meant_to_miss};
+use super::bounds::{Bounds, HeldReads, LDS_OVERREADS, Miss, is_meant_to_miss};
 use crate::checker::{Checker, State, everything_if};
 use crate::context::Context;
+use crate::overruns::{Overrun, Storage};
 use crate::registers::{self, CONSTANT, TRANSIT};
 use crate::runs::{LazyRuns, Run, moves_bytes, reads_arguments};
+use crate::seen_loads::{Loads, SeenLoads};
 use crate::timeline::Stream;
 
 /// The strict form: a result computed from unwritten values, as soon as it is stored to global memory.
@@ -85,6 +89,8 @@ pub struct Uninit {
     follows_writes: bool,
     /// More dispatches may follow, so a result computed from unwritten values is reported only once it matters.
     holds_results: bool,
+    follows_shuffles: bool,
+    checks_bounds: bool,
     unread: RegisterSet,
     pub late_finding: LateFinding,
 }
@@ -110,7 +116,8 @@ struct AtomicOperand {
 #[derive(Default)]
 pub struct GroupMarks {
     lds: PrivateMarks,
-    written_regions: WrittenRegions,
+    /// A tile with padding is never all written, so these are the loads that have read only written bytes.
+    written_regions: SeenLoads,
     /// For each wave, the address of its stack and its marks. With GCC, waves use each other's.
     stacks: Vec<(u64, PrivateMarks)>,
 }
@@ -130,6 +137,8 @@ struct Tracer<'a> {
     worker: &'a mut Worker,
     /// The origin for a register that is chosen at run time, if nothing has read or written it.
     unread: Origin,
+    /// The lanes that fetch from one which is switched off, and the origin of what they get.
+    fetched: (u64, Origin),
     /// An undefined value has been written to EXEC.
     has_steered: bool,
     flow: Flow,
@@ -149,6 +158,8 @@ impl Checker for Uninit {
             is_on: context.is_on(Uninit::NAME),
             follows_writes: context.device_checks.contains(&Uninit::NAME),
             holds_results: context.is_hosted && !context.device_checks.contains(&UNINIT_STORES),
+            follows_shuffles: context.is_on(INACTIVE_LANES),
+            checks_bounds: context.is_on(Bounds::NAME),
             unread: if context.is_on(Uninit::NAME) { unread::of(context) } else { RegisterSet::default() },
             late_finding: LateFinding::default(),
         }
@@ -185,7 +196,8 @@ impl Checker for Uninit {
 
     #[inline(always)]
     fn passes_stretch(&self, state: State<Self>, offer: &Offer, summary: &StretchSummary) -> bool {
-        summary.has_defined_inputs(&state.wave.table, offer)
+        let table = &state.wave.table;
+        !self.may_miss_lanes(summary.has_shuffle, table, offer.exec) && summary.has_defined_inputs(table, offer)
     }
 
     /// Any other memory may yet get an unwritten byte.
@@ -230,7 +242,7 @@ impl Checker for Uninit {
 
     #[inline(always)]
     fn passes_instruction(&self, _: &Worker, wave: &WaveState, summary: &SiteSummary, exec: u64) -> bool {
-        summary.changes_nothing(&wave.table, exec)
+        !self.may_miss_lanes(summary.is_shuffle, &wave.table, exec) && summary.changes_nothing(&wave.table, exec)
     }
 
     #[inline(always)]
@@ -240,7 +252,8 @@ impl Checker for Uninit {
             state.worker.empty_stores.note(at);
         }
         let table = &mut state.wave.table;
-        if !table.is_indexing && summary.define_if_defined(table, exec) {
+        let is_usual = !table.is_indexing && !self.may_miss_lanes(summary.is_shuffle, table, exec);
+        if is_usual && summary.define_if_defined(table, exec) {
             return Flow::Continue;
         }
         self.tracer(at, state.worker, table).instruction(summary)
@@ -297,11 +310,18 @@ impl Checker for Uninit {
         let Some(first) = registers::of_operand(stray.destination).filter(|_| is_plain_read) else { return false };
         let is_held = !self.context.is_on(LDS_OVERREADS)
             && !is_meant_to_miss(&self.context, at, stray)
-            && state.worker.past_lds.hold(at, stray);
+            && state.worker.past_lds.hold(at, Miss::PastLds(stray.clone().into()));
         if is_held {
             self.tracer(at, state.worker, &mut state.wave.table).load_past_lds(stray, first);
         }
         is_held
+    }
+
+    /// So is what a read past an array in LDS gives.
+    fn adopts_overrun(&self, state: State<Self>, at: At, access: &Access, overrun: &Overrun) -> bool {
+        let is_followed = self.is_on && overrun.storage == Storage::Lds && !overrun.writes;
+        let Some(first) = registers::of_operand(access.destination).filter(|_| is_followed) else { return false };
+        self.tracer(at, state.worker, &mut state.wave.table).hold_overrun(overrun, first)
     }
 
     #[inline(always)]
@@ -313,9 +333,24 @@ impl Checker for Uninit {
 
 impl Uninit {
     #[inline(always)]
+    fn may_miss_lanes(&self, shuffles: bool, table: &Table, exec: u64) -> bool {
+        self.follows_shuffles && shuffles && exec != table.all_lanes
+    }
+
+    #[inline(always)]
     fn tracer<'a>(&'a self, at: At<'a>, worker: &'a mut Worker, table: &'a mut Table) -> Tracer<'a> {
         let context = &self.context;
-        Tracer { check: self, context, at, table, worker, unread: Origin(0), has_steered: false, flow: Flow::Continue }
+        Tracer {
+            check: self,
+            context,
+            at,
+            table,
+            worker,
+            unread: Origin(0),
+            fetched: (0, Origin(0)),
+            has_steered: false,
+            flow: Flow::Continue,
+        }
     }
 
     #[inline(always)]
@@ -383,7 +418,11 @@ impl Tracer<'_> {
         let At { site, wave, .. } = self.at;
         let writes_value = site.effects.writes.first().is_some_and(|usage| usage.role == Role::Value);
         let is_indexed = self.table.is_indexing && matches!(site.op, Op::Alu(_)) && writes_value;
-        if summary.tracing == Tracing::Never || !is_indexed && summary.define_if_defined(self.table, wave.exec()) {
+        if self.check.may_miss_lanes(summary.is_shuffle, self.table, wave.exec()) {
+            self.fetched = self.fetch_from_inactive().unwrap_or_default();
+        }
+        let is_usual = !is_indexed && self.fetched.0 == 0;
+        if summary.tracing == Tracing::Never || is_usual && summary.define_if_defined(self.table, wave.exec()) {
             return Flow::Continue;
         }
         for number in site.effects.reads.iter().flat_map(registers::numbers) {

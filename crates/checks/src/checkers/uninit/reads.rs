@@ -1,8 +1,9 @@
 //! The reads that gave undefined values, numbered so that an [`Origin`] can name one.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::report::Source;
 use super::table::Origin;
@@ -24,20 +25,26 @@ impl Reads {
         self.list.get(usize::from(origin.0 >> 2).checked_sub(1)?)
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.list.len() > MOST_READS / 2
+    }
+
     pub fn origin(&mut self, pc: u64, source: Source) -> Origin {
         let key = match &source {
             Source::Register(number) => *number as u64,
             Source::Global(allocation) => allocation.address,
+            Source::Piece(piece) => FxBuildHasher.hash_one((piece.start, piece.size)),
             Source::Result(held) => Arc::as_ptr(held) as u64,
+            Source::InactiveLane(fetch) => FxBuildHasher.hash_one(fetch),
             Source::Lds => u64::MAX,
-            Source::PastLds => u64::MAX - 1,
+            Source::OutOfBounds => u64::MAX - 1,
             Source::Stack(Some(store)) => *store,
             Source::Stack(None) | Source::Unknown => u64::MAX - 2,
         };
         let flags = match source {
             Source::Register(..SCC) => 0,
             // These count even if they are only copied.
-            Source::Result(_) | Source::PastLds => Origin::DECISIVE | Origin::COMPUTED,
+            Source::Result(_) | Source::OutOfBounds | Source::InactiveLane(_) => Origin::DECISIVE | Origin::COMPUTED,
             _ => Origin::DECISIVE,
         };
         let list = &mut self.list;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use wavetrap_machine::Allocation;
-use wavetrap_model::{Finding, FindingKind, Related};
+use wavetrap_code::is_library_source;
+use wavetrap_machine::{Allocation, Flow};
+use wavetrap_model::{Finding, FindingKind, Frame, Related, number_ranges};
 
 use super::Tracer;
 use super::marks::ByteState;
@@ -12,6 +13,7 @@ use super::table::Origin;
 use crate::context::Context;
 use crate::findings::{Cause, Identity};
 use crate::names;
+use crate::pieces::Piece;
 use crate::policy::Rule;
 use crate::registers::{self, SCC, TRANSIT};
 use crate::shadow::Shadow;
@@ -24,12 +26,24 @@ pub enum Source {
     /// With the PC of a store that would have written it, and ran with no lanes.
     Stack(Option<u64>),
     Global(Arc<Allocation>),
+    /// A block of a kernel's heap, or a piece of a pool.
+    Piece(Arc<Piece>),
     /// What an earlier store left in global memory.
     Result(Arc<HeldResult>),
-    /// No memory at all: the read went past the work-group's LDS.
-    PastLds,
+    /// Nothing that was meant: the read went past the work-group's LDS, or past an array.
+    OutOfBounds,
+    InactiveLane(Arc<Fetch>),
     /// One too many to remember.
     Unknown,
+}
+
+/// A shuffle that has fetched from a lane which is switched off.
+#[derive(Hash)]
+pub struct Fetch {
+    /// The return addresses that have led to it.
+    pub calls: Vec<u64>,
+    /// The lanes that it has asked for in vain, if those are known.
+    pub sources: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -44,11 +58,12 @@ impl Source {
         match self {
             Source::Register(SCC..TRANSIT) => "a register".into(),
             Source::Register(number) => format!("register {}", registers::name(*number)),
-            Source::Lds | Source::PastLds => "LDS".into(),
+            Source::Lds => "LDS".into(),
             Source::Stack(_) => "the stack".into(),
             Source::Global(allocation) => names::allocation(context, allocation),
+            Source::Piece(piece) => names::piece(context, piece),
             Source::Result(held) => held.source.clone(),
-            Source::Unknown => "memory".into(),
+            Source::OutOfBounds | Source::InactiveLane(_) | Source::Unknown => "memory".into(),
         }
     }
 
@@ -63,6 +78,7 @@ impl Source {
         finding.related = vec![context.related("the value is read here".into(), pc)];
         match self {
             Source::Global(allocation) => finding.host_stacks = context.findings.host_stacks(Some(allocation)),
+            Source::Piece(piece) => piece.tell_history(finding),
             Source::Unknown => finding.related.clear(),
             Source::Stack(Some(store)) => {
                 let message = "this store would have written it, but EXEC was 0: it ran with no active lanes";
@@ -81,14 +97,36 @@ impl Source {
     }
 }
 
+impl Fetch {
+    /// For the shuffle at `pc`.
+    fn describe(&self, context: &Context, pc: u64, sink: Sink, finding: &mut Finding) {
+        let numbers: Vec<_> = (0..64).filter(|lane| self.sources >> lane & 1 != 0).collect();
+        let lanes = match numbers[..] {
+            [] => "a lane that was".into(),
+            [lane] => format!("lane {lane}, which was"),
+            _ => format!("lanes {}, which were", number_ranges(&numbers)),
+        };
+        let effect = match sink {
+            Sink::Branch => "a branch",
+            Sink::Address => "an address",
+            Sink::Result => "a result in global memory",
+        };
+        finding.message = format!("{effect} depends on a value from {lanes} switched off");
+        let location =
+            context.findings.locator.location(pc, &self.calls, context.dispatch.kernel.descriptor().wave_size);
+        finding.related = vec![Related { message: "the value is fetched here".into(), location, ..Related::default() }];
+    }
+}
+
 impl Tracer<'_> {
     /// The read that an origin stands for.
     fn read_of(&self, origin: Origin) -> (u64, Source) {
         self.worker.reads.get(origin).cloned().unwrap_or((self.at.site.pc, Source::Unknown))
     }
 
-    pub(super) fn is_from_past_lds(&self, origin: Origin) -> bool {
-        matches!(self.worker.reads.get(origin), Some((_, Source::PastLds)))
+    /// Unlike padding, such a value has no business in any memory.
+    pub(super) fn is_mistaken(&self, origin: Origin) -> bool {
+        matches!(self.worker.reads.get(origin), Some((_, Source::OutOfBounds | Source::InactiveLane(_))))
     }
 
     fn cause(&self) -> Cause {
@@ -111,7 +149,8 @@ impl Tracer<'_> {
         }
         let (pc, source) = self.read_of(origin);
         let flow = match (&source, sink) {
-            (Source::PastLds, _) => self.worker.past_lds.report(context, self.at, pc),
+            (Source::OutOfBounds, _) => self.worker.past_lds.report(context, self.at, pc),
+            (Source::InactiveLane(fetch), _) => self.report_fetch(fetch, pc, sink, lanes),
             (Source::Result(held), Sink::Result) => return held.report(&context.findings, REACHES_HOST),
             _ => {
                 let identity = self.identity(pc, &source);
@@ -126,12 +165,30 @@ impl Tracer<'_> {
         self.flow = self.flow.max(flow);
     }
 
+    /// All uses of what one shuffle has fetched have one cause. An unoptimised library has one instruction for all its
+    /// callers' shuffles, so the place is that of the user's own line.
+    fn report_fetch(&self, fetch: &Fetch, pc: u64, sink: Sink, lanes: Option<u64>) -> Flow {
+        let context = self.context;
+        let frames = || context.findings.locator.frames(pc, &fetch.calls);
+        let is_users = |frame: &Frame| frame.file.as_deref().is_some_and(|file| !is_library_source(file));
+        let users_frame = (!fetch.calls.is_empty()).then(frames).and_then(|frames| frames.into_iter().find(is_users));
+        let call = users_frame.and_then(|frame| frame.pc).filter(|back| back.0 != pc);
+        let cause = Cause { kind: FindingKind::InactiveLane, ..self.cause() };
+        let shuffle = Cause { pc: call.map_or(pc, |back| back.0 - 4), ..cause };
+        let identity = context.findings.identify(shuffle, None, &context.dispatch);
+        context.findings.record_at(identity, cause, context.occurrence(self.at, lanes), |finding, _, is_example| {
+            if is_example {
+                fetch.describe(context, pc, sink, finding);
+            }
+        })
+    }
+
     /// The state for bytes of `shadow` to which this instruction stores a result. `None` if it is to be reported now.
     pub(super) fn hold(&mut self, shadow: &Shadow, origin: Origin, lanes: u64) -> Option<ByteState> {
         let context = self.context;
         match self.read_of(origin) {
             _ if !self.check.holds_results => None,
-            (_, Source::PastLds) => None,
+            (_, Source::OutOfBounds | Source::InactiveLane(_)) => None,
             (_, Source::Result(held)) => HeldResults::of(shadow).add(held.identity, || held.clone()),
             (pc, source) => {
                 let identity = self.identity(pc, &source);

@@ -6,10 +6,12 @@ use wavetrap_isa::op::{Action, Control, LaneOp, Op, Role, Routing};
 use wavetrap_machine::{Offer, Site, Stretch, Wave};
 
 use super::frames::Frames;
+use super::inactive_lanes::is_shuffle;
 use super::instructions::Part;
 use super::matrix::ProductPlaces;
 use super::table::{LowRegisters, NEVER_WHOLE, RegisterWord, Table, Taint};
 use crate::registers::{self, is_vector};
+use crate::seen_loads::scattered_regions;
 
 /// The registers that some instructions take in and write.
 #[derive(Default)]
@@ -162,8 +164,8 @@ pub struct StretchSummary {
     reads_first_lane: bool,
     /// For each region, the bytes from its base that the planned loads may read.
     pub reaches: Vec<Range<i64>>,
-    /// A bit for each region in which some load has computed offsets.
     pub scattered_regions: u32,
+    pub has_shuffle: bool,
 }
 
 impl StretchSummary {
@@ -179,11 +181,11 @@ impl StretchSummary {
                 None => reaches.push(start..end),
             }
         }
-        let scattered = stretch.loads.iter().filter(|load| load.offsets.known().is_none());
         let registers = Registers::of(stretch.effective_sites(), wave, true);
         StretchSummary {
             reaches,
-            scattered_regions: scattered.fold(0, |regions, load| regions | 1 << load.region),
+            scattered_regions: scattered_regions(stretch),
+            has_shuffle: stretch.effective_sites().any(is_shuffle),
             named: registers.as_ref().and_then(Registers::named).unwrap_or(NEVER_WHOLE),
             registers,
             has_store: stretch.effective_sites().any(is_store),
@@ -221,6 +223,7 @@ pub enum Tracing {
 pub struct SiteSummary {
     registers: Registers,
     pub tracing: Tracing,
+    pub is_shuffle: bool,
     pub parts: Vec<Part>,
     pub product: Option<ProductPlaces>,
 }
@@ -237,7 +240,13 @@ impl SiteSummary {
             op => Frames::is_concerned(op),
         };
         let tracing = if is_special { Tracing::Always } else { Tracing::IfUndefined };
-        SiteSummary { registers, tracing, parts: Part::all_of(site), product: ProductPlaces::of(site) }
+        SiteSummary {
+            registers,
+            tracing,
+            is_shuffle: is_shuffle(site),
+            parts: Part::all_of(site),
+            product: ProductPlaces::of(site),
+        }
     }
 
     /// Whether all that the instruction reads and writes is defined already.

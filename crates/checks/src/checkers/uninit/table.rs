@@ -71,7 +71,7 @@ pub struct Table {
     defined_at_start: RegisterSet,
     /// For each other register, the lanes with any undefined bit. Of a scalar register, all or none.
     lanes: Vec<u64>,
-    all_lanes: u64,
+    pub all_lanes: u64,
     lanes_at_start: Vec<u64>,
     /// The taint that most of those lanes share, and a mask of the others, which have an entry each in `varied`.
     common: Vec<(Taint, u64)>,

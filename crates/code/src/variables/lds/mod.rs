@@ -130,10 +130,14 @@ impl Entries {
 impl Variables {
     /// Where a variable is among the `places` of a kernel. `None` if it is none of that kernel's.
     pub fn lds_place(&self, variable: &Entry, places: &Places) -> Option<Place> {
+        self.among(variable, places).map(|(_, place)| place)
+    }
+
+    pub(super) fn among(&self, variable: &Entry, places: &Places) -> Option<(usize, Place)> {
         let entries = self.entries();
         let variable = entries.origins(variable).last().filter(|it| entries.may_be_in_lds(it))?;
         let is_meant = |(id, _): &&(usize, Place)| entries.get(*id).is_some_and(|it| std::ptr::eq(it, variable));
-        places.iter().find(is_meant).map(|(_, place)| *place)
+        places.iter().find(is_meant).copied()
     }
 
     /// A static variable of an inlined function that clang has not named. Of several, the only one that is placed.
@@ -155,13 +159,23 @@ impl Variables {
         if kernel.descriptor.lds_bytes == 0 || self.code.compiler() == Compiler::Gcc {
             return Places::default();
         }
-        let place = || {
-            let segment = self.segment(kernel, has_dynamic);
-            let variable = |(id, entry)| Some((id, self.lds_variable(id, entry, kernel, &segment)?));
-            let (ids, variables): (Vec<_>, Vec<_>) = self.lds_candidates().filter_map(variable).unzip();
-            Arc::new(ids.into_iter().zip(layout::place_all(&variables, &segment)).collect())
-        };
+        let place = || self.lds_places_with(kernel, has_dynamic, &[]);
         self.lds.places.lock().entry((kernel.entry_address, has_dynamic)).or_insert_with(place).clone()
+    }
+
+    /// The same, for one who knows that the variables with these entries were neither dropped nor split.
+    pub fn lds_places_with(&self, kernel: &Kernel, has_dynamic: bool, whole: &[usize]) -> Places {
+        let segment = self.segment(kernel, has_dynamic);
+        let variable = |(id, entry)| {
+            let mut variable = self.lds_variable(id, entry, kernel, &segment)?;
+            let is_whole = |fate: &Fate| matches!(fate, Fate::Own | Fate::Shared);
+            if whole.contains(&id) && variable.fates.iter().any(is_whole) {
+                variable.fates.retain(is_whole);
+            }
+            Some((id, variable))
+        };
+        let (ids, variables): (Vec<_>, Vec<_>) = self.lds_candidates().filter_map(variable).unzip();
+        Arc::new(ids.into_iter().zip(layout::place_all(&variables, &segment)).collect())
     }
 
     /// All that may be in the LDS of some kernel, in the order of their entries.
