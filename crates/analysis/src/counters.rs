@@ -37,7 +37,11 @@ impl Guide for LoopCounter<'_> {
 
     fn after(&self, index: usize, values: Values, is_taken: bool) -> Option<Values> {
         let step = &self.function.steps[index];
-        if let Some(test) = self.tests.get(&index) {
+        // Most steps are the vector unit's.
+        let writes_sgpr = step.effects.writes.iter().any(|usage| matches!(usage.first, Register::Scalar(_)));
+        if !writes_sgpr && step.control().is_none() {
+            return Some(values);
+        } else if let Some(test) = self.tests.get(&index) {
             return Some(values & test[usize::from(is_taken)]).filter(|&values| values != 0);
         }
         let own = Operand::Scalar { first: self.register, count: 1 };

@@ -31,10 +31,15 @@ pub fn judge(function: &str, arguments: impl FnOnce() -> Arguments, call: impl F
     let Some(runtime) = checking_runtime().filter(|_| !is_reported) else { return status };
     if status == SUCCESS {
         look_for_freed_side(runtime, arguments());
-    } else if !NO_MISTAKES.contains(&status) && !messages::has_told_of_failure() && !stacks::is_called_by_hip() {
+    } else if !NO_MISTAKES.contains(&status) && !follows_failure(runtime) && !stacks::is_called_by_hip() {
         report_refusal(runtime, function, arguments(), status);
     }
     status
+}
+
+/// The cause of any refusal has been told already.
+fn follows_failure(runtime: &Runtime) -> bool {
+    messages::has_told_of_failure() || runtime.queues.has_failure()
 }
 
 /// HIP takes a freed buffer for the host's own memory, and some versions copy it.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use wavetrap_run::client::messages;
@@ -21,6 +22,7 @@ unsafe extern "C" {
 }
 
 pub fn announce(runtime: &Runtime, queue: &Queue, status: Status) {
+    runtime.queues.has_failure.store(true, SeqCst);
     // The handler may abort the process.
     messages::conclude(&runtime.system, runtime.style);
     messages::flush_program_output();

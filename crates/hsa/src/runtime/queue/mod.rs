@@ -88,9 +88,15 @@ pub struct Queues {
     all: Handles<Queue>,
     by_doorbell: Handles<Queue>,
     created: AtomicU64,
+    has_failure: AtomicBool,
 }
 
 impl Queues {
+    /// Whether the program has been told that one has failed. HIP then refuses whatever it is asked.
+    pub fn has_failure(&self) -> bool {
+        self.has_failure.load(SeqCst)
+    }
+
     pub fn get(&self, address: u64) -> Result<Arc<Queue>> {
         self.all.get(address).ok_or(Status::ERROR_INVALID_QUEUE)
     }
