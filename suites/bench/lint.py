@@ -1,6 +1,6 @@
 """Time `wavetrap lint` on all of rocBLAS's and hipBLASLt's kernels for one target, and sort its findings by cause.
 
-The libraries come from the folder that the `rocm` suite fills. The peer is llvm-objdump, which only prints instructions.
+The libraries come from the folder that the `rocm` suite fills. The peer is llvm-objdump.
 """
 
 import json

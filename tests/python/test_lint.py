@@ -24,7 +24,7 @@ def test_a_wait_on_the_wrong_counter_is_found_in_the_cache(tmp_path, monkeypatch
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     source = ASTSource(clock, {"out": "*i64", "WAIT": "constexpr"}, {"WAIT": wait})
     triton.compile(source, target=GPUTarget("hip", "gfx942", 64))
-    command = [sys.executable, "-c", "from wavetrap._command import main; main()", "lint", "--report", "-", tmp_path]
+    command = [sys.executable, "-m", "wavetrap._command", "lint", "--report", "-", tmp_path]
     report = json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
     assert [finding["kind"] for finding in report["findings"]] == kinds
     assert report["linted"]["kernels"] == 1
