@@ -31,7 +31,7 @@ def lint(binary: str, words: list[str | Path], report: Path) -> float:
 
 def print_causes(report: Path) -> None:
     places: Counter[str] = Counter()
-    kernels = defaultdict(set)
+    kernels: dict[str, set[str]] = defaultdict(set)
     for finding in json.loads(report.read_text())["findings"]:
         cause = re.sub(r"^[vsa]\d+ |: `.*", "", finding["message"])
         places[cause] += finding["count"]
