@@ -78,6 +78,18 @@ __global__ void serve(volatile int *question, volatile int *answer, int *data, i
     }
 }
 
+struct Job {
+    float gain;
+    short count, state_of_host;
+};
+
+__global__ void work_on(const Job *__restrict__ job, int *__restrict__ out) { out[threadIdx.x] = job->gain * job->count; }
+
+__global__ void number_after_fence(int *out) {
+    __threadfence();
+    out[threadIdx.x] = threadIdx.x;
+}
+
 static bool mended;
 static hipStream_t work, other;
 static int *device, *pinned, *managed;
@@ -114,6 +126,16 @@ static void catch_own_fault() {
 
 static const std::map<std::string, void (*)()> CASES = {
     // Defects
+    {"after-fence", [] {
+        number_after_fence<<<1, 256, 0, work>>>(managed);
+        WAIT_IF_MENDED(work);
+        sink = managed[9]; // after-fence
+    }},
+    {"uniform-field", [] {
+        work_on<<<1, 64, 0, work>>>((Job *)managed, device);
+        WAIT_IF_MENDED(work);
+        ((volatile Job *)managed)->gain = 2; // uniform-field
+    }},
     {"copy-back", [] {
         download(pinned);
         WAIT_IF_MENDED(work);
@@ -247,6 +269,15 @@ static const std::map<std::string, void (*)()> CASES = {
     }},
 
     // Correct programs
+    {"progress", [] {
+        add_up<<<16, 256, 0, work>>>(device, pinned);
+        do sink = __atomic_load_n(pinned, __ATOMIC_RELAXED);
+        while (hipStreamQuery(work) == hipErrorNotReady);
+    }},
+    {"beside-short-field", [] {
+        work_on<<<1, 64, 0, work>>>((Job *)managed, device);
+        ((volatile Job *)managed)->state_of_host = 1;
+    }},
     {"polled-flags", [] {
         int *flag = new_pinned();
         for (int round = 1; round <= 3; round++) {

@@ -30,6 +30,11 @@ __global__ void fill_from_end(float *begin, float *end) {
 
 __global__ void fill_at(float *pool, size_t offset) { pool[offset + threadIdx.x] = 1; }
 
+__global__ void fill_grid(float *to, int last) {
+    int index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (index <= last) to[index] = 1;
+}
+
 float *pool;
 
 float *take(int first, int count) {
@@ -55,6 +60,9 @@ int main(int argc, char **argv) {
         float *first = take(0, 20);
         take(20, 100);
         fill<<<1, 32>>>(first, 0, mended ? 20 : 21);
+    } else if (name == "by-the-next-wave") {
+        take(64, 64);
+        fill_grid<<<1, 128>>>(take(0, 64), mended ? 63 : 64);
     } else if (name == "into-previous") {
         take(0, 64);
         fill<<<1, 32>>>(take(64, 64), mended ? 0 : -1, 64);

@@ -12,14 +12,17 @@ use wavetrap_isa::{Operand, Sreg};
 use crate::function::Function;
 use crate::step::{Step, is_exec, registers_of};
 
-/// A bit for each pointer that is asked about, and the three below.
+/// A bit for each pointer that is asked about, and the four below.
 type Pointers = u64;
 /// The address of the kernel's arguments, and something computed from that.
 const ARGUMENTS: Pointers = 1 << 63;
 const NEAR_ARGUMENTS: Pointers = 1 << 62;
 /// What came from memory, and is wide enough to be any pointer.
 const LOADED: Pointers = 1 << 61;
-const EVERY_POINTER: Pointers = LOADED - 1;
+/// The address of the dispatch's packet. Its first bytes hold the sizes of the grid, from which indices are computed.
+const PACKET: Pointers = 1 << 60;
+const PACKET_SIZES_END: i32 = 32;
+const EVERY_POINTER: Pointers = PACKET - 1;
 /// A loop that lanes leave one by one narrows EXEC without end. From this count on, it stays narrow.
 const MOST_NARROWINGS: u8 = 4;
 
@@ -154,7 +157,13 @@ fn held_at_entry(kernel: &Kernel, offsets: &[u32]) -> Held {
     let preloaded = (0..descriptor.preload_dwords)
         .map(|word| (first_preloaded + word, pointers_at(offsets, 4 * (descriptor.preload_offset_dwords + word))));
     let pointer = (arguments..arguments + 2).filter(|_| user.kernarg_pointer).map(|number| (number, ARGUMENTS));
-    let registers = pointer.chain(preloaded).map(|(number, pointers)| (Register::Scalar(Sreg(number as u8)), pointers));
+    let first_of_packet = count(&[(user.private_segment_buffer, 4)]);
+    let packet =
+        (first_of_packet..first_of_packet + 2).filter(|_| user.dispatch_pointer).map(|number| (number, PACKET));
+    let registers = pointer
+        .chain(packet)
+        .chain(preloaded)
+        .map(|(number, pointers)| (Register::Scalar(Sreg(number as u8)), pointers));
     Held { registers: registers.collect(), narrowings: 0 }
 }
 
@@ -174,6 +183,11 @@ fn results(step: &Step, held: &Held, offsets: &[u32]) -> Vec<(Register, Pointers
             let is_exact = source == ARGUMENTS && memory.is_scalar() && has_no_index;
             let loaded = |word: u32| match source & (ARGUMENTS | NEAR_ARGUMENTS) {
                 _ if is_exact => pointers_at(offsets, (instruction.addressing.offset as u32).wrapping_add(4 * word)),
+                0 if source == PACKET
+                    && instruction.addressing.offset + i32::from(memory.bytes) <= PACKET_SIZES_END =>
+                {
+                    0
+                }
                 0 if memory.bytes >= 8 || is_private => LOADED,
                 0 => 0,
                 _ if memory.bytes < 8 => 0,

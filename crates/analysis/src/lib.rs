@@ -16,6 +16,7 @@
 //! | `polling` | Does a load wait for another wave to change a word? |
 //! | `barriers` | Can a wave with no active lane get round a barrier? |
 //! | `arguments` | Which pointer argument does an access go through? |
+//! | `widening` | Which words of a scalar load does the code use whole? |
 //! | `address` | Which variable is an address computed from? |
 //! | `terms` | Can an address in LDS or on the stack be in more than one array? |
 //! | `whole_wave` | Has the compiler filled a register in lanes that are switched off? |
@@ -40,6 +41,7 @@ mod step;
 mod terms;
 mod uses;
 mod whole_wave;
+mod widening;
 
 pub use address::Base;
 pub use counters::LoopCounter;

@@ -103,6 +103,8 @@ pub struct Touches {
     pub pages: BTreeMap<u64, PageTouch>,
     /// A host that polls may be waiting for one of the writes. It is a flag, or is as small as one.
     pub may_set_flag: bool,
+    /// It updates a single word with an atomic, as a counter of its progress would be.
+    pub counts: bool,
     /// The writes come from more than one instruction.
     pub has_several_stores: bool,
     /// It has waited for the host, or has followed its writes with a fence and a flag in device memory.

@@ -40,6 +40,7 @@ pub struct Traffic {
 #[derive(Default)]
 pub(crate) struct Notes {
     pub may_set_flag: AtomicBool,
+    pub counts: AtomicBool,
     /// The address of one instruction that has written watched memory, or 0.
     pub store: AtomicU64,
     pub has_several_stores: AtomicBool,
@@ -90,6 +91,7 @@ impl Traffic {
         Touches {
             pages: self.pages.lock().drain().map(|(address, page)| (address, touch(&page))).collect(),
             may_set_flag: notes.may_set_flag.load(Relaxed) || is_small_copy,
+            counts: notes.counts.load(Relaxed),
             has_several_stores: notes.has_several_stores.load(Relaxed),
             talks_to_host: notes.waits_for_host.load(Relaxed) || notes.signals_on_device.load(Relaxed),
         }

@@ -86,8 +86,11 @@ impl Linter {
         let outcome = object::check(&code, &kernels, &self.locator, *is_strict);
         self.linted.add(outcome.linted);
         if outcome.undecodable > 0 {
-            let reason =
-                format!("a function in {} has a word that is no instruction of {}", path.display(), code.target());
+            let reason = format!(
+                "a function in {} can reach a word that is no instruction of {}",
+                path.display(),
+                code.target()
+            );
             self.gaps.add(reason, outcome.undecodable);
         }
         for mut flaw in outcome.flaws {

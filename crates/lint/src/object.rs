@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
-use wavetrap_analysis::{Function, called_functions};
+use wavetrap_analysis::{Function, Step, called_functions};
 use wavetrap_checks::Locator;
 use wavetrap_code::{CodeObject, Kernel};
+use wavetrap_isa::op::{Control, Op};
 use wavetrap_model::Linted;
 
 use crate::flaw::{Flaw, Subject};
@@ -40,7 +41,7 @@ pub fn check(code: &CodeObject, kernels: &[&Kernel], locator: &Locator, is_stric
         let mut flaws = waits::check(subject, function, &callees);
         flaws.extend(hazards::check(subject, function, is_strict));
         let linted = Linted { kernels: 0, instructions: function.steps.len() as u64 };
-        Outcome { flaws, linted, undecodable: reaches_undecodable(function).into() }
+        Outcome { flaws, linted, undecodable: reaches_undecodable(code, function).into() }
     };
     let check_kernel = |kernel: &&Kernel| {
         let subject = Subject { code, kernel, locator };
@@ -69,9 +70,15 @@ fn calls_from<'a>(function: &'a Function, find: impl Fn(u64) -> Option<&'a Funct
     called
 }
 
-/// Padding and data lie where no path leads.
-fn reaches_undecodable(function: &Function) -> bool {
-    let is_undecodable = |&index: &usize| function.steps[index].instruction.is_none();
+/// A word that is no instruction, or a branch to where there is no code. Padding and data lie where no path leads.
+fn reaches_undecodable(code: &CodeObject, function: &Function) -> bool {
+    let is_no_code = |address| !code.section_at(address).is_some_and(|section| section.is_executable);
+    let is_undecodable = |&index: &usize| match &function.steps[index] {
+        Step {
+            instruction: Some(instruction), jumps_to: None, op: Op::Control(Control::Branch(_)), address, ..
+        } => instruction.branch_target(*address).is_some_and(is_no_code),
+        step => step.instruction.is_none(),
+    };
     (0..function.steps.len()).any(|index| is_undecodable(&index))
         && function.reached_from([0], |_| true).iter().any(is_undecodable)
 }

@@ -86,7 +86,11 @@ impl Written {
 
 /// Whether every bit of this read reaches the result, an address or memory.
 fn matters(step: &Step, usage: &Use) -> bool {
+    let is_named_twice = || step.effects.reads.iter().filter(|other| other.first == usage.first).count() > 1;
     match (step.op, usage.role) {
+        // These give zero whatever the register holds.
+        (Op::Alu(alu), _) if matches!(alu.func, Func::Xor | Func::Sub | Func::SubBorrow) && is_named_twice() => false,
+        (Op::Scalar(op), _) if op.func == ScalarFunc::Sub && is_named_twice() => false,
         (Op::Memory(_), Role::Address) | (_, Role::Condition) => true,
         // Registers are saved on the stack whatever they hold.
         (Op::Memory(memory), _) => !matches!(memory.space, Space::Scratch | Space::Buffer),

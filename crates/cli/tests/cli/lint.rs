@@ -147,6 +147,7 @@ fn registers_must_be_written_and_within_the_counts() {
         let sometimes =
             format!("v_mov_b32 v6, v7; s_cmp_eq_u32 s2, 7; s_cbranch_scc1 1f; v_mov_b32 v1, 0; 1:; {STORE}");
         lint(&[], &assembled(target, &sometimes, "")).expect(0, &[]);
+        lint(&[], &assembled(target, &format!("v_xor_b32 v1, v1, v1; {STORE}"), "")).expect(0, &[]);
         lint(&[], &assembled(target, "v_mov_b32 v8, 0", "")).expect(3, &["v8 is beyond the 8 VGPRs"]);
     }
     lint(&[], &assembled("gfx900", "s_mov_b32 s60, 0", "")).expect(3, &["s60 is beyond the 40 SGPRs"]);
@@ -175,6 +176,7 @@ fn a_folder_gives_one_report_that_can_be_suppressed_and_merged() {
     script("$W lint cache/one/k.json").expect(1, &["no AMD GPU code found"]);
     script("$W lint cache/one/k.hsaco --kernel other").expect(1, &["no kernel fits"]);
     script("$W lint cache/one/k.hsaco --report cache/one/k.hsaco").expect(2, &[]);
+    lint(&[], &assembled("gfx900", "s_branch 20000", "")).expect(1, &["no instruction"]);
     lint(&[], &assembled("gfx900", ".long 0xffffffff", "")).expect(1, &["a word that is no instruction of gfx900"]);
 }
 

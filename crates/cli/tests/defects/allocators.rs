@@ -77,6 +77,7 @@ const PROGRAMS: &[Program] = &[
                 &["error[out-of-bounds]", "past `sums` (argument 0, a piece of a pool, 256 bytes)", " 1 finding"],
             ),
             ("over-the-end", &["error[out-of-bounds]", "0 bytes past `to`", "lane 20", "marked on the host"]),
+            ("by-the-next-wave", &["error[out-of-bounds]", "0 bytes past `to`"]),
             ("into-previous", &["error[out-of-bounds]", "4 bytes before `to`"]),
             ("released", &["error[use-after-free]", "which was released", "released on the host"]),
             ("unwritten-again", &["error[uninitialized]", "seen 16 times"]),

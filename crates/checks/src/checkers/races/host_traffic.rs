@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::{Action, Atomic, Control};
-use wavetrap_machine::{Access, Allocation, AllocationKind, At, Flow, Interest, Offer, Wave};
+use wavetrap_isa::op::{Action, Atomic, Control, Routing};
+use wavetrap_machine::{Access, Allocation, AllocationKind, At, Flow, Interest, Offer, Wave, lanes_of};
 
 use super::stamp::Kind;
 use crate::checker::{Checker, State, everything_if};
@@ -22,6 +22,7 @@ use crate::traffic::{Bits, SharedPage, Traffic};
 const LOOKS_OF_A_WAIT: u32 = 32;
 
 pub struct HostTraffic {
+    context: Arc<Context>,
     traffic: Option<Arc<Traffic>>,
     is_transfer: bool,
     wants_source: bool,
@@ -60,7 +61,7 @@ impl Checker for HostTraffic {
     fn new(context: &Arc<Context>, stream: Option<&mut Stream>) -> HostTraffic {
         let traffic = stream.and_then(|stream| stream.traffic.take());
         let wants_source = traffic.as_ref().is_some_and(|traffic| traffic.wants_source);
-        HostTraffic { traffic, is_transfer: context.is_transfer, wants_source }
+        HostTraffic { context: context.clone(), traffic, is_transfer: context.is_transfer, wants_source }
     }
 
     fn interest(&self, is_sampled: bool) -> Interest {
@@ -133,8 +134,18 @@ impl HostTraffic {
             if is_watched { traffic.note_wait_for_host() } else { set(&notes.waits_elsewhere) }
         }
         if kind.is_read() {
-            if kind == Kind::Read && (is_watched || self.is_source(memory)) {
-                worker.mark(traffic, runs.of(access), |page| &page.reads);
+            if kind == Kind::Read && is_watched && at.site.effects.routing == Routing::Scalar {
+                let words = self.context.ask(at.site.pc, !0, |load| load.function.words_used_whole(load.index));
+                let start_of = |word: usize| access.address(0) + 4 * word as u64;
+                let size = u64::from(access.bytes).min(4);
+                let whole: Vec<_> = lanes_of(words.into())
+                    .take_while(|word| 4 * word < access.bytes.into())
+                    .map(start_of)
+                    .map(|start| Run { start, end: start + size })
+                    .collect();
+                worker.mark(traffic, &whole, |page| &page.reads);
+            } else if kind == Kind::Read && (is_watched || self.is_source(memory)) {
+                worker.mark(traffic, &runs.of(access).runs, |page| &page.reads);
             }
             return;
         }
@@ -145,8 +156,14 @@ impl HostTraffic {
         if is_watched {
             // A compare-and-swap is mostly a float's addition.
             let is_swap = matches!(access.action, Action::Atomic(Atomic::Swap, _));
-            let is_flag = wave.has_fenced || kind == Kind::MarkedWrite || is_swap;
-            self.note_write(traffic, worker, at, runs.of(access), is_flag);
+            let runs = runs.of(access);
+            let is_flag = wave.has_fenced && runs.is_one_word() || kind == Kind::MarkedWrite || is_swap;
+            if matches!(access.action, Action::Atomic(..)) && runs.is_one_word() {
+                set(&notes.counts);
+            } else if wave.has_fenced {
+                set(&notes.may_set_flag);
+            }
+            self.note_write(traffic, worker, at, runs, is_flag);
         } else if is_on_device && wave.has_fenced && notes.store.load(Relaxed) != 0 {
             set(&notes.signals_on_device);
         }
@@ -154,7 +171,7 @@ impl HostTraffic {
 
     fn note_write(&self, traffic: &Traffic, worker: &mut Worker, at: At, runs: &Runs, is_flag: bool) {
         let notes = &traffic.notes;
-        worker.mark(traffic, runs, |page| &page.writes);
+        worker.mark(traffic, &runs.runs, |page| &page.writes);
         if self.is_transfer {
             if notes.bytes_written.load(Relaxed) <= Touches::LARGEST_FLAG {
                 notes.bytes_written.fetch_add(runs.runs.iter().map(|run| run.end - run.start).sum(), Relaxed);
@@ -162,7 +179,7 @@ impl HostTraffic {
             return;
         }
         if is_flag {
-            worker.mark(traffic, runs, |page| &page.flags);
+            worker.mark(traffic, &runs.runs, |page| &page.flags);
         }
         if is_flag || runs.is_one_word() {
             set(&notes.may_set_flag);
@@ -183,8 +200,8 @@ fn set(note: &AtomicBool) {
 }
 
 impl Worker {
-    fn mark(&mut self, traffic: &Traffic, runs: &Runs, bits_of: impl Fn(&SharedPage) -> &Bits) {
-        for (address, offsets) in runs.runs.iter().flat_map(|&Run { start, end }| Touches::by_page(start..end)) {
+    fn mark(&mut self, traffic: &Traffic, runs: &[Run], bits_of: impl Fn(&SharedPage) -> &Bits) {
+        for (address, offsets) in runs.iter().flat_map(|&Run { start, end }| Touches::by_page(start..end)) {
             let shared = || traffic.pages.lock().entry(address).or_default().clone();
             let bits = bits_of(self.pages.entry(address).or_insert_with(shared));
             for (index, mask) in masks(offsets).filter(|&(index, mask)| bits[index].load(Relaxed) & mask != mask) {

@@ -15,7 +15,7 @@ use crate::runtime::requests::Share;
 use crate::runtime::{Runtime, order, watch};
 
 /// How long a held thread waits for a kernel in which no work-group ends, if a wave polls memory that is not watched.
-static WITH_POLLING: Mutex<Patience> = Mutex::new(Patience::new(Duration::from_secs(2), Duration::ZERO));
+static WITH_POLLING: Mutex<Patience> = Mutex::new(Patience::new(Duration::from_millis(500), Duration::ZERO));
 /// And if none is seen to poll.
 static WITH_WORKING: Mutex<Patience> = Mutex::new(Patience::new(Duration::from_secs(20), Duration::from_secs(1)));
 

@@ -86,7 +86,8 @@ fn on_conflict(conflict: &Conflict, writes: bool, context: &ucontext_t) {
     }
     let polls = || {
         let known = lock(&VERDICTS).get(&stack).copied();
-        let found = known.unwrap_or_else(|| polls::follow(&context.uc_mcontext, conflict.address));
+        let found =
+            known.unwrap_or_else(|| polls::follow(&context.uc_mcontext, conflict.address, conflict.work.only_counts));
         lock(&VERDICTS).insert(stack.clone(), found);
         found == Verdict::Polls || found == Verdict::Unclear && conflict.work.may_set_flag
     };

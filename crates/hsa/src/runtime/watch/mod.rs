@@ -195,6 +195,7 @@ pub fn note_work(stream: &Stream, kernel: Option<String>, share: Option<&Share>,
                 kernel,
                 request: request.clone(),
                 may_set_flag: touches.may_set_flag,
+                only_counts: touches.counts && !touches.has_several_stores,
                 may_be_overheard: false,
             };
             table.add(work, touches, threads::has_threads());

@@ -28,6 +28,8 @@ pub struct Work {
     pub kernel: Option<String>,
     pub request: Arc<Request>,
     pub may_set_flag: bool,
+    /// All that it does to watched memory is to update one word with an atomic.
+    pub only_counts: bool,
     /// Threads other than the one that asked for it may have polled its flag while it ran.
     pub may_be_overheard: bool,
 }

@@ -90,13 +90,15 @@ struct Path {
 struct Search {
     memory: OwnMemory,
     word: u64,
+    is_counter: bool,
     verdict: Verdict,
     passes: HashMap<(u64, u64, bool), usize>,
     paths: VecDeque<Path>,
 }
 
-/// `context` is that of a load from `word` which has yet to be carried out.
-pub fn follow(context: &libc::mcontext_t, word: u64) -> Verdict {
+/// `context` is that of a load from `word` which has yet to be carried out. A counter of the device's progress is
+/// polled by any loop that reads it again, whatever the loop tests.
+pub fn follow(context: &libc::mcontext_t, word: u64, is_counter: bool) -> Verdict {
     let Some(memory) = OwnMemory::open() else { return Verdict::Unclear };
     let register = |place: i32| context.gregs[place as usize] as u64;
     let first = Path {
@@ -109,7 +111,8 @@ pub fn follow(context: &libc::mcontext_t, word: u64) -> Verdict {
         decided: 0,
         turns: Vec::new(),
     };
-    let mut search = Search { memory, word, verdict: Verdict::DoesNot, passes: HashMap::new(), paths: [first].into() };
+    let mut search =
+        Search { memory, word, is_counter, verdict: Verdict::DoesNot, passes: HashMap::new(), paths: [first].into() };
     let mut factory = InstructionInfoFactory::new();
     for _ in 0..MOST_STEPS {
         let Some(path) = search.paths.pop_front().filter(|_| search.verdict != Verdict::Polls) else { break };
@@ -134,7 +137,7 @@ fn asks_for_work(code: u64) -> bool {
 
 impl Search {
     fn lose(&mut self, path: &Path) {
-        if path.decided > 0 && self.verdict == Verdict::DoesNot {
+        if path.decided > 0 && !self.is_counter && self.verdict == Verdict::DoesNot {
             self.verdict = Verdict::Unclear;
         }
     }
@@ -163,7 +166,7 @@ impl Search {
     }
 
     fn branch(&mut self, mut path: Path, instruction: &Instruction) {
-        if path.has_fetched_flags {
+        if path.has_fetched_flags || self.is_counter {
             path.decided = path.fetches.len();
         }
         for next in [instruction.near_branch_target(), path.next] {
