@@ -165,6 +165,16 @@ kernel void transcendental_read_early(global int *out) {
 }
 #endif
 
+#if __gfx1100__
+// The two halves of a register are apart, and the compiler leaves no wait between them.
+// expect: nothing
+kernel void transcendental_of_other_half(global int *out) {
+    int pair = out[L], root;
+    __asm__ volatile("v_sqrt_f16 %0.l, %0.l\n v_sqrt_f16 %1.l, %0.h\n s_waitcnt_depctr 0xfff" : "+v"(pair), "=v"(root));
+    out[L] = pair;
+}
+#endif
+
 #if __gfx1100__ || __gfx1201__
 // expect: hazard
 kernel void permlane_after_exec_write(global int *out) {

@@ -69,12 +69,14 @@ pub(super) struct Span {
     pub end: u16,
     pub file: File,
     pub how: How,
+    /// A bit for each half of a register that is used.
+    halves: u8,
 }
 
 impl Span {
     const FIRST_VECTOR: u16 = 128;
 
-    fn of(usage: &Use, how: How) -> Option<Span> {
+    fn of(usage: &Use, how: How, target: Target) -> Option<Span> {
         let (start, file) = match usage.first {
             Register::Scc => return None,
             Register::Vector(number) if number >= Vreg::FIRST_AGPR => (Span::FIRST_VECTOR + number.0, File::AGPR),
@@ -84,14 +86,18 @@ impl Span {
             Register::Scalar(Sreg(number)) if number & !1 == Sreg::VCC.0 => (number.into(), File::VCC),
             Register::Scalar(Sreg(number)) => (number.into(), File::SGPR),
         };
-        Some(Span { start, end: start + u16::from(usage.count), file, how })
+        let used_halves = u8::from(usage.bits & 0xffff != 0) | u8::from(usage.bits >> 16 != 0) << 1;
+        let halves = if target.has_true16() { used_halves } else { 3 };
+        Some(Span { start, end: start + u16::from(usage.count), file, how, halves })
     }
 
     pub fn first_shared(&self, other: &Span) -> Option<Register> {
         let number = self.start.max(other.start);
-        (number < self.end.min(other.end)).then(|| match number.checked_sub(Span::FIRST_VECTOR) {
-            Some(vector) => Register::Vector(Vreg(vector)),
-            None => Register::Scalar(Sreg(number as u8)),
+        (number < self.end.min(other.end) && self.halves & other.halves != 0).then(|| {
+            match number.checked_sub(Span::FIRST_VECTOR) {
+                Some(vector) => Register::Vector(Vreg(vector)),
+                None => Register::Scalar(Sreg(number as u8)),
+            }
         })
     }
 
@@ -126,13 +132,13 @@ impl Issue {
             hardware_register: (instruction.immediate & 63) as u8,
             ..Issue::default()
         };
-        issue.spans.extend(effects.writes.iter().filter_map(|usage| Span::of(usage, How::WRITES)));
+        issue.spans.extend(effects.writes.iter().filter_map(|usage| Span::of(usage, How::WRITES, instruction.target)));
         for (position, usage) in effects.reads.iter().enumerate() {
-            issue.spans.extend(Span::of(usage, how_read(instruction, op, effects, position)));
+            issue.spans.extend(Span::of(usage, how_read(instruction, op, effects, position), instruction.target));
         }
         if issue.kind.intersects(Kind::SENDS_M0) {
             let m0 = u16::from(Sreg::M0.0);
-            issue.spans.push(Span { start: m0, end: m0 + 1, file: File::M0, how: How::SOURCE });
+            issue.spans.push(Span { start: m0, end: m0 + 1, file: File::M0, how: How::SOURCE, halves: 3 });
         }
         if issue.kind.intersects(Kind::SMEM | Kind::VMEM) && issue.written().is_some() {
             let overwrites_address = issue.spans[1..].iter().any(|read| read.first_shared(&issue.spans[0]).is_some());
