@@ -92,7 +92,7 @@ impl Checker for Hazards {
         let mut openers = FxHashMap::default();
         let entry = context.dispatch.kernel.entry();
         let find_suspects = |context: &Context| suspects_from(context, context.dispatch.kernel.entry());
-        let is_spared = context.is_on(Self::NAME) && !is_cautious && context.compiler == Compiler::Gcc;
+        let is_spared = context.is_on(Self::NAME) && context.compiler == Compiler::Gcc;
         if is_spared {
             context.excuse(policy::Rule::GccHazards);
         }
