@@ -17,13 +17,14 @@ from suites.lib.paths import CACHES
 from suites.lib.processes import cpu_seconds_of_children, least_cpu_seconds
 
 LIBRARIES = CACHES / "rocm/root/usr/lib/x86_64-linux-gnu"
-FILES = [LIBRARIES / name for name in ("librocblas.so.5", "rocblas/5", "libhipblaslt.so.1", "hipblaslt")]
+FILES = [LIBRARIES / name for name in ("librocblas.so.5", "rocblas/5", "hipblaslt")]
 BARE_OBJECT = LIBRARIES / "hipblaslt/library/Kernels.so-000-gfx90a.hsaco"
 GOAL = 1e6
 
 
 def lint(binary: str, words: list[str | Path], report: Path) -> float:
     """Gives the CPU time."""
+    report.unlink(missing_ok=True)
     start = cpu_seconds_of_children()
     subprocess.run([binary, "lint", "--report", report, *words], stdout=subprocess.DEVNULL, check=False)
     return cpu_seconds_of_children() - start
