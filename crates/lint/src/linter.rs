@@ -1,5 +1,6 @@
 //! Goes through files and folders, and makes one report of all their code.
 
+use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
@@ -55,10 +56,15 @@ impl Linter {
         for file in files_below(path) {
             match file.and_then(|path| Ok((Content::of(&path).map_err(|cause| (path.clone(), cause))?, path))) {
                 Ok((content, path)) => has_code |= self.check_file(&path, &content),
-                Err((path, cause)) => self.gaps.add(format!("{} was not checked: {cause}", path.display()), 1),
+                Err((path, cause)) => self.leave_out(&path, &cause),
             }
         }
         if has_code { Ok(()) } else { Err(Error::EmptyFolder) }
+    }
+
+    /// Puts a gap into the report.
+    pub fn leave_out(&mut self, path: &Path, cause: &dyn Display) {
+        self.gaps.add(format!("{} was not checked: {cause}", path.display()), 1);
     }
 
     /// Gives whether it has any code object, even a damaged one.

@@ -46,7 +46,10 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let filter = Filter { names: args.kernel, targets: args.target };
     let mut linter = Linter::new(Options { filter, suppressions: args.gate.suppressions(), is_strict: args.strict });
     for path in &args.files {
-        linter.check(path).with_context(|| path.display().to_string())?;
+        match linter.check(path) {
+            Err(cause) if args.files.len() > 1 => linter.leave_out(path, &cause),
+            checked => checked.with_context(|| path.display().to_string())?,
+        }
     }
     let report = linter.into_report();
     match report.has_kernels() || !report.gaps.is_empty() {

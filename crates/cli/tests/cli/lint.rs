@@ -115,6 +115,10 @@ fn hazards_are_found_on_any_path() {
     expect_pair("gfx90a", clause, "s_nop 0", "XNACK");
     lint(&[], &assembled("gfx90a:xnack-", &clause.replace('@', ""), "")).expect(0, &[]);
     expect_pair("gfx1010", &format!("{LOAD}; @; s_mov_b32 s0, 0"), "s_waitcnt_depctr 0xffe3", "depctr_vm_vsrc(0)");
+    let select = "v_cndmask_b32 v1, 0, v0, vcc_lo";
+    let rewritten = format!("s_mov_b32 vcc_lo, 0; {select}; v_cmp_eq_u32 vcc_lo, 0, v0; @; {select}");
+    expect_pair("gfx1201", &rewritten, "s_wait_alu 0xfffd", "depctr_va_vcc(0)");
+    expect_pair("gfx1201", &rewritten, "s_mov_b32 vcc_hi, 0; s_wait_alu 0xfffe", "depctr_va_vcc(0)");
     let export = "ds_write_b32 v0, v0 gds; @; v_mov_b32 v0, 0";
     expect_pair("gfx1030", export, "s_waitcnt expcnt(0)", "a wait for `expcnt` is missing");
 }
@@ -174,6 +178,7 @@ fn a_folder_gives_one_report_that_can_be_suppressed_and_merged() {
     fs::write(cache.join("cut.hsaco"), &fs::read(&early).unwrap()[..900]).unwrap();
     script("$W lint cache --suppressions known").expect(1, &["cut.hsaco was not checked"]);
     script("$W lint cache/one/k.json").expect(1, &["no AMD GPU code found"]);
+    script("$W lint cache/one/k.hsaco cache/one/k.json").expect(3, &["1 finding", "k.json was not checked"]);
     script("$W lint cache/one/k.hsaco --kernel other").expect(1, &["no kernel fits"]);
     script("$W lint cache/one/k.hsaco --report cache/one/k.hsaco").expect(2, &[]);
     lint(&[], &assembled("gfx900", "s_branch 20000", "")).expect(1, &["no instruction"]);

@@ -5,6 +5,8 @@ use super::kind::Kind;
 
 /// No source says how long a write of an SGPR takes to settle. Compilers have taken ten instructions to be enough.
 const SGPR_WRITE_STATES: u8 = 10;
+/// LLVM looks no further back for the other accesses of a clause.
+const LONGEST_CLAUSE: u8 = 5;
 /// In wait states. No pipeline is so deep, and no search has to go further.
 const LONGEST_HAZARD: u8 = 200;
 
@@ -83,9 +85,11 @@ impl Cover {
         };
         // The scalar unit waits for the vector unit's writes before it reads.
         let scalar_unit_reads = |file| next.is(Kind::SALU) && next.spans(How::READS, file).next().is_some();
+        // LLVM takes VCC as one register, of which only the last write counts.
+        let rewrites_vcc = || next.spans(How::WRITES, File::VCC).next().is_some();
         match self {
             Cover::WaitStates(most) => counted(most),
-            Cover::OtherKind => unless(!next.is(first.kind & (Kind::SMEM | Kind::VMEM))),
+            Cover::OtherKind => counted(LONGEST_CLAUSE).filter(|_| next.is(first.kind & (Kind::SMEM | Kind::VMEM))),
             Cover::VectorInstruction => unless(next.is(Kind::VALU)),
             Cover::WorkingVectorInstruction => unless(next.is(Kind::VALU) && !next.is(Kind::V_NOP)),
             Cover::VectorResults => {
@@ -103,10 +107,10 @@ impl Cover {
             ),
             Cover::ScalarWrite => {
                 let writes_vcc = first.written().is_some_and(|span| span.file == File::VCC);
-                sgpr_write(Kind::SA_SDST).filter(|_| !(writes_vcc && scalar_unit_reads(File::VCC)))
+                sgpr_write(Kind::SA_SDST).filter(|_| !(writes_vcc && (scalar_unit_reads(File::VCC) || rewrites_vcc())))
             }
             Cover::VectorWrite => sgpr_write(Kind::VA_SDST).filter(|_| !scalar_unit_reads(File::SGPR)),
-            Cover::VccWrite => sgpr_write(Kind::VA_VCC).filter(|_| !scalar_unit_reads(File::VCC)),
+            Cover::VccWrite => sgpr_write(Kind::VA_VCC).filter(|_| !scalar_unit_reads(File::VCC) && !rewrites_vcc()),
             Cover::Exports => {
                 unless(next.is(Kind::WAIT_FOR_EXPORTS) || first.is(Kind::LDS) && next.is(Kind::WAIT_FOR_LGKM))
             }
