@@ -54,6 +54,14 @@ kernel void register_never_set(global int *out) {
     out[L] = value + 1; // here
 }
 
+// levels: O1 O2 O3
+// launch: --grid 1 --block 64 i32[64]
+kernel void register_cleared_by_itself(global int *out) {
+    int value;
+    __asm__ volatile(EITHER("v_xor_b32 %0, %0, %1", "v_xor_b32 %0, %0, %0") : "=&v"(value) : "v"(L));
+    out[L] = value + 1; // here
+}
+
 // launch: --grid 1 --block 64 i32[1]
 kernel void counter_not_cleared(global int *out) {
     local int count;

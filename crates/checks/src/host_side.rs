@@ -50,9 +50,14 @@ impl Ledger {
         Tasks::of(self).trim(timeline);
     }
 
-    /// The ranges in this part of an allocation that nothing has written. All are offsets.
+    /// The ranges in this part of an allocation that are unwritten, or hold a result computed from such. All are offsets.
+    pub fn undefined(&self, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
+        uninit::undefined(&self.shadows, allocation, part)
+    }
+
+    /// The same without the results, which have findings of their own.
     pub fn unwritten(&self, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
-        uninit::unwritten(&self.shadows, allocation, part)
+        uninit::never_written(&self.shadows, allocation, part)
     }
 
     /// Takes such a range back into an allocation that otherwise counts as written.

@@ -55,7 +55,7 @@ mod traffic;
 pub use checkers::Check;
 pub use checkers::hangs::Host;
 pub use checkers::hazards::describe_hazard;
-pub use checkers::uninit::{FILLER, LateFinding};
+pub use checkers::uninit::{FILLER, LateFinding, cancels_itself};
 pub use checkers::waits::{EarlyUse, End, FlatAccesses, InFlight, Meeting, WaitPaths};
 pub use dispatch::{Checkers, Scope};
 pub use faults::Unsupported;

@@ -5,7 +5,7 @@
 //! if all of it is unwritten, and it is an address, the data of a store, or an operand of plain arithmetic.
 
 use wavetrap_analysis::{Function, Step};
-use wavetrap_checks::register_name;
+use wavetrap_checks::{cancels_itself, register_name};
 use wavetrap_code::Descriptor;
 use wavetrap_isa::op::{Control, Func, Op, Register, Role, ScalarFunc, Space, Use};
 use wavetrap_isa::{Sreg, Target, Vreg};
@@ -86,11 +86,8 @@ impl Written {
 
 /// Whether every bit of this read reaches the result, an address or memory.
 fn matters(step: &Step, usage: &Use) -> bool {
-    let is_named_twice = || step.effects.reads.iter().filter(|other| other.first == usage.first).count() > 1;
     match (step.op, usage.role) {
-        // These give zero whatever the register holds.
-        (Op::Alu(alu), _) if matches!(alu.func, Func::Xor | Func::Sub | Func::SubBorrow) && is_named_twice() => false,
-        (Op::Scalar(op), _) if op.func == ScalarFunc::Sub && is_named_twice() => false,
+        (op, Role::Value) if step.instruction.is_some_and(|it| cancels_itself(&op, &it)) => false,
         (Op::Memory(_), Role::Address) | (_, Role::Condition) => true,
         // Registers are saved on the stack whatever they hold.
         (Op::Memory(memory), _) => !matches!(memory.space, Space::Scratch | Space::Buffer),

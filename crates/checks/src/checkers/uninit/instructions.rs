@@ -70,10 +70,12 @@ impl Part {
     fn new(instruction: Instruction, alu: Alu) -> Part {
         let effects = Effects::of_alu(&instruction, &alu);
         let mut reads = effects.reads.iter();
+        let cancels = rules::cancels_itself(&Op::Alu(alu), &instruction);
         let sources = std::array::from_fn(|index| {
             let Some(ty) = alu.sources[index] else { return Input::default() };
             let operand = alu.operand(&instruction, index);
             let used = registers::of_operand(operand).and_then(|_| reads.next()).filter(|_| !alu.packed);
+            let operand = if cancels && index < 2 { Operand::Int(0) } else { operand };
             let is_wide = ty.bits() == 64 || alu.packed && ty.bits() == 32;
             Input { bits: used.map_or(!0, |usage| usage.bits), ..Input::new(operand, ty, is_wide) }
         });
@@ -277,7 +279,10 @@ impl Tracer<'_> {
         let exec = Operand::Scalar { first: Sreg::EXEC, count: (op.ty.bits() / 32) as u8 };
         let sets_exec = matches!(op.func, ScalarFunc::SaveExec(_) | ScalarFunc::WriteExec(_));
         let scc = if op.reads_scc() { Operand::Special(Special::Scc) } else { Operand::None };
-        let operands = [op.sources[0], if sets_exec { exec } else { op.sources[1] }, scc];
+        let operands = match rules::cancels_itself(&self.at.site.op, instruction) {
+            true => [Operand::Int(0), Operand::Int(0), scc],
+            false => [op.sources[0], if sets_exec { exec } else { op.sources[1] }, scc],
+        };
         let (bits, is_scc_undefined, computes) =
             rules::scalar(op, operands.map(|operand| self.read(&source(operand), 0, true, &mut origin)));
         let origin = origin.computed_if(computes);

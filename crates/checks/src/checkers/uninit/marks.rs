@@ -276,8 +276,23 @@ impl<'a> Marks<'a> {
     }
 }
 
-/// The ranges in this part of an allocation that nothing has written. All are offsets.
-pub fn unwritten(shadows: &Shadows, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
+/// The ranges in this part of an allocation that are unwritten, or hold a result computed from such. All are offsets.
+pub fn undefined(shadows: &Shadows, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
+    ranges_where(shadows, allocation, part, |state| state != ByteState::Written)
+}
+
+/// The same without the results, which have findings of their own.
+pub fn never_written(shadows: &Shadows, allocation: &Arc<Allocation>, part: Range<u64>) -> Vec<[u64; 2]> {
+    ranges_where(shadows, allocation, part, |state| !matches!(state, ByteState::Written | ByteState::Held(_)))
+}
+
+/// `is_wanted` holds for unwritten bytes.
+fn ranges_where(
+    shadows: &Shadows,
+    allocation: &Arc<Allocation>,
+    part: Range<u64>,
+    is_wanted: fn(ByteState) -> bool,
+) -> Vec<[u64; 2]> {
     let marks = Marks::of(shadows, allocation, false);
     match marks {
         Marks::Global(shadow) if shadow.has_marks.load(Acquire) => {}
@@ -286,8 +301,8 @@ pub fn unwritten(shadows: &Shadows, allocation: &Arc<Allocation>, part: Range<u6
         _ => return Vec::new(),
     }
     let addresses = Run { start: allocation.address + part.start, end: allocation.address + part.end };
-    let unwritten = marks.parts_by_state(addresses).filter(|&(_, state)| state != ByteState::Written);
-    unwritten.map(|(run, _)| [run.start, run.end].map(|address| address - allocation.address)).collect()
+    let wanted = marks.parts_by_state(addresses).filter(|&(_, state)| is_wanted(state));
+    wanted.map(|(run, _)| [run.start, run.end].map(|address| address - allocation.address)).collect()
 }
 
 /// Takes such a range back into an allocation that otherwise counts as written.

@@ -59,10 +59,11 @@ use empty_stores::EmptyStores;
 pub use filler::FILLER;
 use frames::{Frames, STACK_POINTER};
 use marks::{ByteState, Marks, PrivateMarks};
-pub use marks::{mark_unwritten, unwritten};
+pub use marks::{mark_unwritten, never_written, undefined};
 use reads::Reads;
 use report::{Sink, Source};
 pub use results::{LateFinding, copy};
+pub use rules::cancels_itself;
 use summary::{SiteSummary, StretchSummary, Tracing};
 use table::{Origin, RegisterSet, Table, Taint};
 

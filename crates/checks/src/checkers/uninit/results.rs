@@ -164,7 +164,7 @@ fn copy_marks(findings: &Findings, target: &Shadow, start: u64, source: &Marks, 
 mod tests {
     use wavetrap_machine::{AllocationKind, Memory, Purpose};
 
-    use super::super::marks::unwritten;
+    use super::super::marks::{never_written, undefined};
     use super::*;
     use crate::findings::{Locator, Suppressions};
 
@@ -187,7 +187,19 @@ mod tests {
         copy(&findings, &shadows, Some(&second), Some(&first));
         copy(&findings, &shadows, Some(&managed), Some(&second));
         for (allocation, _) in [&first, &second, &managed] {
-            assert_eq!(unwritten(&shadows, allocation, 0..32), [[0, 8], [16, 32]]);
+            assert_eq!(never_written(&shadows, allocation, 0..32), [[0, 8], [16, 32]]);
         }
+    }
+
+    #[test]
+    fn a_held_result_is_undefined_although_it_was_written() {
+        let shadows = Shadows::default();
+        let (allocation, whole) = buffer(&Memory::new(), AllocationKind::Device);
+        let mut marks = Marks::of(&shadows, &allocation, true);
+        marks.fill(whole, ByteState::Written);
+        marks.fill(Run { end: whole.start + 4, ..whole }, ByteState::Held(0));
+        marks.fill(Run { start: whole.start + 16, ..whole }, ByteState::Unwritten);
+        assert_eq!(undefined(&shadows, &allocation, 0..32), [[0, 4], [16, 32]]);
+        assert_eq!(never_written(&shadows, &allocation, 0..32), [[16, 32]]);
     }
 }

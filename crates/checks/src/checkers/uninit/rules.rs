@@ -6,7 +6,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Not};
 
-use wavetrap_isa::op::{Alu, Condition, Func, Logic, ScalarFunc, ScalarOp};
+use wavetrap_isa::op::{Alu, Condition, Func, Logic, Op, ScalarFunc, ScalarOp};
+use wavetrap_isa::{Instruction, Operand};
 
 /// A value, and the bits of it that mean nothing.
 #[derive(Clone, Copy, Default)]
@@ -111,6 +112,29 @@ fn select(chooser: Bits, if_set: Bits, if_clear: Bits) -> (u64, bool) {
         return (if_set.undefined | if_clear.undefined | (if_set.value ^ if_clear.value), true);
     }
     (if chooser.value & 1 != 0 { if_set } else { if_clear }.undefined, false)
+}
+
+/// Whether an instruction takes a register from itself, as `v_xor_b32 v0, v0, v0` does. What that holds then means nothing.
+pub fn cancels_itself(op: &Op, instruction: &Instruction) -> bool {
+    let is_twice = |[a, b]: [Operand; 2]| a == b;
+    match op {
+        Op::Alu(alu) => {
+            let modifiers = &instruction.modifiers;
+            let takes_same_bits = modifiers.dpp.is_none() && modifiers.sdwa.is_none() && alu.main_type().bits() >= 32;
+            matches!(alu.func, Func::Xor | Func::Xnor | Func::Sub | Func::SubBorrow)
+                && !alu.main_type().is_float()
+                && takes_same_bits
+                && is_twice([0, 1].map(|index| alu.operand(instruction, index)))
+        }
+        Op::Scalar(op) => {
+            use ScalarFunc::{Sub, SubNoBorrow, SubWithBorrow};
+            let is_difference = matches!(op.func, Sub | SubNoBorrow | SubWithBorrow) && !op.ty.is_float();
+            let is_opposed =
+                matches!(op.func, ScalarFunc::Logic(Logic::Xor | Logic::Xnor | Logic::AndNot0 | Logic::AndNot1));
+            (is_difference || is_opposed) && is_twice([op.sources[0], op.sources[1]])
+        }
+        _ => false,
+    }
 }
 
 /// Whether [`alu`] looks at the sources' values.

@@ -86,7 +86,7 @@ impl Journal {
         if !self.system.options.checks.has(Check::Uninit) || allocation.is_freed() {
             return Vec::new();
         }
-        self.system.ledger.unwritten(allocation, offset..allocation.size.min(offset + PIECE_BYTES as u64))
+        self.system.ledger.undefined(allocation, offset..allocation.size.min(offset + PIECE_BYTES as u64))
     }
 
     /// The lock is held meanwhile, so no other worker stores to the piece before it has been saved.
