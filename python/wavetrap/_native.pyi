@@ -26,7 +26,12 @@ class Emulator:
     @property
     def checks_unwritten(self) -> bool: ...
     def load(
-        self, code: bytes | str | PathLike[str], name: str, target: str | None, parameters: Sequence[tuple[str, str]]
+        self,
+        code: bytes | str | PathLike[str],
+        name: str,
+        target: str | None,
+        parameters: Sequence[tuple[str, str]],
+        cluster: tuple[int, int, int] | None = None,
     ) -> Kernel: ...
     def launch(
         self, kernel: Kernel, call: Call, describe: Callable[[], Description]

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+# gfx1250 keeps most of gfx12's encodings, and has only wave32.
+GFX1250 = 12.5
+
 
 @dataclass(frozen=True)
 class Table:
     chip: str
-    generation: int
+    generation: float
     lanes: int
     # A table that differs only in which opcodes exist and in how wide their registers are.
     relative: "Table | None" = None
@@ -18,7 +21,7 @@ class Table:
 
 
 # Chip, generation and relative.
-_CHIPS = [
+_CHIPS: list[tuple[str, float, str | None]] = [
     ("gfx803", 8, None),
     ("gfx810", 8, "gfx803"),
     ("gfx900", 9, None),
@@ -37,6 +40,8 @@ _CHIPS = [
     ("gfx1100", 11, None),
     ("gfx1151", 11, None),
     ("gfx1201", 12, None),
+    ("gfx1250", GFX1250, None),
+    ("gfx1251", GFX1250, None),
 ]
 
 
@@ -44,7 +49,7 @@ def tables() -> list[Table]:
     """One table for each chip and wave size, with relatives first."""
     found: dict[tuple[str | None, int], Table] = {}
     for chip, generation, relative in _CHIPS:
-        for lanes in (32, 64) if generation >= 10 else (64,):
+        for lanes in (32,) if generation == GFX1250 else (32, 64) if generation >= 10 else (64,):
             nearest = found.get((relative, lanes)) or found.get((chip, 32))
             found[chip, lanes] = Table(chip, generation, lanes, nearest)
     return list(found.values())

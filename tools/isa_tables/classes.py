@@ -3,12 +3,16 @@
 from collections.abc import Callable
 
 from .listing import Opcode, ProbeError, note, register_name, without_note
-from .model import FIRST_VECTOR, LITERAL, OperandClass
+from .model import FIRST_VECTOR, LITERAL, WIDE_LITERAL, OperandClass
 
 # Operands that agree on these codes are taken to agree on all of them.
 _TELLING_REGISTERS = (8, 9, 96, 102, 104, 106, 107, 108, 112, 124, 125, 126, 127, 264, 265, 456)
 _TELLING_CODES = (*_TELLING_REGISTERS, 129, 235, 242, 248, 251, 253, 254, LITERAL)
 _CONSTANT_CODES = {*range(128, 209), *range(240, 249), LITERAL}
+
+_EXTRA_BYTES = {LITERAL: 4, WIDE_LITERAL: 8}
+# Stands for the text of any 64-bit literal.
+_WIDE = "lit64"
 
 _TELLING_LITERALS = (0x1, 0x3C00, 0x3F80, 0x3F800000, 0x3FF00000, 0x10001)
 _LITERAL_STYLES = {
@@ -23,6 +27,7 @@ _LITERAL_STYLES = {
     "0x1 0x3c00 0x3f80 0x3f800000 1.0 0x10001": "Float64",
     "0x1 0x3c00 0x3f80 0x3f800000 0x3ff00000 0x10001": "Hex",
     "1 0x3c00 0x3f80 1.0 0x3ff00000 0x10001": "AsInline",
+    "1 0x3c00 0x3f80 0x3f800000 0x3ff00000 0x10001": "SmallOrHex",
 }
 
 # Puts an operand code into the instruction, if its field can hold that code.
@@ -55,7 +60,9 @@ class ClassFinder:
             return "".join(opcode.operands(found)[index : index + 1])
 
         def of_code(code: int) -> str | None:
-            found = printed(encode(code), 4 if code == LITERAL else 0)
+            found = printed(encode(code), _EXTRA_BYTES.get(code, 0))
+            if found and found.startswith(_WIDE):
+                return _WIDE + note(found)
             # Where no literal may follow, LLVM sometimes prints the code that announces one.
             return None if found == hex(LITERAL) else found
 
@@ -75,6 +82,8 @@ class ClassFinder:
 
 def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: tuple[str | None, ...]) -> OperandClass:
     notes = {code: note(text) for code, text in enumerate(texts) if text and note(text)}
+    takes_wide_literal = (texts[WIDE_LITERAL] or "").startswith(_WIDE)
+    constants = _CONSTANT_CODES | ({WIDE_LITERAL} if takes_wide_literal else set())
     literal_texts = " ".join(without_note(text or "") for text in literals)
     if literals and literal_texts not in _LITERAL_STYLES:
         raise ProbeError(f"literals are printed in an unknown way: {literal_texts}")
@@ -86,8 +95,9 @@ def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: 
         "InNumber" if top_bit_is_half else "Switched" if halves else "Whole",
         rejected=sum(1 << code for code, text in enumerate(texts) if text is None),
         noted=sum(1 << code for code in notes),
-        register_note=next((text for code, text in notes.items() if code not in _CONSTANT_CODES), ""),
-        constant_note=next((text for code, text in notes.items() if code in _CONSTANT_CODES), ""),
+        register_note=next((text for code, text in notes.items() if code not in constants), ""),
+        constant_note=next((text for code, text in notes.items() if code in constants), ""),
         scalars=(*(without_note(text or "") for text in texts[:LITERAL]), ""),
         literal=_LITERAL_STYLES.get(literal_texts, "Hex"),
+        takes_wide_literal=takes_wide_literal,
     )

@@ -14,11 +14,19 @@ from .classes import ClassFinder
 from .layout import Layout, RegisterField, ValueField
 from .listing import SECOND_HALF, Opcode, ProbeError, note, register_name, without_note
 from .llvm import Disassembler
-from .model import FIRST_VECTOR, LITERAL, VCC, Field, Form, Operand, Register, Row, Value, Words, bits
+from .model import FIRST_VECTOR, LITERAL, VCC, WIDE_LITERAL, Field, Form, Operand, Register, Row, Value, Words, bits
 from .slots import assign_slots
 from .values import ValueFinder
 
 _SAMPLE_LITERAL = 0x12345678
+# The operands that have no field, by their text: the coding, and the code that they stand for.
+_IMPLIED = {
+    "vcc": ("Vcc", VCC),
+    "vcc_lo": ("Vcc", VCC),
+    hex(_SAMPLE_LITERAL): ("Literal", LITERAL),
+    hex(_SAMPLE_LITERAL & 0xFFFF): ("Literal", LITERAL),
+    f"lit64({_SAMPLE_LITERAL:#x})": ("WideLiteral", WIDE_LITERAL),
+}
 _THIRD_SOURCE = bits(58, 50)
 _READS_MASK = re.compile(r"v_(cndmask|addc|subb|\w+_co_ci)")
 _SUFFIX = re.compile(r"(_e32|_e64)?(_dpp|_sdwa)?$")
@@ -132,7 +140,7 @@ class Prober:
             if is_candidate and (modifier := self._values.modifier(opcode, word, spec, flipped)):
                 modifiers.append(modifier)
                 modifier_bits |= modifier.field.mask
-        if "_lds_" in opcode.mnemonic and layout.encoding in ("Global", "Scratch", "Buffer"):
+        if "_load_lds_" in opcode.mnemonic and layout.encoding in ("Global", "Scratch", "Buffer"):
             modifiers.append(Value("AlwaysLds", Field(()), Words(("",))))
 
         fixed = pinned
@@ -197,10 +205,10 @@ class Prober:
             return "Off" if text == "off" else "SecondHalf"
         if opcode.layout.image and index < 2:
             return images.operand(opcode, index, text)
-        if text in ("vcc", "vcc_lo", hex(_SAMPLE_LITERAL), hex(_SAMPLE_LITERAL & 0xFFFF)):
-            coding, own = ("Vcc", VCC) if text.startswith("vcc") else ("Literal", LITERAL)
+        if text in _IMPLIED:
+            coding, own = _IMPLIED[text]
             operand_class = self._classes.find(opcode, word, index, lambda code: word if code == own else None)
-            return Register("Src" if index > 1 or own == LITERAL else "Implied", coding, 0, 0, operand_class)
+            return Register("Src" if index > 1 or own != VCC else "Implied", coding, 0, 0, operand_class)
         name = register_name(text)
         register = next((register for register in placed if name and register.number == name.first), None)
         if not register:

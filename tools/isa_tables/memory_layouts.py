@@ -1,8 +1,9 @@
 """The LDS, flat, buffer, image and export encodings."""
 
+from .chips import GFX1250
 from .layout import ImageFields, Layout, RegisterField, ValueField, flag, named, prefix, scalar, vector
 from .model import Field, bits
-from .scalar_layouts import cache_hint, null_code
+from .scalar_layouts import cache_hint, null_code, scale_offset
 
 _RETURNS_ON_GFX12 = 52
 _CACHE_ON_GFX12 = (cache_hint(54, 50), flag("None", 7, "nv"))
@@ -17,7 +18,7 @@ def _offset(field: Field) -> ValueField:
     return named("Offset", field, "offset", "Number")
 
 
-def _lds(generation: int) -> Layout:
+def _lds(generation: float) -> Layout:
     gds = 17 if generation >= 10 else 16
     values = (
         ValueField("Offset", bits(15, 0), r"offset:\S+", "Swizzle", only="^ds_swizzle"),
@@ -30,11 +31,11 @@ def _lds(generation: int) -> Layout:
     return Layout("Ds", 8, *prefix(26, 0x36), bits(gds + 8, gds + 1), registers, values, (0, 1 << gds))
 
 
-def _flat(generation: int, encoding: str, segment: int) -> Layout:
+def _flat(generation: float, encoding: str, segment: int) -> Layout:
     if generation >= 12:
         base = scalar("Base", 6, 0)
         registers = (vector("Dst", 32), vector("Address", 64), vector("Src", 55), base)
-        values: tuple[ValueField, ...] = (_offset(bits(95, 72)), flag("None", 48, "scale_offset"), *_CACHE_ON_GFX12)
+        values: tuple[ValueField, ...] = (_offset(bits(95, 72)), scale_offset(generation, 48), *_CACHE_ON_GFX12)
         size = 12
         mask, match = prefix(24, 0xEC + segment)
         opcode = bits(21, 14)
@@ -57,12 +58,12 @@ def _flat(generation: int, encoding: str, segment: int) -> Layout:
         else:
             values = (_offset(bits(12, 0)), *_cache(16, 17, scc=25), flag("Lds", 13))
             splits = (13, 16)
-    absent = {8: (), 9: (0x7F,), 10: (0x7F, 0x7D)}.get(generation, (null_code(generation),))
+    absent = {8: (), 9: (0x7F,), 10: (0x7F, 0x7D)}.get(int(generation), (null_code(generation),))
     modes = (*(((base.field, code),) for code in absent), ())
     return Layout(encoding, size, mask, match, opcode, registers, values, modes=modes, splits=splits)
 
 
-def _buffer(generation: int, typed: bool) -> Layout:
+def _buffer(generation: float, typed: bool) -> Layout:
     encoding = "TypedBuffer" if typed else "Buffer"
     if generation >= 12:
         registers = (vector("Data", 32), vector("Address", 64), scalar("Base", 47, 41), scalar("ScalarOffset", 6, 0))
@@ -113,7 +114,7 @@ def _plain(position: int, pattern: str) -> ValueField:
     return flag("None", position, pattern)
 
 
-def _image_before_gfx12(generation: int) -> Layout:
+def _image_before_gfx12(generation: float) -> Layout:
     channels = named("Immediate", bits(11, 8), "dmask")
     sampler = bits(62, 58) if generation == 11 else bits(57, 53)
     registers = (
@@ -182,7 +183,17 @@ def _image_on_gfx12(sampled: bool) -> Layout:
     return Layout("Image", 12, *top, bits(21, 14), registers, values, (0, 0xF << 22 | 1 << 4), image=fields)
 
 
-def _export(generation: int) -> Layout:
+def _tensor() -> Layout:
+    """The image encoding of gfx12, with the parts of a descriptor in the place of the addresses."""
+    registers = tuple(scalar("Src", low + 7, low) for low in (64, 72, 80, 88))
+    null = null_code(GFX1250)
+    seed = bits(63, 56).put(1 | 1 << 22, null)
+    modes = (tuple((register.field, null) for register in registers[2:]), ())
+    values = (_plain(4, "r128"), *_CACHE_ON_GFX12)
+    return Layout("Tensor", 12, *prefix(26, 0x34), bits(21, 14), registers, values, (seed,), modes)
+
+
+def _export(generation: float) -> Layout:
     registers = tuple(vector("Src", low) for low in (32, 40, 48, 56))
     flags = (_plain(11, "done"), _plain(10, "compr"), _plain(12, "vm"), _plain(13, "row_en"))
     values = (ValueField("ExportTarget", bits(9, 4)), *flags)
@@ -192,7 +203,7 @@ def _export(generation: int) -> Layout:
     return Layout("Export", 8, *top, Field(()), registers, values, seeds, splits=(0, 1, 2, 3, 10))
 
 
-def layouts(generation: int) -> list[Layout]:
+def layouts(generation: float) -> list[Layout]:
     segments = [("Flat", 0)] + ([("Scratch", 1), ("Global", 2)] if generation >= 9 else [])
     images = [_image_on_gfx12(False), _image_on_gfx12(True)] if generation >= 12 else [_image_before_gfx12(generation)]
     return [
@@ -200,6 +211,6 @@ def layouts(generation: int) -> list[Layout]:
         *(_flat(generation, encoding, segment) for encoding, segment in segments),
         _buffer(generation, typed=True),
         _buffer(generation, typed=False),
-        *images,
+        *([_tensor()] if generation == GFX1250 else images),
         _export(generation),
     ]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 FIRST_VECTOR = 256
 LITERAL = 255
+WIDE_LITERAL = 254
 VCC = 106
 
 
@@ -53,6 +54,7 @@ class OperandClass:
     constant_note: str
     scalars: tuple[str, ...]
     literal: str
+    takes_wide_literal: bool = False
 
 
 @dataclass(frozen=True)

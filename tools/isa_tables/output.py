@@ -57,7 +57,8 @@ class _Constants:
             f"Class {{ count: {of.count}, agpr: {_rust(of.agpr)}, halves: Halves::{of.halves}, "
             f"rejected: {self._name('S', 'CodeSet', _codes(of.rejected))}, "
             f"noted: {self._name('S', 'CodeSet', _codes(of.noted))}, register_note: {_rust(of.register_note)}, "
-            f"constant_note: {_rust(of.constant_note)}, scalars: {scalars}, literal: LiteralStyle::{of.literal} }}",
+            f"constant_note: {_rust(of.constant_note)}, scalars: {scalars}, literal: LiteralStyle::{of.literal}, "
+            f"takes_wide_literal: {_rust(of.takes_wide_literal)} }}",
         )
 
     def _value(self, value: Value) -> str:

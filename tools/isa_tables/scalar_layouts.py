@@ -1,10 +1,11 @@
 """The scalar ALU and scalar memory encodings."""
 
+from .chips import GFX1250
 from .layout import Layout, RegisterField, ValueField, flag, prefix, scalar
 from .model import bits
 
 
-def null_code(generation: int) -> int:
+def null_code(generation: float) -> int:
     return 124 if generation >= 11 else 125
 
 
@@ -24,7 +25,7 @@ def _immediates() -> tuple[ValueField, ...]:
     )
 
 
-def _memory(generation: int) -> Layout:
+def _memory(generation: float) -> Layout:
     offset = bits(55, 32) if generation >= 12 else bits(52, 32)
     soffset = scalar("ScalarOffset", 63, 57)
     base = RegisterField("Base", bits(5, 0), ("Pair",))
@@ -41,8 +42,8 @@ def _memory(generation: int) -> Layout:
     cache = {
         10: (flag("Glc", 16), flag("Dlc", 14)),
         11: (flag("Glc", 14), flag("Dlc", 13)),
-        12: (flag("None", 56, "scale_offset"), cache_hint(24, 21), flag("None", 20, "nv")),
-    }[generation]
+        12: (scale_offset(generation, 56), cache_hint(24, 21), flag("None", 20, "nv")),
+    }[int(generation)]
     opcode = bits(18, 13) if generation >= 12 else bits(25, 18)
     # The text leaves out a null SOFFSET and, before gfx12, an offset of zero.
     modes = (*((((offset, 0),),) if generation < 12 else ()), ((soffset.field, null_code(generation)),), ())
@@ -50,12 +51,17 @@ def _memory(generation: int) -> Layout:
     return Layout("Smem", 8, *prefix(26, 0x3D), opcode, registers, values + cache, seeds, modes)
 
 
+def scale_offset(generation: float, position: int) -> ValueField:
+    """LLVM prints it on all of gfx12, but only gfx1250 has it."""
+    return flag("ScaleOffset" if generation == GFX1250 else "None", position, "scale_offset")
+
+
 def cache_hint(high: int, low: int) -> ValueField:
     """gfx12's scope and temporal hint. They are one field here, since the hint's name depends on the scope."""
     return ValueField("CacheHint", bits(high, low), r"th:\S+(?: scope:\S+)?|scope:\S+")
 
 
-def layouts(generation: int) -> list[Layout]:
+def layouts(generation: float) -> list[Layout]:
     destination = scalar("Dst", 22, 16)
     first = scalar("Src", 7, 0)
     second = scalar("Src", 15, 8)

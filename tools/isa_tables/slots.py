@@ -16,6 +16,9 @@ def _role(mnemonic: str, encoding: str, index: int, slot: str) -> str:
         return "MaskDst"
     if slot == "Dst" and encoding == "Sopk" and _READS_ITS_DESTINATION_FIELD.match(mnemonic):
         return "Src"
+    if slot == "Dst" and "_async_to_lds" in mnemonic:
+        # It holds the address in LDS.
+        return "Src"
     if slot == "Address" and mnemonic.startswith("ds_gws"):
         return "Src"
     if slot == "Data":

@@ -21,7 +21,7 @@ class Survey:
     symbols: symbols.Symbols
 
 
-def _layouts(generation: int) -> list[Layout]:
+def _layouts(generation: float) -> list[Layout]:
     return [layout for unit in (scalar_layouts, vector_layouts, memory_layouts) for layout in unit.layouts(generation)]
 
 

@@ -16,7 +16,7 @@ class Symbols:
     messages: tuple[tuple[int, str], ...]
 
 
-def probe(llvm: Disassembler, generation: int, rows: dict[tuple[Layout, int], list[Row]]) -> Symbols:
+def probe(llvm: Disassembler, generation: float, rows: dict[tuple[Layout, int], list[Row]]) -> Symbols:
     def texts(mnemonic: str, count: int, fixed: int = 0) -> list[str]:
         word = next(
             layout.opcode.put(layout.match, number)

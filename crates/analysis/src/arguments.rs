@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use wavetrap_code::Kernel;
-use wavetrap_isa::op::{DataFlow, Effects, LaneOp, Op, Register, Role, Space};
+use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Space};
 use wavetrap_isa::{Operand, Sreg};
 
 use crate::function::Function;
@@ -79,7 +79,9 @@ impl Function {
     pub fn only_reads_through(&self, kernel: &Kernel, offsets: &[u32]) -> Vec<bool> {
         let mut written = 0;
         let is_followed = self.follow_pointers(kernel, offsets, IdleLanes::Ignored, |step, held| {
-            if step.writes_memory() && step.memory().is_some_and(|memory| !memory.to_lds) {
+            if step.writes_memory()
+                && step.memory().is_some_and(|memory| !memory.to_lds || memory.action == Action::Store)
+            {
                 written |= held.of(step.read_as(|_| true));
             }
         });

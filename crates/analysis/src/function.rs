@@ -84,11 +84,18 @@ impl Function {
         /// Compilers put at most a sign extension and a wait between the two.
         const FURTHEST_READ: usize = 4;
         let Op::Scalar(op) = self.steps[index].op else { return None };
-        let (ScalarFunc::Add, [low, Operand::Literal(distance)]) = (op.func, op.sources) else { return None };
+        let (low, distance) = match (op.func, op.sources) {
+            (ScalarFunc::Add, [low, Operand::Literal(distance)]) => (low, (distance as i32).into()),
+            (ScalarFunc::AddNoCarry, [pair, Operand::Literal(distance)]) => (pair.part(0), distance.into()),
+            (ScalarFunc::AddNoCarry, [pair, Operand::WideLiteral([low, high])]) => {
+                (pair.part(0), i64::from(high) << 32 | i64::from(low))
+            }
+            _ => return None,
+        };
         let mut before = self.steps[..index].iter().rev().take(FURTHEST_READ);
         let read = before.find(|step| step.control() == Some(Control::GetPc))?;
         let is_same_register = read.instruction?.dst.part(0) == low;
-        is_same_register.then(|| read.address.wrapping_add(4).wrapping_add_signed((distance as i32).into()))
+        is_same_register.then(|| read.address.wrapping_add(4).wrapping_add_signed(distance))
     }
 
     fn set_target(&mut self, index: usize, address: Option<u64>) {

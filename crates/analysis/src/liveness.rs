@@ -40,13 +40,20 @@ pub struct Liveness {
     pub is_approximate: bool,
 }
 
-/// Eight words for the low halves of the vector registers, eight for the high halves, and two for the SGPRs.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Set([u64; 18]);
+/// A bit for the low half of each vector register, then for each high half, then two words for the SGPRs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Set([u64; Set::WORDS]);
+
+impl Default for Set {
+    fn default() -> Set {
+        Set([0; Set::WORDS])
+    }
+}
 
 impl Set {
-    const HIGH: usize = 512;
-    const SCALAR: usize = 1024;
+    const HIGH: usize = Vreg::END as usize;
+    const SCALAR: usize = 2 * Set::HIGH;
+    const WORDS: usize = Set::SCALAR / 64 + 2;
 
     fn first_vgprs(count: u32) -> Set {
         let mut set = Set::default();
@@ -89,13 +96,14 @@ impl Set {
         self.vector_word(number / 64) >> (number % 64) & 1 != 0
     }
 
-    fn count(&self) -> Live {
+    fn count(&self, has_banks: bool) -> Live {
+        let first_agpr = if has_banks { Set::HIGH } else { Vreg::FIRST_AGPR.0.into() } / 64;
         let vector =
             |words: std::ops::Range<usize>| words.map(|index| self.vector_word(index).count_ones() as u16).sum();
         Live {
-            vgprs: vector(0..4),
-            agprs: vector(4..8),
-            sgprs: (self.0[16].count_ones() + self.0[17].count_ones()) as u16,
+            vgprs: vector(0..first_agpr),
+            agprs: vector(first_agpr..Set::HIGH / 64),
+            sgprs: self.0[Set::SCALAR / 64..].iter().map(|word| word.count_ones() as u16).sum(),
         }
     }
 }
@@ -190,7 +198,7 @@ fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
         grow(&mut needed[index], before)
     });
 
-    let at_entry = kernel.map_or(Set([!0; 18]), |kernel| {
+    let at_entry = kernel.map_or(Set([!0; Set::WORDS]), |kernel| {
         let mut set = Set::first_vgprs(kernel.descriptor.item_id_count);
         // Up to five system SGPRs follow the user's.
         set.0[Set::SCALAR / 64] = (1 << (kernel.descriptor.user_sgpr_count + 5)) - 1;
@@ -212,8 +220,9 @@ fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
         let held = needed_after(&needed, index).combine(written[index].union(written_by(index)), |a, b| a & b);
         held.union(transfers[index].writes)
     };
+    let has_banks = steps.iter().find_map(|step| step.instruction).is_some_and(|first| first.target.has_banks());
     let larger = |index| {
-        if after(index).count().vector() > before(index).count().vector() {
+        if after(index).count(has_banks).vector() > before(index).count(has_banks).vector() {
             (after(index), index + 1)
         } else {
             (before(index), index)
@@ -221,8 +230,8 @@ fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
     };
     let live: Vec<_> = (0..steps.len())
         .map(|index| Live {
-            sgprs: before(index).count().sgprs.max(after(index).count().sgprs),
-            ..larger(index).0.count()
+            sgprs: before(index).count(has_banks).sgprs.max(after(index).count(has_banks).sgprs),
+            ..larger(index).0.count(has_banks)
         })
         .collect();
     let peak = (0..live.len()).rev().max_by_key(|&index| live[index].vector()).unwrap_or(0);

@@ -51,6 +51,13 @@ impl Checkers {
                 return Ok(());
             }
             Fault::Halt => (Trap, "the wave halted itself, and nothing will resume it".into()),
+            Fault::EndlessWait { barrier, members, signals } => (
+                FindingKind::Deadlock,
+                format!(
+                    "named barrier {barrier} can never complete: it has {signals} signals for {members} members, and \
+                     every wave of the work-group waits or has ended"
+                ),
+            ),
             Fault::NoCode { from } => {
                 pc = from.unwrap_or(pc);
                 (IllegalInstruction, format!("the wave went on at {:#x}, where there is no code", wave.pc))

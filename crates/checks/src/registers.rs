@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetrap_isa::op::{Register, Use};
-use wavetrap_isa::{Operand, Sreg, Vreg};
+use wavetrap_isa::{Operand, Sreg, Target, Vreg};
 
 /// Scalar registers keep their own numbers, below this.
 pub const SCC: usize = 128;
@@ -14,7 +14,7 @@ pub const UNUSED: usize = 130;
 pub const TRANSIT: usize = 132;
 pub const FIRST_VECTOR: usize = 136;
 /// A power of two above every number, so that a remainder replaces a bounds check.
-pub const COUNT: usize = 1024;
+pub const COUNT: usize = 2048;
 
 pub fn number(register: Register) -> usize {
     match register {
@@ -44,15 +44,13 @@ pub fn is_vector(number: usize) -> bool {
     number >= TRANSIT
 }
 
-pub fn name_of(register: Register) -> String {
-    name(number(register))
+pub fn name_of(register: Register, target: Target) -> String {
+    name(number(register), target)
 }
 
-pub fn name(number: usize) -> String {
-    let first_agpr = FIRST_VECTOR + usize::from(Vreg::FIRST_AGPR.0);
+pub fn name(number: usize, target: Target) -> String {
     match number {
-        _ if number >= first_agpr => format!("a{}", number - first_agpr),
-        FIRST_VECTOR.. => format!("v{}", number - FIRST_VECTOR),
+        FIRST_VECTOR.. => Vreg((number - FIRST_VECTOR) as u16).name(target),
         SCC.. => "scc".into(),
         _ => match Sreg(number as u8) {
             Sreg::M0 => "m0".into(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wavetrap_isa::op::{Action, Half, Op, Transfer};
+use wavetrap_isa::op::{Action, Counter, Half, Op, Transfer};
 use wavetrap_isa::{CachePolicy, Operand};
 use wavetrap_machine::{Access, Allocation, AllocationKind, At, Shape, lanes_of};
 
@@ -231,6 +231,12 @@ pub fn reads_arguments(at: At, access: &Access) -> bool {
 #[inline(always)]
 pub fn loads_to_lds(at: At) -> bool {
     matches!(at.site.op, Op::Memory(op) if op.to_lds)
+}
+
+/// That of an asynchronous or a tensor copy.
+#[inline(always)]
+pub fn copy_counter(at: At) -> Option<Counter> {
+    if let Op::Memory(op) = &at.site.op { op.copy_counter() } else { None }
 }
 
 /// Whether each lane's bytes go between memory and its own registers as they are.

@@ -7,10 +7,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wavetrap_isa::op::Action;
+use wavetrap_isa::op::{Action, Counter};
 use wavetrap_machine::{AddressSpace, Allocation, AllocationKind, CARRY, Flow, Group, Memory, Stray, Wave, lanes_of};
 use wavetrap_model::{Address, FindingKind, Tensor};
 
+use crate::code::Place;
 use crate::context::Context;
 use crate::findings::{Cause, Occurrence};
 use crate::passed_pieces::PassedPieces;
@@ -108,7 +109,10 @@ pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &St
                 finding.host_stacks = context.findings.host_stacks(first.allocation.as_deref());
                 finding.related.clear();
                 first.piece.iter().for_each(|piece| piece.tell_history(finding));
-                finding.notes = advice(context, stray, first).into_iter().collect();
+                finding.notes = advice_on_tensor_copy(context, pc, stray)
+                    .or_else(|| advice(context, stray, first))
+                    .into_iter()
+                    .collect();
             }
             if *span != before || is_example {
                 finding.message = message(context, stray, first, *span, finding.address.unwrap_or_default());
@@ -116,6 +120,18 @@ pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &St
         }));
     }
     flow
+}
+
+fn advice_on_tensor_copy(context: &Context, pc: u64, stray: &Stray) -> Option<String> {
+    let is_tensor_copy = |place: &Place| {
+        place.function.steps[place.index].memory().is_some_and(|op| op.copy_counter() == Some(Counter::Tensor))
+    };
+    let cause = match stray.space {
+        AddressSpace::Global => "a descriptor's sizes count from its address, so they must shrink when that moves",
+        _ => "the tile, with its padding, must fit in LDS from the descriptor's address on",
+    };
+    (context.dispatch.kernel.target().has_copy_counters() && context.ask(pc, false, is_tensor_copy))
+        .then(|| format!("{cause}. The lanes here stand for the pieces of the tile"))
 }
 
 fn diagnose<'a>(context: &'a Context, pc: u64, stray: &Stray, lane: usize) -> Diagnosis<'a> {

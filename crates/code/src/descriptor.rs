@@ -55,6 +55,8 @@ pub struct Descriptor {
     pub wgp_mode: bool,
     /// gfx90a and later CDNA: the waves of a work-group may run on different compute units.
     pub splits_groups: bool,
+    /// How many a work-group gets, rounded up to 4.
+    pub named_barriers: u32,
     pub user_sgprs: UserSgprs,
     /// Where the system SGPRs start. Includes preloaded arguments, and may exceed what is enabled.
     pub user_sgpr_count: u32,
@@ -88,8 +90,15 @@ impl Descriptor {
         let properties = word(56);
         let has_mode_bits = target.has_ieee_and_clamp_modes();
         let is_unified = target.has_unified_vgprs();
-        let wave_size = if target.has_wave32() && bit(properties, 10) { WaveSize::Wave32 } else { WaveSize::Wave64 };
-        let vgpr_unit = if is_unified || wave_size == WaveSize::Wave32 { 8 } else { 4 };
+        let is_narrow = !target.has_wave64() || target.has_wave32() && bit(properties, 10);
+        let wave_size = if is_narrow { WaveSize::Wave32 } else { WaveSize::Wave64 };
+        let vgpr_unit = if target.has_banks() {
+            16
+        } else if is_unified || is_narrow {
+            8
+        } else {
+            4
+        };
         Descriptor {
             lds_bytes: word(0),
             scratch_bytes: word(4),
@@ -105,6 +114,7 @@ impl Descriptor {
             clamps_f16_overflow: bit(rsrc1, 26),
             wgp_mode: target.pairs_compute_units() && bit(rsrc1, 29),
             splits_groups: is_unified && bit(rsrc3, 16),
+            named_barriers: (4 * field(rsrc3, 14, 3)).min(target.max_named_barriers()),
             user_sgprs: UserSgprs {
                 private_segment_buffer: bit(properties, 0),
                 dispatch_pointer: bit(properties, 1),
@@ -114,7 +124,7 @@ impl Descriptor {
                 flat_scratch_init: bit(properties, 5),
                 private_segment_size: bit(properties, 6),
             },
-            user_sgpr_count: field(rsrc2, 1, 5),
+            user_sgpr_count: field(rsrc2, 1, target.user_sgpr_count_bits()),
             system_sgprs: SystemSgprs {
                 group_id: [7, 8, 9].map(|index| bit(rsrc2, index)),
                 group_info: bit(rsrc2, 10),

@@ -28,7 +28,7 @@ pub use container::{Image, Images, find_images, kpack, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{Descriptor, SystemSgprs, UserSgprs};
 pub use elf::metadata::{AddressSpace, Argument, KernelMetadata, PrintfFormat, ValueKind};
-pub use elf::naming::with_parameter_names;
+pub use elf::naming::{with_cluster_size, with_parameter_names};
 pub use elf::{Section, Segment, Symbol, SymbolKind};
 pub use error::Error;
 pub use kernel::Kernel;

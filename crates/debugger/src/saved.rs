@@ -139,10 +139,12 @@ impl Inferior for Saved {
             Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0 => Some(half(wave.exec?.0, number)),
             Register::Scalar(Sreg(number)) if number & !1 == Sreg::VCC.0 => Some(half(wave.vcc()?.0, number)),
             Register::Scalar(Sreg(number)) => wave.sgpr(number.into()),
-            Register::Vector(Vreg(number)) => match number.checked_sub(Vreg::FIRST_AGPR.0) {
-                Some(number) => wave.gprs.as_ref()?.agprs.lane(number.into(), lane),
-                None => wave.gprs.as_ref()?.vgprs.lane(number.into(), lane),
-            },
+            Register::Vector(Vreg(number)) => {
+                match number.checked_sub(Vreg::FIRST_AGPR.0).filter(|_| !self.has_banks()) {
+                    Some(number) => wave.gprs.as_ref()?.agprs.lane(number.into(), lane),
+                    None => wave.gprs.as_ref()?.vgprs.lane(number.into(), lane),
+                }
+            }
             Register::Scc => None,
         }
     }

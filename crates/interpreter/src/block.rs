@@ -10,7 +10,7 @@ use wavetrap_compiler::is_candidate;
 use wavetrap_isa::op::{Action, Control, Op, Routing};
 use wavetrap_machine::{Announced, Core, Fault, Flow, Instructions, Interest, Offer, Site, Stretch, Wave};
 use wavetrap_semantics::mode::Mode;
-use wavetrap_semantics::places::{Translated, UNSUPPORTED};
+use wavetrap_semantics::places::{Refusal, Translated, UNSUPPORTED};
 use wavetrap_semantics::{scalar, vector};
 
 use crate::code::{Block, CodeCache, Context, Handler, Next, Station, Uop, follows_in_block};
@@ -85,6 +85,9 @@ fn lower_operation(lowering: &mut Lowering) -> Translated {
         Op::Matrix(op) => matrix::lower(lowering, op),
         Op::Memory(op) => access::lower(lowering, op),
         Op::Control(op) => control::lower(lowering, *op),
+        Op::Unsupported if lowering.site.instruction.encoded.has_unsure_bank() => {
+            Err(Refusal::Unsupported("a register whose bank depends on the path to the instruction"))
+        }
         Op::Unsupported => Err(UNSUPPORTED),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use wavetrap_isa::op::{BranchIf, Control, Type};
-use wavetrap_isa::{Operand, Sreg};
+use wavetrap_isa::{Banks, Operand, Sreg};
 use wavetrap_machine::hardware_registers::MODE;
 use wavetrap_machine::{Fault, Wave, WaveState, hardware_registers};
 use wavetrap_semantics::Engine;
@@ -14,8 +14,8 @@ use wavetrap_semantics::places::{Refusal, Source, Translated, hidden};
 use wavetrap_semantics::vector::copy_scalar;
 
 use crate::code::{Context, Handler, Next, Read, Uop};
-use crate::grid_barrier;
 use crate::lowering::Lowering;
+use crate::{grid_barrier, named_barrier};
 
 /// `__builtin_debugtrap`, which does nothing unless a debugger is there.
 const DEBUG_TRAP: u16 = 3;
@@ -28,7 +28,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
     let instruction = &lowering.site.instruction;
     let next_pc = lowering.site.next_pc();
     let immediate = instruction.immediate;
-    let relative = Source::constant(next_pc.wrapping_add_signed(4 * i64::from(immediate as i16)));
+    let relative = Source::constant(instruction.branch_target(lowering.site.pc).unwrap_or(next_pc));
     let dst_words = if let Operand::Scalar { count, .. } = instruction.dst { count } else { 1 };
     let dst = lowering.places.scalar_dst(instruction.dst, dst_words)?;
     let m0 = Source::scalar(Sreg::M0.0);
@@ -81,7 +81,17 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
             let saved_depth = lowering.scalar_source(instruction.src[0], Type::U32)?;
             ending(lowering, join, saved_depth);
         }
+        End if instruction.target.max_cluster_groups() > 1 => ending(lowering, end_in_cluster, Source::ZERO),
         End => ending(lowering, end, Source::ZERO),
+        NamedBarrier(operation) => named_barrier::lower(lowering, operation, dst)?,
+        ClusterSignal { reports_first } => {
+            lowering.emit(grid_barrier::signal_cluster, &[]).to_scalar(if reports_first {
+                hidden::SCC
+            } else {
+                hidden::SINK
+            });
+        }
+        ClusterWait => ending(lowering, grid_barrier::wait_for_cluster, Source::ZERO),
         Trap => ending(lowering, trap, Source::ZERO),
         Halt => ending(lowering, |wave, uop, context| context.fault(wave, uop, Fault::Halt), Source::ZERO),
         Sleep => ending(lowering, sleep, Source::ZERO),
@@ -93,7 +103,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
             require_work_group_barrier(lowering)?;
             lowering.emit(barrier_state, &[]).to_scalar(dst);
         }
-        GridBarrier => grid_barrier::lower(lowering)?,
+        GridBarrier | Semaphore(_) => grid_barrier::lower(lowering)?,
         BarrierSignal { reports_first } => {
             require_work_group_barrier(lowering)?;
             lowering.emit(signal_barrier, &[]).to_scalar(if reports_first { hidden::SCC } else { hidden::SINK });
@@ -113,7 +123,11 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
             // The others hold priorities, exception flags and the scratch base, which each wave has from the start.
             if let (MODE, offset, mask) = hardware_registers::selection(immediate) {
                 let value = lowering.scalar_source(instruction.src[0], Type::U32)?;
-                set_mode(lowering, value, offset, mask);
+                let banks = if instruction.target.has_banks() { mask & Banks::IN_MODE } else { 0 };
+                if banks != 0 && value.as_constant().is_none() {
+                    lowering.emit(require_same_banks, &[value]).with([offset, banks]);
+                }
+                set_mode(lowering, value, offset, mask & !banks);
             }
         }
         SetRoundMode => set_mode(lowering, Source::constant(immediate.into()), 0, 0x0f),
@@ -139,7 +153,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: Control) -> Translated {
 
 /// The others belong to the trap handler, or to later chips.
 fn require_work_group_barrier(lowering: &mut Lowering) -> Translated {
-    const OTHERS: Refusal = Refusal::Unsupported("named barriers");
+    const OTHERS: Refusal = Refusal::Unsupported("this barrier");
     let check: Handler = |wave, uop, context| {
         if wave.scalar(Sreg::M0) & 31 == 31 { uop.next() } else { context.fault(wave, uop, OTHERS.into()) }
     };
@@ -149,6 +163,17 @@ fn require_work_group_barrier(lowering: &mut Lowering) -> Translated {
         _ => return Err(OTHERS),
     }
     Ok(())
+}
+
+/// The decoder has applied the banks that constants set, and knows of no others.
+fn require_same_banks(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let [offset, mask] = uop.extra;
+    let changes = (uop.src[0].word(wave) << offset ^ uop.site().instruction.encoded.banks().as_in_mode()) & mask;
+    if changes == 0 {
+        uop.next()
+    } else {
+        context.fault(wave, uop, Fault::Unsupported("VGPR banks that are set from a register"))
+    }
 }
 
 /// Code is lowered for one mode. So a block goes on only if the new one is known.
@@ -235,6 +260,10 @@ fn end(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     Next::LEAVE
 }
 
+fn end_in_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    grid_barrier::leave_cluster(wave, uop, context).map_or(Next::LEAVE, |()| end(wave, uop, context))
+}
+
 fn trap(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     context.fault(wave, uop, Fault::Trap(uop.site().instruction.immediate & 0xff))
 }
@@ -314,7 +343,8 @@ fn get_register(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let instruction = &uop.site().instruction;
     let (register, offset, mask) = hardware_registers::selection(instruction.immediate);
     let value =
-        hardware_registers::read(register, instruction.target, wave, context.group.slot, shader_clock(uop, context));
+        hardware_registers::read(register, &context.core.dispatch, wave, context.group, shader_clock(uop, context));
+    let value = if register == MODE { value | instruction.encoded.banks().as_in_mode() } else { value };
     wave.scalars[usize::from(uop.scalar_dst)] = (value & mask) >> offset;
     uop.next()
 }

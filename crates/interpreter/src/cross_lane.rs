@@ -79,7 +79,7 @@ pub(crate) fn lower(lowering: &mut Lowering, op: LaneOp) -> Translated {
             let high = lowering.source(instruction.src[2], Type::U32)?;
             let sources = match op {
                 LaneOp::Pull { .. } | LaneOp::Push => [data, address, Source::ZERO],
-                LaneOp::PermuteRow { .. } => [data, low, high],
+                LaneOp::PermuteRow { .. } | LaneOp::InGroup(_) => [data, low, high],
                 _ => [data, Source::ZERO, Source::ZERO],
             };
             let dst = lowering.places.row(instruction.dst, 1)?;

@@ -1,20 +1,23 @@
-//! `ds_gws_barrier`, with which HIP synchronises a grid before gfx942 and gfx11.
+//! Barriers across work-groups: that of a cluster, and `ds_gws_barrier`, with which HIP synchronises a grid before
+//! gfx942 and gfx11. GWS semaphores work in the same way.
 //!
 //! A barrier's state is a word of memory that the dispatch owns, and a waiting wave runs the instruction again and
 //! again. Each run is announced as an atomic on that word. So it orders accesses, hangs and replays as a barrier
 //! built of atomics does, and no observer needs to know of it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use wavetrap_isa::op::{Action, Atomic, Type};
+use wavetrap_isa::op::{Action, Atomic, Control, Op, Semaphore, Type};
 use wavetrap_isa::{Operand, Sreg};
-use wavetrap_machine::{Access, AddressSpace, Allocation, Announced, Fault, Flow, GridBarriers, Shape, Wave, lanes_of};
+use wavetrap_machine::{Access, AddressSpace, Announced, Clusters, Fault, Flow, Shape, Wave, lanes_of};
 use wavetrap_semantics::Engine;
 use wavetrap_semantics::places::Translated;
 
 use crate::code::{Context, Next, Read, Uop};
 use crate::lowering::Lowering;
+
+/// The word of a cluster counts the signals in its low 16 bits, and the work-groups that have ended in the next.
+const ONE_ENDED: u64 = 1 << 16;
 
 pub(crate) fn lower(lowering: &mut Lowering) -> Translated {
     let instruction = &lowering.site.instruction;
@@ -25,36 +28,107 @@ pub(crate) fn lower(lowering: &mut Lowering) -> Translated {
     Ok(())
 }
 
-/// The source is the number of other waves that take part.
+/// The source of a barrier is the number of other waves that take part.
 fn meet(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    let Some(words) = context.core.grid_barriers.words() else {
-        return context.fault(wave, uop, Fault::Unsupported("a grid barrier with no address space left"));
-    };
     let resource = u64::from(wave.scalar(Sreg::M0) >> 16) + uop.site().instruction.addressing.offset as u64;
-    let address = words.address + 8 * (resource % GridBarriers::RESOURCES);
-    if announce(wave, uop, context, &words, address) == Flow::Stop {
-        return context.hold(wave, uop, Announced::Accesses);
-    }
-    // SAFETY: the word is aligned, and lies in an allocation that outlives the dispatch's workers.
-    let word = unsafe { AtomicU64::from_ptr(address as *mut u64) };
+    let semaphore = if let Op::Control(Control::Semaphore(operation)) = uop.site().op { Some(operation) } else { None };
+    let index = context.core.grid_barriers.of_resource(resource, semaphore.is_some());
+    let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
     let others = u64::from(uop.src[0].lane(wave, 0, lanes_of(wave.exec()).next().unwrap_or(0)));
+    if let Some(operation) = semaphore {
+        let goes_on = pass_semaphore(word, operation, others as u32, &mut wave.grid_barrier_round);
+        return if goes_on { context.jump(wave, uop, uop.site().next_pc()) } else { try_again(wave, uop, context) };
+    }
     let arrive =
         |state: u64| if state & 0xffff_ffff >= others { (state | 0xffff_ffff).wrapping_add(1) } else { state + 1 };
     let round = *wave.grid_barrier_round.get_or_insert_with(|| word.update(SeqCst, SeqCst, arrive) >> 32);
     if word.load(SeqCst) >> 32 == round {
-        wave.is_waiting = true;
-        context.has_yielded = true;
-        context.chain_limit = 0;
-        return context.jump(wave, uop, uop.site().pc);
+        return try_again(wave, uop, context);
     }
     wave.grid_barrier_round = None;
     context.jump(wave, uop, uop.site().next_pc())
 }
 
-fn announce(wave: &Wave, uop: &Uop, context: &mut Context, words: &Arc<Allocation>, address: u64) -> Flow {
-    if wave.announced == Announced::Accesses {
-        return Flow::Continue;
+/// The word's low half counts the tickets that waves have drawn, and its high half those that may pass.
+fn pass_semaphore(word: &AtomicU64, operation: Semaphore, count: u32, ticket: &mut Option<u64>) -> bool {
+    let halves = |state: u64| (state as u32, (state >> 32) as u32);
+    let change = |state| {
+        let (drawn, granted) = halves(state);
+        let (drawn, granted) = match operation {
+            Semaphore::Set => (drawn, drawn.wrapping_add(count)),
+            Semaphore::Acquire => (drawn.wrapping_add(1), granted),
+            Semaphore::ReleaseOne => (drawn, granted.wrapping_add(1)),
+            Semaphore::ReleaseSome => (drawn, granted.wrapping_add(count)),
+            Semaphore::ReleaseWaiting => (drawn, granted.max(drawn)),
+        };
+        u64::from(granted) << 32 | u64::from(drawn)
+    };
+    let own = halves(*ticket.get_or_insert_with(|| word.update(SeqCst, SeqCst, change))).0;
+    let goes_on = operation != Semaphore::Acquire || own < halves(word.load(SeqCst)).1;
+    ticket.take_if(|_| goes_on).is_some()
+}
+
+fn try_again(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    wave.is_waiting = true;
+    context.has_yielded = true;
+    context.chain_limit = 0;
+    context.jump(wave, uop, uop.site().pc)
+}
+
+/// The index of the word of the wave's cluster. Outside a cluster, its barrier does nothing.
+fn of_cluster(context: &Context) -> Option<(u64, Clusters)> {
+    let clusters = context.core.dispatch.clusters()?;
+    Some((context.core.grid_barriers.of_cluster(clusters.numbers_of(context.group.id).0), clusters))
+}
+
+/// Gives the old state.
+fn count(word: &AtomicU64, addend: u64, clusters: Clusters) -> u64 {
+    word.update(SeqCst, SeqCst, |old| {
+        let new = old + addend;
+        let [signals, ended] = [new % ONE_ENDED, new / ONE_ENDED % ONE_ENDED];
+        if signals > 0 && signals + ended >= clusters.members().into() { new - signals + (1 << 32) } else { new }
+    })
+}
+
+/// Writes whether it is the first signal.
+pub(crate) fn signal_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let Some((index, clusters)) = of_cluster(context) else { return uop.next() };
+    let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
+    wave.scalars[usize::from(uop.scalar_dst)] = count(word, 1, clusters).is_multiple_of(ONE_ENDED).into();
+    uop.next()
+}
+
+pub(crate) fn wait_for_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    if let Some((index, _)) = of_cluster(context) {
+        let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
+        let rounds = (word.load(SeqCst) >> 32) as u32;
+        if std::mem::replace(&mut wave.membership.cluster_rounds, rounds) == rounds {
+            return try_again(wave, uop, context);
+        }
     }
+    context.jump(wave, uop, uop.site().next_pc())
+}
+
+/// The others need not wait for a work-group whose last wave ends. `None` if the wave has been stopped.
+pub(crate) fn leave_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Option<()> {
+    if let Some((index, clusters)) = of_cluster(context).filter(|_| context.group.live_waves() == 1) {
+        count(announced_word(wave, uop, context, index)?, ONE_ENDED, clusters);
+    }
+    Some(())
+}
+
+/// Announces an atomic on one of the words. `None` if the wave has been stopped.
+pub(crate) fn announced_word<'a>(
+    wave: &mut Wave,
+    uop: &'a Uop,
+    context: &mut Context,
+    index: u64,
+) -> Option<&'a AtomicU64> {
+    let Some(words) = context.core.grid_barriers.words() else {
+        context.fault(wave, uop, Fault::Unsupported("a barrier with no address space left"));
+        return None;
+    };
+    let address = words.address + 8 * index;
     let access = Access {
         space: AddressSpace::Global,
         action: Action::Atomic(Atomic::Swap, Type::U64),
@@ -69,8 +143,13 @@ fn announce(wave: &Wave, uop: &Uop, context: &mut Context, words: &Arc<Allocatio
         // The wave learns the value, though no register gets it.
         destination: Operand::Scalar { first: Sreg::NULL, count: 1 },
         staged: Default::default(),
-        allocation: Some(words),
+        allocation: Some(&words),
     };
     let (observers, at) = context.announce(wave, uop);
-    observers.access(at, &access)
+    if wave.announced != Announced::Accesses && observers.access(at, &access) == Flow::Stop {
+        context.hold(wave, uop, Announced::Accesses);
+        return None;
+    }
+    // SAFETY: the word is aligned, and lies in an allocation that outlives the dispatch's workers.
+    Some(unsafe { AtomicU64::from_ptr(address as *mut u64) })
 }

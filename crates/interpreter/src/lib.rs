@@ -16,6 +16,7 @@ mod grid_barrier;
 mod lanes;
 mod lowering;
 mod matrix;
+mod named_barrier;
 mod routing;
 mod simd;
 mod small_floats;

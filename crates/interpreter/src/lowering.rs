@@ -90,6 +90,14 @@ impl<'a> Lowering<'a> {
         self.access = self.uops.len();
     }
 
+    /// Puts a micro-operation before those of `emit`, which skips them, and has their number in `extra[0]`.
+    pub fn skippable(&mut self, emit: impl FnOnce(&mut Self)) {
+        let heading = self.uops.len();
+        self.emit(|_, uop, _| uop.after(uop.extra[0] as usize), &[]);
+        emit(self);
+        self.uops[heading].extra[0] = (self.uops.len() - heading - 1) as u32;
+    }
+
     pub fn copy(&mut self, value: Source, dst: Row) {
         self.write(integer::copy::<_, Self>(), &[value], dst);
     }

@@ -1,5 +1,6 @@
 //! The second step of decoding: puts each field of a recognised instruction into its slot.
 
+use crate::form::WIDE_LITERAL;
 use crate::form::{Class, Code, Coding, FIRST_VECTOR, Halves, Item, LITERAL, RegisterField, Role, Slot, Style, Value};
 use crate::op::Op;
 use crate::{DecodeError, Dpp, DualHalf, Encoded, Encoding, InlineFloat, Instruction, Modifiers, Operand};
@@ -52,7 +53,7 @@ impl Encoded {
                 Item::Off => {}
                 Item::SecondHalf => {
                     let (dst, src) = Default::default();
-                    instruction.dual = Some(DualHalf { mnemonic: row.second_mnemonic, dst, src });
+                    instruction.dual = Some(DualHalf { mnemonic: row.second_mnemonic, dst, src, neg: 0 });
                 }
             }
         }
@@ -95,6 +96,10 @@ impl Encoded {
             }
             128..=192 => Operand::Int((code - 128) as i8),
             193..=208 => Operand::Int(-((code - 192) as i8)),
+            230 if self.target.has_lane_in_private_pointers() => Operand::Special(FlatScratchBase),
+            231 if self.target.has_lane_in_private_pointers() => Operand::Special(FlatScratchBaseHigh),
+            WIDE_LITERAL if class.takes_wide_literal && count == 1 => Operand::Literal(self.literal()),
+            WIDE_LITERAL if class.takes_wide_literal => self.wide_operand(),
             235..=239 => Operand::Special(
                 [SharedBase, SharedLimit, PrivateBase, PrivateLimit, PopsExitingWaveId][usize::from(code - 235)],
             ),
@@ -108,12 +113,17 @@ impl Encoded {
         }
     }
 
+    fn wide_operand(&self) -> Operand {
+        Operand::WideLiteral([self.literal(), (self.wide_literal() >> 32) as u32])
+    }
+
     fn fill_register(&self, instruction: &mut Instruction, field: &RegisterField) {
         let (operand, high) = match field.code(&self.bits) {
             code @ FIRST_VECTOR.. => {
                 let (first, count, high) = self.vector(field, code);
-                (Operand::Vector { first, count }, high)
+                (Operand::Vector { first: Vreg(first.0 + self.bank_start(field)), count }, high)
             }
+            _ if field.coding == Coding::WideLiteral => (self.wide_operand(), false),
             code => (self.scalar(field.class(&self.bits), code), self.bits.is_set(field.switches.high)),
         };
         let modifiers = &mut instruction.modifiers;
@@ -137,7 +147,10 @@ impl Encoded {
                 }
             }
             Slot::DualDst => instruction.dual.iter_mut().for_each(|half| half.dst = operand),
-            Slot::DualSrc(index) => instruction.dual.iter_mut().for_each(|half| half.src[usize::from(index)] = operand),
+            Slot::DualSrc(index) => instruction.dual.iter_mut().for_each(|half| {
+                half.src[usize::from(index)] = operand;
+                half.neg |= is_set(field.switches.neg) << index;
+            }),
             Slot::Address => addressing.vector = operand,
             Slot::Base => addressing.base = operand,
             Slot::ScalarOffset | Slot::Sampler => addressing.scalar_offset = operand,
@@ -171,6 +184,7 @@ impl Encoded {
             }
             Role::Offset => addressing.offset = number as i32,
             Role::Offset1 => addressing.offset |= (number as i32) << 8,
+            Role::ScaleOffset => addressing.scales_offset = flag,
             Role::Offen => addressing.offen = flag,
             Role::Idxen => addressing.idxen = flag,
             Role::Lds => addressing.lds = flag,
@@ -194,6 +208,8 @@ impl Encoded {
             Role::Cbsz => modifiers.cbsz = byte,
             Role::Abid => modifiers.abid = byte,
             Role::Blgp => modifiers.blgp = byte,
+            Role::ScaleFormatOfA => modifiers.scale_formats[0] = byte,
+            Role::ScaleFormatOfB => modifiers.scale_formats[1] = byte,
             Role::DppControl => {
                 let control = number as u16;
                 modifiers.dpp =

@@ -38,6 +38,7 @@ pub enum Encoding {
     Buffer,
     TypedBuffer,
     Image,
+    Tensor,
     Export,
     Interpolate,
     LdsDirect,

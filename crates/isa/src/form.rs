@@ -63,6 +63,8 @@ impl Field {
 pub type Code = u16;
 
 pub const VCC: Code = 106;
+/// In the classes that take one.
+pub const WIDE_LITERAL: Code = 254;
 pub const LITERAL: Code = 255;
 pub const FIRST_VECTOR: Code = 256;
 
@@ -103,6 +105,8 @@ pub enum LiteralStyle {
     Hex,
     /// Printed as the inline constant would be.
     AsInline,
+    /// Only a small integer is.
+    SmallOrHex,
 }
 
 /// Which registers and constants an operand accepts, and how they are printed.
@@ -119,6 +123,8 @@ pub struct Class {
     /// The texts of the codes below [`LITERAL`], in blocks of 16.
     pub scalars: &'static [&'static [&'static str; 16]; 16],
     pub literal: LiteralStyle,
+    /// It can be 64 bits that follow the instruction.
+    pub takes_wide_literal: bool,
 }
 
 /// Where in an `Instruction` an operand goes.
@@ -151,9 +157,10 @@ pub enum Coding {
     SdwaMask,
     /// Lacks its lowest bit, which is the inverse of the first destination's.
     DualDestination,
-    /// These two have no field.
+    /// These three have no field.
     Vcc,
     Literal,
+    WideLiteral,
     /// VGPRs, as many as the [`ImageShape`] says.
     ImageData,
     ImageAddress,
@@ -208,6 +215,7 @@ pub const fn register(
         Coding::DualDestination => (2, FIRST_VECTOR),
         Coding::Vcc => (0, VCC),
         Coding::Literal => (0, LITERAL),
+        Coding::WideLiteral => (0, WIDE_LITERAL),
     };
     let is_irregular = matches!(coding, Coding::SdwaMask | Coding::DualDestination) || switches.scalar != ABSENT;
     let wrappers = bit(switches.neg) | bit(switches.abs) | bit(switches.long_abs) | bit(switches.sext);
@@ -245,6 +253,7 @@ pub enum Role {
     ExportTarget,
     Offset,
     Offset1,
+    ScaleOffset,
     Offen,
     Idxen,
     Lds,
@@ -269,6 +278,8 @@ pub enum Role {
     Cbsz,
     Abid,
     Blgp,
+    ScaleFormatOfA,
+    ScaleFormatOfB,
     DppControl,
     RowMask,
     BankMask,
@@ -416,7 +427,8 @@ impl Form {
             match item {
                 Item::Register(field) => match field.code(bits) {
                     code if field.class(bits).rejected.contains(code) => return None,
-                    LITERAL => size = self.size + 4,
+                    LITERAL => size = size.max(self.size + 4),
+                    WIDE_LITERAL if field.class(bits).takes_wide_literal => size = self.size + 8,
                     _ => {}
                 },
                 Item::Value(value) if !value.is_valid(bits) => return None,

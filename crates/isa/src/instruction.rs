@@ -19,12 +19,23 @@ impl Sreg {
     pub const EXEC: Sreg = Sreg(126);
 }
 
-/// A vector register: VGPRs are 0 to 255, and AGPRs follow from 256.
+/// A vector register: VGPRs are 0 to 255, and AGPRs follow from 256. A chip with more VGPRs has no AGPRs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Vreg(pub u16);
 
 impl Vreg {
     pub const FIRST_AGPR: Vreg = Vreg(256);
+    /// Above the number of any.
+    pub const END: u16 = 1024;
+
+    /// Its number among the AGPRs, if it is one.
+    pub fn as_agpr(self, target: Target) -> Option<u16> {
+        self.0.checked_sub(Vreg::FIRST_AGPR.0).filter(|_| !target.has_banks())
+    }
+
+    pub fn name(self, target: Target) -> String {
+        self.as_agpr(target).map_or_else(|| format!("v{}", self.0), |agpr| format!("a{agpr}"))
+    }
 }
 
 /// A read-only source that is neither a register nor a constant.
@@ -35,6 +46,9 @@ pub enum Special {
     PrivateBase,
     PrivateLimit,
     PopsExitingWaveId,
+    /// The flat address of the wave's private memory, and its upper word.
+    FlatScratchBase,
+    FlatScratchBaseHigh,
     Vccz,
     Execz,
     Scc,
@@ -76,6 +90,8 @@ pub enum Operand {
     Float(InlineFloat),
     /// The 32 bits that follow the instruction, unchanged.
     Literal(u32),
+    /// The 64 bits that follow it, the low word first.
+    WideLiteral([u32; 2]),
 }
 
 /// How DPP picks the lane from which each lane reads its first source.
@@ -133,7 +149,10 @@ pub struct Modifiers {
     pub omod: u8,
     pub dpp: Option<Dpp>,
     pub sdwa: Option<Sdwa>,
-    /// The broadcast controls of MFMA. `blgp` is also the `neg` of those on doubles.
+    /// Of the scales of A and of B in a WMMA.
+    pub scale_formats: [u8; 2],
+    /// The broadcast controls of MFMA. `blgp` is also the `neg` of those on doubles. Where an opcode takes several
+    /// formats, `cbsz` is that of A and `blgp` that of B, in a WMMA too.
     pub cbsz: u8,
     pub abid: u8,
     pub blgp: u8,
@@ -143,6 +162,7 @@ pub struct Modifiers {
 ///
 /// The data of a store or an atomic is `src[0]`, and a DS instruction's second is `src[1]`. A buffer, image or scalar
 /// atomic that returns has the same registers in `dst`: the first half of them, for a compare-and-swap.
+/// An asynchronous copy has its address in LDS in `src[0]`, and a tensor copy the parts of its descriptor in `src`.
 /// A part that reads `off` or is left out is `None`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Addressing {
@@ -155,6 +175,8 @@ pub struct Addressing {
     /// The immediate offset in bytes, sign-extended where the target does so.
     /// For DS it is the 16-bit field: `offset0` in the low byte and `offset1` in the high byte.
     pub offset: i32,
+    /// The offset in `vector`, or a scalar load's in `scalar_offset`, counts in units of what is moved.
+    pub scales_offset: bool,
     pub offen: bool,
     pub idxen: bool,
     /// The data goes straight to LDS.
@@ -186,6 +208,8 @@ pub struct DualHalf {
     pub mnemonic: &'static str,
     pub dst: Operand,
     pub src: [Operand; 3],
+    /// As [`Modifiers::neg`].
+    pub neg: u8,
 }
 
 /// Slots hold the operands that the assembly text shows, and no implicit ones.

@@ -6,6 +6,7 @@
 //!
 //! This crate does no I/O. It is internal to wavetrap and has no stable interface.
 
+mod banks;
 mod decode;
 mod encoded;
 mod encoding;
@@ -22,6 +23,7 @@ mod target;
 mod target_id;
 mod text;
 
+pub use banks::{BankMap, Banks};
 pub use decode::decode;
 pub use encoded::{DecodeError, Encoded};
 pub use encoding::{Encoding, WaveSize};

@@ -56,7 +56,9 @@ impl Listed<'_> {
 
     /// Unlike [`Control::Wait`], this knows the counters of images too, which a real card has in flight.
     pub fn waits_for_memory(&self) -> bool {
-        const COUNTERS: [&str; 10] = [
+        const COUNTERS: [&str; 12] = [
+            "asynccnt",
+            "tensorcnt",
             "vmcnt",
             "vscnt",
             "lgkmcnt",
@@ -92,6 +94,8 @@ mod tests {
                 let listed = Listed::of(&text).expect(&text);
                 assert_eq!(listed.mnemonic, sample.mnemonic());
                 match (sample.decode().op(), listed.op) {
+                    // The operand says which kind of barrier it is.
+                    _ if text.contains("barrier") && target.max_named_barriers() > 0 => {}
                     (Op::Control(own), Op::Control(found)) => {
                         assert_eq!(discriminant(&own), discriminant(&found), "{text}")
                     }

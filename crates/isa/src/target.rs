@@ -19,6 +19,7 @@ pub enum Isa {
     Gfx1100,
     Gfx1151,
     Gfx1201,
+    Gfx1250,
 }
 
 impl Isa {
@@ -59,6 +60,7 @@ static CHIPS: &[Chip] = &[
     chip("gfx1100", 0x41, Isa::Gfx1100, 96, "gfx1100"),
     chip("gfx1151", 0x4a, Isa::Gfx1151, 40, "gfx1151"),
     chip("gfx1201", 0x4e, Isa::Gfx1201, 64, "gfx1201"),
+    chip("gfx1250", 0x49, Isa::Gfx1250, 256, "gfx1250"),
 ];
 
 static SIBLINGS: &[Chip] = &[
@@ -94,6 +96,7 @@ static SIBLINGS: &[Chip] = &[
     chip("gfx1153", 0x58, Isa::Gfx1151, 4, "gfx1151"),
     chip("gfx1200", 0x48, Isa::Gfx1201, 32, "gfx1201"),
     chip("gfx12-generic", 0x59, Isa::Gfx1201, 64, "gfx1201"),
+    chip("gfx1251", 0x5a, Isa::Gfx1250, 256, "gfx1251"),
 ];
 
 impl Target {

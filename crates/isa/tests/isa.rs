@@ -171,7 +171,7 @@ fn a_dual_instruction_has_two_halves_and_one_literal() {
     );
     assert_eq!(
         pair.dual,
-        Some(DualHalf { mnemonic: "v_dual_add_nc_u32", dst: v(7, 1), src: [literal, v(5, 1), NONE] })
+        Some(DualHalf { neg: 0, mnemonic: "v_dual_add_nc_u32", dst: v(7, 1), src: [literal, v(5, 1), NONE] })
     );
 }
 
@@ -193,7 +193,7 @@ fn branches_count_from_the_next_instruction() {
 #[test]
 fn every_opcode_keeps_the_conventions_of_the_slots() {
     for target in Target::all() {
-        for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
+        for wave_size in [WaveSize::Wave32, WaveSize::Wave64].into_iter().take(1 + usize::from(target.has_wave64())) {
             for it in Encoded::samples(target, wave_size).map(|sample| sample.decode()) {
                 let (name, mask_count) = (it.mnemonic, it.wave_size.lanes() as u8 / 32);
                 let is_mask = |operand| matches!(operand, Operand::Scalar { count, .. } if count == mask_count);

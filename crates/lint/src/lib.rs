@@ -11,6 +11,7 @@
 //! This crate is internal to wavetrap and has no stable interface.
 
 mod causes;
+mod copies;
 mod flaw;
 mod hazards;
 mod linter;

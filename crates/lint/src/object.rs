@@ -12,7 +12,7 @@ use wavetrap_model::Linted;
 use crate::flaw::{Flaw, Subject};
 use crate::register_counts::{self, Highest};
 use crate::waits::{self, Callees};
-use crate::{hazards, unwritten};
+use crate::{copies, hazards, unwritten};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -40,6 +40,7 @@ pub fn check(code: &CodeObject, kernels: &[&Kernel], locator: &Locator, is_stric
     let check_function = |subject: Subject, function: &Function| {
         let mut flaws = waits::check(subject, function, &callees);
         flaws.extend(hazards::check(subject, function, is_strict));
+        flaws.extend(copies::check(subject, function));
         let linted = Linted { kernels: 0, instructions: function.steps.len() as u64 };
         Outcome { flaws, linted, undecodable: reaches_undecodable(code, function).into() }
     };

@@ -84,7 +84,9 @@ pub fn check(subject: Subject, function: &Function, callees: &Callees) -> Vec<Fl
 }
 
 fn stores_to_lds(step: &Step) -> bool {
-    step.memory().is_some_and(|memory| memory.space == Space::Lds && memory.action != Action::Load)
+    step.memory().is_some_and(|memory| {
+        memory.space == Space::Lds && memory.action != Action::Load && memory.copy_counter().is_none()
+    })
 }
 
 /// Before the next barrier.
@@ -108,7 +110,7 @@ fn flaw(subject: Subject, missing: &Missing) -> Flaw {
     let issued = subject.location(missing.issued_at);
     let rule = if missing.early_use.is_some() { "register" } else { "barrier" };
     subject.flaw(FindingKind::MissingWait, rule, missing.needed_at, |finding| match missing.early_use {
-        Some(early_use) => early_use.describe(finding, &waits, issued),
+        Some(early_use) => early_use.describe(finding, &waits, issued, subject.code.target()),
         None => {
             finding.message = format!(
                 "a store to LDS is in flight at this barrier, and LDS is used after it: {} is missing",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wavetrap_model::Tensors;
 
+use crate::cluster::Clusters;
 use crate::kernel::Kernel;
 use crate::memory::MemoryError;
 
@@ -45,6 +46,12 @@ pub enum DispatchError {
     GridSize([u32; 3]),
     #[error("{0} counts at most {MAX_GFX12_GROUPS_ON_Y_AND_Z} work-groups on y and on z; put the long axis on x")]
     GridHeight(&'static str),
+    #[error("the kernel has clusters of {size:?} work-groups, and {target} allows {most} work-groups in one")]
+    ClusterSize { size: [u32; 3], most: u32, target: &'static str },
+    #[error(
+        "the kernel has clusters of {size:?} work-groups, and the grid has {groups:?}; use a multiple on each axis"
+    )]
+    PartialCluster { size: [u32; 3], groups: [u32; 3] },
     #[error(transparent)]
     Memory(#[from] MemoryError),
 }
@@ -70,6 +77,12 @@ impl Dispatch {
         items(&self.group_counts()).try_into().unwrap_or(u64::MAX)
     }
 
+    /// If the kernel asks for them.
+    pub fn clusters(&self) -> Option<Clusters> {
+        let size = self.kernel.info().metadata.as_ref()?.cluster_size.filter(|size| items(size) > 1)?;
+        Some(Clusters { size, counts: std::array::from_fn(|axis| self.group_counts()[axis] / size[axis]) })
+    }
+
     pub fn lanes(&self) -> usize {
         self.kernel.descriptor().wave_size.lanes()
     }
@@ -93,6 +106,16 @@ impl Dispatch {
             && self.group_counts()[1..].iter().any(|&groups| groups > MAX_GFX12_GROUPS_ON_Y_AND_Z)
         {
             Err(DispatchError::GridHeight(target.name()))
+        } else if let Some(clusters) = self.clusters() {
+            let size = clusters.size;
+            let most = target.max_cluster_groups();
+            if items(&size) > most.into() {
+                Err(DispatchError::ClusterSize { size, most, target: target.name() })
+            } else if clusters.count() * u64::from(clusters.members()) != self.group_count() {
+                Err(DispatchError::PartialCluster { size, groups: self.group_counts() })
+            } else {
+                Ok(())
+            }
         } else {
             Ok(())
         }

@@ -41,6 +41,12 @@ pub enum Fault {
     Trap(u16),
     /// The wave halted itself, and no debugger is there to resume it.
     Halt,
+    /// It waits at this named barrier, and every other wave of its work-group waits too, or has ended.
+    EndlessWait {
+        barrier: u8,
+        members: u8,
+        signals: u8,
+    },
     /// The PC is in no loaded code. `from` is the jump that led there.
     NoCode {
         from: Option<u64>,

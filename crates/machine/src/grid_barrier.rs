@@ -1,25 +1,44 @@
-//! The memory behind `ds_gws_barrier`.
+//! The memory behind `ds_gws_barrier`, the barriers of clusters, and named barriers.
 
 use std::sync::{Arc, OnceLock};
 
 use crate::memory::{Allocation, Memory, Purpose};
 
-/// For each resource: how often it has been released in the high half of a word, and the waves that wait in the low.
+/// Two words for each GWS resource, as a barrier and as a semaphore, and then one for each cluster. The high half says how often the barrier has been
+/// released, and the low half who has arrived. Then come words that only stand for named barriers before observers.
 pub struct GridBarriers {
     memory: Arc<Memory>,
+    clusters: u64,
     words: OnceLock<Option<Arc<Allocation>>>,
 }
 
 impl GridBarriers {
-    pub const RESOURCES: u64 = 64;
+    const RESOURCES: u64 = 2 * 64;
+    /// Work-groups share these in turn.
+    const NAMED: u64 = 1 << 14;
 
-    pub fn new(memory: Arc<Memory>) -> GridBarriers {
-        GridBarriers { memory, words: OnceLock::new() }
+    pub fn new(memory: Arc<Memory>, clusters: u64) -> GridBarriers {
+        GridBarriers { memory, clusters, words: OnceLock::new() }
+    }
+
+    /// These three give the index of a word.
+    pub fn of_resource(&self, resource: u64, is_semaphore: bool) -> u64 {
+        (2 * resource + u64::from(is_semaphore)) % Self::RESOURCES
+    }
+
+    pub fn of_cluster(&self, cluster: u64) -> u64 {
+        Self::RESOURCES + cluster
+    }
+
+    pub fn of_named(&self, group: u64, barrier: u8) -> u64 {
+        Self::RESOURCES + self.clusters + (group.wrapping_mul(16) + u64::from(barrier)) % Self::NAMED
     }
 
     pub fn words(&self) -> Option<Arc<Allocation>> {
         let purpose = || Purpose { name: Some("grid barrier".into()), is_written: true, ..Purpose::default() };
-        self.words.get_or_init(|| self.memory.allocate(8 * Self::RESOURCES, purpose()).ok()).clone()
+        self.words
+            .get_or_init(|| self.memory.allocate(8 * (Self::RESOURCES + self.clusters + Self::NAMED), purpose()).ok())
+            .clone()
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the waves of one work-group share.
 
+use crate::named_barriers::NamedBarrier;
+
 #[derive(Clone, Debug, Default)]
 pub struct Group {
     pub id: [u32; 3],
@@ -14,6 +16,8 @@ pub struct Group {
     pub wave_count: u32,
     pub lds: Vec<u8>,
     pub barrier: Barrier,
+    /// From the one numbered 1. A work-group of one wave has none.
+    pub named_barriers: Vec<NamedBarrier>,
 }
 
 /// Waits only for the waves that are still alive.

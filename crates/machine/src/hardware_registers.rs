@@ -5,6 +5,8 @@ use wavetrap_isa::Target;
 use wavetrap_semantics::mode::{DX10_CLAMP, IEEE, SATURATES_F16};
 use wavetrap_semantics::places::{PRIVATE_APERTURE, SHARED_APERTURE};
 
+use crate::dispatch::Dispatch;
+use crate::group::Group;
 use crate::wave::Wave;
 
 pub const MODE: u16 = 1;
@@ -27,10 +29,11 @@ pub fn selection(immediate: u16) -> (u16, u32, u32) {
 }
 
 /// A work-group's slot stands for its compute unit. Registers that mean nothing here read as zero.
-pub fn read(register: u16, target: Target, wave: &Wave, group_slot: usize, clock: u64) -> u32 {
-    let is_rdna = target.pairs_compute_units();
+pub fn read(register: u16, dispatch: &Dispatch, wave: &Wave, group: &Group, clock: u64) -> u32 {
+    let target = dispatch.kernel.target();
+    let is_rdna = target.has_wave32();
     let cycles = clock & u64::MAX.unbounded_shr(64 - target.cycle_counter_bits());
-    let unit = group_slot as u32 % 16;
+    let unit = group.slot as u32 % 16;
     let simd = wave.id.index % 4;
     let slot = wave.id.index / 4;
     let scratch = wave.scratch.as_ref().map_or(0, |scratch| scratch.address);
@@ -44,6 +47,8 @@ pub fn read(register: u16, target: Target, wave: &Wave, group_slot: usize, clock
         15 => (PRIVATE_APERTURE >> 48 | SHARED_APERTURE >> 32) as u32,
         20 if is_rdna => scratch as u32,
         21 if is_rdna => (scratch >> 32) as u32,
+        // IB_STS2: a number for the cluster, which is not zero, and the work-group's in that.
+        28 => dispatch.clusters().map_or(0, |clusters| 1 << 6 | clusters.numbers_of(group.id).1 << 21),
         // SHADER_CYCLES
         29 => cycles as u32,
         30 => (cycles >> 32) as u32,

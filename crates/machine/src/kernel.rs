@@ -52,8 +52,9 @@ impl Kernel {
         let (first_agpr, rows) = match descriptor.accumulation_offset {
             Some(offset) => ((offset as u16).min(count), count),
             None if self.target().has_agprs() => (count, 2 * count),
-            None => (count, count),
+            None => (count.min(256), count),
         };
-        RegisterFile { vgprs: count.min(256), first_agpr, rows, halves: (descriptor.wave_size.lanes() / 32) as u16 }
+        let vgprs = count.min(self.target().max_vgprs() as u16);
+        RegisterFile { vgprs, first_agpr, rows, halves: (descriptor.wave_size.lanes() / 32) as u16 }
     }
 }

@@ -8,6 +8,7 @@
 
 mod access;
 mod chunk;
+mod cluster;
 mod dispatch;
 mod engine;
 mod fault;
@@ -18,6 +19,7 @@ mod kernel;
 mod lineage;
 mod liveness;
 mod memory;
+mod named_barriers;
 mod note;
 mod observer;
 mod options;
@@ -32,6 +34,7 @@ mod wave;
 
 pub use access::{ALIAS_BIT, Access, At, Shape, Staged};
 pub use chunk::Chunk;
+pub use cluster::Clusters;
 pub use dispatch::{Dispatch, DispatchError, Residency};
 pub use engine::{Core, Engine, EngineSource, Ran};
 pub use fault::{AddressSpace, Fault, Stray};
@@ -44,6 +47,7 @@ pub use memory::{
     Allocation, AllocationCache, AllocationKind, CARRY, Extent, LoadError, Memory, MemoryError, Program, Purpose,
     Shortage,
 };
+pub use named_barriers::{Membership, NamedBarrier};
 pub use note::Note;
 pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
 pub use options::Options;

@@ -9,20 +9,21 @@ use std::ops::{BitOr, Not};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{BranchIf, Control, Op, Register, Routing, Transfer, Use};
+use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_semantics::places::{RegisterFile, hidden};
 
 use crate::site::Site;
 
 const FIRST_ROW: usize = 256;
+const WORDS: usize = (FIRST_ROW + Vreg::END as usize) / 64;
 
 /// A bit for each place in the scalar file, and then one for each row.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Set([u64; 12]);
+struct Set([u64; WORDS]);
 
 impl Set {
-    const ALL: Set = Set([!0; 12]);
+    const ALL: Set = Set([!0; WORDS]);
 
     fn of<'a>(uses: impl Iterator<Item = &'a Use>, file: RegisterFile) -> Set {
         let mut set = Set::default();

@@ -129,7 +129,7 @@ fn indexed(site: &Site, wave: &Wave) -> Option<Instruction> {
     let mut instruction = site.instruction;
     for (operand, index) in instruction.src[..3].iter_mut().chain([&mut instruction.dst]).zip(indices) {
         match operand {
-            Operand::Vector { first: Vreg(number), .. } => *number = number.wrapping_add(index as u16) % 512,
+            Operand::Vector { first: Vreg(number), .. } => *number = number.wrapping_add(index as u16) % Vreg::END,
             Operand::Scalar { first: Sreg(number), .. } if site.effects.routing == Routing::Scalar => {
                 *number = number.wrapping_add(index as u8) % 128
             }

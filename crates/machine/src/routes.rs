@@ -2,7 +2,7 @@
 //!
 //! Engines and observers get the same table, so neither need know the rules.
 
-use wavetrap_isa::op::{LaneOp, Op, Type};
+use wavetrap_isa::op::{LaneOp, Op, Shuffle, Type};
 use wavetrap_isa::{Dpp, Operand};
 use wavetrap_semantics::places::float_bits;
 
@@ -81,6 +81,10 @@ fn named_lanes(wave: &Wave, site: &Site) -> Option<(Routes, bool)> {
             let routes = table(|lane| (lane & !15 ^ if across { 16 } else { 0 }) | selector(lane) as usize & 15);
             (routes, instruction.modifiers.op_sel & 1 != 0)
         }
+        (Op::Lane(LaneOp::InGroup(shuffle)), _) => {
+            let [number, size] = [1, 2].map(|index| values(wave, instruction.src[index])[0] as usize);
+            (table(|lane| shuffled(shuffle, number, size.clamp(1, wave.lanes()), lane)), true)
+        }
         (Op::Lane(LaneOp::SwapWaveHalves), _) => (table(|lane| lane ^ (wave.lanes() - 32)), true),
         _ => return None,
     })
@@ -100,11 +104,23 @@ fn values(wave: &Wave, operand: Operand) -> [u32; 64] {
         }
         Operand::Scalar { first, .. } => values.fill(wave.scalar(first)),
         Operand::Int(value) => values.fill(value as u32),
-        Operand::Literal(value) => values.fill(value),
+        Operand::Literal(value) | Operand::WideLiteral([value, _]) => values.fill(value),
         Operand::Float(value) => values.fill(float_bits(value, Type::F32) as u32),
         Operand::None | Operand::Special(_) => {}
     }
     values
+}
+
+fn shuffled(shuffle: Shuffle, number: usize, size: usize, lane: usize) -> usize {
+    let first = lane / size * size;
+    match shuffle {
+        Shuffle::Broadcast => first + number % size,
+        Shuffle::Up if lane - first >= number => lane - number,
+        Shuffle::Down if lane + number < first + size => lane + number,
+        // As `__shfl_xor` does, it reads earlier groups, and no later ones.
+        Shuffle::Xor if lane ^ number < first + size => lane ^ number,
+        _ => lane,
+    }
 }
 
 /// The pattern of `ds_swizzle`, which stays within 32 lanes.

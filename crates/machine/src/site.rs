@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use wavetrap_isa::op::{Control, Effects, Logic, Op, Register, ScalarFunc, Use};
-use wavetrap_isa::{Encoded, Instruction, Operand, Sreg};
+use wavetrap_isa::{Banks, Encoded, Instruction, Operand, Sreg};
 
 use crate::fault::Fault;
 use crate::kernel::Kernel;
@@ -27,6 +27,12 @@ pub struct Site {
     pub(crate) lineage: OnceLock<Arc<Lineage>>,
 }
 
+/// A kernel may call into another code object.
+fn banks_at(memory: &Memory, kernel: &Kernel, pc: u64) -> Banks {
+    let program = kernel.target().has_banks().then(|| memory.program_at(pc)).flatten();
+    program.map_or(Banks::default(), |program| program.code.banks_at(pc - program.base))
+}
+
 impl Site {
     /// The instruction that a wave of `kernel` finds at `pc`.
     pub fn decode(id: usize, memory: &Memory, kernel: &Kernel, pc: u64) -> Result<Site, Fault> {
@@ -37,7 +43,8 @@ impl Site {
         image.read(pc, &mut bytes[..length]);
         let encoded = Encoded::read_to_execute(kernel.target(), kernel.descriptor().wave_size, &bytes[..length]);
         let words = || [0, 1].map(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
-        let instruction = encoded.map_err(|_| Fault::Undecodable(words()))?.decode();
+        let encoded = encoded.map_err(|_| Fault::Undecodable(words()))?;
+        let instruction = encoded.in_banks(banks_at(memory, kernel, pc)).decode();
         let has_ecc = kernel.program.code.settings().sramecc == Some(true);
         let op = if has_ecc { Op::of(&instruction).with_ecc() } else { Op::of(&instruction) };
         Ok(Site::new(id, pc, instruction, op))

@@ -4,13 +4,15 @@
 //! which worker ran what before. Only vector registers that nothing will read may stay as they are.
 
 use wavetrap_isa::{Sreg, Swizzle};
-use wavetrap_semantics::places::hidden;
+use wavetrap_semantics::places::{SHARED_PRIVATE_MEMORY, hidden};
 
 use crate::chunk::Chunk;
+use crate::cluster::Clusters;
 use crate::dispatch::Dispatch;
 use crate::group::{Barrier, Group};
 use crate::hardware_registers::initial_mode;
 use crate::memory::Memory;
+use crate::named_barriers::{Membership, NamedBarrier};
 use crate::wave::{Announced, Polls, Wave, WaveId, WaveState};
 
 /// LDS is allocated in blocks, and a card lets a kernel use all of the last one.
@@ -25,6 +27,8 @@ pub(crate) struct Starter {
     group_id_at: [usize; 3],
     group_info_at: Option<usize>,
     has_ids_in_ttmps: bool,
+    pub clusters: Option<Clusters>,
+    named_barriers: usize,
     mode: u32,
     entry: u64,
     lds_bytes: usize,
@@ -77,6 +81,8 @@ impl Starter {
             group_id_at: group_id_at.map(|at| at.unwrap_or(hidden::SINK.into())),
             group_info_at: descriptor.system_sgprs.group_info.then_some(system.start),
             has_ids_in_ttmps: target.has_group_ids_in_ttmps(),
+            clusters: dispatch.clusters(),
+            named_barriers: descriptor.named_barriers as usize,
             mode: initial_mode(descriptor, target),
             entry: dispatch.kernel.entry(),
             lds_bytes: lds_bytes as usize,
@@ -107,6 +113,10 @@ impl Starter {
         let lanes = waves[0].lanes() as u32;
         group.wave_count = items.div_ceil(lanes);
         group.barrier = Barrier { live: group.wave_count, ..Barrier::default() };
+        group.named_barriers.clear();
+        if group.wave_count > 1 {
+            group.named_barriers.resize(self.named_barriers, NamedBarrier::default());
+        }
         group.lds.clear();
         group.lds.resize(self.lds_bytes, 0);
         if (0..3).any(|axis| self.ids_size[axis] != size[axis]) {
@@ -125,6 +135,7 @@ impl Starter {
             wave.announced = Announced::Nothing;
             wave.polls = Polls::default();
             wave.grid_barrier_round = None;
+            wave.membership = Membership::default();
             wave.is_waiting = false;
             wave.waiting_for = 0;
             wave.is_mid_block = false;
@@ -160,7 +171,9 @@ impl Starter {
             wave.scalars[at] = u32::from(wave.id.index == 0) << 31 | wave.id.index << 20 | group.wave_count;
         }
         if self.has_ids_in_ttmps {
-            let [x, y, z] = group.id;
+            let ([x, y, z], within) = self.clusters.map_or((group.id, [0; 3]), |clusters| clusters.place_of(group.id));
+            wave.scalars[TTMP7 - 1] = self.clusters.map_or(0, |clusters| clusters.description(within));
+            wave.scalars[usize::from(hidden::FLAT_SCRATCH) + 1] = SHARED_PRIVATE_MEMORY | wave.id.index;
             wave.scalars[TTMP7..][..3].copy_from_slice(&[z << 16 | y & 0xffff, 1 << 30 | wave.id.index << 25, x]);
         }
     }

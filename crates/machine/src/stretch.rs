@@ -57,6 +57,7 @@ impl Stretch {
             Op::Scalar(_) | Op::Alu(_) | Op::Dual(..) | Op::Convert(_) | Op::Matrix(_) => true,
             Op::Lane(op) => !matches!(op, LaneOp::WriteLane | LaneOp::MoveRelative { .. }),
             Op::Memory(op) => op.transfer == Transfer::Plain && !op.to_lds,
+            Op::Control(Control::Wait(waits)) if waits.awaits_copies() => false,
             Op::Control(op) => {
                 matches!(
                     op,

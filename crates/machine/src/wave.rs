@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use wavetrap_isa::{Sreg, Vreg};
+use wavetrap_isa::{Operand, Sreg, Vreg};
 use wavetrap_semantics::places::{RegisterFile, hidden};
 
 use crate::chunk::Chunk;
 use crate::fault::Fault;
 use crate::memory::Allocation;
+use crate::named_barriers::Membership;
 
 /// Deeper calls still run, but are left out of backtraces.
 const MAX_RECORDED_CALLS: usize = 1 << 16;
@@ -26,7 +27,7 @@ pub struct WaveId {
 #[derive(Clone, Debug, PartialEq)]
 pub enum WaveState {
     Ready,
-    /// Waits at the barrier instruction at `pc`. The wave's own PC is already past it.
+    /// Waits at the barrier instruction at `pc`. The wave's own PC is already past it, unless the barrier is a named one.
     AtBarrier {
         pc: u64,
     },
@@ -81,6 +82,9 @@ pub struct Wave {
     pub awaited_barrier: u64,
     /// Set while it waits at a grid barrier: how often that had been released when it arrived.
     pub grid_barrier_round: Option<u64>,
+    pub membership: Membership,
+    /// How many batches of the tensor copy at the PC were done when the wave was held.
+    pub copied_batches: u32,
     pub announced: Announced,
     pub polls: Polls,
     /// For how many more instructions `is_waiting` holds.
@@ -121,6 +125,8 @@ impl Wave {
             file,
             awaited_barrier: 0,
             grid_barrier_round: None,
+            membership: Membership::default(),
+            copied_batches: 0,
             announced: Announced::Nothing,
             polls: Polls::default(),
             waiting_for: 0,
@@ -208,6 +214,7 @@ impl Wave {
     /// Moves a stopped wave, or takes note of a changed `mode`.
     pub fn set_pc(&mut self, pc: u64) {
         if pc != self.pc {
+            self.copied_batches = 0;
             self.announced = Announced::Nothing;
         }
         self.pc = pc;
@@ -250,6 +257,11 @@ impl Wave {
     pub fn row_mut(&mut self, row: u16) -> &mut [u32] {
         let halves = self.halves();
         Chunk::words_mut(&mut self.vectors[usize::from(row) * halves..][..halves])
+    }
+
+    /// The number of the named barrier that an operand gives. M0 has other fields beside it.
+    pub fn named_barrier_in(&self, operand: Operand) -> u8 {
+        if let Operand::Int(number) = operand { number as u8 } else { self.scalar(Sreg::M0) as u8 & 31 }
     }
 
     pub fn record_call(&mut self, return_address: u64) {

@@ -40,7 +40,7 @@ impl Family {
             Isa::Gfx1010 => Family::Gfx1010,
             Isa::Gfx1030 => Family::Gfx1030,
             Isa::Gfx1100 | Isa::Gfx1151 => Family::Gfx11,
-            Isa::Gfx1201 => Family::Gfx12,
+            Isa::Gfx1201 | Isa::Gfx1250 => Family::Gfx12,
         }
     }
 

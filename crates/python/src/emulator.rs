@@ -73,15 +73,17 @@ impl Emulator {
         self.device.system.options.checks.has(Check::Uninit)
     }
 
+    #[pyo3(signature = (code, name, target, parameters, cluster = None))]
     fn load(
         &self,
         code: Code,
         name: &str,
         target: Option<&str>,
         parameters: Vec<(String, String)>,
+        cluster: Option<[u32; 3]>,
     ) -> PyResult<Kernel> {
         let target = target.map(target_named).transpose()?;
-        Kernel::load(&self.device, code, name, target, &parameters).map_err(bad_input)
+        Kernel::load(&self.device, code, name, target, &parameters, cluster).map_err(bad_input)
     }
 
     /// `describe` is called only if there are findings. It gives the configuration, and the stack of the launch.

@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use wavetrap_code::CodeObject;
 use wavetrap_isa::TargetId;
+use wavetrap_session::launch::in_clusters;
 use wavetrap_session::{CodeFile, Error, Loaded};
 use wavetrap_system::Device;
 
@@ -26,6 +27,7 @@ impl Kernel {
         name: &str,
         target: Option<TargetId>,
         parameters: &[(String, String)],
+        cluster: Option<[u32; 3]>,
     ) -> Result<Kernel, Error> {
         let (origin, (mut object, index)) = match code {
             Code::Bytes(bytes) => (name.into(), wavetrap_code::load_kernel(&bytes, target, name)?),
@@ -37,7 +39,7 @@ impl Kernel {
             let named = wavetrap_code::with_parameter_names(object.bytes(), parameters)?;
             object = CodeObject::parse(named)?.on_chip(object.settings());
         }
-        Loaded::new(device, &origin, object, index).map(Kernel)
+        Loaded::new(device, &origin, in_clusters(object, index, cluster)?, index).map(Kernel)
     }
 }
 

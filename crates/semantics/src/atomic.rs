@@ -58,6 +58,12 @@ pub fn combine(op: Atomic, ty: Type, old: u64, [data, second]: [u64; 2]) -> u64 
             let marked = (data >> 31 & 0x1_0000_0001) * u64::from(u32::MAX);
             old & !marked | data & marked & 0x7fff_ffff_7fff_ffff
         }
+        Arrive => {
+            const COUNT: u64 = (1 << 29) - 1;
+            let state = u64::from((old as u32).wrapping_sub(data as u32));
+            let is_complete = data & COUNT > old & COUNT;
+            old >> 32 << 32 | if is_complete { state & !COUNT | old >> 32 & 0xffff } else { state }
+        }
         MaskOr => old & !data | second,
         Increment if old >= data => 0,
         Increment => old + 1,

@@ -15,6 +15,11 @@ use crate::value::f16_from_f32;
 pub const SHARED_APERTURE: u64 = 0x0001_0000_0000_0000;
 pub const PRIVATE_APERTURE: u64 = 0x0002_0000_0000_0000;
 
+/// Where pointers to private memory name a wave and a lane, this is the high word of the first wave's first lane.
+/// The wave's number is in its low bits, and the lane's from bit [`PRIVATE_LANE_BIT`] on.
+pub const SHARED_PRIVATE_MEMORY: u32 = 0x2000_0000;
+pub const PRIVATE_LANE_BIT: u32 = 20;
+
 /// Places in the scalar file beyond the target's registers, so that every source and result is a register.
 pub mod hidden {
     /// A pair that is never written. A constant is this, with bits flipped.
@@ -23,6 +28,8 @@ pub mod hidden {
     pub const FIRST_LANE: u8 = 130;
     /// 0 or 1, and then a zero.
     pub const SCC: u8 = 132;
+    /// A pair: the flat address of the wave's private memory, on a chip that has one for each wave.
+    pub const FLAT_SCRATCH: u8 = 134;
     pub const TEMPORARIES: std::ops::Range<u8> = 136..160;
     /// Takes what is written to `null`.
     pub const SINK: u8 = 160;
@@ -57,6 +64,9 @@ pub struct RegisterFile {
 impl RegisterFile {
     /// How many VGPRs and how many AGPRs.
     pub fn counts(&self) -> (u16, u16) {
+        if self.vgprs > Vreg::FIRST_AGPR.0 {
+            return (self.vgprs, 0);
+        }
         (self.first_agpr.min(self.vgprs), self.rows - self.first_agpr)
     }
 
@@ -209,6 +219,11 @@ impl Places {
                 Type::I64 => i64::from(bits as i32) as u64,
                 _ => bits.into(),
             }),
+            Operand::WideLiteral([low, high]) => wide_or_low(u64::from(high) << 32 | u64::from(low)),
+            Operand::Special(Special::FlatScratchBaseHigh) if !is_wide => Source::scalar(hidden::FLAT_SCRATCH + 1),
+            Operand::Special(Special::FlatScratchBase | Special::FlatScratchBaseHigh) => {
+                Source::scalar(hidden::FLAT_SCRATCH)
+            }
             Operand::Special(Special::Scc) => Source::scalar(hidden::SCC),
             Operand::Special(Special::SharedBase) => wide_or_low(SHARED_APERTURE),
             Operand::Special(Special::SharedLimit) => wide_or_low(SHARED_APERTURE | 0xffff_ffff),

@@ -162,10 +162,7 @@ fn of_pairs<V: Value, E: Engine<Value = V>>(func: ScalarFunc, ty: Type) -> Optio
         (Select, _) => E::scalar(|a: Pair<V>, b: Pair<V>, scc: Flag<V>| scc.select(a, b)),
         (AddNoCarry, _) => E::scalar(|a: Pair<V>, b: Pair<V>| a.plus(b).0),
         (SubNoBorrow, _) => E::scalar(Pair::<V>::minus),
-        (Mul, _) => E::scalar(|a: Pair<V>, b: Pair<V>| {
-            let product = Pair::product(a.low, b.low);
-            Pair { high: product.high + a.low * b.high + a.high * b.low, ..product }
-        }),
+        (Mul, _) => E::scalar(Pair::<V>::times),
         (Not, _) => E::scalar(|a: Pair<V>| tested_pair(!a)),
         (ShiftLeft, _) => E::scalar(|a: Pair<V>, count: Word<V>| tested_pair(a.shifted_left(count))),
         (ShiftRight, false) => E::scalar(|a: Pair<V>, count: Word<V>| tested_pair(a.shifted_right::<false>(count))),

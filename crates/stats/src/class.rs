@@ -29,7 +29,7 @@ impl Class {
             (_, Sop1 | Sop2 | Sopc | Sopk) => Class::ScalarAlu,
             (_, Smem) => Class::ScalarMemory,
             (_, Ds | LdsDirect) => Class::Lds,
-            (_, Flat | Global | Scratch | Buffer | TypedBuffer | Image | Export) => Class::VectorMemory,
+            (_, Flat | Global | Scratch | Buffer | TypedBuffer | Image | Tensor | Export) => Class::VectorMemory,
             (_, Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd | Interpolate) => Class::VectorAlu,
         }
     }

@@ -6,8 +6,7 @@
 use wavetrap_isa::{Target, WaveSize};
 
 pub const MAX_GROUP_SIZE: u32 = 1024;
-/// For one wave, and as many AGPRs where there are any.
-pub(crate) const MAX_VGPRS: u32 = 256;
+
 /// With VCC and the other pairs that compilers count.
 pub(crate) const MAX_SGPRS: u32 = 108;
 /// Each of gfx8's and gfx9's SIMDs has this many SGPRs, handed out in blocks. Later, every wave has its own.
@@ -28,7 +27,7 @@ impl Hardware {
     }
 
     pub fn is_rdna(self) -> bool {
-        self.target.pairs_compute_units()
+        self.target.has_wave32()
     }
 
     pub fn lanes(self) -> u32 {
@@ -44,7 +43,7 @@ impl Hardware {
     }
 
     pub fn simds(self) -> u32 {
-        if self.is_rdna() && !self.wgp_mode { 2 } else { 4 }
+        if self.target.pairs_compute_units() && !self.wgp_mode { 2 } else { 4 }
     }
 
     pub fn waves_per_simd(self) -> u32 {
@@ -75,7 +74,7 @@ impl Hardware {
 
     /// The most that one wave can take of the file. Where AGPRs share it, they count too.
     pub fn max_vector_registers(self) -> u32 {
-        if self.target.has_unified_vgprs() { 2 * MAX_VGPRS } else { MAX_VGPRS }
+        self.target.max_vgprs() * (1 + u32::from(self.target.has_unified_vgprs()))
     }
 
     /// For each work-item.

@@ -6,6 +6,7 @@ from typing import Any
 
 from triton.runtime.jit import TensorWrapper
 
+from wavetrap._triton.tensor_copies import descriptor_words
 from wavetrap._views import View, is_array, view_of
 
 C_TYPES = {"fp16": "half", "bf16": "__bf16", "fp32": "float", "f32": "float", "fp64": "double"} | {
@@ -31,7 +32,10 @@ def float_word(kind: str, value: float) -> str:
 class Arguments:
     """What is not compiled into the kernel, with tuples and descriptors taken apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, tiles: list[dict[str, Any]], waves: int) -> None:
+        # What the compiler says of each descriptor, where the chip has tensor copies.
+        self.tiles = iter(tiles)
+        self.waves = waves
         # The name of each, and Triton's name for its type.
         self.parameters: list[tuple[str, str]] = []
         self.values: list[int | str] = []
@@ -51,6 +55,9 @@ class Arguments:
             self.parameters.append((name, kind))
 
     def add_descriptor(self, name: str, kind: str, descriptor: Any) -> None:
+        if tile := next(self.tiles, None):
+            self.add_copy_descriptor(name, tile, descriptor)
+            return
         flags = [descriptor.padding == "nan"] if hasattr(descriptor, "padding") else []
         flags += [descriptor.round_f32_to_tf32] if hasattr(descriptor, "round_f32_to_tf32") else []
         sizes = [*descriptor.shape, *descriptor.strides]
@@ -61,6 +68,13 @@ class Arguments:
             ("i64",) * len(sizes) + ("u1",) * len(flags) + ("i32",) * rank + ("i64",) * rank,
             sizes + flags + sizes,
         )
+
+    def add_copy_descriptor(self, name: str, tile: dict[str, Any], descriptor: Any) -> None:
+        shape, strides = list(descriptor.shape), list(descriptor.strides)
+        words = descriptor_words(self.pointer(name, descriptor.base), shape, strides, tile, self.waves)
+        self.values.append(",".join(f"u32:{word}" for word in words))
+        self.parameters.append((name, "u32"))
+        self.add(name, ("i32",) * len(shape) + ("i64",) * len(strides), shape + strides)
 
     def pointer(self, name: str, value: Any) -> int:
         while isinstance(value, TensorWrapper):

@@ -33,6 +33,8 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self.source = source
         self.metadata = metadata
+        # A program is a cluster of this many work-groups.
+        self.cluster: int = getattr(metadata, "num_ctas", 1)
         self.signature = [
             (key if isinstance(key, str) else f"arg{key}", kind) for key, kind in source.signature.items()
         ]
@@ -42,7 +44,7 @@ class Launcher:
         if enter_hook is not None:
             enter_hook(launch_metadata)
         if min(x, y, z) > 0:
-            self.launch((int(x), int(y), int(z)), function, values)
+            self.launch((int(x) * self.cluster, int(y), int(z)), function, values)
         if exit_hook is not None:
             exit_hook(launch_metadata)
 
@@ -50,7 +52,7 @@ class Launcher:
         metadata = self.metadata
         card = function.card
         gpu = card.gpu()
-        arguments = Arguments()
+        arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or [], metadata.num_warps)
         for (name, kind), value in zip(self.signature, values, strict=True):
             arguments.add(name, kind, value)
         # Views have only addresses, so this holds what they are of until the launch is over.
@@ -67,7 +69,8 @@ class Launcher:
                 held.append(tensor)
         if function.kernel is None:
             parameters = [(name, c_type(kind)) for name, kind in arguments.parameters]
-            function.kernel = gpu.emulator.load(function.code, function.name, None, parameters)
+            cluster = (self.cluster, 1, 1) if self.cluster > 1 else None
+            function.kernel = gpu.emulator.load(function.code, function.name, None, parameters, cluster)
         block = (metadata.num_warps * metadata.target.warp_size, 1, 1)
         call = Call(grid, block, metadata.shared, arguments.values, arguments.views, has_pointer_tables)
         findings = gpu.launch(function.kernel, call, self.configuration)

@@ -240,7 +240,7 @@ pub fn describe_hazard(finding: &mut Finding, hazard: &Hazard, first: Location, 
     let subject = match hazard.register {
         Some((register, is_written)) => {
             let verb = if is_written { "overwritten" } else { "read" };
-            format!("{} is {verb}", registers::name_of(register))
+            format!("{} is {verb}", registers::name_of(register, target))
         }
         None => "this instruction comes".into(),
     };

@@ -2,6 +2,7 @@
 
 pub mod barriers;
 pub mod bounds;
+mod copies;
 pub mod hangs;
 pub mod hazards;
 pub mod nan;
@@ -37,8 +38,9 @@ crate::register_macro::register! {
     standalone: [
         nan::Nans,
     ]
-    // They only take notes for the runtime library, and `--check` does not know them.
+    // They serve other checks, or take notes for the runtime library, and `--check` does not know them.
     helpers: [
+        copies::Copies,
         host_traffic::HostTraffic,
     ]
 }

@@ -40,7 +40,7 @@ impl Locator {
         let library = Some(&frames[0]).filter(|frame| depth > 0 && frame.line.is_some()).cloned().map(Box::new);
         let own = frames.drain(..=depth).next_back().unwrap_or_default();
         let symbol = code.symbol_at(address);
-        let instruction = wavetrap_isa::decode(code.target(), wave_size, code.bytes_from(address));
+        let instruction = code.encoded_at(wave_size, address);
         Location {
             source: own.file.as_ref().zip(own.line).and_then(|(file, line)| self.source_line(file, line)),
             file: own.file,

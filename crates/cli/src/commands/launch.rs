@@ -53,6 +53,9 @@ pub struct Args {
     /// How many work-items in a work-group
     #[arg(long, alias = "local", value_name = "X[,Y[,Z]]")]
     block: Option<Extents>,
+    /// How many work-groups in a cluster, on gfx1250, if the code does not say. Triton's does not
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    cluster: Option<Extents>,
     /// Dynamic LDS for each work-group
     #[arg(long, alias = "shared", value_name = "BYTES", default_value_t = 0, value_parser = values::bytes)]
     lds: u32,
@@ -162,7 +165,8 @@ impl Args {
     }
 
     fn replay(&self, file: CodeFile) -> anyhow::Result<Work> {
-        let has_shape = self.grid.or(self.global).or(self.block).is_some() || self.lds > 0 || self.stack.is_some();
+        let has_shape =
+            self.grid.or(self.global).or(self.block).or(self.cluster).is_some() || self.lds > 0 || self.stack.is_some();
         if self.kernel.is_some() || has_shape || !self.placed.is_empty() {
             bail!(WrongUsage(format!("{} has its own kernel, shape and arguments; give none", file.name)));
         }
@@ -180,6 +184,7 @@ impl Args {
             tensors: None,
             grid: if self.grid.is_some() { Grid::Groups(extents.sizes) } else { Grid::Items(extents.sizes) },
             block: block.sizes,
+            cluster: self.cluster.map(|cluster| cluster.sizes),
             dimensions: extents.count.max(block.count),
             dynamic_lds_bytes: self.lds,
             stack_bytes: self.stack,

@@ -85,7 +85,7 @@ fn every_opcode(target: Target, wave_size: WaveSize) -> String {
 fn every_opcode_prints_as_in_llvm() {
     for target in Target::all() {
         for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
-            if wave_size == WaveSize::Wave64 || target.has_wave32() {
+            if if wave_size == WaveSize::Wave64 { target.has_wave64() } else { target.has_wave32() } {
                 let file = Build::assembly(&every_opcode(target, wave_size)).compile(target.name());
                 let options = ["--wave-size", &wave_size.lanes().to_string()];
                 assert!(assert_equals_objdump(&file, target, wave_size, &options) > 3000);

@@ -18,6 +18,7 @@ fn pytest(python: &Path, arguments: &[&str]) {
 fn triton_kernels_agree_with_numpy() {
     pytest(&python(), &["tests/triton", "--wavetrap=gfx942", "-k", "matmul_f16 or matmul_fp8 or softmax or scan"]);
     pytest(&python(), &["tests/triton", "--wavetrap=gfx1201", "-k", "matmul_bf16 or layer_norm or atomics or grouped"]);
+    pytest(&python(), &["tests/triton", "--wavetrap=gfx1250", "-k", "matmul_bf16 or matmul_fp8 or softmax"]);
 }
 
 #[test]

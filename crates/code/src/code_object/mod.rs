@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use wavetrap_isa::op::Op;
-use wavetrap_isa::{Encoded, Instruction, Target, TargetId, WaveSize};
+use wavetrap_isa::{BankMap, Banks, DecodeError, Encoded, Instruction, Target, TargetId, WaveSize};
 
 use crate::elf::{self, Elf, metadata};
 use crate::{Compiler, DebugInfo, Error, Kernel, PrintfFormat, Section, Segment, Symbol, SymbolKind};
@@ -31,6 +31,7 @@ pub struct CodeObject {
     segments: Vec<Segment>,
     debug_info: OnceLock<DebugInfo>,
     compiler: OnceLock<Compiler>,
+    banks: OnceLock<BankMap>,
 }
 
 impl CodeObject {
@@ -55,6 +56,7 @@ impl CodeObject {
             segments: elf.segments()?,
             debug_info: OnceLock::new(),
             compiler: OnceLock::new(),
+            banks: OnceLock::new(),
             bytes: bytes.clone(),
         })
     }
@@ -168,6 +170,40 @@ impl CodeObject {
     /// The instructions in the `size` bytes at `address`, each with its address. A word that is no instruction is an
     /// `Err`.
     pub fn instructions(
+        &self,
+        wave_size: WaveSize,
+        address: u64,
+        size: u64,
+    ) -> impl Iterator<Item = (u64, Result<Encoded, u32>)> {
+        let in_banks = |address, encoded: Encoded| encoded.in_banks(self.banks_at(address));
+        let all = self.instructions_without_banks(wave_size, address, size);
+        all.map(move |(address, encoded)| (address, encoded.map(|encoded| in_banks(address, encoded))))
+    }
+
+    pub fn encoded_at(&self, wave_size: WaveSize, address: u64) -> Result<Encoded, DecodeError> {
+        Ok(Encoded::read(self.target, wave_size, self.bytes_from(address))?.in_banks(self.banks_at(address)))
+    }
+
+    /// The banks of the VGPRs that the instruction at `address` names.
+    #[inline]
+    pub fn banks_at(&self, address: u64) -> Banks {
+        if self.target.has_banks() {
+            self.banks.get_or_init(|| self.find_banks()).at(address)
+        } else {
+            Banks::default()
+        }
+    }
+
+    fn find_banks(&self) -> BankMap {
+        let wave_size = self.target.default_wave_size();
+        let sections = self.sections.iter().filter(|section| section.is_executable);
+        let code = sections.flat_map(|section| self.instructions_without_banks(wave_size, section.address, u64::MAX));
+        let kernels = self.kernels.iter().map(Kernel::first_instruction);
+        let entries: Vec<_> = self.functions().map(|function| function.address).chain(kernels).collect();
+        BankMap::new(code.filter_map(|(address, encoded)| Some((address, encoded.ok()?))), &entries)
+    }
+
+    fn instructions_without_banks(
         &self,
         wave_size: WaveSize,
         address: u64,

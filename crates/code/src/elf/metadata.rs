@@ -44,6 +44,9 @@ pub struct KernelMetadata {
     pub max_group_size: Option<u32>,
     #[serde(rename = ".reqd_workgroup_size")]
     pub required_group_size: Option<[u32; 3]>,
+    /// In work-groups.
+    #[serde(rename = ".cluster_dims")]
+    pub cluster_size: Option<[u32; 3]>,
     /// Non-zero if the code assumes that no work-group is partial.
     #[serde(rename = ".uniform_work_group_size")]
     pub uniform_group_size: u32,

@@ -1,4 +1,4 @@
-//! Gives a kernel's parameters the names and types that its compiler has left out of the metadata, as Triton does.
+//! Adds what a compiler has left out of a kernel's metadata, as Triton does: its parameters' names, and its clusters.
 //!
 //! They go into the code object's own bytes, so that captures and snapshots keep them.
 
@@ -16,15 +16,31 @@ type Section = SectionHeader64<Le>;
 
 /// A copy of an object with one kernel, whose first parameters have these names and types.
 pub fn with_parameter_names(bytes: &[u8], parameters: &[(String, String)]) -> Result<Vec<u8>, Error> {
+    with_kernels_changed(bytes, |kernel| {
+        for (argument, (name, type_name)) in list_in(kernel, ".args").iter_mut().zip(parameters) {
+            set(argument, ".name", name[..].into());
+            set(argument, ".type_name", type_name[..].into());
+        }
+    })
+}
+
+/// A copy of an object whose kernels run in clusters of so many work-groups.
+pub fn with_cluster_size(bytes: &[u8], size: [u32; 3]) -> Result<Vec<u8>, Error> {
+    with_kernels_changed(bytes, |kernel| set(kernel, ".cluster_dims", size.into_iter().collect()))
+}
+
+fn set(map: &mut Value, name: &str, value: Value) {
+    if let Value::Map(entries) = map {
+        entries.retain(|(key, _)| key.as_str() != Some(name));
+        entries.push((name.into(), value));
+    }
+}
+
+fn with_kernels_changed(bytes: &[u8], change: impl FnMut(&mut Value)) -> Result<Vec<u8>, Error> {
     let unusable = |cause: &dyn std::fmt::Display| Error::damaged("kernel metadata", cause);
     let [mut note] = metadata_notes(bytes)?[..] else { return Err(unusable(&"it is not one note")) };
     let mut document = rmpv::decode::read_value(&mut note).map_err(|cause| unusable(&cause))?;
-    let kernel = list_in(&mut document, "amdhsa.kernels").first_mut().ok_or_else(|| unusable(&"it has no kernel"))?;
-    for (argument, (name, type_name)) in list_in(kernel, ".args").iter_mut().zip(parameters) {
-        let Value::Map(entries) = argument else { continue };
-        entries.retain(|(key, _)| !matches!(key.as_str(), Some(".name" | ".type_name")));
-        entries.extend([(".name", name), (".type_name", type_name)].map(|(key, text)| (key.into(), text[..].into())));
-    }
+    list_in(&mut document, "amdhsa.kernels").iter_mut().for_each(change);
     let mut content = Vec::new();
     rmpv::encode::write_value(&mut content, &document).map_err(|cause| unusable(&cause))?;
 

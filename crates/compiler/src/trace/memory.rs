@@ -116,6 +116,10 @@ impl<'g> Tracer<'_, 'g> {
         let has_vector = op.space != Form::Buffer || addressing.offen;
         let vector = if has_vector { addressing.vector } else { Operand::None };
         let vector = steps.source(vector, if is_wide { Type::U64 } else { Type::U32 })?;
+        if op.has_signed_offsets(steps.instruction) {
+            let unit = Word::of(op.offset_unit(steps.instruction)).signed();
+            return Ok(Pair::product(self.registers.source_word(vector, 0)?.signed(), unit));
+        }
         let high = if is_wide { self.registers.source_word(vector, 1)? } else { Word::of(0) };
         Ok(Pair { low: self.registers.source_word(vector, 0)?, high })
     }
@@ -190,15 +194,16 @@ impl<'g> Tracer<'_, 'g> {
         let start = Pair { low, high }.plus(skipped).0;
         let reach = u64::try_from(addressing.offset).map_err(|_| Obstacle::Run)? + u64::from(pattern.span());
         let end = start.plus(Pair::of(reach + u64::from(op.bytes))).0;
-        let is_inside: Flag<_> = end.high.is_zero() & !end.low.is_above(rest.low);
-        self.guard(buffer::is_raw(instruction.target, scalar.high, rest.high) & is_inside, Assumption::Addresses);
-        Ok(Pair { high: scalar.high & 0xffff, ..scalar }.plus(start).0)
+        let buffer = buffer::extent(instruction.target, scalar, rest);
+        let is_inside: Flag<_> = end.high.is_zero() & !end.low.is_above(buffer.records);
+        self.guard(buffer.is_raw & is_inside, Assumption::Addresses);
+        Ok(buffer.base.plus(start).0)
     }
 
     fn scalar_load(&mut self, op: &MemoryOp, steps: &mut Steps<'_, 'g>) -> Result<(), Obstacle> {
         let instruction = steps.instruction;
         let addressing = &instruction.addressing;
-        if addressing.offset % 4 != 0 {
+        if addressing.offset % 4 != 0 || addressing.scales_offset {
             return Err(Obstacle::Run);
         }
         let base = self.early_pair(steps, addressing.base, Type::U64)?;

@@ -76,10 +76,10 @@ impl<'g> Tracer<'_, 'g> {
         }
         let rest = self.early_pair(steps, addressing.base.part(2), Type::U64)?;
         let skipped = self.early_pair(steps, addressing.scalar_offset, Type::U32)?.plus(immediate).0;
-        let last = Pair { low: rest.low, high: Word::of(0) }.minus(skipped.plus(Pair::of(op.bytes.into())).0);
-        let is_raw = buffer::is_raw(instruction.target, scalar.high, rest.high);
-        self.guard(is_raw & last.high.is_zero() & skipped.high.is_zero(), Assumption::Addresses);
+        let buffer = buffer::extent(instruction.target, scalar, rest);
+        let last = Pair { low: buffer.records, high: Word::of(0) }.minus(skipped.plus(Pair::of(op.bytes.into())).0);
+        self.guard(buffer.is_raw & last.high.is_zero() & skipped.high.is_zero(), Assumption::Addresses);
         self.guard(!vector.is_above(last.low) | !self.registers.exec()?, Assumption::Addresses);
-        Ok(Pair { high: scalar.high & 0xffff, ..scalar }.plus(skipped).0)
+        Ok(buffer.base.plus(skipped).0)
     }
 }

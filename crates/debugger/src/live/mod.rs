@@ -54,7 +54,7 @@ impl Timeline {
             exec: wave.exec(),
             launched: wave.launched,
             state: match wave.state {
-                WaveState::AtBarrier { .. } => State::AtBarrier,
+                WaveState::AtBarrier { .. } | WaveState::Faulted(Fault::EndlessWait { .. }) => State::AtBarrier,
                 WaveState::Faulted(Fault::Memory(_) | Fault::MisalignedAtomic { .. }) => State::MemoryFault,
                 WaveState::Faulted(Fault::Trap(_) | Fault::Halt) => State::Trapped,
                 WaveState::Faulted(_) => State::IllegalInstruction,

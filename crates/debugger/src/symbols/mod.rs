@@ -112,7 +112,7 @@ impl Module {
     pub fn instruction(&self, pc: u64, lanes: usize) -> Option<Instruction> {
         let mut sizes = self.code.kernels().iter().map(|kernel| kernel.descriptor.wave_size);
         let size = sizes.find(|size| size.lanes() == lanes).unwrap_or(self.wave_size());
-        wavetrap_isa::decode(self.code.target(), size, self.code.bytes_from(pc.checked_sub(self.base)?)).ok()
+        Some(self.code.encoded_at(size, pc.checked_sub(self.base)?).ok()?.decode())
     }
 
     /// A word that is no instruction gives `None`.

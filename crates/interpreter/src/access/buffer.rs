@@ -7,8 +7,8 @@
 
 use wavetrap_isa::{Sreg, Swizzle};
 use wavetrap_machine::Wave;
-use wavetrap_semantics::buffer::is_raw;
-use wavetrap_semantics::value::Lane;
+use wavetrap_semantics::buffer::extent;
+use wavetrap_semantics::value::{Lane, Pair};
 
 use crate::code::{Read, Uop};
 
@@ -22,6 +22,8 @@ pub(super) struct Buffer {
     pub records: u32,
     pub stride: u32,
     pub scalar_offset: u32,
+    /// Takes its place where it is swizzled with the lane's own offset.
+    swizzled_offset: u32,
     /// Where swizzled: the bytes of one element, and how many indices lie side by side.
     pub swizzle: Option<(u32, u32)>,
     pub adds_lane: bool,
@@ -34,6 +36,7 @@ pub(super) struct Buffer {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Check {
     Bytes,
+    BytesAndStride,
     Index,
     IndexAndStride,
     /// Only an empty buffer refuses.
@@ -42,15 +45,55 @@ enum Check {
     Private,
 }
 
+/// The base, the records and the rawness of the descriptor that is the access's second source.
+#[inline(always)]
+pub(super) fn extent_of(wave: &Wave, uop: &Uop) -> (u64, u32, bool) {
+    let [first, second] = [0, 2].map(|word| Pair::<Lane>::of(wave.scalar_pair(Sreg(uop.src[1].at as u8 + word))));
+    let extent = extent(uop.site().instruction.target, first, second);
+    let base = u64::from(extent.base.high.0.word) << 32 | u64::from(extent.base.low.0.word);
+    (base, extent.records.0.word, extent.is_raw.0.flag)
+}
+
+/// Before any scale.
+#[inline(always)]
+pub(super) fn stride_of(wave: &Wave, uop: &Uop) -> u32 {
+    let (word, shift) = if uop.site().instruction.target.has_wide_buffer_fields() { (3, 12) } else { (1, 16) };
+    wave.scalar(Sreg(uop.src[1].at as u8 + word)) >> shift & 0x3fff
+}
+
 impl Buffer {
     #[inline(always)]
     pub fn of(wave: &Wave, uop: &Uop) -> Buffer {
         let instruction = &uop.site().instruction;
         let target = instruction.target;
-        let [low, high, records, format] = [0, 1, 2, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
+        let (base, records, is_raw) = extent_of(wave, uop);
+        let [high, format] = [1, 3].map(|word| wave.scalar(Sreg(uop.src[1].at as u8 + word)));
+        let scalar_offset = uop.src[3].word(wave);
+        if target.has_wide_buffer_fields() {
+            let is_swizzled = format >> 28 & 1 != 0;
+            let check = if is_swizzled {
+                Check::Private
+            } else if is_raw {
+                Check::Bytes
+            } else {
+                Check::BytesAndStride
+            };
+            return Buffer {
+                base,
+                records: records.saturating_sub(scalar_offset),
+                stride: stride_of(wave, uop) * [1, 4, 8, 32][format as usize >> 26 & 3],
+                scalar_offset: if is_swizzled { 0 } else { scalar_offset },
+                swizzled_offset: if is_swizzled { scalar_offset } else { 0 },
+                swizzle: is_swizzled.then_some((16, 32)),
+                adds_lane: false,
+                is_raw,
+                is_open: records == OPEN_RECORDS && is_raw && !instruction.addressing.idxen,
+                check,
+            };
+        }
         let has_index = instruction.addressing.idxen;
         let scale = if target.has_buffer_stride_scale() { [1, 4, 8, 32][format as usize >> 18 & 3] } else { 1 };
-        let stride = (high >> 16 & 0x3fff) * scale;
+        let stride = stride_of(wave, uop) * scale;
         let adds_lane = format >> 23 & 1 != 0 && !(target.buffer_index_replaces_lane() && has_index);
         let may_swizzle = !target.buffer_index_replaces_lane() || has_index || adds_lane;
         let element = match target.buffer_swizzle() {
@@ -71,16 +114,16 @@ impl Buffer {
             _ if stride != 0 && element.is_some() => Check::IndexAndStride,
             _ => Check::Bytes,
         };
-        let scalar_offset = uop.src[3].word(wave);
         let skipped = if check == Check::Bytes && element.is_none() { scalar_offset } else { 0 };
         Buffer {
-            base: u64::from(high & 0xffff) << 32 | u64::from(low),
+            base,
+            swizzled_offset: 0,
             records: records.saturating_sub(skipped),
             stride,
             scalar_offset,
             swizzle: element.filter(|_| may_swizzle).map(|element| (element, 8 << (format >> 21 & 3))),
             adds_lane,
-            is_raw: is_raw::<Lane>(target, high.into(), format.into()).0.flag,
+            is_raw,
             is_open: records == OPEN_RECORDS && check == Check::Bytes && !has_index,
             check,
         }
@@ -106,7 +149,10 @@ impl Buffer {
         let end = u64::from(offset) + u64::from(bytes);
         match self.check {
             Check::Bytes if self.swizzle.is_some() => end <= self.records.into(),
-            Check::Bytes => u64::from(index) * u64::from(self.stride) + end <= self.records.into(),
+            Check::BytesAndStride if end + u64::from(self.scalar_offset) > self.stride.into() => false,
+            Check::Bytes | Check::BytesAndStride => {
+                u64::from(index) * u64::from(self.stride) + end <= self.records.into()
+            }
             Check::Index => index < self.records,
             Check::IndexAndStride => index < self.records && end <= self.stride.into(),
             Check::Nothing => self.records != 0,
@@ -115,7 +161,7 @@ impl Buffer {
     }
 
     pub fn address(&self, index: u32, offset: u32) -> u64 {
-        let [index, offset, stride] = [index, offset, self.stride].map(u64::from);
+        let [index, offset, stride] = [index, offset.wrapping_add(self.swizzled_offset), self.stride].map(u64::from);
         let within = match self.swizzle.map(|(element, count)| (u64::from(element), u64::from(count))) {
             None => index * stride + offset,
             Some((element, count)) => {

@@ -8,7 +8,7 @@ use wavetrap_semantics::Engine;
 use wavetrap_semantics::numbers::formats::packed_bits;
 use wavetrap_semantics::places::{Source, Translated};
 
-use super::{fast, formatted, general};
+use super::{copies, fast, formatted, general};
 use crate::code::{AccessForm, Context, Next, Read, Registers, Uop};
 use crate::cross_lane;
 use crate::lowering::Lowering;
@@ -22,6 +22,8 @@ pub(super) fn lower(lowering: &mut Lowering, mut form: AccessForm, mut sources: 
     let data = if op.action == Action::Store { instruction.src[0] } else { instruction.dst };
     match op.transfer {
         Transfer::Plain => {}
+        Transfer::Async => copies::lower_async(lowering, form, sources)?,
+        Transfer::Tensor => copies::lower_tensor(lowering, form)?,
         Transfer::Formatted { .. } => {
             let registers = lowering.places.row(data, dwords)?;
             sources[2] = Source::vector(registers);

@@ -7,12 +7,14 @@
 mod atomic;
 mod buffer;
 mod composite;
+mod copies;
 mod fast;
 mod formatted;
 mod general;
 mod locate;
 mod located_atomics;
 mod scalar;
+mod tensor;
 
 use std::sync::Arc;
 
@@ -21,7 +23,10 @@ use wavetrap_isa::{Operand, Sreg};
 use wavetrap_machine::{Access, AddressSpace, Allocation, Shape, Staged, Wave, lanes_of};
 use wavetrap_semantics::Engine;
 use wavetrap_semantics::atomic::in_mode;
-use wavetrap_semantics::places::{Refusal, Row, Source, Translated, UNSUPPORTED};
+use wavetrap_semantics::places::{
+    PRIVATE_APERTURE, PRIVATE_LANE_BIT, Refusal, Row, Source, Translated, UNSUPPORTED, hidden,
+};
+use wavetrap_semantics::value::{Lane, Pair, Word};
 use wavetrap_semantics::vector::integer;
 use wavetrap_semantics::vector::operands::field;
 
@@ -42,18 +47,30 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
     if op.is_scalar() {
         return scalar::lower(lowering, op);
     }
-    let is_wide = matches!(op.space, Space::Flat | Space::Global) && addressing.base == Operand::None;
+    let mut is_wide = matches!(op.space, Space::Flat | Space::Global) && addressing.base == Operand::None;
     let has_two_words = is_wide || addressing.idxen && addressing.offen;
     let mut vector = lowering.source(addressing.vector, if has_two_words { Type::U64 } else { Type::U32 })?;
     if op.adds_lane {
         vector = lane_offsets(lowering, 2, op.space == Space::Lds)?;
     }
-    let base = match op.space {
+    let mut base = match op.space {
         Space::Lds if instruction.target.has_lds_limit_in_m0() => Source::scalar(Sreg::M0.0),
         Space::Lds => Source::constant(u32::MAX.into()),
         _ => lowering.scalar_source(addressing.base, Type::U64)?,
     };
 
+    let unit = Source::constant(op.offset_unit(instruction).into());
+    if op.has_signed_offsets(instruction) {
+        vector = lowering.compute(integer::wide_multiply_add::<_, Lowering>(true, false), &[vector, unit, base], 2)?;
+        base = Source::ZERO;
+        is_wide = true;
+    } else if op.space == Space::Scratch && addressing.scales_offset {
+        let multiply = integer::function::<_, Lowering>(Func::Mul, Type::U32).ok_or(UNSUPPORTED)?;
+        vector = lowering.compute(multiply, &[vector, unit], 1)?;
+    }
+    if op.space == Space::Flat && instruction.target.has_lane_in_private_pointers() {
+        vector = with_one_private_aperture(lowering, vector)?;
+    }
     let offsets = op.offsets(instruction);
     let form = AccessForm { op: *op, offsets, is_wide };
     let dwords = op.dwords() as u16;
@@ -99,6 +116,18 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         lowering.emit(note_poll, &[Source::vector(dst)]);
     }
     Ok(())
+}
+
+/// Turns each lane's pointer to its own private memory into the one that other chips have.
+fn with_one_private_aperture(lowering: &mut Lowering, pointers: Source) -> Translated<Source> {
+    let function = Lowering::generic(
+        #[inline(always)]
+        |pointer: Pair<Lane>, of_wave: Word<Lane>, lane: Word<Lane>| {
+            let is_own = pointer.high.equals(of_wave | lane << PRIVATE_LANE_BIT);
+            Pair { high: is_own.select(Pair::of(PRIVATE_APERTURE).high, pointer.high), ..pointer }
+        },
+    );
+    lowering.compute(function, &[pointers, Source::scalar(hidden::FLAT_SCRATCH + 1), lowering.places.lane_numbers()], 2)
 }
 
 /// Each lane's number, shifted, and added to M0 if `from_m0`.
@@ -168,7 +197,7 @@ fn whole_access<'a>(
 fn data_operands(uop: &Uop, part: usize) -> (Operand, Operand) {
     let instruction = &uop.site().instruction;
     let op = &uop.form.op;
-    if op.to_lds {
+    if op.to_lds || op.copy_counter().is_some() {
         return (Operand::None, Operand::None);
     }
     let source = instruction.src[part].part(0);

@@ -8,7 +8,7 @@ use wavetrap_semantics::atomic::combine;
 use wavetrap_semantics::places::{Source, Translated};
 
 use super::whole_access;
-use super::{atomic, note_poll};
+use super::{atomic, buffer, note_poll};
 use crate::code::{AccessForm, Context, Handler, Next, Read, Uop};
 use crate::lowering::Lowering;
 
@@ -20,6 +20,10 @@ pub(super) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
     let mut offset = lowering.scalar_source(addressing.scalar_offset, Type::U32)?;
     if op.counts_lane_bytes {
         offset = lowering.compute_scalar(Lowering::concrete_scalar(|offset: u32| offset << 6), &[offset])?;
+    }
+    if addressing.scales_offset && op.space == Space::Scalar {
+        let unit = Source::constant(op.offset_unit(instruction).into());
+        offset = lowering.compute_scalar(Lowering::concrete_scalar(u32::wrapping_mul), &[offset, unit])?;
     }
     let dst = lowering.places.scalar_dst(instruction.dst, op.dwords() as u8)?;
     let polls = instruction.dst != Operand::None && op.may_poll(instruction);
@@ -88,11 +92,11 @@ fn request(wave: &Wave, uop: &Uop) -> (u64, u8) {
     if op.space == Space::Scalar {
         return (base.wrapping_add(offset) & !(alignment - 1), op.bytes);
     }
-    let records = u64::from(wave.scalar(Sreg(uop.src[1].at as u8 + 2)));
-    let size = records * (base >> 48 & 0x3fff).max(1);
+    let (base, records, _) = buffer::extent_of(wave, uop);
+    let size = u64::from(records) * u64::from(buffer::stride_of(wave, uop).max(1));
     let offset = offset & !(alignment - 1);
     let allowed = size.saturating_sub(offset).min(op.bytes.into()) / alignment * alignment;
-    ((base & 0xffff_ffff_ffff).wrapping_add(offset) & !(alignment - 1), allowed as u8)
+    (base.wrapping_add(offset) & !(alignment - 1), allowed as u8)
 }
 
 /// Compilers widen an aligned scalar load, to a dword or from three to four, since that cannot fault on a card.

@@ -42,6 +42,15 @@ impl Context<'_> {
         }
     }
 
+    /// As [`Self::run`], up to `end`, to which the micro-operation before it must return. Gives whether it came there.
+    pub fn run_until(&mut self, wave: &mut Wave, mut next: Next, end: Next) -> bool {
+        while next != end && next != Next::LEAVE {
+            // SAFETY: as in `run`.
+            next = unsafe { ((*next.0).handler)(wave, &*next.0, self) };
+        }
+        next == end
+    }
+
     /// Completes the instruction, and goes on at `pc`.
     #[inline(always)]
     pub fn jump(&mut self, wave: &mut Wave, uop: &Uop, pc: u64) -> Next {

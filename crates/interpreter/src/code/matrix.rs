@@ -4,7 +4,7 @@ use wavetrap_isa::op::{Format, Op, Place};
 use wavetrap_isa::{Instruction, Operand};
 
 /// The most items that a lane holds of one operand.
-pub(crate) const MAX_ITEMS: usize = 32;
+pub(crate) const MAX_ITEMS: usize = 64;
 
 /// A row of 64 words for each item, and one spare so that a masked offset needs no further check.
 pub(crate) type Items = [u32; (MAX_ITEMS + 1) * 64];
@@ -26,7 +26,7 @@ pub(crate) struct Workspace {
     pub inputs: [[Slot; SLOTS]; 2],
     /// For results of 16 bits.
     pub sums: Items,
-    /// Of a sparse product: the register of indices, from its first bit.
+    /// Of a sparse product: the register of indices, from its first bit. A wave32 has a second in the upper lanes.
     pub indices: [u32; 64],
 }
 
@@ -82,7 +82,7 @@ impl MatrixLayout {
     pub fn of(instruction: &Instruction, op: &Op) -> Option<Box<MatrixLayout>> {
         let Op::Matrix(op) = op else { return None };
         let size = op.size();
-        let lines = op.blocks() * size;
+        let lines = op.blocks() / op.stacked_blocks() * size;
         let is_paired = !op.result.is_float() && !op.is_sparse;
         let in_item = 1 + usize::from(is_paired);
         let offset =
@@ -107,7 +107,7 @@ impl MatrixLayout {
             slots: [0, 1].map(|input| slot_of(instruction.src[input])),
             size,
             is_paired,
-            items: [0, 1].map(|input| op.input_items(input) / in_item),
+            items: [op.input_items(0) / op.stacked_blocks(), op.input_items(1)].map(|items| items / in_item),
             sixteens: [0, 1].map(|input| (last_first_lane(input) + lines).div_ceil(16)),
             broadcasts: [0, 1].map(broadcast),
             negations: op.negations(instruction),

@@ -46,33 +46,48 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MatrixOp) -> Translated {
             Source::constant(u64::from(word) * 0x1_0000_0001)
         }
     };
-    let [indices, a_scale, b_scale] = [2, 3, 4].map(|index| lowering.source(instruction.src[index], Type::F32));
+    let [indices, a_scale, b_scale] = [2, 3, 4].map(|index| match instruction.src[index] {
+        operand @ Operand::Vector { count, .. } => lowering.places.row(operand, count.into()).map(Source::vector),
+        operand => lowering.source(operand, Type::F32),
+    });
     let layout = lowering.decoded.matrix.as_deref().ok_or(ODD_OPERAND)?;
     let are_new = [0, 1].map(|input| !reuse::is_widened(lowering, op, layout, input));
     if instruction.target.wmma_repeats_inputs() && lowering.announces_accesses {
         let compared = are_new.map(|is_new| u32::from(is_new) * input_registers(0) as u32);
         lowering.emit(simd::handler::<copies::Compare>(lowering.simd), &[a, b]).with(compared);
     }
-    for input in (0..2).filter(|&input| are_new[input]) {
-        lowering.emit(simd::handler::<unpack::Unpack>(lowering.simd), &[[a, b][input]]).with([input as u32, 0]);
-    }
-    if op.is_sparse {
-        lowering.emit(unpack::indices, &[indices?]);
-    }
-    if op.is_scaled {
-        lowering.emit(unpack::scale, &[a_scale?, b_scale?]);
-    }
-    let is_narrow = op.result.bits() == 16;
-    let is_in_place = addend.is_vector && usize::from(addend.at) == dst.chunk();
-    let keeps_signs = op.negations(instruction)[2] == [false; 2];
-    let flushes = op.inputs[0].is_flushed_in_products(instruction.target);
-    let handlers = [
-        (is_narrow || !is_in_place || !keeps_signs).then(|| simd::handler::<sums::Start>(lowering.simd)),
-        Some(simd::handler::<Multiply>(lowering.simd)),
-        (is_narrow || flushes).then(|| simd::handler::<sums::Finish>(lowering.simd)),
-    ];
-    for handler in handlers.into_iter().flatten() {
-        lowering.emit(handler, &[addend]).to(dst).with([registers.into(), 0]);
+    let stacked = op.stacked_blocks() as u16;
+    let registers = registers / stacked;
+    for block in 0..stacked {
+        let of_block = |source: Source, count: u16| Source {
+            at: source.at + u16::from(source.is_vector) * block * count,
+            ..source
+        };
+        let a = of_block(a, input_registers(0) as u16 / stacked);
+        let addend = of_block(addend, registers);
+        let dst = lowering.places.after(dst, block * registers);
+        for input in (0..2).filter(|&input| are_new[input]) {
+            lowering.emit(simd::handler::<unpack::Unpack>(lowering.simd), &[[a, b][input]]).with([input as u32, 0]);
+        }
+        if op.is_sparse {
+            lowering.emit(unpack::indices, &[indices?]);
+        }
+        for input in (0..2).filter(|&input| !op.has_unit_scales(instruction, input)) {
+            let scales = [a_scale, b_scale][input]?;
+            lowering.emit(simd::handler::<unpack::Scale>(lowering.simd), &[scales]).with([input as u32, block.into()]);
+        }
+        let is_narrow = op.result.bits() == 16;
+        let is_in_place = addend.is_vector && usize::from(addend.at) == dst.chunk();
+        let keeps_signs = op.negations(instruction)[2] == [false; 2];
+        let flushes = op.inputs[0].is_flushed_in_products(instruction.target);
+        let handlers = [
+            (is_narrow || !is_in_place || !keeps_signs).then(|| simd::handler::<sums::Start>(lowering.simd)),
+            Some(simd::handler::<Multiply>(lowering.simd)),
+            (is_narrow || flushes).then(|| simd::handler::<sums::Finish>(lowering.simd)),
+        ];
+        for handler in handlers.into_iter().flatten() {
+            lowering.emit(handler, &[addend]).to(dst).with([registers.into(), 0]);
+        }
     }
     Ok(())
 }

@@ -14,7 +14,11 @@ use crate::lowering::Lowering;
 pub(super) fn is_widened(lowering: &Lowering, op: &MatrixOp, layout: &MatrixLayout, input: usize) -> bool {
     let instruction = &lowering.site.instruction;
     // Scales are applied in the slot, and f32 depends on MODE.
-    if op.is_scaled || op.inputs[input] == Format::F32 || lowering.places.mode.is_indexing() {
+    if op.scaled_run().is_some()
+        || op.stacked_blocks() > 1
+        || op.inputs[input] == Format::F32
+        || lowering.places.mode.is_indexing()
+    {
         return false;
     }
     for earlier in lowering.earlier() {

@@ -32,8 +32,9 @@ impl<'a> Product<'a> {
     pub fn factors(&self, line: usize, k: usize) -> (&[u32], &[u32]) {
         let at = within(line, self.layout.steps[0][k]);
         // Each stored element of a sparse row chooses one of four rows of B.
-        let chosen =
-            self.indices.map_or(k, |indices| k / 2 * 4 + (indices[at % 64] >> (at / 64 * 2 % 32) & 3) as usize);
+        let chosen = self.indices.map_or(k, |indices| {
+            k / 2 * 4 + (indices[(at + at / (16 * 64) * 32) % 64] >> (at / 64 * 2 % 32) & 3) as usize
+        });
         (&self.inputs[0][at..], &self.inputs[1][within(self.first_of_block(line), self.layout.steps[1][chosen])..])
     }
 

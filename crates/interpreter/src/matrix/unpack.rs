@@ -1,6 +1,6 @@
 //! Widens A and B into the workspace, and applies what modifies them: signs, broadcasts and scales.
 
-use wavetrap_isa::op::{Format, MatrixOp, Type};
+use wavetrap_isa::op::{Format, MatrixOp, ScalePlace, Type};
 use wavetrap_machine::{Chunk, Wave};
 use wavetrap_semantics::mode::Mode;
 use wavetrap_semantics::numbers::formats::FloatFormat;
@@ -63,7 +63,7 @@ impl Routine for Unpack {
                 #[inline(always)]
                 |bits| bits << 16,
             ),
-            Format::F32 if Mode(wave.mode).flushes_inputs(Type::F32) => {
+            Format::F32 if wave.lanes() == 64 && Mode(wave.mode).flushes_inputs(Type::F32) => {
                 operand.widen(
                     32,
                     #[inline(always)]
@@ -82,7 +82,7 @@ impl Routine for Unpack {
             Format::Integer { bits: 8, signed } if layout.is_paired => operand.widen_integers(8, signed, true),
             Format::Integer { signed, .. } => operand.widen_integers(format.bits(), signed, layout.is_paired),
             Format::Fp6 | Format::Bf6 => operand.widen_six_bits(FloatFormat::of(format)),
-            Format::Bf8Fnuz | Format::Fp4 => {
+            Format::Bf8Fnuz | Format::Fp4 | Format::E5m3 => {
                 let float = FloatFormat::of(format);
                 operand.widen(
                     format.bits(),
@@ -103,7 +103,10 @@ pub(super) fn indices(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next
     let Some((op, _)) = parts(uop) else { return uop.next() };
     let first = op.first_index_bit(&uop.site().instruction);
     let indices = &mut Workspace::of(&mut context.state.matrix).indices;
-    (0..wave.lanes()).for_each(|lane| indices[lane] = uop.src[0].lane(wave, 0, lane) >> first);
+    let lanes = wave.lanes();
+    for (place, word) in indices[..lanes * op.input_items(0).div_ceil(16)].iter_mut().enumerate() {
+        *word = uop.src[0].lane(wave, first / 32 + place / lanes, place % lanes) >> (first % 32);
+    }
     uop.next()
 }
 
@@ -232,24 +235,33 @@ fn modify(op: &MatrixOp, layout: &MatrixLayout, input: usize, items: &mut Items)
     }
 }
 
-/// The scale for the n-th 32 elements along K is in the n-th group of lanes, wherever the elements are.
-pub(super) fn scale(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    let Some((op, layout)) = parts(uop) else { return uop.next() };
-    let instruction = &uop.site().instruction;
-    let size = op.size();
-    for input in 0..2 {
+/// Multiplies A or B, as `extra[0]` says, by its scales. `extra[1]` is the block.
+pub(super) struct Scale;
+
+impl Routine for Scale {
+    #[inline(always)]
+    fn run<S: Simd>(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+        let Some((op, layout)) = parts(uop) else { return uop.next() };
+        let instruction = &uop.site().instruction;
+        let [input, block] = uop.extra.map(|number| number as usize);
+        let size = op.size();
+        let run = op.scaled_run().unwrap_or(1);
+        let format = op.scale_format(instruction, input).map(FloatFormat::of);
         let items = &mut layout.slot(&mut Workspace::of(&mut context.state.matrix).inputs, input).items;
-        let is_float = matches!(instruction.src[3 + input], wavetrap_isa::Operand::Float(_));
-        let first = if is_float { 23 } else { op.scale_bit(instruction, input) };
-        let factors: [f32; 64] = std::array::from_fn(|lane| {
-            scale_exponent(uop.src[input].lane(wave, 0, lane) >> first)
-                .map_or(f32::NAN, |exponent| ldexp(1.0, exponent))
-        });
-        for (k, &step) in layout.steps[input].iter().enumerate() {
-            for (word, factor) in items[step.into()..][..size].iter_mut().zip(&factors[k / 32 * size..]) {
-                *word = (f32::from_bits(*word) * factor).to_bits();
+        for (index, steps) in layout.steps[input].chunks(run).enumerate() {
+            let ScalePlace { lane, first_bit } = op.scale_place(instruction, input, block, 0, index * run);
+            let mut factors = [0.0; 32];
+            for (line, factor) in factors[..size].iter_mut().enumerate() {
+                let bits = uop.src[0].lane(wave, first_bit / 32, lane + line) >> (first_bit % 32) & 0xff;
+                let power = || scale_exponent(bits).map_or(f32::NAN, |exponent| ldexp(1.0, exponent));
+                *factor = format.map_or_else(power, |format| format.decode_small(bits).abs());
+            }
+            for &step in steps {
+                for (word, factor) in items[step.into()..][..size].iter_mut().zip(&factors) {
+                    *word = (f32::from_bits(*word) * factor).to_bits();
+                }
             }
         }
+        uop.next()
     }
-    uop.next()
 }

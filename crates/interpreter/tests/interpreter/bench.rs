@@ -77,11 +77,14 @@ impl Bench {
     }
 
     pub fn of_samples(samples: &[Instruction], simd: SimdLevel) -> Bench {
+        let Instruction { target, wave_size, .. } = samples[0];
+        // Banks would last into the next slot.
+        let after = if target.has_banks() { "\ns_set_vgpr_msb 0" } else { "" };
         Bench::new(
-            samples[0].target.name(),
-            samples[0].wave_size,
+            target.name(),
+            wave_size,
             simd,
-            &samples.iter().map(as_bytes).collect::<Vec<_>>(),
+            &samples.iter().map(|sample| as_bytes(sample) + after).collect::<Vec<_>>(),
         )
     }
 

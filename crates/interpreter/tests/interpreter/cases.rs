@@ -252,3 +252,29 @@ fn a_mixed_fma_rounds_to_f32_first() {
         check(target, &[("v_fma_mixlo_f16 v8, v0, v1, v2", &[ONE + 0x1000, ONE, bits(1e-20)], &[0x3c00])]);
     }
 }
+
+#[test]
+#[rustfmt::skip]
+fn wide_operands_of_gfx1250() {
+    let [low, high] = [0.1f64.to_bits() as u32, (0.1f64.to_bits() >> 32) as u32];
+    check("gfx1250", &[
+        ("v_mov_b64 v[8:9], 0x123456789abcdef0", &[], &[0x9abc_def0, 0x1234_5678]),
+        ("v_fmamk_f64 v[8:9], v[0:1], 0.1, v[2:3]", &[0, 0x3ff0_0000, 0, 0], &[low, high]),
+        ("v_add_nc_u64 v[8:9], v[0:1], v[2:3]", &[!0, 1, 1, 2], &[0, 4]),
+        ("v_mul_u64 v[8:9], v[0:1], v[2:3]", &[!0, 1, 2, 0], &[!1, 3]),
+        ("v_min_i64 v[8:9], v[0:1], v[2:3]", &[5, 0, 7, !0], &[7, !0]),
+        ("v_dual_add_f64 v[8:9], v[0:1], v[0:1] :: v_dual_mov_b32 v10, v3", &[0, 0x3ff0_0000, 0, 9], &[0, 0x4000_0000, 9]),
+        ("v_pk_add_bf16 v8, v0, v1", &[0x4000_3f80, 0x3f80_3f80], &[0x4040_4000]),
+        // Lane 1 has the index 8, and then -1.
+        ("global_load_b32 v8, v7, s[4:5] scale_offset", &[], &[0x2322_2120]),
+        ("global_load_b32 v8, v0, s[4:5] offset:8 scale_offset", &[!0], &[0x0706_0504]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn lanes_of_gfx1250_read_each_others_scales_before_any_result() {
+    // Lane 17 takes the second byte of lane 1, which doubles the FP4 value 1.
+    let text = "v_cvt_scale_pk8_f32_fp4 v[0:7], v8, v0; v_readlane_b32 s8, v0, 17; v_mov_b32 v8, s8";
+    check("gfx1250", &[(text, &[0x807f, 0, 0, 0, 0, 0, 0, 0, 2], &[bits(2.0)])]);
+}

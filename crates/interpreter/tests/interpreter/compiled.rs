@@ -334,4 +334,4 @@ macro_rules! for_targets {
         }
     )*};
 }
-for_targets!(gfx803 Wave64, gfx950 Wave64, gfx1100 Wave32, gfx1201 Wave64);
+for_targets!(gfx803 Wave64, gfx950 Wave64, gfx1100 Wave32, gfx1201 Wave64, gfx1250 Wave32);

@@ -163,6 +163,11 @@ fn gfx1100_in_wave64() {
 }
 
 #[test]
+fn gfx1250() {
+    check_target("gfx1250", WaveSize::Wave32);
+}
+
+#[test]
 fn gfx1201() {
     check_target("gfx1201", WaveSize::Wave32);
 }

@@ -46,7 +46,8 @@ fn expected(sample: &Instruction, op: &MatrixOp, wave: &Wave, [block, row, colum
 /// The others have cases of their own.
 fn is_plain(sample: &Instruction) -> bool {
     let Op::Matrix(op) = sample.op() else { return false };
-    let is_special = op.is_scaled || op.inputs[0] == Format::Xf32 || op.inputs[0].is_flushed_in_products(sample.target);
+    let is_special =
+        op.scaled_run().is_some() || op.inputs[0] == Format::Xf32 || op.inputs[0].is_flushed_in_products(sample.target);
     let has_modifiers = sample.modifiers.clamp || op.negations(sample) != [[false; 2]; 3];
     op.result.bits() == 32 && !is_special && !has_modifiers && matches!(op.addend(sample), Operand::Vector { .. })
 }
@@ -86,6 +87,11 @@ fn cdna() {
     for name in ["gfx908", "gfx942", "gfx950"] {
         check_target(name, WaveSize::Wave64);
     }
+}
+
+#[test]
+fn cdna5() {
+    check_target("gfx1250", WaveSize::Wave32);
 }
 
 #[test]

@@ -55,7 +55,7 @@ fn of_integers(alu: &Alu, [a, b, c]: [i128; 3], lane: usize) -> Option<i128> {
         Compare(is) => [is.less, is.equal, is.greater][(a.cmp(&b) as i32 + 1) as usize].into(),
         Add | AddCarry | Add3 => a + b + c,
         Sub | SubBorrow => a - b - c,
-        Mul | Mad => a * b + c,
+        Mul | Mad => a.wrapping_mul(b) + c,
         MulHigh => (a * b) >> 32,
         Mul24 | Mad24 => narrow(a) * narrow(b) + c,
         MulHigh24 => (narrow(a) * narrow(b)) >> 32,
@@ -204,6 +204,7 @@ fn of_floats(alu: &Alu, [a, b, c]: [f64; 3]) -> Option<Value> {
         Exp2 => a.exp2(),
         Log2 => normal.log2(),
         Sin => (a.fract() * std::f64::consts::TAU).sin(),
+        Tanh if alu.result != Type::F32 || a.abs() > 1e-30 => a.tanh(),
         Cos => (a.fract() * std::f64::consts::TAU).cos(),
         _ => return None,
     }))
@@ -228,6 +229,8 @@ fn expected(sample: &Instruction, alu: &Alu, wave: &Wave, lane: usize, is_second
     for (index, ty) in alu.sources.iter().enumerate().filter_map(|(index, ty)| Some((index, (*ty)?))) {
         let is_high = is_second && (sample.encoding != Encoding::Vop3p || sample.modifiers.op_sel_hi >> index & 1 != 0);
         let is_high = is_high || alu.reads_high_half(sample, index);
+        let is_repeated = *alu.sources.first()? == Some(Type::F32) && sample.target.repeats_scalars_in_pairs();
+        let is_high = is_high && !(is_repeated && matches!(alu.operand(sample, index), Operand::Scalar { .. }));
         let place = if alu.reversed && index < 2 { 1 - index } else { index };
         match read(wave, alu.operand(sample, index), ty, lane, is_high)? {
             Value::Integer(value) => (integers[place], floats[place]) = (value, value as f64),

@@ -89,7 +89,7 @@ fn unit(instruction: &Instruction, op: &Op) -> Kind {
         Ds if instruction.addressing.gds => Kind::LDS | Kind::EXPORT | Kind::SENDS_M0,
         Ds | LdsDirect => Kind::LDS,
         Flat | Global | Scratch => Kind::VMEM | Kind::FLAT,
-        Buffer | TypedBuffer | Image => Kind::VMEM,
+        Buffer | TypedBuffer | Image | Tensor => Kind::VMEM,
         Export => Kind::EXPORT,
     }
 }

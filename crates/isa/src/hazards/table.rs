@@ -22,6 +22,7 @@ pub fn rules(target: Target) -> impl Iterator<Item = &'static Rule> + Clone {
         Isa::Gfx1100 => &[RDNA3, SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
         Isa::Gfx1151 => &[SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
         Isa::Gfx1201 => &[RDNA4, SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
+        Isa::Gfx1250 => &[WMMA, CMPX_PERMLANE],
     };
     groups.iter().copied().flatten()
 }

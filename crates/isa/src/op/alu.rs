@@ -41,6 +41,9 @@ pub enum Func {
     AddCarry,
     SubBorrow,
     Add3,
+    /// The sum of two saturates, and is then compared with a third.
+    AddMin,
+    AddMax,
     Mul,
     MulHigh,
     Mul24,
@@ -123,6 +126,7 @@ pub enum Func {
     /// The angle is in turns.
     Sin,
     Cos,
+    Tanh,
     DivScale,
     DivFmas,
     DivFixup,
@@ -147,6 +151,13 @@ pub enum Func {
         signed: bool,
     },
     SaturatePackBytes,
+    SaturatePackNibbles {
+        signed: bool,
+    },
+    /// Sixteen entries of so many bits, out of the table in the first two sources, by the nibbles of the third.
+    LookUp(u8),
+    /// The address for `ds_bpermute` of a lane in the lane's own group.
+    LaneInGroup,
     /// Converts a float into one byte of a third source.
     ConvertIntoByte,
     /// A signed 4-bit number of sixteenths.
@@ -163,7 +174,7 @@ pub enum Func {
 impl Func {
     pub fn is_transcendental(self) -> bool {
         use Func::*;
-        matches!(self, Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 | Sin | Cos)
+        matches!(self, Reciprocal | ReciprocalSqrt | Sqrt | Exp2 | Log2 | Sin | Cos | Tanh)
     }
 
     /// Whether it is a minimum, a maximum or a median.
@@ -223,9 +234,11 @@ fn row(stem: &str, has_24_bit_sources: bool) -> Option<(Func, &'static str)> {
         "subb" | "subb_co" | "sub_co_ci" => (SubBorrow, "ttm"),
         "subbrev" | "subbrev_co" | "subrev_co_ci" => (SubBorrow, "<ttm"),
         "add3" => (Add3, "ttt"),
+        "add_min" => (AddMin, "ttt"),
+        "add_max" => (AddMax, "ttt"),
         "mul" | "mul_lo" => (Mul, "tt"),
         "mul_hi" => (MulHigh, "tt"),
-        "mad" | "mad_co" | "madak" | "madmk" => (Mad, "ttr"),
+        "mad" | "mad_co" | "mad_nc" | "madak" | "madmk" => (Mad, "ttr"),
         "mac" => (Mad, "tta"),
         "fma" | "fmaak" | "fmamk" => (Fma, "ttt"),
         "fmac" => (Fma, "tta"),
@@ -258,7 +271,7 @@ fn row(stem: &str, has_24_bit_sources: bool) -> Option<(Func, &'static str)> {
         "xor3" => (Xor3, "ttt"),
         "and_or" => (AndOr, "ttt"),
         "xad" => (XorAdd, "ttt"),
-        "bitop3" => (BitOp3, "ttt"),
+        "bitop3" | "bitop2" => (BitOp3, "ttt"),
         "lshlrev" => (ShiftLeft, "<ct"),
         "lshrrev" | "ashrrev" => (ShiftRight, "<ct"),
         "lshl_add" => (ShiftLeftAdd, "tut"),
@@ -306,6 +319,8 @@ fn row(stem: &str, has_24_bit_sources: bool) -> Option<(Func, &'static str)> {
         "log" | "log_legacy" => (Log2, "t"),
         "sin" => (Sin, "t"),
         "cos" => (Cos, "t"),
+        "tanh" => (Tanh, "t"),
+        "permlane_idx_gen" => (LaneInGroup, "tt"),
         "div_scale" => (DivScale, "ttt"),
         "div_fmas" => (DivFmas, "ttt"),
         "div_fixup" | "div_fixup_legacy" => (DivFixup, "ttt"),
@@ -332,6 +347,10 @@ fn packed_row(name: &str, instruction: &Instruction) -> Option<(Func, Type, Type
         "lerp_u8" => (AverageBytes, U32, U32, "uuu"),
         "ashr_pk_i8_i32" | "ashr_pk_u8_i32" => (ShiftPackBytes { signed: name.contains("i8") }, U16, I32, "ttu"),
         "sat_pk_u8_i16" => (SaturatePackBytes, if has_halves { U16 } else { U32 }, U32, "u"),
+        "sat_pk4_i4_i8" | "sat_pk4_u4_u8" => (SaturatePackNibbles { signed: name.ends_with("i8") }, U16, U32, "u"),
+        "perm_pk16_b4_u4" => (LookUp(4), U64, U64, "uut"),
+        "perm_pk16_b6_u4" => (LookUp(6), U64, U64, "utt"),
+        "perm_pk16_b8_u4" => (LookUp(8), U64, U64, "ttt"),
         "cvt_pk_u8_f32" => (ConvertIntoByte, U32, F32, "tuu"),
         "cvt_pkaccum_u8_f32" => (ConvertIntoByte, U32, F32, "tua"),
         "cvt_off_f32_i4" => (ConvertSixteenths, F32, U32, "u"),
@@ -441,12 +460,29 @@ impl Alu {
 
     /// Whether the low or the high result of a packed operation takes the upper half, or second register, of a source.
     pub fn reads_high_part(&self, instruction: &Instruction, index: usize, for_high_result: bool) -> bool {
-        if instruction.encoding != Encoding::Vop3p {
+        if self.repeats_scalar(instruction, index) {
+            return false;
+        } else if instruction.encoding != Encoding::Vop3p {
             return for_high_result && !self.repeats_constant(instruction, index);
         }
         let modifiers = &instruction.modifiers;
         let selectors = if for_high_result && self.func != Func::Move { modifiers.op_sel_hi } else { modifiers.op_sel };
         selectors >> index & 1 != 0
+    }
+
+    /// Whether a source of two f32 is one scalar that stands for both.
+    pub fn repeats_scalar(&self, instruction: &Instruction, index: usize) -> bool {
+        let is_vector = matches!(instruction.src[index], Operand::Vector { .. });
+        self.result == Type::F32 && !is_vector && instruction.target.repeats_scalars_in_pairs()
+    }
+
+    /// Of a source of a mixed-precision operation.
+    pub fn mixed_type(&self, instruction: &Instruction, index: usize) -> Type {
+        match instruction.modifiers.op_sel_hi >> index & 1 {
+            0 => Type::F32,
+            _ if instruction.mnemonic.ends_with("bf16") => Type::Bf16,
+            _ => Type::F16,
+        }
     }
 
     /// Whether a source of two 16-bit floats is an inline constant that stands for both. Elsewhere it is the low one.

@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::{Action, Alu, BranchIf, Control, Counter, Func, Half, LaneOp, MemoryOp, Op, ScalarFunc, ScalarOp};
-use super::{Conversion, MatrixOp, Space, Transfer, Type};
+use super::{Conversion, MatrixOp, NamedBarrier, Space, Transfer, Type};
 use crate::{Encoding, Instruction, Operand, Special, Sreg, Vreg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -203,11 +203,18 @@ impl Effects {
 
     fn convert(&mut self, instruction: &Instruction, op: &Conversion) {
         for (index, &source) in instruction.src.iter().enumerate() {
-            self.reads.extend(usage(source, Role::Value, if index < op.value_sources { op.read_bits() } else { !0 }));
+            let is_shared_scale = op.shared_scales.filter(|_| index == op.value_sources);
+            let others = is_shared_scale.map_or(!0, |scales| scales.bits());
+            self.reads.extend(usage(
+                source,
+                Role::Value,
+                if index < op.value_sources { op.read_bits() } else { others },
+            ));
         }
         self.writes.extend(usage(instruction.dst, Role::Value, op.written_bits()));
         self.read(instruction.exec(), Role::Exec);
-        self.routing = if instruction.modifiers.dpp.is_some() { Routing::AcrossLanes } else { Routing::PerLane };
+        let crosses = instruction.modifiers.dpp.is_some() || op.shared_scales.is_some();
+        self.routing = if crosses { Routing::AcrossLanes } else { Routing::PerLane };
     }
 
     /// All lanes take part, whatever EXEC holds.
@@ -220,7 +227,7 @@ impl Effects {
             self.reads.extend(usage(instruction.src[2], Role::Value, op.index_bits(instruction)));
         }
         for input in 0..2 {
-            self.reads.extend(usage(instruction.src[3 + input], Role::Value, 0xff << op.scale_bit(instruction, input)));
+            self.reads.extend(usage(instruction.src[3 + input], Role::Value, op.scale_bits(instruction, input)));
         }
         self.writes.extend(usage(instruction.dst, Role::Value, bits));
     }
@@ -262,13 +269,16 @@ impl Effects {
                     self.routing = Routing::PerLane;
                 }
             }
-            LaneOp::ReadFirstLane | LaneOp::PermuteRow { .. } | LaneOp::SwapWaveHalves => {}
+            LaneOp::ReadFirstLane | LaneOp::PermuteRow { .. } | LaneOp::SwapWaveHalves | LaneOp::InGroup(_) => {}
         }
         self.read(instruction.exec(), Role::Exec);
     }
 
     fn memory(&mut self, instruction: &Instruction, op: &MemoryOp) {
         self.read_address(instruction);
+        if let Some(counter) = op.copy_counter() {
+            return self.copy(instruction, counter);
+        }
         let half = op.half.map(|half| half_bits(half == Half::High));
         let stored = match op.bytes {
             1 => half.unwrap_or(0xffff) & 0x00ff_00ff,
@@ -305,6 +315,18 @@ impl Effects {
         }
     }
 
+    fn copy(&mut self, instruction: &Instruction, counter: Counter) {
+        instruction.src.iter().for_each(|&source| self.read(source, Role::Address));
+        self.flow = DataFlow::Copies;
+        self.counters.push(counter);
+        if counter == Counter::Tensor {
+            self.routing = Routing::AcrossLanes;
+        } else {
+            self.routing = Routing::PerLane;
+            self.read(instruction.exec(), Role::Exec);
+        }
+    }
+
     fn control(&mut self, instruction: &Instruction, op: Control) {
         match op {
             Control::Hint | Control::Wait(_) => return,
@@ -321,13 +343,22 @@ impl Effects {
                 self.read(instruction.exec(), Role::Condition);
                 self.write(instruction.exec(), Role::Mask);
             }
-            Control::BarrierSignal { reports_first: true } => self.write(SCC, Role::Mask),
-            Control::GridBarrier => {
+            Control::BarrierSignal { reports_first: true }
+            | Control::ClusterSignal { reports_first: true }
+            | Control::NamedBarrier(NamedBarrier::Signal { reports_first: true } | NamedBarrier::Leave) => {
+                self.write(SCC, Role::Mask)
+            }
+            Control::ReadClock { .. } if instruction.encoding == Encoding::Sop1 => {}
+            Control::GridBarrier | Control::Semaphore(_) => {
                 self.read(M0, Role::Address);
                 self.read(instruction.addressing.vector, Role::Value);
                 self.counters.push(Counter::Lds);
             }
-            Control::Message | Control::MessageWithReply | Control::ReadClock { .. } | Control::BarrierState => {
+            Control::Message
+            | Control::MessageWithReply
+            | Control::ReadClock { .. }
+            | Control::BarrierState
+            | Control::NamedBarrier(NamedBarrier::State) => {
                 self.counters.push(Counter::of_scalar_unit(instruction.target));
             }
             // On gfx12 the cache controls are counted as loads and stores.
@@ -353,6 +384,7 @@ fn used_part(instruction: &Instruction, alu: &Alu, index: usize, ty: Type) -> (O
     let bits = match modifiers.sdwa {
         Some(sdwa) if index < 2 && sdwa.src_sel[index] < 6 => selected_bits(sdwa.src_sel[index]),
         _ if selects && ty.bits() == 16 => half_bits(low) | half_bits(high),
+        _ if selects && alu.repeats_scalar(instruction, index) => return (operand.part(0), !0),
         _ if selects && (low == high || alu.func == Func::Move) => return (operand.part(low.into()), !0),
         _ if matches!(alu.func, Func::FmaMix | Func::MadMix) && high => half_bits(low),
         _ if ty.bits() == 16 && !alu.packed => half_bits(alu.reads_high_half(instruction, index)),

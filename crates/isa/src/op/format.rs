@@ -16,6 +16,8 @@ pub enum Format {
     /// gfx942's forms of those: a bias larger by one, no infinity, and NaN in the place of -0.
     Fp8Fnuz,
     Bf8Fnuz,
+    /// A scale of eight bits, with no sign.
+    E5m3,
     /// E2M3, E3M2 and E2M1.
     Fp6,
     Bf6,
@@ -42,7 +44,7 @@ impl Format {
             "bf8" => Format::Bf8,
             "fp6" => Format::Fp6,
             "bf6" => Format::Bf6,
-            "fp4" => Format::Fp4,
+            "fp4" | "f4" => Format::Fp4,
             _ => {
                 let digits = name.trim_start_matches(['i', 'u']);
                 let signed = if name.starts_with("iu") { is_negated } else { name.starts_with('i') };
@@ -57,7 +59,7 @@ impl Format {
             Format::F64 => 64,
             Format::F32 | Format::Xf32 => 32,
             Format::F16 | Format::Bf16 => 16,
-            Format::Fp8 | Format::Bf8 | Format::Fp8Fnuz | Format::Bf8Fnuz => 8,
+            Format::Fp8 | Format::Bf8 | Format::Fp8Fnuz | Format::Bf8Fnuz | Format::E5m3 => 8,
             Format::Fp6 | Format::Bf6 => 6,
             Format::Fp4 => 4,
             Format::Integer { bits, .. } => bits.into(),

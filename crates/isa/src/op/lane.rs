@@ -2,6 +2,15 @@
 
 use crate::Instruction;
 
+/// Which lane of its group a lane reads, given a number. Where that lane is outside the group, it reads itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    Broadcast,
+    Up,
+    Down,
+    Xor,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneOp {
     ReadLane,
@@ -19,6 +28,8 @@ pub enum LaneOp {
         across: bool,
         per_lane: bool,
     },
+    /// `v_permlane_up` and its kin. The number is the second source, and the size of a group the third.
+    InGroup(Shuffle),
     SwapWaveHalves,
     /// The odd groups of this many lanes in the destination change places with the even ones in the source.
     SwapRows(u8),
@@ -51,6 +62,10 @@ impl LaneOp {
             "v_permlanex16_b32" => LaneOp::PermuteRow { across: true, per_lane: false },
             "v_permlane16_var_b32" => LaneOp::PermuteRow { across: false, per_lane: true },
             "v_permlanex16_var_b32" => LaneOp::PermuteRow { across: true, per_lane: true },
+            "v_permlane_bcast_b32" => LaneOp::InGroup(Shuffle::Broadcast),
+            "v_permlane_up_b32" => LaneOp::InGroup(Shuffle::Up),
+            "v_permlane_down_b32" => LaneOp::InGroup(Shuffle::Down),
+            "v_permlane_xor_b32" => LaneOp::InGroup(Shuffle::Xor),
             "v_permlane64_b32" => LaneOp::SwapWaveHalves,
             "v_swap_b32" => LaneOp::SwapRegisters,
             "v_swap_b16" => LaneOp::SwapHalves,

@@ -13,6 +13,8 @@ enum Family {
     /// Each group of 16 lanes holds a whole copy of A and B.
     Wmma11,
     Wmma12,
+    /// gfx1250's. A product of 32 rows is two blocks that share B.
+    Deep,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +31,8 @@ pub struct MatrixOp {
     pub result: Format,
     /// Of every four elements in a row of A, two are stored. `src[2]` says which, and C is the destination.
     pub is_sparse: bool,
-    /// Each 32 elements along K have a power of two in `src[3]` for A, and in `src[4]` for B.
-    pub is_scaled: bool,
+    /// Each so many elements along K have a factor in `src[3]` for A, and in `src[4]` for B. Zero if they have none.
+    scaled_run: u8,
     /// CBSZ and BLGP choose the formats, and do not move lanes.
     chooses_formats: bool,
 }
@@ -42,18 +44,30 @@ pub struct Place {
     pub lane: usize,
 }
 
+/// Where the eight bits of a scale are in its operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScalePlace {
+    pub lane: usize,
+    pub first_bit: usize,
+}
+
 impl MatrixOp {
     pub(super) fn of(instruction: &Instruction) -> Option<MatrixOp> {
         let (kind, name) = instruction.mnemonic.strip_prefix("v_")?.split_once('_')?;
         let family = match kind {
             "mfma" | "smfmac" => Family::Mfma,
+            "wmma" | "swmmac" if instruction.target.has_deep_wmma() => Family::Deep,
             "wmma" if instruction.target.wmma_repeats_inputs() => Family::Wmma11,
             "wmma" | "swmmac" => Family::Wmma12,
             _ => return None,
         };
-        let (result, shape) = name.trim_start_matches("scale_").split_once('_')?;
-        let (size, rest) = shape.split_once('x')?;
-        let rest = rest.split_once('x')?.1;
+        let (scaled_run, name) = match name.split_once('_')? {
+            ("scale", rest) => (32, rest),
+            ("scale16", rest) => (16, rest),
+            _ => (0, name),
+        };
+        let (result, shape) = name.split_once('_')?;
+        let (size, rest) = shape.split_once('x')?.1.split_once('x')?;
         // Before gfx942 no underscore follows the shape. The number of blocks follows from the registers.
         let (depth, types) = rest.split_at(rest.find(|letter: char| !letter.is_ascii_digit())?);
         let types: Vec<_> = types.split('_').filter(|word| word.starts_with(char::is_alphabetic)).collect();
@@ -71,8 +85,9 @@ impl MatrixOp {
         };
         let (size, result): (u8, _) = (size.parse().ok()?, format(result, false)?);
         let Operand::Vector { count, .. } = instruction.dst else { return None };
-        let elements = usize::from(count) * 32 * 64 / result.bits();
-        let blocks = if family == Family::Mfma { elements / usize::from(size).pow(2) } else { 1 };
+        let elements = usize::from(count) * 32 * instruction.wave_size.lanes() / result.bits();
+        let blocks =
+            if matches!(family, Family::Mfma | Family::Deep) { elements / usize::from(size).pow(2) } else { 1 };
         Some(MatrixOp {
             family,
             lanes: instruction.wave_size.lanes() as u8,
@@ -82,7 +97,7 @@ impl MatrixOp {
             inputs: [input(0)?, input(1)?],
             result,
             is_sparse: kind.starts_with('s'),
-            is_scaled: name.starts_with("scale_"),
+            scaled_run,
             chooses_formats,
         })
     }
@@ -113,6 +128,11 @@ impl MatrixOp {
         self.blocks.into()
     }
 
+    /// How many of the blocks follow each other in the registers of A and D. The others lie side by side in lanes.
+    pub fn stacked_blocks(&self) -> usize {
+        if self.family == Family::Deep { self.blocks() } else { 1 }
+    }
+
     /// Where A (0) has element `k` of row `outer`, or B (1) of that column, before any broadcast.
     pub fn input_place(&self, input: usize, block: usize, outer: usize, k: usize) -> Place {
         let depth = self.depth(input);
@@ -129,6 +149,16 @@ impl MatrixOp {
                 dealt((depth / groups).min(128 / bits).next_power_of_two(), groups, group_lanes)
             }
             Family::Wmma11 => Place { item: k, lane: outer },
+            Family::Deep => {
+                let run = match bits {
+                    32 => 2,
+                    ..8 => 32,
+                    _ if self.chooses_formats || self.is_sparse && input == 1 => 16,
+                    _ => 8,
+                };
+                let earlier = if input == 0 { block * depth / 2 } else { 0 };
+                Place { item: earlier + k % run + k / (2 * run) * run, lane: k / run % 2 * 16 + outer }
+            }
             Family::Wmma12 => {
                 self.widened(dealt(if bits == 16 { depth / 4 } else { depth / 2 }, 2, 16), depth / 2, bits)
             }
@@ -137,7 +167,7 @@ impl MatrixOp {
 
     /// How many items of A (0) or B (1) a lane holds.
     pub fn input_items(&self, input: usize) -> usize {
-        self.input_place(input, 0, 0, self.depth(input) - 1).item + 1
+        self.input_place(input, self.stacked_blocks() - 1, 0, self.depth(input) - 1).item + 1
     }
 
     /// gfx12's wave64 moves the second half of each lane's items to the upper lanes, unless all fit one register.
@@ -162,6 +192,7 @@ impl MatrixOp {
                 let stacked = usize::from(self.lanes) / 16;
                 Place { item: row / stacked, lane: row % stacked * 16 + column }
             }
+            Family::Deep => Place { item: 8 * block + row % 8, lane: row / 8 * 16 + column },
             Family::Wmma12 => self.widened(Place { item: row % 8, lane: row / 8 * 16 + column }, 8, self.result.bits()),
         }
     }
@@ -207,18 +238,61 @@ impl MatrixOp {
             Family::Mfma if modifiers.cbsz & 3 == 0 => modifiers.abid,
             _ => modifiers.index_key,
         };
-        usize::from(set) * 2 * self.input_items(0) % 32
+        let Operand::Vector { count, .. } = instruction.src[2] else { return 0 };
+        usize::from(set) * 2 * self.input_items(0) % (32 * usize::from(count))
     }
 
     /// Of a sparse product: the bits of `src[2]` that hold the indices.
     pub fn index_bits(&self, instruction: &Instruction) -> u32 {
-        u32::MAX >> (32 - 2 * self.input_items(0)) << self.first_index_bit(instruction)
+        u32::MAX >> 32usize.saturating_sub(2 * self.input_items(0)) << (self.first_index_bit(instruction) % 32)
     }
 
-    /// Of a scaled product: where the scale of A (0) or B (1) starts in its register.
-    pub fn scale_bit(&self, instruction: &Instruction, input: usize) -> usize {
+    /// How many elements along K share a scale, if the product is scaled.
+    pub fn scaled_run(&self) -> Option<usize> {
+        (self.scaled_run != 0).then_some(self.scaled_run.into())
+    }
+
+    /// Of a scaled product: where A (0) has the scale for element `k` of row `outer`, or B (1) for that column.
+    pub fn scale_place(
+        &self,
+        instruction: &Instruction,
+        input: usize,
+        block: usize,
+        outer: usize,
+        k: usize,
+    ) -> ScalePlace {
         let modifiers = &instruction.modifiers;
-        8 * usize::from(modifiers.op_sel >> input & 1 | (modifiers.op_sel_hi >> input & 1) << 1)
+        let run = k / self.scaled_run().unwrap_or(self.depth(input));
+        let (lane, first_bit) = match (self.family, instruction.src[3 + input]) {
+            (Family::Deep, Operand::Vector { .. }) if input == 0 && self.blocks() > 1 => (16 * block, 8 * run),
+            (Family::Deep, Operand::Vector { .. }) => {
+                (16 * usize::from([modifiers.op_sel, modifiers.op_sel_hi][input] & 1), 8 * run)
+            }
+            (Family::Deep, _) => (0, 0),
+            // The exponent of an inline constant.
+            (_, Operand::Float(_)) => (0, 23),
+            _ => {
+                let byte = modifiers.op_sel >> input & 1 | (modifiers.op_sel_hi >> input & 1) << 1;
+                (run * self.size(), 8 * usize::from(byte))
+            }
+        };
+        ScalePlace { lane: lane + outer, first_bit }
+    }
+
+    /// The bits of each register of that operand which hold scales.
+    pub fn scale_bits(&self, instruction: &Instruction, input: usize) -> u32 {
+        let ends = [0, self.depth(input) - 1].map(|k| self.scale_place(instruction, input, 0, 0, k).first_bit);
+        if ends[0] == ends[1] { 0xff << ends[0] } else { !0 }
+    }
+
+    /// That of its scales, unless they are powers of two.
+    pub fn scale_format(&self, instruction: &Instruction, input: usize) -> Option<Format> {
+        [None, Some(Format::E5m3), Some(Format::Fp8), None][usize::from(instruction.modifiers.scale_formats[input] & 3)]
+    }
+
+    /// Whether the scales of A (0) or B (1) are all one. A WMMA takes the constant zero for that.
+    pub fn has_unit_scales(&self, instruction: &Instruction, input: usize) -> bool {
+        self.scaled_run == 0 || self.family == Family::Deep && instruction.src[3 + input] == Operand::Int(0)
     }
 
     /// For A, B and C: whether the even and the odd items are negated. For C the second means `abs`, before that.
@@ -227,7 +301,7 @@ impl MatrixOp {
         std::array::from_fn(|index| match (self.result, index) {
             (Format::F64, _) => [modifiers.blgp >> index & 1 != 0, modifiers.blgp >> index & 1 != 0 && index < 2],
             (Format::Integer { .. }, _) => [false; 2],
-            _ if self.inputs[0].bits() == 8 => [false; 2],
+            _ if self.inputs[0].bits() == 8 && self.family != Family::Deep => [false; 2],
             // The signs of B count among the elements that were chosen, as those of A do.
             (_, 0) if self.is_sparse => [modifiers.neg, modifiers.abs].map(|mask| (mask ^ mask >> 1) & 1 != 0),
             _ if self.is_sparse => [false; 2],

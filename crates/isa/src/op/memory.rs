@@ -1,7 +1,7 @@
 //! Loads, stores and atomics, in every address space.
 
-use super::Place;
 use super::types::Type;
+use super::{Counter, Place};
 use crate::{Encoding, Instruction, Operand, Target};
 
 /// How an instruction forms its addresses.
@@ -45,6 +45,8 @@ pub enum Atomic {
     Wrap,
     /// Stores each of two words whose top bit is set, without that bit.
     SwapMarkedWords,
+    /// Counts down at a barrier in LDS. Below zero, its phase changes and the count starts again.
+    Arrive,
 }
 
 /// What an instruction does besides moving its registers to or from one address.
@@ -66,6 +68,10 @@ pub enum Transfer {
     FromLds,
     /// `ds_append` and `ds_consume`: each lane counts one at M0, and all get the first value.
     Counts,
+    /// A copy between global memory and each lane's own address in LDS, or an arrival that follows such copies.
+    Async,
+    /// A copy of a tile between global memory and LDS, whatever EXEC holds.
+    Tensor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,7 +104,8 @@ pub struct MemoryOp {
     pub adds_lane: bool,
     /// A scalar access to scratch, whose offset register counts the bytes of one lane out of 64.
     pub counts_lane_bytes: bool,
-    /// A load that writes to LDS, at M0, and to no register.
+    /// The data passes no register: a load writes it to LDS, and a store takes it from there. A plain load has its
+    /// address in LDS in M0.
     pub to_lds: bool,
     pub transfer: Transfer,
 }
@@ -113,8 +120,8 @@ pub struct Transposition {
     loaded: usize,
     /// In gfx12's wave64 the lower lanes load, and the upper ones get half of each column.
     pub is_shared: bool,
-    /// gfx12 loads a row of 16 bytes with two lanes that are four apart, so each eight lanes have four rows.
-    has_split_rows: bool,
+    /// Where the lanes of two groups take turns: how many rows one loads before the other.
+    turn: Option<usize>,
 }
 
 impl Transposition {
@@ -130,9 +137,10 @@ impl Transposition {
         let index = (lane / lanes * self.items() + item) * columns + lane % columns;
         let row = index / self.loaded;
         let lane = lane % lanes;
-        let source = match self.has_split_rows {
-            true => lane / 16 * 16 + row / 4 * 8 + lane / 8 % 2 * 4 + row % 4,
-            false => lane / columns * columns + row,
+        let group = lane / columns;
+        let source = match self.turn {
+            Some(turn) => group / 2 * 2 * columns + (row / turn * 2 + group % 2) * turn + row % turn,
+            None => group * columns + row,
         };
         Place { item: index % self.loaded, lane: source }
     }
@@ -142,15 +150,16 @@ impl MemoryOp {
     pub fn transposition(&self, wave_lanes: usize) -> Option<Transposition> {
         let Transfer::Transposed { element_bits } = self.transfer else { return None };
         let bits = usize::from(element_bits);
-        let is_lds = self.space == Space::Lds;
-        let columns = if is_lds { 16 } else { 8 };
+        // Only gfx950 has waves of 64 lanes and transposes from LDS.
+        let is_for_mfma = self.space == Space::Lds && wave_lanes == 64;
         let loaded = 8 * usize::from(self.bytes) / bits;
+        let columns = if is_for_mfma { 16 } else { loaded };
         Some(Transposition {
             bits,
             columns,
             loaded,
-            is_shared: !is_lds && wave_lanes == 64,
-            has_split_rows: !is_lds && bits == 8,
+            is_shared: !is_for_mfma && wave_lanes == 64,
+            turn: (!is_for_mfma && bits < 16).then_some(if bits == 4 { 8 } else { 4 }),
         })
     }
 
@@ -173,6 +182,16 @@ impl MemoryOp {
         }
     }
 
+    /// The counter of an asynchronous or tensor copy.
+    #[inline]
+    pub fn copy_counter(&self) -> Option<Counter> {
+        match self.transfer {
+            Transfer::Async => Some(Counter::Async),
+            Transfer::Tensor => Some(Counter::Tensor),
+            _ => None,
+        }
+    }
+
     /// How many addresses each lane has.
     #[inline]
     pub fn parts(&self) -> usize {
@@ -185,11 +204,23 @@ impl MemoryOp {
         self.pair_scale.map_or([offset, 0], |scale| [0, 8].map(|shift| (offset >> shift & 0xff) * i32::from(scale)))
     }
 
+    /// Whether each lane adds an offset with a sign to a scalar pointer.
+    pub fn has_signed_offsets(&self, instruction: &Instruction) -> bool {
+        let has_pointer =
+            matches!(self.space, Space::Flat | Space::Global) && instruction.addressing.base != Operand::None;
+        has_pointer && instruction.target.has_signed_lane_offsets()
+    }
+
+    /// The bytes that one counts for in the offset that a register holds.
+    pub fn offset_unit(&self, instruction: &Instruction) -> u32 {
+        if instruction.addressing.scales_offset { self.bytes.into() } else { 1 }
+    }
+
     /// Whether a loop may wait on it. Compilers make atomic and volatile loads bypass the nearest cache.
     pub fn may_poll(&self, instruction: &Instruction) -> bool {
         let cache = instruction.addressing.cache;
         let bypasses = cache.glc || cache.dlc || cache.scc || cache.scope != 0;
-        self.space != Space::Scratch && (self.action != Action::Load || bypasses)
+        self.space != Space::Scratch && (self.action != Action::Load || bypasses) && self.copy_counter().is_none()
     }
 
     pub(super) fn of(instruction: &Instruction) -> Option<MemoryOp> {
@@ -199,7 +230,10 @@ impl MemoryOp {
             Encoding::Smem => (Space::Scalar, "s_"),
             Encoding::Ds if !instruction.addressing.gds => (Space::Lds, "ds_"),
             Encoding::Flat => (Space::Flat, "flat_"),
+            // Each work-group of a cluster asks for what it gets, so sharing one request changes no result.
+            Encoding::Global if instruction.mnemonic.starts_with("cluster_") => (Space::Global, "cluster_"),
             Encoding::Global => (Space::Global, "global_"),
+            Encoding::Tensor => (Space::Global, "tensor_"),
             Encoding::Scratch => (Space::Scratch, "scratch_"),
             Encoding::Buffer => (Space::Buffer, "buffer_"),
             Encoding::TypedBuffer => (Space::Buffer, "tbuffer_"),
@@ -215,6 +249,13 @@ impl MemoryOp {
                 if space == Space::Lds { (size(load.rsplit_once('_')?.1)?.0, bits) } else { (bits / 8, bits / 8) };
             return Some(MemoryOp { bytes, transfer: Transfer::Transposed { element_bits }, ..op });
         }
+        if let Some((element, whole)) = name.strip_prefix("load_tr").and_then(|rest| rest.split_once('_')) {
+            let transfer = Transfer::Transposed { element_bits: element.parse().ok()? };
+            return Some(MemoryOp { bytes: size(whole)?.0, transfer, ..op });
+        }
+        if instruction.encoding == Encoding::Tensor {
+            op.transfer = Transfer::Tensor;
+        }
         let mut verb = Vec::new();
         let mut ty = Type::U32;
         let mut pair_stride = None;
@@ -228,7 +269,8 @@ impl MemoryOp {
                 continue;
             }
             match word {
-                "" | "atomic" | "rtn" | "num" => {}
+                "" | "atomic" | "rtn" | "num" | "monitor" | "to" | "from" => {}
+                "async" => op.transfer = Transfer::Async,
                 "d16" => op.half = op.half.or(Some(Half::Low)),
                 "hi" => op.half = Some(Half::High),
                 "addtid" => op.adds_lane = true,
@@ -262,7 +304,7 @@ impl MemoryOp {
             op.bytes = 4;
         }
         op.pair_scale = pair_stride.map(|stride| stride * u16::from(op.bytes));
-        (!op.to_lds || op.action == Action::Load).then_some(op)
+        (!op.to_lds || op.action == Action::Load || op.copy_counter().is_some()).then_some(op)
     }
 
     #[inline]
@@ -336,6 +378,7 @@ fn action(verb: &str, ty: Type, target: Target) -> Option<Action> {
         "inc" => (Atomic::Increment, ty),
         "dec" => (Atomic::Decrement, ty),
         "wrap" => (Atomic::Wrap, ty),
+        "barrier_arrive" => (Atomic::Arrive, ty),
         "condxchg32" => (Atomic::SwapMarkedWords, ty),
         _ => return None,
     };

@@ -15,12 +15,12 @@ mod scalar;
 mod types;
 
 pub use alu::{Alu, Condition, Func};
-pub use control::{BranchIf, Control, Counter, Waits};
-pub use conversion::Conversion;
+pub use control::{BranchIf, Control, Counter, NamedBarrier, Semaphore, Waits};
+pub use conversion::{Conversion, SharedScales};
 pub use effects::{DataFlow, Effects, Register, Role, Routing, Use};
 pub use format::Format;
-pub use lane::LaneOp;
-pub use matrix::{MatrixOp, Place};
+pub use lane::{LaneOp, Shuffle};
+pub use matrix::{MatrixOp, Place, ScalePlace};
 pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer, Transposition};
 pub use scalar::{Logic, ScalarFunc, ScalarOp};
 pub use types::Type;
@@ -59,6 +59,9 @@ impl Op {
     }
 
     fn find(instruction: &Instruction) -> Option<Op> {
+        if instruction.encoded.has_unsure_bank() {
+            return None;
+        }
         if let Some(second) = instruction.second_half() {
             return Some(Op::Dual(Alu::of(instruction)?, Alu::of(&second)?));
         }
@@ -99,6 +102,7 @@ impl Instruction {
         second.mnemonic = half.mnemonic;
         second.dst = half.dst;
         second.src[..3].copy_from_slice(&half.src);
+        second.modifiers.neg = half.neg;
         second.dual = None;
         Some(second)
     }

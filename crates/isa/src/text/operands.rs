@@ -1,7 +1,7 @@
 //! Registers and constants, with the modifiers that are written round them.
 
 use super::Text;
-use crate::form::{Class, Code, Coding, Halves, LITERAL, LiteralStyle, RegisterField};
+use crate::form::{Class, Code, Coding, Halves, LITERAL, LiteralStyle, RegisterField, WIDE_LITERAL};
 use crate::{Encoded, Vreg};
 
 /// The inline floating-point constants, in the order of their codes.
@@ -31,6 +31,7 @@ impl Encoded {
             [switches.neg, switches.abs, switches.long_abs, switches.sext].map(|position| bits.is_set(position));
         let is_number = match field.code(bits) {
             LITERAL => !is_marked(field.class(bits).literal, self.literal()),
+            WIDE_LITERAL => field.class(bits).takes_wide_literal && self.wide_literal() >> 32 != 0,
             code => is_constant(code),
         };
         // `-1.0` would be another constant.
@@ -58,19 +59,25 @@ impl Encoded {
         let code = field.code(&self.bits);
         let class = field.class(&self.bits);
         match code {
+            WIDE_LITERAL if class.takes_wide_literal => write_wide_literal(out, field, class, self.wide_literal()),
             ..LITERAL => out.text(class.scalars[usize::from(code / 16)][usize::from(code % 16)]),
-            LITERAL => write_literal(out, class, self.literal()),
+            LITERAL => write_literal(out, class.literal, self.literal()),
             _ if field.coding == Coding::ImageAddress => self.write_image_address(out),
             _ => {
                 let (first, count, high) = self.vector(field, code);
                 write_vector(out, first, count);
-                if class.halves != Halves::Whole {
-                    out.extend_from_slice(if high { b".h" } else { b".l" });
+                write_half(out, class, high);
+                if let start @ 1.. = self.bank_start(field) {
+                    out.text(" /*v");
+                    write_numbers(out, u32::from(start + first.0), count);
+                    write_half(out, class, high);
+                    out.text("*/");
                 }
             }
         }
         if class.noted.contains(code) {
-            out.text(if is_constant(code) { class.constant_note } else { class.register_note });
+            let is_constant = is_constant(code) || code == WIDE_LITERAL && class.takes_wide_literal;
+            out.text(if is_constant { class.constant_note } else { class.register_note });
         }
     }
 
@@ -94,7 +101,18 @@ fn is_constant(code: Code) -> bool {
 #[inline(always)]
 fn write_vector(out: &mut Vec<u8>, first: Vreg, count: u8) {
     out.push(if first < Vreg::FIRST_AGPR { b'v' } else { b'a' });
-    let number = u32::from(first.0 % Vreg::FIRST_AGPR.0);
+    write_numbers(out, u32::from(first.0 % Vreg::FIRST_AGPR.0), count);
+}
+
+#[inline(always)]
+fn write_half(out: &mut Vec<u8>, class: &Class, high: bool) {
+    if class.halves != Halves::Whole {
+        out.extend_from_slice(if high { b".h" } else { b".l" });
+    }
+}
+
+#[inline(always)]
+fn write_numbers(out: &mut Vec<u8>, number: u32, count: u8) {
     if count == 1 {
         return out.decimal(number);
     }
@@ -129,18 +147,43 @@ fn is_marked(style: LiteralStyle, bits: u32) -> bool {
             is_small(bits as i32) || bits >> 16 == low && (low <= 64 || F16_BITS.contains(&low))
         }
         LiteralStyle::Int64 => bits <= 64,
-        LiteralStyle::Float64 | LiteralStyle::Hex | LiteralStyle::AsInline => false,
+        LiteralStyle::Float64 | LiteralStyle::Hex | LiteralStyle::AsInline | LiteralStyle::SmallOrHex => false,
     }
 }
 
-fn write_literal(out: &mut Vec<u8>, class: &Class, bits: u32) {
-    if is_marked(class.literal, bits) {
+#[cold]
+fn write_wide_literal(out: &mut Vec<u8>, field: &RegisterField, class: &Class, bits: u64) {
+    const INVERSE_TWO_PI: u64 = 0x3fc4_5f30_6dc9_c882;
+    let high = (bits >> 32) as u32;
+    let is_implied = field.coding == Coding::WideLiteral;
+    let is_float = class.literal == LiteralStyle::Float64 || is_implied;
+    if high == 0 {
+        out.text("lit64(");
+        out.hex(bits);
+        return out.push(b')');
+    } else if !is_float && class.literal != LiteralStyle::Int64 {
+        return write_literal(out, LiteralStyle::AsInline, bits as u32);
+    }
+    let inline_float = F64_HIGH_BITS.iter().position(|&float| u64::from(float) << 32 == bits);
+    match (bits as i64, inline_float) {
+        (small @ -16..0, _) if !is_implied => write_signed(out, small as i32),
+        (_, Some(index)) if !is_implied => out.text(FLOAT_TEXTS[index]),
+        _ if bits == INVERSE_TWO_PI && !is_implied => out.text("0.15915494309189532"),
+        _ if is_float && bits as u32 == 0 => out.hex(high.into()),
+        _ => out.hex(bits),
+    }
+}
+
+fn write_literal(out: &mut Vec<u8>, style: LiteralStyle, bits: u32) {
+    if is_marked(style, bits) {
         out.text("lit(");
         out.hex(bits.into());
         return out.push(b')');
     }
-    let (bits, floats) = match class.literal {
-        LiteralStyle::AsInline if is_small(bits as i32) => return write_signed(out, bits as i32),
+    let (bits, floats) = match style {
+        LiteralStyle::AsInline | LiteralStyle::SmallOrHex if is_small(bits as i32) => {
+            return write_signed(out, bits as i32);
+        }
         LiteralStyle::Float64 if bits == 0 => return out.push(b'0'),
         LiteralStyle::AsInline => (bits, &F32_BITS[..]),
         LiteralStyle::Float64 => (bits, &F64_HIGH_BITS[..]),

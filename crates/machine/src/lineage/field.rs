@@ -126,6 +126,7 @@ impl Field {
         let constant = match operand {
             Operand::Int(value) => i64::from(value) as u64,
             Operand::Float(value) => float_bits(value, ty),
+            Operand::WideLiteral([low, high]) => u64::from(high) << 32 | u64::from(low),
             Operand::Literal(bits) => u64::from(bits) << if format == Format::F64 { 32 } else { 0 },
             _ => 0,
         };

@@ -142,8 +142,7 @@ fn source(instruction: &Instruction, alu: &Alu, index: usize, is_high: bool) -> 
     let modifiers = &instruction.modifiers;
     let ty = match alu.sources[index]? {
         _ if !matches!(alu.func, Func::FmaMix | Func::MadMix) => alu.sources[index]?,
-        _ if modifiers.op_sel_hi >> index & 1 != 0 => Type::F16,
-        _ => Type::F32,
+        _ => alu.mixed_type(instruction, index),
     };
     let format = format_of(ty);
     let operand = alu.operand(instruction, index);

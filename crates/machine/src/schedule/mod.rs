@@ -103,13 +103,15 @@ impl Execution {
         let group_count = dispatch.group_count();
         options.simd = options.simd.min(SimdLevel::detect());
         options.threads = if options.seed.is_some() { 1 } else { options.threads.min(group_count as usize).max(1) };
+        let batch = if options.threads == 1 { 1 } else { (group_count / (256 * options.threads as u64)).clamp(1, 32) };
         let shared = Shared {
             group_count,
-            batch: if options.threads == 1 { 1 } else { (group_count / (256 * options.threads as u64)).clamp(1, 32) },
+            // A cluster stays on one worker, so that its work-groups never wait for a thread.
+            batch: dispatch.clusters().map_or(batch, |clusters| clusters.members().into()),
             next_group: AtomicU64::new(0),
             room: AtomicU64::new(dispatch.residency().groups),
             is_stopping: AtomicBool::new(false),
-            grid_barriers: Arc::new(GridBarriers::new(memory.clone())),
+            grid_barriers: Arc::new(GridBarriers::new(memory.clone(), dispatch.clusters().map_or(0, |it| it.count()))),
         };
         let starts_solo = group_count < MANY_GROUPS || dispatch.kernel.engine_code.get().is_some();
         let dispatch = Arc::new(dispatch);

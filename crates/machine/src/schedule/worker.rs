@@ -10,6 +10,7 @@ use crate::dispatch::{Dispatch, DispatchError};
 use crate::engine::{Core, Engine, EngineSource, Ran};
 use crate::group::Group;
 use crate::memory::{Allocation, AllocationCache, Memory};
+use crate::named_barriers;
 use crate::observer::{Observer, Observers};
 use crate::options::Options;
 use crate::start::Starter;
@@ -156,6 +157,10 @@ impl Worker {
             WaveState::Held => return Some(Stop::Held(wave.id)),
             WaveState::Faulted(_) => return Some(Stop::Faulted(wave.id)),
             WaveState::Ended if resident.group.barrier.live == 0 => self.end_group(shared, group),
+            _ if !resident.group.named_barriers.is_empty() => {
+                let faulted = resident.waves.iter().find(|wave| matches!(wave.state, WaveState::Faulted(_)));
+                return faulted.map(|wave| Stop::Faulted(wave.id));
+            }
             _ => {}
         }
         None
@@ -189,7 +194,9 @@ impl Worker {
             && schedule.idle_rounds > if schedule.random.is_some() { resident as u64 } else { 0 }
             && (self.core.options.threads == 1 || schedule.has_idled_long());
         let wanted = if is_stuck || is_impatient { grown } else { least };
-        while self.schedule.groups.len() < wanted && self.start_group(shared)? {}
+        let has_clusters = self.starter.clusters.is_some();
+        let lacks_members = |schedule: &Schedule| has_clusters && !schedule.claimed.is_empty();
+        while (self.schedule.groups.len() < wanted || lacks_members(&self.schedule)) && self.start_group(shared)? {}
         if is_idle && self.schedule.groups.len() == resident {
             rest(self.schedule.idle_rounds);
         }
@@ -230,13 +237,14 @@ impl Worker {
         };
         let core = &mut self.core;
         let schedule = &mut self.schedule;
-        let index = schedule.claimed.start;
+        let started = schedule.claimed.start;
+        let index = self.starter.clusters.map_or(started, |clusters| clusters.group_to_start(started));
         let Resident { group, waves } = &mut *resident;
         self.starter.start(&core.dispatch, index, group, waves, self.engine.rows_read_at_start());
         core.observers.each(|observer| observer.group_started(group, &waves[..group.wave_count as usize]));
         core.groups_started += 1;
-        core.groups_left = shared.group_count - index;
-        schedule.claimed.start = index + 1;
+        core.groups_left = shared.group_count - started;
+        schedule.claimed.start = started + 1;
         schedule.last_change = core.executed;
         schedule.waves_started += u64::from(group.wave_count);
         schedule.groups.push(resident);
@@ -449,6 +457,9 @@ fn run_wave(engine: &mut dyn Engine, core: &mut Core, resident: &mut Resident, w
                 wave.state = WaveState::Ready;
             }
         }
+    }
+    if !resident.group.named_barriers.is_empty() {
+        named_barriers::wake(&resident.group.named_barriers, &mut resident.waves);
     }
     (executed, has_yielded)
 }

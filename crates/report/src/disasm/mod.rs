@@ -118,6 +118,7 @@ impl<'a> ListedFunction<'a> {
                     }
                 }
                 let instruction = Encoded::read(target, self.wave_size, rest).ok();
+                let instruction = instruction.map(|encoded| encoded.in_banks(self.object.banks_at(address)));
                 let size = instruction.as_ref().map_or(rest.len().min(4), Encoded::size);
                 visit(&Line { address, bytes: &rest[..size], instruction })?;
                 address += size as u64;

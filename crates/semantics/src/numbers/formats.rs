@@ -93,6 +93,8 @@ impl FloatFormat {
             Format::Bf8 => (8, 2, 15, 0x7b, true, Some(0x7e)),
             Format::Fp8Fnuz => (8, 3, 8, 0x7f, false, Some(0x80)),
             Format::Bf8Fnuz => (8, 2, 16, 0x7f, false, Some(0x80)),
+            // Its values never have the ninth bit, which would be the sign.
+            Format::E5m3 => (9, 3, 15, 0xfe, false, Some(0xff)),
             Format::Fp6 => (6, 3, 1, 0x1f, false, None),
             Format::Bf6 => (6, 2, 3, 0x1f, false, None),
             Format::Fp4 => (4, 1, 1, 7, false, None),

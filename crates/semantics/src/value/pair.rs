@@ -36,6 +36,12 @@ impl<V: Value> Pair<V> {
         Pair { low: self.low - other.low, high }
     }
 
+    #[inline(always)]
+    pub fn times(self, other: Self) -> Self {
+        let product = Pair::product(self.low, other.low);
+        Pair { high: product.high + self.low * other.high + self.high * other.low, ..product }
+    }
+
     /// Shifts take the low six bits of the count.
     #[inline(always)]
     pub fn shifted_left(self, count: Word<V>) -> Self {

@@ -35,6 +35,7 @@ pub(super) fn function<V: Value, E: Engine<Value = V>>(func: Func, ty: Type, is_
         (Log2, _) => generic!(|x: Single<V>| transcendental::log2(x.flushed())),
         (Sin, _) => generic!(|turns: Single<V>| transcendental::sin(turns)),
         (Cos, _) => generic!(|turns: Single<V>| transcendental::cos(turns)),
+        (Tanh, _) => generic!(|x: Single<V>| transcendental::tanh(x)),
         _ => return of_either_width::<V, E, f32>(func, is_ieee),
     })
 }

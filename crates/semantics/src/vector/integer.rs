@@ -51,6 +51,9 @@ pub fn function<V: Value, E: Engine<Value = V>>(func: Func, ty: Type) -> Option<
         CountLowerLanesHigh => generic!(|mask: Word<V>, b: Word<V>, lane: Word<V>| {
             lane.has_any(32).select(mask & Word::low_bits(lane), Word::of(0)).count_ones() + b
         }),
+        LaneInGroup => {
+            generic!(|index: Word<V>, size: Word<V>, lane: Word<V>| by_mask(size - 1, index & 63, lane) << 2)
+        }
         _ if ty.is_signed() => return of_either_sign::<V, E, true>(func),
         _ => return of_either_sign::<V, E, false>(func),
     })
@@ -77,6 +80,12 @@ fn of_pairs<V: Value, E: Engine<Value = V>>(func: Func, ty: Type) -> Option<E::F
     Some(match func {
         Move => generic!(|a: Pair<V>| a),
         Add => generic!(|a: Pair<V>, b: Pair<V>| a.plus(b).0),
+        Sub => generic!(|a: Pair<V>, b: Pair<V>| a.minus(b)),
+        Mul => generic!(|a: Pair<V>, b: Pair<V>| a.times(b)),
+        Min if ty.is_signed() => generic!(|a: Pair<V>, b: Pair<V>| a.is_below::<true>(b).select(a, b)),
+        Max if ty.is_signed() => generic!(|a: Pair<V>, b: Pair<V>| a.is_below::<true>(b).select(b, a)),
+        Min => generic!(|a: Pair<V>, b: Pair<V>| a.is_below::<false>(b).select(a, b)),
+        Max => generic!(|a: Pair<V>, b: Pair<V>| a.is_below::<false>(b).select(b, a)),
         ShiftLeft => generic!(|a: Pair<V>, count: Word<V>| a.shifted_left(count)),
         ShiftRight if ty.is_signed() => generic!(|a: Pair<V>, count: Word<V>| a.shifted_right::<true>(count)),
         ShiftRight => generic!(|a: Pair<V>, count: Word<V>| a.shifted_right::<false>(count)),
@@ -91,7 +100,7 @@ pub(super) fn add_without_carry_in<V: Value, E: Engine<Value = V>>() -> E::Funct
 }
 
 /// `v_mad_u64_u32` and `v_mad_i64_i32`. The flag is bit 64 of the exact result.
-pub(super) fn wide_multiply_add<V: Value, E: Engine<Value = V>>(is_signed: bool, saturates: bool) -> E::Function {
+pub fn wide_multiply_add<V: Value, E: Engine<Value = V>>(is_signed: bool, saturates: bool) -> E::Function {
     match (is_signed, saturates) {
         (false, false) => generic!(|a: Word<V>, b: Word<V>, c: Pair<V>| Pair::product(a, b).plus(c)),
         (true, false) => generic!(|a: Signed<V>, b: Signed<V>, c: Pair<V>| {
@@ -109,7 +118,7 @@ pub(super) fn wide_multiply_add<V: Value, E: Engine<Value = V>>(is_signed: bool,
     }
 }
 
-/// The 32-bit functions whose `clamp` saturates.
+/// The functions of 32 and 64 bits whose `clamp` saturates.
 pub(super) fn saturating<V: Value, E: Engine<Value = V>>(func: Func, ty: Type) -> Option<E::Function> {
     use {Func::*, Type::*};
     fn unsigned(a: u32, b: u32, c: u32) -> u32 {
@@ -123,6 +132,8 @@ pub(super) fn saturating<V: Value, E: Engine<Value = V>>(func: Func, ty: Type) -
         (Sub, U32) => generic!(|a: Word<V>, b: Word<V>| a - b.min(a)),
         (Add, I32) => generic!(|a: Signed<V>, b: Signed<V>| unless_overflowed(a, a + b, !(a ^ b))),
         (Sub, I32) => generic!(|a: Signed<V>, b: Signed<V>| unless_overflowed(a, a - b, a ^ b)),
+        (Add, U64) => plain!(u64::saturating_add),
+        (Sub, U64) => plain!(u64::saturating_sub),
         (AddCarry, _) => generic!(|a: Word<V>, b: Word<V>, carry: Flag<V>| {
             let (sum, carry) = a.add_with_carry(b, carry);
             (carry.select(Word::of(!0), sum), carry)

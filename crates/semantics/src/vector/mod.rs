@@ -13,6 +13,7 @@ pub mod integer;
 mod media;
 pub mod operands;
 mod output;
+mod tables;
 mod transcendental;
 
 use operands::*;
@@ -49,6 +50,9 @@ pub fn translate<E: Engine>(engine: &mut E, alu: &Alu) -> Translated {
     if matches!(alu.func, Func::FourSumsOfDifferences { bits: 32, .. }) {
         return media::four_wide_sums(engine, instruction);
     }
+    if let Func::LookUp(bits) = alu.func {
+        return tables::look_up(engine, instruction, alu, bits);
+    }
     let words = if alu.packed && alu.result.bits() == 32 { 2 } else { words_in(alu.result) };
     let dst = engine.places().row(instruction.dst, words)?;
     if !engine.places().mode.is_indexing() {
@@ -63,14 +67,16 @@ pub fn translate<E: Engine>(engine: &mut E, alu: &Alu) -> Translated {
 pub fn translate_pair<E: Engine>(engine: &mut E, x: &Alu, y: &Alu) -> Translated {
     let first = *engine.instruction();
     let second = first.second_half().ok_or(UNSUPPORTED)?;
-    let first_dst = engine.places().row(first.dst, 1)?;
+    let words = words_in(x.result);
+    let first_dst = engine.places().row(first.dst, words)?;
     let second_dst = engine.places().row(second.dst, 1)?;
-    let is_clobbered = second.src.contains(&first.dst);
-    let first_result = if is_clobbered { engine.places().temporary(1)? } else { first_dst };
+    let is_clobbered = (0..words).any(|word| second.src.contains(&first.dst.part(word as u8)));
+    let first_result = if is_clobbered { engine.places().temporary(words)? } else { first_dst };
     engine.scoped(|engine| Job { instruction: &first, alu: x }.write_to(engine, first_result))?;
     Job { instruction: &second, alu: y }.write_to(engine, second_dst)?;
-    if is_clobbered {
-        engine.write(integer::copy::<_, E>(), &[Source::vector(first_result)], first_dst);
+    for word in (0..words).filter(|_| is_clobbered) {
+        let [from, to] = [first_result, first_dst].map(|row| engine.places().after(row, word));
+        engine.write(integer::copy::<_, E>(), &[Source::vector(from)], to);
     }
     Ok(())
 }
@@ -218,7 +224,7 @@ impl Job<'_> {
             _ => self.packed_selection(index, part),
         };
         if matches!(alu.func, Func::FmaMix | Func::MadMix) {
-            ty = if bit(modifiers.op_sel_hi) { Type::F16 } else { Type::F32 };
+            ty = alu.mixed_type(instruction, index);
         } else if alu.packed && ty.bits() == 32 {
             operand = match (operand, std::mem::take(&mut selection.high)) {
                 (Operand::Int(value), true) => Operand::Int(value >> 7),
@@ -227,7 +233,9 @@ impl Job<'_> {
             };
         }
 
-        let mut source = engine.source(operand, ty)?;
+        let can_select = matches!(instruction.encoding, Encoding::Vop3 | Encoding::Vop3p);
+        let is_on_top = ty == Type::Bf16 && can_select && instruction.target.has_bf16_constants_on_top();
+        let mut source = engine.source(operand, if is_on_top { Type::F32 } else { ty })?;
         if engine.places().mode.is_indexing() && source.is_vector {
             source = engine.read_indexed(source, index, words_in(ty))?;
         }
@@ -295,7 +303,15 @@ impl Job<'_> {
         if alu.result.is_float() {
             return output::float_result(engine, value, alu);
         }
-        let converts = matches!(alu.func, Func::Convert | Func::ConvertPack);
+        let converts = matches!(alu.func, Func::Convert | Func::ConvertPack | Func::AddMin | Func::AddMax);
+        let mut value = value;
+        // On these, `clamp` takes the larger of the result and zero.
+        let rectifies = matches!(alu.func, Func::AddMin | Func::AddMax)
+            || alu.packed && matches!(alu.func, Func::Min3 | Func::Max3);
+        if rectifies && self.instruction.modifiers.clamp && alu.result.is_signed() {
+            let larger = integer::function::<_, E>(Func::Max, Type::I32).ok_or(UNSUPPORTED)?;
+            value = Pending::new(larger, &[value.compute(engine)?, Source::ZERO]);
+        }
         if alu.result.bits() == 16 && (converts || self.instruction.modifiers.clamp) {
             return saturated(engine, value, alu.result.is_signed() || alu.func == Func::Sub, alu.result);
         }
@@ -312,6 +328,12 @@ impl Job<'_> {
         if let Some(value) = media::apply(instruction, alu, mode, &sources) {
             return Ok(value);
         }
+        if let AddMin | AddMax = alu.func {
+            // A sum of 16-bit values fits a word, and is limited with the result.
+            let add = integer::saturating::<_, E>(Add, widened(ty)).ok_or(UNSUPPORTED)?;
+            let choose = integer::function::<_, E>(if alu.func == AddMin { Min } else { Max }, widened(ty));
+            return Ok(Pending::new(choose.ok_or(UNSUPPORTED)?, &[engine.compute(add, &sources[..2], 1)?, sources[2]]));
+        }
         if let Some((first, second)) = as_two_functions(alu.func) {
             let inner = Job { alu: &Alu { func: first, ..*alu }, ..self }.apply(engine, sources[..2].to_vec())?;
             let sources = vec![inner.compute(engine)?, sources[2]];
@@ -320,7 +342,7 @@ impl Job<'_> {
         sources.extend(match alu.func {
             BitOp3 => Some(Source::constant(instruction.immediate.into())),
             ConvertByte(byte) => Some(Source::constant(8 * u64::from(byte))),
-            CountLowerLanesLow | CountLowerLanesHigh => Some(engine.places().lane_numbers()),
+            CountLowerLanesLow | CountLowerLanesHigh | LaneInGroup => Some(engine.places().lane_numbers()),
             DivFmas => Some(Source::scalar(Sreg::VCC.0)),
             Fract => Some(float_constant(1.0 - 0.5f64.powi(precision(ty)), ty)),
             _ => None,
@@ -331,8 +353,9 @@ impl Job<'_> {
         let flushes = alu.result.bits() >= 32 && flushes_result(alu, mode, target);
         let clamps = instruction.modifiers.clamp;
         let saturating =
-            integer::saturating::<_, E>(alu.func, widened(ty)).filter(|_| clamps && alu.result.bits() == 32);
+            integer::saturating::<_, E>(alu.func, widened(ty)).filter(|_| clamps && alu.result.bits() >= 32);
         let function = match alu.func {
+            SaturatePackNibbles { signed } => Some(tables::saturate_nibbles::<E>(signed)),
             Convert | ConvertFloor | ConvertNearest | ConvertByte(_) => {
                 convert::function::<_, E>(alu.func, widened(alu.result), widened(ty))
             }

@@ -80,6 +80,17 @@ pub(super) fn cos<V: Value>(turns: Single<V>) -> Single<V> {
     sin_near_zero(Double::from(0.25) - reduced.abs().widened(), reduced)
 }
 
+#[inline(always)]
+pub(super) fn tanh<V: Value>(x: Single<V>) -> Single<V> {
+    // From 10 on, the result is one. With g = e^y - 1, doubling y makes that g (g + 2), and tanh x is g / (g + 2) at 2x.
+    let small = x.abs().is_above(10.0).select(10.0.into(), x.abs()).widened().float(Mul, 1.0 / 32.0);
+    let mut grown = small.float(Mul, polynomial(small, const { inverse_factorials::<10>(1, 1) }));
+    for _ in 0..6 {
+        grown = grown.float(Mul, grown.float(Add, 2.0));
+    }
+    x.is_nan().select(x.quieted(), (grown / grown.float(Add, 2.0)).narrowed().copysign(x))
+}
+
 /// The first 1201 bits of 2/pi after the point.
 #[rustfmt::skip]
 const TWO_OVER_PI: [u64; 19] = [

@@ -43,6 +43,8 @@ pub enum Grid {
 pub struct Launch {
     pub grid: Grid,
     pub block: [u32; 3],
+    /// The work-groups of a cluster, for code that does not say.
+    pub cluster: Option<[u32; 3]>,
     /// How many axes the user wrote, which OpenCL kernels can ask for.
     pub dimensions: u16,
     pub dynamic_lds_bytes: u32,
@@ -51,6 +53,20 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     pub placed: Vec<PlacedBuffer>,
     pub tensors: Option<Arc<Tensors>>,
+}
+
+/// The same code, with clusters of this size in its metadata, so that captures keep them.
+pub fn in_clusters(code: CodeObject, kernel: usize, size: Option<[u32; 3]>) -> Result<CodeObject, Error> {
+    let Some(size) = size else { return Ok(code) };
+    let own = code.kernels()[kernel].metadata.as_ref().and_then(|metadata| metadata.cluster_size);
+    if size.contains(&0) {
+        return Err(Error::Refused("a cluster needs at least 1 on every axis".into()));
+    } else if let Some([x, y, z]) = own.filter(|&own| own != size) {
+        return Err(Error::Refused(format!(
+            "the kernel was compiled for clusters of {x},{y},{z}; leave out `--cluster`"
+        )));
+    }
+    Ok(CodeObject::parse(wavetrap_code::with_cluster_size(code.bytes(), size)?)?.on_chip(code.settings()))
 }
 
 /// A dispatch that is ready to run, and the buffers to save afterwards.
@@ -94,6 +110,7 @@ impl Launch {
         Launch {
             grid,
             block,
+            cluster: None,
             dimensions,
             dynamic_lds_bytes: 0,
             stack_bytes: None,
@@ -105,6 +122,7 @@ impl Launch {
 
     /// Makes the placed buffers, loads `code`, which came from the file `name`, and sets up its kernel number `kernel`.
     pub fn prepare(&self, device: &Device, name: &str, code: CodeObject, kernel: usize) -> Result<Prepared, Error> {
+        let code = in_clusters(code, kernel, self.cluster)?;
         let outputs = placed::place(device, &self.placed)?;
         let program = Program::load(&device.system.memory, name, Arc::new(code), |_| None)?;
         let mut prepared = self.prepare_loaded(device, Kernel::new(program, kernel))?;

@@ -11,7 +11,7 @@ use crate::class::Class;
 use crate::code::{Function, Source, SpillLine};
 use crate::compare::Comparison;
 use crate::counts::{BufferCounters, Counts};
-use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
+use crate::hardware::MAX_SGPRS;
 use crate::kernel::{KernelStats, Times};
 use crate::occupancy::Occupancy;
 use crate::rocprof::Unjoined;
@@ -109,8 +109,8 @@ fn kernel(stats: &KernelStats) -> Kernel<'_> {
         code_bytes: stats.code_bytes,
         max_group_size: stats.max_group_size,
         available: Available {
-            vgprs: MAX_VGPRS,
-            agprs: if stats.target().has_agprs() { MAX_VGPRS } else { 0 },
+            vgprs: stats.target().max_vgprs(),
+            agprs: if stats.target().has_agprs() { stats.target().max_vgprs() } else { 0 },
             sgprs: MAX_SGPRS,
             lds_bytes: stats.target().max_lds_bytes(),
             scratch_bytes: stats.hardware.max_scratch_bytes(),

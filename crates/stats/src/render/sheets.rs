@@ -10,7 +10,7 @@ use wavetrap_report::{Tone, short_path};
 use crate::code::{Function, Source};
 use crate::compare::{Change, Comparison, Verdict};
 use crate::counts::Counts;
-use crate::hardware::{MAX_SGPRS, MAX_VGPRS};
+use crate::hardware::MAX_SGPRS;
 use crate::kernel::{KernelStats, Times};
 use crate::occupancy::{Limit, Occupancy};
 use crate::rocprof::Unjoined;
@@ -173,8 +173,8 @@ pub(super) fn facts(kernel: &KernelStats) -> Vec<(&'static str, String)> {
     let hardware = kernel.hardware;
     let occupancy = &kernel.occupancy;
     let registers = [
-        (Some(kernel.vgprs), MAX_VGPRS, "VGPRs"),
-        (kernel.agprs, MAX_VGPRS, "AGPRs"),
+        (Some(kernel.vgprs), hardware.target.max_vgprs(), "VGPRs"),
+        (kernel.agprs, hardware.target.max_vgprs(), "AGPRs"),
         (kernel.sgprs, MAX_SGPRS, "SGPRs"),
     ];
     let registers: Vec<_> =

@@ -45,7 +45,7 @@ fn figures_equal_clangs_remarks() {
     let mut builds = Vec::new();
     for target in Target::all().chain(siblings.map(|name| hardware(name).target)) {
         builds.push((target, &[][..]));
-        if target.has_wave32() && !siblings.contains(&target.name()) {
+        if target.pairs_compute_units() && !siblings.contains(&target.name()) {
             builds.extend(
                 [&["-mwavefrontsize64"][..], &["-mcumode"], &["-mcumode", "-mwavefrontsize64"]]
                     .map(|flags| (target, flags)),

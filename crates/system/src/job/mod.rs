@@ -258,6 +258,7 @@ impl Job {
                 _ if wave.id != first => reason,
                 Fault::Memory(_) | Fault::MisalignedAtomic { .. } => StopReason::Fault,
                 Fault::Trap(_) | Fault::Halt => StopReason::Trap,
+                Fault::EndlessWait { .. } => StopReason::Deadlock,
                 _ => StopReason::IllegalInstruction,
             };
         }

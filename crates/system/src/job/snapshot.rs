@@ -147,7 +147,7 @@ fn state_of(wave: &Wave, reason: StopReason) -> State {
     match &wave.state {
         WaveState::Held if reason == StopReason::Breakpoint => State::Breakpoint,
         WaveState::Held => State::AtFinding,
-        WaveState::AtBarrier { .. } => State::AtBarrier,
+        WaveState::AtBarrier { .. } | WaveState::Faulted(Fault::EndlessWait { .. }) => State::AtBarrier,
         WaveState::Faulted(Fault::Memory(_) | Fault::MisalignedAtomic { .. }) => State::MemoryFault,
         WaveState::Faulted(Fault::Trap(_) | Fault::Halt) => State::Trapped,
         WaveState::Faulted(_) => State::IllegalInstruction,

@@ -87,7 +87,11 @@ impl FromStr for RegisterPrint {
         };
         if let Registers::Range { file, first, count } = &mut registers {
             *count = count.next_multiple_of(format.registers() as u16);
-            let most = if *file == 's' { SGPRS } else { Vreg::FIRST_AGPR.0 };
+            let most = match file {
+                's' => SGPRS,
+                'v' => Vreg::END,
+                _ => Vreg::FIRST_AGPR.0,
+            };
             if *first + *count > most {
                 return Err(format!("the last register is {file}{}", most - 1));
             }

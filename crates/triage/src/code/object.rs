@@ -54,6 +54,11 @@ pub(super) fn around(
     let decoder = Decoder { target: Some(object.target()), wave_size };
     let mut lines = decoder.around(object.bytes_at(start, size), base.plus(start), Some(base.plus(start)), pc, reach);
     for line in &mut lines {
+        if object.target().has_banks()
+            && let Ok(encoded) = object.encoded_at(wave_size, line.address.0.wrapping_sub(base.0))
+        {
+            (line.instruction, line.text) = (Some(encoded.decode()), Some(encoded.to_string()));
+        }
         let source = object.debug_info().nearest_line(line.address.0.wrapping_sub(base.0));
         line.source = source.map(|source| (source.file.to_owned(), source.line));
     }

@@ -23,7 +23,7 @@ const FAR: u32 = 1 << 20;
 
 pub fn is_meant_to_miss(context: &Context, at: At, stray: &Stray) -> bool {
     // The address of a load to LDS is in M0, of which the hardware uses only the low bits.
-    let loads_to_lds = matches!(at.site.op, Op::Memory(op) if op.to_lds);
+    let loads_to_lds = matches!(at.site.op, Op::Memory(op) if op.to_lds && op.copy_counter().is_none());
     let address = |lane: usize| if loads_to_lds { at.wave.scalar(Sreg::M0) } else { stray.addresses[lane] as u32 };
     if !lanes_of(stray.lanes).all(|lane| (FAR..=FAR.wrapping_neg()).contains(&address(lane))) {
         return false;

@@ -147,7 +147,7 @@ impl Orbit {
             lanes[number] = all_if(old != new);
         }
         lanes[SCC] = all_if(start.scc() != wave.scc());
-        for number in 0..2 * Vreg::FIRST_AGPR.0 {
+        for number in 0..Vreg::END {
             let Some((old, new)) = start.vector(Vreg(number)).zip(wave.vector(Vreg(number))) else { continue };
             let pairs = old.iter().zip(new.iter()).enumerate();
             lanes[FIRST_VECTOR + usize::from(number)] =
@@ -183,7 +183,7 @@ impl Varying {
         let mut varies =
             matches!(op, Op::Control(ReadClock { .. } | MessageWithReply | GetHardwareRegister | BarrierState))
                 || step.reads.iter().any(|span| self.has(span));
-        if varies && *op == Op::Control(GridBarrier) {
+        if varies && matches!(op, Op::Control(GridBarrier | Semaphore(_))) {
             return None;
         }
         for usage in &effects.reads {

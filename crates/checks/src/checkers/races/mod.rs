@@ -102,7 +102,7 @@ use super::waits::Waits;
 use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
 use crate::flight::Flight;
-use crate::runs::{LazyRuns, Run, Runs, loads_to_lds};
+use crate::runs::{LazyRuns, Run, Runs, copy_counter, loads_to_lds};
 use crate::shadow::Shadow;
 use crate::timeline::Stream;
 
@@ -311,6 +311,7 @@ impl Checker for Races {
         let Worker { groups, inspector, has_loads_to_lds } = state.worker;
         match access.allocation {
             _ if !self.is_on && !*has_loads_to_lds => true,
+            None if copy_counter(at).is_some() => true,
             None => inspector.passes_lds_access(
                 self,
                 &mut groups[at.group.slot],
@@ -331,6 +332,9 @@ impl Checker for Races {
 
     #[inline(always)]
     fn access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
+        if access.allocation.is_none() && copy_counter(at).is_some() {
+            return Flow::Continue;
+        }
         let mut visit = self.visit(state.common, at, access);
         let Worker { groups, inspector, .. } = state.worker;
         inspector.access(&mut visit, &mut groups[at.group.slot], runs.of(access))

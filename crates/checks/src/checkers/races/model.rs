@@ -24,7 +24,7 @@ impl Model {
             barrier_needs_stores: if target.pairs_compute_units() {
                 descriptor.wgp_mode
             } else {
-                descriptor.splits_groups
+                descriptor.splits_groups || target.has_unordered_cache_ports()
             },
             store_counter: Counter::of_stores(target),
         }

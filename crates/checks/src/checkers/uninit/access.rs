@@ -1,6 +1,6 @@
 //! Loads, stores and atomics that move undefined values between registers and memory.
 
-use wavetrap_isa::op::{Action, Atomic, MemoryOp, Op, Transfer};
+use wavetrap_isa::op::{Action, Atomic, Counter, MemoryOp, Op, Transfer};
 use wavetrap_machine::{Access, AllocationKind, At, Stray, lanes_of};
 
 use super::marks::{ByteState, Marks};
@@ -11,7 +11,7 @@ use crate::checkers::bounds::{LDS_OVERREADS, Miss};
 use crate::overruns::{Overrun, Storage};
 use crate::pieces::Pieces;
 use crate::registers::{self, TRANSIT};
-use crate::runs::{Run, is_formatted, moves_bytes, place_in_data, stored_byte};
+use crate::runs::{Run, copy_counter, is_formatted, moves_bytes, place_in_data, stored_byte};
 use crate::string_words;
 
 /// What one access has done with the results that it stores, so that it looks each up once and reports once.
@@ -51,7 +51,8 @@ pub fn undefined_data(table: &Table, at: At, access: &Access) -> Option<Undefine
     let first_register = registers::of_operand(access.source).unwrap_or(TRANSIT);
 
     let lanes = words_of(access).fold(0, |lanes, word| lanes | table.lanes(first_register + word)) & access.lanes;
-    (lanes != 0 && (moves_bytes(at) || is_formatted(at))).then_some(UndefinedData { first_register, lanes })
+    (lanes != 0 && (moves_bytes(at) || is_formatted(at) || copy_counter(at).is_some()))
+        .then_some(UndefinedData { first_register, lanes })
 }
 
 impl Tracer<'_> {
@@ -72,6 +73,14 @@ impl Tracer<'_> {
             (Action::Atomic(..), _) if self.worker.operand.lanes & access.lanes == 0 && is_written(marks) => {}
             (Action::Atomic(atomic, _), _) => self.atomic(access, atomic, marks),
         }
+        // A tensor copy passes through these many times.
+        if undefined.is_some() && copy_counter(self.at) == Some(Counter::Tensor) {
+            self.clear_transit();
+        }
+    }
+
+    pub(super) fn clear_transit(&mut self) {
+        (TRANSIT..TRANSIT + 4).for_each(|number| self.table.set(number, !0, Taint::default()));
     }
 
     fn mark(&mut self, access: &Access, marks: &mut Marks, run: Run, state: ByteState) {

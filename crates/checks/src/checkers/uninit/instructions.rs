@@ -173,7 +173,7 @@ fn value(wave: &Wave, operand: Operand, lane: usize) -> u32 {
         Operand::Scalar { first, .. } if first.0 < 128 && first != Sreg::NULL => wave.scalar(first),
         Operand::Special(Special::Scc) => wave.scc().into(),
         Operand::Int(value) => value as u32,
-        Operand::Literal(value) => value,
+        Operand::Literal(value) | Operand::WideLiteral([value, _]) => value,
         _ => 0,
     }
 }
@@ -195,6 +195,7 @@ impl Tracer<'_> {
                 _ if !with_value => 0,
                 Operand::Int(value) if word == 1 => (i32::from(value) >> 8) as u32,
                 Operand::Literal(_) if word == 1 => 0,
+                Operand::WideLiteral(words) => words[word & 1],
                 Operand::Float(_) => (float >> (32 * word)) as u32,
                 _ => value(self.at.wave, operand.part(word as u8), lane),
             };

@@ -83,7 +83,12 @@ impl Tracer<'_> {
             each.fold((0, !0), |(some, all), lanes| (some | lanes, all & lanes))
         };
         let (partly, wholly) = lanes_in(instruction.src[input], !0);
-        let mut controls = lanes_in(instruction.src[3 + input], 0xff << op.scale_bit(instruction, input)).0;
+        let mut controls = lanes_in(instruction.src[3 + input], op.scale_bits(instruction, input)).0;
+        if op.scaled_run().is_some() && instruction.target.has_deep_wmma() {
+            // The scales of a line are in one lane, whose partner may hold anything.
+            let first_lane = |block| op.scale_place(instruction, input, block, 0, 0).lane;
+            controls = (0..op.blocks()).fold(0, |lines, block| lines | controls >> first_lane(block) & 0xffff);
+        }
         if op.is_sparse && input == 0 {
             controls |= lanes_in(instruction.src[2], op.index_bits(instruction)).0;
         }

@@ -65,13 +65,13 @@ use report::{Sink, Source};
 pub use results::{LateFinding, copy};
 pub use rules::cancels_itself;
 use summary::{SiteSummary, StretchSummary, Tracing};
-use table::{Origin, RegisterSet, Table, Taint};
+use table::{Origin, RegisterSet, Table};
 
 use super::bounds::{Bounds, HeldReads, LDS_OVERREADS, Miss, is_meant_to_miss};
 use crate::checker::{Checker, State, everything_if};
 use crate::context::Context;
 use crate::overruns::{Overrun, Storage};
-use crate::registers::{self, CONSTANT, TRANSIT};
+use crate::registers::{self, CONSTANT};
 use crate::runs::{LazyRuns, Run, moves_bytes, reads_arguments};
 use crate::seen_loads::{Loads, SeenLoads};
 use crate::timeline::Stream;
@@ -440,9 +440,7 @@ impl Tracer<'_> {
             {
                 self.table.frames.follow(self.context, self.at)
             }
-            Op::Memory(op) if op.to_lds => {
-                (TRANSIT..TRANSIT + 4).for_each(|number| self.table.set(number, !0, Taint::default()))
-            }
+            Op::Memory(op) if op.to_lds => self.clear_transit(),
             Op::Memory(_) => self.worker.operand = self.atomic_operand(),
             _ if is_indexed || site.effects.is_relative => self.unread = self.origin(Source::Register(CONSTANT)),
             _ => {}

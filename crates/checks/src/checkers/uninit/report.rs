@@ -57,7 +57,9 @@ impl Source {
     fn name(&self, context: &Context) -> String {
         match self {
             Source::Register(SCC..TRANSIT) => "a register".into(),
-            Source::Register(number) => format!("register {}", registers::name(*number)),
+            Source::Register(number) => {
+                format!("register {}", registers::name(*number, context.dispatch.kernel.target()))
+            }
             Source::Lds => "LDS".into(),
             Source::Stack(_) => "the stack".into(),
             Source::Global(allocation) => names::allocation(context, allocation),

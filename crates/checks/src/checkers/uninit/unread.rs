@@ -31,7 +31,7 @@ fn find(context: &Context) -> RegisterSet {
 
     let scalars = (0..Sreg::FLAT_SCRATCH.0).map(Sreg).filter(|&it| it != STACK_POINTER && !live.has_scalar(it.0));
     let is_unread = |&register: &Vreg| file.row(register, 1).is_some_and(|row| !live.has_row(row, true));
-    let vectors = (0..2 * Vreg::FIRST_AGPR.0).map(Vreg).filter(is_unread);
+    let vectors = (0..Vreg::END).map(Vreg).filter(is_unread);
     let mut unread = RegisterSet::default();
     for number in scalars.map(Register::Scalar).chain(vectors.map(Register::Vector)).map(registers::number) {
         unread[number / 64] |= 1 << (number % 64);

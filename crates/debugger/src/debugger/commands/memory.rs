@@ -106,12 +106,12 @@ impl Debugger {
         let scalars =
             (0..Sreg::VCC.0).map(|number| Register::Scalar(Sreg(number))).filter(|_| matches!(class, "scalar" | "all"));
         let vectors =
-            (0..512).map(|number| Register::Vector(Vreg(number))).filter(|_| matches!(class, "vector" | "all"));
+            (0..Vreg::END).map(|number| Register::Vector(Vreg(number))).filter(|_| matches!(class, "vector" | "all"));
         let small =
             [Register::Scc, Register::Scalar(Sreg::M0)].into_iter().filter(|_| matches!(class, "special" | "all"));
         let wide = ["pc", "exec", "vcc"].into_iter().filter(|_| matches!(class, "special" | "all")).map(String::from);
         let held = small.chain(scalars).chain(vectors).filter(|&it| self.inferior().register(thread, it, 0).is_some());
-        wide.chain(held.map(register_name)).collect()
+        wide.chain(held.map(|register| register_name(register, self.inferior()))).collect()
     }
 
     pub(super) fn info_registers(&mut self, rest: &str) -> Result {

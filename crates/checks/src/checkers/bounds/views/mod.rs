@@ -123,7 +123,9 @@ impl Views {
 
     /// The lanes that miss, if any.
     pub fn stray_of(&self, context: &Context, at: At, access: &Access) -> Option<Stray> {
-        access.allocation.filter(|memory| self.lie_in(memory))?;
+        // A barrier's own word is announced as an access too.
+        let is_access = matches!(at.site.op, wavetrap_isa::op::Op::Memory(_));
+        access.allocation.filter(|memory| is_access && self.lie_in(memory))?;
         let lanes = match divided(access).map(|memory| pieces::misses(context, at, access, memory)) {
             Some(misses) if misses.is_excused => {
                 context.excuse(Rule::EndOfPiece);
