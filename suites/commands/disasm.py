@@ -84,6 +84,7 @@ def _is_documented(table: Table, word: int, theirs: str, ours: str) -> bool:
         or re.search(r"_e64_dpp [^:]*0x[0-9a-f]{5}", theirs)
         or (not theirs and re.search(r"_atomic_\w+_f64 a.* sc1", ours))
         or (not theirs and table.generation >= 10 and word & 0xFF != 0x7E and re.match(r"\d+ v_cmpx_\w+_e64", ours))
+        or (not theirs and word >> 50 & 0x1FF == 0x80 and " v_wmma_scale" in ours)
         or (has_no_such_registers and re.search(" image_|f8f6f4 ", ours))
         or (ours == "0 " and re.search(r"f8f6f4 .*Invalid immediate|^v_fmac_f.._e64_dpp .*0xff", theirs))
         or (table.generation >= 10 and word >> 23 & 0x1FF == 0x1A7 and theirs.startswith("v_fma_mix"))

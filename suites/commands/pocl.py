@@ -23,7 +23,7 @@ from suites.lib.processes import output_of
 
 WAVE64_ONLY = ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"]
 RDNA = ["gfx1030", "gfx1100", "gfx1201"]
-TARGETS = WAVE64_ONLY + RDNA + [f"{target}:wave64" for target in RDNA]
+TARGETS = WAVE64_ONLY + RDNA + ["gfx1250"] + [f"{target}:wave64" for target in RDNA]
 
 
 @dataclass(frozen=True)

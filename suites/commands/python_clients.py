@@ -30,6 +30,7 @@ class Part(NamedTuple):
     # For each target.
     cases: int | None = None
     python_path: tuple[str, ...] = ()
+    only_on: str | None = None
 
 
 UNIT_TESTS_LEFT_OUT = " or ".join(
@@ -51,6 +52,18 @@ PARTS = {
     "unit": Part("triton", "python/test/unit/language", [*INSTALLED_TRITON, "-k", f"not ({UNIT_TESTS_LEFT_OUT})"], 750),
     "tutorials": Part("triton", "python/tutorials", [str(OWN / "test_tutorials.py")]),
     "attention": Part("triton", "python/tutorials", [*INSTALLED_TRITON, "06-fused-attention.py", "--smallest"], 4),
+    # These run only on gfx1250. Those that are left out launch nothing.
+    "cdna5": Part(
+        "triton",
+        "third_party/amd/python/test",
+        [
+            *INSTALLED_TRITON,
+            *("test_gluon_cdna5.py", "test_tdm_copy.py", "test_f16_gemm_tdm.py", "test_mxfp_gemm_tdm.py"),
+            *("-k", "not test_compile_", "--smallest"),
+        ],
+        300,
+        only_on="gfx1250",
+    ),
     "liger": Part(
         "liger",
         ".",
@@ -88,7 +101,7 @@ def main(parser: Parser) -> int:
     for name, repository in CHECKOUTS.items():
         parser.add_argument(f"--{name}", type=Path, metavar="CHECKOUT", help=f"of github.com/{repository}")
     parser.add_argument("--share", type=float, default=1, help="multiplies the size of each sample")
-    suite = Suite("python-clients", parser, "gfx942,gfx950,gfx1100,gfx1201", uses_binary=False)
+    suite = Suite("python-clients", parser, "gfx942,gfx950,gfx1100,gfx1201,gfx1250", uses_binary=False)
     require_package()
     names = [name for name in PARTS if is_chosen(suite.options.parts, name)]
     for name in names:
@@ -96,6 +109,7 @@ def main(parser: Parser) -> int:
         if checkout and not getattr(suite.options, checkout):
             parser.error(f"`{name}` needs --{checkout}; give that, or name the parts to run")
     jobs = [(name, target) for name in names for target in suite.options.targets]
+    jobs = [(name, target) for name, target in jobs if PARTS[name].only_on in (None, target)]
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for (name, _), counts in zip(jobs, suite.in_parallel(lambda job: run_part(suite, *job), jobs), strict=True):
         totals[name] += counts

@@ -11,7 +11,7 @@ from suites.lib.pytests import environment, require_package, run_tests
 
 def main(parser: Parser) -> int:
     parser.add_argument("-k", dest="expression", default="", help="as for pytest")
-    suite = Suite("triton", parser, "gfx90a,gfx942,gfx950,gfx1100,gfx1201", uses_binary=False)
+    suite = Suite("triton", parser, "gfx90a,gfx942,gfx950,gfx1100,gfx1201,gfx1250", uses_binary=False)
     require_package()
     words = ["tests/triton", "-k", suite.options.expression]
     variables = environment(suite.cache)

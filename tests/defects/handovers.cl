@@ -603,6 +603,22 @@ kernel void other_wave_still_stores(global int *data, global int *flag, global i
 #if __gfx803__ || __gfx900__ || __gfx90a__ || __gfx1030__
 #define GRID_BARRIER(groups) if (L == 0) __builtin_amdgcn_ds_gws_barrier(groups - 1, 0)
 
+// The last work-group hands a value to the other three, and lets too few of them through.
+// launch: --grid 4 --block 32 i32[4]
+// expect: deadlock
+kernel void semaphore_released_too_seldom(global int *data) {
+    if (G == 3) {
+        data[3] = 7;
+        FENCE(RELEASE, "agent");
+        __builtin_amdgcn_ds_gws_sema_br(EITHER(1, 2), 0);
+        __builtin_amdgcn_ds_gws_sema_v(0);
+        return;
+    }
+    __builtin_amdgcn_ds_gws_sema_p(0); // here
+    FENCE(ACQUIRE, "agent");
+    if (data[3] != 7) __builtin_trap();
+}
+
 // launch: --grid 40 --block 128 i32[10240]
 // expect: race
 kernel void rounds_of_a_grid(global int *data) {

@@ -250,12 +250,13 @@ def assembly(x, y, TEXT: tl.constexpr):
 def check_assembly(target):
     """Triton 3.9 selects neither swizzles nor conversions of one byte. Each work-item has one element here."""
     x, warps = np.arange(256, dtype=np.int32), 4 if target.startswith("gfx9") else 8
+    wait = "s_wait_dscnt 0" if target.startswith("gfx12") else "s_waitcnt lgkmcnt(0)"
     for pattern, sources in [("SWAP,16", x ^ 16), ("REVERSE,8", x ^ 7), ("QUAD_PERM,1,2,3,0", x & ~3 | (x + 1) & 3)]:
-        y, text = np.zeros_like(x), f"ds_swizzle_b32 $0, $1 offset:swizzle({pattern})\ns_waitcnt lgkmcnt(0)"
+        y, text = np.zeros_like(x), f"ds_swizzle_b32 $0, $1 offset:swizzle({pattern})\n{wait}"
         assembly[(1,)](x, y, text, num_warps=warps)
         close(y, sources, 0)
     for name, dtype in zip(["fp8", "bf8"], fp8_types(target), strict=True):
-        if target in ("gfx942", "gfx950", "gfx1201"):
+        if target in ("gfx942", "gfx950", "gfx1201", "gfx1250"):
             y = np.zeros(256, np.float32)
             assembly[(1,)](x, y, f"v_cvt_f32_{name} $0, $1", num_warps=warps)
             np.testing.assert_array_equal(y, x.astype(np.uint8).view(dtype).astype(np.float32))
