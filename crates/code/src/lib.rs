@@ -24,6 +24,7 @@ pub mod variables;
 
 pub use code_object::CodeObject;
 pub use code_object::compiler::{Compiler, is_copy_kernel, is_fill_kernel, is_housekeeping};
+pub use code_object::parameters::types_in_signature;
 pub use container::{Image, Images, find_images, kpack, target_ids};
 pub use debug::{DebugInfo, Frame, SourceLine, is_library_source};
 pub use descriptor::{Descriptor, SystemSgprs, UserSgprs};

@@ -23,6 +23,8 @@ pub struct Collector {
     pub part: u32,
     /// The family that a dump suggests, for when it has no waves to tell by.
     pub family_hint: Option<Family>,
+    /// How many faults and failures each part has reported so far.
+    failures: HashMap<u32, u64>,
     listed: HashSet<(u32, u64)>,
     words: BTreeMap<(u32, Option<u8>, u64), u32>,
     source_lines: HashMap<String, HashSet<u32>>,
@@ -78,6 +80,21 @@ impl Collector {
         self.snapshot.waves.len() - 1
     }
 
+    /// Gives the dispatch's index.
+    pub fn dispatch(&mut self, dispatch: Dispatch, arguments: DispatchArguments) -> u32 {
+        let index = self.snapshot.dispatches.len() as u32;
+        self.snapshot.dispatches.push(dispatch);
+        if arguments != DispatchArguments::default() {
+            self.snapshot.dispatch_arguments.push(DispatchArguments { dispatch: index, ..arguments });
+        }
+        index
+    }
+
+    /// Grows whenever the present part reports that the GPU failed.
+    pub fn failures(&self) -> u64 {
+        self.failures.get(&self.part).copied().unwrap_or(0)
+    }
+
     pub fn instruction(&mut self, listed: Listed) {
         if self.listed.insert((self.part, listed.address)) {
             self.snapshot.listing.push(ListedInstruction {
@@ -123,6 +140,7 @@ impl Collector {
 
     /// The driver and the runtime each report a fault, and each knows things that the other does not.
     pub fn fault(&mut self, new: Fault) {
+        *self.failures.entry(self.part).or_default() += 1;
         let faults = &mut self.snapshot.faults;
         let on_page = self.faults_by_page.entry(page_of(&new)).or_default();
         let Some(&index) = on_page.iter().rev().take(64).find(|&&index| may_be_same(&faults[index], &new)) else {
@@ -146,6 +164,7 @@ impl Collector {
 
     /// Gives the entry, which may be that of an earlier event of the same wording.
     pub fn event(&mut self, event: Event) -> usize {
+        *self.failures.entry(self.part).or_default() += 1;
         let events = &mut self.snapshot.events;
         let count = event.count.max(1);
         let index = *self.events.entry((event.kind, event.message.clone(), event.ring.clone())).or_insert_with(|| {
@@ -220,6 +239,10 @@ impl Collector {
         let code = other.code.iter_mut().map(|run| &mut run.part);
         let parts = waves.chain(code).chain(other.listing.iter_mut().map(|entry| &mut entry.part));
         parts.for_each(|part| *part = part.saturating_add(first_part));
+        let first_dispatch = all.dispatches.len() as u32;
+        let of_waves = other.waves.iter_mut().filter_map(|wave| wave.dispatch.as_mut());
+        let dispatches = of_waves.chain(other.dispatch_arguments.iter_mut().map(|arguments| &mut arguments.dispatch));
+        dispatches.for_each(|dispatch| *dispatch = dispatch.saturating_add(first_dispatch));
         if all.waves.is_empty() {
             all.source = other.source;
             all.samples = other.samples;
@@ -239,6 +262,7 @@ impl Collector {
             ($($field:ident)*) => { $(all.$field.append(&mut other.$field);)* };
         }
         append!(parts waves queues dispatches findings allocations code_objects code shaders listing source_lines);
+        append!(dispatch_arguments memory);
         other.faults.into_iter().for_each(|fault| self.fault(fault));
         other.events.into_iter().for_each(|event| _ = self.event(event));
         other.notes.into_iter().for_each(|note| self.note(note));

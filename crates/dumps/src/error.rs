@@ -17,8 +17,8 @@ pub enum Error {
     #[error("the input is empty; if a command wrote it, check that the command ran, and that `2>&1` caught its output")]
     Empty,
     #[error(
-        "no dump was found in {0} line(s) of text. wavetrap reads its own snapshots, and the unedited output of \
-         `umr --waves`, the ROCr debug agent, rocgdb's `info threads`, devcoredump, dmesg, ROCr and RADV"
+        "no dump was found in {0} line(s) of text. wavetrap reads its own snapshots, ROCm's core files, and the unedited output of \
+         `umr --waves`, the ROCr debug agent, rocgdb's `info threads`, devcoredump, dmesg, ROCr, HIP and RADV"
     )]
     NoDump(u64),
 }

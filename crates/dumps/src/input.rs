@@ -20,7 +20,7 @@ pub enum Input<'a> {
 }
 
 const OTHER_FILES: [(&[u8], &str); 7] = [
-    (b"\x7fELF", "an ELF file; give a code object or program with --code, and open a gpucore file in rocgdb"),
+    (b"\x7fELF", "an ELF file; give a code object or program with --code, and a core file unpacked and by its name"),
     (b"__CLANG_OFFLOAD_BUNDLE__", "GPU code; give it with --code, beside a dump"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),
     (b"\xfd7zXZ", "packed with xz; use `xzcat FILE | wavetrap waves -`"),

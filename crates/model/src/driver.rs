@@ -111,6 +111,10 @@ pub enum EventKind {
     VramLost,
     /// A core dump was written, at the place in the message.
     CoreDump,
+    /// A debugger has warned that a wave may stand some way past the access that faulted.
+    ImprecisePlace,
+    /// A part of the dump is missing. The message says how to get it.
+    MissingPart,
     #[default]
     Other,
 }
@@ -128,6 +132,25 @@ pub struct Queue {
     pub aql: Option<bool>,
     /// The indirect buffers that the command processor is in, outermost first.
     pub indirect_buffers: Vec<Address>,
+    /// The job that timed out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<RingJob>,
+}
+
+/// What a process submitted to a ring at once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RingJob {
+    pub pasid: Option<u32>,
+    pub buffers: Vec<JobBuffer>,
+}
+
+/// One of a job's indirect buffers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobBuffer {
+    pub address: Address,
+    pub words: u32,
 }
 
 impl Queue {

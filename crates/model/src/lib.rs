@@ -6,6 +6,7 @@
 //! This crate is internal to wavetrap and has no stable interface. The serialised forms do: their field
 //! names are the report, snapshot and capture formats.
 
+mod arguments;
 mod capture;
 mod code;
 mod driver;
@@ -25,6 +26,7 @@ mod tensor;
 mod wave;
 mod words;
 
+pub use arguments::*;
 pub use capture::*;
 pub use code::*;
 pub use driver::*;

@@ -34,6 +34,9 @@ pub struct Snapshot {
     /// The kernel arguments of the last of the dispatches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<CodeBytes>,
+    /// What a dump says of the arguments of any of the dispatches.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dispatch_arguments: Vec<DispatchArguments>,
     pub shaders: Vec<Shader>,
     pub listing: Vec<ListedInstruction>,
     pub source_lines: Vec<SourceLine>,
@@ -139,19 +142,8 @@ fn hash_gprs(gprs: &Gprs) -> u64 {
     words.fold(0xcbf2_9ce4_8422_2325, |hash, &word| (hash ^ u64::from(word)).wrapping_mul(0x100_0000_01b3))
 }
 
-/// A range of memory, by which an address gets a name.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Allocation {
-    pub address: Address,
-    pub size: u64,
-    /// The kernel argument or variable.
-    pub name: Option<String>,
-    /// Its position among the kernel's arguments, as messages count them.
-    pub argument: Option<u32>,
-    pub read_only: bool,
-    pub freed: bool,
-}
+/// Among [`Part::formats`]. The allocations of such a snapshot are all the memory that its process had mapped.
+pub const CORE_FORMAT: &str = "ROCm core";
 
 /// One file, or one rank's lines of a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use wavetrap_isa::Sreg;
 
 use crate::numbers::packed_words;
-use crate::{Address, Frame, LaneMask, Registers, Slot};
+use crate::{Address, Frame, LaneMask, Passed, Registers, Slot};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,6 +31,12 @@ pub struct Wave {
     /// The wave's number within its work-group.
     pub index: Option<u32>,
     pub kernel: Option<String>,
+    /// An index into [`Snapshot::dispatches`](crate::Snapshot::dispatches), where a dump tells them apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dispatch: Option<u32>,
+    /// The pointers that the innermost function was given, as a debugger printed them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pointers: Vec<Passed>,
     /// How many more waves in the same state the source counted and did not list.
     pub unlisted_twins: u32,
     pub registers: Registers,

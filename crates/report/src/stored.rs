@@ -28,7 +28,7 @@ pub fn snapshot_contents(snapshot: &Snapshot) -> String {
         ("their registers", registers().next().is_some()),
         ("LDS", registers().any(|gprs| !gprs.lds.is_empty())),
         ("private memory", registers().any(|gprs| !gprs.scratch.is_empty())),
-        ("the kernel's arguments", snapshot.arguments.is_some()),
+        ("the kernel's arguments", snapshot.arguments.is_some() || !snapshot.dispatch_arguments.is_empty()),
         ("GPU code", !snapshot.code_objects.is_empty() || !snapshot.code.is_empty() || !snapshot.listing.is_empty()),
         ("source lines", !snapshot.source_lines.is_empty()),
         ("queues", !snapshot.queues.is_empty()),

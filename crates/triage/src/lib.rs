@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod arguments;
 mod code;
 mod group;
 mod loops;

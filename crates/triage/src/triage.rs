@@ -1,6 +1,6 @@
 //! Puts the code, the groups and the verdict of one snapshot together.
 
-use wavetrap_model::{Snapshot, State};
+use wavetrap_model::{Passed, Snapshot, State};
 
 use crate::code::CodeMap;
 use crate::group::{self, Group};
@@ -37,6 +37,11 @@ impl<'a> Triage<'a> {
         }
         self.groups.retain(|group| !group.waves.is_empty());
         self.groups.sort_by_cached_key(|group| std::cmp::Reverse(group.count));
+    }
+
+    /// Those of one of the snapshot's dispatches, as far as they are known.
+    pub fn arguments(&self, dispatch: u32) -> Vec<Passed> {
+        crate::arguments::of(self.snapshot, &self.code, dispatch)
     }
 
     /// The indices of the waves that are in some group, in the snapshot's order.

@@ -1,7 +1,7 @@
 //! One parsed code object.
 
 pub(crate) mod compiler;
-mod parameters;
+pub(crate) mod parameters;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};

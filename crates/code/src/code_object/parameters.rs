@@ -33,7 +33,7 @@ impl CodeObject {
 }
 
 /// The last parenthesis of a demangled name, split at its own commas.
-fn types_in_signature(name: &str) -> Option<Vec<&str>> {
+pub fn types_in_signature(name: &str) -> Option<Vec<&str>> {
     let mut types = Vec::new();
     let mut depth = 0usize;
     let mut end = name.strip_suffix(')')?.len();

@@ -1,6 +1,8 @@
 //! The ROCr debug agent from ROCm 3.5 (`librocm-debug-agent.so.2`): a heading, registers, LDS and code for each wave.
 
-use wavetrap_model::{Address, Family, Register, State, Wave};
+use std::collections::HashMap;
+
+use wavetrap_model::{Address, CodeBytes, Dispatch, DispatchArguments, Family, Register, State, Wave};
 
 use super::gdb_listing::Listing;
 use super::{Reader, cells};
@@ -15,7 +17,14 @@ pub struct Agent {
     listing: Listing,
     code_object: String,
     lanes: Vec<u32>,
+    /// The wave's kernel arguments, from where their heading has come.
+    arguments: Option<CodeBytes>,
+    /// By the address of their arguments.
+    dispatches: HashMap<Address, u32>,
 }
+
+/// No kernel's arguments are longer.
+const MOST_ARGUMENT_BYTES: usize = 1 << 16;
 
 impl Reader for Agent {
     fn name(&self) -> &'static str {
@@ -46,6 +55,7 @@ impl Reader for Agent {
     fn finish(&mut self, out: &mut Collector) {
         self.listing = Listing::default();
         self.heading.clear();
+        let arguments = self.arguments.take().filter(|segment| !segment.bytes.is_empty());
         let Some(mut wave) = self.wave.take() else { return };
         let gprs = wave.gprs.as_deref();
         wave.wave_size = gprs.map(|gprs| gprs.vgprs.lanes).filter(|&lanes| lanes > 0).or(wave.wave_size);
@@ -58,6 +68,13 @@ impl Reader for Agent {
         } else {
             Family::Gfx9
         };
+        if let Some(segment) = arguments {
+            let kernel = wave.kernel.clone().unwrap_or_default();
+            wave.dispatch = Some(*self.dispatches.entry(segment.address).or_insert_with(|| {
+                let arguments = DispatchArguments { segment: Some(segment), ..DispatchArguments::default() };
+                out.dispatch(Dispatch { kernel, ..Dispatch::default() }, arguments)
+            }));
+        }
         out.wave(wave);
     }
 }
@@ -88,10 +105,24 @@ impl Agent {
     fn take_registers(&mut self, line: &str) -> Option<()> {
         let wave = self.wave.as_mut()?;
         let (name, rest) = line.split_once(':')?;
-        if rest.is_empty() {
-            return (name.ends_with(" registers") || name == "Local memory content").then_some(());
+        if rest.is_empty() && name.starts_with("Global memory (kernarg") {
+            self.arguments = Some(CodeBytes::default());
+            return Some(());
+        } else if rest.is_empty() {
+            return (name.ends_with(" registers") || name.starts_with("Local memory content")).then_some(());
         }
         self.lanes.clear();
+        if let Some((segment, (address, ""))) =
+            self.arguments.as_mut().zip(leading_hex(name).filter(|_| name.starts_with("0x")))
+        {
+            scan::words(rest, &mut self.lanes);
+            if segment.bytes.is_empty() {
+                segment.address = Address(address);
+            }
+            let is_next = segment.address.plus(segment.bytes.len() as u64).0 == address;
+            let is_wanted = is_next && !self.lanes.is_empty() && segment.bytes.len() < MOST_ARGUMENT_BYTES;
+            return is_wanted.then(|| segment.bytes.extend(self.lanes.iter().flat_map(|word| word.to_le_bytes())));
+        }
         if rest.trim_ascii_start().starts_with("[0]") {
             scan::words(rest, &mut self.lanes);
             return cells::set_vector(wave, name, &self.lanes);

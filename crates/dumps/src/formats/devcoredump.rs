@@ -1,14 +1,14 @@
 //! amdgpu's devcoredump. It has no waves: it gives the chip, the ring that timed out, the last page fault, and where
-//! the command processor stood.
+//! the command processor stood. From Linux 7 it also has the job's address space and indirect buffers.
 
 use std::collections::HashMap;
 
-use wavetrap_model::{Address, Event, EventKind, Family, Fault, Queue, Word};
+use wavetrap_model::{Address, Event, EventKind, Family, Fault, JobBuffer, Queue, RingJob, Word};
 
 use super::Reader;
 use crate::collector::Collector;
 use crate::fault_status;
-use crate::scan::{after, between, decimal_after, hex_after, leading_decimal, leading_hex};
+use crate::scan::{after, between, hex_after, leading_decimal, leading_hex};
 
 #[derive(Default)]
 pub struct Devcoredump {
@@ -20,7 +20,12 @@ pub struct Devcoredump {
     /// The first value of each register that places an indirect buffer. Later ones belong to other queues.
     registers: HashMap<String, u32>,
     rings: Vec<Queue>,
+    vmid: Option<u8>,
+    job: RingJob,
 }
+
+/// A job may have a few hundred.
+const MOST_JOB_BUFFERS: usize = 4096;
 
 const OPENINGS: [&str; 6] = [
     "**** AMDGPU Device Coredump",
@@ -33,10 +38,10 @@ const OPENINGS: [&str; 6] = [
 
 /// Lines that are the format's and say nothing of a hang.
 #[rustfmt::skip]
-const OTHER_STARTS: [&str; 24] = [
+const OTHER_STARTS: [&str; 25] = [
     "****", "version:", "kernel:", "module:", "time:", "SOC ", "real vram", "visible vram", "gtt size", "GDS Config",
     "gds: ", "HW IP Version", "HWIP: ", "IP Firmwares", "VBIOS Info", "vbios ", "IP Dump", "IP: ", "Ring timed",
-    "Ring buffer", "Ring size", "Ring contents", "Offset", "num_",
+    "Ring buffer", "Ring size", "Ring contents", "Offset", "num_", "VRAM lost",
 ];
 
 impl Reader for Devcoredump {
@@ -64,6 +69,12 @@ impl Reader for Devcoredump {
             }
             return Some(());
         }
+        if let Some(buffer) = job_buffer(line).filter(|_| self.job.buffers.len() < MOST_JOB_BUFFERS) {
+            self.job.buffers.push(buffer);
+            return Some(());
+        } else if !self.job.buffers.is_empty() && line.starts_with("0x") && value.is_empty() {
+            return Some(());
+        }
         self.take_field(line, out).or_else(|| {
             let is_known = OTHER_STARTS.iter().any(|start| line.starts_with(start))
                 || line.contains("fw version")
@@ -77,17 +88,22 @@ impl Reader for Devcoredump {
         // The status is not padded. On the last line, one too short to hold a VMID may have been cut.
         self.status = self.status.filter(|&status| status == 0 || status >> 20 != 0);
         self.close_fault(out);
-        let Devcoredump { process: (process, pid), timed_out, registers, mut rings, .. } = std::mem::take(self);
+        let Devcoredump { process: (process, pid), timed_out, registers, mut rings, vmid, job, .. } =
+            std::mem::take(self);
         if let Some(ring) = timed_out {
             let half = |level, half| registers.get(&format!("CP_IB{level}_BASE_{half}")).copied();
             let buffers =
                 (1..=2).filter_map(|level| Some(Address::from_halves(half(level, "HI")?, half(level, "LO")?)));
             // These registers are the graphics pipe's.
             let buffers: Vec<Address> = buffers.filter(|buffer| buffer.0 != 0 && ring.starts_with("gfx")).collect();
+            let job = Some(job).filter(|job| *job != RingJob::default());
+            let stalled = Queue { name: ring.clone(), vmid, indirect_buffers: buffers, job, ..Queue::default() };
             match rings.iter_mut().find(|queue| queue.name == ring) {
-                Some(queue) => queue.indirect_buffers = buffers,
-                None if buffers.is_empty() => {}
-                None => rings.push(Queue { name: ring.clone(), indirect_buffers: buffers, ..Queue::default() }),
+                Some(queue) => {
+                    *queue = Queue { read_pointer: queue.read_pointer, write_pointer: queue.write_pointer, ..stalled }
+                }
+                None if stalled.indirect_buffers.is_empty() && stalled.job.is_none() => {}
+                None => rings.push(stalled),
             }
             let message = format!("ring {ring} timeout");
             out.event(Event {
@@ -101,6 +117,19 @@ impl Reader for Devcoredump {
         }
         out.snapshot.queues.append(&mut rings);
     }
+}
+
+/// `NAME PID: 12`, or from Linux 7 `NAME TGID: 12 thread: NAME PID: 13`, where the last number is the thread's.
+fn process(text: &str) -> (Option<String>, Option<u32>) {
+    let named = text.split_once(" TGID:").or(text.split_once(" PID:"));
+    let (name, rest) = named.unwrap_or((text, ""));
+    (Some(name.trim().into()), leading_decimal(rest.trim_start()).map(|(pid, _)| pid))
+}
+
+/// `IB #0 0x800100200000 4 dw`
+fn job_buffer(line: &str) -> Option<JobBuffer> {
+    let mut words = line.strip_prefix("IB #")?.strip_suffix("dw")?.split_ascii_whitespace().skip(1);
+    Some(JobBuffer { address: Address(leading_hex(words.next()?)?.0), words: words.next()?.parse().ok()? })
 }
 
 impl Devcoredump {
@@ -128,7 +157,9 @@ impl Devcoredump {
         }
         let (key, value) = line.split_once(':').map(|(key, value)| (key, value.trim()))?;
         match key {
-            "process_name" => self.process = (Some(value.split(" PID").next()?.into()), decimal_after(value, "PID")),
+            "process_name" => self.process = process(value),
+            "pasid" => self.job.pasid = Some(value.parse().ok()?),
+            "vmid" => self.vmid = Some(value.parse().ok()?),
             "SOC Device id" => out.snapshot.device.pci_device_id = Some(Word(value.parse().ok()?)),
             "HWIP" => {
                 let numbers = after(value.strip_prefix("GC[")?, ": v")?.split('.').map(|number| number.parse().ok());

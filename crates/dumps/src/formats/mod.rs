@@ -5,6 +5,7 @@ mod agent_v2;
 mod cells;
 mod devcoredump;
 mod gdb_listing;
+mod hip_log;
 mod kernel_log;
 mod mesa;
 mod rocgdb;
@@ -30,7 +31,7 @@ pub struct Readers {
     /// Their lines mean something only in sequence, so one is open at a time: the first.
     listings: [Box<dyn Reader>; 7],
     /// Their lines can turn up anywhere, behind any prefix.
-    logs: [Box<dyn Reader>; 2],
+    logs: [Box<dyn Reader>; 3],
     /// Text such as `[tag]` that stood before a line which a reader knew. It is taken off later lines too.
     prefix: String,
 }
@@ -50,7 +51,7 @@ impl Readers {
                 reader::<devcoredump::Devcoredump>(),
                 reader::<mesa::AnnotatedShader>(),
             ],
-            logs: [reader::<runtime::Runtime>(), reader::<kernel_log::KernelLog>()],
+            logs: [reader::<runtime::Runtime>(), reader::<hip_log::HipLog>(), reader::<kernel_log::KernelLog>()],
             prefix: String::new(),
         }
     }

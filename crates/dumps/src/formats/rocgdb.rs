@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use wavetrap_model::{Address, Family, Frame, State, Stop, StopReason, Wave};
+use wavetrap_model::{Address, EventKind, Family, Frame, Passed, State, Stop, StopReason, Wave};
 
 use super::gdb_listing::{Listing, take_numbered_line};
 use super::{Reader, cells};
@@ -41,6 +41,12 @@ impl Reader for Rocgdb {
             return Some(());
         }
         self.finish(out);
+        if line.contains("precise memory violation signal reporting is not enabled") {
+            out.simple_event(EventKind::ImprecisePlace, "rocgdb has warned that the place is imprecise");
+            return Some(());
+        } else if line.contains("\"show amdgpu precise-memory\"") {
+            return Some(());
+        }
         if let Some((before, rest)) = line.contains("AMDGPU ").then(|| line.split_once("AMDGPU ")).flatten() {
             return self.take_gpu_object(before, rest, out).inspect(|()| self.is_open = true);
         }
@@ -73,6 +79,9 @@ impl Reader for Rocgdb {
             wave.pc = frame.pc.or(wave.pc.filter(|_| !has_moved));
             if has_moved || wave.stack.is_empty() {
                 wave.stack = vec![frame];
+            }
+            if self.current == Some(index) {
+                wave.pointers = pointers(&text);
             }
         } else if depth == wave.stack.len() {
             wave.stack.push(Frame { inlined: frame.pc.is_none(), ..frame });
@@ -124,6 +133,24 @@ fn parse_frame(text: &str) -> Option<Frame> {
         ..Frame::default()
     };
     (frame != Frame::default()).then_some(frame)
+}
+
+/// The arguments that are pointers in a frame such as `f (this=generic#0xe8, n=3, out=0x7f00 <table>) at f.h:3`.
+fn pointers(frame: &str) -> Vec<Passed> {
+    let pointer = |(position, assignment): (u32, &str)| {
+        let (name, value) = assignment.split_once('=')?;
+        // gdb prints `p=p@entry=0x0` for an argument that has not changed, and `@0x0` for a reference.
+        let value = value.rsplit('=').next()?.trim_start_matches('@');
+        let (space, digits) = value.split_once('#').unwrap_or(("global", value));
+        let (address, rest) = leading_hex(digits.strip_prefix("0x")?)?;
+        // In LDS and in private memory, low addresses are the usual ones.
+        let is_whole_and_global = !rest.is_empty() && matches!(space, "global" | "generic");
+        let name = Some(name.rsplit('(').next()?.trim().into());
+        is_whole_and_global.then(|| Passed { position, name, pointer: Some(Address(address)), ..Passed::default() })
+    };
+    let first_name = frame.find('=').and_then(|equals| frame[..equals].rfind('('));
+    let assignments = frame[first_name.unwrap_or(frame.len())..].split_inclusive(", ");
+    (0..64).zip(assignments).filter_map(pointer).collect()
 }
 
 /// `$1 = (void (*)()) 0x7ffff5e01a00 <check+12>`.

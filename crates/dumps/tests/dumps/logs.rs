@@ -3,7 +3,7 @@
 use wavetrap_model::*;
 use wavetrap_triage::{Cause, Triage};
 
-use crate::{read, try_read};
+use crate::{our_logs, read, try_read};
 
 const START: &str = "[gfxhub] page fault (src_id:0 ring:24 vmid:3 pasid:40)";
 const PAGE: &str = "  in page starting at address 0x0000800000aa1000 from client 10";
@@ -90,4 +90,46 @@ fn the_kernel_that_hip_names_is_in_the_evidence() {
         assert_ne!(verdict.kind, Cause::CannotTell);
         assert!(verdict.evidence.iter().any(|line| line.contains("`scale(float*)`")), "{verdict:?}");
     }
+}
+
+/// For each file of `tests/logs`, what the verdict must say. It must not say what follows a `!`.
+const READINGS: [(&str, &[&str]); 15] = [
+    ("agent_with_a_fault_address", &["4096 bytes from the start of argument 1", "argument 2 = 512"]),
+    ("agent_with_arguments", &["`k(float*, int)`: argument 0 = 0x7f0000200000, argument 1 = 64"]),
+    ("command_processor_compute_fault", &["by CPC; no shader made this access", "!null pointer"]),
+    ("command_processor_fault", &["no shader made this access", "the firmware and the driver", "!RADV"]),
+    ("devcoredump_linux_7", &["process game (pid 4100), in VMID 3"]),
+    ("devcoredump_of_a_compute_ring", &["read at 0x800104a00000 by TCP", "process upscaler (pid 2290)"]),
+    ("hip_5_underrun", &["4096 bytes before `rows` (argument 0, 262144 bytes)", "64,4,1 work-groups of 256,1,1"]),
+    ("hip_7_null", &["argument 1 of `void add_bias<float>(float*, float const*, int)` is a null pointer"]),
+    ("hip_freed", &["8192 bytes into the allocation at 0x7fb0a1000000 (8388608 bytes), which was freed"]),
+    ("hip_hang_of_two_streams", &["in flight: `await_partners(unsigned int*)`", "!pack_halos"]),
+    ("hip_level_4", &["0 bytes past argument 1", "`_gather_pages_kernel`, with a grid of 96,8,1"]),
+    ("hip_log", &["`void app::burn_cells<256>(unsigned long)`, with a grid of 4,1,1", "!init_cells"]),
+    ("hip_overrun", &["12288 bytes past argument 1 (2097152 bytes) of `blur_tiles(float const*, float*, int)`"]),
+    ("rocgdb_null_argument", &["`weights` is a null pointer", "!imprecise"]),
+    ("rocgdb_null_this", &["`this` is 0xe8, a null pointer plus an offset", "the place is imprecise"]),
+];
+
+#[test]
+fn each_log_has_its_reading() {
+    let logs = our_logs();
+    assert_eq!(logs.len(), READINGS.len());
+    for ((file, text), (name, phrases)) in logs.iter().zip(READINGS) {
+        assert_eq!(*file, format!("{name}.txt"));
+        let verdict = Triage::of(&read(text)).verdict;
+        let said = [vec![verdict.message], verdict.evidence, verdict.next_steps].concat().join("\n");
+        for phrase in phrases {
+            let holds = phrase.strip_prefix('!').map_or(said.contains(phrase), |wrong| !said.contains(wrong));
+            assert!(holds, "{name}: {phrase}\n{said}");
+        }
+    }
+}
+
+#[test]
+fn a_devcoredump_gives_the_buffers_of_the_job() {
+    let (_, text) = our_logs().into_iter().find(|(name, _)| name.contains("compute_ring")).unwrap();
+    let queue = read(&text).queues.remove(0);
+    let buffers: Vec<_> = queue.job.unwrap().buffers.iter().map(|buffer| (buffer.address.0, buffer.words)).collect();
+    assert_eq!((queue.vmid, buffers), (Some(5), vec![(0x8001_0003_1000, 2), (0x8001_0004_4000, 5)]));
 }

@@ -9,7 +9,7 @@ use wavetrap_model::{Snapshot, Wave, may_match};
 use wavetrap_report::{Format, View, write_waves};
 
 use crate::formats::{AGENT, DEVCOREDUMP, KERNEL_LOG, MESA, ROCGDB, TABLE};
-use crate::{published, read, try_read};
+use crate::{our_logs, published, read, try_read};
 
 const OURS: [&str; 6] = [TABLE, AGENT, ROCGDB, KERNEL_LOG, MESA, DEVCOREDUMP];
 
@@ -17,7 +17,7 @@ const OURS: [&str; 6] = [TABLE, AGENT, ROCGDB, KERNEL_LOG, MESA, DEVCOREDUMP];
 fn all_dumps() -> Vec<(String, String)> {
     let ours = OURS.iter().enumerate().map(|(index, text)| (format!("ours {index}"), text.to_string()));
     let shorten = |(name, text): (String, String)| (name, text.split_inclusive('\n').take(280).collect());
-    ours.chain(published().into_iter().map(shorten)).collect()
+    ours.chain(our_logs()).chain(published().into_iter().map(shorten)).collect()
 }
 
 fn gzip(text: &str) -> Vec<u8> {

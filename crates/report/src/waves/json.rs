@@ -35,6 +35,8 @@ pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Re
     list(out, "events", &snapshot.events)?;
     list(out, "queues", &snapshot.queues)?;
     list(out, "dispatches", &snapshot.dispatches)?;
+    let listed = snapshot.dispatch_arguments.iter().map(|given| given.dispatch);
+    list(out, "arguments", listed.map(|index| json!({"dispatch": index, "values": triage.arguments(index)})))?;
     list(out, "shaders", &snapshot.shaders)?;
     let objects = snapshot.code_objects.iter();
     list(out, "code_objects", objects.map(|object| json!({"name": object.name, "load_base": object.load_base})))?;

@@ -44,7 +44,7 @@ fn write_verdict(out: &mut dyn Write, triage: &Triage) -> io::Result<()> {
     writeln!(
         out,
         "<h1>{}</h1>\n<p class=\"muted\">{}</p>",
-        escape(&verdict.message),
+        with_code_spans(&verdict.message),
         escape(&summary::headline(triage))
     )?;
     for (heading, lines) in [("Evidence", &verdict.evidence), ("Next", &verdict.next_steps)] {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::{self, Write};
 
-use wavetrap_model::{Family, LaneMask, Location, Snapshot, Source, State, Wave, counted, number_ranges};
+use wavetrap_model::{EventKind, Family, LaneMask, Location, Snapshot, Source, State, Wave, counted, number_ranges};
 use wavetrap_triage::{Cause, CodeLine, Group, RankSet, Reach, Triage, Verdict, file_name};
 use wavetrap_triage::{describe_event, describe_fault, describe_queue};
 
@@ -77,7 +77,7 @@ pub(super) fn background(triage: &Triage, most: usize) -> Vec<(&'static str, Str
         |set: &RankSet| format!("{}{}: {}", set.name, if set.differs { " (differs)" } else { "" }, set.description);
     add("compared", &mut triage.ranks.iter().map(rank));
     add("fault", &mut snapshot.faults.iter().map(describe_fault));
-    add("log", &mut snapshot.events.iter().map(describe_event));
+    add("log", &mut snapshot.events.iter().filter(|event| event.kind != EventKind::MissingPart).map(describe_event));
     add("queue", &mut snapshot.queues.iter().filter_map(describe_queue));
     let objects = snapshot.code_objects.iter().filter(|_| snapshot.source != Source::Emulator);
     add("code", &mut objects.map(|object| format!("{}, loaded at {}", object.name, object.load_base)));

@@ -18,6 +18,7 @@ use wavetrap_model::{
 use decode::Decoder;
 pub use object::{attach_source_lines, locate};
 pub use placing::add_code;
+pub(crate) use placing::kernel_named;
 
 /// One instruction, or one word that is none.
 #[derive(Clone, Debug, Default)]
@@ -208,6 +209,10 @@ impl<'a> CodeMap<'a> {
             CodeLine { address: entry.address, text: Some(entry.text.clone()), source, ..line }
         };
         entries.iter().enumerate().take(shown).map(line).collect()
+    }
+
+    pub(crate) fn objects(&self) -> impl Iterator<Item = &CodeObject> {
+        self.objects.iter().map(|(_, object)| object)
     }
 
     fn object_at(&self, pc: Address) -> Option<(Address, &CodeObject)> {

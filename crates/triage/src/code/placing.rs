@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use wavetrap_code::{CodeObject, Error, find_images};
+use wavetrap_code::{CodeObject, Error, Kernel, find_images};
 use wavetrap_isa::{Target, WaveSize};
-use wavetrap_model::{Address, Family, Location, Snapshot};
+use wavetrap_model::{Address, Family, Location, Snapshot, unnamed_kernel};
 
 use super::{CodeLine, CodeMap, Reach, object};
 use crate::words::file_name;
@@ -37,7 +37,8 @@ pub fn add_code(snapshot: &mut Snapshot, name: &str, file: &[u8], base: Option<A
         objects = wavetrap_code::load_all(file, None)?;
     }
     objects.sort_by_key(|object| Some(Family::of(object.target())) != snapshot.family());
-    if !place(snapshot, name, &objects, base) {
+    let has_named = name_arguments(snapshot, &objects);
+    if !place(snapshot, name, &objects, base) && !has_named {
         let advice = match base {
             _ if snapshot.waves.is_empty() => "the dump has no waves",
             Some(_) => "no wave is in its code at that address",
@@ -47,7 +48,36 @@ pub fn add_code(snapshot: &mut Snapshot, name: &str, file: &[u8], base: Option<A
         };
         snapshot.notes.push(format!("{name} was not used: {advice}"));
     }
+    name_kernels(snapshot);
     Ok(())
+}
+
+/// A core file has only the addresses of the kernels whose code objects it lacks.
+fn name_kernels(snapshot: &mut Snapshot) {
+    let code = CodeMap::new(snapshot);
+    let mut names = BTreeMap::new();
+    for (base, object) in &code.objects {
+        let named = |kernel: &Kernel| (unnamed_kernel(base.plus(kernel.descriptor_address)), kernel.name.clone());
+        names.extend(object.kernels().iter().map(named));
+    }
+    for dispatch in &mut snapshot.dispatches {
+        dispatch.kernel = names.get(&dispatch.kernel).unwrap_or(&dispatch.kernel).clone();
+    }
+}
+
+/// HIP's log has only the positions of a kernel's arguments. Says whether some kernel of the log is among `objects`.
+fn name_arguments(snapshot: &mut Snapshot, objects: &[CodeObject]) -> bool {
+    let mut is_used = false;
+    for given in snapshot.dispatch_arguments.iter_mut().filter(|given| !given.listed.is_empty()) {
+        let Some(dispatch) = snapshot.dispatches.get(given.dispatch as usize) else { continue };
+        let parameters_in = |object: &CodeObject| Some(object.parameters(kernel_named(object, &dispatch.kernel)?));
+        let Some(parameters) = objects.iter().find_map(parameters_in) else { continue };
+        for passed in given.listed.iter_mut().filter(|passed| passed.name.is_none()) {
+            passed.name = parameters.get(passed.position as usize).and_then(|parameter| parameter.name.clone());
+        }
+        is_used = true;
+    }
+    is_used
 }
 
 fn place(snapshot: &mut Snapshot, name: &str, objects: &[CodeObject], base: Option<Address>) -> bool {
@@ -177,4 +207,9 @@ fn agreement(object: &CodeObject, base: Address, place: &Place) -> Option<u32> {
         support += u32::from(own.symbol.iter().chain(&own.function).any(|own| stem(own) == stem(name)));
     }
     Some(support)
+}
+
+pub(crate) fn kernel_named<'a>(object: &'a CodeObject, name: &str) -> Option<&'a Kernel> {
+    let kernels = || object.kernels().iter();
+    kernels().find(|kernel| kernel.name == name).or_else(|| kernels().find(|kernel| kernel.demangled_name() == name))
 }

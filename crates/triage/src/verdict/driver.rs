@@ -1,6 +1,6 @@
 //! Causes outside the waves: the command stream, firmware, hardware and power.
 
-use wavetrap_model::{Event, EventKind, Queue, Source};
+use wavetrap_model::{Event, EventKind, Queue, RingJob, Source};
 
 use super::{CAPTURE_WAVES, Case, Cause, Verdict};
 use wavetrap_model::counted;
@@ -34,14 +34,25 @@ pub fn describe_queue(queue: &Queue) -> Option<String> {
     let pointers = queue.read_pointer.zip(queue.write_pointer).filter(|_| queue.has_pending_work());
     let buffers: Vec<String> =
         (1..).zip(&queue.indirect_buffers).map(|(level, at)| format!("IB{level} {at}")).collect();
-    (pointers.is_some() || !buffers.is_empty()).then_some(())?;
+    (pointers.is_some() || !buffers.is_empty() || queue.job.is_some()).then_some(())?;
     let details = [
         queue.vmid.map(|vmid| format!("VMID {vmid}")),
+        queue.job.as_ref().and_then(|job| job.pasid).map(|pasid| format!("PASID {pasid}")),
         (queue.aql == Some(true)).then(|| "AQL".into()),
         pointers.map(|(read, write)| format!("has work pending (read pointer {read:#x}, write pointer {write:#x})")),
         (!buffers.is_empty()).then(|| format!("is in {}", buffers.join(" and "))),
+        queue.job.as_ref().and_then(describe_buffers),
     ];
     Some(details.into_iter().flatten().fold(queue.name.clone(), |text, detail| format!("{text}, {detail}")))
+}
+
+fn describe_buffers(job: &RingJob) -> Option<String> {
+    const MOST_SHOWN: usize = 4;
+    let shown = job.buffers.iter().take(MOST_SHOWN);
+    let shown: Vec<_> = shown.map(|it| format!("{} ({})", it.address, counted(it.words.into(), "word"))).collect();
+    let count = counted(job.buffers.len() as u64, "indirect buffer");
+    let rest = if job.buffers.len() > MOST_SHOWN { ", ..." } else { "" };
+    (!shown.is_empty()).then(|| format!("and its job has {count}: {}{rest}", shown.join(", ")))
 }
 
 pub(super) fn bad_command(case: &Case) -> Option<Verdict> {
@@ -84,6 +95,9 @@ pub(super) fn without_waves(case: &Case) -> Option<Verdict> {
         Some(event) => Verdict::new(Cause::CannotTell, "cannot tell: the GPU was reset, and this does not say why")
             .because([describe_event(event)])
             .next(WHOLE_LOG),
+        None if case.event(EventKind::MissingPart).is_some() => {
+            Verdict::new(Cause::CannotTell, "cannot tell: the part of the dump that has the waves is missing")
+        }
         None => {
             let verdict =
                 Verdict::new(Cause::CannotTell, "cannot tell: this lists no waves, and reports no fault or time-out");
@@ -150,11 +164,20 @@ fn timeout(case: &Case, event: &Event) -> Verdict {
             .to_owned()
     });
     let faults = if later.is_some() { "no fault came before" } else { "no fault was recorded" };
-    let verdict = Verdict::new(Cause::Timeout, format!("ring {ring} timed out, and {faults}; {doubt}")).because(later);
+    let verdict = Verdict::new(Cause::Timeout, format!("ring {ring} timed out, and {faults}; {doubt}"));
+    let verdict = verdict.because(owner(case, event)).because(later);
     if !runs_waves {
         return verdict.next("report it to the kernel driver's tracker, with all of `sudo dmesg` and the devcoredump");
     }
     verdict.next("if the job may only be long, split it or raise amdgpu.lockup_timeout").next(CAPTURE_WAVES)
+}
+
+/// Whose job timed out.
+fn owner(case: &Case, event: &Event) -> Option<String> {
+    let process = describe_process(event.process.as_deref(), event.pid)?;
+    let queue = case.snapshot.queues.iter().find(|queue| Some(&queue.name) == event.ring.as_ref());
+    let space = queue.and_then(|queue| queue.vmid).map(|vmid| format!(", in VMID {vmid}"));
+    Some(format!("the job is that of {process}{}", space.unwrap_or_default()))
 }
 
 fn empty_scan(case: &Case) -> Verdict {

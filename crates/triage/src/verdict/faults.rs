@@ -4,9 +4,15 @@ use wavetrap_isa::op::{Op, Space};
 use wavetrap_isa::{Encoding, Listed};
 use wavetrap_model::{Access, Address, EventKind, Fault, Source, State, Wave, may_match};
 
+use super::pointers::{self, NULL_REGION};
 use super::progress::Progress;
+use super::strays::{self, Stray};
 use super::{CAPTURE_WAVES, CAPTURE_WITH_AGENT, Case, Cause, Verdict, Waves, describe_event, hangs};
 use crate::code::Reach;
+use crate::words::file_name;
+
+const WITHOUT_A_GPU: &str =
+    "or run a small case with `wavetrap run -- PROGRAM`, which names the buffer too and needs no GPU";
 
 /// Such as `write at 0x80011e079000 by TCP, VMID 3, process game (pid 12): page not present`.
 pub fn describe_fault(fault: &Fault) -> String {
@@ -60,9 +66,21 @@ pub(super) fn of_waves(case: &Case) -> Option<Verdict> {
     if case.snapshot.source == Source::Emulator {
         return Some(Verdict::new(Cause::MemoryFault, message).about(&waves));
     }
-    let fault = own_fault(case);
+    let stray = strays::find(case, &waves);
+    let worked_out =
+        stray.as_ref().map(|it| Fault { address: Some(it.address), access: Some(it.access), ..Fault::default() });
+    // A log has only the page, so the registers' address is preferred unless it is on another.
+    let page = |fault: &Fault| fault.address.map(|address| address.low_48_bits().0 >> 12);
+    let logged = own_fault(case);
+    let worked_out = worked_out.filter(|own| logged.is_none_or(|logged| may_match(page(own), page(logged))));
+    let fault = worked_out.as_ref().or(logged);
     message.extend(fault.map(|fault| format!(": {}", access(fault))));
-    let mut verdict = explain(case, Verdict::new(Cause::MemoryFault, message), fault, Some(&waves));
+    let stray = stray.filter(|_| worked_out.is_some());
+    let mut verdict = explain(case, Verdict::new(Cause::MemoryFault, message), fault, Some(&waves), stray.as_ref());
+    if let Some(warning) = case.event(EventKind::ImprecisePlace) {
+        verdict.evidence.push(format!("{}: the access may be on an earlier line, or in a caller", warning.message));
+        verdict = verdict.next("run it again after `set amdgpu precise-memory on`, which stops at the very access");
+    }
     if fault.is_none() {
         verdict = verdict.next("give wavetrap the output of `sudo dmesg` too, which has the address");
     }
@@ -75,12 +93,10 @@ pub(super) fn reported(case: &Case) -> Option<Verdict> {
     let victims = [State::Exception, State::WaitingOnMemory].into_iter().find_map(|state| case.waves_in(state));
     let mut message = format!("page fault: {}", access(fault));
     message.extend(fault.client.iter().map(|client| format!(" by {client}")));
-    message.extend(
-        victims
-            .iter()
-            .map(|waves| format!("; {} {} {}", waves.with_verb("is", "are"), waves.state, waves.whereabouts())),
-    );
-    Some(explain(case, Verdict::new(Cause::MemoryFault, message), Some(fault), victims.as_ref()))
+    let mut verdict = explain(case, Verdict::new(Cause::MemoryFault, message), Some(fault), victims.as_ref(), None);
+    let waiting = |waves: &Waves| format!("; {} {} {}", waves.with_verb("is", "are"), waves.state, waves.whereabouts());
+    verdict.message.extend(victims.iter().map(waiting));
+    Some(verdict)
 }
 
 /// A log reaches back to boot, so its fault need not be what holds waves that are proven to loop.
@@ -112,25 +128,74 @@ fn own_fault<'a>(case: &Case<'a>) -> Option<&'a Fault> {
     own().find(|fault| fault.address.is_some()).or(own().next())
 }
 
-fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Option<&Waves>) -> Verdict {
+/// Adds to the message and the evidence which pointer the address came from. Says whether that is a null pointer.
+fn blame(
+    case: &Case,
+    verdict: &mut Verdict,
+    wave: Option<&Wave>,
+    address: Option<Address>,
+    base: Option<Address>,
+) -> bool {
+    let bearing = address.and_then(|address| pointers::bearing(case, wave, address, base));
+    let (near, far) = (bearing.as_ref().filter(|it| it.is_near), bearing.as_ref().filter(|it| !it.is_near));
+    let null = pointers::null_pointer(case, wave, address);
+    verdict.message.extend(near.map(|near| format!(", {}", near.text)));
+    if wave.is_none() && null.is_none() {
+        verdict.message.extend(pointers::kernel_clause(case, near.and_then(|near| near.dispatch)));
+    }
+    verdict.message.extend(null.iter().map(|null| format!("; {null}")));
+    verdict.evidence.extend(far.map(|far| format!("the address is near no argument: it lies {}", far.text)));
+    if address.is_some_and(|address| address.0 < NULL_REGION) {
+        verdict.evidence.push("an address so low is usually a null pointer plus an offset".into());
+    }
+    null.is_some()
+}
+
+fn describe_stray(case: &Case, Stray { wave, lane, line, .. }: &Stray) -> String {
+    let place = line.source.as_ref().map(|(file, line)| format!(" at {}:{line}", file_name(file))).unwrap_or_default();
+    let when = if Some(line.address) == case.snapshot.waves[*wave].pc { "at" } else { "before" };
+    format!(
+        "by the registers of wave #{wave}, lane {lane} makes this access in `{}`{place}, {when} the PC; \
+         the core has no memory there",
+        line.display_text()
+    )
+}
+
+fn explain(
+    case: &Case,
+    mut verdict: Verdict,
+    fault: Option<&Fault>,
+    waves: Option<&Waves>,
+    stray: Option<&Stray>,
+) -> Verdict {
     let client = fault.and_then(|fault| fault.client.as_deref());
     let role = client.and_then(role);
     verdict.evidence.extend(client.zip(role).map(|(client, (role, _))| format!("{client} {role}")));
     let address = fault.and_then(|fault| fault.address).map(Address::low_48_bits);
-    verdict.evidence.extend(address.and_then(|address| describe_address(case, address)));
+    let index = stray.map(|stray| stray.wave).or(waves.map(|waves| faulting_example(case, waves)));
+    let wave = index.map(|index| &case.snapshot.waves[index]);
+    let is_by_shader = role.is_none_or(|(_, is_for_a_wave)| is_for_a_wave);
+    let is_null = is_by_shader && blame(case, &mut verdict, wave, address, stray.and_then(|stray| stray.base));
+    if !is_by_shader {
+        verdict.message += "; no shader made this access";
+    }
+    verdict.culprit = stray.map(|stray| (stray.wave, stray.lane as u8));
+    verdict.evidence.extend(stray.map(|stray| describe_stray(case, stray)));
     if let Some(waves) = waves {
         let is_shared = fault
             .and_then(|fault| fault.vmid)
             .filter(|&vmid| case.snapshot.waves[waves.largest.example].vmid == Some(vmid));
         verdict.evidence.extend(is_shared.map(|vmid| format!("the fault and the waves are both in VMID {vmid}")));
-        let suspect = suspect(case, waves, client);
+        let suspect = suspect(case, waves, client).filter(|_| stray.is_none());
         verdict.evidence.extend(suspect.iter().map(|(text, is_at_pc)| match is_at_pc {
             true => format!("the instruction at the PC is `{text}`"),
             false => format!("a wave runs on past a faulting access; the last before the PC is `{text}`"),
         }));
-        verdict
-            .evidence
-            .extend(address.and_then(|page| holder(case, waves, page, suspect.map(|(text, _)| text).as_deref())));
+        verdict.evidence.extend(
+            address
+                .filter(|_| stray.is_none())
+                .and_then(|page| holder(case, waves, page, suspect.map(|(text, _)| text).as_deref())),
+        );
         verdict.next_steps.extend(case.source_step(waves));
         verdict = verdict.about(waves);
     }
@@ -142,10 +207,25 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
     let is_compute = address.is_some_and(|address| address.0 >> 44 == 7)
         || fault.is_none_or(|fault| fault.node.is_some() || fault.vmid.is_none_or(|vmid| vmid >= 8));
     match (role, waves) {
-        (Some((_, false)), _) => verdict.next(
-            "no shader made this access: look for a buffer that was \
-            freed or never bound, with the API's validation layers",
+        (Some((_, false)), _) if is_compute => verdict
+            .next(
+                "suspect the firmware and the driver, which manage a ROCm process's queues: try other versions of \
+                 linux-firmware, the kernel's amdgpu and ROCm, and report the versions in amdgpu_firmware_info",
+            )
+            .next(
+                "in the program, look for a stream, an event or a copy's buffer that is destroyed while work that uses \
+                 it is queued; AMD_LOG_LEVEL=3 shows the last calls",
+            ),
+        (Some((_, false)), _) => verdict
+            .next("look for a buffer that was freed or never bound, with the API's validation layers")
+            .next("if they find nothing, try other versions of the user-space driver, linux-firmware and the kernel"),
+        _ if is_null => verdict.next(
+            "find where that pointer comes from: an allocation that failed, or an object that was never made on the \
+             device or mapped to it",
         ),
+        (_, None) if case.snapshot.dispatches.len() > 1 => verdict
+            .next("run it again with AMD_SERIALIZE_KERNEL=3 too, so that the last kernel in the log is the one that faults")
+            .next(WITHOUT_A_GPU),
         (None, None) if fault.is_some_and(|fault| fault.hub.as_deref() == Some("mmhub")) => verdict.next(
             "no shader made this access, as mmhub serves the video, display and copy engines and firmware: \
             report it to the driver's tracker, with all of `sudo dmesg`",
@@ -156,7 +236,7 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
         ),
         (_, None) if is_compute => verdict
             .next(CAPTURE_WITH_AGENT)
-            .next("or run a small case with `wavetrap run -- PROGRAM`, which names the buffer too and needs no GPU"),
+            .next(WITHOUT_A_GPU),
         (_, None) => verdict
             .next(
                 "look for a buffer or descriptor that was freed, or is indexed past \
@@ -166,22 +246,10 @@ fn explain(case: &Case, mut verdict: Verdict, fault: Option<&Fault>, waves: Opti
     }
 }
 
-fn describe_address(case: &Case, address: Address) -> Option<String> {
-    const NEAR: u64 = 1 << 20;
-    if address.0 < NEAR / 16 {
-        return Some("an address so low is usually a null pointer plus an offset".into());
-    }
-    let below = case.snapshot.allocations.iter().filter(|allocation| allocation.address <= address);
-    let allocation = below.max_by_key(|allocation| allocation.address)?;
-    let name = allocation.name.as_deref().unwrap_or("an allocation");
-    let offset = address.0 - allocation.address.0;
-    match offset.checked_sub(allocation.size) {
-        None => Some(format!(
-            "the address is {offset} bytes into `{name}`{}",
-            if allocation.freed { ", which was freed" } else { "" }
-        )),
-        Some(past) => (past < NEAR).then(|| format!("the address is {past} bytes past `{name}`")),
-    }
+/// A group can have waves that have faulted beside others that have only come to the same place.
+fn faulting_example(case: &Case, waves: &Waves) -> usize {
+    let in_state = waves.largest.waves.iter().copied().filter(|&wave| case.states[wave] == waves.state);
+    in_state.min_by_key(|&wave| case.snapshot.waves[wave].pointers.is_empty()).unwrap_or(waves.largest.example)
 }
 
 /// The last access to memory through `client` at or before the PC, and whether it is at the PC.

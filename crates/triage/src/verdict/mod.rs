@@ -7,8 +7,10 @@
 mod driver;
 mod faults;
 mod hangs;
+mod pointers;
 mod progress;
 mod stops;
+mod strays;
 
 use serde::Serialize;
 use wavetrap_model::{Event, EventKind, Snapshot, State, Wave};
@@ -94,6 +96,9 @@ pub struct Verdict {
     pub next_steps: Vec<String>,
     /// The numbers of the groups that it is about.
     pub groups: Vec<usize>,
+    /// The wave, as an index, and its lane, where the registers single one out.
+    #[serde(skip)]
+    pub culprit: Option<(usize, u8)>,
 }
 
 impl Verdict {
@@ -105,6 +110,7 @@ impl Verdict {
             evidence: Vec::new(),
             next_steps: Vec::new(),
             groups: Vec::new(),
+            culprit: None,
         }
     }
 
@@ -184,7 +190,11 @@ impl<'a> Case<'a> {
             .or_else(|| driver::without_waves(self))
             .or_else(|| progress::busy(self, progress))
             .unwrap_or_else(|| progress::cannot_tell(self, progress));
-        with_ranks(verdict.because(self.event(EventKind::FailedKernel).map(describe_event)), ranks)
+        let in_flight = pointers::in_flight(self, &verdict.groups);
+        let mut verdict = verdict.because(self.event(EventKind::FailedKernel).map(describe_event)).because(in_flight);
+        let missing = self.snapshot.events.iter().filter(|event| event.kind == EventKind::MissingPart);
+        verdict.next_steps.splice(..0, missing.map(|event| event.message.clone()));
+        with_ranks(verdict, ranks)
     }
 
     fn waves_in(&self, state: State) -> Option<Waves<'a>> {
@@ -237,7 +247,7 @@ fn with_ranks(mut verdict: Verdict, ranks: &[RankSet]) -> Verdict {
     verdict
 }
 
-const CAPTURE_WAVES: &str = "while it hangs, run `sudo wavetrap waves --live --halt`; boot \
-    with amdgpu.gpu_recovery=0 so that a reset does not clear the waves first";
+const CAPTURE_WAVES: &str = "while it hangs, run `sudo wavetrap waves --live --halt`; if a reset clears the waves \
+    too soon, add `--watch` and start that first";
 const CAPTURE_WITH_AGENT: &str = "for a ROCm program, run it again with \
     HSA_TOOLS_LIB=librocm-debug-agent.so.2 and give wavetrap that output, to see the wave and its source line";

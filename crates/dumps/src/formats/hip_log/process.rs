@@ -1,0 +1,203 @@
+//! What one process has in flight and has allocated, as far as its log has come.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use wavetrap_model::{Address, Allocation, Dispatch, DispatchArguments, Passed, counted};
+
+use super::calls::{Call, Purpose, Stream, groups_of};
+use crate::collector::Collector;
+
+/// Earlier ones are only counted. A queue holds few enough packets that they have most likely ended.
+const MOST_IN_FLIGHT: usize = 1024;
+const MOST_ARGUMENTS: usize = 512;
+/// Of threads, events and allocations.
+const MOST_KNOWN: usize = 1 << 16;
+
+/// A device's number, and a stream on it.
+type Place = (u32, Stream);
+
+struct Flight {
+    /// Counts the process's kernels.
+    number: u64,
+    place: Place,
+    dispatch: Dispatch,
+    arguments: Vec<Passed>,
+}
+
+#[derive(Default)]
+struct Thread {
+    device: u32,
+    /// The call that has not returned, and how many kernels were launched before it.
+    call: Option<(Call, u64)>,
+    /// The kernel that this call has started last, and whether a line has named it.
+    kernel: Option<(u64, bool)>,
+    /// They are logged before their kernel's name.
+    arguments: Vec<Passed>,
+}
+
+#[derive(Default)]
+pub struct Process {
+    threads: BTreeMap<u64, Thread>,
+    in_flight: VecDeque<Flight>,
+    launched: u64,
+    forgotten: u64,
+    /// Where each was recorded, and after how many kernels.
+    events: HashMap<u64, (Place, u64)>,
+    allocations: BTreeMap<u64, Allocation>,
+}
+
+impl Process {
+    fn thread(&mut self, id: u64) -> &mut Thread {
+        if self.threads.len() > MOST_KNOWN {
+            self.threads.clear();
+        }
+        self.threads.entry(id).or_default()
+    }
+
+    fn launch(&mut self, thread: u64, stream: Stream, dispatch: Dispatch) {
+        let number = self.launched;
+        let thread = self.thread(thread);
+        thread.kernel = Some((number, false));
+        let place = (thread.device, stream);
+        self.launched += 1;
+        self.in_flight.push_back(Flight { number, place, dispatch, arguments: Vec::new() });
+        if self.in_flight.len() > MOST_IN_FLIGHT {
+            self.in_flight.pop_front();
+            self.forgotten += 1;
+        }
+    }
+
+    fn latest_of(&mut self, thread: u64) -> Option<&mut Flight> {
+        let (number, _) = self.thread(thread).kernel?;
+        self.in_flight.iter_mut().rfind(|flight| flight.number == number)
+    }
+
+    pub fn begin_call(&mut self, thread: u64, call: Call) {
+        let launched = self.launched;
+        self.thread(thread).kernel = None;
+        if let Purpose::Launch { function, grid, block, stream } = call.purpose {
+            let kernel = format!("function {function:#x}");
+            self.launch(thread, stream, Dispatch { kernel, grid, block, ..Dispatch::default() });
+        }
+        let thread = self.thread(thread);
+        thread.arguments.clear();
+        thread.call = Some((call, launched));
+    }
+
+    pub fn add_argument(&mut self, thread: u64, argument: Passed) {
+        let arguments = &mut self.thread(thread).arguments;
+        // HIP logs the pointers and the values in two rounds.
+        if arguments.len() >= MOST_ARGUMENTS || arguments.iter().any(|known| known.position == argument.position) {
+            arguments.clear();
+        }
+        arguments.push(argument);
+    }
+
+    pub fn name_kernel(&mut self, thread: u64, name: &str) -> Option<()> {
+        let own = self.thread(thread);
+        let mut arguments = std::mem::take(&mut own.arguments);
+        arguments.sort_by_key(|argument| argument.position);
+        let stream = match own.call.as_ref().map(|(call, _)| &call.purpose) {
+            Some(&(Purpose::Launch { stream, .. } | Purpose::Other(stream) | Purpose::WaitForStream(stream))) => stream,
+            _ => 0,
+        };
+        // Within a launch, the runtime may first run a kernel of its own.
+        let awaited = own.kernel.filter(|(_, is_named)| !is_named);
+        if awaited.is_some() && name.starts_with("__amd_rocclr_") {
+            return None;
+        } else if awaited.is_none() {
+            self.launch(thread, stream, Dispatch::default());
+        }
+        self.thread(thread).kernel.as_mut()?.1 = true;
+        let flight = self.latest_of(thread)?;
+        flight.dispatch.kernel = crate::scan::squeezed(name);
+        flight.arguments = arguments;
+        Some(())
+    }
+
+    /// From the dispatch packet, which level 4 logs after the kernel's name.
+    pub fn size_kernel(&mut self, thread: u64, items: [u32; 3], block: [u32; 3], lds_bytes: Option<u32>) {
+        let is_named = self.thread(thread).kernel.is_some_and(|(_, is_named)| is_named);
+        if let Some(Flight { dispatch, .. }) = self.latest_of(thread).filter(|_| is_named) {
+            dispatch.grid = groups_of(items, block);
+            dispatch.block = block;
+            dispatch.lds_bytes = lds_bytes;
+        }
+    }
+
+    /// `result` is the pointer that the call gave back.
+    pub fn end_call(&mut self, thread: u64, name: &str, has_succeeded: bool, result: Option<u64>) -> Option<()> {
+        let own = self.thread(thread);
+        let (call, before) = own.call.take_if(|(call, _)| call.name == name)?;
+        let kernel = own.kernel.take();
+        let device = own.device;
+        match call.purpose {
+            Purpose::Launch { .. } if !has_succeeded => {
+                self.in_flight.retain(|flight| kernel != Some((flight.number, false)));
+            }
+            _ if !has_succeeded => {}
+            Purpose::WaitForStream(stream) => {
+                // A copy waits for its own kernel too.
+                let end = kernel.map_or(before, |(number, _)| number + 1);
+                self.land(end, |place| is_same_stream(place, (device, stream)));
+            }
+            Purpose::WaitForDevice => self.land(before, |place| place.0 == device),
+            Purpose::WaitForEvent(event) => {
+                let (recorded, before) = *self.events.get(&event)?;
+                self.land(before, |place| is_same_stream(place, recorded));
+            }
+            Purpose::Record { event, stream } => {
+                if self.events.len() > MOST_KNOWN {
+                    self.events.clear();
+                }
+                self.events.insert(event, ((device, stream), before));
+            }
+            Purpose::SetDevice(device) => self.thread(thread).device = device,
+            Purpose::Allocate { size } => self.allocate(result?, size),
+            Purpose::Free(address) => {
+                self.allocations.get_mut(&address)?.freed = true;
+                self.land(before, |place| place.0 == device);
+            }
+            Purpose::Launch { .. } | Purpose::Other(_) => {}
+        }
+        Some(())
+    }
+
+    /// The kernels with numbers below `end` have ended, in the places that were waited for.
+    fn land(&mut self, end: u64, was_awaited: impl Fn(Place) -> bool) {
+        self.in_flight.retain(|flight| flight.number >= end || !was_awaited(flight.place));
+        if self.in_flight.is_empty() {
+            self.forgotten = 0;
+        }
+    }
+
+    fn allocate(&mut self, address: u64, size: u64) {
+        let end = address.saturating_add(size);
+        while let Some((&start, _)) =
+            self.allocations.range(..end).next_back().filter(|(start, old)| start.saturating_add(old.size) > address)
+        {
+            self.allocations.remove(&start);
+        }
+        if self.allocations.len() < MOST_KNOWN {
+            self.allocations.insert(address, Allocation { address: Address(address), size, ..Allocation::default() });
+        }
+    }
+
+    pub fn finish(self, out: &mut Collector) {
+        if self.forgotten > 0 {
+            out.note(format!("the log shows no wait for {} either", counted(self.forgotten, "earlier kernel")));
+        }
+        for Flight { dispatch, arguments, .. } in self.in_flight {
+            out.dispatch(dispatch, DispatchArguments { listed: arguments, ..DispatchArguments::default() });
+        }
+        for (call, _) in self.threads.into_values().filter_map(|thread| thread.call) {
+            out.note(format!("the host was in {}, which had not returned", call.name));
+        }
+        out.snapshot.allocations.extend(self.allocations.into_values());
+    }
+}
+
+/// Each device has a default stream of its own. Other streams can be used from any device.
+fn is_same_stream(a: Place, b: Place) -> bool {
+    a.1 == b.1 && (a.1 != 0 || a.0 == b.0)
+}
