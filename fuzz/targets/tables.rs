@@ -1,4 +1,4 @@
-//! rocprof's CSV files, and baselines.
+//! rocprof's CSV files and databases, and baselines.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {

@@ -1,4 +1,4 @@
-"""Time `wavetrap stats` on a large library, and `launch --profile` against an unchecked launch.
+"""Time `wavetrap stats` on a large library, and `launch --profile` against an unchecked and a checked launch.
 
 The library is Debian's rocSPARSE (`apt install librocsparse0`). Its peer is one pass over the file's bytes. The heap is
 bounded with RLIMIT_DATA, which does not count the mapped file. Times are CPU times, the best of --runs.
@@ -51,18 +51,21 @@ def bench_profile(binary: str, targets: list[str], runs: int, scratch: Path) -> 
     inputs = {name: scratch / f"{name}.npy" for name in ["WORDS", "OTHERS"]}
     for path in inputs.values():
         np.save(path, rng.integers(0, 2**32, 1 << 23, np.uint32))
-    ratios = []
+    ratios: dict[str, list[float]] = {"no checks": [], "all checks": []}
     for file, launch in LAUNCHES:
         row = f"{launch.split()[0]:14}"
         for target in targets:
             code = str(scratch / "code.hsaco")
             compile_opencl(ROOT / f"tests/kernels/{file}.cl", target, code)
-            command = [binary, "launch", "--check=none", code, *(str(inputs.get(w, w)) for w in launch.split())]
-            plain, profiled = (least_cpu_seconds(command + more, runs) for more in ([], ["--profile"]))
-            ratios.append(profiled / plain)
-            row += f"  {target} {plain:5.2f} s, {ratios[-1]:4.2f}x"
+            command = [binary, "launch", code, *(str(inputs.get(word, word)) for word in launch.split())]
+            ways = [["--check=none"], [], ["--check=none", "--profile"]]
+            plain, checked, profiled = (least_cpu_seconds(command + more, runs) for more in ways)
+            ratios["no checks"].append(profiled / plain)
+            ratios["all checks"].append(profiled / checked)
+            row += f"  {target} {profiled:5.2f} s, {profiled / plain:5.2f}x and {profiled / checked:4.2f}x"
         print(row, flush=True)
-    print(f"--profile: {statistics.geometric_mean(ratios):.2f}x (geometric mean), at most {max(ratios):.2f}x")
+    for name, own in ratios.items():
+        print(f"--profile to {name}: {statistics.geometric_mean(own):.2f}x (geometric mean), at most {max(own):.2f}x")
 
 
 def main(parser: Parser) -> int:

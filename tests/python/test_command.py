@@ -56,3 +56,11 @@ def test_a_missing_or_old_package_is_named(python, tmp_path, monkeypatch):
 
 def test_the_package_has_the_whole_command(python):
     assert "error[out-of-bounds]" in python("-m", "wavetrap._command", "demo").stdout
+
+
+def test_a_profile_tells_variants_apart_and_advises_the_slow_one(python, tmp_path):
+    run = python("-m", "wavetrap", "--profile", "--stats", "stats.json", SCRIPTS / "two_variants.py")
+    assert run.returncode == 0, run.stderr
+    kernels = json.loads((tmp_path / "stats.json").read_text())["kernels"]
+    first_advice = {kernel["configuration"].split(",")[0]: kernel["advice"][0]["kind"] for kernel in kernels}
+    assert first_advice == {"STRIDE=1": "small-grid", "STRIDE=2": "narrow-access"}

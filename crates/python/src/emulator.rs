@@ -86,6 +86,11 @@ impl Emulator {
         Kernel::load(&self.device, code, name, target, &parameters, cluster).map_err(bad_input)
     }
 
+    /// For statistics, which would otherwise show an autotuner's variants under one name.
+    fn name_configuration(&self, kernel: &Kernel, configuration: &str) {
+        self.device.system.name_configuration(&kernel.0.kernel, configuration);
+    }
+
     /// `describe` is called only if there are findings. It gives the configuration, and the stack of the launch.
     fn launch(&self, py: Python, kernel: &Kernel, call: Call, describe: Py<PyAny>) -> PyResult<Launched> {
         let Call(grid, block, lds_bytes, values, views, has_pointer_tables) = call;

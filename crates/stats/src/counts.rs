@@ -29,11 +29,24 @@ pub struct Counts {
     pub cache_lines: u64,
     /// How many lines the same bytes would fill if they lay together.
     pub fewest_cache_lines: u64,
+    /// The same two figures in pieces of 64 bytes, in which caches are filled.
+    pub sectors: u64,
+    pub fewest_sectors: u64,
+    /// What the lanes of those instructions asked for.
+    pub global_bytes: u64,
+    pub scratch_accesses: u64,
     pub lds_accesses: u64,
     pub lds_cycles: u64,
     /// The part of `lds_cycles` that lanes spent waiting for a bank.
     pub lds_conflict_cycles: u64,
+    /// Floating-point operations of all active lanes. A multiply-add is two.
+    pub flops: u64,
+    /// Floating-point multiplications whose factors were both loaded for them, as those of a matrix product are.
+    #[serde(skip)]
+    pub loaded_products: u64,
 }
+
+pub(crate) const SECTOR_BYTES: u32 = 64;
 
 impl AddAssign<&Counts> for Counts {
     fn add_assign(&mut self, other: &Counts) {
@@ -45,6 +58,12 @@ impl AddAssign<&Counts> for Counts {
         self.global_accesses += other.global_accesses;
         self.cache_lines += other.cache_lines;
         self.fewest_cache_lines += other.fewest_cache_lines;
+        self.sectors += other.sectors;
+        self.fewest_sectors += other.fewest_sectors;
+        self.global_bytes += other.global_bytes;
+        self.scratch_accesses += other.scratch_accesses;
+        self.flops += other.flops;
+        self.loaded_products += other.loaded_products;
         self.lds_accesses += other.lds_accesses;
         self.lds_cycles += other.lds_cycles;
         self.lds_conflict_cycles += other.lds_conflict_cycles;
@@ -84,7 +103,23 @@ pub struct BufferCounters {
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub dispatches: u64,
+    /// Of all dispatches.
+    pub waves: u64,
+    /// The work-groups of the largest.
+    pub most_groups: u64,
     pub buffers: Vec<BufferCounters>,
+}
+
+impl Profile {
+    /// What the lanes read from buffers and wrote to them.
+    pub fn bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.read.bytes + buffer.written.bytes).sum()
+    }
+
+    /// The most that goes one way if a dispatch moves no byte of a buffer twice.
+    pub(crate) fn bytes_once(&self, way: fn(&BufferCounters) -> &Direction) -> u64 {
+        self.buffers.iter().map(|buffer| way(buffer).bytes.min(buffer.size.saturating_mul(self.dispatches))).sum()
+    }
 }
 
 impl BufferCounters {

@@ -82,6 +82,17 @@ impl Hardware {
         self.target.scratch_size_unit() * ((1 << self.target.scratch_size_bits()) - 1) / self.lanes()
     }
 
+    /// The most bits that an input of the matrix unit can have. `None` for a chip without one.
+    pub fn widest_matrix_input(self) -> Option<u8> {
+        let target = self.target;
+        let widest = [
+            (target.has_agprs() && target.has_unified_vgprs(), 64),
+            (target.has_agprs(), 32),
+            (target.has_true16(), 16),
+        ];
+        widest.into_iter().find_map(|(has_it, bits)| has_it.then_some(bits))
+    }
+
     /// Of the first-level vector cache.
     pub fn cache_line_bytes(self) -> u32 {
         self.target.cache_line_bytes()

@@ -49,6 +49,8 @@ pub struct Times {
 #[derive(Clone, Debug)]
 pub struct KernelStats {
     pub name: Arc<Name>,
+    /// What tells it from other kernels of its name, such as the constants that an autotuner has tried.
+    pub configuration: Option<Arc<str>>,
     pub origin: Arc<Origin>,
     pub hardware: Hardware,
     pub vgprs: u32,
@@ -123,6 +125,7 @@ impl KernelStats {
         let kinds = kernel.arguments().iter().map(|argument| argument.kind);
         KernelStats {
             name,
+            configuration: None,
             origin,
             hardware,
             // The metadata's count includes the AGPRs that share the file.
@@ -152,6 +155,16 @@ impl KernelStats {
 
     pub fn target(&self) -> Target {
         self.hardware.target
+    }
+
+    pub(crate) fn is_housekeeping(&self) -> bool {
+        wavetrap_code::is_housekeeping(&self.name.symbol)
+    }
+
+    /// `None` for a kernel that a profiler has seen on a card, with an amount of LDS that it has not recorded.
+    pub fn known_occupancy(&self) -> Option<&Occupancy> {
+        let lacks_lds = self.times.is_some() && self.takes_dynamic_lds && self.launch.dynamic_lds_bytes.is_none();
+        (!lacks_lds).then_some(&self.occupancy)
     }
 
     pub fn spills(&self) -> u64 {

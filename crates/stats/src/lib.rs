@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to wavetrap and has no stable interface.
 
+mod advice;
 mod baseline;
 mod class;
 mod code;
@@ -18,11 +19,15 @@ mod occupancy;
 mod profile;
 mod render;
 mod rocprof;
+mod roofline;
 mod run;
 mod scan;
 mod select;
 mod tables;
+mod triton;
+mod work;
 
+pub use advice::{Advice, AdviceKind};
 pub use baseline::{Baseline, Figures};
 pub use class::Class;
 pub use code::{Function, Listed, Listing, Live, Peak, Share, Source, Spill, SpillLine};
@@ -38,3 +43,4 @@ pub use rocprof::{Measured, Resources, Trace, Unjoined, join};
 pub use run::{DispatchRecord, Run};
 pub use scan::Scan;
 pub use select::{Filter, SortKey};
+pub use work::{Arithmetic, Work};

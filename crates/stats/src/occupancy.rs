@@ -217,3 +217,15 @@ impl NextStep {
         }
     }
 }
+
+impl Occupancy {
+    /// The next step, in words.
+    pub(crate) fn saving(&self) -> Option<String> {
+        let step = self.next_step?;
+        let savings =
+            [(step.save_vgprs, "vector register"), (step.save_sgprs, "SGPR"), (step.save_lds_bytes, "LDS byte")];
+        let savings = savings.into_iter().filter(|(count, _)| *count > 0);
+        let savings: Vec<_> = savings.map(|(count, noun)| wavetrap_model::counted(count.into(), noun)).collect();
+        Some(format!("save {} to reach {} waves per SIMD", savings.join(" and "), step.waves_per_simd))
+    }
+}

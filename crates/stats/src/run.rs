@@ -25,6 +25,13 @@ pub struct DispatchRecord {
     pub instructions: u64,
 }
 
+impl DispatchRecord {
+    pub(crate) fn groups(&self) -> u64 {
+        let along = |axis: usize| u64::from(self.global_size[axis].div_ceil(self.group_size[axis].max(1)));
+        (0..3).map(along).fold(1, u64::saturating_mul)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     /// The program and its arguments.

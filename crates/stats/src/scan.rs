@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::Deserialize;
-use wavetrap_code::{CodeObject, find_images};
+use wavetrap_code::{CodeObject, Kernel, find_images};
 use wavetrap_files::{Content, files_below};
+use wavetrap_isa::op::Space;
 use wavetrap_model::Capture;
 
 use crate::code::Listing;
@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::kernel::{KernelStats, Launch, Name, Origin};
 use crate::rocprof::{self, Trace};
 use crate::select::Filter;
+use crate::triton;
 
 #[derive(Default)]
 pub struct Scan {
@@ -118,10 +119,8 @@ impl Scan {
                 let name = self.name(&kernel.name);
                 if filter.takes_name(&name.demangled, &name.symbol) {
                     let mut stats = KernelStats::new(kernel, target, name, origin.clone(), launch);
-                    if kernels.len() == 1
-                        && let Some(launch) = triton_launch(path, &stats)
-                    {
-                        stats.learn(launch);
+                    if kernels.len() == 1 {
+                        triton::learn_from_cache(path, &mut stats);
                     }
                     self.kernels.push(stats);
                 }
@@ -140,7 +139,34 @@ impl Scan {
     /// Decodes the first `most` kernels and follows their registers. This reads the files again.
     pub fn add_listings(&mut self, most: usize) {
         let count = most.min(self.kernels.len());
-        let mut wanted: Vec<_> = self.kernels[..count].iter_mut().collect();
+        self.with_code(
+            |index, _| index < count,
+            |stats, code, kernel| {
+                stats.listing = Some(Box::new(Listing::of(code, kernel)));
+            },
+        );
+    }
+
+    /// Marks the profiled kernels that use LDS and have none of their own. Their metadata need not say that they take
+    /// it from the launch. This reads the files again.
+    pub fn find_dynamic_lds(&mut self) {
+        let is_doubtful =
+            |_, it: &KernelStats| it.times.is_some() && it.lds_bytes == 0 && it.launch.dynamic_lds_bytes.is_none();
+        self.with_code(is_doubtful, |stats, code, kernel| {
+            let functions = wavetrap_analysis::reachable(code, kernel);
+            let mut accesses = functions.iter().flat_map(|function| &function.steps).filter_map(|step| step.memory());
+            stats.takes_dynamic_lds |= accesses.any(|access| access.space == Space::Lds);
+        });
+    }
+
+    fn with_code(
+        &mut self,
+        is_wanted: impl Fn(usize, &KernelStats) -> bool,
+        add: fn(&mut KernelStats, &CodeObject, &Kernel),
+    ) {
+        let numbered = self.kernels.iter_mut().enumerate();
+        let mut wanted: Vec<_> =
+            numbered.filter(|(index, stats)| is_wanted(*index, stats)).map(|(_, stats)| stats).collect();
         wanted.sort_by_cached_key(|kernel| (kernel.origin.path.clone(), kernel.origin.image));
         for in_file in wanted.chunk_by_mut(|a, b| a.origin.path == b.origin.path) {
             let path = in_file[0].origin.path.clone();
@@ -156,33 +182,18 @@ impl Scan {
             for in_image in in_file.chunk_by_mut(|a, b| a.origin.image == b.origin.image) {
                 let image = images.find(|(index, _)| *index == in_image[0].origin.image);
                 match image.map(|(_, image)| image?.parse()) {
-                    Some(Ok(code)) => in_image.iter_mut().for_each(|stats| add_listing(stats, &code)),
+                    Some(Ok(code)) => {
+                        for stats in in_image {
+                            if let Some(kernel) = code.kernels().iter().find(|kernel| kernel.name == stats.name.symbol)
+                            {
+                                add(stats, &code, kernel);
+                            }
+                        }
+                    }
                     Some(Err(cause)) => self.damage.push(Error::new(&path, cause)),
                     None => self.damage.push(Error::new(&path, "the file changed while it was read; try again")),
                 }
             }
         }
     }
-}
-
-fn add_listing(stats: &mut KernelStats, code: &CodeObject) {
-    if let Some(kernel) = code.kernels().iter().find(|kernel| kernel.name == stats.name.symbol) {
-        stats.listing = Some(Box::new(Listing::of(code, kernel)));
-    }
-}
-
-/// Triton allocates all its LDS at launch, and keeps the size in a JSON file beside the code object.
-fn triton_launch(path: &Path, stats: &KernelStats) -> Option<Launch> {
-    #[derive(Deserialize)]
-    struct Metadata {
-        name: String,
-        shared: u32,
-        num_warps: u32,
-    }
-    let beside = Some(path.with_extension("json")).filter(|beside| beside.is_file())?;
-    let metadata: Metadata = serde_json::from_slice(&Content::of(&beside).ok()?).ok()?;
-    (metadata.name == stats.name.symbol).then(|| Launch {
-        group_size: Some(metadata.num_warps.saturating_mul(stats.hardware.lanes())),
-        dynamic_lds_bytes: Some(metadata.shared),
-    })
 }

@@ -71,6 +71,7 @@ class Launcher:
             parameters = [(name, c_type(kind)) for name, kind in arguments.parameters]
             cluster = (self.cluster, 1, 1) if self.cluster > 1 else None
             function.kernel = gpu.emulator.load(function.code, function.name, None, parameters, cluster)
+            gpu.emulator.name_configuration(function.kernel, self.configuration())
         block = (metadata.num_warps * metadata.target.warp_size, 1, 1)
         call = Call(grid, block, metadata.shared, arguments.values, arguments.views, has_pointer_tables)
         findings = gpu.launch(function.kernel, call, self.configuration)

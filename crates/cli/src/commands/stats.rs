@@ -27,7 +27,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Code objects, executables, libraries, folders such as a Triton cache, and rocprof's CSV files
+    /// Code objects, executables, libraries, folders such as a Triton cache, and rocprof's .db and CSV files
     #[arg(required = true, value_name = "FILE", value_parser = values::input())]
     files: Vec<PathBuf>,
     /// What to print [default: text, or by the ending of --output]
@@ -136,6 +136,7 @@ fn show(args: &Args, mut scan: Scan, filter: &Filter) -> anyhow::Result<Status> 
     }
     scan.kernels.truncate(args.top.unwrap_or(usize::MAX));
     let known_damage = scan.damage.len();
+    scan.find_dynamic_lds();
     match args.format() {
         Format::Html => scan.add_listings(MAX_KERNELS_IN_DETAIL),
         Format::Text | Format::Json if args.registers || args.listing => scan.add_listings(usize::MAX),

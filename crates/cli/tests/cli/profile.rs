@@ -43,7 +43,7 @@ kernel void stopped(global int *out) {
 }";
 
 /// Gives the document of `--stats`.
-fn profile(code: &Path, launch: &str) -> Value {
+pub fn profile(code: &Path, launch: &str) -> Value {
     let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     let mut command = wavetrap();
     command.args(["launch", "--check", "none", "--threads", "2", "--profile", "--stats"]).arg(file.path());

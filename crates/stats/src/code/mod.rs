@@ -12,6 +12,7 @@ use wavetrap_code::{CodeObject, Kernel};
 
 use crate::class::Class;
 use crate::counts::Counts;
+use crate::work::Work;
 pub use spills::Spill;
 
 /// A line of source. Lines of one file share its path.
@@ -31,6 +32,8 @@ pub struct Listed {
     pub live: Live,
     pub spill: Option<Spill>,
     pub class: Class,
+    #[serde(skip)]
+    pub work: Work,
     /// In a profile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counts: Option<Box<Counts>>,
@@ -114,6 +117,7 @@ impl Listing {
                     live,
                     spill,
                     class: class_of(step),
+                    work: Work::of(&step.op),
                     counts: None,
                 })
                 .collect();

@@ -7,6 +7,8 @@ use wavetrap_isa::Target;
 use wavetrap_isa::op::Action;
 use wavetrap_machine::lanes_of;
 
+use crate::counts::SECTOR_BYTES;
+
 /// For each phase, its lanes among the first 32. The upper half of a wave64 repeats them.
 const BY_32: &[u32] = &[!0];
 const BY_16: &[u32] = &[0xffff, 0xffff_0000];
@@ -22,6 +24,8 @@ pub(super) struct Cost {
     pub actual: u16,
     /// The same without conflicts, or if the bytes lay together.
     pub least: u16,
+    /// Of global memory.
+    pub sectors: u16,
 }
 
 /// The number of banks, and the phases.
@@ -116,20 +120,33 @@ impl Footprint<'_> {
                     }
                 }
             }
-            cost = Cost { actual: cost.actual + u16::from(longest), least: cost.least + 1 };
+            cost = Cost { actual: cost.actual + u16::from(longest), least: cost.least + 1, sectors: 0 };
         }
         cost
     }
 
     pub fn cache_lines(&self, line_bytes: u32, seen: &mut Seen) -> Cost {
-        let mut actual = 0;
+        /// Tells a line's number from a sector's.
+        const LINE_MARK: u32 = 1 << 31;
+        let line_shift = (line_bytes / SECTOR_BYTES).trailing_zeros();
+        let mut cost = Cost::default();
+        let mut previous = None;
         seen.clear();
         for lane in lanes_of(self.lanes) {
-            let (first, more) = self.pieces(lane, line_bytes.trailing_zeros());
-            actual += u16::from(seen.insert(first)) + u16::from(more > 0 && seen.insert(first + 1));
+            let (first, more) = self.pieces(lane, SECTOR_BYTES.trailing_zeros());
+            for sector in first..first + more + 1 {
+                if previous.replace(sector) != Some(sector) && seen.insert(sector) {
+                    cost.sectors += 1;
+                    cost.actual += u16::from(seen.insert(sector >> line_shift | LINE_MARK));
+                }
+            }
         }
-        let packed = (self.lanes.count_ones() * u32::from(self.bytes)).div_ceil(line_bytes);
-        Cost { actual, least: actual.min(packed as u16) }
+        Cost { least: cost.actual.min(self.total_bytes().div_ceil(line_bytes) as u16), ..cost }
+    }
+
+    #[inline]
+    pub fn total_bytes(&self) -> u32 {
+        self.lanes.count_ones() * u32::from(self.bytes)
     }
 }
 
@@ -205,8 +222,9 @@ mod tests {
                 let touched = lanes_of(lanes).flat_map(|lane| (0..bytes).map(move |byte| (lane, u64::from(byte))));
                 let lines: BTreeSet<_> =
                     touched.map(|(lane, byte)| (u64::from(shift) + u64::from(offsets[lane]) + byte) / 64).collect();
-                let cost = memo.cost(&footprint, 64, || footprint.cache_lines(64, &mut seen));
-                prop_assert_eq!(usize::from(cost.actual), lines.len());
+                let pairs: BTreeSet<_> = lines.iter().map(|line| line / 2).collect();
+                let cost = memo.cost(&footprint, 128, || footprint.cache_lines(128, &mut seen));
+                prop_assert_eq!([cost.sectors, cost.actual].map(usize::from), [lines.len(), pairs.len()]);
             }
             Ok(())
         });

@@ -3,6 +3,7 @@
 mod banks;
 mod observer;
 mod plan;
+mod products;
 mod recorder;
 
 pub use recorder::{Recorder, Recording};

@@ -11,7 +11,7 @@ use wavetrap_machine::{Kernel, Observer, Wave};
 
 use super::banks::{Footprint, Memo, Seen};
 use super::plan::{Allowance, CountingPlan, NO_WAIT, QUEUES};
-use crate::counts::{BufferCounters, Counts, Direction};
+use crate::counts::{BufferCounters, Counts, Direction, SECTOR_BYTES};
 use crate::hardware::Hardware;
 
 /// A wave's counters reach no higher: it would stall until the oldest operation had completed.
@@ -189,6 +189,10 @@ impl Profiler {
             counts.global_accesses += 1;
             counts.cache_lines += u64::from(lines.actual);
             counts.fewest_cache_lines += u64::from(lines.least);
+            counts.sectors += u64::from(lines.sectors);
+            counts.fewest_sectors +=
+                u64::from(footprint.total_bytes().div_ceil(SECTOR_BYTES).min(lines.sectors.into()));
+            counts.global_bytes += u64::from(footprint.total_bytes());
             lines
         };
         let Some(allocation) = access.allocation else { return (UNKNOWN, 0) };
@@ -275,7 +279,10 @@ impl Observer for Profiler {
             Footprint { lanes: access.lanes, shift: access.base as u32, offsets: access.offsets, bytes: access.bytes };
         let (buffer, transactions) = match access.space {
             AddressSpace::Global => self.global_access(index, at, access, &footprint),
-            AddressSpace::Scratch => (UNKNOWN, 0),
+            AddressSpace::Scratch => {
+                self.counts[index].scratch_accesses += 1;
+                (UNKNOWN, 0)
+            }
             AddressSpace::Lds => {
                 let memo = grown(&mut self.accessors, at.site.id).memos[0].get_or_insert_default();
                 let cycles =

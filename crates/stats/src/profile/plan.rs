@@ -10,6 +10,8 @@ use wavetrap_code::{CodeObject, Kernel};
 use wavetrap_isa::op::{Control, Counter, Logic, Op, ScalarFunc};
 use wavetrap_isa::{Operand, Target};
 
+use super::products::{self, Product};
+use crate::class::Class;
 use crate::code::Listing;
 use crate::counts::Counts;
 
@@ -39,6 +41,8 @@ pub(super) struct CountingPlan {
     /// In the order of the listing's instructions.
     pub instructions: Vec<Planned>,
     by_address: Vec<(u64, u32)>,
+    /// In the same order.
+    products: Vec<Option<Product>>,
     pub parameter_names: Vec<Option<String>>,
 }
 
@@ -73,7 +77,11 @@ impl CountingPlan {
         let functions = wavetrap_analysis::callable(code, kernel);
         let entry = kernel.first_instruction();
         let mut instructions: Vec<Planned> = Vec::new();
+        let mut products = Vec::new();
         for steps in functions.iter().map(|function| &function.steps) {
+            let first = instructions.len();
+            let renumbered = |product: Product| Product { loads: product.loads.map(|load| first + load), ..product };
+            products.extend(products::find(steps).into_iter().map(|product| product.map(renumbered)));
             let targets: BTreeSet<_> = steps.iter().filter_map(|step| step.jumps_to).collect();
             let can_go_anywhere = steps.iter().any(Step::is_computed_jump);
             let mut run = 0;
@@ -109,6 +117,7 @@ impl CountingPlan {
             listing: Listing::of_decoded(code, kernel, &functions),
             instructions,
             by_address,
+            products,
             parameter_names,
         }
     }
@@ -121,16 +130,31 @@ impl CountingPlan {
     /// `counts` has executions and lanes only at the start of each run. Functions that never ran are left out.
     pub fn listing_with(&self, counts: &[Counts]) -> Listing {
         let mut listing = self.listing.clone();
-        let mut run = Counts::default();
+        let mut run = &Counts::default();
+        let of_run = |(planned, own): (&Planned, _)| {
+            run = if planned.starts_run { own } else { run };
+            run
+        };
+        let runs: Vec<&Counts> = self.instructions.iter().zip(counts).map(of_run).collect();
         let all = listing.functions.iter_mut().flat_map(|function| &mut function.instructions);
-        for ((listed, planned), own) in all.zip(&self.instructions).zip(counts) {
-            run = if planned.starts_run { *own } else { run };
+        for (((listed, run), own), product) in all.zip(&runs).zip(counts).zip(&self.products) {
             let only_if = |condition: bool, count: u64| if condition { count } else { 0 };
+            let workers = if listed.class.has_lanes() && listed.class != Class::Matrix {
+                run.active_lanes
+            } else {
+                run.executions
+            };
+            // A factor that is loaded once before a loop is a constant, and one from scratch is the kernel's own.
+            let is_fresh =
+                |load: usize| 2 * runs[load].executions >= run.executions && counts[load].scratch_accesses == 0;
+            let product = product.filter(|product| product.loads.into_iter().all(is_fresh));
             listed.counts = Some(Box::new(Counts {
                 executions: run.executions,
                 vector_executions: only_if(listed.class.has_lanes(), run.executions),
                 active_lanes: only_if(listed.class.has_lanes(), run.active_lanes),
                 spills: only_if(listed.spill.is_some(), run.executions),
+                flops: workers * u64::from(listed.work.flops),
+                loaded_products: product.map_or(0, |product| workers * u64::from(product.count)),
                 ..*own
             }));
         }

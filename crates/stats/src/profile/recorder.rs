@@ -30,6 +30,8 @@ struct State {
     shapes: HashMap<(KernelKey, u32, u32), usize>,
     kernels: Vec<(KernelStats, Option<Counting>)>,
     dispatches: Vec<DispatchRecord>,
+    /// By a loaded code object's id.
+    configurations: HashMap<u64, Arc<str>>,
 }
 
 pub struct Recorder {
@@ -64,19 +66,25 @@ impl Recorder {
         self.started.elapsed().as_nanos() as u64
     }
 
+    /// Says, before its first dispatch, what tells this kernel from others of its name.
+    pub fn name_configuration(&self, kernel: &Kernel, configuration: &str) {
+        self.state.lock().configurations.insert(kernel.program.image.id, configuration.into());
+    }
+
     /// `pointers` are the positions and values of the arguments that point to buffers.
     pub fn begin(&self, dispatch: &Dispatch, dimensions: u8, host_thread: u64, pointers: Vec<(u32, u64)>) -> Recording {
         let program = &dispatch.kernel.program;
         let info = dispatch.kernel.info();
         let group_size = dispatch.group_size.into_iter().fold(1, u32::saturating_mul);
         let key = (program.image.id, info.entry_address);
-        let State { plans, shapes, kernels, dispatches } = &mut *self.state.lock();
+        let State { plans, shapes, kernels, dispatches, configurations } = &mut *self.state.lock();
         let kernel = *shapes.entry((key, group_size, dispatch.lds_bytes)).or_insert_with(|| {
             let origin =
                 Origin { path: Path::new(&program.name).into(), image: 0, target_id: program.code.target_id().into() };
             let dynamic_lds_bytes = Some(dispatch.lds_bytes.saturating_sub(info.descriptor.lds_bytes));
             let launch = Launch { group_size: Some(group_size), dynamic_lds_bytes };
-            let stats = KernelStats::new(info, program.code.target(), Name::of(&info.name), origin.into(), launch);
+            let mut stats = KernelStats::new(info, program.code.target(), Name::of(&info.name), origin.into(), launch);
+            stats.configuration = configurations.get(&program.image.id).cloned();
             let counting = self.profiles.then(|| {
                 let plan = plans.entry(key).or_insert_with(|| CountingPlan::new(&program.code, info).into()).clone();
                 let totals =
@@ -118,23 +126,36 @@ impl Recorder {
         let state = self.state.lock();
         let mut dispatches = state.dispatches.clone();
         let mut queues = HashMap::new();
-        let mut launches = vec![0; state.kernels.len()];
+        // The runtime's own kernels go last.
+        let mut order: Vec<usize> = (0..state.kernels.len()).collect();
+        order.sort_by_key(|&index| state.kernels[index].0.is_housekeeping());
+        let mut places = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(place, &index)| places[index] = place);
+        let mut launches = vec![Profile::default(); order.len()];
         for record in &mut dispatches {
             // Queues are known by their addresses, and shown by number.
             let next = queues.len() as u64 + 1;
             record.queue = *queues.entry(record.queue).or_insert(next);
-            launches[record.kernel] += 1;
+            let stats = &state.kernels[record.kernel].0;
+            record.kernel = places[record.kernel];
+            let launched = &mut launches[record.kernel];
+            let waves =
+                record.groups().saturating_mul(stats.hardware.waves_per_group(stats.allocated.group_size).into());
+            launched.dispatches += 1;
+            launched.waves = launched.waves.saturating_add(waves);
+            launched.most_groups = launched.most_groups.max(record.groups());
         }
-        let kernels = state.kernels.iter().zip(launches).map(|((stats, counting), dispatches)| {
-            let mut stats = stats.clone();
-            if let Some(Counting { plan, totals }) = counting {
-                let totals = totals.lock();
-                let buffers = totals.buffers.values().map(|buffer| buffer.counters.clone()).collect();
-                stats.listing = Some(Box::new(plan.listing_with(&totals.counts)));
-                stats.profile = Some(Box::new(Profile { dispatches, buffers }));
-            }
-            stats
-        });
+        let kernels =
+            order.iter().map(|&index| &state.kernels[index]).zip(launches).map(|((stats, counting), launched)| {
+                let mut stats = stats.clone();
+                if let Some(Counting { plan, totals }) = counting {
+                    let totals = totals.lock();
+                    let buffers = totals.buffers.values().map(|buffer| buffer.counters.clone()).collect();
+                    stats.listing = Some(Box::new(plan.listing_with(&totals.counts)));
+                    stats.profile = Some(Box::new(Profile { buffers, ..launched }));
+                }
+                stats
+            });
         Run { command, kernels: kernels.collect(), dispatches }
     }
 }

@@ -15,11 +15,10 @@ const COLUMNS: &str = "name,target,wave_size,vgprs,agprs,sgprs,lds_bytes,scratch
     save_vgprs,save_sgprs,save_lds_bytes";
 const TIME_COLUMNS: &str = ",calls,total_ns,min_ns,median_ns,max_ns";
 
-fn occupancy_cells(occupancy: Option<&Occupancy>) -> [String; 9] {
+fn occupancy_cells(occupancy: Option<&Occupancy>) -> [String; 8] {
     let Some(occupancy) = occupancy else { return Default::default() };
     let step = occupancy.next_step;
     [
-        occupancy.group_size.to_string(),
         occupancy.compiler.to_string(),
         occupancy.waves_per_simd.to_string(),
         occupancy.max_waves_per_simd.to_string(),
@@ -50,7 +49,8 @@ fn kernel_cells(kernel: &KernelStats) -> Vec<String> {
     let mut cells = vec![guarded(&kernel.name.demangled).into_owned(), kernel.origin.target_id.clone()];
     cells.extend(counts.map(optional));
     cells.extend([kernel.code_bytes.to_string(), guarded(&kernel.origin.path.to_string_lossy()).into_owned()]);
-    cells.extend(occupancy_cells(Some(&kernel.occupancy)));
+    cells.push(kernel.occupancy.group_size.to_string());
+    cells.extend(occupancy_cells(kernel.known_occupancy()));
     cells
 }
 
@@ -60,7 +60,7 @@ fn unjoined_cells(kernel: &Unjoined) -> Vec<String> {
     cells.extend([own.wave_size, own.vgprs, own.agprs, own.sgprs, own.lds_bytes, own.scratch_bytes].map(optional));
     cells.extend([""; 4].map(String::from));
     cells.push(optional(own.group_size));
-    cells.extend(occupancy_cells(kernel.occupancy.as_ref()).into_iter().skip(1));
+    cells.extend(occupancy_cells(kernel.occupancy.as_ref()));
     cells
 }
 

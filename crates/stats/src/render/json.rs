@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use wavetrap_model::JSON_VERSION;
 
 use super::Statistics;
+use crate::advice::Advice;
 use crate::class::Class;
 use crate::code::{Function, Source, SpillLine};
 use crate::compare::Comparison;
@@ -15,6 +16,7 @@ use crate::hardware::MAX_SGPRS;
 use crate::kernel::{KernelStats, Times};
 use crate::occupancy::Occupancy;
 use crate::rocprof::Unjoined;
+use crate::roofline::Intensity;
 use crate::run::{EMULATOR, Run};
 
 /// A list that is made afresh by the function when it is written.
@@ -30,6 +32,8 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Streamed<F> {
 struct Kernel<'a> {
     name: &'a str,
     symbol: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    configuration: Option<&'a str>,
     target: &'a str,
     target_id: &'a str,
     file: std::borrow::Cow<'a, str>,
@@ -46,7 +50,7 @@ struct Kernel<'a> {
     code_bytes: u64,
     max_group_size: u32,
     available: Available,
-    occupancy: &'a Occupancy,
+    occupancy: Option<&'a Occupancy>,
     #[serde(skip_serializing_if = "Option::is_none")]
     times: Option<&'a Times>,
 }
@@ -65,6 +69,8 @@ struct DetailedKernel<'a> {
     #[serde(flatten)]
     kernel: Kernel<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    advice: Option<Vec<Advice>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Profile<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     spill_lines: Option<Vec<SpillLine>>,
@@ -75,6 +81,8 @@ struct DetailedKernel<'a> {
 #[derive(Serialize)]
 struct Profile<'a> {
     dispatches: u64,
+    #[serde(flatten)]
+    intensity: Option<Intensity>,
     cache_line_bytes: u32,
     total: Counts,
     executions_by_class: BTreeMap<Class, u64>,
@@ -93,6 +101,7 @@ fn kernel(stats: &KernelStats) -> Kernel<'_> {
     Kernel {
         name: &stats.name.demangled,
         symbol: &stats.name.symbol,
+        configuration: stats.configuration.as_deref(),
         target: stats.target().name(),
         target_id: &stats.origin.target_id,
         file: stats.origin.path.to_string_lossy(),
@@ -115,7 +124,7 @@ fn kernel(stats: &KernelStats) -> Kernel<'_> {
             lds_bytes: stats.target().max_lds_bytes(),
             scratch_bytes: stats.hardware.max_scratch_bytes(),
         },
-        occupancy: &stats.occupancy,
+        occupancy: stats.known_occupancy(),
         times: stats.times.as_deref(),
     }
 }
@@ -124,6 +133,7 @@ fn detailed_kernel(stats: &KernelStats) -> DetailedKernel<'_> {
     let listing = stats.listing.as_deref();
     let profile = stats.profile.as_deref().zip(listing).map(|(profile, listing)| Profile {
         dispatches: profile.dispatches,
+        intensity: Intensity::of(stats),
         cache_line_bytes: stats.hardware.cache_line_bytes(),
         total: listing.total_counts(),
         executions_by_class: listing
@@ -136,6 +146,7 @@ fn detailed_kernel(stats: &KernelStats) -> DetailedKernel<'_> {
     });
     DetailedKernel {
         kernel: kernel(stats),
+        advice: profile.is_some().then(|| stats.advice()),
         profile,
         spill_lines: listing.map(|listing| listing.spill_lines()),
         functions: listing.map(|listing| &listing.functions[..]),

@@ -14,6 +14,7 @@ use crate::hardware::MAX_SGPRS;
 use crate::kernel::{KernelStats, Times};
 use crate::occupancy::{Limit, Occupancy};
 use crate::rocprof::Unjoined;
+use crate::roofline::Intensity;
 use crate::run::Run;
 use crate::tables::optional;
 
@@ -81,9 +82,14 @@ impl Sources {
         self.0.entry(file.clone()).or_insert_with(read)
     }
 
-    fn cells(&mut self, source: Option<&Source>) -> [Cell; 2] {
+    /// Empty if the file is not at hand.
+    pub fn text(&mut self, source: Option<&Source>) -> &str {
         let text = source.and_then(|source| self.lines(&source.file).get(source.line as usize - 1));
-        [cell(place(source)), Cell { text: text.map_or("", |text| text.trim()).into(), tone: Tone::Faint }]
+        text.map_or("", |text| text.trim())
+    }
+
+    fn cells(&mut self, source: Option<&Source>) -> [Cell; 2] {
+        [cell(place(source)), Cell { text: self.text(source).into(), tone: Tone::Faint }]
     }
 }
 
@@ -114,6 +120,12 @@ fn occupancy_cells(occupancy: Option<&Occupancy>) -> [Cell; 3] {
     [marked(format!("{waves}/{most}"), waves.quarters <= most), cell(occupancy.compiler), cell(limit)]
 }
 
+/// The kernel's name, with its configuration.
+pub(super) fn title(kernel: &KernelStats) -> String {
+    let configuration = kernel.configuration.as_ref().map(|configuration| format!(" [{configuration}]"));
+    format!("{}{}", short_name(&kernel.name.demangled), optional(configuration))
+}
+
 pub(super) fn kernels(kernels: &[KernelStats]) -> Sheet<'_> {
     let titles = "<target|wave|VGPRs|AGPRs|SGPRs|LDS|scratch|spills|code|group|waves/SIMD|compiler|<limit|\
                   calls|GPU time|median|<kernel";
@@ -136,9 +148,9 @@ pub(super) fn kernels(kernels: &[KernelStats]) -> Sheet<'_> {
             cell(kernel.code_bytes),
             cell(kernel.occupancy.group_size),
         ];
-        cells.extend(occupancy_cells(Some(&kernel.occupancy)));
+        cells.extend(occupancy_cells(kernel.known_occupancy()));
         cells.extend(time_cells(kernel.times.as_deref()));
-        cells.push(cell(short_name(&kernel.name.demangled)));
+        cells.push(cell(title(kernel)));
         cells
     })
 }
@@ -158,14 +170,6 @@ pub(super) fn unjoined(kernels: &[Unjoined]) -> Sheet<'_> {
         cells.push(cell(short_name(&kernel.name)));
         cells
     })
-}
-
-fn next_step(occupancy: &Occupancy) -> Option<String> {
-    let step = occupancy.next_step?;
-    let savings = [(step.save_vgprs, "vector register"), (step.save_sgprs, "SGPR"), (step.save_lds_bytes, "LDS byte")];
-    let savings: Vec<_> =
-        savings.into_iter().filter(|(count, _)| *count > 0).map(|(count, noun)| counted(count, noun)).collect();
-    Some(format!("save {} to reach {} waves per SIMD", savings.join(" and "), step.waves_per_simd))
 }
 
 /// A label and a sentence for each thing that is known about the kernel.
@@ -208,12 +212,14 @@ pub(super) fn facts(kernel: &KernelStats) -> Vec<(&'static str, String)> {
         let [vgprs, sgprs] = [kernel.vgpr_spills, kernel.sgpr_spills].map(|count| count.unwrap_or(0));
         facts.push(("spills", format!("{}, {}", counted(vgprs, "VGPR"), counted(sgprs, "SGPR"))));
     }
-    facts.push((
-        "occupancy",
-        format!("{} of {} waves per SIMD ({groups}){limit}", occupancy.waves_per_simd, occupancy.max_waves_per_simd),
-    ));
-    facts.push(("compiler", format!("{} per SIMD", counted(occupancy.compiler, "wave"))));
-    facts.extend(next_step(occupancy).map(|text| ("next step", text)));
+    if kernel.known_occupancy().is_some() {
+        let waves = format!("{} of {} waves per SIMD", occupancy.waves_per_simd, occupancy.max_waves_per_simd);
+        facts.push(("occupancy", format!("{waves} ({groups}){limit}")));
+        facts.push(("compiler", format!("{} per SIMD", counted(occupancy.compiler, "wave"))));
+        facts.extend(occupancy.saving().map(|text| ("next step", text)));
+    } else {
+        facts.push(("occupancy", "not known, as the profiler's file lacks the LDS that the launch adds".into()));
+    }
     facts.extend(kernel.times.as_deref().map(|times| {
         let [total, least, median, most] = [times.total_ns, times.min_ns, times.median_ns, times.max_ns].map(duration);
         ("GPU time", format!("{total} in {}; median {median}, from {least} to {most}", counted(times.calls, "call")))
@@ -286,6 +292,13 @@ pub(super) fn profile_facts(kernel: &KernelStats, listing: &crate::code::Listing
         ),
         ("lanes", format!("{active:.1}% of {lanes} active in vector instructions; {divergent}")),
     ];
+    facts.extend(Intensity::of(kernel).filter(|it| it.flops > 0).map(|intensity| {
+        let ratio = intensity.flops_per_byte.map(|ratio| format!(": {ratio:.2} flops a byte"));
+        (
+            "work",
+            format!("{} flops, and {} bytes to and from buffers{}", intensity.flops, intensity.bytes, optional(ratio)),
+        )
+    }));
     if total.spills > 0 {
         facts.push(("spills", format!("{} saves and reloads executed", total.spills)));
     }
@@ -375,7 +388,7 @@ pub(super) fn dispatches(run: &Run) -> Sheet<'_> {
             shape(record.group_size),
             cell(record.instructions),
             cell(duration(record.duration_ns)),
-            cell(short_name(&run.kernels[record.kernel].name.demangled)),
+            cell(title(&run.kernels[record.kernel])),
         ]
     })
 }

@@ -61,7 +61,7 @@ impl<'a> Printer<'a> {
     }
 
     fn heading(&mut self, kernel: &KernelStats, rest: &str) -> io::Result<()> {
-        let name = short_name(&kernel.name.demangled);
+        let name = sheets::title(kernel);
         let name = self.style.paint(Tone::Strong, clean(&name));
         writeln!(self.out, "\n{name} on {}{rest}", kernel.origin.target_id)
     }
@@ -96,10 +96,29 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
+    fn advice(&mut self, kernel: &KernelStats) -> io::Result<()> {
+        for advice in kernel.advice() {
+            let label = self.style.paint(Tone::Warning, format!("advice[{}]", <&str>::from(advice.kind)));
+            writeln!(self.out, "  {label}: {}", advice.message)?;
+            if let source @ Some(_) = advice.location.as_ref() {
+                let text = self.style.paint(Tone::Faint, clean(self.sources.text(source)));
+                writeln!(
+                    self.out,
+                    "    {} {}  {text}",
+                    self.style.paint(Tone::Margin, "at"),
+                    clean(&sheets::place(source))
+                )?;
+            }
+            writeln!(self.out, "    {} {}", self.style.paint(Tone::Good, "remedy:"), advice.remedy)?;
+        }
+        Ok(())
+    }
+
     fn profile(&mut self, kernel: &KernelStats, detail: Detail) -> io::Result<()> {
         let (Some(profile), Some(listing)) = (&kernel.profile, &kernel.listing) else { return Ok(()) };
         let dispatches = sheets::counted(profile.dispatches, "dispatch");
         self.heading(kernel, &format!(": profile of {dispatches} in work-groups of {}", kernel.occupancy.group_size))?;
+        self.advice(kernel)?;
         self.facts(sheets::profile_facts(kernel, listing))?;
         self.advise_lines(listing)?;
         let lines = sheets::hot_lines(listing, 2 * MOST_LINES, &mut self.sources);
@@ -150,7 +169,8 @@ pub(super) fn write_comparison(out: &mut dyn Write, comparison: &Comparison, sty
 
 pub(super) fn write_profiles(out: &mut dyn Write, run: &Run, style: Style) -> io::Result<()> {
     let mut printer = Printer::new(out, style);
-    run.kernels.iter().try_for_each(|kernel| printer.profile(kernel, Detail::Row))?;
+    let mut programs = run.kernels.iter().filter(|kernel| !kernel.is_housekeeping());
+    programs.try_for_each(|kernel| printer.profile(kernel, Detail::Row))?;
     if run.kernels.iter().any(|kernel| kernel.profile.is_some()) {
         writeln!(printer.out)?;
     }

@@ -1,5 +1,6 @@
 //! Tests against clang's own figures, kernels whose answers are known, and saved files.
 
+mod databases;
 mod occupancy;
 mod registers;
 mod tables;

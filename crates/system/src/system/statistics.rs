@@ -31,6 +31,11 @@ impl System {
         self.submitters.lock().insert(queue, thread);
     }
 
+    /// Says, before its first dispatch, what tells this kernel from others of its name.
+    pub fn name_configuration(&self, kernel: &wavetrap_machine::Kernel, configuration: &str) {
+        self.recorder.iter().for_each(|recorder| recorder.name_configuration(kernel, configuration));
+    }
+
     pub(crate) fn end_recording(&self, recording: Option<&Recording>, instructions: u64) {
         if let Some((recorder, recording)) = self.recorder.as_ref().zip(recording) {
             recorder.end(recording, instructions);

@@ -2,6 +2,7 @@
 
 mod charts;
 mod code;
+mod roofline;
 
 use std::io::{self, Write};
 
@@ -12,6 +13,7 @@ use super::sheets::{self, Cell, Column, Sheet, Sources};
 use super::{MAX_KERNELS_IN_DETAIL, Statistics};
 use crate::compare::Comparison;
 use crate::kernel::KernelStats;
+use crate::roofline::Roofline;
 use crate::run::Run;
 
 /// Browsers slow down beyond this. The other formats have no limit.
@@ -92,9 +94,35 @@ fn write_facts(out: &mut dyn Write, facts: Vec<(&str, String)>) -> io::Result<()
     writeln!(out, "</dl>")
 }
 
+fn write_advice(out: &mut dyn Write, kernel: &KernelStats, sources: &mut Sources) -> io::Result<()> {
+    let all = kernel.advice();
+    if all.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "<h3>Advice, the weightiest first</h3><ol class=\"advice\">")?;
+    for advice in all {
+        let source = advice.location.as_ref();
+        write!(out, "<li><p><b class=\"warn\">{}</b>: {}</p>", <&str>::from(advice.kind), escape(&advice.message))?;
+        write!(
+            out,
+            "<p class=\"muted\">{} <code>{}</code></p>",
+            escape(&sheets::place(source)),
+            escape(sources.text(source))
+        )?;
+        writeln!(out, "<p><span class=\"good\">Remedy:</span> {}</p></li>", escape(&advice.remedy))?;
+    }
+    writeln!(out, "</ol>")
+}
+
 fn write_kernel(out: &mut dyn Write, kernel: &KernelStats, sources: &mut Sources, room: &mut usize) -> io::Result<()> {
+    write_advice(out, kernel, sources)?;
+    if let Some(roofline) = Roofline::of(kernel) {
+        roofline::write(out, &roofline)?;
+    }
     write_facts(out, sheets::facts(kernel))?;
-    charts::write_occupancy_curves(out, kernel)?;
+    if kernel.known_occupancy().is_some() {
+        charts::write_occupancy_curves(out, kernel)?;
+    }
     let Some(listing) = &kernel.listing else { return Ok(()) };
     if let Some(profile) = &kernel.profile {
         writeln!(out, "<h3>Profile of {}</h3>", sheets::counted(profile.dispatches, "dispatch"))?;
@@ -145,7 +173,8 @@ pub(super) fn write_statistics(out: &mut dyn Write, statistics: &Statistics, run
             writeln!(out, "<details class=\"card\" id=\"kernel-{number}\"{}>", if number == 0 { " open" } else { "" })?;
             let name = escape(&kernel.name.demangled);
             let target = &kernel.origin.target_id;
-            writeln!(out, "<summary><b>{name}</b> <span class=\"muted\">{target}</span></summary>")?;
+            let configuration = escape(kernel.configuration.as_deref().unwrap_or_default());
+            writeln!(out, "<summary><b>{name}</b> {configuration} <span class=\"muted\">{target}</span></summary>")?;
             write_kernel(out, kernel, &mut sources, &mut room)?;
             writeln!(out, "</details>")?;
         }

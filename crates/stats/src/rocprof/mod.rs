@@ -1,5 +1,9 @@
 //! Real times: the dispatch rows of rocprof, rocprofv3 and rocprofiler-compute, joined to kernels by name.
 
+mod csv;
+mod database;
+mod sqlite;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -11,14 +15,7 @@ use crate::hardware::Hardware;
 use crate::kernel::{KernelStats, Launch, Times};
 use crate::occupancy::{Demand, Occupancy};
 use crate::select::Filter;
-use crate::tables::{Column, Row, Table, decode};
-
-const NAME: Column = &["kernelname"];
-const START: Column = &["starttimestamp", "beginns"];
-const END: Column = &["endtimestamp", "endns"];
-/// A file of counters has one row for each counter of a dispatch.
-const COUNTER: Column = &["countername"];
-const DISPATCH: Column = &["dispatchid", "index"];
+use crate::tables::{Table, decode};
 
 /// One file's dispatches, by kernel, in the order of their first rows.
 #[derive(Debug)]
@@ -46,6 +43,34 @@ pub struct Resources {
     pub agprs: Option<u32>,
     pub sgprs: Option<u32>,
     pub wave_size: Option<u32>,
+    /// `lds_bytes` may be only the kernel's own.
+    pub lacks_dynamic_lds: bool,
+    #[serde(skip)]
+    pub target: Option<Target>,
+}
+
+/// Gathers dispatches by the name of their kernel.
+#[derive(Default)]
+struct Collector {
+    /// Each with the duration of its longest dispatch.
+    kernels: Vec<(Measured, u64)>,
+    places: HashMap<String, usize>,
+}
+
+impl Collector {
+    fn add(&mut self, name: &str, duration: u64, resources: Resources) {
+        let place = self.places.get(name).copied().unwrap_or_else(|| {
+            self.places.insert(name.into(), self.kernels.len());
+            self.kernels.push((Measured { name: kernel_name(name), resources, durations: Vec::new() }, 0));
+            self.kernels.len() - 1
+        });
+        let (kernel, longest) = &mut self.kernels[place];
+        kernel.durations.push(duration);
+        if duration > *longest {
+            kernel.resources = resources;
+            *longest = duration;
+        }
+    }
 }
 
 /// A profiled kernel for which no code was given.
@@ -54,15 +79,16 @@ pub struct Unjoined {
     pub name: String,
     pub times: Times,
     pub allocated: Resources,
-    /// Known if the user names the target.
+    /// Known if the file or the user names the target, and the file has all of the LDS.
     pub occupancy: Option<Occupancy>,
 }
 
 /// Whether a file without GPU code was meant as a profile, so that its faults should be told in those terms.
 pub(crate) fn is_meant(path: &Path, content: &[u8]) -> bool {
     let ending = path.extension().map(|ending| ending.to_ascii_lowercase());
-    ending.is_some_and(|ending| ["csv", "tsv", "xlsx", "xls", "ods"].iter().any(|known| ending == *known))
-        || decode(&content[..content.len().min(1 << 16)]).is_ok_and(|text| Table::find(&text, NAME).is_some())
+    content.starts_with(sqlite::MAGIC)
+        || ending.is_some_and(|ending| ["csv", "tsv", "xlsx", "xls", "ods"].iter().any(|known| ending == *known))
+        || decode(&content[..content.len().min(1 << 16)]).is_ok_and(|text| Table::find(&text, csv::NAME).is_some())
 }
 
 /// Profilers name the descriptor's symbol, and some demangle it.
@@ -91,92 +117,16 @@ fn comparable(name: &str) -> String {
 
 impl Trace {
     pub fn read(path: &Path, content: &[u8]) -> Result<Trace, Error> {
-        let parsed = decode(content).and_then(|text| parse(&text));
-        let (kernels, warning) = parsed.map_err(|cause| Error::new(path, cause))?;
+        let mut collector = Collector::default();
+        let parsed = if content.starts_with(sqlite::MAGIC) {
+            database::parse(path, content, &mut collector).map(|()| None)
+        } else {
+            decode(content).and_then(|text| csv::parse(&text, &mut collector))
+        };
+        let warning = parsed.map_err(|cause| Error::new(path, cause))?;
+        let kernels = collector.kernels.into_iter().map(|(kernel, _)| kernel).collect();
         Ok(Trace { path: path.to_owned(), kernels, warning })
     }
-}
-
-/// In the order in which [`resources`] takes them.
-const RESOURCES: [Column; 9] = [
-    &["workgroupsize", "wgr", "workgroupsizex"],
-    &["workgroupsizey"],
-    &["workgroupsizez"],
-    &["ldsblocksize", "ldsperworkgroup", "lds", "groupsegmentsize"],
-    &["scratchsize", "scratchperworkitem", "scr", "privatesegmentsize"],
-    &["vgprcount", "archvgpr", "vgpr"],
-    &["accumvgprcount", "accumvgpr"],
-    &["sgprcount", "sgpr"],
-    &["wavesize"],
-];
-
-fn resources(row: &Row, columns: [Option<usize>; 9]) -> Result<Resources, String> {
-    let [x, y, z, lds, scratch, vgprs, agprs, sgprs, wave] = columns.map(|column| row.whole::<u32>(column));
-    let across = y?.unwrap_or(1).saturating_mul(z?.unwrap_or(1));
-    Ok(Resources {
-        group_size: x?.map(|x| x.saturating_mul(across)),
-        lds_bytes: lds?,
-        scratch_bytes: scratch?,
-        vgprs: vgprs?,
-        agprs: agprs?,
-        sgprs: sgprs?,
-        wave_size: wave?,
-    })
-}
-
-fn parse(text: &str) -> Result<(Vec<Measured>, Option<&'static str>), String> {
-    let mut table = Table::find(text, NAME)
-        .ok_or("no row names a Kernel_Name column; give rocprof's results.csv or rocprofv3's kernel_trace.csv")?;
-    let (Some(name), start @ Some(_), end @ Some(_)) = (table.column(NAME), table.column(START), table.column(END))
-    else {
-        return Err(
-            "there are no start and end times; use `rocprofv3 --kernel-trace` or `rocprof --timestamp on`".into()
-        );
-    };
-    let resource_columns = RESOURCES.map(|column| table.column(column));
-    let dispatch = table.column(COUNTER).and(table.column(DISPATCH));
-    let agent = table.column(&["agentid"]);
-    let mut is_emulated = false;
-    let mut kernels = Vec::<(Measured, u64)>::new();
-    let mut places = HashMap::new();
-    let mut counted = std::collections::HashSet::new();
-    let mut rows = 0;
-    let mut rounded_rows = 0;
-    table.for_each_row(|row| {
-        let (Some(start), Some(end)) = (row.whole::<u64>(start)?, row.whole::<u64>(end)?) else {
-            return Err("a time is missing; remove rows that are not dispatches, such as totals".into());
-        };
-        let duration = end.checked_sub(start).ok_or("the dispatch ends before it starts")?;
-        if row.text(name).is_empty() {
-            return Err("the kernel has no name; remove rows that are not dispatches, such as totals".into());
-        }
-        if dispatch.is_some_and(|column| !counted.insert((row.text(column).to_owned(), start))) {
-            return Ok(());
-        }
-        rows += 1;
-        is_emulated |= agent.is_some_and(|column| row.text(column).contains(crate::run::EMULATOR));
-        rounded_rows += usize::from(start >= 10u64.pow(15) && start % 10 == 0 && end % 10 == 0);
-        let resources = resources(&row, resource_columns)?;
-        let place = *places.entry(row.text(name).to_owned()).or_insert_with(|| {
-            kernels.push((Measured { name: kernel_name(row.text(name)), resources, durations: Vec::new() }, 0));
-            kernels.len() - 1
-        });
-        let (kernel, longest) = &mut kernels[place];
-        kernel.durations.push(duration);
-        if duration > *longest {
-            kernel.resources = resources;
-            *longest = duration;
-        }
-        Ok(())
-    })?;
-    if rows == 0 {
-        return Err("there is a header but no dispatch".into());
-    }
-    let warning = (rows > 1 && rounded_rows == rows).then_some(
-        "every time ends in 0, as after a spreadsheet has cut it to 15 digits; durations may be a little off",
-    );
-    let warning = is_emulated.then_some("these times are the emulator's, and say nothing of a card's").or(warning);
-    Ok((kernels.into_iter().map(|(kernel, _)| kernel).collect(), warning))
 }
 
 impl Times {
@@ -203,7 +153,7 @@ impl Resources {
         let demand = Demand {
             vector_registers: self.vgprs?.saturating_add(agprs),
             sgprs: self.sgprs?,
-            lds_bytes: self.lds_bytes?,
+            lds_bytes: self.lds_bytes.filter(|_| !self.lacks_dynamic_lds)?,
             group_size: self.group_size.filter(|size| (1..=crate::hardware::MAX_GROUP_SIZE).contains(size))?,
         };
         Some(hardware.occupancy(demand, demand, hardware.compiler_occupancy(demand, demand.group_size)))
@@ -229,8 +179,11 @@ pub fn join(traces: &[Trace], kernels: &mut [KernelStats], filter: &Filter) -> V
             kernel.times = Some(Box::new(Times::of(&mut found.durations)));
             // The profiler rounds LDS up to 512 bytes. Only what lies beyond that was added by the launch.
             let fixed = kernel.lds_bytes.checked_next_multiple_of(512).unwrap_or(u32::MAX);
-            let dynamic =
-                found.resources.lds_bytes.filter(|&bytes| bytes > fixed).map(|bytes| bytes - kernel.lds_bytes);
+            let dynamic = match found.resources.lds_bytes {
+                Some(bytes) if bytes > fixed => Some(bytes - kernel.lds_bytes),
+                Some(_) if !found.resources.lacks_dynamic_lds => Some(0),
+                _ => None,
+            };
             kernel.learn(Launch { group_size: found.resources.group_size, dynamic_lds_bytes: dynamic });
         }
     }
@@ -238,7 +191,7 @@ pub fn join(traces: &[Trace], kernels: &mut [KernelStats], filter: &Filter) -> V
     let left = measured.into_values().filter(|(_, is_joined)| !is_joined).map(|(mut kernel, _)| Unjoined {
         times: Times::of(&mut kernel.durations),
         allocated: kernel.resources,
-        occupancy: target.and_then(|target| kernel.resources.occupancy(target)),
+        occupancy: kernel.resources.target.or(target).and_then(|target| kernel.resources.occupancy(target)),
         name: kernel.name,
     });
     let mut left: Vec<_> = left.collect();
