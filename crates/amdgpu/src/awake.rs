@@ -19,6 +19,9 @@ pub struct Awake<'a> {
     /// The XCCs to scan and to halt.
     pub(crate) xccs: Vec<u32>,
     halted: Cell<bool>,
+    /// How long one halt may last, and when the present one must end.
+    halt_limit: Cell<Option<Duration>>,
+    halt_deadline: Cell<Option<Instant>>,
     gfxoff_before: Option<u64>,
     watchdog: Watchdog,
     /// Last, so that signals are let through after all else is dropped.
@@ -42,7 +45,9 @@ impl<'a> Awake<'a> {
             let _ = release(card, gfxoff_before);
         });
         let watchdog = watchdog.map_err(Error::NoWatchdog)?;
-        let awake = Awake { card, xccs, halted: Cell::new(false), gfxoff_before, watchdog, signals };
+        let (halt_limit, halt_deadline) = Default::default();
+        let awake =
+            Awake { card, xccs, halted: Cell::new(false), halt_limit, halt_deadline, gfxoff_before, watchdog, signals };
         // The file's position is how we later tell whether we still have a hold to drop.
         if let (Some(gfxoff), Some(_)) = (&card.gfxoff, gfxoff_before) {
             gfxoff.file.write_word(0).map_err(|cause| gfxoff.error(cause))?;
@@ -54,14 +59,29 @@ impl<'a> Awake<'a> {
         self.gfxoff_before.is_some()
     }
 
-    pub(crate) fn check_for_signals(&self) -> Result<()> {
+    /// Gives the next halt this long. The driver resets a card whose job has not ended in 2 s, halted or not.
+    pub(crate) fn limit_halt(&self, limit: Option<Duration>) {
+        self.halt_limit.set(limit);
+        self.halt_deadline.set(None);
+    }
+
+    /// The waves were resumed because their halt had reached its limit.
+    pub(crate) fn is_out_of_time(&self) -> bool {
+        self.halt_deadline.get().is_some() && !self.halted.get()
+    }
+
+    /// For every loop to call often. It heeds a request to stop, and ends a halt that has reached its limit.
+    pub(crate) fn keep_watch(&self) -> Result<()> {
+        if self.halt_deadline.get().is_some_and(|deadline| Instant::now() >= deadline) {
+            self.undo_halt()?;
+        }
         if self.signals.asked_to_stop() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     pub(crate) fn sleep(&self, duration: Duration) -> Result<()> {
         let start = Instant::now();
         while let Some(left) = duration.checked_sub(start.elapsed()) {
-            self.check_for_signals()?;
+            self.keep_watch()?;
             thread::sleep(left.min(Duration::from_millis(10)));
         }
         Ok(())
@@ -69,7 +89,11 @@ impl<'a> Awake<'a> {
 
     /// Halts the waves that are there now. It does not keep new ones from starting.
     pub(crate) fn halt(&self) -> Result<()> {
-        self.check_for_signals()?;
+        self.keep_watch()?;
+        if self.is_out_of_time() {
+            return Ok(());
+        }
+        self.halt_deadline.set(self.halt_deadline.get().or(self.halt_limit.get().map(|limit| Instant::now() + limit)));
         self.watchdog.tell(true);
         let was_halted = self.halted.replace(true);
         for (done, &xcc) in self.xccs.iter().enumerate() {

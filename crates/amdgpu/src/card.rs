@@ -171,6 +171,15 @@ impl Card {
         file.at_least(3, file.words(0, most)?)
     }
 
+    /// The text of `amdgpu_fence_info`, if the kernel has it.
+    pub(crate) fn fence_info(&self) -> Result<Option<String>> {
+        const MOST_BYTES: usize = 1 << 16;
+        let Some(file) = self.open_file("amdgpu_fence_info", false)? else { return Ok(None) };
+        let mut text = vec![0; MOST_BYTES];
+        let count = file.read_up_to(0, &mut text).map_err(|cause| file.error(cause))?;
+        Ok(Some(String::from_utf8_lossy(&text[..count]).into()))
+    }
+
     /// Takes or drops one of the driver's counted holds on the graphics block's power, and leaves it so.
     pub fn allow_gfxoff(&self, allow: bool) -> Result<()> {
         let Some(file) = self.open_file("amdgpu_gfxoff", true)? else { return Ok(()) };

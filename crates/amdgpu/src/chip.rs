@@ -114,6 +114,7 @@ impl Chip {
             GcVersion(10, 3, 7) => "gfx1036",
             GcVersion(11, 0, 3) => "gfx1101",
             GcVersion(11, 0, 1 | 4) => "gfx1103",
+            GcVersion(11, 5, 6) => "gfx1154",
             GcVersion(major, minor, revision) => return Some(format!("gfx{major}{minor}{revision:x}")),
         };
         Some(name.into())

@@ -16,6 +16,14 @@ pub enum Error {
     )]
     Lockdown(PathBuf),
     #[error(
+        "the driver refuses {}, as it does in a virtual machine (SR-IOV) while the card is being reset. Try again in a \
+         moment; sudo dmesg | wavetrap waves - says why it was reset",
+        .0.display()
+    )]
+    Resetting(PathBuf),
+    #[error("there is no graphics or compute ring to watch. Scan without --watch, or name one with --ring")]
+    NothingToWatch,
+    #[error(
         "no debugfs at {}. Mount it (sudo mount -t debugfs none /sys/kernel/debug) or name it with --debugfs",
         .0.display()
     )]

@@ -105,7 +105,11 @@ impl DebugFile {
     }
 
     pub fn error(&self, cause: io::Error) -> Error {
-        Error::from_io(&self.path, cause)
+        // Lockdown is decided when a file is opened.
+        match cause.raw_os_error() {
+            Some(libc::EPERM) => Error::Resetting(self.path.clone()),
+            _ => Error::from_io(&self.path, cause),
+        }
     }
 }
 

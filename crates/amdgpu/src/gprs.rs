@@ -51,7 +51,10 @@ impl GprReader {
         let has_vgpr_reader = !matches!(awake.card.chip.family, Family::Gfx6 | Family::Gfx7 | Family::Gfx8);
         let mut left_out = 0;
         for resident in &mut halted {
-            awake.check_for_signals()?;
+            awake.keep_watch()?;
+            if awake.is_out_of_time() {
+                break;
+            }
             read_scalars(awake.card, resident)?;
             if self.choice != GprChoice::Scalar {
                 match has_vgpr_reader && self.affords(resident) {

@@ -20,6 +20,7 @@ mod pm4;
 mod ring;
 mod scan;
 mod slots;
+mod watch;
 
 pub use awake::Awake;
 pub use card::Card;
@@ -32,3 +33,4 @@ pub use memory::{Memory, ReadWords, Unreadable};
 pub use pm4::{IndirectBuffer, ShaderSearch, ShaderStart};
 pub use ring::Commands;
 pub use scan::{Options, Scan, busiest, scan};
+pub use watch::{Stall, watch};

@@ -15,9 +15,14 @@ const HALTS_IN_A_BURST: usize = 4;
 const MOST_BURSTS: usize = 4;
 const BETWEEN_HALTS: Duration = Duration::from_micros(100);
 
+const OUT_OF_TIME: &str = "the waves were resumed before all their registers were read, so that their job would not time \
+    out; if it cannot, as with amdgpu.gpu_recovery=0 or under ROCm, lift the limit with `--halt-limit 0`";
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub halt: bool,
+    /// How long the waves may be halted, over all samples.
+    pub halt_limit: Option<Duration>,
     pub commands: Commands,
     pub gprs: GprChoice,
     /// All of them by default.
@@ -86,11 +91,24 @@ fn take_samples(awake: &Awake, options: &Options, rings: &[&str]) -> Result<Scan
         let milliseconds = if snapshot.samples.is_empty() { 0 } else { start.elapsed().as_millis() as u64 };
         let mut census = Census::take(awake)?;
         if options.halt {
+            // The last sample's waves are the ones that are shown, so it gets half of the time.
+            let earlier = options.earlier_samples;
+            let is_last = snapshot.samples.len() == earlier as usize;
+            let parts = if earlier == 0 {
+                1
+            } else if is_last {
+                2
+            } else {
+                2 * earlier
+            };
+            awake.limit_halt(options.halt_limit.map(|limit| limit / parts));
             census = halt(awake, census, &mut snapshot.notes)?;
         }
         let mut notes = Vec::from_iter(gprs.read(awake, &mut census.residents)?);
         let running = census.running().len();
-        if options.halt && running > 0 && card.chip.sq_cmd().is_some() {
+        if awake.is_out_of_time() {
+            notes.push(OUT_OF_TIME.into());
+        } else if options.halt && running > 0 && card.chip.sq_cmd().is_some() {
             let all = census.residents.len();
             notes.push(format!("{running} of {all} waves did not halt, so only their status registers were read"));
         }
@@ -121,7 +139,7 @@ fn take_samples(awake: &Awake, options: &Options, rings: &[&str]) -> Result<Scan
     };
     let rings_not_halted = !rings.is_empty() && !queues(card, rings).iter().any(is_stalled);
     // Reads of memory that a signal cut short would otherwise pass for unmapped pages.
-    awake.check_for_signals()?;
+    awake.keep_watch()?;
     Ok(Scan { snapshot, rings_not_halted })
 }
 
@@ -188,7 +206,7 @@ fn halt(awake: &Awake, before: Census, notes: &mut Vec<String>) -> Result<Census
         }
         let were_running = census.running();
         census = Census::take(awake)?;
-        if census.running().is_empty() || (burst > 0 && census.running() == were_running) {
+        if census.running().is_empty() || awake.is_out_of_time() || (burst > 0 && census.running() == were_running) {
             break;
         }
     }

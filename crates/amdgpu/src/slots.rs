@@ -53,7 +53,7 @@ impl Census {
         let mut census = Census::default();
         let mut wanted = false;
         for simd in simds(awake) {
-            awake.check_for_signals()?;
+            awake.keep_watch()?;
             // Before gfx10, the four SIMDs of a unit share the register.
             if family.is_rdna() || simd.simd == 0 {
                 wanted = is_wanted(simd);

@@ -14,8 +14,8 @@ use crate::gpu::{Bank, bytes_of};
 
 /// The card's folder, below the root of the simulated `/sys`.
 pub const CARD: &str = "kernel/debug/dri/1";
-const DEVICE_FILES: [&str; 10] =
-    ["gca_config", "regs", "regs2", "wave", "gpr", "gprwave", "gfxoff", "gfxoff_status", "vram", "iomem"];
+const DEVICE_FILES: [&str; 11] =
+    ["fence_info", "gca_config", "regs", "regs2", "wave", "gpr", "gprwave", "gfxoff", "gfxoff_status", "vram", "iomem"];
 
 pub type Errno = i32;
 type Hook = Box<dyn FnMut(&mut Gpu, &str) -> Result<(), Errno> + Send>;
@@ -183,6 +183,9 @@ impl State {
         let part = |bytes: &[u8], start: u64| bytes.iter().skip(start as usize).take(size).copied().collect::<Vec<_>>();
         if let Some(text) = &file.text {
             return Ok(part(text.as_bytes(), offset));
+        }
+        if file.name == "amdgpu_fence_info" {
+            return Ok(part(self.gpu.fence_info().as_bytes(), offset));
         }
         if (offset | size as u64) & 3 != 0 {
             return Err(EINVAL);

@@ -36,7 +36,7 @@ impl Gpu {
                 "RINGDATA" => {
                     let file = words(data);
                     let (_, ring) = gpu.rings.iter_mut().find(|(name, _)| name.starts_with("gfx")).unwrap();
-                    *ring = Ring { read_pointer: file[0], write_pointer: file[1], words: file[3..].to_vec() };
+                    *ring = Ring { read_pointer: file[0], write_pointer: file[1], words: file[3..].to_vec(), ..*ring };
                 }
                 _ => {}
             }

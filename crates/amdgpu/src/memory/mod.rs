@@ -115,7 +115,7 @@ impl ReadWords for Memory<'_> {
 }
 
 fn read_physical(awake: &Awake, place: Physical, bytes: &mut [u8]) -> Result<(), Unreadable> {
-    awake.check_for_signals().map_err(|_| Unreadable::Interrupted)?;
+    awake.keep_watch().map_err(|_| Unreadable::Interrupted)?;
     let (name, file, offset) = match place {
         Physical::Vram(offset) => ("amdgpu_vram", &awake.card.vram, offset),
         Physical::System(address) => ("amdgpu_iomem", &awake.card.system_memory, address),

@@ -3,6 +3,7 @@
 mod memory;
 mod release;
 mod simulated;
+mod timing;
 mod waves;
 
 use std::rc::Rc;

@@ -3,8 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use wavetrap_amdgpu::{Awake, Card, CardName, Commands, GprChoice, Options, Roots};
+use wavetrap_amdgpu::{Awake, Card, CardFolder, CardName, Commands, GprChoice, Options, Roots};
 use wavetrap_model::Snapshot;
+
+use crate::console;
+
+/// Linux 7 gives a job 2 s, of which `--watch` has used a quarter.
+const HALT_LIMIT_MILLISECONDS: u64 = 600;
 
 #[derive(clap::Args)]
 #[group(id = "live-options")]
@@ -19,6 +24,16 @@ pub struct Args {
     /// Halt the waves during the scan, which gives steady values and their GPRs. The display stands still meanwhile
     #[arg(long, requires = "live")]
     halt: bool,
+    /// How long --halt may stop the waves in all, so that a healthy job does not time out; 0 is no limit
+    /// [default: 600, or no limit with `--gprs all`]
+    #[arg(long, requires = "halt", value_name = "MILLISECONDS", value_parser = clap::value_parser!(u64).range(..=600_000))]
+    halt_limit: Option<u64>,
+    /// Wait until a ring stalls, then scan and save a snapshot before the driver resets the card
+    #[arg(long, requires = "live", conflicts_with = "resume")]
+    pub watch: bool,
+    /// How long a ring must finish nothing to count as stalled
+    #[arg(long, requires = "watch", value_name = "MILLISECONDS", default_value_t = 500, value_parser = clap::value_parser!(u64).range(1..=3_600_000))]
+    stall: u64,
     /// Where to find the shaders: a ring's name, VMID@ADDRESS.SIZE in hex, `all` or `none`
     #[arg(long, requires = "live", default_value = "all")]
     ring: Commands,
@@ -58,12 +73,15 @@ enum Gprs {
 
 pub fn snapshot(args: &Args) -> anyhow::Result<Snapshot> {
     let folders = Roots { debugfs: args.debugfs.clone(), sysfs: args.sysfs.clone() }.find(args.card)?;
-    let (card, other_cards) = wavetrap_amdgpu::busiest(folders)?;
+    let (card, why_this_card) = if args.watch { stalled(folders, args)? } else { wavetrap_amdgpu::busiest(folders)? };
     if args.resume {
         resume(&card, args.xcc)?;
     }
+    let default_limit = if matches!(args.gprs, Gprs::All) { 0 } else { HALT_LIMIT_MILLISECONDS };
     let options = Options {
         halt: args.halt,
+        halt_limit: Some(Duration::from_millis(args.halt_limit.unwrap_or(default_limit)))
+            .filter(|limit| !limit.is_zero()),
         commands: args.ring.clone(),
         gprs: match args.gprs {
             Gprs::None => GprChoice::None,
@@ -76,8 +94,30 @@ pub fn snapshot(args: &Args) -> anyhow::Result<Snapshot> {
         interval: Duration::from_millis(args.interval),
     };
     let mut snapshot = wavetrap_amdgpu::scan(&card, &options)?.snapshot;
-    snapshot.notes.extend(other_cards);
+    snapshot.notes.extend(why_this_card);
     Ok(snapshot)
+}
+
+/// Waits for a ring of any of the cards to stall, and says which has.
+fn stalled(folders: Vec<CardFolder>, args: &Args) -> anyhow::Result<(Card, Option<String>)> {
+    let (cards, failures): (Vec<_>, Vec<_>) = folders.into_iter().map(Card::open).partition(Result::is_ok);
+    let mut cards: Vec<Card> = cards.into_iter().flatten().collect();
+    for cause in failures.into_iter().filter_map(Result::err) {
+        if cards.is_empty() {
+            return Err(cause.into());
+        }
+        console::tell("warning", &format!("one card is not watched: {cause}"));
+    }
+    console::tell("note", &format!("waiting for a ring to stand still for {} ms; Ctrl-C stops", args.stall));
+    let stall = wavetrap_amdgpu::watch(&cards, &args.ring, Duration::from_millis(args.stall))?;
+    let card = cards.swap_remove(stall.card);
+    let note = format!(
+        "ring {} of card {} had finished nothing for {} ms",
+        stall.ring,
+        card.folder,
+        stall.duration.as_millis()
+    );
+    Ok((card, Some(note)))
 }
 
 fn resume(card: &Card, xcc: Option<u32>) -> wavetrap_amdgpu::Result<()> {

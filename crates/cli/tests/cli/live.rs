@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Instant;
 
 use serde_json::Value;
 use wavetrap_model::{Family, Snapshot, Wave};
@@ -154,6 +155,42 @@ fn gfxoff_commands_run_in_order_and_only_a_lone_one_outlasts_the_run() {
     output_of(&mut on(&mount, "umr -go 1"));
     assert_refusal(&mut on(&mount, "umr -go 0 -wa gfx -go 1"), 1, ["no ring `gfx`", "try `gfx_0.0.0`"]);
     driver.assert_restored("after a wrong ring");
+}
+
+#[test]
+fn a_watch_saves_a_stall_within_a_second_and_can_be_ended_at_any_time() {
+    let driver = card(Family::Gfx9, 2);
+    let finish_jobs = |count| driver.state().gpu.rings.get_mut("gfx").unwrap().signalled = count;
+    let Some(mount) = mounted(&driver) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let start_watching = || {
+        finish_jobs(1);
+        let mut command = on(&mount, "waves --live --halt --watch");
+        let mut child = command.current_dir(&folder).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        std::io::Read::read_exact(child.stderr.as_mut().unwrap(), &mut [0]).unwrap();
+        child
+    };
+    let mut ended = start_watching();
+    ended.kill().unwrap();
+    ended.wait().unwrap();
+    driver.assert_restored("after a watch was killed");
+
+    let (tell_halt, halt) = mpsc::channel();
+    driver.state().faults.before_call = Some(Box::new(move |gpu, _| {
+        if gpu.halts > 0 {
+            let _ = tell_halt.send(Instant::now());
+        }
+        Ok(())
+    }));
+    let child = start_watching();
+    let file = folder.path().join(format!("stall-{}.snapshot", child.id()));
+    let stalled = Instant::now();
+    finish_jobs(0);
+    let [summary, _] = texts(child.wait_with_output().unwrap());
+    assert!((500..1000).contains(&(halt.recv().unwrap() - stalled).as_millis()));
+    assert!(summary.starts_with("verdict[endless-loop]") && summary.contains("ring gfx of card 1"), "{summary}");
+    assert_eq!(Snapshot::read(&fs::read(file).unwrap()).unwrap().waves.len(), 2);
+    driver.assert_restored("after a stall");
 }
 
 #[test]

@@ -25,6 +25,9 @@ pub struct Ring {
     pub read_pointer: u32,
     pub write_pointer: u32,
     pub words: Vec<u32>,
+    /// How many jobs have ended, and how many were submitted.
+    pub signalled: u32,
+    pub emitted: u32,
 }
 
 /// The unit that an access is steered to, by the kernel's numbers. `u32::MAX` is all of them.
@@ -53,7 +56,8 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn new(chip: Chip) -> Gpu {
-        let idle = Ring { read_pointer: 0, write_pointer: 0, words: vec![0xffff_1000; RING_WORDS] };
+        let idle =
+            Ring { read_pointer: 0, write_pointer: 0, words: vec![0xffff_1000; RING_WORDS], signalled: 0, emitted: 0 };
         Gpu {
             rings: chip.ring_names().into_iter().map(|name| (name, idle.clone())).collect(),
             chip,
@@ -110,11 +114,25 @@ impl Gpu {
         self.map(vmid, address, &bytes_of(packets));
         let name = ["gfx", "comp"].iter().find_map(|kind| self.rings.keys().find(|name| name.starts_with(kind)));
         let ring = self.rings.get_mut(&name.unwrap().clone()).unwrap();
+        ring.emitted += 1;
         for word in [0xc002_3f00, address as u32, (address >> 32) as u32, u32::from(vmid) << 24 | packets.len() as u32]
         {
             ring.words[ring.write_pointer as usize] = word;
             ring.write_pointer = (ring.write_pointer + 1) % ring.words.len() as u32;
         }
+    }
+
+    /// As `amdgpu_debugfs_fence_info_show` prints it.
+    pub(crate) fn fence_info(&self) -> String {
+        let entry = |(index, (name, ring)): (usize, (&String, &Ring))| {
+            let Ring { signalled, emitted, .. } = ring;
+            format!(
+                "--- ring {index} ({name}) ---\nLast signaled fence          {signalled:#010x}\n\
+                 Last emitted                 {emitted:#010x}\nLast signaled trailing fence 0x00000000\n\
+                 Last emitted                 0x00000000\n"
+            )
+        };
+        self.rings.iter().enumerate().map(entry).collect()
     }
 
     pub fn halted_count(&self) -> usize {
