@@ -20,6 +20,10 @@ pub use kernel::{FuzzedKernel, ROW_SUMS, Ran};
 /// These suit [`ROW_SUMS`], and `seeds/variables.cl`.
 pub const ARGUMENTS: &str = "f32[100] f32[800] 100 8";
 
+/// For the debugger, on waves that cannot run.
+pub const LOOK_AROUND: &str = "info threads\nbt full\ninfo lanes\ninfo registers\ninfo barriers\ninfo waits\ninfo dispatches\n\
+    x/4i $pc\nx/4x local#0\nx/2x private_lane#0\nlane 40\np $v1\nthread 2\np -lanes $v0\ninfo locals";
+
 pub fn launch(arguments: &str) -> Option<Launch> {
     let arguments = arguments.split(' ').map(|word| word.parse().ok()).collect::<Option<_>>()?;
     Some(Launch::new(Grid::Groups([2, 1, 1]), [80, 1, 1], arguments))

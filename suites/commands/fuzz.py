@@ -8,6 +8,7 @@ import hashlib
 import io
 import os
 import re
+import sqlite3
 import struct
 import subprocess
 import tempfile
@@ -17,11 +18,14 @@ from pathlib import Path
 
 import numpy
 
+from suites.lib.builds import compile_opencl
 from suites.lib.options import Parser
-from suites.lib.paths import ROOT, SAMPLES
+from suites.lib.paths import RELEASE_BINARY, ROOT, SAMPLES
 
 FUZZ = ROOT / "fuzz"
 LONGEST = 16000
+# These files are not whole in less.
+LONGER = {"core": 200_000, "tables": 64_000}
 PACKED_HEADER_BYTES = 17
 
 
@@ -102,6 +106,24 @@ def waveforms() -> Iterator[bytes]:
         yield f"{' '.join(signals)} {options}\n".encode() + cycles
 
 
+def cores() -> Iterator[bytes]:
+    """Of two waves each. This needs the release build."""
+    for target in ["gfx90a", "gfx942", "gfx1030", "gfx1201"]:
+        with tempfile.TemporaryDirectory() as folder:
+            compile_opencl(ROOT / "tests/debugger/core.cl", target, Path(folder, "code"))
+            launch = "launch code overrun --grid 2 --block 32 f32[4] i32[4] 0 0"
+            debug = [str(RELEASE_BINARY), "debug", "--batch", "--ex=starti", "--ex=gcore --rocm core", *launch.split()]
+            subprocess.run(debug, cwd=folder, capture_output=True, check=True)
+            yield Path(folder, "core").read_bytes()
+
+
+def databases() -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory() as folder:
+        with sqlite3.connect(Path(folder, "db")) as database:
+            database.executescript((ROOT / "crates/stats/tests/samples/rocpd.sql").read_text())
+        yield Path(folder, "db").read_bytes()
+
+
 def unpacked(kind: str) -> list[bytes]:
     return [zlib.decompress(file[PACKED_HEADER_BYTES:]) for file in files(ROOT, f"crates/model/tests/samples/*.{kind}")]
 
@@ -111,10 +133,11 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "capture": lambda: unpacked("capture"),
     "card": lambda: [bytes([family]) + bytes(range(8)) for family in range(10)],
     "code_object": lambda: [*code_objects(), *bundles()],
+    "core": cores,
     "dap": lambda: scripts("dap.txt"),
     "debug_info": code_objects,
     "debugger": lambda: scripts("debugger.txt"),
-    "dumps": lambda: files(SAMPLES, "dumps/*.txt"),
+    "dumps": lambda: files(SAMPLES, "dumps/*.txt") + files(ROOT, "tests/logs/*.txt"),
     "engines": kernels,
     "machine_code": kernels,
     "monitors": lambda: files(SAMPLES, "xclbin/*"),
@@ -122,7 +145,7 @@ SEEDS: dict[str, Callable[[], Iterable[bytes]]] = {
     "prints": prints,
     "reports": lambda: [*files(ROOT, "crates/model/tests/samples/*.json"), b"# known\nrace:sum*\n*:a.hip:3\n"],
     "snapshot": lambda: unpacked("snapshot"),
-    "tables": lambda: files(SAMPLES, "rocprof/*.csv") + files(ROOT, "crates/stats/tests/**/*.json"),
+    "tables": lambda: [*files(SAMPLES, "rocprof/*.csv"), *files(ROOT, "crates/stats/tests/**/*.json"), *databases()],
     "waveform": waveforms,
     "words": lambda: scripts("words.txt"),
 }
@@ -134,10 +157,11 @@ def fuzz(binary: Path, seconds: int) -> bool:
     artifacts = FUZZ / "artifacts" / target
     for folder in (corpus, artifacts):
         folder.mkdir(parents=True, exist_ok=True)
+    longest = LONGER.get(target, LONGEST)
     for seed in SEEDS[target]():
-        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed[:LONGEST])
+        (corpus / hashlib.sha1(seed).hexdigest()).write_bytes(seed[:longest])
     earlier = set(artifacts.iterdir())
-    flags = f"-max_total_time={seconds} -max_len={LONGEST} -timeout=10 -rss_limit_mb=2048 -close_fd_mask=1"
+    flags = f"-max_total_time={seconds} -max_len={longest} -timeout=10 -rss_limit_mb=2048 -close_fd_mask=1"
     flags += " -fork=1 -ignore_crashes=1"
     with tempfile.TemporaryDirectory() as work:
         command = [str(binary), str(corpus), f"-artifact_prefix={artifacts}/", *flags.split()]

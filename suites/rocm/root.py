@@ -12,7 +12,9 @@ from pathlib import Path
 BASE_PACKAGES = ["base-files", "dash", "coreutils", "diffutils", "libc-bin", "libopenblas0"]
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 # ROCm comes from experimental, and the rest from sid.
-PREFERENCES = "Package: /roc|hip|hsa|comgr|miopen|rccl|amd-smi/\nPin: release a=experimental\nPin-Priority: 600\n"
+PREFERENCES = (
+    "Package: /roc|hip|hsa|comgr|miopen|rccl|amd-smi|dbgapi/\nPin: release a=experimental\nPin-Priority: 600\n"
+)
 APT_CONFIGURATION = """\
 Dir::Etc {{ SourceList "{state}/sources.list"; Preferences "{state}/preferences"; }};
 Dir::Etc {{ SourceParts "{state}/empty"; PreferencesParts "{state}/empty"; }};

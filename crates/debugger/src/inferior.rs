@@ -149,6 +149,11 @@ pub trait Inferior {
     /// With `thread` as the wave to blame, if there is one.
     fn snapshot(&self, thread: Option<u64>) -> Snapshot;
 
+    /// The dispatch of one wave. A core file can have several.
+    fn launch_of(&self, _thread: Option<u64>) -> Option<Launch> {
+        self.launch()
+    }
+
     fn module_at(&self, pc: u64) -> Option<&Arc<Module>> {
         self.modules().iter().find(|module| module.contains(pc))
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use wavetrap_code::CodeObject;
+use wavetrap_cores::Core;
 use wavetrap_isa::op::Register;
 use wavetrap_isa::{Sreg, Vreg};
-use wavetrap_model::{Snapshot, Source, State, StopReason, Wave};
+use wavetrap_model::{Dispatch, Snapshot, Source, State, StopReason, Wave};
 use wavetrap_triage::Triage;
 
 use crate::inferior::{Inferior, Launch, Thread, blamed_lanes};
@@ -16,6 +17,8 @@ use crate::symbols::Module;
 #[derive(Default)]
 pub struct Saved {
     pub snapshot: Snapshot,
+    /// Has the global memory of a snapshot that was read from it.
+    pub core: Option<Core>,
     modules: Vec<Arc<Module>>,
     /// For each thread's number, the index of its wave.
     indices: BTreeMap<u64, usize>,
@@ -52,6 +55,7 @@ impl Saved {
             modules: snapshot.code_objects.iter().filter_map(module).collect(),
             indices: numbered(&snapshot),
             snapshot,
+            core: None,
         }
     }
 
@@ -74,6 +78,13 @@ impl Saved {
         Some((thread.number, chosen.unwrap_or_else(blamed)))
     }
 
+    /// With its index. That of a wave which does not say is the last.
+    fn dispatch_of(&self, wave: Option<&Wave>) -> Option<(usize, &Dispatch)> {
+        let last = self.snapshot.dispatches.len().checked_sub(1);
+        let index = wave.and_then(|wave| wave.dispatch).map(|index| index as usize).or(last)?;
+        Some((index, self.snapshot.dispatches.get(index)?))
+    }
+
     fn wave(&self, number: u64) -> Option<&Wave> {
         self.snapshot.waves.get(*self.indices.get(&number)?)
     }
@@ -92,11 +103,26 @@ impl Inferior for Saved {
     }
 
     fn launch(&self) -> Option<Launch> {
+        self.launch_of(None)
+    }
+
+    fn launch_of(&self, thread: Option<u64>) -> Option<Launch> {
+        let stopped = || self.snapshot.waves.get(self.snapshot.stop.as_ref()?.wave?);
+        let wave = thread.and_then(|number| self.wave(number)).or_else(stopped);
+        let (index, dispatch) = self.dispatch_of(wave)?;
+        let own = self.snapshot.dispatch_arguments.iter().find(|arguments| arguments.dispatch as usize == index);
+        let segment = own.and_then(|own| own.segment.as_ref()).or(self.snapshot.arguments.as_ref());
+        // A core has no call stacks, so the name is all that leads from a device function to its kernel.
+        let by_name = self.modules.iter().find_map(|module| {
+            let kernel = module.code.kernels().iter().find(|kernel| own.is_some() && kernel.name == dispatch.kernel)?;
+            Some(module.base.wrapping_add(kernel.entry_address))
+        });
+        let mut threads = thread.into_iter().chain(self.indices.keys().copied());
         Some(Launch {
-            record: self.snapshot.dispatches.last()?.clone(),
-            number: 1,
-            entry: self.indices.keys().find_map(|&number| self.kernel_of(&self.thread(number)?)),
-            arguments: self.snapshot.arguments.as_ref().map(|arguments| arguments.address.0),
+            record: Dispatch { kernel: wavetrap_code::demangle(&dispatch.kernel).into_owned(), ..dispatch.clone() },
+            number: index as u64 + 1,
+            entry: by_name.or_else(|| threads.find_map(|number| self.kernel_of(&self.thread(number)?))),
+            arguments: segment.map(|arguments| arguments.address.0),
             groups_not_started: 0,
             tensors: None,
         })
@@ -109,8 +135,8 @@ impl Inferior for Saved {
     fn thread(&self, number: u64) -> Option<Thread> {
         let wave = self.wave(number)?;
         let lanes = if wave.wave_size == Some(32) { 32 } else { 64 };
-        let block = self.snapshot.dispatches.last().map(|dispatch| dispatch.block.map(|size| size.min(1024)));
-        let group_size = block.unwrap_or([1024, 1, 1]);
+        let block = self.dispatch_of(Some(wave)).map(|(_, dispatch)| dispatch.block.map(|size| size.min(1024)));
+        let group_size = block.filter(|block| !block.contains(&0)).unwrap_or([1024, 1, 1]);
         let index = wave.index.unwrap_or(0).min(1024);
         let items = group_size.iter().product::<u32>().saturating_sub(index * lanes).clamp(1, lanes);
         let callers = wave.stack.iter().skip(1).filter(|frame| !frame.inlined).filter_map(|frame| frame.pc);
@@ -151,7 +177,12 @@ impl Inferior for Saved {
 
     fn read(&self, thread: Option<u64>, space: Space, address: u64, out: &mut [u8]) -> Option<()> {
         if space == Space::Global {
-            let regions = self.snapshot.memory.iter().chain(&self.snapshot.arguments).chain(&self.snapshot.code);
+            if self.core.as_ref().and_then(|core| core.read(address, out)).is_some() {
+                return Some(());
+            }
+            let arguments = self.snapshot.dispatch_arguments.iter().filter_map(|arguments| arguments.segment.as_ref());
+            let regions =
+                self.snapshot.memory.iter().chain(&self.snapshot.arguments).chain(arguments).chain(&self.snapshot.code);
             let kept = regions.filter_map(|region| region.bytes.get(address.checked_sub(region.address.0)? as usize..));
             let code = self.module_at(address).and_then(|module| {
                 let is_constant = !module.code.section_at(address - module.base)?.is_writable;
@@ -162,7 +193,9 @@ impl Inferior for Saved {
         }
         let wave = self.wave(thread?)?;
         if space == Space::Local {
-            let is_of_group = |other: &&Wave| wave.workgroup.is_some() && other.workgroup == wave.workgroup;
+            let is_of_group = |other: &&Wave| {
+                wave.workgroup.is_some() && (other.workgroup, other.dispatch) == (wave.workgroup, wave.dispatch)
+            };
             let group = [wave].into_iter().chain(self.snapshot.waves.iter().filter(is_of_group));
             let mut held = group.filter_map(|other| other.gprs.as_ref()).map(|gprs| &gprs.lds);
             return copy_words(held.find(|lds| !lds.is_empty())?, address, out);
@@ -172,6 +205,7 @@ impl Inferior for Saved {
 
     fn snapshot(&self, thread: Option<u64>) -> Snapshot {
         let mut snapshot = self.snapshot.clone();
+        self.core.iter().for_each(|core| core.keep_memory(&mut snapshot));
         if let Some((stop, number)) = snapshot.stop.as_mut().zip(thread) {
             stop.wave = self.indices.get(&number).copied();
         }

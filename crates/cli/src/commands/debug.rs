@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::{ArgMatches, Parser};
+use wavetrap_cores::is_core_file;
 use wavetrap_debugger::program::Program;
 use wavetrap_debugger::{Backend, Debugger, Error, Launcher};
 use wavetrap_debugger_ui::prompt::{self, Startup};
 use wavetrap_system::Device;
 
+use super::saved::Saved;
 use super::{emulation, launch, run};
 use crate::console::{Status, WrongUsage};
 use crate::input::{is_capture, is_program};
@@ -18,7 +20,8 @@ use crate::installation::Installation;
 use crate::overwriting::check_outputs;
 
 /// The debugger's own, in all their spellings.
-const OPTIONS_WITH_VALUE: [&str; 7] = ["--color", "--colour", "-ex", "--ex", "--eval-command", "-x", "--command"];
+const OPTIONS_WITH_VALUE: [&str; 8] =
+    ["--code", "--color", "--colour", "-ex", "--ex", "--eval-command", "-x", "--command"];
 const FLAGS: [&str; 8] = ["--batch", "-batch", "-q", "--quiet", "-quiet", "-n", "-nx", "--nx"];
 
 const EXAMPLES: &str = "\
@@ -26,7 +29,8 @@ Examples:
   wavetrap debug launch kernels.hsaco saxpy --grid 4 --block 256 y.npy x.npy 1.5
   wavetrap debug --batch -ex 'break gemm.hip:42' -ex run -ex 'info locals' run -- ./program
   wavetrap debug bug.cap
-  wavetrap debug hang.snapshot";
+  wavetrap debug hang.snapshot
+  wavetrap debug gpucore.4100 core.4100";
 
 #[derive(Parser)]
 #[command(after_help = EXAMPLES)]
@@ -43,8 +47,11 @@ pub struct Args {
     /// Accepted as in gdb; there is no banner and no init file
     #[arg(short, long, alias = "nx", short_alias = 'n', overrides_with = "quiet")]
     quiet: bool,
-    /// A snapshot or a dump to look at, or a capture or a program to run
-    snapshot: Option<PathBuf>,
+    /// For a dump or a core: take symbols and source lines from this code object, program or library. Can be repeated
+    #[arg(long, value_name = "FILE[@LOAD_ADDRESS]", requires = "snapshot")]
+    code: Vec<String>,
+    /// A snapshot, a dump or core files to look at, or a capture or a program to run
+    snapshot: Vec<PathBuf>,
     #[command(subcommand)]
     subject: Option<Subject>,
 }
@@ -80,6 +87,11 @@ pub fn name_the_subject(words: &mut Vec<OsString>) {
             text if FLAGS.contains(&text) => own.push(word),
             _ => others.push(word),
         }
+    }
+    if others.iter().chain(&command).any(|word| is_core_file(word.as_ref()))
+        && !words.iter().any(|word| word == "--args")
+    {
+        return;
     }
     let saves_capture = others.iter().any(|word| word == "--capture" || word == "--capture-first");
     if !saves_capture && others.iter().chain(command.first()).any(|word| is_capture(word.as_ref())) {
@@ -117,8 +129,8 @@ fn refuse_other_stops(options: &emulation::Args) -> anyhow::Result<()> {
 
 /// `words` are those that `args` came from.
 fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
-    Ok(match (args.subject, args.snapshot) {
-        (Some(Subject::Launch(launch)), None) => {
+    Ok(match (args.subject, &args.snapshot[..]) {
+        (Some(Subject::Launch(launch)), []) => {
             refuse_other_stops(&launch.emulation)?;
             let report = launch.emulation.report.clone();
             let prepare = move || {
@@ -130,7 +142,7 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
             };
             Box::new(Debugger::of_launch(Launcher::new(Box::new(prepare), report))?)
         }
-        (Some(Subject::Run(run)), None) => {
+        (Some(Subject::Run(run)), []) => {
             refuse_other_stops(&run.emulation)?;
             let target = run.emulation.target()?;
             // A script or a program on PATH shows its code only when it runs.
@@ -142,14 +154,21 @@ fn open(args: Args, words: &[OsString]) -> anyhow::Result<Box<dyn Backend>> {
             let command = [&Installation::current().command, &words[subject_position(words)..]].concat();
             Box::new(Program::new(name, command, code.unwrap_or_default()))
         }
-        (None, Some(path)) => {
-            let name = path.display().to_string();
-            let mut reader = wavetrap_dumps::Dumps::default();
-            let read = fs::File::open(&path).context(name.clone()).and_then(|file| Ok(reader.read(&name, file)?));
-            let snapshot = read.and_then(|()| Ok(reader.finish(None)?));
+        (None, files @ [first, ..]) => {
+            // As in gdb, the program may stand before its core.
+            let has_core = files.iter().any(|file| is_core_file(file));
+            let is_code = |file: &PathBuf| has_core && !is_core_file(file) && is_program(file);
+            let (programs, files): (Vec<_>, Vec<_>) = files.iter().cloned().partition(is_code);
+            let code: Vec<_> = programs.iter().map(|file| file.display().to_string()).chain(args.code).collect();
+            let read = Saved::read(&files, &code, true).and_then(|saved| saved.merge(None));
+            let name = first.display();
             let hint =
                 || format!("{name} cannot be debugged as a snapshot; for code, put `launch` or `run --` before it");
-            Box::new(Debugger::of_snapshot(snapshot.with_context(hint)?))
+            let (snapshot, mut cores) = if has_core { read? } else { read.with_context(hint)? };
+            if cores.len() > 1 {
+                bail!(WrongUsage("these are the cores of several processes; debug one at a time".into()));
+            }
+            Box::new(Debugger::of_snapshot(snapshot, cores.pop()))
         }
         _ => bail!(WrongUsage("name one of `launch ...`, `run -- PROGRAM` and a snapshot".into())),
     })

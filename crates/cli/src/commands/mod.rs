@@ -15,6 +15,7 @@ pub mod manual;
 pub mod merge;
 pub mod python;
 pub mod run;
+mod saved;
 mod screen;
 pub mod stats;
 pub mod umr;

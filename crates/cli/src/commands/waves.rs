@@ -1,27 +1,28 @@
 //! `wavetrap waves`
 
-use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Context;
-use wavetrap_dumps::Dumps;
-use wavetrap_model::{Address, Family, Snapshot};
+use wavetrap_model::Family;
 use wavetrap_report::{Format, NumberFormat, RegisterFilter, Style, View, WaveFilter, write_waves};
 
+use super::saved::{Saved, split_code};
 use crate::console::{self, Status, WrongUsage};
 
 const EXAMPLES: &str = "\
 Examples:
   wavetrap waves hang.txt --code ./program
   wavetrap waves rank*.log
+  wavetrap waves gpucore.4100 core.4100
   sudo dmesg | wavetrap waves
-  sudo wavetrap waves --live --halt --snapshot hang.snapshot";
+  sudo wavetrap waves --live --halt --snapshot hang.snapshot
+  sudo wavetrap waves --live --halt --watch";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Snapshots and dumps, which are merged; `-` is standard input. Formats are found from the content
+    /// Snapshots, dumps and core files, which are merged; `-` is standard input. Formats are found from the content
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     #[arg(long, short, value_enum, default_value = "summary")]
@@ -106,22 +107,23 @@ impl Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let inputs = args.files.iter().map(PathBuf::as_path).chain(args.code.iter().map(|code| split_code(code).0));
-    crate::overwriting::check_outputs(inputs, args.snapshot.as_deref().into_iter())?;
+    let output = args.snapshot.clone().or(args.live.watch.then(|| "stall-%p.snapshot".into()));
+    crate::overwriting::check_outputs(inputs, output.as_deref().into_iter())?;
+    let reads_standard_input = args.files.is_empty() && !args.live.live;
+    if reads_standard_input && io::stdin().is_terminal() {
+        return Err(WrongUsage("give a FILE, `-` to paste a dump, or --live".into()).into());
+    }
+    let files = if reads_standard_input { &[PathBuf::from("-")][..] } else { &args.files };
     // Read first, so that a wrong path is found before a card is halted.
-    let read_code = |code| crate::input::read_code(split_code(code).0).with_context(|| format!("cannot read {code}"));
-    let code_files = args.code.iter().map(|code| read_code(code)).collect::<anyhow::Result<Vec<_>>>()?;
-    let mut snapshot = gather(&args)?;
-    for (code, bytes) in args.code.iter().zip(code_files) {
-        let (path, base) = split_code(code);
-        let name = path.display().to_string();
-        wavetrap_triage::add_code(&mut snapshot, &name, &bytes, base).with_context(|| name.clone())?;
+    let mut saved = Saved::read(files, &args.code, args.snapshot_memory)?;
+    if args.live.live {
+        saved.dumps.add("the card", super::live::snapshot(&args.live)?);
     }
-    // A snapshot from a stranger does not get to name files on this machine.
-    if !args.code.is_empty() {
-        wavetrap_triage::attach_source_lines(&mut snapshot, wavetrap_code::read_source);
-    }
-    if let Some(path) = &args.snapshot {
-        if !args.snapshot_memory {
+    let (mut snapshot, cores) = saved.merge(args.target.as_deref())?;
+    if let Some(path) = &output {
+        if args.snapshot_memory {
+            cores.iter().for_each(|core| core.keep_memory(&mut snapshot));
+        } else {
             snapshot.memory.clear();
         }
         let saved = wavetrap_session::save_snapshot(path, &snapshot);
@@ -133,41 +135,4 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     write_waves(&mut out, &snapshot, &args.view())?;
     out.flush()?;
     Ok(Status::CLEAN)
-}
-
-fn gather(args: &Args) -> anyhow::Result<Snapshot> {
-    let reads_standard_input = args.files.is_empty() && !args.live.live;
-    let standard_input = [PathBuf::from("-")];
-    if reads_standard_input && io::stdin().is_terminal() {
-        return Err(WrongUsage("give a FILE, `-` to paste a dump, or --live".into()).into());
-    }
-    let files = if reads_standard_input { &standard_input[..] } else { &args.files };
-    let name = |path: &Path| if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let mut dumps = Dumps::default();
-    for path in files {
-        if path == "-" {
-            dumps.read(&name(path), io::stdin().lock()).with_context(|| name(path))?;
-        } else if path.is_dir() {
-            anyhow::bail!(
-                "{0} is a folder; give the files in it, as in `wavetrap waves {0}/*`",
-                name(path).trim_end_matches('/')
-            );
-        } else if crate::input::is_capture(path) {
-            anyhow::bail!("{0} is a capture, which has no waves yet; `wavetrap launch {0}` runs it", name(path));
-        } else {
-            let file = File::open(path).with_context(|| format!("cannot read {}", name(path)))?;
-            dumps.read(&name(path), file).with_context(|| name(path))?;
-        }
-    }
-    if args.live.live {
-        dumps.add("the card", super::live::snapshot(&args.live)?);
-    }
-    let names = || if let [file] = files { name(file) } else { format!("{} files", files.len()) };
-    dumps.finish(args.target.as_deref()).with_context(names)
-}
-
-/// `FILE` or `FILE@0x7f0000000000`.
-fn split_code(argument: &str) -> (&Path, Option<Address>) {
-    let placed = argument.rsplit_once("@0x").and_then(|(file, base)| Some((file, u64::from_str_radix(base, 16).ok()?)));
-    placed.map_or((Path::new(argument), None), |(file, base)| (Path::new(file), Some(Address(base))))
 }

@@ -1,10 +1,12 @@
 //! Tests that drive the built command as a user does.
 
+mod advice;
 mod arguments;
 mod bus;
 mod capture;
 mod causes;
 mod checks;
+mod cores;
 mod debug;
 mod disasm;
 mod dumps;

@@ -8,6 +8,8 @@ use serde_json::Value;
 use wavetrap_debugger::query::Answer;
 use wavetrap_debugger::{Error, Reason, Result};
 
+use super::dialect::Dialect;
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Incoming {
@@ -30,7 +32,7 @@ impl Incoming {
 #[derive(Deserialize)]
 #[serde(tag = "command", rename_all = "camelCase")]
 pub enum Control {
-    Initialize,
+    Initialize(Dialect),
     #[serde(alias = "attach")]
     Launch(Box<Configuration>),
     ConfigurationDone,

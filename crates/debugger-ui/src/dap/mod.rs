@@ -3,6 +3,7 @@
 //! Requests that move the waves become the prompt's commands, and the rest are the debugger's queries.
 //! Editors ask for threads and set breakpoints while the waves run, so a request pauses them, unseen by the client.
 
+mod dialect;
 mod messages;
 mod wire;
 
@@ -67,7 +68,8 @@ fn answer_requests(open: Opener) -> io::Result<()> {
             continue;
         }
         drop(flag);
-        let Some(request) = waiting.or_else(|| requests.recv().ok()).unwrap_or(Ok(None))? else { return Ok(()) };
+        let Some(mut request) = waiting.or_else(|| requests.recv().ok()).unwrap_or(Ok(None))? else { return Ok(()) };
+        adapter.client.understand(&mut request);
         if let Err(error) = adapter.handle(&request) {
             adapter.client.respond(&request, Err(error));
         }
@@ -133,7 +135,10 @@ impl Adapter<'_> {
         let client = self.client.clone();
         let confirm = || client.respond(request, Ok(Body::Empty {}));
         match request.parse()? {
-            Control::Initialize => client.respond(request, Ok(capabilities())),
+            Control::Initialize(dialect) => {
+                client.adopt(dialect);
+                client.respond(request, Ok(capabilities()));
+            }
             Control::Launch(configuration) => {
                 self.launch(&configuration)?;
                 confirm();

@@ -13,13 +13,14 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use serde_json::Value;
 use wavetrap_debugger::Result;
 
+use super::dialect::Dialect;
 use super::messages::{Body, Incoming, Notice, Outgoing};
 
 const MOST_MESSAGE_BYTES: usize = 16 << 20;
 
-/// The way to the client, with the number of the last message.
+/// The way to the client, with the number of the last message and the client's way of counting.
 #[derive(Clone)]
-pub struct Client(Arc<Mutex<(File, u64)>>);
+pub struct Client(Arc<Mutex<(File, u64, Dialect)>>);
 
 /// The protocol leaves a field out, and has no null for it.
 fn drop_nulls(value: &mut Value) {
@@ -37,11 +38,21 @@ impl Client {
     fn send(&self, message: Outgoing) {
         let mut message = serde_json::to_value(message).expect("all keys are text");
         drop_nulls(&mut message);
-        let (output, last) = &mut *self.0.lock();
+        let (output, last, dialect) = &mut *self.0.lock();
+        dialect.write(&mut message);
         *last += 1;
         message["seq"] = (*last).into();
         let text = message.to_string();
         let _ = output.write_all(format!("Content-Length: {}\r\n\r\n{text}", text.len()).as_bytes());
+    }
+
+    pub fn adopt(&self, dialect: Dialect) {
+        self.0.lock().2 = dialect;
+    }
+
+    /// Puts a request into the debugger's terms.
+    pub fn understand(&self, request: &mut Incoming) {
+        self.0.lock().2.read(&mut request.arguments);
     }
 
     pub fn notify(&self, notice: Notice) {
@@ -91,7 +102,7 @@ pub fn take_descriptors() -> io::Result<(File, Client)> {
     dup2_stdin(File::open("/dev/null")?)?;
     dup2_stdout(&writer)?;
     dup2_stderr(&writer)?;
-    let client = Client(Arc::new(Mutex::new((output.into(), 0))));
+    let client = Client(Arc::new(Mutex::new((output.into(), 0, Dialect::default()))));
     let relay = client.clone();
     std::thread::spawn(move || {
         let mut buffer = vec![0; 1 << 16];

@@ -160,14 +160,26 @@ impl Debugger {
     }
 
     /// Its first reply begins with why and where the waves stopped.
-    pub fn of_snapshot(snapshot: Snapshot) -> Debugger {
+    /// `core` is the file that the snapshot was read from, if it was.
+    pub fn of_snapshot(mut snapshot: Snapshot, core: Option<wavetrap_cores::Core>) -> Debugger {
         let triage = wavetrap_triage::Triage::of(&snapshot);
-        let culprit = crate::saved::culprit(&triage);
-        let verdict = triage.verdict.message;
-        let is_said = snapshot.findings.iter().any(|finding| verdict.contains(&finding.message));
-        let mut text = if is_said { Vec::new() } else { format!("{verdict}\n").into_bytes() };
+        let mut culprit = crate::saved::culprit(&triage);
+        let verdict = triage.verdict;
+        let is_said = snapshot.findings.iter().any(|finding| verdict.message.contains(&finding.message));
+        let mut text = if is_said { Vec::new() } else { format!("{}\n", verdict.message).into_bytes() };
         snapshot.findings.iter().for_each(|finding| _ = write_finding(&mut text, finding, Style::PLAIN));
-        let saved = Saved::new(snapshot);
+        let missing = snapshot.events.iter().filter(|event| event.kind == wavetrap_model::EventKind::MissingPart);
+        for note in missing.map(|event| &event.message).chain(snapshot.notes.iter().filter(|_| core.is_some())) {
+            text.extend(format!("note: {note}\n").bytes());
+        }
+        if let Some((stop, (wave, lane))) =
+            snapshot.stop.as_mut().filter(|stop| stop.lane.is_none()).zip(verdict.culprit)
+        {
+            stop.lane = Some(lane);
+            culprit = Some(wave);
+        }
+        let mut saved = Saved::new(snapshot);
+        saved.core = core;
         let (culprit, lanes) = culprit.and_then(|index| saved.focus_at(index)).unzip();
         let mut debugger = Debugger::new(saved);
         debugger.write(&String::from_utf8_lossy(&text));

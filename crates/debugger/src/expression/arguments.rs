@@ -7,7 +7,7 @@ use wavetrap_code::{AddressSpace, Argument};
 use super::Scope;
 use super::parse::Expression;
 use crate::error::{Result, fail};
-use crate::inferior::backtrace;
+use crate::inferior::{Launch, backtrace};
 use crate::space::Space;
 use crate::symbols::{Kind, Source, Type, Value};
 
@@ -27,9 +27,13 @@ fn type_from_metadata(argument: &Argument) -> Arc<Type> {
 }
 
 impl Scope<'_> {
+    pub(super) fn launch(&self) -> Option<Launch> {
+        self.inferior.launch_of(self.thread.as_ref().map(|thread| thread.number))
+    }
+
     /// As the host passed them. One that has no name is `argN`.
     pub fn kernel_arguments(&self) -> Option<Vec<(String, Value)>> {
-        let launch = self.inferior.launch()?;
+        let launch = self.launch()?;
         let module = self.inferior.module_at(launch.entry?)?;
         let start = launch.arguments?;
         let symbol = module.code.symbol_at(launch.entry? - module.base)?;
@@ -56,7 +60,7 @@ impl Scope<'_> {
     }
 
     pub(super) fn tensor_element(&self, name: &str, indices: &[Expression]) -> Result<Value> {
-        let tensors = self.inferior.launch().and_then(|launch| launch.tensors).unwrap_or_default();
+        let tensors = self.launch().and_then(|launch| launch.tensors).unwrap_or_default();
         let tensor = tensors.list.iter().find(|tensor| tensor.name == name);
         let Some((tensor, mut pointer)) = tensor.zip(self.kernel_argument(name)) else {
             fail!("\"{name}\" is no tensor argument, so it takes one index.");

@@ -58,7 +58,7 @@ impl Scope<'_> {
 
     /// OpenCL's.
     fn work_item_function(&self, name: &str, axis: &Value) -> Result<Option<Value>> {
-        let launch = self.thread.as_ref().and(self.inferior.launch()).ok_or("No thread selected.")?;
+        let launch = self.thread.as_ref().and(self.launch()).ok_or("No thread selected.")?;
         let axis = usize::try_from(self.number(axis)?.integer()).ok().filter(|&axis| axis < 3);
         let axis = axis.ok_or("A dimension is 0, 1 or 2.")?;
         let own = |coordinate| self.coordinate(coordinate, 8, false).ok_or("No thread selected.");

@@ -213,7 +213,7 @@ impl Scope<'_> {
             "blockIdx" => own(Coordinate::Group)?,
             "blockDim" => own(Coordinate::GroupSize)?,
             "warpSize" => return Some(Value::int(thread.lanes as u32)),
-            "gridDim" => self.inferior.launch()?.record.grid.map(Value::int),
+            "gridDim" => self.launch()?.record.grid.map(Value::int),
             _ => return None,
         }))
     }
@@ -272,7 +272,7 @@ impl Scope<'_> {
     }
 
     fn convenience(&self, thread: &Thread, name: &str) -> Option<Value> {
-        let launch = || self.inferior.launch();
+        let launch = || self.launch();
         let own = |coordinate| self.coordinate(coordinate, 4, true);
         let flattened = |outer, size: u32, inner| {
             self.binary("+", self.binary("*", outer, Value::int(size)).ok()?, own(inner)?).ok()

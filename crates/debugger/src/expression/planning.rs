@@ -340,6 +340,6 @@ impl LaneState for Scope<'_> {
     }
 
     fn lds_bytes(&self) -> Option<u32> {
-        self.inferior.launch()?.record.lds_bytes
+        self.launch()?.record.lds_bytes
     }
 }

@@ -99,7 +99,7 @@ const COMMANDS: &[Command] = commands! {
     "down dow" "[N]" "Choose the callee" |it, rest| it.move_frame(rest, false);
     "list l" "[LOCATION[,LINE]]" "Show source" Debugger::list;
     "disassemble disas" "[/s] [/r] [FUNCTION | START,END | START,+BYTES]" "Show machine code" Debugger::disassemble;
-    "gcore generate-core-file" "[FILE]" "Write a snapshot, with memory" Debugger::save_snapshot;
+    "gcore generate-core-file" "[--rocm] [FILE]" "Write a snapshot with memory, or a core as ROCm does" Debugger::save_snapshot;
     "source" "FILE" "Run the commands in a file" |it, rest| it.wish(Wish::Source(rest.into()));
     "directory dir" "FOLDER" "Look for source files there too" Debugger::add_source_folder;
     "shell" "COMMAND" "Run a command of the shell; also written !COMMAND" |it, rest| it.wish(Wish::Shell(rest.into()));

@@ -30,7 +30,7 @@ fn is_work_of_lanes(instruction: &Instruction) -> bool {
 
 impl Debugger {
     pub(super) fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
-        let dispatch = self.inferior().launch().map_or(1, |launch| launch.number);
+        let dispatch = self.inferior().launch_of(Some(thread.number)).map_or(1, |launch| launch.number);
         let group = triple(thread.group);
         let Some(lane) = lane else {
             return format!("AMDGPU Wave 1:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
@@ -145,7 +145,7 @@ impl Debugger {
     }
 
     pub(super) fn info_program(&mut self) -> Result {
-        match (self.thread(), self.inferior().launch()) {
+        match (self.thread(), self.inferior().launch_of(self.focus.thread)) {
             (Ok(thread), Some(launch)) => {
                 let kernel = launch.record.kernel;
                 let place = address_label(self.inferior(), thread.pc);
@@ -170,7 +170,7 @@ impl Debugger {
     }
 
     pub(super) fn info_dispatches(&mut self) -> Result {
-        let Some(launch) = self.inferior().launch().filter(|_| self.focus.thread.is_some()) else {
+        let Some(launch) = self.inferior().launch_of(self.focus.thread).filter(|_| self.focus.thread.is_some()) else {
             say!(self, "No dispatches are currently active.");
             return Ok(());
         };

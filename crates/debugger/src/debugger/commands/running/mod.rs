@@ -4,8 +4,6 @@ mod dispatches;
 mod motion;
 mod stops;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 pub use motion::Goal;
@@ -240,21 +238,44 @@ impl Debugger {
         Ok(())
     }
 
-    pub(super) fn save_snapshot(&mut self, path: &str) -> Result {
+    pub(super) fn save_snapshot(&mut self, rest: &str) -> Result {
+        let for_rocm = rest.strip_prefix("--rocm").filter(|path| path.is_empty() || path.starts_with(' '));
+        let path = for_rocm.unwrap_or(rest).trim();
+        if path.starts_with("--") {
+            fail!("The only option is --rocm, and it comes before the file's name.");
+        }
         let mut snapshot = self.inferior().snapshot(Some(self.thread()?.number));
         if let Some(stop) = &mut snapshot.stop {
             stop.lane = Some(self.focus.lane as u8);
         }
         let path = if path.is_empty() { format!("core.{}", std::process::id()) } else { path.into() };
-        let mut start = Vec::new();
-        if Path::new(&path).is_file() {
-            let _ = File::open(&path).and_then(|file| file.take(64).read_to_end(&mut start));
+        if for_rocm.is_some() {
+            return self.save_rocm_core(&path, &snapshot);
         }
+        let start = wavetrap_files::start_of(Path::new(&path));
         if !start.is_empty() && !wavetrap_model::Snapshot::is_snapshot_file(&start) {
             fail!("{path} exists and is no snapshot; save to another name.");
         }
         let saved = wavetrap_session::save_snapshot(Path::new(&path), &snapshot);
         say!(self, "Saved corefile {}", saved.map_err(|cause| format!("Cannot write {path}: {cause}."))?.display());
+        Ok(())
+    }
+
+    /// A core that is there already may be a card's, which cannot be made again. So none is replaced.
+    fn save_rocm_core(&mut self, path: &str, snapshot: &wavetrap_model::Snapshot) -> Result {
+        let path = wavetrap_files::with_process_id(Path::new(path));
+        let name = path.display();
+        if !wavetrap_files::start_of(&path).is_empty() {
+            fail!("{name} exists; remove it, or save to another name.");
+        }
+        let image =
+            wavetrap_cores::CoreImage::of(snapshot).map_err(|cause| format!("Cannot write {name}: {cause}."))?;
+        let written = wavetrap_files::write_atomically(&path, |out| image.write(out));
+        written.map_err(|cause| format!("Cannot write {name}: {cause}."))?;
+        if image.waves_left_out > 0 {
+            say!(self, "The last {} waves are left out.", image.waves_left_out);
+        }
+        say!(self, "Saved corefile {name}");
         Ok(())
     }
 }
