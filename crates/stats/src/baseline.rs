@@ -171,11 +171,13 @@ impl Baseline {
         let others: [Column; 6] =
             [&["vgprs"], &["agprs"], &["sgprs"], &["ldsbytes"], &["scratchbytes"], &["compileroccupancy"]];
         let [vgprs, agprs, sgprs, lds, scratch, compiler] = others.map(|column| table.column(column));
+        let calls = table.column(&["calls"]);
         let mut baseline = Baseline::default();
         table.for_each_row(|row| {
             let waves = row.small_decimal(Some(waves))?;
-            if row.text(name).is_empty() || !row.text(target).to_ascii_lowercase().starts_with("gfx") || waves.is_none()
-            {
+            // A profiler's file can leave the occupancy unknown.
+            let lacks_waves = waves.is_none() && row.whole::<u64>(calls)?.is_none();
+            if row.text(name).is_empty() || !row.text(target).to_ascii_lowercase().starts_with("gfx") || lacks_waves {
                 return Err(
                     "a kernel needs a name, a target and waves_per_simd; remove other rows, such as totals".into()
                 );
@@ -214,7 +216,8 @@ impl Baseline {
             scratch_bytes: Option<u32>,
             vgpr_spills: Option<u32>,
             sgpr_spills: Option<u32>,
-            occupancy: Occupancy,
+            #[serde(deserialize_with = "Option::deserialize")]
+            occupancy: Option<Occupancy>,
         }
         #[derive(Deserialize)]
         struct Occupancy {
@@ -237,8 +240,8 @@ impl Baseline {
                 scratch_bytes,
                 vgpr_spills,
                 sgpr_spills,
-                compiler_occupancy: kernel.occupancy.compiler,
-                waves_per_simd: Some(WavesPerSimd::nearest(kernel.occupancy.waves_per_simd)),
+                compiler_occupancy: kernel.occupancy.as_ref().and_then(|occupancy| occupancy.compiler),
+                waves_per_simd: kernel.occupancy.map(|occupancy| WavesPerSimd::nearest(occupancy.waves_per_simd)),
             };
             baseline.add(&kernel.name, &kernel.target, figures);
         }

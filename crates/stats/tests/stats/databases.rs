@@ -5,7 +5,7 @@ use std::process::Command;
 
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
-use wavetrap_stats::{Filter, Times, Trace, Unjoined, join};
+use wavetrap_stats::{Baseline, Filter, Times, Trace, Unjoined, join};
 use wavetrap_testkit::{Build, output_of, python};
 
 use crate::scan;
@@ -60,6 +60,14 @@ fn a_csv_file_gives_no_occupancy_where_the_launch_may_add_lds() {
     };
     assert_eq!(occupancies(csv.as_bytes()), [None, Some(8.0), None]);
     assert_eq!(occupancies(&database(ROCPD))[0], Some(1.0));
+}
+
+#[test]
+fn output_without_an_occupancy_serves_as_a_baseline() {
+    let csv = "name,target,vgpr_spills,sgpr_spills,waves_per_simd,calls\ntiles,gfx942,2,0,,1\n";
+    let json = r#"{"version": 1, "kernels": [
+        {"name": "tiles", "target": "gfx942", "vgpr_spills": 2, "sgpr_spills": 0, "occupancy": null}]}"#;
+    assert_eq!(Baseline::parse(csv.as_bytes()).unwrap(), Baseline::parse(json.as_bytes()).unwrap());
 }
 
 #[test]
