@@ -1,7 +1,7 @@
 //! Finds the access that faulted from a wave's registers. A core file has all of the process's memory and no fault's
 //! address, so an address that lies in none of that memory is the one.
 
-use wavetrap_isa::op::{Action, Effects, MemoryOp, Op, Register, Space};
+use wavetrap_isa::op::{Action, BranchIf, Control, Effects, MemoryOp, Op, Register, Space};
 use wavetrap_isa::{Instruction, Operand, Sreg, Vreg};
 use wavetrap_model::{Access, Address, CORE_FORMAT, Wave};
 
@@ -38,6 +38,10 @@ fn in_wave(case: &Case, index: usize) -> Option<Stray> {
         let instruction = line.instruction?;
         let op = Op::of(&instruction);
         if Some(line.address) != wave.pc {
+            // The wave has not come straight from what lies above these.
+            if let Op::Control(Control::End | Control::Jump | Control::Call | Control::Branch(BranchIf::Always)) = op {
+                return None;
+            }
             changed.extend(Effects::of(&instruction, &op).writes.iter().flat_map(|write| write.registers()));
         }
         if changed.contains(&Register::Scalar(Sreg::EXEC)) {
