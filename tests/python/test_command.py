@@ -63,4 +63,4 @@ def test_a_profile_tells_variants_apart_and_advises_the_slow_one(python, tmp_pat
     assert run.returncode == 0, run.stderr
     kernels = json.loads((tmp_path / "stats.json").read_text())["kernels"]
     first_advice = {kernel["configuration"].split(",")[0]: kernel["advice"][0]["kind"] for kernel in kernels}
-    assert first_advice == {"STRIDE=1": "small-grid", "STRIDE=2": "narrow-access"}
+    assert first_advice == {"STRIDE=1": "small-grid", "STRIDE=2": "uncoalesced"}
