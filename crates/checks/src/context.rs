@@ -48,6 +48,16 @@ impl Context {
         self.findings.excuses.count(rule);
     }
 
+    /// Whether the code object is too large to read as a whole. For RCCL's, that takes minutes and gigabytes.
+    pub fn spares_huge_code(&self) -> bool {
+        const MOST_BYTES: usize = 128 << 20;
+        let is_huge = self.dispatch.kernel.program.code.bytes().len() > MOST_BYTES;
+        if is_huge {
+            self.excuse(Rule::HugeObject);
+        }
+        is_huge
+    }
+
     pub fn occurrence<'a>(&'a self, at: At<'a>, lanes: Option<u64>) -> Occurrence<'a> {
         Occurrence { dispatch: &self.dispatch, group: at.group, wave: at.wave, lanes }
     }

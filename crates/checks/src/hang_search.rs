@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use wavetrap_machine::{Allocation, Execution, Group, WaveId};
+use wavetrap_model::Related;
 
 use crate::checkers::Check;
 use crate::checkers::hangs::proof::{Resident, Standstill, standstill};
-use crate::checkers::hangs::report::Deadlock;
-use crate::checkers::hangs::{Host, Recorder};
+use crate::checkers::hangs::report::{Deadlock, wait_of};
+use crate::checkers::hangs::{Host, Others, Recorder};
 use crate::dispatch::Checkers;
 use crate::monitor::{Monitor, Monitored, Slots};
 
@@ -26,6 +27,9 @@ pub struct Hang {
     next_look: Option<Instant>,
     stuck_since: Option<Instant>,
     is_waiting: bool,
+    wait: Option<Related>,
+    /// For the finding. The caller keeps this up to date while the host is blocked.
+    pub others: Others,
 }
 
 enum Next {
@@ -41,6 +45,11 @@ impl Hang {
     /// Whether only something outside the dispatch can end it, as far as the last look has shown.
     pub fn is_waiting(&self) -> bool {
         self.is_waiting
+    }
+
+    /// Where it waits then, and for what.
+    pub fn wait(&self) -> Option<&Related> {
+        self.wait.as_ref().filter(|_| self.is_waiting)
     }
 
     /// To be called whenever the execution has paused. Gives a wave that will never end, and records the finding.
@@ -90,7 +99,7 @@ impl Hang {
         let stuck = match standstill(execution, &recorders) {
             Standstill::None => return Next::Rest,
             Standstill::Unknown => return Next::KeepRecording,
-            Standstill::Final(stuck) => return report(shared, slots, &stuck, 0),
+            Standstill::Final(stuck) => return report(shared, slots, &stuck, 0, &Others::default()),
             Standstill::Waiting(stuck) => stuck,
         };
         let waiting_groups = execution.groups_not_started();
@@ -98,18 +107,27 @@ impl Hang {
             return Next::StartMoreGroups;
         }
         self.is_waiting = true;
-        if self.host_may_help(host, &stuck) { Next::RecordAgain } else { report(shared, slots, &stuck, waiting_groups) }
+        self.wait = wait_of(&shared.context, &stuck);
+        if let Some((_, wave)) = execution.waves().next().filter(|_| host == Host::Deadlocked) {
+            return Next::GiveUp(wave.id);
+        }
+        if self.host_may_help(host, &stuck) {
+            Next::RecordAgain
+        } else {
+            report(shared, slots, &stuck, waiting_groups, &self.others)
+        }
     }
 
     fn host_may_help(&mut self, host: Host, stuck: &[Resident]) -> bool {
         match host {
-            Host::Absent => false,
+            Host::Absent | Host::Deadlocked => false,
             Host::Busy => {
                 self.stuck_since = None;
                 true
             }
             Host::Blocked => {
-                let polls_host = stuck.iter().flat_map(Resident::polled).any(Allocation::is_host_visible);
+                let is_hosts = |memory: &Allocation| memory.is_host_visible() && memory.purpose.gpu.is_none();
+                let polls_host = stuck.iter().flat_map(Resident::polled).any(is_hosts);
                 let grace = if polls_host { GRACE_TO_STORE } else { GRACE_TO_LAUNCH };
                 self.stuck_since.get_or_insert_with(Instant::now).elapsed() < grace
             }
@@ -123,12 +141,12 @@ fn set_recording(shared: &Monitored, execution: &mut Execution, is_recording: bo
     execution.observers_changed();
 }
 
-fn report(shared: &Monitored, slots: &[Slots], stuck: &[Resident], waiting_groups: u64) -> Next {
+fn report(shared: &Monitored, slots: &[Slots], stuck: &[Resident], waiting_groups: u64, others: &Others) -> Next {
     let races = &shared.checkers.races;
     let last_writers = |group: &Group, memory: Option<&Allocation>, address: u64| match memory {
         Some(memory) => races.last_writers(memory, address),
         None => slots.iter().filter_map(|slots| slots.worker.races.last_lds_writer(races, group, address)).collect(),
     };
-    let deadlock = Deadlock { context: &shared.context, last_writers: &last_writers, waiting_groups };
+    let deadlock = Deadlock { context: &shared.context, last_writers: &last_writers, waiting_groups, others };
     deadlock.report(stuck).map_or(Next::KeepRecording, Next::GiveUp)
 }

@@ -23,6 +23,7 @@ mod context;
 mod dispatch;
 mod faults;
 mod findings;
+mod flag_classes;
 mod flight;
 mod hang_search;
 mod heap;
@@ -53,7 +54,7 @@ mod touches;
 mod traffic;
 
 pub use checkers::Check;
-pub use checkers::hangs::Host;
+pub use checkers::hangs::{Host, Others};
 pub use checkers::hazards::describe_hazard;
 pub use checkers::uninit::{FILLER, LateFinding, cancels_itself};
 pub use checkers::waits::{EarlyUse, End, FlatAccesses, InFlight, Meeting, WaitPaths};

@@ -77,6 +77,8 @@ rules! {
         "A library launches an empty grid when it has nothing to do, and ignores HIP's refusal.";
     JoinedArrays, "joined-arrays",
         "An access through a pointer may pass from one array into the next, if the source sets a pointer into that one.";
+    HugeObject, "huge-object",
+        "In a code object of over 128 MiB, arrays in LDS and on the stack are not told apart, and called functions are not searched for hazards.";
     FoldedIndex, "folded-index",
         "An address past one device variable may be meant for the next, if the source line does not rule that out.";
 }

@@ -49,6 +49,8 @@ enum Miss {
     LostCarry,
     /// It lacks the borrow from there.
     LostBorrow,
+    /// It is in another GPU's memory, to which this one has no access.
+    Peer,
 }
 
 impl Miss {
@@ -70,6 +72,11 @@ struct Diagnosis<'a> {
 impl<'a> Diagnosis<'a> {
     fn new((miss, distance): (Miss, u64), allocation: Option<Arc<Allocation>>) -> Diagnosis<'a> {
         Diagnosis { miss, distance, allocation, tensor: None, piece: None }
+    }
+
+    /// For a [`Miss::Peer`].
+    fn owner(&self) -> u8 {
+        self.allocation.as_ref().and_then(|allocation| allocation.purpose.gpu).unwrap_or_default()
     }
 
     fn key(&self) -> (Miss, Option<u64>, Option<&'a Tensor>) {
@@ -146,6 +153,12 @@ fn diagnose<'a>(context: &'a Context, pc: u64, stray: &Stray, lane: usize) -> Di
             let allocation = context.findings.locator.memory.nearest(address);
             if is_on_host(address, allocation.as_deref()) {
                 return Diagnosis::new((Miss::Host, address), None);
+            }
+            let is_closed = |near: &&Allocation| {
+                near.contains(address, 1) && !near.is_freed() && !near.is_open_to(context.dispatch.gpu())
+            };
+            if let Some(closed) = allocation.as_deref().filter(is_closed) {
+                return Diagnosis::new((Miss::Peer, address - closed.address), allocation);
             }
             if let Some(miss) = allocation.as_deref().and_then(|near| lost_carry(near, address)) {
                 return Diagnosis::new(miss, allocation);
@@ -257,6 +270,9 @@ fn message(context: &Context, stray: &Stray, diagnosis: &Diagnosis, (low, high):
         Miss::Null => format!("{what}, {span} past a null pointer"),
         Miss::Wild => format!("{what} at {low:#x}, which is near no allocation"),
         Miss::Host => format!("{what} at {low:#x}, which is the host's own memory"),
+        Miss::Peer => {
+            format!("{what}, {span} into {name}, which is on GPU {}: peer access is not enabled", diagnosis.owner())
+        }
         Miss::Gap => format!("{what}, between the elements of {name}"),
         Miss::Refused => format!("{what}, {span} into {name}, by an offset that its buffer descriptor refuses"),
         Miss::LostCarry => format!("{what}, 4 GiB below its place {span} into {name}: the address lost a carry"),
@@ -285,6 +301,12 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
             "the buffer lies across a multiple of 4 GiB, as any buffer may on a card. Compute the address with 64 bits"
                 .into()
         }
+        (_, Miss::Peer) => format!(
+            "if GPU {own} is meant to use it, call `hipDeviceEnablePeerAccess` for GPU {} while GPU {own} is current. \
+             Otherwise a `hipSetDevice` is missing or wrong",
+            diagnosis.owner(),
+            own = context.dispatch.gpu()?
+        ),
         (_, Miss::Refused) => "the offset is negative, so a card reads zero and stores nothing".into(),
         (_, Miss::Host) if context.dispatch.tensors.is_some() => {
             "a kernel can use only the tensors that it is given, and those that their pointers lead to".into()

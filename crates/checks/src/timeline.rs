@@ -9,6 +9,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+
+use crate::flag_classes::Seen;
 use crate::traffic::Traffic;
 
 /// Streams have the ids below this one.
@@ -20,21 +23,27 @@ pub struct TaskId {
     number: u64,
 }
 
-/// For each stream, the number of its last task that something is ordered after.
+/// What something is ordered after.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Timeline(BTreeMap<u64, u64>);
+pub struct Timeline {
+    /// For each stream, the number of its last such task.
+    tasks: BTreeMap<u64, u64>,
+    /// What those tasks have acquired from other GPUs. That orders it after parts of further tasks.
+    pub(crate) releases: Seen,
+}
 
 impl Timeline {
     pub fn join(&mut self, other: &Timeline) {
-        for (&stream, &number) in &other.0 {
-            let own = self.0.entry(stream).or_default();
+        for (&stream, &number) in &other.tasks {
+            let own = self.tasks.entry(stream).or_default();
             *own = number.max(*own);
         }
+        self.releases.join(&other.releases);
     }
 
-    /// Whether joining `other` would change nothing.
+    /// Whether joining `other` would add no task.
     pub fn covers(&self, other: &Timeline) -> bool {
-        other.0.iter().all(|(&stream, &number)| self.last_of(stream) >= number)
+        other.tasks.iter().all(|(&stream, &number)| self.last_of(stream) >= number)
     }
 
     /// A timeline forgets a task once that is retired.
@@ -44,16 +53,16 @@ impl Timeline {
 
     /// 0 if it is ordered after none of that stream's tasks.
     pub(crate) fn last_of(&self, stream: u64) -> u64 {
-        self.0.get(&stream).copied().unwrap_or(0)
+        self.tasks.get(&stream).copied().unwrap_or(0)
     }
 
     /// Its entries for chains of copies.
     pub(crate) fn chains(&self) -> impl Iterator<Item = (u64, u64)> {
-        self.0.range(FIRST_CHAIN..).map(|(&chain, &number)| (chain, number))
+        self.tasks.range(FIRST_CHAIN..).map(|(&chain, &number)| (chain, number))
     }
 
     pub(crate) fn retain(&mut self, is_needed: impl Fn(u64, u64) -> bool) {
-        self.0.retain(|&stream, &mut number| is_needed(stream, number));
+        self.tasks.retain(|&stream, &mut number| is_needed(stream, number));
     }
 }
 
@@ -64,11 +73,13 @@ pub struct Stream {
     pub(crate) timeline: Timeline,
     /// Its next dispatch takes this, and fills it in.
     pub traffic: Option<Arc<Traffic>>,
+    /// What its running dispatch has learnt from the flags of other GPUs.
+    pub(crate) learnt: Option<Arc<Mutex<Timeline>>>,
 }
 
 impl Default for Stream {
     fn default() -> Stream {
-        Stream { id: new_id(), timeline: Timeline::default(), traffic: None }
+        Stream { id: new_id(), timeline: Timeline::default(), traffic: None, learnt: None }
     }
 }
 
@@ -80,7 +91,7 @@ fn new_id() -> u64 {
 impl Stream {
     /// For one copy of an engine. Each of its tasks takes the id of a chain as it begins.
     pub fn for_one_copy() -> Stream {
-        Stream { id: FIRST_CHAIN, timeline: Timeline::default(), traffic: None }
+        Stream { id: FIRST_CHAIN, timeline: Timeline::default(), traffic: None, learnt: None }
     }
 
     pub(crate) fn is_for_one_copy(&self) -> bool {
@@ -105,7 +116,14 @@ impl Stream {
         self.timeline.join(timeline);
     }
 
+    /// Its later tasks come after all that its dispatch has waited for.
+    pub fn end_dispatch(&mut self) {
+        if let Some(learnt) = self.learnt.take() {
+            self.timeline.join(&learnt.lock());
+        }
+    }
+
     pub(crate) fn add_task(&mut self, number: u64) {
-        self.timeline.0.insert(self.id, number);
+        self.timeline.tasks.insert(self.id, number);
     }
 }

@@ -59,6 +59,22 @@ real_functions! {
     system(command: Text) -> c_int;
     popen(command: Text, mode: Text) -> *mut c_void;
 
+    open64(path: Text, flags: c_int, mode: c_uint) -> c_int;
+    __open_2(path: Text, flags: c_int) -> c_int;
+    openat64(folder: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int;
+    __openat_2(folder: c_int, path: Text, flags: c_int) -> c_int;
+    fopen64(path: Text, mode: Text) -> *mut FILE;
+    opendir(path: Text) -> *mut c_void;
+    chdir(path: Text) -> c_int;
+    access(path: Text, mode: c_int) -> c_int;
+    faccessat(folder: c_int, path: Text, mode: c_int, flags: c_int) -> c_int;
+    realpath(path: Text, result: u64) -> u64;
+    __realpath_chk(path: Text, result: u64, room: usize) -> u64;
+    readlink(path: Text, result: u64, room: usize) -> isize;
+    getxattr(path: Text, name: Text, result: u64, room: usize) -> isize;
+    lgetxattr(path: Text, name: Text, result: u64, room: usize) -> isize;
+    statx(folder: c_int, path: Text, flags: c_int, mask: c_uint, result: u64) -> c_int;
+
     read(file: c_int, to: u64, size: usize) -> isize;
     __read_chk(file: c_int, to: u64, size: usize, room: usize) -> isize;
     pread64(file: c_int, to: u64, size: usize, at: i64) -> isize;

@@ -71,6 +71,12 @@ pub fn choose(wanted: Option<&str>) -> TargetId {
     chip
 }
 
+/// The same without a word, for a process that only looks at the machine.
+pub fn foresee(wanted: Option<&str>) -> TargetId {
+    let wanted = wanted.and_then(|id| id.parse().ok()).map(real_chip);
+    wanted.or_else(|| best(&carriers(), None)).unwrap_or_else(default_chip)
+}
+
 fn warn_of_missing_code(carrier: &Carrier, wanted: Option<TargetId>) {
     let present = carrier.target_ids.join(", ");
     let all: Vec<_> = Target::all().map(Target::name).collect();

@@ -1,12 +1,13 @@
-//! The machine that programs see: one CPU, one GPU on PCIe, their memory pools, and the attributes of each.
+//! The machine that programs see: one CPU, its GPUs, their memory pools and links, and the attributes of each.
 //!
 //! Sizes that limit a launch are the target's. Clock rates and bus widths only have to be plausible: they describe
-//! no real card. The CPU cannot reach the GPU's own pool, so that every write to it passes through the runtime.
+//! no real card. The CPU cannot reach a GPU's own pool, so that every write to it passes through the runtime.
 
 use wavetrap_isa::{Target, TargetId};
-use wavetrap_machine::AllocationKind;
+use wavetrap_machine::{AllocationKind, Purpose};
 
 use crate::clock::now;
+use crate::gpus::{Gpu, PCI_DOMAIN};
 use crate::process;
 
 use crate::status::{Result, Status};
@@ -59,54 +60,93 @@ impl Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u64)]
 pub enum Agent {
-    Cpu = 0xa9e0,
-    Gpu,
+    Cpu,
+    Gpu(Gpu),
 }
 
-/// A pool's handle serves as a region's too.
+/// A pool's handle serves as a region's too. What HIP calls uncached is fine-grained with extended scope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u64)]
 pub enum Pool {
-    HostFine = 0x9001,
+    HostFine,
+    HostUncached,
     Arguments,
     HostCoarse,
-    Device,
-    DeviceFine,
-    Lds,
-    /// Fine-grained with extended scope, which HIP calls uncached.
-    HostUncached,
+    Device(Gpu),
+    DeviceUncached(Gpu),
+    DeviceFine(Gpu),
+    Lds(Gpu),
+}
+
+/// The way from one agent to another's memory.
+pub struct Link {
+    /// Otherwise it is PCIe.
+    pub is_xgmi: bool,
+    /// The NUMA distance, as the driver gives it.
+    pub weight: u32,
+}
+
+impl Link {
+    /// CDNA cards are all linked to each other. Other cards reach each other through the CPU's bus.
+    pub fn between(one: Agent, other: Agent, target: Target) -> Link {
+        match one.is_gpu() && other.is_gpu() {
+            true if target.has_agprs() => Link { is_xgmi: true, weight: 15 },
+            true => Link { is_xgmi: false, weight: 40 },
+            false => Link { is_xgmi: false, weight: 20 },
+        }
+    }
 }
 
 impl Agent {
-    pub const ALL: [Agent; 2] = [Agent::Cpu, Agent::Gpu];
-
-    pub fn of(handle: u64) -> Result<Agent> {
-        Agent::ALL.into_iter().find(|&agent| agent as u64 == handle).ok_or(Status::ERROR_INVALID_AGENT)
+    pub fn all() -> impl Iterator<Item = Agent> {
+        [Agent::Cpu].into_iter().chain(Gpu::visible().iter().copied().map(Agent::Gpu))
     }
 
-    pub fn pools(self) -> &'static [Pool] {
+    pub fn of(handle: u64) -> Result<Agent> {
+        Agent::all().find(|agent| agent.handle() == handle).ok_or(Status::ERROR_INVALID_AGENT)
+    }
+
+    pub fn handle(self) -> u64 {
+        0xa9e0 + u64::from(self.node())
+    }
+
+    /// In the driver's topology.
+    pub fn node(self) -> u32 {
+        self.gpu().map_or(0, Gpu::node)
+    }
+
+    pub fn gpu(self) -> Option<Gpu> {
+        if let Agent::Gpu(gpu) = self { Some(gpu) } else { None }
+    }
+
+    pub fn is_gpu(self) -> bool {
+        self != Agent::Cpu
+    }
+
+    /// HIP 5 knows no extended scope, and takes the last fine-grained pool of a GPU.
+    pub fn pools(self) -> [Pool; 4] {
         match self {
-            Agent::Cpu => &[Pool::HostFine, Pool::HostUncached, Pool::Arguments, Pool::HostCoarse],
-            Agent::Gpu => &[Pool::Device, Pool::DeviceFine, Pool::Lds],
+            Agent::Cpu => [Pool::HostFine, Pool::HostUncached, Pool::Arguments, Pool::HostCoarse],
+            Agent::Gpu(gpu) => [Pool::Device, Pool::DeviceUncached, Pool::DeviceFine, Pool::Lds].map(|pool| pool(gpu)),
         }
     }
 
     /// The older interface lists what an agent can reach, and not what it owns.
-    pub fn regions(self) -> &'static [Pool] {
+    pub fn regions(self) -> Vec<Pool> {
         match self {
-            Agent::Cpu => self.pools(),
-            Agent::Gpu => &[Pool::Device, Pool::Lds, Pool::HostFine, Pool::Arguments, Pool::HostCoarse],
+            Agent::Cpu => self.pools().into(),
+            Agent::Gpu(gpu) => {
+                vec![Pool::Device(gpu), Pool::Lds(gpu), Pool::HostFine, Pool::Arguments, Pool::HostCoarse]
+            }
         }
     }
 
     pub fn info(self, chip: TargetId, used_bytes: u64, attribute: u32) -> Option<Value> {
         let target = chip.target;
-        let is_gpu = self == Agent::Gpu;
+        let is_gpu = self.is_gpu();
         let gpu = |value: u32| U32(if is_gpu { value } else { 0 });
         let either = |for_gpu: u32, for_cpu: u32| U32(if is_gpu { for_gpu } else { for_cpu });
-        let is_rdna = target.pairs_compute_units();
+
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let product = || format!("wavetrap emulator ({target})");
         Some(match attribute {
@@ -125,7 +165,8 @@ impl Agent {
             13 => gpu(*QUEUE_SIZES.start()),                // QUEUE_MIN_SIZE
             14 => gpu(*QUEUE_SIZES.end()),                  // QUEUE_MAX_SIZE
             15 => U32(0),                                   // QUEUE_TYPE: multi
-            16 | 17 | 0xa004 | 0xa112 => gpu(1),            // NODE, DEVICE, DRIVER_NODE_ID, DRIVER_UID
+            16 | 0xa004 | 0xa112 => U32(self.node()),       // NODE, DRIVER_NODE_ID, DRIVER_UID
+            17 => gpu(1),                                   // DEVICE
             18 => Value::words(&[16 << 10, 4 << 20, 0, 0]), // CACHE_SIZE
             19 => U64(if is_gpu { ISA } else { 0 }),        // ISA
             // HIP takes the alignment of `hipMallocPitch` from the image extension, and fails without it.
@@ -138,11 +179,12 @@ impl Agent {
             0xa002 | 0xa014 if is_gpu => U32(target.compute_units()), // COMPUTE_UNIT_COUNT, and the cooperative one
             0xa002 | 0xa014 => U32(cores()),
             0xa003 | 0xa008 => U32(1000), // MAX_CLOCK_FREQUENCY, MEMORY_MAX_FREQUENCY
-            0xa006 => gpu(0x100),         // BDFID
+            0xa006 => U32(self.gpu().map_or(0, Gpu::pci_location)), // BDFID
+            0xa00f => gpu(PCI_DOMAIN.into()), // DOMAIN
             0xa007 => gpu(256),           // MEMORY_WIDTH
             0xa009 => Value::text(&if is_gpu { product() } else { "host".into() }, 64), // PRODUCT_NAME
-            0xa00a => gpu(if is_rdna || target.has_unified_vgprs() { 32 } else { 40 }), // MAX_WAVES_PER_CU
-            0xa00b => gpu(if is_rdna { 2 } else { 4 }), // NUM_SIMDS_PER_CU
+            0xa00a => gpu(waves_per_unit(target)), // MAX_WAVES_PER_CU
+            0xa00b => gpu(simds_per_unit(target)), // NUM_SIMDS_PER_CU
             0xa00c => gpu(dies(target)),  // NUM_SHADER_ENGINES: each die has some
             0xa00d => gpu(1),             // NUM_SHADER_ARRAYS_PER_SE
             0xa111 => gpu(dies(target)),  // NUM_XCC
@@ -151,36 +193,39 @@ impl Agent {
             0xa00e => Bytes(vec![0; 16]), // HDP_FLUSH: no registers
             0xa010 => Bool(is_gpu && has_cooperative_queues(chip)), // COOPERATIVE_QUEUES
             0xa013 => Bool(false),        // SVM_DIRECT_HOST_ACCESS
-            0xa011 => Value::text(if is_gpu { "GPU-7761766574726170" } else { "CPU-XX" }, 21), // UUID
+            0xa011 => Value::text(&self.gpu().map_or("CPU-XX".into(), Gpu::uuid), 21), // UUID
             0xa015 => U64(capacity().saturating_sub(used_bytes)), // MEMORY_AVAIL
             0xa016 => U64(if is_gpu { KERNEL_CLOCK_HERTZ } else { NANOSECONDS }), // TIMESTAMP_FREQUENCY
             0xa10a => gpu(2),             // NUM_SDMA_ENG
-            0xa113 => U64(Agent::Cpu as u64), // NEAREST_CPU
+            0xa113 => U64(Agent::Cpu.handle()), // NEAREST_CPU
             0xa114 | 0xa115 => U64(0),    // MEMORY_PROPERTIES, AQL_EXTENSIONS
             0xa116 | 0xa117 => U64(0),    // SCRATCH_LIMIT_MAX and _CURRENT: scratch is not reclaimed
             0xa118 => Bytes([now(), now(), now(), NANOSECONDS].map(u64::to_ne_bytes).concat()), // CLOCK_COUNTERS
-            // Chip, watch points, PCI domain, revision, family, firmware, XGMI engines and IOMMU: none.
-            0xa000 | 0xa005 | 0xa00f | 0xa012 | 0xa107..=0xa109 | 0xa10b | 0xa110 => U32(0),
+            // Chip, watch points, revision, family, firmware, XGMI engines and IOMMU: none.
+            0xa000 | 0xa005 | 0xa012 | 0xa107..=0xa109 | 0xa10b | 0xa110 => U32(0),
             _ => return None,
         })
     }
 
-    pub fn pool_info(self, pool: Pool, attribute: u32) -> Option<Value> {
-        let is_own = pool.owner() == self;
-        let is_reachable = pool.owner() == self || self == Agent::Gpu;
-        let is_default = is_own || pool != Pool::HostCoarse;
-        Some(match attribute {
-            0 => U32(if !is_reachable {
-                0
-            } else if is_default {
-                1
-            } else {
-                2
-            }), // ACCESS
-            1 => U32((is_reachable && !is_own).into()), // NUM_LINK_HOPS
-            // LINK_INFO: no latency or bandwidth; both sizes of atomics, and coherence; PCIe; the NUMA distance.
-            2 if is_reachable && !is_own => Value::words(&[0, 0, 0, 0, 0x01_0101, 2, 20]),
-            2 => Bytes(Vec::new()),
+    pub fn pool_info(self, chip: TargetId, pool: Pool, attribute: u32) -> Option<Value> {
+        const NEVER: u32 = 0;
+        const BY_DEFAULT: u32 = 1;
+        const ON_REQUEST: u32 = 2;
+        let owner = pool.owner();
+        let access = match pool {
+            _ if owner == self => BY_DEFAULT,
+            _ if self == Agent::Cpu => NEVER,
+            Pool::Lds(_) => NEVER,
+            Pool::HostFine | Pool::HostUncached | Pool::Arguments => BY_DEFAULT,
+            _ => ON_REQUEST,
+        };
+        let link = (owner != self && access != NEVER).then(|| Link::between(self, owner, chip.target));
+        Some(match (attribute, link) {
+            (0, _) => U32(access),                   // ACCESS
+            (1, link) => U32(link.is_some().into()), // NUM_LINK_HOPS
+            // LINK_INFO: no latency or bandwidth; both sizes of atomics, and coherence; the type; the NUMA distance.
+            (2, Some(link)) => Value::words(&[0, 0, 0, 0, 0x01_0101, if link.is_xgmi { 4 } else { 2 }, link.weight]),
+            (2, None) => Bytes(Vec::new()),
             _ => return None,
         })
     }
@@ -188,23 +233,36 @@ impl Agent {
 
 impl Pool {
     pub fn of(handle: u64) -> Option<Pool> {
-        Agent::ALL.into_iter().flat_map(Agent::pools).copied().find(|&pool| pool as u64 == handle)
+        Agent::all().flat_map(Agent::pools).find(|pool| pool.handle() == handle)
+    }
+
+    pub fn handle(self) -> u64 {
+        let owner = self.owner();
+        let index = owner.pools().iter().take_while(|&&pool| pool != self).count();
+        0x9001 + 0x10 * u64::from(owner.node()) + index as u64
     }
 
     pub fn owner(self) -> Agent {
-        if Agent::Cpu.pools().contains(&self) { Agent::Cpu } else { Agent::Gpu }
+        match self {
+            Pool::HostFine | Pool::HostUncached | Pool::Arguments | Pool::HostCoarse => Agent::Cpu,
+            Pool::Device(gpu) | Pool::DeviceUncached(gpu) | Pool::DeviceFine(gpu) | Pool::Lds(gpu) => Agent::Gpu(gpu),
+        }
     }
 
     /// `None` if nothing can be allocated from it.
     pub fn kind(self) -> Option<AllocationKind> {
         match self {
-            Pool::HostFine | Pool::HostUncached | Pool::HostCoarse | Pool::DeviceFine => {
-                Some(AllocationKind::HostVisible)
-            }
             Pool::Arguments => Some(AllocationKind::Runtime),
-            Pool::Device => Some(AllocationKind::Device),
-            Pool::Lds => None,
+            Pool::Device(_) => Some(AllocationKind::Device),
+            Pool::Lds(_) => None,
+            _ => Some(AllocationKind::HostVisible),
         }
+    }
+
+    /// Says whose its memory is, and how that is cached.
+    pub fn purpose(self) -> Purpose {
+        let is_uncached = matches!(self, Pool::HostUncached | Pool::DeviceUncached(_));
+        Purpose { gpu: self.owner().gpu().and_then(Gpu::label), is_uncached, ..Purpose::default() }
     }
 
     pub fn global_flags(self) -> u32 {
@@ -213,18 +271,18 @@ impl Pool {
         const COARSE: u32 = 4;
         const EXTENDED_SCOPE: u32 = 8;
         match self {
-            Pool::HostFine | Pool::DeviceFine => FINE,
+            Pool::HostFine | Pool::DeviceFine(_) => FINE,
             // AMD's has only the second flag, for which HIP 5 aborts. Later ones look at that flag first.
-            Pool::HostUncached => FINE | EXTENDED_SCOPE,
+            Pool::HostUncached | Pool::DeviceUncached(_) => FINE | EXTENDED_SCOPE,
             Pool::Arguments => ARGUMENTS | FINE,
-            Pool::HostCoarse | Pool::Device => COARSE,
-            Pool::Lds => 0,
+            Pool::HostCoarse | Pool::Device(_) => COARSE,
+            Pool::Lds(_) => 0,
         }
     }
 
     /// The attributes of pools and of regions have the same numbers where both have them.
     pub fn info(self, chip: TargetId, attribute: u32) -> Option<Value> {
-        let is_global = self != Pool::Lds;
+        let is_global = self.kind().is_some();
         let global = |value: u64| U64(if is_global { value } else { 0 });
         Some(match attribute {
             0 => U32(if is_global { 0 } else { 3 }),                    // SEGMENT
@@ -234,7 +292,7 @@ impl Pool {
             5 => Bool(is_global),                                       // RUNTIME_ALLOC_ALLOWED
             6 | 7 | 18 => global(PAGE),                                 // the granules and the alignment
             15 | 0xa000 => Bool(self.owner() == Agent::Cpu),            // ACCESSIBLE_BY_ALL, HOST_ACCESSIBLE
-            17 => U32((self.owner() == Agent::Gpu).into()),             // LOCATION
+            17 => U32(self.owner().is_gpu().into()),                    // LOCATION
             0xa001 => U64(0),                                           // BASE
             0xa002 => U32(256),                                         // BUS_WIDTH
             0xa003 => U32(1000),                                        // MAX_CLOCK_FREQUENCY
@@ -260,8 +318,16 @@ fn image_limit(index: u32) -> Value {
     if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
 }
 
+pub fn waves_per_unit(target: Target) -> u32 {
+    if target.pairs_compute_units() || target.has_unified_vgprs() { 32 } else { 40 }
+}
+
+pub fn simds_per_unit(target: Target) -> u32 {
+    if target.pairs_compute_units() { 2 } else { 4 }
+}
+
 /// How many compute dies (XCCs) a card has.
-fn dies(target: Target) -> u32 {
+pub fn dies(target: Target) -> u32 {
     target.compute_units().checked_div(target.compute_units_per_die()).unwrap_or(1)
 }
 
@@ -278,15 +344,15 @@ pub fn isa_info(chip: TargetId, attribute: u32) -> Option<Value> {
     let flags = |flags: &[bool]| Bytes(flags.iter().map(|&flag| flag.into()).collect());
     Some(match attribute {
         // AMD's counts and writes the terminator, and its clients rely on that.
-        0 => U32(name.len() as u32 + 1),         // NAME_LENGTH
-        1 => Value::text(&name, name.len() + 1), // NAME
-        2 => U32(1),                             // CALL_CONVENTION_COUNT
-        3 => Agent::Gpu.info(chip, 0, 6)?,       // its wavefront size
-        4 => Agent::Gpu.info(chip, 0, 0xa00a)?,  // its wavefronts for each compute unit
-        5 => flags(&[false, true]),              // MACHINE_MODELS
-        6 => flags(&[true, false]),              // PROFILES
-        7 | 8 => flags(&[false, false, true]),   // rounding modes
-        9 => Bool(true),                         // FAST_F16_OPERATION
+        0 => U32(name.len() as u32 + 1),                          // NAME_LENGTH
+        1 => Value::text(&name, name.len() + 1),                  // NAME
+        2 => U32(1),                                              // CALL_CONVENTION_COUNT
+        3 => U32(chip.target.default_wave_size().lanes() as u32), // its wavefront size
+        4 => U32(waves_per_unit(chip.target)),                    // its wavefronts for each compute unit
+        5 => flags(&[false, true]),                               // MACHINE_MODELS
+        6 => flags(&[true, false]),                               // PROFILES
+        7 | 8 => flags(&[false, false, true]),                    // rounding modes
+        9 => Bool(true),                                          // FAST_F16_OPERATION
         12..=14 => limit(attribute - 12, U64(u64::MAX))?,
         16 | 17 => limit(attribute - 13, U64(u64::MAX))?,
         _ => return None,

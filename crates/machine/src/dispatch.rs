@@ -69,6 +69,11 @@ fn items(size: &[u32; 3]) -> u128 {
 }
 
 impl Dispatch {
+    /// The GPU that runs it, if the machine has several. Each has its own copy of the code.
+    pub fn gpu(&self) -> Option<u8> {
+        self.kernel.program.image.purpose.gpu
+    }
+
     pub fn group_counts(&self) -> [u32; 3] {
         std::array::from_fn(|axis| self.grid_size[axis].div_ceil(self.group_size[axis].max(1)))
     }

@@ -25,6 +25,9 @@ pub struct Finding {
     /// In how many waves.
     pub wave_count: u64,
     pub location: Location,
+    /// The GPU of the first time, if the machine has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<u8>,
     /// The work-group, wave and lanes of the first time.
     pub workgroup: Option<[u32; 3]>,
     pub wave: Option<u32>,
@@ -142,6 +145,9 @@ pub struct Frame {
 pub struct Related {
     pub message: String,
     pub location: Location,
+    /// Its GPU, where that may be another than the finding's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<u8>,
     pub workgroup: Option<[u32; 3]>,
     pub wave: Option<u32>,
     pub lanes: Option<LaneMask>,

@@ -78,6 +78,9 @@ pub struct SavedCapture {
 pub struct Dispatch {
     pub kernel: String,
     pub target: Option<String>,
+    /// The GPU that ran it, if the machine has several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device: Option<u8>,
     /// In work-groups.
     pub grid: [u32; 3],
     /// In work-items.

@@ -45,6 +45,7 @@ fn finding() -> Finding {
     };
     Finding {
         other_kernels: Vec::new(),
+        device: None,
         program: None,
         kind: FindingKind::UseAfterFree,
         message: "read of 4 bytes".into(),

@@ -20,7 +20,7 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io
     let width = lines.filter_map(|location| location.line).max().unwrap_or(0).to_string().len().max(2);
     let mut page = Diagnostic { out, style, width };
     page.headline(Tone::Error, &format!("error[{}]", finding.kind), &finding.message)?;
-    let who = who(finding.workgroup, finding.wave, finding.lanes);
+    let who = who(finding.device, finding.workgroup, finding.wave, finding.lanes);
     page.excerpt(&finding.location, finding.kernel.as_deref(), &who)?;
     match (finding.count, finding.wave_count) {
         (0 | 1, _) => {}
@@ -32,7 +32,11 @@ pub fn write_finding(out: &mut dyn Write, finding: &Finding, style: Style) -> io
     }
     for related in &finding.related {
         page.headline(Tone::Good, "note", &related.message)?;
-        page.excerpt(&related.location, None, &self::who(related.workgroup, related.wave, related.lanes))?;
+        page.excerpt(
+            &related.location,
+            None,
+            &self::who(related.device, related.workgroup, related.wave, related.lanes),
+        )?;
     }
     for stack in &finding.host_stacks {
         page.remark(&format!("{} on the host:", stack.message))?;
@@ -159,12 +163,18 @@ pub(crate) fn tally(report: &Report) -> (Tone, String, String) {
     (tone, outcome, extent)
 }
 
-pub(crate) fn who(workgroup: Option<[u32; 3]>, wave: Option<u32>, lanes: Option<LaneMask>) -> String {
+pub(crate) fn who(
+    device: Option<u8>,
+    workgroup: Option<[u32; 3]>,
+    wave: Option<u32>,
+    lanes: Option<LaneMask>,
+) -> String {
+    let device = device.map(|gpu| format!(", GPU {gpu}"));
     let workgroup = workgroup.map(|[x, y, z]| format!(", work-group ({x},{y},{z})"));
     let wave = wave.map(|wave| format!(", wave {wave}"));
     let lanes = lanes.filter(|lanes| !lanes.is_empty());
     let lanes = lanes.map(|lanes| format!(", lane{} {lanes}", if lanes.count() == 1 { "" } else { "s" }));
-    [workgroup, wave, lanes].into_iter().flatten().collect()
+    [device, workgroup, wave, lanes].into_iter().flatten().collect()
 }
 
 /// `file:line in function`, with the whole path, or as much of that as is known.

@@ -68,10 +68,11 @@ fn write_dispatches(out: &mut dyn Write, dispatches: &[Dispatch]) -> io::Result<
         let [grid, block] = [dispatch.grid, dispatch.block].map(|[x, y, z]| format!("{x} × {y} × {z}"));
         let kernel = escape(&dispatch.kernel);
         let target = escape(dispatch.target.as_deref().unwrap_or_default());
+        let gpu = dispatch.device.map(|gpu| format!(" (GPU {gpu})")).unwrap_or_default();
         let instructions = dispatch.instructions;
         writeln!(
             out,
-            "<tr><td><code>{kernel}</code><td>{target}<td>{grid}<td>{block}<td class=\"number\">{instructions}"
+            "<tr><td><code>{kernel}</code><td>{target}{gpu}<td>{grid}<td>{block}<td class=\"number\">{instructions}"
         )?;
     }
     writeln!(out, "</table>")?;

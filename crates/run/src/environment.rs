@@ -24,7 +24,7 @@ const LINKER_NAME: &str = "libhsa-runtime64.so";
 const LONGEST_PARENT: usize = 80;
 
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 9] = [
+const DEFAULTS: [(&str, &str); 12] = [
     // What a Fortran program has printed would otherwise be lost when a fault ends it.
     ("GFORTRAN_UNBUFFERED_PRECONNECTED", "y"),
     // GCC would otherwise run a region that it cannot offload on the host, and say nothing.
@@ -40,6 +40,12 @@ const DEFAULTS: [(&str, &str); 9] = [
     // So would PyTorch, whose versions know one of these names.
     ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
     ("PYTORCH_NO_HIP_MEMORY_CACHING", "1"),
+    // It is true of the emulator, and RCCL would otherwise ask for a card's firmware.
+    ("HSA_NO_SCRATCH_RECLAIM", "1"),
+    // RCCL would otherwise clear up to 128 channels' buffers of 10 MB on each GPU, which takes minutes here.
+    ("NCCL_MAX_NCHANNELS", "2"),
+    // The search for deadlocks knows RCCL's idle threads by their names.
+    ("NCCL_SET_THREAD_NAME", "1"),
 ];
 
 pub(crate) struct Folder {
@@ -74,6 +80,10 @@ impl Folder {
     /// Reaches every process of the program that is left.
     pub fn signal_users(&self, signal: Signal) {
         janitor::signal_users(self.folder.path(), SOCKET_VARIABLE, signal);
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn socket(&self) -> PathBuf {

@@ -13,6 +13,7 @@ use wavetrap_model::Gap;
 use crate::error::Error;
 use crate::input::Input;
 use crate::library::Library;
+use crate::machine::Machine;
 use crate::process::{Totals, with_prefix};
 use crate::protocol::Settings;
 use crate::session::{Ending, Session};
@@ -28,6 +29,7 @@ pub struct Rounds {
     pub targets: Vec<String>,
     pub schedules: Option<u64>,
     pub allows_no_dispatch: bool,
+    pub gpus: u8,
 }
 
 /// Of all rounds together.
@@ -79,7 +81,8 @@ impl Rounds {
             let count = self.schedules.unwrap_or(1);
             for tried in 1..=count {
                 let seed = first.wrapping_add(tried - 1);
-                let session = Session::start(library, &command[0], &command[1..], &mut input)?;
+                let machine = Machine { gpus: self.gpus, target: target.cloned() };
+                let session = Session::start(library, &machine, &command[0], &command[1..], &mut input)?;
                 let Ending { status, mut totals } = session.watch(&self.settings_for(target, seed), viewer)?;
                 // The user knows why an interrupted run did not get far.
                 let is_interrupted = interruption(status).is_some();

@@ -18,6 +18,7 @@ use crate::environment::Folder;
 use crate::error::Error;
 use crate::input::Input;
 use crate::library::Library;
+use crate::machine::Machine;
 use crate::process::{Process, Totals};
 use crate::protocol::{Channel, Message, Settings};
 use crate::signals::Signals;
@@ -47,9 +48,16 @@ pub(crate) struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Call this before other threads are started: they would take the signals that are to be passed on.
-    pub fn start(library: &Library, name: &OsStr, words: &[OsString], input: &'a mut Input) -> Result<Self, Error> {
+    pub fn start(
+        library: &Library,
+        machine: &Machine,
+        name: &OsStr,
+        words: &[OsString],
+        input: &'a mut Input,
+    ) -> Result<Self, Error> {
         let signals = Signals::catch()?;
         let folder = Folder::new(library).map_err(Error::Folder)?;
+        machine.save(folder.path()).map_err(Error::Folder)?;
         let listener = UnixListener::bind(folder.socket()).map_err(Error::Folder)?;
         let mut command = Command::new(name);
         folder.apply_to(command.args(words).stdin(input.for_next_run().map_err(Error::Input)?));

@@ -103,6 +103,7 @@ fn purpose(region: &CapturedRegion) -> Purpose {
         argument: region.argument,
         read_only_bytes: region.read_only_bytes,
         is_written: region.unwritten != [[0, region.size]],
+        ..Purpose::default()
     }
 }
 

@@ -13,6 +13,8 @@ pub struct DispatchRecord {
     pub sequence: u64,
     /// The operating system's id of the thread that made the dispatch.
     pub host_thread: u64,
+    /// If the machine has several.
+    pub gpu: Option<u8>,
     pub queue: u64,
     pub dimensions: u8,
     /// In work-items.

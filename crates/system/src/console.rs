@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use wavetrap_checks::Host;
-use wavetrap_model::Snapshot;
+use wavetrap_checks::{Host, Others};
+use wavetrap_model::{Related, Snapshot};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Progress<'a> {
@@ -25,8 +25,9 @@ pub trait Console {
     }
 
     /// Decides whether waves that all poll global memory can still be helped. `is_waiting`: only help can end this dispatch.
-    fn host(&self, _is_waiting: bool) -> Host {
-        Host::Absent
+    /// `wait` then says where it waits, and for what.
+    fn host(&self, _is_waiting: bool, _wait: Option<&Related>) -> (Host, Others) {
+        (Host::Absent, Others::default())
     }
 }
 

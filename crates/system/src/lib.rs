@@ -27,8 +27,8 @@ pub use options::{CaptureOptions, Engine, Options, Origin, StatisticsOptions};
 pub use place::Place;
 pub use system::{PIECE_BYTES, System, Update, content_of};
 pub use wavetrap_checks::{
-    Check, Checks, Host, HostTrace, PageBytes, PageTouch, Rule, Stream, Suppressions, TaskId, Timeline, Touches,
-    Traffic,
+    Check, Checks, Host, HostTrace, Others, PageBytes, PageTouch, Rule, Stream, Suppressions, TaskId, Timeline,
+    Touches, Traffic,
 };
 pub use wavetrap_code::is_housekeeping;
 pub use wavetrap_interpreter::warm_up;

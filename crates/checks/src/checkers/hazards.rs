@@ -163,7 +163,9 @@ fn suspects_from(context: &Context, entry: u64) -> Vec<Arc<Suspect>> {
     while let Some(pc) = open.pop() {
         let survey = context.ask(pc, Survey::default(), Survey::of);
         suspects.extend(survey.suspect);
-        open.extend(survey.references.iter().filter(|&&pc| seen.insert(pc)));
+        if survey.references.is_empty() || !context.spares_huge_code() {
+            open.extend(survey.references.iter().filter(|&&pc| seen.insert(pc)));
+        }
     }
     suspects
 }

@@ -272,6 +272,7 @@ impl Findings {
         finding.kind = cause.kind;
         finding.kernel = Some(dispatch.kernel.info().demangled_name().into());
         finding.location = self.locator.location(cause.pc, &wave.calls, dispatch.kernel.descriptor().wave_size);
+        finding.device = dispatch.gpu();
         finding.workgroup = Some(group.id);
         finding.wave = Some(wave.id.index);
         finding.lanes = lanes.map(LaneMask);

@@ -85,6 +85,7 @@ impl Piece {
             match event {
                 Event::Host(trace) => finding.host_stacks.push(HostStack { message: verb.into(), frames: trace() }),
                 Event::Device { call, workgroup, wave } => finding.related.push(Related {
+                    device: None,
                     message: format!("the block was {verb} here"),
                     location: call.location.clone(),
                     workgroup: Some(*workgroup),

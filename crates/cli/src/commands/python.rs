@@ -24,6 +24,7 @@ The default target is gfx942.";
 #[command(after_help = EXAMPLES, override_usage = "python -m wavetrap [OPTIONS] SCRIPT | -m MODULE [ARGUMENTS]...")]
 #[group(id = "python")]
 #[command(mut_arg("command", |script| script.value_name("SCRIPT").help("A script or a module, and its arguments")))]
+#[command(mut_arg("gpus", |gpus| gpus.hide(true)))]
 pub struct Args {
     /// Run a module, as `python -m` does
     #[arg(short = 'm')]
@@ -40,6 +41,9 @@ pub fn run(Args { is_module, autotune, mut run }: Args) -> anyhow::Result<Status
     let python = Installation::current().python.clone().context(advice)?;
     if !is_module && !Path::new(&run.command[0]).exists() {
         bail!(WrongUsage(format!("there is no script {}; put -m before a module's name", run.command[0].display())));
+    }
+    if run.gpus > 1 {
+        bail!(WrongUsage("Triton and torch get one GPU here; for a ROCm build, use `wavetrap run --gpus N`".into()));
     }
     if run.emulation.targets.is_empty() {
         run.emulation.targets.extend(DEFAULT_TARGET.parse::<wavetrap_isa::TargetId>());

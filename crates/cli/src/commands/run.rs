@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use wavetrap_files::with_process_id;
 use wavetrap_report::Style;
-use wavetrap_run::{Library, PythonSettings, Rounds, Settings, die_of, with_prefix, with_process};
+use wavetrap_run::{Library, MOST_GPUS, PythonSettings, Rounds, Settings, die_of, with_prefix, with_process};
 
 use super::drafts::Drafts;
 use super::emulation;
@@ -26,6 +26,7 @@ Examples:
   wavetrap run --kernel 'gemm*' --break gemm.hip:42 -- ./program
   wavetrap run --report 'report-%p.json' -- ctest -j 4
   wavetrap run --target gfx90a,gfx1100 --error-exitcode 86 -- ./test
+  wavetrap run --gpus 4 -- mpirun -n 4 ./program
   wavetrap run --capture bug.cap -- ./program; wavetrap debug bug.cap";
 
 #[derive(clap::Args)]
@@ -37,6 +38,9 @@ pub struct Args {
     /// Check and break only in kernels with this name or part of a name; * and ? are wildcards. Can be repeated
     #[arg(long = "kernel", visible_alias = "kernel-name", value_name = "PATTERN", value_parser = kernel_pattern)]
     kernels: Vec<String>,
+    /// Give the machine N GPUs, from 1 to 8
+    #[arg(long, value_name = "N", default_value = "1", value_parser = gpu_count, allow_negative_numbers = true)]
+    pub gpus: u8,
     /// Run the first N dispatches of those kernels unchecked, in each process
     #[arg(long, value_name = "N")]
     launch_skip: Option<u64>,
@@ -69,6 +73,11 @@ struct AlwaysOn {
     racecheck_report: Option<String>,
     #[arg(long, hide = true, value_parser = ["global", "shared", "all"])]
     initcheck_address_space: Option<String>,
+}
+
+fn gpu_count(text: &str) -> Result<u8, String> {
+    let count = text.parse().ok().filter(|count| (1..=MOST_GPUS).contains(count));
+    count.ok_or_else(|| format!("give a number of GPUs from 1 to {MOST_GPUS}"))
 }
 
 /// Also takes compute-sanitizer's `kns=PART` and `kne=NAME`.
@@ -139,6 +148,7 @@ impl Args {
             targets: self.emulation.targets.iter().map(ToString::to_string).collect(),
             schedules: self.emulation.schedules.map(NonZeroU64::get),
             allows_no_dispatch: self.allow_no_dispatch,
+            gpus: self.gpus,
         })
     }
 }

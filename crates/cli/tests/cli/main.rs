@@ -12,6 +12,7 @@ mod disasm;
 mod dumps;
 mod endings;
 mod gate;
+mod gpus;
 mod kernels;
 mod launch;
 mod libraries;

@@ -19,6 +19,7 @@ const OPTIMISED: Variant = Variant { name: "", flags: "-O2", target: "gfx90a", o
 
 struct Program {
     name: &'static str,
+    /// Empty if the cases differ in that.
     kind: &'static str,
     options: &'static [&'static str],
     variants: &'static [Variant],
@@ -68,6 +69,33 @@ const PROGRAMS: &[Program] = &[
             ("freed-twice", "freed on the host"),
             ("async-freed-twice", "was freed before"),
             ("free-inside", "byte 16 of a buffer of 1024 bytes"),
+        ],
+    },
+    Program {
+        name: "gpus",
+        kind: "",
+        options: &["--gpus", "2"],
+        variants: &[OPTIMISED],
+        phrases: &[
+            ("peer-read", "error[out-of-bounds]: read of 4 bytes"),
+            ("peer-read", "read_peer, GPU 1, work-group"),
+            ("peer-one-way", "which is on GPU 1: peer access is not enabled"),
+            ("device-not-set", "a `hipSetDevice` is missing"),
+            ("peer-variable", "which is on GPU 0: peer access is not enabled"),
+            ("no-event", "races with a write by another GPU"),
+            ("wrong-gpu-awaited", "no event or wait of the host"),
+            ("early-peer-copy", "races with a copy or fill that reads it"),
+            ("narrow-release", "its release has device scope"),
+            ("narrow-acquire", "its acquire has device scope"),
+            ("late-fence", "its release has device scope"),
+            ("flag-before-data", "by another GPU"),
+            ("slot-reused", "by another GPU"),
+            ("flag-before-kernel", "by another GPU"),
+            ("each-waits-first", "`meet` waits too: it polls byte 0 of `own` (argument 0, 256 bytes) on GPU 1"),
+            ("rank-never-joins", "GPU 1 runs no kernel"),
+            ("peer-exits", "which shared memory, has ended"),
+            ("processes-wait-first", "`meet_process` waits too"),
+            ("exporter-frees", "error[use-after-free]: `fill` gets another process's buffer"),
         ],
     },
     Program {
@@ -152,7 +180,7 @@ impl Program {
             let is_right = if case == "crash" { output.status.signal() == Some(11) } else { output.status.success() };
             return expect(&output, is_right, &[" 0 findings"]);
         };
-        let headline = format!("error[{}]", self.kind);
+        let headline = format!("error[{}", self.kind);
         let place = format!("{}.hip:{line} in", self.name);
         let own = self.phrases.iter().filter(|(name, _)| *name == case).map(|(_, phrase)| *phrase);
         let phrases: Vec<_> = own.chain([&headline, &place, " 1 finding"]).collect();

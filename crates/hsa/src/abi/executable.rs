@@ -6,6 +6,7 @@ use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::{In, Out, Text, UserData, call, call_for_work, missing};
+use crate::gpus::Gpu;
 use crate::locks::lock;
 use crate::runtime::{Executable, Runtime, Source};
 use crate::status::{Result, Status, require};
@@ -136,12 +137,14 @@ extern "C" fn hsa_executable_get_info(handle: u64, attribute: u32, value: Out<u8
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_global_variable_define(handle: u64, name: Text, address: u64) -> Status {
-    call(|runtime| with(runtime, handle, |executable| executable.define(&name.get()?, address)))
+    call(|runtime| with(runtime, handle, |executable| executable.define(None, &name.get()?, address)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_agent_global_variable_define(handle: u64, agent: u64, name: Text, address: u64) -> Status {
-    call(|_| Agent::of(agent).and_then(|_| hsa_executable_global_variable_define(handle, name, address).into_result()))
+    call(|runtime| {
+        with(runtime, handle, |executable| executable.define(Agent::of(agent)?.gpu(), &name.get()?, address))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -150,8 +153,11 @@ extern "C" fn hsa_executable_readonly_variable_define(handle: u64, agent: u64, n
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_executable_get_symbol_by_name(handle: u64, name: Text, _agent: In<u64>, symbol: Out<u64>) -> Status {
-    call(|runtime| with(runtime, handle, |executable| symbol.set_with(|| executable.symbol(&name.get()?))))
+extern "C" fn hsa_executable_get_symbol_by_name(handle: u64, name: Text, agent: In<u64>, symbol: Out<u64>) -> Status {
+    call(|runtime| {
+        let gpu = agent.get().and_then(Agent::of).ok().and_then(Agent::gpu);
+        with(runtime, handle, |executable| symbol.set_with(|| executable.symbol(gpu, &name.get()?)))
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -173,11 +179,11 @@ extern "C" fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value:
     })
 }
 
-fn visit_symbols<V>(handle: u64, visitor: Option<V>, visit: impl Fn(&V, u64) -> Status) -> Status {
+fn visit_symbols<V>(handle: u64, visitor: Option<V>, visit: impl Fn(&V, Gpu, u64) -> Status) -> Status {
     call(|runtime| {
         let symbols = with(runtime, handle, |executable| Ok(executable.symbols.clone()))?;
         let visitor = visitor.ok_or(Status::ERROR_INVALID_ARGUMENT)?;
-        symbols.into_iter().try_for_each(|symbol| visit(&visitor, symbol).into_result())
+        symbols.into_iter().try_for_each(|(gpu, symbol)| visit(&visitor, gpu, symbol).into_result())
     })
 }
 
@@ -185,7 +191,7 @@ type SymbolVisitor = Option<extern "C" fn(u64, u64, UserData) -> Status>;
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_iterate_symbols(handle: u64, visitor: SymbolVisitor, data: UserData) -> Status {
-    visit_symbols(handle, visitor, |visitor, symbol| visitor(handle, symbol, data))
+    visit_symbols(handle, visitor, |visitor, _, symbol| visitor(handle, symbol, data))
 }
 
 #[unsafe(no_mangle)]
@@ -195,17 +201,17 @@ extern "C" fn hsa_executable_iterate_agent_symbols(
     visitor: Option<extern "C" fn(u64, u64, u64, UserData) -> Status>,
     data: UserData,
 ) -> Status {
-    visit_symbols(handle, visitor, |visitor, symbol| match Agent::of(agent) {
-        Ok(Agent::Gpu) => visitor(handle, agent, symbol, data),
-        Ok(Agent::Cpu) => Status::SUCCESS,
+    visit_symbols(handle, visitor, |visitor, gpu, symbol| match Agent::of(agent) {
+        Ok(wanted) if wanted == Agent::Gpu(gpu) => visitor(handle, agent, symbol, data),
+        Ok(_) => Status::SUCCESS,
         Err(status) => status,
     })
 }
 
-/// Every symbol belongs to the GPU.
+/// Every symbol belongs to a GPU.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_executable_iterate_program_symbols(handle: u64, visitor: SymbolVisitor, _data: UserData) -> Status {
-    visit_symbols(handle, visitor, |_, _| Status::SUCCESS)
+    visit_symbols(handle, visitor, |_, _, _| Status::SUCCESS)
 }
 
 #[unsafe(no_mangle)]

@@ -1,5 +1,7 @@
 //! Virtual memory management, as behind `hipMemMap` and PyTorch's expandable segments.
 
+use std::os::fd::IntoRawFd;
+
 use wavetrap_system::Check;
 
 use super::memory::pool;
@@ -46,6 +48,16 @@ extern "C" fn hsa_amd_vmem_handle_create(from: u64, size: u64, kind: u32, _flags
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn hsa_amd_vmem_export_shareable_handle(file: Out<i32>, handle: u64, _flags: u64) -> Status {
+    call(|runtime| file.set_with(|| runtime.export_piece(handle).map(IntoRawFd::into_raw_fd)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_vmem_import_shareable_handle(file: i32, handle: Out<u64>) -> Status {
+    call(|runtime| handle.set_with(|| runtime.import_piece(file)))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn hsa_amd_vmem_handle_release(handle: u64) -> Status {
     call(|runtime| runtime.mappings.release(handle))
 }
@@ -58,7 +70,7 @@ extern "C" fn hsa_amd_vmem_retain_alloc_handle(handle: Out<u64>, address: u64) -
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_vmem_get_alloc_properties_from_handle(handle: u64, pool: Out<u64>, kind: Out<u32>) -> Status {
     call(|runtime| {
-        runtime.mappings.piece(handle).and_then(|piece| pool.set(piece.pool as u64).and(kind.set(piece.kind)))
+        runtime.mappings.piece(handle).and_then(|piece| pool.set(piece.pool.handle()).and(kind.set(piece.kind)))
     })
 }
 

@@ -1,6 +1,7 @@
 //! Regions, pools, allocations and copies.
 
 use super::{In, Out, UserData, Visitor, call, call_for_work, export, signal, visit};
+use crate::gpus::Gpu;
 use crate::runtime::{Place, Runtime, Span, Step, Ticket, Transfer};
 use crate::status::{Result, Status, require};
 use crate::topology::{Agent, Pool};
@@ -13,18 +14,19 @@ pub(super) fn pool(handle: u64) -> Result<Pool> {
     Pool::of(handle).ok_or(Status::ERROR_INVALID_MEMORY_POOL)
 }
 
-fn check_agents(agents: In<u64>, count: usize) -> Result {
-    agents.list(count)?.iter().try_for_each(|&agent| Agent::of(agent).map(drop))
+/// A bit for each GPU among the agents.
+fn gpus_among(agents: In<u64>, count: usize) -> Result<u8> {
+    agents.list(count)?.iter().try_fold(0, |gpus, &agent| Ok(gpus | Agent::of(agent)?.gpu().map_or(0, Gpu::bit)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_agent_iterate_regions(agent: u64, visitor: Visitor, data: UserData) -> Status {
-    call(|_| visit(Agent::of(agent)?.regions().iter().map(|&region| region as u64), visitor, data))
+    call(|_| visit(Agent::of(agent)?.regions().into_iter().map(Pool::handle), visitor, data))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_agent_iterate_memory_pools(agent: u64, visitor: Visitor, data: UserData) -> Status {
-    call(|_| visit(Agent::of(agent)?.pools().iter().map(|&pool| pool as u64), visitor, data))
+    call(|_| visit(Agent::of(agent)?.pools().map(Pool::handle), visitor, data))
 }
 
 #[unsafe(no_mangle)]
@@ -39,7 +41,7 @@ extern "C" fn hsa_amd_memory_pool_get_info(handle: u64, attribute: u32, value: O
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_agent_memory_pool_get_info(agent: u64, handle: u64, attribute: u32, value: Out<u8>) -> Status {
-    call(|_| value.answer(Agent::of(agent)?.pool_info(pool(handle)?, attribute)))
+    call(|runtime| value.answer(Agent::of(agent)?.pool_info(runtime.chip, pool(handle)?, attribute)))
 }
 
 #[unsafe(no_mangle)]
@@ -62,10 +64,17 @@ extern "C" fn hsa_amd_memory_pool_free(address: u64) -> Status {
     call(|runtime| runtime.free(address))
 }
 
-/// Both agents can reach every allocation already.
+/// Only one GPU's memory is closed to another. Access is never taken away.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_agents_allow_access(count: u32, agents: In<u64>, _flags: In<u32>, address: u64) -> Status {
-    call(|_| require(count > 0 && address != 0).and_then(|()| check_agents(agents, count as usize)))
+    call(|runtime| {
+        require(count > 0 && address != 0)?;
+        let gpus = gpus_among(agents, count as usize)?;
+        for address in [address].into_iter().chain(crate::hip::block_with_twin(address)) {
+            runtime.system.memory.find(address).inspect(|allocation| allocation.admit(gpus));
+        }
+        Ok(())
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -86,7 +95,7 @@ extern "C" fn hsa_memory_deregister(_address: u64, _size: u64) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_lock(address: u64, size: u64, agents: In<u64>, count: i32, pinned: Out<u64>) -> Status {
-    hsa_amd_memory_lock_to_pool(address, size, agents, count, Pool::HostCoarse as u64, 0, pinned)
+    hsa_amd_memory_lock_to_pool(address, size, agents, count, Pool::HostCoarse.handle(), 0, pinned)
 }
 
 #[unsafe(no_mangle)]
@@ -100,7 +109,7 @@ extern "C" fn hsa_amd_memory_lock_to_pool(
     pinned: Out<u64>,
 ) -> Status {
     call(|runtime| {
-        check_agents(agents, count.try_into().or(Err(Status::ERROR_INVALID_ARGUMENT))?)?;
+        gpus_among(agents, count.try_into().or(Err(Status::ERROR_INVALID_ARGUMENT))?)?;
         let pool = Pool::of(handle).filter(|pool| pool.owner() == Agent::Cpu);
         pinned.set_with(|| runtime.pin(address, size, pool.ok_or(Status::ERROR_INVALID_MEMORY_POOL)?))
     })
@@ -138,7 +147,7 @@ extern "C" fn hsa_amd_pointer_info(
                 if owner == Agent::Cpu { start } else { 0 },
                 block.size,
                 block.user_data,
-                owner as u64,
+                owner.handle(),
                 flags | REGISTERED,
             ]
         });
@@ -146,9 +155,14 @@ extern "C" fn hsa_amd_pointer_info(
         let size = bytes.len().min(room as usize);
         info.set_bytes(&bytes[..size]).and(info.set(size as u32))?;
         if let Some(allocate) = allocate.filter(|_| !agent_count.is_null() && !agents.is_null()) {
-            let users = block.map_or(&[][..], |block| &Agent::ALL[usize::from(block.pool.owner() == Agent::Gpu)..]);
-            let list = allocate(size_of_val(&Agent::ALL));
-            let handles: Vec<_> = users.iter().flat_map(|&agent| (agent as u64).to_ne_bytes()).collect();
+            let allocation = runtime.system.memory.find(address & !wavetrap_machine::ALIAS_BIT);
+            let can_use = |agent: &Agent| match agent {
+                Agent::Cpu => block.is_some_and(|block| block.pool.owner() == Agent::Cpu),
+                Agent::Gpu(gpu) => block.is_some() && allocation.as_ref().is_none_or(|it| it.is_open_to(gpu.label())),
+            };
+            let users: Vec<_> = Agent::all().filter(can_use).collect();
+            let list = allocate(size_of::<u64>() * Agent::all().count());
+            let handles: Vec<_> = users.iter().flat_map(|agent| agent.handle().to_ne_bytes()).collect();
             list.set_bytes(&handles).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
             agent_count.offer(users.len() as u32);
             agents.offer(list.0 as u64);
@@ -176,8 +190,8 @@ extern "C" fn hsa_amd_ipc_memory_attach(
     address: Out<u64>,
 ) -> Status {
     call(|runtime| {
-        check_agents(agents, count as usize)?;
-        address.set_with(|| runtime.import(ticket.get()?, size))
+        let gpus = if count == 0 { !0 } else { gpus_among(agents, count as usize)? };
+        address.set_with(|| runtime.import(ticket.get()?, size, gpus))
     })
 }
 
@@ -226,7 +240,7 @@ export!([hsa_amd_memory_async_copy, hsa_amd_memory_async_copy_on_engine]
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_memory_copy_engine_status(to: u64, from: u64, free_engines: Out<u32>) -> Status {
-    call(|_| Agent::of(from).and_then(|_| free_engines.set(if Agent::of(to)? == Agent::Gpu { 1 } else { 2 })))
+    call(|_| Agent::of(from).and_then(|_| free_engines.set(if Agent::of(to)?.is_gpu() { 1 } else { 2 })))
 }
 
 #[unsafe(no_mangle)]
@@ -252,7 +266,8 @@ extern "C" fn hsa_amd_memory_async_copy_rect(
 ) -> Status {
     call(|runtime| {
         let [width, height, depth] = range.get()?.map(u64::from);
-        Agent::of(agent).and(require(direction < 4))?;
+        let agent = Agent::of(agent)?;
+        require(direction < 4)?;
         let rows = |pitched: In<Pitched>, offset: In<[u32; 3]>| -> Result<Vec<Span>> {
             let [base, pitch, slice] = pitched.get()?;
             let [x, y, z] = offset.get()?.map(u64::from);
@@ -267,7 +282,7 @@ extern "C" fn hsa_amd_memory_async_copy_rect(
             Ok((0..height * depth).map(|row| whole.part(at(0, row % height, row / height), width)).collect())
         };
         let rows = rows(to, to_offset)?.into_iter().zip(rows(from, from_offset)?).collect();
-        let [to_agent, from_agent] = [1, 2].map(|bit| Agent::ALL[usize::from(direction & bit != 0)]);
+        let [to_agent, from_agent] = [1, 2].map(|bit| if direction & bit != 0 { agent } else { Agent::Cpu });
         runtime.start_copy(to_agent, from_agent, transfer(runtime, rows, count, dependencies, completion)?)
     })
 }

@@ -5,7 +5,7 @@ use wavetrap_run::client::messages;
 use super::guard;
 use crate::status::Status;
 
-pub fn refuse(function: &str) -> Status {
+fn refuse(function: &str) -> Status {
     let _ = guard(|| {
         messages::warn(format!("wavetrap does not have {function}, so the program got an error from it"));
         Ok(())
@@ -32,15 +32,15 @@ missing! {
     hsa_amd_counted_queue_release hsa_amd_deregister_deallocation_callback hsa_amd_external_semaphore_handle_close
     hsa_amd_external_semaphore_handle_open hsa_amd_get_last_vm_fault_queue hsa_amd_image_create hsa_amd_image_create_v2
     hsa_amd_image_get_info_max_dim hsa_amd_interop_map_buffer hsa_amd_interop_map_buffer_with_size
-    hsa_amd_interop_unmap_buffer hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create hsa_amd_memory_migrate
+    hsa_amd_interop_unmap_buffer hsa_amd_memory_migrate
     hsa_amd_memory_pool_can_migrate hsa_amd_portable_close_dmabuf hsa_amd_portable_export_dmabuf
     hsa_amd_portable_export_dmabuf_v2 hsa_amd_queue_cu_get_mask hsa_amd_queue_intercept_create
     hsa_amd_queue_intercept_register hsa_amd_queue_signal_external_semaphore hsa_amd_queue_wait_external_semaphore
     hsa_amd_register_deallocation_callback hsa_amd_signal_get_event_id hsa_amd_spm_acquire hsa_amd_spm_release
     hsa_amd_spm_set_dest_buffer hsa_amd_svm_attributes_get hsa_amd_svm_attributes_set
     hsa_amd_svm_discard_and_prefetch_batch_async hsa_amd_svm_discard_batch_async hsa_amd_svm_prefetch_async
-    hsa_amd_vmem_export_fabric_handle hsa_amd_vmem_export_shareable_handle hsa_amd_vmem_get_vmem_info
-    hsa_amd_vmem_import_fabric_handle hsa_amd_vmem_import_shareable_handle hsa_code_object_get_info
+    hsa_amd_vmem_export_fabric_handle hsa_amd_vmem_get_vmem_info
+    hsa_amd_vmem_import_fabric_handle hsa_code_object_get_info
     hsa_code_object_get_symbol hsa_code_object_get_symbol_from_name hsa_code_object_iterate_symbols
     hsa_code_object_serialize hsa_code_symbol_get_info hsa_executable_load_program_code_object hsa_ext_image_clear
     hsa_ext_image_copy hsa_ext_image_create hsa_ext_image_create_v2 hsa_ext_image_create_with_layout

@@ -24,11 +24,10 @@ fn create(
 ) -> Result<u64> {
     const COOPERATIVE: u32 = 2;
     require(packets.is_power_of_two() && packets <= *QUEUE_SIZES.end() && kind <= COOPERATIVE)?;
-    if agent != Agent::Gpu || kind == COOPERATIVE && !has_cooperative_queues(runtime.chip) {
-        return Err(Status::ERROR_INVALID_QUEUE_CREATION);
-    }
+    let gpu = agent.gpu().filter(|_| kind != COOPERATIVE || has_cooperative_queues(runtime.chip));
+    let gpu = gpu.ok_or(Status::ERROR_INVALID_QUEUE_CREATION)?;
     let on_error = on_error.map(|call| Box::new(move |status, queue| call(status, queue, data)) as ErrorHandler);
-    runtime.create_queue(packets.max(*QUEUE_SIZES.start()), kind, on_error)
+    runtime.create_queue(gpu, packets.max(*QUEUE_SIZES.start()), kind, on_error)
 }
 
 #[unsafe(no_mangle)]
@@ -180,12 +179,12 @@ extern "C" fn hsa_amd_queue_cu_set_mask(queue: u64, bits: u32, mask: In<u32>) ->
 /// There is no doorbell id, since HIP would store to it as an address and no thread would wake.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_queue_get_info(queue: u64, attribute: u32, value: Out<u8>) -> Status {
-    let answer = match attribute {
-        0 => Some(Value::U64(Agent::Gpu as u64)), // AGENT
-        2 => Some(Value::U32(u32::MAX)),          // USE_COUNT: it is not a counted queue
-        4..=7 => Some(Value::Bytes(vec![0xff])),  // the versions of metadata packets: there are none
-        8 => Some(Value::U64(0)),                 // PREFETCH_METADATA_RING_BUFFER
+    let answer = |gpu| match attribute {
+        0 => Some(Value::U64(Agent::Gpu(gpu).handle())), // AGENT
+        2 => Some(Value::U32(u32::MAX)),                 // USE_COUNT: it is not a counted queue
+        4..=7 => Some(Value::Bytes(vec![0xff])),         // the versions of metadata packets: there are none
+        8 => Some(Value::U64(0)),                        // PREFETCH_METADATA_RING_BUFFER
         _ => None,
     };
-    call(|runtime| runtime.queues.get(queue).and_then(|_| value.answer(answer)))
+    call(|runtime| runtime.queues.get(queue).and_then(|queue| value.answer(answer(queue.gpu))))
 }

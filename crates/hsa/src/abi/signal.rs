@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::{In, Out, UserData, call, export, missing};
+use super::{In, Out, UserData, call, export};
 use crate::clock::now;
-use crate::runtime::{Condition, Handler, Runtime, Signal};
+use crate::runtime::{Condition, Handler, Runtime, Signal, Ticket};
 use crate::status::{Result, Status, require};
 use crate::topology::Agent;
 
@@ -27,9 +27,19 @@ extern "C" fn hsa_amd_signal_create(
 ) -> Status {
     const BETWEEN_PROCESSES: u64 = 2;
     if flags & BETWEEN_PROCESSES != 0 {
-        return missing::refuse("hsa_amd_signal_create with HSA_AMD_SIGNAL_IPC");
+        return call(|runtime| signal.set_with(|| runtime.create_shared_signal(value)));
     }
     hsa_signal_create(value, count, consumers, signal)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_ipc_signal_create(signal: u64, ticket: Out<Ticket>) -> Status {
+    call(|runtime| ticket.set_with(|| runtime.export_signal(signal)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hsa_amd_ipc_signal_attach(ticket: In<Ticket>, signal: Out<u64>) -> Status {
+    call(|runtime| signal.set_with(|| runtime.import_signal(ticket.get()?)))
 }
 
 #[unsafe(no_mangle)]

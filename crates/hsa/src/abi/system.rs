@@ -31,17 +31,15 @@ extern "C" fn hsa_system_get_info(attribute: u32, value: Out<u8>) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_iterate_agents(visitor: Visitor, data: UserData) -> Status {
-    call(|_| visit(Agent::ALL.map(|agent| agent as u64), visitor, data))
+    call(|_| visit(Agent::all().map(Agent::handle), visitor, data))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_agent_get_info(agent: u64, attribute: u32, value: Out<u8>) -> Status {
     call(|runtime| {
-        value.answer(Agent::of(agent)?.info(
-            runtime.chip,
-            runtime.memory.device_bytes() + runtime.mappings.bytes(),
-            attribute,
-        ))
+        let agent = Agent::of(agent)?;
+        let used_bytes = runtime.memory.bytes_of(agent) + runtime.mappings.bytes_of(agent);
+        value.answer(agent.info(runtime.chip, used_bytes, attribute))
     })
 }
 
@@ -93,7 +91,7 @@ extern "C" fn hsa_amd_agent_set_async_scratch_limit(agent: u64, _bytes: u64) -> 
 /// A hint to set things up early, and nothing here is set up late.
 #[unsafe(no_mangle)]
 extern "C" fn hsa_amd_agent_preload(agent: u64, _flags: u64) -> Status {
-    call(|_| if Agent::of(agent)? == Agent::Gpu { Ok(()) } else { Err(Status::ERROR_INVALID_AGENT) })
+    call(|_| if Agent::of(agent)?.is_gpu() { Ok(()) } else { Err(Status::ERROR_INVALID_AGENT) })
 }
 
 fn check_isa(isa: u64) -> Result {
@@ -102,7 +100,7 @@ fn check_isa(isa: u64) -> Result {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_agent_iterate_isas(agent: u64, visitor: Visitor, data: UserData) -> Status {
-    call(|_| visit((Agent::of(agent)? == Agent::Gpu).then_some(ISA), visitor, data))
+    call(|_| visit(Agent::of(agent)?.is_gpu().then_some(ISA), visitor, data))
 }
 
 #[unsafe(no_mangle)]

@@ -26,8 +26,22 @@ pub fn register(address: u64, size: usize, flags: u32) -> HipStatus {
     let status = real::hipHostRegister(address, size, flags);
     if let (SUCCESS, Ok(runtime)) = (status, Runtime::existing()) {
         runtime.watch_registered(address..address + size as u64);
+        if is_shared_mapping(address) {
+            runtime.sharers.join();
+        }
     }
     status
+}
+
+/// Whether other processes may have the page at this address too.
+fn is_shared_mapping(address: u64) -> bool {
+    let holds_shared = |line: &str| {
+        let (start, rest) = line.split_once('-')?;
+        let (end, permissions) = rest.split_once(' ')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        range.contains(&address).then(|| permissions.as_bytes().get(3) == Some(&b's'))
+    };
+    std::fs::read_to_string("/proc/self/maps").is_ok_and(|maps| maps.lines().find_map(holds_shared) == Some(true))
 }
 
 /// Programs call it on memory that may not be registered, so a refusal is no finding.

@@ -17,6 +17,7 @@ mod versions;
 mod work;
 
 use host_memory::{allocated, register, unregister};
+pub use pool::block_with_twin;
 use real::Handle;
 use versions::stand_ins;
 

@@ -9,7 +9,7 @@
 //!
 //! Calls that a stream captures into a graph are left to HIP.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -28,9 +28,10 @@ const MOST_FREED_BYTES: usize = 512 << 20;
 /// The streams may be waiting for the host in turn.
 const LONGEST_HOLD_UP: Duration = Duration::from_secs(1);
 
-static POOL: Mutex<Option<PrivatePool>> = Mutex::new(None);
+/// By HIP's number of the GPU.
+static POOLS: Mutex<BTreeMap<i32, PrivatePool>> = Mutex::new(BTreeMap::new());
 /// By address, until they have gone back to HIP. HIP calls its own `hipMemGetInfo` and `hipFree`, and gets ours, which need
-/// these. So unlike `POOL`, they are never locked during a call of HIP.
+/// these. So unlike `POOLS`, they are never locked during a call of HIP.
 static BLOCKS: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
 
 struct PrivatePool {
@@ -46,13 +47,14 @@ struct PrivatePool {
 type Spent = (u64, Option<Arc<Allocation>>);
 
 struct Block {
+    device: i32,
     size: usize,
     /// `None` once the program has freed the block.
     twin: Option<u64>,
 }
 
 impl PrivatePool {
-    fn new() -> Result<PrivatePool, HipStatus> {
+    fn new(device: i32) -> Result<PrivatePool, HipStatus> {
         const NON_BLOCKING: u32 = 1;
         const PINNED: u32 = 1;
         const ON_DEVICE: u32 = 1;
@@ -62,11 +64,12 @@ impl PrivatePool {
             allocation_type: PINNED,
             handle_types: EXPORTABLE,
             location_type: ON_DEVICE,
+            device,
             ..Default::default()
         };
         let (spend, spent) = channel();
         let mut pool = PrivatePool { handle: 0, stream: 0, freed_bytes: 0, spend, spent };
-        check(real::hipStreamCreateWithFlags(&mut pool.stream, NON_BLOCKING))?;
+        check(real::on_device(device, || real::hipStreamCreateWithFlags(&mut pool.stream, NON_BLOCKING)))?;
         check(real::hipMemPoolCreate(&mut pool.handle, &properties))?;
         Ok(pool)
     }
@@ -116,17 +119,21 @@ pub fn allocate(to: *mut u64, size: usize, stream: Handle, from_named_pool: impl
     let runtime = Runtime::existing().ok().filter(|runtime| runtime.system.options.checks != Checks::NONE);
     let Some(runtime) = runtime.filter(|_| is_plain) else { return from_named_pool(stream) };
     let allocated = privately(|| {
-        let mut slot = lock(&POOL);
-        let pool = match &mut *slot {
-            Some(pool) => pool,
-            none => none.insert(PrivatePool::new()?),
+        let device = real::device_of(stream);
+        let mut pools = lock(&POOLS);
+        let pool = match pools.entry(device) {
+            Entry::Occupied(pool) => pool.into_mut(),
+            Entry::Vacant(none) => none.insert(PrivatePool::new(device)?),
         };
         pool.return_spent();
         check(from_named_pool(pool.stream))?;
         // SAFETY: HIP has just written there.
         let twin = unsafe { to.read_unaligned() };
         let block = pool.fresh_block(runtime, size).inspect_err(|_| _ = real::hipFreeAsync(twin, pool.stream))?;
-        lock(&BLOCKS).insert(block, Block { size, twin: Some(twin) });
+        lock(&BLOCKS).insert(block, Block { device, size, twin: Some(twin) });
+        if let [Some(block), Some(twin)] = [block, twin].map(|address| runtime.system.memory.find(address)) {
+            block.admit(twin.peers() | twin.purpose.gpu.map_or(0, |owner| 1 << owner));
+        }
         // SAFETY: as above.
         unsafe { to.write_unaligned(block) };
         Ok(())
@@ -154,7 +161,8 @@ pub fn free_in_stream(address: u64, stream: Handle) -> HipStatus {
 /// `hipFree`, which waits for the device.
 pub fn free(address: u64) -> HipStatus {
     let Some(runtime) = owner_of(address) else { return real::hipFree(address) };
-    let status = real::hipDeviceSynchronize();
+    let device = lock(&BLOCKS).get(&address).map_or(0, |block| block.device);
+    let status = real::on_device(device, real::hipDeviceSynchronize);
     if status != SUCCESS {
         return status;
     }
@@ -169,7 +177,10 @@ pub fn memory_info(free: *mut usize, total: *mut usize) -> HipStatus {
         return real::hipMemGetInfo(free, total);
     };
     // HIP 5 keeps its own count. Later versions ask for ours, which a block leaves when it is freed for kernels.
-    let counts = |&(&address, _): &(&u64, &Block)| has_hip_5() || runtime.system.memory.find(address).is_some();
+    let device = real::current_device();
+    let counts = |&(&address, block): &(&u64, &Block)| {
+        block.device == device && (has_hip_5() || runtime.system.memory.find(address).is_some())
+    };
     let extra_bytes: usize = lock(&BLOCKS).iter().filter(counts).map(|(_, block)| block.size).sum();
     let status = real::hipMemGetInfo(free, total);
     if status == SUCCESS {
@@ -179,17 +190,23 @@ pub fn memory_info(free: *mut usize, total: *mut usize) -> HipStatus {
     status
 }
 
-/// Before a reset, which destroys the private stream and frees all blocks.
+/// Before a reset, which destroys the current GPU's private stream and frees its blocks.
 pub fn forget() {
     if Runtime::existing().is_ok() {
-        lock(&POOL).take().into_iter().for_each(|mut pool| pool.return_spent());
-        lock(&BLOCKS).clear();
+        let device = real::current_device();
+        lock(&POOLS).remove(&device).into_iter().for_each(|mut pool| pool.return_spent());
+        lock(&BLOCKS).retain(|_, block| block.device != device);
     }
 }
 
 /// Whether the program has freed a block that starts there. Its stream may not have come that far.
 pub fn has_freed(address: u64) -> bool {
     lock(&BLOCKS).get(&address).is_some_and(|block| block.twin.is_none())
+}
+
+/// `hipMemPoolSetAccess` opens a twin to other GPUs, and means this block.
+pub fn block_with_twin(twin: u64) -> Option<u64> {
+    lock(&BLOCKS).iter().find(|(_, block)| block.twin == Some(twin)).map(|(&address, _)| address)
 }
 
 /// The runtime, if a block starts there.
@@ -200,9 +217,9 @@ fn owner_of(address: u64) -> Option<&'static Runtime> {
 
 /// Frees the block's twin, and gives the way to say that the block is spent. `None` if it is freed already.
 fn give_up(block: u64) -> Option<Sender<Spent>> {
-    let mut slot = lock(&POOL);
-    let pool = slot.as_mut()?;
-    let (size, twin) = lock(&BLOCKS).get_mut(&block).map(|it| (it.size, it.twin.take()))?;
+    let mut pools = lock(&POOLS);
+    let (device, size, twin) = lock(&BLOCKS).get_mut(&block).map(|it| (it.device, it.size, it.twin.take()))?;
+    let pool = pools.get_mut(&device)?;
     let twin = twin?;
     pool.freed_bytes += size;
     privately(|| real::hipFreeAsync(twin, pool.stream));

@@ -53,6 +53,29 @@ macro_rules! functions {
     )+};
 }
 
+pub fn current_device() -> i32 {
+    let mut device = 0;
+    hipGetDevice(&mut device);
+    device
+}
+
+pub fn device_of(stream: Handle) -> i32 {
+    let device = call!(hipGetStreamDeviceId(stream: Handle) -> i32);
+    device.filter(|&device| device >= 0).unwrap_or_else(current_device)
+}
+
+/// Makes calls with another GPU as the thread's current one.
+pub fn on_device<T>(device: i32, calls: impl FnOnce() -> T) -> T {
+    let before = current_device();
+    if device == before {
+        return calls();
+    }
+    hipSetDevice(device);
+    let result = calls();
+    hipSetDevice(before);
+    result
+}
+
 // Unlike nearly all others, these three leave the thread's last error alone.
 
 pub fn name_of_status(status: HipStatus) -> String {
@@ -84,6 +107,7 @@ functions! {
     hipFree(address: u64);
     hipFreeAsync(address: u64, stream: Handle);
     hipFreeHost(address: u64);
+    hipGetDevice(device: *mut i32);
     hipGetSymbolSize(size: *mut usize, symbol: u64);
     hipHostAlloc(to: *mut u64, size: usize, flags: u32);
     hipHostFree(address: u64);
@@ -116,6 +140,7 @@ functions! {
     hipMemsetD8Async(to: u64, value: u8, count: usize, stream: Handle);
     hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, function: Handle, threads: i32, lds: usize);
     hipOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, stub: u64, threads: i32, lds: usize);
+    hipSetDevice(device: i32);
     hipStreamCreateWithFlags(stream: *mut Handle, flags: u32);
     hipStreamDestroy(stream: Handle);
     hipStreamIsCapturing(stream: Handle, status: *mut u32);

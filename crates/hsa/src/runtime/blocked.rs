@@ -5,12 +5,13 @@
 //! dispatch, unless it only polls too.
 
 use std::collections::HashMap;
-use std::fs;
+
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use wavetrap_system::Host;
+use wavetrap_model::Related;
 
+use super::threads::Thread;
 use crate::locks::lock;
 
 /// GCC and HIP's hostcall thread wait for ever in steps that are shorter than this, with pauses that are too.
@@ -26,8 +27,8 @@ enum Waiter {
     ForGood,
     /// When its last step ran out.
     InSteps(Instant),
-    /// A queue's thread, and when its dispatch was last known only to poll.
-    OnDevice(Instant),
+    /// A queue's thread, when its dispatch was last known only to poll, and for what.
+    OnDevice(Instant, Option<Box<Related>>),
     /// One of our own, whose timeout would help no kernel.
     Idle,
 }
@@ -59,46 +60,41 @@ impl BlockedThreads {
         result
     }
 
-    /// As seen from a queue's thread, while its kernel is paused.
-    pub fn host(&self, is_waiting: bool) -> Host {
+    /// For a queue's thread, whose dispatch has ended.
+    pub fn end_dispatch(&self) {
+        lock(&self.0).remove(&this_thread());
+    }
+
+    /// As seen from a queue's thread, while its kernel is paused: the waits of the process's other dispatches, if nothing
+    /// in the process can go on. `is_awaited_child` says whether a thread that waits for that process is stuck.
+    pub fn other_waits(
+        &self,
+        is_waiting: bool,
+        wait: Option<&Related>,
+        is_awaited_child: impl Fn(u32) -> bool,
+    ) -> Option<Vec<Related>> {
         let mut waiters = lock(&self.0);
         waiters.remove(&this_thread());
         if !is_waiting {
-            return Host::Busy;
+            return None;
         }
-        waiters.insert(this_thread(), Waiter::OnDevice(Instant::now()));
-        let waits = |waiter: &Waiter| match waiter {
+        let waits = |waiter: &&Waiter| match waiter {
             Waiter::ForGood | Waiter::Idle => true,
             Waiter::InSteps(last) => last.elapsed() < STEP,
-            Waiter::OnDevice(last) => last.elapsed() < REPORT,
+            Waiter::OnDevice(last, _) => last.elapsed() < REPORT,
         };
-        let has_waiter =
-            waiters.values().any(|waiter| waits(waiter) && !matches!(waiter, Waiter::OnDevice(_) | Waiter::Idle));
+        let wait_of =
+            |waiter: &Waiter| if let Waiter::OnDevice(_, wait) = waiter { wait.as_deref().cloned() } else { None };
+        let other_waits = waiters.values().filter(waits).filter_map(wait_of).collect();
+        waiters.insert(this_thread(), Waiter::OnDevice(Instant::now(), wait.cloned().map(Box::new)));
+        let has_waiter = waiters.values().filter(waits).any(|it| !matches!(it, Waiter::OnDevice(..) | Waiter::Idle));
         let waiting: Vec<_> = waiters.iter().filter(|(_, waiter)| waits(waiter)).map(|(&id, _)| id).collect();
         drop(waiters);
-        let Ok(threads) = fs::read_dir("/proc/self/task") else { return Host::Busy };
-        let mut threads = threads.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        let is_stuck = |thread| waiting.contains(&thread) || sleeps_for_good(thread) || is_worker(thread);
-        if has_waiter && threads.all(is_stuck) { Host::Blocked } else { Host::Busy }
+        let is_stuck = |thread: Thread| waiting.contains(&thread.id) || thread.is_stuck(&is_awaited_child);
+        (has_waiter && Thread::all_of(std::process::id())?.all(is_stuck)).then_some(other_waits)
     }
 }
 
-/// Its queue's thread speaks for it. Workers come and go, so one that is gone counts too.
-fn is_worker(thread: i32) -> bool {
-    fs::read_to_string(format!("/proc/self/task/{thread}/comm")).map_or(true, |name| name.trim() == "wavetrap-worker")
-}
-
-/// If the thread is in a futex call: whether that has a timeout, which is its fourth argument.
-fn futex_has_timeout(thread: i32) -> Option<bool> {
-    let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).unwrap_or_default();
-    let words: Vec<_> = call.split(' ').collect();
-    (words[0].parse() == Ok(libc::SYS_futex)).then(|| words.get(4) != Some(&"0x0"))
-}
-
-fn sleeps_for_good(thread: i32) -> bool {
-    futex_has_timeout(thread) == Some(false)
-}
-
-pub fn sleeps_until_woken(thread: i32) -> bool {
-    futex_has_timeout(thread).is_some()
+pub fn sleeps_until_woken(id: i32) -> bool {
+    Thread { process: std::process::id(), id }.futex_has_timeout().is_some()
 }

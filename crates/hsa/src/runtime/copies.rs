@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use wavetrap_machine::Purpose;
+use wavetrap_run::MOST_GPUS;
 use wavetrap_run::client::messages;
 use wavetrap_system::{Stream, Timeline, Touches};
 
@@ -45,7 +46,9 @@ pub enum Place {
 
 /// By the agents that a copy goes to and comes from.
 #[derive(Default)]
-pub struct Engines([[Engine; 2]; 2]);
+pub struct Engines([[Engine; NODES]; NODES]);
+
+const NODES: usize = 1 + MOST_GPUS as usize;
 
 /// A copy, what the host had seen when it asked for that, and the call in which it did.
 type Waiting = (Transfer, Arc<Timeline>, Option<Share>);
@@ -58,7 +61,7 @@ struct Engine {
 
 impl Runtime {
     pub fn start_copy(&'static self, to: Agent, from: Agent, transfer: Transfer) -> Result {
-        let engine = &self.copies.0[usize::from(to == Agent::Gpu)][usize::from(from == Agent::Gpu)];
+        let engine = &self.copies.0[to.node() as usize][from.node() as usize];
         let after = self.order.host_timeline();
         let share = Share::for_copy(self);
         let mut waiting = lock(&engine.waiting);

@@ -109,7 +109,9 @@ impl Runtime {
     }
 
     pub fn destroy_signal(&self, handle: u64) -> Result {
-        self.signals.destroy(handle).map(|()| self.order.forget(handle))
+        self.destroy_shared_signal(handle)
+            .unwrap_or_else(|| self.signals.destroy(handle))
+            .map(|()| self.order.forget(handle))
     }
 
     /// The first signal that meets its condition, and its value. `timeout` is in nanoseconds.

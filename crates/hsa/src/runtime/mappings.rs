@@ -6,12 +6,15 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 use wavetrap_machine::{Allocation, AllocationKind, Memory, Purpose};
+
+use wavetrap_run::MOST_GPUS;
 
 use super::memory::Block;
 use super::pages::{Content, file_in_memory, place};
@@ -24,6 +27,7 @@ const READ: u32 = 1;
 const WRITE: u32 = 2;
 /// Far from the numbers of other handles.
 const FIRST_HANDLE: u64 = 0x564d_0000_0000_0000;
+const FIRST_IMPORT: u64 = FIRST_HANDLE + (1 << 52);
 /// The filler takes real memory here, so the rest of a larger piece counts as written.
 const MOST_FILLED: u64 = 256 << 20;
 
@@ -36,6 +40,8 @@ struct State {
     file: Option<(File, u64)>,
     /// By handle, which also gives the place in the file.
     pieces: BTreeMap<u64, Piece>,
+    /// A piece that is shared with other processes has a file of its own.
+    own_files: BTreeMap<u64, File>,
     /// Sizes, by address.
     reservations: BTreeMap<u64, u64>,
     mapped: BTreeMap<u64, Mapping>,
@@ -56,8 +62,19 @@ pub struct Piece {
 struct Mapping {
     size: u64,
     handle: u64,
-    /// For the CPU and for the GPU.
-    permissions: [u32; 2],
+    /// By the agent's node.
+    permissions: [u32; 1 + MOST_GPUS as usize],
+}
+
+/// Neighbouring mappings that kernels see as one buffer.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Stretch {
+    address: u64,
+    size: u64,
+    is_read_only: bool,
+    owner: Option<u8>,
+    /// A bit for each GPU that may use it.
+    users: u8,
 }
 
 fn pages(address: u64, size: u64) -> Result<Range<u64>> {
@@ -91,7 +108,7 @@ impl Mappings {
 
     pub fn create(&self, pool: Pool, size: u64, kind: u32, starts_unwritten: bool) -> Result<u64> {
         pages(0, size).and(pool.kind().ok_or(Status::ERROR_INVALID_ALLOCATION))?;
-        if size > topology::capacity().saturating_sub(self.bytes()) {
+        if size > topology::capacity().saturating_sub(self.bytes_of(pool.owner())) {
             return Err(Status::ERROR_OUT_OF_RESOURCES);
         }
         let state = &mut *lock(&self.0);
@@ -109,8 +126,38 @@ impl Mappings {
         Ok(handle)
     }
 
-    pub fn bytes(&self) -> u64 {
-        lock(&self.0).pieces.values().map(|piece| piece.size).sum()
+    pub fn bytes_of(&self, owner: Agent) -> u64 {
+        lock(&self.0).pieces.values().filter(|piece| piece.pool.owner() == owner).map(|piece| piece.size).sum()
+    }
+
+    /// Nothing may write the piece meanwhile.
+    pub(super) fn export(&self, handle: u64) -> Result<File> {
+        let state = &mut *lock(&self.0);
+        let size = state.held(handle)?.size;
+        if let (false, Some((common, _))) = (state.own_files.contains_key(&handle), &mut state.file) {
+            let mut own = file_in_memory()?;
+            let copied = common.seek(SeekFrom::Start(handle - FIRST_HANDLE));
+            copied.and_then(|_| io::copy(&mut common.take(size), &mut own)).or(Err(Status::ERROR_OUT_OF_RESOURCES))?;
+            for (&start, mapping) in state.mapped.iter().filter(|(_, mapping)| mapping.handle == handle) {
+                place(&(start..start + mapping.size), Content::Shared(&own, 0))?;
+            }
+            state.own_files.insert(handle, own);
+        }
+        state.own_files[&handle].try_clone().or(Err(Status::ERROR_OUT_OF_RESOURCES))
+    }
+
+    pub(super) fn import(&self, file: File, size: u64, pool: Pool) -> u64 {
+        const PINNED: u32 = 1;
+        let state = &mut *lock(&self.0);
+        let handle = FIRST_IMPORT.max(state.pieces.last_key_value().map_or(0, |(last, _)| last + 1));
+        state.pieces.insert(handle, Piece { pool, kind: PINNED, size, holders: 1, mappings: 0 });
+        state.own_files.insert(handle, file);
+        handle
+    }
+
+    /// Of the pieces that are shared.
+    pub(super) fn all_files(&self, test: impl Fn(&File) -> bool) -> bool {
+        lock(&self.0).own_files.values().all(test)
     }
 
     pub fn piece(&self, handle: u64) -> Result<Piece> {
@@ -140,11 +187,10 @@ impl Mappings {
         require(size <= piece.size)?;
         require(state.reservations.range(..=address).next_back().is_some_and(|(at, size)| range.end <= at + size))?;
         require(state.mapped.range(..range.end).next_back().is_none_or(|(at, other)| at + other.size <= address))?;
-        place(
-            &range,
-            state.file.as_ref().map_or(Content::Zeros, |(file, _)| Content::Shared(file, handle - FIRST_HANDLE)),
-        )?;
-        state.mapped.insert(address, Mapping { size, handle, permissions: [0; 2] });
+        let common =
+            state.file.as_ref().map_or(Content::Zeros, |(file, _)| Content::Shared(file, handle - FIRST_HANDLE));
+        place(&range, state.own_files.get(&handle).map_or(common, |own| Content::Shared(own, 0)))?;
+        state.mapped.insert(address, Mapping { size, handle, permissions: Default::default() });
         state.change_piece(handle, |piece| piece.mappings += 1);
         Ok(())
     }
@@ -165,7 +211,7 @@ impl Mappings {
         let state = &mut *lock(&self.0);
         state.covering(&range).and(require(permissions.iter().all(|&(_, bits)| bits <= READ | WRITE)))?;
         for (_, mapping) in state.mapped.range_mut(range) {
-            permissions.iter().for_each(|&(agent, bits)| mapping.permissions[usize::from(agent == Agent::Gpu)] = bits);
+            permissions.iter().for_each(|&(agent, bits)| mapping.permissions[agent.node() as usize] = bits);
         }
         state.lend_to(memory);
         Ok(())
@@ -174,7 +220,7 @@ impl Mappings {
     pub fn permission(&self, address: u64, agent: Agent) -> Result<u32> {
         let state = lock(&self.0);
         let (_, mapping) = state.mapping_at(address).ok_or(Status::ERROR_INVALID_ALLOCATION)?;
-        Ok(mapping.permissions[usize::from(agent == Agent::Gpu)])
+        Ok(mapping.permissions[agent.node() as usize])
     }
 
     pub fn block_at(&self, address: u64) -> Option<Block> {
@@ -201,11 +247,14 @@ impl State {
 
     /// Gives its memory back if it is no longer used after that.
     fn change_piece(&mut self, handle: u64, change: impl FnOnce(&mut Piece)) {
-        let (Some(piece), Some((file, _))) = (self.pieces.get_mut(&handle), &self.file) else { return };
+        let Some(piece) = self.pieces.get_mut(&handle) else { return };
         change(piece);
         if piece.holders + piece.mappings == 0 {
             let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            let _ = fallocate(file, mode, handle - FIRST_HANDLE, piece.size);
+            if let Some((file, _)) = self.file.as_ref().filter(|_| handle < FIRST_IMPORT) {
+                let _ = fallocate(file, mode, handle - FIRST_HANDLE, piece.size);
+            }
+            self.own_files.remove(&handle);
             self.pieces.remove(&handle);
         }
     }
@@ -228,28 +277,44 @@ impl State {
 
     /// Brings the loans up to date. The new ones come first, so that a running kernel never misses what stays.
     fn lend_to(&mut self, memory: &Memory) {
-        // Address, size and read-only bytes.
-        let mut wanted: Vec<(u64, u64, u64)> = Vec::new();
-        for (&start, Mapping { size, permissions: [_, bits], .. }) in &self.mapped {
-            let read_only = if bits & WRITE == 0 { *size } else { 0 };
+        let mut wanted: Vec<Stretch> = Vec::new();
+        for (&address, Mapping { size, handle, permissions: [_, of_gpus @ ..] }) in &self.mapped {
+            let users = of_gpus.iter().rev().fold(0, |users, &bits| users << 1 | u8::from(bits != 0));
+            let is_read_only = of_gpus.iter().all(|bits| bits & WRITE == 0);
+            // An imported piece does not say where it lies.
+            let owner = self.pieces.get(handle).filter(|_| *handle < FIRST_IMPORT).and_then(|it| it.pool.purpose().gpu);
             match wanted.last_mut() {
-                _ if *bits == 0 => {}
-                Some(run) if run.0 + run.1 == start && (run.2 == 0) == (read_only == 0) => {
-                    run.1 += size;
-                    run.2 += read_only;
+                _ if users == 0 => {}
+                Some(last)
+                    if last.address + last.size == address
+                        && (last.is_read_only, last.users) == (is_read_only, users) =>
+                {
+                    last.size += size;
                 }
-                _ => wanted.push((start, *size, read_only)),
+                _ => wanted.push(Stretch { address, size: *size, is_read_only, owner, users }),
             }
         }
-        let shape = |loan: &Allocation| (loan.address, loan.size, loan.purpose.read_only_bytes);
+        let shape = |loan: &Allocation| Stretch {
+            address: loan.address,
+            size: loan.size,
+            is_read_only: loan.purpose.read_only_bytes > 0,
+            owner: loan.purpose.gpu,
+            users: loan.peers(),
+        };
         let outdated: Vec<_> = self.loans.extract_if(.., |loan| wanted.binary_search(&shape(loan)).is_err()).collect();
-        wanted.retain(|run| self.loans.iter().all(|loan| shape(loan) != *run));
-        for (address, size, read_only_bytes) in wanted {
-            let kind = AllocationKind::HostVisible;
-            let name = Some("mapped range".into());
-            let purpose = Purpose { kind, name, read_only_bytes, is_written: true, argument: None };
+        wanted.retain(|stretch| self.loans.iter().all(|loan| shape(loan) != *stretch));
+        for Stretch { address, size, is_read_only, owner, users } in wanted {
+            let purpose = Purpose {
+                kind: AllocationKind::HostVisible,
+                name: Some("mapped range".into()),
+                read_only_bytes: if is_read_only { size } else { 0 },
+                is_written: true,
+                gpu: owner,
+                ..Purpose::default()
+            };
             // SAFETY: a range that was mapped once stays readable and writable.
             let loan = unsafe { memory.lend(address, size, purpose) };
+            loan.admit(users);
             loan.note_filler();
             self.loans.push(loan);
         }
@@ -260,6 +325,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gpus::Gpu;
 
     #[test]
     fn neighbours_are_one_buffer_until_one_is_unmapped() {
@@ -267,11 +333,11 @@ mod tests {
         let mappings = Mappings::default();
         let start = mappings.reserve(3 * PAGE, 0, PAGE).unwrap();
         for (page, starts_unwritten) in [(0, false), (1, true)] {
-            let piece = mappings.create(Pool::Device, PAGE, 1, starts_unwritten).unwrap();
+            let piece = mappings.create(Pool::Device(Gpu(0)), PAGE, 1, starts_unwritten).unwrap();
             mappings.map(start + page * PAGE, PAGE, piece).unwrap();
         }
         assert!(memory.find(start).is_none());
-        mappings.permit(&memory, start, 2 * PAGE, &[(Agent::Gpu, READ | WRITE)]).unwrap();
+        mappings.permit(&memory, start, 2 * PAGE, &[(Agent::Gpu(Gpu(0)), READ | WRITE)]).unwrap();
         let mut across = [1; 8];
         memory.read(start + PAGE - 4, &mut across).unwrap();
         assert_eq!(u64::from_le_bytes(across), u64::from(wavetrap_system::unwritten::FILLER) << 32);

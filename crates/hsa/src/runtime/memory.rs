@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use rustix::mm::{MsyncFlags, msync};
 use wavetrap_machine::{ALIAS_BIT, Allocation, AllocationKind, MemoryError, Purpose};
 use wavetrap_model::Frame;
+use wavetrap_run::MOST_GPUS;
 use wavetrap_run::client::messages;
 use wavetrap_system::{Check, Stream};
 
@@ -59,7 +60,8 @@ pub struct Blocks {
     parts: Mutex<BTreeMap<u64, Vec<u64>>>,
     /// By address, how many allocations are freed for kernels and not yet by the client.
     freed_ahead: Mutex<BTreeMap<u64, usize>>,
-    device_bytes: AtomicU64,
+    /// By the node of the pools' owner.
+    bytes: [AtomicU64; 1 + MOST_GPUS as usize],
     pinned: Mutex<BTreeMap<u64, Pin>>,
     /// No pinned range was larger.
     largest_pin: AtomicU64,
@@ -76,25 +78,25 @@ impl Block {
     fn holds(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.size
     }
-
-    fn device_bytes(&self) -> u64 {
-        if self.pool.owner() == Agent::Gpu { self.size } else { 0 }
-    }
 }
 
 impl Blocks {
-    pub fn device_bytes(&self) -> u64 {
-        self.device_bytes.load(Relaxed)
+    pub fn bytes_of(&self, owner: Agent) -> u64 {
+        self.count_of(owner).load(Relaxed)
+    }
+
+    fn count_of(&self, owner: Agent) -> &AtomicU64 {
+        &self.bytes[owner.node() as usize]
     }
 
     fn insert(&self, block: Block) {
-        self.device_bytes.fetch_add(block.device_bytes(), Relaxed);
+        self.count_of(block.pool.owner()).fetch_add(block.size, Relaxed);
         lock(&self.allocated).insert(block.address, block);
     }
 
     fn remove(&self, address: u64) -> Option<Block> {
         let block = lock(&self.allocated).remove(&address)?;
-        self.device_bytes.fetch_sub(block.device_bytes(), Relaxed);
+        self.count_of(block.pool.owner()).fetch_sub(block.size, Relaxed);
         Some(block)
     }
 
@@ -130,8 +132,8 @@ impl Runtime {
             AllocationKind::Runtime => {
                 (Purpose::runtime("kernel arguments"), size.checked_next_multiple_of(ARGUMENT_GRANULE).unwrap_or(size))
             }
-            AllocationKind::Device => (Purpose::default(), libgomp::usable_bytes(size)),
-            kind => (Purpose { kind, is_written: true, ..Purpose::default() }, size),
+            AllocationKind::Device => (pool.purpose(), libgomp::usable_bytes(size)),
+            kind => (Purpose { kind, is_written: true, ..pool.purpose() }, size),
         };
         let allocation = self.system.memory.allocate(room, purpose).map_err(refusal)?;
         self.note_stack(&allocation, "allocated", &SharedTrace::new());
@@ -151,8 +153,7 @@ impl Runtime {
             *part = part.start / 4 * 4..part.end.next_multiple_of(4);
         }
         let memory = &self.system.memory;
-        let (start, parts) =
-            memory.allocate_parts(&layout.parts, layout.spacing, &Purpose::default()).map_err(refusal)?;
+        let (start, parts) = memory.allocate_parts(&layout.parts, layout.spacing, &pool.purpose()).map_err(refusal)?;
         let stack = SharedTrace::new();
         for part in &parts {
             self.note_stack(part, "allocated", &stack);
@@ -226,7 +227,7 @@ impl Runtime {
         let pin = pinned.entry(address).or_insert(Pin { block, holders: 0, loans: 0 });
         pin.holders += 1;
         if size > pin.block.size && !is_ours {
-            let purpose = Purpose { kind: AllocationKind::HostVisible, is_written: true, ..Purpose::default() };
+            let purpose = Purpose { kind: AllocationKind::HostVisible, is_written: true, ..pool.purpose() };
             // SAFETY: the range is mapped, and the program promises to keep it so until it unpins it.
             unsafe { self.system.memory.lend(address, size, purpose) };
             pin.block.size = size;
@@ -311,6 +312,7 @@ impl Runtime {
 
     pub(super) fn copy(&self, stream: &mut Stream, to: Span, from: Span, share: Option<&Share>) {
         let (Ok(target), Ok(_source)) = (self.hold(to), self.hold(from)) else { return };
+        self.look_for_orphans([to.address, from.address], None);
         let permit = self.ipc.allow_writes();
         // SAFETY: both are spans, and neither lies behind a Rust reference.
         unsafe { std::ptr::copy(from.address as *const u8, to.address as *mut u8, to.size.min(from.size) as usize) };

@@ -30,8 +30,11 @@ pub mod queueing;
 mod record;
 mod requests;
 mod reuse;
+mod sharers;
 mod signal;
 pub mod stacks;
+mod standstill;
+mod threads;
 mod unwritten_copies;
 mod wakeups;
 pub mod watch;
@@ -60,6 +63,7 @@ pub use own_memory::OwnMemory;
 pub use queue::{ErrorHandler, Position};
 pub use signal::{Condition, Signal};
 
+use crate::gpus::{self, Gpu};
 use crate::status::{Result, Status};
 use crate::target;
 
@@ -71,7 +75,8 @@ static IS_EXITING: AtomicBool = AtomicBool::new(false);
 
 pub struct Runtime {
     pub system: Arc<System>,
-    device: Arc<Device>,
+    /// By number.
+    devices: Vec<Arc<Device>>,
     pub chip: TargetId,
     pub signals: signal::Signals,
     pub handlers: handlers::Handlers,
@@ -82,6 +87,7 @@ pub struct Runtime {
     copies: copies::Engines,
     order: order::Order,
     ipc: ipc::Ipc,
+    pub sharers: sharers::Sharers,
     blocked: blocked::BlockedThreads,
     style: Style,
 }
@@ -96,6 +102,7 @@ impl Runtime {
 
     fn new() -> Result<Runtime> {
         let settings = messages::connect(Client::Runtime);
+        gpus::reason_for_none().into_iter().for_each(messages::warn);
         let system = System::new(settings.options);
         let signals = signal::Signals::new(&system.memory).map_err(|error| {
             messages::fail(error.to_string());
@@ -120,7 +127,7 @@ impl Runtime {
         Ok(Runtime {
             chip: target::choose(settings.target.as_deref()),
             style: if settings.colour { Style::COLOUR } else { Style::PLAIN },
-            device: Device::in_system(&system),
+            devices: Gpu::installed().map(|_| Device::in_system(&system)).collect(),
             system,
             signals,
             handlers: Default::default(),
@@ -131,6 +138,7 @@ impl Runtime {
             copies: Default::default(),
             order: Default::default(),
             ipc: Default::default(),
+            sharers: Default::default(),
             blocked: Default::default(),
         })
     }

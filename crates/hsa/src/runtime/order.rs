@@ -128,6 +128,7 @@ impl Runtime {
 
     /// After a stream has run `kernel`. `hipStreamWaitValue` is one that polls a flag, or a packet that does.
     pub fn end_kernel(&self, stream: &mut Stream, kernel: &str) {
+        stream.end_dispatch();
         if waits_for_flag(kernel) {
             self.acquire_values(stream);
         }

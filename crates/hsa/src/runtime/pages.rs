@@ -18,6 +18,11 @@ pub fn file_in_memory() -> Result<File> {
     memfd_create("wavetrap", MemfdFlags::CLOEXEC).map(File::from).or(Err(Status::ERROR_OUT_OF_RESOURCES))
 }
 
+/// For a descriptor's link in `/proc`.
+pub fn is_file_in_memory(link: &str) -> bool {
+    std::fs::read_link(link).is_ok_and(|name| name.to_string_lossy().starts_with("/memfd:wavetrap"))
+}
+
 /// Replaces pages of a reservation, or of an allocation.
 pub fn place(range: &Range<u64>, content: Content) -> Result {
     let start = range.start as _;

@@ -1,17 +1,20 @@
 //! Signals. A handle is the address of a real `amd_signal_t`, since device code changes the value in memory.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use wavetrap_machine::{Memory, MemoryError};
 
 use super::Handles;
+use super::pages::{self, Content};
 use super::record::Record;
 use super::wakeups::{self, Word};
 use crate::clock::now;
 use crate::locks::lock;
 use crate::status::{Result, Status};
+use crate::topology::PAGE;
 
 const MOST_SIGNALS: u64 = 1 << 20;
 /// A destroyed signal's place stays empty for this many more, so that its handle is known to be stale.
@@ -161,6 +164,22 @@ impl Signals {
         place.i64(VALUE).store(value, SeqCst);
         place.i64(KIND).store(kind, SeqCst);
         Ok(Signal(place))
+    }
+
+    /// A signal that lies at the start of a file of one page. With no `value`, another process has set it up.
+    pub(super) fn in_file(&self, file: &File, value: Option<i64>) -> Result<Signal> {
+        let (used, _) = &mut *lock(&self.places);
+        let start = (*used * BYTES).next_multiple_of(PAGE);
+        let page = self.table.part(start, PAGE).ok_or(Status::ERROR_OUT_OF_RESOURCES)?;
+        *used = (start + PAGE) / BYTES;
+        pages::place(&(page.address..page.address + PAGE), Content::Shared(file, 0))?;
+        // It has no mailbox, whose address would be good in one process only.
+        if let Some(value) = value {
+            page.u32(IS_POLLED).store(1, SeqCst);
+            page.i64(VALUE).store(value, SeqCst);
+            page.i64(KIND).store(USER, SeqCst);
+        }
+        self.get(page.address)
     }
 
     pub fn get(&self, handle: u64) -> Result<Signal> {

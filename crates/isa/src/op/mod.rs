@@ -12,6 +12,7 @@ mod lane;
 mod matrix;
 mod memory;
 mod scalar;
+mod scope;
 mod types;
 
 pub use alu::{Alu, Condition, Func};

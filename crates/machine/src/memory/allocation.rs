@@ -1,7 +1,7 @@
 //! One range of memory that kernels may use.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::AllocationKind;
@@ -24,6 +24,10 @@ pub struct Purpose {
     pub read_only_bytes: u64,
     /// It has defined content from the start.
     pub is_written: bool,
+    /// The GPU that has it, if the machine has several. The kernels of any other must be [admitted](Allocation::admit).
+    pub gpu: Option<u8>,
+    /// No GPU keeps it in a cache.
+    pub is_uncached: bool,
 }
 
 impl Purpose {
@@ -59,6 +63,8 @@ pub struct Allocation {
     pub(super) lease: Option<Arc<Lease>>,
     pub(super) freed: AtomicBool,
     has_filler: AtomicBool,
+    /// A bit for each GPU that has been admitted.
+    peers: AtomicU8,
     /// See [`Allocation::interest`].
     pub(super) interest: Arc<()>,
 }
@@ -76,6 +82,7 @@ impl Allocation {
             lease,
             freed: AtomicBool::new(false),
             has_filler: AtomicBool::new(false),
+            peers: AtomicU8::new(0),
             interest: Arc::default(),
         }
     }
@@ -110,6 +117,21 @@ impl Allocation {
 
     pub fn note_filler(&self) {
         self.has_filler.store(true, Ordering::Relaxed);
+    }
+
+    /// Lets the kernels of more GPUs use it. `gpus` has a bit for each.
+    pub fn admit(&self, gpus: u8) {
+        self.peers.fetch_or(gpus, Ordering::Relaxed);
+    }
+
+    /// A bit for each GPU that has been admitted.
+    pub fn peers(&self) -> u8 {
+        self.peers.load(Ordering::Relaxed)
+    }
+
+    /// Whether a kernel on this GPU can use it.
+    pub fn is_open_to(&self, gpu: Option<u8>) -> bool {
+        self.purpose.gpu.zip(gpu).is_none_or(|(owner, gpu)| owner == gpu || self.peers() >> gpu & 1 != 0)
     }
 
     /// Whether it belongs to the host program, or was placed at an address from another process.

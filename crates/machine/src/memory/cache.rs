@@ -39,20 +39,22 @@ pub struct AllocationCache {
     /// Otherwise the rest of an allocation's last page is usable, as on a card.
     is_exact: bool,
     writes_constants: bool,
+    /// That runs the kernel.
+    gpu: Option<u8>,
     pub memory: Arc<Memory>,
 }
 
 impl AllocationCache {
-    pub fn new(memory: Arc<Memory>, is_exact: bool, writes_constants: bool) -> AllocationCache {
+    pub fn new(memory: Arc<Memory>, is_exact: bool, writes_constants: bool, gpu: Option<u8>) -> AllocationCache {
         let generation = memory.generation.load(Ordering::Acquire);
         let (extents, allocations) = Default::default();
-        AllocationCache { extents, allocations, victim: 0, generation, is_exact, writes_constants, memory }
+        AllocationCache { extents, allocations, victim: 0, generation, is_exact, writes_constants, gpu, memory }
     }
 
     /// Forgets everything if the host has freed something.
     pub fn refresh(&mut self) {
         if self.memory.generation.load(Ordering::Acquire) != self.generation {
-            *self = AllocationCache::new(self.memory.clone(), self.is_exact, self.writes_constants);
+            *self = AllocationCache::new(self.memory.clone(), self.is_exact, self.writes_constants, self.gpu);
         }
     }
 
@@ -85,7 +87,7 @@ impl AllocationCache {
             return Some(extent.entry);
         }
         let end = if self.is_exact { Allocation::end } else { Allocation::page_end };
-        let allocation = self.memory.find_by(address, end)?;
+        let allocation = self.memory.find_by(address, end).filter(|found| found.is_open_to(self.gpu))?;
         let entry = self.victim;
         self.victim = (entry + 1) % ENTRIES;
         let is_unprotected = self.writes_constants && allocation.purpose.kind == AllocationKind::Code;

@@ -32,10 +32,22 @@ impl Program {
         code: Arc<CodeObject>,
         resolve: impl FnMut(&str) -> Option<u64>,
     ) -> Result<Arc<Program>, LoadError> {
+        Program::load_on(None, memory, name, code, resolve)
+    }
+
+    /// The same, for one of several GPUs.
+    pub fn load_on(
+        gpu: Option<u8>,
+        memory: &Memory,
+        name: &str,
+        code: Arc<CodeObject>,
+        resolve: impl FnMut(&str) -> Option<u64>,
+    ) -> Result<Arc<Program>, LoadError> {
         let size = code.image_size();
         let writable = code.segments().iter().filter(|segment| segment.is_writable);
         let read_only_bytes = writable.map(|segment| segment.address).min().unwrap_or(size);
-        let purpose = Purpose { kind: AllocationKind::Code, read_only_bytes, is_written: true, ..Purpose::default() };
+        let purpose =
+            Purpose { kind: AllocationKind::Code, read_only_bytes, is_written: true, gpu, ..Purpose::default() };
         let image = memory.allocate(size, purpose)?;
         // SAFETY: the allocation is new, so nothing else knows its address.
         if let Err(error) = unsafe { image.with_bytes(|bytes| code.write_image(image.address, bytes, resolve)) } {

@@ -89,7 +89,12 @@ impl Worker {
         observers: Vec<Box<dyn Observer>>,
     ) -> Worker {
         let core = Core {
-            allocations: AllocationCache::new(memory.clone(), options.exact_bounds, options.writes_constants),
+            allocations: AllocationCache::new(
+                memory.clone(),
+                options.exact_bounds,
+                options.writes_constants,
+                dispatch.gpu(),
+            ),
             observers: Observers::new(observers),
             dispatch: dispatch.clone(),
             grid_barriers: shared.grid_barriers.clone(),

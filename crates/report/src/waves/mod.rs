@@ -93,7 +93,7 @@ fn register(wave: &Wave, register: Register) -> Option<u32> {
 fn wave_name(snapshot: &Snapshot, wave: &Wave) -> String {
     let part = snapshot.parts.get(wave.part as usize).and_then(|part| part.rank).map(|rank| format!("rank {rank}, "));
     let name = match (wave.workgroup, wave.slot, wave.id) {
-        (Some(_), ..) => crate::finding::who(wave.workgroup, wave.index, None).trim_start_matches(", ").into(),
+        (Some(_), ..) => crate::finding::who(None, wave.workgroup, wave.index, None).trim_start_matches(", ").into(),
         (None, Some(slot), _) => slot.name(family(snapshot, wave)),
         (None, None, Some(id)) => format!("wave_{id}"),
         (None, None, None) => "place unknown".into(),

@@ -98,6 +98,7 @@ impl Recorder {
             kernel,
             sequence: dispatches.len() as u64 + 1,
             host_thread,
+            gpu: dispatch.gpu(),
             queue: dispatch.queue,
             dimensions,
             global_size: dispatch.grid_size,

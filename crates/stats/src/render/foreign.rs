@@ -15,6 +15,10 @@ use crate::tables::{guarded, write_row};
 /// The release of CodeXL's profiler whose layouts these are.
 const CODEXL_VERSION: &str = "5.6";
 
+fn gpu_suffix(gpu: Option<u8>) -> String {
+    gpu.map(|gpu| format!(" GPU {gpu}")).unwrap_or_default()
+}
+
 fn device(kernel: &KernelStats) -> String {
     format!("{EMULATOR} ({})", kernel.target())
 }
@@ -122,7 +126,8 @@ pub(super) fn write_kernel_trace(out: &mut dyn Write, run: &Run) -> io::Result<(
         let name = guarded(&kernel.name.demangled).replace('"', "\"\"");
         let sequence = record.sequence;
         let lds = kernel.allocated.lds_bytes.next_multiple_of(512);
-        write!(out, "\"KERNEL_DISPATCH\",\"{}\",{},0,{},", device(kernel), record.queue, record.host_thread)?;
+        let agent = device(kernel) + &gpu_suffix(record.gpu);
+        write!(out, "\"KERNEL_DISPATCH\",\"{agent}\",{},0,{},", record.queue, record.host_thread)?;
         write!(out, "{sequence},{},\"{name}\",{sequence},", record.kernel + 1)?;
         write!(out, "{},{},", record.start_ns, record.start_ns + record.duration_ns)?;
         let figures = [lds, kernel.scratch_bytes, vgprs, agprs, sgprs].into_iter();
@@ -139,11 +144,14 @@ pub(super) fn write_timeline(out: &mut dyn Write, run: &Run) -> io::Result<()> {
         #[serde(rename = "traceEvents")]
         events: E,
     }
-    let queues: std::collections::BTreeSet<_> = run.dispatches.iter().map(|record| record.queue).collect();
+    let queues: std::collections::BTreeSet<_> =
+        run.dispatches.iter().map(|record| (record.queue, record.gpu)).collect();
     let label = |kind, track: u64, name: String| json!({"ph": "M", "name": kind, "pid": 1, "tid": track, "args": {"name": name}});
     let events = Streamed(|| {
         let process = label("process_name", 0, format!("{EMULATOR} (times are the emulator's, not a card's)"));
-        let tracks = queues.iter().map(|queue| label("thread_name", queue + 1, format!("queue {queue}")));
+        let tracks = queues
+            .iter()
+            .map(|&(queue, gpu)| label("thread_name", queue + 1, format!("queue {queue}{}", gpu_suffix(gpu))));
         let slices = run.records().map(|(record, kernel)| {
             json!({
                 "ph": "X", "cat": "kernel", "name": clean(&kernel.name.demangled), "pid": 1, "tid": record.queue + 1,

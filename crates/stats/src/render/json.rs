@@ -197,6 +197,8 @@ pub(super) fn write_run(out: &mut dyn Write, run: &Run) -> io::Result<()> {
         kernel_index: usize,
         sequence: u64,
         host_thread: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        device: Option<u8>,
         dimensions: u8,
         global_size: [u32; 3],
         group_size: [u32; 3],
@@ -210,6 +212,7 @@ pub(super) fn write_run(out: &mut dyn Write, run: &Run) -> io::Result<()> {
             kernel_index: record.kernel,
             sequence: record.sequence,
             host_thread: record.host_thread,
+            device: record.gpu,
             dimensions: record.dimensions,
             global_size: record.global_size,
             group_size: record.group_size,

@@ -178,7 +178,9 @@ impl Job {
                 }
                 Stop::Paused => {
                     self.show_guests_prints();
-                    if let Some(wave) = self.look_for_hang(console.host(self.hang.is_waiting())) {
+                    let (host, others) = console.host(self.hang.is_waiting(), self.hang.wait());
+                    self.hang.others = others;
+                    if let Some(wave) = self.look_for_hang(host) {
                         self.device
                             .system
                             .note(format!("the deadlock stopped the kernel, with {}", self.groups_done()));
@@ -318,6 +320,7 @@ impl Job {
         model::Dispatch {
             kernel: dispatch.kernel.info().demangled_name().into(),
             target: Some(dispatch.kernel.target().name().into()),
+            device: dispatch.gpu(),
             grid: dispatch.group_counts(),
             block: dispatch.group_size,
             wave_size: Some(dispatch.lanes() as u8),

@@ -60,6 +60,10 @@ pub(super) fn take(
     }
     Snapshot {
         target: Some(target.name().into()),
+        device: model::Device {
+            name: execution.dispatch().gpu().map(|gpu| format!("GPU {gpu}")),
+            ..Default::default()
+        },
         stop: Some(model::Stop {
             reason,
             detail,

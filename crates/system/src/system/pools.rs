@@ -40,7 +40,7 @@ impl System {
     }
 
     /// The position and the value of each argument that points to global memory.
-    pub(super) fn pointer_arguments<'a>(&'a self, dispatch: &'a Dispatch) -> impl Iterator<Item = (u32, u64)> + 'a {
+    pub fn pointer_arguments<'a>(&'a self, dispatch: &'a Dispatch) -> impl Iterator<Item = (u32, u64)> + 'a {
         let arguments = (0..).zip(dispatch.kernel.info().explicit_arguments());
         arguments.filter(|(_, argument)| argument.kind == ValueKind::GlobalBuffer).filter_map(|(index, argument)| {
             let mut bytes = [0; 8];

@@ -30,6 +30,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetrap_machine::{Access, At, Flow, Instructions, Interest};
+use wavetrap_model::Related;
 
 pub use recorder::Recorder;
 
@@ -45,12 +46,25 @@ pub enum Host {
     Absent,
     /// It waits for the device, where every other dispatch waits too.
     Blocked,
+    /// The same, and the finding of another GPU or process has told of this dispatch's wait.
+    Deadlocked,
     Busy,
+}
+
+/// What the other GPUs and processes do while the host is [`Host::Blocked`].
+#[derive(Default)]
+pub struct Others {
+    /// For each of their dispatches, where it waits and for what.
+    pub waits: Vec<Related>,
+    /// About those that run nothing.
+    pub notes: Vec<String>,
 }
 
 pub struct Hangs {
     is_recording: AtomicBool,
     is_spoiled: AtomicBool,
+    /// It is RCCL's kernel, whose waits count their rounds only to look at a flag for aborting now and then.
+    counts_rounds: bool,
 }
 
 impl Hangs {
@@ -81,8 +95,9 @@ impl Checker for Hangs {
     type Summary = ();
     type StretchSummary = ();
 
-    fn new(_: &Arc<Context>, _: Option<&mut Stream>) -> Hangs {
-        Hangs { is_recording: AtomicBool::new(false), is_spoiled: AtomicBool::new(false) }
+    fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Hangs {
+        let counts_rounds = context.dispatch.kernel.info().name.contains("ncclDevKernel");
+        Hangs { is_recording: AtomicBool::new(false), is_spoiled: AtomicBool::new(false), counts_rounds }
     }
 
     fn interest(&self, _: bool) -> Interest {

@@ -136,6 +136,20 @@ impl Orbit {
         Some(())
     }
 
+    /// The same for a loop whose count of rounds is known never to end it. It must sleep or read past a cache, and
+    /// what differs must not be an address.
+    pub fn try_to_close_counting(&mut self, wave: &Wave, meanings: &Meanings) -> Option<()> {
+        let varying = self.differences(wave)?;
+        let mut steps = self.trace.iter().map(|step| &meanings[&step.pc]);
+        let waits = self.polls.iter().any(|poll| poll.is_marked)
+            || steps.clone().any(|(op, _)| *op == Op::Control(Control::Sleep));
+        let moves = steps.any(|(_, effects)| {
+            let mut addresses = effects.reads.iter().filter(|usage| usage.role == Role::Address);
+            addresses.any(|usage| registers::numbers(usage).any(|number| varying.lanes[number] != 0))
+        });
+        (waits && !moves).then(|| self.start = None)
+    }
+
     fn differences(&self, wave: &Wave) -> Option<Varying> {
         let start = self.start.as_ref()?;
         if start.mode != wave.mode || start.calls != wave.calls || start.exec() != wave.exec() {

@@ -69,10 +69,16 @@ impl Resident<'_> {
         self.orbits().flat_map(|orbit| &orbit.polls).filter_map(|poll| poll.allocation.as_deref())
     }
 
-    /// Its waves that are in a loop, but for those that only go from barrier to barrier while another polls.
+    /// Its waves that are in a loop, but for those that only go from barrier to barrier while another polls, and
+    /// those that poll LDS while another polls global memory.
     pub(super) fn culprits(&self) -> impl Iterator<Item = (&Wave, &Orbit)> {
         let any_polls = self.orbits().any(|orbit| !orbit.polls.is_empty());
-        let is_bystander = move |orbit: &Orbit| any_polls && orbit.has_barrier && orbit.polls.is_empty();
+        let polls_global = |orbit: &Orbit| orbit.polls.iter().any(|poll| poll.allocation.is_some());
+        let any_polls_global = self.orbits().any(polls_global);
+        let is_bystander = move |orbit: &Orbit| match orbit.polls.is_empty() {
+            true => any_polls && orbit.has_barrier,
+            false => any_polls_global && !polls_global(orbit),
+        };
         let looping = self.members.iter().filter_map(|member| Some((member.wave, member.orbit?)));
         looping.filter(move |(_, orbit)| !is_bystander(orbit))
     }

@@ -60,9 +60,12 @@ impl Recorder {
             orbit.returns += 1;
             // Trying at every return would cost the square of the window.
             let is_due = orbit.returns <= 4 || orbit.returns.is_power_of_two();
-            if is_due
-                && orbit.try_to_close(at.wave, &self.meanings, self.changed.entry(at.wave.id).or_default()).is_some()
-            {
+            let changed = self.changed.entry(at.wave.id).or_default();
+            if is_due && orbit.try_to_close(at.wave, &self.meanings, changed).is_some() {
+                return;
+            }
+            let may_count = is_due && check.counts_rounds && changed.is_empty();
+            if may_count && orbit.try_to_close_counting(at.wave, &self.meanings).is_some() {
                 return;
             }
         }

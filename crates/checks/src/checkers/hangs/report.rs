@@ -1,10 +1,11 @@
 //! The words for a wave that will never end.
 
-use wavetrap_code::Compiler;
+use wavetrap_code::{Compiler, bare_name, without_template_arguments};
 use wavetrap_isa::op::Control;
 use wavetrap_machine::{Allocation, AllocationKind, Group, Wave, WaveId, WaveState};
 use wavetrap_model::{Address, Finding, FindingKind, LaneMask, Related};
 
+use super::Others;
 use super::orbit::{Orbit, Poll};
 use super::proof::Resident;
 use crate::context::Context;
@@ -19,6 +20,7 @@ pub struct Deadlock<'a> {
     pub last_writers: LastWriters<'a>,
     /// Those that might have helped, and find no room to start.
     pub waiting_groups: u64,
+    pub others: &'a Others,
 }
 
 impl Deadlock<'_> {
@@ -36,10 +38,7 @@ impl Deadlock<'_> {
 
     fn report_wave(&self, resident: &Resident, wave: &Wave, orbit: &Orbit) {
         let context = self.context;
-        // A loop may also read tables of its code object, which only give it addresses.
-        let is_data =
-            |poll: &Poll| poll.allocation.as_ref().is_none_or(|memory| memory.purpose.kind != AllocationKind::Code);
-        let poll = orbit.polls.iter().max_by_key(|poll| (poll.is_marked, is_data(poll), poll.allocation.is_some()));
+        let poll = main_poll(orbit);
         let loop_end = orbit.trace.iter().map(|executed| executed.pc).max().unwrap_or(wave.pc);
         let cause = Cause { kind: FindingKind::Deadlock, pc: poll.map_or(loop_end, |poll| poll.pc), detail: 0 };
         let occurrence = Occurrence { dispatch: &context.dispatch, group: resident.group, wave, lanes: None };
@@ -56,15 +55,14 @@ impl Deadlock<'_> {
             }
             finding.related.extend(self.parked_lanes(wave, wave.launched & !lanes, loop_end));
             finding.related.extend(self.waves_at_barrier(resident));
-            finding.notes = self.groups_without_room().into_iter().collect();
+            finding.related.extend(self.others.waits.iter().cloned());
+            finding.notes = self.groups_without_room().into_iter().chain(self.others.notes.iter().cloned()).collect();
         });
     }
 
     fn describe_poll(&self, group: &Group, poll: &Poll, finding: &mut Finding) {
-        let place = names::place(self.context, poll.allocation.as_ref(), poll.address);
-        let value = poll.value(group);
         finding.message =
-            format!("the wave polls {place}, which holds {value:#x}, and no wave that can run will change it");
+            format!("the wave {}, and no wave that can run will change it", polling(self.context, group, poll));
         finding.address = Some(Address(poll.address));
         finding.related = (self.last_writers)(group, poll.allocation.as_deref(), poll.address);
     }
@@ -99,6 +97,35 @@ impl Deadlock<'_> {
             residency.groups, residency.limited_by
         ))
     }
+}
+
+/// Where a dispatch waits and for what, for the finding of another that waits with it.
+pub fn wait_of(context: &Context, stuck: &[Resident]) -> Option<Related> {
+    let mut waves = stuck.iter().flat_map(|resident| resident.culprits().map(|culprit| (resident.group, culprit)));
+    waves.find_map(|(group, (wave, orbit))| {
+        let poll = main_poll(orbit).filter(|poll| poll.allocation.is_some())?;
+        let kernel = without_template_arguments(&bare_name(&context.dispatch.kernel.info().name));
+        let message = format!("`{kernel}` waits too: it {}", polling(context, group, poll));
+        let location =
+            context.findings.locator.location(poll.pc, &wave.calls, context.dispatch.kernel.descriptor().wave_size);
+        let device = context.dispatch.gpu();
+        Some(Related { message, location, device, workgroup: Some(group.id), wave: Some(wave.id.index), lanes: None })
+    })
+}
+
+/// The read that a loop is most likely there for.
+fn main_poll(orbit: &Orbit) -> Option<&Poll> {
+    // A loop may also read tables of its code object, which only give it addresses.
+    let is_data =
+        |poll: &Poll| poll.allocation.as_ref().is_none_or(|memory| memory.purpose.kind != AllocationKind::Code);
+    orbit.polls.iter().max_by_key(|poll| (poll.is_marked, is_data(poll), poll.allocation.is_some()))
+}
+
+fn polling(context: &Context, group: &Group, poll: &Poll) -> String {
+    let place = names::place(context, poll.allocation.as_ref(), poll.address);
+    let owner = poll.allocation.as_ref().and_then(|memory| memory.purpose.gpu);
+    let on_gpu = owner.map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
+    format!("polls {place}{on_gpu}, which holds {:#x}", poll.value(group))
 }
 
 /// The first instruction after a loop that follows a change of EXEC, or that ends the wave.

@@ -46,6 +46,7 @@ pub fn report(context: &Context, at: At, access: &Access, mut stored: Vec<(usize
             finding.address = Some(Address(address));
             finding.related = related;
             finding.related.push(Related {
+                device: None,
                 message: format!("the NaN is stored here, to {place}"),
                 location: locator.location(at.site.pc, &at.wave.calls, wave_size),
                 workgroup: None,

@@ -11,9 +11,10 @@ use wavetrap_machine::{Allocation, At};
 
 use super::cells::{last_writes, mark_as_flag};
 use super::group::GroupState;
-use super::handover::{Flags, Offer};
+use super::handover::Offer;
 use super::stamp::{Kind, Stamp, WHOLE_WORD};
 use super::{Inspector, Races, Visit, intent};
+use crate::flag_classes::Flags;
 use crate::policy::Rule;
 use crate::runs::{Run, Runs, words_of};
 use crate::shadow::Shadow;
@@ -41,6 +42,9 @@ impl Inspector {
         let frees_block = kind.is_atomic() && group.waves[index].has_open_stores() && self.frees_block(visit);
         group.settle_stores(&check.model, index, flight, frees_block);
         if looks_like_flag {
+            if let Some(peers) = check.peers.as_ref().filter(|_| kind.is_atomic()) {
+                self.atomic_among_peers(visit, peers, &group.waves[index], memory, runs);
+            }
             release(visit, group, runs, memory);
         }
         let wave = &mut group.waves[index];
@@ -116,6 +120,9 @@ impl Inspector {
             mark_as_flag(shadow, word, wave.clock.number, check.running.standpoint.floor);
         }
         check.tasks.flags.acquire(flags, &mut wave.seen);
+        if let Some(peers) = &check.peers {
+            self.hear_peers(check, peers, shadow, &runs, &wave.seen);
+        }
         group.acquire_lds_through_global(index);
     }
 }

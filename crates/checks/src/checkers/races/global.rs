@@ -9,13 +9,13 @@ use wavetrap_model::Related;
 
 use super::cells::{last_writes, touch, touch_among_atomics, touch_settled};
 use super::group::{GroupState, PlainRead, WaveState};
-use super::handover::Flags;
 use super::ordering::Meeting;
 use super::pair::Earlier;
 use super::read_logs::{Log, ReadLogs};
 use super::stamp::{Kind, Stamp};
 use super::tasks::StampedSite;
 use super::{Inspector, Races, Visit, is_checked, unchanged};
+use crate::flag_classes::Flags;
 use crate::inputs;
 use crate::runs::{Run, Runs, is_surely_spread};
 use crate::shadow::Shadow;
@@ -102,7 +102,7 @@ impl Inspector {
             context.findings.gap(inputs::WRITTEN_AFTER_ALL);
         }
         let wave = &mut group.waves[index];
-        wave.talks_to_host |= visit.synchronises && memory.is_host_visible();
+        wave.talks_to_host |= visit.synchronises && is_shared_with_hosts(memory);
         wave.has_touched_global = true;
         if !check.is_on || wave.clock.number == 0 || !is_checked(memory) {
             return;
@@ -182,6 +182,12 @@ impl Inspector {
             }
         }
     }
+}
+
+/// The fine-grained memory of one of several GPUs is for the other GPUs, unless another process has it too.
+#[inline(always)]
+fn is_shared_with_hosts(memory: &Allocation) -> bool {
+    memory.is_host_visible() && (memory.purpose.gpu.is_none() || memory.is_lent())
 }
 
 impl GroupState {

@@ -4,13 +4,14 @@ use wavetrap_code::Compiler;
 use wavetrap_isa::op::Control;
 use wavetrap_machine::{Allocation, At, Group, lanes_of};
 
-use super::handover::{Flags, Offer, Seen};
+use super::handover::Offer;
 use super::lds_cells::{COUNTERS, LdsCells, channel_of};
 use super::model::Model;
 use super::tasks::Task;
 use super::time::{Clock, Moment, Time};
 use super::unused::UnusedReads;
 use super::{MOST_WAVES, OUT_OF_NUMBERS, Races};
+use crate::flag_classes::{Flags, Seen};
 use crate::flight::Flight;
 
 /// What a wave is ordered after within its work-group.

@@ -3,101 +3,15 @@
 //! There are too many waves for vector clocks over them, so the clocks run over flags. A *release* is entered in its
 //! task's list, with a serial number and its flags. A wave that reads a flag notes the current serial number for it,
 //! and takes in what the flag's releasers had [`Seen`]. It is then ordered after the releases on that flag so far.
-//!
-//! Flags are told apart by 32 classes of addresses. Two flags of one class can hide a race, and never make one up.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
-use wavetrap_machine::Allocation;
+use rustc_hash::FxHashMap;
 
 use super::stamp::Kind;
 use super::time::{Event, Moment, Time};
-use crate::runs::{Run, words_of};
-
-const CLASSES: usize = 32;
-
-/// A bit for each class of flags.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flags(u32);
-
-impl Flags {
-    pub const NONE: Flags = Flags(0);
-    pub const ALL: Flags = Flags(!0);
-
-    /// Neighbouring words, and the first words of neighbouring buffers, are of different classes.
-    #[inline]
-    pub fn at(allocation: &Allocation, address: u64) -> Flags {
-        let word = (address - allocation.address) / 4;
-        let mixed = word + word / 32 + word / 1024 + 13 * allocation.id;
-        Flags(1 << (mixed % CLASSES as u64))
-    }
-
-    #[inline]
-    pub fn in_runs(allocation: &Allocation, runs: &[Run]) -> Flags {
-        const MOST_TOLD_APART: u64 = 16;
-        if runs.len() > 4 || runs.iter().map(|run| run.end - run.start).sum::<u64>() > MOST_TOLD_APART {
-            return Flags::ALL;
-        }
-        words_of(runs).fold(Flags::NONE, |flags, word| flags.with(Flags::at(allocation, word.max(allocation.address))))
-    }
-
-    pub fn with(self, other: Flags) -> Flags {
-        Flags(self.0 | other.0)
-    }
-
-    pub fn includes(self, other: Flags) -> bool {
-        other.0 & !self.0 == 0
-    }
-
-    fn classes(self) -> impl Iterator<Item = usize> {
-        wavetrap_machine::lanes_of(self.0.into())
-    }
-}
-
-/// For each class of flags, the serial number up to which a wave is ordered after its releases.
-#[derive(Clone, Default)]
-pub struct Seen(Option<Arc<[u64; CLASSES]>>);
-
-impl Seen {
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.0.is_none()
-    }
-
-    #[inline(always)]
-    pub fn is_same(&self, other: &Seen) -> bool {
-        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
-    }
-
-    #[inline(always)]
-    pub fn join(&mut self, other: &Seen) {
-        match (&mut self.0, &other.0) {
-            (_, None) => {}
-            (Some(own), Some(more)) if Arc::ptr_eq(own, more) || is_within(more, own) => {}
-            (Some(own), Some(more)) if !is_within(own, more) => {
-                Arc::make_mut(own).iter_mut().zip(more.iter()).for_each(|(own, &more)| *own = more.max(*own));
-            }
-            _ => *self = other.clone(),
-        }
-    }
-
-    fn raise(&mut self, flags: Flags, serial: u64) {
-        if self.0.as_ref().is_none_or(|own| flags.classes().any(|class| own[class] < serial)) {
-            let own = Arc::make_mut(self.0.get_or_insert_default());
-            flags.classes().for_each(|class| own[class] = own[class].max(serial));
-        }
-    }
-
-    fn includes(&self, release: &Release) -> bool {
-        self.0.as_ref().is_some_and(|own| release.flags.classes().any(|class| own[class] >= release.serial))
-    }
-}
-
-fn is_within(one: &[u64; CLASSES], other: &[u64; CLASSES]) -> bool {
-    one.iter().zip(other).all(|(one, other)| one <= other)
-}
+use crate::flag_classes::{CLASSES, Flags, Seen};
 
 /// What the flags pass on, for all tasks.
 #[derive(Default)]
@@ -253,7 +167,9 @@ impl Releases {
             let comes_after = |(_, release): &(usize, &Release)| {
                 release.offer.time.phase > access.time.phase || wave == own && release.offer.time >= access.time
             };
-            for (_, release) in self.of_wave(wave).take_while(comes_after).filter(|(_, it)| seen.includes(it)) {
+            for (_, release) in
+                self.of_wave(wave).take_while(comes_after).filter(|(_, it)| seen.includes(it.flags, it.serial))
+            {
                 if has_landed(&release.offer) {
                     return Handed::Yes;
                 }
@@ -262,14 +178,30 @@ impl Releases {
         }
         handed
     }
+
+    /// The time of the last release that has been `seen` among those of a wave's work-group.
+    pub fn last_of_group(&self, wave: u32, seen: &Seen, group_shift: u32) -> Option<Time> {
+        let first = wave as usize >> group_shift << group_shift;
+        let last_seen = |wave| self.of_wave(wave).find(|(_, it)| seen.includes(it.flags, it.serial));
+        (first..first + (1 << group_shift)).filter_map(last_seen).map(|(_, release)| release.offer.time).max()
+    }
+}
+
+/// The write-backs of system scope that one task's waves have made.
+#[derive(Default)]
+pub struct SystemReleases {
+    /// By wave, oldest first.
+    pub times: FxHashMap<u32, Vec<Time>>,
+    /// All that these waves had acquired by then.
+    pub passed_on: Seen,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const FIRST: Flags = Flags(1);
-    const SECOND: Flags = Flags(2);
+    const FIRST: Flags = Flags::of_class(0);
+    const SECOND: Flags = Flags::of_class(1);
 
     fn time(phase: u32, tick: u32) -> Time {
         Time { phase, tick }

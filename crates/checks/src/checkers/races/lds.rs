@@ -11,12 +11,13 @@ use wavetrap_machine::{Access, At, Group};
 use wavetrap_model::Related;
 
 use super::group::{GroupState, WaveState};
-use super::handover::{Flags, Offer};
+use super::handover::Offer;
 use super::lds_cells::{COUNTERS, Cell, Lanes, LdsCells, channel_of};
 use super::lds_deferred::Known;
 use super::pair::{Earlier, Pair, Reason};
 use super::stamp::{Kind, Stamp, UNKNOWN_SITE, Verdict};
 use super::{Inspector, MOST_WAVES, Races, Visit, Worker, report};
+use crate::flag_classes::Flags;
 use crate::flight::Flight;
 use crate::policy::Rule;
 use crate::runs::{Runs, is_surely_spread, loads_to_lds};

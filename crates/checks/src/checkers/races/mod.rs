@@ -14,6 +14,7 @@
 //! | Waves of a work-group | Barriers, which count only what has completed | `group` |
 //! | Work-groups | Releases and acquires on flags | `handover` |
 //! | Dispatches and copies | Streams and signals | `tasks`, and the crate's `timeline` |
+//! | GPUs | All of these, with system scope | `peers` |
 //!
 //! # Terms
 //!
@@ -63,6 +64,7 @@ mod makers;
 mod model;
 mod ordering;
 mod pair;
+mod peers;
 mod plain_polls;
 mod read_logs;
 mod region_reads;
@@ -126,6 +128,7 @@ pub struct Races {
     remains: OnceLock<Arc<RunningTask>>,
     model: Model,
     storers: same_value::Storers,
+    peers: Option<peers::Peers>,
 }
 
 #[derive(Default)]
@@ -150,6 +153,8 @@ struct Inspector {
     regions: region_reads::RegionMemory,
     own_store: same_value::OwnStore,
     unfinished: Option<flags::Unfinished>,
+    /// The buffer on which its atomics have last vouched for other tasks, and how often it had heard of more by then.
+    last_vouching: Option<(u64, u64)>,
     /// For the current access: the pairs of stores whose values cannot be compared yet, the instructions with which it
     /// has been found to race, and what its findings ask of the wave.
     doubts: Vec<pair::Pair>,
@@ -230,7 +235,8 @@ impl Checker for Races {
     type Summary = ();
     type StretchSummary = PlannedLoads;
 
-    fn new(context: &Arc<Context>, stream: Option<&mut Stream>) -> Races {
+    fn new(context: &Arc<Context>, mut stream: Option<&mut Stream>) -> Races {
+        let peers = peers::Peers::of(context, stream.as_deref_mut());
         let is_on = context.is_on(Races::NAME);
         let tasks = Tasks::of(&context.ledger).clone();
         // Other tasks are ordered through this one, whether or not it is checked.
@@ -248,6 +254,7 @@ impl Checker for Races {
             remains: OnceLock::new(),
             model: Model::of(&context.dispatch),
             storers: Default::default(),
+            peers,
         }
     }
 
@@ -301,7 +308,11 @@ impl Checker for Races {
             state.worker.acquire_after_plain_poll(self, at);
         }
         if !matches!(control, Control::Wait(_)) {
-            state.worker.groups[at.group.slot].order(self, at, control, state.common.flight);
+            let group = &mut state.worker.groups[at.group.slot];
+            group.order(self, at, control, state.common.flight);
+            if let (Some(peers), Control::WriteBack | Control::Invalidate { .. }) = (&self.peers, control) {
+                peers.fence(self, group, at, control);
+            }
         }
         Flow::Continue
     }

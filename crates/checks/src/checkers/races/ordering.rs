@@ -139,7 +139,8 @@ impl<'a, 'b> Meeting<'a, 'b> {
         let Some(reason) = missing_hand_over(self.visit, wave, &maker.task, old.kind(), event, reason) else {
             return Verdict::Ordered;
         };
-        if host_may_order(self.visit, wave, &maker.task, old.kind()) {
+        let has_flag_of_peer = reason != Reason::NoEvent && maker.task.gpu() != check.running.task.gpu();
+        if !has_flag_of_peer && host_may_order(self.visit, wave, &maker.task, old.kind()) {
             context.excuse(Rule::HostOrders);
             return Verdict::Harmless;
         }
@@ -171,7 +172,12 @@ fn missing_hand_over(
 ) -> Option<Reason> {
     let check = visit.check;
     let is_neighbour = check.are_neighbours(event.wave, wave.id());
-    let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour;
+    let is_cached = visit.access.allocation.is_some_and(|memory| !memory.purpose.is_uncached);
+    let needs_fresh_cache = visit.stamp.kind() == Kind::Read && !is_neighbour && is_cached;
+    let peers = check.peers.as_ref().filter(|_| !Arc::ptr_eq(task, &check.running.task));
+    if peers.is_some_and(|peers| peers.has_heard_of(check, wave, task, event, old)) {
+        return None;
+    }
     match task.handed(event, old, &wave.seen, !is_host_visible(visit)) {
         Handed::No if Arc::ptr_eq(task, &check.running.task) => Some(otherwise),
         Handed::No => Some(Reason::NoEvent),
@@ -181,7 +187,7 @@ fn missing_hand_over(
             None
         }
         _ if needs_fresh_cache && !wave.knows.has_invalidated => Some(Reason::NoAcquire),
-        _ => None,
+        _ => peers?.narrow_half(visit, &wave.seen, task, event, old),
     }
 }
 

@@ -32,6 +32,10 @@ pub enum Reason {
     NoRelease,
     NoAcquire,
     NoEvent,
+    /// Between two GPUs, that has only device scope.
+    NarrowRelease,
+    NarrowAcquire,
+    NarrowAtomic,
 }
 
 impl Reason {
@@ -68,6 +72,10 @@ impl Earlier {
         Earlier { pc: site.map(|site| site.pc), stamp, who, task: Some(task), place, bytes, changes_nothing }
     }
 
+    pub fn gpu(&self) -> Option<u8> {
+        self.task.as_ref()?.gpu()
+    }
+
     pub fn as_last_writer(&self, context: &Context) -> Related {
         self.related(context, format!("the last {} of that address", self.stamp.kind().noun()))
     }
@@ -75,6 +83,6 @@ impl Earlier {
     pub fn related(&self, context: &Context, message: String) -> Related {
         let location = self.pc.map(|pc| context.location(pc)).unwrap_or_default();
         let (workgroup, wave) = self.who.unzip();
-        Related { message, location, workgroup, wave, lanes: None }
+        Related { message, location, device: self.gpu(), workgroup, wave, lanes: None }
     }
 }

@@ -7,9 +7,9 @@
 use wavetrap_isa::op::Op;
 use wavetrap_machine::{At, Site};
 
-use super::handover::Flags;
 use super::stamp::Kind;
 use super::{Inspector, Races, Worker};
+use crate::flag_classes::Flags;
 use crate::runs::Run;
 
 impl Inspector {

@@ -19,6 +19,12 @@ const NO_HAND_OVER: &str = "only atomics, or a release and an acquire, order wor
 const NO_RELEASE: &str =
     "a flag lies between them, but the write had not reached memory when it was raised: a release is missing";
 const NO_ACQUIRE: &str = "a flag lies between them, but this read may hit a stale cache line: an acquire is missing";
+const NARROW_RELEASE: &str = "a flag lies between them, but its release has device scope, which can leave the write in that \
+                              GPU's cache: use `__threadfence_system`, or a release of system scope";
+const NARROW_ACQUIRE: &str = "a flag lies between them, but its acquire has device scope, so this read may hit a stale line \
+                              in this GPU's cache: use `__threadfence_system`, or an acquire of system scope";
+const NARROW_ATOMIC: &str = "an atomic of device scope is atomic only on its own GPU: give both system scope, as \
+                             `atomicAdd_system` has";
 const VOLATILE: &str =
     "`volatile` only keeps an access from being optimised away: it orders nothing, and makes no update atomic";
 /// Without this, a race across a correct `barrier()` reads as a false alarm.
@@ -40,6 +46,7 @@ pub(super) fn race(visit: &Visit, pair: &Pair, meant_old: Kind, meant_new: Kind)
         let place = names::place(context, access.allocation, address);
         let by = match earlier.who {
             None => "a copy or fill",
+            Some(_) if earlier.gpu().is_some_and(|gpu| Some(gpu) != context.dispatch.gpu()) => "another GPU",
             Some(_) if pair.reason == Reason::NoEvent => "another dispatch",
             Some((group, _)) if group == at.group.id => "another wave",
             Some(_) => "another work-group",
@@ -74,6 +81,9 @@ fn what_is_missing(visit: &Visit, pair: &Pair) -> Vec<String> {
         Reason::NoRelease => NO_RELEASE.into(),
         Reason::NoAcquire => NO_ACQUIRE.into(),
         Reason::NoEvent => NO_EVENT.into(),
+        Reason::NarrowRelease => NARROW_RELEASE.into(),
+        Reason::NarrowAcquire => NARROW_ACQUIRE.into(),
+        Reason::NarrowAtomic => NARROW_ATOMIC.into(),
     }];
     if pair.reason == Reason::InFlight(Counter::Lds) {
         notes.push(DROPPED_WAIT.into());

@@ -14,9 +14,10 @@ use wavetrap_machine::Dispatch;
 
 use super::cells::forget_stamps;
 use super::forget_reads;
-use super::handover::{FlagClocks, Flags, Handed, Offer, Releases, Seen};
+use super::handover::{FlagClocks, Handed, Offer, Releases, SystemReleases};
 use super::stamp::{Kind, NUMBER_LIMIT, Stamp, Standpoint, UNKNOWN_SITE};
 use super::time::{Event, Segment, Time};
+use crate::flag_classes::{Flags, Seen};
 use crate::ledger::Ledger;
 use crate::shadow::Shadows;
 use crate::timeline::{Stream, Timeline};
@@ -59,11 +60,24 @@ pub struct Task {
     sites: Mutex<Sites>,
     later_segments: Mutex<FxHashMap<u32, Segment>>,
     releases: Mutex<Releases>,
+    /// The other tasks that a flag of this one vouches for: those before it, and those that it has heard of from other
+    /// GPUs. It is empty for a dispatch on a machine with one GPU.
+    pub vouches_for: Mutex<Timeline>,
+    pub system_releases: Mutex<SystemReleases>,
 }
 
 impl Task {
     pub fn stream(&self) -> Option<u64> {
         self.position.map(|position| position.stream)
+    }
+
+    /// For a dispatch on one of several GPUs.
+    pub fn gpu(&self) -> Option<u8> {
+        self.dispatch.as_ref()?.gpu()
+    }
+
+    pub fn is_in(&self, timeline: &Timeline) -> bool {
+        self.position.is_some_and(|position| timeline.last_of(position.stream) >= position.number)
     }
 
     /// A small number for an instruction, the same on every worker.
@@ -93,6 +107,11 @@ impl Task {
         self.releases.lock().handed(access, kind, seen, self.group_shift, is_cached)
     }
 
+    /// The time of the last release that has been `seen` among those of a wave's work-group.
+    pub fn last_release(&self, wave: u32, seen: &Seen) -> Option<Time> {
+        self.releases.lock().last_of_group(wave - self.waves.start, seen, self.group_shift)
+    }
+
     fn segment(&self, number: u32) -> Option<Segment> {
         if self.waves.contains(&number) {
             return Some(Segment { wave: number, start: Time::default() });
@@ -120,6 +139,11 @@ pub struct RunningTask {
 }
 
 impl RunningTask {
+    /// Whether a task before this one has acquired that access from another GPU.
+    pub fn inherits(&self, other: &Task, access: Event, kind: Kind) -> bool {
+        self.after.as_ref().is_some_and(|after| other.handed(access, kind, &after.releases, false) == Handed::Yes)
+    }
+
     /// A copy that may outlive the task, and does not keep the numbers from starting again.
     pub fn remains(&self) -> RunningTask {
         let RunningTask { task, standpoint, is_partly_blind, after, .. } = self;
@@ -229,6 +253,8 @@ impl Tasks {
             sites: Mutex::default(),
             later_segments: Mutex::default(),
             releases: Mutex::default(),
+            vouches_for: Mutex::default(),
+            system_releases: Mutex::default(),
         });
         let is_partly_blind = (task.waves.len() as u64) < wanted;
         let oldest = register.by_number.first_key_value().map_or(first, |(&number, _)| number);
@@ -246,6 +272,9 @@ impl Tasks {
             }
         }
         register.trim(&mut stream.timeline);
+        if dispatch.is_none_or(|dispatch| dispatch.gpu().is_some()) {
+            running.task.vouches_for.lock().clone_from(&stream.timeline);
+        }
         stream.add_task(register.begun);
         running.after = Some(stream.timeline.clone());
         let kept = Kept { number: register.begun, task: Some(running.task.clone()) };
@@ -293,8 +322,7 @@ impl Tasks {
         }
         let after = running.after.as_ref()?;
         let task = self.register.lock().by_number.range(..=number).next_back()?.1.clone();
-        let position = task.position?;
-        let segment = task.segment(number).filter(|_| after.last_of(position.stream) < position.number)?;
+        let segment = task.segment(number).filter(|_| !task.is_in(after))?;
         Some(Maker { task, segment })
     }
 

@@ -42,6 +42,9 @@ impl Visitor for Copying<'_> {
             return Verdict::Harmless;
         }
         let Some(maker) = self.maker(old).cloned() else { return Verdict::Ordered };
+        if self.running.inherits(&maker.task, maker.segment.event(old.time_offset()), old.kind()) {
+            return Verdict::Ordered;
+        }
         self.last_site = Some(old.site());
         // Polls and flags may be how a running kernel talks to the host.
         if old.kind().may_be_flag() {
@@ -118,6 +121,7 @@ pub fn report(findings: &Findings, earlier: &Earlier, allocation: &Allocation, w
             finding.kernel = Some(kernel.info().demangled_name().into());
             finding.location =
                 pc.map(|pc| findings.locator.location(pc, &[], kernel.descriptor().wave_size)).unwrap_or_default();
+            finding.device = earlier.gpu();
             (finding.workgroup, finding.wave) = earlier.who.unzip();
         }
         if frees {

@@ -89,7 +89,7 @@ impl Source {
             Source::Result(held) => {
                 let Finding { location, workgroup, wave, related, host_stacks, .. } = held.finding.clone();
                 let message = "a result computed from it is stored here".into();
-                let stored = Related { message, location, workgroup, wave, lanes: None };
+                let stored = Related { message, location, workgroup, wave, ..Related::default() };
                 let loaded = context.related("that result is read here".into(), pc);
                 finding.related = related.into_iter().chain([stored, loaded]).collect();
                 finding.host_stacks = host_stacks;

@@ -149,23 +149,38 @@ impl Debugger {
             (Ok(thread), Some(launch)) => {
                 let kernel = launch.record.kernel;
                 let place = address_label(self.inferior(), thread.pc);
-                say!(self, "Dispatch {} runs {kernel}.\nProgram stopped at {place}.", launch.number);
+                say!(self, "Dispatch {} runs {kernel}{}.\nProgram stopped at {place}.", launch.number, self.on_gpu());
             }
             _ => say!(self, "No kernel is running."),
         }
         Ok(())
     }
 
+    fn gpu(&self) -> Option<u8> {
+        self.inferior().launch()?.record.device
+    }
+
+    /// gdb counts from 1.
+    fn agent_id(&self) -> u32 {
+        self.gpu().map_or(1, |gpu| u32::from(gpu) + 1)
+    }
+
+    /// Empty unless the machine has several.
+    pub(super) fn on_gpu(&self) -> String {
+        self.gpu().map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default()
+    }
+
     pub(super) fn info_agents(&mut self) -> Result {
         let module = self.inferior().modules().first().ok_or("No agent is known yet.")?;
         let name = module.code.target().name();
-        self.table(&[row("|Id|Target Id|Architecture"), row(&format!("*|1|AMDGPU Agent (emulated)|{name}"))]);
+        let agent = format!("*|{}|AMDGPU Agent (emulated){}|{name}", self.agent_id(), self.on_gpu());
+        self.table(&[row("|Id|Target Id|Architecture"), row(&agent)]);
         Ok(())
     }
 
     pub(super) fn info_queues(&mut self) -> Result {
         self.thread().map_err(|_| "No queues are currently active.")?;
-        self.table(&[row("|Id|Target Id|Type"), row("*|1|AMDGPU Queue 1:1|HSA")]);
+        self.table(&[row("|Id|Target Id|Type"), row(&format!("*|1|AMDGPU Queue {}:1|HSA", self.agent_id()))]);
         Ok(())
     }
 
@@ -178,7 +193,8 @@ impl Debugger {
         let [w, h, d] = launch.record.block.map(u64::from);
         let id = launch.number;
         let mut cells = row(&format!(
-            "*|{id}|AMDGPU Dispatch 1:1:{id}|[{},{},{}]|[{w},{h},{d}]|[{x},{y},{z}]",
+            "*|{id}|AMDGPU Dispatch {}:1:{id}|[{},{},{}]|[{w},{h},{d}]|[{x},{y},{z}]",
+            self.agent_id(),
             x * w,
             y * h,
             z * d

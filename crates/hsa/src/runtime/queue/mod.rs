@@ -23,6 +23,7 @@ use super::activity::Actor;
 use super::record::Record;
 use super::requests::Share;
 use super::{Handles, Runtime, Signal, blocked, spawn, wakeups};
+use crate::gpus::Gpu;
 use crate::locks::lock;
 use crate::status::{Result, Status};
 
@@ -53,6 +54,7 @@ thread_local! {
 pub type ErrorHandler = Box<dyn Fn(Status, u64) + Send + Sync>;
 
 pub struct Queue {
+    pub gpu: Gpu,
     memory: Arc<Memory>,
     header: Record,
     ring: Record,
@@ -180,7 +182,7 @@ impl Drop for Queue {
 
 impl Runtime {
     /// `size` is a power of two.
-    pub fn create_queue(&'static self, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
+    pub fn create_queue(&'static self, gpu: Gpu, size: u32, kind: u32, on_error: Option<ErrorHandler>) -> Result<u64> {
         let allocate =
             |name, bytes| Record::allocate(&self.system.memory, name, bytes).or(Err(Status::ERROR_OUT_OF_RESOURCES));
         let header = allocate("queue", BYTES)?;
@@ -198,6 +200,7 @@ impl Runtime {
             header.u64(field).store(value, SeqCst);
         }
         let queue = Arc::new(Queue {
+            gpu,
             memory: self.system.memory.clone(),
             header,
             ring,

@@ -97,6 +97,14 @@ fn dispatch(runtime: &Runtime, queue: &Queue, index: u64) -> Result<Dispatch, Ma
         let problem = format!("its kernel object {:#x} is the descriptor of no loaded kernel", long(32));
         Malformed(Status::ERROR_INVALID_CODE_OBJECT, problem)
     })?;
+    if let Some(other) = kernel.program.image.purpose.gpu.filter(|&gpu| gpu != queue.gpu.0) {
+        let problem = format!(
+            "`{}` was loaded for GPU {other}, and the queue is on GPU {}; load the code for each GPU",
+            kernel.info().demangled_name(),
+            queue.gpu.0
+        );
+        return Err(Malformed(Status::ERROR_INVALID_CODE_OBJECT, problem));
+    }
     let dispatch = Dispatch {
         kernel,
         group_size: sizes([word(4) & 0xffff, word(4) >> 16, word(8) & 0xffff]),

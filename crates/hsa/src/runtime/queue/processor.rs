@@ -12,10 +12,10 @@ use std::sync::{Arc, OnceLock, RwLockReadGuard};
 use wavetrap_debugger::Work;
 use wavetrap_debugger::program::Agent;
 use wavetrap_machine::{At, Dispatch, Observer};
-use wavetrap_model::{Snapshot, StopReason};
+use wavetrap_model::{Related, Snapshot, StopReason};
 use wavetrap_run::Message;
 use wavetrap_run::client::messages;
-use wavetrap_system::{Checks, Console, Error, Host, Job, Outcome, Progress, Stream};
+use wavetrap_system::{Checks, Console, Error, Host, Job, Others, Outcome, Progress, Stream};
 
 use super::follower::Follower;
 use super::packet::{self, Malformed, Packet, Wait};
@@ -133,9 +133,11 @@ fn dispatch_kernel(
     messages::send(Message::Began { kernel: kernel.clone() });
     runtime.system.name_submitter(queue.address(), queue.submitter(dispatch.id));
     runtime.order.begin(stream, &kernel);
+    runtime.look_for_orphans(runtime.system.pointer_arguments(&dispatch).map(|(_, pointer)| pointer), Some(&dispatch));
     let calls = Calls::of(runtime, &dispatch);
     let mut relay = Relay { runtime, queue, reason: None, permit: None, calls, follower, only_polls: Cell::new(false) };
     let outcome = catch_unwind(AssertUnwindSafe(|| execute(runtime, stream, dispatch, &mut relay)));
+    runtime.blocked.end_dispatch();
     runtime.end_kernel(stream, &kernel);
     let result = match outcome {
         Ok(Ok(Outcome::Completed | Outcome::Interrupted)) => Ok(()),
@@ -166,13 +168,14 @@ fn execute(
 ) -> std::result::Result<Outcome, Error> {
     static DEBUGGER: OnceLock<Option<Agent>> = OnceLock::new();
     let calls = relay.calls;
+    let device = &runtime.devices[usize::from(relay.queue.gpu.0)];
     if let Some(debugger) = DEBUGGER.get_or_init(|| Agent::connect(messages::flush_program_output)) {
-        let work = Work { device: runtime.device.clone(), dispatch, observer: Some(Box::new(Interrupts(calls))) };
+        let work = Work { device: device.clone(), dispatch, observer: Some(Box::new(Interrupts(calls))) };
         relay.follower.leave_to_debugger();
         relay.reason = debugger.run(work);
         return Ok(if relay.reason.is_some() { Outcome::Aborted } else { Outcome::Completed });
     }
-    let mut job = Job::on(&runtime.device, Some(stream), dispatch, move |_| vec![Box::new(Interrupts(calls))])?;
+    let mut job = Job::on(device, Some(stream), dispatch, move |_| vec![Box::new(Interrupts(calls))])?;
     runtime.note_work(stream);
     relay.permit = Some(relay.runtime.ipc.allow_writes());
     let outcome = job.run(relay);
@@ -208,15 +211,21 @@ struct Relay<'a> {
 impl Console for Relay<'_> {
     fn stopped(&mut self, snapshot: &Snapshot) {
         self.reason = snapshot.stop.as_ref().map(|stop| stop.reason);
+        if self.reason == Some(StopReason::Deadlock) {
+            self.runtime.sharers.announce_deadlock();
+        }
         if self.reason != Some(StopReason::Interrupted) {
             messages::show(Message::Stopped(snapshot.clone().into()));
         }
     }
 
-    fn host(&self, is_waiting: bool) -> Host {
+    fn host(&self, is_waiting: bool, wait: Option<&Related>) -> (Host, Others) {
         self.only_polls.set(is_waiting);
-        // Another process may yet write to shared memory.
-        if self.runtime.ipc.is_in_use() { Host::Busy } else { self.runtime.blocked.host(is_waiting) }
+        if is_waiting && self.runtime.sharers.is_in_reported_deadlock() {
+            return (Host::Deadlocked, Others::default());
+        }
+        let others = self.runtime.standstill(self.queue.gpu, is_waiting, wait);
+        others.map_or((Host::Busy, Others::default()), |others| (Host::Blocked, others))
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {

@@ -23,7 +23,10 @@ pub fn variables(context: &Context) -> Option<Arc<Variables>> {
     let mut kept = context.ledger.extras.get_or_default::<Described>().0.lock();
     if let Some((_, known)) = kept.iter().find(|(image, _)| *image == program.image.id) {
         return Some(known.clone());
-    } else if context.compiler == Compiler::Gcc || program.code.debug_section(".debug_abbrev").ok()?.is_empty() {
+    } else if context.spares_huge_code()
+        || context.compiler == Compiler::Gcc
+        || program.code.debug_section(".debug_abbrev").ok()?.is_empty()
+    {
         return None;
     }
     let variables = Arc::new(Variables::new(program.code.clone(), references));

@@ -63,7 +63,7 @@ impl Debugger {
         if let Ok(thread) = self.thread()
             && (before.thread, before.lane) != (self.focus.thread, self.focus.lane)
         {
-            say!(self, "[Switching to {}]", self.focus_text(&thread));
+            say!(self, "[Switching to {}{}]", self.focus_text(&thread), self.on_gpu());
         }
     }
 
@@ -170,7 +170,7 @@ impl Debugger {
                 Cause::Catch(id) => {
                     let kernel = self.inferior().launch().unwrap_or_default().record.kernel;
                     let what = if kind == Some(Kind::DispatchEnd) { "end" } else { "start" };
-                    say!(self, "\nCatchpoint {id} ({what} of dispatch {}, {kernel})", self.dispatches);
+                    say!(self, "\nCatchpoint {id} ({what} of dispatch {}, {kernel}{})", self.dispatches, self.on_gpu());
                     Reason::Breakpoint
                 }
                 Cause::Finding(index) => {
