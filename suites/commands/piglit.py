@@ -1,7 +1,8 @@
 """Run the OpenCL program tests of Debian's piglit package, which carry their expected values.
 
 The package is downloaded with apt, and its OpenCL part unpacked under target/suites/piglit. libclc supplies the
-built-in functions. Tests that use images, that do not build, or that piglit itself skips are counted apart.
+built-in functions, and AMD's device library those for images. Tests that do not build, that piglit itself skips, or
+that use images on a chip without any are counted apart.
 
 A case is wrong here if a value differs. piglit's own comparison is laxer: where it expects NaN or infinity, any number
 will do. So its library is asked about each float that differs, and its verdict is counted too.
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
-from suites.lib.builds import cached
+from suites.lib.builds import cached, image_library
 from suites.lib.harness import UNCHECKED, Suite, Verdict
 from suites.lib.on_pocl import run_on_pocl
 from suites.lib.options import Parser, is_chosen
@@ -41,6 +42,16 @@ SKIPPED = "*-should-skip.cl"
 PARTS = "'*/tests/cl/program/execute/*' '*/generated_tests/cl/*' '*/libpiglitutil.so.0' '*/libpiglitutil_cl.so.0'"
 ACCEPTED = ", which piglit accepts"
 REJECTED = "fail by piglit's own comparison"
+# They have no images.
+WITHOUT_IMAGES = ("gfx94", "gfx95", "gfx125")
+SAMPLER_WORDS = {
+    "CLAMP_TO_EDGE": "edge",
+    "NONE": "edge",
+    "CLAMP": "border",
+    "REPEAT": "repeat",
+    "MIRRORED_REPEAT": "mirror",
+}
+SAMPLER_WORDS |= {"NEAREST": "nearest", "LINEAR": "linear", "1": "normalized"}
 Section = list[tuple[str, str]]
 
 
@@ -54,6 +65,8 @@ class Argument:
     is_null: bool
     tolerance: float
     in_ulps: bool
+    # What `launch` is told of an image or a sampler.
+    options: str = ""
 
 
 def unpack(folder: Path) -> None:
@@ -101,7 +114,26 @@ def number(word: str, kind: np.dtype) -> float | int:
     return int(word, 8 if re.fullmatch(r"-?0\d+", word) else 0) % (1 << 8 * kind.itemsize)
 
 
+def parse_image(index: str, text: str) -> Argument:
+    """piglit's images have two dimensions."""
+    properties = dict(re.findall(r"image_(\w+)\s+(\w+)", text))
+    size = int(properties["height"]), int(properties["width"])
+    kind, values = re.sub(r"image_\w+\s+\w+", "", text).split(maxsplit=1)
+    image = parse_argument(f"{index} buffer {kind}[{size[0] * size[1]}] {values.strip()}")
+    image.values = image.values.reshape(*size, -1)
+    image.options = f"image2d,{properties['channel_order'].lower()}" + ",norm" * (
+        "NORM" in properties["channel_data_type"]
+    )
+    return image
+
+
 def parse_argument(text: str) -> Argument:
+    index, form, rest = text.split(maxsplit=2)
+    if form == "image":
+        return parse_image(index, rest)
+    if form == "sampler":
+        words = [SAMPLER_WORDS[word] for word in rest.split() if word in SAMPLER_WORDS]
+        return Argument(int(index), False, np.zeros(0), 1, False, 0, False, ",".join(["sampler", *words]))
     pattern = r"(\d+)\s+(buffer\s+)?([a-z]+)(\d*)(?:\[(\d+)\])?\s+(repeat\s+)?(.*?)(?:\s+tolerance\s+(\S+)\s*(ulp)?)?"
     match = re.fullmatch(pattern, text)
     if not match:
@@ -121,7 +153,7 @@ def parse_argument(text: str) -> Argument:
 
 def difference(got: np.ndarray, want: Argument) -> str | None:
     got, expected = (
-        v.ravel()[: want.values.size].reshape(want.values.shape)[:, : want.width] for v in (got, want.values)
+        v.ravel()[: want.values.size].reshape(want.values.shape)[..., : want.width] for v in (got, want.values)
     )
     same = (got == expected) | (np.isnan(got) & np.isnan(expected))
     if want.tolerance:
@@ -160,6 +192,8 @@ def values_of(case: Section) -> list[np.ndarray | str]:
     for each in arguments_of(case, "arg_in"):
         if each.is_buffer:
             values[each.index] = f"lds[{each.values.nbytes}]" if each.is_null else each.values
+        elif each.options:
+            values[each.index] = each.options
         else:
             raw = each.values.view(f"u{each.values.itemsize}").ravel()
             values[each.index] = ",".join(f"u{8 * raw.itemsize}:{value}" for value in raw)
@@ -176,8 +210,10 @@ def run_case(suite: Suite, code: Path, config: Section, case: Section) -> Verdic
     values = values_of(case)
     items, block = (",".join(map(str, sizes)) for sizes in shape_of(settings))
     options = [*UNCHECKED, "--global", items, "--block", block]
+    arguments = arguments_of(case, "arg_in") + arguments_of(case, "arg_out")
+    images = {each.index: each.options for each in arguments if each.is_buffer and each.options}
     try:
-        results, mnemonics = suite.launch(code, settings["kernel_name"], options, values)
+        results, mnemonics = suite.launch(code, settings["kernel_name"], options, values, images=images)
     except Failure as failure:
         if "lds[" not in str(failure):
             raise
@@ -191,7 +227,7 @@ def second_opinion(source: str, config: Section, case: Section) -> str:
     settings = dict(config + case)
     values = values_of(case)
     buffers = [value for value in values if isinstance(value, np.ndarray)]
-    if len(buffers) < len(values) or "device_regex" in settings or any(offset_of(settings)):
+    if len(buffers) < len(values) or {"device_regex", "need_image_support"} & set(settings) or any(offset_of(settings)):
         return "is not asked, since the case needs more than buffers and sizes"
     flags = f"-w {settings.get('build_options', '')}"
     results = run_on_pocl(source, flags, settings["kernel_name"], shape_of(settings), buffers)
@@ -209,13 +245,15 @@ def bitcode(suite: Suite, source: str, flags: list[str]) -> Path:
 def run_file(suite: Suite, path: Path, target: str) -> Counter[str]:
     config, *cases = sections(path) or [[]]
     settings = dict(config)
-    if "need_image_support" in settings or any(" image " in value for case in cases for _, value in case):
-        return Counter({"use images": len(cases)})
+    has_images = "need_image_support" in settings
+    if has_images and target.startswith(WITHOUT_IMAGES):
+        return Counter({"use images, which the chip lacks": len(cases)})
     if fnmatch.fnmatch(path.name, SKIPPED):
         return Counter({"are to be skipped": len(cases)})
     source = (path.parent / settings.get("program_source_file", path.name)).read_text(errors="replace")
     flags = ["-O2", "-g0", *settings.get("build_options", "").split()]
     flags += [WORK_DIM] * ("get_work_dim" in source) + ["-cl-std=CL2.0"] * (settings.get("clc_version_min") == "20")
+    flags += image_library(target) * has_images
 
     @functools.cache
     def code_with(*offset: int) -> Path:

@@ -11,6 +11,7 @@ from suites.lib.paths import INCLUDE
 from suites.lib.processes import output_of
 
 HEADER = INCLUDE / "work_items.h"
+DEVICE_LIBRARY = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
 # OpenCL C with libclc's built-in functions.
 CLANG = (
     "clang-22 -cl-std=CL1.2 -target amdgcn-amd-amdhsa -nogpulib -g -w -Xclang -finclude-default-header "
@@ -36,6 +37,14 @@ def compiler_version() -> str:
 
 def for_gpu(target: str) -> list[str]:
     return ["clang-22", "-target", "amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib"]
+
+
+def image_library(target: str) -> list[str]:
+    """The flags that add OpenCL's image functions from AMD's device library, since libclc has none for these chips."""
+    # The functions tell only these versions apart.
+    version = "803" if target.startswith("gfx8") else "90a" if target == "gfx90a" else "900"
+    paths = [f"{DEVICE_LIBRARY}/{name}.bc" for name in ("opencl", "ockl", f"oclc_isa_version_{version}")]
+    return [word for path in paths for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", path)]
 
 
 def compile_opencl(source: Path, target: str, output: str | Path) -> None:

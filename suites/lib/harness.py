@@ -12,7 +12,7 @@ import json
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from threading import Lock
@@ -137,10 +137,12 @@ class Suite:
         options: Sequence[str],
         arguments: Sequence[np.ndarray | str],
         keep: Path | None = None,
+        images: Mapping[int, str] | None = None,
     ) -> tuple[list[np.ndarray], set[str]]:
         """Gives the arrays among the arguments as the kernel left them, and the mnemonics to record.
 
-        With `keep`, the arrays stay in that folder, and the command is printed.
+        With `keep`, the arrays stay in that folder, and the command is printed. `images` has the options of the arrays
+        that are images, by their position.
         """
         with tempfile.TemporaryDirectory() as folder:
             command = [self.options.binary, "launch", "--engine", self.options.engine, *options]
@@ -151,7 +153,8 @@ class Suite:
                     stem = Path(keep or folder, f"{kernel}-{index}")
                     paths.append(f"{stem}-out.npy")
                     np.save(f"{stem}.npy", argument)
-                    argument = f"{stem}.npy:{paths[-1]}"
+                    image = f"{images[index]}=" if images and index in images else ""
+                    argument = f"{image}{stem}.npy:{paths[-1]}"
                 command.append(argument)
             if keep:
                 print(*command)

@@ -29,6 +29,7 @@ mod hang_search;
 mod heap;
 mod host_side;
 mod ignored_memory;
+mod image_misses;
 mod inputs;
 mod ledger;
 mod meanings;

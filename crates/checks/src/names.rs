@@ -59,6 +59,9 @@ pub fn allocation(context: &Context, allocation: &Allocation) -> String {
 fn named_by(context: &Context, allocation: &Allocation, argument: Option<usize>) -> String {
     let size = allocation.size;
     let purpose = &allocation.purpose;
+    if purpose.is_host_block() {
+        return described(context, "a block from the host's `malloc` or `new`", size, argument);
+    }
     let argument = argument.map(|index| (index, argument_name(context, index)));
     let argument = argument.or(purpose.argument.map(|index| (index as usize, None)));
     match (argument, purpose.name.as_deref(), purpose.kind) {
@@ -75,10 +78,15 @@ fn named_by(context: &Context, allocation: &Allocation, argument: Option<usize>)
 
 pub fn piece(context: &Context, piece: &Piece) -> String {
     let what = if piece.is_block() { "a block from the kernel's `malloc`" } else { "a piece of a pool" };
-    let size = bytes(piece.size);
     let pointers = pointers(&context.findings, &context.dispatch);
-    match pointers.filter(|&(.., address)| piece.holds(address, 1)).min_by_key(|(_, argument, _)| argument.size) {
-        Some((index, ..)) => match argument_name(context, index) {
+    let into_it = pointers.filter(|&(.., address)| piece.holds(address, 1));
+    described(context, what, piece.size, into_it.min_by_key(|(_, argument, _)| argument.size).map(|(index, ..)| index))
+}
+
+fn described(context: &Context, what: &str, size: u64, argument: Option<usize>) -> String {
+    let size = bytes(size);
+    match argument {
+        Some(index) => match argument_name(context, index) {
             Some(name) => format!("`{name}` (argument {index}, {what}, {size})"),
             None => format!("argument {index} ({what}, {size})"),
         },

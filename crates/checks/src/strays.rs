@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::findings::{Cause, Occurrence};
 use crate::passed_pieces::PassedPieces;
 use crate::pieces::Piece;
-use crate::{names, tensors};
+use crate::{image_misses, names, tensors};
 
 const NULL_PAGES: u64 = 1 << 24;
 /// Within this many bytes of a pinned range, an access is taken for an overrun of it.
@@ -85,6 +85,12 @@ impl<'a> Diagnosis<'a> {
 }
 
 pub fn report(context: &Context, group: &Group, wave: &Wave, pc: u64, stray: &Stray) -> Flow {
+    if let Some(miss) = &stray.image_miss {
+        let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: Some(stray.lanes) };
+        return image_misses::report(context, occurrence, pc, stray, miss);
+    } else if stray.is_scalar {
+        image_misses::note_scalar_stray(context, wave);
+    }
     let mut diagnoses: Vec<_> = lanes_of(stray.lanes).map(|lane| (lane, diagnose(context, pc, stray, lane))).collect();
     let mut flow = Flow::Continue;
     while let Some(key) = diagnoses.first().map(|(_, diagnosis)| diagnosis.key()) {
@@ -312,7 +318,8 @@ fn advice(context: &Context, stray: &Stray, diagnosis: &Diagnosis) -> Option<Str
             "a kernel can use only the tensors that it is given, and those that their pointers lead to".into()
         }
         (_, Miss::Host) => "a kernel can use only device, pinned or managed memory; pass it a copy on the device, \
-                                or name the data in a `map` or `copy` clause"
+                                or name the data in a `map` or `copy` clause. With HSA_XNACK=1, a chip that has XNACK \
+                                can also use the host's live blocks and variables"
             .into(),
         _ => return None,
     })

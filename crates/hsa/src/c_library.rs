@@ -112,6 +112,16 @@ real_functions! {
     sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int;
     sigsuspend(mask: *const sigset_t) -> c_int;
     pthread_create(thread: u64, attributes: u64, start: u64, argument: u64) -> c_int;
+
+    malloc(size: usize) -> u64;
+    calloc(count: usize, each: usize) -> u64;
+    realloc(address: u64, size: usize) -> u64;
+    memalign(alignment: usize, size: usize) -> u64;
+    aligned_alloc(alignment: usize, size: usize) -> u64;
+    valloc(size: usize) -> u64;
+    posix_memalign(result: *mut u64, alignment: usize, size: usize) -> c_int;
+    free(address: u64) -> ();
+    munmap(address: u64, size: usize) -> c_int;
 }
 
 /// `name` ends with a zero.

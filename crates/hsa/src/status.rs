@@ -68,6 +68,10 @@ statuses! {
     ERROR_INVALID_SIGNAL_GROUP = 0x1024, "no such signal group";
     ERROR_INVALID_RUNTIME_STATE = 0x1025, "the runtime is in the wrong state for this";
     ERROR_FATAL = 0x1026, "the queue cannot go on";
+    EXT_ERROR_IMAGE_FORMAT_UNSUPPORTED = 0x3000, "the agent has no images of this format";
+    EXT_ERROR_IMAGE_SIZE_UNSUPPORTED = 0x3001, "the image is empty or too large";
+    EXT_ERROR_IMAGE_PITCH_UNSUPPORTED = 0x3002, "the image cannot have this pitch";
+    EXT_ERROR_SAMPLER_DESCRIPTOR_UNSUPPORTED = 0x3003, "a mode of the sampler does not exist";
 }
 
 impl Status {

@@ -10,6 +10,7 @@ use wavetrap_isa::{Target, TargetId};
 use wavetrap_run::Message;
 use wavetrap_run::client::messages;
 
+use crate::host_heap::is_xnack_asked_for;
 use crate::process::{has_gcc_plugin, loaded_libraries, name_starts};
 
 /// Large libraries of every HIP or OpenMP process, which have no kernels to offer.
@@ -58,11 +59,15 @@ fn carriers() -> Vec<Carrier> {
 pub fn choose(wanted: Option<&str>) -> TargetId {
     let wanted = wanted.and_then(|id| id.parse().ok()).map(real_chip);
     let carriers = carriers();
-    let (chip, reason) = match (best(&carriers, wanted), carriers.first()) {
+    let with_xnack = is_xnack_asked_for();
+    let (chip, reason) = match (best(&carriers, wanted, with_xnack), carriers.first()) {
         (Some(chip), Some(first)) => (chip, format!("for the code in {}", first.name)),
         (_, first) => {
             first.inspect(|first| warn_of_missing_code(first, wanted));
-            (wanted.unwrap_or_else(default_chip).or_usual(), "since no code for a known chip is loaded yet".into())
+            (
+                settled(wanted.unwrap_or_else(default_chip), with_xnack),
+                "since no code for a known chip is loaded yet".into(),
+            )
         }
     };
     if wanted.is_none() {
@@ -74,7 +79,7 @@ pub fn choose(wanted: Option<&str>) -> TargetId {
 /// The same without a word, for a process that only looks at the machine.
 pub fn foresee(wanted: Option<&str>) -> TargetId {
     let wanted = wanted.and_then(|id| id.parse().ok()).map(real_chip);
-    wanted.or_else(|| best(&carriers(), None)).unwrap_or_else(default_chip)
+    wanted.or_else(|| best(&carriers(), None, is_xnack_asked_for())).unwrap_or_else(default_chip)
 }
 
 fn warn_of_missing_code(carrier: &Carrier, wanted: Option<TargetId>) {
@@ -98,7 +103,12 @@ fn real_chip(id: TargetId) -> TargetId {
     TargetId { target: main.unwrap_or(id.target), ..id }
 }
 
-fn best(carriers: &[Carrier], wanted: Option<TargetId>) -> Option<TargetId> {
+/// Leaves no feature open.
+fn settled(chip: TargetId, with_xnack: bool) -> TargetId {
+    chip.or(TargetId { xnack: Some(with_xnack), ..chip }).or_usual()
+}
+
+fn best(carriers: &[Carrier], wanted: Option<TargetId>, with_xnack: bool) -> Option<TargetId> {
     let first = carriers.first()?;
     let built_for = carriers.iter().flat_map(Carrier::known_ids);
     let candidates: Vec<_> = match wanted {
@@ -112,9 +122,13 @@ fn best(carriers: &[Carrier], wanted: Option<TargetId>) -> Option<TargetId> {
     let drawbacks = |chip: &TargetId| {
         let unserved = carriers.iter().filter(|carrier| !carrier.serves(*chip)).count();
         let rank = CURRENT_CHIPS.iter().position(|&name| first.is_library && name == chip.target.name());
-        (unserved, chip.xnack == Some(true), rank.unwrap_or(CURRENT_CHIPS.len()))
+        (unserved, (chip.xnack == Some(true)) != with_xnack, rank.unwrap_or(CURRENT_CHIPS.len()))
     };
-    candidates.into_iter().map(TargetId::or_usual).filter(|&chip| first.serves(chip)).min_by_key(drawbacks)
+    candidates
+        .into_iter()
+        .map(|chip| settled(chip, with_xnack))
+        .filter(|&chip| first.serves(chip))
+        .min_by_key(drawbacks)
 }
 
 #[cfg(test)]
@@ -132,7 +146,7 @@ mod tests {
         };
         let own = (!executable.is_empty()).then(|| carrier(executable, false));
         let carriers: Vec<_> = own.into_iter().chain(libraries.iter().map(|ids| carrier(ids, true))).collect();
-        super::best(&carriers, wanted.map(|id| id.parse().unwrap())).map(|chip| chip.to_string())
+        super::best(&carriers, wanted.map(|id| id.parse().unwrap()), false).map(|chip| chip.to_string())
     }
 
     #[test]

@@ -8,13 +8,13 @@ use wavetrap_machine::{AllocationKind, Purpose};
 
 use crate::clock::now;
 use crate::gpus::{Gpu, PCI_DOMAIN};
-use crate::process;
+use crate::{host_heap, image_limits, process};
 
 use crate::status::{Result, Status};
 use Value::*;
 
 pub const QUEUE_SIZES: std::ops::RangeInclusive<u32> = 64..=1 << 17;
-const IMAGE_EXTENSION: u16 = 1;
+pub const IMAGE_EXTENSION: u16 = 1;
 pub const LOADER_EXTENSION: u16 = 0x201;
 /// The handles of the GPU's instruction set and of its kind of wavefront.
 pub const ISA: u64 = 0x15a0;
@@ -171,7 +171,7 @@ impl Agent {
             19 => U64(if is_gpu { ISA } else { 0 }),        // ISA
             // HIP takes the alignment of `hipMallocPitch` from the image extension, and fails without it.
             20 if is_gpu => Value::extensions(&[IMAGE_EXTENSION, LOADER_EXTENSION]),
-            0x3000..=0x300c => image_limit(attribute - 0x3000),
+            0x3000..=0x300c => Value::words(&image_limits::attribute(target, attribute - 0x3000)),
             20 => Value::extensions(&[LOADER_EXTENSION]), // EXTENSIONS
             21 | 22 => U16(1),                            // VERSION_MAJOR, VERSION_MINOR
             24 => Bool(is_gpu),                           // FAST_F16_OPERATION
@@ -308,16 +308,6 @@ fn limit(index: u32, grid_items: Value) -> Option<Value> {
     limits.into_iter().nth(index as usize)
 }
 
-/// There can be no image of any shape, from which HIP 6 concludes that the GPU has no textures; HIP 7 goes by the chip's
-/// name. An old HIP would refuse `hipMallocPitch`, so it gets a card's limits, and an error when it makes an image.
-fn image_limit(index: u32) -> Value {
-    const ROW_ALIGNMENT: u32 = 12;
-    // In the 32-bit words that HIP has room for, although the header says `size_t`.
-    const WORDS: [usize; 12] = [1, 1, 1, 2, 2, 2, 2, 3, 1, 1, 1, 1];
-    let limit = if process::has_hip_that_needs_images() { [16384, 64][usize::from(index > 8)] } else { 0 };
-    if index == ROW_ALIGNMENT { U32(256) } else { Value::words(&[limit; 3][..WORDS[index as usize]]) }
-}
-
 pub fn waves_per_unit(target: Target) -> u32 {
     if target.pairs_compute_units() || target.has_unified_vgprs() { 32 } else { 40 }
 }
@@ -363,17 +353,22 @@ pub fn system_info(chip: TargetId, attribute: u32) -> Option<Value> {
     Some(match attribute {
         0 | 1 | 0x207 => U16(1), // the versions: 1.1, and AMD's 1.6
         0x208 => U16(6),
-        2 => U64(now()),                             // TIMESTAMP
-        3 => U64(NANOSECONDS),                       // TIMESTAMP_FREQUENCY
-        4 => U64(u64::MAX),                          // SIGNAL_MAX_WAIT
-        5 => U32(0),                                 // ENDIANNESS: little
-        6 => U32(1),                                 // MACHINE_MODEL: large
-        7 => Value::extensions(&[LOADER_EXTENSION]), // EXTENSIONS
-        0x200 => U64(c"wavetrap".as_ptr() as u64),   // BUILD_VERSION
-        0x201..=0x204 => Bool(false),                // SVM, MWAITX, dma-buf
-        0x209 | 0x20a => Bool(false),                // fabric handles, dma-buf of host memory
-        0x205 => Bool(true),                         // VIRTUAL_MEM_API_SUPPORTED
-        0x206 => Bool(chip.xnack == Some(true)),     // XNACK_ENABLED
+        2 => U64(now()),                                              // TIMESTAMP
+        3 => U64(NANOSECONDS),                                        // TIMESTAMP_FREQUENCY
+        4 => U64(u64::MAX),                                           // SIGNAL_MAX_WAIT
+        5 => U32(0),                                                  // ENDIANNESS: little
+        6 => U32(1),                                                  // MACHINE_MODEL: large
+        7 => Value::extensions(&[IMAGE_EXTENSION, LOADER_EXTENSION]), // EXTENSIONS
+        0x200 => U64(c"wavetrap".as_ptr() as u64),                    // BUILD_VERSION
+        // SVM_SUPPORTED. See `hip::managed` for why the runtimes of HIP and OpenCL are told otherwise.
+        0x201 => Bool(
+            host_heap::is_open_to(chip) && ![process::HIP_LIBRARY, "libamdocl"].into_iter().any(process::has_library),
+        ),
+        0x202 => Bool(host_heap::is_open_to(chip)), // SVM_ACCESSIBLE_BY_DEFAULT
+        0x203 | 0x204 => Bool(false),               // MWAITX, dma-buf
+        0x209 | 0x20a => Bool(false),               // fabric handles, dma-buf of host memory
+        0x205 => Bool(true),                        // VIRTUAL_MEM_API_SUPPORTED
+        0x206 => Bool(chip.xnack == Some(true)),    // XNACK_ENABLED
         _ => return None,
     })
 }

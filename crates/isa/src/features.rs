@@ -27,6 +27,19 @@ pub enum BufferFormats {
     Six,
 }
 
+/// Where image instructions have their flags, and the descriptors of images their fields.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageLayout {
+    /// The chip has no images.
+    Absent,
+    Gfx8,
+    Gfx9,
+    Gfx1010,
+    Gfx1030,
+    Gfx11,
+    Gfx12,
+}
+
 /// What a 16-bit result does to the rest of its register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OtherHalf {
@@ -57,7 +70,7 @@ macro_rules! features {
             #[inline]
             pub fn $name(self) -> $ty {
                 #[allow(unused_imports, reason = "only some rows name these")]
-                use {BufferFormats::*, OtherHalf::*, ProductAdder::*, Swizzle::*};
+                use {BufferFormats::*, ImageLayout::*, OtherHalf::*, ProductAdder::*, Swizzle::*};
                 const ROW: [$ty; crate::Isa::COUNT] = $values;
                 ROW[self.isa() as usize]
             }
@@ -172,6 +185,8 @@ features! {
     stores_repeat_first_component: bool =     [   N,    N,    N,    N,    N,    N,    N,    N,    N,    N,    N,    Y,    Y];
     /// Formatted data of 16 bits takes half a register.
     packs_16_bit_components: bool =           [   N,    Y,    Y,    Y,    Y,    Y,    Y,    Y,    Y,    Y,    Y,    Y,    Y];
+    images: ImageLayout =
+        [Gfx8, Gfx9, Gfx9, Gfx9, Gfx9, Absent, Absent, Gfx1010, Gfx1030, Gfx11, Gfx11, Gfx12, Absent];
 
     // Arithmetic                               803   900   906   908   90a   942   950  1010  1030  1100  1151  1201  1250
     /// Otherwise each instruction has one rule for NaNs, and `omod` always applies.

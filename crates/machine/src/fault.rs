@@ -26,6 +26,18 @@ pub struct Stray {
     pub bytes: u8,
     /// The first vector register that gets zero in place of a loaded value.
     pub destination: Operand,
+    /// Set if they reach no texel of an image, wherever that lies.
+    pub image_miss: Option<Box<ImageMiss>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ImageMiss {
+    /// `texel` is the first lane's. Both have a number for each axis. The lanes' addresses are the image's own.
+    Outside { texel: Vec<i32>, size: Vec<u32> },
+    /// The descriptor is all zeros.
+    Unbound,
+    /// What is wrong with the descriptor, or with its use. What a card does then is not defined.
+    Invalid(String),
 }
 
 /// The wave's PC is at the instruction, which has had no effect.

@@ -37,7 +37,7 @@ pub use chunk::Chunk;
 pub use cluster::Clusters;
 pub use dispatch::{Dispatch, DispatchError, Residency};
 pub use engine::{Core, Engine, EngineSource, Ran};
-pub use fault::{AddressSpace, Fault, Stray};
+pub use fault::{AddressSpace, Fault, ImageMiss, Stray};
 pub use grid_barrier::GridBarriers;
 pub use group::Group;
 pub use kernel::Kernel;

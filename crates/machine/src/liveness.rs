@@ -9,7 +9,7 @@ use std::ops::{BitOr, Not};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use wavetrap_isa::op::{BranchIf, Control, Op, Register, Routing, Transfer, Use};
+use wavetrap_isa::op::{BranchIf, Control, Op, Register, Routing, Space, Transfer, Use};
 use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_semantics::places::{RegisterFile, hidden};
 
@@ -118,6 +118,8 @@ impl Node {
             }
             Op::Control(Barrier | BarrierSignal { .. } | BarrierWait) => [next, None],
             Op::Control(_) | Op::Unsupported => return None,
+            // Before gfx10, the image decides how many registers its address has.
+            Op::Memory(op) if op.space == Space::Image => return None,
             _ => [next, None],
         };
         let writes_whole = match site.op {

@@ -25,6 +25,8 @@ Kernel arguments:
   f32[1024]  u8[64,64]      A buffer of zeros (i8...u64, f16, bf16, f32, f64)
   BUFFER:out.npy            Either of those, saved afterwards
   lds[512]                  That many bytes of LDS, for a `local` pointer
+  image2d,norm=BUFFER       An image or a texture (image1d, image3d, image2d_array...)
+  sampler,linear,repeat     A sampler (nearest, edge, border, mirror, normalized)
   null                      A null pointer
   u64:0x200000000000        A pointer into a --buffer
 

@@ -55,6 +55,12 @@ fn typed_buffers_convert_as_pocl_does_images() {
 }
 
 #[test]
+fn images_agree_with_pocl_and_piglit() {
+    assert_passes("images", &["--sample", "60", "--targets", "gfx900,gfx1201"]);
+    assert_passes("piglit", &["image-*", "sampler.cl", "--targets", "gfx1030"]);
+}
+
+#[test]
 fn a_sample_of_piglit_passes() {
     assert_passes("piglit", &["--sample", "24"]);
 }

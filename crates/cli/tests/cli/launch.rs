@@ -234,8 +234,8 @@ fn traps_and_illegal_code_stop_the_kernel_under_any_checks() {
             &["error[illegal-instruction]", phrase],
         );
     }
-    let image = assembly("image_load v[0:3], v0, s[0:7] dmask:0xf");
-    folder.expect(&image, "k --grid 1 --block 64", 1, &["does not run", "image_load v[0:3]", "k+0x0"]);
+    let image = assembly("image_atomic_add v1, v0, s[0:7] dmask:0x1");
+    folder.expect(&image, "k --grid 1 --block 64", 1, &["does not run", "image_atomic_add v1", "k+0x0"]);
 }
 
 #[test]

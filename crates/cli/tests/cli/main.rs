@@ -13,6 +13,7 @@ mod dumps;
 mod endings;
 mod gate;
 mod gpus;
+mod images;
 mod kernels;
 mod launch;
 mod libraries;

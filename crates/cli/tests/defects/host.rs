@@ -138,6 +138,29 @@ const PROGRAMS: &[Program] = &[
             ("sum", "the launch of `add_up"),
         ],
     },
+    Program {
+        name: "textures_and_unified",
+        kind: "",
+        options: &[],
+        variants: &[
+            OPTIMISED,
+            Variant { name: "::gfx1030", target: "gfx1030", only: &["textures", "pitched-texture"], ..OPTIMISED },
+        ],
+        phrases: &[
+            ("past-surface", "error[out-of-bounds]: write of texel (20, 0), outside an image of 20 x 3 texels"),
+            ("same-texel", "error[race]"),
+            ("unwritten-texels", "error[uninitialized]"),
+            ("long-fetch", "error[out-of-bounds]"),
+            ("destroyed-texture", "error[use-after-free]"),
+            ("sampled-buffer", "is that of a buffer"),
+            (
+                "xnack-short-block",
+                "0 bytes past `data` (argument 0, a block from the host's `malloc` or `new`, 236 bytes)",
+            ),
+            ("xnack-freed-block", "error[use-after-free]"),
+            ("block-without-xnack", "the host's own memory"),
+        ],
+    },
 ];
 
 pub fn tests() -> Vec<Trial> {
@@ -170,6 +193,7 @@ impl Program {
         if arguments[0].contains("module") {
             command.env("CODE_OBJECT", build("--genco"));
         }
+        command.env("HSA_XNACK", if arguments[0].starts_with("xnack") { "1" } else { "0" });
         command.args(["run", "--target", variant.target]).args(options).arg("--").arg(build(variant.flags));
         Ok(command.args(arguments).output()?)
     }

@@ -25,7 +25,7 @@ pub(super) fn is_candidate(instruction: &Instruction, op: &MemoryOp) -> bool {
         Form::Scalar => op.action == Action::Load && op.bytes >= 4,
         Form::Lds => !instruction.target.has_lds_limit_in_m0(),
         Form::Flat | Form::Global | Form::Buffer => true,
-        Form::Scratch | Form::ScalarBuffer => false,
+        Form::Scratch | Form::ScalarBuffer | Form::Image => false,
     };
     let is_simple_load = op.action == Action::Load && !op.may_poll(instruction);
     is_plain && has_form && (is_simple_load || op.action == Action::Store)

@@ -6,6 +6,7 @@
 
 mod batch;
 mod executable;
+mod image;
 #[cfg(target_arch = "x86_64")]
 mod libgomp;
 mod mapping;
@@ -13,6 +14,7 @@ mod memory;
 mod missing;
 mod queue;
 mod signal;
+mod svm;
 mod system;
 
 use std::ffi::{CStr, c_char};

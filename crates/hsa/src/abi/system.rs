@@ -2,10 +2,10 @@
 
 use std::ffi::c_char;
 
-use super::{Out, Text, UserData, Visitor, call, executable, guard, visit};
+use super::{Out, Text, UserData, Visitor, call, executable, guard, image, visit};
 use crate::runtime::Runtime;
 use crate::status::{Result, Status, require};
-use crate::topology::{self, Agent, ISA, LOADER_EXTENSION, Value, WAVEFRONT};
+use crate::topology::{self, Agent, IMAGE_EXTENSION, ISA, LOADER_EXTENSION, Value, WAVEFRONT};
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_init() -> Status {
@@ -145,7 +145,11 @@ extern "C" fn hsa_wavefront_get_info(wavefront: u64, attribute: u32, value: Out<
 /// The newest minor version that we have of an extension.
 fn minor_version(extension: u16, major: u16) -> Result<Option<u16>> {
     require(matches!(extension, 0..=3 | 0x200..=0x203))?;
-    Ok((extension == LOADER_EXTENSION && major == 1).then_some(3))
+    Ok(match (extension, major) {
+        (LOADER_EXTENSION, 1) => Some(3),
+        (IMAGE_EXTENSION, 1) => Some(0),
+        _ => None,
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -183,15 +187,16 @@ extern "C" fn hsa_agent_major_extension_supported(
 extern "C" fn hsa_system_get_major_extension_table(id: u16, major: u16, bytes: usize, table: Out<u8>) -> Status {
     call(|_| {
         minor_version(id, major)?.ok_or(Status::ERROR)?;
-        let entries = executable::loader_table().map(|function| (function as usize).to_ne_bytes()).concat();
+        let functions = if id == IMAGE_EXTENSION { &image::table()[..] } else { &executable::loader_table() };
+        let entries: Vec<_> = functions.iter().flat_map(|&function| (function as usize).to_ne_bytes()).collect();
         table.set_bytes(&entries[..bytes.min(entries.len())])
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_system_get_extension_table(id: u16, major: u16, minor: u16, table: Out<u8>) -> Status {
-    const ENTRIES_BY_VERSION: [usize; 4] = [3, 5, 6, 7];
-    match ENTRIES_BY_VERSION.get(usize::from(minor)) {
+    let entries_by_version = if id == IMAGE_EXTENSION { &[10][..] } else { &[3, 5, 6, 7] };
+    match entries_by_version.get(usize::from(minor)) {
         Some(entries) => hsa_system_get_major_extension_table(id, major, entries * size_of::<usize>(), table),
         None => Status::ERROR_INVALID_ARGUMENT,
     }

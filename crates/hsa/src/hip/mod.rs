@@ -8,6 +8,7 @@
 mod arguments;
 mod asynchronous;
 mod host_memory;
+mod managed;
 mod pool;
 mod real;
 mod reasons;
@@ -25,7 +26,7 @@ use crate::runtime::watch::{self, BufferKind::*};
 
 stand_ins! {
     hipMallocManaged(to: *mut u64, size: usize, flags: u32) =
-        allocated(to, Managed, real::hipMallocManaged(to, size, flags));
+        managed::allocated(to, size, allocated(to, Managed, real::hipMallocManaged(to, size, flags)));
     hipHostMalloc(to: *mut u64, size: usize, flags: u32) = allocated(to, Pinned, real::hipHostMalloc(to, size, flags));
     hipHostAlloc(to: *mut u64, size: usize, flags: u32) = allocated(to, Pinned, real::hipHostAlloc(to, size, flags));
     hipMallocHost(to: *mut u64, size: usize) = allocated(to, Pinned, real::hipMallocHost(to, size));

@@ -9,6 +9,8 @@ use super::versions::stand_ins;
 use super::{asynchronous, host_memory, pool, refusals};
 use crate::runtime::hold;
 
+const ARRAY_COPY: Arguments = Arguments::Other("copy");
+
 /// A row has the functions with the same parameters and what these mean. After `by` comes what is called, unless
 /// that is HIP's function of the same name.
 macro_rules! work {
@@ -129,6 +131,28 @@ work! {
     ) => Arguments::Other("batch of copies");
     [hipMemcpy3DBatchAsync] (count: usize, copies: u64, failed: u64, flags: u64, stream: Handle) =>
         Arguments::Other("batch of copies");
+
+    [hipMemcpyToArray] (to: Handle, x: usize, y: usize, from: u64, size: usize, kind: u32) => ARRAY_COPY;
+    [hipMemcpyFromArray, hipMemcpyFromArray_spt] (to: u64, from: Handle, x: usize, y: usize, size: usize, kind: u32) =>
+        ARRAY_COPY;
+    [hipMemcpy2DToArray, hipMemcpy2DToArray_spt]
+    (to: Handle, x: usize, y: usize, from: u64, pitch: usize, width: usize, rows: usize, kind: u32) => ARRAY_COPY;
+    [hipMemcpy2DToArrayAsync, hipMemcpy2DToArrayAsync_spt]
+    (to: Handle, x: usize, y: usize, from: u64, pitch: usize, width: usize, rows: usize, kind: u32, stream: Handle) =>
+        ARRAY_COPY;
+    [hipMemcpy2DFromArray, hipMemcpy2DFromArray_spt]
+    (to: u64, pitch: usize, from: Handle, x: usize, y: usize, width: usize, rows: usize, kind: u32) => ARRAY_COPY;
+    [hipMemcpy2DFromArrayAsync, hipMemcpy2DFromArrayAsync_spt]
+    (to: u64, pitch: usize, from: Handle, x: usize, y: usize, width: usize, rows: usize, kind: u32, stream: Handle) =>
+        ARRAY_COPY;
+    [hipMemcpy2DArrayToArray]
+    (to: Handle, to_x: usize, to_y: usize, from: Handle, x: usize, y: usize, width: usize, rows: usize, kind: u32) =>
+        ARRAY_COPY;
+    [hipMemcpyAtoH, hipMemcpyAtoD] (to: u64, from: Handle, offset: usize, size: usize) => ARRAY_COPY;
+    [hipMemcpyHtoA, hipMemcpyDtoA] (to: Handle, offset: usize, from: u64, size: usize) => ARRAY_COPY;
+    [hipMemcpyAtoHAsync] (to: u64, from: Handle, offset: usize, size: usize, stream: Handle) => ARRAY_COPY;
+    [hipMemcpyHtoAAsync] (to: Handle, offset: usize, from: u64, size: usize, stream: Handle) => ARRAY_COPY;
+    [hipMemcpyAtoA] (to: Handle, to_offset: usize, from: Handle, offset: usize, size: usize) => ARRAY_COPY;
 
     [hipMemset] (to: u64, value: i32, size: usize) => Arguments::set(to, size, 1),
         by match asynchronous::applies_to(&[to]) {

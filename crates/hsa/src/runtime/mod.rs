@@ -4,6 +4,7 @@
 //! those of other queues. Copies and signal handlers have threads of their own. All of them sleep when idle.
 
 mod activity;
+pub mod advice;
 mod blocked;
 mod copies;
 mod executable;
@@ -14,6 +15,7 @@ mod handles;
 pub mod hold;
 mod host;
 mod hostcalls;
+mod images;
 mod ipc;
 mod leaks;
 mod libgomp;
@@ -35,6 +37,7 @@ mod signal;
 pub mod stacks;
 mod standstill;
 mod threads;
+mod unified;
 mod unwritten_copies;
 mod wakeups;
 pub mod watch;
@@ -124,8 +127,10 @@ impl Runtime {
             libc::atexit(at_exit);
             libc::pthread_atfork(None, None, Some(in_forked_child));
         }
+        let chip = target::choose(settings.target.as_deref());
+        unified::start(&system.memory, chip);
         Ok(Runtime {
-            chip: target::choose(settings.target.as_deref()),
+            chip,
             style: if settings.colour { Style::COLOUR } else { Style::PLAIN },
             devices: Gpu::installed().map(|_| Device::in_system(&system)).collect(),
             system,

@@ -201,6 +201,7 @@ impl Sorted {
                 bytes,
                 is_scalar: false,
                 destination,
+                image_miss: None,
             });
             self.strays.len() - 1
         });

@@ -11,6 +11,7 @@ mod copies;
 mod fast;
 mod formatted;
 mod general;
+mod image;
 mod locate;
 mod located_atomics;
 mod scalar;
@@ -46,6 +47,8 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
     }
     if op.is_scalar() {
         return scalar::lower(lowering, op);
+    } else if op.space == Space::Image {
+        return image::lower(lowering, op);
     }
     let mut is_wide = matches!(op.space, Space::Flat | Space::Global) && addressing.base == Operand::None;
     let has_two_words = is_wide || addressing.idxen && addressing.offen;

@@ -126,6 +126,7 @@ fn general(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
             bytes,
             is_scalar: true,
             destination: Operand::None,
+            image_miss: None,
         })
     });
     let stray = match stray {

@@ -284,7 +284,7 @@ impl Control {
             }
             "buffer_wbl2" | "global_wb" | "s_dcache_wb" | "s_dcache_wb_vol" => WriteBack,
             "s_nop" | "v_nop" | "ds_nop" | "s_clause" | "s_setprio" | "s_wakeup" | "s_version" => Hint,
-            // Waits for hazards between ALU instructions, and for graphics and images, which are never in flight.
+            // Waits for hazards between ALU instructions, for graphics, and for gfx12's samples, which are not followed.
             "s_delay_alu" | "s_wait_alu" | "s_waitcnt_depctr" | "v_pipeflush" | "v_clrexcp" => Hint,
             "s_waitcnt_expcnt" | "s_wait_expcnt" | "s_wait_event" | "s_wait_bvhcnt" | "s_wait_samplecnt" => Hint,
             "s_icache_inv" | "s_inst_prefetch" | "s_set_inst_prefetch_distance" => Hint,

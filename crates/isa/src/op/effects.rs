@@ -5,7 +5,7 @@
 use smallvec::SmallVec;
 
 use super::{Action, Alu, BranchIf, Control, Counter, Func, Half, LaneOp, MemoryOp, Op, ScalarFunc, ScalarOp};
-use super::{Conversion, MatrixOp, NamedBarrier, Space, Transfer, Type};
+use super::{AddressPart, Conversion, ImageOp, MatrixOp, NamedBarrier, Space, Transfer, Type};
 use crate::{Encoding, Instruction, Operand, Special, Sreg, Vreg};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -146,8 +146,21 @@ impl Effects {
 
     fn read_address(&mut self, instruction: &Instruction) {
         let addressing = &instruction.addressing;
-        for part in [addressing.vector, addressing.base, addressing.scalar_offset] {
-            self.read(part, Role::Address);
+        match ImageOp::of(instruction) {
+            Some(image) => image.address(instruction).for_each(|part| self.read_image_address(part)),
+            None => self.read(addressing.vector, Role::Address),
+        }
+        self.read(addressing.base, Role::Address);
+        self.read(addressing.scalar_offset, Role::Address);
+    }
+
+    fn read_image_address(&mut self, AddressPart { register, half }: AddressPart) {
+        let whole = Use { first: Register::Vector(register), count: 1, role: Role::Address, bits: !0 };
+        match (half, self.reads.last_mut()) {
+            (Some(Half::High), Some(low_half)) => *low_half = whole,
+            // The checks take all of an address's register to matter, and this one may have no other half.
+            (Some(_), _) => self.reads.push(Use { role: Role::Value, bits: 0xffff, ..whole }),
+            (None, _) => self.reads.push(whole),
         }
     }
 
@@ -306,7 +319,9 @@ impl Effects {
         let crosses = matches!(op.transfer, Transfer::Transposed { .. } | Transfer::Counts);
         self.routing = if crosses { Routing::AcrossLanes } else { Routing::PerLane };
         self.read(instruction.exec(), Role::Exec);
-        if op.space != Space::Lds {
+        // gfx12 has a counter for samples alone, which is not followed.
+        let is_sample = ImageOp::of(instruction).is_some_and(|image| image.has_sampler());
+        if op.space != Space::Lds && !(is_sample && instruction.target.has_split_counters()) {
             let returns = op.action == Action::Load || instruction.dst != Operand::None;
             self.counters.push(if returns { Counter::VectorLoad } else { Counter::of_stores(instruction.target) });
         }

@@ -15,6 +15,8 @@ pub enum Space {
     Global,
     Scratch,
     Buffer,
+    /// By coordinates. See [`ImageOp`](super::ImageOp).
+    Image,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

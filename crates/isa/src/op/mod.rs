@@ -8,6 +8,7 @@ mod control;
 mod conversion;
 mod effects;
 mod format;
+mod image;
 mod lane;
 mod matrix;
 mod memory;
@@ -20,6 +21,7 @@ pub use control::{BranchIf, Control, Counter, NamedBarrier, Semaphore, Waits};
 pub use conversion::{Conversion, SharedScales};
 pub use effects::{DataFlow, Effects, Register, Role, Routing, Use};
 pub use format::Format;
+pub use image::{AddressPart, Geometry, ImageAction, ImageOp};
 pub use lane::{LaneOp, Shuffle};
 pub use matrix::{MatrixOp, Place, ScalePlace};
 pub use memory::{Action, Atomic, Half, MemoryOp, Space, Transfer, Transposition};
@@ -42,7 +44,7 @@ pub enum Op {
     Matrix(MatrixOp),
     Memory(MemoryOp),
     Control(Control),
-    /// Decoded and shown, but never executed: image, export, interpolation and the like.
+    /// Decoded and shown, but never executed: ray tracing, export, interpolation and the like.
     Unsupported,
 }
 
@@ -66,7 +68,10 @@ impl Op {
         if let Some(second) = instruction.second_half() {
             return Some(Op::Dual(Alu::of(instruction)?, Alu::of(&second)?));
         }
-        if matches!(instruction.encoding, Encoding::Image | Encoding::Export | Encoding::Interpolate) {
+        if instruction.encoding == Encoding::Image {
+            return ImageOp::of(instruction).map(|image| Op::Memory(image.as_access(instruction)));
+        }
+        if matches!(instruction.encoding, Encoding::Export | Encoding::Interpolate) {
             return None;
         }
         Control::of(instruction)

@@ -10,6 +10,7 @@ use super::pages::PAGE;
 use crate::note::Note;
 
 const HEAP_NAME: &str = "device heap";
+const HOST_BLOCK_NAME: &str = "host block";
 
 /// What an allocation is for.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +40,15 @@ impl Purpose {
     /// Memory behind a kernel's own `malloc`.
     pub fn heap() -> Purpose {
         Purpose { name: Some(HEAP_NAME.into()), ..Purpose::default() }
+    }
+
+    /// A block of the host's `malloc`, which kernels can use with XNACK.
+    pub fn host_block() -> Purpose {
+        Purpose { kind: AllocationKind::HostVisible, ..Purpose::runtime(HOST_BLOCK_NAME) }
+    }
+
+    pub fn is_host_block(&self) -> bool {
+        self.name.as_deref() == Some(HOST_BLOCK_NAME)
     }
 
     pub fn is_heap(&self) -> bool {

@@ -87,7 +87,11 @@ impl AllocationCache {
             return Some(extent.entry);
         }
         let end = if self.is_exact { Allocation::end } else { Allocation::page_end };
-        let allocation = self.memory.find_by(address, end).filter(|found| found.is_open_to(self.gpu))?;
+        let allocation = self.memory.find_by(address, end).or_else(|| {
+            self.memory.lender.get()?(&self.memory, address);
+            self.memory.find_by(address, end)
+        });
+        let allocation = allocation.filter(|found| found.is_open_to(self.gpu))?;
         let entry = self.victim;
         self.victim = (entry + 1) % ENTRIES;
         let is_unprotected = self.writes_constants && allocation.purpose.kind == AllocationKind::Code;

@@ -14,8 +14,8 @@ mod zone;
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 pub use allocation::{Allocation, Purpose};
 use arena::{Lease, Request};
@@ -90,6 +90,7 @@ pub struct Memory {
     generation: AtomicU64,
     /// Buffers lie across a multiple of [`CARRY`].
     tests_carries: bool,
+    lender: OnceLock<fn(&Memory, u64)>,
 }
 
 impl Memory {
@@ -99,7 +100,9 @@ impl Memory {
 
     /// One whose buffers lie across a multiple of 4 GiB, so that an address which has lost its carry misses them.
     pub fn testing_carries() -> Arc<Memory> {
-        Arc::new(Memory { table: RwLock::default(), generation: AtomicU64::new(0), tests_carries: true })
+        let mut memory = Memory::default();
+        memory.tests_carries = true;
+        Arc::new(memory)
     }
 
     /// The allocation holds zeros. It is aligned to a page, except for device memory that tests carries.
@@ -180,6 +183,11 @@ impl Memory {
     /// `purpose.read_only_bytes`.
     pub unsafe fn lend(&self, address: u64, size: u64, purpose: Purpose) -> Arc<Allocation> {
         self.insert(address, size, purpose, None)
+    }
+
+    /// `lender` is told of each address that a kernel uses outside all allocations, and may lend the memory there.
+    pub fn set_lender(&self, lender: fn(&Memory, u64)) {
+        self.lender.get_or_init(|| lender);
     }
 
     fn insert(&self, address: u64, size: u64, purpose: Purpose, lease: Option<Arc<Lease>>) -> Arc<Allocation> {

@@ -3,7 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use wavetrap_image::Sampler;
+
 use super::element::{Element, integer};
+use super::image::{ImageOptions, parse_sampler};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
@@ -13,6 +16,12 @@ pub enum Argument {
         content: Content,
         save_to: Option<PathBuf>,
     },
+    Image {
+        options: ImageOptions,
+        content: Content,
+        save_to: Option<PathBuf>,
+    },
+    Sampler(Sampler),
     /// Bytes of LDS.
     Lds(u32),
     /// To memory that the caller has made, or null.
@@ -27,11 +36,18 @@ pub enum Content {
 
 impl Argument {
     pub fn input(&self) -> Option<&Path> {
-        if let Argument::Buffer { content: Content::File(path), .. } = self { Some(path) } else { None }
+        match self {
+            Argument::Buffer { content: Content::File(path), .. }
+            | Argument::Image { content: Content::File(path), .. } => Some(path),
+            _ => None,
+        }
     }
 
     pub fn output(&self) -> Option<&Path> {
-        if let Argument::Buffer { save_to, .. } = self { save_to.as_deref() } else { None }
+        match self {
+            Argument::Buffer { save_to, .. } | Argument::Image { save_to, .. } => save_to.as_deref(),
+            _ => None,
+        }
     }
 }
 
@@ -45,6 +61,24 @@ impl FromStr for Argument {
         if let Some(numbers) = text.split(',').map(number).collect() {
             return Ok(Argument::Value(numbers));
         }
+        if let Some(words) = text.strip_prefix("sampler").filter(|rest| rest.is_empty() || rest.starts_with(',')) {
+            return parse_sampler(words).map(Argument::Sampler);
+        }
+        let (before, buffer) = text.split_once('=').unwrap_or((text, ""));
+        match ImageOptions::parse(before).transpose()?.map(|options| (options, Argument::memory(buffer))) {
+            Some((options, Ok(Argument::Buffer { content, save_to }))) => {
+                Ok(Argument::Image { options, content, save_to })
+            }
+            Some((_, Err(problem))) if buffer.contains(['[', ':']) => Err(problem),
+            Some(_) => Err(format!("give the image its texels, as in `{before}=in.npy` or `{before}=f32[48,64,4]`")),
+            None => Argument::memory(text),
+        }
+    }
+}
+
+impl Argument {
+    /// A buffer, or LDS.
+    fn memory(text: &str) -> Result<Argument, String> {
         // A path may have colons of its own, so the buffer's end is found by its ending.
         let lower = text.to_ascii_lowercase();
         let end = [("]:", 1), (".npy:", 4)].iter().filter_map(|(mark, length)| Some(lower.find(mark)? + length)).min();

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetrap_code::{self as code, ValueKind};
+use wavetrap_image::Image;
+use wavetrap_isa::Target;
 use wavetrap_machine::{Allocation, Kernel, Purpose};
 use wavetrap_system::Device;
 
 use super::argument::{Argument, Content};
 use super::element::{Element, Kind, integer};
+use super::image::{ImageOptions, copy_rows};
 use super::npy::Header;
 use crate::error::Error;
 
@@ -19,10 +22,13 @@ pub struct Output {
     pub path: PathBuf,
     pub(super) header: Header,
     pub(super) allocation: Arc<Allocation>,
+    /// The image that the kernel uses in its place, with the memory of that.
+    pub(super) image: Option<(Image, Arc<Allocation>)>,
 }
 
 impl Output {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.image.iter().for_each(|(image, texels)| copy_rows(image, texels, &self.allocation, false));
         let mut block = vec![0; self.allocation.size.min(1 << 20) as usize];
         self.header.write(out, &[])?;
         for address in (self.allocation.address..self.allocation.end()).step_by(1 << 20) {
@@ -44,6 +50,7 @@ pub(crate) struct Bound {
 
 pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> Result<Bound, Error> {
     let parameters = kernel.program.code.parameters(kernel.info());
+    let target = kernel.target();
     let kernel = kernel.info();
     let refuse = |problem: String| Error::Arguments { problem, signature: signature(kernel, &parameters) };
     if kernel.metadata.is_some() && parameters.len() != arguments.len() {
@@ -56,7 +63,7 @@ pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> 
     }
     let mut bound = Bound { bytes: Vec::new(), lds_bytes: kernel.descriptor.lds_bytes, outputs: Vec::new() };
     for (index, argument) in arguments.iter().enumerate() {
-        let slot = Slot { index, parameter: parameters.get(index), refuse: &refuse };
+        let slot = Slot { target, index, parameter: parameters.get(index), refuse: &refuse };
         let value = slot.value(device, argument, &mut bound)?;
         if let Some(size) = slot.size().filter(|&size| size != value.len()) {
             return Err(slot.refusal(&format!("this takes {size} bytes, and was given {}", value.len())));
@@ -70,6 +77,7 @@ pub(super) fn bind(device: &Device, kernel: &Kernel, arguments: &[Argument]) -> 
 
 /// The place of one argument.
 struct Slot<'a> {
+    target: Target,
     index: usize,
     /// `None` for a kernel with no metadata.
     parameter: Option<&'a code::Argument>,
@@ -105,6 +113,21 @@ impl Slot<'_> {
             (_, Some(ValueKind::DynamicSharedPointer)) => Err(self.refusal("this points to LDS; write `lds[BYTES]`")),
             (Argument::Lds(_), _) => Err(self.refusal("this is no `local` pointer; `--lds BYTES` gives dynamic LDS")),
             (Argument::Pointer(address), _) => Ok(address.to_le_bytes().to_vec()),
+            (Argument::Sampler(sampler), Some(ValueKind::Sampler) | None) => {
+                place_words(device, "sampler's descriptor", &sampler.encode())
+            }
+            (_, Some(ValueKind::Sampler)) => {
+                Err(self.refusal("this is a sampler; write `sampler,linear,repeat` or the like"))
+            }
+            (Argument::Sampler(_), _) => {
+                Err(self.refusal("this is no sampler; a HIP texture is `image2d,linear=in.npy`"))
+            }
+            (Argument::Image { options, content, save_to }, _) => {
+                self.image(device, options, content, save_to.as_deref(), bound)
+            }
+            (Argument::Buffer { .. }, Some(ValueKind::Image)) => {
+                Err(self.refusal("this is an image; write `image2d=in.npy` or the like"))
+            }
             (Argument::Value(numbers), Some(ValueKind::GlobalBuffer)) if numbers[0].0.is_none() => {
                 let forms = "a buffer (`in.npy`, `f32[1024]`), `null`, or `u64:ADDRESS` within a `--buffer`";
                 Err(self.refusal(&format!("this is a pointer; write {forms}")))
@@ -112,6 +135,35 @@ impl Slot<'_> {
             (Argument::Value(numbers), _) => encode(numbers, self.parameter).map_err(|problem| self.refusal(&problem)),
             (Argument::Buffer { content, save_to }, _) => self.buffer(device, content, save_to.as_deref(), bound),
         }
+    }
+
+    fn image(
+        &self,
+        device: &Device,
+        options: &ImageOptions,
+        content: &Content,
+        save_to: Option<&Path>,
+        bound: &mut Bound,
+    ) -> Result<Vec<u8>, Error> {
+        let declared = self.parameter.filter(|parameter| parameter.kind == ValueKind::Image);
+        if let Some(wanted) = declared.and_then(|it| it.type_name.as_deref()).filter(|name| !options.suits(name)) {
+            return Err(self.refusal(&format!("this is an {wanted}, and was given an {}", options.name())));
+        }
+        let memory = &device.system.memory;
+        let (header, packed) = make_buffer(content, |size| Ok(memory.allocate(size, Purpose::default())?))?;
+        let description = options.describe(self.target, &header).map_err(|problem| self.refusal(&problem))?;
+        let texels = memory.allocate(description.bytes(), self.purpose())?;
+        let image = description.at(texels.address);
+        copy_rows(&image, &texels, &packed, true);
+        let object = [&description.object(texels.address)[..], &options.sampler.encode()].concat();
+        let image = Some((image, texels));
+        bound.outputs.extend(save_to.map(|path| Output { path: path.into(), header, allocation: packed, image }));
+        place_words(device, "image's descriptor", &object)
+    }
+
+    fn purpose(&self) -> Purpose {
+        let name = self.name().map(String::from);
+        Purpose { name, argument: Some(self.index as u32), is_written: true, ..Purpose::default() }
     }
 
     fn buffer(
@@ -125,9 +177,7 @@ impl Slot<'_> {
         if self.size() == Some(8) && Element::from_source(type_name).is_some_and(Element::is_float) {
             return Err(self.refusal(&format!("this is a {type_name}, and no buffer")));
         }
-        let name = self.name().map(String::from);
-        let argument = Some(self.index as u32);
-        let purpose = Purpose { name, argument, is_written: true, ..Purpose::default() };
+        let purpose = self.purpose();
         let (header, allocation) = make_buffer(content, |size| Ok(device.system.memory.allocate(size, purpose)?))?;
         let given = if let Content::Zeros { element, .. } = content { Some(*element) } else { header.element() };
         if let Some((given, wanted)) = given.zip(type_name.strip_suffix('*').and_then(Element::from_source))
@@ -145,7 +195,7 @@ impl Slot<'_> {
         match self.size() {
             None | Some(8) => {
                 let address = allocation.address.to_le_bytes().to_vec();
-                bound.outputs.extend(save_to.map(|path| Output { path: path.into(), header, allocation }));
+                bound.outputs.extend(save_to.map(|path| Output { path: path.into(), header, allocation, image: None }));
                 Ok(address)
             }
             Some(size @ 9..) if is_by_value && save_to.is_none() && size as u64 == allocation.size => {
@@ -156,6 +206,12 @@ impl Slot<'_> {
             Some(size) => Err(self.refusal(&format!("this is a value of {size} bytes, and no buffer"))),
         }
     }
+}
+
+/// Gives the bytes of their address.
+fn place_words(device: &Device, name: &str, words: &[u32]) -> Result<Vec<u8>, Error> {
+    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+    Ok(super::place(&device.system.memory, name, &bytes)?.to_le_bytes().to_vec())
 }
 
 /// Several numbers are laid out as a C structure.

@@ -4,6 +4,7 @@ mod argument;
 mod binding;
 mod element;
 mod gcc_program;
+mod image;
 mod npy;
 mod placed;
 
@@ -20,6 +21,7 @@ pub use argument::{Argument, Content};
 pub(crate) use binding::Bound;
 pub use binding::Output;
 pub use gcc_program::GccProgram;
+pub use image::ImageOptions;
 pub use placed::PlacedBuffer;
 
 use crate::error::Error;

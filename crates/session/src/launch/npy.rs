@@ -78,6 +78,10 @@ impl Header {
         })
     }
 
+    pub fn shape(&self) -> &[u64] {
+        &self.shape
+    }
+
     pub fn element(&self) -> Option<Element> {
         Element::from_numpy(self.description.trim_matches('\''))
     }

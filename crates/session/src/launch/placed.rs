@@ -70,7 +70,7 @@ pub(super) fn place(device: &Device, buffers: &[PlacedBuffer]) -> Result<Vec<Out
             })
         })?;
         made.push(allocation.clone());
-        outputs.extend(save_to.clone().map(|path| Output { path, header, allocation }));
+        outputs.extend(save_to.clone().map(|path| Output { path, header, allocation, image: None }));
     }
     Ok(outputs)
 }

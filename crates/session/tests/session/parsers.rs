@@ -6,7 +6,7 @@ proptest! {
     #![proptest_config(super::seeded(512))]
 
     #[test]
-    fn no_argument_or_place_panics(text in "(f32|lds|İ|\\[|\\]|:|,|\\.npy|\\.NPY|0x|-|\\+|9{1,30}|e|\\PC){0,8}") {
+    fn no_argument_or_place_panics(text in "(f32|lds|image2d|sampler|norm|=|İ|\\[|\\]|:|,|\\.npy|\\.NPY|0x|-|\\+|9{1,30}|e|\\PC){0,8}") {
         let _ = text.parse::<Argument>();
         if let Ok(place) = text.parse::<Place>() {
             prop_assert_eq!(place.to_string().parse(), Ok(place));

@@ -138,7 +138,16 @@ impl Views {
         };
         let Access { space, action, bytes, destination, .. } = *access;
         let addresses = std::array::from_fn(|lane| access.address(lane));
-        (lanes != 0).then_some(Stray { space, action, lanes, addresses, is_scalar: is_scalar(at), bytes, destination })
+        (lanes != 0).then_some(Stray {
+            space,
+            action,
+            lanes,
+            addresses,
+            is_scalar: is_scalar(at),
+            bytes,
+            destination,
+            image_miss: None,
+        })
     }
 }
 
