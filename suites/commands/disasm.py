@@ -78,6 +78,8 @@ def _is_documented(table: Table, word: int, theirs: str, ours: str) -> bool:
     needs_alignment = table.chip == "gfx90a"
     has_no_such_registers = any(last > 255 or (needs_alignment and first % 2) for first, last in ranges)
     small_selectors = re.search(r"^\d+ (.* dpp8:)\[\d,\d,[23],0,0,0,0,0\]", ours)
+    has_wide_literal = table.chip.startswith("gfx125") and any(word >> at & 0xFF == 0xFE for at, _ in _SOURCES)
+    is_narrow_with_wide_literal = has_wide_literal and not re.search(r"_[biuf]64", ours)
     return bool(
         (small_selectors and theirs.startswith(small_selectors.group(1)))
         or (theirs and re.search(r"[am]k_f.. .*, 0x[89a-f][0-9a-f]\b", ours))
@@ -85,6 +87,7 @@ def _is_documented(table: Table, word: int, theirs: str, ours: str) -> bool:
         or (not theirs and re.search(r"_atomic_\w+_f64 a.* sc1", ours))
         or (not theirs and table.generation >= 10 and word & 0xFF != 0x7E and re.match(r"\d+ v_cmpx_\w+_e64", ours))
         or (not theirs and word >> 50 & 0x1FF == 0x80 and " v_wmma_scale" in ours)
+        or (is_narrow_with_wide_literal and ours.split()[1:2] == theirs.split()[:1])
         or (has_no_such_registers and re.search(" image_|f8f6f4 ", ours))
         or (ours == "0 " and re.search(r"f8f6f4 .*Invalid immediate|^v_fmac_f.._e64_dpp .*0xff", theirs))
         or (table.generation >= 10 and word >> 23 & 0x1FF == 0x1A7 and theirs.startswith("v_fma_mix"))

@@ -106,6 +106,9 @@ class Prober:
         choices = [sum(choice) for choice in itertools.product(*((0, 1 << position) for position in splits))]
         word &= ~choices[-1]
         shapes = {choice: found for choice in choices if (found := shape(word | choice))}
+        # LLVM takes every format of a WMMA only from vector registers, which a later seed has.
+        if "wmma" in self.llvm(word)[0] and len(shapes) < len(choices):
+            return []
         deciding = 0
         for position in splits:
             if any(shapes.get(choice ^ 1 << position, found) != found for choice, found in shapes.items()):

@@ -49,6 +49,8 @@ pub enum Special {
     /// The flat address of the wave's private memory, and its upper word.
     FlatScratchBase,
     FlatScratchBaseHigh,
+    /// 1 if the work-group is part of a cluster, and otherwise 0. `s_getreg` reads it.
+    InCluster,
     Vccz,
     Execz,
     Scc,

@@ -6,6 +6,7 @@
 //!
 //! This crate does no I/O. It is internal to wavetrap and has no stable interface.
 
+mod bank_map;
 mod banks;
 mod decode;
 mod encoded;
@@ -23,7 +24,8 @@ mod target;
 mod target_id;
 mod text;
 
-pub use banks::{BankMap, Banks};
+pub use bank_map::BankMap;
+pub use banks::Banks;
 pub use decode::decode;
 pub use encoded::{DecodeError, Encoded};
 pub use encoding::{Encoding, WaveSize};

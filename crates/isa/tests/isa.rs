@@ -207,11 +207,13 @@ fn every_opcode_keeps_the_conventions_of_the_slots() {
                     is_mask(it.mask_dst) && is_mask(it.src[2])
                 } else if name.starts_with("v_cndmask") {
                     it.mask_dst == NONE && is_mask(it.src[2])
+                } else if has(&["_async_"]) {
+                    it.dst == NONE
                 } else if is_memory && has(&["_load", "_read"]) {
                     (it.dst == NONE) == it.addressing.lds && it.src[0] == NONE
                 } else if is_memory && has(&["_store_", "_write"]) && !has(&["src2"]) {
                     it.dst == NONE && (it.src[0] == NONE) == it.addressing.lds
-                } else if has(&["_atomic_"]) {
+                } else if has(&["_atomic_"]) && it.encoding != Encoding::Ds {
                     it.src[0] != NONE
                         && (it.dst != NONE) == (it.addressing.cache.glc || it.addressing.cache.th & 1 != 0)
                 } else {
@@ -230,7 +232,9 @@ fn every_sample_decodes_to_itself_and_no_shorter_part_of_it_does() {
         assert!(Encoded::samples(target, wave_size).count() > 2000);
         for sample in Encoded::samples(target, wave_size) {
             assert_eq!(Encoded::read(target, wave_size, sample.bytes()), Ok(sample));
-            assert!(Encoded::read(target, wave_size, &sample.bytes()[..sample.size() - 1]).is_err(), "{sample}");
+            // The first half of a scaled product is an instruction by itself.
+            let part = Encoded::read(target, wave_size, &sample.bytes()[..sample.size() - 1]);
+            assert!(!part.is_ok_and(|part| !part.mnemonic().contains("_ld_scale")), "{sample}");
         }
     }
     let gfx900 = Target::from_name("gfx900").unwrap();

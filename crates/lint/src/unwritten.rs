@@ -15,13 +15,14 @@ use crate::flaw::{Flaw, Subject};
 
 const SCC: usize = 128;
 const FIRST_VECTOR: usize = 192;
+const WORDS: usize = (FIRST_VECTOR + Vreg::END as usize) / 64;
 
 /// A bit for each register that some path has written.
 #[derive(Clone, Copy)]
-struct Written([u64; 12]);
+struct Written([u64; WORDS]);
 
 impl Written {
-    const ALL: Written = Written([!0; 12]);
+    const ALL: Written = Written([!0; WORDS]);
 
     fn at_start(descriptor: &Descriptor, target: Target) -> Written {
         let system = &descriptor.system_sgprs;
@@ -30,7 +31,7 @@ impl Written {
         let scalars = (0..(descriptor.user_sgpr_count as usize + system_count) as u8).chain(Sreg::TTMP.0..Sreg::M0.0);
         let scalars = scalars.chain([Sreg::EXEC.0, Sreg::EXEC.0 + 1]).map(|number| Register::Scalar(Sreg(number)));
         let id_count = if target.has_packed_item_ids() { 1 } else { descriptor.item_id_count as u16 };
-        let mut written = Written([0; 12]);
+        let mut written = Written([0; WORDS]);
         scalars.chain((0..id_count).map(|number| Register::Vector(Vreg(number)))).for_each(|it| written.set(it, true));
         written
     }

@@ -3,9 +3,6 @@
 //! Such a barrier counts signals, whoever sends them, and completes when it has as many as it has members. A wave hears
 //! only of the one that it has joined. A wave that has to wait stays at its instruction, and runs it again when it wakes.
 
-use crate::fault::Fault;
-use crate::wave::{Wave, WaveState};
-
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NamedBarrier {
     pub members: u8,
@@ -31,7 +28,7 @@ pub struct Membership {
     pub joined: u8,
     /// The rounds of that which it has waited for, or which were over when it joined.
     pub rounds: u32,
-    /// It is in the state [`WaveState::AtBarrier`] for that one.
+    /// It is in the state `AtBarrier` for that one.
     pub is_waiting: bool,
     /// The rounds of its cluster's barrier that it has waited for.
     pub cluster_rounds: u32,
@@ -41,21 +38,5 @@ impl Membership {
     /// The barrier that it has joined, if that has yet to complete.
     pub fn awaited<'a>(&self, barriers: &'a [NamedBarrier]) -> Option<&'a NamedBarrier> {
         barriers.get(usize::from(self.joined).checked_sub(1)?).filter(|barrier| barrier.rounds == self.rounds)
-    }
-}
-
-/// After a turn: wakes the waves whose barrier has completed. If then none can run, none ever will, and one faults.
-#[cold]
-pub(crate) fn wake(barriers: &[NamedBarrier], waves: &mut [Wave]) {
-    let is_at_barrier = |wave: &Wave| matches!(wave.state, WaveState::AtBarrier { .. });
-    let is_waiting = |wave: &&mut Wave| wave.membership.is_waiting && is_at_barrier(wave);
-    for wave in waves.iter_mut().filter(is_waiting).filter(|wave| wave.membership.awaited(barriers).is_none()) {
-        wave.state = WaveState::Ready;
-    }
-    if waves.iter().all(|wave| is_at_barrier(wave) || wave.state == WaveState::Ended)
-        && let Some(wave) = waves.iter_mut().find(is_waiting)
-        && let Some(&NamedBarrier { members, signals, .. }) = wave.membership.awaited(barriers)
-    {
-        wave.state = WaveState::Faulted(Fault::EndlessWait { barrier: wave.membership.joined, members, signals });
     }
 }

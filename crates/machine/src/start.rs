@@ -173,6 +173,7 @@ impl Starter {
         if self.has_ids_in_ttmps {
             let ([x, y, z], within) = self.clusters.map_or((group.id, [0; 3]), |clusters| clusters.place_of(group.id));
             wave.scalars[TTMP7 - 1] = self.clusters.map_or(0, |clusters| clusters.description(within));
+            wave.scalars[usize::from(hidden::IN_CLUSTER)] = self.clusters.is_some().into();
             wave.scalars[usize::from(hidden::FLAT_SCRATCH) + 1] = SHARED_PRIVATE_MEMORY | wave.id.index;
             wave.scalars[TTMP7..][..3].copy_from_slice(&[z << 16 | y & 0xffff, 1 << 30 | wave.id.index << 25, x]);
         }

@@ -30,7 +30,9 @@ pub mod hidden {
     pub const SCC: u8 = 132;
     /// A pair: the flat address of the wave's private memory, on a chip that has one for each wave.
     pub const FLAT_SCRATCH: u8 = 134;
-    pub const TEMPORARIES: std::ops::Range<u8> = 136..160;
+    pub const TEMPORARIES: std::ops::Range<u8> = 136..158;
+    /// 0 or 1.
+    pub const IN_CLUSTER: u8 = 158;
     /// Takes what is written to `null`.
     pub const SINK: u8 = 160;
     /// Rows after the kernel's own: each lane's number, then temporaries.
@@ -224,6 +226,7 @@ impl Places {
             Operand::Special(Special::FlatScratchBase | Special::FlatScratchBaseHigh) => {
                 Source::scalar(hidden::FLAT_SCRATCH)
             }
+            Operand::Special(Special::InCluster) => Source::scalar(hidden::IN_CLUSTER),
             Operand::Special(Special::Scc) => Source::scalar(hidden::SCC),
             Operand::Special(Special::SharedBase) => wide_or_low(SHARED_APERTURE),
             Operand::Special(Special::SharedLimit) => wide_or_low(SHARED_APERTURE | 0xffff_ffff),

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
-use wavetrap_isa::{Encoded, Target, WaveSize};
+use wavetrap_isa::{Encoded, Encoding, Target, WaveSize};
 use wavetrap_testkit::{Build, TARGETS, output_of, repository};
 
 use crate::wavetrap;
@@ -70,11 +70,20 @@ fn every_opcode(target: Target, wave_size: WaveSize) -> String {
             let is_odd_image = text.starts_with("image_") && (has_huge_register || target.has_unified_vgprs());
             let has_constant = ["fmamk", "fmaak", "madmk", "madak"].iter().any(|kin| text.contains(kin));
             let is_like_inline = has_constant && (0x80..=0xff).any(|value| text.contains(&format!("{value:#x}")));
-            !(is_odd_image || is_like_inline || text.contains(",0,0,0,0,0]") || text.contains("Invalid"))
+            let has_wide_literal = target.has_banks() && varied.size() >= sample.size() + 8;
+            !(is_odd_image
+                || has_wide_literal
+                || is_like_inline
+                || text.contains(",0,0,0,0,0]")
+                || text.contains("Invalid"))
         };
         for encoded in [Some(sample), Encoded::read(target, wave_size, &bytes).ok().filter(is_sound)].iter().flatten() {
             for word in encoded.bytes().as_chunks().0 {
                 writeln!(text, ".long {}", u32::from_le_bytes(*word)).unwrap();
+            }
+            // LLVM's banks are not always a wave's.
+            if target.has_banks() && matches!(encoded.encoding(), Encoding::Sopp | Encoding::Sopk) {
+                text += "s_set_vgpr_msb 0\n";
             }
         }
     }

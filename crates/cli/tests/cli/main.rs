@@ -12,6 +12,7 @@ mod disasm;
 mod dumps;
 mod endings;
 mod gate;
+mod gfx1250;
 mod gpus;
 mod images;
 mod kernels;

@@ -27,7 +27,7 @@ shares its implementation.
 
 const PARTLY_EXECUTED: &str =
     "`s_barrier_signal`, `s_barrier_signal_isfirst` and `s_get_barrier_state` run for the work-group's barrier, and
-count as missing because they do not for others.";
+on gfx1201 count as missing because they do not for others. Its manual has no named barriers.";
 
 /// Graphics, ray tracing, the trap handler's own, and those that exist to be illegal.
 #[rustfmt::skip]
@@ -106,7 +106,13 @@ fn the_coverage_page_is_current() {
                 .unwrap();
         }
         approximate_anywhere.extend(approximate);
-        assert!(missing.len() * 100 <= all.len(), "{target} lacks more than 1% of {}: {missing:?}", all.len());
+        // On gfx1250 LLVM also knows RDNA 4's matrix products, which the chip's manual does not.
+        let most = if target.has_deep_wmma() { 3 } else { 1 };
+        assert!(
+            missing.len() * 100 <= most * all.len(),
+            "{target} lacks more than {most}% of {}: {missing:?}",
+            all.len()
+        );
     }
     let left_out = NOT_COMPUTE.map(|part| format!("`{part}`")).join(", ");
     write!(page, "\nLeft out as not compute: images, exports, interpolation, and names that contain {left_out}.\n")

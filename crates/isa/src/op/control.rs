@@ -222,6 +222,13 @@ fn other_barrier(instruction: &Instruction) -> Option<Control> {
     })
 }
 
+/// gfx1250's kernels begin by choosing how accesses are replayed, and who keeps track of dependencies.
+fn only_tunes_issue(instruction: &Instruction) -> bool {
+    const REPLAY_MODE: u16 = 1 | 25 << 6;
+    const SCHED_MODE: u16 = 26;
+    instruction.target.has_banks() && (instruction.immediate == REPLAY_MODE || instruction.immediate & 63 == SCHED_MODE)
+}
+
 impl Control {
     pub(super) fn of(instruction: &Instruction) -> Option<Control> {
         use Control::*;
@@ -270,7 +277,8 @@ impl Control {
             "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" => MessageWithReply,
             "s_memtime" | "s_get_shader_cycles_u64" => ReadClock { real_time: false },
             "s_memrealtime" => ReadClock { real_time: true },
-            "s_getreg_b32" => GetHardwareRegister,
+            "s_getreg_b32" if !super::ScalarOp::asks_for_cluster(instruction) => GetHardwareRegister,
+            "s_setreg_imm32_b32" if only_tunes_issue(instruction) => Hint,
             "s_setreg_b32" | "s_setreg_imm32_b32" => SetHardwareRegister,
             "s_round_mode" => SetRoundMode,
             "s_denorm_mode" => SetDenormalMode,

@@ -88,7 +88,7 @@ impl MatrixOp {
         let elements = usize::from(count) * 32 * instruction.wave_size.lanes() / result.bits();
         let blocks =
             if matches!(family, Family::Mfma | Family::Deep) { elements / usize::from(size).pow(2) } else { 1 };
-        Some(MatrixOp {
+        let op = MatrixOp {
             family,
             lanes: instruction.wave_size.lanes() as u8,
             size,
@@ -99,7 +99,10 @@ impl MatrixOp {
             is_sparse: kind.starts_with('s'),
             scaled_run,
             chooses_formats,
-        })
+        };
+        // LLVM takes RDNA 4's shallower shapes for gfx1250 too, but its manual has no layout for them.
+        let is_shallow = op.inputs[0] != Format::F32 && op.depth(0) * op.inputs[0].bits() < 512;
+        (family != Family::Deep || !is_shallow).then_some(op)
     }
 
     /// Whether it has small floats, of which results from cards show how they are added. gfx1151 is taken to add as

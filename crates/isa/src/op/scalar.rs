@@ -99,6 +99,13 @@ impl ScalarOp {
         if name == "sext_i32_i8" {
             return Some(ScalarOp { func: SignExtend(8), ty: Type::U32, sources: [first, second] });
         }
+        if ScalarOp::asks_for_cluster(instruction) {
+            return Some(ScalarOp {
+                func: Move,
+                ty: Type::U32,
+                sources: [Operand::Special(crate::Special::InCluster), Operand::None],
+            });
+        }
         let TypedName { stem, source: ty, .. } = TypedName::parse(name).filter(|name| !name.source.is_float())?;
         let func = match stem {
             "mov" | "movk" => Move,
@@ -154,6 +161,14 @@ impl ScalarOp {
             _ => [first, second],
         };
         Some(ScalarOp { func, ty: if ty.bits() == 16 { Type::U32 } else { ty }, sources })
+    }
+
+    /// Every HIP kernel does so to find its work-group. As a move, it does not cut compiled code in two.
+    pub(super) fn asks_for_cluster(instruction: &Instruction) -> bool {
+        const CLUSTER_ID: u16 = 28 | 6 << 6 | 3 << 11;
+        instruction.target.max_cluster_groups() > 1
+            && instruction.mnemonic == "s_getreg_b32"
+            && instruction.immediate == CLUSTER_ID
     }
 
     pub fn reads_scc(&self) -> bool {

@@ -5,6 +5,7 @@
 //! meet. An execution can be stopped after any instruction and carried on, and with one worker it then does exactly
 //! what it would have done.
 
+mod named_waits;
 mod placement;
 mod threads;
 mod worker;

@@ -10,7 +10,6 @@ use crate::dispatch::{Dispatch, DispatchError};
 use crate::engine::{Core, Engine, EngineSource, Ran};
 use crate::group::Group;
 use crate::memory::{Allocation, AllocationCache, Memory};
-use crate::named_barriers;
 use crate::observer::{Observer, Observers};
 use crate::options::Options;
 use crate::start::Starter;
@@ -464,7 +463,7 @@ fn run_wave(engine: &mut dyn Engine, core: &mut Core, resident: &mut Resident, w
         }
     }
     if !resident.group.named_barriers.is_empty() {
-        named_barriers::wake(&resident.group.named_barriers, &mut resident.waves);
+        super::named_waits::wake(&resident.group.named_barriers, &mut resident.waves);
     }
     (executed, has_yielded)
 }

@@ -162,8 +162,8 @@ impl FromStr for RegisterFilter {
 }
 
 fn choice(name: &str) -> Option<Choice> {
-    /// More than any bank holds.
-    const MOST: usize = 511;
+    /// The last register of the largest bank.
+    const MOST: usize = 1023;
     let numbered = |bank: Bank| {
         let numbers = match name.strip_prefix(bank.prefix())? {
             "" | "s" | "gpr" | "gprs" => 0..=MOST,

@@ -33,6 +33,8 @@ fn rule(target: Target, action: Action, bytes: u8) -> (u32, &'static [u32]) {
     let is_load = action == Action::Load;
     let has_64_banks = target.lds_banks() == 64;
     match bytes {
+        // No source gives gfx1250's phases, so each has as many lanes as fill the banks.
+        _ if has_64_banks && target.has_wave32() => (64, if bytes > 8 { BY_16 } else { BY_32 }),
         8 if is_load && has_64_banks => (64, BY_32),
         16 if is_load && has_64_banks => (64, WIDE_LOADS_ON_64_BANKS),
         12.. if is_load && target.interleaves_wide_lds_loads() => (32, WIDE_LOADS),

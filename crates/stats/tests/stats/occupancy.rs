@@ -80,7 +80,7 @@ fn figures_equal_clangs_remarks() {
             compared += 1;
         }
     }
-    assert_eq!(compared, 1024);
+    assert_eq!(compared, 1056);
 }
 
 #[test]
