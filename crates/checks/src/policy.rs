@@ -55,12 +55,16 @@ rules! {
         "The same, in a file for which the compiler recorded no checksum, and which is older than the build.";
     UnoptimisedPoll, "unoptimised-poll",
         "A load counts as a poll if its loop hides its flow in the stack or in calls, and it only ever reads one word.";
+    SoftwareBarrier, "software-barrier",
+        "A load of LDS counts as a poll if its function updates that word with an atomic, and reads it again just after a sleep.";
     SwapWithPlain, "swap-with-plain",
         "A swap does not race with plain accesses, nor an atomic with the read that starts a loop of swaps. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",
         "The host may order a wave that polls its memory, and a copy may be how the host sets or reads a flag.";
     HostFlag, "host-flag",
         "The host may be polling a word that a kernel or copy writes, so it counts as having waited for that work.";
+    FlagInData, "flag-in-data",
+        "A non-temporal load of uncached memory does not race with another GPU's store. RCCL polls words that hold both data and a flag so.";
     BusyPage, "busy-page",
         "A page is no longer watched once the host has made many accesses, or an atomic one, beside the device's bytes.";
     UnchangedValue, "unchanged-value",

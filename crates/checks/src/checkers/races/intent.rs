@@ -3,10 +3,10 @@
 //! This is asked only of the two sides of a would-be race. The code's own flow answers it for a load that polls. For
 //! anything else it takes a rule of the policy.
 
-use wavetrap_analysis::Polling;
+use wavetrap_analysis::{Polling, Step};
 use wavetrap_code::Compiler;
 use wavetrap_isa::Operand;
-use wavetrap_isa::op::Action;
+use wavetrap_isa::op::{Action, Control, Space};
 
 use super::stamp::Kind;
 use super::{Inspector, Races, spelling};
@@ -40,20 +40,45 @@ impl Intent {
             _ if place.function.updates_float(place.index) => Polling::No,
             _ => place.function.polling(&place.program.code, place.index),
         };
+        let cache = instruction.addressing.cache;
+        let bypasses_cache = cache.glc || cache.scc || cache.scope != 0;
+        // No rule could add anything, and a library's debug information can take seconds to read.
+        if matches!(polling, Polling::Yes { .. }) && (bypasses_cache || memory.space == Space::Lds) {
+            return Intent { polling, bypasses_cache, rule: None };
+        } else if memory.space == Space::Lds && memory.action == Action::Load && awaits_arrivals(place) {
+            return Intent { polling, bypasses_cache, rule: Some(Rule::SoftwareBarrier) };
+        }
         let spelled = match memory.action {
             Action::Atomic(..) => None,
             action => spelling::atomic_by(context, pc, action),
         };
-        let cache = instruction.addressing.cache;
-        let bypasses_cache = cache.glc || cache.scc || cache.scope != 0;
         Intent { polling, bypasses_cache, rule: spelled.or_else(|| runtime_rule(context, pc)) }
     }
 }
 
+/// Whether a load of LDS reads a word that its function also counts up with an atomic, and reads just after a sleep.
+/// RCCL's barrier does so much else in its loop that the flow does not show a poll.
+fn awaits_arrivals(Place { function, index, .. }: &Place) -> bool {
+    const NEAR: usize = 4;
+    let steps = &function.steps;
+    let addressing = |step: &Step| step.instruction.map(|instruction| instruction.addressing);
+    let action_on_word = |step: &Step| {
+        let memory = step.memory().filter(|memory| memory.space == Space::Lds)?;
+        (addressing(step) == addressing(&steps[*index])).then_some(memory.action)
+    };
+    let reads_after_sleep = |near: &[Step]| {
+        near[0].control() == Some(Control::Sleep) && near.iter().any(|step| action_on_word(step) == Some(Action::Load))
+    };
+    steps.iter().any(|step| matches!(action_on_word(step), Some(Action::Atomic(..))))
+        && steps.windows(NEAR).any(reads_after_sleep)
+}
+
 fn runtime_rule(context: &Context, pc: u64) -> Option<Rule> {
-    let file = context.findings.locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
-    let is_in_library = file.contains("/libgomp/") || file.contains("/newlib/libc/machine/");
-    if context.compiler == Compiler::Gcc && is_in_library && !file.contains("/testsuite/") {
+    let is_in_library = || {
+        let file = context.findings.locator.frames(pc, &[]).swap_remove(0).file.unwrap_or_default();
+        (file.contains("/libgomp/") || file.contains("/newlib/libc/machine/")) && !file.contains("/testsuite/")
+    };
+    if context.compiler == Compiler::Gcc && is_in_library() {
         return Some(Rule::GccRuntime);
     }
     is_in_allocator(context, pc).then_some(Rule::DeviceHeap)

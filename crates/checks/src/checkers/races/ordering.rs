@@ -139,6 +139,10 @@ impl<'a, 'b> Meeting<'a, 'b> {
         let Some(reason) = missing_hand_over(self.visit, wave, &maker.task, old.kind(), event, reason) else {
             return Verdict::Ordered;
         };
+        if check.peers.as_ref().is_some_and(|peers| peers.is_streamed(self.visit, &maker.task, old)) {
+            context.excuse(Rule::FlagInData);
+            return Verdict::Harmless;
+        }
         let has_flag_of_peer = reason != Reason::NoEvent && maker.task.gpu() != check.running.task.gpu();
         if !has_flag_of_peer && host_may_order(self.visit, wave, &maker.task, old.kind()) {
             context.excuse(Rule::HostOrders);

@@ -24,7 +24,7 @@ use super::cells::last_writes;
 use super::group::{GroupState, WaveState};
 use super::handover::Handed;
 use super::pair::{Earlier, Pair, Reason};
-use super::stamp::Kind;
+use super::stamp::{Kind, Stamp};
 use super::tasks::Task;
 use super::time::{Event, Time};
 use super::{Inspector, Races, Visit, report};
@@ -110,6 +110,23 @@ impl Peers {
         }
         let vouched = check.running.task.vouches_for.lock();
         other.is_in(&vouched) || other.handed(access, kind, &vouched.releases, false) == Handed::Yes
+    }
+
+    /// Whether the access and an unordered one of another GPU are a store and a streaming load of uncached memory.
+    pub fn is_streamed(&self, visit: &Visit, other: &Task, old: Stamp) -> bool {
+        let is_uncached = visit.access.allocation.is_some_and(|memory| memory.purpose.is_uncached);
+        let load = match (old.kind().is_read(), visit.stamp.kind().is_read()) {
+            _ if !is_uncached || other.gpu().is_none_or(|gpu| gpu == self.gpu) => None,
+            (true, _) => other.site(old.site()).map(|site| site.pc),
+            (_, true) => Some(visit.at.site.pc),
+            _ => None,
+        };
+        load.is_some_and(|pc| {
+            visit.context.ask(pc, false, |load| {
+                let cache = load.function.steps[load.index].instruction.map(|it| it.addressing.cache);
+                cache.is_some_and(|cache| cache.slc || cache.th != 0)
+            })
+        })
     }
 
     /// For an access of `other` that has been handed over to the wave: the half of that whose scope is too narrow.
