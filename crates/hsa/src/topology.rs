@@ -309,7 +309,13 @@ fn limit(index: u32, grid_items: Value) -> Option<Value> {
 }
 
 pub fn waves_per_unit(target: Target) -> u32 {
-    if target.pairs_compute_units() || target.has_unified_vgprs() { 32 } else { 40 }
+    if !target.has_wave64() {
+        64
+    } else if target.pairs_compute_units() || target.has_unified_vgprs() {
+        32
+    } else {
+        40
+    }
 }
 
 pub fn simds_per_unit(target: Target) -> u32 {
