@@ -3,7 +3,7 @@
 use wavetrap_model::*;
 use wavetrap_triage::{Cause, Triage};
 
-use crate::{our_logs, read, try_read};
+use crate::{assert_reading, our_logs, read, try_read};
 
 const START: &str = "[gfxhub] page fault (src_id:0 ring:24 vmid:3 pasid:40)";
 const PAGE: &str = "  in page starting at address 0x0000800000aa1000 from client 10";
@@ -106,7 +106,7 @@ const READINGS: [(&str, &[&str]); 15] = [
     ("hip_hang_of_two_streams", &["in flight: `await_partners(unsigned int*)`", "!pack_halos"]),
     ("hip_level_4", &["0 bytes past argument 1", "`_gather_pages_kernel`, with a grid of 96,8,1"]),
     ("hip_log", &["`void app::burn_cells<256>(unsigned long)`, with a grid of 4,1,1", "!init_cells"]),
-    ("hip_overrun", &["12288 bytes past argument 1 (2097152 bytes) of `blur_tiles(float const*, float*, int)`"]),
+    ("hip_overrun", &["12288 bytes past argument 1 (2097152 bytes), in `blur_tiles(float const*, float*, int)`"]),
     ("rocgdb_null_argument", &["`weights` is a null pointer", "!imprecise"]),
     ("rocgdb_null_this", &["`this` is 0xe8, a null pointer plus an offset", "the place is imprecise"]),
 ];
@@ -117,12 +117,7 @@ fn each_log_has_its_reading() {
     assert_eq!(logs.len(), READINGS.len());
     for ((file, text), (name, phrases)) in logs.iter().zip(READINGS) {
         assert_eq!(*file, format!("{name}.txt"));
-        let verdict = Triage::of(&read(text)).verdict;
-        let said = [vec![verdict.message], verdict.evidence, verdict.next_steps].concat().join("\n");
-        for phrase in phrases {
-            let holds = phrase.strip_prefix('!').map_or(said.contains(phrase), |wrong| !said.contains(wrong));
-            assert!(holds, "{name}: {phrase}\n{said}");
-        }
+        assert_reading(text, phrases);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tests of the readers: on published dumps where those are at hand, and on small ones written here.
 
+mod blame;
 mod formats;
 mod logs;
 mod pasted;
@@ -19,6 +20,16 @@ fn try_read(bytes: &[u8]) -> Result<Snapshot, Error> {
 
 fn read(text: &str) -> Snapshot {
     try_read(text.as_bytes()).unwrap()
+}
+
+/// Checks that the verdict on `text` says each phrase, but for those that start with `!`.
+fn assert_reading(text: &str, phrases: &[&str]) {
+    let verdict = wavetrap_triage::Triage::of(&read(text)).verdict;
+    let said = [vec![verdict.message], verdict.evidence, verdict.next_steps].concat().join("\n");
+    for phrase in phrases {
+        let holds = phrase.strip_prefix('!').map_or(said.contains(phrase), |wrong| !said.contains(wrong));
+        assert!(holds, "{phrase}\n{said}");
+    }
 }
 
 /// The name and text of each file in `tests/logs`. They are written after public reports, with invented names.

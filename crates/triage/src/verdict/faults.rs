@@ -203,9 +203,7 @@ fn explain(
         case.event(EventKind::RingTimeout)
             .map(|event| format!("a fault stalls its job, which explains: {}", describe_event(event))),
     );
-    // ROCm shares addresses with its process, and has the upper VMIDs on most chips.
-    let is_compute = address.is_some_and(|address| address.0 >> 44 == 7)
-        || fault.is_none_or(|fault| fault.node.is_some() || fault.vmid.is_none_or(|vmid| vmid >= 8));
+    let is_compute = fault.is_none_or(is_of_rocm);
     match (role, waves) {
         (Some((_, false)), _) if is_compute => verdict
             .next(
@@ -244,6 +242,18 @@ fn explain(
             )
             .next(CAPTURE_WAVES),
     }
+}
+
+/// ROCm shares addresses with its process, and has the upper VMIDs on most chips. Chips of several dies run nothing else.
+fn is_of_rocm(fault: &Fault) -> bool {
+    // Linux maps memory from 0x7f down, or under `ulimit -s unlimited` at 0x14 or 0x2a. The heap is at 0x55.
+    let is_in_a_process = |address: Address| {
+        matches!(address.low_48_bits().0 >> 40, 0x14 | 0x15 | 0x2a | 0x2b | 0x55 | 0x56 | 0x70..=0x7f)
+    };
+    fault.address.is_some_and(is_in_a_process)
+        || fault.node.is_some()
+        || !fault.dies.is_empty()
+        || fault.vmid.is_none_or(|vmid| vmid >= 8)
 }
 
 /// A group can have waves that have faulted beside others that have only come to the same place.

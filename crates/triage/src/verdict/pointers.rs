@@ -1,6 +1,7 @@
 //! Ties a faulting address to the kernels in flight, their arguments and the process's allocations.
 
-use wavetrap_model::{Address, Allocation, Passed, Source, Wave, counted};
+use wavetrap_code::demangle;
+use wavetrap_model::{Address, Allocation, EventKind, Passed, Source, Wave, counted};
 
 use super::Case;
 use crate::arguments::{self, allocation_at, describe, kernel_name, title};
@@ -37,9 +38,22 @@ fn relation(address: Address, buffer: &Allocation, name: &str) -> String {
 }
 
 /// The wave's own dispatch, or with no wave all that are in flight, the latest first.
-fn suspects(case: &Case, wave: Option<&Wave>) -> Vec<u32> {
+fn candidates(case: &Case, wave: Option<&Wave>) -> Vec<u32> {
     wave.and_then(|wave| wave.dispatch)
         .map_or_else(|| (0..case.snapshot.dispatches.len() as u32).rev().take(1024).collect(), |own| vec![own])
+}
+
+/// The candidates, or only those of the kernel that the runtime names.
+fn suspects(case: &Case, wave: Option<&Wave>) -> Vec<u32> {
+    let mut all = candidates(case, wave);
+    if let Some(named) = case.event(EventKind::FailedKernel).map(|event| demangle(&event.message)) {
+        let dispatches = &case.snapshot.dispatches;
+        let is_named = |&index: &u32| dispatches.get(index as usize).is_some_and(|it| demangle(&it.kernel) == named);
+        if all.iter().any(is_named) {
+            all.retain(is_named);
+        }
+    }
+    all
 }
 
 /// `base` is the pointer that the access started from, if that is known.
@@ -49,8 +63,7 @@ pub(super) fn bearing(case: &Case, wave: Option<&Wave>, address: Address, base: 
     }
     let passed_to =
         |dispatch| arguments::of(case.snapshot, case.code, dispatch).into_iter().map(move |it| (dispatch, it));
-    let candidates = suspects(case, wave).into_iter().flat_map(passed_to);
-    let ranked = candidates.filter_map(|(dispatch, passed)| {
+    let ranked = suspects(case, wave).into_iter().flat_map(passed_to).filter_map(|(dispatch, passed)| {
         let pointer = passed.pointer.filter(|pointer| pointer.0 >= NULL_REGION)?;
         let unknown = Allocation { address: pointer, ..Allocation::default() };
         let buffer = passed.buffer.as_ref().unwrap_or(&unknown);
@@ -58,7 +71,8 @@ pub(super) fn bearing(case: &Case, wave: Option<&Wave>, address: Address, base: 
         let away = distance(address, buffer);
         let is_near = is_base || away <= NEAR.max(buffer.size);
         // Overruns are far commoner than underruns, and of several pointers into one pool the last is the likeliest.
-        let rank = (!is_base, !is_near, is_near && address < pointer, away, address.0.abs_diff(pointer.0));
+        let is_overrun = address >= pointer && away <= NEAR;
+        let rank = (!is_base, !is_near, !is_overrun, away, address.0.abs_diff(pointer.0));
         Some((rank, Bearing { text: argument_relation(address, &passed, pointer), is_near, dispatch: Some(dispatch) }))
     });
     let by_argument = ranked.min_by_key(|(rank, _)| *rank).map(|(_, bearing)| bearing);
@@ -74,7 +88,7 @@ fn argument_relation(address: Address, passed: &Passed, pointer: Address) -> Str
     match (&passed.buffer, address.0.checked_sub(pointer.0)) {
         (Some(buffer), _) => relation(address, buffer, &name),
         // A log has only the page of a fault.
-        (None, _) if address.0 >> 12 == pointer.0 >> 12 => format!("on the page that {name} points to"),
+        (None, _) if address.0 >> 12 == pointer.0 >> 12 => format!("on the first page of {name}"),
         (None, Some(offset)) => format!("{offset} bytes from the start of {name}, whose size is not known"),
         (None, None) => format!("{} bytes before {name}", pointer.0 - address.0),
     }
@@ -88,22 +102,33 @@ fn by_allocation(case: &Case, address: Address) -> Option<Bearing> {
     Some(Bearing { text: relation(address, allocation, &name), is_near: true, dispatch: None })
 }
 
-/// Whether a line of source has `name[` or `name->`.
-fn is_followed(line: &str, name: &str) -> bool {
-    line.match_indices(name).any(|(at, _)| {
-        let starts_word = !line[..at].ends_with(|c: char| c.is_alphanumeric() || "_.>".contains(c));
-        starts_word && ["[", "->"].iter().any(|operator| line[at + name.len()..].starts_with(operator))
-    })
+/// For each use of a variable in a line of source, whether that is `name[` or `name->`.
+fn uses(line: &str, name: &str) -> Vec<bool> {
+    let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
+    let around = line.match_indices(name).map(|(at, _)| (&line[..at], &line[at + name.len()..]));
+    around
+        .filter(|(before, after)| {
+            !before.ends_with(|c| is_in_word(c) || ".>".contains(c)) && !after.starts_with(is_in_word)
+        })
+        .map(|(_, after)| after.starts_with('[') || after.starts_with("->"))
+        .collect()
 }
 
 /// The null pointer that explains a fault at `address`, among those that the wave's function or its kernel was given.
 pub(super) fn null_pointer(case: &Case, wave: Option<&Wave>, address: Option<Address>) -> Option<String> {
     let is_null = |passed: &&Passed| passed.pointer.is_some_and(|pointer| pointer.0 < NULL_REGION);
     let is_low = address.map(|address| address.0 < NULL_REGION);
-    // Null is a usual value for an optional argument, but not for `this` or for a pointer that the line follows.
     let line = wave.and_then(|wave| case.code.locate(wave).source).unwrap_or_default();
-    let is_used = |name: &str| name == "this" || is_followed(&line, name);
-    let is_wrong = |passed: &&Passed| passed.name.as_deref().is_some_and(is_used) || passed.pointer != Some(Address(0));
+    let is_wrong = |passed: &&Passed| {
+        let name = passed.name.as_deref().unwrap_or_default();
+        let uses = uses(&line, name);
+        match passed.pointer {
+            _ if name == "this" => true,
+            // Null is usual for an optional argument. A line that does more than follow it may test it first.
+            Some(Address(0)) => !uses.is_empty() && uses.iter().all(|&is_followed| is_followed),
+            _ => line.is_empty() || !uses.is_empty(),
+        }
+    };
     let in_frame = wave.into_iter().flat_map(|wave| &wave.pointers).filter(is_null);
     if let Some(passed) = in_frame.filter(|passed| is_low.unwrap_or(is_wrong(passed))).max_by_key(is_wrong) {
         let name = passed.name.as_deref()?;
@@ -125,10 +150,11 @@ pub(super) fn null_pointer(case: &Case, wave: Option<&Wave>, address: Option<Add
 /// For the verdict's first line, where no wave tells the kernel. `blamed` is the dispatch whose argument is near.
 pub(super) fn kernel_clause(case: &Case, blamed: Option<u32>) -> Option<String> {
     let dispatches = &case.snapshot.dispatches;
-    Some(match (blamed.and_then(|index| dispatches.get(index as usize)), &dispatches[..]) {
-        (Some(blamed), _) => format!(" of {}", kernel_name(blamed)),
-        (None, [only]) => format!(", while {} was in flight", kernel_name(only)),
-        (None, all) => format!(", while {} kernels were in flight, the last {}", all.len(), kernel_name(all.last()?)),
+    let name = |index: u32| dispatches.get(index as usize).map(kernel_name);
+    Some(match (blamed.and_then(name), &suspects(case, None)[..]) {
+        (Some(blamed), _) => format!(", in {blamed}"),
+        (None, &[only]) => format!(", while {} was in flight", name(only)?),
+        (None, all) => format!(", while {} kernels were in flight, the last {}", all.len(), name(*all.first()?)?),
     })
 }
 
@@ -140,7 +166,7 @@ pub(super) fn in_flight(case: &Case, groups: &[usize]) -> Vec<String> {
     }
     let blamed = case.groups.iter().find(|group| groups.contains(&group.number));
     let wave = blamed.map(|group| &snapshot.waves[group.example]);
-    let mut all = suspects(case, wave);
+    let mut all = candidates(case, wave);
     let earlier = if all.len() > MOST_SHOWN { snapshot.dispatches.len() - MOST_SHOWN } else { 0 };
     all.truncate(MOST_SHOWN);
     let line = |dispatch: u32| {

@@ -31,7 +31,21 @@ pub enum Purpose {
         size: u64,
     },
     Free(u64),
-    /// It may start kernels of the runtime's own, or those of a graph.
+    /// From here on, launches into the stream are only recorded for a graph.
+    BeginCapture(Stream),
+    EndCapture(Stream),
+    /// An event carries a capture over to the stream that waits for it.
+    Follow {
+        event: u64,
+        stream: Stream,
+    },
+    /// It may log the arguments and names of a graph's kernels, which do not run yet.
+    PrepareGraph,
+    LaunchGraph {
+        graph: u64,
+        stream: Stream,
+    },
+    /// It may start kernels of the runtime's own.
     Other(Stream),
 }
 
@@ -87,7 +101,12 @@ fn purpose(name: &str, arguments: &str) -> Option<Purpose> {
             Purpose::Allocate { size: leading_decimal(after(arguments, ",")?)?.0 }
         }
         "hipFree" | "hipHostFree" => Purpose::Free(handle_at(0)?),
-        _ if name.ends_with("Async") || name == "hipGraphLaunch" => Purpose::Other(last_stream()),
+        "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Purpose::BeginCapture(stream_at(0)),
+        "hipStreamEndCapture" => Purpose::EndCapture(stream_at(0)),
+        "hipStreamWaitEvent" => Purpose::Follow { event: handle_at(1)?, stream: stream_at(0) },
+        "hipGraphLaunch" => Purpose::LaunchGraph { graph: handle_at(0).unwrap_or(0), stream: stream_at(1) },
+        _ if name.starts_with("hipGraph") => Purpose::PrepareGraph,
+        _ if name.ends_with("Async") => Purpose::Other(last_stream()),
         _ => Purpose::Other(0),
     })
 }

@@ -8,7 +8,7 @@ mod process;
 
 use std::collections::BTreeMap;
 
-use wavetrap_model::{Address, Allocation, Passed};
+use wavetrap_model::{Address, Allocation, EventKind, Passed};
 
 use super::Reader;
 use crate::collector::Collector;
@@ -17,6 +17,8 @@ use calls::Call;
 use process::Process;
 
 const MOST_PROCESSES: usize = 1024;
+/// HIP logs no more.
+const MOST_STRUCTURE_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct HipLog {
@@ -36,6 +38,10 @@ impl Reader for HipLog {
         let has_failed = *self.earlier_failures.get_or_insert(out.failures()) != out.failures();
         if !has_failed && (self.processes.len() < MOST_PROCESSES || self.processes.contains_key(&pid)) {
             take_message(self.processes.entry(pid).or_default(), thread, message);
+            // Where the runtime does not abort, this is all that tells of a fault.
+            if let Some((call, _)) = message.split_once(": Returned hipErrorIllegalAddress") {
+                out.simple_event(EventKind::MemoryViolation, &format!("{call} returned hipErrorIllegalAddress"));
+            }
         }
         Some(())
     }
@@ -52,21 +58,26 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// `:3:hip_module.cpp :678 : 298664095410 us: [pid:41 tid:0x7f] MESSAGE`. Older versions have `41 : [tid:0x7f]`.
+    /// `:3:hip_module.cpp :678 : 298664095410 us: [pid:41 tid:0x7f] MESSAGE`. Older versions have `41 : [tid:0x7f]`,
+    /// or `[7f]` after a process id or none.
     fn parse(line: &str) -> Option<Line<'_>> {
         let (place, rest) = line.split_at(memchr::memmem::find(line.as_bytes(), b" us:")?);
         (place.contains("pp") && place.ends_with(|c: char| c.is_ascii_digit()) && place.contains(':')).then_some(())?;
         let rest = rest[" us:".len()..].trim_ascii_start();
-        let tagged = rest.split_once(']').filter(|(tag, _)| tag.len() < 48 && tag.contains("tid:"));
+        let is_tag = |tag: &str| tag.len() < 48 && tag.starts_with(|c: char| c == '[' || c.is_ascii_digit());
+        let tagged = rest.split_once(']').filter(|(tag, _)| is_tag(tag));
         let (tag, message) = tagged.unwrap_or(("", rest));
         let pid = decimal_after(tag, "pid").or(leading_decimal(tag).map(|(pid, _)| pid));
-        Some(Line { pid: pid.unwrap_or(0), thread: hex_after(tag, "tid").unwrap_or(0), message: message.trim_ascii() })
+        let thread = hex_after(tag, "tid").or(hex_after(tag, "[")).unwrap_or(0);
+        Some(Line { pid: pid.unwrap_or(0), thread, message: message.trim_start_matches([' ', '\t', '!']).trim_ascii() })
     }
 }
 
 fn take_message(process: &mut Process, thread: u64, message: &str) -> Option<()> {
     if message.starts_with("ShaderName") {
         process.name_kernel(thread, after(message, "ShaderName").filter(|name| !name.is_empty())?);
+    } else if message.starts_with("Graph ShaderName") {
+        process.name_kernel(thread, after(message, "ShaderName")?.split(", device id").next()?);
     } else if let Some(argument) = argument(message) {
         process.add_argument(thread, argument);
     } else if message.contains("Dispatch Header") {
@@ -92,9 +103,8 @@ fn pointer(text: &str) -> Option<u64> {
 }
 
 /// `Arg1: float* y = ptr:0x7f20 obj:[0x7f00-0x7f80]` or `Arg2: = val:64`. HIP's kernels have no types or names here.
-fn argument(message: &str) -> Option<Passed> {
-    let numbered = message.strip_prefix("Arg").or_else(|| message.strip_prefix('!')?.trim_start().strip_prefix("arg"));
-    let (position, rest) = leading_decimal(numbered?)?;
+fn argument(message: &str) -> Option<Vec<Passed>> {
+    let (position, rest) = leading_decimal(message.strip_prefix("Arg").or(message.strip_prefix("arg"))?)?;
     let (declaration, value) = rest.strip_prefix(':')?.split_once('=')?;
     let name = declaration.split_ascii_whitespace().skip(1).last().filter(|word| !word.ends_with('*'));
     let buffer = between(value, "obj:[", "]").and_then(|range| {
@@ -102,11 +112,24 @@ fn argument(message: &str) -> Option<Passed> {
         let size = leading_hex(rest.strip_prefix('-')?)?.0.checked_sub(start)?;
         Some(Allocation { address: Address(start), size, ..Allocation::default() })
     });
-    Some(Passed {
+    let passed = Passed {
         position,
         name: name.map(String::from),
         pointer: after(value, "ptr").and_then(pointer).map(Address),
         buffer,
         value: after(value, "val").and_then(|text| text.split_ascii_whitespace().next()).map(String::from),
-    })
+    };
+    let members = pointers_in_structure(value);
+    let member = |pointer| Passed { pointer: Some(pointer), ..passed.clone() };
+    Some(if members.is_empty() { vec![passed] } else { members.into_iter().map(member).collect() })
+}
+
+/// `0x00 10 20 30 40 7f 00 00 01 00 00 00 (size:0xc)`. PyTorch passes most tensors so. A word counts as a pointer if it
+/// has all the digits of a process's address.
+fn pointers_in_structure(value: &str) -> Vec<Address> {
+    let digits = value.trim_start().strip_prefix("0x").unwrap_or_default().split_ascii_whitespace();
+    let bytes: Vec<u8> =
+        digits.take(MOST_STRUCTURE_BYTES).map_while(|byte| u8::from_str_radix(byte, 16).ok()).collect();
+    let words = bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+    words.filter(|word| (1..8).contains(&(word >> 44))).map(Address).collect()
 }

@@ -44,6 +44,8 @@ pub struct Process {
     /// Where each was recorded, and after how many kernels.
     events: HashMap<u64, (Place, u64)>,
     allocations: BTreeMap<u64, Allocation>,
+    /// The streams that are being captured, each with the one that began its capture.
+    captured: HashMap<Stream, Stream>,
 }
 
 impl Process {
@@ -75,22 +77,31 @@ impl Process {
     pub fn begin_call(&mut self, thread: u64, call: Call) {
         let launched = self.launched;
         self.thread(thread).kernel = None;
-        if let Purpose::Launch { function, grid, block, stream } = call.purpose {
-            let kernel = format!("function {function:#x}");
-            self.launch(thread, stream, Dispatch { kernel, grid, block, ..Dispatch::default() });
+        match call.purpose {
+            Purpose::Launch { function, grid, block, stream } if !self.captured.contains_key(&stream) => {
+                let kernel = format!("function {function:#x}");
+                self.launch(thread, stream, Dispatch { kernel, grid, block, ..Dispatch::default() });
+            }
+            // It stands for its kernels, which only the higher levels of the log name.
+            Purpose::LaunchGraph { graph, stream } if !self.captured.contains_key(&stream) => {
+                self.launch(thread, stream, Dispatch { kernel: format!("graph {graph:#x}"), ..Dispatch::default() });
+            }
+            _ => {}
         }
         let thread = self.thread(thread);
         thread.arguments.clear();
         thread.call = Some((call, launched));
     }
 
-    pub fn add_argument(&mut self, thread: u64, argument: Passed) {
+    /// A structure has a part for each pointer in it.
+    pub fn add_argument(&mut self, thread: u64, parts: Vec<Passed>) {
         let arguments = &mut self.thread(thread).arguments;
         // HIP logs the pointers and the values in two rounds.
-        if arguments.len() >= MOST_ARGUMENTS || arguments.iter().any(|known| known.position == argument.position) {
+        let is_again = |known: &Passed| parts.iter().any(|part| part.position == known.position);
+        if arguments.len() >= MOST_ARGUMENTS || arguments.iter().any(is_again) {
             arguments.clear();
         }
-        arguments.push(argument);
+        arguments.extend(parts);
     }
 
     pub fn name_kernel(&mut self, thread: u64, name: &str) -> Option<()> {
@@ -98,7 +109,9 @@ impl Process {
         let mut arguments = std::mem::take(&mut own.arguments);
         arguments.sort_by_key(|argument| argument.position);
         let stream = match own.call.as_ref().map(|(call, _)| &call.purpose) {
-            Some(&(Purpose::Launch { stream, .. } | Purpose::Other(stream) | Purpose::WaitForStream(stream))) => stream,
+            Some(&Purpose::PrepareGraph) => return None,
+            Some(&(Purpose::Launch { stream, .. } | Purpose::LaunchGraph { stream, .. })) => stream,
+            Some(&(Purpose::Other(stream) | Purpose::WaitForStream(stream))) => stream,
             _ => 0,
         };
         // Within a launch, the runtime may first run a kernel of its own.
@@ -132,10 +145,17 @@ impl Process {
         let kernel = own.kernel.take();
         let device = own.device;
         match call.purpose {
-            Purpose::Launch { .. } if !has_succeeded => {
+            Purpose::Launch { .. } | Purpose::LaunchGraph { .. } if !has_succeeded => {
                 self.in_flight.retain(|flight| kernel != Some((flight.number, false)));
             }
+            // A capture ends even if it has failed.
+            Purpose::EndCapture(stream) => self.captured.retain(|_, origin| *origin != stream),
             _ if !has_succeeded => {}
+            Purpose::BeginCapture(stream) => self.capture(stream, stream),
+            Purpose::Follow { event, stream } => {
+                let ((_, recorded), _) = self.events.get(&event)?;
+                self.capture(stream, *self.captured.get(recorded)?);
+            }
             Purpose::WaitForStream(stream) => {
                 // A copy waits for its own kernel too.
                 let end = kernel.map_or(before, |(number, _)| number + 1);
@@ -158,9 +178,15 @@ impl Process {
                 self.allocations.get_mut(&address)?.freed = true;
                 self.land(before, |place| place.0 == device);
             }
-            Purpose::Launch { .. } | Purpose::Other(_) => {}
+            Purpose::Launch { .. } | Purpose::LaunchGraph { .. } | Purpose::PrepareGraph | Purpose::Other(_) => {}
         }
         Some(())
+    }
+
+    fn capture(&mut self, stream: Stream, origin: Stream) {
+        if self.captured.len() < MOST_KNOWN {
+            self.captured.insert(stream, origin);
+        }
     }
 
     /// The kernels with numbers below `end` have ended, in the places that were waited for.
