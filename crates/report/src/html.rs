@@ -21,6 +21,17 @@ pub fn escape(text: &str) -> impl fmt::Display {
     })
 }
 
+/// A message, whose names in backticks are set as code. Backticks that do not pair up are the user's, and stay.
+pub(crate) fn with_code_spans(text: &str) -> String {
+    if text.matches('`').count() % 2 == 1 {
+        return escape(text).to_string();
+    }
+    let piece = |(index, piece)| {
+        if index % 2 == 1 { format!("<code>{}</code>", escape(piece)) } else { escape(piece).to_string() }
+    };
+    text.split('`').enumerate().map(piece).collect()
+}
+
 /// A `<script type="application/json">` element, for the page's script to read by its `id`.
 pub fn write_data(out: &mut dyn Write, id: &str, data: &impl serde::Serialize) -> io::Result<()> {
     let json = serde_json::to_string(data)?.replace('<', "\\u003c");

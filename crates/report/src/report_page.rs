@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use wavetrap_model::{Dispatch, Excused, Finding, Report};
 
-use crate::html::{Page, escape};
+use crate::html::{Page, escape, with_code_spans};
 use crate::{Style, Tone, finding, with_short_names};
 
 /// A long program launches millions of kernels. The JSON form has them all.
@@ -16,9 +16,9 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         writeln!(out, "<h1 class=\"{}\">{outcome}</h1>\n<p class=\"muted\">{}</p>", class(tone), escape(&extent))?;
         finding::notes(report)
             .iter()
-            .try_for_each(|note| writeln!(out, "<p>Note: {}</p>", escape(&with_short_names(note))))?;
+            .try_for_each(|note| writeln!(out, "<p>Note: {}</p>", with_code_spans(&with_short_names(note))))?;
         for gap in report.gaps.iter() {
-            writeln!(out, "<p class=\"warn\">Incomplete: {}</p>", escape(&finding::describe_gap(gap)))?;
+            writeln!(out, "<p class=\"warn\">Incomplete: {}</p>", with_code_spans(&finding::describe_gap(gap)))?;
         }
         report.findings.iter().try_for_each(|finding| write_finding(out, finding))?;
         write_excused(out, &report.excused)?;
@@ -37,13 +37,17 @@ pub(crate) fn class(tone: Tone) -> &'static str {
 pub(crate) fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
     let mut text = Vec::new();
     finding::write_finding(&mut text, finding, Style::PLAIN)?;
-    let message = escape(&finding.message);
+    let message = with_code_spans(&finding.message);
     write!(
         out,
         "<section class=\"card finding\">\n<h2><span class=\"bad\">{}</span>: {message}</h2>\n<pre>",
         finding.kind
     )?;
-    String::from_utf8_lossy(&text).lines().skip(1).try_for_each(|line| writeln!(out, "{}", escape(line)))?;
+    for line in String::from_utf8_lossy(&text).lines().skip(1) {
+        // The lines with a bar quote the user's source.
+        let html = if line.contains(" | ") { escape(line).to_string() } else { with_code_spans(line) };
+        writeln!(out, "{html}")?;
+    }
     writeln!(out, "</pre>\n</section>")
 }
 

@@ -10,7 +10,7 @@ use wavetrap_triage::{Group, Reach, Triage};
 
 use super::summary::{self, Row};
 use super::{View, family, wave_name};
-use crate::html::{Page, escape, write_data};
+use crate::html::{Page, escape, with_code_spans, write_data};
 use crate::report_page;
 
 /// Limits that keep the page within what a browser opens at once.
@@ -30,7 +30,9 @@ pub(super) fn write(out: &mut dyn Write, triage: &Triage, view: &View) -> io::Re
         let background = summary::background(triage, 100);
         if !background.is_empty() {
             writeln!(out, "<section class=\"card\">\n<h2>Also known</h2>\n<table>")?;
-            background.iter().try_for_each(|(label, text)| writeln!(out, "<tr><th>{label}<td>{}", escape(text)))?;
+            background
+                .iter()
+                .try_for_each(|(label, text)| writeln!(out, "<tr><th>{label}<td>{}", with_code_spans(text)))?;
             writeln!(out, "</table>\n</section>")?;
         }
         write_data(out, "data", &data(triage))
@@ -55,13 +57,6 @@ fn write_verdict(out: &mut dyn Write, triage: &Triage) -> io::Result<()> {
         }
     }
     writeln!(out, "</section>")
-}
-
-fn with_code_spans(text: &str) -> String {
-    let piece = |(index, piece)| {
-        if index % 2 == 1 { format!("<code>{}</code>", escape(piece)) } else { escape(piece).to_string() }
-    };
-    text.split('`').enumerate().map(piece).collect()
 }
 
 /// The largest, and those that the verdict is about.

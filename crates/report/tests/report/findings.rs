@@ -86,6 +86,7 @@ fn the_ending_of_a_file_chooses_its_format() {
 
     let page = saved("r.HTML");
     assert!(page.contains("/a b/&lt;script&gt;.cl:10") && !page.contains("<script"));
+    assert!(page.contains("past <code>matrix</code> (argument 1") && !page.contains("`matrix`"));
 }
 
 #[test]
