@@ -68,8 +68,7 @@ fn values_of(record: &[u8]) -> Option<Vec<(u64, &[u8])>> {
 
 /// The first word of each part of a `CREATE TABLE`. Those of constraints come last, and match no value.
 fn columns_of(statement: &str) -> Vec<String> {
-    let lines = statement.lines().map(|line| line.split_once("--").map_or(line, |(code, _)| code));
-    let code = lines.collect::<Vec<_>>().join(" ");
+    let code = bare_code(statement);
     let mut depth = 0;
     let is_separator = |letter| {
         depth += i64::from(letter == '(') - i64::from(letter == ')');
@@ -77,7 +76,27 @@ fn columns_of(statement: &str) -> Vec<String> {
     };
     let parts = code.split_once('(').map_or("", |(_, list)| list).split(is_separator);
     let first_word = |part: &str| part.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
-    parts.map(|part| first_word(part).trim_matches(['"', '`', '\'', '[', ']', ')']).into()).collect()
+    parts.map(|part| first_word(part).trim_end_matches(')').into()).collect()
+}
+
+/// Without comments and quotes. Of quoted text only what can be part of a plain name is kept.
+fn bare_code(mut statement: &str) -> String {
+    const ENCLOSURES: [(&str, &str); 6] =
+        [("--", "\n"), ("/*", "*/"), ("\"", "\""), ("'", "'"), ("`", "`"), ("[", "]")];
+    let mut code = String::new();
+    while let Some(letter) = statement.chars().next() {
+        let Some((open, close)) = ENCLOSURES.into_iter().find(|(open, _)| statement.starts_with(open)) else {
+            code.push(letter);
+            statement = &statement[letter.len_utf8()..];
+            continue;
+        };
+        let (inside, rest) = statement[open.len()..].split_once(close).unwrap_or_default();
+        let is_comment = open.len() == 2;
+        code.extend(inside.chars().filter(|&c| !is_comment && (c.is_alphanumeric() || c == '_')));
+        code.push(' ');
+        statement = rest;
+    }
+    code
 }
 
 impl<'a> Database<'a> {
@@ -85,8 +104,13 @@ impl<'a> Database<'a> {
         const UTF_8: usize = 1;
         let field = |at, size| big_endian(bytes, at, size).ok_or(DAMAGED);
         let page_bytes = Some(field(16, 2)?).filter(|&size| size != 1).unwrap_or(1 << 16);
-        if page_bytes < 512 || !page_bytes.is_power_of_two() || field(56, 4)? > UTF_8 {
+        if page_bytes < 512 || !page_bytes.is_power_of_two() {
             return Err(DAMAGED.into());
+        }
+        if field(56, 4)? > UTF_8 {
+            return Err("its text is not UTF-8, as that of rocprofv3's databases is; convert it with \
+                        `sqlite3 FILE .dump | sqlite3 NEW_FILE`"
+                .into());
         }
         let usable_bytes = page_bytes - field(20, 1)?;
         Ok(Database { bytes, page_bytes, usable_bytes, allowance: Cell::new(4 * bytes.len()) })

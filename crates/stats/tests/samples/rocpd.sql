@@ -11,7 +11,7 @@ CREATE TABLE `rocpd_info_kernel_symbol_a1` (
     "sgpr_count" INTEGER, "arch_vgpr_count" INTEGER, "accum_vgpr_count" INTEGER
 );
 CREATE TABLE `rocpd_kernel_dispatch_a1` (
-    "id" INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, "guid" TEXT DEFAULT "a1" NOT NULL, "agent_id" INTEGER NOT NULL,
+    "id" INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, "guid" TEXT DEFAULT "a1, (--" /* b, c */ NOT NULL, "agent_id" INTEGER NOT NULL,
     "kernel_id" INTEGER NOT NULL, "start" BIGINT NOT NULL, "end" BIGINT NOT NULL, "private_segment_size" INTEGER,
     "group_segment_size" INTEGER, "workgroup_size_x" INTEGER, "workgroup_size_y" INTEGER, "workgroup_size_z" INTEGER,
     FOREIGN KEY (kernel_id) REFERENCES `rocpd_info_kernel_symbol_a1` (id) ON UPDATE CASCADE
