@@ -82,6 +82,16 @@ pub struct Direction {
     /// Up to four bytes at that address.
     #[serde(serialize_with = "optional_hex")]
     pub last_data: Option<u64>,
+    /// The start and end of the part that was touched, going by the lowest and highest lane of each access.
+    #[serde(skip)]
+    pub(crate) span: Option<(u64, u64)>,
+}
+
+impl Direction {
+    #[inline]
+    pub(crate) fn touch(&mut self, start: u64, end: u64) {
+        self.span = Some(self.span.map_or((start, end), |(low, high)| (low.min(start), high.max(end))));
+    }
 }
 
 /// What a bus monitor in front of the buffer would count. An atomic is a read and a write.
@@ -116,9 +126,13 @@ impl Profile {
         self.buffers.iter().map(|buffer| buffer.read.bytes + buffer.written.bytes).sum()
     }
 
-    /// The most that goes one way if a dispatch moves no byte of a buffer twice.
+    /// The most that goes one way if a dispatch moves no byte of a buffer twice. A buffer can be a pool, as
+    /// PyTorch's are, so only its touched part counts.
     pub(crate) fn bytes_once(&self, way: fn(&BufferCounters) -> &Direction) -> u64 {
-        self.buffers.iter().map(|buffer| way(buffer).bytes.min(buffer.size.saturating_mul(self.dispatches))).sum()
+        let once = |way: &Direction| {
+            way.span.map_or(0, |(start, end)| way.bytes.min((end - start).saturating_mul(self.dispatches)))
+        };
+        self.buffers.iter().map(way).map(once).sum()
     }
 }
 

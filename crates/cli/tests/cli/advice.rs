@@ -55,6 +55,13 @@ fn a_product_has_the_same_flops_on_the_alus_and_on_the_matrix_unit() {
 }
 
 #[test]
+fn a_product_is_found_in_a_small_part_of_large_buffers() {
+    let launch = "product_on_the_alus --grid 4,4 --block 16,16 f32[4096] f16[500000] f16[500000] 64";
+    let profile = profile(&Build::file(PAIRS).compile("gfx942"), launch);
+    assert_eq!(profile["kernels"][0]["advice"][0]["kind"], "no-matrix-unit");
+}
+
+#[test]
 fn text_leads_with_advice_and_the_page_has_a_bound() {
     let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
     let mut launch = wavetrap();

@@ -203,9 +203,11 @@ impl Profiler {
         self.accessors[at.site.id].buffer = Some((allocation.id, buffer));
         if let Some(Buffer { counters, last_by }) = self.buffers.get_mut(buffer as usize) {
             let lane = 63 - access.lanes.leading_zeros() as usize;
+            let ends = [access.address(access.lanes.trailing_zeros() as usize), access.address(lane)];
             let count = |way: &mut Direction, last_group: &mut u64, data: &dyn Fn() -> Option<u32>| {
                 way.bytes += u64::from(access.lanes.count_ones()) * u64::from(access.bytes);
                 way.transactions += u64::from(lines.actual);
+                way.touch(ends[0].min(ends[1]), ends[0].max(ends[1]).saturating_add(access.bytes.into()));
                 if at.group.index >= *last_group {
                     let kept = u32::MAX >> (32 - 8 * u32::from(access.bytes.clamp(1, 4)));
                     *last_group = at.group.index;
@@ -343,6 +345,9 @@ impl Buffer {
             }
             way.bytes += added.bytes;
             way.transactions += added.transactions;
+            if let Some((start, end)) = added.span {
+                way.touch(start, end);
+            }
         }
     }
 }
