@@ -163,7 +163,8 @@ def expected_of(case: Case) -> np.ndarray:
 def tolerance_of(case: Case) -> float:
     """Texels differ by at most 2. OpenCL allows 1.5 units in the last place for normalized integers that are read."""
     if case.action == "store" or case.kind:
-        return 0
+        # It also allows 0.6 for those that are stored. PoCL rounds a product first, which can decide a near tie.
+        return case.channel.endswith("NORM_INT16")
     filtering = case.axes * 2 / 512 if "linear" in case.sampler else 0
     return filtering + (2**-10 if filtering and case.variant == "half-data" else 2**-22)
 
