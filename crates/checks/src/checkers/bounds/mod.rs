@@ -17,7 +17,7 @@ use wavetrap_machine::{
     Access, AddressSpace, Allocation, AllocationKind, At, Flow, Interest, Offer, Stray, Stretch, Wave,
 };
 
-pub use arrays::register_overrun;
+pub use arrays::RegisterArrays;
 use arrays::{Aims, Arrays, Homes};
 pub use past_lds::{HeldReads, Miss, is_meant_to_miss};
 use variables::{Bases, Variables};

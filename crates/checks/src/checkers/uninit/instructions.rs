@@ -11,7 +11,6 @@ use super::matrix::ProductPlaces;
 use super::rules::{self, Bits};
 use super::table::{Origin, Table, Taint};
 use super::{Sink, Tracer};
-use crate::checkers::bounds::register_overrun;
 use crate::registers::{self, SCC, is_vector};
 
 const EXEC: usize = Sreg::EXEC.0 as usize;
@@ -501,7 +500,7 @@ impl Tracer<'_> {
         let instruction = &self.at.site.instruction;
         let sides = [(instruction.src[0], false), (instruction.dst, true)].into_iter().zip(is_indexed);
         for ((register, writes), _) in sides.filter(|&(_, is_indexed)| is_indexed && self.check.checks_bounds) {
-            if let Some(overrun) = register_overrun(self.context, self.at, register, index, writes)
+            if let Some(overrun) = self.worker.register_arrays.overrun(self.context, self.at, register, index, writes)
                 && (is_indexed[1] || !self.hold_overrun(&overrun, to))
             {
                 self.flow = self.flow.max(overrun.report(self.context, self.at));

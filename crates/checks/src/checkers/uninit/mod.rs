@@ -67,7 +67,7 @@ pub use rules::cancels_itself;
 use summary::{SiteSummary, StretchSummary, Tracing};
 use table::{Origin, RegisterSet, Table};
 
-use super::bounds::{Bounds, HeldReads, LDS_OVERREADS, Miss, is_meant_to_miss};
+use super::bounds::{Bounds, HeldReads, LDS_OVERREADS, Miss, RegisterArrays, is_meant_to_miss};
 use crate::checker::{Checker, State, everything_if};
 use crate::context::Context;
 use crate::overruns::{Overrun, Storage};
@@ -101,6 +101,7 @@ pub struct Worker {
     reads: Reads,
     empty_stores: EmptyStores,
     past_lds: HeldReads,
+    register_arrays: RegisterArrays,
     /// Kept only for its capacity.
     outcomes: Vec<instructions::Outcome>,
     operand: AtomicOperand,

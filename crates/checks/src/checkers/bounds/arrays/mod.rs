@@ -30,7 +30,7 @@ use aim::{Aim, way_of};
 use judge::{Home, Judge, Verdict};
 use layout::Layout;
 use reach::Reach;
-pub use registers::register_overrun;
+pub use registers::RegisterArrays;
 
 use crate::context::Context;
 use crate::overruns::Overrun;

@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use wavetrap_code::variables::{Named, Placed, Places};
 use wavetrap_isa::op::Action;
 use wavetrap_isa::{Operand, Sreg, Vreg};
@@ -16,35 +17,48 @@ use super::source::subscript;
 use crate::context::Context;
 use crate::overruns::{Element, Meant, Overrun, Storage};
 
-/// `register` is the operand to whose number `index` is added.
-pub fn register_overrun(context: &Context, at: At, register: Operand, index: i64, writes: bool) -> Option<Overrun> {
-    let pc = at.site.pc;
-    let (room, lanes) = match register {
-        Operand::Vector { first, .. } => {
-            let (vgprs, agprs) = at.wave.vector_counts();
-            let end = if agprs > 0 && first >= Vreg::FIRST_AGPR { Vreg::FIRST_AGPR.0 + agprs } else { vgprs };
-            (i64::from(end) - i64::from(first.0), at.wave.exec())
-        }
-        Operand::Scalar { first, .. } => (i64::from(Sreg::VCC.0) - i64::from(first.0), at.wave.exec()),
-        _ => return None,
-    };
-    let array = context.remember([pc, writes.into()], move |context| named_array(context, pc, writes));
-    let meant = match array {
-        Some(variable) if (0..variable.size as i64).contains(&(4 * index)) => return None,
-        Some(variable) => Meant::Element(Element { variable, offset: 4 * index }),
-        None if index < room => return None,
-        None => Meant::Register(index),
-    };
-    let storage = Storage::Registers;
-    (lanes != 0).then_some(Overrun {
-        pc,
-        storage,
-        writes,
-        bytes: 4,
-        lanes_by_dword: [lanes, 0, 0, 0],
-        meant,
-        hit: None,
-    })
+/// Of one worker, so that it takes no lock: the array that each instruction reads, and the one that it writes.
+#[derive(Default)]
+pub struct RegisterArrays(FxHashMap<(u64, bool), Option<Arc<Placed>>>);
+
+impl RegisterArrays {
+    /// `register` is the operand to whose number `index` is added.
+    pub fn overrun(
+        &mut self,
+        context: &Context,
+        at: At,
+        register: Operand,
+        index: i64,
+        writes: bool,
+    ) -> Option<Overrun> {
+        let pc = at.site.pc;
+        let (room, lanes) = match register {
+            Operand::Vector { first, .. } => {
+                let (vgprs, agprs) = at.wave.vector_counts();
+                let end = if agprs > 0 && first >= Vreg::FIRST_AGPR { Vreg::FIRST_AGPR.0 + agprs } else { vgprs };
+                (i64::from(end) - i64::from(first.0), at.wave.exec())
+            }
+            Operand::Scalar { first, .. } => (i64::from(Sreg::VCC.0) - i64::from(first.0), at.wave.exec()),
+            _ => return None,
+        };
+        let find = || context.remember([pc, writes.into()], move |context| named_array(context, pc, writes));
+        let meant = match self.0.entry((pc, writes)).or_insert_with(find) {
+            Some(variable) if (0..variable.size as i64).contains(&(4 * index)) => return None,
+            Some(variable) => Meant::Element(Element { variable: variable.clone(), offset: 4 * index }),
+            None if index < room => return None,
+            None => Meant::Register(index),
+        };
+        let storage = Storage::Registers;
+        (lanes != 0).then_some(Overrun {
+            pc,
+            storage,
+            writes,
+            bytes: 4,
+            lanes_by_dword: [lanes, 0, 0, 0],
+            meant,
+            hit: None,
+        })
+    }
 }
 
 fn named_array(context: &Context, pc: u64, writes: bool) -> Option<Arc<Placed>> {
