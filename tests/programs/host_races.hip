@@ -1,7 +1,9 @@
 // The host touches pinned, registered or managed memory that the device uses. The first argument names a case. A second
 // one mends it, if it has a defect. A line whose comment names a case is where its finding belongs.
+#include <aio.h>
 #include <fcntl.h>
 #include <hip/hip_runtime.h>
+#include <linux/aio_abi.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -250,6 +252,15 @@ static const std::map<std::string, void (*)()> CASES = {
         WAIT_IF_MENDED(work);
         REQUIRE(read(open("/dev/zero", O_RDONLY), pinned, BYTES) == BYTES); // loaded-early
     }},
+    {"loaded-in-the-background", [] {
+        hipMemcpyAsync(device, pinned, BYTES, hipMemcpyHostToDevice, work);
+        WAIT_IF_MENDED(work);
+        aiocb request = {};
+        request.aio_fildes = open("/dev/zero", O_RDONLY), request.aio_buf = pinned, request.aio_nbytes = BYTES;
+        REQUIRE(!aio_read(&request)); // loaded-in-the-background
+        const aiocb *awaited = &request;
+        REQUIRE(!aio_suspend(&awaited, 1, nullptr) && aio_return(&request) == BYTES);
+    }},
     {"in-a-thread", [] {
         std::thread([] {
             sigset_t all;
@@ -429,6 +440,24 @@ static const std::map<std::string, void (*)()> CASES = {
         if (!fork()) _exit(write(ends[0], pinned, 100) != 100 || pinned[100] != 0);
         int status;
         REQUIRE(wait(&status) > 0 && status == 0);
+    }},
+    {"asynchronous-calls", [] {
+        const int file = fileno(tmpfile());
+        download(pinned, 256);
+        aiocb request = {}, *list = &request;
+        request.aio_fildes = file, request.aio_buf = (char *)pinned + 256, request.aio_nbytes = 100;
+        REQUIRE(!aio_write(&request) && !aio_suspend(&list, 1, nullptr) && aio_return(&request) == 100);
+        REQUIRE(!aio_read(&request) && !aio_suspend(&list, 1, nullptr) && aio_return(&request) == 100);
+        request.aio_lio_opcode = LIO_READ;
+        REQUIRE(!lio_listio(LIO_WAIT, &list, 1, nullptr) && aio_return(&request) == 100);
+        aio_context_t context = 0;
+        // A sandbox may lack the kernel's own interface.
+        if (syscall(SYS_io_setup, 1, &context)) return;
+        iocb block = {}, *blocks = &block;
+        block.aio_fildes = file, block.aio_buf = (uintptr_t)pinned + 256, block.aio_nbytes = 100;
+        io_event event;
+        REQUIRE(syscall(SYS_io_submit, context, 1L, &blocks) == 1);
+        REQUIRE(syscall(SYS_io_getevents, context, 1L, 1L, &event, nullptr) == 1 && event.res == 100);
     }},
     {"blocked-read", [] {
         static int ends[2];

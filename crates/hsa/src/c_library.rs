@@ -104,6 +104,10 @@ real_functions! {
     process_vm_writev(
         process: pid_t, local: *const iovec, count: usize, remote: *const iovec, parts: usize, flags: u64
     ) -> isize;
+    aio_read64(request: *const libc::aiocb) -> c_int;
+    aio_write64(request: *const libc::aiocb) -> c_int;
+    lio_listio64(mode: c_int, list: *const *const libc::aiocb, count: c_int, event: u64) -> c_int;
+    aio_return64(request: *const libc::aiocb) -> isize;
     syscall(number: c_long, a: u64, b: u64, c: usize, d: u64, e: u64, f: u64) -> isize;
     sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int;
     signal(number: c_int, handler: sighandler_t) -> sighandler_t;

@@ -12,6 +12,7 @@
 //! This crate is internal to wavetrap: what users may rely on is the HSA symbols.
 
 mod abi;
+mod async_io;
 mod c_library;
 mod children;
 mod clock;

@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use libc::{FILE, iovec, msghdr, pid_t};
 
+use crate::async_io;
 use crate::c_library::{real, stand_ins};
 use crate::runtime::watch::{self, Loan};
 use crate::runtime::{OwnMemory, Runtime};
@@ -234,6 +235,10 @@ stand_ins! {
         match number {
             libc::SYS_read | libc::SYS_pread64 | libc::SYS_recvfrom => with_bytes(Receives, b, c, call),
             libc::SYS_write | libc::SYS_pwrite64 | libc::SYS_sendto => with_bytes(Sends, b, c, call),
+            libc::SYS_io_submit => {
+                let _loans = async_io::loans_for_kernel(c as _, b as isize);
+                call()
+            }
             _ => call(),
         }
     };
