@@ -1,7 +1,7 @@
 //! The atomics of a located access. Each of the usual ones has a loop of its own, with its operation inlined.
 
 use wavetrap_isa::op::{Atomic, Type};
-use wavetrap_machine::{AddressSpace, Wave, lanes_of};
+use wavetrap_machine::{AddressSpace, Wave, lanes_of, prefetch_for_write};
 
 use super::atomic;
 use crate::code::{Located, Uop};
@@ -12,6 +12,10 @@ use crate::code::{Located, Uop};
 pub(super) unsafe fn run(wave: &mut Wave, uop: &Uop, op: (Atomic, Type), located: &Located) {
     let is_shared = located.space == AddressSpace::Global;
     let place = |lane: usize| located.address(lane) as *mut u8;
+    if is_shared {
+        // Each atomic waits for the one before. So their lines are asked for together, mostly from other cores.
+        lanes_of(located.lanes).for_each(|lane| prefetch_for_write(place(lane)));
+    }
     macro_rules! with_own_loops {
         ($($op:ident $ty:ident),*) => {
             match (op, is_shared) {

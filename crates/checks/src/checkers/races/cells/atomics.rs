@@ -6,6 +6,8 @@
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::fence;
 
+use wavetrap_machine::prefetch_for_write;
+
 use super::super::line_locks::is_locked;
 use super::{READ, SPARE, Stamp, Standpoint, UPDATE, WRITE, load};
 use crate::runs::Run;
@@ -25,6 +27,8 @@ pub fn touch_among_atomics<'a>(
     let flags = shadow.line_flags();
     let lines = shadow.line_stamps();
     let words_of = |run: &Run| (run.start - shadow.origin) as usize / 4..(run.end - shadow.origin) as usize / 4;
+
+    runs.iter().for_each(|run| prefetch_for_write(&updates[words_of(run).start]));
 
     // The atomic that it displaces need not be kept if another work-group's is.
     let is_strangers = |old: Stamp| {
