@@ -191,6 +191,8 @@ fn invalidates_for_device(instruction: &Instruction) -> bool {
     match instruction.mnemonic {
         "buffer_gl0_inv" => false,
         "buffer_inv" => instruction.addressing.cache.scc,
+        // A cluster's acquire has the scope of a shader engine, and its work-groups are on different units.
+        "global_inv" if instruction.target.max_cluster_groups() > 1 => instruction.addressing.cache.scope >= 1,
         "global_inv" => instruction.addressing.cache.scope >= 2,
         _ => true,
     }
