@@ -26,8 +26,9 @@ impl Written {
 
     fn at_start(descriptor: &Descriptor, target: Target) -> Written {
         let system = &descriptor.system_sgprs;
-        let system_count =
-            system.group_id.iter().chain([&system.group_info, &system.scratch_wave_offset]).filter(|&&it| it).count();
+        // LLVM adds the wave's offset to the stack's descriptor also where no stack is used, and the offset is not set up.
+        let has_offset = system.scratch_wave_offset || descriptor.user_sgprs.private_segment_buffer;
+        let system_count = system.group_id.iter().chain([&system.group_info, &has_offset]).filter(|&&it| it).count();
         let scalars = (0..(descriptor.user_sgpr_count as usize + system_count) as u8).chain(Sreg::TTMP.0..Sreg::M0.0);
         let scalars = scalars.chain([Sreg::EXEC.0, Sreg::EXEC.0 + 1]).map(|number| Register::Scalar(Sreg(number)));
         let id_count = if target.has_packed_item_ids() { 1 } else { descriptor.item_id_count as u16 };

@@ -180,7 +180,8 @@ fn a_profile_of_a_program_names_its_lines_and_arguments() {
     // It has the rows of `row` and `ids`, and none for the kernel's arguments.
     assert!(first.matches("\n  values ").count() == 2 && !first.contains("\n  0x"), "{first}");
     let executions = |file: &str| -> u32 {
-        let rows = first.lines().filter(|line| line.contains(file));
+        let is_row = |line: &&str| line.trim_start().starts_with(|first: char| first.is_ascii_digit());
+        let rows = first.lines().filter(is_row).filter(|line| line.contains(file));
         rows.map(|row| row.split_whitespace().next().unwrap().parse::<u32>().unwrap()).sum()
     };
     // Only what the compiler has moved away from its call stays with HIP's headers.

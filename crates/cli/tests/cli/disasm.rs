@@ -52,6 +52,7 @@ fn assert_equals_objdump(file: &Path, target: Target, wave_size: WaveSize, optio
 
 /// Every form of every opcode as it was probed, then with some of its bits inverted.
 fn every_opcode(target: Target, wave_size: WaveSize) -> String {
+    const WIDE_LITERAL: u8 = 254;
     let mut state = 1u64;
     let mut below = |limit: usize| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
@@ -70,7 +71,9 @@ fn every_opcode(target: Target, wave_size: WaveSize) -> String {
             let is_odd_image = text.starts_with("image_") && (has_huge_register || target.has_unified_vgprs());
             let has_constant = ["fmamk", "fmaak", "madmk", "madak"].iter().any(|kin| text.contains(kin));
             let is_like_inline = has_constant && (0x80..=0xff).any(|value| text.contains(&format!("{value:#x}")));
-            let has_wide_literal = target.has_banks() && varied.size() >= sample.size() + 8;
+            let has_wide_source =
+                varied.bytes().iter().take(5).any(|&byte| byte == WIDE_LITERAL) || varied.size() >= sample.size() + 8;
+            let has_wide_literal = target.has_banks() && has_wide_source;
             !(is_odd_image
                 || has_wide_literal
                 || is_like_inline

@@ -159,6 +159,18 @@ fn registers_must_be_written_and_within_the_counts() {
 }
 
 #[test]
+fn the_descriptor_of_an_unused_stack_may_get_an_offset_that_is_not_set_up() {
+    for (offset, status) in [("s5", 0), ("s6", 3)] {
+        let text = format!(
+            ".text; .globl k; .p2align 8; .type k,@function; k:; s_add_u32 s0, s0, {offset}; s_endpgm; .size k, .-k
+             .rodata; .p2align 6; .amdhsa_kernel k; .amdhsa_user_sgpr_private_segment_buffer 1
+             .amdhsa_next_free_vgpr 8; .amdhsa_next_free_sgpr 32; .end_amdhsa_kernel"
+        );
+        lint(&[], &Build::assembly(&text.replace(';', "\n")).compile("gfx900")).expect(status, &[]);
+    }
+}
+
+#[test]
 fn a_folder_gives_one_report_that_can_be_suppressed_and_merged() {
     let folder = workplace();
     let cache = folder.path().join("cache/one");

@@ -165,9 +165,16 @@ impl Sorted {
             AddressSpace::Global => {
                 let cache = &mut context.core.allocations;
                 let extent = cache.find(address, &uop.hint);
-                if let Some(extent) = extent.filter(|e| address >= e.start_for(action != Action::Load) && end <= e.end)
-                {
-                    return keep(cache.allocation(extent.entry), address, first_byte, bytes);
+                if let Some(extent) = extent.filter(|extent| address >= extent.start_for(action != Action::Load)) {
+                    let allocation = cache.allocation(extent.entry);
+                    if end <= extent.end {
+                        return keep(allocation, address, first_byte, bytes);
+                    }
+                    // Libraries read a buffer's last bytes as a whole word. That is reported, but their results stay right.
+                    let is_plain_load = action == Action::Load && uop.form.op.transfer == Transfer::Plain;
+                    for byte in (address..extent.end).filter(|_| is_plain_load && !uop.form.op.to_lds) {
+                        keep(allocation, byte, first_byte + (byte - address) as u8, 1);
+                    }
                 }
             }
             AddressSpace::Lds => {

@@ -122,20 +122,34 @@ fn in_wave64() {
     levels().for_each(|level| check(WaveSize::Wave64, level));
 }
 
-/// The lane is near enough for the low word of its address to look right, or just over the end.
+/// The lane is near enough for the low word of its address to look right, or just past the end.
 #[test]
 fn a_lane_outside_loads_zero() {
     let slots = [assembly(Form::Pointer, SIZES[2], false)];
     for level in levels() {
         let mut bench = Bench::new("gfx1100", WaveSize::Wave64, level, &slots);
         let offsets: Vec<_> = (0..64).map(|lane| 4 * lane).collect();
-        for (register, lane, change) in [(1, 0, 1), (1, 63, 1), (0, 40, (MEMORY_BYTES - IMMEDIATE - 4 * 40 - 3) as u32)]
-        {
+        for (register, lane, change) in [(1, 0, 1), (1, 63, 1), (0, 40, (MEMORY_BYTES - IMMEDIATE - 4 * 40) as u32)] {
             let mut wave = prepared(&mut bench, Form::Pointer, &offsets, !0, &mut 7);
             let loaded = bench.run(0, 1, &wave).vector(Vreg(DATA)).unwrap().to_vec();
             wave.vector_mut(Vreg(register)).unwrap()[lane] += change;
             let expected: Vec<_> = (0..64).map(|other| if other == lane { 0 } else { loaded[other] }).collect();
             assert_eq!(bench.run(0, 1, &wave).vector(Vreg(DATA)).unwrap(), expected, "lane {lane} at {level:?}");
         }
+    }
+}
+
+#[test]
+fn a_load_across_the_end_gets_the_bytes_inside() {
+    let slots = [assembly(Form::Pointer, SIZES[2], false)];
+    for level in levels() {
+        let mut bench = Bench::new("gfx1100", WaveSize::Wave64, level, &slots);
+        let offsets: Vec<_> = (0..64).map(|lane| 4 * lane).collect();
+        let mut wave = prepared(&mut bench, Form::Pointer, &offsets, !0, &mut 7);
+        let [last_word, across] = [(MEMORY_BYTES - IMMEDIATE - 4) as u32, 1].map(|step| {
+            wave.vector_mut(Vreg(0)).unwrap()[0] += step;
+            bench.run(0, 1, &wave).vector(Vreg(DATA)).unwrap()[0]
+        });
+        assert!(across != 0 && across == last_word >> 8, "{across:#x} after {last_word:#x} at {level:?}");
     }
 }

@@ -184,7 +184,9 @@ mod tests {
             let expected = (place.to_owned(), Registers::Range { file, first, count }, format);
             assert_eq!((print.place.to_string(), print.registers, print.format), expected);
         }
-        for text in ["k", "v3", ":v3", "a.cl:12", "k:v256", "k:v255/f64", "k:s106", "k:v[3:2]", "k:v3/octal"] {
+        for text in
+            ["k", "v3", ":v3", "a.cl:12", "k:v1024", "k:v1023/f64", "k:a256", "k:s106", "k:v[3:2]", "k:v3/octal"]
+        {
             assert!(text.parse::<RegisterPrint>().is_err(), "{text}");
         }
     }
