@@ -47,6 +47,8 @@ rules! {
         "Triton has spare waves repeat the loads of a small tensor. Such a read races only if its wave uses the value.";
     TritonReplicas, "triton-replicas",
         "Triton lets all holders of one value store it to one word of LDS, although they may have rounded differently.";
+    TritonBranches, "triton-branches",
+        "LLVM can miscount the wait states across a branch that is taken. In Triton's code no source change mends that.";
     AtomicByName, "atomic-by-name",
         "An access that looks plain was inlined from a function with a name like `atomic_load`.";
     AtomicInSource, "atomic-in-source",

@@ -68,6 +68,7 @@ pub struct Open {
     elapsed: Elapsed,
     /// The first step that is not counted in that.
     next_step: usize,
+    has_jumped: bool,
 }
 
 pub struct Hazards {
@@ -177,6 +178,10 @@ impl Hazards {
             let address = at.site.pc.wrapping_sub(self.context.dispatch.kernel.program.base);
             match self.openers[&open.pc].advance(open, address, takes_branch(at), self.is_cautious) {
                 Ok(later) => later.map(|later| *open = later).is_some(),
+                Err(_) if open.has_jumped && !self.is_cautious && self.context.compiler == Compiler::Triton => {
+                    self.context.excuse(policy::Rule::TritonBranches);
+                    false
+                }
                 Err(hazard) => {
                     if worst.is_none_or(|(_, known)| hazard.lacking() > known.lacking()) {
                         worst = Some((open.pc, hazard));
@@ -186,7 +191,13 @@ impl Hazards {
             }
         });
         if let Some(opener) = self.openers.get(&at.site.pc) {
-            let begin = |&rule| Open { pc: at.site.pc, rule, elapsed: Elapsed::default(), next_step: opener.step + 1 };
+            let begin = |&rule| Open {
+                pc: at.site.pc,
+                rule,
+                elapsed: Elapsed::default(),
+                next_step: opener.step + 1,
+                has_jumped: false,
+            };
             open.extend(opener.rules.iter().map(begin));
         }
         worst.map_or(Flow::Continue, |(first, hazard)| self.report(at, first, hazard))
@@ -223,7 +234,12 @@ impl Opener {
         let own = &function.steps[step];
         let next_step =
             if jumps || !own.falls_through() || own.is_untraceable() { own.jumps_to } else { Some(step + 1) };
-        Ok(next_step.map(|next_step| Open { elapsed, next_step, ..*open }))
+        Ok(next_step.map(|next_step| Open {
+            elapsed,
+            next_step,
+            has_jumped: open.has_jumped || next_step != step + 1,
+            ..*open
+        }))
     }
 }
 

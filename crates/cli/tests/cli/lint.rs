@@ -159,6 +159,23 @@ fn registers_must_be_written_and_within_the_counts() {
 }
 
 #[test]
+fn a_launch_reports_tritons_hazard_across_a_branch_only_under_strict() {
+    // One unit of DWARF 4, with only a producer.
+    const BY_TRITON: &str = ".section .debug_abbrev; .byte 1, 0x11, 0, 0x25, 8, 0, 0, 0
+        .section .debug_info; .long 15; .short 4; .long 0; .byte 8, 1; .asciz \"triton\"";
+    let launch = |between: &str, producer: &str, options: &[&str]| {
+        let body = format!("v_mov_b32 v1, 1; {between}; v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:0");
+        let file = assembled("gfx942", &body, producer);
+        finish(wavetrap().arg("launch").arg(file).args(["k", "--grid=1", "--block=64"]).args(options))
+    };
+    let branch = "s_branch 1f; s_nop 7; 1:";
+    launch(branch, BY_TRITON, &[]).expect(0, &[]);
+    launch(branch, BY_TRITON, &["--strict"]).expect(3, &[]);
+    launch(branch, "", &[]).expect(3, &[]);
+    launch("", BY_TRITON, &[]).expect(3, &[]);
+}
+
+#[test]
 fn the_descriptor_of_an_unused_stack_may_get_an_offset_that_is_not_set_up() {
     for (offset, status) in [("s5", 0), ("s6", 3)] {
         let text = format!(
