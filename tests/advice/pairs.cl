@@ -24,6 +24,12 @@ kernel void scale_halves(global EITHER(half, half8) *out, global const EITHER(ha
     out[G] = in[G] * (half)3; // here
 }
 
+// launch: --grid 8 --block 256 f32[8192] f32[8192]
+// expect: narrow-access
+kernel void copy_floats(global EITHER(float, float4) *out, global const EITHER(float, float4) *in) {
+    out[G] = in[G]; // here
+}
+
 // launch: --grid 4 --block 256 f32[16384] f32[16384]
 // expect: narrow-access
 kernel void add_floats(global EITHER(float, float4) *out, global const EITHER(float, float4) *in) {

@@ -129,10 +129,14 @@ impl Profile {
     /// The most that goes one way if a dispatch moves no byte of a buffer twice. A buffer can be a pool, as
     /// PyTorch's are, so only its touched part counts.
     pub(crate) fn bytes_once(&self, way: fn(&BufferCounters) -> &Direction) -> u64 {
+        self.bytes_once_by_buffer(way).sum()
+    }
+
+    pub(crate) fn bytes_once_by_buffer(&self, way: fn(&BufferCounters) -> &Direction) -> impl Iterator<Item = u64> {
         let once = |way: &Direction| {
             way.span.map_or(0, |(start, end)| way.bytes.min((end - start).saturating_mul(self.dispatches)))
         };
-        self.buffers.iter().map(way).map(once).sum()
+        self.buffers.iter().map(way).map(once)
     }
 }
 

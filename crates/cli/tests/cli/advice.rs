@@ -62,6 +62,21 @@ fn a_product_is_found_in_a_small_part_of_large_buffers() {
 }
 
 #[test]
+fn a_filter_is_no_matrix_product() {
+    let code = Build::opencl(
+        "kernel void filter(global float *out, global const float *in, global const float *taps, uint count) {
+            float sum = 0;
+            for (uint tap = 0; tap < count; tap++) sum += taps[tap] * in[get_global_id(0) + tap];
+            out[get_global_id(0)] = sum;
+        }",
+    );
+    let profile = profile(&code.compile("gfx942"), "filter --grid 16 --block 256 f32[4096] f32[4160] f32[64] 64");
+    let kernel = &profile["kernels"][0];
+    assert_eq!(kernel["profile"]["flops"], 2 * 4096 * 64);
+    assert!(kernel["advice"].as_array().unwrap().iter().all(|advice| advice["kind"] != "no-matrix-unit"));
+}
+
+#[test]
 fn text_leads_with_advice_and_the_page_has_a_bound() {
     let page = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
     let mut launch = wavetrap();

@@ -34,11 +34,8 @@ pub(super) fn narrow(costs: &Costs) -> Option<Advice> {
     };
     let short = costs.by_line(waste_up_to(2)).filter(|lines| lines.weight >= NOTABLE);
     let is_short = short.is_some();
-    // Dwords are worth a word only in a kernel that does little else, and whose lanes each have several to join.
-    let are_repeated = |counts: &Counts| counts.global_accesses >= 4 * costs.profile.waves;
-    let dwords =
-        || costs.by_line(waste_up_to(4)).filter(|it| it.weight >= 2.0 * NOTABLE && are_repeated(&it.worst.counts));
-    let lines = short.or_else(dwords)?;
+    // Dwords are worth a word only in a kernel that does little else.
+    let lines = short.or_else(|| costs.by_line(waste_up_to(4)).filter(|lines| lines.weight >= 2.0 * NOTABLE))?;
     let line = &lines.worst;
     let (_, bytes) = line.worst?.0.work.transfer?;
     let verb = verb(line);

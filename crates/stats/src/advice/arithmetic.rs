@@ -10,6 +10,8 @@ use crate::class::Class;
 
 /// In a matrix product every element is a factor many times. In a dot product or a small stencil it is not.
 const LEAST_USES_OF_AN_ELEMENT: u64 = 12;
+/// The smaller side of a product's result. A filter uses each coefficient for every result, which makes it 1.
+const NARROWEST_PRODUCT: f64 = 6.0;
 
 pub(super) fn divergence(costs: &Costs) -> Option<Advice> {
     let hardware = costs.kernel.hardware;
@@ -50,6 +52,17 @@ pub(super) fn divergence(costs: &Costs) -> Option<Advice> {
     })
 }
 
+/// The two buffers of which most was read are taken to hold the factors.
+fn is_filter(costs: &Costs, products: u64, bits: f64) -> bool {
+    let mut read: Vec<_> =
+        costs.profile.bytes_once_by_buffer(|buffer| &buffer.read).filter(|&bytes| bytes > 0).collect();
+    read.sort_unstable();
+    let [.., smaller_factor, _] = read[..] else { return false };
+    let elements = |bytes: u64| 8.0 * bytes as f64 / bits.min(32.0);
+    let results = elements(costs.profile.bytes_once(|buffer| &buffer.written));
+    results * elements(smaller_factor) < NARROWEST_PRODUCT * products as f64
+}
+
 /// `unexplained` is the share of the cost that no other advice accounts for.
 pub(super) fn no_matrix_unit(costs: &Costs, unexplained: f64) -> Option<Advice> {
     let total = costs.listing.total_counts();
@@ -59,7 +72,7 @@ pub(super) fn no_matrix_unit(costs: &Costs, unexplained: f64) -> Option<Advice> 
     let lines = costs.by_line(|_, counts| counts.loaded_products as f64).filter(|_| is_product)?;
     let bits = lines.worst.worst?.0.work.arithmetic?.bits;
     let widest = costs.kernel.hardware.widest_matrix_input()?;
-    if bits == 64 && widest < bits {
+    if bits == 64 && widest < bits || is_filter(costs, total.loaded_products, bits.into()) {
         return None;
     }
     let remedy = costs.remedy(
