@@ -7,7 +7,7 @@ from typing import Any
 from triton.runtime.jit import TensorWrapper
 
 from wavetrap._triton.tensor_copies import descriptor_words
-from wavetrap._views import View, is_array, view_of
+from wavetrap._views import View, class_if_imported, is_array, view_of
 
 C_TYPES = {"fp16": "half", "bf16": "__bf16", "fp32": "float", "f32": "float", "fp64": "double"} | {
     f"{letter}{bits}": f"{sign}int{bits}_t" for letter, sign in [("i", ""), ("u", "u")] for bits in (8, 16, 32, 64)
@@ -43,6 +43,8 @@ class Arguments:
         # Those that may be the address of a tensor.
         self.wide_numbers: list[int] = []
         self.has_bare_pointers = False
+        # Whether each of the views is of a torch tensor.
+        self.are_tensors: list[bool] = []
 
     def add(self, name: str, kind: Any, value: Any) -> None:
         if isinstance(kind, tuple):
@@ -85,6 +87,7 @@ class Arguments:
             self.has_bare_pointers = True
             self.wide_numbers.append(value if isinstance(value, int) else value.data_ptr())
             return self.wide_numbers[-1]
+        self.are_tensors.append(isinstance(value, class_if_imported("torch", "Tensor")))
         self.views.append(view_of(value, name, len(self.values)))
         return self.views[-1].address
 

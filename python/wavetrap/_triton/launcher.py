@@ -55,6 +55,8 @@ class Launcher:
         arguments = Arguments(getattr(metadata, "tensordesc_meta", None) or [], metadata.num_warps)
         for (name, kind), value in zip(self.signature, values, strict=True):
             arguments.add(name, kind, value)
+        # To a program that launches on tensors alone, arrays are the host's memory.
+        with_arrays = set(arguments.are_tensors) != {True}
         # Views have only addresses, so this holds what they are of until the launch is over.
         held = []
         for name in SCRATCH_ARGUMENTS[: function.parameter_count - len(arguments.values)]:
@@ -64,7 +66,7 @@ class Launcher:
         if has_pointer_tables:
             from wavetrap._triton.pointer_tables import reached_from
 
-            for view, tensor in reached_from(arguments.views, arguments.wide_numbers):
+            for view, tensor in reached_from(arguments.views, arguments.wide_numbers, with_arrays):
                 arguments.views.append(view)
                 held.append(tensor)
         if function.kernel is None:

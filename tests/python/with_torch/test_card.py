@@ -150,6 +150,20 @@ def test_a_large_tensor_is_not_touched(card):
     expect_finding(pick, "out-of-bounds", lambda: pick[(1,)](large, out, large.numel()), f"`x[{3 << 30}]`")
 
 
+@triton.jit
+def pick_behind(table, out, index):
+    x = tl.load(table).to(tl.pointer_type(tl.float32))
+    tl.store(out, tl.load(x + index))  # here
+
+
+def test_a_table_of_pointers_reaches_its_tensors_and_no_further(card):
+    held = {"weights": (torch.arange(4.0, device="cuda"),)}
+    table, out = torch.tensor([held["weights"][0].data_ptr()], device="cuda"), torch.zeros(1, device="cuda")
+    pick_behind[(1,)](table, out, 3)
+    assert out.item() == 3
+    expect_finding(pick_behind, "out-of-bounds", lambda: pick_behind[(1,)](table, out, 4))
+
+
 def test_a_tensor_on_another_device_is_refused(card):
     with pytest.raises(ValueError, match="`x` is on the device 'meta'; move it"):
         pick[(1,)](torch.ones(4, device="meta"), torch.ones(1, device="cuda"), 0)
