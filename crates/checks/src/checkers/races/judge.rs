@@ -19,7 +19,7 @@ impl Inspector {
             return Verdict::Race;
         }
         if earlier.stamp.kind().is_store() && visit.stamp.kind().is_store() {
-            if repeats(visit, earlier, &[]) {
+            if self.own_store.repeats_all(visit) || repeats(visit, earlier, &[]) {
                 return Verdict::Agrees;
             }
             // The other store may be another worker's, which has stamped it and not yet carried it out.

@@ -36,6 +36,8 @@ pub struct OwnStore {
     shared: Option<Arc<Storing>>,
     is_open: bool,
     is_held_back: bool,
+    /// Some lanes of the open store, and whether memory had all of their bytes already.
+    compared: Option<(u64, bool)>,
 }
 
 impl OwnStore {
@@ -49,6 +51,17 @@ impl OwnStore {
         let shared = self.shared.get_or_insert_with(|| storers.lock().push_mut(Arc::default()).clone());
         shared.count.store(shared.count.load(Relaxed) | 1, Release);
         self.is_open = true;
+        self.compared = None;
+    }
+
+    /// Whether a store to global memory leaves all of it as it is, as those of Triton's spare waves do. It meets a
+    /// stamp on each word, so this is worked out once.
+    pub(super) fn repeats_all(&mut self, visit: &Visit) -> bool {
+        let Visit { at, access, .. } = *visit;
+        let is_there = |(address, byte)| current_byte(at, access, address) == Some(byte);
+        self.compared.take_if(|(lanes, _)| *lanes != access.lanes);
+        let compare = || (access.lanes, stored_bytes(visit, access.lanes).all(is_there));
+        access.allocation.is_some() && self.compared.get_or_insert_with(compare).1
     }
 
     /// The store has reached memory.
