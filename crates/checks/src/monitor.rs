@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wavetrap_isa::op::{Control, Op};
-use wavetrap_machine::{Access, At, Flow, Group, Instructions, Interest, Observer, Offer, Site, Stray, Stretch, Wave};
+use wavetrap_machine::{
+    Access, At, Flow, Group, Instructions, Interest, Observer, Offer, Site, Stray, Stretch, Stretches, Wave,
+};
 
 use crate::checker::Common;
 use crate::checkers::{AllCheckers, GroupStates, States, StretchSummaries, Summaries, WaveStates, WorkerStates};
@@ -250,7 +252,8 @@ impl Observer for Monitor {
             _ => Instructions::All,
         };
         let accesses = sampled.accesses != 0;
-        let stretches = instructions == Instructions::Effective || instructions == Instructions::None && accesses;
+        let is_judge = instructions == Instructions::Effective || instructions == Instructions::None && accesses;
+        let stretches = if is_judge { Stretches::Judged } else { Stretches::Ignored };
         Interest { instructions, accesses, stretches }
     }
 

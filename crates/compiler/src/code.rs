@@ -1,16 +1,19 @@
 //! A compiled run, and how it is called.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use memmap2::Mmap;
-use wavetrap_machine::{Chunk, Core, Extent, Group, Offer, Region, Stretch, Wave};
+use wavetrap_machine::{Chunk, Core, Extent, Footstep, Group, Offer, Region, Stretch, Wave};
 
 use crate::door::Door;
 use crate::request::{Exit, PlannedMove};
 
 pub(crate) const SLOT_BYTES: usize = 64 << 10;
 pub(crate) const MOST_OFFERED_REGIONS: usize = 16;
+/// A power of two. The footstep that finds the trail so long makes an offer, which empties it.
+pub(crate) const FULL_TRAIL_BYTES: usize = 2048;
 
 /// What compiled code reaches besides its wave, and its room for values between its loops. Each worker has one.
 #[repr(C)]
@@ -30,6 +33,9 @@ pub struct Frame {
     pub(crate) epoch: u64,
     /// As the last offer had it.
     pub doubted: usize,
+    /// The counted stretches that have run with no offer, and how many bytes they fill.
+    pub(crate) trail_bytes: usize,
+    pub(crate) trail: [MaybeUninit<Footstep<'static>>; FULL_TRAIL_BYTES / size_of::<Footstep>() + 1],
     pub(crate) slots: [Chunk; SLOT_BYTES / size_of::<Chunk>()],
 }
 
@@ -38,13 +44,35 @@ impl Frame {
         // SAFETY: zeros are null pointers and numbers.
         unsafe { Box::new_zeroed().assume_init() }
     }
+
+    /// # Safety
+    /// The frame must be that of code which is waiting for a call, or has just returned.
+    #[inline(always)]
+    unsafe fn hand_over_trail(&mut self) {
+        if self.trail_bytes != 0 {
+            let trail = &self.trail[..std::mem::take(&mut self.trail_bytes) / size_of::<Footstep>()];
+            // SAFETY: `Compiled::run` has both borrowed. Its code has written these footsteps, and holds their sites.
+            unsafe { (*self.core).observers.footsteps(&*self.wave, trail.assume_init_ref()) }
+        }
+    }
 }
 
 /// Compiled code calls this. Gives whether the observer accepts the stretch.
 ///
 /// # Safety
-/// The frame must be that of the running code, with so many regions filled in.
-pub(crate) unsafe extern "C" fn offer(stretch: &Stretch, exec: u64, frame: &mut Frame, regions: usize) -> bool {
+/// The frame must be that of the running code, with so many regions filled in. With `IS_IN_TRAIL`, the stretch must be
+/// the last in the trail, from which it is taken back.
+pub(crate) unsafe extern "C" fn offer<const IS_IN_TRAIL: bool>(
+    stretch: &Stretch,
+    exec: u64,
+    frame: &mut Frame,
+    regions: usize,
+) -> bool {
+    if IS_IN_TRAIL {
+        frame.trail_bytes -= size_of::<Footstep>();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { frame.hand_over_trail() };
     // SAFETY: `Compiled::run` has them borrowed, and its code is waiting for the answer.
     let (wave, group, Core { observers, allocations, .. }) = unsafe { (&*frame.wave, &*frame.group, &mut *frame.core) };
     let regions = &frame.regions[..regions];
@@ -119,7 +147,9 @@ impl Compiled {
         unsafe {
             frame.extents = (*frame.core).allocations.extents().as_ptr();
             let function = std::mem::transmute::<*const u8, Function>(self.code.as_ptr());
-            function((&raw mut (*wave).scalars).cast(), vectors, frame, self.constants.as_ptr())
+            let exit = function((&raw mut (*wave).scalars).cast(), vectors, frame, self.constants.as_ptr());
+            frame.hand_over_trail();
+            exit
         }
     }
 }

@@ -20,7 +20,8 @@ pub(crate) enum Link {
     Name,
     Runs,
     FollowingDoor,
-    /// These four by line.
+    /// These five by line.
+    Site(usize),
     SuccessorDoor(usize),
     UsualContinuation(usize),
     AcceptedContinuation(usize),
@@ -78,6 +79,7 @@ impl Link {
             Link::SuccessorDoor(line) => from_ref(request.lines[line].successor?.door).expose_provenance(),
             Link::UsualContinuation(line) => request.continuations[line].usual,
             Link::AcceptedContinuation(line) => request.continuations[line].accepted,
+            Link::Site(line) => Arc::as_ptr(request.lines[line].site).expose_provenance(),
             Link::Hint(line) => request.lines[line].hint.as_ptr().expose_provenance(),
             Link::Memo(index) => attachments.memos[index].as_ptr().expose_provenance(),
             Link::Stretch(index) => from_ref(&attachments.stretches[index]).expose_provenance(),

@@ -34,17 +34,21 @@ struct LineKey {
     is_unusual: bool,
     has_addresses: bool,
     rest_of_stretch: usize,
+    is_counted: bool,
     to_successor: Option<u32>,
 }
 
 impl Key {
     fn of(request: &Request) -> Key {
-        let of_line = |line: &Line| {
-            let Line { site, mode, has_full_exec, is_unusual, ref addresses, rest_of_stretch, hint: _, successor } =
-                *line;
-            let has_addresses = addresses.is_some();
-            let to_successor = successor.map(|successor| successor.instructions);
-            LineKey { pc: site.pc, mode, has_full_exec, is_unusual, has_addresses, rest_of_stretch, to_successor }
+        let of_line = |line: &Line| LineKey {
+            pc: line.site.pc,
+            mode: line.mode,
+            has_full_exec: line.has_full_exec,
+            is_unusual: line.is_unusual,
+            has_addresses: line.addresses.is_some(),
+            rest_of_stretch: line.rest_of_stretch,
+            is_counted: line.is_counted,
+            to_successor: line.successor.map(|successor| successor.instructions),
         };
         Key {
             lines: request.lines.iter().map(of_line).collect(),

@@ -21,6 +21,8 @@ pub struct Line<'a> {
     pub addresses: Option<Addresses>,
     /// How many lines from this one on the interpreter can execute unannounced, once they have been accepted.
     pub rest_of_stretch: usize,
+    /// An observer counts it. So it starts a segment, which is offered every time, or else noted in the frame's trail.
+    pub is_counted: bool,
     /// Of an access to global memory: its entry in the allocation cache. The code reads it each time it runs.
     pub hint: &'a Cell<u8>,
     /// Of a branch.

@@ -52,7 +52,7 @@ struct Lowered {
 
 pub(crate) fn lower(cache: &mut CodeCache, core: &Core, pc: u64, mode: u32, is_step: bool) -> Result<Block, Fault> {
     cache.decode(core, pc)?;
-    let makes_offers = core.observers.interests.iter().any(|interest| interest.stretches);
+    let makes_offers = core.observers.interests.iter().any(Interest::takes_stretches);
     let mut builder = Builder {
         cache,
         core,
@@ -113,14 +113,15 @@ impl Builder<'_> {
     }
 
     fn fits_stretch(&self, pc: u64) -> bool {
-        Stretch::can_hold(self.site(pc)) && self.listeners(pc).all(|interest| interest.stretches)
+        Stretch::can_hold(self.site(pc)) && self.listeners(pc).all(Interest::takes_stretches)
     }
 
     /// Whether compiled code may execute the instruction, or at least offer it.
     fn has_station(&self, pc: u64) -> bool {
         let site = self.site(pc);
         let interests = &self.core.observers.interests;
-        let is_heard = matches!(site.op, Op::Memory(_)) && interests.iter().any(|it| it.accesses && !it.stretches);
+        let is_heard =
+            matches!(site.op, Op::Memory(_)) && interests.iter().any(|it| it.accesses && !it.takes_stretches());
         let fits = match self.makes_offers {
             true => self.fits_stretch(pc),
             false => is_candidate(site) && self.listeners(pc).next().is_none(),
@@ -241,7 +242,9 @@ impl Builder<'_> {
         let mut next = Some(self.cursor.pc).filter(|_| self.makes_offers);
         while let Some(pc) = next {
             let site = self.site(pc);
-            if !self.fits_stretch(pc) || has_new_exec && site.effects.routing != Routing::Scalar {
+            let needs_new_stretch =
+                has_new_exec && site.effects.routing != Routing::Scalar || self.core.observers.counts(pc);
+            if !self.fits_stretch(pc) || needs_new_stretch && !sites.is_empty() {
                 break;
             }
             sites.push(site.clone());

@@ -138,7 +138,7 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
     let core = &*context.core;
     let cache = &mut context.state.code;
     let start = track[0].decoded().site.pc;
-    let sees_all_registers = |interest: &Interest| *interest != Interest::default() && !interest.stretches;
+    let sees_all_registers = |interest: &Interest| *interest != Interest::default() && !interest.takes_stretches();
     let is_watched = core.observers.interests.iter().any(sees_all_registers);
     let drops_dead = core.options.drops_dead_registers && !is_watched && !track[0].mode.is_indexing();
     if drops_dead {
@@ -159,6 +159,7 @@ fn compile_run(wave: &Wave, uop: &Uop, entry: &Entry, context: &mut Context) {
             is_unusual: station.strikes.get() > 0,
             addresses: addresses_of(station, wave.lanes()),
             rest_of_stretch: station.rest_of_stretch,
+            is_counted: entry.makes_offers && core.observers.counts(site.pc),
             hint: &station.access.uop().hint,
             successor: site.instruction.encoded.branch_target(site.pc).and_then(|pc| successor_of(station, pc, cache)),
         });

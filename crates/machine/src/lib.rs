@@ -50,7 +50,7 @@ pub use memory::{
 };
 pub use named_barriers::{Membership, NamedBarrier};
 pub use note::Note;
-pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers};
+pub use observer::{Flow, HostLink, Instructions, Interest, Observer, Observers, Stretches};
 pub use options::Options;
 pub use passage::{Choice, Input, Link, LinkKind, Nan, Passage};
 pub use prefetch::prefetch_for_write;
@@ -58,6 +58,6 @@ pub use routes::{NO_LANE, Routes, fetches_from_inactive, lane_sources};
 pub use schedule::{Checkpoint, Execution, Limit, Stop, in_background};
 pub use simd_level::SimdLevel;
 pub use site::Site;
-pub use stretch::{Acceptance, Offer, PlannedLoad, PlannedOffsets, Region, Stretch};
+pub use stretch::{Acceptance, Footstep, Offer, PlannedLoad, PlannedOffsets, Region, Stretch};
 pub use wave::{Announced, FRAME_REGISTERS, Wave, WaveId, WaveState, lanes_of};
 pub use wavetrap_semantics::places::{PRIVATE_APERTURE, SHARED_APERTURE};

@@ -14,7 +14,7 @@ use crate::fault::Stray;
 use crate::group::Group;
 use crate::memory::Allocation;
 use crate::site::Site;
-use crate::stretch::{Acceptance, Offer};
+use crate::stretch::{Acceptance, Footstep, Offer};
 use crate::wave::{Wave, lanes_of};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,13 +37,30 @@ pub enum Instructions {
     All,
 }
 
+/// What an observer does with stretches. One may judge them, and one may count them. Neither may look at a register
+/// that the code will not read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stretches {
+    #[default]
+    Ignored,
+    /// See [`Observer::accept_stretch`].
+    Judged,
+    /// See [`Observer::count_stretch`]. No instruction that the observer wants lies within a stretch, but at its start.
+    Counted,
+}
+
 /// Which of the frequent events an observer wants. It gets the others in any case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Interest {
     pub instructions: Instructions,
     pub accesses: bool,
-    /// It takes offers of stretches, and looks at no register that the code will not read. Only one observer may.
-    pub stretches: bool,
+    pub stretches: Stretches,
+}
+
+impl Interest {
+    pub fn takes_stretches(&self) -> bool {
+        self.stretches != Stretches::Ignored
+    }
 }
 
 impl Instructions {
@@ -89,6 +106,13 @@ pub trait Observer: Any + Send {
     fn accept_stretch(&mut self, offer: &Offer) -> bool {
         false
     }
+
+    /// The stretch will run, and neither its instructions nor its planned loads will be announced. The observer may
+    /// not hear of one that has none that it wants.
+    fn count_stretch(&mut self, offer: &Offer) {}
+
+    /// In place of that, for still stretches that have run since the wave's last event.
+    fn count_footsteps(&mut self, wave: &Wave, footsteps: &[Footstep]) {}
 
     /// Valid lanes only. One instruction can make several: one for each allocation, address space or LDS offset.
     fn access(&mut self, at: At, access: &Access) -> Flow {
@@ -136,7 +160,8 @@ pub struct Observers {
     only_of_instructions: Option<usize>,
     /// Otherwise, by `Site::id`: a bit for each observer that wants it. 0 until it has been looked up.
     audiences: Vec<u32>,
-    of_stretches: usize,
+    judge: Option<usize>,
+    counter: Option<usize>,
     with_host_link: Option<usize>,
 }
 
@@ -147,17 +172,24 @@ impl Observers {
         let of_accesses = (0..all.len()).filter(|&index| interests[index].accesses).collect();
         let mut of_instructions = (0..all.len()).filter(|&index| interests[index].instructions != Instructions::None);
         let only_of_instructions = of_instructions.next().filter(|_| of_instructions.next().is_none());
-        let of_stretches = interests.iter().position(|interest| interest.stretches).unwrap_or(0);
+        let [judge, counter] = [Stretches::Judged, Stretches::Counted]
+            .map(|role| interests.iter().position(|interest| interest.stretches == role));
         Observers {
             all,
             interests,
             epoch: 0,
             of_accesses,
             only_of_instructions,
-            of_stretches,
+            judge,
+            counter,
             with_host_link,
             audiences: Vec::new(),
         }
+    }
+
+    /// Whether the observer that counts stretches wants this instruction.
+    pub fn counts(&self, pc: u64) -> bool {
+        self.counter.is_some_and(|counter| self.interests[counter].instructions.contains(pc))
     }
 
     #[inline(always)]
@@ -191,15 +223,30 @@ impl Observers {
         audience
     }
 
+    /// Whether the stretch may run unannounced.
     #[inline(always)]
     pub fn stretch(&mut self, offer: &Offer) -> bool {
+        let is_accepted = self.judge(offer);
+        if let Some(counter) = self.counter.filter(|_| is_accepted) {
+            offer.ignored.set(0);
+            self.all[counter].count_stretch(offer);
+        }
+        is_accepted
+    }
+
+    pub fn footsteps(&mut self, wave: &Wave, footsteps: &[Footstep]) {
+        self.counter.inspect(|&counter| self.all[counter].count_footsteps(wave, footsteps));
+    }
+
+    #[inline(always)]
+    fn judge(&mut self, offer: &Offer) -> bool {
+        let mut ask = || self.judge.is_none_or(|judge| self.all[judge].accept_stretch(offer));
         let Some(memory) = &offer.stretch.last_acceptance else {
             self.epoch += 1;
-            return self.all[self.of_stretches].accept_stretch(offer);
+            return ask();
         };
         let last = Some(memory.get()).filter(|last| last.epoch == self.epoch);
-        let is_accepted =
-            last.is_some_and(|last| offer.exec & !last.lanes == 0) || self.all[self.of_stretches].accept_stretch(offer);
+        let is_accepted = last.is_some_and(|last| offer.exec & !last.lanes == 0) || ask();
         if is_accepted {
             memory.set(Acceptance { epoch: self.epoch, lanes: offer.exec | last.map_or(0, |last| last.lanes) });
         }

@@ -80,6 +80,14 @@ impl Stretch {
     }
 }
 
+/// A wave has run a still stretch that starts at `site`, with this EXEC at its start.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Footstep<'a> {
+    pub site: &'a Site,
+    pub exec: u64,
+}
+
 /// A plain load whose lanes lie in one [`Region`].
 #[derive(Clone)]
 pub struct PlannedLoad {

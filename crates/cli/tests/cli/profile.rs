@@ -44,9 +44,13 @@ kernel void stopped(global int *out) {
 
 /// Gives the document of `--stats`.
 pub fn profile(code: &Path, launch: &str) -> Value {
+    profile_with("--check none --threads 2", code, launch)
+}
+
+fn profile_with(options: &str, code: &Path, launch: &str) -> Value {
     let file = tempfile::Builder::new().suffix(".json").tempfile().unwrap();
     let mut command = wavetrap();
-    command.args(["launch", "--check", "none", "--threads", "2", "--profile", "--stats"]).arg(file.path());
+    command.arg("launch").args(options.split(' ')).args(["--profile", "--stats"]).arg(file.path());
     let output = command.arg(code).args(launch.split(' ')).output().unwrap();
     serde_json::from_slice(&fs::read(file).unwrap()).unwrap_or_else(|_| panic!("{output:?}"))
 }
@@ -189,4 +193,26 @@ fn a_dispatch_is_written_in_every_format() {
         dispatch["emulator_time_ns"]
     );
     assert_eq!(launch.arg("--stats=a.xyz").output().unwrap().status.code(), Some(2));
+}
+
+#[test]
+fn both_engines_count_the_same_with_checks_and_without() {
+    // Repeated loads from LDS, loops of arithmetic that diverge, and a condition round stores and barriers.
+    let launches = [
+        "sgemm --grid 4 --block 256 f32[1024] f32[1024] f32[1024] 32",
+        "collatz --grid 2 --block 256 u32[512]",
+        "reduce --grid 8 --block 256 u32[8] u32[2048]",
+    ];
+    for target in ["gfx942", "gfx1100"] {
+        let code = Build::file("suites/bench/workload.cl").compile(target);
+        for launch in launches {
+            let counts = |options: &str| profile_with(options, &code, launch)["kernels"][0].take();
+            let interpreted = counts("--check none --threads 1 --engine interpreter");
+            assert!(interpreted["profile"]["total"]["executions"].as_u64() > Some(1000));
+            for check in ["none", "all"] {
+                let compiled = counts(&format!("--check {check} --threads 1 --engine eager"));
+                assert!(compiled == interpreted, "{launch} on {target} with --check {check}");
+            }
+        }
+    }
 }

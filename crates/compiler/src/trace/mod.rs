@@ -83,6 +83,7 @@ pub(crate) fn trace(request: &Request) -> Run {
     };
     let mut registers = tracer.registers.clone();
     while let Some(line) = request.lines.get(tracer.at).filter(|line| is_candidate(line.site)) {
+        tracer.cut_if_counted();
         registers.copy_from(&tracer.registers);
         let guards = tracer.segment.guards.len();
         let offered_exec = tracer.segment.offered.exec;

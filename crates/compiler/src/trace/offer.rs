@@ -38,8 +38,16 @@ impl Tracer<'_, '_> {
         self.segment.offered.loads.push((load, Some(self.segment.loads.len()).filter(|_| !op.is_scalar())));
     }
 
+    pub(super) fn cut_if_counted(&mut self) {
+        let is_counted = self.request.lines.get(self.at).is_some_and(|line| line.is_counted);
+        if is_counted && self.segment.lines.start < self.at {
+            self.end_segment(0);
+        }
+    }
+
     /// The last segment also offers the rest of the stretch in which the run ends, which saves the interpreter an offer.
     pub(super) fn end_run(&mut self) {
+        self.cut_if_counted();
         let lines = &self.request.lines[self.at..];
         let length = lines.first().map_or(0, |line| line.rest_of_stretch);
         let rest = lines.get(..length).filter(|_| self.request.makes_offers).unwrap_or_default();

@@ -68,7 +68,7 @@ impl Traps {
             false => Instructions::At(addresses.clone()),
             true => Instructions::None,
         };
-        Interest { instructions, accesses: true, stretches: false }
+        Interest { instructions, accesses: true, ..Interest::default() }
     }
 }
 

@@ -5,9 +5,9 @@
 
 use wavetrap_isa::Target;
 use wavetrap_isa::op::Action;
-use wavetrap_machine::lanes_of;
+use wavetrap_machine::{Access, lanes_of};
 
-use crate::counts::SECTOR_BYTES;
+use crate::counts::{Counts, SECTOR_BYTES};
 
 /// For each phase, its lanes among the first 32. The upper half of a wave64 repeats them.
 const BY_32: &[u32] = &[!0];
@@ -26,6 +26,15 @@ pub(super) struct Cost {
     pub least: u16,
     /// Of global memory.
     pub sectors: u16,
+}
+
+impl Cost {
+    #[inline]
+    pub fn add_lds_accesses(self, times: u64, counts: &mut Counts) {
+        counts.lds_accesses += times;
+        counts.lds_cycles += times * u64::from(self.actual);
+        counts.lds_conflict_cycles += times * u64::from(self.actual - self.least);
+    }
 }
 
 /// The number of banks, and the phases.
@@ -93,7 +102,12 @@ pub(super) struct Footprint<'a> {
     pub bytes: u8,
 }
 
-impl Footprint<'_> {
+impl<'a> Footprint<'a> {
+    #[inline]
+    pub fn of(access: &Access<'a>) -> Footprint<'a> {
+        Footprint { lanes: access.lanes, shift: access.base as u32, offsets: access.offsets, bytes: access.bytes }
+    }
+
     /// The first piece of `1 << bits` bytes that the lane touches, and how many more.
     #[inline]
     fn pieces(&self, lane: usize, bits: u32) -> (u32, u32) {

@@ -5,5 +5,6 @@ mod observer;
 mod plan;
 mod products;
 mod recorder;
+mod repeats;
 
 pub use recorder::{Recorder, Recording};

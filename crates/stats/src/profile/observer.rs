@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use wavetrap_isa::op::{Action, Half, Op};
 use wavetrap_isa::{Operand, Target, Vreg};
 use wavetrap_machine::{Access, AddressSpace, Allocation, AllocationKind, At, Flow, Group, Instructions, Interest};
-use wavetrap_machine::{Kernel, Observer, Wave};
+use wavetrap_machine::{Footstep, Kernel, Observer, Offer, Site, Stretches, Wave};
 
-use super::banks::{Footprint, Memo, Seen};
+use super::banks::{Cost, Footprint, Memo, Seen};
 use super::plan::{Allowance, CountingPlan, NO_WAIT, QUEUES};
+use super::repeats::{Circumstances, Repeats};
 use crate::counts::{BufferCounters, Counts, Direction, SECTOR_BYTES};
 use crate::hardware::Hardware;
 
@@ -68,6 +69,8 @@ struct Accessor {
     memos: [Option<Box<Memo>>; 2],
     /// The id and the index of the buffer that it last touched.
     buffer: Option<(u64, u32)>,
+    /// Of the stretch whose first load it is.
+    repeats: Repeats,
 }
 
 /// Of one dispatch. A program's buffers have no names but those of the arguments that point into them.
@@ -133,18 +136,18 @@ impl Profiler {
 
     /// `None` for code in another code object.
     #[inline]
-    fn index(&mut self, at: At) -> Option<usize> {
-        match self.indices.get(at.site.id) {
+    fn index(&mut self, site: &Site) -> Option<usize> {
+        match self.indices.get(site.id) {
             Some(&index) if index != UNKNOWN => Some(index as usize),
-            _ => self.look_up(at),
+            _ => self.look_up(site),
         }
     }
 
     #[cold]
-    fn look_up(&mut self, at: At) -> Option<usize> {
-        let index = self.plan.index_of(at.site.pc.wrapping_sub(self.base))?;
-        self.indices.resize(self.indices.len().max(at.site.id + 1), UNKNOWN);
-        self.indices[at.site.id] = index;
+    fn look_up(&mut self, site: &Site) -> Option<usize> {
+        let index = self.plan.index_of(site.pc.wrapping_sub(self.base))?;
+        self.indices.resize(self.indices.len().max(site.id + 1), UNKNOWN);
+        self.indices[site.id] = index;
         Some(index as usize)
     }
 
@@ -172,6 +175,32 @@ impl Profiler {
             self.buffers.push(Buffer { counters, last_by: [(self.sequence, 0); 2] });
             self.buffers.len() as u32 - 1
         })
+    }
+
+    #[inline]
+    fn lds_cost(&mut self, at: At, access: &Access) -> Cost {
+        let footprint = Footprint::of(access);
+        let memo = grown(&mut self.accessors, at.site.id).memos[0].get_or_insert_default();
+        memo.cost(&footprint, 4, || footprint.lds_cycles(self.target, access.action, &mut self.seen))
+    }
+
+    fn count_lds_loads(&mut self, offer: &Offer, regions: u32, first_site: usize) {
+        let circumstances = Circumstances::of(offer);
+        let repeats = &mut grown(&mut self.accessors, first_site).repeats;
+        if repeats.circumstances == Some(circumstances) {
+            repeats.times += 1;
+            return;
+        }
+        repeats.settle(&mut self.counts);
+        let mut costs = std::mem::take(&mut repeats.costs);
+        let mut will_repeat = true;
+        offer.all_loads(regions, |load, at, access| {
+            will_repeat &= offer.stretch.loads[load].offsets.known().is_some();
+            costs.extend(self.index(at.site).map(|index| (index, self.lds_cost(at, access))));
+            true
+        });
+        self.accessors[first_site].repeats =
+            Repeats { circumstances: will_repeat.then_some(circumstances), costs, times: 1 };
     }
 
     /// Gives the buffer's index and the number of transactions.
@@ -255,44 +284,59 @@ impl Observer for Profiler {
         Interest {
             instructions: Instructions::At(starts.map(|planned| self.base + planned.address).collect()),
             accesses: true,
-            stretches: false,
+            stretches: Stretches::Counted,
         }
     }
 
     fn instruction(&mut self, at: At) -> Flow {
-        let Some(index) = self.index(at) else { return Flow::Continue };
-        let wave = grown(&mut self.waves, at.wave.slot);
-        let exec = at.wave.exec();
-        if let Some((run, before)) = wave.run.replace((index as u32, exec)) {
-            let left = &self.plan.instructions[run as usize];
-            wave.wait(left.closing_waits);
-            if let Some(condition) = left.condition.filter(|_| exec != 0 && exec != before && exec & !before == 0) {
-                self.counts[condition as usize].divergent_branches += 1;
-            }
-        }
-        self.counts[index].executions += 1;
-        self.counts[index].active_lanes += u64::from(exec.count_ones());
+        self.count_footsteps(at.wave, &[Footstep { site: at.site, exec: at.wave.exec() }]);
         Flow::Continue
     }
 
+    /// Counts those at which a run starts.
+    #[inline]
+    fn count_footsteps(&mut self, wave: &Wave, footsteps: &[Footstep]) {
+        let mut run = grown(&mut self.waves, wave.slot).run;
+        for &Footstep { site, exec } in footsteps {
+            let Some(index) = self.index(site).filter(|&index| self.plan.instructions[index].starts_run) else {
+                continue;
+            };
+            if let Some((left, before)) = run.replace((index as u32, exec)) {
+                let left = &self.plan.instructions[left as usize];
+                if left.closing_waits != NO_WAIT {
+                    self.waves[wave.slot].wait(left.closing_waits);
+                }
+                // Whether lanes have dropped out depends on data, so this has no branch on it.
+                let has_narrowed = left.condition.is_some() & (exec != 0) & (exec != before) & (exec & !before == 0);
+                self.counts[left.condition.unwrap_or(0) as usize].divergent_branches += u64::from(has_narrowed);
+            }
+            self.counts[index].executions += 1;
+            self.counts[index].active_lanes += u64::from(exec.count_ones());
+        }
+        self.waves[wave.slot].run = run;
+    }
+
+    fn count_stretch(&mut self, offer: &Offer) {
+        self.instruction(offer.at(0));
+        let Some(first_load) = offer.stretch.loads.first() else { return };
+        let global = offer.regions_unless(|_, allocation| allocation.is_none());
+        offer.all_loads(global, |_, at, access| self.access(at, access) == Flow::Continue);
+        let lds = !global & ((1 << offer.regions.len()) - 1);
+        if lds != 0 {
+            self.count_lds_loads(offer, lds, offer.at(first_load.position).site.id);
+        }
+    }
+
     fn access(&mut self, at: At, access: &Access) -> Flow {
-        let Some(index) = self.index(at).filter(|_| access.lanes != 0) else { return Flow::Continue };
-        let footprint =
-            Footprint { lanes: access.lanes, shift: access.base as u32, offsets: access.offsets, bytes: access.bytes };
+        let Some(index) = self.index(at.site).filter(|_| access.lanes != 0) else { return Flow::Continue };
         let (buffer, transactions) = match access.space {
-            AddressSpace::Global => self.global_access(index, at, access, &footprint),
+            AddressSpace::Global => self.global_access(index, at, access, &Footprint::of(access)),
             AddressSpace::Scratch => {
                 self.counts[index].scratch_accesses += 1;
                 (UNKNOWN, 0)
             }
             AddressSpace::Lds => {
-                let memo = grown(&mut self.accessors, at.site.id).memos[0].get_or_insert_default();
-                let cycles =
-                    memo.cost(&footprint, 4, || footprint.lds_cycles(self.target, access.action, &mut self.seen));
-                let counts = &mut self.counts[index];
-                counts.lds_accesses += 1;
-                counts.lds_cycles += u64::from(cycles.actual);
-                counts.lds_conflict_cycles += u64::from(cycles.actual - cycles.least);
+                self.lds_cost(at, access).add_lds_accesses(1, &mut self.counts[index]);
                 (UNKNOWN, 0)
             }
         };
@@ -318,6 +362,7 @@ impl Observer for Profiler {
     }
 
     fn finished(&mut self) {
+        self.accessors.iter_mut().for_each(|accessor| accessor.repeats.settle(&mut self.counts));
         let mut totals = self.totals.lock();
         totals.counts.iter_mut().zip(&mut self.counts).for_each(|(total, own)| *total += &std::mem::take(own));
         for (id, index) in self.buffer_indices.drain() {

@@ -1,7 +1,7 @@
 //! What a profile needs to know of a kernel's code, worked out once.
 //!
-//! The code is cut into runs: stretches that are entered only at their start, and in which EXEC does not change. All
-//! instructions of a run have the same count and the same lanes, so the emulator announces only the first.
+//! The code is cut into runs: stretches that are entered only at their start, and in which all that works by lane has
+//! one EXEC. So the emulator need announce only the first instruction of each.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ pub(super) const NO_WAIT: Allowance = [u8::MAX; QUEUES];
 pub(super) struct Planned {
     pub address: u64,
     pub starts_run: bool,
-    /// Of a run's first instruction: the index of its last, if that applies a condition to EXEC.
+    /// Of a run's first instruction: the index of the one in it that applies a condition to EXEC.
     pub condition: Option<u32>,
     /// Of a run's first instruction: the waits after its last access.
     pub closing_waits: Allowance,
@@ -61,6 +61,10 @@ fn queue_of(step: &Step) -> Option<u8> {
     vector.or(memory.is_scalar().then_some(SCALAR_QUEUE)).map(|queue| queue as u8)
 }
 
+fn has_lanes(step: &Step) -> bool {
+    step.instruction.is_none_or(|instruction| Class::of(&instruction, &step.op).has_lanes())
+}
+
 fn has_constant_source(step: &Step) -> bool {
     step.instruction.is_some_and(|instruction| matches!(instruction.src[0], Operand::Int(_) | Operand::Literal(_)))
 }
@@ -87,8 +91,11 @@ impl CountingPlan {
             let mut run = 0;
             let mut has_ended = true;
             let mut exec_write = None;
+            let mut has_new_exec = false;
             for (index, step) in steps.iter().enumerate() {
-                let starts_run = has_ended || can_go_anywhere || targets.contains(&index) || step.address == entry;
+                let is_entered = can_go_anywhere || targets.contains(&index) || step.address == entry;
+                let starts_run = has_ended || is_entered || has_new_exec && (has_lanes(step) || step.writes_exec());
+                has_new_exec = has_new_exec && !starts_run || step.writes_exec();
                 let address = step.address;
                 let queue = queue_of(step);
                 let here = instructions.len();
@@ -107,7 +114,7 @@ impl CountingPlan {
                         applies_condition(step, exec_write.replace(step)).then_some(here as u32);
                 }
                 let leaves = matches!(step.control(), Some(Control::Branch(_) | Control::Call | Control::Trap));
-                has_ended = leaves || !step.falls_through() || step.writes_exec();
+                has_ended = leaves || !step.falls_through();
             }
         }
         let mut by_address: Vec<_> = instructions.iter().map(|planned| planned.address).zip(0..).collect();

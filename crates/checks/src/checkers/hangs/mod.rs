@@ -102,7 +102,7 @@ impl Checker for Hangs {
 
     fn interest(&self, _: bool) -> Interest {
         if self.is_recording() {
-            Interest { instructions: Instructions::All, accesses: true, stretches: false }
+            Interest { instructions: Instructions::All, accesses: true, ..Interest::default() }
         } else {
             Interest::default()
         }
