@@ -20,14 +20,15 @@ fn with<T>(runtime: &Runtime, handle: u64, action: impl FnOnce(&mut Executable) 
     action(&mut lock(&executable))
 }
 
-fn source_in_memory(bytes: In<u8>, size: usize) -> Result<Source> {
+fn source_in_memory(runtime: &Runtime, bytes: In<u8>, size: usize) -> Result<Source> {
     require(size > 0)?;
     let file = crate::process::file_at(bytes.0 as u64);
-    Ok(Source { name: file.unwrap_or_else(|| "the program's memory".into()), bytes: bytes.list(size)?.into() })
+    let bytes = runtime.code.copy_of(bytes.list(size)?);
+    Ok(Source { name: file.unwrap_or_else(|| "the program's memory".into()), bytes })
 }
 
 /// With no size, to the end of the file.
-fn source_in_file(descriptor: i32, offset: u64, size: Option<u64>) -> Result<Source> {
+fn source_in_file(runtime: &Runtime, descriptor: i32, offset: u64, size: Option<u64>) -> Result<Source> {
     let name = fs::read_link(format!("/proc/self/fd/{descriptor}")).or(Err(Status::ERROR_INVALID_FILE))?;
     // SAFETY: the descriptor is open, and is not closed here.
     let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
@@ -35,17 +36,17 @@ fn source_in_file(descriptor: i32, offset: u64, size: Option<u64>) -> Result<Sou
     let size = rest.and_then(|rest| Some(size.unwrap_or(rest)).filter(|&size| size <= rest));
     let mut bytes = vec![0; size.ok_or(Status::ERROR_INVALID_FILE)? as usize];
     file.read_exact_at(&mut bytes, offset).or(Err(Status::ERROR_INVALID_FILE))?;
-    Ok(Source { name: name.display().to_string(), bytes: bytes.into() })
+    Ok(Source { name: name.display().to_string(), bytes: runtime.code.copy_of(&bytes) })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_code_object_reader_create_from_memory(bytes: In<u8>, size: usize, reader: Out<u64>) -> Status {
-    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_memory(bytes, size)?))))
+    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_memory(runtime, bytes, size)?))))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_code_object_reader_create_from_file(file: i32, reader: Out<u64>) -> Status {
-    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_file(file, 0, None)?))))
+    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_file(runtime, file, 0, None)?))))
 }
 
 #[unsafe(no_mangle)]
@@ -56,7 +57,7 @@ extern "C" fn hsa_code_object_reader_destroy(reader: u64) -> Status {
 #[unsafe(no_mangle)]
 extern "C" fn hsa_code_object_deserialize(bytes: In<u8>, size: usize, _options: Text, object: Out<u64>) -> Status {
     call(|runtime| {
-        let source = source_in_memory(bytes, size)?;
+        let source = source_in_memory(runtime, bytes, size)?;
         object.set_with(|| source.parse().map(|_| runtime.code.objects.add(source)))
     })
 }
@@ -234,7 +235,7 @@ extern "C" fn hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset
     size: u64,
     reader: Out<u64>,
 ) -> Status {
-    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_file(file, offset, Some(size))?))))
+    call(|runtime| reader.set_with(|| Ok(runtime.code.readers.add(source_in_file(runtime, file, offset, Some(size))?))))
 }
 
 #[unsafe(no_mangle)]

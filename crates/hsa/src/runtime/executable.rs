@@ -53,9 +53,25 @@ pub struct Code {
     pub(super) kernels: Handles<Kernel>,
     /// Several GPUs load the same code, whose tables and debug information can take seconds to read.
     parsed: Mutex<Vec<Weak<CodeObject>>>,
+    /// And which can have hundreds of megabytes.
+    copies: Mutex<Vec<Weak<[u8]>>>,
 }
 
 impl Code {
+    /// With several GPUs, equal bytes share one copy.
+    pub fn copy_of(&self, bytes: &[u8]) -> Arc<[u8]> {
+        if Gpu::visible().len() == 1 {
+            return bytes.into();
+        }
+        let mut copies = lock(&self.copies);
+        copies.retain(|copy| copy.strong_count() > 0);
+        copies.iter().filter_map(Weak::upgrade).find(|copy| **copy == *bytes).unwrap_or_else(|| {
+            let copy = Arc::from(bytes);
+            copies.push(Arc::downgrade(&copy));
+            copy
+        })
+    }
+
     /// `name` is mangled. Of several, it is any one.
     pub fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {
         self.kernels.all().into_iter().map(|(_, kernel)| kernel).find(|kernel| kernel.info().name == name)
@@ -141,7 +157,7 @@ impl Runtime {
         }
         let mut parsed = lock(&self.code.parsed);
         parsed.retain(|code| code.strong_count() > 0);
-        match parsed.iter().filter_map(Weak::upgrade).find(|code| *code.bytes() == *source.bytes) {
+        match parsed.iter().filter_map(Weak::upgrade).find(|code| std::ptr::eq(code.bytes(), &*source.bytes)) {
             Some(code) => Ok(code),
             None => parse().inspect(|code| parsed.push(Arc::downgrade(code))),
         }
