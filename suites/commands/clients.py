@@ -135,6 +135,11 @@ def llvm() -> Iterator[Case]:
     for target in ["gfx90a", "gfx942", "gfx1100"]:
         for compiler, source in [("clang-19", "openmp.c"), ("clang++-19", "openmp.cpp")]:
             yield target, [built(f"llvm-{target}-{source}", source, *llvm_compiler(compiler, target))], 0, CORRECT
+    for target in ["gfx90a", "gfx942"]:
+        program = built(f"llvm-{target}-unified", "unified_openmp.c", *llvm_compiler("clang-19", target))
+        yield target, [program], 0, CORRECT
+        for defect in ("short-block", "freed-block", "race"):
+            yield target, [program, defect], 3, None
 
 
 def hip5() -> Iterator[Case]:

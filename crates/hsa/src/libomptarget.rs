@@ -49,3 +49,18 @@ unsafe extern "C" fn __tgt_register_lib(binary: &Binary) {
         REAL.typed::<extern "C" fn(&Binary)>().inspect(|real| real(binary));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_requirement_is_found_in_both_layouts_of_entries() {
+        let old = |flags: u64, data: u64| [0x1000, 0x2000, 0, data << 32 | flags];
+        let new = |flags: u64, data: u64| [0, flags << 32 | 1 << 16 | 1, 0x1000, 0x2000, 0, data, 0];
+        for (flags, data, is_required) in [(0x10, 8, true), (0x10, 1, false), (0, 8, false)] {
+            assert_eq!(requires_unified_memory(&[old(0, 0), old(flags, data)].concat()), is_required);
+            assert_eq!(requires_unified_memory(&[new(0, 0), new(flags, data)].concat()), is_required);
+        }
+    }
+}
