@@ -49,9 +49,13 @@ impl Context {
     }
 
     /// Whether the code object is too large to read as a whole. For RCCL's, that takes minutes and gigabytes.
+    /// Its constants and variables cost nothing, and do not count.
     pub fn spares_huge_code(&self) -> bool {
         const MOST_BYTES: usize = 128 << 20;
-        let is_huge = self.dispatch.kernel.program.code.bytes().len() > MOST_BYTES;
+        let code = &self.dispatch.kernel.program.code;
+        let data = code.segments().iter().filter(|segment| !segment.is_executable);
+        let data_bytes: usize = data.map(|segment| segment.file_range.len()).sum();
+        let is_huge = code.bytes().len().saturating_sub(data_bytes) > MOST_BYTES;
         if is_huge {
             self.excuse(Rule::HugeObject);
         }

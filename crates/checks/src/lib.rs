@@ -39,6 +39,7 @@ mod overruns;
 mod passed_pieces;
 mod pieces;
 mod policy;
+mod rccl;
 mod register_macro;
 mod registers;
 mod runs;

@@ -58,7 +58,7 @@ rules! {
     UnoptimisedPoll, "unoptimised-poll",
         "A load counts as a poll if its loop hides its flow in the stack or in calls, and it only ever reads one word.";
     SoftwareBarrier, "software-barrier",
-        "A load of LDS counts as a poll if its function updates that word with an atomic, and reads it again just after a sleep.";
+        "In RCCL's kernels, known by their names, a load of LDS counts as a poll if its function updates that word with an atomic, and reads it again just after a sleep.";
     SwapWithPlain, "swap-with-plain",
         "A swap does not race with plain accesses, nor an atomic with the read that starts a loop of swaps. Locks and compilers pair them on purpose.";
     HostOrders, "host-orders",
@@ -66,7 +66,7 @@ rules! {
     HostFlag, "host-flag",
         "The host may be polling a word that a kernel or copy writes, so it counts as having waited for that work.";
     FlagInData, "flag-in-data",
-        "A non-temporal load of uncached memory does not race with another GPU's store. RCCL polls words that hold both data and a flag so.";
+        "A non-temporal load of uncached memory does not race with another GPU's store, if it polls or is in one of RCCL's kernels. Such words hold both data and a flag.";
     BusyPage, "busy-page",
         "A page is no longer watched once the host has made many accesses, or an atomic one, beside the device's bytes.";
     UnchangedValue, "unchanged-value",
@@ -84,7 +84,7 @@ rules! {
     JoinedArrays, "joined-arrays",
         "An access through a pointer may pass from one array into the next, if the source sets a pointer into that one.";
     HugeObject, "huge-object",
-        "In a code object of over 128 MiB, arrays in LDS and on the stack are not told apart, and called functions are not searched for hazards.";
+        "With over 128 MiB of code and debug information in one object, arrays in LDS and on the stack are not told apart, and called functions are not searched for hazards.";
     FoldedIndex, "folded-index",
         "An address past one device variable may be meant for the next, if the source line does not rule that out.";
 }
@@ -101,6 +101,13 @@ impl Default for Excuses {
 impl Excuses {
     pub fn count(&self, rule: Rule) {
         self.0[rule as usize].fetch_add(1, Relaxed);
+    }
+
+    /// For a rule that blinds a check to a whole kind of defect, which the run must say.
+    pub fn note(&self) -> Option<String> {
+        let (_, reason) = TABLE[Rule::HugeObject as usize];
+        let was_applied = self.0[Rule::HugeObject as usize].load(Relaxed) > 0;
+        was_applied.then(|| reason.trim_end_matches('.').replacen("With", "with", 1))
     }
 
     /// Of the rules that were applied at all.

@@ -91,6 +91,60 @@ fn strict_reports_what_legal_code_does_on_purpose() {
 }
 
 #[test]
+fn only_rccl_has_its_barrier_in_lds_taken_on_trust() {
+    let code = Build::opencl(
+        "#line 1 \"/absent/barrier.cl\"
+        #define SET_UP local int counts[2], data[2]; local int *count = counts + get_local_id(1); *count = 0; \\
+            barrier(CLK_LOCAL_MEM_FENCE); int wave = get_local_id(0) / 64
+        #define ARRIVE if (get_local_id(0) % 64 == 0) __scoped_atomic_fetch_add(count, 1, __ATOMIC_RELEASE, 2)
+        // It has one look, and no loop.
+        #define GLANCE SET_UP; ARRIVE; __builtin_amdgcn_s_sleep(1); out[wave] = *(volatile local int *)count
+        kernel void glance(global int *out) { GLANCE; }
+        kernel void ncclDevKernel_glance(global int *out) { GLANCE; }
+        #define MEET(before, after) SET_UP; before; ARRIVE; \\
+            while (__scoped_atomic_load_n(count, __ATOMIC_ACQUIRE, 2) < 2) __builtin_amdgcn_s_sleep(1); \\
+            after; out[wave] = data[1 - wave]
+        kernel void meet(global int *out) { MEET(data[wave] = 1, ); }
+        kernel void ncclDevKernel_late(global int *out) { MEET(, data[wave] = 1); }",
+    )
+    .compile("gfx942");
+    let launch = |kernel: &str| report_of(&code, &format!("launch CODE {kernel} --grid 1 --block 128 i32[2]"));
+    assert_eq!(kinds(&launch("meet")), [""; 0]);
+    let excused = launch("ncclDevKernel_glance");
+    assert_eq!((kinds(&excused), rules(&excused)), (vec![], vec!["software-barrier"]));
+    for faulty in ["glance", "ncclDevKernel_late"] {
+        assert!(kinds(&launch(faulty)).contains(&"race"), "{faulty}");
+    }
+}
+
+#[test]
+fn a_huge_object_loses_only_what_the_run_says() {
+    const HUGE: u64 = 129 << 20;
+    let kernel = "kernel void shift(global int *out, int step) {
+            local int first[64], second[64];
+            int own = get_local_id(0);
+            first[own] = own, second[own] = -own;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            out[own] = first[own + step] + second[63 - own];
+        }";
+    let launches = |section: &str, arguments: [&str; 2]| {
+        let padding = format!("__asm__(\".section {section}\\n.zero {HUGE}\\n.text\");");
+        let code = Build::opencl(&format!("{padding}\n{kernel}")).compile("gfx942");
+        let reports = arguments.map(|rest| report_of(&code, &format!("launch CODE shift --grid 1 --block 64 {rest}")));
+        fs::remove_file(code).unwrap();
+        reports
+    };
+    let [correct, short] = launches(".debug_padding", ["i32[64] 0", "i32[63] 0"]);
+    assert_eq!((kinds(&correct), rules(&correct)), (vec![], vec!["huge-object"]));
+    assert!(correct["notes"].to_string().contains("arrays in LDS and on the stack are not told apart"));
+    assert_eq!(kinds(&short), ["out-of-bounds"]);
+
+    let [correct, overrun] = launches(".rodata", ["i32[64] 0", "i32[64] 1"]);
+    assert_eq!((kinds(&correct), rules(&correct)), (vec![], vec![]));
+    assert_eq!(kinds(&overrun), ["out-of-bounds"]);
+}
+
+#[test]
 fn a_poll_and_its_first_look_need_no_source() {
     let code = Build::opencl(
         "#line 1 \"/absent/chain.cl\"

@@ -13,6 +13,7 @@ use super::{Inspector, Races, spelling};
 use crate::code::Place;
 use crate::context::Context;
 use crate::policy::Rule;
+use crate::rccl::is_rccl;
 
 #[derive(Clone, Copy)]
 pub struct Intent {
@@ -45,7 +46,9 @@ impl Intent {
         // No rule could add anything, and a library's debug information can take seconds to read.
         if matches!(polling, Polling::Yes { .. }) && (bypasses_cache || memory.space == Space::Lds) {
             return Intent { polling, bypasses_cache, rule: None };
-        } else if memory.space == Space::Lds && memory.action == Action::Load && awaits_arrivals(place) {
+        }
+        let loads_lds = memory.space == Space::Lds && memory.action == Action::Load;
+        if loads_lds && is_rccl(&context.dispatch) && awaits_arrivals(place) {
             return Intent { polling, bypasses_cache, rule: Some(Rule::SoftwareBarrier) };
         }
         let spelled = match memory.action {

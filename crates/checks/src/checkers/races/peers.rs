@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
+use wavetrap_analysis::Polling;
 use wavetrap_isa::op::Control;
 use wavetrap_machine::{Allocation, At};
 
@@ -28,8 +29,10 @@ use super::stamp::{Kind, Stamp};
 use super::tasks::Task;
 use super::time::{Event, Time};
 use super::{Inspector, Races, Visit, report};
+use crate::code::Place;
 use crate::context::Context;
 use crate::flag_classes::Seen;
+use crate::rccl::is_rccl;
 use crate::runs::{Run, Runs, words_of};
 use crate::shadow::Shadow;
 use crate::timeline::{Stream, Timeline};
@@ -112,21 +115,23 @@ impl Peers {
         other.is_in(&vouched) || other.handed(access, kind, &vouched.releases, false) == Handed::Yes
     }
 
-    /// Whether the access and an unordered one of another GPU are a store and a streaming load of uncached memory.
+    /// Whether the access and an unordered one of another GPU are a store and a streaming load of uncached memory, which
+    /// polls or is RCCL's. RCCL reads many words in one round, and judges them all by a flag in one.
     pub fn is_streamed(&self, visit: &Visit, other: &Task, old: Stamp) -> bool {
         let is_uncached = visit.access.allocation.is_some_and(|memory| memory.purpose.is_uncached);
         let load = match (old.kind().is_read(), visit.stamp.kind().is_read()) {
             _ if !is_uncached || other.gpu().is_none_or(|gpu| gpu == self.gpu) => None,
-            (true, _) => other.site(old.site()).map(|site| site.pc),
-            (_, true) => Some(visit.at.site.pc),
+            (true, _) => other.site(old.site()).map(|site| site.pc).zip(other.dispatch.as_ref()),
+            (_, true) => Some((visit.at.site.pc, &visit.context.dispatch)),
             _ => None,
         };
-        load.is_some_and(|pc| {
-            visit.context.ask(pc, false, |load| {
-                let cache = load.function.steps[load.index].instruction.map(|it| it.addressing.cache);
-                cache.is_some_and(|cache| cache.slc || cache.th != 0)
-            })
-        })
+        let Some((pc, dispatch)) = load else { return false };
+        let streams = |load: &Place| {
+            let cache = load.function.steps[load.index].instruction.map(|it| it.addressing.cache);
+            cache.is_some_and(|cache| cache.slc || cache.th != 0)
+        };
+        let polls = |load: &Place| !matches!(load.function.polling(&load.program.code, load.index), Polling::No);
+        visit.context.ask(pc, false, streams) && (is_rccl(dispatch) || visit.context.ask(pc, false, polls))
     }
 
     /// For an access of `other` that has been handed over to the wave: the half of that whose scope is too narrow.
