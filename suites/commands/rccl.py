@@ -40,7 +40,10 @@ TESTS = [
 OWN_CASES = [
     ("collectives", "threads 2", None),
     ("collectives", "threads-absent 2", "deadlock"),
+    ("collectives", "threads-absent-aborted 2", None),
     ("collectives", "processes-absent 2", "deadlock"),
+    ("gpus", "flag-in-data", "race"),
+    ("gpus", "flag-in-data mended", None),
     ("gpus", "narrow-atomic", "race"),
     ("gpus", "narrow-atomic mended", None),
     ("gpus", "narrow-release", "race"),

@@ -1,5 +1,5 @@
 // RCCL's all-reduce on every GPU, in one process or in one for each. usage: collectives CASE RANKS [COUNT]
-// In the cases that end in -absent, the last rank never joins.
+// In the cases that end in -absent, the last rank never joins. With -absent-aborted, the others then give up.
 #include <hip/hip_runtime.h>
 #include <rccl/rccl.h>
 #include <sys/wait.h>
@@ -19,7 +19,7 @@ struct Rank {
     float *items;
 };
 
-void add_up(std::vector<Rank> &own, int ranks, size_t count, bool lacks_last) {
+void add_up(std::vector<Rank> &own, int ranks, size_t count, bool lacks_last, bool aborts) {
     for (auto &rank : own) {
         OK(hipSetDevice(rank.gpu));
         OK(hipStreamCreate(&rank.stream));
@@ -34,6 +34,11 @@ void add_up(std::vector<Rank> &own, int ranks, size_t count, bool lacks_last) {
             OK(ncclAllReduce(rank.items, rank.items, count, ncclFloat, ncclSum, rank.communicator, rank.stream));
         }
         OK(ncclGroupEnd());
+    }
+    if (aborts) {
+        sleep(2);
+        for (auto &rank : own) OK(ncclCommAbort(rank.communicator));
+        return;
     }
     for (auto &rank : own) {
         OK(hipStreamSynchronize(rank.stream));
@@ -66,7 +71,7 @@ int main(int words_count, char **words) {
         OK(ncclCommInitAll(communicators.data(), ranks, nullptr));
         for (int gpu = 0; gpu < ranks; gpu++) own.push_back({gpu, communicators[gpu]});
     }
-    add_up(own, ranks, count, lacks_last);
+    add_up(own, ranks, count, lacks_last, name.find("-aborted") != name.npos);
     for (int status; wait(&status) > 0;) CHECK(status == 0);
     puts("the sums are right");
 }

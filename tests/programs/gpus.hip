@@ -4,9 +4,10 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <ctime>
 #include <string>
 
-const int COUNT = 64, BYTES = COUNT * sizeof(int);
+const int ROUNDS = 400000, COUNT = 64, BYTES = COUNT * sizeof(int);
 
 #define CHECK(condition) ((condition) ? void() : (printf("line %d: %s\n", __LINE__, #condition), exit(1)))
 #define OK(call) CHECK((call) == hipSuccess)
@@ -102,6 +103,25 @@ __global__ void join_all(int *arrived, int ranks) {
     atomicAdd_system(arrived, 1);
     while (__hip_atomic_load(arrived, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM) < ranks) {} // rank-never-joins
 }
+
+// In a debug build both loop for longer than a deadlock must last, and the second only ever polls.
+__global__ void count_rounds(int *rounds, int *stop) { AWAIT(stop) atomicAdd_system(rounds, 1); }
+__global__ void stop_at(int *rounds, int *stop, int last) {
+    while (__hip_atomic_load(rounds, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM) < last) {}
+    raise(stop);
+}
+
+// The upper half of the word is its flag.
+__global__ void send_word(long *word) { __builtin_nontemporal_store(1l << 32 | 7, word); }
+__global__ void await_word(long *word, int *out) {
+    long seen;
+    do {
+        asm volatile("" ::: "memory");
+        seen = __builtin_nontemporal_load(word);
+    } while (seen >> 32 != 1);
+    *out = seen;
+}
+__global__ void take_word(long *word, int *out) { *out = __builtin_nontemporal_load(word + threadIdx.x); }
 
 __global__ void await_process(int *flag) { AWAIT(flag) {} } // peer-exits
 __global__ void meet_process(int *own, int *other, bool signals_first) {
@@ -234,6 +254,21 @@ void with_access(const std::string &name, bool is_mended) {
         expect_filled(out);
     } else if ("narrow-atomic" == name) { // The scope of an atomic shows from gfx942 on, so only the `rccl` suite has this.
         for (int gpu : {0, 1}) ON(gpu, (is_mended ? count_on_system : count_on_device)<<<2, COUNT>>>(items));
+    } else if ("flag-in-data" == name) { // HIP 5 has no uncached memory, so only the `rccl` suite has this too.
+        const unsigned UNCACHED = 3;
+        long *word = (long *)allocate(1, UNCACHED);
+        ON(1, (is_mended ? await_word : take_word)<<<1, 1>>>(word, out));
+        ON(0, send_word<<<1, 1>>>(word));
+    } else if (name == "long-wait-for-peer") {
+        ON(0, count_rounds<<<1, 1>>>(items, flags));
+        ON(1, stop_at<<<1, 1>>>(items, flags, ROUNDS));
+    } else if (name == "idle-while-waiting") {
+        ON(1, await_only<<<1, 1>>>(flags));
+        sleep(1);
+        clock_t start = clock();
+        sleep(1);
+        CHECK(clock() - start < CLOCKS_PER_SEC / 3);
+        ON(0, signal_only<<<1, 1>>>(flags));
     } else if (name == "each-waits-first") {
         ON(0, meet<<<1, 1>>>(items, flags, is_mended));
         ON(1, meet<<<1, 1>>>(flags, items, is_mended));

@@ -6,6 +6,7 @@ use wavetrap_machine::{Allocation, Execution, Group, WaveId};
 use wavetrap_model::Related;
 
 use crate::checkers::Check;
+use crate::checkers::hangs::polled::Polled;
 use crate::checkers::hangs::proof::{Resident, Standstill, standstill};
 use crate::checkers::hangs::report::{Deadlock, wait_of};
 use crate::checkers::hangs::{Host, Others, Recorder};
@@ -18,6 +19,8 @@ const LONGEST_REST: Duration = Duration::from_secs(2);
 const GRACE_TO_LAUNCH: Duration = Duration::from_secs(2);
 /// And to store to memory that they can see.
 const GRACE_TO_STORE: Duration = Duration::from_secs(10);
+/// How often a dispatch that naps looks at what it polls.
+const NAP_STEP: Duration = Duration::from_millis(1);
 
 /// The search for a hang in one dispatch.
 #[derive(Default)]
@@ -28,6 +31,13 @@ pub struct Hang {
     stuck_since: Option<Instant>,
     is_waiting: bool,
     wait: Option<Related>,
+    /// Nothing else has been able to go on at some look, so a finding may come to need the wait's words and source line.
+    /// A library's debug information can take seconds to read.
+    describes_wait: bool,
+    /// As it was at the last look that found all waves stuck.
+    polled: Option<Polled>,
+    /// The last look found them stuck on the same values as the look before, and changing nothing.
+    is_idle: bool,
     /// For the finding. The caller keeps this up to date while the host is blocked.
     pub others: Others,
 }
@@ -47,9 +57,23 @@ impl Hang {
         self.is_waiting
     }
 
-    /// Where it waits then, and for what.
+    /// Where it waits then, and for what. This has only the GPU until the host has been blocked.
     pub fn wait(&self) -> Option<&Related> {
         self.wait.as_ref().filter(|_| self.is_waiting)
+    }
+
+    /// If running the waves would change nothing, sleeps until what they poll changes. Gives whether they are still idle
+    /// after `longest`.
+    pub fn nap(&self, longest: Duration) -> bool {
+        let Some(polled) = self.polled.as_ref().filter(|_| self.is_idle) else { return false };
+        let end = Instant::now() + longest;
+        while !polled.has_changed() {
+            if Instant::now() >= end {
+                return true;
+            }
+            std::thread::sleep(NAP_STEP);
+        }
+        false
     }
 
     /// To be called whenever the execution has paused. Gives a wave that will never end, and records the finding.
@@ -61,6 +85,8 @@ impl Hang {
             self.stuck_since = None;
             self.is_waiting = false;
         }
+        self.is_idle = false;
+        self.describes_wait |= host.is_blocked();
         if !shared.context.is_on(Check::Hangs.name()) {
             return None;
         } else if !shared.checkers.hangs.is_recording() {
@@ -75,8 +101,8 @@ impl Hang {
         for (group, _) in execution.waves() {
             slots.iter_mut().for_each(|slots| slots.worker.hangs.settle(&shared.checkers.hangs, group));
         }
-        let next =
-            if shared.checkers.hangs.is_spoiled() { Next::Rest } else { self.judge(shared, execution, &slots, host) };
+        let is_busy = shared.checkers.hangs.is_spoiled() || self.polled.as_ref().is_some_and(Polled::has_changed);
+        let next = if is_busy { Next::Rest } else { self.judge(shared, execution, &slots, host) };
         execution.observers::<Monitor>().zip(slots).for_each(|(monitor, slots)| monitor.slots = slots);
         match next {
             Next::GiveUp(wave) => return Some(wave),
@@ -86,6 +112,7 @@ impl Hang {
             Next::Rest => {
                 self.is_waiting = false;
                 self.stuck_since = None;
+                self.polled = None;
                 self.rest = (2 * self.rest + SHORTEST_REST).min(LONGEST_REST);
                 self.next_look = Some(Instant::now() + self.rest);
                 set_recording(shared, execution, false);
@@ -107,7 +134,13 @@ impl Hang {
             return Next::StartMoreGroups;
         }
         self.is_waiting = true;
-        self.wait = wait_of(&shared.context, &stuck);
+        let was_stuck = self.polled.replace(Polled::by(&stuck)).is_some();
+        // Before a finding, RCCL's waves must get the rounds that they take to look at their flag for aborting.
+        self.is_idle = was_stuck && !host.is_blocked() && !recorders.iter().any(|it| it.has_seen_changes());
+        self.wait = match self.describes_wait {
+            true => wait_of(&shared.context, &stuck),
+            false => Some(Related { device: shared.context.dispatch.gpu(), ..Related::default() }),
+        };
         if let Some((_, wave)) = execution.waves().next().filter(|_| host == Host::Deadlocked) {
             return Next::GiveUp(wave.id);
         }
@@ -121,7 +154,7 @@ impl Hang {
     fn host_may_help(&mut self, host: Host, stuck: &[Resident]) -> bool {
         match host {
             Host::Absent | Host::Deadlocked => false,
-            Host::Busy => {
+            Host::Busy | Host::BlockedBehind => {
                 self.stuck_since = None;
                 true
             }

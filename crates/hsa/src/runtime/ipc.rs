@@ -18,9 +18,10 @@ use wavetrap_run::client::messages;
 use wavetrap_system::Check;
 
 use super::Runtime;
+use super::blocked::this_thread;
 use super::memory::Block;
 use super::pages::{Content, file_in_memory, is_file_in_memory, place};
-use super::threads::has_ended;
+use super::threads::{Thread, has_ended};
 use crate::gpus::Gpu;
 use crate::locks::lock;
 use crate::status::{Result, Status, require};
@@ -61,6 +62,8 @@ struct Share {
     file: File,
     size: u64,
     origin: Origin,
+    /// It was exported for some process to open. RCCL exports its buffers also among the ranks of one process.
+    awaits_importer: bool,
 }
 
 enum Origin {
@@ -159,7 +162,8 @@ impl Runtime {
         // SAFETY: the range lies in the emulator's arena, which stays readable and writable.
         let loan = unsafe { self.system.memory.lend(address, size, purpose) };
         loan.admit(original.peers());
-        Ok(Share { file, size, origin: Origin::Exported(loan) })
+        let awaits_importer = !Thread { process: std::process::id(), id: this_thread() }.is_rccl_server();
+        Ok(Share { file, size, origin: Origin::Exported(loan), awaits_importer })
     }
 
     /// `gpus` has a bit for each GPU that is to use it.
@@ -176,7 +180,8 @@ impl Runtime {
         let address = self.allocate(pool, size)?;
         place(&pages(address, size), Content::Shared(&file, 0)).inspect_err(|_| _ = self.free(address))?;
         self.system.memory.find(address).inspect(|allocation| allocation.admit(gpus));
-        lock(&self.ipc.shared).insert(address, Share { file, size, origin: Origin::Imported(ticket) });
+        let share = Share { file, size, origin: Origin::Imported(ticket), awaits_importer: false };
+        lock(&self.ipc.shared).insert(address, share);
         self.sharers.note_import(ticket.inode);
         Ok(address + offset)
     }
@@ -199,7 +204,8 @@ impl Runtime {
     /// Whether some process may yet come for memory that this one has exported.
     pub(super) fn has_unclaimed_export(&self) -> bool {
         let is_claimed = |file: &File| file.metadata().is_ok_and(|file| self.sharers.was_imported(file.ino()));
-        !lock(&self.ipc.shared).values().all(|share| is_claimed(&share.file)) || !self.mappings.all_files(is_claimed)
+        let is_unclaimed = |share: &Share| share.awaits_importer && !is_claimed(&share.file);
+        lock(&self.ipc.shared).values().any(is_unclaimed) || !self.mappings.all_files(is_claimed)
     }
 
     /// Before a copy or a dispatch with these pointers: reports imported memory that its exporter no longer has.

@@ -45,10 +45,18 @@ impl Thread {
             Some((libc::SYS_futex, timeout)) => timeout == "0x0",
             Some((libc::SYS_wait4 | libc::SYS_waitid, _)) => has_only_awaited_children(),
             // RCCL's servers look at their sockets now and then, and only answer other threads.
-            Some(_) => name.starts_with("NCCL ") && !name.starts_with("NCCL Progress"),
+            Some(_) => names_rccl_server(&name),
             None => false,
         }
     }
+
+    pub fn is_rccl_server(self) -> bool {
+        self.file("comm").is_some_and(|name| names_rccl_server(&name))
+    }
+}
+
+fn names_rccl_server(name: &str) -> bool {
+    name.starts_with("NCCL ") && !name.starts_with("NCCL Progress")
 }
 
 /// Also if only its exit status is left.

@@ -30,6 +30,8 @@ use crate::system::{CaptureStart, Journal};
 
 /// How often the console hears from a running dispatch.
 const PULSE: Duration = Duration::from_millis(100);
+/// A dispatch that only waits for others sleeps for the rest of each pulse, and leaves the CPU to them.
+const IDLE_RUN: Duration = Duration::from_millis(5);
 /// At a stop, further work-groups are run up to it while there are fewer waves than this.
 const GATHERED_WAVES: usize = 64;
 /// Enough to show variables and small buffers, in a file that is still easy to attach.
@@ -195,7 +197,8 @@ impl Job {
                         self.device.system.note(format!("the run was interrupted, with {}", self.groups_done()));
                         return Ok(Outcome::Interrupted);
                     }
-                    pulse = Instant::now() + PULSE;
+                    let is_idle = self.hang.nap(PULSE - IDLE_RUN);
+                    pulse = Instant::now() + if is_idle { IDLE_RUN } else { PULSE };
                 }
             }
         }

@@ -17,11 +17,13 @@
 //!    for longer each time.
 //! 2. A stuck work-group that polls no global memory will never end, whatever the others do.
 //! 3. Otherwise all resident work-groups must be stuck, no further one may fit, and the host must be unable to help.
+//!    Meanwhile what they poll must stay as it is, which `polled` watches.
 //!
 //! `orbit` closes orbits, `proof` takes these steps, and `report` words the finding. To find a loop of unknown length, an
 //! orbit that does not close starts again with a *window* of twice as many instructions, as in Brent's cycle detection.
 
 mod orbit;
+pub mod polled;
 pub mod proof;
 mod recorder;
 pub mod report;
@@ -36,6 +38,7 @@ pub use recorder::Recorder;
 
 use crate::checker::{Checker, State};
 use crate::context::Context;
+use crate::rccl::is_rccl;
 use crate::runs::LazyRuns;
 use crate::timeline::Stream;
 
@@ -46,9 +49,17 @@ pub enum Host {
     Absent,
     /// It waits for the device, where every other dispatch waits too.
     Blocked,
+    /// The same, but the finding is for another GPU or process to make, or must wait for what another has to tell.
+    BlockedBehind,
     /// The same, and the finding of another GPU or process has told of this dispatch's wait.
     Deadlocked,
     Busy,
+}
+
+impl Host {
+    pub fn is_blocked(self) -> bool {
+        matches!(self, Host::Blocked | Host::BlockedBehind)
+    }
 }
 
 /// What the other GPUs and processes do while the host is [`Host::Blocked`].
@@ -96,7 +107,7 @@ impl Checker for Hangs {
     type StretchSummary = ();
 
     fn new(context: &Arc<Context>, _: Option<&mut Stream>) -> Hangs {
-        let counts_rounds = context.dispatch.kernel.info().name.contains("ncclDevKernel");
+        let counts_rounds = is_rccl(&context.dispatch);
         Hangs { is_recording: AtomicBool::new(false), is_spoiled: AtomicBool::new(false), counts_rounds }
     }
 

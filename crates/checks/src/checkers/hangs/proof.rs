@@ -54,7 +54,7 @@ pub fn standstill<'a>(execution: &'a Execution, recorders: &[&'a Recorder]) -> S
 }
 
 impl Resident<'_> {
-    fn orbits(&self) -> impl Iterator<Item = &Orbit> {
+    pub(super) fn orbits(&self) -> impl Iterator<Item = &Orbit> {
         self.members.iter().filter_map(|member| member.orbit)
     }
 

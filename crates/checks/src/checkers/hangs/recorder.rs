@@ -38,6 +38,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    pub fn has_seen_changes(&self) -> bool {
+        self.changed.values().any(|spans| !spans.is_empty())
+    }
+
     /// Compares the stores that have happened. Those to LDS wait until their `group` is at hand.
     pub fn settle(&mut self, check: &Hangs, group: &Group) {
         for store in self.stores.extract_if(.., |store| store.span.group.is_none_or(|own| own == group.index)) {

@@ -224,8 +224,7 @@ impl Console for Relay<'_> {
         if is_waiting && self.runtime.sharers.is_in_reported_deadlock() {
             return (Host::Deadlocked, Others::default());
         }
-        let others = self.runtime.standstill(self.queue.gpu, is_waiting, wait);
-        others.map_or((Host::Busy, Others::default()), |others| (Host::Blocked, others))
+        self.runtime.standstill(self.queue.gpu, is_waiting, wait).unwrap_or((Host::Busy, Others::default()))
     }
 
     fn progress(&mut self, Progress { kernel, groups_finished, groups, instructions, elapsed }: Progress) -> bool {
