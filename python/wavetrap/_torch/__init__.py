@@ -6,7 +6,8 @@ A tensor on "cuda" is a CPU tensor whose storage is marked, so torch's own opera
 |---|---|
 | `tensors` | Where a tensor claims to be, moves, and `torch.empty` |
 | `scopes` | Keeps that in effect where torch leaves it: in `backward`, custom operators and new threads |
-| `cuda`, `streams` | The functions and classes of `torch.cuda` |
+| `operators` | Runs the kernels that a program registers for the card |
+| `cuda`, `streams`, `generators` | The functions and classes of `torch.cuda` |
 | `precision`, `files` | Autocast and half precision, and `torch.save` and `torch.load` |
 | `compiler` | Has `torch.compile` make Triton kernels |
 """

@@ -10,7 +10,7 @@ import torch
 
 from wavetrap._card import Card
 from wavetrap._patches import Patches
-from wavetrap._torch import streams
+from wavetrap._torch import generators, streams
 from wavetrap._torch.tensors import is_card, require_first_card
 
 # The oldest ROCm that has all the targets for which Triton compiles.
@@ -80,6 +80,7 @@ def properties_of(card: Card) -> SimpleNamespace:
 
 def adapt(patches: Patches, card: Card) -> None:
     generator = torch.default_generator
+    of_card = generators.DefaultGenerator()
     functions: dict[str, Any] = {
         "device_count": constant(1),
         "is_current_stream_capturing": constant(False),
@@ -95,10 +96,9 @@ def adapt(patches: Patches, card: Card) -> None:
         "device_of": type("device_of", (DeviceScope,), {}),
         "_DeviceGuard": type("_DeviceGuard", (DeviceScope,), {}),
         "CUDAGraph": type("CUDAGraph", (), {"__init__": refuse_graphs}),
-        # The card's random numbers come from the CPU's generator.
-        "default_generators": (generator,),
-        "manual_seed": lambda seed: generator.manual_seed(int(seed)) and None,
-        "manual_seed_all": lambda seed: generator.manual_seed(int(seed)) and None,
+        "default_generators": (of_card,),
+        "manual_seed": lambda seed: of_card.manual_seed(seed) and None,
+        "manual_seed_all": lambda seed: of_card.manual_seed(seed) and None,
         "initial_seed": lambda: generator.initial_seed(),
         "get_rng_state": lambda device="cuda": generator.get_state(),
         "get_rng_state_all": lambda: [generator.get_state()],
@@ -112,7 +112,7 @@ def adapt(patches: Patches, card: Card) -> None:
         patches.set(torch.cuda, name, function)
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         patches.set(torch.cuda.nvtx, name, constant(0))
-    patches.set(torch, "Generator", streams.Generator)
+    patches.set(torch, "Generator", generators.Generator)
     patches.set(torch.version, "hip", HIP_VERSION)
     patches.set(torch.version, "cuda", None)
     patches.set(torch._C, "_cuda_getCurrentRawStream", constant(0))

@@ -15,8 +15,8 @@ from torch.autograd.function import BackwardCFunction
 from torch.overrides import _get_current_function_mode_stack, _pop_mode, _push_mode
 
 from wavetrap._patches import Patches
-from wavetrap._storages import ON_CARD
-from wavetrap._torch.tensors import CardMode, backward_pass, is_on_card, put_on_card, storages_in
+from wavetrap._torch import operators
+from wavetrap._torch.tensors import CardMode, backward_pass, is_on_card, put_on_card
 
 
 def adapt(patches: Patches, mode: CardMode) -> None:
@@ -33,7 +33,7 @@ def adapt(patches: Patches, mode: CardMode) -> None:
     patches.on_undo(lambda: remove(mode))
     patches.wrap(threading.Thread, "_bootstrap_inner", with_card)
     adapt_autograd(patches, with_card)
-    adapt_operators(patches, with_card)
+    operators.adapt(patches, with_card)
 
     def with_default_device(handle: Callable[..., Any], context: Any, function: Any, *call: Any, **named: Any) -> Any:
         """`torch.set_default_device` puts its mode below ours."""
@@ -92,30 +92,3 @@ def adapt_autograd(patches: Patches, with_card: Callable[..., Any]) -> None:
     patches.wrap(torch.autograd, "_engine_run_backward", run_backward)
     for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():
         patches.wrap(BackwardCFunction, name, apply)
-
-
-def adapt_operators(patches: Patches, with_card: Callable[..., Any]) -> None:
-    """An operator that a program defines for the card gets our tensors, which torch dispatches as the CPU's."""
-
-    def impl(impl: Callable[..., Any], library: Any, op_name: Any, fn: Any, dispatch_key: str = "", **more: Any) -> Any:
-        key = dispatch_key or library.dispatch_key
-        is_torchs_own = library.ns in ("aten", "prims") or fn is torch.library.fallthrough_kernel
-        if is_torchs_own or key not in ("CPU", "CUDA", "CompositeExplicitAutograd"):
-            return impl(library, op_name, fn, dispatch_key, **more)
-        kernel = functools.wraps(fn)(lambda *arguments, **keywords: with_card(fn, *arguments, **keywords))
-        if key == "CompositeExplicitAutograd":
-            return impl(library, op_name, kernel, key, **more)
-        kernels = vars(library).setdefault("_wavetrap_kernels", {}).setdefault(op_name, {})
-        if not kernels:
-            impl(library, op_name, functools.partial(by_place, kernels), "CPU", **more | {"allow_override": True})
-        kernels[key] = kernel
-        return None
-
-    patches.wrap(torch.library.Library, "impl", impl)
-
-
-def by_place(kernels: dict[str, Callable[..., Any]], /, *arguments: Any, **keywords: Any) -> Any:
-    with torch._C.DisableTorchFunction():
-        storages = list(storages_in((*arguments, *keywords.values())))
-    place = "CUDA" if any(hasattr(storage, ON_CARD) for storage in storages) else "CPU"
-    return (kernels.get(place) or next(iter(kernels.values())))(*arguments, **keywords)

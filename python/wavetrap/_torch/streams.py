@@ -1,4 +1,4 @@
-"""Streams, events and generators. Each launch has ended when its call returns, so there is nothing to wait for."""
+"""Streams and events. Each launch has ended when its call returns, so there is nothing to wait for."""
 
 import contextlib
 import itertools
@@ -6,11 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
-from wavetrap._torch.tensors import CARD, CPU, is_card
-
-RealGenerator: Any = torch._C.Generator
+from wavetrap._torch.tensors import CARD
 
 
 class Event:
@@ -98,22 +94,3 @@ def set_stream(stream: Stream | None) -> None:
 def stream(stream: Stream | None) -> Iterator[None]:
     with stream or contextlib.nullcontext():
         yield
-
-
-class AnyGenerator(type(RealGenerator)):  # type: ignore[misc]
-    def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, RealGenerator)
-
-
-class Generator(RealGenerator, metaclass=AnyGenerator):
-    """One for the card gives the CPU's numbers."""
-
-    def __new__(cls, device: Any = CPU) -> Any:
-        return super().__new__(cls, CPU) if is_card(device) else RealGenerator(device)
-
-    def __init__(self, device: Any = CPU) -> None:
-        pass
-
-    @property
-    def device(self) -> torch.device:
-        return CARD

@@ -30,6 +30,14 @@ Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 backward_pass = threading.local()
 
 
+class CallOnCard(threading.local):
+    # While torch works out a result that goes to the card: the storages that the program gave it.
+    inputs: list[Any] | None = None
+
+
+call_on_card = CallOnCard()
+
+
 def is_card(device: Any) -> bool:
     if isinstance(device, str):
         return device.startswith("cuda")
@@ -90,7 +98,11 @@ def generic(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
         keywords = keywords | {"device": CPU}
     if keywords.get("pin_memory"):
         keywords = keywords | {"pin_memory": False}
-    result = function(*arguments, **keywords)
+    outer, call_on_card.inputs = call_on_card.inputs, inputs if goes_to_card else None
+    try:
+        result = function(*arguments, **keywords)
+    finally:
+        call_on_card.inputs = outer
     if goes_to_card:
         put_on_card((result,), but=inputs)
     pass_on_unwritten(inputs, result)

@@ -1,7 +1,10 @@
 """Stands in for Triton's AMD driver. Triton then compiles and specialises each kernel as it would for a card."""
 
 import dataclasses
+import functools
 import gc
+import hashlib
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -33,11 +36,17 @@ def adapt(patches: Patches, card: Card, was_in_use: bool) -> None:
     patches.set(drivers, "_active", drivers._default)
     patches.wrap(JITFunction, "run", run_on_arrays)
     patches.wrap(Autotuner, "run", run_on_arrays)
-    # Triton's cache goes by a kernel's text, so findings would name the file of whichever copy was compiled first.
-    key = JITFunction.cache_key.fget
-    patches.set(JITFunction, "cache_key", property(lambda function: key(function) + function.fn.__code__.co_filename))
+    patches.set(JITFunction, "cache_key", property(functools.partial(key_with_file, JITFunction.cache_key.fget)))
     targets.adapt(patches, card)
     timing.adapt(patches, card)
+
+
+def key_with_file(key: Callable[[Any], str], function: Any) -> str:
+    """Triton's cache goes by a kernel's text, so findings would name the file of whichever copy was compiled first.
+
+    The result is a digest too, since libraries make file names of it.
+    """
+    return hashlib.sha256(os.fsencode(key(function) + function.fn.__code__.co_filename)).hexdigest()
 
 
 def forget_kernels() -> None:
@@ -46,7 +55,8 @@ def forget_kernels() -> None:
     for each in gc.get_objects():
         if issubclass(type(each), JITFunction):
             each.device_caches.clear()
-        elif issubclass(type(each), Autotuner):
+        # A subclass may keep its choices elsewhere, such as in a file, which is not ours to empty.
+        elif issubclass(type(each), Autotuner) and isinstance(getattr(each, "cache", None), dict):
             each.cache.clear()
         elif issubclass(type(each), CompiledKernel) and isinstance(getattr(each, "function", None), Function):
             # Its destructor would ask for a driver.

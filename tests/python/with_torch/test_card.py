@@ -126,6 +126,40 @@ def test_an_operator_runs_the_kernel_of_its_tensors_device(card):
     assert [(result.item(), result.is_cuda) for result in results] == [(0, False), (1, True)]
 
 
+@pytest.mark.filterwarnings("ignore:Warning only once for all operators")
+def test_a_library_replaces_torchs_own_operators_on_the_card_alone(card):
+    def add(x, y, alpha=1):
+        out = torch.empty(1, device=x.device)
+        pick[(1,)](x, out, y)
+        return out
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("add.Tensor", add, "CUDA")
+        library.impl("eye", lambda size, device, **more: torch.full((size,), 7, device=device), "CUDA")
+        x = torch.tensor([10.0, 20.0])
+        assert (x + 1).tolist() == [11, 21] and not (x + x).is_cuda
+        assert (x.cuda() + 1).tolist() == [21]
+        expect_finding(pick, "out-of-bounds", lambda: x.cuda() + 2)
+        assert torch.eye(1).tolist() == [[1]] and torch.eye(1, device="cuda").tolist() == [7]
+    assert (x.cuda() + 1).tolist() == [11, 21]
+
+
+def test_the_default_generator_has_a_seed_and_an_offset(card):
+    generator = torch.cuda.default_generators[0]
+    torch.manual_seed(5)
+    start = generator.get_state()
+    first = torch.rand(3, device="cuda")
+    assert start.view(torch.int64).tolist() == [5, 0] and generator.get_offset() > 0
+    generator.set_offset(400)
+    assert generator.get_state().view(torch.int64).tolist() == [5, 400]
+    generator.set_state(start)
+    assert torch.rand(3, device="cuda").equal(first)
+
+
+def test_a_kernels_cache_key_can_name_a_file(card):
+    assert pick.cache_key.isalnum()
+
+
 def test_reads_of_empty_are_found_unless_torch_wrote_it(card):
     x = torch.ones(256, device="cuda")
     for write in (torch.Tensor.zero_, lambda t: t.copy_(x), lambda t: torch.add(x, x, out=t), lambda t: t[:].fill_(2)):
