@@ -32,11 +32,12 @@ impl Debugger {
     pub(super) fn wave_id(&self, thread: &Thread, lane: Option<usize>) -> String {
         let dispatch = self.inferior().launch_of(Some(thread.number)).map_or(1, |launch| launch.number);
         let group = triple(thread.group);
+        let agent = self.agent_id();
         let Some(lane) = lane else {
-            return format!("AMDGPU Wave 1:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
+            return format!("AMDGPU Wave {agent}:1:{dispatch}:{} {group}/{}", thread.number, thread.index);
         };
         let [x, y, z] = thread.work_item(lane);
-        format!("AMDGPU Lane 1:1:{dispatch}:{}/{lane} {group}[{x},{y},{z}]", thread.number)
+        format!("AMDGPU Lane {agent}:1:{dispatch}:{}/{lane} {group}[{x},{y},{z}]", thread.number)
     }
 
     pub(crate) fn focus_text(&self, thread: &Thread) -> String {

@@ -129,7 +129,7 @@ impl Debugger {
         let length = self.reply.text.len();
         self.switch_to(first.map(|(thread, _)| thread), first.map_or(0, |(_, lanes)| lanes));
         self.select_users_frame();
-        let who = format!("Thread {}", self.focus.thread.unwrap_or(0));
+        let who = format!("Thread {}{}", self.focus.thread.unwrap_or(0), self.on_gpu());
         let mut lead = String::new();
         for happening in happenings {
             let point = happening.point().and_then(|id| self.hit(id));
