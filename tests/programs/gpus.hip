@@ -179,6 +179,12 @@ bool without_access(const std::string &name, bool is_mended) {
         OK(hipMemcpyPeer(out, 1, items, 0, BYTES));
         await_both();
         expect_filled(out);
+    } else if (name == "kernel-after-peer-copy") {
+        int *again = allocate(1);
+        ON(0, fill<<<1, COUNT>>>(items));
+        OK(hipMemcpyPeer(out, 1, items, 0, BYTES));
+        ON(1, copy<<<1, COUNT>>>(out, again));
+        expect_filled(again);
     } else if (name == "stream-ordered") {
         for (int gpu : {1, 0}) {
             OK(ON(gpu, hipMallocAsync((void **)&items, BYTES, 0)));
