@@ -60,10 +60,24 @@ impl Gpu {
 }
 
 /// For a process that sees no GPU although it has asked for some.
-pub fn reason_for_none() -> Option<String> {
-    let list = env::var(VISIBILITY).ok().filter(|list| Gpu::visible().is_empty() && !matches!(&**list, "" | "-1"))?;
+pub fn reason_for_none(has_hip: bool) -> Option<String> {
+    if !Gpu::visible().is_empty() {
+        return has_hip.then(reason_for_none_in_hip).flatten();
+    }
+    let list = env::var(VISIBILITY).ok().filter(|list| !matches!(&**list, "" | "-1"))?;
     let count = wavetrap_model::counted(MACHINE.gpus.into(), "GPU");
     Some(format!("{VISIBILITY}={list} leaves none of the machine's {count}; unset it, or raise --gpus"))
+}
+
+/// HIP takes the first of its two variables that is not empty, and ends the list at a number that is too high.
+fn reason_for_none_in_hip() -> Option<String> {
+    let with_list = |name| env::var(name).ok().filter(|list| !list.is_empty()).map(|list| (name, list));
+    let (name, list) = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].into_iter().find_map(with_list)?;
+    let first: usize = list.split(',').next()?.trim().parse().ok()?;
+    let visible = Gpu::visible().len();
+    let count = wavetrap_model::counted(visible as u64, "GPU");
+    (first >= visible)
+        .then(|| format!("{name}={list} leaves none of this process's {count}; unset it, or raise --gpus"))
 }
 
 /// As in AMD's runtime, an entry is a number or the start of one GPU's UUID, and the list ends at one that is neither

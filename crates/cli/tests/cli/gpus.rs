@@ -48,13 +48,33 @@ fn processes_share_a_signal_and_a_handle() {
     assert!(ran.stdout.ends_with("shared 42\n"), "{}", ran.stdout);
 }
 
+fn features() -> PathBuf {
+    source("features.hip").program("hipcc -O2 -g --offload-arch=gfx900 --offload-arch=gfx1030")
+}
+
+#[test]
+fn a_list_that_leaves_hip_no_gpu_is_named() {
+    for name in ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"] {
+        let ran = finish(wavetrap().args(["run", "--gpus", "2"]).arg(features()).env(name, "2,0"));
+        assert!(ran.stderr.contains(&format!("{name}=2,0 leaves none of this process's 2 GPUs")), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn the_debugger_names_the_gpu() {
+    let mut command = wavetrap();
+    command.args(["debug", "--batch", "--ex", "break scale", "--ex", "run", "--ex", "info threads"]);
+    command.args(["run", "--gpus", "3", "--"]).arg(features()).arg("overrun").env("HIP_VISIBLE_DEVICES", "2");
+    let shown = finish(&mut command).stdout;
+    assert!(shown.contains("Thread 1 on GPU 2 hit Breakpoint 1") && shown.contains("AMDGPU Wave 3:1:"), "{shown}");
+}
+
 #[test]
 fn reports_statistics_and_snapshots_name_the_gpu() {
-    let program = source("features.hip").program("hipcc -O2 -g --offload-arch=gfx900 --offload-arch=gfx1030");
     let folder = tempfile::tempdir().unwrap();
     let mut command = wavetrap();
     command.current_dir(&folder).env("HIP_VISIBLE_DEVICES", "5");
-    command.args("run --gpus 8 --report r.json --stats s.json --break scale".split(' ')).arg(program).arg("overrun");
+    command.args("run --gpus 8 --report r.json --stats s.json --break scale".split(' ')).arg(features()).arg("overrun");
     finish(&mut command).expect(3, &[" on GPU 5, gfx", "GPU 5, work-group"]);
     for name in ["r.json", "s.json"] {
         assert_eq!(json(&folder.path().join(name))["dispatches"][0]["device"], 5, "{name}");

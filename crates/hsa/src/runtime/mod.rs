@@ -67,6 +67,7 @@ pub use queue::{ErrorHandler, Position};
 pub use signal::{Condition, Signal};
 
 use crate::gpus::{self, Gpu};
+use crate::process::{HIP_LIBRARY, has_library};
 use crate::status::{Result, Status};
 use crate::target;
 
@@ -105,7 +106,7 @@ impl Runtime {
 
     fn new() -> Result<Runtime> {
         let settings = messages::connect(Client::Runtime);
-        gpus::reason_for_none().into_iter().for_each(messages::warn);
+        gpus::reason_for_none(has_library(HIP_LIBRARY)).into_iter().for_each(messages::warn);
         let system = System::new(settings.options);
         let signals = signal::Signals::new(&system.memory).map_err(|error| {
             messages::fail(error.to_string());
