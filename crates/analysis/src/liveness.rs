@@ -96,8 +96,8 @@ impl Set {
         self.vector_word(number / 64) >> (number % 64) & 1 != 0
     }
 
-    fn count(&self, has_banks: bool) -> Live {
-        let first_agpr = if has_banks { Set::HIGH } else { Vreg::FIRST_AGPR.0.into() } / 64;
+    fn count(&self) -> Live {
+        let first_agpr = usize::from(Vreg::FIRST_AGPR.0) / 64;
         let vector =
             |words: std::ops::Range<usize>| words.map(|index| self.vector_word(index).count_ones() as u16).sum();
         Live {
@@ -220,22 +220,16 @@ fn analyse(function: &Function, kernel: Option<&Kernel>) -> Liveness {
         let held = needed_after(&needed, index).combine(written[index].union(written_by(index)), |a, b| a & b);
         held.union(transfers[index].writes)
     };
-    let has_banks = steps.iter().find_map(|step| step.instruction).is_some_and(|first| first.target.has_banks());
+    // The registers on the side of a step that has more vector ones, their counts, and the steps that are done there.
     let larger = |index| {
-        if after(index).count(has_banks).vector() > before(index).count(has_banks).vector() {
-            (after(index), index + 1)
-        } else {
-            (before(index), index)
-        }
+        let sides = [(before(index), index), (after(index), index + 1)];
+        let counts = sides.each_ref().map(|(set, _)| set.count());
+        let side = usize::from(counts[1].vector() > counts[0].vector());
+        (sides[side], Live { sgprs: counts[0].sgprs.max(counts[1].sgprs), ..counts[side] })
     };
-    let live: Vec<_> = (0..steps.len())
-        .map(|index| Live {
-            sgprs: before(index).count(has_banks).sgprs.max(after(index).count(has_banks).sgprs),
-            ..larger(index).0.count(has_banks)
-        })
-        .collect();
+    let live: Vec<_> = (0..steps.len()).map(|index| larger(index).1).collect();
     let peak = (0..live.len()).rev().max_by_key(|&index| live[index].vector()).unwrap_or(0);
-    let (at_peak, done) = if steps.is_empty() { Default::default() } else { larger(peak) };
+    let (at_peak, done) = if steps.is_empty() { Default::default() } else { larger(peak).0 };
     let writer = |number| (0..done).rev().find(|&index| transfers[index].writes.has_vector(number));
     let hides_registers = |step: &Step| {
         step.effects.is_relative

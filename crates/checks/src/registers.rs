@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavetrap_isa::op::{Register, Use};
-use wavetrap_isa::{Operand, Sreg, Target, Vreg};
+use wavetrap_isa::{Operand, Sreg, Vreg};
 
 /// Scalar registers keep their own numbers, below this.
 pub const SCC: usize = 128;
@@ -44,13 +44,13 @@ pub fn is_vector(number: usize) -> bool {
     number >= TRANSIT
 }
 
-pub fn name_of(register: Register, target: Target) -> String {
-    name(number(register), target)
+pub fn name_of(register: Register) -> String {
+    name(number(register))
 }
 
-pub fn name(number: usize, target: Target) -> String {
+pub fn name(number: usize) -> String {
     match number {
-        FIRST_VECTOR.. => Vreg((number - FIRST_VECTOR) as u16).name(target),
+        FIRST_VECTOR.. => Vreg((number - FIRST_VECTOR) as u16).to_string(),
         SCC.. => "scc".into(),
         _ => match Sreg(number as u8) {
             Sreg::M0 => "m0".into(),

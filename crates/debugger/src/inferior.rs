@@ -158,11 +158,6 @@ pub trait Inferior {
         self.modules().iter().find(|module| module.contains(pc))
     }
 
-    /// The registers above v255 are VGPRs too, and not AGPRs.
-    fn has_banks(&self) -> bool {
-        self.modules().first().is_some_and(|module| module.code.target().has_banks())
-    }
-
     /// The first instruction of the function that the wave was launched in.
     fn kernel_of(&self, thread: &Thread) -> Option<u64> {
         let outermost = thread.calls.first().map_or(thread.pc, |call| call.0);

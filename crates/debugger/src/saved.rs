@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use wavetrap_code::CodeObject;
 use wavetrap_cores::Core;
+use wavetrap_isa::Sreg;
 use wavetrap_isa::op::Register;
-use wavetrap_isa::{Sreg, Vreg};
 use wavetrap_model::{Dispatch, Snapshot, Source, State, StopReason, Wave};
 use wavetrap_triage::Triage;
 
@@ -165,12 +165,10 @@ impl Inferior for Saved {
             Register::Scalar(Sreg(number)) if number & !1 == Sreg::EXEC.0 => Some(half(wave.exec?.0, number)),
             Register::Scalar(Sreg(number)) if number & !1 == Sreg::VCC.0 => Some(half(wave.vcc()?.0, number)),
             Register::Scalar(Sreg(number)) => wave.sgpr(number.into()),
-            Register::Vector(Vreg(number)) => {
-                match number.checked_sub(Vreg::FIRST_AGPR.0).filter(|_| !self.has_banks()) {
-                    Some(number) => wave.gprs.as_ref()?.agprs.lane(number.into(), lane),
-                    None => wave.gprs.as_ref()?.vgprs.lane(number.into(), lane),
-                }
-            }
+            Register::Vector(register) => match register.as_agpr() {
+                Some(number) => wave.gprs.as_ref()?.agprs.lane(number.into(), lane),
+                None => wave.gprs.as_ref()?.vgprs.lane(register.0.into(), lane),
+            },
             Register::Scc => None,
         }
     }

@@ -75,7 +75,7 @@ impl Encoded {
             Coding::ImageAddress => shape().map_or(1, |shape| shape.addresses[0]),
             _ => class.count,
         };
-        (Vreg(number + if class.agpr { Vreg::FIRST_AGPR.0 } else { 0 }), count, high)
+        (if class.agpr { Vreg::agpr(number) } else { Vreg(number) }, count, high)
     }
 
     fn scalar(&self, class: &Class, code: Code) -> Operand {

@@ -95,7 +95,7 @@ features! {
     /// A kernel declares its SGPRs, and the special pairs lie among them. Otherwise every wave has all.
     shares_sgpr_file: bool =                  [   Y,    Y,    Y,    Y,    Y,    Y,    Y,    N,    N,    N,    N,    N,    N];
     has_agprs: bool =                         [   N,    N,    N,    Y,    Y,    Y,    Y,    N,    N,    N,    N,    N,    N];
-    /// Beyond 256, they are reached through [`Banks`](crate::Banks), and take the numbers of the AGPRs.
+    /// Beyond 256, they are reached through [`Banks`](crate::Banks).
     max_vgprs: u32 =                          [ 256,  256,  256,  256,  256,  256,  256,  256,  256,  256,  256,  256, 1024];
     /// VGPRs and AGPRs are two parts of one file, split at the descriptor's accumulation offset.
     has_unified_vgprs: bool =                 [   N,    N,    N,    N,    Y,    Y,    Y,    N,    N,    N,    N,    N,    N];

@@ -19,22 +19,35 @@ impl Sreg {
     pub const EXEC: Sreg = Sreg(126);
 }
 
-/// A vector register: VGPRs are 0 to 255, and AGPRs follow from 256. A chip with more VGPRs has no AGPRs.
+/// A vector register. The AGPRs follow the VGPRs of the chip that has most, so a number means the same on every target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Vreg(pub u16);
 
 impl Vreg {
-    pub const FIRST_AGPR: Vreg = Vreg(256);
+    /// On any target.
+    pub const MOST_VGPRS: u16 = 1024;
+    pub const MOST_AGPRS: u16 = 256;
+    pub const FIRST_AGPR: Vreg = Vreg(Vreg::MOST_VGPRS);
     /// Above the number of any.
-    pub const END: u16 = 1024;
+    pub const END: u16 = Vreg::MOST_VGPRS + Vreg::MOST_AGPRS;
 
-    /// Its number among the AGPRs, if it is one.
-    pub fn as_agpr(self, target: Target) -> Option<u16> {
-        self.0.checked_sub(Vreg::FIRST_AGPR.0).filter(|_| !target.has_banks())
+    pub const fn agpr(number: u16) -> Vreg {
+        Vreg(Vreg::FIRST_AGPR.0 + number)
     }
 
-    pub fn name(self, target: Target) -> String {
-        self.as_agpr(target).map_or_else(|| format!("v{}", self.0), |agpr| format!("a{agpr}"))
+    /// Its number among the AGPRs, if it is one.
+    #[inline]
+    pub fn as_agpr(self) -> Option<u16> {
+        self.0.checked_sub(Vreg::FIRST_AGPR.0)
+    }
+}
+
+impl std::fmt::Display for Vreg {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.as_agpr() {
+            Some(number) => write!(out, "a{number}"),
+            None => write!(out, "v{}", self.0),
+        }
     }
 }
 

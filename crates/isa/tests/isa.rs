@@ -15,6 +15,10 @@ fn v(first: u16, count: u8) -> Operand {
     Operand::Vector { first: Vreg(first), count }
 }
 
+fn a(first: u16, count: u8) -> Operand {
+    v(Vreg::agpr(first).0, count)
+}
+
 fn s(first: u8, count: u8) -> Operand {
     Operand::Scalar { first: Sreg(first), count }
 }
@@ -68,9 +72,9 @@ fn operands_go_to_their_slots() {
         ("gfx803", "s_mov_b64 flat_scratch, ttmp[0:1]", s(102, 2), NONE, &[s(112, 2)]),
         ("gfx900", "s_cmpk_lt_i32 s3, 0x1234", NONE, NONE, &[s(3, 1)]),
         ("gfx900", "s_setpc_b64 s[30:31]", NONE, NONE, &[s(30, 2)]),
-        ("gfx908", "v_accvgpr_write_b32 a3, v2", v(259, 1), NONE, &[v(2, 1)]),
-        ("gfx90a", "v_mfma_f32_4x4x1f32 a[0:3], a1, v2, a[4:7]", v(256, 4), NONE, &[v(257, 1), v(2, 1), v(260, 4)]),
-        ("gfx90a", "global_load_dwordx2 a[2:3], v[4:5], off", v(258, 2), NONE, &[]),
+        ("gfx908", "v_accvgpr_write_b32 a3, v2", a(3, 1), NONE, &[v(2, 1)]),
+        ("gfx90a", "v_mfma_f32_4x4x1f32 a[0:3], a1, v2, a[4:7]", a(0, 4), NONE, &[a(1, 1), v(2, 1), a(4, 4)]),
+        ("gfx90a", "global_load_dwordx2 a[2:3], v[4:5], off", a(2, 2), NONE, &[]),
         ("gfx900", "ds_write2_b32 v1, v2, v3 offset0:4 offset1:5", NONE, NONE, &[v(2, 1), v(3, 1)]),
         ("gfx900", "flat_atomic_add v[2:3], v4", NONE, NONE, &[v(4, 1)]),
         ("gfx942", "flat_atomic_add v1, v[2:3], v4 sc0", v(1, 1), NONE, &[v(4, 1)]),

@@ -2,8 +2,8 @@
 
 use wavetrap_analysis::Function;
 use wavetrap_checks::register_name;
+use wavetrap_isa::Sreg;
 use wavetrap_isa::op::{Register, Use};
-use wavetrap_isa::{Sreg, Target};
 use wavetrap_model::FindingKind;
 
 use crate::flaw::{Flaw, Subject};
@@ -18,9 +18,8 @@ impl Highest {
     pub fn of(function: &Function) -> Highest {
         let mut highest = Highest::default();
         for step in &function.steps {
-            let Some(instruction) = &step.instruction else { continue };
             let uses = step.effects.reads.iter().chain(&step.effects.writes);
-            for (file, number, register) in uses.filter_map(|usage| last_of(usage, instruction.target)) {
+            for (file, number, register) in uses.filter_map(last_of) {
                 if highest.0[file].is_none_or(|(known, ..)| known < number) {
                     highest.0[file] = Some((number, register, step.address));
                 }
@@ -31,12 +30,12 @@ impl Highest {
 }
 
 /// With its file, and its number in that.
-fn last_of(usage: &Use, target: Target) -> Option<(usize, u32, Register)> {
+fn last_of(usage: &Use) -> Option<(usize, u32, Register)> {
     let last = usage.registers().next_back()?;
     match last {
         Register::Scalar(number) if number < Sreg::FLAT_SCRATCH => Some((0, number.0.into(), last)),
         Register::Vector(number) => {
-            Some(number.as_agpr(target).map_or((1, number.0.into(), last), |agpr| (2, agpr.into(), last)))
+            Some(number.as_agpr().map_or((1, number.0.into(), last), |agpr| (2, agpr.into(), last)))
         }
         _ => None,
     }
@@ -52,7 +51,7 @@ pub fn check(subject: Subject, used: impl Iterator<Item = Highest> + Clone) -> V
         let highest = used.clone().filter_map(|highest| highest.0[file]).max();
         let (_, register, address) = highest.filter(|&(number, ..)| number >= counts[file])?;
         Some(subject.flaw(FindingKind::OutOfBounds, FILES[file], address, |finding| {
-            let name = register_name(register, subject.code.target());
+            let name = register_name(register);
             finding.kernel = Some(subject.kernel.demangled_name().into());
             finding.message =
                 format!("{name} is beyond the {} {} that the kernel's descriptor asks for", counts[file], FILES[file]);

@@ -130,10 +130,7 @@ pub fn check(subject: Subject, function: &Function) -> Vec<Flaw> {
         let Some(register) = register.filter(|register| !reported.contains(register)) else { continue };
         reported.push(register);
         flaws.push(subject.flaw(FindingKind::Uninitialized, "register", step.address, |finding| {
-            finding.message = format!(
-                "{} is read, and no path to here has given it a value",
-                register_name(register, subject.code.target())
-            );
+            finding.message = format!("{} is read, and no path to here has given it a value", register_name(register));
         }));
     }
     flaws

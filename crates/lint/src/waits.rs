@@ -110,7 +110,7 @@ fn flaw(subject: Subject, missing: &Missing) -> Flaw {
     let issued = subject.location(missing.issued_at);
     let rule = if missing.early_use.is_some() { "register" } else { "barrier" };
     subject.flaw(FindingKind::MissingWait, rule, missing.needed_at, |finding| match missing.early_use {
-        Some(early_use) => early_use.describe(finding, &waits, issued, subject.code.target()),
+        Some(early_use) => early_use.describe(finding, &waits, issued),
         None => {
             finding.message = format!(
                 "a store to LDS is in flight at this barrier, and LDS is used after it: {} is missing",

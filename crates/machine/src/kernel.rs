@@ -52,7 +52,7 @@ impl Kernel {
         let (first_agpr, rows) = match descriptor.accumulation_offset {
             Some(offset) => ((offset as u16).min(count), count),
             None if self.target().has_agprs() => (count, 2 * count),
-            None => (count.min(256), count),
+            None => (count, count),
         };
         let vgprs = count.min(self.target().max_vgprs() as u16);
         RegisterFile { vgprs, first_agpr, rows, halves: (descriptor.wave_size.lanes() / 32) as u16 }

@@ -16,7 +16,8 @@ use wavetrap_semantics::places::{RegisterFile, hidden};
 use crate::site::Site;
 
 const FIRST_ROW: usize = 256;
-const WORDS: usize = (FIRST_ROW + Vreg::END as usize) / 64;
+/// A chip with AGPRs has fewer rows in all.
+const WORDS: usize = (FIRST_ROW + Vreg::MOST_VGPRS as usize) / 64;
 
 /// A bit for each place in the scalar file, and then one for each row.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -66,16 +66,13 @@ pub struct RegisterFile {
 impl RegisterFile {
     /// How many VGPRs and how many AGPRs.
     pub fn counts(&self) -> (u16, u16) {
-        if self.vgprs > Vreg::FIRST_AGPR.0 {
-            return (self.vgprs, 0);
-        }
         (self.first_agpr.min(self.vgprs), self.rows - self.first_agpr)
     }
 
     /// The row of `first`, if the kernel has `count` registers from there on.
     #[inline]
     pub fn row(&self, first: Vreg, count: u16) -> Option<u16> {
-        let (row, end) = match first.0.checked_sub(Vreg::FIRST_AGPR.0) {
+        let (row, end) = match first.as_agpr() {
             Some(agpr) => (self.first_agpr + agpr, self.rows),
             None => (first.0, self.vgprs),
         };

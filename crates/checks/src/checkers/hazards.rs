@@ -258,7 +258,7 @@ pub fn describe_hazard(finding: &mut Finding, hazard: &Hazard, first: Location, 
     let subject = match hazard.register {
         Some((register, is_written)) => {
             let verb = if is_written { "overwritten" } else { "read" };
-            format!("{} is {verb}", registers::name_of(register, target))
+            format!("{} is {verb}", registers::name_of(register))
         }
         None => "this instruction comes".into(),
     };

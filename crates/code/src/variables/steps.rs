@@ -39,7 +39,7 @@ pub fn register(number: u16) -> Option<Register> {
         1088..1130 => Register::Scalar(Sreg((number - 1024) as u8)),
         1536..2048 | 2560..2816 => Register::Vector(Vreg(number % 512)),
         3584..4096 => Register::Vector(Vreg(512 + number % 512)),
-        2048..2304 | 3072..3328 => Register::Vector(Vreg(Vreg::FIRST_AGPR.0 + number % 256)),
+        2048..2304 | 3072..3328 => Register::Vector(Vreg::agpr(number % 256)),
         _ => return None,
     })
 }

@@ -302,8 +302,7 @@ impl<'a> Scope<'a> {
                 Source::Missing | Source::Row { .. } | Source::Behind { .. } => fail!("value has been optimized out"),
                 &Source::Register { register, byte, lane } => {
                     let word = thread.and_then(|it| self.inferior.register(it, register, lane.unwrap_or(self.lane)));
-                    let word =
-                        word.ok_or_else(|| format!("${} is not available.", register_name(register, self.inferior)))?;
+                    let word = word.ok_or_else(|| format!("${} is not available.", register_name(register)))?;
                     all.extend(word.to_le_bytes().iter().skip(byte as usize).take(piece.size as usize));
                 }
                 Source::Memory(shown_space, shown) => {

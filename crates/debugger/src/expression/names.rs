@@ -8,7 +8,7 @@ use wavetrap_isa::{Sreg, Vreg};
 
 use super::Scope;
 use crate::error::{Result, fail};
-use crate::inferior::{Coordinate, Inferior, Thread};
+use crate::inferior::{Coordinate, Thread};
 use crate::space::Space;
 use crate::symbols::{Entry, Kind, LaneState, Locator, Member, Module, Piece, Place, Shape, Source, Type, Value};
 
@@ -25,28 +25,26 @@ const NAMED_SCALARS: [(&str, u8); 5] = [
 
 fn register_named(name: &str) -> Option<Register> {
     let (prefix, digits) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
-    if let ("v", Ok(number @ ..Vreg::END)) = (prefix, digits.parse()) {
+    if let ("v", Ok(number @ ..Vreg::MOST_VGPRS)) = (prefix, digits.parse()) {
         return Some(Register::Vector(Vreg(number)));
     }
     Some(match (prefix, digits.parse::<u8>()) {
         ("s", Ok(number @ ..106)) => Register::Scalar(Sreg(number)),
         ("ttmp", Ok(number @ ..16)) => Register::Scalar(Sreg(Sreg::TTMP.0 + number)),
-
-        ("a", Ok(number)) => Register::Vector(Vreg(Vreg::FIRST_AGPR.0 + u16::from(number))),
+        ("a", Ok(number)) => Register::Vector(Vreg::agpr(number.into())),
         _ if name == "scc" => Register::Scc,
         _ => Register::Scalar(Sreg(NAMED_SCALARS.iter().find(|(own, _)| *own == name)?.1)),
     })
 }
 
-pub fn register_name(register: Register, inferior: &dyn Inferior) -> String {
+pub fn register_name(register: Register) -> String {
     match register {
         Register::Scalar(Sreg(number)) => match NAMED_SCALARS.iter().find(|(_, own)| *own == number) {
             Some((name, _)) => (*name).into(),
             None if number >= Sreg::TTMP.0 => format!("ttmp{}", number - Sreg::TTMP.0),
             None => format!("s{number}"),
         },
-        Register::Vector(Vreg(number)) if number < Vreg::FIRST_AGPR.0 || inferior.has_banks() => format!("v{number}"),
-        Register::Vector(Vreg(number)) => format!("a{}", number - Vreg::FIRST_AGPR.0),
+        Register::Vector(register) => register.to_string(),
         Register::Scc => "scc".into(),
     }
 }
@@ -257,9 +255,6 @@ impl Scope<'_> {
             ("pc", _) => code_address(self.frame().map_or(thread.pc, |frame| frame.pc)),
             ("exec", _) => mask(Sreg::EXEC),
             ("vcc", _) => mask(Sreg::VCC),
-            (_, Some(register @ Register::Vector(Vreg(256..)))) if register_name(register, self.inferior) != name => {
-                return None;
-            }
             (_, Some(register @ Register::Vector(_))) => {
                 let element = Type::integer(4, true);
                 let count = self.lanes() as u64;

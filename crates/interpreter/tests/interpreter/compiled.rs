@@ -58,7 +58,7 @@ impl Engines {
                 assert!(got == wanted || are_kept, "s{at} is {got:#x} and not {wanted:#x} {context}");
             }
             assert_eq!(after.scc(), expected.scc(), "{context}");
-            for register in (0..128).chain(256..256 + before.vector_counts().1).map(Vreg) {
+            for register in (0..128).map(Vreg).chain((0..before.vector_counts().1).map(Vreg::agpr)) {
                 let [got, wanted] = [&after, &expected].map(|wave| wave.vector(register).unwrap());
                 let are_kept = Some(got) == own_before.vector(register) && Some(wanted) == before.vector(register);
                 if let Some(lane) = (0..got.len()).find(|&lane| got[lane] != wanted[lane]).filter(|_| !are_kept) {

@@ -36,7 +36,7 @@ const EDGES: [u32; 24] = [
 ];
 
 fn registers(wave: &Wave) -> impl Iterator<Item = Vreg> + use<> {
-    (0..80).chain(256..256 + wave.vector_counts().1.min(80)).map(Vreg)
+    (0..80).map(Vreg).chain((0..wave.vector_counts().1.min(80)).map(Vreg::agpr))
 }
 
 pub fn filled(mut wave: Wave, mut seed: u64) -> Wave {

@@ -59,10 +59,10 @@ fn check_target(name: &str, wave_size: WaveSize) {
     let mut benches: Vec<_> = levels().map(|level| Bench::of_samples(&products, level)).collect();
     let mut before = benches[0].fresh.clone();
     let mut state = 1;
-    for register in (0..128).chain(256..256 + before.vector_counts().1) {
+    for register in (0..128).map(Vreg).chain((0..before.vector_counts().1).map(Vreg::agpr)) {
         // Few enough have a large exponent that most sums stay finite.
         let kept = |lane: usize| if lane == 5 { !0 } else { 0xbfbf_bfbf };
-        for (lane, word) in before.vector_mut(Vreg(register)).unwrap().iter_mut().enumerate() {
+        for (lane, word) in before.vector_mut(register).unwrap().iter_mut().enumerate() {
             *word = random(&mut state) & kept(lane);
         }
     }

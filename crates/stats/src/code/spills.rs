@@ -43,9 +43,7 @@ enum Slot {
 fn candidate(step: &Step, has_matrix_code: bool) -> Option<(Spill, Vec<Slot>)> {
     let instruction = step.instruction.as_ref()?;
     let agpr = |operand| match operand {
-        Operand::Vector { first, .. } if first.as_agpr(instruction.target).is_some() && !has_matrix_code => {
-            Some(vec![Slot::Agpr(first)])
-        }
+        Operand::Vector { first, .. } if first.as_agpr().is_some() && !has_matrix_code => Some(vec![Slot::Agpr(first)]),
         _ => None,
     };
     match (step.op, instruction.src[1]) {

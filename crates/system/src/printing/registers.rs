@@ -89,8 +89,8 @@ impl FromStr for RegisterPrint {
             *count = count.next_multiple_of(format.registers() as u16);
             let most = match file {
                 's' => SGPRS,
-                'v' => Vreg::END,
-                _ => Vreg::FIRST_AGPR.0,
+                'v' => Vreg::MOST_VGPRS,
+                _ => Vreg::MOST_AGPRS,
             };
             if *first + *count > most {
                 return Err(format!("the last register is {file}{}", most - 1));
@@ -152,7 +152,7 @@ impl RegisterPrint {
         let is_pair = self.format.registers() == 2;
         let read = |number: u16| {
             let name = if is_pair { format!("{file}[{number}:{}]", number + 1) } else { format!("{file}{number}") };
-            let low = if file == 'a' { Vreg::FIRST_AGPR.0 + number } else { number };
+            let low = if file == 'a' { Vreg::agpr(number).0 } else { number };
             let value = match file {
                 's' if is_pair => Value::Scalar(wave.scalar_pair(Sreg(number as u8))),
                 's' => Value::Scalar(wave.scalar(Sreg(number as u8)).into()),

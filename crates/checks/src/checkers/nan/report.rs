@@ -61,7 +61,7 @@ pub fn report(context: &Context, at: At, access: &Access, mut stored: Vec<(usize
 fn operands(context: &Context, nan: &Nan, writers: &[Option<u64>]) -> Vec<Related> {
     let mut related: Vec<Related> = Vec::new();
     let described = |(input, writer): (&Input, &Option<u64>)| {
-        let register = registers::name_of(input.spot?.register, context.dispatch.kernel.target());
+        let register = registers::name_of(input.spot?.register);
         Some(context.related(format!("the operand {} in {register} comes from here", input.text()), (*writer)?))
     };
     for operand in nan.inputs.iter().zip(writers).filter_map(described).take(MOST_OPERANDS) {

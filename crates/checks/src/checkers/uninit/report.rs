@@ -58,7 +58,7 @@ impl Source {
         match self {
             Source::Register(SCC..TRANSIT) => "a register".into(),
             Source::Register(number) => {
-                format!("register {}", registers::name(*number, context.dispatch.kernel.target()))
+                format!("register {}", registers::name(*number))
             }
             Source::Lds => "LDS".into(),
             Source::Stack(_) => "the stack".into(),

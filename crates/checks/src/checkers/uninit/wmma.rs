@@ -66,7 +66,7 @@ impl Difference {
         let occurrence = Occurrence { dispatch: &context.dispatch, group, wave, lanes: Some(lanes) };
         context.findings.record(cause, occurrence, |finding, _, is_example| {
             if is_example {
-                let register = registers::name_of(Register::Vector(register), context.dispatch.kernel.target());
+                let register = registers::name_of(Register::Vector(register));
                 finding.message = format!("these lanes of {register} do not repeat matrix {matrix} from lanes 0-15");
                 finding.notes =
                     vec!["on gfx11 every 16 lanes need a copy of A and of B: index them by `lane % 16`".into()];

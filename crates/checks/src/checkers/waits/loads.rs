@@ -60,8 +60,8 @@ pub struct EarlyUse {
 
 impl EarlyUse {
     /// For a finding at the use. `waits` are those that it lacks.
-    pub fn describe(self, finding: &mut Finding, waits: &[String], load: Location, target: Target) {
-        let name = registers::name(self.register, target);
+    pub fn describe(self, finding: &mut Finding, waits: &[String], load: Location) {
+        let name = registers::name(self.register);
         let verb = if self.is_read { "read" } else { "overwritten" };
         finding.message = format!("{name} is {verb} while its load is in flight: {} is missing", waits.join(" with "));
         finding.related =

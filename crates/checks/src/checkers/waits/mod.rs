@@ -319,7 +319,7 @@ fn report(context: &Context, at: At, load: &Load, early: EarlyUse, flight: &Flig
         if is_example {
             let wait = |counter| flight.wait_for(counter, load.tickets[counter as usize], at.site.instruction.target);
             let waits: Vec<_> = load.missing(flight).map(wait).collect();
-            early.describe(finding, &waits, context.location(load.pc), at.site.instruction.target);
+            early.describe(finding, &waits, context.location(load.pc));
         }
     })
 }

@@ -262,7 +262,7 @@ impl Debugger {
         let value = scope.local(name).map_or_else(|| scope.value_of(name), Ok)?;
         let piece = |piece: &Piece| match piece.source {
             Source::Memory(space, address) => format!("at {}", scope.label(space, address)),
-            Source::Register { register, .. } => format!("in ${}", register_name(register, scope.inferior)),
+            Source::Register { register, .. } => format!("in ${}", register_name(register)),
             Source::Bytes(_) => "a computed value".into(),
             Source::Missing | Source::Row { .. } | Source::Behind { .. } => "optimized out".into(),
         };

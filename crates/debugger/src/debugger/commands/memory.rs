@@ -111,7 +111,7 @@ impl Debugger {
             [Register::Scc, Register::Scalar(Sreg::M0)].into_iter().filter(|_| matches!(class, "special" | "all"));
         let wide = ["pc", "exec", "vcc"].into_iter().filter(|_| matches!(class, "special" | "all")).map(String::from);
         let held = small.chain(scalars).chain(vectors).filter(|&it| self.inferior().register(thread, it, 0).is_some());
-        wide.chain(held.map(|register| register_name(register, self.inferior()))).collect()
+        wide.chain(held.map(register_name)).collect()
     }
 
     pub(super) fn info_registers(&mut self, rest: &str) -> Result {

@@ -35,7 +35,7 @@ impl RegisterArrays {
         let (room, lanes) = match register {
             Operand::Vector { first, .. } => {
                 let (vgprs, agprs) = at.wave.vector_counts();
-                let end = if agprs > 0 && first >= Vreg::FIRST_AGPR { Vreg::FIRST_AGPR.0 + agprs } else { vgprs };
+                let end = if first >= Vreg::FIRST_AGPR { Vreg::agpr(agprs).0 } else { vgprs };
                 (i64::from(end) - i64::from(first.0), at.wave.exec())
             }
             Operand::Scalar { first, .. } => (i64::from(Sreg::VCC.0) - i64::from(first.0), at.wave.exec()),

@@ -384,7 +384,7 @@ impl Debugger {
 
     fn place_text(&mut self, place: Place) -> String {
         match place {
-            Place::Register(register, _) => register_name(register, self.inferior()),
+            Place::Register(register, _) => register_name(register),
             Place::Memory(AddressSpace::Lds, address) => format!("{}{address:#x}", Space::Local),
             Place::Memory(AddressSpace::Scratch, _) => "private memory".into(),
             Place::Memory(_, address) => {
