@@ -87,6 +87,9 @@ def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: 
     literal_texts = " ".join(without_note(text or "") for text in literals)
     if literals and literal_texts not in _LITERAL_STYLES:
         raise ProbeError(f"literals are printed in an unknown way: {literal_texts}")
+    style = _LITERAL_STYLES.get(literal_texts, "Hex")
+    if style == "Float16" and len(without_note(texts[LITERAL] or "")) > len("0xffff"):
+        style = "UncutFloat16"
     count, agpr, halves = shape
     top_bit_is_half = any(".h" in (text or "") for text in texts[FIRST_VECTOR + 128 :])
     return OperandClass(
@@ -98,6 +101,6 @@ def _describe(shape: tuple[int, bool, bool], texts: list[str | None], literals: 
         register_note=next((text for code, text in notes.items() if code not in constants), ""),
         constant_note=next((text for code, text in notes.items() if code in constants), ""),
         scalars=(*(without_note(text or "") for text in texts[:LITERAL]), ""),
-        literal=_LITERAL_STYLES.get(literal_texts, "Hex"),
+        literal=style,
         takes_wide_literal=takes_wide_literal,
     )

@@ -139,7 +139,8 @@ class Prober:
         modifiers: list[Value] = []
         modifier_bits = 0
         for spec in opcode.values:
-            is_candidate = spec.pattern and not spec.field.mask & modifier_bits
+            # The choice of a byte takes those bits of OP_SEL that the operands leave over.
+            is_candidate = spec.pattern and (spec.role == "ByteSel" or not spec.field.mask & modifier_bits)
             if is_candidate and (modifier := self._values.modifier(opcode, word, spec, flipped)):
                 modifiers.append(modifier)
                 modifier_bits |= modifier.field.mask
@@ -181,8 +182,9 @@ class Prober:
         suffix = _SUFFIX.search(opcode.mnemonic)
         name = opcode.mnemonic[: suffix.start()] if suffix else opcode.mnemonic
         second = re.search(r" :: (\w+)", text)
+        has_wide_gap = any(each.startswith(opcode.mnemonic + "  ") for each in (text, *flipped.values()))
         form = Form(
-            opcode.mnemonic[len(name) :] + (" " if text.startswith(opcode.mnemonic + "  ") else ""),
+            opcode.mnemonic[len(name) :] + " " * has_wide_gap,
             opcode.size if image else layout.size,
             word & ~layout.opcode.mask & (1 << 8 * min(opcode.size, 16)) - 1,
             fixed,

@@ -94,6 +94,8 @@ pub enum LiteralStyle {
     Bits32,
     Int16,
     Float16,
+    /// The same, but the upper half is printed too.
+    UncutFloat16,
     BrainFloat16,
     PackedFloat16,
     PackedBrainFloat16,

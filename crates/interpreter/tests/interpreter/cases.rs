@@ -265,6 +265,9 @@ fn wide_operands_of_gfx1250() {
         ("v_min_i64 v[8:9], v[0:1], v[2:3]", &[5, 0, 7, !0], &[7, !0]),
         ("v_dual_add_f64 v[8:9], v[0:1], v[0:1] :: v_dual_mov_b32 v10, v3", &[0, 0x3ff0_0000, 0, 9], &[0, 0x4000_0000, 9]),
         ("v_pk_add_bf16 v8, v0, v1", &[0x4000_3f80, 0x3f80_3f80], &[0x4040_4000]),
+        // These bytes are 1, 2, 4 and 8 in FP8.
+        ("v_cvt_f16_fp8_e64 v8, v0 byte_sel:1; v_and_b32 v8, 0xffff, v8", &[0x5048_4038], &[0x4000]),
+        ("v_cvt_f16_fp8_e64 v8, v0 byte_sel:2; v_and_b32 v8, 0xffff, v8", &[0x5048_4038], &[0x4400]),
         // Lane 1 has the index 8, and then -1.
         ("global_load_b32 v8, v7, s[4:5] scale_offset", &[], &[0x2322_2120]),
         ("global_load_b32 v8, v0, s[4:5] offset:8 scale_offset", &[!0], &[0x0706_0504]),

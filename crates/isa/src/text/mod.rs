@@ -49,6 +49,8 @@ impl Encoded {
         for value in form.modifiers {
             self.write_value(out, value);
         }
+        // A suffix may end in a space, for what could have followed.
+        out.pop_if(|last| *last == b' ');
     }
 }
 

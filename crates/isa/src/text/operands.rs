@@ -139,7 +139,7 @@ fn is_marked(style: LiteralStyle, bits: u32) -> bool {
     let low = bits & 0xffff;
     match style {
         LiteralStyle::Bits32 | LiteralStyle::Int16 => is_small(bits as i32) || F32_BITS.contains(&bits),
-        LiteralStyle::Float16 => is_small((low as i16).into()) || F16_BITS.contains(&low),
+        LiteralStyle::Float16 | LiteralStyle::UncutFloat16 => is_small((low as i16).into()) || F16_BITS.contains(&low),
         LiteralStyle::BrainFloat16 => is_small((low as i16).into()) || BF16_BITS.contains(&low),
         LiteralStyle::PackedFloat16 => is_small(bits as i32) || F16_BITS.contains(&bits),
         LiteralStyle::PackedBrainFloat16 => is_small(bits as i32) || BF16_BITS.contains(&bits),
