@@ -18,6 +18,10 @@ const IS_WAVE32: Bits = Bits(24, 24);
 const SHARED_VGPR_BLOCKS: Bits = Bits(26, 29);
 const SCRATCH_SLOTS: Bits = Bits(0, 11);
 
+/// In the wave words of a chip with clusters.
+pub const IS_FIRST_OF_CLUSTER: Bits = Bits(27, 27);
+pub const IS_LAST_OF_CLUSTER: Bits = Bits(28, 28);
+
 /// The fields of a wave word.
 #[derive(Clone, Copy)]
 pub struct WaveFields {
@@ -33,6 +37,8 @@ pub struct Layout {
     pub target: Target,
     pub family: Family,
     pub wave: WaveFields,
+    /// gfx1250 keeps the TTMPs among the SGPRs, has coarser blocks, and tells a wave its cluster.
+    pub has_clusters: bool,
     lds_blocks: Bits,
     /// Of each wave's scratch, with its unit in bytes.
     scratch_size: (Bits, u32),
@@ -47,8 +53,25 @@ pub struct Shape {
     /// Of 32 lanes each.
     pub shared_vgprs: u32,
     pub sgprs: u32,
+    /// The words between those and LDS.
+    pub state_words: u32,
     /// Only a work-group's first record has them.
     pub lds_bytes: u32,
+}
+
+impl Shape {
+    pub fn vector_bytes(&self) -> u32 {
+        4 * ((self.vgprs + self.agprs) * self.lanes + self.shared_vgprs * 32)
+    }
+
+    /// Where the hardware registers start in a record.
+    pub fn registers_offset(&self) -> u32 {
+        self.vector_bytes() + 4 * self.sgprs
+    }
+
+    pub fn lds_offset(&self) -> u32 {
+        self.registers_offset() + 4 * self.state_words
+    }
 }
 
 impl Layout {
@@ -69,6 +92,7 @@ impl Layout {
             shader_engine,
             is_last: Bits(29, 29),
         };
+        let has_clusters = target.max_cluster_groups() > 1;
         let kilobytes = (Bits(12, 24), 1024);
         let (wave, lds_blocks, scratch_size) = match family {
             Family::Gfx9 if target.has_agprs() => (gcn(Bits(11, 13)), Bits(9, 17), kilobytes),
@@ -77,13 +101,13 @@ impl Layout {
             Family::Gfx942 => (gcn(Bits(9, 10)), Bits(9, 16), kilobytes),
             Family::Gfx1010 | Family::Gfx1030 => (rdna(Bits(24, 25)), Bits(10, 17), kilobytes),
             Family::Gfx11 => (rdna(Bits(24, 26)), Bits(10, 17), (Bits(12, 26), 256)),
-            // Later chips of this family have more LDS than these fields can count.
-            Family::Gfx12 if target.max_lds_bytes() <= 64 << 10 => {
-                (rdna(Bits(24, 26)), Bits(10, 17), (Bits(12, 29), 256))
+            Family::Gfx12 if has_clusters => {
+                (WaveFields { is_last: Bits(13, 13), ..rdna(Bits(24, 26)) }, Bits(10, 18), (Bits(12, 29), 256))
             }
+            Family::Gfx12 => (rdna(Bits(24, 26)), Bits(10, 17), (Bits(12, 29), 256)),
             _ => return None,
         };
-        Some(Layout { target, family, wave, lds_blocks, scratch_size })
+        Some(Layout { target, family, wave, has_clusters, lds_blocks, scratch_size })
     }
 
     pub fn is_rdna(&self) -> bool {
@@ -96,11 +120,11 @@ impl Layout {
     }
 
     fn lds_block_bytes(&self) -> u32 {
-        if self.is_rdna() { 512 } else { self.target.lds_granule() }
+        if self.is_rdna() { 512 << u32::from(self.has_clusters) } else { self.target.lds_granule() }
     }
 
     fn vgpr_block(&self, lanes: u32) -> u32 {
-        if lanes == 32 || self.target.has_unified_vgprs() { 8 } else { 4 }
+        if lanes == 32 || self.target.has_unified_vgprs() { 8 << u32::from(self.has_clusters) } else { 4 }
     }
 
     pub fn shape(&self, state: u32) -> Shape {
@@ -113,14 +137,15 @@ impl Layout {
             }
             (false, has_agprs) => (all, if has_agprs { all } else { 0 }),
         };
-        let (sgprs, shared_vgprs) =
-            if self.is_rdna() { (128, 8 * SHARED_VGPR_BLOCKS.of(state)) } else { (16 * SGPR_BLOCKS.of(state), 0) };
+        let sgprs = if self.is_rdna() { 128 } else { 16 * SGPR_BLOCKS.of(state) };
+        let shared_vgprs = if self.is_rdna() && !self.has_clusters { 8 * SHARED_VGPR_BLOCKS.of(state) } else { 0 };
         Shape {
             lanes,
             vgprs,
             agprs,
             shared_vgprs,
             sgprs,
+            state_words: if self.has_clusters { 128 } else { 32 },
             lds_bytes: self.lds_blocks.of(state) * self.lds_block_bytes(),
         }
     }
@@ -150,6 +175,11 @@ impl Layout {
         if self.is_rdna() { 2 } else { 6 }
     }
 
+    /// Where the sixteen TTMPs start in a record.
+    pub fn ttmps_offset(&self, shape: Shape) -> u32 {
+        if self.has_clusters { shape.registers_offset() - 64 } else { shape.registers_offset() + 64 }
+    }
+
     /// The places of the hardware registers among a record's sixteen.
     pub fn registers(&self) -> Vec<(usize, Register)> {
         use Register::*;
@@ -167,6 +197,7 @@ impl Layout {
     pub fn parks_waves(&self, debug_version: u32) -> bool {
         match self.family {
             Family::Gfx942 | Family::Gfx1030 => false,
+            _ if self.has_clusters => false,
             Family::Gfx11 | Family::Gfx12 => debug_version > 8,
             _ => true,
         }

@@ -1,7 +1,7 @@
 //! The walk through one die's save area. Records lie from the area's end downwards, in the order of their wave words.
 
 use crate::bytes::{bytes_of, words_of};
-use crate::layout::{IS_EVENT, IS_STATE, Layout, Shape};
+use crate::layout::{IS_EVENT, IS_FIRST_OF_CLUSTER, IS_LAST_OF_CLUSTER, IS_STATE, Layout, Shape};
 use crate::memory::Memory;
 
 /// The offsets and sizes of the control stack and of the records, and then fields for debuggers.
@@ -17,26 +17,12 @@ pub struct Record {
     pub address: u64,
     pub wave_word: u32,
     pub shape: Shape,
+    pub is_in_cluster: bool,
 }
 
 pub enum Problem {
     Missing,
     Inconsistent,
-}
-
-impl Shape {
-    pub fn vector_bytes(&self) -> u32 {
-        4 * ((self.vgprs + self.agprs) * self.lanes + self.shared_vgprs * 32)
-    }
-
-    /// Where the hardware registers start in a record. Sixteen TTMPs follow their sixteen words.
-    pub fn registers_offset(&self) -> u32 {
-        self.vector_bytes() + 4 * self.sgprs
-    }
-
-    pub fn lds_offset(&self) -> u32 {
-        self.registers_offset() + 4 * 32
-    }
 }
 
 pub fn walk(memory: &Memory, layout: &Layout, area: u64) -> Result<Vec<Record>, Problem> {
@@ -54,6 +40,7 @@ pub fn walk(memory: &Memory, layout: &Layout, area: u64) -> Result<Vec<Record>, 
     let mut records = Vec::new();
     let mut state = 0;
     let mut offset = records_end;
+    let mut is_in_cluster = false;
     while let Some(word) = words.next() {
         if IS_EVENT.is_set(word) {
             continue;
@@ -70,7 +57,9 @@ pub fn walk(memory: &Memory, layout: &Layout, area: u64) -> Result<Vec<Record>, 
         offset = offset
             .checked_sub(layout.gap_bytes() + shape.lds_offset() + shape.lds_bytes)
             .ok_or(Problem::Inconsistent)?;
-        records.push(Record { address: area.wrapping_add(offset.into()), wave_word: word, shape });
+        is_in_cluster |= layout.has_clusters && IS_FIRST_OF_CLUSTER.is_set(word);
+        records.push(Record { address: area.wrapping_add(offset.into()), wave_word: word, shape, is_in_cluster });
+        is_in_cluster &= !IS_LAST_OF_CLUSTER.is_set(word);
     }
     // A wrong idea of any record's size ends up here, and not in wrong registers.
     if Some(offset) == records_start { Ok(records) } else { Err(Problem::Inconsistent) }

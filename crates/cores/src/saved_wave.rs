@@ -12,7 +12,6 @@ use crate::memory::Memory;
 use crate::save_area::Record;
 
 /// In TTMP6.
-const TRAP_ID: Bits = Bits(25, 28);
 const IS_STOPPED: Bits = Bits(30, 30);
 const LACKS_NUMBERS: Bits = Bits(31, 31);
 /// In TTMP11.
@@ -30,18 +29,25 @@ const MOST_SGPRS: u32 = Sreg::VCC.0 as u32 + 2;
 struct Ttmps {
     packet: (usize, Bits),
     index: (usize, Bits),
+    trap_id: (usize, Bits),
     set_up: Option<usize>,
     parked_pc_low: usize,
 }
 
 impl Ttmps {
-    fn of(family: Family) -> Ttmps {
-        let usual = Ttmps { packet: (6, Bits(0, 24)), index: (11, Bits(0, 5)), set_up: None, parked_pc_low: 7 };
-        match family {
+    fn of(layout: &Layout) -> Ttmps {
+        let trap_id = if layout.has_clusters { (11, Bits(28, 31)) } else { (6, Bits(25, 28)) };
+        let usual =
+            Ttmps { packet: (6, Bits(0, 24)), index: (11, Bits(0, 5)), trap_id, set_up: None, parked_pc_low: 7 };
+        match layout.family {
             Family::Gfx942 => Ttmps { packet: (11, Bits(6, 30)), set_up: Some(11), ..usual },
-            Family::Gfx12 => {
-                Ttmps { packet: (8, Bits(0, 24)), index: (8, Bits(25, 29)), set_up: Some(8), parked_pc_low: 10 }
-            }
+            Family::Gfx12 => Ttmps {
+                packet: (8, Bits(0, 24)),
+                index: (8, Bits(25, 29)),
+                trap_id,
+                set_up: Some(8),
+                parked_pc_low: 10,
+            },
             _ => usual,
         }
     }
@@ -68,11 +74,12 @@ impl Saver {
     /// Without its GPRs. Also gives the place of its packet in the ring.
     pub fn read(&self, memory: &Memory, record: &Record) -> Option<(Wave, Option<u32>)> {
         let family = self.layout.family;
-        let words = words_of(&memory.read(record.address.wrapping_add(record.shape.registers_offset().into()), 128)?);
-        let (hardware, ttmp) = words.split_at(16);
+        let sixteen_at = |offset: u32| Some(words_of(&memory.read(record.address.wrapping_add(offset.into()), 64)?));
+        let hardware = sixteen_at(record.shape.registers_offset())?;
+        let ttmp = sixteen_at(self.layout.ttmps_offset(record.shape))?;
         let mut registers = Registers::new(family);
         self.layout.registers().into_iter().for_each(|(place, register)| registers.set(register, hardware[place]));
-        let places = Ttmps::of(family);
+        let places = Ttmps::of(&self.layout);
         let marks = if places.set_up.is_none_or(|place| IS_SET_UP.is_set(ttmp[place])) { ttmp[6] } else { 0 };
         let is_stopped = IS_STOPPED.is_set(marks);
         if is_stopped && self.layout.parks_waves(self.debug_version) {
@@ -86,6 +93,7 @@ impl Saver {
             Family::Gfx12 => [ttmp[9], 0, 0],
             _ => [ttmp[8], ttmp[9], ttmp[10]],
         };
+        let workgroup = if record.is_in_cluster { group_in_cluster(workgroup, ttmp[6]) } else { workgroup };
         let field = |(place, bits): (usize, Bits)| is_numbered.then(|| bits.of(ttmp[place]));
         let lanes = record.shape.lanes;
         let exec = Address::from_halves(hardware[4], hardware[3]).0 & LaneMask::first(lanes as usize).0;
@@ -94,7 +102,7 @@ impl Saver {
             exec: Some(LaneMask(exec)),
             halted: Some(is_stopped),
             wave_size: Some(lanes as u8),
-            state: failure(&registers, is_stopped.then(|| TRAP_ID.of(marks))),
+            state: failure(&registers, is_stopped.then(|| places.trap_id.1.of(ttmp[places.trap_id.0]))),
             workgroup: is_numbered.then_some(workgroup),
             index: field(places.index),
             registers,
@@ -121,7 +129,7 @@ impl Saver {
         sgprs.truncate(sgprs.len().saturating_sub(self.layout.aliased_sgprs() as usize));
         wave.gprs = Some(Box::new(Gprs {
             sgprs,
-            ttmps: words(shape.registers_offset() + 64, 16)?.into_iter().map(Some).collect(),
+            ttmps: words(self.layout.ttmps_offset(shape), 16)?.into_iter().map(Some).collect(),
             vgprs: vectors(0, shape.vgprs),
             agprs: vectors(shape.vgprs, shape.agprs),
             lds: words(shape.lds_offset(), shape.lds_bytes / 4).unwrap_or_default(),
@@ -146,17 +154,18 @@ impl Saver {
             padded(&gprs.vgprs.words, shape.vgprs * shape.lanes),
             padded(&gprs.agprs.words, shape.agprs * shape.lanes),
             sgprs,
-            hardware.into(),
-            ttmp.into(),
+            padded(&hardware, shape.state_words),
             lds.map(|lds| padded(lds, shape.lds_bytes / 4)).unwrap_or_default(),
         ];
-        bytes_of(&parts.concat())
+        let mut words = parts.concat();
+        words[self.layout.ttmps_offset(shape) as usize / 4..][..ttmp.len()].copy_from_slice(&ttmp);
+        bytes_of(&words)
     }
 
     /// The hardware registers and the TTMPs, as they are once the trap handler has seen a wave that failed.
     fn stopped_registers(&self, wave: &Wave, packet: u32) -> ([u32; 16], [u32; 16]) {
         let family = self.layout.family;
-        let places = Ttmps::of(family);
+        let places = Ttmps::of(&self.layout);
         let mut ttmp = [0; 16];
         let [x, y, z] = wave.workgroup.unwrap_or_default();
         if family == Family::Gfx12 {
@@ -186,7 +195,8 @@ impl Saver {
             flags.iter().for_each(|&(name, value)| registers.set_field(register, name, value.into()));
         }
         if let Some(trap_id) = trap_id {
-            ttmp[6] |= IS_STOPPED.with(true) | TRAP_ID.with(trap_id);
+            ttmp[6] |= IS_STOPPED.with(true);
+            ttmp[places.trap_id.0] |= places.trap_id.1.with(trap_id);
             places.set_up.into_iter().for_each(|place| ttmp[place] |= IS_SET_UP.with(true));
         }
         if trap_id.is_some() && self.layout.parks_waves(self.debug_version) {
@@ -203,6 +213,12 @@ impl Saver {
     }
 }
 
+/// TTMP6 has four bits for each part of the work-group's id in its cluster, and then of the last such id.
+fn group_in_cluster(cluster: [u32; 3], ttmp6: u32) -> [u32; 3] {
+    let part = |index: usize| ttmp6 >> (4 * index) & 15;
+    std::array::from_fn(|axis| cluster[axis].wrapping_mul(part(3 + axis) + 1).wrapping_add(part(axis)))
+}
+
 /// `trap_id` is there if the trap handler has stopped the wave, and is 0 if no trap instruction led there.
 fn failure(registers: &Registers, trap_id: Option<u32>) -> Option<State> {
     const ARITHMETIC: u32 = 0x7f;
@@ -215,5 +231,14 @@ fn failure(registers: &Registers, trap_id: Option<u32>) -> Option<State> {
         Some(0) => (raised & enabled & ARITHMETIC != 0).then_some(State::Exception),
         Some(_) => Some(State::Trapped),
         None => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_group_in_a_cluster_gets_its_id_in_the_grid() {
+        // It is (3, 1, 0) in a cluster of 4 by 2, and its wave is stopped.
+        assert_eq!(super::group_in_cluster([5, 7, 9], 0x4701_3013), [23, 15, 9]);
     }
 }

@@ -77,7 +77,7 @@ impl CoreImage {
         }
         let name = snapshot.target.as_deref().unwrap_or_default();
         let (layout, version) = Layout::of(name).zip(Agent::version_of(name)).ok_or(Error::CannotWrite(
-            "wavetrap does not know a ROCm core of this target; choose a chip from gfx900 to gfx1201 that is not generic",
+            "wavetrap does not know a ROCm core of this target; choose a chip from gfx900 to gfx1251 that is not generic",
         ))?;
         let dies = if layout.family == Family::Gfx942 { 8 } else { 1 };
         let mut waves = seat(snapshot, dies);
@@ -278,9 +278,9 @@ fn save_area_of(layout: &Layout, waves: &[Seated], die: u32) -> Vec<u8> {
             lanes: it.wave.wave_size.unwrap_or(64).into(),
             vgprs: it.gprs.vgprs.len() as u32,
             agprs: it.gprs.agprs.len() as u32,
-            shared_vgprs: 0,
             sgprs: it.gprs.sgprs.len() as u32,
             lds_bytes: it.group_lds_bytes,
+            ..Shape::default()
         });
         let wave_word = fields.scratch_slot.with(it.slot)
             | fields.shader_engine.with(it.engine)

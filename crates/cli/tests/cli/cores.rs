@@ -80,7 +80,9 @@ fn message(document: &Value) -> &str {
 
 #[test]
 fn a_core_has_the_emulators_waves_and_its_verdict_names_the_line_and_the_argument() {
-    for (target, level) in [("gfx90a", "-O2"), ("gfx942", "-O0"), ("gfx1030", "-O0"), ("gfx1201", "-O2")] {
+    for (target, level) in
+        [("gfx90a", "-O2"), ("gfx942", "-O0"), ("gfx1030", "-O0"), ("gfx1201", "-O2"), ("gfx1250", "-O2")]
+    {
         let crash = Crash::of(target, level, 0);
         let [core, snapshot] = ["whole", "snapshot"].map(|file| crash.json(&[file]));
         assert!(message(&core).starts_with(FAULT) && message(&core).ends_with(ARGUMENT), "{}", core["verdict"]);

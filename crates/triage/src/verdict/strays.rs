@@ -93,13 +93,18 @@ impl Registers<'_> {
         let word = |operand, index| self.word(operand, index, lane);
         let pair = |operand| Some(word(operand, 1)? << 32 | word(operand, 0)?);
         let immediate = i64::from(parts.offset) as u64;
+        let unit = u64::from(memory.offset_unit(instruction));
         let (base, offset) = match (memory.space, parts.vector) {
             (Space::Global | Space::Flat, Operand::Vector { count: 2, .. }) => {
                 let address = pair(parts.vector).filter(|address| !APERTURES.contains(&(address >> 32)))?;
                 return Some((Address(address).plus(immediate), None));
             }
-            (Space::Global, Operand::Vector { .. }) => (pair(parts.base)?, word(parts.vector, 0)?),
-            (Space::Scalar, _) => (pair(parts.base)?, word(parts.scalar_offset, 0)?),
+            (Space::Global, Operand::Vector { .. }) => {
+                let index = word(parts.vector, 0)?;
+                let index = if memory.has_signed_offsets(instruction) { index as i32 as u64 } else { index };
+                (pair(parts.base)?, index.wrapping_mul(unit))
+            }
+            (Space::Scalar, _) => (pair(parts.base)?, word(parts.scalar_offset, 0)? * unit),
             (Space::Buffer, _) if !parts.idxen => {
                 // The upper bits give a stride or swizzling, and beyond the descriptor's size nothing is accessed.
                 let base = pair(parts.base).filter(|base| base >> 48 == 0)?;
