@@ -20,7 +20,7 @@ from suites.lib.paths import KNOWN_FAILURES
 from suites.lib.processes import Failure, output_of
 
 TESTS = "llvm/test/CodeGen/AMDGPU"
-TARGETS = re.compile(r"fiji|tonga|carrizo|gfx(80.|90.|942|950|10..|11..|120.)")
+TARGETS = re.compile(r"fiji|tonga|carrizo|gfx(80.|90.|942|950|10..|11..|12..)")
 ALIASES = {"fiji": "gfx803", "tonga": "gfx802", "carrizo": "gfx801"}
 # These add `s_delay_alu` and `s_clause`, which are no padding.
 LLC = ["llc-22", "-mtriple=amdgcn-amd-amdhsa", "-amdgpu-enable-delay-alu=0", "-x", "mir", "-o", "-"]

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from suites.lib.builds import cached, image_library
-from suites.lib.harness import UNCHECKED, Suite, Verdict
+from suites.lib.harness import Suite, Verdict
 from suites.lib.on_pocl import run_on_pocl
 from suites.lib.options import Parser, is_chosen
 from suites.lib.paths import CACHES
@@ -209,7 +209,7 @@ def run_case(suite: Suite, code: Path, config: Section, case: Section) -> Verdic
     settings = dict(config + case)
     values = values_of(case)
     items, block = (",".join(map(str, sizes)) for sizes in shape_of(settings))
-    options = [*UNCHECKED, "--global", items, "--block", block]
+    options = [*suite.small_launch(), "--global", items, "--block", block]
     arguments = arguments_of(case, "arg_in") + arguments_of(case, "arg_out")
     images = {each.index: each.options for each in arguments if each.is_buffer and each.options}
     try:
@@ -268,7 +268,9 @@ def run_file(suite: Suite, path: Path, target: str) -> Counter[str]:
     counts = Counter[str]()
     for case, code in zip(cases, codes, strict=True):
         name = f"{path.name} ({dict(case).get('name', '')})"
-        wrong = suite.attempt(name, target, [code.name, case], functools.partial(run_case, suite, code, config, case))
+        wrong = suite.attempt(
+            name, target, [code.name, case, suite.options.check], functools.partial(run_case, suite, code, config, case)
+        )
         if wrong and not all(part.endswith(ACCEPTED) for part in wrong.split("; ")):
             counts[REJECTED] += 1
         if suite.options.pocl and wrong and target == suite.options.targets[0]:
@@ -284,6 +286,7 @@ def main(parser: Parser) -> int:
     )
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--pocl", action="store_true", help="run the cases that fail on PoCL too")
+    parser.add_argument("--check", default="none", help="passed to `launch`; any finding is a failure")
     suite = Suite("piglit", parser, "gfx900,gfx942,gfx1100,gfx1201")
     options = suite.options
     files = sorted(path for path in package().rglob("*") if path.suffix in (".cl", ".program_test"))

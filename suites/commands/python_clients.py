@@ -64,6 +64,17 @@ PARTS = {
         300,
         only_on="gfx1250",
     ),
+    "cdna5-examples": Part(
+        "triton",
+        "third_party/amd/python/examples/gluon",
+        [
+            *INSTALLED_TRITON,
+            *("f16_gemm_cdna5.py", "f16_gemm_streamk_cdna5.py", "f16_gemm_warp_pipeline_cdna5.py", "f16_fa_cdna5.py"),
+            *("mxfp_gemm_cdna5.py", "mxfp_fa_cdna5.py", "--smallest"),
+        ],
+        24,
+        only_on="gfx1250",
+    ),
     "liger": Part(
         "liger",
         ".",

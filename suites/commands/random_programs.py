@@ -23,7 +23,7 @@ import numpy as np
 
 from suites.inputs import catalogue, generators
 from suites.lib.builds import cached, for_gpu
-from suites.lib.harness import UNCHECKED, Suite, Verdict
+from suites.lib.harness import Suite, Verdict
 from suites.lib.options import Parser
 from suites.lib.processes import Failure
 
@@ -98,7 +98,7 @@ def random_batches(suite: Suite) -> Iterator[list[Program]]:
 
 def compare(suite: Suite, programs: list[Program], target: str, level: str) -> None:
     def run(program: Program) -> Verdict:
-        options = [*UNCHECKED, "--grid", "1", "--block", str(program.items)]
+        options = [*suite.small_launch(), "--grid", "1", "--block", str(program.items)]
         (got,), mnemonics = suite.launch(code, program.name, options, [program.inputs])
         wrong = np.flatnonzero(got != np.array(program.expected, np.uint64)).tolist()
         return wrong and f"work-items {wrong[:8]} differ", mnemonics
@@ -114,7 +114,9 @@ def compare(suite: Suite, programs: list[Program], target: str, level: str) -> N
             compare(suite, programs[1::2], target, level)
         return
     for program in programs:
-        suite.attempt(f"{program.name} -{level}", target, code.name, functools.partial(run, program))
+        suite.attempt(
+            f"{program.name} -{level}", target, [code.name, suite.options.check], functools.partial(run, program)
+        )
 
 
 def main(parser: Parser) -> int:
@@ -125,6 +127,7 @@ def main(parser: Parser) -> int:
     parser.add_argument("--sample", action="store_true", help="give each batch one target and level, in turn")
     parser.add_argument("--catalogue", nargs="*", metavar="NAME", help="run these fixed programs instead, or all")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="save the programs in this existing folder")
+    parser.add_argument("--check", default="none", help="passed to `launch`; any finding is a failure")
     suite = Suite("random-programs", parser, "gfx900,gfx942,gfx1100,gfx1201")
     options = suite.options
     if options.catalogue is None:

@@ -161,6 +161,10 @@ class Suite:
             output_of(command, timeout=self.options.timeout)
             return [np.load(path) for path in paths], self.profiled(Path(folder))
 
+    def small_launch(self) -> list[str]:
+        """The options of such a launch in a suite that has `--check`."""
+        return ["--check", self.options.check, "--threads", "1"]
+
     def profiling(self, folder: Path) -> list[str]:
         return ["--profile", "--stats", str(folder / "profile-%p.json")] * self.options.record
 

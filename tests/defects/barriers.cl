@@ -36,3 +36,25 @@ kernel void lanes_leave_early(global int *out, int count) {
     out[L] = tile[count - 1 - L];
     SYNC;
 }
+
+#if __gfx1201__ || __gfx1250__
+// launch: --grid 1 --block 128 i32[128]
+// expect: deadlock
+kernel void first_round_waits_for_no_signal(global int *out) {
+    WHEN_MENDED(__builtin_amdgcn_s_barrier_signal(-1));
+    for (int round = 0; round < 3; round++) {
+        __builtin_amdgcn_s_barrier_wait(-1); // here
+        out[L] += round;
+        if (round < 2) __builtin_amdgcn_s_barrier_signal(-1);
+    }
+}
+
+// launch: --grid 1 --block 128 i32[128]
+// expect: barrier-divergence
+kernel void whole_barrier_after_a_signal(global int *out) {
+    __builtin_amdgcn_s_barrier_signal(-1);
+    out[L] = L;
+    WHEN_MENDED(__builtin_amdgcn_s_barrier_wait(-1));
+    SYNC; // here
+}
+#endif

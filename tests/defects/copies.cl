@@ -21,6 +21,7 @@
 #define AWAIT_PHASE(barrier, phase) \
     while ((*(volatile local long *)(barrier) >> 29 & 1) == (phase)) __builtin_amdgcn_s_sleep(1); \
     FENCE(ACQUIRE, "workgroup")
+#define ARRIVE(barrier) FENCE(RELEASE, "workgroup"), __builtin_amdgcn_ds_atomic_barrier_arrive_rtn_b64(barrier, 1)
 
 // A barrier waits for loads and stores, but not for copies.
 // expect: missing-wait
@@ -190,5 +191,143 @@ kernel void barrier_counts_too_many_arrivals(global int *out, global const int *
     }
     AWAIT_PHASE(&barrier, 0); // here
     out[64 * G + L] = tile[63 - L];
+}
+
+// The first wave fills two tiles, and each has a barrier of its own.
+// expect: race
+kernel void wait_at_the_other_tiles_barrier(global int *out, global const int *in) {
+    local int tiles[2][32];
+    local long barriers[2];
+    tiles[1][L % 32] = -1;
+    if (L < 2) barriers[L] = BARRIER_FOR(32);
+    SYNC;
+    if (IS_FIRST_WAVE) {
+        tiles[0][L] = 1;
+        ARRIVE(barriers);
+        tiles[1][L] = in[L]; // here
+        ARRIVE(barriers + 1);
+        return;
+    }
+    AWAIT_PHASE(barriers + EITHER(0, 1), 0);
+    out[64 * G + L] = tiles[0][L - 32] + tiles[1][L - 32]; // here
+}
+
+// A copy's arrival also hands over the stores that its wave has waited for.
+// expect: nothing
+kernel void store_handed_over_by_a_copy(global int *out, global const int *in) {
+    local int tile[64], extra[32];
+    local long barrier;
+    if (L == 0) barrier = BARRIER_FOR(1);
+    SYNC;
+    if (IS_FIRST_WAVE) {
+        extra[L] = L;
+        FENCE(RELEASE, "workgroup");
+        TENSOR_IN(tile, in, 1 << 18, ADDRESS(&barrier), 16, 16, 8, 8);
+        return;
+    }
+    AWAIT_PHASE(&barrier, 0);
+    out[64 * G + L] = tile[L] + extra[L - 32];
+}
+
+// expect: missing-wait
+kernel void barrier_reused_before_the_copy_arrives(global int *out, global const int *in) {
+    local int tile[64];
+    local long barrier;
+    if (!IS_FIRST_WAVE) return;
+    barrier = BARRIER_FOR(1);
+    FENCE(RELEASE, "workgroup");
+    TENSOR_IN(tile, in, 1 << 18, ADDRESS(&barrier), 16, 16, 8, 8);
+    WHEN_MENDED(AWAIT_PHASE(&barrier, 0));
+    *(volatile local long *)&barrier = 7; // here
+}
+
+// expect: nothing
+kernel void tiles_handed_over_by_flags(global int *out, global int *in) {
+    local int tiles[2][32];
+    local int flag;
+    if (L == 0) flag = 0;
+    SYNC;
+    if (IS_FIRST_WAVE) {
+        COPY_IN(tiles[0] + L, in + L);
+        LEAVE_COPIES(0);
+        STORE(&flag, 1, RELEASE, GROUP);
+        COPY_IN(tiles[1] + L, in + L);
+        LEAVE_COPIES(0);
+        if (L == 0) STORE(in + 128 + 32 * G, -1, RELEASE, DEVICE);
+        return;
+    }
+    while (!LOAD(&flag, ACQUIRE, GROUP)) {}
+    int first = tiles[0][L - 32];
+    while (LOAD(in + 128 + 32 * G, ACQUIRE, DEVICE) != -1) {}
+    out[64 * G + L] = first + tiles[1][L - 32];
+}
+
+// The compiler does not know that the copy reads the tile.
+// expect: missing-wait
+kernel void tensor_copy_overtakes_a_store(global int *out, global const int *in) {
+    local int tile[32];
+    if (!IS_FIRST_WAVE) return;
+    *(volatile local int *)(tile + L) = in[L];
+    WHEN_MENDED(FENCE(RELEASE, "workgroup"));
+    TENSOR_OUT(out + 32 * G, tile, 0, 0, 32, 1, 32, 1); // here
+}
+
+// expect: missing-wait
+kernel void result_read_back_too_early(global int *out, global const int *in) {
+    local int tile[64];
+    tile[L] = in[L];
+    SYNC;
+    COPY_OUT(out + 64 * G + L, tile + L);
+    WHEN_MENDED(LEAVE_COPIES(0));
+    SYNC;
+    LEAVE_COPIES(0);
+    out[128 + 64 * G + L] = out[64 * G + 63 - L]; // here
+}
+
+// A release waits for stores, and not for copies.
+// expect: missing-wait
+kernel void flag_raised_before_the_copy_is_over(global int *out, global int *flag) {
+    local int tile[64];
+    if (G == 0) {
+        tile[L] = L + 1;
+        SYNC;
+        if (!IS_FIRST_WAVE) return;
+        TENSOR_OUT(out, tile, 0, 0, 64, 1, 64, 1);
+        WHEN_MENDED(LEAVE_TENSORS(0));
+        if (L == 0) STORE(flag, -1, RELEASE, DEVICE);
+        return;
+    }
+    while (LOAD(flag, ACQUIRE, DEVICE) != -1) {}
+    out[64 + L] = out[L]; // here
+}
+
+// expect: out-of-bounds
+kernel void padded_tile_runs_into_the_next(global int *out, global const int *in) {
+    local int first[EITHER(64, 72)], second[EITHER(64, 72)];
+    if (IS_FIRST_WAVE) TENSOR_IN(G ? first : second, in, 1 << 20 | 2 << 22, 0, 16, 16, 8, 8); // here
+    LEAVE_TENSORS(0);
+    SYNC;
+    out[64 * G + L] = (G ? first : second)[L % 8];
+}
+
+// From LDS, a transposing load runs in all lanes whatever EXEC holds. Lane 0 gets the first column.
+// expect: nothing
+kernel void transposed_under_a_narrow_mask(global int *out, global const int *in) {
+    local short tile[256];
+    for (int i = L; i < 256; i += 64) tile[i] = i;
+    SYNC;
+    int4 narrow, whole;
+    __asm__ volatile("ds_load_tr16_b128 %1, %2\n s_mov_b32 exec_lo, 1\n ds_load_tr16_b128 %0, %2\n s_mov_b32 exec_lo, -1\n"
+                     "s_wait_dscnt 0" : "=&v"(narrow), "=&v"(whole) : "v"(ADDRESS(tile + L % 32 * 8)) : "memory");
+    if (L == 0 && (narrow.x != whole.x || narrow.w != whole.w)) __builtin_trap();
+}
+
+// expect: illegal-instruction
+kernel void multicast_without_a_cluster(global int *out, global const int *in) {
+    local int tile[64];
+    if (IS_FIRST_WAVE) TENSOR_IN(tile, in, EITHER(3, 0), 0, 16, 16, 8, 8); // here
+    LEAVE_TENSORS(0);
+    SYNC;
+    out[64 * G + L] = tile[L];
 }
 #endif

@@ -194,3 +194,30 @@ kernel void scalar_rewritten_after_vector_read(global int *out) {
     out[L] = value;
 }
 #endif
+
+#if __gfx1250__
+#define V_NOPS(n) ".rept " #n "\n v_nop\n .endr\n"
+#define PRODUCT "v_wmma_f32_16x16x32_f16 v[16:23], v[8:15], v[8:15], 0\n"
+#define FACTORS ".irp n, 8, 9, 10, 11, 12, 13, 14, 15\n v_mov_b32 v\\n, 0\n .endr\n"
+#define USED "v8", "v9", "v10", "v11", "v12", "v13", "v14", "v15", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23"
+
+// Scalar instructions do not count.
+// expect: hazard
+kernel void product_read_while_it_runs(global int *out) {
+    int value;
+    __asm__ volatile(FACTORS PRODUCT NOP(7) EITHER(V_NOPS(3), V_NOPS(4)) "v_mov_b32 %0, v16" : "=v"(value) : : USED); // here
+    out[L] = value;
+}
+
+// expect: hazard
+kernel void factor_overwritten_while_it_is_read(global int *out) {
+    __asm__ volatile(FACTORS PRODUCT WHEN_MENDED(V_NOPS(4)) "v_mov_b32 v8, 1\n" V_NOPS(4) : : : USED); // here
+}
+
+// expect: hazard
+kernel void root_read_at_once(global int *out) {
+    float root;
+    __asm__ volatile("v_sqrt_f32 %0, 4.0\n" WHEN_MENDED(V_NOPS(1)) "v_add_f32 %0, %0, %0" : "=v"(root)); // here
+    out[L] = root;
+}
+#endif

@@ -135,7 +135,7 @@ kernel void transposes_a_neighbours_tile(global short8 *tiles) {
 #else
 #define NO_OFFSET "0 "
 #endif
-#define TYPED(verb, data, rest) "tbuffer_" verb "_format_xy " data ", %1, %2, " NO_OFFSET TWO_SHORTS " offen\n" rest
+#define TYPED(verb, data, rest) "s_nop 4\n tbuffer_" verb "_format_xy " data ", %1, %2, " NO_OFFSET TWO_SHORTS " offen\n" rest
 
 // launch: --grid 1 --block 32 i64[32] u16[63]
 // mended: --grid 1 --block 32 i64[32] u16[64]

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use wavetrap_code::Kernel;
-use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Space};
+use wavetrap_isa::op::{Action, DataFlow, Effects, LaneOp, Op, Register, Role, Space, Transfer};
 use wavetrap_isa::{Operand, Sreg};
 
 use crate::function::Function;
@@ -94,10 +94,16 @@ impl Function {
     pub fn pointers_of_accesses(&self, kernel: &Kernel, offsets: &[u32]) -> HashMap<u64, u64> {
         let mut found = HashMap::new();
         let is_followed = self.follow_pointers(kernel, offsets, IdleLanes::Followed, |step, held| {
-            let Some(instruction) = step.instruction.filter(|_| step.memory().is_some()) else { return };
+            let Some((instruction, memory)) = step.instruction.zip(step.memory()) else { return };
             // Beside a scalar base, the rest of an address is too narrow to be a pointer.
             let base = registers_of(instruction.addressing.base);
-            let pointer = if base.is_empty() { registers_of(instruction.addressing.vector) } else { base };
+            let pointer = match memory.transfer {
+                Transfer::Tensor => {
+                    [2, 3].into_iter().flat_map(|word| registers_of(instruction.src[0].part(word))).collect()
+                }
+                _ if base.is_empty() => registers_of(instruction.addressing.vector),
+                _ => base,
+            };
             *found.entry(step.address).or_default() |= held.of(pointer.into_iter().take(2));
         });
         found.retain(|_, pointers| is_followed && (1..=EVERY_POINTER).contains(pointers));

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 
 use wavetrap_isa::op::{Alu, Control, Func, LaneOp, Logic, Op, Register, ScalarFunc, ScalarOp, Space};
-use wavetrap_isa::{Instruction, Operand, Sreg};
+use wavetrap_isa::{Instruction, Operand, Special, Sreg};
 
 use crate::function::Function;
 use crate::step::{Step, registers_of};
@@ -99,6 +99,9 @@ impl Function {
         let Some((instruction, memory)) = step.instruction.zip(step.memory()) else { return Terms::opaque() };
         let addressing = instruction.addressing;
         let mut search = Search { function: self, is_kernel, open: Vec::new(), operands: 0 };
+        if memory.copy_counter().is_some() {
+            return search.terms(access, instruction.src[0]);
+        }
         let uniform = match memory.space {
             // This offset counts the bytes of all lanes.
             Space::Buffer => {
@@ -162,6 +165,8 @@ impl Search<'_> {
             (Operand::Int(value), _) => return Terms::constant(value.into()),
             (Operand::Literal(value), _) => return Terms::constant(value as i32),
             (Operand::None | Operand::Scalar { first: Sreg::NULL, .. }, _) => return Terms::default(),
+            // It only turns an address on the stack into a flat one, and back.
+            (Operand::Special(Special::FlatScratchBase), _) => return Terms::default(),
             (_, Some(&register)) if self.operands < MOST_OPERANDS => register,
             _ => return Terms::opaque(),
         };

@@ -58,6 +58,18 @@ impl Checkers {
                      every wave of the work-group waits or has ended"
                 ),
             ),
+            Fault::BadMulticast { mask, own } => (
+                IllegalInstruction,
+                match own {
+                    Some(own) => format!(
+                        "the multicast mask {mask:#x} lacks bit {own}, so work-group {own} of the cluster does not get \
+                         what it asks for"
+                    ),
+                    None => {
+                        format!("the descriptor has the multicast mask {mask:#x}, which must be 0 outside a cluster")
+                    }
+                },
+            ),
             Fault::NoCode { from } => {
                 pc = from.unwrap_or(pc);
                 (IllegalInstruction, format!("the wave went on at {:#x}, where there is no code", wave.pc))

@@ -33,6 +33,7 @@ mod image_misses;
 mod inputs;
 mod ledger;
 mod meanings;
+mod meetings;
 mod monitor;
 mod names;
 mod overruns;

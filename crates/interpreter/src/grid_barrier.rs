@@ -2,14 +2,14 @@
 //! gfx942 and gfx11. GWS semaphores work in the same way.
 //!
 //! A barrier's state is a word of memory that the dispatch owns, and a waiting wave runs the instruction again and
-//! again. Each run is announced as an atomic on that word. So it orders accesses, hangs and replays as a barrier
-//! built of atomics does, and no observer needs to know of it.
+//! again. Each run is announced as an access to such a word. So it orders accesses, hangs and replays as a barrier
+//! built of atomics does.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use wavetrap_isa::op::{Action, Atomic, Control, Op, Semaphore, Type};
 use wavetrap_isa::{Operand, Sreg};
-use wavetrap_machine::{Access, AddressSpace, Announced, Clusters, Fault, Flow, Shape, Wave, lanes_of};
+use wavetrap_machine::{Access, AddressSpace, Announced, Fault, Flow, Shape, Wave, lanes_of};
 use wavetrap_semantics::Engine;
 use wavetrap_semantics::places::Translated;
 
@@ -33,7 +33,7 @@ fn meet(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let resource = u64::from(wave.scalar(Sreg::M0) >> 16) + uop.site().instruction.addressing.offset as u64;
     let semaphore = if let Op::Control(Control::Semaphore(operation)) = uop.site().op { Some(operation) } else { None };
     let index = context.core.grid_barriers.of_resource(resource, semaphore.is_some());
-    let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
+    let Some(word) = announced_word(wave, uop, context, index, Part::Both) else { return Next::LEAVE };
     let others = u64::from(uop.src[0].lane(wave, 0, lanes_of(wave.exec()).next().unwrap_or(0)));
     if let Some(operation) = semaphore {
         let goes_on = pass_semaphore(word, operation, others as u32, &mut wave.grid_barrier_round);
@@ -75,54 +75,93 @@ fn try_again(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     context.jump(wave, uop, uop.site().pc)
 }
 
-/// The index of the word of the wave's cluster. Outside a cluster, its barrier does nothing.
-fn of_cluster(context: &Context) -> Option<(u64, Clusters)> {
-    let clusters = context.core.dispatch.clusters()?;
-    Some((context.core.grid_barriers.of_cluster(clusters.numbers_of(context.group.id).0), clusters))
+/// The barrier of a wave's cluster.
+struct ClusterBarrier<'a> {
+    /// Its own, and those for its even and its odd rounds.
+    words: &'a [AtomicU64; 3],
+    members: u64,
 }
 
-/// Gives the old state.
-fn count(word: &AtomicU64, addend: u64, clusters: Clusters) -> u64 {
-    word.update(SeqCst, SeqCst, |old| {
-        let new = old + addend;
-        let [signals, ended] = [new % ONE_ENDED, new / ONE_ENDED % ONE_ENDED];
-        if signals > 0 && signals + ended >= clusters.members().into() { new - signals + (1 << 32) } else { new }
-    })
+impl<'a> ClusterBarrier<'a> {
+    /// Announces the wave's part in its next round. Rounds take turns on two words, or a slow wave would seem to hear
+    /// the signals of the round after its own. Gives `Ok(None)` outside a cluster, where the barrier does nothing.
+    fn announced(wave: &mut Wave, uop: &'a Uop, context: &mut Context, part: Part) -> Result<Option<Self>, Stopped> {
+        let Some(clusters) = context.core.dispatch.clusters() else { return Ok(None) };
+        let own = context.core.grid_barriers.of_cluster(clusters.numbers_of(context.group.id).0);
+        let of_round = own + 1 + u64::from(wave.membership.cluster_rounds % 2);
+        announced_word(wave, uop, context, of_round, part).ok_or(Stopped)?;
+        let memory = context.core.grid_barriers.words().ok_or(Stopped)?;
+        // SAFETY: as in `announced_word`. Each cluster has three words.
+        let words = unsafe { &*((memory.address + 8 * own) as *const [AtomicU64; 3]) };
+        Ok(Some(ClusterBarrier { words, members: clusters.members().into() }))
+    }
+
+    /// Gives the old state.
+    fn count(&self, addend: u64) -> u64 {
+        let [own, rounds @ ..] = self.words;
+        let old = own.update(SeqCst, SeqCst, |old| {
+            let new = old + addend;
+            let [signals, ended] = [new % ONE_ENDED, new / ONE_ENDED % ONE_ENDED];
+            if signals > 0 && signals + ended >= self.members { new - signals + (1 << 32) } else { new }
+        });
+        rounds.iter().for_each(|word| _ = word.fetch_max(own.load(SeqCst) >> 32, SeqCst));
+        old
+    }
+
+    fn is_over(&self, round: u32) -> bool {
+        self.words[1 + round as usize % 2].load(SeqCst) > round.into()
+    }
 }
 
 /// Writes whether it is the first signal.
 pub(crate) fn signal_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    let Some((index, clusters)) = of_cluster(context) else { return uop.next() };
-    let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
-    wave.scalars[usize::from(uop.scalar_dst)] = count(word, 1, clusters).is_multiple_of(ONE_ENDED).into();
+    let Ok(barrier) = ClusterBarrier::announced(wave, uop, context, Part::Signals) else { return Next::LEAVE };
+    if let Some(barrier) = barrier {
+        wave.scalars[usize::from(uop.scalar_dst)] = barrier.count(1).is_multiple_of(ONE_ENDED).into();
+    }
     uop.next()
 }
 
+/// A wait uses up one round. More may be over by the time that a waiting wave has its next turn.
 pub(crate) fn wait_for_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    if let Some((index, _)) = of_cluster(context) {
-        let Some(word) = announced_word(wave, uop, context, index) else { return Next::LEAVE };
-        let rounds = (word.load(SeqCst) >> 32) as u32;
-        if std::mem::replace(&mut wave.membership.cluster_rounds, rounds) == rounds {
+    let Ok(barrier) = ClusterBarrier::announced(wave, uop, context, Part::Waits) else { return Next::LEAVE };
+    if let Some(barrier) = barrier {
+        if !barrier.is_over(wave.membership.cluster_rounds) {
             return try_again(wave, uop, context);
         }
+        wave.membership.cluster_rounds += 1;
     }
     context.jump(wave, uop, uop.site().next_pc())
 }
 
 /// The others need not wait for a work-group whose last wave ends. `None` if the wave has been stopped.
 pub(crate) fn leave_cluster(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Option<()> {
-    if let Some((index, clusters)) = of_cluster(context).filter(|_| context.group.live_waves() == 1) {
-        count(announced_word(wave, uop, context, index)?, ONE_ENDED, clusters);
+    if context.group.live_waves() == 1 {
+        ClusterBarrier::announced(wave, uop, context, Part::Signals)
+            .ok()?
+            .inspect(|barrier| _ = barrier.count(ONE_ENDED));
     }
     Some(())
 }
 
-/// Announces an atomic on one of the words. `None` if the wave has been stopped.
+/// A wave has been held or has faulted.
+struct Stopped;
+
+/// What a wave does at a barrier. A signal hands its earlier accesses over, and a wait takes over those of others.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    Signals,
+    Waits,
+    Both,
+}
+
+/// Announces an access to one of the words. `None` if the wave has been stopped.
 pub(crate) fn announced_word<'a>(
     wave: &mut Wave,
     uop: &'a Uop,
     context: &mut Context,
     index: u64,
+    part: Part,
 ) -> Option<&'a AtomicU64> {
     let Some(words) = context.core.grid_barriers.words() else {
         context.fault(wave, uop, Fault::Unsupported("a barrier with no address space left"));
@@ -131,7 +170,7 @@ pub(crate) fn announced_word<'a>(
     let address = words.address + 8 * index;
     let access = Access {
         space: AddressSpace::Global,
-        action: Action::Atomic(Atomic::Swap, Type::U64),
+        action: if part == Part::Waits { Action::Load } else { Action::Atomic(Atomic::Swap, Type::U64) },
         lanes: 1,
         base: address,
         offsets: &[0; 64],
@@ -140,8 +179,12 @@ pub(crate) fn announced_word<'a>(
         dword_stride: 4,
         first_byte: 0,
         source: Operand::None,
-        // The wave learns the value, though no register gets it.
-        destination: Operand::Scalar { first: Sreg::NULL, count: 1 },
+        // A wave that waits learns the value, though no register gets it.
+        destination: if part == Part::Signals {
+            Operand::None
+        } else {
+            Operand::Scalar { first: Sreg::NULL, count: 1 }
+        },
         staged: Default::default(),
         allocation: Some(&words),
     };

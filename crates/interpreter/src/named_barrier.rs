@@ -1,6 +1,6 @@
 //! The instructions of named barriers.
 //!
-//! Their state is in the work-group. A signal, and a wait that passes, are also announced as atomics on a word that
+//! Their state is in the work-group. A signal, and a wait that passes, are also announced as accesses to a word that
 //! stands for the barrier, so that observers see them order accesses as a flag does.
 
 use wavetrap_isa::op::{Control, NamedBarrier as Operation, Op, Type};
@@ -9,7 +9,7 @@ use wavetrap_semantics::Engine;
 use wavetrap_semantics::places::{Translated, hidden};
 
 use crate::code::{Context, Next, Read, Uop};
-use crate::grid_barrier::announced_word;
+use crate::grid_barrier::{Part, announced_word};
 use crate::lowering::Lowering;
 
 pub(crate) fn lower(lowering: &mut Lowering, operation: Operation, dst: u8) -> Translated {
@@ -26,9 +26,9 @@ pub(crate) fn lower(lowering: &mut Lowering, operation: Operation, dst: u8) -> T
 }
 
 /// `None` if the wave has been stopped.
-fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context, number: u8) -> Option<()> {
+fn announce(wave: &mut Wave, uop: &Uop, context: &mut Context, number: u8, part: Part) -> Option<()> {
     let index = context.core.grid_barriers.of_named(context.group.index, number);
-    announced_word(wave, uop, context, index).map(drop)
+    announced_word(wave, uop, context, index, part).map(drop)
 }
 
 /// A barrier that the work-group does not have takes no notice.
@@ -43,7 +43,10 @@ fn change(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     };
     let count = context.group.named_barriers.len();
     let exists = (1..=count).contains(&number.into());
-    if exists && matches!(operation, Operation::Signal { .. }) && announce(wave, uop, context, number).is_none() {
+    if exists
+        && matches!(operation, Operation::Signal { .. })
+        && announce(wave, uop, context, number, Part::Signals).is_none()
+    {
         return Next::LEAVE;
     }
     let result = &mut wave.scalars[usize::from(uop.scalar_dst)];
@@ -86,17 +89,20 @@ fn change(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
 }
 
 fn wait(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
-    wave.membership.is_waiting = wave.membership.awaited(&context.group.named_barriers).is_some();
-    if wave.membership.is_waiting {
+    if wave.membership.awaited(&context.group.named_barriers).is_some() {
+        wave.membership.is_waiting = true;
         context.has_yielded = true;
         return context.leave_before(wave, uop, WaveState::AtBarrier { pc: uop.site().pc });
     }
     let number = wave.membership.joined;
     if number != 0 {
-        if announce(wave, uop, context, number).is_none() {
+        if announce(wave, uop, context, number, Part::Waits).is_none() {
             return Next::LEAVE;
         }
-        wave.membership.rounds = context.group.named_barriers[usize::from(number) - 1].rounds;
+        // A wave has one bit for all rounds that ended while it ran. One that was waiting has used up only the first.
+        let rounds = context.group.named_barriers[usize::from(number) - 1].rounds;
+        let was_waiting = std::mem::take(&mut wave.membership.is_waiting);
+        wave.membership.rounds = if was_waiting { wave.membership.rounds + 1 } else { rounds };
     }
     context.leave_after(wave, uop)
 }

@@ -59,6 +59,11 @@ pub enum Fault {
         members: u8,
         signals: u8,
     },
+    /// A load for these work-groups of a cluster leaves out the wave's own, which has this number, or has no cluster.
+    BadMulticast {
+        mask: u16,
+        own: Option<u32>,
+    },
     /// The PC is in no loaded code. `from` is the jump that led there.
     NoCode {
         from: Option<u64>,

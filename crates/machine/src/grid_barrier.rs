@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::memory::{Allocation, Memory, Purpose};
 
-/// Two words for each GWS resource, as a barrier and as a semaphore, and then one for each cluster. The high half says how often the barrier has been
-/// released, and the low half who has arrived. Then come words that only stand for named barriers before observers.
+/// Two words for each GWS resource, as a barrier and as a semaphore, and then three for each cluster. In a barrier's own
+/// word, the high half says how often it has been released, and the low half who has arrived. Then come words that only
+/// stand for named barriers before observers.
 pub struct GridBarriers {
     memory: Arc<Memory>,
     clusters: u64,
@@ -14,6 +15,7 @@ pub struct GridBarriers {
 
 impl GridBarriers {
     const RESOURCES: u64 = 2 * 64;
+    const OF_CLUSTER: u64 = 3;
     /// Work-groups share these in turn.
     const NAMED: u64 = 1 << 14;
 
@@ -26,18 +28,19 @@ impl GridBarriers {
         (2 * resource + u64::from(is_semaphore)) % Self::RESOURCES
     }
 
+    /// The two after it stand for its even and its odd rounds, and have the number of rounds that are over.
     pub fn of_cluster(&self, cluster: u64) -> u64 {
-        Self::RESOURCES + cluster
+        Self::RESOURCES + Self::OF_CLUSTER * cluster
     }
 
     pub fn of_named(&self, group: u64, barrier: u8) -> u64 {
-        Self::RESOURCES + self.clusters + (group.wrapping_mul(16) + u64::from(barrier)) % Self::NAMED
+        self.of_cluster(self.clusters) + (group.wrapping_mul(16) + u64::from(barrier)) % Self::NAMED
     }
 
     pub fn words(&self) -> Option<Arc<Allocation>> {
         let purpose = || Purpose { name: Some("grid barrier".into()), is_written: true, ..Purpose::default() };
         self.words
-            .get_or_init(|| self.memory.allocate(8 * (Self::RESOURCES + self.clusters + Self::NAMED), purpose()).ok())
+            .get_or_init(|| self.memory.allocate(8 * (self.of_cluster(self.clusters) + Self::NAMED), purpose()).ok())
             .clone()
     }
 }

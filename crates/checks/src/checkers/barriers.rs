@@ -6,6 +6,8 @@
 //!
 //! Whole waves may meet at different barriers on purpose, to stagger their work. They are blamed only if they also end
 //! with different counts, and race.
+//!
+//! Where a barrier is split, each wave must signal it once and then wait for it once.
 
 use std::sync::Arc;
 
@@ -22,6 +24,9 @@ use crate::runs::{LazyRuns, reads_arguments};
 use crate::timeline::Stream;
 
 const CALL_BYTES: u64 = 4;
+const SECOND_SIGNAL: &str =
+    "the wave signals the barrier a second time before it completes, which counts for a wave that has not arrived";
+const NO_SIGNAL: &str = "the wave waits for a barrier that it has not signalled, and that cannot complete without it";
 
 pub struct Barriers {
     context: Arc<Context>,
@@ -50,12 +55,23 @@ impl Checker for Barriers {
     fn start_wave(&self, skipped: &mut Skipped, _: &Wave) {
         skipped.barriers.clear();
         skipped.lanes = 0;
+        skipped.has_signalled = false;
     }
 
     #[inline(always)]
     fn order(&self, state: State<Self>, at: At, control: Control) -> Flow {
         match control {
-            Control::Barrier | Control::BarrierSignal { .. } => state.wave.arrive(&self.context, at, state.group),
+            Control::BarrierSignal { .. } if at.wave.awaited_barrier > at.group.barriers_passed() => {
+                report_unpaired(&self.context, at, FindingKind::BarrierDivergence, SECOND_SIGNAL)
+            }
+            Control::Barrier | Control::BarrierSignal { .. } => {
+                state.wave.has_signalled = true;
+                state.wave.arrive(&self.context, at, state.group)
+            }
+            // The barrier of a work-group of one wave does nothing.
+            Control::BarrierWait if !std::mem::take(&mut state.wave.has_signalled) && at.group.wave_count > 1 => {
+                report_unpaired(&self.context, at, FindingKind::Deadlock, NO_SIGNAL)
+            }
             _ => Flow::Continue,
         }
     }
@@ -122,6 +138,8 @@ impl Absence {
 pub struct Skipped {
     barriers: Vec<Absence>,
     lanes: u64,
+    /// Since it last waited.
+    has_signalled: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -218,6 +236,12 @@ impl Meetings {
             }
         });
     }
+}
+
+#[cold]
+fn report_unpaired(context: &Context, at: At, kind: FindingKind, message: &str) -> Flow {
+    let cause = Cause { kind, pc: at.site.pc, detail: 2 };
+    context.findings.record(cause, context.occurrence(at, None), |finding, _, _| finding.message = message.into())
 }
 
 #[cold]

@@ -54,6 +54,41 @@ fn lint_finds_a_copy_that_nothing_waits_for() {
 }
 
 #[test]
+fn lint_finds_an_address_that_is_overwritten_before_it_is_translated() {
+    let source = r#"kernel void k(global int *data) {
+        int offset = 4 * get_local_id(0);
+        __asm__ volatile("global_store_b32 %0, %1, %2\n global_store_b32 %1, %1, %2 offset:512\n @\n v_mov_b32 %0, 0"
+                         : "+&v"(offset) : "v"(2 * offset), "s"(data));
+    }"#;
+    let lint = |wait: &str| command("lint", &Build::opencl(&source.replace('@', wait)).compile("gfx1250"), "");
+    lint("").expect(3, &["reads it again after a page fault", "s_wait_xcnt"]);
+    lint("s_wait_xcnt 2").expect(3, &["s_wait_xcnt"]);
+    lint("s_wait_xcnt 1").expect(0, &["no findings"]);
+}
+
+#[test]
+fn hazards_are_found_in_every_bank() {
+    let source = r#"kernel void k() {
+        __asm__ volatile("s_set_vgpr_msb 0x41\n v_sqrt_f32 v44, 4.0\n v_mov_b32 v45, v44\n s_set_vgpr_msb 0x4100");
+    }"#;
+    command("lint", &Build::opencl(source).compile("gfx1250"), "").expect(3, &["v300 is read too soon"]);
+}
+
+#[test]
+fn a_copy_across_the_end_of_a_buffer_still_brings_what_lies_inside() {
+    let source = "kernel void k(global int *out, global int *in) {
+        local int4 tile;
+        in[1] = 7;
+        __builtin_amdgcn_fence(__ATOMIC_RELEASE, \"agent\");
+        __builtin_amdgcn_global_load_async_to_lds_b128((global int4 *)in, &tile, 0, 0);
+        __builtin_amdgcn_s_wait_asynccnt(0);
+        if (tile.y != 7) __builtin_trap();
+    }";
+    let ran = command("launch", &Build::opencl(source).compile("gfx1250"), "k --grid 1 --block 1 i32[1] i32[2]");
+    ran.expect(3, &["across the end", "1 finding"]);
+}
+
+#[test]
 fn a_launch_can_give_the_clusters() {
     let source = "extern \"C\" __attribute__((global)) void k(int size) {
         int group = __builtin_amdgcn_cluster_id_x() * size + __builtin_amdgcn_cluster_workgroup_id_x();

@@ -1,9 +1,9 @@
 //! Accesses that are made of plain ones and a step before or after: transposing loads, blocks of registers, LDS
 //! operations with a second address, and the append counter.
 
-use wavetrap_isa::op::{Action, MemoryOp, Transfer, Type};
+use wavetrap_isa::op::{Action, MemoryOp, Space, Transfer, Type};
 use wavetrap_isa::{Operand, Sreg};
-use wavetrap_machine::{Wave, lanes_of};
+use wavetrap_machine::{Fault, Wave, lanes_of};
 use wavetrap_semantics::Engine;
 use wavetrap_semantics::numbers::formats::packed_bits;
 use wavetrap_semantics::places::{Source, Translated};
@@ -39,7 +39,11 @@ pub(super) fn lower(lowering: &mut Lowering, mut form: AccessForm, mut sources: 
             } else {
                 fast::emit(lowering, form, &sources, loaded);
             }
-            lowering.emit(transpose, &[Source::vector(loaded)]).to(dst).form = form;
+            let ignores_exec = op.space == Space::Lds && instruction.target.has_deep_wmma();
+            if ignores_exec {
+                lowering.emit(load_in_idle_lanes, &sources).to(loaded).form = form;
+            }
+            lowering.emit(transpose, &[Source::vector(loaded)]).to(dst).with([ignores_exec.into(), 0]).form = form;
         }
         Transfer::Block => {
             // The address may be among the registers that are loaded.
@@ -108,11 +112,36 @@ fn load_in_lower_lanes(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Nex
     next
 }
 
-fn transpose(wave: &mut Wave, uop: &Uop, _: &mut Context) -> Next {
+fn all_lanes(wave: &Wave) -> u64 {
+    u64::MAX >> (64 - wave.lanes())
+}
+
+fn load_in_idle_lanes(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let exec = wave.exec();
+    if exec == 0 || exec == all_lanes(wave) {
+        return uop.next();
+    }
+    wave.set_mask(Sreg::EXEC.0, all_lanes(wave) & !exec);
+    let next = general::run(wave, uop, context);
+    wave.set_mask(Sreg::EXEC.0, exec);
+    next
+}
+
+fn transpose(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
+    let ignores_exec = uop.extra[0] != 0;
+    if wave.exec() == 0 {
+        return uop.next();
+    } else if wave.exec() != all_lanes(wave) && !ignores_exec && uop.site().instruction.target.has_deep_wmma() {
+        return context.fault(
+            wave,
+            uop,
+            Fault::Unsupported("a transposing load in only some lanes, which is undefined"),
+        );
+    }
     let Some(layout) = uop.form.op.transposition(wave.lanes()) else { return uop.next() };
     let bits = layout.bits;
     let count = layout.items();
-    for lane in lanes_of(wave.exec()) {
+    for lane in lanes_of(if ignores_exec { all_lanes(wave) } else { wave.exec() }) {
         let column = (0..count).fold(0u128, |column, item| {
             let from = layout.source(lane, item);
             let word = |register| uop.src[0].lane(wave, register, from.lane);

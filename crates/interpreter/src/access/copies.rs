@@ -10,8 +10,8 @@ use wavetrap_machine::{Announced, Fault, Wave, lanes_of};
 use wavetrap_semantics::Engine;
 use wavetrap_semantics::places::{ODD_OPERAND, Row, Source, Translated};
 
-use super::fast;
 use super::tensor::{Descriptor, Run};
+use super::{fast, multicast};
 use crate::code::{AccessForm, Context, Handler, Next, Read, Registers, Uop};
 use crate::lowering::Lowering;
 
@@ -218,7 +218,11 @@ impl Copying<'_, '_> {
 fn copy_tile(wave: &mut Wave, uop: &Uop, context: &mut Context) -> Next {
     let descriptor = descriptor(wave, uop);
     if descriptor.is_valid() {
-        let runs = match descriptor.runs(uop.form.op.action == Action::Load) {
+        let is_load = uop.form.op.action == Action::Load;
+        if is_load && let Some(fault) = multicast::fault_for(descriptor.multicast_mask(), context) {
+            return context.fault(wave, uop, fault);
+        }
+        let runs = match descriptor.runs(is_load) {
             Ok(runs) => runs,
             Err(what) => return context.fault(wave, uop, Fault::Unsupported(what)),
         };

@@ -171,8 +171,9 @@ impl Sorted {
                         return keep(allocation, address, first_byte, bytes);
                     }
                     // Libraries read a buffer's last bytes as a whole word. That is reported, but their results stay right.
-                    let is_plain_load = action == Action::Load && uop.form.op.transfer == Transfer::Plain;
-                    for byte in (address..extent.end).filter(|_| is_plain_load && !uop.form.op.to_lds) {
+                    let op = &uop.form.op;
+                    let moves_bytes = op.transfer == Transfer::Plain && !op.to_lds || op.copy_counter().is_some();
+                    for byte in (address..extent.end).filter(|_| action == Action::Load && moves_bytes) {
                         keep(allocation, byte, first_byte + (byte - address) as u8, 1);
                     }
                 }

@@ -14,6 +14,7 @@ mod general;
 mod image;
 mod locate;
 mod located_atomics;
+mod multicast;
 mod scalar;
 mod tensor;
 
@@ -49,6 +50,9 @@ pub(crate) fn lower(lowering: &mut Lowering, op: &MemoryOp) -> Translated {
         return scalar::lower(lowering, op);
     } else if op.space == Space::Image {
         return image::lower(lowering, op);
+    }
+    if op.is_multicast {
+        lowering.emit(multicast::require_own_bit, &[]);
     }
     let mut is_wide = matches!(op.space, Space::Flat | Space::Global) && addressing.base == Operand::None;
     let has_two_words = is_wide || addressing.idxen && addressing.offen;

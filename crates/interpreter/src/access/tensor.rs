@@ -40,6 +40,11 @@ impl Descriptor {
         self.field(0, 2) != 0
     }
 
+    /// A bit for each work-group of the cluster that shares a load.
+    pub fn multicast_mask(&self) -> u16 {
+        self.field(SECOND, 16) as u16
+    }
+
     /// The address of the barrier in LDS at which the copy arrives when it is done.
     pub fn barrier(&self) -> Option<u32> {
         self.is_set(SECOND + 18).then(|| (self.field(SECOND + 32, 16) << 3) as u32)

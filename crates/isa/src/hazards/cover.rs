@@ -7,6 +7,10 @@ use super::kind::Kind;
 const SGPR_WRITE_STATES: u8 = 10;
 /// LLVM looks no further back for the other accesses of a clause.
 const LONGEST_CLAUSE: u8 = 5;
+/// A wave stalls before `xcnt` overflows.
+const MOST_TRANSLATIONS: u8 = 63;
+/// In vector instructions.
+const LONGEST_PRODUCT: u8 = 9;
 /// In wait states. No pipeline is so deep, and no search has to go further.
 const LONGEST_HAZARD: u8 = 200;
 
@@ -17,6 +21,8 @@ pub enum Cover {
     /// Any instruction of another kind than the two. They are in one *clause* until then.
     OtherKind,
     VectorInstruction,
+    /// The rule says how many.
+    VectorInstructions,
     /// Not a `v_nop`, which is dropped early.
     WorkingVectorInstruction,
     /// Six vector instructions, two transcendental ones, or `va_vdst`.
@@ -34,6 +40,8 @@ pub enum Cover {
     Exports,
     /// Three wait states, a vector instruction or any wait.
     FloatAtomic,
+    /// `s_wait_xcnt`, or anything else that shows an access's address to be translated.
+    Translation,
 }
 
 /// What has come since the first instruction.
@@ -91,6 +99,11 @@ impl Cover {
             Cover::WaitStates(most) => counted(most),
             Cover::OtherKind => counted(LONGEST_CLAUSE).filter(|_| next.is(first.kind & (Kind::SMEM | Kind::VMEM))),
             Cover::VectorInstruction => unless(next.is(Kind::VALU)),
+            Cover::VectorInstructions => {
+                // LLVM counts copies as vector instructions, and often falls short on one side of a branch.
+                let count = elapsed.count + u8::from(next.is(Kind::VALU | Kind::COPY));
+                (count < LONGEST_PRODUCT && !next.is(Kind::BRANCH)).then_some(Elapsed { count, ..elapsed })
+            }
             Cover::WorkingVectorInstruction => unless(next.is(Kind::VALU) && !next.is(Kind::V_NOP)),
             Cover::VectorResults => {
                 let count = elapsed.count + u8::from(next.is(Kind::VALU));
@@ -115,6 +128,22 @@ impl Cover {
                 unless(next.is(Kind::WAIT_FOR_EXPORTS) || first.is(Kind::LDS) && next.is(Kind::WAIT_FOR_LGKM))
             }
             Cover::FloatAtomic => counted(3).filter(|_| !next.is(Kind::VALU | Kind::WAIT)),
+            Cover::Translation if first.is(Kind::SMEM) => {
+                // LLVM counts on the branch after a change of EXEC, and may then remove it.
+                let changes_exec = next.spans(How::WRITES, File::EXEC).next().is_some();
+                unless(changes_exec || next.is(Kind::VMEM | Kind::WAIT_FOR_TRANSLATIONS | Kind::SETTLES_ADDRESSES))
+            }
+            Cover::Translation => {
+                // Addresses are translated in order, so this counts the later accesses. A load may have waited for
+                // any earlier access whose registers it overwrites.
+                let count = elapsed.count + u8::from(next.is(Kind::VMEM));
+                let is_awaited = next.is(Kind::WAIT_FOR_TRANSLATIONS) && next.selector <= count;
+                let is_other_access =
+                    next.is(Kind::SMEM | Kind::LOADS) || next.is(Kind::VMEM) && !next.is(Kind::REPEATABLE);
+                let is_over =
+                    is_awaited || is_other_access || next.is(Kind::SETTLES_ADDRESSES) || count == MOST_TRANSLATIONS;
+                (!is_over).then_some(Elapsed { count, ..elapsed })
+            }
         }
     }
 
@@ -130,7 +159,9 @@ impl Cover {
             }
             Cover::WaitStates(_) | Cover::FloatAtomic => format!("`s_nop {}`", lacking - 1),
             Cover::OtherKind => "`s_nop 0`".into(),
-            Cover::VectorInstruction => "`v_nop`".into(),
+            Cover::VectorInstructions if lacking > 1 => format!("a row of {lacking} `v_nop`"),
+            Cover::VectorInstruction | Cover::VectorInstructions => "`v_nop`".into(),
+            Cover::Translation => "`s_wait_xcnt 0x0`".into(),
             Cover::WorkingVectorInstruction => "a vector instruction such as `v_mov_b32 v0, v0`".into(),
             Cover::VectorResults => wait_alu("va_vdst"),
             Cover::MemorySources => wait_alu("vm_vsrc"),

@@ -18,7 +18,7 @@ bitflags! {
         const SOURCE = 1 << 2;
         /// The third source of a matrix or dot product.
         const ADDEND = 1 << 3;
-        /// What a memory instruction stores.
+        /// What a memory instruction stores, or a scale of gfx1250's WMMA.
         const DATA = 1 << 4;
         const LANE_NUMBER = 1 << 5;
         /// The mask of a select, or of `v_div_fmas`.
@@ -118,8 +118,8 @@ pub struct Issue {
     pub(super) wait_states: u8,
     /// Of an MFMA.
     pub(super) passes: u8,
-    /// The one that it sets or gets.
-    pub(super) hardware_register: u8,
+    /// The hardware register that it sets or gets, or the count that `s_wait_xcnt` waits for.
+    pub(super) selector: u8,
 }
 
 impl Issue {
@@ -129,7 +129,7 @@ impl Issue {
             mnemonic: instruction.mnemonic,
             wait_states: if instruction.mnemonic == "s_nop" { (instruction.immediate & 15) as u8 + 1 } else { 1 },
             passes: if let Op::Matrix(matrix) = op { passes(instruction, matrix) } else { 0 },
-            hardware_register: (instruction.immediate & 63) as u8,
+            selector: (instruction.immediate & 63) as u8,
             ..Issue::default()
         };
         issue.spans.extend(effects.writes.iter().filter_map(|usage| Span::of(usage, How::WRITES, instruction.target)));
@@ -235,6 +235,12 @@ fn how_read(instruction: &Instruction, op: &Op, effects: &Effects, position: usi
         (Role::Address, Op::Lane(LaneOp::ReadLane | LaneOp::WriteLane)) => How::LANE_NUMBER,
         (Role::Value, Op::Memory(_)) => How::DATA,
         (_, Op::Matrix(matrix)) if names(matrix.addend(instruction)) && is_last_read() => How::ADDEND,
+        // A scale is read before the product begins.
+        (_, Op::Matrix(_))
+            if instruction.target.has_deep_wmma() && instruction.src[3..].iter().any(|&it| names(it)) =>
+        {
+            How::DATA
+        }
         (_, Op::Alu(alu))
             if matches!(alu.func, Func::Dot(..)) && names(alu.operand(instruction, 2)) && is_last_read() =>
         {

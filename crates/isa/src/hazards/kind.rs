@@ -19,7 +19,7 @@ bitflags! {
         /// A branch, a wait or a hint.
         const STEERS = 1 << 6;
         const MFMA = 1 << 7;
-        /// An MFMA on the matrix cores: from gfx942 on, one of inputs that are narrower than f32.
+        /// An MFMA on the matrix cores: from gfx942 on, one of inputs that are narrower than f32. Likewise a WMMA of gfx1250.
         const XDL = 1 << 8;
         const DGEMM = 1 << 9;
         const WMMA = 1 << 10;
@@ -68,6 +68,14 @@ bitflags! {
         const HAS_LITERAL = 1 << 45;
         /// A product of 32-bit integers.
         const SLOW_PRODUCT = 1 << 46;
+        /// An access that its wave repeats after a page fault.
+        const REPEATABLE = 1 << 47;
+        const WAIT_FOR_TRANSLATIONS = 1 << 48;
+        /// It may wait for the addresses of accesses in passing, as a branch or any other wait does.
+        const SETTLES_ADDRESSES = 1 << 49;
+        /// An asynchronous or a tensor copy.
+        const COPY = 1 << 50;
+        const BRANCH = 1 << 51;
     }
 }
 
@@ -114,8 +122,10 @@ fn speciality(instruction: &Instruction, op: &Op) -> Kind {
             flag(Kind::WIDE_STORE, is_wide && !has_offset && memory.space != Space::Lds)
                 | flag(Kind::INDEXES_BY_M0, memory.to_lds || memory.adds_lane)
                 | flag(Kind::FLOAT_ATOMIC, is_float_atomic && memory.space != Space::Lds)
+                | flag(Kind::REPEATABLE, memory.space != Space::Lds && memory.copy_counter().is_none())
+                | flag(Kind::COPY, memory.copy_counter().is_some())
         }
-        Op::Control(control) => of_control(instruction, *control),
+        Op::Control(control) => of_control(instruction, *control) | for_translations(instruction, *control),
         Op::Scalar(_) | Op::Dual(..) | Op::Lane(_) | Op::Unsupported => Kind::empty(),
     };
     let has_vector_result = matches!(instruction.dst, Operand::Vector { .. });
@@ -145,6 +155,8 @@ fn of_function(instruction: &Instruction, func: Func) -> Kind {
 
 fn of_matrix(instruction: &Instruction, matrix: &MatrixOp) -> Kind {
     match matrix.inputs[0] {
+        Format::F32 | Format::F64 if instruction.target.has_deep_wmma() => Kind::WMMA,
+        _ if instruction.target.has_deep_wmma() => Kind::WMMA | Kind::XDL,
         _ if !instruction.target.has_agprs() => Kind::WMMA,
         Format::F64 => Kind::MFMA | Kind::DGEMM,
         Format::F32 if instruction.target.has_quick_mfma() => Kind::MFMA,
@@ -152,8 +164,20 @@ fn of_matrix(instruction: &Instruction, matrix: &MatrixOp) -> Kind {
     }
 }
 
-/// For how many turns of four cycles an MFMA occupies its unit.
+/// For how many turns of four cycles an MFMA occupies its unit. Of gfx1250's WMMA: how many vector instructions can run
+/// beside it.
 pub(super) fn passes(instruction: &Instruction, matrix: &MatrixOp) -> u8 {
+    if instruction.target.has_deep_wmma() {
+        // LLVM 22 asks for more than later versions do, after `f8f6f4` and after the shallow products of FP8.
+        let bits_of_row = matrix.depth(1) * matrix.inputs[0].bits().max(matrix.inputs[1].bits());
+        let is_quick = bits_of_row == 512 && matrix.inputs[0].bits() <= 8 && matrix.blocks() == 1;
+        let dense = match matrix.inputs[0] {
+            Format::Integer { .. } => 8,
+            _ if is_quick => 1,
+            _ => 4,
+        };
+        return dense >> u8::from(matrix.is_sparse);
+    }
     let size = matrix.size();
     let is_narrow = |input: &Format| input.bits() < 8;
     let has_wide_factor = matrix.depth(1) * size > 1024 && !matrix.is_sparse && !matrix.inputs.iter().all(is_narrow);
@@ -169,9 +193,19 @@ pub(super) fn passes(instruction: &Instruction, matrix: &MatrixOp) -> u8 {
     }
 }
 
+fn for_translations(instruction: &Instruction, control: Control) -> Kind {
+    match (control, instruction.mnemonic) {
+        (_, "s_wait_xcnt") => Kind::WAIT_FOR_TRANSLATIONS,
+        (_, "s_set_vgpr_msb") => Kind::SETTLES_ADDRESSES,
+        (Control::Hint, _) => Kind::empty(),
+        _ => Kind::SETTLES_ADDRESSES,
+    }
+}
+
 fn of_control(instruction: &Instruction, control: Control) -> Kind {
     let bits = instruction.immediate;
     match (control, instruction.mnemonic) {
+        (Control::Branch(_), _) => Kind::BRANCH,
         (Control::SetHardwareRegister, _) => Kind::SET_REGISTER,
         (Control::GetHardwareRegister, _) => Kind::GET_REGISTER,
         (Control::SetDenormalMode, _) => Kind::SET_DENORMALS,

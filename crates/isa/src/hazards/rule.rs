@@ -152,7 +152,8 @@ impl Hazard {
 
     /// How many more there must be.
     pub fn lacking(&self) -> u8 {
-        self.wait_states().map_or(1, |(needed, elapsed)| needed - elapsed)
+        let is_counted = self.wait_states().is_some() || self.rule.cover == Cover::VectorInstructions;
+        if is_counted { self.needed - self.elapsed } else { 1 }
     }
 
     /// What to put before the second instruction.

@@ -22,7 +22,7 @@ pub fn rules(target: Target) -> impl Iterator<Item = &'static Rule> + Clone {
         Isa::Gfx1100 => &[RDNA3, SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
         Isa::Gfx1151 => &[SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
         Isa::Gfx1201 => &[RDNA4, SCALAR_WRITES, WMMA, CMPX_PERMLANE, EXPORTS],
-        Isa::Gfx1250 => &[WMMA, CMPX_PERMLANE],
+        Isa::Gfx1250 => &[CDNA5, TRANSLATIONS, WMMA, CMPX_PERMLANE],
     };
     groups.iter().copied().flatten()
 }
@@ -68,7 +68,7 @@ const fn clause(first: Side, second: Side) -> Rule {
 
 const GCN: &[Rule] = &[
     Rule {
-        needs: |pair| if pair.first.hardware_register == pair.second.hardware_register { 2 } else { 0 },
+        needs: |pair| if pair.first.selector == pair.second.selector { 2 } else { 0 },
         ..states::<2>(
             any(&[Kind::SET_REGISTER]),
             any(&[Kind::SET_REGISTER, Kind::GET_REGISTER]),
@@ -292,4 +292,53 @@ const SCALAR_WRITES: &[Rule] = &[
 const RDNA4: &[Rule] = &[
     until(Cover::VectorWrite, VALU.using(How::WRITES_PRIMED, File::SGPR), VALU.reading(File::SGPR), PRIMED),
     until(Cover::VccWrite, VALU.using(How::WRITES_PRIMED, File::VCC), VALU.reading(File::VCC), PRIMED),
+];
+
+/// The hazard lasts for as many vector instructions as `needs` says.
+const fn beside(first: Side, second: Side, reason: &'static str, needs: fn(Pair) -> u8) -> Rule {
+    Rule { reason, basis: Basis::Manual, first, second, cover: Cover::VectorInstructions, needs }
+}
+
+const XDL: Side = any(&[Kind::XDL]);
+const TRANSCENDENTAL: Side = any(&[Kind::TRANSCENDENTAL]);
+const BESIDE_XDL: Side = VALU.except(&[Kind::WMMA, Kind::TRANSCENDENTAL]);
+const BESIDE_TRANSCENDENTAL: Side = VALU.except(&[Kind::TRANSCENDENTAL]);
+
+/// Those of doubles run on the ordinary unit.
+fn after_transcendental(pair: Pair) -> u8 {
+    (!pair.first.mnemonic.ends_with("f64")).into()
+}
+
+/// Matrix and transcendental instructions run beside the later ones of their wave, and nothing holds those back.
+const CDNA5: &[Rule] = &[
+    beside(XDL.writing(File::VGPR), XDL.using(How::FACTOR, File::VGPR), MFMA_WROTE, |pair| pair.first.passes + 1),
+    beside(XDL.writing(File::VGPR), BESIDE_XDL.using(READS_OR_WRITES, File::VGPR), MFMA_WROTE, |pair| {
+        pair.first.passes
+    }),
+    beside(XDL.using(How::FACTOR, File::VGPR), BESIDE_XDL.writing(File::VGPR), MFMA_READS, |pair| pair.first.passes),
+    beside(
+        TRANSCENDENTAL.writing(File::VGPR),
+        BESIDE_TRANSCENDENTAL.reading(File::VGPR),
+        "a transcendental instruction has written it",
+        after_transcendental,
+    ),
+    beside(
+        TRANSCENDENTAL.reading(File::VGPR),
+        BESIDE_TRANSCENDENTAL.writing(File::VGPR),
+        "a transcendental instruction has begun to read it",
+        after_transcendental,
+    ),
+];
+
+/// An access is repeated with the same registers if its address cannot be translated at once.
+const fn translation(first: Side, second: Side) -> Rule {
+    let files = File::VECTOR.union(File::SCALAR);
+    let first = first.using(How::READS.union(How::LANES), files);
+    let reason = "an access that reads it again after a page fault";
+    by(Basis::Replay, until(Cover::Translation, first, second.writing(files), reason))
+}
+
+const TRANSLATIONS: &[Rule] = &[
+    translation(any(&[Kind::REPEATABLE]).except(&[Kind::SMEM]), any(&[Kind::SALU, Kind::VALU, Kind::LDS])),
+    translation(any(&[Kind::REPEATABLE]).except(&[Kind::VMEM]), any(&[Kind::SALU, Kind::VALU, Kind::SMEM])),
 ];

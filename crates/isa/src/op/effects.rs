@@ -289,6 +289,9 @@ impl Effects {
 
     fn memory(&mut self, instruction: &Instruction, op: &MemoryOp) {
         self.read_address(instruction);
+        if op.is_multicast {
+            self.read(M0, Role::Address);
+        }
         if let Some(counter) = op.copy_counter() {
             return self.copy(instruction, counter);
         }

@@ -109,6 +109,8 @@ pub struct MemoryOp {
     /// The data passes no register: a load writes it to LDS, and a store takes it from there. A plain load has its
     /// address in LDS in M0.
     pub to_lds: bool,
+    /// M0 names the work-groups of the cluster that share the load.
+    pub is_multicast: bool,
     pub transfer: Transfer,
 }
 
@@ -180,6 +182,7 @@ impl MemoryOp {
             adds_lane,
             counts_lane_bytes: false,
             to_lds,
+            is_multicast: false,
             transfer: Transfer::Plain,
         }
     }
@@ -244,6 +247,7 @@ impl MemoryOp {
         let name = instruction.mnemonic.strip_prefix(prefix)?;
         let mut op = MemoryOp { to_lds: instruction.addressing.lds, ..MemoryOp::plain(space, Action::Load, 4) };
         op.counts_lane_bytes = prefix == "s_scratch_";
+        op.is_multicast = prefix == "cluster_";
         if let Some((load, element)) = name.split_once("_tr_") {
             // LDS instructions name the element last. A global one loads eight elements.
             let bits: u8 = element.strip_prefix('b')?.parse().ok()?;

@@ -8,24 +8,40 @@ pub struct Mark {
     /// The low word of its instruction's address.
     pub pc: u32,
     pub epoch: u32,
-    /// In `queue`. Zero for a plain access.
+    /// In `queue`. Zero for a plain read, which is over long before a later copy can overwrite its bytes.
     pub ticket: u32,
     pub queue: Queue,
     pub wave: u8,
     /// A bit for each.
     pub bytes: u8,
     pub writes: bool,
+    /// It is a copy's arrival at a barrier in this word. That counts as a read, since arrivals may meet.
+    pub arrives: bool,
 }
 
 impl Mark {
+    #[inline(always)]
+    pub fn is_copy(&self) -> bool {
+        self.queue != Queue::Plain
+    }
+
     /// Whether it may still be under way, for all that a wave knows.
     #[inline(always)]
     fn is_open(&self, known: &Clock) -> bool {
         let progress = &known.0[usize::from(self.wave)];
-        if self.ticket == 0 {
-            self.epoch > progress.epoch
-        } else {
-            self.ticket > progress.complete[self.queue as usize]
+        self.ticket > progress.complete[self.queue as usize] || !self.is_copy() && self.epoch > progress.epoch
+    }
+
+    /// Whether a later access of its own wave comes after it, although the wave has not waited.
+    #[inline(always)]
+    fn stays_before(&self, later: &Mark, known: &Clock) -> bool {
+        match (self.queue, later.queue) {
+            // The tensor unit works beside the wave, and can overtake a store.
+            (Queue::Plain, Queue::Tensors) => {
+                self.ticket <= known.0[usize::from(self.wave)].complete[Queue::Plain as usize]
+            }
+            (Queue::Plain, _) | (Queue::Tensors, Queue::Tensors) => true,
+            (own, other) => own == other && self.ticket == later.ticket,
         }
     }
 
@@ -67,7 +83,7 @@ impl Marks {
         known: &Clock,
         matters: impl Fn(&Mark, usize) -> bool,
     ) -> Option<(Mark, usize)> {
-        let is_copy = new.ticket != 0;
+        let is_copy = new.is_copy();
         let own = usize::from(new.wave);
         if !is_copy && !new.writes && self.reads[own].is_empty() {
             self.reads[own].resize(self.cells.len(), Mark::default());
@@ -76,13 +92,12 @@ impl Marks {
         for word in start / 4..end.div_ceil(4) {
             let bytes = (15 << start.saturating_sub(4 * word) & 15 >> (4 * word + 4).saturating_sub(end)) as u8;
             let mut meet = |old: &Mark| {
-                // A wave's tensor copies keep their order, and its plain accesses are taken to come before its copies.
-                let is_in_order = old.wave == new.wave
-                    && (old.ticket == 0
-                        || is_copy
-                            && old.queue == new.queue
-                            && (old.queue == Queue::Tensors || old.ticket == new.ticket));
-                if old.bytes & bytes != 0 && old.is_open(known) && !is_in_order && clash.is_none() && matters(old, word)
+                let is_in_order = || old.wave == new.wave && old.stays_before(&new, known);
+                if old.bytes & bytes != 0
+                    && old.is_open(known)
+                    && !is_in_order()
+                    && clash.is_none()
+                    && matters(old, word)
                 {
                     clash = Some((*old, 4 * word + (old.bytes & bytes).trailing_zeros() as usize));
                 }

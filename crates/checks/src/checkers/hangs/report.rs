@@ -46,7 +46,8 @@ impl Deadlock<'_> {
             if !is_example {
                 return;
             }
-            let lanes = orbit.lanes | poll.map_or(0, |poll| poll.lanes);
+            let waits_whole = poll.is_some_and(|poll| endless_wait(context, poll.pc).is_some());
+            let lanes = if waits_whole { wave.launched } else { orbit.lanes | poll.map_or(0, |poll| poll.lanes) };
             finding.lanes = Some(LaneMask(lanes));
             finding.message = "the wave is in a loop that nothing can end".into();
             finding.related.clear();
@@ -61,6 +62,10 @@ impl Deadlock<'_> {
     }
 
     fn describe_poll(&self, group: &Group, poll: &Poll, finding: &mut Finding) {
+        if let Some(message) = endless_wait(self.context, poll.pc) {
+            finding.message = message.into();
+            return;
+        }
         finding.message =
             format!("the wave {}, and no wave that can run will change it", polling(self.context, group, poll));
         finding.address = Some(Address(poll.address));
@@ -119,6 +124,20 @@ fn main_poll(orbit: &Orbit) -> Option<&Poll> {
     let is_data =
         |poll: &Poll| poll.allocation.as_ref().is_none_or(|memory| memory.purpose.kind != AllocationKind::Code);
     orbit.polls.iter().max_by_key(|poll| (poll.is_marked, is_data(poll), poll.allocation.is_some()))
+}
+
+/// For an instruction that waits by itself. The word that it polls is the emulator's own.
+fn endless_wait(context: &Context, pc: u64) -> Option<&'static str> {
+    let place = context.place(pc)?;
+    match place.function.steps[place.index].control()? {
+        Control::ClusterWait => Some(
+            "the cluster's barrier can never complete: a work-group of the cluster has not signalled it, and none that \
+             can run will",
+        ),
+        Control::GridBarrier => Some("the grid's barrier can never complete: fewer waves can arrive than it counts"),
+        Control::Semaphore(_) => Some("the wave waits for a GWS semaphore, and no wave that can run will release it"),
+        _ => None,
+    }
 }
 
 fn polling(context: &Context, group: &Group, poll: &Poll) -> String {

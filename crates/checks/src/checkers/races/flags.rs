@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use wavetrap_code::Compiler;
-use wavetrap_isa::op::Counter;
+use wavetrap_isa::op::{Control, Counter, Op};
 use wavetrap_machine::{Allocation, At};
 
 use super::cells::{last_writes, mark_as_flag};
@@ -27,6 +27,8 @@ pub struct Unfinished {
     runs: Vec<Run>,
     /// Those that were raised before it.
     flags: Flags,
+    /// What it orders in LDS is known exactly.
+    is_named_barrier: bool,
 }
 
 impl Inspector {
@@ -106,12 +108,23 @@ impl Inspector {
         let flags = self.unfinished.take().map_or(flags, |earlier| earlier.flags.with(flags));
         let group_slot = at.group.slot;
         let index = at.wave.id.index as usize;
-        self.unfinished = Some(Unfinished { group_slot, index, memory: memory.clone(), runs: runs.to_vec(), flags });
+        let is_named_barrier = matches!(at.site.op, Op::Control(Control::NamedBarrier(_)));
+        self.unfinished = Some(Unfinished {
+            group_slot,
+            index,
+            memory: memory.clone(),
+            runs: runs.to_vec(),
+            flags,
+            is_named_barrier,
+        });
     }
 
     #[inline(never)]
     pub(super) fn finish_acquire(&mut self, check: &Races, groups: &mut [GroupState]) {
-        let Some(Unfinished { group_slot, index, memory, runs, flags }) = self.unfinished.take() else { return };
+        let Some(Unfinished { group_slot, index, memory, runs, flags, is_named_barrier }) = self.unfinished.take()
+        else {
+            return;
+        };
         let group = &mut groups[group_slot];
         let wave = &mut group.waves[index];
         let flags = flags.with(self.read_flags(check, wave.id(), &memory, &runs));
@@ -123,7 +136,9 @@ impl Inspector {
         if let Some(peers) = &check.peers {
             self.hear_peers(check, peers, shadow, &runs, &wave.seen);
         }
-        group.acquire_lds_through_global(index);
+        if !is_named_barrier {
+            group.acquire_lds_through_global(index);
+        }
     }
 }
 

@@ -13,6 +13,7 @@ use super::unused::UnusedReads;
 use super::{MOST_WAVES, OUT_OF_NUMBERS, Races};
 use crate::flag_classes::{Flags, Seen};
 use crate::flight::Flight;
+use crate::meetings::Meetings;
 
 /// What a wave is ordered after within its work-group.
 #[derive(Default)]
@@ -56,6 +57,17 @@ impl Knowledge {
         self.issued.copy_from_slice(&barrier.issued);
         self.stores_since.copy_from_slice(&barrier.stores_since);
     }
+}
+
+/// What has arrived at a named barrier, or at one in LDS.
+#[derive(Clone, Default)]
+pub struct Arrivals {
+    /// As [`Knowledge::lds`] and [`Knowledge::issued`].
+    pub complete: Vec<u32>,
+    pub issued: Vec<u32>,
+    pub has_invalidated: bool,
+    /// A bit for each.
+    pub waves: u32,
 }
 
 /// A set of buffers that may have false members: a bit for each remainder of their ids.
@@ -270,6 +282,7 @@ pub struct GroupState {
     /// A bit for each wave that has ended since the last barrier.
     newly_ended: u64,
     pub lds: LdsCells,
+    pub meetings: Meetings<Arrivals>,
     pub unused_reads: UnusedReads,
     pub buffers_read: Buffers,
     /// No wave has written L2 back in this phase or since.
@@ -289,6 +302,7 @@ impl GroupState {
         self.dirty_phase = 0;
         self.newly_ended = 0;
         self.unused_reads.clear();
+        self.meetings.clear();
         self.buffers_read = Buffers::default();
         self.waves.resize_with(count, Default::default);
         for (wave, number) in self.waves.iter_mut().zip(first..) {

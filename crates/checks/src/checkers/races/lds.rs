@@ -102,7 +102,7 @@ impl Inspector {
         group.lds.prepare(visit.stamp, replaces_words, known);
         let known = KnownTickets::of(known);
         let flag_writers = self.stamp_lds(visit, group, &known, runs);
-        if kind.is_atomic() {
+        if kind.is_atomic() && !visit.is_at_barrier {
             group.offer_through_lds(index, ticket);
         }
         if flag_writers != 0 && access.destination != Operand::None {
@@ -146,13 +146,13 @@ impl Inspector {
             } else if self.compare_in_lds(visit, group, old, word) == Verdict::Agrees {
                 stamp = stamp.with_kind(Kind::Agreed);
                 break;
-            } else if visit.synchronises && !old.kind().is_read() {
+            } else if visit.synchronises && !old.kind().is_read() && !(visit.is_at_barrier && old.kind().is_atomic()) {
                 flag_writers |= 1 << (old.channel() / 2);
                 group.read_lds_flag(visit.index, old, word);
             }
         }
         // The wave's own atomic has built on those of other waves, so reading it back hands their data over too.
-        if is_read && write.is_atomic_of(stamp.channel()) && write.ticket() > group.lds.base {
+        if is_read && !visit.is_at_barrier && write.is_atomic_of(stamp.channel()) && write.ticket() > group.lds.base {
             let meant = self.meant(visit.check, Some(visit.at.site.pc), stamp.kind(), true);
             flag_writers |= u32::from(meant.kind == Kind::MarkedRead) << visit.index;
         }

@@ -94,7 +94,7 @@ impl Inspector {
                 shape,
                 bytes: load.bytes,
                 issued: Flight::default().after(progress).newest(Counter::Lds),
-                may_be_gated: state.gate != Some(None),
+                may_be_gated: state.gate != Some(None) || state.is_at_barrier,
             };
             let is_plain = matches!(site.op, Op::Memory(op) if Kind::of(site, op.action) == Kind::Read);
             (is_plain && is_never_gated_off(&read, all_lanes)).then_some(())?;

@@ -11,7 +11,7 @@
 //! | Between | Order comes from | Kept in |
 //! |---|---|---|
 //! | Lanes of a wave | They run in step | |
-//! | Waves of a work-group | Barriers, which count only what has completed | `group` |
+//! | Waves of a work-group | Barriers, which count only what has completed | `group`, `further_barriers` |
 //! | Work-groups | Releases and acquires on flags | `handover` |
 //! | Dispatches and copies | Streams and signals | `tasks`, and the crate's `timeline` |
 //! | GPUs | All of these, with system scope | `peers` |
@@ -46,6 +46,7 @@
 
 mod cells;
 mod flags;
+mod further_barriers;
 mod further_reads;
 mod global;
 mod group;
@@ -104,6 +105,7 @@ use super::waits::Waits;
 use crate::checker::{Checker, Common, State, everything_if};
 use crate::context::Context;
 use crate::flight::Flight;
+use crate::meetings::is_arrival;
 use crate::runs::{LazyRuns, Run, Runs, copy_counter, loads_to_lds};
 use crate::shadow::Shadow;
 use crate::timeline::Stream;
@@ -174,6 +176,8 @@ struct SiteState {
     logging: global::SiteLogging,
     /// One wave has run it on more than one word, at once or in turn.
     has_moved: bool,
+    /// It has gone to a barrier in LDS.
+    is_at_barrier: bool,
     last_use: Option<SiteUse>,
     /// Answers of the analysis, once they have been asked for.
     gate: Option<Option<Gate>>,
@@ -221,6 +225,8 @@ struct Visit<'a> {
     stamp: Stamp,
     /// It may read a flag.
     synchronises: bool,
+    /// It goes to a named barrier or to one in LDS, and what that orders in LDS has been dealt with.
+    is_at_barrier: bool,
     /// It is a store to global memory, and the lanes that are being stamped leave that as it was.
     changes_nothing: bool,
     /// It is a load that has yet to be announced, so a pair is not judged (`trial`).
@@ -322,7 +328,7 @@ impl Checker for Races {
         let Worker { groups, inspector, has_loads_to_lds } = state.worker;
         match access.allocation {
             _ if !self.is_on && !*has_loads_to_lds => true,
-            None if copy_counter(at).is_some() => true,
+            None if copy_counter(at).is_some() => !is_arrival(access),
             None => inspector.passes_lds_access(
                 self,
                 &mut groups[at.group.slot],
@@ -343,12 +349,18 @@ impl Checker for Races {
 
     #[inline(always)]
     fn access(&self, state: State<Self>, at: At, access: &Access, runs: &mut LazyRuns) -> Flow {
-        if access.allocation.is_none() && copy_counter(at).is_some() {
-            return Flow::Continue;
-        }
         let mut visit = self.visit(state.common, at, access);
         let Worker { groups, inspector, .. } = state.worker;
-        inspector.access(&mut visit, &mut groups[at.group.slot], runs.of(access))
+        let group = &mut groups[at.group.slot];
+        if self.model.has_further_barriers {
+            let is_copy_in_lds = access.allocation.is_none() && copy_counter(at).is_some();
+            group.catch_up(visit.index);
+            visit.is_at_barrier = (!is_copy_in_lds || is_arrival(access)) && group.meet_at_barrier(&visit);
+            if is_copy_in_lds {
+                return Flow::Continue;
+            }
+        }
+        inspector.access(&mut visit, group, runs.of(access))
     }
 
     fn release_barrier(&self, worker: &mut Worker, _: &mut (), group: &Group) {
@@ -380,6 +392,7 @@ impl Races {
             index: at.wave.id.index as usize,
             stamp: Stamp::new(0, 0, 0, kind),
             synchronises: kind == Kind::MarkedRead || kind.is_atomic(),
+            is_at_barrier: false,
             changes_nothing: false,
             is_trial: false,
         }
@@ -455,6 +468,7 @@ impl Inspector {
         let address = runs.runs.first().map_or(0, |run| run.start);
         site.pc = at.site.pc;
         site.note_use(SiteUse { slot: at.wave.slot, wave: group.waves[index].id(), address });
+        site.is_at_barrier |= visit.is_at_barrier;
         site.has_moved |= !runs.is_one_word();
         self.flow = if kind.is_read() { Flow::Continue } else { group.unused_reads.note_write(context, at) };
         self.reported.clear();

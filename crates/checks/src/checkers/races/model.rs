@@ -11,6 +11,8 @@ pub struct Model {
     pub has_split_l2: bool,
     /// A group's waves may sit on two compute units, so a barrier orders only completed stores.
     pub barrier_needs_stores: bool,
+    /// There are named barriers, and barriers in LDS.
+    pub has_further_barriers: bool,
     pub store_counter: Counter,
 }
 
@@ -26,6 +28,7 @@ impl Model {
             } else {
                 descriptor.splits_groups || target.has_unordered_cache_ports()
             },
+            has_further_barriers: target.max_named_barriers() > 0,
             store_counter: Counter::of_stores(target),
         }
     }

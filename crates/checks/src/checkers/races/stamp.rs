@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use wavetrap_isa::op::{Action, Atomic};
+use wavetrap_isa::op::{Action, Atomic, Op};
 use wavetrap_machine::Site;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,8 @@ impl Kind {
         // Streaming accesses set the same bits, and `slc` as well.
         let is_marked = (cache.glc || cache.dlc) && !cache.slc || cache.scc || cache.scope != 0;
         match action {
-            Action::Load if is_marked => Kind::MarkedRead,
+            // The wait for a barrier is announced as a load.
+            Action::Load if is_marked || matches!(site.op, Op::Control(_)) => Kind::MarkedRead,
             Action::Load => Kind::Read,
             Action::Store if is_marked => Kind::MarkedWrite,
             Action::Store => Kind::Write,

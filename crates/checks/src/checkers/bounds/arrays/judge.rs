@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use wavetrap_code::variables::{Named, Placed, Space};
-use wavetrap_isa::op::Action;
+use wavetrap_isa::Operand;
+use wavetrap_isa::op::{Action, Transfer};
 use wavetrap_machine::{PRIVATE_APERTURE, SHARED_APERTURE, lanes_of};
 
 use super::aim::{Aim, Anchor};
@@ -44,6 +45,9 @@ pub struct Judge<'a> {
 
 impl Judge<'_> {
     pub fn verdict(&self, home: Option<&Home>) -> Verdict {
+        if self.reach.op.transfer == Transfer::Tensor {
+            return self.by_descriptor().unwrap_or(Verdict::Passes);
+        }
         let by_source = self.by_name().or_else(|| self.by_pointer()).or_else(|| self.by_arguments());
         by_source.unwrap_or_else(|| self.by_sum(home))
     }
@@ -68,6 +72,15 @@ impl Judge<'_> {
 
     fn leaves(&self, array: &Area, address: i64, lanes: u64) -> Option<Verdict> {
         Some(Verdict::Leaves(self.reach.overrun(array, address, lanes)?.into(), array.bytes.clone()))
+    }
+
+    /// A tile belongs in the array in which it starts.
+    fn by_descriptor(&self) -> Option<Verdict> {
+        let at = self.reach.at;
+        let Operand::Scalar { first, .. } = at.site.instruction.src[0].part(1) else { return None };
+        let array = Some(self.reach.area_at(at.wave.scalar(first).into())).filter(|area| area.variable.is_some())?;
+        let lanes = Some(self.reach.lanes_leaving(&array.bytes)).filter(|&lanes| lanes != 0)?;
+        self.leaves(&array, self.reach.first_miss(&array, lanes), lanes)
     }
 
     /// An instruction with two addresses has the line of only one.

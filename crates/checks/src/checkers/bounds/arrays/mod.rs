@@ -8,6 +8,8 @@
 //! 3. One instruction touches two variables in a work-group, although the sum of its address leaves it no choice (`aim`).
 //! 4. Such a sum starts in an array that was passed to the function, and the access lands in one that was not.
 //!
+//! A tensor copy needs none, since its descriptor says where its tile starts.
+//!
 //! An instruction's *home* is the variable that it has been seen to touch in a work-group. The guard passes all that stays
 //! there. Homes are kept for each work-group, so that a verdict does not depend on which others its worker has run.
 

@@ -8,6 +8,7 @@ use wavetrap_isa::op::{Action, MemoryOp, Op, Transfer};
 use wavetrap_machine::{Access, AddressSpace, At, lanes_of};
 
 use super::layout::{Area, Layout};
+use crate::meetings::is_arrival;
 use crate::overruns::{Element, Meant, Overrun, Storage};
 use crate::runs::Run;
 
@@ -29,12 +30,13 @@ impl<'a> Reach<'a> {
             AddressSpace::Scratch => layout.checks_stack,
             AddressSpace::Global => false,
         };
-        match &at.site.op {
-            Op::Memory(op) if has_arrays && op.transfer == Transfer::Plain && !op.to_lds && !op.adds_lane => {
-                Some(Reach { layout, at, access, op })
-            }
-            _ => None,
-        }
+        let Op::Memory(op) = &at.site.op else { return None };
+        let is_followed = || match op.transfer {
+            Transfer::Plain => !op.to_lds && !op.adds_lane,
+            Transfer::Async | Transfer::Tensor => !is_arrival(access),
+            _ => false,
+        };
+        (has_arrays && is_followed()).then_some(Reach { layout, at, access, op })
     }
 
     #[inline(always)]
