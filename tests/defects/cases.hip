@@ -157,3 +157,15 @@ kernel void bit_fields(global Packed *all, global int *out) {
     all[L] = near[L];
     out[L] = near[L].low + near[L].middle * near[L].high;
 }
+
+// The array's first value is a nameless constant, which the linker puts after `named`.
+__device__ int targets[4];
+__device__ int *const named = targets;
+// launch: --grid 1 --block 64 i32[64]
+// levels: O0
+// expect: nothing
+kernel void constant_of_addresses(int *out) {
+    int *const *volatile kept = &named;
+    int *places[4] = {targets + 3, targets + 2, targets + 1, targets};
+    out[L] = *places[L % 4] + **kept;
+}

@@ -220,4 +220,10 @@ kernel void root_read_at_once(global int *out) {
     __asm__ volatile("v_sqrt_f32 %0, 4.0\n" WHEN_MENDED(V_NOPS(1)) "v_add_f32 %0, %0, %0" : "=v"(root)); // here
     out[L] = root;
 }
+
+// clang 22 compiles `atan2` to this.
+// expect: nothing
+kernel void source_of_a_root_overwritten_by_a_pair(global int *out) {
+    __asm__ volatile("v_mov_b32 v8, 4.0\n v_sqrt_f32 v10, v8\n v_dual_mov_b32 v8, 0 :: v_dual_mov_b32 v9, 0\n v_nop" : : : USED);
+}
 #endif

@@ -76,6 +76,8 @@ bitflags! {
         /// An asynchronous or a tensor copy.
         const COPY = 1 << 50;
         const BRANCH = 1 << 51;
+        /// Two vector operations in one instruction.
+        const DUAL = 1 << 52;
     }
 }
 
@@ -126,7 +128,8 @@ fn speciality(instruction: &Instruction, op: &Op) -> Kind {
                 | flag(Kind::COPY, memory.copy_counter().is_some())
         }
         Op::Control(control) => of_control(instruction, *control) | for_translations(instruction, *control),
-        Op::Scalar(_) | Op::Dual(..) | Op::Lane(_) | Op::Unsupported => Kind::empty(),
+        Op::Dual(..) => Kind::DUAL,
+        Op::Scalar(_) | Op::Lane(_) | Op::Unsupported => Kind::empty(),
     };
     let has_vector_result = matches!(instruction.dst, Operand::Vector { .. });
     kind |= flag(Kind::SHIFTS_RESULT, has_vector_result && modifiers.sdwa.is_some_and(|sdwa| sdwa.dst_sel < 6));

@@ -303,6 +303,9 @@ const XDL: Side = any(&[Kind::XDL]);
 const TRANSCENDENTAL: Side = any(&[Kind::TRANSCENDENTAL]);
 const BESIDE_XDL: Side = VALU.except(&[Kind::WMMA, Kind::TRANSCENDENTAL]);
 const BESIDE_TRANSCENDENTAL: Side = VALU.except(&[Kind::TRANSCENDENTAL]);
+/// LLVM 22 overlooks what a dual instruction writes, so its own code has no padding there.
+const WRITES_BESIDE_XDL: Side = VALU.except(&[Kind::WMMA, Kind::TRANSCENDENTAL, Kind::DUAL]).writing(File::VGPR);
+const WRITES_BESIDE_TRANSCENDENTAL: Side = VALU.except(&[Kind::TRANSCENDENTAL, Kind::DUAL]).writing(File::VGPR);
 
 /// Those of doubles run on the ordinary unit.
 fn after_transcendental(pair: Pair) -> u8 {
@@ -312,10 +315,9 @@ fn after_transcendental(pair: Pair) -> u8 {
 /// Matrix and transcendental instructions run beside the later ones of their wave, and nothing holds those back.
 const CDNA5: &[Rule] = &[
     beside(XDL.writing(File::VGPR), XDL.using(How::FACTOR, File::VGPR), MFMA_WROTE, |pair| pair.first.passes + 1),
-    beside(XDL.writing(File::VGPR), BESIDE_XDL.using(READS_OR_WRITES, File::VGPR), MFMA_WROTE, |pair| {
-        pair.first.passes
-    }),
-    beside(XDL.using(How::FACTOR, File::VGPR), BESIDE_XDL.writing(File::VGPR), MFMA_READS, |pair| pair.first.passes),
+    beside(XDL.writing(File::VGPR), WRITES_BESIDE_XDL, MFMA_WROTE, |pair| pair.first.passes),
+    beside(XDL.writing(File::VGPR), BESIDE_XDL.reading(File::VGPR), MFMA_WROTE, |pair| pair.first.passes),
+    beside(XDL.using(How::FACTOR, File::VGPR), WRITES_BESIDE_XDL, MFMA_READS, |pair| pair.first.passes),
     beside(
         TRANSCENDENTAL.writing(File::VGPR),
         BESIDE_TRANSCENDENTAL.reading(File::VGPR),
@@ -324,7 +326,7 @@ const CDNA5: &[Rule] = &[
     ),
     beside(
         TRANSCENDENTAL.reading(File::VGPR),
-        BESIDE_TRANSCENDENTAL.writing(File::VGPR),
+        WRITES_BESIDE_TRANSCENDENTAL,
         "a transcendental instruction has begun to read it",
         after_transcendental,
     ),

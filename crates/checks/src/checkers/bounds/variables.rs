@@ -109,7 +109,8 @@ impl Variables {
         let next = self.0.iter().find(|next| next.address >= end).map_or(u64::MAX, |next| next.address);
         // A stripped object does not list its static variables, and none lists string constants.
         let is_listed = code.symbols().iter().any(|symbol| !symbol.is_global) && context.compiler != Compiler::Gcc;
-        let section = code.section_at(symbol.address).filter(|section| section.is_writable);
+        // Nor the nameless constants that hold addresses, whose section only the loader writes.
+        let section = code.section_at(symbol.address).filter(|it| it.is_writable && it.name != ".data.rel.ro");
         walks_towards(offsets, end)
             || is_listed && missed < next && section.is_some_and(|section| missed < section.address + section.size)
     }
