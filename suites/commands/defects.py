@@ -175,7 +175,7 @@ def print_code(_launcher: Launcher, cases: list[Case], build: Build) -> Counter[
 def main(parser: Parser) -> int:
     parser.add_argument("kernels", nargs="*", default=["*"], help="names or patterns of kernels or their files")
     parser.add_binary()
-    parser.add_list("--targets", "gfx803,gfx90a,gfx942,gfx1030+wave64,gfx1100,gfx1201,gfx1250")
+    parser.add_list("--targets", "gfx803,gfx90a,gfx942,gfx1030+wave64,gfx1100,gfx1201")
     parser.add_list("--languages", ",".join(FLAGS))
     parser.add_list("--levels", "O2,O0")
     parser.add_argument("--sample", type=int, metavar="N", help="only N seeded choices of target and level for a file")

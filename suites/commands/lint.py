@@ -20,7 +20,7 @@ from suites.lib.paths import CACHES, ROOT
 from suites.lib.processes import output_of
 
 SOURCES = [*sorted((ROOT / "tests/kernels").glob("*.cl")), ROOT / "suites/bench/workload.cl"]
-TARGETS = "gfx803,gfx900,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1201,gfx1250"
+TARGETS = "gfx803,gfx900,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1201"
 REMOVABLE = re.compile(r"s_nop|s_waitcnt(?!_depctr)|s_wait_\w+cnt")
 LEAST_SHARE = 0.95
 

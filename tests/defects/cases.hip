@@ -162,8 +162,8 @@ kernel void bit_fields(global Packed *all, global int *out) {
 __device__ int targets[4];
 __device__ int *const named = targets;
 // launch: --grid 1 --block 64 i32[64]
-// levels: O0
 // expect: nothing
+__attribute__((optnone))
 kernel void constant_of_addresses(int *out) {
     int *const *volatile kept = &named;
     int *places[4] = {targets + 3, targets + 2, targets + 1, targets};
