@@ -14,7 +14,10 @@ HALVES = (torch.float16, torch.bfloat16)
 # A card's autocast runs these in float32, and the CPU's does not.
 IN_FLOAT32 = """acos asin cosh erfinv exp expm1 log log10 log2 log1p reciprocal rsqrt sinh tan pow __pow__ __rpow__
     __rdiv__ __rtruediv__ softplus layer_norm group_norm norm normalize cosine_similarity dist renorm logsumexp
-    softmax log_softmax softmin sum prod cumsum cumprod"""
+    softmax log_softmax softmin sum prod cumsum cumprod rms_norm interpolate pdist"""
+# The CPU's autocast runs these in float32, and a card's leaves them alone.
+NOT_CAST = """avg_pool3d max_pool3d adaptive_avg_pool3d adaptive_max_pool3d fractional_max_pool2d fractional_max_pool3d
+    max_unpool2d max_unpool3d pad trace"""
 
 # A card's kernels add these up in float32. The CPU's, or their gradients, add in half precision.
 SUMMED_IN_FLOAT32 = "layer_norm group_norm cross_entropy nll_loss"
@@ -28,6 +31,7 @@ def named(names: str) -> list[Any]:
 def handlers() -> dict[Any, Handler]:
     return {
         **dict.fromkeys(named(IN_FLOAT32), in_float32),
+        **dict.fromkeys(named(NOT_CAST), in_own_type),
         **dict.fromkeys(named(SUMMED_IN_FLOAT32), summed_in_float32),
         **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], product),
     }
@@ -42,11 +46,21 @@ def in_float32(function: Any, arguments: tuple[Any, ...], keywords: dict[str, An
     return generic(functools.partial(call_widened, function) if is_cast else function, arguments, keywords)
 
 
+def in_own_type(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Computes in float32, and gives the type of the first argument."""
+    if not (arguments and is_on_card(arguments[0]) and arguments[0].dtype in HALVES):
+        return generic(function, arguments, keywords)
+
+    def narrowed(*given: Any, **named: Any) -> Any:
+        result = call_widened(function, *given, **named)
+        dtype = arguments[0].dtype
+        return (result[0].to(dtype), *result[1:]) if isinstance(result, tuple) else result.to(dtype)
+
+    return generic(narrowed, arguments, keywords)
+
+
 def summed_in_float32(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if torch.is_autocast_enabled("cuda") or not (arguments and is_on_card(arguments[0])):
-        return in_float32(function, arguments, keywords)
-    dtype = arguments[0].dtype
-    return generic(lambda *given, **named: call_widened(function, *given, **named).to(dtype), arguments, keywords)
+    return (in_float32 if torch.is_autocast_enabled("cuda") else in_own_type)(function, arguments, keywords)
 
 
 def wide(value: Any) -> Any:

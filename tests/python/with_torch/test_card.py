@@ -75,7 +75,8 @@ def test_autocast_gives_the_types_of_a_card(card):
     with torch.autocast("cuda", torch.bfloat16):
         y = x @ x
         types = [y.dtype, y.relu().dtype, y.softmax(0).dtype, torch.nn.LayerNorm(2).cuda()(y).dtype, (y**2).dtype]
-    assert types == [torch.bfloat16] * 2 + [torch.float32] * 3
+        types += [torch.nn.RMSNorm(2).cuda()(y).dtype, torch.nn.AvgPool3d(1)(y[None, None]).dtype]
+    assert types == [torch.bfloat16] * 2 + [torch.float32] * 4 + [torch.bfloat16]
 
 
 def test_a_loss_in_half_precision_is_summed_as_on_a_card(card):
