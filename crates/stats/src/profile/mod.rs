@@ -6,5 +6,6 @@ mod plan;
 mod products;
 mod recorder;
 mod repeats;
+mod runs;
 
 pub use recorder::{Recorder, Recording};

@@ -12,6 +12,7 @@ use wavetrap_machine::{Footstep, Kernel, Observer, Offer, Site, Stretches, Wave}
 use super::banks::{Cost, Footprint, Memo, Seen};
 use super::plan::{Allowance, CountingPlan, NO_WAIT, QUEUES};
 use super::repeats::{Circumstances, Repeats};
+use super::runs::{CurrentRun, RunCounter};
 use crate::counts::{BufferCounters, Counts, Direction, SECTOR_BYTES};
 use crate::hardware::Hardware;
 
@@ -35,8 +36,7 @@ pub(super) struct Totals {
 
 #[derive(Default)]
 struct WaveState {
-    /// The run that it is in, and its EXEC there.
-    run: Option<(u32, u64)>,
+    run: CurrentRun,
     /// A buffer's index, or `UNKNOWN`, and a number of transactions.
     in_flight: [VecDeque<(u32, u32)>; QUEUES],
     by_buffer: Vec<u32>,
@@ -92,6 +92,7 @@ pub(super) struct Profiler {
     /// From the emulator's site ids to the plan's indices.
     indices: Vec<u32>,
     counts: Vec<Counts>,
+    runs: RunCounter,
     accessors: Vec<Accessor>,
     /// By slot.
     waves: Vec<WaveState>,
@@ -126,6 +127,7 @@ impl Profiler {
             counts: vec![Counts::default(); plan.instructions.len()],
             plan,
             indices: Default::default(),
+            runs: RunCounter::new(kernel.program.base),
             accessors: Default::default(),
             waves: Default::default(),
             buffers: Default::default(),
@@ -293,31 +295,17 @@ impl Observer for Profiler {
         Flow::Continue
     }
 
-    /// Counts those at which a run starts.
     #[inline]
     fn count_footsteps(&mut self, wave: &Wave, footsteps: &[Footstep]) {
-        let mut run = grown(&mut self.waves, wave.slot).run;
-        for &Footstep { site, exec } in footsteps {
-            let Some(index) = self.index(site).filter(|&index| self.plan.instructions[index].starts_run) else {
-                continue;
-            };
-            if let Some((left, before)) = run.replace((index as u32, exec)) {
-                let left = &self.plan.instructions[left as usize];
-                if left.closing_waits != NO_WAIT {
-                    self.waves[wave.slot].wait(left.closing_waits);
-                }
-                // Whether lanes have dropped out depends on data, so this has no branch on it.
-                let has_narrowed = left.condition.is_some() & (exec != 0) & (exec != before) & (exec & !before == 0);
-                self.counts[left.condition.unwrap_or(0) as usize].divergent_branches += u64::from(has_narrowed);
-            }
-            self.counts[index].executions += 1;
-            self.counts[index].active_lanes += u64::from(exec.count_ones());
-        }
-        self.waves[wave.slot].run = run;
+        let wave = grown(&mut self.waves, wave.slot);
+        wave.run = self.runs.count(&self.plan, wave.run, footsteps, |allowance| wave.wait(allowance));
     }
 
     fn count_stretch(&mut self, offer: &Offer) {
-        self.instruction(offer.at(0));
+        let at = offer.at(0);
+        if self.index(at.site).is_some_and(|index| self.plan.instructions[index].starts_run) {
+            self.instruction(at);
+        }
         let Some(first_load) = offer.stretch.loads.first() else { return };
         let global = offer.regions_unless(|_, allocation| allocation.is_none());
         offer.all_loads(global, |_, at, access| self.access(at, access) == Flow::Continue);
@@ -362,6 +350,7 @@ impl Observer for Profiler {
     }
 
     fn finished(&mut self) {
+        self.runs.settle(&self.plan, &mut self.counts);
         self.accessors.iter_mut().for_each(|accessor| accessor.repeats.settle(&mut self.counts));
         let mut totals = self.totals.lock();
         totals.counts.iter_mut().zip(&mut self.counts).for_each(|(total, own)| *total += &std::mem::take(own));
