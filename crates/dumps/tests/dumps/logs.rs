@@ -128,3 +128,22 @@ fn a_devcoredump_gives_the_buffers_of_the_job() {
     let buffers: Vec<_> = queue.job.unwrap().buffers.iter().map(|buffer| (buffer.address.0, buffer.words)).collect();
     assert_eq!((queue.vmid, buffers), (Some(5), vec![(0x8001_0003_1000, 2), (0x8001_0004_4000, 5)]));
 }
+
+#[test]
+fn a_streams_block_is_freed_only_for_kernels_that_come_after_the_free() {
+    let allocate = "hipMallocAsync ( 0x7ffd40a1c5e8, 8192, 0x55aa00 )
+        Pool AllocMem: 0x7fb0a1000000, 0x55bb00
+        hipMallocAsync: Returned hipSuccess :";
+    let free = "hipFreeAsync ( 0x7fb0a1000000, 0x55aa00 )\nhipFreeAsync: Returned hipSuccess :";
+    let launch = "hipLaunchKernel ( 0x2051a0, {64,1,1}, {64,1,1}, 0x7ffd40a1c560, 0, stream:0x55aa00 )
+        hipLaunchKernel: Returned hipSuccess :";
+    let log = |calls: &[&str]| {
+        let lines = calls.iter().flat_map(|call| call.lines());
+        let lines: String = lines.map(|line| format!(":3:hip_module.cpp :1 : 7 us: {}\n", line.trim())).collect();
+        lines + "Memory access fault by GPU node-1 (Agent handle: 0x8a61f0) on address 0x7fb0a1003000. Reason: Unknown."
+    };
+    let past = "4096 bytes past the allocation at 0x7fb0a1000000 (8192 bytes)";
+    assert_reading(&log(&[allocate, launch, free]), &[past, "!freed"]);
+    assert_reading(&log(&[allocate, free, launch]), &[past, "which was freed"]);
+    assert_reading(&log(&[allocate, free, allocate, launch]), &[past, "!freed"]);
+}

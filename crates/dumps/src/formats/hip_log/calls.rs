@@ -31,6 +31,12 @@ pub enum Purpose {
         size: u64,
     },
     Free(u64),
+    /// The address comes on a line of its own.
+    AllocateFromPool {
+        size: u64,
+    },
+    /// It takes effect after the kernels that were launched before it.
+    FreeLater(u64),
     /// From here on, launches into the stream are only recorded for a graph.
     BeginCapture(Stream),
     EndCapture(Stream),
@@ -75,6 +81,7 @@ fn purpose(name: &str, arguments: &str) -> Option<Purpose> {
     let stream_at = |place| handle_at(place).unwrap_or(0);
     let last_stream = || handle(arguments.rsplit(',').next()).unwrap_or(0);
     let launch = |grid, block, stream| Purpose::Launch { function: handle_at(0).unwrap_or(0), grid, block, stream };
+    let size = || Some(leading_decimal(after(arguments, ",")?)?.0);
     let sizes_from = |place| triple(arguments.split(',').skip(place));
     Some(match name {
         "hipLaunchKernel" | "hipExtLaunchKernel" | "hipLaunchCooperativeKernel" => {
@@ -98,8 +105,10 @@ fn purpose(name: &str, arguments: &str) -> Option<Purpose> {
         "hipEventRecord" | "hipEventRecordWithFlags" => Purpose::Record { event: handle_at(0)?, stream: stream_at(1) },
         "hipSetDevice" => Purpose::SetDevice(leading_decimal(arguments)?.0),
         "hipMalloc" | "hipMallocManaged" | "hipHostMalloc" | "hipExtMallocWithFlags" => {
-            Purpose::Allocate { size: leading_decimal(after(arguments, ",")?)?.0 }
+            Purpose::Allocate { size: size()? }
         }
+        "hipMallocAsync" | "hipMallocFromPoolAsync" => Purpose::AllocateFromPool { size: size()? },
+        "hipFreeAsync" => Purpose::FreeLater(handle_at(0)?),
         "hipFree" | "hipHostFree" => Purpose::Free(handle_at(0)?),
         "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Purpose::BeginCapture(stream_at(0)),
         "hipStreamEndCapture" => Purpose::EndCapture(stream_at(0)),

@@ -78,6 +78,8 @@ fn take_message(process: &mut Process, thread: u64, message: &str) -> Option<()>
         process.name_kernel(thread, after(message, "ShaderName").filter(|name| !name.is_empty())?);
     } else if message.starts_with("Graph ShaderName") {
         process.name_kernel(thread, after(message, "ShaderName")?.split(", device id").next()?);
+    } else if let Some(block) = message.strip_prefix("Pool AllocMem: ") {
+        process.take_from_pool(thread, pointer(block)?);
     } else if let Some(argument) = argument(message) {
         process.add_argument(thread, argument);
     } else if message.contains("Dispatch Header") {

@@ -44,6 +44,8 @@ pub struct Process {
     /// Where each was recorded, and after how many kernels.
     events: HashMap<u64, (Place, u64)>,
     allocations: BTreeMap<u64, Allocation>,
+    /// By address: after how many kernels each is to be freed.
+    later_frees: HashMap<u64, u64>,
     /// The streams that are being captured, each with the one that began its capture.
     captured: HashMap<Stream, Stream>,
 }
@@ -178,9 +180,18 @@ impl Process {
                 self.allocations.get_mut(&address)?.freed = true;
                 self.land(before, |place| place.0 == device);
             }
-            Purpose::Launch { .. } | Purpose::LaunchGraph { .. } | Purpose::PrepareGraph | Purpose::Other(_) => {}
+            Purpose::FreeLater(address) if self.allocations.contains_key(&address) => {
+                self.later_frees.insert(address, before);
+            }
+            _ => {}
         }
         Some(())
+    }
+
+    pub fn take_from_pool(&mut self, thread: u64, address: u64) {
+        if let Some((Call { purpose: Purpose::AllocateFromPool { size }, .. }, _)) = self.thread(thread).call {
+            self.allocate(address, size);
+        }
     }
 
     fn capture(&mut self, stream: Stream, origin: Stream) {
@@ -203,13 +214,19 @@ impl Process {
             self.allocations.range(..end).next_back().filter(|(start, old)| start.saturating_add(old.size) > address)
         {
             self.allocations.remove(&start);
+            self.later_frees.remove(&start);
         }
         if self.allocations.len() < MOST_KNOWN {
             self.allocations.insert(address, Allocation { address: Address(address), size, ..Allocation::default() });
         }
     }
 
-    pub fn finish(self, out: &mut Collector) {
+    pub fn finish(mut self, out: &mut Collector) {
+        // A kernel from before the free may still use the block.
+        let oldest = self.in_flight.front().map_or(self.launched, |flight| flight.number);
+        for (address, allocation) in &mut self.allocations {
+            allocation.freed |= self.later_frees.get(address).is_some_and(|&before| before <= oldest);
+        }
         if self.forgotten > 0 {
             out.note(format!("the log shows no wait for {} either", counted(self.forgotten, "earlier kernel")));
         }
