@@ -33,6 +33,7 @@ def handlers() -> dict[Any, Handler]:
         **dict.fromkeys(named(IN_FLOAT32), in_float32),
         **dict.fromkeys(named(NOT_CAST), in_own_type),
         **dict.fromkeys(named(SUMMED_IN_FLOAT32), summed_in_float32),
+        **dict.fromkeys([torch.histc, Tensor.histc], histogram),
         **dict.fromkeys([torch.mm, torch.bmm, torch.addmm, torch.baddbmm], product),
     }
 
@@ -77,6 +78,16 @@ def product(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any])
             return function(*(each.to(dtype) for each in arguments if each is not dtype), **keywords)
 
     return generic(widened if isinstance(dtype, torch.dtype) else function, arguments, keywords)
+
+
+def histogram(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Only a card's kernel takes integers."""
+
+    def of_integers(values: Tensor, *rest: Any, **named: Any) -> Tensor:
+        return function(values.double(), *rest, **named).to(values.dtype)
+
+    has_integers = bool(arguments) and is_on_card(arguments[0]) and not arguments[0].is_floating_point()
+    return generic(of_integers if has_integers else function, arguments, keywords)
 
 
 def adapt(patches: Patches) -> None:

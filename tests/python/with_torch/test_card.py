@@ -55,6 +55,11 @@ def test_what_vmap_and_wide_products_give_is_on_the_card(card):
     assert product.is_cuda and product.tolist() == [[180_000] * 2] * 2
 
 
+def test_a_histogram_takes_integers_as_on_a_card(card):
+    counts = torch.histc(torch.tensor([0, 2, 2], dtype=torch.int32, device="cuda"), bins=3, max=2)
+    assert (counts.tolist(), counts.dtype, counts.is_cuda) == ([1, 0, 2], torch.int32, True)
+
+
 def test_gradients_are_on_the_card_in_hooks_and_under_checkpoints(card):
     seen = []
 
