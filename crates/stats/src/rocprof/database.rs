@@ -85,7 +85,7 @@ fn by_id<T>(
     let mut values = HashMap::new();
     if let Some(table) = table {
         database.for_each_row(table, |row| {
-            values.extend(value(&row).map(|value| (row.number("id").unwrap_or(row.id), value)));
+            values.extend(row.number::<i64>("id").zip(value(&row)));
             Ok(())
         })?;
     }

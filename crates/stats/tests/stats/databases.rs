@@ -39,7 +39,9 @@ fn a_database_gives_times_and_the_occupancy_on_its_own_chip() {
     let copy = "CREATE TABLE kernels(name, start, \"end\", workgroup_x, lds_size); INSERT INTO kernels VALUES ('k', 1, 4, 64, 8)";
     assert_eq!(unjoined(&database(copy)).unwrap()[0].allocated.lds_bytes, Some(8));
     assert!(unjoined(&database("CREATE TABLE other(a)")).unwrap_err().contains("--kernel-trace"));
-    assert!(unjoined(&database(&format!("PRAGMA encoding = 'UTF-16le'; {copy}"))).unwrap_err().contains("UTF-8"));
+    for setting in ["encoding = 'UTF-16le'", "journal_mode = WAL"] {
+        assert_eq!(unjoined(&database(&format!("PRAGMA {setting}; {copy}"))).unwrap()[0].name, "k");
+    }
 }
 
 #[test]
