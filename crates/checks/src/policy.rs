@@ -84,7 +84,9 @@ rules! {
     JoinedArrays, "joined-arrays",
         "An access through a pointer may pass from one array into the next, if the source sets a pointer into that one.";
     HugeObject, "huge-object",
-        "With over 128 MiB of code and debug information in one object, arrays in LDS and on the stack are not told apart, and called functions are not searched for hazards.";
+        "With over 128 MiB of code and debug information in one object, arrays in LDS and on the stack are not told apart.";
+    ManyCallees, "many-callees",
+        "Of the functions that a kernel may call, only the nearest 250,000 instructions are searched for hazards.";
     FoldedIndex, "folded-index",
         "An address past one device variable may be meant for the next, if the source line does not rule that out.";
 }
@@ -103,11 +105,14 @@ impl Excuses {
         self.0[rule as usize].fetch_add(1, Relaxed);
     }
 
-    /// For a rule that blinds a check to a whole kind of defect, which the run must say.
-    pub fn note(&self) -> Option<String> {
-        let (_, reason) = TABLE[Rule::HugeObject as usize];
-        let was_applied = self.0[Rule::HugeObject as usize].load(Relaxed) > 0;
-        was_applied.then(|| reason.trim_end_matches('.').replacen("With", "with", 1))
+    /// For the rules that blind a check to a whole kind of defect, which the run must say.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let was_applied = |&rule: &usize| self.0[rule].load(Relaxed) > 0;
+        let blinding = [Rule::HugeObject, Rule::ManyCallees].map(|rule| rule as usize);
+        blinding.into_iter().filter(was_applied).map(|rule| {
+            let (initial, rest) = TABLE[rule].1.trim_end_matches('.').split_at(1);
+            initial.to_lowercase() + rest
+        })
     }
 
     /// Of the rules that were applied at all.

@@ -4,6 +4,7 @@
 //! every kernel has none, and then its waves are not watched at all. Otherwise a wave that runs the first instruction of
 //! such a pair is followed until the hazard is over, so only a path that it really takes gives a finding.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -36,6 +37,7 @@ struct Suspect {
 #[derive(Clone, Default)]
 struct Survey {
     suspect: Option<Arc<Suspect>>,
+    instructions: usize,
     /// On the device: the addresses that it computes, and so may call.
     references: Arc<[u64]>,
 }
@@ -47,6 +49,7 @@ impl Survey {
         let pairs = function.hazards(&issues, |basis| basis != Basis::Replay || repeats_accesses);
         let is_code = |address: &&u64| program.code.section_at(**address).is_some_and(|it| it.is_executable);
         Survey {
+            instructions: function.steps.len(),
             references: function.references.iter().filter(is_code).map(|address| program.base + address).collect(),
             suspect: (!pairs.is_empty()).then(|| Arc::new(Suspect { function: function.clone(), issues, pairs })),
         }
@@ -156,17 +159,23 @@ impl Checker for Hazards {
     }
 }
 
-/// Among the function at `entry` and those that it can call.
+/// Among the function at `entry` and those that it can call, the nearest first.
 fn suspects_from(context: &Context, entry: u64) -> Vec<Arc<Suspect>> {
+    /// RCCL's kernels can call many millions, and decoding those takes minutes and tens of gigabytes.
+    const MOST_CALLED_INSTRUCTIONS: usize = 250_000;
     let mut suspects = Vec::new();
     let mut seen = FxHashSet::from_iter([entry]);
-    let mut open = vec![entry];
-    while let Some(pc) = open.pop() {
-        let survey = context.ask(pc, Survey::default(), Survey::of);
-        suspects.extend(survey.suspect);
-        if survey.references.is_empty() || !context.spares_huge_code() {
-            open.extend(survey.references.iter().filter(|&&pc| seen.insert(pc)));
+    let mut open = VecDeque::from([entry]);
+    let mut called = 0;
+    while let Some(pc) = open.pop_front() {
+        if called >= MOST_CALLED_INSTRUCTIONS {
+            context.excuse(policy::Rule::ManyCallees);
+            break;
         }
+        let survey = context.ask(pc, Survey::default(), Survey::of);
+        called += if pc == entry { 0 } else { survey.instructions };
+        suspects.extend(survey.suspect);
+        open.extend(survey.references.iter().filter(|&&pc| seen.insert(pc)));
     }
     suspects
 }

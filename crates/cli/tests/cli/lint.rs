@@ -176,6 +176,26 @@ fn a_launch_reports_tritons_hazard_across_a_branch_only_under_strict() {
 }
 
 #[test]
+fn a_launch_searches_the_nearest_callees_and_says_that_it_left_others() {
+    let address_of = |name: &str| {
+        format!("s_getpc_b64 s[4:5]; s_add_u32 s4, s4, {name}@rel32@lo+4; s_addc_u32 s5, s5, {name}@rel32@hi+12")
+    };
+    let function = |name: &str, body: &str| {
+        format!(".p2align 2; .type {name},@function; {name}:; {body}; s_setpc_b64 s[30:31]; .size {name}, .-{name};")
+    };
+    let hazard = "v_mov_b32 v1, 1; v_mov_b32_dpp v2, v1 row_shr:1 bound_ctrl:0";
+    let launch = |nops: u32| {
+        let functions = function("near", &format!("{}; {hazard}", address_of("long")))
+            + &function("long", &format!("{}; .fill {nops}, 4, 0xbf800000", address_of("far")))
+            + &function("far", "s_nop 0");
+        let file = assembled("gfx942", &format!("{}; s_swappc_b64 s[30:31], s[4:5]", address_of("near")), &functions);
+        let ran = finish(wavetrap().arg("launch").arg(file).args(["k", "--grid=1", "--block=64"]));
+        ran.expect(3, &["error[hazard]"]).stderr.contains("only the nearest 250,000 instructions")
+    };
+    assert_eq!([launch(1000), launch(250_000)], [false, true]);
+}
+
+#[test]
 fn the_descriptor_of_an_unused_stack_may_get_an_offset_that_is_not_set_up() {
     for (offset, status) in [("s5", 0), ("s6", 3)] {
         let text = format!(

@@ -62,7 +62,7 @@ impl System {
         let history = self.history.lock();
         let mut notes = history.notes.clone();
         notes.extend(self.findings.notes());
-        notes.extend(self.findings.excuses.note());
+        notes.extend(self.findings.excuses.notes());
         for (index, place) in self.options.breakpoints.iter().enumerate() {
             if !self.breakpoint_hits.was_shown(index) {
                 notes.push(format!("no wave reached the breakpoint at {place}"));
