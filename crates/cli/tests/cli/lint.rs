@@ -190,7 +190,9 @@ fn a_launch_searches_the_nearest_callees_and_says_that_it_left_others() {
             + &function("far", "s_nop 0");
         let file = assembled("gfx942", &format!("{}; s_swappc_b64 s[30:31], s[4:5]", address_of("near")), &functions);
         let ran = finish(wavetrap().arg("launch").arg(file).args(["k", "--grid=1", "--block=64"]));
-        ran.expect(3, &["error[hazard]"]).stderr.contains("only the nearest 250,000 instructions")
+        let Ran { stdout, stderr, .. } = ran.expect(3, &[]);
+        assert!(stdout.contains("error[hazard]"), "{stdout}");
+        (stdout + &stderr).contains("only the nearest 250,000 instructions")
     };
     assert_eq!([launch(1000), launch(250_000)], [false, true]);
 }
